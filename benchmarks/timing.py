@@ -1,0 +1,22 @@
+"""How every benchmark times a call and prints a table."""
+
+import time
+from statistics import geometric_mean
+
+__all__ = ["best_time", "geometric_mean", "print_row"]
+
+
+def best_time(call, repeats=15, budget=1.0):
+    """Seconds for the quickest of several calls, after one that warms caches and compilers."""
+    call()
+    times = []
+    while len(times) < repeats and (len(times) < 2 or sum(times) < budget):
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def print_row(*cells):
+    """One row of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

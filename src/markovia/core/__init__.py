@@ -1,0 +1,1 @@
+"""What every layer shares: immutable values, labels, argument checks, threads and progress."""

@@ -1,0 +1,64 @@
+"""Checks of the numbers that users pass as parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from markovia.core.types import Floats
+
+PRINT_ROUNDING = 1e-3 + 1e-12
+"""A total this close to 1 was rounded for print, and is rescaled."""
+EXACT_ENOUGH = 1e-12
+"""A total this close to 1 is left to the bit."""
+
+
+def numbers(values: Any, name: str, ndim: int | tuple[int, ...]) -> Floats:
+    """A fresh array of finite floats with one of the given numbers of dimensions."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be numbers, in rows of equal length") from None
+    allowed = (ndim,) if isinstance(ndim, int) else ndim
+    if array.ndim not in allowed:
+        wanted = " or ".join(map(str, allowed))
+        raise ValueError(f"{name} must have {wanted} dimension(s), but has shape {array.shape}")
+    if not array.size:
+        raise ValueError(f"{name} is empty")
+    require(np.isfinite(array), array, name, "finite")
+    return array
+
+
+def require(holds: Any, array: Floats, name: str, quality: str) -> None:
+    """Name the first entry of `array` at which `holds` is false."""
+    if not holds.all():
+        where = np.argwhere(~holds)[0].tolist()
+        entry = f"{name}{where}" if where else "it"
+        raise ValueError(f"{name} must be {quality}, but {entry} is {array[tuple(where)]:g}")
+
+
+def probabilities(values: Any, name: str, ndim: int | tuple[int, ...], remedy: str = "") -> Floats:
+    """Distributions along the last axis. `remedy` tells how to pass a matrix of columns."""
+    array = numbers(values, name, ndim)
+    require(array >= 0, array, name, "at least 0")
+    totals = array.sum(axis=-1, keepdims=True)
+    errors = np.abs(totals - 1)
+    worst = errors.max()
+    if worst <= EXACT_ENOUGH:
+        return array
+    if worst <= PRINT_ROUNDING:
+        return np.where(errors > EXACT_ENOUGH, array / totals, array)
+    if array.ndim == 2 and np.abs(array.sum(axis=0) - 1).max() <= PRINT_ROUNDING:
+        remedy = remedy or "pass its transpose, numpy.transpose(matrix)"
+        raise ValueError(f"the columns of {name} sum to 1, but its rows must: {remedy}")
+    where = np.argwhere(errors > PRINT_ROUNDING)[0].tolist()
+    row = f"row {', '.join(map(str, where[:-1]))} of " if array.ndim > 1 else ""
+    raise ValueError(f"{row}{name} sums to {totals[tuple(where)]:.6g}, not 1")
+
+
+def whole_number(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
+    """An integer argument within its limits."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if most is not None and value > most:
+        raise ValueError(f"{name} is {value:,}, above the limit of {most:,}")
+    return int(value)

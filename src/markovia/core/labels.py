@@ -1,0 +1,136 @@
+"""Names of states and symbols, and the way from names to positions."""
+
+from collections import Counter
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import islice, repeat
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.types import Array, Bools, Ints, Label
+
+MISSING = -1
+UNKNOWN = -2
+
+
+def plain(label: Any) -> Any:
+    """A NumPy scalar as its Python twin, and a list (JSON's tuple) as a tuple."""
+    if isinstance(label, list | tuple):
+        return tuple(map(plain, label))
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def is_missing(values: Array) -> Bools:
+    """Which entries are NaN or None."""
+    if values.dtype.kind == "O":
+        return np.asarray((values != values) | np.equal(values, np.array(None)), dtype=bool)
+    return np.asarray(values != values)
+
+
+def listing(labels: Iterable[Any], most: int = 8) -> str:
+    """The first few labels, for a message."""
+    shown = [repr(plain(label)) for label in islice(labels, most + 1)]
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def unknown_name(noun: str, name: Any, known: Iterable[Any], place: str = "") -> ValueError:
+    """The error for a name that does not exist, with the nearest real one."""
+    known = list(known)
+    spellings = {str(label).casefold(): label for label in known[:50_000]}
+    near = get_close_matches(str(name).casefold(), spellings, n=1) if isinstance(name, str) else []
+    hint = f"did you mean {spellings[near[0]]!r}?" if near else f"expected one of {listing(known)}"
+    return ValueError(f"unknown {noun} {plain(name)!r}{place and ' at ' + place}; {hint}")
+
+
+class Labels(tuple[Any, ...]):
+    """A tuple of distinct names, with lookup in both directions."""
+
+    @classmethod
+    def of(cls, labels: Iterable[Label] | None, count: int, noun: str) -> Self:
+        """`count` checked labels: 0, 1, ... where none are given."""
+        if labels is None:
+            return cls(range(count))
+        checked = labels if isinstance(labels, cls) else cls(map(plain, labels))
+        if len(checked) != count:
+            raise ValueError(f"{len(checked)} {noun}s are named, but the model has {count}")
+        if checked is not labels:
+            if len(checked._positions) < count:
+                repeated = Counter(checked).most_common(1)[0][0]
+                raise ValueError(f"the {noun} {repeated!r} is named twice")
+            if any(label is None or label != label for label in checked):
+                raise ValueError(f"None and NaN mean 'missing', and cannot name a {noun}")
+        return checked
+
+    @classmethod
+    def seen_in(cls, values: Array) -> Self:
+        """The distinct values that are not missing, in sorted order."""
+        distinct = set((values if values.dtype.kind == "O" else np.unique(values)).tolist())
+        present = [plain(value) for value in distinct if value is not None and value == value]
+        # Whole numbers turn into floats as soon as one of them is missing.
+        if all(isinstance(value, float) and value.is_integer() for value in present):
+            present = [int(value) for value in present]
+        try:
+            return cls(sorted(present))
+        except TypeError:
+            return cls(sorted(present, key=repr))
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {label: position for position, label in enumerate(self)}
+
+    @cached_property
+    def are_positions(self) -> bool:
+        """Whether the labels are 0, 1, ... in order."""
+        return all(type(label) is int and label == at for at, label in enumerate(self))
+
+    @cached_property
+    def array(self) -> Array:
+        """The labels as a one-dimensional array, of their own type where they share one."""
+        kinds = set(map(type, self))
+        if len(kinds) == 1 and kinds <= {int, float, str, bool}:
+            return np.array(self)
+        return np.fromiter(self, dtype=object, count=len(self))
+
+    def position(self, label: Label, noun: str) -> int:
+        """Where one label stands."""
+        try:
+            return self._positions[label]
+        except (KeyError, TypeError):
+            raise unknown_name(noun, label, self) from None
+
+    def take(self, positions: Ints) -> Array:
+        """The labels at these positions."""
+        return positions if self.are_positions else self.array.take(positions)
+
+    def codes(self, values: Array) -> Ints:
+        """The position of each value: `MISSING` for NaN and None, `UNKNOWN` for a stranger."""
+        if values.dtype.kind == "U" and values.itemsize == 4:
+            points = {ord(k): at for k, at in self._positions.items() if _is_character(k)}
+            return _look_up(values.view(np.uint32), points)
+        if values.dtype.kind in "iub":
+            return _look_up(values, self._positions)
+        if values.dtype.kind == "f":
+            distinct, inverse = np.unique(values, return_inverse=True)
+            return self.codes(distinct.astype(object))[inverse]
+        found = map(self._positions.get, values.tolist(), repeat(UNKNOWN))
+        codes = np.fromiter(found, np.int64, len(values))
+        strangers = np.flatnonzero(codes == UNKNOWN)
+        codes[strangers[is_missing(values[strangers])]] = MISSING
+        return codes
+
+
+def _is_character(label: Any) -> bool:
+    return isinstance(label, str) and len(label) == 1
+
+
+def _look_up(integers: Array, positions: dict[Any, int]) -> Ints:
+    low, high = (int(integers.min()), int(integers.max())) if len(integers) else (0, 0)
+    if high - low <= len(integers) and high < 2**63:
+        candidates, inverse = range(low, high + 1), np.subtract(integers, low, dtype=np.int64)
+    else:
+        distinct, inverse = np.unique(integers, return_inverse=True)
+        candidates = distinct.tolist()
+    table = np.array([positions.get(value, UNKNOWN) for value in candidates], dtype=np.int64)
+    return table.take(inverse)

@@ -1,0 +1,51 @@
+"""The decorators that compile a loop, and the disk cache behind them."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+from markovia.core import progress
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()
+
+
+class _FolderCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache watches only the kernel's own file; this one watches its callees' too."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        folder = Path(inspect.getfile(self._py_func)).parent
+        return super()._index_key(signature, codegen), _digest(folder)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None:
+            progress.report(progress.COMPILING)
+        return found
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile on first use, keep the result on disk, and run without the interpreter lock."""
+    compiled = numba.njit(**OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
+        compiled._cache = _FolderCache(function)
+    return cast(Function, compiled)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A `kernel` that allocates nothing. It counts no references, and compiles much sooner."""
+    return kernel(function, _nrt=False)

@@ -1,0 +1,63 @@
+"""Users' lists, strings and series as arrays, with no value changed on the way."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from markovia.core.labels import plain
+from markovia.core.types import Array, Floats
+
+
+class BadValue(ValueError):
+    """An observation that a model cannot take, at position `step` of the values it was given."""
+
+    def __init__(self, step: int, problem: str, hint: str = "", place: str = "") -> None:
+        super().__init__(step, problem, hint, place)
+        self.step, self.problem, self.hint, self.place = step, problem, hint, place
+
+    def at(self, step: int, place: str) -> "BadValue":
+        """The same complaint, placed in the whole of the data."""
+        return type(self)(step, self.problem, self.hint, place)
+
+    def __str__(self) -> str:
+        place = self.place or f"step {self.step}"
+        return f"{self.problem} at {place}{self.hint and '; ' + self.hint}"
+
+
+def as_array(values: Any) -> Array:
+    """An array in which numbers stay numbers, text stays text, and missing is NaN or None."""
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, str):
+        return np.frombuffer(values.encode("utf-32-le", "surrogatepass"), dtype="<U1")
+    if isinstance(values, np.ma.MaskedArray):
+        kind = np.float64 if values.dtype.kind in "fiub" else object
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(kind))
+    if hasattr(values, "isna"):  # pandas has a missing value of its own, which has no truth value.
+        array = np.asarray(values)
+        return np.where(values.isna(), np.array(None), array) if array.dtype == object else array
+    if hasattr(values, "__array__"):
+        return np.asarray(values)
+    if not isinstance(values, list | tuple | range):
+        raise ValueError(f"expected an array, a list, a string or a table, not {values!r:.60}")
+    if values and isinstance(values[0], str):
+        return np.fromiter(values, dtype=object, count=len(values))
+    try:
+        array = np.array(values)
+    except ValueError:
+        raise ValueError("the rows of the data differ in length") from None
+    # NumPy turns a number or a NaN that stands beside text into text.
+    return np.array(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def as_numbers(values: Array) -> Floats:
+    """The values as floats, NaN where missing. Text is refused, even text made of digits."""
+    if values.dtype.kind not in "fiub":
+        flat = values.ravel().tolist()
+        wrong = {kind for kind in set(map(type, flat)) if not issubclass(kind, Real | None)}
+        if wrong:
+            at = next(at for at, value in enumerate(flat) if type(value) in wrong)
+            step = at // (values.size // len(values))
+            raise BadValue(step, f"{plain(flat[at])!r} is not a number")
+    return values.astype(np.float64, copy=False)

@@ -1,0 +1,155 @@
+"""One or many sequences, laid end to end in one array."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from markovia.core.checks import numbers, require
+from markovia.core.labels import plain
+from markovia.core.types import Array, Floats, Ints
+from markovia.sequences.arrays import as_array, as_numbers
+
+
+class Sequences:
+    """Observations of one or many sequences, laid end to end.
+
+    Args:
+        values: (steps,) or (steps, columns). NaN or None is a missing observation.
+        lengths: the steps in each sequence; one sequence if not given.
+        covariates: a mapping or table of named (steps,) columns, or an array whose columns
+            are then named "x0", "x1", ...
+        known_states: (steps,) state labels, None or NaN where the state is not known.
+        weights: (sequences,) how many times each sequence counts in a fit.
+        columns: the names of the columns of `values`.
+        names: (sequences,) what messages call each sequence.
+        source_rows: (steps,) the row of the user's table that each step came from. Results per
+            step are returned in the table's order.
+
+    >>> data = Sequences([3, 1, 4, 1, 5], lengths=[2, 3])
+    >>> data.n_sequences, data.n_steps
+    (2, 5)
+    >>> [part.tolist() for part in data.split(data.values)]
+    [[3, 1], [4, 1, 5]]
+    """
+
+    def __init__(
+        self,
+        values: Any,
+        lengths: Any = None,
+        covariates: Any = None,
+        known_states: Any = None,
+        weights: Any = None,
+        *,
+        columns: Iterable[str] | None = None,
+        names: Any = None,
+        source_rows: Ints | None = None,
+    ) -> None:
+        self.values: Array = as_array(values)
+        if self.values.ndim not in (1, 2):
+            raise ValueError(
+                f"the data has shape {self.values.shape}, not (steps,) or (steps, columns); "
+                "for several sequences pass a list of arrays"
+            )
+        if not self.values.size:
+            raise ValueError("the data is empty")
+        self.n_steps = steps = len(self.values)
+        self.offsets: Ints = _offsets(lengths, steps)
+        """(sequences + 1,) where each sequence begins, then where the last one ends."""
+        self.n_sequences = len(self.offsets) - 1
+        self.covariates = {} if covariates is None else _covariates(covariates, steps)
+        self.known_states = (
+            None if known_states is None else _column(known_states, steps, "known_states", "step")
+        )
+        self.weights = None if weights is None else _weights(weights, self.n_sequences)
+        self.names = (
+            None if names is None else _column(names, self.n_sequences, "names", "sequence")
+        )
+        self.columns = None if columns is None else tuple(columns)
+        self.source_rows = source_rows
+
+    @property
+    def lengths(self) -> Ints:
+        """(sequences,) the number of steps in each sequence."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def place(self, step: int) -> str:
+        """Where a position in `values` is, in words."""
+        if self.n_sequences == 1 and self.names is None:
+            return f"step {step}"
+        index = int(np.searchsorted(self.offsets, step, side="right")) - 1
+        name = index if self.names is None else plain(self.names[index])
+        return f"step {step - self.offsets[index]} of sequence {name!r}"
+
+    def to_source_order(self, results: Array) -> Array:
+        """Results per step, moved from the order of `values` to that of the user's rows."""
+        if self.source_rows is None:
+            return results
+        moved = np.empty_like(results)
+        moved[self.source_rows] = results
+        return moved
+
+    def from_source_order(self, results: Array) -> Array:
+        """The inverse of `to_source_order`."""
+        return results if self.source_rows is None else results[self.source_rows]
+
+    def split(self, results: Any) -> list[Array]:
+        """Results per step, as a model returns them, cut into one array per sequence."""
+        return np.split(self.from_source_order(np.asarray(results)), self.offsets[1:-1])
+
+    def spans(self, starts: Ints, stops: Ints) -> "Sequences":
+        """Stretches of `values`, each within one sequence, as sequences of their own."""
+        lengths = stops - starts
+        steps = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+        owners = np.searchsorted(self.offsets, starts, side="right") - 1
+        return Sequences(
+            self.values[steps],
+            lengths,
+            {name: column[steps] for name, column in self.covariates.items()},
+            None if self.known_states is None else self.known_states[steps],
+            None if self.weights is None else self.weights[owners],
+            columns=self.columns,
+            names=None if self.names is None else self.names[owners],
+        )
+
+    def __repr__(self) -> str:
+        columns = f", columns={self.columns}" if self.columns else ""
+        return f"Sequences(n_sequences={self.n_sequences}, n_steps={self.n_steps}{columns})"
+
+
+def _offsets(lengths: Any, steps: int) -> Ints:
+    if lengths is None:
+        return np.array((0, steps))
+    counts = numbers(lengths, "lengths", 1)
+    require((counts >= 1) & (counts == counts.round()), counts, "lengths", "whole and at least 1")
+    if counts.sum() != steps:
+        raise ValueError(f"lengths sum to {counts.sum():.0f}, but the data has {steps} steps")
+    return np.concatenate(((0,), counts.astype(np.int64).cumsum()))
+
+
+def _column(values: Any, count: int, name: str, unit: str) -> Array:
+    column = as_array(values)
+    if column.shape != (count,):
+        raise ValueError(f"{name} needs one value per {unit} ({count}), not shape {column.shape}")
+    return column
+
+
+def _weights(weights: Any, count: int) -> Floats:
+    checked = _column(numbers(weights, "weights", 1), count, "weights", "sequence")
+    require(checked >= 0, checked, "weights", "at least 0")
+    if not checked.any():
+        raise ValueError("every weight is 0")
+    return checked
+
+
+def _covariates(covariates: Any, steps: int) -> dict[str, Floats]:
+    if hasattr(covariates, "columns"):
+        names = getattr(covariates, "column_names", covariates.columns)
+        covariates = {name: covariates[name] for name in names}
+    elif not isinstance(covariates, Mapping):
+        table = as_array(covariates)
+        covariates = {f"x{at}": column for at, column in enumerate(np.atleast_2d(table.T))}
+    return {
+        str(name): as_numbers(_column(column, steps, f"covariate {name!r}", "step"))
+        for name, column in covariates.items()
+    }
