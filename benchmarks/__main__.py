@@ -1,0 +1,15 @@
+"""Run Markovia beside its peers: `python -m benchmarks [PART ...]`, every part by default."""
+
+import importlib
+import sys
+
+PARTS = [
+    "inference",
+]
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
+    for part in sys.argv[1:] or PARTS:
+        print(f"\n## {part}\n", flush=True)
+        importlib.import_module(f"benchmarks.{part}").main()
