@@ -1,0 +1,12 @@
+"""The `markovia` command: arguments and printing, no mathematics.
+
+Each command is a module of this package with a `command`: a function, or a Cyclopts `App` of
+subcommands. It prints through `printing`, raises `ValueError` for bad input, and imports anything
+heavy inside its function. `--json` and `--threads` are added to every command by `launcher`.
+"""
+
+from markovia.cli.launcher import main, register
+
+__all__ = ["main"]
+
+register("show", "Print a saved model.")

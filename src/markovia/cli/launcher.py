@@ -1,0 +1,80 @@
+"""What surrounds every command: the shared options, progress, and one line for a failure."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+import markovia
+from markovia.cli import printing
+
+app = App(
+    name="markovia",
+    help="Markov chains and hidden Markov models.",
+    version=markovia.__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    help_format="plaintext",
+    exit_on_error=False,
+    print_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+_EVERY_COMMAND = Group("Options of every command", sort_key=100)
+_registered: list[str] = []
+
+
+def register(name: str, summary: str) -> None:
+    """Offer `markovia.cli.<name>.command`, which is imported only when it is used."""
+    _registered.append(name)
+    app.command(f"markovia.cli.{name}:command", name=name, help=summary, sort_key=len(_registered))
+
+
+@app.meta.default
+def _launch(
+    *tokens: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    json: Annotated[bool, Parameter(group=_EVERY_COMMAND, help="Print JSON.")] = False,
+    threads: Annotated[
+        int | None, Parameter(group=_EVERY_COMMAND, help="Threads to use; by default, every core.")
+    ] = None,
+) -> None:
+    if threads is not None:
+        markovia.set_threads(threads)
+    try:
+        with printing.reporting(json):
+            app(tokens)
+    finally:
+        if threads is not None:
+            markovia.set_threads(None)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app.meta(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(str(error), 2)
+    except BrokenPipeError:
+        # The reader has all that it wants. Python would flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        return _fail("there is not enough memory for this job")
+    except (ValueError, ModuleNotFoundError) as error:
+        return _fail(str(error))
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    printing.say(f"markovia: {message}")
+    return status

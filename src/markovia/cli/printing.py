@@ -1,0 +1,130 @@
+"""Results go to standard output; progress, notes and errors go to standard error.
+
+Users' text is printed as it is, never as Rich markup or as a terminal's control codes.
+"""
+
+import json
+import math
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from rich.cells import cell_len
+
+from markovia.core import progress
+
+SECONDS_BETWEEN_LOG_LINES = 5.0
+
+_wants_json = ContextVar("wants_json", default=False)
+_clear_status: list[Callable[[], None]] = []
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def wants_json() -> bool:
+    """Whether --json was given."""
+    return _wants_json.get()
+
+
+def emit(record: Any, text: str) -> None:
+    """Print a command's result: `record` under --json, and otherwise `text`."""
+    end_progress()
+    print(to_json(record) if wants_json() else _visible(text))
+
+
+def to_json(record: Any) -> str:
+    """One line of strict JSON, in which an infinity is "inf" or "-inf" and NaN is null."""
+    return json.dumps(_jsonable(record), ensure_ascii=False, default=str)
+
+
+def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
+    """Aligned columns, the first to the left and the others to the right. Nothing is cut."""
+    lines = [
+        [f"{cell:.6g}" if isinstance(cell, float) else _visible(str(cell)) for cell in row]
+        for row in (header, *rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, at: int) -> str:
+        gap = " " * (widths[at] - cell_len(cell))
+        return gap + cell if at else cell + gap
+
+    return "\n".join("  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    end_progress()
+    print(_visible(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+
+
+def end_progress() -> None:
+    """Take the progress line off the terminal, before something else is written there."""
+    while _clear_status:
+        _clear_status.pop()()
+
+
+@contextmanager
+def reporting(json: bool) -> Iterator[None]:
+    """Show the library's progress and warnings while a command runs."""
+    with ExitStack() as stack:
+        stack.callback(_wants_json.reset, _wants_json.set(json))
+        stack.callback(end_progress)
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
+        stack.enter_context(progress.listening(_Progress()))
+        yield
+
+
+class _Progress:
+    """One line that changes in a terminal; in a log, a line now and then."""
+
+    def __init__(self) -> None:
+        self.last_shown = time.monotonic()
+        self.has_compiled = False
+        self.in_terminal = sys.stderr.isatty()
+
+    def __call__(self, message: str) -> None:
+        if message == progress.COMPILING:
+            if not self.has_compiled:
+                self.has_compiled = True
+                say(message)
+        elif time.monotonic() - self.last_shown > (
+            0.1 if self.in_terminal else SECONDS_BETWEEN_LOG_LINES
+        ):
+            self.last_shown = time.monotonic()
+            (_show_status if self.in_terminal else say)(message)
+
+
+def _show_status(message: str) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    line = Text(_visible(message), "dim", no_wrap=True)
+    console = Console(stderr=True)
+    line.truncate(console.width - 1, overflow="ellipsis")
+    end_progress()
+    console.print(line, end="")
+    _clear_status.append(
+        lambda: print("\r" + " " * line.cell_len, end="\r", file=sys.stderr, flush=True)
+    )
+
+
+def _visible(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _jsonable(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

@@ -1,0 +1,23 @@
+"""`markovia show`."""
+
+from markovia.cli.printing import emit, wants_json
+
+
+def command(model: str, /) -> None:
+    """Print a saved model as tables.
+
+    Args:
+        model: A model file.
+    """
+    from markovia.files.models import load_with_reading, model_text
+
+    loaded, reading = load_with_reading(model)
+    if wants_json():
+        print(model_text(loaded, reading), end="")
+        return
+    options = [
+        f"--{name.replace('_', '-')}"
+        + ("" if value is True else f" {','.join(value) if isinstance(value, list) else value}")
+        for name, value in reading.items()
+    ]
+    emit(None, f"{loaded}\n\nReads data with {' '.join(options)}" if options else str(loaded))

@@ -1,0 +1,1 @@
+"""Users' files: tables and symbols in, results out, and saved models."""
