@@ -1,0 +1,122 @@
+"""One block of pieces, with its evidence loaded in one arithmetic."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.engine.moves import NO_SHIFTS
+from markovia.engine.plan import Layout
+from markovia.engine.trellis import Trellis
+from markovia.kernels.bridge import form
+from markovia.kernels.conversion import from_logs, to_logs
+from markovia.kernels.memory import empty
+from markovia.kernels.numbers import Best, Number, Scaled, Wide
+from markovia.kernels.operations import WIDTH
+from markovia.kernels.packing import look_up
+from markovia.kernels.recursion import sweep
+from markovia.kernels.tiles import TILE
+
+Result = TypeVar("Result")
+
+NOTHING = np.empty((0, 0, 0))
+
+
+class Underflow(Exception):
+    """`Scaled` arithmetic could not prove that it lost nothing."""
+
+
+class Block:
+    """The evidence, and any moves that vary by row, for the columns of a layout."""
+
+    def __init__(self, trellis: Trellis, layout: Layout, kind: type[Number], rows: Ints) -> None:
+        self.trellis, self.layout, self.kind, self.rows = trellis, layout, kind, rows
+        self.form = form(kind, layout.lanes)
+        self.slots = trellis.moves.graph.n_slots
+        if callable(trellis.evidence):
+            self.evidence, self.shifts = self._converted(trellis.evidence(rows))
+        else:
+            lookup, codes = trellis.evidence
+            table = lookup.planes(kind)
+            self.evidence, self.shifts = empty(len(table), table.shape[2], len(rows)), NO_SHIFTS
+            for part in range(len(table)):
+                look_up(table[part], codes, rows, self.evidence[part])
+        if trellis.owners is not None:
+            self.evidence = self.evidence.take(trellis.owners, axis=1)
+        self.move_weights: Floats | None = None
+        if callable(trellis.moves.log_weights):
+            self.move_weights, self.move_shifts = self._converted(trellis.moves.log_weights(rows))
+            # What is taken out of a move is put back with the evidence of the row that it enters.
+            self._clear_first_rows(self.move_shifts.reshape(layout.shape))
+            self.shifts = self.move_shifts + (self.shifts if self.shifts.size else 0)
+
+    def _converted(self, log_weights: Floats) -> tuple[Floats, Floats]:
+        logs = np.ascontiguousarray(log_weights.T, dtype=np.float64)
+        if logs.shape[1] != len(self.rows) or not logs.flags.writeable:
+            logs = np.array(np.broadcast_to(logs, (len(logs), len(self.rows))), order="C")
+        planes = logs[None] if self.form.parts == 1 else empty(self.form.parts, *logs.shape)
+        shifts = empty(len(self.rows))
+        if not from_logs(form(self.kind, WIDTH), logs, planes, shifts):
+            raise ValueError("a log density or log weight is NaN or plus infinity")
+        return planes, shifts
+
+    def _clear_first_rows(self, by_column: Floats) -> None:
+        starts, offsets = self.layout.starts, self.trellis.offsets
+        opens = offsets[np.searchsorted(offsets, starts)] == starts
+        if self.trellis.entry is not None:
+            opens &= starts > 0
+        by_column[:, 0][opens] = 0
+        # A piece of one row idles on it, and its total is read from the last of those columns.
+        by_column[:, -1][opens & (self.layout.lengths == 1)] = 0
+
+    def planes(self) -> Floats:
+        """Room for a sweep to keep its messages."""
+        return empty(self.form.parts, self.slots + 1, len(self.rows), lead=True)
+
+    def logs(self, planes: Floats) -> Floats:
+        logs = empty(*planes.shape[1:])
+        to_logs(form(self.kind, WIDTH), planes, logs)
+        return logs
+
+    def sweep(
+        self,
+        backward: bool,
+        incoming: Floats,
+        outgoing: Floats = NOTHING,
+        kept: Floats = NOTHING,
+        keep_weighed: bool = False,
+    ) -> Floats:
+        """Run `kernels.recursion.sweep`, and return its `logs`."""
+        layout, moves = self.layout, self.trellis.moves
+        if self.move_weights is None:
+            operator = moves.operator(self.form, backward)
+        else:
+            operator = moves.edges(self.move_weights, backward)
+        logs = np.empty((2, layout.pieces.size))
+        work = empty(3, self.form.parts, self.slots + -self.slots % (TILE * WIDTH), layout.lanes)
+        if not sweep(
+            self.form, operator, backward, self.evidence, self.shifts, layout.lengths,
+            incoming, outgoing, logs, kept, keep_weighed, work,
+        ):  # fmt: skip
+            raise Underflow
+        return logs
+
+
+def on_block(
+    trellis: Trellis,
+    layout: Layout,
+    job: Callable[[Block], Result],
+    best: bool = False,
+    remember: bool = False,
+) -> Result:
+    """Do a job in the quickest arithmetic that is exact for it. `best` asks for Viterbi's."""
+    rows = layout.rows(remember)
+    if best:
+        return job(Block(trellis, layout, Best, rows))
+    if not trellis.moves.graph.is_one_way:
+        try:
+            return job(Block(trellis, layout, Scaled, rows))
+        except Underflow:
+            pass
+    return job(Block(trellis, layout, Wide, rows))

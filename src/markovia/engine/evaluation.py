@@ -1,0 +1,102 @@
+"""The total weight of all paths, and the messages that add up to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.types import Floats
+from markovia.engine.block import Block, on_block
+from markovia.engine.passes import Pass
+from markovia.engine.plan import plan_for
+from markovia.engine.seams import on_blocks, prepare, run
+from markovia.engine.trellis import Impossible, Trellis
+from markovia.kernels.packing import scatter
+
+
+class Carried(NamedTuple):
+    """What one stretch of data hands to its neighbour."""
+
+    log_totals: Floats
+    """(sequences,) as `log_totals` gives them. Meaningful only forwards."""
+    message: Floats
+    """(slots,) the neighbour's `entry`, or going backward its `exit`."""
+    log_gain: float
+    """What the neighbour's total lacks of the sequence that they share."""
+
+
+class Messages(NamedTuple):
+    """The log weight of all that comes before each row, or after it, but not of its evidence."""
+
+    relative: Floats
+    """(rows, slots) up to a constant in each row, which keeps their differences precise."""
+    constants: Floats
+    """(rows,) those constants."""
+
+
+def _swept(trellis: Trellis, backward: bool = False, carries: bool = False) -> Pass:
+    plan = plan_for(trellis.offsets, trellis.moves.graph, keeps_messages=False)
+    each = Pass(trellis, plan, backward, False, carries)
+    if len(plan.layouts) == 1 and not plan.has_seams:
+        on_block(trellis, plan.layouts[0], each.sweep, False, plan.is_small)
+    elif not prepare([each]):
+        each.sweep_all(plan.layouts)
+        each.settle()
+    return each
+
+
+def log_totals(trellis: Trellis) -> Floats:
+    """(sequences,) the log of the summed weight of all paths."""
+    return _swept(trellis).log_totals()
+
+
+def carry(trellis: Trellis, backward: bool = False) -> Carried:
+    """Bring a message to the last row, or backward to the first, to go on from there."""
+    each = _swept(trellis, backward, carries=True)
+    first, stop = each.plan.bounds[:2] if backward else each.plan.bounds[-2:]
+    message = each.outgoing[first if backward else stop - 1].copy()
+    return Carried(each.log_totals(), message, float(each.gains[first:stop].sum()))
+
+
+def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Messages:
+    """The message that arrives at every row: summed over paths, or that of the `best` path."""
+    plan = plan_for(trellis.offsets, trellis.moves.graph)
+    each = Pass(trellis, plan, backward, best)
+    relative, constants = np.empty((plan.n_rows, plan.size.slots)), np.empty((plan.n_rows, 1))
+    direction = slice(None, None, -1 if backward else 1)
+
+    def job(block: Block) -> None:
+        layout, kept = block.layout, block.planes()
+        each.sweep(block, kept)
+        logs = block.logs(kept)
+        factors = logs[-1].reshape(layout.shape)[:, direction][:, 1:]
+        shifts = block.shifts if block.shifts.size else np.zeros(layout.columns)
+        taken = shifts.reshape(layout.shape)[:, direction][:, :-1]
+        gains = np.zeros(layout.shape)
+        with np.errstate(over="ignore"):  # Only where a sequence has become impossible.
+            gains[:, direction][:, 1:] = np.where(factors > -np.inf, taken - factors, 0).cumsum(1)
+        gains = gains.reshape(1, -1)
+        if block.move_weights is not None and not backward:
+            gains += block.move_shifts
+        counts = layout.counts(plan.opens[layout.pieces])
+        scatter(relative, block.rows, counts, logs)
+        scatter(constants, block.rows, counts, gains)
+
+    prepare([each])
+    run([each], on_blocks(each, job))
+    if plan.has_seams:
+        before = np.zeros(plan.n_pieces)
+        for giver, taker in zip(each.givers[direction], each.takers[direction], strict=True):
+            before[taker] = before[giver] + each.gains[giver]
+        with np.errstate(over="ignore"):
+            constants[:, 0] += np.repeat(before, plan.lengths - (plan.opens[:-1] == 0))
+    return Messages(relative, constants[:, 0])
+
+
+def require_possible(trellis: Trellis, totals: Floats) -> None:
+    """Raise `Impossible`, at the first row that no path reaches, if any total is minus infinity."""
+    if totals.min() > -np.inf:
+        return
+    index = int(totals.argmin())
+    rows = np.arange(*trellis.offsets[index : index + 2])
+    reached = log_messages(trellis).relative[rows] + trellis.log_evidence(rows)
+    raise Impossible(int(rows[(reached == -np.inf).all(axis=1).argmax()]))

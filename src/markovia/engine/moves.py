@@ -1,0 +1,112 @@
+"""The edges between slots, and their weights in the forms that the kernels take."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.kernels.bridge import Form, form
+from markovia.kernels.conversion import from_logs
+from markovia.kernels.memory import padded
+from markovia.kernels.numbers import Number
+from markovia.kernels.operations import WIDTH
+from markovia.kernels.operators import Dense, Edges
+from markovia.kernels.tiles import TILE
+
+ByRow = Callable[[Ints], Floats]
+"""Log weights (len(rows), n) for any rows in any order. It is called from several threads, and
+gives up its result to be overwritten. A column-major result saves a copy."""
+
+NO_SHIFTS = np.empty(0)
+
+
+def to_planes(kind: type[Number], logs: Floats) -> Floats:
+    """Log weights of any shape, none far above 0, as planes (parts, *shape)."""
+    flat = padded(logs.reshape(1, -1))
+    planes = np.empty((len(kind.ZERO), *flat.shape))
+    from_logs(form(kind, WIDTH), flat, planes, NO_SHIFTS)
+    return np.ascontiguousarray(planes[:, 0, : logs.size]).reshape(-1, *logs.shape)
+
+
+class Graph:
+    """Which slots can follow which: edge `e` leads from `sources[e]` to `targets[e]`.
+
+    No pair of slots has two edges. Keep a graph for as long as it holds, since it remembers
+    how its edges sort.
+    """
+
+    def __init__(self, n_slots: int, sources: Ints, targets: Ints) -> None:
+        self.n_slots = n_slots
+        self.sources = np.array(sources, dtype=np.int64)
+        self.targets = np.array(targets, dtype=np.int64)
+        self.n_edges = len(self.sources)
+        self.is_full = 4 * self.n_edges >= n_slots**2
+        """Whether a matrix product beats a walk over the edges."""
+
+    @cached_property
+    def is_one_way(self) -> bool:
+        """Whether a slot, once left, is never seen again. Such paths never forget their start."""
+        steps = self.targets - self.sources
+        return self.n_slots > 1 and bool((steps >= 0).all() or (steps <= 0).all())
+
+    @cached_property
+    def reversed(self) -> "Graph":
+        return Graph(self.n_slots, self.targets, self.sources)
+
+    @cached_property
+    def arrivals(self) -> tuple[Ints, Ints, Ints]:
+        """The edges sorted by target, then source: each target's bounds, sources and indices."""
+        order = np.lexsort((self.sources, self.targets))
+        bounds = np.searchsorted(self.targets[order], np.arange(self.n_slots + 1))
+        return bounds, self.sources[order], order
+
+    @cached_property
+    def panel_places(self) -> dict[int, Ints]:
+        """Where each edge lies in the flattened panels of `Dense`, by the panels' width."""
+        return {
+            width: (self.targets // width * self.n_slots + self.sources) * width
+            + self.targets % width
+            for width in (TILE, TILE * WIDTH)
+        }
+
+
+class Moves:
+    """A graph with log weights: (edges,) and at most 0, or those of the move into each row."""
+
+    def __init__(self, graph: Graph, log_weights: Floats | ByRow) -> None:
+        self.graph, self.log_weights = graph, log_weights
+        self._planes: dict[type[Number], Floats] = {}
+        self._operators: dict[tuple[Form[Any], bool], Dense | Edges] = {}
+
+    def planes(self, kind: type[Number]) -> Floats:
+        """Constant weights in an arithmetic."""
+        if kind not in self._planes:
+            assert not callable(self.log_weights)
+            self._planes[kind] = to_planes(kind, self.log_weights)
+        return self._planes[kind]
+
+    def is_dense(self, form: Form[Any]) -> bool:
+        return self.graph.is_full and form.parts == 1 and not callable(self.log_weights)
+
+    def edges(self, planes: Floats, backward: bool = False) -> Edges:
+        return Edges(*(self.graph.reversed if backward else self.graph).arrivals, planes)
+
+    def operator(self, form: Form[Any], backward: bool) -> Dense | Edges:
+        """The quickest operator for constant weights."""
+        key = form, backward
+        if key not in self._operators:
+            build = self._dense if self.is_dense(form) else self._sparse
+            self._operators[key] = build(form, backward)
+        return self._operators[key]
+
+    def _sparse(self, form: Form[Any], backward: bool) -> Edges:
+        return self.edges(self.planes(form.kind), backward)
+
+    def _dense(self, form: Form[Any], backward: bool) -> Dense:
+        graph = self.graph.reversed if backward else self.graph
+        width = TILE * WIDTH // form.lanes
+        panels = np.full((-(-graph.n_slots // width), graph.n_slots, width), form.kind.ZERO[0])
+        panels.reshape(-1)[graph.panel_places[width]] = self.planes(form.kind)[0]
+        return Dense(panels)

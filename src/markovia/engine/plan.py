@@ -1,0 +1,182 @@
+"""Cutting sequences into pieces, and arranging pieces across lanes.
+
+Neighbouring pieces of a sequence share one row, their *seam*, so every move lies in one piece.
+A plan depends only on the sizes of the job, never on the number of threads.
+"""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.engine.moves import Graph
+from markovia.kernels.operations import WIDTH
+from markovia.kernels.packing import lay_out
+
+IDLE = -1
+"""The piece in an unused lane. Arrays by piece have one extra entry at the end for it."""
+BLOCK_CELLS = 1 << 17
+"""Slots times columns in a block: enough to dwarf the Python around it, yet still in cache."""
+MOST_CELLS = 1 << 22
+"""The same, where there is a reason to leave the cache."""
+OVERHEAD = 60_000
+"""Nanoseconds, roughly, that Python spends on one block."""
+BATCHES = 32
+"""Blocks are dealt out in at most this many batches, each with its own running sums."""
+
+
+class Size(NamedTuple):
+    """What a plan needs to know of a graph."""
+
+    slots: int
+    edges: int
+
+    @property
+    def row_time(self) -> float:
+        """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
+        return 10 + 1.5 * self.slots + self.edges / 16
+
+    @property
+    def fits_lanes(self) -> bool:
+        return self.slots * WIDTH * 128 <= MOST_CELLS
+
+
+class Layout:
+    """The pieces of one block, in groups that each fill the lanes."""
+
+    def __init__(self, pieces: Ints, starts: Ints, lengths: Ints) -> None:
+        """`pieces` (groups, lanes) index `starts` and `lengths`, or are `IDLE`."""
+        self.pieces = pieces
+        self.groups, self.lanes = pieces.shape
+        self.starts = starts[pieces]
+        self.lengths = np.where(pieces == IDLE, 0.0, lengths[pieces])
+        longest = int(self.lengths.max())
+        # An odd count keeps the rows of a plane from falling into the same cache sets.
+        self.steps = longest + -longest % WIDTH if self.lanes == 1 else longest | (longest > 32)
+        self.columns = pieces.size * self.steps
+        self.shape = self.groups, self.steps, self.lanes
+        self._rows: Ints | None = None
+
+    def rows(self, remember: bool = False) -> Ints:
+        """(columns,) the row in each column."""
+        rows = self._rows
+        if rows is None:
+            rows = np.empty(self.columns, np.int64)
+            lay_out(self.starts, self.lengths, rows)
+            if remember:
+                self._rows = rows
+        return rows
+
+    def counts(self, opens: Floats, weights: Floats | float = 1.0) -> Floats:
+        """(columns,) the piece's weight in each column whose row it answers for, else 0.
+
+        A seam belongs to the piece that ends there, so a first row counts only if `opens`.
+        """
+        counts = np.empty(self.shape)
+        shortest = int(self.lengths.min())
+        by_lane = weights if isinstance(weights, float) else weights[:, None]
+        counts[:] = by_lane
+        counts[:, shortest:] *= np.arange(shortest, self.steps)[:, None] < self.lengths[:, None]
+        counts[:, 0] *= opens
+        return counts.reshape(-1)
+
+
+def arrange(size: Size, pieces: Ints, starts: Ints, lengths: Ints) -> list[Layout]:
+    """Blocks for these pieces, with those of like length together."""
+    if len(pieces) == 1:
+        return [Layout(pieces[None], starts, lengths)]
+    pieces = pieces[np.argsort(-lengths[pieces], kind="stable")]
+    sorted_lengths = lengths[pieces]
+    rows_per_overhead = OVERHEAD / size.row_time * WIDTH / 2
+    share = max(sorted_lengths.sum() / 4, 2 * rows_per_overhead)
+    columns = int(min(BLOCK_CELLS / size.slots, share))
+    layouts, first = [], 0
+    while first < len(pieces):
+        steps = int(sorted_lengths[first])
+        in_lanes = size.fits_lanes and sorted_lengths[first : first + WIDTH].sum() > 2.5 * steps
+        lanes = WIDTH if in_lanes else 1
+        idle = np.cumsum(steps - sorted_lengths[first : first + max(columns // steps, 1)])
+        count = int(np.searchsorted(idle, rows_per_overhead * lanes / WIDTH, side="right"))
+        block = np.full(count + -count % lanes, IDLE)
+        taken = pieces[first : first + len(block)]
+        block[: len(taken)] = taken
+        layouts.append(Layout(block.reshape(-1, lanes), starts, lengths))
+        first += len(taken)
+    return layouts
+
+
+class Plan:
+    """The pieces of some sequences, in the order of the rows, and their blocks."""
+
+    def __init__(self, offsets: Ints, size: Size, keep_whole: bool) -> None:
+        self.size = size
+        self.n_rows = int(offsets[-1])
+        self.is_small = self.n_rows <= 1 << 16
+        moves = offsets[1:] - offsets[:-1] - 1
+        longest, usual = self._piece_sizes(len(moves), keep_whole)
+        self.has_seams = bool(moves.max() > longest)
+        if self.has_seams:
+            cuts = np.where(moves > longest, -(-moves // usual), 1)
+            self.owners = np.repeat(np.arange(len(moves)), cuts)
+            self.bounds = np.concatenate(((0,), cuts.cumsum()))
+            rank = np.arange(len(self.owners)) - self.bounds[self.owners]
+            begin, end = ((rank + k) * moves[self.owners] // cuts[self.owners] for k in (0, 1))
+            self.starts, self.lengths = offsets[self.owners] + begin, end - begin + 1
+        else:
+            self.bounds = np.arange(len(offsets))
+            self.owners, self.starts, self.lengths = (
+                self.bounds[:-1],
+                offsets[:-1].copy(),
+                moves + 1,
+            )
+        self.n_pieces = len(self.starts)
+        self.layouts = self.arrange(np.arange(self.n_pieces))
+
+    def _piece_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
+        """The most moves that are left uncut, and the moves in a piece of what is cut."""
+        slots = self.size.slots
+        if not self.size.fits_lanes:
+            return (max(MOST_CELLS // slots, 64),) * 2
+        if self.n_rows * self.size.row_time < 10 * OVERHEAD:
+            return self.n_rows, self.n_rows
+        usual = min(max(BLOCK_CELLS // (slots * WIDTH), 512), 4096, MOST_CELLS // (slots * WIDTH))
+        # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
+        wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
+        even = max(-(-self.n_rows // wanted), 64)
+        if keep_whole:
+            return max(even, MOST_CELLS // (slots * min(n_sequences, WIDTH))), even
+        return max(even, min(4 * usual, self.n_rows // (2 * WIDTH))), even
+
+    def arrange(self, pieces: Ints) -> list[Layout]:
+        return arrange(self.size, pieces, self.starts, self.lengths)
+
+    @cached_property
+    def opens(self) -> Floats:
+        """By piece: 1 if it begins its sequence, else 0."""
+        opens = np.zeros(self.n_pieces + 1)
+        opens[self.bounds[:-1]] = 1
+        return opens
+
+    @cached_property
+    def seams(self) -> Ints:
+        """The pieces that another follows in the same sequence."""
+        return np.flatnonzero(self.opens[1:-1] == 0)
+
+    @cached_property
+    def batches(self) -> list[list[Layout]]:
+        count = min(len(self.layouts), BATCHES)
+        return [self.layouts[first::count] for first in range(count)]
+
+
+@lru_cache(maxsize=32)
+def _remembered(offsets: bytes, slots: int, edges: int, keep_whole: bool) -> Plan:
+    return Plan(np.frombuffer(offsets, np.int64), Size(slots, edges), keep_whole)
+
+
+def plan_for(offsets: Ints, graph: Graph, keeps_messages: bool = True) -> Plan:
+    """The plan for a job. Recent ones are remembered, since a fit asks again at every step."""
+    # Cutting what never forgets its start would only add a pass, if memory allows the whole.
+    keep_whole = keeps_messages and graph.is_one_way
+    build = _remembered if len(offsets) <= 1 << 16 else _remembered.__wrapped__
+    return build(offsets.tobytes(), graph.n_slots, graph.n_edges, keep_whole)

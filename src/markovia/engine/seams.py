@@ -1,0 +1,119 @@
+"""Running a job on every piece at once, although each piece depends on the one before.
+
+Most models forget where they started within some dozens of steps. So a short run-up before each
+seam gives a guess at its message, and every guess is checked once the job has run.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from markovia.core.threads import parallel_map
+from markovia.core.types import Floats
+from markovia.engine.block import Block, on_block
+from markovia.engine.passes import Pass, agree, normalised
+from markovia.engine.plan import IDLE, Layout, arrange
+from markovia.kernels.operations import WIDTH
+
+Result = TypeVar("Result")
+
+
+def _steps_to_forget(forward: Pass) -> int | None:
+    """How long two different starts take to agree, at a few places. None if too long."""
+    plan = forward.plan
+    if forward.trellis.moves.graph.is_one_way or not plan.size.fits_lanes:
+        return None
+    pieces = plan.seams[np.arange(WIDTH) // 2 * len(plan.seams) * 2 // WIDTH]
+    incoming = np.zeros((1, plan.size.slots, WIDTH))
+    incoming[0, :, 1::2] = -5 * np.arange(plan.size.slots)[:, None] / plan.size.slots
+
+    def agreement(block: Block) -> Floats:
+        kept = block.planes()
+        block.sweep(forward.backward, incoming, kept=kept)
+        logs, _ = normalised(block.logs(kept)[:-1], axis=0)
+        same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
+        return np.flatnonzero(same[::-1] if forward.backward else same)
+
+    longest = int(plan.lengths[pieces].min())
+    for steps in sorted(
+        {min(steps, longest) for steps in (32 + 512 // plan.size.slots, 512, 4096)}
+    ):
+        layout = Layout(np.arange(WIDTH)[None], plan.starts[pieces], np.full(WIDTH, steps))
+        agreed = on_block(forward.trellis, layout, agreement, forward.best)
+        if len(agreed):
+            return int(agreed[0])
+    return None
+
+
+def _run_ups(each: Pass, steps: int) -> list[Callable[[], None]]:
+    """Tasks that guess each seam's message from the `steps` before it."""
+    plan = each.plan
+    lengths = np.minimum(plan.lengths[each.givers], steps)
+    starts = plan.starts[each.givers] + (
+        0 if each.backward else plan.lengths[each.givers] - lengths
+    )
+
+    def guess(block: Block) -> None:
+        seams = block.layout.pieces
+        messages = np.zeros((block.layout.groups, block.slots, block.layout.lanes))
+        block.sweep(each.backward, np.zeros_like(messages), messages)
+        used = seams != IDLE
+        each.incoming[each.takers[seams[used]]] = normalised(messages.transpose(0, 2, 1)[used])[0]
+
+    layouts = arrange(plan.size, np.arange(len(starts)), starts, lengths)
+    return [partial(on_block, each.trellis, layout, guess, each.best) for layout in layouts]
+
+
+def _sweep_exactly(each: Pass) -> None:
+    if each.trellis.moves.graph.is_one_way or not each.plan.size.fits_lanes:
+        each.in_order(np.arange(each.plan.n_pieces))
+    else:
+        each.sweep_all(each.plan.layouts)
+        each.settle()
+
+
+def prepare(passes: list[Pass]) -> bool:
+    """Give every piece a message. Returns whether the passes had to be swept in full for it."""
+    plan = passes[0].plan
+    if not plan.has_seams:
+        return False
+    steps = _steps_to_forget(passes[0])
+    if steps is None:
+        parallel_map(_sweep_exactly, passes)
+        return True
+    # A wrong guess costs far more than a generous run-up.
+    steps = max(2 * steps + 8, int(plan.lengths[plan.seams[0]]) // 32)
+    parallel_map(lambda task: task(), [task for each in passes for task in _run_ups(each, steps)])
+    return False
+
+
+def run(passes: list[Pass], job: Callable[[list[Layout]], Result]) -> list[Result]:
+    """The results of a job that sweeps `passes` over a batch of blocks, for every batch.
+
+    A batch whose guesses prove wrong is done again, so a job must not mind being repeated.
+    """
+    plan = passes[0].plan
+    results = parallel_map(job, plan.batches)
+    if plan.has_seams:
+        stale = np.zeros(plan.n_pieces + 1, bool)
+        for each in passes:
+            stale[each.settle()] = True
+        if stale.any():
+            batches = enumerate(plan.batches)
+            again = [at for at, batch in batches if any(stale[each.pieces].any() for each in batch)]
+            redone = parallel_map(job, [plan.batches[at] for at in again])
+            for at, result in zip(again, redone, strict=True):
+                results[at] = result
+    return results
+
+
+def on_blocks(lead: Pass, job: Callable[[Block], None]) -> Callable[[list[Layout]], None]:
+    """A job for `run` that does the same to each block."""
+
+    def on_batch(layouts: list[Layout]) -> None:
+        for layout in layouts:
+            on_block(lead.trellis, layout, job, lead.best, lead.plan.is_small)
+
+    return on_batch

@@ -1,0 +1,50 @@
+"""Between logarithms and the planes of an arithmetic."""
+
+import math
+from typing import Any
+
+from markovia.core.types import Floats
+from markovia.kernels.compiling import lean_kernel
+from markovia.kernels.numbers import LOWEST
+from markovia.kernels.operations import (
+    WIDTH,
+    any_below,
+    fill,
+    from_log,
+    if_above,
+    larger,
+    load,
+    load_floats,
+    store,
+    to_log,
+)
+
+
+@lean_kernel
+def from_logs(form: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
+    """Convert `logs` (rows, columns), in place if wished. False if any is NaN or +inf.
+
+    Unless `shifts` is empty, each column's largest entry is taken out and put there.
+    """
+    rows, columns = logs.shape
+    valid, nothing, infinity = fill(form, 1.0), fill(form, 0.0), fill(form, math.inf)
+    for column in range(0, columns, WIDTH):
+        top = fill(form, LOWEST)
+        for row in range(rows):
+            log = load_floats(form, logs, row, column)
+            top = larger(log, top)
+            valid = if_above(valid, infinity, log, nothing)
+        if shifts.size:
+            store(top, shifts, 0, column)
+        else:
+            top = nothing
+        for row in range(rows):
+            store(from_log(form, load_floats(form, logs, row, column) - top), planes, row, column)
+    return not any_below(valid, 1.0)
+
+
+@lean_kernel
+def to_logs(form: Any, planes: Floats, logs: Floats) -> None:
+    for row in range(logs.shape[0]):
+        for column in range(0, logs.shape[1], WIDTH):
+            store(to_log(load(form, planes, row, column)), logs, row, column)

@@ -1,0 +1,166 @@
+"""The three arithmetics in which the one recursion runs.
+
+`Scaled` is ordinary floating point: quick, but able to underflow. `Wide` gives every number an
+exponent of its own, so nothing is ever lost. `Best` works on logarithms and keeps the larger of
+two terms instead of adding them, which turns the forward algorithm into Viterbi's.
+"""
+
+import math
+import sys
+from typing import ClassVar, Self
+
+from markovia.kernels.vectors import Vector
+
+LN2 = math.log(2)
+# ln 2 in two parts, the first with trailing zeros so that its multiples are exact.
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+LOWEST = -sys.float_info.max
+EXP_SERIES = [1 / math.factorial(power) for power in range(12, -1, -1)]
+NEGLIGIBLE = -200.0
+"""A term this many binary places below another cannot change their sum."""
+
+
+class Number:
+    """One path weight per lane, held in `len(ZERO)` vectors."""
+
+    ZERO: ClassVar[tuple[float, ...]]
+
+    def __init__(self, *parts: Vector) -> None:
+        self.parts = parts
+
+    @classmethod
+    def from_log(cls, log: Vector) -> Self:
+        raise NotImplementedError
+
+    def log(self) -> Vector:
+        raise NotImplementedError
+
+    def plain(self) -> Vector:
+        """The nearest ordinary floats."""
+        raise NotImplementedError
+
+    def __add__(self, other: Self) -> Self:
+        raise NotImplementedError
+
+    def __mul__(self, other: Self) -> Self:
+        raise NotImplementedError
+
+    def reciprocal(self) -> Self:
+        raise NotImplementedError
+
+    def gauge(self) -> tuple[Self, Vector]:
+        """A factor that brings this near 1 without rounding, and the logarithm that it removes."""
+        raise NotImplementedError
+
+    def tidied(self) -> Self:
+        """The same number, in a form that stands any number of further products."""
+        return self
+
+    def headroom(self) -> Vector:
+        """How far this is from underflow: the value itself, or 1 if it cannot underflow."""
+        return self.parts[0].like(1)
+
+
+class Scaled(Number):
+    """Ordinary floats."""
+
+    ZERO = (0.0,)
+
+    @classmethod
+    def from_log(cls, log: Vector) -> Self:
+        return cls(Wide.from_log(log).plain())
+
+    def log(self) -> Vector:
+        return self.plain().log()
+
+    def plain(self) -> Vector:
+        return self.parts[0]
+
+    headroom = plain
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.plain() + other.plain())
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(self.plain() - other.plain())
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(self.plain() * other.plain())
+
+    def reciprocal(self) -> Self:
+        return type(self)(1 / self.plain())
+
+    def gauge(self) -> tuple[Self, Vector]:
+        exponent = self.plain().exponent()
+        return type(self)((exponent * -1).power_of_two()), exponent * LN2
+
+
+class Wide(Number):
+    """A mantissa times 2 to a whole exponent, itself a double. Zero has the exponent -inf."""
+
+    ZERO = (1.0, -math.inf)
+
+    @classmethod
+    def from_log(cls, log: Vector) -> Self:
+        exponent = (log * (1 / LN2)).rounded()
+        # The limits bind only where the logarithm is infinite, or too large to have a fraction.
+        rest = (log - exponent * LN2_HIGH - exponent * LN2_LOW).at_least(-1).at_most(1)
+        mantissa = rest.like(EXP_SERIES[0])
+        for coefficient in EXP_SERIES[1:]:
+            mantissa = mantissa * rest + coefficient
+        return cls(mantissa, exponent)
+
+    def log(self) -> Vector:
+        mantissa, exponent = self.parts
+        return mantissa.log() + exponent * LN2
+
+    def plain(self) -> Vector:
+        mantissa, exponent = self.parts
+        return mantissa * exponent.at_least(-1023).power_of_two()
+
+    def __add__(self, other: Self) -> Self:
+        top = self.parts[1].at_least(other.parts[1])
+        first, second = (
+            mantissa * (exponent - top).at_least(NEGLIGIBLE).power_of_two()
+            for mantissa, exponent in (self.parts, other.parts)
+        )
+        return type(self)(first + second, top)
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(self.parts[0] * other.parts[0], self.parts[1] + other.parts[1])
+
+    def reciprocal(self) -> Self:
+        mantissa, exponent = self.parts
+        is_zero = exponent.like(LOWEST).if_above
+        return type(self)(is_zero(exponent, 1, 1 / mantissa), is_zero(exponent, 0, exponent * -1))
+
+    def gauge(self) -> tuple[Self, Vector]:
+        exponent = self.parts[1].at_least(LOWEST)
+        return type(self)(exponent.like(1), exponent * -1), exponent * LN2
+
+    def tidied(self) -> Self:
+        mantissa, exponent = self.parts
+        return type(self)(mantissa.mantissa(), exponent + mantissa.exponent())
+
+
+class Best(Number):
+    """The logarithm of the best single path."""
+
+    ZERO = (-math.inf,)
+
+    @classmethod
+    def from_log(cls, log: Vector) -> Self:
+        return cls(log)
+
+    def log(self) -> Vector:
+        return self.parts[0]
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.log().at_least(other.log()))
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(self.log() + other.log())
+
+    def gauge(self) -> tuple[Self, Vector]:
+        level = self.log().at_least(LOWEST)
+        return type(self)(level * -1), level
