@@ -1,0 +1,1 @@
+from .model import MarkovChain as MarkovChain
