@@ -71,6 +71,7 @@ class DampedMatrix(Value):
         """The whole (states, states) matrix."""
         return self._followed.toarray() + np.outer(self._jumps, self.teleport)
 
+    @cached_property
     def with_hub(self) -> Any:
         """A sparse matrix with one more state, through which every jump passes in no time."""
         from scipy.sparse import block_array

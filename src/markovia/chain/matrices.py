@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from markovia.core.checks import EXACT_ENOUGH, PRINT_ROUNDING, numbers, probabilities, require
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 
 Matrix: TypeAlias = Any
 """A square array, a `scipy.sparse.csr_array`, or where a chain is damped a `DampedMatrix`."""
@@ -131,6 +131,16 @@ def divide_rows(matrix: Matrix, divisors: Floats) -> Matrix:
     return sparse((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
+def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
+    """A new matrix, each row multiplied by its own number."""
+    if not is_sparse(matrix):
+        return matrix * factors[:, None]
+    scaled = sparse(matrix).copy()
+    scaled.data *= np.repeat(factors, np.diff(scaled.indptr))
+    scaled.eliminate_zeros()
+    return scaled
+
+
 def with_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
     """A new matrix with another diagonal."""
     if not is_sparse(matrix):
@@ -152,7 +162,7 @@ def normalised(weights: Matrix) -> Matrix:
 
 def group_sums(matrix: Matrix, groups: Ints, count: int) -> Matrix:
     """(rows, count) the total of each row within each group of columns. Group -1 is dropped."""
-    members = np.flatnonzero(groups >= 0)
+    members = (groups >= 0).nonzero()[0]
     if isinstance(matrix, np.ndarray):
         membership = np.zeros((len(groups), count))
         membership[members, groups[members]] = 1

@@ -13,54 +13,48 @@ _SLOT = np.dtype([("chance", np.uint64), ("kept", np.uint32), ("alias", np.uint3
 _ONE = 2.0**63
 
 
-class Walker:
-    """The alias tables of a transition matrix. A row's table is built when first needed."""
-
-    def __init__(self, transitions: Matrix) -> None:
-        self.hub = -1
-        if isinstance(transitions, DampedMatrix):
-            self.hub, transitions = transitions.shape[0], transitions.with_hub()
-        self.size = size = transitions.shape[0]
-        if isinstance(transitions, np.ndarray):
-            self.width, begins, successors = size, np.arange(size + 1) * size, np.arange(size)
-            self.weights = transitions.ravel()
-        else:
-            self.width, begins, successors = 0, transitions.indptr, transitions.indices
-            self.weights = transitions.data.view()
-        self.weights.setflags(write=False)
-        self.begins, self.successors = begins.astype(np.int64), successors.astype(np.uint32)
-        self.slots = np.empty(len(self.weights), _SLOT)
-        self.built = np.zeros(size, np.bool_)
-        self.longest = self.width or int(np.diff(begins).max())
-
-    def paths(self, start: Floats, count: int, steps: int, rng: np.random.Generator) -> Ints:
-        """(count, steps) state indices. The first of each row is drawn from `start`."""
-        paths = np.empty((count, steps), np.int64)
-        if steps:
-            cumulative = start.cumsum()
-            paths[:, 0] = cumulative.searchsorted(rng.random(count) * cumulative[-1], "right")
-            rows = self.begins, self.successors, self.weights
-            scratch = np.empty(self.longest), np.empty(self.longest, np.int64)
-            seed = np.uint64(rng.bit_generator.random_raw())
-            _walk(rows, self.width, self.hub, self.slots, self.built, scratch, seed, paths)
-        return paths
-
-
 def walk(transitions: Matrix, start: Floats, steps: int, rng: np.random.Generator) -> Ints:
     """(steps,) state indices of one walk on a dense or CSR matrix, the first drawn from `start`.
 
     >>> walk(np.array([[0.0, 1], [1, 0]]), np.array([0.0, 1]), 3, np.random.default_rng(0))
     array([1, 0, 1])
     """
-    return Walker(transitions).paths(start, 1, steps, rng).ravel()
+    return walks(transitions, start, 1, steps, rng).ravel()
+
+
+def walks(
+    transitions: Matrix, start: Floats, count: int, steps: int, rng: np.random.Generator
+) -> Ints:
+    """(count, steps) state indices of independent walks."""
+    if count * steps > MOST_STEPS:
+        raise ValueError(f"{count * steps:,} steps in all is above the limit of {MOST_STEPS:,}")
+    paths, hub = np.empty((count, steps), np.int64), -1
+    if not steps:
+        return paths
+    if isinstance(transitions, DampedMatrix):
+        hub, transitions = len(start), transitions.with_hub
+    size = transitions.shape[0]
+    if isinstance(transitions, np.ndarray):
+        width, weights = size, transitions.ravel()
+        begins, successors = np.arange(0, size * size + 1, size), np.arange(size, dtype=np.int32)
+    else:
+        width, weights = 0, transitions.data[:]
+        begins, successors = transitions.indptr.astype(np.int64), transitions.indices[:]
+    successors = successors.astype(np.int32, copy=False)
+    weights.setflags(write=False)  # One compiled loop then serves every caller.
+    successors.setflags(write=False)
+    cumulative = start.cumsum()
+    paths[:, 0] = cumulative.searchsorted(rng.random(count) * cumulative[-1], "right")
+    tables = np.empty(len(weights), _SLOT), np.zeros(size, np.bool_)
+    scratch = np.empty(size), np.empty(size, np.int64)
+    seed = np.uint64(rng.bit_generator.random_raw())
+    _walk((begins, successors, weights), width, hub, tables, scratch, seed, paths)
+    return paths
 
 
 @lean_kernel
 def _build_row(weights: Floats, successors: Array, slots: Array, left: Floats, queue: Ints) -> None:
-    """Give every slot an equal share of the row: part of one successor, and the rest of another.
-
-    Each slot is written once, with its final value, so threads may build the same row at once.
-    """
+    """Give every slot an equal share of the row: part of one successor, and the rest of another."""
     size, total = len(weights), 0.0
     for weight in weights:
         total += weight
@@ -96,14 +90,16 @@ def _walk(
     rows: tuple[Ints, Array, Floats],
     width: int,
     hub: int,
-    slots: Array,
-    built: Array,
+    tables: tuple[Array, Array],
     scratch: tuple[Floats, Ints],
     counter: np.uint64,
     paths: Ints,
 ) -> None:
-    """Fill each path from its first state. `width` is the length of every row, or 0 if sparse."""
-    begins, successors, weights = rows
+    """Fill each path from its first state, building a row's table when it is first needed.
+
+    `width` is the length of every row, or 0 if they are sparse. Visits to `hub` are left out.
+    """
+    (begins, successors, weights), (slots, built) = rows, tables
     stride = np.uint64(0x9E3779B97F4A7C15)
     for path in paths:
         state, step = np.uint32(path[0]), 1

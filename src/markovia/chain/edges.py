@@ -1,0 +1,92 @@
+"""Matrices from the other forms in which users hold a chain: edge lists and labelled tables."""
+
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from markovia.chain.matrices import Matrix, sparse
+from markovia.core.checks import numbers, require
+from markovia.core.labels import MISSING, Labels, listing, unknown_name
+from markovia.core.types import Array, Floats, Ints, Label
+from markovia.sequences.arrays import as_array
+
+
+def coded(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
+    """The states, which are those seen unless given, and the code of each value."""
+    if states is not None:
+        states = states if isinstance(states, Labels) else list(states)
+        labels = Labels.of(states, len(states), "state")
+    elif values.dtype.kind == "i" and (low := int(values.min())) + 4 * len(values) > values.max():
+        offsets = np.subtract(values, low, dtype=np.int64)
+        seen = np.bincount(offsets) > 0
+        return Labels((seen.nonzero()[0] + low).tolist()), (seen.cumsum() - 1).take(offsets)
+    else:
+        labels = Labels.seen_in(values)
+    return labels, labels.codes(values)
+
+
+def edge_matrix(edges: Any, states: Iterable[Label] | None, directed: bool) -> tuple[Matrix, Labels]:
+    """The sparse matrix of total weights, and its states."""
+    ends, weights = _columns(edges)
+    labels, codes = coded(ends, states)
+    if codes[at := int(codes.argmin())] < 0:
+        place = f"edge {at % len(weights)}"
+        if codes[at] == MISSING:
+            raise ValueError(f"{place} lacks one of its two states")
+        raise unknown_name("state", ends[at], labels, place)
+    sources, targets = codes.astype(np.int32).reshape(2, -1)
+    if not directed:
+        back = sources != targets
+        sources, targets = np.append(sources, targets[back]), np.append(targets, sources[back])
+        weights = np.append(weights, weights[back])
+    return sparse((weights, (sources, targets)), (len(labels), len(labels))), labels
+
+
+def _columns(edges: Any) -> tuple[Array, Floats]:
+    """The sources followed by the targets, and the weights."""
+    if hasattr(edges, "columns"):
+        columns = [as_array(edges[name]) for name in getattr(edges, "column_names", edges.columns)]
+    elif isinstance(edges, np.ndarray):
+        columns = list(edges.T) if edges.ndim == 2 else []
+    else:
+        if isinstance(edges, Mapping):
+            edges = [(*pair, weight) for pair, weight in edges.items()]
+        rows = list(edges)
+        widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
+        width = widths.pop() if len(widths) == 1 else 0
+        columns = [np.fromiter(map(itemgetter(at), rows), object, len(rows)) for at in range(width)]
+    if len(columns) not in (2, 3) or not len(columns[0]):
+        raise ValueError("edges must be rows, all (source, target) or all (source, target, weight)")
+    weights = numbers(columns[2], "weights", 1) if columns[2:] else np.ones(len(columns[0]))
+    require(weights >= 0, weights, "weights", "at least 0")
+    alike = columns[0].dtype.kind == columns[1].dtype.kind
+    return np.concatenate(columns[:2], dtype=None if alike else object), weights
+
+
+def labelled(values: Any, states: Iterable[Label] | None) -> tuple[Any, Iterable[Label] | None]:
+    """A matrix and its states. A pandas frame, or {from: {to: number}}, is matched by name."""
+    if isinstance(values, Mapping):
+        if not all(isinstance(row, Mapping) for row in values.values()):
+            raise ValueError("a matrix given as a mapping must be {from: {to: number}}")
+        seen = dict.fromkeys([*values, *(state for row in values.values() for state in row)])
+        names = list(seen if states is None else states)
+        labels, matrix = Labels.of(names, len(names), "state"), np.zeros((len(names),) * 2, object)
+        for source, row in values.items():
+            for target, number in row.items():
+                matrix[labels.position(source, "state"), labels.position(target, "state")] = number
+        return matrix, labels
+    if not hasattr(values, "iloc") or values.ndim != 2:
+        return values, states
+    rows, columns = list(values.index), list(values.columns)
+    if set(rows) != set(columns):
+        unnamed = list(range(len(rows)))
+        if unnamed not in (rows, columns):
+            odd = listing(name for name in rows + columns if (name in rows) != (name in columns))
+            raise ValueError(f"the rows and the columns must name the same states, but not {odd}")
+        rows = columns = columns if rows == unnamed else rows
+        values = values.set_axis(rows, axis=0).set_axis(rows, axis=1)
+    if states is not None and set(states := list(states)) == set(rows):
+        rows = states
+    return values.loc[rows, rows].to_numpy(), rows if states is None else states

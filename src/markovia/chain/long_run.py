@@ -1,0 +1,76 @@
+"""Stationary distributions, and where a chain ends up from a given start."""
+
+from math import lcm
+
+import numpy as np
+
+from markovia.chain.matrices import sparse
+from markovia.chain.network import Network
+from markovia.chain.solvers.choice import solve
+from markovia.core.types import Floats, Ints
+
+SAME = 1e-11
+"""Computed probabilities this close, relatively, are taken to be equal."""
+MOST_PHASES = 5_000_000
+
+
+def class_shares(network: Network) -> Floats:
+    """Each state's stationary probability within its own closed class; 0 if it is transient.
+
+    A class's distribution is in proportion to the time spent in each state between two visits
+    to any one of them, its anchor. That is one system for all the classes.
+    """
+    destination, shares = network.destination, network.recurrent.astype(np.float64)
+    sizes = np.bincount(destination + 1)
+    sizes[0] = 0
+    inside = sizes[destination + 1] > 1
+    if len(states := inside.nonzero()[0]):
+        groups = destination[states]
+        anchors = states[_busiest(network, states, groups)]
+        exiting, start = ~inside, np.zeros(network.size)
+        exiting[anchors] = start[anchors] = 1
+        times = solve(network.weights, states, exiting, start * 0, start[states], True, groups)
+        times *= network.clock[states]
+        shares[states] = times / np.bincount(groups, times)[groups]
+    return shares
+
+
+def _busiest(network: Network, states: Ints, groups: Ints) -> Ints:
+    """In each group, where the most flows in. A rarely seen anchor would make more work."""
+    inflow = (network.recurrent @ network.weights - network.weights.diagonal())[states]
+    if network.n_closed == 1:
+        return inflow.argmax(keepdims=True)
+    order = np.lexsort((-inflow, groups))
+    return order[np.unique(groups[order], return_index=True)[1]]
+
+
+def class_weights(network: Network, start: Floats) -> Floats:
+    """(closed classes,) the probability of ending in each."""
+    if network.n_closed == 1:
+        return np.ones(1)
+    transient = network.reached_from(start > 0) & ~network.recurrent
+    arrivals = start + network.occupied(transient, start) @ network.weights
+    return np.bincount(network.destination + 1, arrivals)[1:]
+
+
+def time_average(network: Network, shares: Floats, start: Floats) -> Floats:
+    """The share of all time that is spent in each state, which exists even where no limit does."""
+    return shares * class_weights(network, start)[network.destination]
+
+
+def settles(network: Network, average: Floats, start: Floats) -> bool:
+    """Whether the distribution after n steps tends to `average`, or else keeps cycling."""
+    periods = network.classes.periods[network.classes.of_state[average > 0]]
+    if periods.max() == 1 or np.allclose(start, average, SAME, 0):
+        return True
+    period = lcm(*np.unique(periods).tolist())
+    if period * network.size > MOST_PHASES:
+        return False
+    from scipy.sparse import kron
+
+    # Pair each state with the step number modulo the period, and compare the phases.
+    ticks = sparse((np.ones(period), (np.arange(period), (np.arange(period) + 1) % period)))
+    timed = Network(sparse(kron(ticks, sparse(network.weights), format="csr")))
+    first = np.pad(start, (0, timed.size - network.size))
+    phases = time_average(timed, class_shares(timed), first).reshape(period, -1)
+    return np.allclose(phases * period, average, SAME, 0)

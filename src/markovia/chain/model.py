@@ -1,0 +1,252 @@
+"""The Markov chain in discrete time."""
+
+from collections.abc import Iterable
+from math import exp, lcm
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.chain import likelihood, long_run, mixing, powers, simulation
+from markovia.chain.damping import DampedMatrix
+from markovia.chain.edges import edge_matrix, labelled
+from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
+from markovia.chain.questions import Questions
+from markovia.chain.structure import per_state, start_vector
+from markovia.core.checks import whole_number
+from markovia.core.labels import Labels
+from markovia.core.types import Array, Data, Floats, Label, Seed
+from markovia.core.value import Value
+from markovia.sequences import as_sequences
+
+MOST_STEPS = 10**100
+
+
+class MarkovChain(Questions, Value):
+    """A chain whose next state depends only on its present one.
+
+    Args:
+        transitions: (states, states) probabilities whose rows sum to 1: an array, a SciPy sparse
+            matrix, a labelled pandas frame, or {from: {to: probability}}.
+        states: their names; 0, 1, ... if not given.
+        start: a state, a distribution or {state: probability}; uniform if not given.
+
+    Methods take a `start` in the same forms, and a set of states as one name or a list of them.
+
+    >>> weather = MarkovChain([[0.5, 0.5], [1.0, 0.0]], states=["sunny", "rainy"])
+    >>> weather.distribution("sunny", steps=2)
+    array([0.75, 0.25])
+    >>> weather.stationary().round(4)
+    array([0.6667, 0.3333])
+    >>> weather.hitting_times("rainy")
+    array([2., 0.])
+    """
+
+    transitions: Matrix
+
+    def __init__(
+        self, transitions: Any, states: Iterable[Label] | None = None, start: Any = None
+    ) -> None:
+        if not isinstance(transitions, DampedMatrix):
+            transitions, states = labelled(transitions, states)
+            transitions = transition_matrix(transitions, remedy="use MarkovChain.from_columns")
+        labels = Labels.of(states, transitions.shape[0], "state")
+        self._set(transitions=transitions, states=labels, start=start_vector(start, labels))
+
+    @classmethod
+    def from_columns(
+        cls, transitions: Any, states: Iterable[Label] | None = None, start: Any = None
+    ) -> Self:
+        """From a matrix whose columns sum to 1, each giving the moves out of one state."""
+        matrix, states = labelled(transitions, states)
+        turned = weight_matrix(matrix, "transitions").T
+        remedy = "the matrix has rows that sum to 1, so use MarkovChain itself"
+        return cls(transition_matrix(turned, "the transposed matrix", remedy), states, start)
+
+    @classmethod
+    def from_counts(
+        cls, counts: Any, states: Iterable[Label] | None = None, start: Any = None
+    ) -> Self:
+        """From how often, or how heavily, each row's state went to each column's.
+
+        A state with an empty row is absorbing.
+        """
+        matrix, states = labelled(counts, states)
+        return cls(normalised(weight_matrix(matrix, "counts")), states, start)
+
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Any,
+        states: Iterable[Label] | None = None,
+        start: Any = None,
+        *,
+        directed: bool = True,
+        damping: float = 1.0,
+    ) -> Self:
+        """The sparse random walk on rows of (source, target) or (source, target, weight).
+
+        Repeated edges add up. A state with no edge out is absorbing, unless `damping` is below 1:
+        then the walk jumps to `start` from there, and with probability 1 - `damping` from
+        anywhere, and `stationary()` is PageRank.
+
+        >>> web = MarkovChain.from_edges([("a", "b"), ("a", "c"), ("b", "c")], damping=0.85)
+        >>> web.stationary().round(3)
+        array([0.198, 0.282, 0.521])
+        """
+        links, labels = edge_matrix(edges, states, directed)
+        if damping == 1:
+            return cls.from_counts(links, labels, start)
+        return cls(DampedMatrix(links, damping, start_vector(start, labels)), labels, start)
+
+    @property
+    def _matrix(self) -> Matrix:
+        return self.transitions
+
+    def _like(self, matrix: Matrix, states: Labels, start: Floats) -> Any:
+        return MarkovChain(matrix, states, start)
+
+    def transition_probability(self, source: Label, target: Label) -> float:
+        """The probability of one step from `source` to `target`."""
+        pair = (np.array([self.states.position(state, "state")]) for state in (source, target))
+        return float(self.transitions[tuple(pair)][0])
+
+    def distribution(self, start: Any = None, steps: int = 1) -> Floats:
+        """(states,) the probability of each state after `steps` steps."""
+        return powers.advance(self._from(start), self.transitions, _steps(steps))
+
+    def forecast(self, start: Any = None, steps: int = 1) -> Floats:
+        """(steps + 1, states) the distribution now, in row 0, and after each step."""
+        return powers.history(self._from(start), self.transitions, _steps(steps))
+
+    def power(self, steps: int) -> Matrix:
+        """(states, states) the probabilities of `steps` steps; sparse if the chain is."""
+        return powers.power(self.transitions, _steps(steps))
+
+    def limit(self, start: Any = None) -> Floats:
+        """(states,) what `distribution` tends to; an error if it keeps cycling instead."""
+        network, average = self._network, self.long_run(start)
+        if not long_run.settles(network, network.padded(average), network.padded(self._from(start))):
+            raise ValueError(
+                f"the chain has period {self.period}, and from this start its distribution has no "
+                "limit; long_run() gives the average over time"
+            )
+        return average
+
+    @property
+    def periods(self) -> list[int]:
+        """For each of `communicating_classes`, the gcd of its return times; 0 if there are none."""
+        return list(self._network.classes.periods.tolist())
+
+    @property
+    def period(self) -> int:
+        """The length of the cycle that the chain settles into: the lcm over its closed classes."""
+        classes = self._network.classes
+        return lcm(*set(classes.periods[classes.closed].tolist()))
+
+    @property
+    def is_ergodic(self) -> bool:
+        """Whether the chain is irreducible and has period 1."""
+        return self.is_irreducible and self.period == 1
+
+    def return_times(self) -> Floats:
+        """(states,) the mean steps from a state until it is next visited; infinite if transient."""
+        return self._between_visits(1.0)
+
+    def passage_distribution(self, targets: Any, start: Any = None, *, steps: int) -> Floats:
+        """(steps + 1,) the probability that each step is the first, after step 0, in `targets`.
+
+        From a target, this is the distribution of the return time.
+        """
+        hit = self._marked(targets, "targets")[: self.n_states]
+        return powers.arrivals(self._from(start), self.transitions, hit, _steps(steps))
+
+    def expected_visits(
+        self, start: Any = None, steps: int | None = None, until: Any = ()
+    ) -> Floats:
+        """(states,) the mean number of visits, counting step 0; infinite where they never end.
+
+        Counting stops after `steps` states have been visited, or on reaching one in `until`.
+        """
+        if steps is None:
+            return self._visits(start, until)
+        going = 1.0 - self._marked(until)[: self.n_states]
+        return powers.series(self._from(start) * going, self.transitions, going, _steps(steps), True)
+
+    def expected_rewards(
+        self, rewards: Any, steps: int | None = None, until: Any = (), discount: float = 1.0
+    ) -> Floats:
+        """(states,) the mean total, from each state, of a reward for each visit, step 0 included.
+
+        The reward of step t is multiplied by `discount` ** t. `steps` and `until` end the total
+        as in `expected_visits`.
+        """
+        gains = per_state(rewards, self.states, "rewards")
+        if not isinstance(discount, Real) or not 0 < discount <= 1:
+            raise ValueError(f"discount must be above 0 and at most 1, not {discount!r}")
+        if steps is None:
+            return self._rewards(gains, until, (1.0 - discount) / discount) / discount
+        going = 1.0 - self._marked(until)[: self.n_states]
+        return powers.series(gains * going, self.transitions, going * discount, _steps(steps), False)
+
+    def spectral_gap(self) -> float:
+        """1 minus the second largest modulus of an eigenvalue; 0 if the start is never forgotten."""
+        if self._network.n_closed > 1 or self.period > 1:
+            return 0.0
+        small = self.n_states <= mixing.MOST_DENSE or not isinstance(self.transitions, DampedMatrix)
+        return mixing.spectral_gap(self.transitions, self._shares, small and self.is_reversible)
+
+    def mixing_time(self, start: Any = None, distance: float = 0.25) -> float:
+        """The steps until within this total variation `distance` of the stationary distribution.
+
+        Without a `start`, from the worst state. Infinite for a chain that has a period.
+        """
+        if not isinstance(distance, Real) or not 1e-12 <= distance < 1:
+            raise ValueError(f"distance must be at least 1e-12 and below 1, not {distance!r}")
+        first = None if start is None else self._from(start)
+        stationary = self.stationary()
+        if self.period > 1:
+            return np.inf
+        return mixing.mixing_time(self.transitions, stationary, first, distance)
+
+    def entropy_rate(self) -> float:
+        """The mean surprise of a step in the long run, in nats."""
+        return float(self.stationary() @ mixing.row_entropies(self.transitions))
+
+    def log_likelihoods(self, data: Data, unknown: str = "error") -> Floats:
+        """(sequences,) the log probability of each, its first state included.
+
+        Missing steps are summed over, and so are unknown states with `unknown="missing"`.
+        """
+        sequences = as_sequences(data)
+        codes = likelihood.encoded(sequences, self.states, unknown)
+        return likelihood.log_likelihoods(self.transitions, self.start, codes, sequences.offsets)
+
+    def log_likelihood(self, data: Data, unknown: str = "error") -> float:
+        """The log probability of all the sequences; minus infinity if one cannot happen."""
+        return float(self.log_likelihoods(data, unknown).sum())
+
+    def probability(self, data: Data) -> float:
+        """The probability of a short sequence, its first state included."""
+        return exp(self.log_likelihood(data))
+
+    def predict(self, history: Data) -> Floats:
+        """(states,) the probability of each next state, after one sequence."""
+        codes = likelihood.encoded_history(history, self.states)
+        seen = (codes >= 0).nonzero()[0]
+        if not len(seen):
+            return self.distribution(None, len(codes))
+        return self.distribution(self.states[codes[seen[-1]]], len(codes) - seen[-1])
+
+    def sample(self, steps: int, start: Any = None, seed: Seed = None) -> Array:
+        """(steps,) the states of one random walk, the first drawn from `start`."""
+        return self.sample_paths(1, steps, start, seed).reshape(-1)
+
+    def sample_paths(self, count: int, steps: int, start: Any = None, seed: Seed = None) -> Array:
+        """(count, steps) the states of independent random walks."""
+        shape, rng = (whole_number(count, "count", 1), _steps(steps)), np.random.default_rng(seed)
+        return self.states.take(simulation.walks(self.transitions, self._from(start), *shape, rng))
+
+
+def _steps(steps: int) -> int:
+    return whole_number(steps, "steps", 0, MOST_STEPS)

@@ -1,0 +1,128 @@
+"""Many steps at once: by stepping a vector, or by squaring the matrix where that is less work."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from markovia.chain.matrices import MOST_CELLS, Matrix, dense, is_sparse, require_room
+from markovia.core.types import Bools, Floats
+
+MOST_WORK = 1e11
+"""Multiplications by a vector's entries: a few minutes."""
+_CALL = 5000
+"""What any call of NumPy costs, in such multiplications."""
+
+
+def step_work(matrix: Matrix) -> int:
+    """The cost of one product with a vector."""
+    stored = getattr(matrix, "links", matrix)
+    return int(stored.size if isinstance(stored, np.ndarray) else 4 * stored.size + _CALL) + _CALL
+
+
+def squaring_is_quicker(matrix: Matrix, steps: float) -> bool:
+    """Whether to square. Refuses a job that is too large either way."""
+    size, stepping = matrix.shape[0], steps * step_work(matrix)
+    if 4 * size * size > MOST_CELLS:
+        require_patience(matrix, steps)
+        return False
+    return bool(steps > 1 and np.log2(float(steps)) * (size**3 / 8 + 4 * _CALL) < stepping)
+
+
+def require_patience(matrix: Matrix, steps: float) -> None:
+    """Refuse to take more steps than can be waited for."""
+    if steps > (most := int(MOST_WORK / step_work(matrix))):
+        raise ValueError(f"{steps:,.0f} steps is above the limit of {most:,} for this chain")
+
+
+def product(first: Floats, second: Floats) -> Floats:
+    """Distributions times a transition matrix. Rescaling keeps rounding from compounding."""
+    result = first @ second
+    result /= result.sum(axis=-1, keepdims=True)
+    return result
+
+
+def squares(matrix: Matrix) -> Iterator[Floats]:
+    """The matrix to the powers 1, 2, 4, ..."""
+    square = dense(matrix, "a power of the matrix")
+    while True:
+        yield square
+        square = product(square, square)
+
+
+def _binary_factors(matrix: Matrix, steps: int) -> Iterator[Floats]:
+    bits = range(steps.bit_length())
+    return (square for bit, square in zip(bits, squares(matrix), strict=False) if steps >> bit & 1)
+
+
+def power(matrix: Matrix, steps: int) -> Matrix:
+    """The matrix of `steps` steps: sparse if `matrix` is."""
+    size = matrix.shape[0]
+    if is_sparse(matrix):
+        return _sparse_power(matrix, steps)
+    require_room(size, size, "a power of the matrix")
+    factors = _binary_factors(matrix, steps)
+    result = next(factors).copy() if steps else np.eye(size)
+    for factor in factors:
+        result = product(result, factor)
+    return result
+
+
+def _sparse_power(matrix: Matrix, steps: int) -> Matrix:
+    from scipy.sparse import eye_array
+
+    from markovia.chain.matrices import normalised, sparse
+
+    size = matrix.shape[0]
+    result = sparse(eye_array(size))
+    for done, bit in enumerate(f"{steps:b}"):
+        for factor in (result, matrix)[: 1 + int(bit)]:
+            work = np.diff(factor.indptr)[result.indices].sum(dtype=np.int64)
+            if work > size**3 / 100 and done:
+                return sparse(power(dense(matrix, "a power of the matrix"), steps))
+            if min(work, size * size) > MOST_CELLS:
+                raise ValueError(f"the matrix of {steps:,} steps has too many entries to hold")
+            result = normalised(sparse(result @ factor))
+    return result
+
+
+def advance(shares: Floats, matrix: Matrix, steps: int) -> Floats:
+    """The distribution `steps` later."""
+    if squaring_is_quicker(matrix, steps):
+        for factor in _binary_factors(matrix, steps):
+            shares = shares @ factor
+    else:
+        for _ in range(steps):
+            shares = shares @ matrix
+    return np.asarray(shares / shares.sum())
+
+
+def history(shares: Floats, matrix: Matrix, steps: int) -> Floats:
+    """(steps + 1, states) the distribution now and after each step."""
+    require_room(steps + 1, len(shares), "a forecast")
+    require_patience(matrix, steps)
+    rows = np.empty((steps + 1, len(shares)))
+    rows[0] = shares
+    for step in range(steps):
+        rows[step + 1] = rows[step] @ matrix
+    return rows
+
+
+def arrivals(shares: Floats, matrix: Matrix, targets: Bools, steps: int) -> Floats:
+    """(steps + 1,) the probability that each step is the first after 0 to be in `targets`."""
+    require_patience(matrix, steps)
+    chances, hit = np.zeros(steps + 1), targets.astype(np.float64)
+    missed = 1 - hit
+    for step in range(1, steps + 1):
+        shares = shares @ matrix
+        chances[step] = shares @ hit
+        shares *= missed
+    return chances
+
+
+def series(values: Floats, matrix: Matrix, kept: Floats, steps: int, left: bool) -> Floats:
+    """The sum of `steps` terms: `values`, then each term times the matrix and times `kept`."""
+    require_patience(matrix, steps)
+    total = np.zeros(len(values))
+    for _ in range(steps):
+        total = values + kept * (total @ matrix if left else matrix @ total)
+    return total
