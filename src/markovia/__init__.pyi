@@ -8,3 +8,5 @@ from .files.models import load as load
 from .files.models import save as save
 from .tagging.segmenter import Segmenter as Segmenter
 from .tagging.tagger import Tagger as Tagger
+from .files.reading import read as read
+from .sequences.frames import attach as attach

@@ -10,15 +10,19 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
+from markovia import examples
+from markovia.sequences.notes import note
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STANDARD = "-"
 """The name of standard input and output."""
 
 _HEAD = 1 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "gb18030", "cp1252", "cp1251", "cp932"]
-_ENCODINGS += ["cp949", "big5"]
-"""What editors and spreadsheets write. Among all encodings, a short text gets a wild guess."""
+_SELF_EVIDENT = ["ascii", "utf_8", "utf_16", "utf_32", "gb2312"]
+"""Other text seldom passes for one of these, so the first that fits is taken."""
+_ENCODINGS = [*_SELF_EVIDENT, "gb18030", "cp1252"]
+"""Among all encodings, a few words in a table of numbers get a wild guess."""
 
 
 def name_of(path: PathLike) -> str:
@@ -31,6 +35,8 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """The content of a file or of standard input ("-"), unpacked if it is gzip."""
     with ExitStack() as stack:
         stream: Any
+        if isinstance(path, str) and path.startswith(examples.PREFIX):
+            path = examples.path(path.removeprefix(examples.PREFIX))
         if path != STANDARD:
             stream = stack.enter_context(Path(path).expanduser().open("rb", _HEAD))
         elif not hasattr(stream := sys.stdin.buffer, "peek"):
@@ -80,10 +86,14 @@ def encoding_of(content: bytes, path: PathLike, given: str | None = None) -> str
     if given is None:
         from charset_normalizer import from_bytes
 
-        best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-        if best is None:
+        matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9)
+        fitting = [name for match in matches for name in match.could_be_from_charset]
+        given = next((name for name in _SELF_EVIDENT + fitting if name in fitting), None)
+        if given is None:
             raise ValueError(f"{name_of(path)} is not text in a usual encoding; pass --encoding")
-        given = best.encoding
+        given = {"ascii": "utf_8", "gb2312": "gb18030"}.get(given, given)
+        if not given.startswith("utf"):
+            note(f"{name_of(path)} was read as {given} text; if it is not, pass --encoding")
     return "utf-8-sig" if given.lower() in ("utf_8", "utf-8", "utf8") else given
 
 
@@ -101,3 +111,8 @@ def _decoding(path: PathLike, encoding: str) -> Iterator[None]:
             f"{name_of(path)} is not {encoding.removesuffix('-sig')} text near {found!r}; "
             "name its encoding with --encoding"
         ) from None
+
+
+def suffix_of(path: PathLike) -> str:
+    """The part of a name that tells the format: ".csv" for "Data.CSV.gz"."""
+    return Path(str(path).lower().removesuffix(".gz")).suffix

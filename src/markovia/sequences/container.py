@@ -68,6 +68,47 @@ class Sequences:
         self.columns = None if columns is None else tuple(columns)
         self.source_rows = source_rows
 
+    @staticmethod
+    def from_table(
+        frame: Any,
+        columns: str | Iterable[str] | None = None,
+        by: str | Iterable[str] | None = None,
+        sort_by: str | Iterable[str] | None = None,
+        *,
+        wide: bool = False,
+        covariates: str | Iterable[str] | None = None,
+        known_states: str | None = None,
+        weights: str | None = None,
+        date_order: str | None = None,
+        expect: Any = None,
+    ) -> "Sequences":
+        """The sequences in a pandas, Polars or Arrow table, or in a dict of columns.
+
+        Names match whatever their case and spacing. "a15:a30" is a run of columns.
+
+        Args:
+            columns: the observed columns; by default, all that have no other part. One gives
+                (steps,) values, and several (steps, columns).
+            by: the columns that tell which sequence a row belongs to.
+            sort_by: the columns that order a sequence: numbers, dates or numbered labels.
+            wide: each row is a sequence, and `columns` are its steps.
+            covariates, known_states, weights: the columns that hold these.
+            date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+            expect: "numbers", "symbols" or a list of symbols, for all columns or in a dict by
+                name. By default a column of numbers with a stray word is an error.
+
+        >>> table = {"site": ["b", "a", "b"], "day": [2, 1, 1], "count": [7, 3, 5]}
+        >>> data = Sequences.from_table(table, "count", by="site", sort_by="day")
+        >>> data.values.tolist(), data.lengths.tolist(), data.names.tolist()
+        ([5, 7, 3], [2, 1], ['b', 'a'])
+        """
+        from markovia.sequences.frames import FrameTable
+        from markovia.sequences.layout import Layout
+
+        layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
+        layout = layout.updated(covariates=covariates, known_states=known_states)
+        return layout.updated(date_order=date_order).sequences(FrameTable(frame), expect)
+
     @property
     def lengths(self) -> Ints:
         """(sequences,) the number of steps in each sequence."""

@@ -1,26 +1,85 @@
 """The one place where anything that counts as data becomes `Sequences`."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from markovia.core.labels import listing
 from markovia.core.types import Data
 from markovia.sequences.arrays import as_array
 from markovia.sequences.container import Sequences
 
 
-def as_sequences(data: Data, columns: Sequence[str] | None = None) -> Sequences:
-    """Read `data` by the library's conventions. `columns` picks a table's columns by name.
+def as_sequences(
+    data: Data, columns: Sequence[str] | None = None, covariates: Sequence[str] = ()
+) -> Sequences:
+    """Read `data` by the library's conventions.
 
-    An array or a flat list is one sequence. A list of lists or of arrays is several.
+    An array, a flat list or a table is one sequence. A list of lists, arrays or tables is several.
+    `columns` and `covariates` are a model's, and pick a table's columns by name.
     """
+    if type(data) is np.ndarray:
+        return Sequences(data)
     if isinstance(data, Sequences):
-        return data
+        if columns is None or data.columns is None or data.columns == tuple(columns):
+            return data
+        return _with_columns(data, columns)
+    if _is_table(data):
+        return _from_tables([data], columns, covariates)
     if isinstance(data, list | tuple) and data and _is_sequence(data[0]):
-        return _joined(data)
+        return _from_tables(data, columns, covariates) if _is_table(data[0]) else _joined(data)
     return Sequences(data)
+
+
+def _is_table(data: Any) -> bool:
+    # Asked of the type, since a pandas series offers its index as attributes.
+    return isinstance(data, Mapping) or hasattr(type(data), "columns")
+
+
+def _from_tables(
+    tables: Sequence[Any], columns: Sequence[str] | None, covariates: Sequence[str]
+) -> Sequences:
+    if not all(map(_is_table, tables)):
+        raise ValueError("the data mixes tables with other things")
+    # A model judges its own observations; with none, the reader looks out for stray words.
+    expect = None if columns is None else "symbols"
+    parts = []
+    for index, table in enumerate(tables):
+        try:
+            parts.append(Sequences.from_table(table, columns, covariates=covariates, expect=expect))
+        except ValueError as error:
+            if len(tables) == 1:
+                raise
+            raise ValueError(f"sequence {index}: {error}") from None
+        columns = parts[0].columns
+    if len(parts) == 1:
+        return parts[0]
+    joined = _joined([part.values for part in parts])
+    named = {n: np.concatenate([part.covariates[n] for part in parts]) for n in parts[0].covariates}
+    return Sequences(joined.values, joined.lengths, named, columns=columns)
+
+
+def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
+    """The same data with the model's columns, in the model's order."""
+    from markovia.sequences.table import matching
+
+    assert data.columns is not None
+    if len(columns) == len(data.columns) == 1:  # One column was chosen on purpose, by any name.
+        return data
+    found = [matching(name, data.columns) for name in columns]
+    for name, positions in zip(columns, found, strict=True):
+        if len(positions) != 1:
+            raise ValueError(
+                f"the model needs the column {name!r}, but the data has {listing(data.columns)}"
+            )
+    chosen = copy.copy(data)
+    order = [positions[0] for positions in found]
+    chosen.values = data.values.take(order if len(order) > 1 else order[0], axis=1)
+    chosen.columns = tuple(columns)
+    return chosen
 
 
 def _is_sequence(item: Any) -> bool:

@@ -1,0 +1,88 @@
+"""Excel and OpenDocument workbooks."""
+
+import datetime
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from markovia.core.labels import unknown_name
+from markovia.files.grid import GridTable, tidy
+from markovia.files.headers import matches, wanted_names
+from markovia.files.table import Request
+from markovia.sequences.notes import note, option
+from markovia.sequences.table import matching, text_of
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_575, 16_384, 32_767
+
+
+def read_workbook(content: bytes, request: Request) -> GridTable:
+    """The sheet that is named, or else the first that holds the wanted columns or much data."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(BytesIO(content))
+        names = book.sheet_names
+        if request.sheet is not None:
+            if not (found := matching(request.sheet, names)):
+                raise ValueError(f"{request.title}: {unknown_name('sheet', request.sheet, names)}")
+            names = [names[found[0]]]
+        sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
+    except CalamineError as error:
+        raise ValueError(f"{request.title} is not a readable workbook ({error})") from None
+    wanted = wanted_names(request)
+    scores = {
+        name: max((matches(list(map(text_of, row)), wanted) for row in rows[:50]), default=0)
+        for name, rows in sheets.items()
+    }
+    names = [name for name in names if scores[name] == max(scores.values())]
+    longest = max(len(sheets[name]) for name in names)
+    name, *others = (n for n in names if wanted or len(sheets[n]) >= min(longest, 3 + longest / 10))
+    if others:
+        note(f"{request.title}: the sheet {name!r} was read; {option('sheet')} names another")
+    if len(book.sheet_names) > 1:
+        request = replace(request, title=f"{request.title}, sheet {name!r}")
+    # A sheet holds every number as a float.
+    originals = [
+        [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in row]
+        for row in sheets[name]
+    ]
+    rows = [list(map(text_of, row)) for row in originals]
+    return tidy(rows, range(1, len(rows) + 1), request, "row", originals)
+
+
+def write_workbook(path: Path, names: Sequence[str], columns: Sequence[Sequence[Any]]) -> None:
+    """One sheet, in which text is never a formula, a link or a number."""
+    from xlsxwriter import Workbook
+
+    if len(columns[0]) > MOST_ROWS or len(columns) > MOST_COLUMNS:
+        raise ValueError(
+            f"a sheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns, not "
+            f"{len(columns[0]):,} and {len(columns):,}; write .csv or .parquet"
+        )
+    with Workbook(str(path), {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, len(names) - 1, 12)
+        patterns = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
+        styles = {kind: book.add_format({"num_format": text}) for kind, text in patterns.items()}
+        for line, row in enumerate((names, *zip(*columns, strict=True))):
+            for at, cell in enumerate(row):
+                if cell is None or cell != cell:
+                    continue
+                if isinstance(cell, bool):
+                    sheet.write_boolean(line, at, cell)
+                elif _is_sheet_number(cell):
+                    sheet.write_number(line, at, cell)
+                elif type(cell) in styles and cell.year > 1900:
+                    sheet.write_datetime(line, at, cell, styles[type(cell)])
+                elif sheet.write_string(line, at, text_of(cell)):
+                    place = f"row {line + 1}, column {names[at]!r}"
+                    raise ValueError(f"{place} has more text than a cell holds ({LONGEST_TEXT:,})")
+
+
+def _is_sheet_number(cell: Any) -> bool:
+    """A sheet keeps 15 digits, so a longer integer, such as an identifier, goes in as text."""
+    return abs(cell) < 10**15 if type(cell) is int else type(cell) is float and math.isfinite(cell)
