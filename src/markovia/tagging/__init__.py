@@ -1,0 +1,1 @@
+"""Part-of-speech tagging and word segmentation, as second-order trellises for the engine."""

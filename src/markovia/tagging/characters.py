@@ -1,0 +1,69 @@
+"""Text as an array of characters, each with its kind and its folded form.
+
+A character is `fold << 8 | flags | kind`. Folding removes differences of case and width, so that
+a model trained on `,` knows `，`.
+"""
+
+import sys
+import unicodedata
+
+import numpy as np
+
+from markovia.core.types import Array
+
+SPACE, CASED, DIGIT, NUMERAL, LETTER, PUNCTUATION, SYMBOL, FLAG, MARK, JOINER = range(1, 11)
+"""Kinds. A LETTER has no case, a NUMERAL is such as 三, and a FLAG is half of one."""
+KIND = 15
+UPPER = 16
+ALIAS = 32
+"""Set on punctuation that is written differently from its fold."""
+
+_ALIASES = dict(zip("。｡“”„「」‘’『』", '.."""""\'\'\'\'', strict=True))
+_described = np.zeros(sys.maxunicode + 1, np.int32)
+"""Filled as characters are met: describing all of Unicode would take a second."""
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
+
+
+def characters(text: str) -> Array:
+    """One described character for each of the text's."""
+    points = code_points(text)
+    found = _described.take(points)
+    if np.count_nonzero(found) < len(found):
+        for point in np.unique(points[found == 0]).tolist():
+            _described[point] = _describe(chr(point))
+        found = _described.take(points)
+    return found
+
+
+def _describe(character: str) -> int:
+    normal = unicodedata.normalize("NFKC", character)
+    plain = _ALIASES.get(character, normal if len(normal) == 1 else character)
+    fold, kind = plain.lower()[0], _kind(character)
+    alias = kind == PUNCTUATION and fold != character and character != "．"
+    return ord(fold) << 8 | UPPER * (fold != plain) | ALIAS * alias | kind
+
+
+def _kind(character: str) -> int:
+    point, category = ord(character), unicodedata.category(character)
+    skin_tone, flag_tag = 0x1F3FB <= point <= 0x1F3FF, 0xE0020 <= point <= 0xE007F
+    if character.isspace():
+        return SPACE
+    if character == "\N{ZERO WIDTH JOINER}":
+        return JOINER
+    if category[0] == "M" or skin_tone or flag_tag or character == "\N{ZERO WIDTH NON-JOINER}":
+        return MARK
+    if 0x1F1E6 <= point <= 0x1F1FF:
+        return FLAG
+    if category in ("Lu", "Ll", "Lt"):
+        return CASED
+    if category == "Nd":
+        return DIGIT
+    if character.isnumeric():
+        return NUMERAL
+    # Planes 2 and 3 are kept for ideographs, some of them newer than this Python's tables.
+    if category[0] == "L" or point >> 16 in (2, 3):
+        return LETTER
+    return PUNCTUATION if category[0] == "P" else SYMBOL

@@ -1,0 +1,134 @@
+"""The tagger's second-order HMM, and its trellis over the candidate tags.
+
+With w for words and t for tags, a tagging is weighed at each word by
+
+    P(t | two tags before) / P(t)
+    × P(t | the tag and word before) / P(t | the tag before)
+    × P(the tag before | t, w) / P(the tag before | t)
+
+and by the candidate's own score, which holds P(t | w). By Bayes' rule the last ratio makes the
+emission depend on the previous tag. A slot is a pair of ranks: the previous row's candidate and
+this row's.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.engine import Graph, Moves, Trellis
+from markovia.kernels.compiling import lean_kernel
+from markovia.tagging.lexicon import Candidates
+from markovia.tagging.smoothing import kneser_ney
+from markovia.tagging.tables import NAT, Packed, WeightTable, find, mix, value_in
+from markovia.tagging.words import LOWER, Words
+
+TRUST = 0.4
+"""The HMM shares the decision with the context's weights; this keeps the two calibrated."""
+BACK_OFF = 0
+"""The label of a history's back-off. The gain of tag t has label t + 1."""
+_ANY, _ONE_TAG, _TWO_TAGS, _BEFORE, _AFTER = range(1, 6)
+
+
+def learn_moves(words: Words, tags: Ints) -> WeightTable:
+    """The terms of the three ratios."""
+    rows = np.delete(np.arange(len(tags)), words.offsets[:-1])
+    second, first, own = tags[rows - 2], tags[rows - 1], tags[rows]
+    parts = []
+
+    def add(histories: list[Ints], outcomes: Ints, base: Floats | float, strength: float) -> None:
+        orders = kneser_ney(histories, outcomes, base, 0.8, strength)
+        for keys, (back_offs, gains) in zip(histories, orders, strict=True):
+            parts.append((keys[back_offs.examples], np.int64(BACK_OFF), back_offs.weights))
+            parts.append((keys[gains.examples], outcomes[gains.examples] + 1, gains.weights))
+
+    anything = mix(np.full_like(own, _ANY), 0)
+    histories = [anything, mix(_ONE_TAG, first), mix(mix(_TWO_TAGS, second), first)]
+    seen, times = np.unique(own, return_counts=True)
+    add(histories, own, 1 / len(seen), 0.0)
+    parts.append((anything[:1], seen + 1, -np.log(times / len(rows) * len(seen))))
+    pairs = _times(mix(first, own))
+    for side, at, outcomes in ((_AFTER, rows - 1, own), (_BEFORE, rows, first)):
+        history = mix(mix(np.full_like(own, side), words.rows[at, LOWER]), tags[at])
+        add([history], outcomes, pairs / _times(tags[at]), 3.0)
+    return WeightTable.summing(*((k, labels, TRUST * NAT * w) for k, labels, w in parts))
+
+
+def _times(keys: Ints) -> Ints:
+    """How often each key occurs."""
+    _, places, times = np.unique(keys, return_inverse=True, return_counts=True)
+    return times[places]
+
+
+@cache
+def _graph(width: int) -> tuple[Floats, Graph]:
+    edges = np.arange(width**3)
+    log_start = np.where(np.arange(width**2) == 0, 0.0, -np.inf)
+    return log_start, Graph(width**2, edges // width, edges % width**2)
+
+
+def tag_trellis(words: Words, found: Candidates, moves: WeightTable) -> Trellis:
+    """Every tagging by the candidates. Weights that all of them share are left out."""
+    log_start, graph = _graph(found.tags.shape[1])
+
+    def evidence(rows: Ints) -> Floats:
+        weights = np.empty((graph.n_slots, len(rows)))
+        weights.fill(-np.inf)
+        _weigh_pairs(rows, words.rows, found.tags, found.scores, found.sizes, moves.packed, weights)
+        return weights.T
+
+    def log_weights(rows: Ints) -> Floats:
+        weights = np.zeros((graph.n_edges, len(rows)))
+        _weigh_triples(rows, found.tags, found.sizes, moves.packed, weights)
+        return weights.T
+
+    return Trellis(words.offsets, log_start, Moves(graph, log_weights), evidence)
+
+
+@lean_kernel
+def _term(moves: Packed, span: tuple[int, int], tag: int) -> int:
+    """A history's back-off, plus the tag's gain after it."""
+    if span[0] == span[1]:
+        return 0
+    back_off = moves[1][span[0], 1] if moves[1][span[0], 0] == BACK_OFF else 0
+    return back_off + value_in(moves, span, tag + 1)
+
+
+@lean_kernel
+def _weigh_pairs(
+    rows: Ints, words: Ints, tags: Ints, scores: Floats, sizes: Ints, moves: Packed, weights: Floats
+) -> None:
+    width, anything = tags.shape[1], find(moves, mix(np.int64(_ANY), np.int64(0)))
+    for column, row in enumerate(rows):
+        if sizes[row - 1] == sizes[row] == 1:
+            weights[0, column] = 0
+            continue
+        for own in range(sizes[row]):
+            tag = tags[row, own]
+            alone = scores[row, own] + _term(moves, anything, tag) / NAT
+            before = find(moves, mix(mix(np.int64(_BEFORE), words[row, LOWER]), tag))
+            for first in range(sizes[row - 1]):
+                term = _term(moves, before, tags[row - 1, first])
+                weights[first * width + own, column] = alone + term / NAT
+        for first in range(sizes[row - 1]):
+            tag = tags[row - 1, first]
+            plain = find(moves, mix(np.int64(_ONE_TAG), tag))
+            after = find(moves, mix(mix(np.int64(_AFTER), words[row - 1, LOWER]), tag))
+            for own in range(sizes[row]):
+                term = _term(moves, plain, tags[row, own]) + _term(moves, after, tags[row, own])
+                weights[first * width + own, column] += term / NAT
+
+
+@lean_kernel
+def _weigh_triples(rows: Ints, tags: Ints, sizes: Ints, moves: Packed, weights: Floats) -> None:
+    width = tags.shape[1]
+    for column, row in enumerate(rows):
+        if sizes[row - 2] == sizes[row - 1] == sizes[row] == 1:
+            continue
+        for second in range(sizes[row - 2]):
+            key = mix(np.int64(_TWO_TAGS), tags[row - 2, second])
+            for first in range(sizes[row - 1]):
+                span = find(moves, mix(key, tags[row - 1, first]))
+                for own in range(sizes[row]):
+                    edge = (second * width + first) * width + own
+                    weights[edge, column] = _term(moves, span, tags[row, own]) / NAT

@@ -1,0 +1,180 @@
+"""The part-of-speech tagger."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.checks import whole_number
+from markovia.core.labels import Labels, listing
+from markovia.core.types import Array, Floats, Label
+from markovia.core.value import Value
+from markovia.tagging.context import learn_context, weigh_context
+from markovia.tagging.inputs import in_batches, require_strings, split_pairs, word_lists
+from markovia.tagging.lattice import learn_moves, tag_trellis
+from markovia.tagging.lexicon import Candidates, Lexicon
+from markovia.tagging.scoring import TaggingScore, score_tags
+from markovia.tagging.tables import WeightTable
+from markovia.tagging.words import EXACT, Words, lay_out
+
+if TYPE_CHECKING:
+    from markovia.tagging.segmenter import Segmenter
+
+MOST_TAGS = 10_000
+MOST_TAGGINGS = 100_000
+
+Tagged = Iterable[Iterable[tuple[str, Label]]]
+
+
+class Tagging(NamedTuple):
+    """One way to tag a sentence, and the probability that all of it is right."""
+
+    tags: list[Any]
+    probability: float
+    log_probability: float
+
+
+class Tagger(Value):
+    """Tags words with their parts of speech, or any other labels. Make one with `train`.
+
+    It is a second-order HMM over each word's likeliest tags, with log-linear models of the word's
+    form and of its neighbours. `tags` lists the tags, in the order of `probabilities`' columns.
+
+    >>> tagger = Tagger.train([
+    ...     [("the", "DET"), ("can", "NOUN"), ("rusts", "VERB")],
+    ...     [("we", "PRON"), ("can", "AUX"), ("fish", "VERB")],
+    ...     [("the", "DET"), ("fish", "NOUN"), ("swims", "VERB")],
+    ... ])
+    >>> tagger.tag(["the", "can", "floats"])
+    ['DET', 'NOUN', 'VERB']
+    """
+
+    tags: Labels
+    counts: WeightTable
+    forms: WeightTable
+    context: WeightTable
+    moves: WeightTable
+    _lexicon: Lexicon
+    _names: Array
+
+    def __init__(
+        self,
+        tags: Iterable[Label],
+        counts: WeightTable,
+        forms: WeightTable,
+        context: WeightTable,
+        moves: WeightTable,
+    ) -> None:
+        tags = list(tags)
+        n_tags = whole_number(len(tags), "the number of tags", 1, MOST_TAGS)
+        for table in (counts, forms, context):
+            table.require_labels_below(n_tags + 1)
+        if (counts.values <= 0).any() or (counts.labels == 0).any():
+            raise ValueError("a tagger's counts must be above 0, and belong to its tags")
+        self._set(tags=Labels.of(tags, n_tags, "tag"), counts=counts, forms=forms)
+        self._set(context=context, moves=moves, _lexicon=Lexicon(n_tags, counts, forms))
+        self._set(_names=np.fromiter((None, *self.tags), object, n_tags + 1))
+
+    @classmethod
+    def train(cls, sentences: Tagged) -> Self:
+        """Learn from sentences of (word, tag) pairs, in any language and with any tag set."""
+        texts, given = split_pairs(sentences)
+        names = np.fromiter(given, object, len(given))
+        labels = Labels.seen_in(names)
+        whole_number(len(labels), "the number of tags", 1, MOST_TAGS)
+        words = lay_out([text for text in texts if text])
+        tags = np.zeros(len(words.rows), np.int64)
+        tags[words.real] = labels.codes(names) + 1
+        lexicon, context = learn_context(words, tags, len(labels))
+        return cls(labels, lexicon.counts, lexicon.forms, context, learn_moves(words, tags))
+
+    def tag(self, words: Iterable[str]) -> list[Any]:
+        """The likeliest tags of one sentence. `tag_all` is much quicker for many."""
+        return self.tag_all([words])[0]
+
+    def tag_all(self, sentences: Iterable[Iterable[str]]) -> list[list[Any]]:
+        """The likeliest tags of each sentence."""
+        lists = word_lists(sentences)
+        try:
+            return in_batches(self._tag_batch, lists)
+        except TypeError:  # Checking every word beforehand would add a tenth to the time.
+            require_strings(lists)
+            raise
+
+    def tag_text(self, text: str, segmenter: "Segmenter") -> list[tuple[str, Any]]:
+        """The (word, tag) pairs of raw text. White space is left out, and lines are sentences."""
+        lines: list[list[str]] = [[]]
+        for word in segmenter.segment(text):
+            if not word.isspace():
+                lines[-1].append(word)
+            elif "\n" in word or "\r" in word:
+                lines.append([])
+        return list(zip(chain(*lines), chain(*self.tag_all(lines)), strict=True))
+
+    def probabilities(self, words: Iterable[str]) -> Floats:
+        """(words, tags) the probability of each tag for each word, given the whole sentence.
+
+        A tag that is too unlikely to be a candidate keeps the probability that the word alone
+        gives it, so none is ruled out.
+        """
+        laid_out = self._one_sentence(words)
+        found, trellis = self._trellis(laid_out)
+        width = self._lexicon.width
+        by_rank = engine.posterior(trellis).reshape(-1, width, width).sum(axis=1)
+        shares = self._outsiders(laid_out, found)
+        inside = 1 - shares.sum(axis=1, keepdims=True)
+        shares[np.arange(len(shares))[:, None], found.tags] += by_rank * inside
+        return shares[1:-1, 1:]
+
+    def best_taggings(self, words: Iterable[str], k: int = 5) -> list[Tagging]:
+        """The `k` likeliest taggings of a sentence, best first; the first is that of `tag`.
+
+        There are fewer if the words' candidate tags allow fewer.
+        """
+        k = whole_number(k, "k", 1, MOST_TAGGINGS)
+        laid_out = self._one_sentence(words)
+        found, trellis = self._trellis(laid_out)
+        [(paths, weights)] = engine.k_best_paths(trellis, k)
+        inside = np.log1p(-self._outsiders(laid_out, found)[1:-1].sum(axis=1)).sum()
+        logs = np.minimum(weights - engine.log_totals(trellis)[0] + inside, 0)
+        tags = self._names[found.tags[np.arange(len(found.tags)), paths % self._lexicon.width]]
+        return list(map(Tagging, tags[:, 1:-1].tolist(), np.exp(logs).tolist(), logs.tolist()))
+
+    def knows(self, words: Iterable[str]) -> list[bool]:
+        """Whether training saw each of the words, in the same letter case."""
+        return list(self.counts.holds(self._one_sentence(words).rows[1:-1, EXACT]).tolist())
+
+    def evaluate(self, sentences: Tagged) -> TaggingScore:
+        """Tag the words of sentences of (word, tag) pairs, and compare."""
+        texts, right = split_pairs(sentences)
+        given = list(chain.from_iterable(self.tag_all(texts)))
+        return score_tags(right, given, self.knows(chain.from_iterable(texts)))
+
+    def __repr__(self) -> str:
+        words = f"{len(self.counts.keys):,} words"
+        return f"<Tagger that knows {words} and {len(self.tags)} tags: {listing(self.tags)}>"
+
+    def _one_sentence(self, words: Iterable[str]) -> Words:
+        sentences = word_lists([words])
+        require_strings(sentences)
+        return lay_out(sentences)
+
+    def _trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
+        found = self._lexicon.candidates(words)
+        weigh_context(words, self.context, len(self.tags), found)
+        return found, tag_trellis(words, found, self.moves)
+
+    def _outsiders(self, words: Words, found: Candidates) -> Floats:
+        """(rows, 1 + tags) the lexicon's probability of each tag that is no candidate."""
+        shares = self._lexicon.probabilities(words)
+        np.put_along_axis(shares, found.tags, 0, axis=1)
+        return shares
+
+    def _tag_batch(self, sentences: list[Sequence[str]]) -> list[list[Any]]:
+        words = lay_out(sentences)
+        found, trellis = self._trellis(words)
+        ranks = engine.best_paths(trellis)[0] % self._lexicon.width
+        tags = self._names.take(found.tags[np.arange(len(ranks)), ranks]).tolist()
+        return [tags[start + 1 : stop - 1] for start, stop in pairwise(words.offsets.tolist())]
