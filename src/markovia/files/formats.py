@@ -1,5 +1,6 @@
 """Any supported file as a table: its format is told from its first bytes and its name."""
 
+import codecs
 import gc
 import re
 from collections.abc import Iterator
@@ -40,9 +41,10 @@ def read_table(
     with _collector_paused():
         if content.startswith(_WORKBOOKS):
             return read_workbook(content, request)
-        codec = encoding_of(content, path, encoding)
-        table = _read_text(decode(content, path, codec), suffix_of(path), request, expect)
-    table.needs_byte_order_mark = codec != "utf-8-sig" or content.startswith(b"\xef\xbb\xbf")
+        encoding = encoding or encoding_of(content, path)
+        table = _read_text(decode(content, path, encoding), suffix_of(path), request, expect)
+    is_utf8 = codecs.lookup(encoding).name in ("ascii", "utf-8")
+    table.needs_byte_order_mark = not is_utf8 or content.startswith(codecs.BOM_UTF8)
     return table
 
 
