@@ -5,7 +5,6 @@ Users' text is printed as it is, never as Rich markup or as a terminal's control
 
 import json
 import math
-import re
 import sys
 import time
 import warnings
@@ -14,15 +13,14 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from rich.cells import cell_len
-
 from markovia.core import progress
+from markovia.core.display import Table, visible
+from markovia.core.notes import on_command_line
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
 
 _wants_json = ContextVar("wants_json", default=False)
 _clear_status: list[Callable[[], None]] = []
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def wants_json() -> bool:
@@ -33,7 +31,7 @@ def wants_json() -> bool:
 def emit(record: Any, text: str) -> None:
     """Print a command's result: `record` under --json, and otherwise `text`."""
     end_progress()
-    print(to_json(record) if wants_json() else _visible(text))
+    print(to_json(record) if wants_json() else visible(text))
 
 
 def to_json(record: Any) -> str:
@@ -43,23 +41,15 @@ def to_json(record: Any) -> str:
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     """Aligned columns, the first to the left and the others to the right. Nothing is cut."""
-    lines = [
-        [f"{cell:.6g}" if isinstance(cell, float) else _visible(str(cell)) for cell in row]
-        for row in (header, *rows)
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-
-    def padded(cell: str, at: int) -> str:
-        gap = " " * (widths[at] - cell_len(cell))
-        return gap + cell if at else cell + gap
-
-    return "\n".join("  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)
+    listed = [[f"{c:.6g}" if isinstance(c, float) else c for c in row] for row in rows]
+    labels, cells = [row[0] for row in listed], [row[1:] for row in listed]
+    return str(Table("", labels, header[1:], cells, str(header[0]), whole=True))
 
 
 def say(message: str) -> None:
     """One line on standard error."""
     end_progress()
-    print(_visible(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+    print(visible(" ".join(message.splitlines())), file=sys.stderr, flush=True)
 
 
 def end_progress() -> None:
@@ -73,6 +63,7 @@ def reporting(json: bool) -> Iterator[None]:
     """Show the library's progress and warnings while a command runs."""
     with ExitStack() as stack:
         stack.callback(_wants_json.reset, _wants_json.set(json))
+        stack.callback(on_command_line.reset, on_command_line.set(True))
         stack.callback(end_progress)
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
@@ -104,7 +95,7 @@ def _show_status(message: str) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    line = Text(_visible(message), "dim", no_wrap=True)
+    line = Text(visible(message), "dim", no_wrap=True)
     console = Console(stderr=True)
     line.truncate(console.width - 1, overflow="ellipsis")
     end_progress()
@@ -112,10 +103,6 @@ def _show_status(message: str) -> None:
     _clear_status.append(
         lambda: print("\r" + " " * line.cell_len, end="\r", file=sys.stderr, flush=True)
     )
-
-
-def _visible(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _jsonable(value: Any) -> Any:

@@ -5,9 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
-
-from markovia.core.labels import plain
 
 MOST_ROWS, MOST_COLUMNS = 30, 12
 ELLIPSIS = "…"
@@ -70,7 +69,7 @@ class Table:
         columns = self._shown(len(self.column_labels), MOST_COLUMNS)
 
         def label(labels: Sequence[Any], at: int | None) -> str:
-            return ELLIPSIS if at is None else _one_line(str(plain(labels[at])))
+            return ELLIPSIS if at is None else _one_line(str(labels[at]))
 
         def cell(row: int | None, column: int | None) -> str:
             if row is None or column is None:
@@ -113,9 +112,9 @@ def cell_text(value: Any) -> str:
     >>> [cell_text(x) for x in (0.123456, -1092.3995, 0.9999991, 3e-12, 2.0, None)]
     ['0.1235', '-1092.40', '0.999999', '3e-12', '2', '']
     """
-    value = plain(value)
-    if not isinstance(value, float):
+    if isinstance(value, Integral) or not isinstance(value, Real):
         return "" if value is None else _one_line(str(value))
+    value = float(value)
     if 100 <= abs(value) < 1e15:
         return f"{value:.2f}"
     texts = (f"{value:.{digits}g}" for digits in range(4, 11))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from markovia.core.notes import option
 from markovia.files.delimited import find_separator, head_of, read_delimited
 from markovia.files.records import read_records
 from markovia.files.streams import STANDARD, PathLike, decode, encoding_of, open_bytes, suffix_of
@@ -55,7 +56,7 @@ def _read_text(text: str, suffix: str, request: Request, expect: Expected) -> Fi
         raise ValueError(f"{request.title} is empty")
     if "\0" in lines[0] or suffix in (".parquet", ".xlsx"):
         kind = f"a {suffix} file" if suffix in (".parquet", ".xlsx") else "a table or text"
-        raise ValueError(f"{request.title} is not {kind}; if it is text, pass --encoding")
+        raise ValueError(f"{request.title} is not {kind}; if it is text, pass {option('encoding')}")
     if suffix in (".csv", ".tsv") or request.separator:
         return read_delimited(text, request)
     if next((line for line in lines if line[0] not in ";#"), "").startswith(">"):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from markovia.core.notes import note
 from markovia.files.headers import HEAD, Row, filled, find_start, is_footer, is_remark
 from markovia.files.table import FileTable, Request
-from markovia.sequences.notes import note
 from markovia.sequences.table import Cells
 
 

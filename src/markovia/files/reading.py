@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from markovia.core.labels import listing
+from markovia.core.notes import note, option
 from markovia.core.types import Array, Label
 from markovia.files.formats import read_table
 from markovia.files.streams import PathLike, name_of
@@ -15,7 +16,6 @@ from markovia.files.table import FileTable, Request
 from markovia.sequences.arrays import BadValue
 from markovia.sequences.container import Sequences
 from markovia.sequences.layout import Expected, Layout, Names, holds_times
-from markovia.sequences.notes import note, option
 from markovia.sequences.results import flat_columns
 from markovia.sequences.spelling import Spelling, number
 

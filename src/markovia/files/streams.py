@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from markovia import examples
-from markovia.sequences.notes import note
+from markovia.core.notes import note, option
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -61,10 +61,11 @@ def encoding_of(content: bytes, path: PathLike) -> str:
 
     # A table looks like a mess beside prose, so no reading is refused for looking like one.
     best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    remedy = f"pass {option('encoding')}"
     if best is None:
-        raise ValueError(f"{name_of(path)} is not text in a usual encoding; pass --encoding")
+        raise ValueError(f"{name_of(path)} is not text in a usual encoding; {remedy}")
     if not best.encoding.startswith(("ascii", "utf")):
-        note(f"{name_of(path)} was read as {best.encoding} text; if it is not, pass --encoding")
+        note(f"{name_of(path)} was read as {best.encoding} text; if it is not, {remedy}")
     return best.encoding
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from markovia.core.labels import unknown_name
+from markovia.core.notes import note, option
 from markovia.files.grid import GridTable, tidy
 from markovia.files.headers import matches, wanted_names
 from markovia.files.table import Request
-from markovia.sequences.notes import note, option
 from markovia.sequences.table import matching, text_of
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_575, 16_384, 32_767

@@ -8,8 +8,8 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import numpy as np
 
 from markovia.core.labels import Labels
+from markovia.core.notes import note, option
 from markovia.core.types import Array
-from markovia.sequences.notes import note, option
 from markovia.sequences.spelling import TRUTH, Spelling, has_unit, is_zero_padded, number
 from markovia.sequences.table import Cells, Table, text_of
 

@@ -7,11 +7,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from markovia.core.labels import Labels, is_missing, unknown_name
+from markovia.core.notes import option
 from markovia.core.types import Array, Floats
 from markovia.sequences.columns import Expect, column_values
 from markovia.sequences.container import Sequences
 from markovia.sequences.dates import DATE_ORDERS, is_time
-from markovia.sequences.notes import option
 from markovia.sequences.ordering import Arrangement, arrange
 from markovia.sequences.table import Table, text_of
 

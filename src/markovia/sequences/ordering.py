@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia.core.labels import is_missing, plain
+from markovia.core.notes import option
 from markovia.core.types import Array, Bools, Ints
 from markovia.sequences.columns import column_values, interpret, whole_as_integers
 from markovia.sequences.dates import AmbiguousDate, UnreadableDate, time_keys
-from markovia.sequences.notes import option
 from markovia.sequences.spelling import is_number
 from markovia.sequences.table import Cells, Table, text_of
 
@@ -117,6 +117,8 @@ def _written_times(table: Table, column: int, cells: Cells, date_order: str | No
 
 def _refuse_gaps(table: Table, column: int, gaps: Bools, noun: str) -> None:
     if gaps.any():
-        hint = f" (to read NA as a name, pass {option('missing')} '')" if noun == "sequence" else ""
+        hint = (
+            f" (to read NA as a name, pass {option('missing', '')})" if noun == "sequence" else ""
+        )
         problem = f"the row has no {noun}{hint if table.spelling else ''}"
         raise table.error(int(gaps.argmax()), column, problem)

@@ -1,6 +1,9 @@
 """How a reader speaks to the user, who may be in Python or on the command line."""
 
 import warnings
+from contextvars import ContextVar
+
+on_command_line = ContextVar("on_command_line", default=False)
 
 
 class ReadingNote(UserWarning):
@@ -13,6 +16,8 @@ def note(message: str) -> None:
 
 
 def option(name: str, value: str | None = None) -> str:
-    """An argument in both of its spellings."""
+    """An argument as this user would spell it."""
+    if not on_command_line.get():
+        return f"{name}=" if value is None else f"{name}={value!r}"
     flag = "--" + name.replace("_", "-")
-    return f"{flag} {value} ({name}={value!r})" if value else f"{flag} ({name}=)"
+    return flag if value is None else f"{flag} {value or repr(value)}"

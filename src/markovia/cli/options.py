@@ -1,0 +1,88 @@
+"""The options of every command that reads a data file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+if TYPE_CHECKING:
+    from markovia.files.reading import Source
+    from markovia.sequences.layout import Expected, Layout
+
+Output = Annotated[str | None, Parameter(name=("--output", "-o"))]
+
+_FORM = ("encoding", "sheet", "separator", "decimal", "missing", "header")
+
+
+@Parameter(name="*", group=Group("Reading the file", sort_key=50))
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How a file is read.
+
+    Args:
+        columns: The observed columns: a,b or first:last.
+        by: The columns that tell which sequence a row belongs to.
+        sort_by: The columns that put a sequence in order: numbers, dates or times.
+        wide: Each row is a sequence, and the columns are its steps.
+        expect: What the observed columns hold, where their cells leave doubt.
+        date_order: How to read a date such as 01/02/03.
+        encoding: The text's encoding, such as utf-8, gbk or cp1252.
+        sheet: The sheet of a workbook.
+        separator: The character between cells, or tab, or space.
+        decimal: The decimal mark.
+        missing: The words for no value, such as NA,-999.
+        header: Whether the file has a row of column names.
+    """
+
+    columns: list[str] | None = None
+    by: list[str] | None = None
+    sort_by: list[str] | None = None
+    wide: Annotated[bool | None, Parameter(negative="--long")] = None
+    expect: Literal["numbers", "symbols"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    missing: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+
+    def layout(self, saved: Mapping[str, Any] | None = None, **roles: Any) -> "Layout":
+        """The columns' parts: those `saved` in a model file, overruled by those given now."""
+        from markovia.sequences.layout import Layout
+
+        given = {**(saved or {}), **_given(asdict(self)), **_given(roles)}
+        return Layout().updated(**{k: v for k, v in given.items() if k not in (*_FORM, "expect")})
+
+    def form(self, saved: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The arguments of `read` that describe the file itself."""
+        given = {**(saved or {}), **_given(asdict(self))}
+        return {name: given[name] for name in _FORM if name in given}
+
+    def read(
+        self,
+        path: str,
+        saved: Mapping[str, Any] | None = None,
+        expect: "Expected" = None,
+        **roles: Any,
+    ) -> "Source":
+        """The data in a file. `roles` name the columns of covariates, known states or weights."""
+        from markovia.core import progress
+        from markovia.files.reading import read_source
+
+        progress.report(f"Reading {path}")
+        layout = self.layout(saved, **roles)
+        return read_source(path, layout, self.expect or expect, **self.form(saved))
+
+    def to_save(self, layout: "Layout") -> dict[str, Any]:
+        """What a model file keeps, so that later commands read their data in the same way.
+
+        Known states and weights belong to training, and an encoding or a sheet to one file.
+        """
+        kept = layout.updated(known_states=(), weights=()).settings()
+        return kept | _given({"missing": self.missing})
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
