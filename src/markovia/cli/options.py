@@ -84,5 +84,8 @@ class Reading:
         return kept | _given({"missing": self.missing})
 
 
+DEFAULT_READING = Reading()
+
+
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
