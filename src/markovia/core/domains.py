@@ -1,0 +1,113 @@
+"""The sets that parameters live in, each with a way to and from unconstrained numbers."""
+
+import numpy as np
+
+from markovia.core.types import Bools, Floats
+
+
+class Real:
+    """Any numbers. `free` has the shape of `values`, and marks the entries that may move."""
+
+    def to_vector(self, values: Floats, free: Bools) -> Floats:
+        """One unconstrained number for each degree of freedom."""
+        return self._opened(values[free])
+
+    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+        """The inverse of `to_vector`. What is not free is as in `like`."""
+        values = like.copy()
+        values[free] = self._closed(vector)
+        return values
+
+    def movable(self, values: Floats) -> Bools:
+        """The entries that learning can change at all."""
+        return np.ones(values.shape, bool)
+
+    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+        """`new`, but with the frozen entries of `old`."""
+        return np.where(frozen, old, new)
+
+    def _opened(self, values: Floats) -> Floats:
+        return values
+
+    def _closed(self, vector: Floats) -> Floats:
+        return vector
+
+
+Domain = Real
+
+
+class Positive(Real):
+    """Numbers from 0 upward."""
+
+    def _opened(self, values: Floats) -> Floats:
+        return _log(values)
+
+    def _closed(self, vector: Floats) -> Floats:
+        return np.exp(np.minimum(vector, 700))
+
+
+class Unit(Real):
+    """Single probabilities."""
+
+    def _opened(self, values: Floats) -> Floats:
+        return _log(values) - _log(1 - values)
+
+    def _closed(self, vector: Floats) -> Floats:
+        return np.exp(-np.logaddexp(0, -vector))
+
+
+class Simplex(Real):
+    """Distributions along the last axis, as log ratios to the first free entry of each."""
+
+    def movable(self, values: Floats) -> Bools:
+        return values > 0
+
+    def to_vector(self, values: Floats, free: Bools) -> Floats:
+        logs, rank = _log(values), free.cumsum(axis=-1)
+        first = (logs * (free & (rank == 1))).sum(axis=-1, keepdims=True)
+        return np.asarray((logs - first)[free & (rank > 1)])
+
+    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+        logs = np.where(free, 0.0, -np.inf)
+        logs[free & (free.cumsum(axis=-1) > 1)] = vector
+        shares = np.exp(logs - logs.max(axis=-1, keepdims=True, initial=0))
+        return self.restored(shares, like, ~free)
+
+    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+        """The free entries share what the frozen ones leave, in the proportions of `new`."""
+        left, total = (np.where(frozen, 0, each).sum(axis=-1, keepdims=True) for each in (old, new))
+        kept = frozen | (total == 0)
+        return np.where(kept, old, new / np.where(total > 0, total, 1) * left)
+
+
+class Covariance(Real):
+    """Positive definite matrices on the last two axes, each free or frozen as a whole."""
+
+    def to_vector(self, values: Floats, free: Bools) -> Floats:
+        factors = np.linalg.cholesky(values[free.all(axis=(-2, -1))])
+        scales = np.diagonal(factors, axis1=-2, axis2=-1)
+        rows, columns = np.tril_indices(values.shape[-1], -1)
+        slopes = factors[:, rows, columns] / scales[:, rows]
+        return np.concatenate((np.log(scales), slopes), axis=1).ravel()
+
+    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+        size = like.shape[-1]
+        entries = vector.reshape(-1, size * (size + 1) // 2)
+        factors = np.tile(np.eye(size), (len(entries), 1, 1))
+        factors[(slice(None), *np.tril_indices(size, -1))] = entries[:, size:]
+        factors *= np.exp(np.minimum(entries[:, :size, None], 350))
+        values = like.copy()
+        values[free.all(axis=(-2, -1))] = factors @ factors.swapaxes(1, 2)
+        return values
+
+    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+        if (frozen.any(axis=(-2, -1)) != frozen.all(axis=(-2, -1))).any():
+            raise ValueError("a covariance matrix can be frozen only as a whole")
+        return np.where(frozen, old, new)
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, 1e-300))
+
+
+REAL, POSITIVE, UNIT, SIMPLEX, COVARIANCE = Real(), Positive(), Unit(), Simplex(), Covariance()

@@ -1,0 +1,19 @@
+"""Logarithms of probabilities, where impossible is minus infinity."""
+
+from typing import Any
+
+import numpy as np
+
+from markovia.core.types import Floats
+
+
+@np.errstate(divide="ignore")
+def log(values: Any) -> Floats:
+    """The logarithm, with no warning for 0."""
+    return np.asarray(np.log(values))
+
+
+def log_sum(logs: Floats, axis: int = -1) -> Floats:
+    """The logarithm of a sum, from the logarithms of its terms."""
+    top = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
+    return log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)

@@ -1,0 +1,134 @@
+"""Values with named parameters that can be learned, frozen, counted and laid out as a vector."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from markovia.core.domains import Domain
+from markovia.core.labels import unknown_name
+from markovia.core.types import Bools, Floats, Ints
+from markovia.core.value import Value
+
+Frozen: TypeAlias = Mapping[str, Bools]
+"""For each parameter that has any, a mask of the entries that learning must leave alone."""
+Item = TypeVar("Item")
+
+
+def within(part: str, named: Mapping[str, Item]) -> dict[str, Item]:
+    """The entries called "part.name", under "name"."""
+    prefix = f"{part}."
+    return {key[len(prefix) :]: item for key, item in named.items() if key.startswith(prefix)}
+
+
+class Parametric(Value):
+    """A value with parameters of its own, and with parts whose parameters are "part.name"."""
+
+    def domains(self) -> dict[str, Domain]:
+        """The value's own parameters. Each is an attribute and a constructor's argument."""
+        return {}
+
+    def shared(self) -> tuple[str, ...]:
+        """The parameters that all states share. The others have a state on each first index."""
+        return ()
+
+    def parts(self) -> Mapping[str, "Parametric"]:
+        """The parametric values inside this one."""
+        return {}
+
+    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+        """A copy with some of its own parameters, and some of its parts, changed."""
+        return self.replace(**own, **parts)
+
+    def own_parameters(self) -> dict[str, Floats]:
+        """The arrays that `domains` names."""
+        return {name: getattr(self, name) for name in self.domains()}
+
+    def parameters(self) -> dict[str, Floats]:
+        """Every parameter by name, those of the parts too."""
+        return self.own_parameters() | self._of_parts("parameters")
+
+    def all_domains(self) -> dict[str, Domain]:
+        """The domain of each of `parameters`."""
+        return self.domains() | self._of_parts("all_domains")
+
+    def _of_parts(self, method: str) -> dict[str, Any]:
+        found = {label: getattr(part, method)() for label, part in self.parts().items()}
+        return {f"{label}.{name}": item for label in found for name, item in found[label].items()}
+
+    def with_parameters(self, changes: Mapping[str, Floats]) -> Self:
+        """A copy with some of `parameters` changed."""
+        own = {name: changes[name] for name in self.domains() if name in changes}
+        inner = ((label, part, within(label, changes)) for label, part in self.parts().items())
+        return self.rebuilt(own, {label: p.with_parameters(new) for label, p, new in inner if new})
+
+    def reordered(self, order: Ints) -> Self:
+        """A copy whose state `k` is this one's state `order[k]`. A state may be repeated."""
+        own = {n: each[order] for n, each in self.own_parameters().items() if n not in self.shared()}
+        return self.rebuilt(own, {label: p.reordered(order) for label, p in self.parts().items()})
+
+    def restored(self, new: Mapping[str, Floats], frozen: Frozen) -> dict[str, Floats]:
+        """New values of the own parameters, with their frozen entries put back."""
+        if not frozen:
+            return dict(new)
+        old, domains = self.own_parameters(), self.domains()
+        return {
+            name: domains[name].restored(each, old[name], frozen[name]) if name in frozen else each
+            for name, each in new.items()
+        }
+
+
+def frozen_masks(value: Parametric, frozen: Iterable[str] | Mapping[str, Any] | None) -> Frozen:
+    """Masks from names, or from {name: mask}. Any dotted run of a full name selects it."""
+    if frozen is None:
+        return {}
+    if not isinstance(frozen, Mapping):
+        frozen = dict.fromkeys([frozen] if isinstance(frozen, str) else frozen, True)
+    parameters, masks = value.parameters(), {}
+    for given, mask in frozen.items():
+        names = [name for name in parameters if f".{given}." in f".{name}."]
+        words = sorted({word for name in parameters for word in name.split(".")})
+        if not names:
+            raise unknown_name("parameter", given, words)
+        if given not in parameters and sum(name.endswith(f".{given}") for name in names) > 1:
+            raise ValueError(f"{given!r} could be {' or '.join(map(repr, names))}; say which")
+        for name in names:
+            shape, entries = parameters[name].shape, np.asarray(mask)
+            if entries.dtype != bool or entries.shape != shape[: entries.ndim]:
+                raise ValueError(f"to freeze part of {name}, pass True and False in shape {shape}")
+            masks[name] = np.broadcast_to(entries.T, shape[::-1]).T
+    return masks
+
+
+class Coordinates:
+    """The free parameters of a value, and of others like it, as one unconstrained vector.
+
+    A probability that is 0 in `value` is taken to be forbidden, and is not a parameter.
+    """
+
+    def __init__(self, value: Parametric, frozen: Frozen) -> None:
+        self.value, self.domains, self.like = value, value.all_domains(), value.parameters()
+        self.free = {
+            name: self.domains[name].movable(each) & ~frozen.get(name, np.False_)
+            for name, each in self.like.items()
+        }
+        ends = np.cumsum([0, *map(len, self._pieces(self.like))])
+        self.spans = dict(zip(self.like, map(slice, ends, ends[1:]), strict=True))
+        """Where each parameter lies in the vector."""
+        self.size = int(ends[-1])
+
+    def _pieces(self, parameters: Mapping[str, Floats]) -> list[Floats]:
+        return [self.domains[n].to_vector(parameters[n], free) for n, free in self.free.items()]
+
+    def vector(self, value: Parametric) -> Floats:
+        return np.concatenate(self._pieces(value.parameters()))
+
+    def at(self, vector: Floats) -> Any:
+        """The value that has these coordinates."""
+        return self.value.with_parameters(
+            {
+                name: self.domains[name].from_vector(vector[span], self.like[name], self.free[name])
+                for name, span in self.spans.items()
+                if span.stop > span.start
+            }
+        )

@@ -1,0 +1,190 @@
+"""The protocol of an emission family, and all that can be derived from it."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from markovia.core.parameters import Frozen, Parametric
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Bools, Floats, Ints
+from markovia.engine import Lookup
+from markovia.sequences import Sequences
+from markovia.sequences.arrays import BadValue, as_numbers
+
+EMPTY = 1e-200
+"""A state with no more weight than this has no data, and keeps its parameters."""
+
+
+class Diagnosis(NamedTuple):
+    """What a family has to say of a fit."""
+
+    collapsed: Bools
+    """(states,) which have shrunk onto a point, where the likelihood has no bound."""
+    notes: tuple[str, ...] = ()
+
+
+class Emissions(Parametric):
+    """The distribution of an observation in each state, for all states at once.
+
+    A family stores its parameters with `_set`, `n_states` too, and defines `domains`,
+    `log_density` and `sample`. To be learned it also needs `provisional`, `statistics` and
+    `update`. In these, `values` are (rows, columns) floats from `encode`, none of them a wholly
+    missing row, and usually in column-major order; a column-major result is quickest too.
+    """
+
+    n_states: int
+    n_columns: int = 1
+    """The columns of one observation."""
+    covariates: tuple[str, ...] = ()
+    """The covariates that `encode` reads."""
+    lags: int = 0
+    """How many earlier rows `encode` reads."""
+
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int) -> Self:
+        """A valid member of the right shape for the data, with every state near its centre."""
+        raise ValueError(f"{cls.__name__} cannot start from data alone; pass an initial model")
+
+    def log_density(self, values: Floats) -> Floats:
+        """(rows, states) a new array."""
+        raise NotImplementedError
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        """What `update` needs, in sums that add across pieces of data. `weights`: (rows, states)"""
+        raise ValueError(f"{type(self).__name__} cannot be learned")
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        """Better parameters, given each state's total weight (states,).
+
+        Frozen entries, and states with no weight, are put back afterwards. So `frozen` matters
+        only where the best value of one parameter depends on another.
+        """
+        raise NotImplementedError
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        """One sequence of observations in these states: (steps,), or (steps, columns)."""
+        raise NotImplementedError
+
+    def check(self, values: Floats) -> None:
+        """Raise `BadValue`, through `refuse`, for an observation outside the family's support."""
+
+    def encode(self, data: Sequences, unknown: str = "error") -> Floats:
+        """(steps, width) all that a density depends on, NaN where missing.
+
+        The result holds for every member of the same shape, so a fit encodes its data once.
+        """
+        values = as_columns(data.values, self.n_columns)
+        if not is_finite(values):
+            refuse(np.isinf(values), values, "is not a finite number")
+        self.check(values)
+        return values
+
+    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        """If `encode` would give one column of 0 ... n - 1: those, -1 where missing, and n."""
+        return None
+
+    def missing_rows(self, values: Floats) -> Bools:
+        """(rows,) which hold no evidence at all."""
+        return np.asarray(np.isnan(values).all(axis=1))
+
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        """Judge this member, given the statistics that it produced."""
+        return Diagnosis(np.zeros(self.n_states, bool))
+
+    def sort_keys(self) -> Floats:
+        """(states, keys) by which a fit puts its states in ascending order."""
+        first = next(each for name, each in self.parameters().items() if name not in self.shared())
+        return first.reshape(self.n_states, -1)
+
+    @classmethod
+    def using(cls, **options: Any) -> Callable[[Sequences, int], Self]:
+        """This family with options for its `provisional`, to pass to `fit` as `emissions`."""
+        return partial(cls.provisional, **options)
+
+    def evidence(self, values: Floats) -> Floats:
+        """`log_density` of any rows: 0 for those that are missing."""
+        missing = self.missing_rows(values)
+        if missing.all():
+            return np.zeros((self.n_states, len(values))).T
+        if not missing.any():
+            return self.log_density(values)
+        densities = self.log_density(_filled(values, missing))
+        np.copyto(densities, 0, where=missing[:, None])
+        return densities
+
+    def summarise(self, values: Floats, weights: Floats, complete: bool = False) -> Statistics:
+        """`statistics` and each state's mass, of any rows. `complete` says that none is missing."""
+        if not complete and (missing := self.missing_rows(values)).any():
+            if missing.all():
+                return None
+            values, weights = _filled(values, missing), weights * ~missing[:, None]
+        return self.statistics(values, weights), weights.sum(axis=0)
+
+    def updated(self, summary: Statistics, frozen: Frozen) -> Self:
+        """The M step, from the sum of what `summarise` gave."""
+        if summary is None:
+            return self
+        statistics, mass = summary
+        with np.errstate(divide="ignore", invalid="ignore"):
+            new = self.update(statistics, mass, frozen)
+        if mass.min() <= EMPTY:
+            for name, old in self.own_parameters().items():
+                if name in new and name not in self.shared():
+                    new[name] = np.where(mass > EMPTY, new[name].T, old.T).T
+        return self.rebuilt(self.restored(new, frozen), {})
+
+    def lookup(self, n_values: int) -> Lookup:
+        """The densities of the values that `tabulate` codes."""
+        if n_values not in self._lookups:
+            self._lookups[n_values] = Lookup(self.log_density(counting(n_values)))
+        return self._lookups[n_values]
+
+    @cached_property
+    def _lookups(self) -> dict[int, Lookup]:
+        return {}
+
+
+def counting(n_values: int) -> Floats:
+    """(n_values, 1) the values that `tabulate` codes."""
+    return np.arange(n_values, dtype=np.float64)[:, None]
+
+
+def is_finite(values: Floats) -> bool:
+    """Whether no entry is NaN or infinite, found without a copy."""
+    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+def as_columns(values: Array, n_columns: int) -> Floats:
+    """Observations as (steps, n_columns) floats."""
+    if (values.shape[1] if values.ndim == 2 else 1) != n_columns:
+        raise wrong_shape(values, n_columns)
+    return as_numbers(values).reshape(len(values), n_columns)
+
+
+def wrong_shape(values: Array, n_columns: int) -> ValueError:
+    """The error for data whose columns are not the model's."""
+    if n_columns == 1:
+        remedy = "if each row is a sequence, pass list(data); otherwise choose one column"
+    else:
+        remedy = f"pass an array of shape (steps, {n_columns}), or a list of such arrays"
+    return ValueError(
+        f"the model observes {n_columns} column(s), but the data has shape {values.shape}: {remedy}"
+    )
+
+
+def refuse(wrong: Bools, values: Floats, problem: str, hint: str = "") -> None:
+    """Raise `BadValue` for the first entry of (steps, columns) `values` that is `wrong`."""
+    if wrong.any():
+        step, column = np.argwhere(wrong)[0]
+        raise BadValue(int(step), f"{values[step, column]:.15g} {problem}", hint)
+
+
+def _filled(values: Floats, missing: Bools) -> Floats:
+    """A copy with a real observation standing in for each missing one."""
+    filled = values.copy(order="F")
+    np.copyto(filled, values[missing.argmin()], where=missing[:, None])
+    return filled

@@ -1,0 +1,106 @@
+"""Symbols from an alphabet."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.emissions.drawing import draw
+from markovia.core import checks
+from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.labels import MISSING, UNKNOWN, Labels, plain, unknown_name
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Floats, Ints, Label
+from markovia.emissions.base import Emissions, wrong_shape
+from markovia.sequences import Sequences
+from markovia.sequences.arrays import BadValue
+
+
+class Categorical(Emissions):
+    """The probability of each symbol in each state.
+
+    Args:
+        probabilities: (states, symbols), with rows that sum to 1.
+        symbols: their names; 0, 1, ... if not given.
+
+    >>> coins = Categorical([[0.5, 0.5], [0.9, 0.1]], symbols=["heads", "tails"])
+    >>> coins.n_states, coins.symbols
+    (2, ('heads', 'tails'))
+    """
+
+    probabilities: Floats
+    symbols: Labels
+
+    def __init__(self, probabilities: Any, symbols: Iterable[Label] | None = None) -> None:
+        table = checks.probabilities(probabilities, "the emission probabilities", 2)
+        labels = Labels.of(symbols, table.shape[1], "symbol")
+        self._set(probabilities=table, symbols=labels, n_states=len(table))
+
+    def domains(self) -> dict[str, Domain]:
+        return {"probabilities": SIMPLEX}
+
+    @classmethod
+    def provisional(
+        cls, data: Sequences, n_states: int, symbols: Iterable[Label] | None = None
+    ) -> Self:
+        alphabet = Labels.seen_in(_column(data.values)) if symbols is None else list(symbols)
+        if not alphabet:
+            raise ValueError("every observation is missing")
+        return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet)
+
+    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int]:
+        values, count = _column(data.values), len(self.symbols)
+        # Seen as unsigned, a negative number is too large as well.
+        is_coded = self.symbols.are_positions and values.dtype == np.int64
+        if is_coded and values.view(np.uint64).max() < count:
+            return values, count
+        codes = self.symbols.codes(values)
+        if codes.min() == UNKNOWN:
+            if unknown != "missing":
+                raise self._stranger(values, int(codes.argmin()))
+            np.maximum(codes, MISSING, out=codes)
+        return codes, count
+
+    def _stranger(self, values: Array, step: int) -> BadValue:
+        symbol = plain(values[step])
+        problem, _, hint = str(unknown_name("symbol", symbol, self.symbols)).rpartition("; ")
+        if isinstance(symbol, str) and len(symbol) > 1 and set(symbol) <= set(self.symbols):
+            hint = "if each string is a sequence, pass [list(text) for text in data]"
+        return BadValue(step, problem, hint)
+
+    def encode(self, data: Sequences, unknown: str = "error") -> Floats:
+        codes, _ = self.tabulate(data, unknown)
+        return np.where(codes == MISSING, np.nan, codes)[:, None]
+
+    def log_density(self, values: Floats) -> Floats:
+        codes = values[:, 0].astype(np.intp)
+        if len(codes) < len(self.symbols):
+            return log(self.probabilities.take(codes, axis=1)).T
+        return log(self.probabilities).take(codes, axis=1).T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        count = len(self.symbols)
+        cells = np.arange(0, self.n_states * count, count)[:, None] + values[:, 0].astype(np.intp)
+        totals = np.bincount(cells.ravel(), weights.T.ravel(), self.n_states * count)
+        return totals.reshape(self.n_states, count)
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        return {"probabilities": statistics / statistics.sum(axis=1, keepdims=True)}
+
+    def sort_keys(self) -> Floats:
+        return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        return self.symbols.take(draw(self.probabilities, states, rng))
+
+
+def _column(values: Array) -> Array:
+    if values.ndim == 1:
+        return values
+    if values.shape[1] > 1:
+        raise wrong_shape(values, 1)
+    return values[:, 0]

@@ -1,0 +1,38 @@
+"""What the families of counts share."""
+
+import math
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.emissions.base import Emissions, refuse
+from markovia.sequences import Sequences
+
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
+
+
+def log_factorial(counts: Floats) -> Floats:
+    """Of whole numbers. Small ones come from a table, which spares the import of SciPy."""
+    if counts.max() < len(_LOG_FACTORIALS):
+        return _LOG_FACTORIALS[counts.astype(np.intp)]
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(counts + 1))
+
+
+class Counts(Emissions):
+    """A family over 0, 1, 2, ... Where there are few of them, their densities are looked up."""
+
+    def check(self, values: Floats) -> None:
+        refuse((values < 0) | (np.floor(values) < values), values, "is not a count")
+
+    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        codes = data.values
+        if self.n_columns > 1:
+            return None
+        if codes.dtype != np.int64 or codes.ndim > 1 or codes.min() < 0:
+            values = self.encode(data, unknown)[:, 0]
+            codes = np.where(values == values, np.minimum(values, 2.0**62), -1).astype(np.int64)
+        # Powers of two let many calls share a table.
+        n_values = 1 << max(int(codes.max()), 1).bit_length()
+        return (codes, n_values) if n_values <= max(256, len(codes) // 2) else None

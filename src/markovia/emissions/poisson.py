@@ -1,0 +1,73 @@
+"""Counts of events."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.checks import numbers, require
+from markovia.core.domains import POSITIVE, Domain
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Floats, Ints
+from markovia.emissions.counts import Counts, log_factorial
+from markovia.sequences import Sequences
+
+_LARGE = 1000
+"""From here on, the terms of the plain formula cancel by more than a few digits."""
+
+
+class Poisson(Counts):
+    """Counts with a rate in each state: (states,), or (states, columns) for independent counts.
+
+    >>> Poisson([1, 10]).log_density(np.array([[0.0]]))
+    array([[ -1., -10.]])
+    """
+
+    rates: Floats
+
+    def __init__(self, rates: Any) -> None:
+        rates = numbers(rates, "rates", (1, 2))
+        require(rates >= 0, rates, "rates", "at least 0")
+        self._set(rates=rates, n_states=len(rates), n_columns=rates.size // len(rates))
+
+    def domains(self) -> dict[str, Domain]:
+        return {"rates": POSITIVE}
+
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int) -> Self:
+        columns = data.values[0:1].size
+        return cls(np.ones((n_states, columns) if columns > 1 else n_states))
+
+    def log_density(self, values: Floats) -> Floats:
+        total = np.zeros((self.n_states, len(values)))
+        for counts, rates in zip(values.T, self.rates.reshape(self.n_states, -1).T, strict=True):
+            seen = counts == counts
+            total += np.where(seen, _log_probability(np.where(seen, counts, 0), rates[:, None]), 0)
+        return total.T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        seen = values == values
+        return weights.T @ np.where(seen, values, 0), weights.T @ seen
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        totals, seen = (each.reshape(self.rates.shape) for each in statistics)
+        return {"rates": np.where(seen > 0, totals / seen, self.rates)}
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        return rng.poisson(self.rates[states])
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _log_probability(counts: Floats, rates: Floats) -> Floats:
+    logs = np.where(counts > 0, counts * log(rates), 0) - rates - log_factorial(counts)
+    if counts.max() < _LARGE:
+        return np.asarray(logs)
+    # Stirling's series, arranged about the count.
+    excess = (rates - counts) / counts
+    log_ratio = np.where(excess > -0.5, np.log1p(excess), log(rates / counts))
+    series = np.log(2 * np.pi * counts) / 2 + 1 / (12 * counts) - 1 / (360 * counts**3)
+    return np.where(counts < _LARGE, logs, counts * (log_ratio - excess) - series)

@@ -1,0 +1,61 @@
+"""The protocol of a transition operator: a model of moves, given to the engine as a graph."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen, Parametric
+from markovia.core.statistics import Statistics
+from markovia.core.types import Floats, Ints
+from markovia.engine import Moves
+from markovia.sequences import Sequences
+
+
+class Transitions(Parametric):
+    """How the hidden state moves.
+
+    An operator with memory spreads each state over several *slots*, among which it is an
+    ordinary Markov chain. It stores its parameters with `_set`, `n_states` too.
+    """
+
+    n_states: int
+    covariates: tuple[str, ...] = ()
+    """The covariates that `encode` reads."""
+    owners: Ints | None = None
+    """(slots,) the state of each slot, ascending, unless the slots are the states."""
+
+    def encode(self, data: Sequences) -> Any:
+        """What the moves depend on in the data. It holds for every operator of the same shape."""
+        return None
+
+    def moves(self, encoded: Any) -> Moves:
+        """The edges between slots and their log probabilities, constant or into each row."""
+        raise NotImplementedError
+
+    def log_start(self, start: Floats) -> Floats:
+        """(slots,) from the (states,) distribution of the first state."""
+        return log(start)
+
+    def statistics(self, encoded: Any, rows: Ints, counts: Floats) -> Statistics:
+        """For moves that vary: what `updated` needs of the (rows, edges) moves into these rows."""
+        return None
+
+    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+        """The M step: from each edge's expected count, or the sum of `statistics` if moves vary.
+
+        It need not improve for certain. A step that lowers the likelihood is halved.
+        """
+        raise NotImplementedError
+
+    def sample(
+        self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Ints:
+        """(steps,) the states of one sequence."""
+        raise NotImplementedError
+
+    def state_matrix(self) -> Any:
+        """(states, states) the constant matrix, dense or sparse, where the states have one."""
+        kind = type(self).__name__
+        raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
