@@ -3,20 +3,24 @@
 import numpy as np
 
 from markovia.core.threads import parallel_map
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
+from markovia.tagging.hashed import HashedWeights, correct, untrained, weight_of, weight_so_far
 from markovia.tagging.lexicon import Candidates, Lexicon
-from markovia.tagging.loglinear import fit_log_linear
-from markovia.tagging.tables import NAT, Packed, WeightTable, add_row
+from markovia.tagging.tables import NAT
 from markovia.tagging.words import N_CONTEXT_FEATURES, Words, context_features
 
 FOLDS = 3
+PASSES, RATE, CAUTION = 3, 0.2, 2.0
 TRUST = 0.8
 """These weights share the decision with the HMM, which sees some of the same evidence."""
-NEGLIGIBLE = 0.03
+MARGIN = 2.5
+"""The HMM seldom overturns a greater lead in log odds, so it need not be asked."""
+FINALISTS = 3
+"""The most candidates of a word that the HMM chooses among. Its work grows with the cube."""
 
 
-def learn_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, WeightTable]:
+def learn_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedWeights]:
     """The lexicon of tagged words, and the weights that correct its mistakes.
 
     A lexicon is too sure of the text that it came from. So each part of the text is given its
@@ -34,45 +38,66 @@ def learn_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, Weigh
         for fold, lexicon in enumerate(others)
     ]
     found = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    rows = np.flatnonzero((found.sizes > 1) & (found.tags == tags[:, None]).any(axis=1))
-    features = np.empty((len(rows), N_CONTEXT_FEATURES), np.int64)
-    _list_features(words.rows, found.guesses, rows, features)
-    keys, labels, weights = fit_log_linear(
-        features, tags[rows], found.tags[rows], found.scores[rows], 3, 2.0
-    )
-    kept = np.abs(weights) > NEGLIGIBLE
-    return whole, WeightTable.summing((keys[kept], labels[kept], TRUST * NAT * weights[kept]))
+    offered = np.arange(whole.width) < found.sizes[:, None]
+    rows = np.flatnonzero((found.sizes > 1) & (offered & (found.tags == tags[:, None])).any(axis=1))
+    state, shuffler = untrained(len(rows), CAUTION), np.random.default_rng(0)
+    shares, features = np.empty(whole.width), np.empty(N_CONTEXT_FEATURES, np.int64)
+    for _ in range(PASSES):
+        _descend(shuffler.permutation(rows), words.rows, tags, found, state, RATE, shares, features)
+    return whole, HashedWeights.rounding(TRUST * state[:, 0])
 
 
-def weigh_context(words: Words, context: WeightTable, n_tags: int, found: Candidates) -> None:
-    """Add the context's weights to the scores of the candidates."""
-    totals, features = np.zeros(n_tags + 1), np.empty(N_CONTEXT_FEATURES, np.int64)
-    _weigh(words.rows, context.packed, totals, features, *found)
+def weigh_context(words: Words, context: HashedWeights, found: Candidates) -> None:
+    """Rank each word's candidates again in its context, and cut their number to the finalists."""
+    features = np.empty(N_CONTEXT_FEATURES, np.int64)
+    _weigh(words.rows, context.values, found, features, MARGIN * NAT, FINALISTS)
 
 
 @lean_kernel
-def _list_features(rows: Ints, guesses: Ints, examples: Ints, features: Ints) -> None:
-    for at in range(len(examples)):
-        context_features(rows, guesses, examples[at], features[at])
+def _descend(
+    order: Ints,
+    rows: Ints,
+    answers: Ints,
+    found: Candidates,
+    state: Floats,
+    rate: float,
+    shares: Floats,
+    features: Ints,
+) -> None:
+    tags, scores, sizes, guesses = found
+    for row in order:
+        context_features(rows, guesses, row, features)
+        total = 0.0
+        for rank in range(sizes[row]):
+            weight = weight_so_far(state, features, tags[row, rank])
+            shares[rank] = np.exp(scores[row, rank] / NAT + weight)
+            total += shares[rank]
+        for rank in range(sizes[row]):
+            error = shares[rank] / total - (tags[row, rank] == answers[row])
+            correct(state, features, tags[row, rank], error, rate)
 
 
 @lean_kernel
 def _weigh(
-    rows: Ints,
-    context: Packed,
-    totals: Floats,
-    features: Ints,
-    tags: Ints,
-    scores: Floats,
-    sizes: Ints,
-    guesses: Ints,
+    rows: Ints, context: Array, found: Candidates, features: Ints, margin: float, most: int
 ) -> None:
+    tags, scores, sizes, guesses = found
     for row in range(len(rows)):
-        if sizes[row] > 1:
-            for rank in range(sizes[row]):
-                totals[tags[row, rank]] = 0
-            context_features(rows, guesses, row, features)
-            for key in features:
-                add_row(context, key, totals, np.int64(0))
-            for rank in range(sizes[row]):
-                scores[row, rank] += totals[tags[row, rank]] / NAT
+        size = sizes[row]
+        if size == 1:
+            continue
+        context_features(rows, guesses, row, features)
+        top = scores[row, 0]
+        for rank in range(size):
+            tag, at = tags[row, rank], rank
+            score = scores[row, rank] + weight_of(context, features, tag)
+            while at > 0 and score > scores[row, at - 1]:
+                tags[row, at], scores[row, at] = tags[row, at - 1], scores[row, at - 1]
+                at -= 1
+            tags[row, at], scores[row, at] = tag, score
+        # The best score stays as it was, so that the tags outside the beam keep their distance.
+        shift, close = top - scores[row, 0], 0
+        for rank in range(size):
+            scores[row, rank] += shift
+            close += scores[row, rank] > top - margin
+        sizes[row] = min(close, most)

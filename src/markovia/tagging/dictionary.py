@@ -72,7 +72,7 @@ def _longest_match(text: Array, rows: Ints, index: Packed, first: int) -> int:
     while rows[row, CLASS] != EDGE:
         key = mix(key, np.int64(text[at] >> 8))
         span = find(index, key)
-        if span[0] == span[1]:
+        if not span:
             break
         at += 1
         if at == rows[row, STOP]:

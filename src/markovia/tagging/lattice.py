@@ -20,7 +20,7 @@ from markovia.engine import Graph, Moves, Trellis
 from markovia.kernels.compiling import lean_kernel
 from markovia.tagging.lexicon import Candidates
 from markovia.tagging.smoothing import kneser_ney
-from markovia.tagging.tables import NAT, Packed, WeightTable, find, mix, value_in
+from markovia.tagging.tables import NAT, Packed, WeightTable, find, inlined, mix, value_in
 from markovia.tagging.words import LOWER, Words
 
 TRUST = 0.4
@@ -67,49 +67,65 @@ def _graph(width: int) -> tuple[Floats, Graph]:
     return log_start, Graph(width**2, edges // width, edges % width**2)
 
 
-def tag_trellis(words: Words, found: Candidates, moves: WeightTable) -> Trellis:
-    """Every tagging by the candidates. Weights that all of them share are left out."""
-    log_start, graph = _graph(found.tags.shape[1])
+def undecided(words: Words, found: Candidates) -> tuple[Ints, Ints]:
+    """The rows whose weights depend on a choice, and the offsets of the sentences among them."""
+    choice = found.sizes > 1
+    matters = choice.copy()
+    matters[1:] |= choice[:-1]
+    matters[2:] |= choice[:-2]
+    matters[words.offsets[:-1]] = True
+    rows = np.flatnonzero(matters)
+    return rows, rows.searchsorted(words.offsets)
 
-    def evidence(rows: Ints) -> Floats:
-        weights = np.empty((graph.n_slots, len(rows)))
-        weights.fill(-np.inf)
-        _weigh_pairs(rows, words.rows, found.tags, found.scores, found.sizes, moves.packed, weights)
+
+def tag_trellis(
+    words: Words, found: Candidates, moves: WeightTable, rows: Ints, offsets: Ints, width: int
+) -> Trellis:
+    """Every tagging of some rows by the candidates that are in the running, at most `width` each.
+
+    Weights that all the taggings share are left out.
+    """
+    log_start, graph = _graph(width)
+
+    def evidence(chosen: Ints) -> Floats:
+        weights = np.full((graph.n_slots, len(chosen)), -np.inf)
+        _weigh_pairs(rows[chosen], words.rows, found, moves.packed, width, weights)
         return weights.T
 
-    def log_weights(rows: Ints) -> Floats:
-        weights = np.zeros((graph.n_edges, len(rows)))
-        _weigh_triples(rows, found.tags, found.sizes, moves.packed, weights)
+    def log_weights(chosen: Ints) -> Floats:
+        weights = np.zeros((graph.n_edges, len(chosen)))
+        _weigh_triples(rows[chosen], found, moves.packed, width, weights)
         return weights.T
 
-    return Trellis(words.offsets, log_start, Moves(graph, log_weights), evidence)
+    return Trellis(offsets, log_start, Moves(graph, log_weights), evidence)
 
 
-@lean_kernel
-def _term(moves: Packed, span: tuple[int, int], tag: int) -> int:
+@inlined
+def _term(moves: Packed, span: int, tag: int) -> int:
     """A history's back-off, plus the tag's gain after it."""
-    if span[0] == span[1]:
+    if not span:
         return 0
-    back_off = moves[1][span[0], 1] if moves[1][span[0], 0] == BACK_OFF else 0
-    return back_off + value_in(moves, span, tag + 1)
+    entries, first = moves[1], np.uint64(span >> 32)
+    return int(entries[first, 1] * (entries[first, 0] == BACK_OFF) + value_in(moves, span, tag + 1))
 
 
 @lean_kernel
 def _weigh_pairs(
-    rows: Ints, words: Ints, tags: Ints, scores: Floats, sizes: Ints, moves: Packed, weights: Floats
+    rows: Ints, words: Ints, found: Candidates, moves: Packed, width: int, weights: Floats
 ) -> None:
-    width, anything = tags.shape[1], find(moves, mix(np.int64(_ANY), np.int64(0)))
+    tags, scores, sizes, _ = found
+    anything = find(moves, mix(np.int64(_ANY), np.int64(0)))
     for column, row in enumerate(rows):
         if sizes[row - 1] == sizes[row] == 1:
             weights[0, column] = 0
             continue
         for own in range(sizes[row]):
             tag = tags[row, own]
-            alone = scores[row, own] + _term(moves, anything, tag) / NAT
+            alone = scores[row, own] + _term(moves, anything, tag)
             before = find(moves, mix(mix(np.int64(_BEFORE), words[row, LOWER]), tag))
             for first in range(sizes[row - 1]):
-                term = _term(moves, before, tags[row - 1, first])
-                weights[first * width + own, column] = alone + term / NAT
+                term = alone + _term(moves, before, tags[row - 1, first])
+                weights[first * width + own, column] = term / NAT
         for first in range(sizes[row - 1]):
             tag = tags[row - 1, first]
             plain = find(moves, mix(np.int64(_ONE_TAG), tag))
@@ -120,8 +136,10 @@ def _weigh_pairs(
 
 
 @lean_kernel
-def _weigh_triples(rows: Ints, tags: Ints, sizes: Ints, moves: Packed, weights: Floats) -> None:
-    width = tags.shape[1]
+def _weigh_triples(
+    rows: Ints, found: Candidates, moves: Packed, width: int, weights: Floats
+) -> None:
+    tags, _, sizes, _ = found
     for column, row in enumerate(rows):
         if sizes[row - 2] == sizes[row - 1] == sizes[row] == 1:
             continue

@@ -1,4 +1,4 @@
-"""What tags a word can have, out of context: from its counts, and from its form if it is rare.
+"""What tags a word can have, out of context: from its counts, and from its form.
 
 Tags count from 1, and an edge row has tag 0.
 """
@@ -10,26 +10,27 @@ import numpy as np
 from markovia.core.types import Array, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 from markovia.tagging.loglinear import fit_log_linear
-from markovia.tagging.tables import NAT, Packed, WeightTable, add_row, mix
+from markovia.tagging.tables import NAT, Packed, WeightTable, add_row, find, mix
 from markovia.tagging.words import EDGE, EXACT, N_FORM_FEATURES, Words, form_features
 
 FORM_COUNT = 0.5
 """A word's form counts as this many sightings of the word."""
-OFTEN = 20
-"""The form of a word that was seen this often adds no candidates."""
-BEAM = 0.005
-"""A candidate is at least this likely, relative to the word's likeliest tag."""
-RIVAL = 0.2
-"""A second tag with this share is part of what a word's neighbours are told about it."""
+BEAM = np.log(0.005) * NAT
+"""The context is asked about tags that score within this of the word's likeliest."""
+RIVAL = np.log(0.2) * NAT
+"""A second tag with this score is part of what a word's neighbours are told about it."""
+_FALLING = np.exp(-np.arange(20 * NAT) / NAT)
+"""The exponential of each stored weight below the top, which is quicker to look up."""
 
 
 class Candidates(NamedTuple):
     """Each row's likeliest tags, best first."""
 
-    tags: Ints
-    scores: Floats
-    """Log weights, which are minus infinity past a row's last candidate."""
-    sizes: Ints
+    tags: Array
+    scores: Array
+    """Log weights, in units of 1/`NAT`."""
+    sizes: Array
+    """How many of them are still in the running."""
     guesses: Ints
     """The key of each row's likeliest tag and its rival."""
 
@@ -38,6 +39,8 @@ class Lexicon(NamedTuple):
     n_tags: int
     counts: WeightTable
     forms: WeightTable
+    known: WeightTable
+    """The candidates of each word in `counts`, worked out beforehand."""
 
     @classmethod
     def learn(cls, words: Words, tags: Ints, examples: Ints, n_tags: int) -> Self:
@@ -49,31 +52,35 @@ class Lexicon(NamedTuple):
         counts = WeightTable.summing((keys[first], tags, times))
         features = np.zeros((len(rows), N_FORM_FEATURES), np.int64)
         _list_form_features(words.text, rows, counts.packed, features)
-        every = np.arange(1, n_tags + 1)[None]
-        keys, labels, weights = fit_log_linear(features, tags, every, np.zeros(every.shape), 3, 0.3)
-        return cls(n_tags, counts, WeightTable.summing((keys, labels, NAT * weights)))
+        keys, labels, weights = fit_log_linear(features, tags, n_tags)
+        forms = WeightTable.summing((keys, labels, NAT * weights))
+        lexicon = cls(n_tags, counts, forms, WeightTable([], [], [], []))
+        keys, first = np.unique(rows[:, EXACT], return_index=True)
+        found = lexicon.candidates(words._replace(rows=rows[first]))
+        sizes = np.full(len(keys), lexicon.width)
+        known = WeightTable(keys, sizes, found.tags.ravel(), found.scores.ravel())
+        return lexicon._replace(known=known)
 
     @property
     def width(self) -> int:
-        """The most candidates for a word. The work of decoding grows with its cube."""
-        return 4 if self.n_tags <= 64 else 6
+        """The number of candidates for each word."""
+        return min(self.n_tags, 4 if self.n_tags <= 64 else 8)
 
     def candidates(self, words: Words) -> Candidates:
         """Each word's likeliest tags, scored by their log probability."""
-        shape = len(words.rows), self.width
-        sizes, guesses = np.zeros((2, len(words.rows)), np.int64)
-        found = Candidates(np.zeros(shape, np.int64), np.empty(shape), sizes, guesses)
+        tags, scores = np.zeros((2, len(words.rows), self.width), np.int32)
+        found = Candidates(tags, scores, np.ones(len(tags), np.int8), np.zeros(len(tags), np.int64))
         shares, features = np.empty(self.n_tags + 1), np.empty(N_FORM_FEATURES, np.int64)
-        tables = self.counts.packed, self.forms.packed
-        _choose(words.text, words.rows, *tables, shares, features, *found)
+        tables = self.counts.packed, self.forms.packed, self.known.packed
+        _choose(words.text, words.rows, *tables, shares, features, found)
         return found
 
     def probabilities(self, words: Words) -> Floats:
-        """(rows, 1 + tags) every tag's probability, with every word's form consulted."""
+        """(rows, 1 + tags) every tag's probability."""
         shares = np.empty((len(words.rows), self.n_tags + 1))
         tables = self.counts.packed, self.forms.packed
         _list_shares(words.text, words.rows, *tables, shares, np.empty(N_FORM_FEATURES, np.int64))
-        return shares / shares.sum(axis=1, keepdims=True)
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
 @lean_kernel
@@ -89,21 +96,22 @@ def _share_out(
     """Write the word's count of each tag, its form's share included, and return their total."""
     for tag in range(len(shares)):
         shares[tag] = 0
-    for at in range(form_features(text, word, counts, features)):
-        add_row(forms, features[at], shares, np.int64(0))
+    n_features = form_features(text, word, counts, features)
+    # Finding every row first lets the processor wait for several of them at once.
+    for at in range(n_features):
+        features[at] = find(forms, features[at])
+    for at in range(n_features):
+        add_row(forms, features[at], shares)
     top, total = -np.inf, 0.0
     for tag in range(1, len(shares)):
         top = max(top, shares[tag])
     for tag in range(1, len(shares)):
         shares[tag] = _FALLING[np.uint64(min(top - shares[tag], len(_FALLING) - 1))]
         total += shares[tag]
+    scale = FORM_COUNT / total
     for tag in range(1, len(shares)):
-        shares[tag] *= FORM_COUNT / total
-    return add_row(counts, word[EXACT], shares, np.int64(0)) + FORM_COUNT
-
-
-_FALLING = np.exp(-np.arange(20 * NAT) / NAT)
-"""The exponential of each stored weight below the top, which is quicker to look up."""
+        shares[tag] *= scale
+    return add_row(counts, find(counts, word[EXACT]), shares) + FORM_COUNT
 
 
 @lean_kernel
@@ -120,38 +128,32 @@ def _choose(
     rows: Ints,
     counts: Packed,
     forms: Packed,
+    known: Packed,
     shares: Floats,
     features: Ints,
-    tags: Ints,
-    scores: Floats,
-    sizes: Ints,
-    guesses: Ints,
+    found: Candidates,
 ) -> None:
+    tags, scores, sizes, guesses = found
     width = tags.shape[1]
     for row in range(len(rows)):
-        for rank in range(width):
-            scores[row, rank] = -np.inf
+        guesses[row] = find(known, rows[row, EXACT])
+    for row in range(len(rows)):
         if rows[row, EXACT] == EDGE:
-            scores[row, 0], sizes[row] = 0, 1
             continue
-        for tag in range(len(shares)):
-            shares[tag] = 0
-        total = float(add_row(counts, rows[row, EXACT], shares, np.int64(0)))
-        if total < OFTEN:
+        if guesses[row]:
+            for rank in range(width):
+                entry = np.uint64((guesses[row] >> 32) + rank)
+                tags[row, rank], scores[row, rank] = known[1][entry, 0], known[1][entry, 1]
+        else:
             total = _share_out(text, rows[row], counts, forms, shares, features)
-        top = 0.0
-        for tag in range(1, len(shares)):
-            top = max(top, shares[tag])
-        size = 0
-        for tag in range(1, len(shares)):
-            if shares[tag] > max(top * BEAM, scores[row, width - 1]):
-                rank = min(size, width - 1)
-                while rank and shares[tag] > scores[row, rank - 1]:
-                    tags[row, rank], scores[row, rank] = tags[row, rank - 1], scores[row, rank - 1]
-                    rank -= 1
-                tags[row, rank], scores[row, rank], size = tag, shares[tag], min(size + 1, width)
-        sizes[row], guesses[row] = size, mix(guesses[row], tags[row, 0])
-        if scores[row, 1] > RIVAL * total:
-            guesses[row] = mix(guesses[row], tags[row, 1])
-        for rank in range(size):
-            scores[row, rank] = np.log(scores[row, rank] / total) if size > 1 else 0
+            for rank in range(width):
+                best, most = 0, 0.0
+                for tag in range(1, len(shares)):
+                    best, most = (tag if shares[tag] > most else best), max(shares[tag], most)
+                tags[row, rank], scores[row, rank] = best, np.rint(NAT * np.log(most / total))
+                shares[best] = 0
+        size = 1
+        for rank in range(1, width):
+            size += scores[row, rank] > scores[row, 0] + BEAM
+        rival = tags[row, 1] * (scores[row, 1] > RIVAL) if width > 1 else 0
+        sizes[row], guesses[row] = size, mix(np.int64(tags[row, 0]), np.int64(rival))

@@ -1,10 +1,8 @@
 """The weights of each unit's position in its word, and their trellis.
 
-Two models add up. One is a second-order HMM over (unit, position) pairs. The other is log-linear,
-in the units nearby and in the known words that they spell. Both are sums of terms that belong to
-a *view*: a key of what is seen at a row, such as the last two units. A view's row of the table
-adds to the *cells* of that row and its neighbours, so each view costs one look-up.
-Saved models depend on how each key and cell is put together.
+Two models add up. One is a second-order HMM over (unit, position) pairs, whose terms are found
+from the last one, two and three units. The other is log-linear, in the units nearby and in the
+known words that they spell (`clues`). Saved models depend on how each key and cell is put together.
 """
 
 import numpy as np
@@ -13,20 +11,11 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.engine import Graph, Moves, Trellis
 from markovia.kernels.compiling import lean_kernel
 from markovia.tagging.characters import FLAG, PUNCTUATION, SYMBOL
-from markovia.tagging.loglinear import ABSENT
 from markovia.tagging.tables import NAT, Packed, WeightTable, add_row, find, mix
-from markovia.tagging.units import ALLOWED, BEGIN, CLASS, EDGE, END, MIDDLE, SINGLE, TOKEN, Units
+from markovia.tagging.units import ALLOWED, BEGIN, CLASS, END, MIDDLE, SINGLE, TOKEN, Units
 
-ONE, TWO, THREE, GAP, KINDS, REPEATS, UNIT_IN_WORDS, WORDS_NEARBY, WORD_OF_TWO = range(9)
-"""Views. The last is followed by one for known words of each greater length."""
-LENGTHS = (2, 3, 4)
-N_VIEWS = WORD_OF_TWO + len(LENGTHS)
-
-BY_POSITION, BY_SLOT, BY_EDGE, CELLS = 0, 4, 12, 32
+BY_POSITION, BY_SLOT, BY_EDGE, CELLS = 0, 4, 12, 28
 """A row's cells hold weights for its position, for its slot, and for the edge into it."""
-REACH = 4
-"""Label 0 is the first cell of the row this far before the view's."""
-N_LABELS = (REACH + 2) * CELLS
 
 
 def slot_of(first: Ints, own: Ints) -> Ints:
@@ -48,31 +37,26 @@ _GRAPH = _graph()
 _LOG_START = np.where(np.arange(8) == 2 * SINGLE + 1, 0.0, -np.inf)
 
 
-def run_keys(rows: Ints) -> Ints:
-    """(rows, lengths) the key of the run of units of each length that ends at each row."""
-    keys = np.empty((len(rows), len(LENGTHS)), np.int64)
-    _list_runs(rows, keys)
+def grams(rows: Ints) -> Ints:
+    """(rows, 4) the keys of the last one, two, three and four units at each row."""
+    keys = np.empty((len(rows), 4), np.int64)
+    _list_grams(rows, keys)
     return keys
 
 
-def views(rows: Ints, standings: Ints) -> Ints:
-    """(rows, views) keys. `standings` say how each run of `run_keys` fared as a word."""
-    keys = np.empty((len(rows), N_VIEWS), np.int64)
-    _list_views(rows, standings, keys)
-    return keys
+def hmm_cells(rows: Ints, keys: Ints, terms: WeightTable) -> Array:
+    """(rows, cells) the HMM's weights, given the rows' `grams`."""
+    cells = np.zeros((len(rows), CELLS), np.int16)
+    _add_terms(rows, keys, terms.packed, np.empty((len(rows), 3), np.int64), cells)
+    return cells
 
 
-def position_trellis(units: Units, words: WeightTable, weights: WeightTable) -> Trellis:
+def position_trellis(units: Units, cells: Array) -> Trellis:
     """Every way to give the units their allowed positions."""
-    rows, standings = units.rows, run_keys(units.rows)
-    _look_up_standings(standings, words.packed)
-    cells = np.zeros((REACH + len(rows) + 1, CELLS), np.int16)
-    _add_views(rows, standings, weights.packed, np.empty(N_VIEWS, np.int64), cells.reshape(-1))
-    cells = cells[REACH:]
 
     def evidence(chosen: Ints) -> Floats:
         logs = np.empty((8, len(chosen)))
-        _weigh_slots(chosen, rows, cells, logs)
+        _weigh_slots(chosen, units.rows, cells, logs)
         return logs.T
 
     def log_weights(chosen: Ints) -> Floats:
@@ -84,67 +68,27 @@ def position_trellis(units: Units, words: WeightTable, weights: WeightTable) -> 
 
 
 @lean_kernel
-def _list_runs(rows: Ints, keys: Ints) -> None:
+def _list_grams(rows: Ints, keys: Ints) -> None:
+    one = two = three = 0
+    # Two edges stand between texts, and one more is imagined before the first.
+    for row in range(-1, len(rows)):
+        token = rows[row, TOKEN]
+        four, three, two, one = mix(three, token), mix(two, token), mix(one, token), mix(0, token)
+        keys[row, 0], keys[row, 1], keys[row, 2], keys[row, 3] = one, two, three, four
+
+
+@lean_kernel
+def _add_terms(rows: Ints, keys: Ints, terms: Packed, spans: Ints, cells: Array) -> None:
+    # Finding every row first lets the processor wait for several of them at once.
     for row in range(len(rows)):
-        key, whole = rows[row, TOKEN], rows[row, CLASS] != EDGE
-        for column in range(len(LENGTHS)):
-            whole = whole and rows[row - column - 1, CLASS] != EDGE
-            key = mix(key, rows[row - column - 1, TOKEN]) if whole else ABSENT
-            keys[row, column] = key
-
-
-@lean_kernel
-def _look_up_standings(runs: Ints, words: Packed) -> None:
-    for row in range(len(runs)):
-        for column in range(len(LENGTHS)):
-            start, stop = find(words, runs[row, column])
-            runs[row, column] = words[1][start, 1] if start < stop else 0
-
-
-@lean_kernel
-def _view(rows: Ints, standings: Ints, row: int, keys: Ints) -> None:
-    # The rows wrap round, so that the first and last texts have edges beside them like the rest.
-    after, far = row + 1 - len(rows), row + 2 - len(rows)
-    second, first, own = rows[row - 2, TOKEN], rows[row - 1, TOKEN], rows[row, TOKEN]
-    keys[ONE] = mix(own, np.int64(ONE))
-    keys[TWO] = mix(keys[ONE], first)
-    keys[THREE] = mix(keys[TWO], second)
-    for view in range(GAP, N_VIEWS):
-        keys[view] = ABSENT
-    if rows[row, CLASS] == EDGE:
-        return
-    following = rows[after, TOKEN]
-    keys[GAP] = mix(mix(first, np.int64(GAP)), following)
-    kinds = rows[row - 1, CLASS] << 8 | rows[row, CLASS] << 4 | rows[after, CLASS]
-    keys[KINDS] = mix(kinds, np.int64(KINDS))
-    repeats = (own == second) + 2 * (own == first) + 4 * (own == following)
-    keys[REPEATS] = mix(repeats + 8 * (own == rows[far, TOKEN]), np.int64(REPEATS))
-    left, right = standings[row, 0], standings[after, 0]
-    keys[UNIT_IN_WORDS] = mix(mix(own, np.int64(UNIT_IN_WORDS)), (left > 0) + 2 * (right > 0))
-    beyond = (standings[row - 1, 0] > 0) + 2 * (standings[far, 0] > 0)
-    keys[WORDS_NEARBY] = mix(left << 8 | right << 4 | beyond, np.int64(WORDS_NEARBY))
-    for column in range(len(LENGTHS)):
-        if standings[row, column]:
-            keys[WORD_OF_TWO + column] = mix(standings[row, column], WORD_OF_TWO + column)
-
-
-@lean_kernel
-def _list_views(rows: Ints, standings: Ints, keys: Ints) -> None:
+        for order in range(3):
+            spans[row, order] = find(terms, keys[row, order])
     for row in range(len(rows)):
-        _view(rows, standings, row, keys[row])
-
-
-@lean_kernel
-def _add_views(rows: Ints, standings: Ints, weights: Packed, keys: Ints, cells: Array) -> None:
-    for row in range(len(rows)):
-        _view(rows, standings, row, keys)
-        for key in keys:
-            if key != ABSENT:
-                add_row(weights, key, cells, row * CELLS)
+        for order in range(3):
+            add_row(terms, spans[row, order], cells[row])
         # A sign or emoji that training never saw is a word of its own, unless it must not be.
-        is_sign = rows[row, CLASS] in (PUNCTUATION, SYMBOL, FLAG)
-        if is_sign and not find(weights, keys[ONE])[1]:
-            cells[(REACH + row) * CELLS + BY_POSITION + SINGLE] += 100 * NAT
+        if not spans[row, 0] and rows[row, CLASS] in (PUNCTUATION, SYMBOL, FLAG):
+            cells[row, BY_POSITION + SINGLE] += 200 * NAT
 
 
 @lean_kernel

@@ -11,12 +11,14 @@ from markovia.core.types import Ints
 from markovia.core.value import Value
 from markovia.kernels.compiling import lean_kernel
 from markovia.tagging.characters import CASED, KIND, LETTER, characters
+from markovia.tagging.clues import add_clues
 from markovia.tagging.dictionary import index_words, keep_whole
+from markovia.tagging.hashed import HashedWeights
 from markovia.tagging.inputs import in_batches, listed, require_strings, word_lists
-from markovia.tagging.positions import N_LABELS, position_trellis
+from markovia.tagging.positions import CELLS, grams, hmm_cells, position_trellis
 from markovia.tagging.scoring import SegmentationScore, score_words
 from markovia.tagging.segmenter_training import learn_positions
-from markovia.tagging.tables import WeightTable
+from markovia.tagging.tables import WeightTable, values_of
 from markovia.tagging.units import BEGIN, END, MIDDLE, SINGLE, START, STOP, split_units
 
 
@@ -41,8 +43,9 @@ class Segmenter(Value):
     ['我们', '在北京']
     """
 
-    words: WeightTable
-    weights: WeightTable
+    standings: WeightTable
+    terms: WeightTable
+    clues: HashedWeights
     splits_letters: bool
     """Whether the training text was itself mostly in a cased alphabet, such as Latin."""
     dictionary: tuple[str, ...]
@@ -50,14 +53,15 @@ class Segmenter(Value):
 
     def __init__(
         self,
-        words: WeightTable,
-        weights: WeightTable,
+        standings: WeightTable,
+        terms: WeightTable,
+        clues: HashedWeights,
         splits_letters: bool,
         dictionary: Iterable[str] = (),
     ) -> None:
         entries = tuple(sorted({word.strip() for word in _strings(dictionary, "word")} - {""}))
-        self._set(words=words.require_labels_below(1), splits_letters=bool(splits_letters))
-        self._set(weights=weights.require_labels_below(N_LABELS))
+        self._set(standings=standings, terms=terms.require_labels_below(CELLS), clues=clues)
+        self._set(splits_letters=bool(splits_letters))
         self._set(dictionary=entries, _index=index_words(entries))
 
     @classmethod
@@ -80,8 +84,7 @@ class Segmenter(Value):
 
         Where two overlap, the one that starts first wins, and then the longer.
         """
-        entries = [*self.dictionary, *_strings(words, "word")]
-        return type(self)(self.words, self.weights, self.splits_letters, entries)
+        return self.replace(dictionary=[*self.dictionary, *_strings(words, "word")])
 
     def segment(self, text: str) -> list[str]:
         """The words of one text. `segment_all` is much quicker for many."""
@@ -101,13 +104,16 @@ class Segmenter(Value):
         return score_words(right, self.segment_all(map("".join, right)))
 
     def __repr__(self) -> str:
-        size = f"{len(self.weights.values):,} weights"
+        size = f"{len(self.terms.keys):,} n-grams"
         return f"<Segmenter with {size} and {len(self.dictionary):,} dictionary words>"
 
     def _segment_batch(self, texts: list[str]) -> list[list[str]]:
         units = split_units(texts, self.splits_letters)
         keep_whole(units, self._index)
-        slots, _ = engine.best_paths(position_trellis(units, self.words, self.weights))
+        keys = grams(units.rows)
+        cells = hmm_cells(units.rows, keys, self.terms)
+        add_clues(units.rows, keys, values_of(self.standings, keys), self.clues, cells)
+        slots, _ = engine.best_paths(position_trellis(units, cells))
         cuts, bounds = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
         _find_cuts(units.rows, units.offsets, slots, cuts, bounds)
         joined = "".join(texts)

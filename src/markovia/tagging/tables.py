@@ -1,4 +1,4 @@
-"""Sparse tables of integers: the one form in which taggers and segmenters keep what they learn.
+"""Sparse tables of integers: how taggers and segmenters keep their counts and log probabilities.
 
 A *key* is a 64-bit hash of something observed: a word, a suffix, a pair of neighbours. Its row
 holds values for a few *labels*. Saved models hold keys, so `mix` and the way that each key is
@@ -13,16 +13,23 @@ from numba.extending import register_jitable
 
 from markovia.core.types import Array, Bools, Ints
 from markovia.core.value import Value
-from markovia.kernels.compiling import lean_kernel
+from markovia.kernels.compiling import Function, kernel, lean_kernel
+from markovia.kernels.operations import get
 
-NAT = 64
-"""Log weights are stored as whole multiples of 1/64, which keeps files small and sums exact."""
+NAT = 32
+"""Log weights are stored as whole multiples of 1/32, which keeps files small and sums exact."""
 
 Packed: TypeAlias = tuple[Array, Array]
-"""A table for kernels: hash slots of (key, start << 32 | stop), and entries of (label, value)."""
+"""A table for kernels: hash slots of (key, span), and entries of (label, value). A row's *span*
+is `start << 32 | stop` among the entries."""
 
-_Column: TypeAlias = Array | str
+_Column: TypeAlias = Array | list[int] | str
 _SAVED = {"keys": "<i8", "sizes": "<u2", "labels": "<u2", "values": "<i4"}
+
+
+def inlined(function: Function) -> Function:
+    """A `lean_kernel` that is expanded in its callers, since passing arrays would cost more."""
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -33,7 +40,7 @@ def mix(first: Any, second: Any) -> Any:
 
 
 class WeightTable(Value):
-    """Rows by key: row i has `sizes[i]` of the `labels` and `values`, in order of label.
+    """Rows by key: row i has `sizes[i]` of the `labels` and `values`.
 
     The four arrays are saved as base 64, which loads several times sooner than digits do.
     """
@@ -54,6 +61,7 @@ class WeightTable(Value):
         if not (
             keys.shape == sizes.shape == (keys.size,)
             and labels.shape == values.shape == (sizes.sum(),)
+            and sizes.all()
         ):
             raise ValueError("the keys, sizes, labels and values of a weight table do not match")
         slots = np.zeros((2 << len(keys).bit_length(), 2), np.int64)
@@ -66,7 +74,7 @@ class WeightTable(Value):
 
     @classmethod
     def summing(cls, *parts: tuple[Ints, Any, Any]) -> Self:
-        """The rounded totals of (keys, labels, values) triples. Totals of zero are left out."""
+        """The rounded totals of (keys, labels, values), less the zeros, in order of label."""
         keys, labels, values = map(
             np.concatenate, zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
         )
@@ -86,18 +94,25 @@ class WeightTable(Value):
 
     def holds(self, keys: Ints) -> Bools:
         """Which of the keys have a row."""
-        return np.isin(keys, self.keys)
+        return values_of(self, keys) != 0
 
     def __repr__(self) -> str:
         return f"<WeightTable of {len(self.values):,} values>"
 
 
-@lean_kernel
+def values_of(table: WeightTable, keys: Ints) -> Ints:
+    """The first value in each key's row, or 0 where it has none."""
+    values = np.array(keys, order="C")
+    _replace_by_values(table.packed, values.reshape(-1))
+    return values
+
+
+@inlined
 def _slot(slots: Array, key: int) -> int:
     """Where the key is, or else the empty slot where it belongs."""
     mask = len(slots) - 1
     at = key & mask
-    while slots[at, 0] != key and slots[at, 1]:
+    while (get(slots, at, 0) != key) & (get(slots, at, 1) != 0):
         at = (at + 1) & mask
     return at
 
@@ -112,31 +127,36 @@ def _fill_slots(slots: Array, keys: Ints, sizes: Ints) -> None:
         start += sizes[row]
 
 
-@lean_kernel
-def find(table: Packed, key: int) -> tuple[int, int]:
-    """The start and stop of a key's entries; both are 0 where it has none."""
-    span = table[0][_slot(table[0], key), 1]
-    return span >> 32, span & 0xFFFFFFFF
+@inlined
+def find(table: Packed, key: int) -> int:
+    """The span of a key's row, or 0 where it has none."""
+    return np.int64(get(table[0], _slot(table[0], key), 1))  # type: ignore[return-value]
 
 
 @lean_kernel
-def add_row(table: Packed, key: int, totals: Array, shift: int) -> int:
-    """Add each of a key's values to `totals[shift + label]`, and return their sum."""
-    start, stop = find(table, key)
+def _replace_by_values(table: Packed, keys: Ints) -> None:
+    for at in range(len(keys)):
+        span = find(table, keys[at])
+        keys[at] = get(table[1], span >> 32, 1) if span else 0
+
+
+@inlined
+def add_row(table: Packed, span: int, totals: Array) -> int:
+    """Add each value of a row to `totals[label]`, and return their sum."""
     entries, total = table[1], 0
-    for at in range(np.uint64(start), np.uint64(stop)):
-        totals[np.uint64(shift + entries[at, 0])] += entries[at, 1]
-        total += entries[at, 1]
+    for at in range(span >> 32, span & 0xFFFFFFFF):
+        totals[np.uint64(get(entries, at, 0))] += get(entries, at, 1)
+        total += get(entries, at, 1)
     return total
 
 
-@lean_kernel
-def value_in(table: Packed, span: tuple[int, int], label: int) -> int:
-    """The value of one label in a row that `find` gave; 0 where it has none."""
-    entries = table[1]
-    at, size = span[0], span[1] - span[0]
+@inlined
+def value_in(table: Packed, span: int, label: int) -> int:
+    """The value of one label in a row that is in order of label; 0 where it has none."""
+    entries, at = table[1], span >> 32
+    size = (span & 0xFFFFFFFF) - at
     while size > 1:
         half = size >> 1
-        at += half * (entries[np.uint64(at + half), 0] <= label)
+        at += half * (get(entries, at + half, 0) <= label)
         size -= half
-    return entries[at, 1] if size and entries[at, 0] == label else 0
+    return get(entries, at, 1) * (get(entries, at, 0) == label) if span else 0

@@ -12,11 +12,12 @@ from markovia.core.labels import Labels, listing
 from markovia.core.types import Array, Floats, Label
 from markovia.core.value import Value
 from markovia.tagging.context import learn_context, weigh_context
+from markovia.tagging.hashed import HashedWeights
 from markovia.tagging.inputs import in_batches, require_strings, split_pairs, word_lists
-from markovia.tagging.lattice import learn_moves, tag_trellis
+from markovia.tagging.lattice import learn_moves, tag_trellis, undecided
 from markovia.tagging.lexicon import Candidates, Lexicon
 from markovia.tagging.scoring import TaggingScore, score_tags
-from markovia.tagging.tables import WeightTable
+from markovia.tagging.tables import NAT, WeightTable
 from markovia.tagging.words import EXACT, Words, lay_out
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ class Tagger(Value):
     tags: Labels
     counts: WeightTable
     forms: WeightTable
-    context: WeightTable
+    known: WeightTable
+    context: HashedWeights
     moves: WeightTable
     _lexicon: Lexicon
     _names: Array
@@ -64,17 +66,21 @@ class Tagger(Value):
         tags: Iterable[Label],
         counts: WeightTable,
         forms: WeightTable,
-        context: WeightTable,
+        known: WeightTable,
+        context: HashedWeights,
         moves: WeightTable,
     ) -> None:
         tags = list(tags)
         n_tags = whole_number(len(tags), "the number of tags", 1, MOST_TAGS)
-        for table in (counts, forms, context):
+        lexicon = Lexicon(n_tags, counts, forms, known)
+        for table in (counts, forms, known):
             table.require_labels_below(n_tags + 1)
-        if (counts.values <= 0).any() or (counts.labels == 0).any():
+        if (counts.values <= 0).any() or not (counts.labels.all() and known.labels.all()):
             raise ValueError("a tagger's counts must be above 0, and belong to its tags")
-        self._set(tags=Labels.of(tags, n_tags, "tag"), counts=counts, forms=forms)
-        self._set(context=context, moves=moves, _lexicon=Lexicon(n_tags, counts, forms))
+        if (known.sizes != lexicon.width).any():
+            raise ValueError(f"each word that this tagger knows needs {lexicon.width} candidates")
+        self._set(tags=Labels.of(tags, n_tags, "tag"), counts=counts, forms=forms, known=known)
+        self._set(context=context, moves=moves, _lexicon=lexicon)
         self._set(_names=np.fromiter((None, *self.tags), object, n_tags + 1))
 
     @classmethod
@@ -88,7 +94,7 @@ class Tagger(Value):
         tags = np.zeros(len(words.rows), np.int64)
         tags[words.real] = labels.codes(names) + 1
         lexicon, context = learn_context(words, tags, len(labels))
-        return cls(labels, lexicon.counts, lexicon.forms, context, learn_moves(words, tags))
+        return cls(labels, *lexicon[1:], context, learn_moves(words, tags))
 
     def tag(self, words: Iterable[str]) -> list[Any]:
         """The likeliest tags of one sentence. `tag_all` is much quicker for many."""
@@ -120,7 +126,7 @@ class Tagger(Value):
         gives it, so none is ruled out.
         """
         laid_out = self._one_sentence(words)
-        found, trellis = self._trellis(laid_out)
+        found, trellis = self._whole_trellis(laid_out)
         width = self._lexicon.width
         by_rank = engine.posterior(trellis).reshape(-1, width, width).sum(axis=1)
         shares = self._outsiders(laid_out, found)
@@ -135,7 +141,7 @@ class Tagger(Value):
         """
         k = whole_number(k, "k", 1, MOST_TAGGINGS)
         laid_out = self._one_sentence(words)
-        found, trellis = self._trellis(laid_out)
+        found, trellis = self._whole_trellis(laid_out)
         [(paths, weights)] = engine.k_best_paths(trellis, k)
         inside = np.log1p(-self._outsiders(laid_out, found)[1:-1].sum(axis=1)).sum()
         logs = np.minimum(weights - engine.log_totals(trellis)[0] + inside, 0)
@@ -161,10 +167,24 @@ class Tagger(Value):
         require_strings(sentences)
         return lay_out(sentences)
 
-    def _trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
+    def _candidates(self, words: Words) -> Candidates:
         found = self._lexicon.candidates(words)
-        weigh_context(words, self.context, len(self.tags), found)
-        return found, tag_trellis(words, found, self.moves)
+        weigh_context(words, self.context, found)
+        return found
+
+    def _whole_trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
+        """One sentence with all its candidates, and the same best path as its finalists have."""
+        found, width = self._candidates(words), self._lexicon.width
+        finalists, rows = found.sizes.copy(), np.arange(len(words.rows))
+        found.sizes[1:-1] = width
+        trellis = tag_trellis(words, found, self.moves, rows, words.offsets, width)
+        # Once in some thousands of words the HMM would pick a tag that `tag` does not ask it about.
+        while True:
+            ranks = engine.best_paths(trellis)[0] % width
+            upsets = np.flatnonzero(ranks >= finalists)
+            if not len(upsets):
+                return found, trellis
+            found.scores[upsets, ranks[upsets]] -= NAT // 2
 
     def _outsiders(self, words: Words, found: Candidates) -> Floats:
         """(rows, 1 + tags) the lexicon's probability of each tag that is no candidate."""
@@ -174,7 +194,11 @@ class Tagger(Value):
 
     def _tag_batch(self, sentences: list[Sequence[str]]) -> list[list[Any]]:
         words = lay_out(sentences)
-        found, trellis = self._trellis(words)
-        ranks = engine.best_paths(trellis)[0] % self._lexicon.width
-        tags = self._names.take(found.tags[np.arange(len(ranks)), ranks]).tolist()
+        found = self._candidates(words)
+        rows, offsets = undecided(words, found)
+        width = max(int(found.sizes.max()), 2)
+        slots, _ = engine.best_paths(tag_trellis(words, found, self.moves, rows, offsets, width))
+        chosen = found.tags[:, 0]
+        chosen[rows] = found.tags[rows, slots % width]
+        tags = self._names.take(chosen).tolist()
         return [tags[start + 1 : stop - 1] for start, stop in pairwise(words.offsets.tolist())]

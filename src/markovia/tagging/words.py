@@ -13,7 +13,7 @@ import numpy as np
 from markovia.core.types import Array, Bools, Ints
 from markovia.kernels.compiling import lean_kernel
 from markovia.tagging.characters import KIND, PUNCTUATION, SYMBOL, UPPER, characters
-from markovia.tagging.tables import Packed, find, mix
+from markovia.tagging.tables import Packed, find, inlined, mix
 
 START, STOP, EXACT, LOWER, SHAPE, ENDING, N_COLUMNS = range(7)
 """Columns: where the word is in the text, and keys of it, its lower case, shape and ending."""
@@ -74,7 +74,7 @@ def _describe_words(text: Array, lengths: Ints, sizes: Ints, rows: Ints, offsets
             word, start = word + 1, stop
 
 
-@lean_kernel
+@inlined
 def _key(text: Array, start: int, stop: int) -> int:
     """The key of a stretch of text in lower case. Its capitalised form has this key ^ 2."""
     key = _SEED
@@ -83,12 +83,12 @@ def _key(text: Array, start: int, stop: int) -> int:
     return key
 
 
-@lean_kernel
+@inlined
 def _usual_tag(counts: Packed, key: int) -> int:
     """The tag that a word has most often, or 0 if the word is unknown."""
-    start, stop = find(counts, key)
+    span = find(counts, key)
     tag = most = 0
-    for at in range(start, stop):
+    for at in range(span >> 32, span & 0xFFFFFFFF):
         if counts[1][at, 1] > most:
             tag, most = counts[1][at, 0], counts[1][at, 1]
     return tag
@@ -144,7 +144,7 @@ def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> in
     return n
 
 
-@lean_kernel
+@inlined
 def context_features(rows: Ints, guesses: Ints, row: int, features: Ints) -> None:
     """Write what the neighbours say of a word. `guesses` are each row's likely tags, as keys."""
     word, before, after = rows[row, LOWER], rows[row - 1, LOWER], rows[row + 1, LOWER]

@@ -1,0 +1,97 @@
+"""The segmenter's log-linear model: what the units nearby say of a unit's position.
+
+A run of units has a *standing*, which tells how it fared as a word in training.
+"""
+
+import numpy as np
+
+from markovia.core.types import Array, Floats, Ints
+from markovia.kernels.compiling import lean_kernel
+from markovia.kernels.operations import get
+from markovia.tagging.hashed import HashedWeights, correct, weight_of, weight_so_far
+from markovia.tagging.positions import BY_POSITION
+from markovia.tagging.tables import inlined, mix
+from markovia.tagging.units import CLASS, EDGE
+
+N_CLUES = 22
+ONE, TWO, THREE, FOUR = range(4)
+"""Columns of keys and of standings: the run of that many units that ends at the row."""
+
+
+def add_clues(rows: Ints, keys: Ints, standings: Ints, clues: HashedWeights, cells: Array) -> None:
+    """Add the weight of each position to each row's cells."""
+    _add_clues(rows, keys, standings, clues.values, np.empty(N_CLUES, np.int64), cells)
+
+
+@inlined
+def _list_clues(rows: Ints, keys: Ints, standings: Ints, row: int, clues: Ints) -> None:
+    """For a row that is no edge. Nothing is read beyond the edges of its text."""
+    before, after = row - 1, row + 1
+    far = after + (get(rows, after, CLASS) != EDGE)
+    farther = far + (get(rows, far, CLASS) != EDGE)
+    back = before - (get(rows, before, CLASS) != EDGE)
+    first, own, following = get(keys, before, ONE), get(keys, row, ONE), get(keys, after, ONE)
+    left, right = get(standings, row, TWO), get(standings, after, TWO)
+    # Weights of one key for different rows lie side by side, so that they are fetched together.
+    clues[0], clues[1], clues[2] = first ^ 4, own, following ^ 8
+    clues[3], clues[4] = get(keys, row, TWO), get(keys, after, TWO) ^ 4
+    clues[5] = mix(first, following)
+    kinds = get(rows, before, CLASS) << 8 | get(rows, row, CLASS) << 4 | get(rows, after, CLASS)
+    clues[6] = mix(1, kinds)
+    repeats = (own == get(keys, back, ONE)) + 2 * (own == first) + 4 * (own == following)
+    clues[7] = mix(2, repeats + 8 * (own == get(keys, far, ONE)))
+    clues[8] = own ^ (16 + 4 * (left > 0) + 8 * (right > 0))
+    earlier, later = get(standings, before, TWO), get(standings, far, TWO)
+    clues[9] = mix(3, left << 8 | right << 4 | (earlier > 0) << 1 | (later > 0))
+    clues[10], clues[11] = mix(4, left << 4 | earlier), mix(5, right << 4 | later)
+    ends, holds, begins = (
+        get(standings, row, THREE),
+        get(standings, after, THREE),
+        get(standings, far, THREE),
+    )
+    clues[12], clues[13] = mix(6, ends << 4 | right), mix(7, begins << 4 | left)
+    clues[14] = mix(8, holds)
+    clues[15] = mix(9, get(standings, row, FOUR) << 4 | get(standings, farther, FOUR))
+    clues[16] = mix(10, get(standings, after, FOUR) << 4 | get(standings, far, FOUR))
+    habit = get(standings, row, ONE)
+    previous, coming = get(standings, before, ONE), get(standings, after, ONE)
+    clues[17] = mix(11, previous << 16 | habit << 4 | left)
+    clues[18] = mix(12, coming << 16 | habit << 4 | right)
+    clues[19] = mix(13, previous << 16 | habit << 8 | coming)
+    clues[20] = mix(14, habit << 8 | earlier << 4 | later)
+    clues[21] = mix(15, get(standings, back, ONE) << 8 | get(standings, far, ONE))
+
+
+@lean_kernel
+def _add_clues(
+    rows: Ints, keys: Ints, standings: Ints, weights: Array, clues: Ints, cells: Array
+) -> None:
+    for row in range(len(rows)):
+        if rows[row, CLASS] != EDGE:
+            _list_clues(rows, keys, standings, row, clues)
+            for position in range(4):
+                cells[row, BY_POSITION + position] += weight_of(weights, clues, position)
+
+
+@lean_kernel
+def descend(
+    order: Ints,
+    rows: Ints,
+    keys: Ints,
+    standings: Ints,
+    answers: Ints,
+    state: Floats,
+    rate: float,
+    shares: Floats,
+    clues: Ints,
+) -> None:
+    """One pass of training over the rows in `order`."""
+    for row in order:
+        _list_clues(rows, keys, standings, row, clues)
+        total = 0.0
+        for position in range(4):
+            shares[position] = np.exp(weight_so_far(state, clues, position))
+            total += shares[position]
+        for position in range(4):
+            error = shares[position] / total - (position == answers[row])
+            correct(state, clues, position, error, rate)
