@@ -1,10 +1,12 @@
 """Values with named parameters that can be learned, frozen, counted and laid out as a vector."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from markovia.core.display import Table
 from markovia.core.domains import Domain
 from markovia.core.labels import unknown_name
 from markovia.core.types import Bools, Floats, Ints
@@ -64,7 +66,9 @@ class Parametric(Value):
 
     def reordered(self, order: Ints) -> Self:
         """A copy whose state `k` is this one's state `order[k]`. A state may be repeated."""
-        own = {n: each[order] for n, each in self.own_parameters().items() if n not in self.shared()}
+        own = {
+            n: each[order] for n, each in self.own_parameters().items() if n not in self.shared()
+        }
         return self.rebuilt(own, {label: p.reordered(order) for label, p in self.parts().items()})
 
     def restored(self, new: Mapping[str, Floats], frozen: Frozen) -> dict[str, Floats]:
@@ -76,6 +80,22 @@ class Parametric(Value):
             name: domains[name].restored(each, old[name], frozen[name]) if name in frozen else each
             for name, each in new.items()
         }
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        """The parameters for print, with a row for each state."""
+        found = []
+        for name, values in self.own_parameters().items():
+            rows = ["all"] if name in self.shared() else states
+            cells = values.reshape(len(rows), -1)
+            named = columns if columns and len(columns) == cells.shape[1] else None
+            found.append(Table(name, rows, named or self._headings(cells.shape[1]), cells))
+        for label, part in self.parts().items():
+            inner = part.tables(states, columns)
+            found += [replace(table, title=f"{label}: {table.title}") for table in inner]
+        return found
+
+    def _headings(self, count: int) -> Sequence[Any]:
+        return range(count) if count > 1 else [""]
 
 
 def frozen_masks(value: Parametric, frozen: Iterable[str] | Mapping[str, Any] | None) -> Frozen:

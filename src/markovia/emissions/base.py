@@ -100,6 +100,14 @@ class Emissions(Parametric):
         first = next(each for name, each in self.parameters().items() if name not in self.shared())
         return first.reshape(self.n_states, -1)
 
+    def features(self, values: Floats) -> Floats:
+        """(rows, any) finite points, near one another where the rows are alike, to seed a fit."""
+        seen = values == values
+        counts = np.maximum(seen.sum(axis=0), 1)
+        centred = np.where(seen, values - np.where(seen, values, 0).sum(axis=0) / counts, 0)
+        centred /= np.maximum(np.abs(centred).max(axis=0), 1e-300)
+        return np.asarray(centred / np.sqrt(np.maximum((centred**2).sum(axis=0) / counts, 1e-300)))
+
     @classmethod
     def using(cls, **options: Any) -> Callable[[Sequences, int], Self]:
         """This family with options for its `provisional`, to pass to `fit` as `emissions`."""

@@ -1,12 +1,13 @@
 """Symbols from an alphabet."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.emissions.drawing import draw
 from markovia.core import checks
+from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.labels import MISSING, UNKNOWN, Labels, plain, unknown_name
 from markovia.core.logs import log
@@ -91,6 +92,16 @@ class Categorical(Emissions):
 
     def sort_keys(self) -> Floats:
         return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        return [Table("emissions", states, self.symbols, self.probabilities)]
+
+    def features(self, values: Floats) -> Floats:
+        # A large alphabet is folded at random onto a few columns.
+        count = len(self.symbols)
+        table = np.eye(count) if count <= 32 else np.random.default_rng(0).normal(size=(count, 32))
+        codes = np.nan_to_num(values[:, 0], nan=count).astype(np.intp)
+        return np.vstack((table, table.mean(axis=0)))[codes]
 
     def sample(
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]

@@ -1,10 +1,11 @@
 """The protocol of a transition operator: a model of moves, given to the engine as a graph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from markovia.core.display import Table
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
@@ -54,6 +55,9 @@ class Transitions(Parametric):
     ) -> Ints:
         """(steps,) the states of one sequence."""
         raise NotImplementedError
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        return [Table("transitions", states, states, self.state_matrix())]
 
     def state_matrix(self) -> Any:
         """(states, states) the constant matrix, dense or sparse, where the states have one."""

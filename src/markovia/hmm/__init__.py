@@ -1,0 +1,1 @@
+"""The hidden Markov model, its questions and their results. `model` gathers the topics."""

@@ -1,0 +1,80 @@
+"""Which states lie behind the data."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from markovia import engine
+from markovia.core.labels import Labels
+from markovia.core.types import Array, Data, Floats, Ints
+from markovia.hmm.observed import Observed
+from markovia.hmm.parts import Parts
+from markovia.sequences import Sequences
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """A state for every step, in the order of the rows that came in."""
+
+    indices: Ints
+    """(steps,) positions among the model's states."""
+    log_probabilities: Floats
+    """(sequences,) log P(observations, path)."""
+    labels: Labels = field(repr=False)
+    data: Sequences = field(repr=False)
+
+    @cached_property
+    def states(self) -> Array:
+        """(steps,) state labels."""
+        return self.labels.take(self.indices)
+
+    @property
+    def log_probability(self) -> float:
+        """log P(observations, path), over all the sequences."""
+        return float(self.log_probabilities.sum())
+
+    def __repr__(self) -> str:
+        return f"Path(states={self.states!r}, log_probability={self.log_probability!r})"
+
+
+class Decoding(Parts):
+    """Viterbi's algorithm, the filter and the posterior.
+
+    For data that the model cannot produce, each raises an error that names the step.
+    """
+
+    def decode(self, data: Data, *, unknown: str = "error") -> Path:
+        """The most probable path. Of equally good states, the first is taken.
+
+        >>> from markovia.examples.textbook import seaweed
+        >>> seaweed.decode(["dry", "damp", "soggy"]).states.tolist()
+        ['sunny', 'cloudy', 'rainy']
+        """
+        with Observed(self, data, unknown) as observed:
+            slots, totals = engine.best_paths(observed.trellis(self))
+        indices = slots if self.operator.owners is None else self.operator.owners[slots]
+        return Path(observed.data.to_source_order(indices), totals, self.states, observed.data)
+
+    def filter(self, data: Data, *, unknown: str = "error") -> Floats:
+        """(steps, states) each state's probability, given the observations up to that step.
+
+        >>> from markovia.examples.textbook import seaweed
+        >>> seaweed.filter(["dry", "soggy"]).round(2)
+        array([[0.88, 0.1 , 0.02],
+               [0.12, 0.44, 0.45]])
+        """
+        return self._probabilities(data, unknown, look_ahead=False)
+
+    def posterior(self, data: Data, *, unknown: str = "error") -> Floats:
+        """(steps, states) each state's probability, given the whole of its sequence.
+
+        >>> from markovia.examples.textbook import seaweed
+        >>> seaweed.posterior(["dry", "soggy"]).round(2)
+        array([[0.79, 0.17, 0.03],
+               [0.12, 0.44, 0.45]])
+        """
+        return self._probabilities(data, unknown, look_ahead=True)
+
+    def _probabilities(self, data: Data, unknown: str, look_ahead: bool) -> Floats:
+        with Observed(self, data, unknown) as observed:
+            found = engine.posterior(observed.trellis(self), look_ahead)
+        return observed.data.to_source_order(found)

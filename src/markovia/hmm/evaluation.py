@@ -1,0 +1,115 @@
+"""How probable the data is, and the tables that lead there."""
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.types import Data, Floats
+from markovia.hmm.observed import Observed, Placing, sequences_for
+from markovia.hmm.parts import Parts
+from markovia.sequences import Sequences
+from markovia.sequences.windows import sequence_at, window
+
+WINDOW = 1 << 20
+"""The most rows that are scored at a time, so that memory does not follow the length."""
+
+
+class Evaluation(Parts):
+    """The forward and backward algorithms."""
+
+    def log_likelihood(self, data: Data, *, unknown: str = "error") -> float:
+        """The log probability of the data, with each sequence counted by its weight.
+
+        Minus infinity means impossible. `unknown="missing"` takes a symbol that the model lacks
+        as a missing observation, here and in every other method.
+
+        >>> from markovia.examples.textbook import urns
+        >>> round(float(np.exp(urns.log_likelihood(["red", "white", "red"]))), 6)
+        0.130218
+        """
+        data = sequences_for(self, data)
+        return weighted_sum(self.log_likelihoods(data, unknown=unknown), data.weights)
+
+    def log_likelihoods(self, data: Data, *, unknown: str = "error") -> Floats:
+        """(sequences,) the log probability of each sequence.
+
+        >>> from markovia.examples.textbook import urns
+        >>> np.exp(urns.log_likelihoods([["red"], ["red", "white", "red"]]))
+        array([0.54    , 0.130218])
+        """
+        data = sequences_for(self, data)
+        size = min(max((WINDOW << 7) // len(self._log_start), 1024), WINDOW)
+        if data.n_steps <= size:
+            return engine.log_totals(Observed(self, data, unknown).trellis(self))
+        return _in_windows(self, data, unknown, size)
+
+    def log_forward(self, data: Data, *, unknown: str = "error") -> Floats:
+        """(steps, states) log α: of the observations up to a step, and of the state there.
+
+        >>> from markovia.examples.textbook import urns
+        >>> np.exp(urns.log_forward(["red", "white"]))
+        array([[0.1   , 0.16  , 0.28  ],
+               [0.077 , 0.1104, 0.0606]])
+        """
+        observed = Observed(self, data, unknown)
+        logs = _by_state(self, _log_alpha(observed.trellis(self)))
+        return observed.data.to_source_order(logs)
+
+    def log_backward(self, data: Data, *, unknown: str = "error") -> Floats:
+        """(steps, states) log β: of the observations after a step, given the state there.
+
+        Where the transitions have memory, it is given the observations so far as well.
+
+        >>> from markovia.examples.textbook import urns
+        >>> np.exp(urns.log_backward(["red", "white"]))
+        array([[0.46, 0.51, 0.43],
+               [1.  , 1.  , 1.  ]])
+        """
+        observed = Observed(self, data, unknown)
+        trellis = observed.trellis(self)
+        logs, constants = engine.log_messages(trellis, backward=True)
+        if trellis.owners is not None:
+            alpha = _log_alpha(trellis)
+            reached = _by_state(self, alpha)
+            logs = _by_state(self, alpha + logs) - np.where(reached > -np.inf, reached, 0)
+        logs += constants[:, None]
+        return observed.data.to_source_order(logs)
+
+
+def weighted_sum(totals: Floats, weights: Floats | None) -> float:
+    """Of log probabilities. One with no weight does not count, even if it is minus infinity."""
+    if weights is None:
+        return float(totals[0] if len(totals) == 1 else totals.sum())
+    return float((np.where(weights > 0, totals, 0) * weights).sum())
+
+
+def _log_alpha(trellis: engine.Trellis) -> Floats:
+    logs, constants = engine.log_messages(trellis)
+    logs += constants[:, None]
+    for first in range(0, len(logs), 1 << 14):
+        part = logs[first : first + (1 << 14)]
+        part += trellis.log_evidence(np.arange(first, first + len(part)))
+    return logs
+
+
+def _by_state(model: Parts, logs: Floats) -> Floats:
+    if (owners := model.operator.owners) is None:
+        return logs
+    return np.logaddexp.reduceat(logs, np.searchsorted(owners, np.arange(model.n_states)), axis=1)
+
+
+def _in_windows(model: Parts, data: Sequences, unknown: str, size: int) -> Floats:
+    totals, entry = np.zeros(data.n_sequences), None
+    count = -(-data.n_steps // size)
+    for index in range(count):
+        start, stop = (data.n_steps * at // count for at in (index, index + 1))
+        start -= entry is not None
+        first = sequence_at(data, start)
+        context = min(model.emissions.lags, start - int(data.offsets[first]))
+        with Placing(data, start - context):
+            observed = Observed(model, window(data, start - context, stop), unknown, context)
+        found, message, gain = engine.carry(observed.trellis(model, entry))
+        entry = message if data.offsets[first + len(found)] > stop else None
+        if entry is not None:
+            found[-1] = gain
+        totals[first : first + len(found)] += found
+    return totals

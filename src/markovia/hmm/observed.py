@@ -1,0 +1,146 @@
+"""Data made ready for a model: checked and encoded once, then laid before the engine."""
+
+import copy
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.labels import MISSING, UNKNOWN, plain, unknown_name
+from markovia.core.types import Array, Bools, Data, Floats, Ints
+from markovia.emissions.base import is_finite
+from markovia.engine import Impossible, Trellis
+from markovia.hmm.parts import Parts
+from markovia.kernels.packing import gather
+from markovia.sequences import Sequences, as_sequences
+from markovia.sequences.arrays import BadValue
+
+
+def sequences_for(model: Parts, data: Data) -> Sequences:
+    """Any form of data, read as this model needs it."""
+    found = as_sequences(data, model.columns, model.covariates)
+    if 1 < found.n_sequences == found.n_steps and is_nested_list(data) and found.values.ndim == 1:
+        raise ValueError(
+            "each inner list has one value: pass a flat list for one sequence, "
+            "or Sequences(values, lengths) for many sequences of one step"
+        )
+    for name in model.covariates:
+        if name not in found.covariates:
+            raise ValueError(
+                f"the model needs the covariate {name!r}: pass a table with that column, "
+                "or Sequences(values, covariates=...)"
+            )
+    return found
+
+
+def is_nested_list(data: Data) -> bool:
+    return isinstance(data, list | tuple) and isinstance(data[0], list | tuple)
+
+
+def state_codes(model: Parts, states: Array) -> Ints:
+    """The position of each state label, or `MISSING`."""
+    codes = model.states.codes(states)
+    if codes.min() == UNKNOWN:
+        step = int(codes.argmin())
+        error = unknown_name("state", plain(states[step]), model.states)
+        problem, _, hint = str(error).rpartition("; ")
+        raise BadValue(step, problem, hint)
+    return codes
+
+
+class Placing:
+    """A context in which errors come to name the sequence and the step of `data`.
+
+    Errors count their rows from `first`.
+    """
+
+    def __init__(self, data: Sequences, first: int = 0) -> None:
+        self.data, self.first = data, first
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: Any, error: BaseException | None, trace: TracebackType | None) -> None:
+        if isinstance(error, Impossible):
+            error = BadValue(error.row, "the data becomes impossible under this model")
+        if isinstance(error, BadValue):
+            step = self.first + error.step
+            raise error.at(step, self.data.place(step)) from None
+
+
+class Observed(Placing):
+    """Data encoded for a model, and for every other model of the same shape.
+
+    Use it as a context around calls to the engine. The first `context` rows only serve as the
+    past of an autoregression; they belong to the first sequence, and are left out of the trellis.
+    """
+
+    def __init__(self, model: Parts, data: Data, unknown: str = "error", context: int = 0) -> None:
+        if unknown not in ("error", "missing"):
+            raise unknown_name("choice for unknown", unknown, ("error", "missing"))
+        self.data = data = sequences_for(model, data)
+        self.first, self.offsets = 0, data.offsets
+        self.known: Ints | None = None
+        """(rows,) the state at each row, or `MISSING`."""
+        self.coded: tuple[Ints, int] | None = None
+        with self:
+            if data.known_states is None:
+                self.coded = model.emissions.tabulate(data, unknown)
+            else:
+                self.known = state_codes(model, data.known_states)[context:]
+            if self.coded is None:
+                self.values = np.ascontiguousarray(model.emissions.encode(data, unknown)[context:])
+                self.complete = is_finite(self.values)
+            else:
+                self.coded = np.ascontiguousarray(self.coded[0][context:]), self.coded[1]
+            self.design = model.operator.encode(data)
+        if context:
+            self.first, self.offsets = context, np.maximum(data.offsets - context, 0)
+            self.design = None if self.design is None else self.design[context:]
+
+    def revealing(self, known: Ints) -> Self:
+        """The same data, with these states known."""
+        revealed = copy.copy(self)
+        if self.coded is not None:
+            revealed.values = self.values_at(np.arange(len(known)))
+            revealed.complete = is_finite(revealed.values)
+        revealed.known, revealed.coded = known, None
+        return revealed
+
+    def values_at(self, rows: Ints) -> Floats:
+        """(len(rows), width) the encoded observations, column-major."""
+        if self.coded is not None:
+            codes = self.coded[0][rows]
+            return np.where(codes == MISSING, np.nan, codes)[:, None]
+        if self.values.shape[1] == 1:
+            return self.values.take(rows, axis=0)
+        found = np.empty((self.values.shape[1], len(rows)))
+        gather(self.values, rows, found)
+        return found.T
+
+    def trellis(
+        self, model: Parts, entry: Floats | None = None, exit: Floats | None = None
+    ) -> Trellis:
+        """All paths of `model` through the data."""
+        emissions, operator = model.emissions, model.operator
+        evidence: Any
+        if self.coded is not None:
+            evidence = emissions.lookup(self.coded[1]), self.coded[0]
+        else:
+            density = emissions.log_density if self.complete else emissions.evidence
+
+            def evidence(rows: Ints) -> Floats:
+                logs = density(self.values_at(rows))
+                if self.known is not None:
+                    np.copyto(logs, -np.inf, where=ruled_out(self.known[rows], model.n_states))
+                return logs
+
+        moves = operator.moves(self.design)
+        return Trellis(
+            self.offsets, model._log_start, moves, evidence, operator.owners, entry, exit
+        )
+
+
+def ruled_out(known: Ints, n_states: int) -> Bools:
+    """(rows, states) the states that are not the known one."""
+    return np.asarray((np.arange(n_states)[:, None] != known) & (known != MISSING)).T

@@ -1,0 +1,102 @@
+"""What a hidden Markov model is made of."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from markovia.chain.edges import labelled
+from markovia.chain.model import MarkovChain
+from markovia.chain.structure import start_vector
+from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.labels import Labels
+from markovia.core.parameters import Parametric
+from markovia.core.types import Floats, Ints, Label
+from markovia.emissions.base import Emissions
+from markovia.transitions.base import Transitions
+from markovia.transitions.matrix import DenseMatrix, SparseMatrix, as_operator
+
+
+class Parts(Parametric):
+    """The attributes of `HMM`, on which each of its topics builds."""
+
+    start: Floats
+    transitions: Any
+    emissions: Emissions
+    states: Labels
+    columns: tuple[str, ...] | None
+    operator: Transitions
+    """`transitions` behind the protocol that they all share."""
+    n_states: int
+
+    def __init__(
+        self,
+        start: Any,
+        transitions: Any,
+        emissions: Emissions,
+        states: Iterable[Label] | None = None,
+        columns: Iterable[str] | None = None,
+    ) -> None:
+        if not isinstance(emissions, Emissions):
+            raise ValueError(
+                "emissions must be a family, such as Categorical(probabilities) or Poisson(rates), "
+                f"not {type(emissions).__name__}"
+            )
+        if not isinstance(transitions, Transitions):
+            transitions, states = labelled(transitions, states)
+        operator = as_operator(transitions)
+        if (count := operator.n_states) != emissions.n_states:
+            raise ValueError(
+                f"the transitions have {count} states, but the emissions have {emissions.n_states}"
+            )
+        if columns is not None:
+            columns = (columns,) if isinstance(columns, str) else tuple(columns)
+            if len(columns) != emissions.n_columns:
+                raise ValueError(
+                    f"{len(columns)} columns are named, but the model has {emissions.n_columns}"
+                )
+        labels = Labels.of(states, count, "state")
+        is_matrix = isinstance(operator, DenseMatrix | SparseMatrix)
+        self._set(
+            start=start_vector(start, labels),
+            transitions=operator.state_matrix() if is_matrix else operator,
+            emissions=emissions,
+            states=labels,
+            columns=columns,
+            operator=operator,
+            n_states=count,
+        )
+
+    @cached_property
+    def chain(self) -> MarkovChain:
+        """The hidden Markov chain."""
+        return MarkovChain(self.operator.state_matrix(), self.states, self.start)
+
+    @cached_property
+    def covariates(self) -> tuple[str, ...]:
+        """The covariates that data for this model must have."""
+        return tuple(dict.fromkeys((*self.operator.covariates, *self.emissions.covariates)))
+
+    @cached_property
+    def _log_start(self) -> Floats:
+        return self.operator.log_start(self.start)
+
+    def domains(self) -> dict[str, Domain]:
+        return {"start": SIMPLEX}
+
+    def parts(self) -> Mapping[str, Parametric]:
+        return {"transitions": self.operator, "emissions": self.emissions}
+
+    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+        return type(self)(
+            own.get("start", self.start),
+            parts.get("transitions", self.operator),
+            parts.get("emissions", self.emissions),
+            self.states,
+            self.columns,
+        )
+
+    def reordered(self, order: Ints) -> Self:
+        """A copy whose state `k` is this one's state `order[k]`, under the default names."""
+        operator, emissions = self.operator.reordered(order), self.emissions.reordered(order)
+        start = self.start[order]
+        return type(self)(start / start.sum(), operator, emissions, None, self.columns)

@@ -1,0 +1,1 @@
+"""Learning: one EM driver, the search for its start, and what a statistician does next."""

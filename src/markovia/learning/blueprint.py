@@ -1,0 +1,87 @@
+"""The shape of the model that a caller asks for, and the way from weighted data to one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from markovia.chain.structure import start_vector
+from markovia.core.checks import whole_number
+from markovia.core.labels import Labels
+from markovia.core.types import Bools, Floats, Label
+from markovia.emissions import catalogue
+from markovia.hmm.model import HMM
+from markovia.hmm.observed import Placing
+from markovia.sequences import Sequences
+from markovia.transitions.catalogue import builder
+
+MOST_STATES = 5000
+"""For a fit from data alone, whose matrix is dense."""
+LEFT_TO_RIGHT = "left_to_right"
+
+
+class Blueprint:
+    """All that is settled before a search begins."""
+
+    def __init__(
+        self,
+        data: Sequences,
+        n_states: int | None,
+        states: Iterable[Label] | None,
+        emissions: Any,
+        transitions: Any,
+        allowed: Any,
+        start: Any,
+    ) -> None:
+        self.states = _states(data, n_states, states)
+        count = len(self.states)
+        if isinstance(transitions, str) and transitions.replace("-", "_") == LEFT_TO_RIGHT:
+            transitions, allowed = None, LEFT_TO_RIGHT
+        self.data, self.build = data, builder(transitions)
+        self.allowed = _allowed(allowed, count)
+        self.is_one_way = count > 1 and not np.tril(self.allowed, -1).any()
+        if start is None and isinstance(allowed, str):
+            start = self.states[0]
+        self.start = None if start is None else start_vector(start, self.states)
+        """The start, if it is not to be learned."""
+        self.is_symmetric = bool(self.allowed.all()) and start is None and data.known_states is None
+        """Whether the states can swap places."""
+        with Placing(data):
+            family = catalogue.provisional(emissions, data, count)
+        self.template = self.model(family, np.ones(count), np.ones((count, count)))
+        """A model in which nothing is impossible that the caller allows."""
+
+    def model(self, emissions: Any, openings: Floats, moves: Floats) -> HMM:
+        """From a family and positive counts of first states and of moves."""
+        start = openings / openings.sum() if self.start is None else self.start
+        moves = moves * self.allowed
+        operator = self.build(moves / moves.sum(axis=1, keepdims=True), self.data)
+        return HMM(start, operator, emissions, self.states, self.data.columns)
+
+
+def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | None) -> Labels:
+    count = None if n_states is None else whole_number(n_states, "n_states", 1, MOST_STATES)
+    if states is None and data.known_states is not None:
+        seen = list(Labels.seen_in(data.known_states))
+        if count is None or not set(seen) <= set(range(count)):
+            spare = (at for at in range(MOST_STATES * 2) if at not in seen)
+            states = seen + [next(spare) for _ in range((count or 0) - len(seen))]
+    if states is not None:
+        states = list(states)
+        count = count or whole_number(len(states), "the number of states", 1, MOST_STATES)
+    if count is None:
+        raise ValueError("say how many states to fit with n_states=, or give a model in initial=")
+    return Labels.of(states, count, "state")
+
+
+def _allowed(allowed: Any, count: int) -> Bools:
+    if allowed is None:
+        return np.ones((count, count), bool)
+    if isinstance(allowed, str) and allowed.replace("-", "_") == LEFT_TO_RIGHT:
+        return np.eye(count, dtype=bool) | np.eye(count, k=1, dtype=bool)
+    flags = np.asarray(allowed)
+    if flags.shape != (count, count) or not np.isin(flags, (0, 1)).all():
+        raise ValueError(f'allowed must be "{LEFT_TO_RIGHT}", or {count} by {count} True and False')
+    if not flags.any(axis=1).all():
+        raise ValueError(f"row {flags.any(axis=1).argmin()} of allowed permits no move at all")
+    return flags.astype(bool)

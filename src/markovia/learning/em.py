@@ -1,0 +1,162 @@
+"""The one EM driver."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.types import Floats
+from markovia.emissions.base import Diagnosis
+from markovia.hmm.model import HMM
+from markovia.learning.rules import Rules
+from markovia.learning.sources import Source, Totals
+
+HALVINGS = 12
+ROUNDING = 1e-14
+"""A change of this share of the objective cannot be told from noise."""
+
+
+class Point(NamedTuple):
+    """A model, with its E step done."""
+
+    model: HMM
+    objective: float
+    log_likelihood: float
+    totals: Totals | None
+    """None if it was only scored."""
+
+
+class Run:
+    """EM from one start. The objective never falls.
+
+    With `accelerated`, every second step is followed by a leap along the path of the last two
+    (SQUAREM), which is kept only if it pays.
+    """
+
+    def __init__(self, source: Source, rules: Rules, model: HMM, accelerated: bool = False) -> None:
+        self.source, self.rules = source, rules
+        self.accelerated = accelerated and not rules.best_path
+        self.point = self._evaluated(rules.completed(model))
+        self.history = [self.objective]
+        self.remaining = math.inf
+        """An estimate of what the objective has still to gain."""
+        self.trail = [self.point]
+        """The points since the last leap."""
+        self.reach = 4.0
+        """The longest leap to try."""
+
+    @property
+    def model(self) -> HMM:
+        return self.point.model
+
+    @property
+    def objective(self) -> float:
+        return self.point.objective
+
+    @property
+    def totals(self) -> Totals:
+        if self.point.totals is None:
+            self.point = self._evaluated(self.model)
+        assert self.point.totals is not None
+        return self.point.totals
+
+    def diagnosis(self) -> Diagnosis:
+        if self.totals.states is None:
+            return Diagnosis(np.zeros(self.model.n_states, bool))
+        return self.model.emissions.diagnose(*self.totals.states)
+
+    def advance(
+        self, steps: int, tolerance: float, watch: Callable[["Run"], None] | None = None
+    ) -> None:
+        """Take up to so many steps, until less than `tolerance` remains to be gained."""
+        for _ in range(steps):
+            if self.remaining <= tolerance or self.objective == -math.inf:
+                return
+            self.step()
+            if watch is not None:
+                watch(self)
+
+    def step(self, is_last: bool = False) -> None:
+        """One iteration. The last needs only a score, not a whole E step."""
+        if self.accelerated and len(self.trail) == 3 and self._leap():
+            return
+        before = self.point
+        noise = ROUNDING * max(abs(before.objective), 1)
+        proposal = self.rules.maximised(before.model, self.totals)
+        found = self._evaluated(proposal, is_last)
+        if not found.objective >= before.objective - 100 * noise:
+            found = self._halved(proposal)
+        gain = found.objective - before.objective
+        self._move_to(found if gain >= -100 * noise else before)
+        self.trail = [*self.trail[-2:], self.point]
+        if gain <= noise:
+            self.remaining = 0
+        elif len(self.trail) == 3:
+            # Gains fall off geometrically. After a leap they fall faster than they later will.
+            earlier = self.trail[1].objective - self.trail[0].objective
+            steps_left = gain / (earlier - gain) if earlier > gain else math.inf
+            self.remaining = gain * max(steps_left, self.reach if self.accelerated else 1)
+
+    def _move_to(self, point: Point) -> None:
+        self.point = point
+        self.history.append(point.objective)
+
+    def _evaluated(self, model: HMM, only_score: bool = False) -> Point:
+        if only_score and not self.rules.best_path:
+            totals, score = None, self.source.score(model)
+        else:
+            totals = self.source.expect(model, self.rules.best_path)
+            score = totals.log_likelihood
+        return Point(model, self.rules.objective(model, score), score, totals)
+
+    def _tried(self, build: Callable[[Floats], HMM], vector: Floats) -> Point:
+        """The point at a vector; a hopeless one if that lies beyond what a model can be."""
+        with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
+            return self._evaluated(self.rules.completed(build(vector)))
+        return Point(self.model, -math.inf, -math.inf, None)
+
+    def _halved(self, proposal: HMM) -> Point:
+        """Part of the way to a proposal that overshot, as one with no closed form may."""
+        coordinates = self.rules.coordinates(self.model)
+        here, there = coordinates.vector(self.model), coordinates.vector(proposal)
+        for halving in range(1, HALVINGS):
+            found = self._tried(coordinates.at, here + (there - here) / 2**halving)
+            if found.objective >= self.objective:
+                return found
+        return self.point
+
+    def _leap(self) -> bool:
+        first, second, third = self.trail
+        self.trail = [third]
+        # The length comes from the gains, not from the parameters, so no unit has a say in it.
+        earlier, later = second.objective - first.objective, third.objective - second.objective
+        rate = math.sqrt(later / earlier) if 0 < later < earlier else 1
+        length = min(1 / max(1 - rate, 1e-9), self.reach)
+        if length < 1.5:
+            return False
+        coordinates = self.rules.coordinates(third.model)
+        a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
+        leap = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
+        found = self._tried(coordinates.at, c + (leap - c).clip(*_limits(coordinates)))
+        if -math.inf < found.objective < third.objective:
+            assert found.totals is not None
+            found = self._evaluated(self.rules.maximised(found.model, found.totals))
+        if not found.objective > third.objective:
+            self.reach = max(length / 4, 2)
+            return False
+        self.reach *= 4 if length == self.reach else 1
+        self._move_to(found)
+        self.trail = [found]
+        return True
+
+
+def _limits(coordinates):
+    from markovia.core.domains import Simplex
+
+    limit = np.full(coordinates.size, np.inf)
+    for name, span in coordinates.spans.items():
+        if isinstance(coordinates.domains[name], Simplex):
+            limit[span] = 8
+    return -limit, limit

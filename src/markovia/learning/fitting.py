@@ -1,0 +1,198 @@
+"""`fit`: from data and a few wishes to a model."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from markovia.core import progress
+from markovia.core.checks import whole_number
+from markovia.core.labels import is_missing, listing, unknown_name
+from markovia.core.parameters import frozen_masks
+from markovia.core.types import Data, Label, Seed
+from markovia.hmm.model import HMM
+from markovia.hmm.observed import is_nested_list, sequences_for
+from markovia.learning.blueprint import Blueprint
+from markovia.learning.em import Run
+from markovia.learning.priors import ImaginaryData, Prior
+from markovia.learning.result import Fit
+from markovia.learning.rules import Rules
+from markovia.learning.search import Search
+from markovia.learning.sources import InMemory, Source
+from markovia.sequences import Sequences, as_sequences
+
+UNUSED = 1e-3
+"""A state that is expected to hold fewer observations than this is unused."""
+METHODS = ("em", "viterbi")
+
+
+def fit(
+    data: Data,
+    n_states: int | None = None,
+    emissions: Any = None,
+    *,
+    initial: HMM | None = None,
+    states: Iterable[Label] | None = None,
+    start: Any = None,
+    transitions: Any = None,
+    allowed: Any = None,
+    final_state: Label = None,
+    frozen: Iterable[str] | Mapping[str, Any] | None = None,
+    prior: Prior | None = None,
+    method: str = "em",
+    n_starts: int | None = None,
+    max_iterations: int = 10_000,
+    tolerance: float = 1e-6,
+    seed: Seed = 0,
+) -> Fit:
+    """Learn a hidden Markov model by maximum likelihood.
+
+    From data alone, many starts are tried and the best is run to convergence. From an `initial`
+    model, it is plain Baum-Welch. Where the data has known states, they are counted.
+
+    Args:
+        n_states: how many; not needed with `initial`, `states` or known states.
+        emissions: a family's name or class. Text needs none, and nor do numbers with fractions.
+        initial: the model to start from. Its state order is kept, and its zeros stay zeros.
+        states: names for the states.
+        start: "stationary", or a state or distribution to hold fixed. By default it is learned.
+        transitions: "left_to_right", or the name of an operator such as "logit".
+        allowed: (states, states) flags for the moves that may happen, or "left_to_right":
+            begin in the first state, and stay or go on to the next.
+        final_state: the state in which every sequence ends.
+        frozen: parameters of `initial` to leave alone: names, or {name: flags for its entries}.
+        prior: imaginary data to add to the real.
+        method: "viterbi" counts along the best path only.
+        n_starts: how many fresh starts to try; by default it follows the number of states.
+        max_iterations: the limit for any one start.
+        tolerance: stop when the log-likelihood has less than this left to gain.
+        seed: for the starts. The same seed gives the same fit.
+
+    >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3
+    >>> fit(counts, n_states=2, emissions="poisson").model.emissions.rates.round(1)
+    array([ 1., 10.])
+    """
+    whole_number(max_iterations, "max_iterations")
+    if method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    if not tolerance >= 0:
+        raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
+    stationary = isinstance(start, str) and start == "stationary"
+    fixed_start = None if stationary else start
+    source = data if isinstance(data, Source) else InMemory(_sequences(data, initial, emissions))
+    if initial is None:
+        if frozen:
+            raise ValueError("frozen parameters need values: give them in a model, as initial=")
+        shape = n_states, states, emissions, transitions, allowed, fixed_start
+        blueprint = Blueprint(source.survey(), *shape)
+        model, fixed_start = blueprint.template, blueprint.start
+    else:
+        shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
+        model = _initial(
+            initial, n_states, states, fixed_start, shape_given | {"n_starts": n_starts}
+        )
+    if final_state is not None:
+        source = InMemory(_ending_in(source, model, final_state))
+    if not (n_observations := source.n_observations(model)):
+        raise ValueError("every observation is missing")
+    masks = {
+        **frozen_masks(model, frozen),
+        **frozen_masks(model, None if fixed_start is None else "start"),
+    }
+    imagined = None if prior is None else ImaginaryData(prior, model, source.survey())
+    rules = Rules(masks, stationary, imagined, method == "viterbi")
+    if initial is None:
+        search = Search(source, blueprint, rules, np.random.default_rng(seed), max_iterations)
+        run = search.best(n_starts, tolerance, _report)
+        starts = search.n_starts, search.n_agreed
+    else:
+        run, starts = _from_initial(Run(source, rules, model), max_iterations, tolerance), (1, 1)
+    return _result(run, rules.coordinates(model).size, n_observations, starts, tolerance)
+
+
+def _sequences(data: Data, initial: HMM | None, emissions: Any) -> Sequences:
+    if isinstance(initial, HMM):
+        return sequences_for(initial, data)
+    found = as_sequences(data)
+    if is_nested_list(data) and found.values.ndim == 1:
+        lengths = found.lengths
+        is_symbols = emissions == "categorical" or found.values.dtype.kind in "OU"
+        if lengths.min() == lengths.max() <= min(1 if is_symbols else 16, len(lengths) - 1):
+            raise ValueError(
+                f"{len(lengths)} lists of {lengths[0]} could be the steps of one sequence (pass "
+                "numpy.array(data)) or separate sequences (pass a list of arrays); say which"
+            )
+    return found
+
+
+def _initial(
+    model: HMM, n_states: int | None, states: Any, start: Any, others: Mapping[str, Any]
+) -> HMM:
+    if not isinstance(model, HMM):
+        raise ValueError(f"initial must be an HMM, not {type(model).__name__}")
+    if n_states not in (None, model.n_states):
+        raise ValueError(f"n_states is {n_states}, but the initial model has {model.n_states}")
+    for name, value in others.items():
+        if value is not None:
+            raise ValueError(f"{name}= has no meaning with initial=, which settles it")
+    model = model if states is None else model.replace(states=states)
+    return model if start is None else model.replace(start=start)
+
+
+def _ending_in(source: Source, model: HMM, state: Label) -> Sequences:
+    if not isinstance(source, InMemory):
+        raise ValueError("final_state needs data in memory; in files, mark it as a known state")
+    model.states.position(state, "state")
+    data = copy.copy(source.data)
+    blank = data.known_states is None
+    known = np.full(data.n_steps, None) if blank else np.array(data.known_states, dtype=object)
+    for step in data.offsets[1:] - 1:
+        if not is_missing(known[step : step + 1])[0] and known[step] != state:
+            raise ValueError(f"{data.place(step)} is known to be {known[step]!r}, not {state!r}")
+        known[step] = state
+    data.known_states = known
+    return data
+
+
+def _report(run: Run) -> None:
+    progress.report(f"Iteration {len(run.history) - 1}: log-likelihood {run.objective:.4f}")
+
+
+def _from_initial(run: Run, max_iterations: int, tolerance: float) -> Run:
+    if run.objective == -math.inf:
+        run.source.require_possible(run.model)
+    run.advance(max_iterations - 1, tolerance, _report)
+    if max_iterations and run.remaining > tolerance:
+        run.step(is_last=True)
+    return run
+
+
+def _result(
+    run: Run, n_parameters: int, n_observations: float, starts: tuple[int, int], tolerance: float
+) -> Fit:
+    model, converged = run.model, run.remaining <= tolerance
+    # The statistics of the step before the last say as much, and spare an E step.
+    judged = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
+    assert judged.totals is not None
+    statistics, mass = judged.totals.states
+    diagnosis = judged.model.emissions.diagnose(statistics, mass)
+    is_unused = mass < UNUSED * min(mass.sum(), 1)
+    unused, collapsed = (
+        tuple(model.states[at] for at in np.flatnonzero(flags))
+        for flags in (is_unused, diagnosis.collapsed & ~is_unused)
+    )
+    notes = list(diagnosis.notes)
+    if unused:
+        notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")
+    if collapsed:
+        notes.append(
+            f"The state(s) {listing(collapsed)} collapsed onto one value, where the likelihood has "
+            "no bound; try fewer states, another family or a prior."
+        )
+    score = run.source.score(model) if run.rules.best_path else run.point.log_likelihood
+    return Fit(
+        model, score, np.array(run.history), converged, n_parameters, n_observations, *starts,
+        unused, collapsed, tuple(notes), run.source, run.rules,
+    )  # fmt: skip

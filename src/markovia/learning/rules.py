@@ -1,0 +1,50 @@
+"""What a fit maximises, and the M step that does it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from markovia.core.parameters import Coordinates, Frozen, within
+from markovia.hmm.model import HMM
+from markovia.learning.priors import ImaginaryData
+from markovia.learning.sources import Totals
+from markovia.learning.stationary import with_start_counted, with_stationary_start
+from markovia.transitions.matrix import DenseMatrix
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The constraints on a fit, and its objective."""
+
+    frozen: Frozen = field(default_factory=dict)
+    stationary: bool = False
+    """Whether the start follows from the transitions."""
+    prior: ImaginaryData | None = None
+    best_path: bool = False
+    """Whether to count along the best path only: Viterbi training."""
+
+    def coordinates(self, model: HMM) -> Coordinates:
+        """The free parameters. Pass what `Coordinates.at` gives through `completed`."""
+        tied = {"start": np.ones(model.n_states, bool)} if self.stationary else {}
+        return Coordinates(model, {**self.frozen, **tied})
+
+    def completed(self, model: HMM) -> HMM:
+        """The model with the parameters that follow from others."""
+        return with_stationary_start(model) if self.stationary else model
+
+    def objective(self, model: HMM, log_likelihood: float) -> float:
+        return log_likelihood + (self.prior.log_density(model) if self.prior else 0)
+
+    def maximised(self, model: HMM, totals: Totals) -> HMM:
+        """The M step."""
+        _, start, moves, states = self.prior.added(model, totals) if self.prior else totals
+        operator = model.operator
+        if self.stationary:
+            assert isinstance(operator, DenseMatrix)
+            moves = with_start_counted(model, operator.counts(moves), start)[model.transitions > 0]
+        parts = {
+            "transitions": operator.updated(moves, within("transitions", self.frozen)),
+            "emissions": model.emissions.updated(states, within("emissions", self.frozen)),
+        }
+        own = model.restored({"start": start / start.sum()}, self.frozen)
+        return self.completed(model.rebuilt(own, parts))

@@ -1,0 +1,142 @@
+"""Where expected statistics come from. They add, so EM never learns where the data lies."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.labels import MISSING
+from markovia.core.statistics import Statistics
+from markovia.core.types import Floats, Ints
+from markovia.emissions.base import counting
+from markovia.engine.evaluation import require_possible
+from markovia.hmm.evaluation import weighted_sum
+from markovia.hmm.model import HMM
+from markovia.hmm.observed import Observed
+from markovia.sequences import Sequences
+
+STRETCH = 250
+"""The steps that a sample takes together from a long sequence."""
+
+
+class Totals(NamedTuple):
+    """What an E step finds."""
+
+    log_likelihood: float
+    start: Floats
+    """(states,) how many sequences each state opens."""
+    moves: Statistics
+    states: Statistics
+    """The sum of `Emissions.summarise`."""
+
+
+class Source:
+    """Data to learn from. Every model that one source sees has the same shape."""
+
+    def survey(self) -> Sequences:
+        """Data from which a model's shape can be told: it holds every symbol and known state."""
+        raise NotImplementedError
+
+    def sample(self, steps: int, rng: np.random.Generator) -> Sequences | None:
+        """About so many steps from all over the data; None if `survey` is all, and no larger."""
+        raise NotImplementedError
+
+    def expect(self, model: HMM, best_path: bool = False) -> Totals:
+        """The E step; or the counts along Viterbi's path, and that path's log probability."""
+        raise NotImplementedError
+
+    def score(self, model: HMM) -> float:
+        """The log-likelihood alone."""
+        raise NotImplementedError
+
+    def n_observations(self, model: HMM) -> float:
+        """The steps that are not missing, by weight."""
+        raise NotImplementedError
+
+    def require_possible(self, model: HMM) -> None:
+        """Raise the error that says where the data is impossible, if it is."""
+        raise NotImplementedError
+
+
+class InMemory(Source):
+    """`Sequences`, encoded when the first model comes."""
+
+    def __init__(self, data: Sequences) -> None:
+        self.data = data
+        self._observed: Observed | None = None
+
+    def observed(self, model: HMM) -> Observed:
+        if self._observed is None:
+            self._observed = Observed(model, self.data)
+        return self._observed
+
+    def survey(self) -> Sequences:
+        return self.data
+
+    def sample(self, steps: int, rng: np.random.Generator) -> Sequences | None:
+        data = self.data
+        if data.n_steps <= steps:
+            return None
+        # Short sequences stay whole, since their first and last steps may be special.
+        lengths = data.lengths
+        cuts = np.where(lengths > steps // 16, -(-lengths // STRETCH), 1)
+        owners = np.repeat(np.arange(len(cuts)), cuts)
+        rank = np.arange(len(owners)) - (cuts.cumsum() - cuts)[owners]
+        starts, stops = (
+            data.offsets[owners] + (rank + at) * lengths[owners] // cuts[owners] for at in (0, 1)
+        )
+        count = max(len(starts) * steps // data.n_steps, 1)
+        chosen = ((np.arange(count) + rng.random(count)) * len(starts) / count).astype(np.int64)
+        chosen = np.unique(chosen)
+        return data.spans(starts[chosen], stops[chosen])
+
+    def expect(self, model: HMM, best_path: bool = False) -> Totals:
+        observed = self.observed(model)
+        if best_path:
+            with observed:
+                slots, _ = engine.best_paths(observed.trellis(model))
+            owners = model.operator.owners
+            observed = observed.revealing(slots if owners is None else owners[slots])
+        return expected(model, observed, observed.trellis(model))
+
+    def score(self, model: HMM) -> float:
+        totals = engine.log_totals(self.observed(model).trellis(model))
+        return weighted_sum(totals, self.data.weights)
+
+    def n_observations(self, model: HMM) -> float:
+        return n_observations(model, self.observed(model))
+
+    def require_possible(self, model: HMM) -> None:
+        with self.observed(model) as observed:
+            trellis = observed.trellis(model)
+            require_possible(trellis, engine.log_totals(trellis))
+
+
+def expected(model: HMM, observed: Observed, trellis: engine.Trellis) -> Totals:
+    """The E step on one piece of data."""
+    emissions, operator, weights = model.emissions, model.operator, observed.data.weights
+
+    def summarise(rows: Ints, counts: Floats) -> Statistics:
+        return emissions.summarise(observed.values_at(rows), counts, observed.complete)
+
+    by_row = partial(operator.statistics, observed.design)
+    totals, start, moves, states = engine.expectations(trellis, weights, summarise, by_row)
+    if observed.coded is not None:
+        states = emissions.summarise(counting(observed.coded[1]), states[1:], True)
+    if operator.owners is not None:
+        start = np.bincount(operator.owners, start)
+    return Totals(weighted_sum(totals, weights), start, moves, states)
+
+
+def n_observations(model: HMM, observed: Observed) -> float:
+    """The rows of one piece of data that are not missing, by weight."""
+    if observed.coded is not None:
+        seen = observed.coded[0] != MISSING
+    elif observed.complete:
+        seen = np.ones(len(observed.values), bool)
+    else:
+        seen = ~model.emissions.missing_rows(observed.values)
+    if observed.data.weights is None:
+        return float(np.count_nonzero(seen))
+    return float(np.add.reduceat(seen, observed.offsets[:-1], dtype=float) @ observed.data.weights)
