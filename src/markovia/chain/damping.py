@@ -22,8 +22,9 @@ class DampedMatrix(Value):
 
     Args:
         links: (states, states) weights. A state with no link always jumps.
-        damping: at least 0 and below 1.
+        damping: at least 0 and below 1, or 1 if there is a `prior`.
         teleport: (states,) where a jump lands; uniform if not given.
+        prior: a weight that every state gives to jumping, beside those of its links.
 
     >>> DampedMatrix([[0, 1], [0, 0]], 0.5).toarray().tolist()
     [[0.25, 0.75], [0.5, 0.5]]
@@ -32,26 +33,33 @@ class DampedMatrix(Value):
     links: Any
     damping: float
     teleport: Floats
+    prior: float
     shape: tuple[int, int]
     _followed: Any
     _jumps: Floats
 
     __array_ufunc__ = None  # So that `array @ self` comes here.
 
-    def __init__(self, links: Any, damping: float, teleport: Any = None) -> None:
+    def __init__(
+        self, links: Any, damping: float, teleport: Any = None, prior: float = 0.0
+    ) -> None:
         links = frozen(sparse(weight_matrix(links, "links")))
         size = links.shape[0]
-        if not isinstance(damping, Real) or not 0 <= damping < 1:
+        if not isinstance(prior, Real) or not 0 <= prior < np.inf:
+            raise ValueError(f"prior must be a number, at least 0, not {prior!r}")
+        if not isinstance(damping, Real) or not (0 <= damping < 1 or (damping == 1 and prior)):
             raise ValueError(f"damping must be at least 0 and below 1, not {damping!r}")
         landing = np.full(size, 1 / size) if teleport is None else teleport
         landing = probabilities(landing, "teleport", 1)
         if len(landing) != size:
             raise ValueError(f"teleport has {len(landing)} entries, but there are {size} states")
         totals = links.sum(axis=1)
-        followed = divide_rows(links, totals)
+        whole = np.where(totals > 0, totals + prior, 1)
+        jumps = np.where(totals > 0, (1.0 - damping) * (totals / whole) + prior / whole, 1)
+        followed = divide_rows(links, whole)
         followed.data *= damping
         self._set(links=links, damping=float(damping), teleport=landing, shape=links.shape)
-        self._set(_followed=followed, _jumps=np.where(totals > 0, 1.0 - damping, 1.0))
+        self._set(prior=float(prior), _followed=followed, _jumps=jumps)
 
     @cached_property
     def _arriving(self) -> Any:
@@ -94,9 +102,9 @@ class DampedMatrix(Value):
     def page_rank(self) -> Floats | None:
         """The stationary distribution, or None where damping is too near 1 to find it quickly.
 
-        A step shrinks the total error by `damping` at least, so the last change bounds it.
+        A step shrinks the total error by the least chance of a jump, so the last change bounds it.
         """
-        allowed = TOLERANCE * (1 - self.damping)
+        allowed = TOLERANCE * self._jumps.min()
         shares = self.teleport
         for _ in range(MOST_SWEEPS):
             before, shares = shares, shares @ self

@@ -18,7 +18,12 @@ def coded(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels,
     if states is not None:
         states = states if isinstance(states, Labels) else list(states)
         labels = Labels.of(states, len(states), "state")
-    elif values.dtype.kind == "i" and (low := int(values.min())) + 4 * len(values) > values.max():
+    elif values.dtype == "U1" and values.view(np.int32).all():
+        points, codes = coded(values.view(np.int32))
+        return Labels(map(chr, points)), codes
+    elif values.dtype.kind == "i" and (low := int(values.min())) + 4 * len(values) > int(
+        values.max()
+    ):
         offsets = np.subtract(values, low, dtype=np.int64)
         seen = np.bincount(offsets) > 0
         return Labels((seen.nonzero()[0] + low).tolist()), (seen.cumsum() - 1).take(offsets)
@@ -27,7 +32,9 @@ def coded(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels,
     return labels, labels.codes(values)
 
 
-def edge_matrix(edges: Any, states: Iterable[Label] | None, directed: bool) -> tuple[Matrix, Labels]:
+def edge_matrix(
+    edges: Any, states: Iterable[Label] | None, directed: bool
+) -> tuple[Matrix, Labels]:
     """The sparse matrix of total weights, and its states."""
     ends, weights = _columns(edges)
     labels, codes = coded(ends, states)

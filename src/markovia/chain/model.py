@@ -14,6 +14,7 @@ from markovia.chain.matrices import Matrix, normalised, transition_matrix, weigh
 from markovia.chain.questions import Questions
 from markovia.chain.structure import per_state, start_vector
 from markovia.core.checks import whole_number
+from markovia.core.display import Table
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Label, Seed
 from markovia.core.value import Value
@@ -95,7 +96,7 @@ class MarkovChain(Questions, Value):
         array([0.198, 0.282, 0.521])
         """
         links, labels = edge_matrix(edges, states, directed)
-        if damping == 1:
+        if isinstance(damping, Real) and damping == 1:
             return cls.from_counts(links, labels, start)
         return cls(DampedMatrix(links, damping, start_vector(start, labels)), labels, start)
 
@@ -105,6 +106,9 @@ class MarkovChain(Questions, Value):
 
     def _like(self, matrix: Matrix, states: Labels, start: Floats) -> Any:
         return MarkovChain(matrix, states, start)
+
+    def _sections(self) -> list[str | Table]:
+        return self._described("Markov chain", "Transitions", self.transitions)
 
     def transition_probability(self, source: Label, target: Label) -> float:
         """The probability of one step from `source` to `target`."""
@@ -126,7 +130,9 @@ class MarkovChain(Questions, Value):
     def limit(self, start: Any = None) -> Floats:
         """(states,) what `distribution` tends to; an error if it keeps cycling instead."""
         network, average = self._network, self.long_run(start)
-        if not long_run.settles(network, network.padded(average), network.padded(self._from(start))):
+        if not long_run.settles(
+            network, network.padded(average), network.padded(self._from(start))
+        ):
             raise ValueError(
                 f"the chain has period {self.period}, and from this start its distribution has no "
                 "limit; long_run() gives the average over time"
@@ -171,7 +177,9 @@ class MarkovChain(Questions, Value):
         if steps is None:
             return self._visits(start, until)
         going = 1.0 - self._marked(until)[: self.n_states]
-        return powers.series(self._from(start) * going, self.transitions, going, _steps(steps), True)
+        return powers.series(
+            self._from(start) * going, self.transitions, going, _steps(steps), True
+        )
 
     def expected_rewards(
         self, rewards: Any, steps: int | None = None, until: Any = (), discount: float = 1.0
@@ -187,7 +195,9 @@ class MarkovChain(Questions, Value):
         if steps is None:
             return self._rewards(gains, until, (1.0 - discount) / discount) / discount
         going = 1.0 - self._marked(until)[: self.n_states]
-        return powers.series(gains * going, self.transitions, going * discount, _steps(steps), False)
+        return powers.series(
+            gains * going, self.transitions, going * discount, _steps(steps), False
+        )
 
     def spectral_gap(self) -> float:
         """1 minus the second largest modulus of an eigenvalue; 0 if the start is never forgotten."""

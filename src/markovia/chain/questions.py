@@ -35,7 +35,10 @@ class Questions(Structure):
     @cached_property
     def _shares(self) -> Floats:
         """Each state's stationary probability within its own closed class."""
-        if isinstance(self._matrix, DampedMatrix) and (ranks := self._matrix.page_rank()) is not None:
+        if (
+            isinstance(self._matrix, DampedMatrix)
+            and (ranks := self._matrix.page_rank()) is not None
+        ):
             return ranks
         return long_run.class_shares(self._network)[: self.n_states]
 

@@ -36,7 +36,9 @@ def is_balanced(matrix: Matrix, shares: Floats) -> bool:
 def reversed_matrix(matrix: Matrix, shares: Floats) -> Matrix:
     """The probabilities or rates with time run backwards. Every share must be above 0."""
     turned = sparse(matrix.T) if is_sparse(matrix) else matrix.T
-    return divide_rows(turned * shares if not is_sparse(matrix) else sparse(turned * shares), shares)
+    return divide_rows(
+        turned * shares if not is_sparse(matrix) else sparse(turned * shares), shares
+    )
 
 
 def partition(groups: Any, states: Labels) -> tuple[Labels, Ints]:
@@ -64,7 +66,9 @@ def lumped(matrix: Matrix, owners: Ints, weights: Floats) -> Matrix:
     count = int(owners.max()) + 1
     flows = scale_rows(group_sums(matrix, owners, count), weights)
     merged = group_sums(flows.T, owners, count).T
-    return divide_rows(sparse(merged) if is_sparse(merged) else merged, np.bincount(owners, weights))
+    return divide_rows(
+        sparse(merged) if is_sparse(merged) else merged, np.bincount(owners, weights)
+    )
 
 
 def misfit(matrix: Matrix, owners: Ints, merged: Matrix) -> int | None:

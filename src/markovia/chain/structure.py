@@ -9,6 +9,7 @@ import numpy as np
 from markovia.chain.matrices import Matrix
 from markovia.chain.network import Network
 from markovia.core.checks import numbers, probabilities
+from markovia.core.display import Displayed, Table
 from markovia.core.labels import Labels, unknown_name
 from markovia.core.types import Bools, Floats, Ints, Label
 
@@ -46,7 +47,7 @@ def _is_one_state(value: Any, states: Labels) -> bool:
     return isinstance(value, str | bytes) or not isinstance(value, Iterable)
 
 
-class Structure:
+class Structure(Displayed):
     """The part of a chain that depends only on which moves are possible."""
 
     states: Labels
@@ -100,6 +101,16 @@ class Structure:
     def reachable(self, origins: Any) -> States:
         """The states that one or more `origins` lead to, in no steps or more."""
         return self._named(self._network.reached_from(self._marked(origins, "origins")))
+
+    def _described(self, kind: str, title: str, matrix: Matrix) -> list[str | Table]:
+        heading = f"{kind} with {self.n_states:,} state{'s' * (self.n_states > 1)}"
+        sections: list[str | Table] = [
+            heading,
+            Table(title, self.states, self.states, matrix, "from"),
+        ]
+        if (self.start != self.start[0]).any():
+            sections.append(Table("", ["start"], self.states, self.start[None]))
+        return sections
 
     def _grouped(self, numbers: Ints, count: int) -> list[States]:
         groups: list[list[Label]] = [[] for _ in range(count + 1)]

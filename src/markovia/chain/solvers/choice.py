@@ -72,7 +72,9 @@ def _in_floats(moves: Matrix, exits: Floats, sources: Floats, left: bool) -> Flo
                 raise _refusal(size, "it mixes too slowly for iteration to prove an answer")
             return found
         factors = SparseFactors(moves, exits, steps)
-    return factors.solve(sources, left) if factors.solve(np.ones(size)).max() < LONGEST_STAY else None
+    return (
+        factors.solve(sources, left) if factors.solve(np.ones(size)).max() < LONGEST_STAY else None
+    )
 
 
 def _iterated(

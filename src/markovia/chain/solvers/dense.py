@@ -36,8 +36,8 @@ def invert(block: Floats) -> None:
         for column in range(size + 1):
             pivot_row[column] *= scale
         for other in range(size):
-            row = block[other]
-            if other != state and (weight := row[state]):
+            row, weight = block[other], block[other, state]
+            if other != state and weight:
                 row[state] = 0
                 for column in range(size + 1):
                     row[column] += weight * pivot_row[column]

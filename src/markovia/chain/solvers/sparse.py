@@ -107,7 +107,8 @@ def _fold_into_core(factors: Factors, cursors: Ints, table: Floats) -> None:
     for state in range(len(pivots)):
         begin, end = np.uint64(cursors[state]), np.uint64(begins[state + 1])
         for source in range(begin, end):
-            if weight := entries[source, 1] * pivots[state]:
+            weight = entries[source, 1] * pivots[state]
+            if weight:
                 row = table[neighbours[source] - count]
                 for at in range(begin, end):
                     row[neighbours[at] - count] += weight * entries[at, 0]

@@ -1,0 +1,1 @@
+"""Chains from data. In discrete time everything follows from one table, `counting.StepCounts`."""

@@ -1,0 +1,164 @@
+"""Which order the data supports, and whether one chain serves for all of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovia.chain.fitting.counting import MOST_ORDER, StepCounts, as_counts, state_codes
+from markovia.chain.fitting.windows import complete, lagged, row_numbers, tally
+from markovia.core.checks import whole_number
+from markovia.core.display import Displayed, Table
+from markovia.core.labels import Labels
+from markovia.core.notes import note
+from markovia.core.types import Data, Floats, Ints, Label
+from markovia.sequences import as_sequences
+from markovia.sequences.arrays import as_array
+
+USUAL_MAX_ORDER = 8
+STEPS_PER_DEGREE = 5
+"""With fewer steps than this for each degree of freedom, chi-square is a poor guide."""
+
+
+@dataclass(frozen=True, eq=False)
+class OrderComparison(Displayed):
+    """Scores of the orders 0, 1, ..., each on the same steps. Arrays are indexed by order."""
+
+    log_likelihoods: Floats
+    n_parameters: Ints
+    aic: Floats
+    bic: Floats
+
+    @property
+    def best(self) -> int:
+        """The order with the lowest BIC."""
+        return int(self.bic.argmin())
+
+    def _sections(self) -> list[str | Table]:
+        rows = list(zip(self.log_likelihoods, self.n_parameters, self.aic, self.bic, strict=True))
+        columns = ["log-likelihood", "parameters", "AIC", "BIC"]
+        return [Table(f"BIC chooses order {self.best}", range(len(rows)), columns, rows, "order")]
+
+
+class ChiSquareTest(NamedTuple):
+    """A test by Anderson and Goodman (1957). A small `p_value` rejects the simpler chain."""
+
+    statistic: float
+    """Twice the log of the likelihood ratio."""
+    pearson: float
+    """Pearson's statistic."""
+    degrees_of_freedom: int
+    """Rows and columns with no count add none."""
+    p_value: float
+    """That of `pearson`, which keeps nearer to chi-square where some counts are small."""
+
+
+def order_counts(
+    data: Data, max_order: int | None, states: Iterable[Label] | None = None
+) -> StepCounts:
+    """The counts at the highest order that is to be compared."""
+    if max_order is not None:
+        return as_counts(data, whole_number(max_order, "max_order", 0, MOST_ORDER), states)
+    most = min(USUAL_MAX_ORDER, data.order) if isinstance(data, StepCounts) else USUAL_MAX_ORDER
+    counted = as_counts(data, most, states)
+    usable = counted.totals @ np.logical_and.accumulate(counted.windows[:, ::-1] >= 0, axis=1)
+    return counted.at_order(
+        int((3 * usable[1:] >= 2 * usable[1:2]).sum()) if usable[1:].any() else 0
+    )
+
+
+def compare_orders(data: Data, max_order: int | None = None) -> OrderComparison:
+    """Score every order up to `max_order` on the steps that have that many before them.
+
+    By default that is 8, or less if it would leave out over a third of the transitions.
+
+    >>> compare_orders("aab" * 20, max_order=3).best
+    2
+    """
+    counted = order_counts(data, max_order)
+    windows, totals = complete(counted.windows, counted.totals, required=True)
+    scores, sizes = [], []
+    for _ in range(counted.order + 1):
+        contexts = row_numbers(windows[:, :-1])
+        scores.append(totals @ np.log(totals / _margin(contexts, totals)))
+        sizes.append((contexts.max() + 1) * (len(counted.states) - 1))
+        if windows.shape[1] > 1:
+            windows, totals = tally(windows.T[1:], len(totals), len(counted.states), totals)
+    score, size = np.array(scores[::-1]), np.array(sizes[::-1])
+    return OrderComparison(score, size, 2 * size - 2 * score, size * log(totals.sum()) - 2 * score)
+
+
+def order_test(data: Data, order: int = 1, against: int | None = None) -> ChiSquareTest:
+    """Whether `order` is enough, or the order `against` (by default the next) fits better.
+
+    Order 0 tests whether steps are independent, and order 1 the Markov property.
+
+    >>> order_test("aab" * 20, order=1).p_value < 0.001
+    True
+    """
+    order = whole_number(order, "order", 0, MOST_ORDER - 1)
+    against = order + 1 if against is None else whole_number(against, "against", order + 1)
+    counted = as_counts(data, against)
+    return _independence(*complete(counted.windows, counted.totals, required=True), order)
+
+
+def homogeneity_test(
+    data: Data, order: int = 1, *, groups: Any = None, periods: int | None = None
+) -> ChiSquareTest:
+    """Whether the same transition probabilities hold throughout the data.
+
+    By default several sequences are compared with each other, and a single one's two halves.
+
+    Args:
+        groups: (sequences,) a label for each; compare these groups.
+        periods: compare this many equal stretches of time, counted from each sequence's start.
+
+    >>> homogeneity_test("ab" * 30 + "aabb" * 15).p_value < 0.001
+    True
+    """
+    order, sequences = whole_number(order, "order", 0, MOST_ORDER), as_sequences(data)
+    (states, codes), lengths, offsets = state_codes(sequences), sequences.lengths, sequences.offsets
+    if groups is not None and periods is not None:
+        raise ValueError("compare either groups or periods, not both")
+    if groups is not None:
+        if (names := as_array(groups)).shape != lengths.shape:
+            raise ValueError(f"groups needs one label for each of the {len(lengths):,} sequences")
+        parts = np.repeat(Labels.seen_in(names).codes(names), lengths)
+    elif periods is None and len(lengths) > 1:
+        parts = np.repeat(np.arange(len(lengths)), lengths)
+    else:
+        periods = 2 if periods is None else whole_number(periods, "periods", 2, len(codes))
+        times = np.arange(len(codes)) - np.repeat(offsets[:-1], lengths) - order
+        parts = (times * periods // max(lengths.max() - order, 1)).clip(0)
+    columns = [parts, *(lagged(codes, offsets, lag) for lag in range(order, -1, -1))]
+    weights = None if sequences.weights is None else np.repeat(sequences.weights, lengths)
+    windows, totals = tally(columns, len(codes), max(len(states), int(parts.max()) + 1), weights)
+    windows, totals = complete(windows[totals > 0], totals[totals > 0], required=True)
+    if windows[0, 0] == windows[-1, 0]:
+        raise ValueError("the transitions all fall in one group, so there is nothing to compare")
+    return _independence(windows, totals, order)
+
+
+def _margin(numbers: Ints, totals: Floats) -> Floats:
+    return np.asarray(np.bincount(numbers, totals)[numbers])
+
+
+def _independence(windows: Ints, totals: Floats, order: int) -> ChiSquareTest:
+    """Whether, given the `order` columns before it, the last is independent of the others."""
+    from scipy.special import chdtrc
+
+    tables = row_numbers(windows[:, -order - 1 : -1])
+    rows, columns = row_numbers(windows[:, :-1]), row_numbers(windows[:, -order - 1 :])
+    expected = _margin(rows, totals) * _margin(columns, totals) / _margin(tables, totals)
+    height, width = (
+        np.bincount(tables[np.unique(numbers, return_index=True)[1]]) for numbers in (rows, columns)
+    )
+    freedom, steps = int((height - 1) @ (width - 1)), totals.sum()
+    statistic = max(2 * float(totals @ np.log(totals / expected)), 0.0)
+    pearson = max(float(totals @ (totals / expected - 1)), 0.0)
+    if steps < STEPS_PER_DEGREE * freedom:
+        note(f"{steps:,.0f} steps are few for {freedom:,} degrees of freedom: the p-value is rough")
+    p_value = float(chdtrc(freedom, pearson)) if freedom else 1.0
+    return ChiSquareTest(statistic, pearson, freedom, p_value)

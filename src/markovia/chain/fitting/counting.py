@@ -1,0 +1,204 @@
+"""How often each run of states occurs. The counts add across pieces of data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from markovia.chain.edges import coded
+from markovia.chain.fitting.windows import lagged, tally
+from markovia.chain.likelihood import encoded, single_column
+from markovia.core.checks import whole_number
+from markovia.core.labels import Labels
+from markovia.core.types import Array, Data, Floats, Ints, Label
+from markovia.kernels.compiling import lean_kernel
+from markovia.sequences import Sequences, as_sequences
+
+MOST_ORDER = 50
+MOST_MEASURED = 20
+"""More distinct fractional values than this are measurements, not states."""
+
+
+@dataclass(frozen=True, eq=False)
+class StepCounts:
+    """Each observed step with the `order` steps before it, counted. Counts add with `+`.
+
+    >>> whole = count_steps("abba") + count_steps("cab", before="a")
+    >>> whole.states, whole.totals.sum().item(), whole.starts.tolist()
+    (('a', 'b', 'c'), 7.0, [1.0, 0.0, 0.0])
+    """
+
+    states: Labels
+    windows: Ints
+    """(distinct windows, order + 1) codes, oldest first; -1 before the start, or where missing."""
+    totals: Floats
+    """(distinct windows,) how often each was seen."""
+    starts: Floats
+    """(states,) how many sequences began in each."""
+
+    @property
+    def order(self) -> int:
+        """The steps of context in a window."""
+        return int(self.windows.shape[1]) - 1
+
+    def __add__(self, other: "StepCounts") -> "StepCounts":
+        states, order = self.states, min(self.order, other.order)
+        if states != other.states:
+            states = Labels.seen_in(np.fromiter(states + other.states, object))
+        first, second = (part.with_states(states).at_order(order) for part in (self, other))
+        windows = np.concatenate((first.windows, second.windows))
+        totals = np.concatenate((first.totals, second.totals))
+        merged = tally(windows.T, len(totals), len(states), totals)
+        return StepCounts(states, *merged, first.starts + second.starts)
+
+    def at_order(self, order: int) -> "StepCounts":
+        """The counts that the same data gives at this order or a lower one."""
+        if order > self.order:
+            raise ValueError(f"these counts reach order {self.order}, and {order} is needed")
+        if order == self.order:
+            return self
+        columns = self.windows.T[-order - 1 :]
+        windows, totals = tally(columns, len(self.totals), len(self.states), self.totals)
+        return replace(self, windows=windows, totals=totals)
+
+    def with_states(self, states: Labels) -> "StepCounts":
+        """The same counts, coded by states that include these."""
+        if states == self.states:
+            return self
+        places = np.array([*(states.position(state, "state") for state in self.states), -1])
+        starts = np.bincount(places[:-1], self.starts, len(states)).astype(np.float64)
+        return StepCounts(states, places[self.windows], self.totals, starts)
+
+
+def as_counts(data: Data, order: int, states: Iterable[Label] | None = None) -> StepCounts:
+    """The counts of anything that a chain can be fitted to."""
+    if not isinstance(data, StepCounts):
+        return count_steps(data, order, states)
+    counts = data.at_order(whole_number(order, "order", 0, MOST_ORDER))
+    return (
+        counts if states is None else counts.with_states(Labels.of(s := [*states], len(s), "state"))
+    )
+
+
+def count_pieces(pieces: Iterable[tuple[Sequences, bool]], order: int = 1) -> StepCounts:
+    """The counts of data that comes a piece at a time.
+
+    With each piece comes whether its first sequence continues the last one of the piece before.
+    """
+    total, tail = None, None
+    for piece, continues in pieces:
+        before = tail if continues else None
+        counts = count_steps(piece, order, before=before)
+        total = counts if total is None else total + counts
+        tail = single_column(piece)[max(piece.offsets[-2], piece.n_steps - order - 1) :].copy()
+        if before is not None and piece.n_sequences == 1:
+            tail = _joined(before, tail)[-order - 1 :]
+    if total is None:
+        raise ValueError("the data is empty")
+    return total
+
+
+def count_steps(
+    data: Data, order: int = 1, states: Iterable[Label] | None = None, before: Data = None
+) -> StepCounts:
+    """Count one or many sequences, each as often as its weight.
+
+    Args:
+        states: every state, in order; by default those seen, sorted.
+        before: where the first sequence continues one already counted, that one's last `order`
+            steps or more.
+    """
+    order, sequences = whole_number(order, "order", 0, MOST_ORDER), as_sequences(data)
+    values, offsets, weights = single_column(sequences), sequences.offsets, sequences.weights
+    skipped = 0
+    if before is not None:
+        skipped = len(earlier := single_column(as_sequences(before)))
+        values, offsets = _joined(earlier, values), np.append(0, offsets[1:] + skipped)
+    if states is None and values.dtype.kind == "i":
+        # Integers in a narrow range are counted as they stand, and named afterwards.
+        low, high = int(values.min()), int(values.max())
+        if _fits_a_table(high - low + 1, order, len(values)):
+            found = _counted(values, low, high - low + 1, order, offsets, weights, skipped)
+            return _of_those_seen(range(low, high + 1), *found)
+    labels, codes = state_codes(Sequences(values) if skipped else sequences, states)
+    found = _counted(codes, 0, len(labels), order, offsets, weights, skipped)
+    return _of_those_seen(labels, *found) if states is None else StepCounts(labels, *found)
+
+
+def state_codes(data: Sequences, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
+    """The states, which are those seen unless given, and each step's code; -1 if it is missing."""
+    if states is not None:
+        labels = Labels.of(names := list(states), len(names), "state")
+        return labels, encoded(data, labels)
+    labels, codes = coded(single_column(data))
+    if sum(isinstance(state, float) and not state.is_integer() for state in labels) > MOST_MEASURED:
+        raise ValueError(
+            f"the data has {len(labels):,} different numbers, which look like measurements rather "
+            "than states; put them into classes, name the states, or fit a hidden Markov model"
+        )
+    return labels, codes
+
+
+def _joined(first: Array, second: Array) -> Array:
+    alike = first.dtype.kind == second.dtype.kind
+    return np.concatenate((first, second), dtype=None if alike else object)
+
+
+def _fits_a_table(count: int, order: int, steps: int) -> bool:
+    cells: int = 2 ** (count.bit_length() * (order + 1))
+    return cells <= min(4 * steps + 4096, 2**24)
+
+
+def _counted(
+    codes: Ints,
+    low: int,
+    count: int,
+    order: int,
+    offsets: Ints,
+    weights: Floats | None,
+    skipped: int,
+) -> tuple[Ints, Floats, Floats]:
+    """Windows, totals and starts, of codes that run from `low`; one less than that is missing."""
+    if _fits_a_table(count, order, len(codes)):
+        bits, each = count.bit_length(), np.ones(len(offsets) - 1, np.int64)
+        table = np.zeros(1 << bits * (order + 1), np.int64 if weights is None else np.float64)
+        codes = np.ascontiguousarray(codes, np.int64)
+        _count(codes, low, bits, offsets, each if weights is None else weights, skipped, table)
+        keys = (table != 0).nonzero()[0]
+        columns = (keys >> bits * np.arange(order, -1, -1)[:, None] & (1 << bits) - 1) - 1
+        windows, totals = columns.T, table[keys].astype(np.float64)
+    else:
+        lags = (lagged(codes, offsets, lag)[skipped:] for lag in range(order, -1, -1))
+        per_step = None if weights is None else np.repeat(weights, np.diff(offsets))[skipped:]
+        windows, totals = tally(lags, len(codes) - skipped, count, per_step)
+    fresh = slice(skipped > 0, len(offsets) - 1)
+    firsts = codes[offsets[fresh]] - low + 1
+    starts = np.bincount(firsts, None if weights is None else weights[fresh], count + 1)[1:]
+    if not (kept := (windows[:, -1] >= 0) & (totals > 0)).all():
+        windows, totals = windows[kept], totals[kept]
+    return windows, totals, starts.astype(np.float64)
+
+
+def _of_those_seen(
+    candidates: range | Labels, windows: Ints, totals: Floats, starts: Floats
+) -> StepCounts:
+    seen = np.zeros(len(candidates) + 1, np.bool_)
+    seen[windows] = True
+    if (seen := seen[:-1]).all():
+        return StepCounts(Labels(candidates), windows, totals, starts)
+    states = Labels(candidates[at] for at in seen.nonzero()[0].tolist())
+    return StepCounts(states, np.append(seen.cumsum() - 1, -1)[windows], totals, starts[seen])
+
+
+@lean_kernel
+def _count(
+    codes: Ints, low: int, bits: int, offsets: Ints, weights: Array, skipped: int, table: Array
+) -> None:
+    """A window's place in `table` is its codes, each plus 1, side by side in `bits` bits."""
+    mask = np.uint64(len(table) - 1)
+    for sequence in range(len(weights)):
+        key, weight = 0, weights[sequence]
+        for step in range(np.uint64(offsets[sequence]), np.uint64(offsets[sequence + 1])):
+            key = key << bits | codes[step] - low + 1
+            if step >= np.uint64(skipped):
+                table[np.uint64(key) & mask] += weight
