@@ -107,10 +107,6 @@ class Starts:
         view = self._any_view() if index else self._view(0, False)
         return self._model(self._clusters(view, self.seen, count, 0 if index % 2 else 4))
 
-    def memberships(self, model: HMM) -> Floats:
-        """The posterior, as a guess."""
-        return np.ascontiguousarray(engine.posterior(self.observed.trellis(model)).T)
-
     def _halves(self, guess: Floats, state: int) -> Floats:
         """(2, rows) a state's rows in two parts: by value, by time, or by the states about them."""
         own, kind = guess[state], self.rng.random()
@@ -122,13 +118,25 @@ class Starts:
             points = ((np.arange(self.n_rows) - self.begins) / (self.ends - self.begins))[:, None]
         return own * self._clusters(points, own * self.seen + 1e-300, 2, int(self.rng.integers(3)))
 
-    def rearranged(self, guess: Floats, merge: tuple[int, int], split: int) -> HMM:
-        """Merge the first of a pair into the second, and give it half of the state `split`."""
-        guess, (freed, keeper) = guess.copy(), merge
-        guess[keeper] += guess[freed]
-        guess[freed] = 0
-        guess[[freed, split]] = self._halves(guess, split)
-        return self._model(guess)
+    def rearrangements(self, model: HMM, count: int) -> list[HMM]:
+        """Starts in which one state of `model` joins another, and takes half of a third."""
+        guess = np.ascontiguousarray(engine.posterior(self.observed.trellis(model)).T)
+        logs = model.emissions.evidence(self.values)
+        explained = (guess * self.seen) @ np.maximum(logs - logs.max(axis=1, keepdims=True), -30)
+        losses = explained.diagonal()[:, None] - explained
+        firsts, seconds = np.triu_indices(self.n_states, 1)
+        cheapest = np.minimum(losses, losses.T)[firsts, seconds].argsort(kind="stable")
+        found = []
+        for split in np.resize(self.rng.permutation(self.n_states), count):
+            pair = cheapest[int(len(cheapest) * self.rng.random() ** 3)] if self.rng.random() < .6 else cheapest[0]
+            freed, keeper = firsts[pair], seconds[pair]
+            split = keeper if split == freed else split
+            changed = guess.copy()
+            changed[keeper] += changed[freed]
+            changed[freed] = 0
+            changed[[freed, split]] = self._halves(changed, split)
+            found.append(self._model(changed))
+        return found
 
     def _model(self, guess: Floats) -> HMM:
         if (known := self.observed.known) is not None:
