@@ -5,6 +5,7 @@ import sys
 
 PARTS = [
     "inference",
+    "chains",
 ]
 
 if __name__ == "__main__":
