@@ -24,11 +24,11 @@ def empty(*shape: int, lead: bool = False) -> Floats:
     return buffer[first : first + size].reshape(shape)
 
 
-def padded(table: Floats) -> Floats:
-    """A C-contiguous (rows, columns) table, with zeros added to fill its last vector."""
+def padded(table: Floats, least: int = 0) -> Floats:
+    """A writable C-contiguous (rows, columns) table, with zeros added to fill its last vector."""
     rows, columns = table.shape
-    if not columns % WIDTH:
+    if not columns % WIDTH and columns >= least and table.flags.writeable:
         return np.ascontiguousarray(table, dtype=np.float64)
-    wider = np.zeros((rows, columns + -columns % WIDTH))
+    wider = np.zeros((rows, max(columns + -columns % WIDTH, least)))
     wider[:, :columns] = table
     return wider

@@ -114,6 +114,12 @@ def if_above(then: N, first: Scaled, second: Scaled, otherwise: N) -> N:
     return type(then)(*(first.plain().if_above(second.plain(), *pair) for pair in pairs))
 
 
+@same
+def if_number(then: Scaled, tested: Scaled, otherwise: Scaled) -> Scaled:
+    """`then` in the lanes where `tested` is not NaN, else `otherwise`."""
+    return Scaled(tested.plain().if_number(then.plain(), otherwise.plain()))
+
+
 @scalar
 def lane_sum(number: Scaled) -> Any:
     return number.plain().sum()

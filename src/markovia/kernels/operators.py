@@ -50,7 +50,7 @@ def _edge_product(operator, form, column, source, target):  # type: ignore[no-un
 
 
 def propagate(operator: Any, form: Any, column: int, source: Floats, target: Floats) -> None:
-    """In a kernel: set `target` to the weight that arrives from `source` by the move at `column`."""
+    """In a kernel: fill `target` with what arrives from `source` by the move at `column`."""
     raise NotImplementedError
 
 

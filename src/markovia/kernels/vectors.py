@@ -59,6 +59,11 @@ class Vector:
         chosen = self.builder.select(above, self.like(then).value, self.like(otherwise).value)
         return Vector(self.builder, chosen)
 
+    def if_number(self, then: "Vector", otherwise: "Vector") -> "Vector":
+        """`then` in the lanes where this is not NaN."""
+        ordered = self.builder.fcmp_ordered("ord", self.value, self.value)
+        return Vector(self.builder, self.builder.select(ordered, then.value, otherwise.value))
+
     def at_least(self, other: Operand) -> "Vector":
         """The larger of the two; `other` where either is NaN."""
         return self.if_above(other, self, other)

@@ -1,0 +1,103 @@
+"""The densities and weighted sums of Gaussians, for data in which any entry may be NaN."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.types import Floats
+from markovia.kernels import gaussian as kernels
+from markovia.kernels.bridge import form
+from markovia.kernels.memory import empty, padded
+from markovia.kernels.numbers import Scaled
+from markovia.kernels.operations import WIDTH
+from markovia.kernels.tiles import TILE
+
+VECTOR = form(Scaled, WIDTH)
+HALF_TILE = form(Scaled, TILE * WIDTH // 2)
+
+
+class Moments(NamedTuple):
+    """Weighted sums about each state's present mean, so that no offset in the data costs digits."""
+
+    counts: Floats
+    """(states, columns)"""
+    sums: Floats
+    """(states, columns)"""
+    squares: Floats
+    """(states, columns) for independent columns, or else (states, columns, columns)."""
+    observed: Floats
+    """(states, columns, 3) the count, sum and sum of squares of the entries that are not NaN."""
+
+
+def density_terms(means: Floats, spreads: Floats) -> Floats:
+    """What `kernels.gaussian.densities` takes, from variances or covariances for every state."""
+    terms = np.empty((*means.shape, 3 if spreads.ndim == 2 else 2 + means.shape[1]))
+    if spreads.ndim == 2:
+        terms[..., 2] = inverses = spreads**-0.5
+    else:
+        # Inverting in standard units keeps columns of very different size from mixing.
+        scales = spreads.diagonal(axis1=1, axis2=2) ** -0.5
+        factors = np.linalg.cholesky(spreads) * scales[:, :, None]
+        terms[..., 2:] = np.linalg.inv(factors) * scales[:, None]
+        inverses = scales / factors.diagonal(axis1=1, axis2=2)
+    terms[..., 0] = means
+    terms[..., 1] = np.log(inverses) - kernels.LOG_TAU / 2
+    terms[..., 2:] *= 0.5**0.5
+    return terms.reshape(means.size, -1)
+
+
+def log_densities(values: Floats, means: Floats, spreads: Floats, terms: Floats) -> Floats:
+    """(rows, states) of the columns that each row has."""
+    data = padded(values.T, least=HALF_TILE.lanes)
+    logs, work = empty(len(means), data.shape[1]), np.empty((len(data), HALF_TILE.lanes))
+    if not kernels.densities(HALF_TILE, data, terms, logs, work) and spreads.ndim == 3:
+        gaps = np.isnan(data)
+        logs[:, gaps.any(axis=0)] = 0
+        partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+        for state, each in enumerate(zip(means, spreads, strict=True)):
+            logs[state, partial] = _conditioned(data[:, partial], np.zeros(len(partial)), *each)[0]
+    return logs[:, : len(values)].T
+
+
+def moments(values: Floats, weights: Floats, means: Floats, spreads: Floats) -> Moments:
+    """Where columns covary, a missing entry counts as what is expected of it in each state."""
+    data, shares = padded(values.T), padded(weights.T)
+    if spreads.ndim == 2 or not np.isnan(data.min()):
+        return _moments(data, shares, means, spreads.ndim == 3)
+    partial, found = np.flatnonzero(np.isnan(data).any(axis=0)), []
+    observed = _moments(data, shares, means, False).observed
+    gappy, data = data[:, partial], data.copy()
+    for mean, covariance, share in zip(means, spreads, shares, strict=True):
+        _, data[:, partial], doubt = _conditioned(gappy, share[partial], mean, covariance)
+        counts, sums, squares, _ = _moments(data, share[None], mean[None], True)
+        found.append((counts, sums, squares + (doubt + doubt.T) / 2))
+    counts, sums, squares = map(np.concatenate, zip(*found, strict=True))
+    return Moments(counts, sums, squares, observed)
+
+
+def _moments(data: Floats, shares: Floats, means: Floats, covary: bool) -> Moments:
+    columns = len(data)
+    sums = np.zeros((means.size, 3 + covary * (columns + TILE)))
+    kernels.moments(VECTOR, data, shares, means, sums, empty(columns + 1, kernels.STRIP))
+    sums = sums.reshape(*means.shape, -1)
+    squares = sums[..., 2]
+    if covary:
+        order = np.arange(columns)
+        products = sums[..., 3 : 3 + columns]
+        products[:, order, order] = squares
+        squares = np.where(order[:, None] > order, products, products.mT)
+    return Moments(sums[..., 0], sums[..., 1], squares, sums[..., :3])
+
+
+def _conditioned(
+    data: Floats, weights: Floats, mean: Floats, covariance: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Log densities, the data with its gaps filled, and the weighted covariance of the gaps."""
+    columns, rows = data.shape
+    filled = padded(data.copy())
+    logs, doubt = np.empty(filled.shape[1]), np.zeros((columns, columns))
+    kernels.condition(
+        VECTOR, filled, mean.copy(), covariance.copy(), padded(weights[None]), logs, doubt,
+        empty(columns + 2, columns * WIDTH),
+    )  # fmt: skip
+    return logs[:rows], filled[:, :rows], doubt

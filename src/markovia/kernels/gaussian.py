@@ -1,0 +1,159 @@
+"""Gaussian densities and moments. Data is (columns, rows), so that rows lie across the lanes."""
+
+import math
+from typing import Any
+
+from markovia.core.types import Floats
+from markovia.kernels.compiling import lean_kernel
+from markovia.kernels.operations import (
+    WIDTH,
+    fill,
+    flush_denormals,
+    get,
+    if_number,
+    lane_sum,
+    load_floats,
+    put,
+    reciprocal,
+    restore_denormals,
+    store,
+    to_log,
+)
+from markovia.kernels.tiles import TILE, add_lane_sums, add_products, empty_tile
+
+STRIP = 256
+"""Rows taken at a time, so that they stay in the first-level cache."""
+LOG_TAU = math.log(math.tau)
+
+
+@lean_kernel
+def densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
+    """Fill `logs` (states, rows). Returns whether all of them are numbers.
+
+    Args:
+        terms: (states * columns, 2 + band): a mean, a column's share of the log normaliser, and
+            a row of the lower triangle that whitens and halves the squares. With a band of 1,
+            the columns are independent and those that are NaN are left out.
+        centred: (columns, lanes) room to work. There are at least as many rows as lanes.
+    """
+    columns, rows = data.shape
+    lanes = centred.shape[1]
+    nothing = check = fill(form, 0.0)
+    for first in range(0, rows, lanes):
+        row = min(first, rows - lanes)
+        for state in range(len(logs)):
+            total = nothing
+            for column in range(columns):
+                at = state * columns + column
+                offset = load_floats(form, data, column, row) - fill(form, get(terms, at, 0))
+                share = fill(form, get(terms, at, 1))
+                if terms.shape[1] == 3:
+                    score = offset * fill(form, get(terms, at, 2))
+                    total = if_number(total + (share - score * score), offset, total)
+                else:
+                    store(offset, centred, column, 0)
+                    score = nothing
+                    for other in range(column + 1):
+                        entry = fill(form, get(terms, at, 2 + other))
+                        score = score + load_floats(form, centred, other, 0) * entry
+                    total = total + (share - score * score)
+            store(total, logs, state, row)
+        check = check + total
+    return not math.isnan(lane_sum(check))
+
+
+@lean_kernel
+def moments(
+    form: Any, data: Floats, weights: Floats, means: Floats, sums: Floats, work: Floats
+) -> None:
+    """Add weighted sums about each state's mean, leaving out what is NaN.
+
+    Args:
+        sums: (states * columns, 3 + band) gets the weight, the sum and the sum of squares, then,
+            unless the band is 0, the sums of products with the earlier columns.
+        work: (columns + 1, STRIP).
+    """
+    columns, rows = data.shape
+    mode = flush_denormals(form)
+    nothing = fill(form, 0.0)
+    for strip in range(0, rows, STRIP):
+        length = min(STRIP, rows - strip)
+        for at in range(len(sums)):
+            state, column = at // columns, at % columns
+            mean = fill(form, get(means, state, column))
+            count = first = second = nothing
+            for row in range(0, length, WIDTH):
+                offset = load_floats(form, data, column, strip + row) - mean
+                weight = if_number(load_floats(form, weights, state, strip + row), offset, nothing)
+                offset = if_number(offset, offset, nothing)
+                weighted = weight * offset
+                count, first, second = count + weight, first + weighted, second + weighted * offset
+                if sums.shape[1] > 3:
+                    store(offset, work, column, row)
+                    store(weighted, work, columns, row)
+            put(sums, at, 0, get(sums, at, 0) + lane_sum(count))
+            put(sums, at, 1, get(sums, at, 1) + lane_sum(first))
+            put(sums, at, 2, get(sums, at, 2) + lane_sum(second))
+            for other in range(0, column if sums.shape[1] > 3 else 0, TILE):
+                tile = empty_tile(form)
+                for row in range(0, length, WIDTH):
+                    weighted = load_floats(form, work, columns, row)
+                    tile = add_products(tile, weighted, work, other, row)
+                add_lane_sums(tile, sums, at, 3 + other)
+    restore_denormals(form, mode)
+
+
+@lean_kernel
+def condition(
+    form: Any,
+    data: Floats,
+    mean: Floats,
+    covariance: Floats,
+    weights: Floats,
+    logs: Floats,
+    doubt: Floats,
+    work: Floats,
+) -> None:
+    """Condition one Gaussian on the columns that each row has, by eliminating them in turn.
+
+    Args:
+        data: each NaN is overwritten by its expected value.
+        logs: (rows,) gets the log density of the rest.
+        doubt: (columns, columns) gets the weighted sum of the covariances that remain.
+        work: (columns + 2, columns * WIDTH): the covariance, the residuals and the pivot's row.
+    """
+    columns, rows = data.shape
+    nothing, half, log_tau = fill(form, 0.0), fill(form, 0.5), fill(form, LOG_TAU)
+    for row in range(0, rows, WIDTH):
+        for one in range(columns):
+            offset = load_floats(form, data, one, row) - fill(form, get(mean, 0, one))
+            store(if_number(offset, offset, nothing), work, columns, one * WIDTH)
+            for other in range(columns):
+                store(fill(form, get(covariance, one, other)), work, one, other * WIDTH)
+        total = nothing
+        for pivot in range(columns):
+            seen = load_floats(form, data, pivot, row)
+            variance = load_floats(form, work, pivot, pivot * WIDTH)
+            residual = load_floats(form, work, columns, pivot * WIDTH)
+            inverse = if_number(reciprocal(variance), seen, nothing)
+            term = residual * residual * inverse + to_log(variance) + log_tau
+            total = if_number(total - half * term, seen, total)
+            for other in range(columns):
+                entry = load_floats(form, work, pivot, other * WIDTH)
+                store(entry * inverse, work, columns + 1, other * WIDTH)
+            for one in range(columns + 1):
+                lead = load_floats(form, work, one, pivot * WIDTH)
+                for at in range(0, columns * WIDTH, WIDTH):
+                    slope = load_floats(form, work, columns + 1, at)
+                    store(load_floats(form, work, one, at) - lead * slope, work, one, at)
+        store(total, logs, 0, row)
+        weight = load_floats(form, weights, 0, row)
+        for one in range(columns):
+            seen = load_floats(form, data, one, row)
+            guess = fill(form, get(mean, 0, one)) - load_floats(form, work, columns, one * WIDTH)
+            store(if_number(seen, seen, guess), data, one, row)
+            for other in range(columns):
+                left = if_number(
+                    nothing, seen, weight * load_floats(form, work, one, other * WIDTH)
+                )
+                put(doubt, one, other, get(doubt, one, other) + lane_sum(left))
