@@ -25,3 +25,7 @@ from .hmm.model import HMM as HMM
 from .learning.fitting import fit as fit
 from .learning.priors import Prior as Prior
 from .learning.result import Fit as Fit
+from .files.treebanks import read_dictionary as read_dictionary
+from .files.treebanks import read_treebank as read_treebank
+from .files.treebanks import write_treebank as write_treebank
+from .tagging.sentences import Sentence as Sentence

@@ -10,3 +10,5 @@ from markovia.cli.launcher import main, register
 __all__ = ["main"]
 
 register("show", "Print a saved model.")
+register("tag", "Train, apply or evaluate a part-of-speech tagger.")
+register("segment", "Train, apply or evaluate a word segmenter for Chinese.")

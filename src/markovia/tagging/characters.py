@@ -27,9 +27,8 @@ def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
 
 
-def characters(text: str) -> Array:
-    """One described character for each of the text's."""
-    points = code_points(text)
+def characters(points: Array) -> Array:
+    """One described character for each code point."""
     found = _described.take(points)
     if np.count_nonzero(found) < len(found):
         for point in np.unique(points[found == 0]).tolist():

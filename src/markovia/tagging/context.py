@@ -10,9 +10,9 @@ from markovia.tagging.lexicon import Candidates, Lexicon
 from markovia.tagging.tables import NAT
 from markovia.tagging.words import N_CONTEXT_FEATURES, Words, context_features
 
-FOLDS = 3
+FOLDS = 4
 PASSES, RATE, CAUTION = 3, 0.2, 2.0
-TRUST = 0.8
+TRUST = 0.7
 """These weights share the decision with the HMM, which sees some of the same evidence."""
 MARGIN = 2.5
 """The HMM seldom overturns a greater lead in log odds, so it need not be asked."""

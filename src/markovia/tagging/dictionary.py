@@ -6,7 +6,7 @@ import numpy as np
 
 from markovia.core.types import Array, Ints
 from markovia.kernels.compiling import lean_kernel
-from markovia.tagging.characters import characters
+from markovia.tagging.characters import characters, code_points
 from markovia.tagging.tables import Packed, WeightTable, find, mix, value_in
 from markovia.tagging.units import (
     ALLOWED,
@@ -34,7 +34,7 @@ def index_words(words: Sequence[str]) -> WeightTable:
     if lengths.max(initial=0) > LONGEST:
         longest = max(words, key=len)
         raise ValueError(f"the dictionary word {longest:.20}... has over {LONGEST} characters")
-    folds, starts = characters("".join(words)) >> 8, lengths.cumsum() - lengths
+    folds, starts = characters(code_points("".join(words))) >> 8, lengths.cumsum() - lengths
     keys = np.ones(len(words), np.int64)
     parts = [(keys[:0], keys[:0], 1)]
     for size in range(1, lengths.max(initial=0) + 1):

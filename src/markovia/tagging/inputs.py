@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from markovia.core.threads import parallel_map
+from markovia.tagging.sentences import Sentence
 
 Item = TypeVar("Item", bound=Sized)
 Result = TypeVar("Result")
@@ -40,7 +41,9 @@ def word_lists(sentences: Any) -> list[Sequence[str]]:
         return list(sentences)
     wanted = "a list of words, such as text.split()"
     return [
-        listed(getattr(sentence, "words", sentence), f"sentence {at}", wanted)
+        sentence.words
+        if isinstance(sentence, Sentence)
+        else listed(sentence, f"sentence {at}", wanted)
         for at, sentence in enumerate(sentences)
     ]
 
@@ -59,6 +62,9 @@ def split_pairs(sentences: Any) -> tuple[list[Sequence[str]], list[Any]]:
     tags: list[Any] = []
     wanted = "a list of (word, tag) pairs"
     for at, given in enumerate(listed(sentences, "the sentences", f"a list, each one {wanted}")):
+        if isinstance(given, Sentence) and given.place and None in given.tags:
+            word = given.words[given.tags.index(None)]
+            raise ValueError(f"{given.place}: in this sentence, {word!r:.40} has no tag")
         sentence = listed(given, f"sentence {at}", wanted)
         for place, pair in enumerate(sentence):
             if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:

@@ -11,7 +11,7 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 from markovia.tagging.loglinear import fit_log_linear
 from markovia.tagging.tables import NAT, Packed, WeightTable, add_row, find, mix
-from markovia.tagging.words import EDGE, EXACT, N_FORM_FEATURES, Words, form_features
+from markovia.tagging.words import EDGE, EXACT, N_FORM_FEATURES, PLAIN, Words, form_features
 
 FORM_COUNT = 0.5
 """A word's form counts as this many sightings of the word."""
@@ -111,7 +111,9 @@ def _share_out(
     scale = FORM_COUNT / total
     for tag in range(1, len(shares)):
         shares[tag] *= scale
-    return add_row(counts, find(counts, word[EXACT]), shares) + FORM_COUNT
+    return (
+        add_row(counts, find(counts, word[EXACT]) or find(counts, word[PLAIN]), shares) + FORM_COUNT
+    )
 
 
 @lean_kernel

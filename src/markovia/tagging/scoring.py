@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any
+
+from markovia.core.display import Displayed, Table
 
 
 @dataclass(frozen=True)
-class TaggingScore:
+class TaggingScore(Displayed):
     """Shares of words tagged rightly. The share of no words is NaN."""
 
     accuracy: float
@@ -26,9 +28,20 @@ class TaggingScore:
             f" known, {self.unknown_accuracy:.2%} of {self.n_unknown:,} unknown>"
         )
 
+    def _sections(self) -> list[str | Table]:
+        shares = self.accuracy, self.known_accuracy, self.unknown_accuracy
+        counts = self.n_words, self.n_words - self.n_unknown, self.n_unknown
+        cells = [[f"{n:,}", f"{s:.2%}" if n else None] for n, s in zip(counts, shares, strict=True)]
+        tables = [Table("Accuracy", ["all", "known", "unknown"], ["words", "right"], cells)]
+        if commonest := list(islice(self.confusions.items(), 10)):
+            right = [tag for (tag, _), _ in commonest]
+            cells = [[str(given), f"{count:,}"] for (_, given), count in commonest]
+            tables.append(Table("Commonest confusions", right, ["given", "words"], cells, "right"))
+        return [*tables]
+
 
 @dataclass(frozen=True)
-class SegmentationScore:
+class SegmentationScore(Displayed):
     """A word is right if both its ends are. White space is not counted."""
 
     precision: float
@@ -42,6 +55,11 @@ class SegmentationScore:
             f"<F1 {self.f1:.2%} on {self.n_words:,} words:"
             f" precision {self.precision:.2%}, recall {self.recall:.2%}>"
         )
+
+    def _sections(self) -> list[str | Table]:
+        cells = [[f"{share:.2%}"] for share in (self.precision, self.recall, self.f1)]
+        title = f"Found {self.n_found:,} words where there are {self.n_words:,}"
+        return [Table(title, ["precision", "recall", "F1"], ["words"], cells)]
 
 
 def score_tags(right: Sequence[Any], given: Sequence[Any], known: Sequence[bool]) -> TaggingScore:

@@ -1,7 +1,7 @@
 """The word segmenter."""
 
 from collections.abc import Iterable
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from markovia import engine
 from markovia.core.types import Ints
 from markovia.core.value import Value
 from markovia.kernels.compiling import lean_kernel
-from markovia.tagging.characters import CASED, KIND, LETTER, characters
+from markovia.tagging.characters import CASED, KIND, LETTER, characters, code_points
 from markovia.tagging.clues import add_clues
 from markovia.tagging.dictionary import index_words, keep_whole
 from markovia.tagging.hashed import HashedWeights
@@ -69,7 +69,7 @@ class Segmenter(Value):
         """Learn from sentences that are lists of words. See `with_dictionary` for `dictionary`."""
         lists = [words for words in _segmented(sentences) if words]
         texts = [" ".join(words) + " " for words in lists]
-        kinds = characters("".join(texts)) & KIND
+        kinds = characters(code_points("".join(texts))) & KIND
         splits_letters = bool((kinds == CASED).sum() > 9 * (kinds == LETTER).sum())
         units = split_units(texts, splits_letters)
         ends = np.cumsum([len(word) + 1 for word in chain.from_iterable(lists)])
@@ -96,7 +96,9 @@ class Segmenter(Value):
 
     def spans(self, text: str) -> list[Span]:
         """The words of one text with their offsets, in characters."""
-        return spans_of(self.segment(text))
+        words = self.segment(text)
+        ends = list(accumulate(map(len, words), initial=0))
+        return list(map(Span, words, ends, ends[1:]))
 
     def evaluate(self, sentences: Iterable[Iterable[str]]) -> SegmentationScore:
         """Join the words of each sentence, segment the result, and compare."""
@@ -119,12 +121,6 @@ class Segmenter(Value):
         joined = "".join(texts)
         words = [joined[start:stop] for start, stop in pairwise(cuts[: bounds[-1] + 1].tolist())]
         return [words[start:stop] for start, stop in pairwise(bounds.tolist())]
-
-
-def spans_of(words: list[str]) -> list[Span]:
-    """Consecutive words with their offsets."""
-    ends = np.cumsum([0, *map(len, words)]).tolist()
-    return list(map(Span, words, ends, ends[1:]))
 
 
 @lean_kernel

@@ -13,11 +13,11 @@ from markovia.tagging.smoothing import kneser_ney
 from markovia.tagging.tables import NAT, WeightTable, mix
 from markovia.tagging.units import BEGIN, CLASS, EDGE, END, SINGLE, Units
 
-FOLDS = 10
+FOLDS = 5
 PASSES, RATE, CAUTION = 4, 0.1, 0.2
-HMM_TRUST = 1 / 3
+HMM_TRUST = 0.4
 DISCOUNT = 0.85
-WORD_COST = 0.3
+WORD_COST = 0.5
 """Unknown words are cut up more often than known ones are run together."""
 
 
@@ -44,13 +44,8 @@ def _standings(keys: Ints, answers: Ints) -> tuple[Ints, WeightTable]:
     for column, length in enumerate((1, 2, 3, 4)):
         distinct, run = np.unique(keys[:, column], return_inverse=True)
         _, run_in_fold = np.unique(run * FOLDS + folds, return_inverse=True)
-        events = (
-            np.ones(len(keys)),
-            closes & (lengths == length),
-            lengths >= length,
-            opens,
-            closes,
-        )
+        inside = lengths >= length
+        events = np.ones(len(keys)), closes & (lengths == length), inside, opens, closes
         totals = np.array([np.bincount(run, event) for event in events])
         here = np.array([np.bincount(run_in_fold, event)[run_in_fold] for event in events])
         held_out[:, column] = _standing(length, *(totals[:, run] - here))

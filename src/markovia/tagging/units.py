@@ -1,7 +1,7 @@
 """Raw text as rows of *units*: the pieces that a segmenter never splits.
 
 A unit is a character with its combining marks, a whole emoji, a number, or a run of cased letters
-with the digits in it. White space lies between units. Each text has an *edge* row at both ends.
+with the digits and apostrophes in it. White space lies between units. Each text has an *edge* row at both ends.
 A unit's *position* says where it stands in its word.
 """
 
@@ -23,6 +23,7 @@ from markovia.tagging.characters import (
     SPACE,
     SYMBOL,
     characters,
+    code_points,
 )
 from markovia.tagging.tables import mix
 
@@ -34,7 +35,7 @@ BEGIN, MIDDLE, END, SINGLE = range(4)
 OPENS, CLOSES = 1 << BEGIN | 1 << SINGLE, 1 << END | 1 << SINGLE
 """The positions, as bits, of a word's first unit and of its last."""
 ANYWHERE = 15
-_POINT, _COMMA = ord("."), ord(",")
+_POINT, _COMMA, _APOSTROPHE = map(ord, ".,'")
 
 
 class Units(NamedTuple):
@@ -45,7 +46,7 @@ class Units(NamedTuple):
 
 def split_units(texts: Sequence[str], splits_letters: bool) -> Units:
     """The units of some texts. Starts and stops count through the texts laid end to end."""
-    text = characters("".join(texts))
+    text = characters(code_points("".join(texts)))
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     rows = np.empty((len(text) + 2 * len(texts), N_COLUMNS), np.int64)
     offsets = np.zeros(len(texts) + 1, np.int64)
@@ -83,7 +84,12 @@ def _unit_at(text: Array, start: int, end: int, splits_letters: bool) -> tuple[i
     """Where the unit stops, and its token: all numbers of a length are alike, and all runs."""
     kind, stop, token = text[start] & KIND, start + 1, np.int64(text[start] >> 8) + 16
     if kind == CASED and not splits_letters:
-        while stop < end and text[stop] & KIND in (CASED, DIGIT, MARK):
+        while stop < end and (
+            text[stop] & KIND in (CASED, DIGIT, MARK)
+            or (
+                text[stop] >> 8 == _APOSTROPHE and stop + 1 < end and text[stop + 1] & KIND == CASED
+            )
+        ):
             stop += 1
         return stop, 1 if stop - start > 1 else 2
     if kind == DIGIT:

@@ -12,11 +12,20 @@ import numpy as np
 
 from markovia.core.types import Array, Bools, Ints
 from markovia.kernels.compiling import lean_kernel
-from markovia.tagging.characters import KIND, PUNCTUATION, SYMBOL, UPPER, characters
+from markovia.tagging.characters import (
+    ALIAS,
+    KIND,
+    PUNCTUATION,
+    SYMBOL,
+    UPPER,
+    characters,
+    code_points,
+)
 from markovia.tagging.tables import Packed, find, inlined, mix
 
-START, STOP, EXACT, LOWER, SHAPE, ENDING, N_COLUMNS = range(7)
-"""Columns: where the word is in the text, and keys of it, its lower case, shape and ending."""
+START, STOP, EXACT, PLAIN, LOWER, SHAPE, ENDING, N_COLUMNS = range(8)
+"""Columns: where the word is in the text, and keys of it: as written, with plain punctuation (`'s`
+for `’s`), in lower case too, and of its shape and its ending."""
 EDGE = 0
 """Every key of an edge row."""
 N_FORM_FEATURES = 32
@@ -37,39 +46,42 @@ class Words(NamedTuple):
 
 def lay_out(sentences: Sequence[Sequence[str]]) -> Words:
     words = list(chain.from_iterable(sentences))
-    text = characters("".join(words))
+    points = code_points("".join(words))
+    text = characters(points)
     lengths = np.fromiter(map(len, words), np.int64, len(words))
     sizes = np.fromiter(map(len, sentences), np.int64, len(sentences))
     rows = np.zeros((len(words) + 2 * len(sizes), N_COLUMNS), np.int64)
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    _describe_words(text, lengths, sizes, rows, offsets)
+    _describe_words(text, points, lengths, sizes, rows, offsets)
     return Words(text, rows, offsets)
 
 
 @lean_kernel
-def _describe_words(text: Array, lengths: Ints, sizes: Ints, rows: Ints, offsets: Ints) -> None:
+def _describe_words(
+    text: Array, points: Array, lengths: Ints, sizes: Ints, rows: Ints, offsets: Ints
+) -> None:
     word = start = 0
     for sentence in range(len(sizes)):
         offsets[sentence + 1] = offsets[sentence] + sizes[sentence] + 2
         for row in range(offsets[sentence] + 1, offsets[sentence + 1] - 1):
             stop = start + lengths[word]
             lower = shape = _SEED
-            capitals = last = 0
+            capitals = aliases = last = 0
             for at in range(start, stop):
                 character = text[np.uint64(at)]
                 kind = character & KIND
                 lower = mix(lower, character >> 8)
                 if character & UPPER:
                     capitals ^= 1 << (at - start) % 62
+                if character & ALIAS:
+                    aliases = mix(aliases, np.int64(points[at]))
                 look = character >> 8 << 8 if kind in (PUNCTUATION, SYMBOL) else character & 31
                 if look != last:
                     shape, last = mix(shape, look), look
             rows[row, START], rows[row, STOP] = start, stop
-            rows[row, EXACT], rows[row, LOWER], rows[row, SHAPE] = (
-                lower ^ capitals << 1,
-                lower,
-                shape,
-            )
+            rows[row, LOWER], rows[row, SHAPE] = lower, shape
+            rows[row, PLAIN] = lower ^ capitals << 1
+            rows[row, EXACT] = rows[row, PLAIN] ^ aliases
             rows[row, ENDING] = _key(text, max(stop - (2 if stop - start > 3 else 1), start), stop)
             word, start = word + 1, stop
 
@@ -97,9 +109,9 @@ def _usual_tag(counts: Packed, key: int) -> int:
 @lean_kernel
 def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> int:
     """Write what a word's spelling says of it, and return the number of features."""
-    start, stop, exact, lower = word[START], word[STOP], word[EXACT], word[LOWER]
+    start, stop, lower = word[START], word[STOP], word[LOWER]
     length = stop - start
-    case = min((exact ^ lower) >> 1, 2)
+    case = min((word[PLAIN] ^ lower) >> 1, 2)
     other_case = _usual_tag(counts, lower if case else lower ^ 2)
     features[0] = mix(1, case)
     features[1] = mix(2, word[SHAPE])

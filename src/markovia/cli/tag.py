@@ -1,0 +1,135 @@
+"""`markovia tag`."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from markovia.cli import language
+from markovia.cli.language import Dictionary, Encoding, File, Format, ModelOutput
+from markovia.cli.options import Output
+from markovia.cli.printing import emit, to_json, wants_json
+
+if TYPE_CHECKING:
+    from markovia.tagging.sentences import Sentence
+    from markovia.tagging.tagger import Tagger
+
+command = App(name="tag", help="Tag words with their parts of speech.")
+
+Column = Annotated[
+    Literal["upos", "xpos", "feats"],
+    Parameter(help="The CoNLL-U column to learn; by default, upos. The model remembers it."),
+]
+
+
+@command.command(sort_key=1)
+def train(
+    *files: File,
+    output: ModelOutput,
+    column: Column = "upos",
+    format: Format = None,
+    encoding: Encoding = None,
+) -> None:
+    """Learn a tagger from tagged sentences.
+
+    Args:
+        files: CoNLL-U or word/TAG text; - is standard input.
+    """
+    from markovia.files.atomic import check_writable
+    from markovia.tagging.tagger import Tagger
+
+    check_writable(output, *files)
+    sentences = language.read_sentences(files, format, encoding, column)
+    reading = None if column == "upos" else {"column": column}
+    language.save_trained(Tagger.train(sentences), output, sentences, reading)
+
+
+@command.command(sort_key=2)
+def apply(
+    model: str,
+    file: File = "-",
+    /,
+    *,
+    output: Output = None,
+    segmenter: str | None = None,
+    dictionary: Dictionary = None,
+    to: Literal["conllu", "tagged"] | None = None,
+    probabilities: bool = False,
+    format: Format = None,
+    encoding: Encoding = None,
+) -> None:
+    """Tag a text. With --json, each sentence gives a line of its words and tags.
+
+    Args:
+        model: A file made by `markovia tag train`.
+        file: CoNLL-U, or a sentence on each line with spaces between all words and punctuation;
+            by default, standard input.
+        segmenter: A model that first cuts each line of raw text into words.
+        to: The output's format; by default, CoNLL-U for CoNLL-U and otherwise word/TAG.
+        probabilities: Write JSON, with the probability of each word's tag.
+    """
+    from markovia.files import treebanks
+    from markovia.files.atomic import check_writable
+    from markovia.files.lines import stream_lines
+
+    if dictionary and not segmenter:
+        raise ValueError("--dictionary is for raw text, which needs --segmenter")
+    check_writable(output, model, file, segmenter, dictionary)
+    tagger, column = _load(model)
+    cutter = language.load_segmenter(segmenter, dictionary) if segmenter else None
+    is_conllu, lines = treebanks.detect_conllu(stream_lines(file, encoding), file)
+    format = format or ("conllu" if is_conllu else "words")
+    if cutter and format != "words":
+        raise ValueError(f"--segmenter is for raw text, but the input is {format}")
+    written = to or treebanks.format_named_by(output)
+    written = written or ("conllu" if format == "conllu" else "tagged")
+
+    def job(batch: list[Any]) -> Iterable[str]:
+        if cutter:
+            batch = list(map(_without_spaces, cutter.segment_all(batch)))
+        for sentence, tags in zip(batch, tagger.tag_all(batch), strict=True):
+            tagged = sentence.with_tags(tags)
+            if wants_json() or probabilities:
+                yield _record(tagged, tagger if probabilities else None) + "\n"
+            else:
+                yield treebanks.sentence_text(tagged, written, column)
+
+    items = lines if cutter else treebanks.parse(lines, file, format, column)
+    language.write_as_ready(items, file, output, job)
+
+
+@command.command(sort_key=3)
+def evaluate(model: str, /, *files: File, format: Format = None, encoding: Encoding = None) -> None:
+    """Accuracy on known and unknown words, and the commonest confusions.
+
+    Args:
+        model: A file made by `markovia tag train`.
+        files: CoNLL-U or word/TAG text; - is standard input.
+    """
+    tagger, column = _load(model)
+    score = tagger.evaluate(language.read_sentences(files, format, encoding, column))
+    confusions = [
+        {"right": right, "given": given, "count": count}
+        for (right, given), count in score.confusions.items()
+    ]
+    emit(vars(score) | {"confusions": confusions}, str(score))
+
+
+def _load(path: str) -> tuple["Tagger", str]:
+    tagger, reading = language.load_model(path, "Tagger", "markovia tag")
+    return tagger, str(reading.get("column", "upos"))
+
+
+def _without_spaces(pieces: list[str]) -> "Sentence":
+    from markovia.tagging.sentences import Sentence
+
+    words = [word for word in pieces if not word.isspace()]
+    return Sentence(words, [None] * len(words))
+
+
+def _record(sentence: "Sentence", tagger: "Tagger | None") -> str:
+    record: dict[str, Any] = {"words": sentence.words, "tags": sentence.tags}
+    if tagger:
+        columns = [tagger.tags.position(tag, "tag") for tag in sentence.tags]
+        record["probabilities"] = tagger.probabilities(sentence)[range(len(columns)), columns]
+    return to_json(record)
