@@ -11,7 +11,7 @@ import numpy as np
 
 from markovia.core.threads import get_threads
 from markovia.core.types import Array
-from markovia.files.table import FileTable, Request
+from markovia.files.table import TOP, FileTable, Request
 from markovia.sequences.spelling import Spelling
 from markovia.sequences.table import Cells, text_of
 
@@ -95,6 +95,9 @@ class DatabaseTable(FileTable):
 
     def cells(self, column: int) -> Cells:
         return self._cells(column)
+
+    def top(self, column: int) -> list[str]:
+        return [row[0] or "" for row in self.rows(f"select c{column}::text from kept limit {TOP}")]
 
     def natives(self, column: int) -> list[Any]:
         if self.is_text:

@@ -16,6 +16,7 @@ from markovia.files.table import FileTable, Request
 
 LARGE = 400_000
 """Characters above which DuckDB repays its start."""
+LONGEST_HEAD = 2_000_000
 NO_SEPARATOR = "\x1f"
 
 _SEPARATORS = "\t;|,"
@@ -24,8 +25,10 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+−]?[\d. \u00a0]*\d,\d+(?:[eE][-+]?\d+)?\s*
 
 def head_of(text: str) -> list[str]:
     """The first whole lines."""
-    lines = text[: 4 * LARGE].split("\n", HEAD)
-    return lines[:-1] if len(lines) > 1 and (len(lines) > HEAD or len(text) > 4 * LARGE) else lines
+    lines = text[:LONGEST_HEAD].split("\n", HEAD)
+    return (
+        lines[:-1] if len(lines) > 1 and (len(lines) > HEAD or len(text) > LONGEST_HEAD) else lines
+    )
 
 
 def find_separator(head: list[str]) -> str | None:
@@ -37,7 +40,7 @@ def find_separator(head: list[str]) -> str | None:
     for separator in _SEPARATORS:
         widths = Counter(re.sub(r'"[^"]*"', "", line).count(separator) for line in lines)
         del widths[0]
-        if widths and 2 * widths.total() >= len(lines) - 2 * (widths.total() > 1):
+        if widths and 2 * widths.total() > len(lines) - 2 * (widths.total() > 1):
             scores[separator] = max(widths.values())
     best = max(scores, key=scores.__getitem__, default=None)
     if best == "," and (first := next(at for at, line in enumerate(lines) if "," in line)):

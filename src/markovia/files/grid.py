@@ -6,7 +6,7 @@ from typing import Any
 
 from markovia.core.notes import note
 from markovia.files.headers import HEAD, Row, filled, find_start, is_footer, is_remark
-from markovia.files.table import FileTable, Request
+from markovia.files.table import TOP, FileTable, Request
 from markovia.sequences.table import Cells
 
 
@@ -33,6 +33,9 @@ class GridTable(FileTable):
 
     def cells(self, column: int) -> Cells:
         return Cells.of(list(map(itemgetter(column), self._rows)))
+
+    def top(self, column: int) -> list[str]:
+        return [row[column] for row in self._rows[:TOP]]
 
     def place(self, row: int) -> str:
         return f"{self._unit} {self._lines[row]}"

@@ -15,9 +15,10 @@ from markovia.files.streams import PathLike, name_of
 from markovia.files.table import FileTable, Request
 from markovia.sequences.arrays import BadValue
 from markovia.sequences.container import Sequences
+from markovia.sequences.dates import run_backwards
 from markovia.sequences.layout import Expected, Layout, Names, holds_times
 from markovia.sequences.results import flat_columns
-from markovia.sequences.spelling import Spelling, number
+from markovia.sequences.spelling import Spelling, is_number, number
 
 
 def read(
@@ -143,10 +144,24 @@ def read_source(path: PathLike, layout: Layout, expect: Expected = None, **form:
     if not layout.columns:
         full = _without_indexes(table, full)
     data = full.sequences(table, expect)
+    if not (full.sort_by or full.wide):
+        _check_direction(table, full)
     if table.headings is None and not layout.columns:
         data.columns = None
         full = full if full.wide else replace(full, columns=())
     return Source(table, full, data)
+
+
+def _check_direction(table: FileTable, layout: Layout) -> None:
+    """Many exports list the latest day first, and would be read with time reversed."""
+    named = {at for name in layout.named for at in table.select([name]).values()}
+    for at, name in enumerate(table.names[:10]):
+        words = [word.strip() for word in table.top(at)]
+        if at not in named and not any(map(is_number, words)) and run_backwards(words):
+            note(
+                f"{table.title}: the dates in {name!r} run backwards, and the rows were read "
+                f"as they stand; {option('sort_by', name)} puts them in order of time"
+            )
 
 
 def _without_indexes(table: FileTable, layout: Layout) -> Layout:

@@ -80,7 +80,8 @@ class _Reader:
         self.cells = parts[0] if len(parts) == 1 else _pooled(parts)
         self.spelling = table.spelling or Spelling()
         self.words = [
-            unicodedata.normalize("NFC", text_of(cell).strip()) for cell in self.cells.distinct
+            unicodedata.normalize("NFC", text_of(cell).strip().rstrip("\0"))
+            for cell in self.cells.distinct
         ]
 
     def of_file(self, expect: Expect) -> list[Any]:

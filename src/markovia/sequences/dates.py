@@ -74,6 +74,16 @@ def is_time(word: str) -> bool:
     return bool(word) and (not day or any(_day(day, order) is not None for order in DATE_ORDERS))
 
 
+def run_backwards(words: Sequence[str]) -> bool:
+    """Whether words are dates, each earlier than the one before."""
+    if len(words) < 3 or not all(map(is_time, words)) or not _split(words[0])[0]:
+        return False
+    try:
+        return bool((np.diff(time_keys(words)) < 0).all())
+    except (AmbiguousDate, UnreadableDate):
+        return False
+
+
 def _orders(sample: str, stated: str | None) -> Sequence[str]:
     if stated:
         return [stated]

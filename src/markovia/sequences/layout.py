@@ -133,7 +133,7 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
     if expect is None and values.dtype.kind == "O" and holds_times(table, columns[0]):
         raise ValueError(
             f"{table.title}: the column {name!r} holds times, not observations; "
-            f"name the observed ones with {option('columns')}, and this one with {option('sort_by')}"
+            f"name those with {option('columns')}, and this one with {option('sort_by')}"
         )
     # A model can pass over what is missing, but nothing can be learned from it.
     if expect is None and is_missing(values[:1]).all() and is_missing(values).all():

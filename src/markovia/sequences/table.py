@@ -41,7 +41,7 @@ class Table(ABC):
     n_rows: int
     title = "the table"
     spelling: Spelling | None = None
-    """How values are written in a file, whose cells are all text. A frame's have their own types."""
+    """How values are written in a file, whose cells are all text. None for a frame."""
 
     @abstractmethod
     def cells(self, column: int) -> Cells:
