@@ -25,7 +25,7 @@ def arrange(
     table: Table, by: Sequence[int], sort_by: Sequence[int], date_order: str | None
 ) -> Arrangement:
     """Sequences in order of first appearance, each in order of `sort_by` or else of its rows."""
-    keys = [_times(table, column, date_order) for column in sort_by]
+    keys = [sort_keys(table, column, date_order) for column in sort_by]
     lengths = names = None
     if by:
         groups, names = _groups(table, by)
@@ -86,7 +86,8 @@ def _identities(table: Table, column: int) -> tuple[Array, Array | None]:
     return merged.codes[codes], np.fromiter(merged.distinct, object, len(merged.distinct))
 
 
-def _times(table: Table, column: int, date_order: str | None) -> Array:
+def sort_keys(table: Table, column: int, date_order: str | None) -> Array:
+    """(rows,) a column of numbers or times; written dates come as microseconds."""
     keys = table.typed(column)
     if keys is None and (keys := table.ranks(column)) is None:
         cells = table.cells(column)
