@@ -107,6 +107,12 @@ def test_typed_formats_read_as_the_clean_twin(name, tmp_path):
     assert listed(mk.read(path, **ROLES)) == RIGHT
 
 
+def test_a_merged_cell_fills_its_rows(tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN)).sort_values("site", ascending=False)
+    frame.set_index(["site", "date"]).to_excel(tmp_path / "a.xlsx", merge_cells=True)
+    assert listed(mk.read(tmp_path / "a.xlsx", **ROLES)) == RIGHT
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
     assert listed(mk.read("-", **ROLES)) == RIGHT

@@ -12,3 +12,4 @@ __all__ = ["main"]
 register("show", "Print a saved model.")
 register("tag", "Train, apply or evaluate a part-of-speech tagger.")
 register("segment", "Train, apply or evaluate a word segmenter for Chinese.")
+register("chain", "Fit, analyse, forecast and simulate a visible Markov chain.")

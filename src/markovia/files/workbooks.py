@@ -29,7 +29,7 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
             if not (found := matching(request.sheet, names)):
                 raise ValueError(f"{request.title}: {unknown_name('sheet', request.sheet, names)}")
             names = [names[found[0]]]
-        sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
+        sheets = {name: _cells(book, name, b"opendocument" not in content[:99]) for name in names}
     except CalamineError as error:
         raise ValueError(f"{request.title} is not a readable workbook ({error})") from None
     wanted = wanted_names(request)
@@ -51,6 +51,17 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
     ]
     rows = [list(map(text_of, row)) for row in originals]
     return tidy(rows, range(1, len(rows) + 1), request, "row", originals)
+
+
+def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
+    """A sheet's rows. A cell merged downward holds its value in each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right and top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
 
 
 def write_workbook(path: Path, names: Sequence[str], columns: Sequence[Sequence[Any]]) -> None:

@@ -48,9 +48,9 @@ class FrameTable(Table):
         return Cells(np.where(is_missing(distinct), np.array(None), distinct).tolist(), cells.codes)
 
     def ranks(self, column: int) -> Array | None:
-        if self._frame is None or not nw.is_ordered_categorical(series := self._series(column)):
+        if self._frame is None or (kind := self._series(column).dtype) != nw.Enum:
             return None
-        order = {str(name): at for at, name in enumerate(series.cat.get_categories().to_list())}
+        order = {str(name): at for at, name in enumerate(kind.categories)}
         cells = self.cells(column)
         return np.array([order.get(str(cell), np.nan) for cell in cells.distinct])[cells.codes]
 
