@@ -8,6 +8,9 @@ from markovia.core.types import Bools, Floats
 class Real:
     """Any numbers. `free` has the shape of `values`, and marks the entries that may move."""
 
+    stride = np.inf
+    """The furthest that a coordinate should be moved on a guess."""
+
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         """One unconstrained number for each degree of freedom."""
         return self._opened(values[free])
@@ -58,6 +61,8 @@ class Unit(Real):
 
 class Simplex(Real):
     """Distributions along the last axis, as log ratios to the first free entry of each."""
+
+    stride = 8.0  # EM never brings a probability back from 0.
 
     def movable(self, values: Floats) -> Bools:
         return values > 0

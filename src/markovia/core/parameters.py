@@ -143,6 +143,11 @@ class Coordinates:
     def vector(self, value: Parametric) -> Floats:
         return np.concatenate(self._pieces(value.parameters()))
 
+    def strides(self) -> Floats:
+        """The furthest that each coordinate should be moved on a guess."""
+        sizes = [span.stop - span.start for span in self.spans.values()]
+        return np.repeat([self.domains[name].stride for name in self.spans], sizes)
+
     def at(self, vector: Floats) -> Any:
         """The value that has these coordinates."""
         return self.value.with_parameters(

@@ -15,7 +15,7 @@ from markovia.hmm.observed import Placing
 from markovia.sequences import Sequences
 from markovia.transitions.catalogue import builder
 
-MOST_STATES = 5000
+MOST_STATES = 2000
 """For a fit from data alone, whose matrix is dense."""
 LEFT_TO_RIGHT = "left_to_right"
 

@@ -56,6 +56,10 @@ class Run:
         return self.point.objective
 
     @property
+    def n_iterations(self) -> int:
+        return len(self.history) - 1
+
+    @property
     def totals(self) -> Totals:
         if self.point.totals is None:
             self.point = self._evaluated(self.model)
@@ -99,6 +103,11 @@ class Run:
             steps_left = gain / (earlier - gain) if earlier > gain else math.inf
             self.remaining = gain * max(steps_left, self.reach if self.accelerated else 1)
 
+    def relabel(self, model: HMM) -> None:
+        """Go on from the same model with its states in another order."""
+        self.point = self._evaluated(model)
+        self.history[-1], self.trail = self.objective, [self.point]
+
     def _move_to(self, point: Point) -> None:
         self.point = point
         self.history.append(point.objective)
@@ -139,7 +148,8 @@ class Run:
         coordinates = self.rules.coordinates(third.model)
         a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
         leap = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
-        found = self._tried(coordinates.at, c + (leap - c).clip(*_limits(coordinates)))
+        strides = coordinates.strides()
+        found = self._tried(coordinates.at, leap.clip(c - strides, c + strides))
         if -math.inf < found.objective < third.objective:
             assert found.totals is not None
             found = self._evaluated(self.rules.maximised(found.model, found.totals))
@@ -150,13 +160,3 @@ class Run:
         self._move_to(found)
         self.trail = [found]
         return True
-
-
-def _limits(coordinates):
-    from markovia.core.domains import Simplex
-
-    limit = np.full(coordinates.size, np.inf)
-    for name, span in coordinates.spans.items():
-        if isinstance(coordinates.domains[name], Simplex):
-            limit[span] = 8
-    return -limit, limit

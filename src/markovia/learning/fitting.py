@@ -19,7 +19,7 @@ from markovia.learning.em import Run
 from markovia.learning.priors import ImaginaryData, Prior
 from markovia.learning.result import Fit
 from markovia.learning.rules import Rules
-from markovia.learning.search import Search
+from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Source
 from markovia.sequences import Sequences, as_sequences
 
@@ -65,7 +65,7 @@ def fit(
         frozen: parameters of `initial` to leave alone: names, or {name: flags for its entries}.
         prior: imaginary data to add to the real.
         method: "viterbi" counts along the best path only.
-        n_starts: how many fresh starts to try; by default it follows the number of states.
+        n_starts: try exactly so many starts, in place of the search that stops by itself.
         max_iterations: the limit for any one start.
         tolerance: stop when the log-likelihood has less than this left to gain.
         seed: for the starts. The same seed gives the same fit.
@@ -75,6 +75,8 @@ def fit(
     array([ 1., 10.])
     """
     whole_number(max_iterations, "max_iterations")
+    if n_starts is not None:
+        whole_number(n_starts, "n_starts", 1, 100_000)
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     if not tolerance >= 0:
@@ -104,12 +106,11 @@ def fit(
     imagined = None if prior is None else ImaginaryData(prior, model, source.survey())
     rules = Rules(masks, stationary, imagined, method == "viterbi")
     if initial is None:
-        search = Search(source, blueprint, rules, np.random.default_rng(seed), max_iterations)
-        run = search.best(n_starts, tolerance, _report)
-        starts = search.n_starts, search.n_agreed
+        rng, limits = np.random.default_rng(seed), (max_iterations, tolerance)
+        found = search(source, blueprint, rules, rng, n_starts, limits, _report)
     else:
-        run, starts = _from_initial(Run(source, rules, model), max_iterations, tolerance), (1, 1)
-    return _result(run, rules.coordinates(model).size, n_observations, starts, tolerance)
+        found = Found(_from_initial(Run(source, rules, model), max_iterations, tolerance), 1, 1)
+    return _result(found, rules.coordinates(model).size, n_observations, tolerance)
 
 
 def _sequences(data: Data, initial: HMM | None, emissions: Any) -> Sequences:
@@ -157,7 +158,7 @@ def _ending_in(source: Source, model: HMM, state: Label) -> Sequences:
 
 
 def _report(run: Run) -> None:
-    progress.report(f"Iteration {len(run.history) - 1}: log-likelihood {run.objective:.4f}")
+    progress.report(f"Iteration {run.n_iterations}: log-likelihood {run.objective:.4f}")
 
 
 def _from_initial(run: Run, max_iterations: int, tolerance: float) -> Run:
@@ -169,9 +170,8 @@ def _from_initial(run: Run, max_iterations: int, tolerance: float) -> Run:
     return run
 
 
-def _result(
-    run: Run, n_parameters: int, n_observations: float, starts: tuple[int, int], tolerance: float
-) -> Fit:
+def _result(found: Found, n_parameters: int, n_observations: float, tolerance: float) -> Fit:
+    run, *starts = found
     model, converged = run.model, run.remaining <= tolerance
     # The statistics of the step before the last say as much, and spare an E step.
     judged = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)

@@ -1,76 +1,145 @@
-"""The search for the best of the likelihood's many peaks."""
+"""The search for the best of the likelihood's many peaks.
+
+Fresh starts race first. Then starts near the leader race against it, for as long as that pays.
+The effort is counted in operations, not seconds, so a seed gives the same fit on any machine.
+"""
 
 import math
 from collections.abc import Callable
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core import progress
-from markovia.core.checks import whole_number
-from markovia.core.domains import Simplex
+from markovia.core.domains import POSITIVE, SIMPLEX, UNIT
+from markovia.core.labels import is_missing
 from markovia.hmm.model import HMM
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import Run
+from markovia.learning.race import SAME, Race, rank
 from markovia.learning.rules import Rules
 from markovia.learning.sources import InMemory, Source
 from markovia.learning.starts import Starts
+from markovia.sequences import Sequences
 
-SAME = 0.01
-"""Objectives this close are taken for the same peak."""
-import os
-P=dict(first=4,hope=4,fresh=3,moves=2,patience=2,keep=2,base=4); P.update(eval("dict(%s)"%os.environ.get("P","")))
+SAMPLE = 50_000
+"""The steps that are searched. The best starts are then finished on all the data."""
+BUDGET = 2e10
+"""Nanoseconds, roughly, after which a search enters no more starts."""
+PATIENCE = 3
+"""The rounds in a row that may fail to find a better peak."""
+STEPS_A_START = 15
 
-def _rank(run: Run) -> tuple[bool, float]:
-    return run.objective > -math.inf and not run.diagnosis().collapsed.any(), run.objective
+
+class Found(NamedTuple):
+    run: Run
+    n_starts: int
+    n_agreed: int
 
 
-class Search:
-    """Starts race one another, and the winner's states are rearranged while that pays."""
+def search(
+    source: Source,
+    blueprint: Blueprint,
+    rules: Rules,
+    rng: np.random.Generator,
+    n_starts: int | None,
+    limits: tuple[int, float],
+    watch: Callable[[Run], None],
+) -> Found:
+    """The best run that can be found, taken to convergence. `limits`: iterations and tolerance."""
+    (max_iterations, tolerance), known = limits, source.survey().known_states
+    if isinstance(source, InMemory) and known is not None and not is_missing(known).any():
+        run = Run(source, rules, blueprint.template)
+        run.advance(max_iterations, tolerance, watch)
+        return Found(run, 1, 1)
+    sample = _sample(source, blueprint, rng)
+    ground = InMemory(_without_repeats(sample or source.survey()))
+    race = Race(ground, rules, max_iterations)
+    _explore(race, Starts(blueprint, ground.observed(blueprint.template), rng), n_starts)
+    run = leader = race.leaders[0]
+    if leader.objective == -math.inf:
+        source.require_possible(blueprint.template)
+    reached = leader.objective
+    if sample is not None:
+        # A sample cannot tell apart peaks that are close on it.
+        close = [each for each in race.leaders if each.objective > reached - 10]
+        final = Race(source, rules, max_iterations)
+        final.enter(_softened(each.model, blueprint.template) for each in close)
+        run = final.leaders[0]
+    run.advance(max_iterations - run.n_iterations, tolerance, watch)
+    if not rank(run)[0] and sample is None:  # A run may collapse only as it converges.
+        for other in race.leaders[1:]:
+            other.advance(max_iterations - other.n_iterations, tolerance, watch)
+        run = max(race.leaders, key=rank)
+    run.source = source
+    if blueprint.is_symmetric:
+        order = np.lexsort(run.model.emissions.sort_keys().T[::-1])
+        run.relabel(run.model.reordered(order).replace(states=blueprint.states))
+    return Found(run, len(race.objectives), race.n_agreeing(reached))
 
-    def __init__(self, source: Source, blueprint: Blueprint, rules: Rules, rng: np.random.Generator, limit: int) -> None:
-        self.source, self.blueprint, self.rules, self.rng, self.limit = source, blueprint, rules, rng, limit
-        sample = source.sample(50_000, rng)
-        self.ground = source if sample is None and isinstance(source, InMemory) else InMemory(sample or source.survey())
-        self.starts = Starts(blueprint, self.ground.observed(blueprint.template), rng)
-        self.n_starts = self.n_agreed = 0
-        self.runs = []
-        self.leader = None
 
-    def _race(self, models: list[HMM]) -> None:
-        field = [Run(self.ground, self.rules, model, True) for model in models]
-        self.runs += field
-        steps, room = P["first"], len(field)
-        while field:
-            hopes = {}
-            for run in field:
-                run.advance(min(steps, self.limit + 1 - len(run.history)), SAME / 10)
-                recent = run.objective - run.history[len(run.history) // 2]
-                hopes[run] = run.objective + P["hope"] * recent
-            sound = [run for run in field if _rank(run)[0]]
-            self.leader = max([*(sound or field), *([self.leader] if self.leader else [])], key=_rank)
-            bar = self.leader.objective
-            alive = [run for run in sound if run.remaining > SAME / 10 and len(run.history) <= self.limit]
-            room = max(int(room / P["keep"]), 1)
-            field = sorted((run for run in alive if hopes[run] > bar + SAME and run is not self.leader), key=hopes.get, reverse=True)[:room]
-            field += [self.leader] * (self.leader in alive)
-            steps = max(len(run.history) - 1 for run in field) if field else 0
+def _explore(race: Race, starts: Starts, n_starts: int | None) -> None:
+    count = starts.n_states
+    affordable = BUDGET / _step_time(starts) / STEPS_A_START
+    usual = 1 if count == 1 else max(min(4 + 3 * count, int(affordable / 2)), 2)
+    race.enter(starts.fresh(range(n_starts or usual)))
+    failures, patience = 0, 0 if n_starts else min(count - 1, PATIENCE)
+    while failures < patience and race.leaders[0].objective > -math.inf:
+        room = int(affordable - race.n_steps / STEPS_A_START)
+        if room < 2:
+            return
+        before, tried = race.leaders[0], len(race.objectives)
+        # Once the leader has held out, the way to a better peak may start from another.
+        origin = race.leaders[1] if failures == 1 and race.leaders[1:] else before
+        fresh = starts.fresh(range(tried, tried + (count if failures else 0)))
+        entrants = chain(starts.near(origin.model), fresh)
+        race.enter(model for _, model in zip(range(room), entrants, strict=False))
+        is_sound, objective = rank(before)
+        failures = 0 if rank(race.leaders[0]) > (is_sound, objective + SAME) else failures + 1
 
-    def best(self, n_starts: int | None, tolerance: float, watch: Callable[[Run], None]) -> Run:
-        count = len(self.blueprint.states)
-        self._race([self.starts.fresh(at) for at in range(n_starts or P["base"] + P["fresh"] * count)])
-        if self.leader.objective == -math.inf:
-            self.ground.require_possible(self.leader.model)
-        failures = 0
-        while failures < P["patience"] and count > 1:
-            before = self.leader
-            self._race(self.starts.rearrangements(before.model, P["moves"] * count))
-            failures = 0 if self.leader.objective > before.objective + SAME else failures + 1
-        best = self.leader
-        model = best.model
-        if self.blueprint.is_symmetric:
-            model = model.reordered(np.lexsort(model.emissions.sort_keys().T[::-1])).replace(states=self.blueprint.states)
-        run = Run(self.source, self.rules, model, True)
-        run.advance(self.limit, tolerance, watch)
-        self.n_starts = len(self.runs)
-        self.n_agreed = sum(abs(each.objective - best.objective) < SAME for each in self.runs)
-        return run
+
+def _step_time(starts: Starts) -> float:
+    """Nanoseconds, roughly, for one iteration."""
+    model, (rows, width) = starts.blueprint.template, starts.values.shape
+    graph = model.operator.moves(starts.observed.design).graph
+    parameters = sum(each.size for each in model.emissions.parameters().values())
+    densities = min(parameters, model.n_states * width**2)
+    per_row = 10 + 4 * graph.n_slots + graph.n_edges / 5 + densities / 2
+    return float(300_000 + 20 * parameters + rows * per_row)
+
+
+def _sample(source: Source, blueprint: Blueprint, rng: np.random.Generator) -> Sequences | None:
+    steps = min(SAMPLE, 20_000_000 // len(blueprint.states))
+    has_order = blueprint.start is not None or not blueprint.allowed.all()
+    if has_order and isinstance(source, InMemory) and source.data.lengths.max() > steps // 16:
+        return None  # A stretch from the middle of a sequence would not begin as the model does.
+    return source.sample(steps, rng)
+
+
+def _without_repeats(data: Sequences) -> Sequences:
+    """Panels of symbols repeat whole sequences. Each is kept once, with their summed weight."""
+    if data.n_sequences < 50 or data.covariates or data.known_states is not None:
+        return data
+    parts = np.split(data.values, data.offsets[1:-1])
+    firsts: dict[object, int] = {}
+    is_text = data.values.dtype == object
+    keys = (tuple(part.ravel()) if is_text else part.tobytes() for part in parts)
+    twins = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
+    if len(firsts) > 0.9 * len(twins):
+        return data
+    kept = np.array(list(firsts.values()))
+    distinct = data.spans(data.offsets[kept], data.offsets[kept + 1])
+    distinct.weights = np.bincount(twins, data.weights)[kept].astype(np.float64)
+    return distinct
+
+
+def _softened(model: HMM, template: HMM) -> HMM:
+    """What the sample never showed becomes unlikely instead of impossible."""
+    domains, neutral, changes = model.all_domains(), template.parameters(), {}
+    for name, values in model.parameters().items():
+        blend = values + 1e-5 * (neutral[name] - values)
+        if domains[name] in (SIMPLEX, UNIT):
+            changes[name] = blend
+        elif domains[name] is POSITIVE:
+            changes[name] = np.where(values > 0, values, blend)
+    return model.with_parameters(changes)

@@ -1,0 +1,87 @@
+"""Guesses at how much of every row belongs to each state: arrays (states, rows)."""
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.sequences import Sequences
+
+MOST_CLUSTERED = 2000
+"""The rows from which the centres of clusters are found."""
+
+
+class Guesses:
+    """Random ways to divide the rows of some data, from their `features` (rows, any)."""
+
+    def __init__(self, data: Sequences, features: Floats, rng: np.random.Generator) -> None:
+        self.features, self.rng = features, rng
+        self.rows = np.arange(data.n_steps)
+        self.begins = np.repeat(data.offsets[:-1], data.lengths)
+        self.ends = np.repeat(data.offsets[1:], data.lengths)
+        self.progress = (self.rows - self.begins + 0.5) / (self.ends - self.begins)
+        """(rows,) how far through its sequence each row lies."""
+        longest = int(data.lengths.max())
+        self._reaches = [0, 0, 0, *(4**power for power in range(6) if 4**power <= longest // 8)]
+        self._views: dict[tuple[int, bool], Floats] = {}
+
+    def any_view(self) -> Floats:
+        """The features, or their sizes, averaged over some steps either way.
+
+        Averages bring out lasting regimes, and sizes those that differ only in their spread.
+        """
+        key = reach, sizes = int(self.rng.choice(self._reaches)), self.rng.random() < 0.2
+        if key not in self._views:
+            points = np.abs(self.features) if sizes else self.features
+            if reach:
+                first = np.maximum(self.rows - reach, self.begins)
+                stop = np.minimum(self.rows + reach + 1, self.ends)
+                sums = np.vstack((np.zeros(points.shape[1]), points.cumsum(axis=0)))
+                points = (sums[stop] - sums[first]) / (stop - first)[:, None]
+            self._views[key] = points
+        return self._views[key]
+
+    def clusters(self, points: Floats, weights: Floats, count: int, rounds: int) -> Floats:
+        """By some rounds of k-means, from centres drawn far apart (k-means++)."""
+        some = points
+        if len(points) > MOST_CLUSTERED:
+            some, weights = points[self._pick(weights, MOST_CLUSTERED)], np.ones(MOST_CLUSTERED)
+        centres, nearest = some[self._pick(weights, 1)], np.full(len(some), np.inf)
+        for _ in range(count - 1):
+            nearest = np.minimum(nearest, _distances(centres[-1:], some)[0])
+            options = some[self._pick(weights * nearest, 1 + rounds)]
+            left = np.minimum(_distances(options, some), nearest) @ weights
+            centres = np.vstack((centres, options[left.argmin()]))
+        for _ in range(rounds):
+            members = _one_hot(_distances(centres, some).argmin(axis=0), count) * weights
+            sizes = members.sum(axis=1, keepdims=True)
+            centres = np.divide(members @ some, sizes, out=centres, where=sizes > 0)
+        return _one_hot(_distances(centres, points).argmin(axis=0), count)
+
+    def in_turn(self, shares: Floats) -> Floats:
+        """Each sequence passes through the states in order, giving each its share of the time."""
+        return _one_hot(shares.cumsum()[:-1].searchsorted(self.progress), len(shares))
+
+    def halves(self, guess: Floats, state: int, weights: Floats) -> Floats:
+        """(2, rows) one state in two parts: by value, by the states next to it, or by time."""
+        own, kind = guess[state], self.rng.random()
+        if kind < 0.55:
+            points = self.any_view()
+        elif kind < 0.85:
+            points = np.roll(guess, self.rng.choice((-1, 1)), axis=1).T
+        else:
+            points = self.progress[:, None]
+        return np.asarray(own * self.clusters(points, own * weights, 2, self.rng.choice((0, 1, 2))))
+
+    def _pick(self, weights: Floats, count: int) -> Ints:
+        cumulative = weights.cumsum()
+        found = cumulative.searchsorted(self.rng.random(count) * cumulative[-1], "right")
+        return np.minimum(found, len(weights) - 1)
+
+
+def _distances(centres: Floats, points: Floats) -> Floats:
+    """(centres, points) squared."""
+    lengths = np.einsum("ij,ij->i", points, points) + (centres**2).sum(axis=1)[:, None]
+    return np.asarray(np.maximum(lengths - 2 * centres @ points.T, 0))
+
+
+def _one_hot(labels: Ints, count: int) -> Floats:
+    return np.asarray(np.arange(count)[:, None] == labels, dtype=np.float64)

@@ -1,0 +1,71 @@
+"""Starts that race one another, so that little time goes to the weak ones."""
+
+import math
+from collections.abc import Iterable
+
+from markovia.core import progress
+from markovia.hmm.model import HMM
+from markovia.learning.em import Run
+from markovia.learning.rules import Rules
+from markovia.learning.sources import Source
+
+SAME = 0.01
+"""Objectives this close are taken for the same peak."""
+FIRST_LAP = 4
+OPTIMISM = 6
+"""A run stays in if this many times its recent gain would put it in the lead."""
+KEPT = 4
+"""The peaks that are remembered."""
+
+
+def rank(run: Run) -> tuple[bool, float]:
+    """Higher is better. A collapsed state loses to anything sound."""
+    return run.objective > -math.inf and not run.diagnosis().collapsed.any(), run.objective
+
+
+class Race:
+    """The best runs on some data, of all that have been entered."""
+
+    def __init__(self, source: Source, rules: Rules, max_iterations: int) -> None:
+        self.source, self.rules, self.max_iterations = source, rules, max_iterations
+        self.leaders: list[Run] = []
+        """The best first, each on a different peak."""
+        self.objectives: list[float] = []
+        """Where each start stood when it was dropped or had converged."""
+        self.n_steps = 0
+
+    def enter(self, models: Iterable[HMM]) -> None:
+        """Race new starts, in laps that double in length, each with fewer runs than the last."""
+        entrants = [Run(self.source, self.rules, model, accelerated=True) for model in models]
+        field, room, finish = entrants, len(entrants), FIRST_LAP
+        while field:
+            for run in field:
+                run.advance(min(finish, self.max_iterations) - run.n_iterations, SAME / 10)
+            ranks = {run: rank(run) for run in (*self.leaders, *field)}
+            self._remember(sorted(ranks, key=ranks.__getitem__, reverse=True))
+            leader, count = self.leaders[0], len(self.objectives) + len(entrants)
+            progress.report(f"Tried {count} starts: the best has reached {leader.objective:.2f}")
+            room, finish = max(room * 3 // 5, 1), finish * 2
+            going = [run for run in field if ranks[run][0] and self._can_gain(run)]
+            bar = leader.objective + SAME
+            hopeful = [run for run in going if run is not leader and _hope(run) > bar]
+            field = sorted(hopeful, key=_hope, reverse=True)[:room] + [leader] * (leader in going)
+        self.objectives += [run.objective for run in entrants]
+        self.n_steps += sum(run.n_iterations for run in entrants)
+
+    def _can_gain(self, run: Run) -> bool:
+        return run.remaining > SAME / 10 and run.n_iterations < self.max_iterations
+
+    def _remember(self, ranked: list[Run]) -> None:
+        self.leaders = ranked[:1]
+        for run in ranked[1:]:
+            if abs(run.objective - self.leaders[-1].objective) > 10 * SAME:
+                self.leaders.append(run)
+        del self.leaders[KEPT:]
+
+    def n_agreeing(self, objective: float) -> int:
+        return sum(abs(each - objective) <= SAME for each in self.objectives)
+
+
+def _hope(run: Run) -> float:
+    return run.objective + OPTIMISM * (run.objective - run.history[len(run.history) // 2])
