@@ -87,8 +87,9 @@ def questions(size):
     ending[:2] = np.eye(size)[:2]
     half, rewards, path = size // 2, np.arange(size, dtype=float), [0, 1, 2, 3] * 5
     # PyDTMC lumps only where sums agree to the bit, so these are powers of two.
-    lumpable = sum(np.roll(np.eye(size), shift, axis=1) for shift in (1, 2, 3, 5)) / 4
-    halves, names = [list(range(0, size, 2)), list(range(1, size, 2))], list(map(str, range(size)))
+    lumpable = np.zeros((size, size))
+    lumpable[:, [0, 1, -2, -1]] = 0.25
+    halves, names = [[0, 1], list(range(2, size))], list(map(str, range(size)))
     seen = [names[at] for at in mk.MarkovChain(mixing).sample(20 * size, seed=0)]
     start, targets = np.eye(size)[0], list(range(2, half))
 

@@ -53,7 +53,9 @@ def edge_matrix(
 
 def _columns(edges: Any) -> tuple[Array, Floats]:
     """The sources followed by the targets, and the weights."""
-    if hasattr(edges, "columns"):
+    if isinstance(edges, Mapping) and all(isinstance(name, str) for name in edges):
+        columns = list(map(as_array, edges.values()))
+    elif hasattr(edges, "columns"):
         columns = [as_array(edges[name]) for name in getattr(edges, "column_names", edges.columns)]
     elif isinstance(edges, np.ndarray):
         columns = list(edges.T) if edges.ndim == 2 else []
@@ -64,7 +66,9 @@ def _columns(edges: Any) -> tuple[Array, Floats]:
         widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
         width = widths.pop() if len(widths) == 1 else 0
         columns = [np.fromiter(map(itemgetter(at), rows), object, len(rows)) for at in range(width)]
-    if len(columns) not in (2, 3) or not len(columns[0]):
+    if len(columns) not in (2, 3) or {column.shape for column in columns} != {
+        (columns[0].size or -1,)
+    }:
         raise ValueError("edges must be rows, all (source, target) or all (source, target, weight)")
     weights = numbers(columns[2], "weights", 1) if columns[2:] else np.ones(len(columns[0]))
     require(weights >= 0, weights, "weights", "at least 0")

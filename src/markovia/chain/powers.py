@@ -1,6 +1,9 @@
 """Many steps at once: by stepping a vector, or by squaring the matrix where that is less work."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from operator import matmul
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from markovia.core.types import Bools, Floats
 
 MOST_WORK = 1e11
 """Multiplications by a vector's entries: a few minutes."""
+SETTLED = 2e-15
 _CALL = 5000
 """What any call of NumPy costs, in such multiplications."""
 
@@ -85,14 +89,26 @@ def _sparse_power(matrix: Matrix, steps: int) -> Matrix:
     return result
 
 
+def _orbit(values: Floats, step: Callable[[Floats], Floats], steps: int) -> Iterator[Floats]:
+    """`values`, then the result of each step, until a step changes no more than rounding does.
+
+    A step has no negative weight, so no later one could change them by more than that.
+    """
+    yield values
+    for done in range(1, steps + 1):
+        before, values = values, step(values)
+        yield values
+        if not done % 8 and (np.abs(values - before) <= SETTLED * np.abs(values)).all():
+            return
+
+
 def advance(shares: Floats, matrix: Matrix, steps: int) -> Floats:
     """The distribution `steps` later."""
     if squaring_is_quicker(matrix, steps):
         for factor in _binary_factors(matrix, steps):
             shares = shares @ factor
     else:
-        for _ in range(steps):
-            shares = shares @ matrix
+        shares = deque(_orbit(shares, lambda now: now @ matrix, steps), maxlen=1).pop()
     return np.asarray(shares / shares.sum())
 
 
@@ -101,9 +117,9 @@ def history(shares: Floats, matrix: Matrix, steps: int) -> Floats:
     require_room(steps + 1, len(shares), "a forecast")
     require_patience(matrix, steps)
     rows = np.empty((steps + 1, len(shares)))
-    rows[0] = shares
-    for step in range(steps):
-        rows[step + 1] = rows[step] @ matrix
+    for step, row in enumerate(_orbit(shares, lambda now: now @ matrix, steps)):
+        rows[step] = row
+    rows[step + 1 :] = row
     return rows
 
 
@@ -111,10 +127,10 @@ def arrivals(shares: Floats, matrix: Matrix, targets: Bools, steps: int) -> Floa
     """(steps + 1,) the probability that each step is the first after 0 to be in `targets`."""
     require_patience(matrix, steps)
     chances, hit = np.zeros(steps + 1), targets.astype(np.float64)
-    missed = 1 - hit
+    missed, times = 1 - hit, np.dot if isinstance(matrix, np.ndarray) else matmul
     for step in range(1, steps + 1):
-        shares = shares @ matrix
-        chances[step] = shares @ hit
+        shares = times(shares, matrix)
+        chances[step] = shares.dot(hit)
         shares *= missed
     return chances
 
@@ -123,6 +139,14 @@ def series(values: Floats, matrix: Matrix, kept: Floats, steps: int, left: bool)
     """The sum of `steps` terms: `values`, then each term times the matrix and times `kept`."""
     require_patience(matrix, steps)
     total = np.zeros(len(values))
-    for _ in range(steps):
-        total = values + kept * (total @ matrix if left else matrix @ total)
-    return total
+    if isinstance(matrix, np.ndarray) and squaring_is_quicker(matrix, steps):
+        stride = kept[:, None] * (matrix.T if left else matrix)
+        for bit in f"{steps:b}"[::-1]:  # `values` sums as many terms as `stride` steps over.
+            total = values + stride.dot(total) if bit == "1" else total
+            values, stride = values + stride.dot(values), stride.dot(stride)
+        return total
+    terms = _orbit(values, lambda term: kept * (term @ matrix if left else matrix @ term), steps)
+    for term in islice(terms, steps):
+        total += term
+        steps -= 1
+    return total + steps * term if steps else total

@@ -66,6 +66,10 @@ class Questions(Structure):
         own = self._network.destination[: self.n_states] == np.arange(count)[:, None]
         return np.asarray(own * self._shares)
 
+    def class_shares(self) -> Floats:
+        """(states,) each one's stationary probability within its closed class; 0 if transient."""
+        return self._shares.copy()
+
     def long_run(self, start: Any = None) -> Floats:
         """(states,) the expected share of all time spent in each state. It always exists."""
         network = self._network

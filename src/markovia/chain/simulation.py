@@ -4,13 +4,22 @@ import numpy as np
 
 from markovia.chain.damping import DampedMatrix
 from markovia.chain.matrices import Matrix
-from markovia.core.types import Array, Floats, Ints
+from markovia.core.threads import get_threads, parallel_map
+from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 
 MOST_STEPS = 2_000_000_000
+LONG = 50_000
+LANES = 8
 
 _SLOT = np.dtype([("chance", np.uint64), ("kept", np.uint32), ("alias", np.uint32)])
 _ONE = 2.0**63
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+Rows = tuple[Ints, Array, Floats]
+Table = tuple[Ints, Array, int]
+"""Where each row's slots begin, the slots, and the length of every row or 0 if they are sparse."""
+Scratch = tuple[Floats, Ints]
 
 
 def walk(transitions: Matrix, start: Floats, steps: int, rng: np.random.Generator) -> Ints:
@@ -45,11 +54,31 @@ def walks(
     successors.setflags(write=False)
     cumulative = start.cumsum()
     paths[:, 0] = cumulative.searchsorted(rng.random(count) * cumulative[-1], "right")
-    tables = np.empty(len(weights), _SLOT), np.zeros(size, np.bool_)
-    scratch = np.empty(size), np.empty(size, np.int64)
-    seed = np.uint64(rng.bit_generator.random_raw())
-    _walk((begins, successors, weights), width, hub, tables, scratch, seed, paths)
+    rows, slots = (begins, successors, weights), np.empty(len(weights), _SLOT)
+    built, scratch = np.zeros(size, np.bool_), (np.empty(size), np.empty(size, np.int64))
+    seed = rng.integers(2**64, dtype=np.uint64)
+    if hub >= 0 or steps < LONG or count * steps < len(weights):
+        _walk(rows, width, hub, slots, built, scratch, seed, paths)
+        return paths
+    _build_all(rows, width, slots, scratch)
+    for number, path in enumerate(paths):
+        counter = np.uint64((int(seed) + number * (steps - 1) * int(_STRIDE)) % 2**64)
+        _walk_in_stretches((begins, slots, width), counter, path)
     return paths
+
+
+def _walk_in_stretches(table: Table, seed: np.uint64, path: Ints) -> None:
+    """Walk many stretches at once, each from a guess, and then mend where they join.
+
+    A step's random bits depend only on its number. So once the true walk meets a guessed one,
+    they stay together, and the result is the one that walking in order gives.
+    """
+    groups = min(2 * get_threads(), len(path) // LONG)
+    length = (len(path) - 1) // (groups * LANES)
+    length -= 1 - length % 2  # Lanes a power of two apart would share a line of the cache.
+    firsts = range(1, groups * LANES * length, LANES * length)
+    parallel_map(lambda first: _walk_lanes(table, seed, first, length, path), firsts)
+    _mend(table, seed, length, groups * LANES, path)
 
 
 @lean_kernel
@@ -78,44 +107,80 @@ def _build_row(weights: Floats, successors: Array, slots: Array, left: Floats, q
 
 
 @lean_kernel
-def _scrambled(counter: np.uint64) -> np.uint64:
-    """SplitMix64's output function."""
+def _build_at(rows: Rows, width: int, state: int, slots: Array, scratch: Scratch) -> None:
+    begins, successors, weights = rows
+    begin, end = begins[state], begins[state + 1]
+    targets = successors[0 if width else begin :]
+    _build_row(weights[begin:end], targets, slots[begin:end], scratch[0], scratch[1])
+
+
+@lean_kernel
+def _build_all(rows: Rows, width: int, slots: Array, scratch: Scratch) -> None:
+    for state in range(len(rows[0]) - 1):
+        _build_at(rows, width, state, slots, scratch)
+
+
+@lean_kernel
+def _step(table: Table, state: int, counter: np.uint64) -> np.int64:
+    """The next state. SplitMix64's bits times the row's length are a slot, and a fraction of it."""
+    begins, slots, width = table
     bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    bits ^= bits >> np.uint64(31)
+    begin = state * width if width else begins[np.uint64(state)]
+    length = np.uint64(width if width else begins[np.uint64(state + 1)] - begin)
+    half = np.uint64(32)
+    carried = (np.uint64(np.uint32(bits)) * length) >> half
+    slot = slots[np.uint64(begin) + (((bits >> half) * length + carried) >> half)]
+    # Arithmetic, since a branch here would be mispredicted half of the time.
+    is_kept = np.int64((bits * length >> np.uint64(1)) - slot.chance) >> 63
+    return np.int64(slot.alias) ^ (np.int64(slot.alias ^ slot.kept) & is_kept)
 
 
 @lean_kernel
 def _walk(
-    rows: tuple[Ints, Array, Floats],
+    rows: Rows,
     width: int,
     hub: int,
-    tables: tuple[Array, Array],
-    scratch: tuple[Floats, Ints],
+    slots: Array,
+    built: Bools,
+    scratch: Scratch,
     counter: np.uint64,
     paths: Ints,
 ) -> None:
-    """Fill each path from its first state, building a row's table when it is first needed.
+    """Fill each path in order, building a row's table when it is first needed.
 
-    `width` is the length of every row, or 0 if they are sparse. Visits to `hub` are left out.
+    Visits to `hub` are left out.
     """
-    (begins, successors, weights), (slots, built) = rows, tables
-    stride = np.uint64(0x9E3779B97F4A7C15)
     for path in paths:
-        state, step = np.uint32(path[0]), 1
+        state, step = path[0], 1
         while step < len(path):
-            begin, end = begins[state], begins[state + 1]
             if not built[state]:
-                targets = successors[0 if width else begin :]
-                _build_row(weights[begin:end], targets, slots[begin:end], scratch[0], scratch[1])
+                _build_at(rows, width, state, slots, scratch)
                 built[state] = True
-            counter += stride + stride
-            where = (_scrambled(counter - stride) >> np.uint64(11)) * 2.0**-53
-            if width:
-                slot = slots[np.uint64(state * width + np.int64(where * width))]
-            else:
-                slot = slots[np.uint64(begin + np.int64(where * (end - begin)))]
-            kept, alias = slot.kept, slot.alias
-            state = kept if _scrambled(counter) >> np.uint64(1) < slot.chance else alias
-            path[np.uint64(step)] = state
+            counter += _STRIDE
+            state = path[step] = _step((rows[0], slots, width), state, counter)
             step += state != hub
+
+
+@lean_kernel
+def _walk_lanes(table: Table, seed: np.uint64, first: int, length: int, path: Ints) -> None:
+    for lane in range(LANES):
+        step = first + lane * length
+        path[step] = _step(table, path[0], seed + np.uint64(step) * _STRIDE)
+    for along in range(first + 1, first + length):
+        for lane in range(LANES):
+            at = np.uint64(along + lane * length)
+            path[at] = _step(table, path[at - np.uint64(1)], seed + at * _STRIDE)
+
+
+@lean_kernel
+def _mend(table: Table, seed: np.uint64, length: int, stretches: int, path: Ints) -> None:
+    for stretch in range(1, stretches + 1):
+        first, is_guessed = 1 + stretch * length, stretch < stretches
+        state = path[first - 1]
+        for step in range(first, first + length if is_guessed else len(path)):
+            state = _step(table, state, seed + np.uint64(step) * _STRIDE)
+            if is_guessed and state == path[step]:
+                break
+            path[step] = state

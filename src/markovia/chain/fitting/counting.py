@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from markovia.chain.edges import coded
+from markovia.chain.fitting.tables import fits_a_table, table_counts
 from markovia.chain.fitting.windows import lagged, tally
 from markovia.chain.likelihood import encoded, single_column
 from markovia.core.checks import whole_number
-from markovia.core.labels import Labels
+from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label
-from markovia.kernels.compiling import lean_kernel
 from markovia.sequences import Sequences, as_sequences
 
 MOST_ORDER = 50
@@ -114,15 +114,21 @@ def count_steps(
     if before is not None:
         skipped = len(earlier := single_column(as_sequences(before)))
         values, offsets = _joined(earlier, values), np.append(0, offsets[1:] + skipped)
-    if states is None and values.dtype.kind == "i":
-        # Integers in a narrow range are counted as they stand, and named afterwards.
-        low, high = int(values.min()), int(values.max())
-        if _fits_a_table(high - low + 1, order, len(values)):
-            found = _counted(values, low, high - low + 1, order, offsets, weights, skipped)
-            return _of_those_seen(range(low, high + 1), *found)
-    labels, codes = state_codes(Sequences(values) if skipped else sequences, states)
-    found = _counted(codes, 0, len(labels), order, offsets, weights, skipped)
-    return _of_those_seen(labels, *found) if states is None else StepCounts(labels, *found)
+    candidates: range | Labels
+    is_plain = states is None and weights is None and not skipped
+    if is_plain and (found := _as_they_stand(values, order, offsets)):
+        candidates, windows, totals = found
+        firsts = values[offsets[:-1]].astype(np.int64) - candidates.start
+    else:
+        candidates, codes = state_codes(Sequences(values) if skipped else sequences, states)
+        windows, totals = _counted(codes, len(candidates), order, offsets, weights, skipped)
+        firsts = codes[offsets[:-1]]
+    if skipped:
+        firsts[0] = MISSING
+    starts = np.bincount(firsts + 1, weights, len(candidates) + 1)[1:].astype(np.float64)
+    if states is None:
+        return _of_those_seen(candidates, windows, totals, starts)
+    return StepCounts(Labels(candidates), windows, totals, starts)
 
 
 def state_codes(data: Sequences, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
@@ -144,61 +150,39 @@ def _joined(first: Array, second: Array) -> Array:
     return np.concatenate((first, second), dtype=None if alike else object)
 
 
-def _fits_a_table(count: int, order: int, steps: int) -> bool:
-    cells: int = 2 ** (count.bit_length() * (order + 1))
-    return cells <= min(4 * steps + 4096, 2**24)
+def _as_they_stand(values: Array, order: int, offsets: Ints) -> tuple[range, Ints, Floats] | None:
+    """Count integers in a narrow range with no coding, first trying the range of a few of them."""
+    for sample in (values[:: len(values) // 1000 | 1], values) if values.dtype.kind == "i" else ():
+        low, high = int(sample.min()), int(sample.max())
+        low = 0 if low > 0 and (high + 1).bit_length() == (high - low + 1).bit_length() else low
+        if not fits_a_table(high - low + 1, order, len(values)):
+            return None
+        windows, totals, in_range = table_counts(values, low, high - low + 1, order, offsets, 0)
+        if in_range:
+            return range(low, low + int(windows.max()) + 1), windows, totals
+    return None
 
 
 def _counted(
-    codes: Ints,
-    low: int,
-    count: int,
-    order: int,
-    offsets: Ints,
-    weights: Floats | None,
-    skipped: int,
-) -> tuple[Ints, Floats, Floats]:
-    """Windows, totals and starts, of codes that run from `low`; one less than that is missing."""
-    if _fits_a_table(count, order, len(codes)):
-        bits, each = count.bit_length(), np.ones(len(offsets) - 1, np.int64)
-        table = np.zeros(1 << bits * (order + 1), np.int64 if weights is None else np.float64)
-        codes = np.ascontiguousarray(codes, np.int64)
-        _count(codes, low, bits, offsets, each if weights is None else weights, skipped, table)
-        keys = (table != 0).nonzero()[0]
-        columns = (keys >> bits * np.arange(order, -1, -1)[:, None] & (1 << bits) - 1) - 1
-        windows, totals = columns.T, table[keys].astype(np.float64)
+    codes: Ints, count: int, order: int, offsets: Ints, weights: Floats | None, skipped: int
+) -> tuple[Ints, Floats]:
+    if weights is None and count and fits_a_table(count, order, len(codes)):
+        windows, totals, _ = table_counts(codes, 0, count, order, offsets, skipped)
     else:
         lags = (lagged(codes, offsets, lag)[skipped:] for lag in range(order, -1, -1))
         per_step = None if weights is None else np.repeat(weights, np.diff(offsets))[skipped:]
         windows, totals = tally(lags, len(codes) - skipped, count, per_step)
-    fresh = slice(skipped > 0, len(offsets) - 1)
-    firsts = codes[offsets[fresh]] - low + 1
-    starts = np.bincount(firsts, None if weights is None else weights[fresh], count + 1)[1:]
-    if not (kept := (windows[:, -1] >= 0) & (totals > 0)).all():
-        windows, totals = windows[kept], totals[kept]
-    return windows, totals, starts.astype(np.float64)
+    kept = (windows[:, -1] >= 0) & (totals > 0)
+    return (windows, totals) if kept.all() else (windows[kept], totals[kept])
 
 
 def _of_those_seen(
     candidates: range | Labels, windows: Ints, totals: Floats, starts: Floats
 ) -> StepCounts:
     seen = np.zeros(len(candidates) + 1, np.bool_)
-    seen[windows] = True
+    for column in windows.T:
+        seen[column] = True
     if (seen := seen[:-1]).all():
         return StepCounts(Labels(candidates), windows, totals, starts)
     states = Labels(candidates[at] for at in seen.nonzero()[0].tolist())
     return StepCounts(states, np.append(seen.cumsum() - 1, -1)[windows], totals, starts[seen])
-
-
-@lean_kernel
-def _count(
-    codes: Ints, low: int, bits: int, offsets: Ints, weights: Array, skipped: int, table: Array
-) -> None:
-    """A window's place in `table` is its codes, each plus 1, side by side in `bits` bits."""
-    mask = np.uint64(len(table) - 1)
-    for sequence in range(len(weights)):
-        key, weight = 0, weights[sequence]
-        for step in range(np.uint64(offsets[sequence]), np.uint64(offsets[sequence + 1])):
-            key = key << bits | codes[step] - low + 1
-            if step >= np.uint64(skipped):
-                table[np.uint64(key) & mask] += weight

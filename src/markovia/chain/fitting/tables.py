@@ -1,0 +1,90 @@
+"""Counting windows in a table with a cell for every possible one, where that is small enough.
+
+A window's cell is its codes, each plus 1, side by side in `bits` bits each.
+"""
+
+import numpy as np
+
+from markovia.core.threads import get_threads, parallel_map
+from markovia.core.types import Array, Floats, Ints
+from markovia.kernels.compiling import lean_kernel
+
+BLOCK = 1024
+STEPS_PER_THREAD = 200_000
+COPIES = 4
+"""A small table is kept several times over, so that a run of one state does not queue at a cell."""
+
+
+def fits_a_table(count: int, order: int, steps: int) -> bool:
+    """Whether a table for `count` states is in proportion to the data."""
+    return 1 << count.bit_length() * (order + 1) <= min(4 * steps + 4096, 2**24) and steps < 2**32
+
+
+def table_counts(
+    values: Ints, low: int, count: int, order: int, offsets: Ints, skipped: int
+) -> tuple[Ints, Floats, bool]:
+    """Windows of `values - low` and their totals, and whether all values were in range.
+
+    The range is the `count` codes from 0, and any more that take no more bits. -1 is out of
+    range, but is counted properly as a missing step. The first `skipped` steps are context only.
+    """
+    bits, values = count.bit_length(), np.ascontiguousarray(values, np.int64)
+    cells = 1 << bits * (order + 1)
+    parts = max(1, min(get_threads(), len(values) // max(STEPS_PER_THREAD, cells)))
+    tables = np.zeros((parts, COPIES if cells <= 1024 else 1, cells + 16), np.uint32)
+    ends = [skipped + (len(values) - skipped) * part // parts for part in range(parts + 1)]
+
+    def count_part(part: int) -> int:
+        span, keys = (ends[part], ends[part + 1]), np.empty(BLOCK, np.uint32)
+        return _count(values, low, bits, order, offsets, span, keys, tables[part])
+
+    in_range = not any(used >> bits for used in parallel_map(count_part, range(parts)))
+    table, *others = tables.reshape(-1, cells + 16)
+    for other in others:
+        table += other
+    keys = (table != 0).nonzero()[0]
+    columns = keys >> np.arange(bits * order, -1, -bits)[:, None]
+    columns &= (1 << bits) - 1
+    columns -= 1
+    return columns.T, table.take(keys).astype(np.float64), in_range
+
+
+@lean_kernel
+def _count(
+    values: Ints,
+    low: int,
+    bits: int,
+    order: int,
+    offsets: Ints,
+    span: tuple[int, int],
+    keys: Array,
+    tables: Array,
+) -> int:
+    """Count a span a block at a time, and return every bit that a code, or a code plus 1, used."""
+    used, sequence, mask = 0, 0, (1 << bits) - 1
+    for begin in range(span[0], span[1], BLOCK):
+        size = min(BLOCK, span[1] - begin)
+        latest = values[begin : begin + size]
+        for at in range(size):
+            used |= (latest[at] - low) | (latest[at] - low + 1)
+            keys[at] = (latest[at] - low + 1) & mask
+        for lag in range(1, order + 1):
+            absent = max(lag - begin, 0)
+            earlier, later = values[begin + absent - lag :], keys[absent:]
+            for at in range(size - absent):
+                later[at] |= ((earlier[at] - low + 1) & mask) << bits * lag
+        # The opening steps of a sequence must forget the one before it.
+        while offsets[sequence + 1] <= begin:
+            sequence += 1
+        for first in offsets[sequence:]:
+            if first >= begin + size:
+                break
+            for step in range(max(first, begin), min(first + order, begin + size)):
+                keys[step - begin] &= (1 << bits * (step - first + 1)) - 1
+        last = len(tables) - 1
+        for turn in range(size // COPIES):
+            for copy in range(COPIES):
+                tables[np.uint64(copy & last), keys[np.uint64(turn * COPIES + copy)]] += 1
+        for at in range(size - size % COPIES, size):
+            tables[0, keys[at]] += 1
+    return used
