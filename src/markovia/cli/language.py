@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from markovia.tagging.segmenter import Segmenter
     from markovia.tagging.sentences import Sentence
 
-File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Format = Annotated[
     Literal["conllu", "tagged", "words"] | None,
     Parameter(help="How the input is written, where that cannot be told; tagged is word/TAG."),

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from markovia.cli import language
-from markovia.cli.language import Dictionary, Encoding, File, Format, ModelOutput
+from markovia.cli.language import Dictionary, Encoding, Format, ModelOutput
 from markovia.cli.options import Output
 from markovia.cli.printing import emit, to_json, wants_json
 
@@ -16,7 +16,7 @@ command = App(name="segment", help="Cut text that has no spaces, such as Chinese
 
 @command.command(sort_key=1)
 def train(
-    *files: File,
+    *files: str,
     output: ModelOutput,
     dictionary: Dictionary = None,
     format: Format = None,
@@ -40,7 +40,7 @@ def train(
 @command.command(sort_key=2)
 def apply(
     model: str,
-    file: File = "-",
+    file: str = "-",
     /,
     *,
     output: Output = None,
@@ -53,6 +53,7 @@ def apply(
     Args:
         model: A file made by `markovia segment train`.
         file: Raw text; by default, standard input.
+        output: The file to write; by default, standard output.
         separator: What to put between two words, unless the text has white space there.
     """
     from markovia.files.atomic import check_writable
@@ -72,7 +73,7 @@ def apply(
 def evaluate(
     model: str,
     /,
-    *files: File,
+    *files: str,
     dictionary: Dictionary = None,
     format: Format = None,
     encoding: Encoding = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from markovia.cli import language
-from markovia.cli.language import Dictionary, Encoding, File, Format, ModelOutput
+from markovia.cli.language import Dictionary, Encoding, Format, ModelOutput
 from markovia.cli.options import Output
 from markovia.cli.printing import emit, to_json, wants_json
 
@@ -24,7 +24,7 @@ Column = Annotated[
 
 @command.command(sort_key=1)
 def train(
-    *files: File,
+    *files: str,
     output: ModelOutput,
     column: Column = "upos",
     format: Format = None,
@@ -47,7 +47,7 @@ def train(
 @command.command(sort_key=2)
 def apply(
     model: str,
-    file: File = "-",
+    file: str = "-",
     /,
     *,
     output: Output = None,
@@ -62,8 +62,8 @@ def apply(
 
     Args:
         model: A file made by `markovia tag train`.
-        file: CoNLL-U, or a sentence on each line with spaces between all words and punctuation;
-            by default, standard input.
+        file: CoNLL-U, or a sentence on each line with spaces between its words (or standard input).
+        output: The file to write; by default, standard output.
         segmenter: A model that first cuts each line of raw text into words.
         to: The output's format; by default, CoNLL-U for CoNLL-U and otherwise word/TAG.
         probabilities: Write JSON, with the probability of each word's tag.
@@ -99,7 +99,7 @@ def apply(
 
 
 @command.command(sort_key=3)
-def evaluate(model: str, /, *files: File, format: Format = None, encoding: Encoding = None) -> None:
+def evaluate(model: str, /, *files: str, format: Format = None, encoding: Encoding = None) -> None:
     """Accuracy on known and unknown words, and the commonest confusions.
 
     Args:

@@ -27,6 +27,10 @@ def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
 
 
+def text_of(points: Array) -> str:
+    return points.tobytes().decode("utf-32-le", "surrogatepass")
+
+
 def characters(points: Array) -> Array:
     """One described character for each code point."""
     found = _described.take(points)

@@ -9,22 +9,20 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 from markovia.kernels.operations import get
 from markovia.tagging.hashed import HashedWeights, correct, weight_of, weight_so_far
-from markovia.tagging.positions import BY_POSITION
+from markovia.tagging.positions import BY_POSITION, FOUR, ONE, THREE, TWO
 from markovia.tagging.tables import inlined, mix
 from markovia.tagging.units import CLASS, EDGE
 
 N_CLUES = 22
-ONE, TWO, THREE, FOUR = range(4)
-"""Columns of keys and of standings: the run of that many units that ends at the row."""
 
 
-def add_clues(rows: Ints, keys: Ints, standings: Ints, clues: HashedWeights, cells: Array) -> None:
-    """Add the weight of each position to each row's cells."""
-    _add_clues(rows, keys, standings, clues.values, np.empty(N_CLUES, np.int64), cells)
+def add_clues(rows: Ints, keys: Ints, clues: HashedWeights, cells: Array) -> None:
+    """Add the weight of each position to each row's cells, which begin with its standings."""
+    _add_clues(rows, keys, clues.values, np.empty(N_CLUES, np.int64), cells)
 
 
 @inlined
-def _list_clues(rows: Ints, keys: Ints, standings: Ints, row: int, clues: Ints) -> None:
+def _list_clues(rows: Ints, keys: Ints, standings: Array, row: int, clues: Ints) -> None:
     """For a row that is no edge. Nothing is read beyond the edges of its text."""
     before, after = row - 1, row + 1
     far = after + (get(rows, after, CLASS) != EDGE)
@@ -63,12 +61,10 @@ def _list_clues(rows: Ints, keys: Ints, standings: Ints, row: int, clues: Ints) 
 
 
 @lean_kernel
-def _add_clues(
-    rows: Ints, keys: Ints, standings: Ints, weights: Array, clues: Ints, cells: Array
-) -> None:
+def _add_clues(rows: Ints, keys: Ints, weights: Array, clues: Ints, cells: Array) -> None:
     for row in range(len(rows)):
         if rows[row, CLASS] != EDGE:
-            _list_clues(rows, keys, standings, row, clues)
+            _list_clues(rows, keys, cells, row, clues)
             for position in range(4):
                 cells[row, BY_POSITION + position] += weight_of(weights, clues, position)
 
@@ -78,7 +74,7 @@ def descend(
     order: Ints,
     rows: Ints,
     keys: Ints,
-    standings: Ints,
+    standings: Array,
     answers: Ints,
     state: Floats,
     rate: float,

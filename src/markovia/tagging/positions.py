@@ -14,8 +14,11 @@ from markovia.tagging.characters import FLAG, PUNCTUATION, SYMBOL
 from markovia.tagging.tables import NAT, Packed, WeightTable, add_row, find, mix
 from markovia.tagging.units import ALLOWED, BEGIN, CLASS, END, MIDDLE, SINGLE, TOKEN, Units
 
-BY_POSITION, BY_SLOT, BY_EDGE, CELLS = 0, 4, 12, 28
-"""A row's cells hold weights for its position, for its slot, and for the edge into it."""
+ONE, TWO, THREE, FOUR = range(4)
+"""The *grams* of a row: the runs of so many units that end there."""
+BY_POSITION, BY_SLOT, BY_EDGE, CELLS = 4, 8, 16, 32
+"""A row's cells hold the standing of each gram (see `clues`), and then weights for the row's
+position, for its slot, and for the edge into it."""
 
 
 def slot_of(first: Ints, own: Ints) -> Ints:
@@ -38,16 +41,16 @@ _LOG_START = np.where(np.arange(8) == 2 * SINGLE + 1, 0.0, -np.inf)
 
 
 def grams(rows: Ints) -> Ints:
-    """(rows, 4) the keys of the last one, two, three and four units at each row."""
+    """(rows, 4) the key of each gram."""
     keys = np.empty((len(rows), 4), np.int64)
     _list_grams(rows, keys)
     return keys
 
 
-def hmm_cells(rows: Ints, keys: Ints, terms: WeightTable) -> Array:
-    """(rows, cells) the HMM's weights, given the rows' `grams`."""
+def look_up_cells(rows: Ints, keys: Ints, terms: WeightTable) -> Array:
+    """(rows, cells) the standings and the HMM's weights, given the rows' `grams`."""
     cells = np.zeros((len(rows), CELLS), np.int16)
-    _add_terms(rows, keys, terms.packed, np.empty((len(rows), 3), np.int64), cells)
+    _add_terms(rows, keys, terms.packed, np.empty_like(keys), cells)
     return cells
 
 
@@ -81,13 +84,17 @@ def _list_grams(rows: Ints, keys: Ints) -> None:
 def _add_terms(rows: Ints, keys: Ints, terms: Packed, spans: Ints, cells: Array) -> None:
     # Finding every row first lets the processor wait for several of them at once.
     for row in range(len(rows)):
-        for order in range(3):
-            spans[row, order] = find(terms, keys[row, order])
+        spans[row, ONE], spans[row, TWO] = find(terms, keys[row, ONE]), find(terms, keys[row, TWO])
+    for gram in (THREE, FOUR):
+        for row in range(len(rows)):
+            # A gram was seen only if both its shorter ones were. Key 0 is a miss that stays cached.
+            is_possible = (spans[row, gram - 1] != 0) & (spans[row - 1, gram - 1] != 0)
+            spans[row, gram] = find(terms, keys[row, gram] * is_possible)
     for row in range(len(rows)):
-        for order in range(3):
-            add_row(terms, spans[row, order], cells[row])
+        for gram in range(4):
+            add_row(terms, spans[row, gram], cells[row])
         # A sign or emoji that training never saw is a word of its own, unless it must not be.
-        if not spans[row, 0] and rows[row, CLASS] in (PUNCTUATION, SYMBOL, FLAG):
+        if not spans[row, ONE] and rows[row, CLASS] in (PUNCTUATION, SYMBOL, FLAG):
             cells[row, BY_POSITION + SINGLE] += 200 * NAT
 
 

@@ -7,19 +7,22 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from markovia import engine
-from markovia.core.types import Ints
+from markovia.core.types import Array, Ints
 from markovia.core.value import Value
 from markovia.kernels.compiling import lean_kernel
-from markovia.tagging.characters import CASED, KIND, LETTER, characters, code_points
+from markovia.tagging.characters import CASED, KIND, LETTER, characters, code_points, text_of
 from markovia.tagging.clues import add_clues
 from markovia.tagging.dictionary import index_words, keep_whole
 from markovia.tagging.hashed import HashedWeights
 from markovia.tagging.inputs import in_batches, listed, require_strings, word_lists
-from markovia.tagging.positions import CELLS, grams, hmm_cells, position_trellis
+from markovia.tagging.positions import CELLS, grams, look_up_cells, position_trellis
 from markovia.tagging.scoring import SegmentationScore, score_words
 from markovia.tagging.segmenter_training import learn_positions
-from markovia.tagging.tables import WeightTable, values_of
+from markovia.tagging.tables import WeightTable
 from markovia.tagging.units import BEGIN, END, MIDDLE, SINGLE, START, STOP, split_units
+
+_RARE = 0x1F
+"""A control character that marks the cuts, in a text that does not have it."""
 
 
 class Span(NamedTuple):
@@ -43,7 +46,6 @@ class Segmenter(Value):
     ['我们', '在北京']
     """
 
-    standings: WeightTable
     terms: WeightTable
     clues: HashedWeights
     splits_letters: bool
@@ -53,14 +55,13 @@ class Segmenter(Value):
 
     def __init__(
         self,
-        standings: WeightTable,
         terms: WeightTable,
         clues: HashedWeights,
         splits_letters: bool,
         dictionary: Iterable[str] = (),
     ) -> None:
         entries = tuple(sorted({word.strip() for word in _strings(dictionary, "word")} - {""}))
-        self._set(standings=standings, terms=terms.require_labels_below(CELLS), clues=clues)
+        self._set(terms=terms.require_labels_below(CELLS), clues=clues)
         self._set(splits_letters=bool(splits_letters))
         self._set(dictionary=entries, _index=index_words(entries))
 
@@ -113,14 +114,31 @@ class Segmenter(Value):
         units = split_units(texts, self.splits_letters)
         keep_whole(units, self._index)
         keys = grams(units.rows)
-        cells = hmm_cells(units.rows, keys, self.terms)
-        add_clues(units.rows, keys, values_of(self.standings, keys), self.clues, cells)
+        cells = look_up_cells(units.rows, keys, self.terms)
+        add_clues(units.rows, keys, self.clues, cells)
         slots, _ = engine.best_paths(position_trellis(units, cells))
         cuts, bounds = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
         _find_cuts(units.rows, units.offsets, slots, cuts, bounds)
-        joined = "".join(texts)
-        words = [joined[start:stop] for start, stop in pairwise(cuts[: bounds[-1] + 1].tolist())]
+        words = _cut_up(units.points, cuts[: bounds[-1] + 1])
         return [words[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+
+def _cut_up(points: Array, cuts: Ints) -> list[str]:
+    """The text between each two cuts. One `split` is three times quicker than many slices."""
+    if _RARE in points:
+        text = text_of(points)
+        return [text[start:stop] for start, stop in pairwise(cuts.tolist())]
+    marked = np.empty(len(points) + len(cuts) - 1, points.dtype)
+    _mark_cuts(points, cuts, marked)
+    return text_of(marked).split(chr(_RARE))
+
+
+@lean_kernel
+def _mark_cuts(points: Array, cuts: Ints, marked: Array) -> None:
+    word = 0
+    for at in range(len(points)):
+        marked[at + word], marked[at + word + 1] = points[at], _RARE
+        word += at + 1 == cuts[word + 1]
 
 
 @lean_kernel

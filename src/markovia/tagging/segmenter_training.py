@@ -1,14 +1,24 @@
-"""Learning a segmenter's three tables from units whose positions are known."""
+"""Learning a segmenter's two tables from units whose positions are known."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from markovia.core.types import Floats, Ints
-from markovia.tagging.clues import N_CLUES, ONE, THREE, TWO, descend
+from markovia.core.types import Array, Ints
+from markovia.tagging.clues import N_CLUES, descend
 from markovia.tagging.hashed import HashedWeights, untrained
-from markovia.tagging.positions import BY_EDGE, BY_POSITION, BY_SLOT, edge_of, grams, slot_of
+from markovia.tagging.positions import (
+    BY_EDGE,
+    BY_POSITION,
+    BY_SLOT,
+    ONE,
+    THREE,
+    TWO,
+    edge_of,
+    grams,
+    slot_of,
+)
 from markovia.tagging.smoothing import kneser_ney
 from markovia.tagging.tables import NAT, WeightTable, mix
 from markovia.tagging.units import BEGIN, CLASS, EDGE, END, SINGLE, Units
@@ -20,9 +30,12 @@ DISCOUNT = 0.85
 WORD_COST = 0.5
 """Unknown words are cut up more often than known ones are run together."""
 
+_Part = tuple[Ints, Any, Array]
+"""Keys, their cells and the values to add there."""
 
-def learn_positions(units: Units, answers: Ints) -> tuple[WeightTable, WeightTable, HashedWeights]:
-    """The standing of each run of units, the HMM's terms, and the weights of the clues."""
+
+def learn_positions(units: Units, answers: Ints) -> tuple[WeightTable, HashedWeights]:
+    """The standings and HMM terms of each gram, and the weights of the clues."""
     keys, examples = grams(units.rows), np.flatnonzero(units.rows[:, CLASS] != EDGE)
     held_out, standings = _standings(keys, answers)
     state, shuffler = untrained(len(examples) // 2, CAUTION), np.random.default_rng(0)
@@ -31,16 +44,16 @@ def learn_positions(units: Units, answers: Ints) -> tuple[WeightTable, WeightTab
         order = shuffler.permutation(examples)
         descend(order, units.rows, keys, held_out, answers, state, RATE, *scratch)
     terms = ((k, cells, HMM_TRUST * NAT * w) for k, cells, w in _hmm_terms(units, keys, answers))
-    return standings, WeightTable.summing(*terms), HashedWeights.rounding(state[:, 0])
+    return WeightTable.summing(*standings, *terms), HashedWeights.rounding(state[:, 0])
 
 
-def _standings(keys: Ints, answers: Ints) -> tuple[Ints, WeightTable]:
+def _standings(keys: Ints, answers: Ints) -> tuple[Array, list[_Part]]:
     """Each run's standing in the *other* parts of the text, as if it were new; and in the whole."""
     numbers = np.arange(len(keys))
     folds = numbers * FOLDS // len(keys)
     opens, closes = np.isin(answers, (BEGIN, SINGLE)), np.isin(answers, (END, SINGLE))
     lengths = numbers + 1 - np.maximum.accumulate(np.where(opens, numbers, 0))
-    held_out, parts = np.zeros_like(keys), []
+    held_out, parts = np.zeros(keys.shape, np.int16), []
     for column, length in enumerate((1, 2, 3, 4)):
         distinct, run = np.unique(keys[:, column], return_inverse=True)
         _, run_in_fold = np.unique(run * FOLDS + folds, return_inverse=True)
@@ -49,8 +62,8 @@ def _standings(keys: Ints, answers: Ints) -> tuple[Ints, WeightTable]:
         totals = np.array([np.bincount(run, event) for event in events])
         here = np.array([np.bincount(run_in_fold, event)[run_in_fold] for event in events])
         held_out[:, column] = _standing(length, *(totals[:, run] - here))
-        parts.append((distinct, 0, _standing(length, *totals)))
-    return held_out, WeightTable.summing(*parts)
+        parts.append((distinct, column, _standing(length, *totals)))
+    return held_out, parts
 
 
 def _standing(length: int, seen: Any, as_word: Any, inside: Any, opens: Any, closes: Any) -> Ints:
@@ -63,7 +76,7 @@ def _standing(length: int, seen: Any, as_word: Any, inside: Any, opens: Any, clo
     return np.where(as_word > 0, grade, mere_pair)
 
 
-def _hmm_terms(units: Units, keys: Ints, answers: Ints) -> Iterator[tuple[Ints, Any, Floats]]:
+def _hmm_terms(units: Units, keys: Ints, answers: Ints) -> Iterator[_Part]:
     rows = np.delete(np.arange(len(answers)), units.offsets[:-1])
     second, first, own = answers[rows - 2], answers[rows - 1], answers[rows]
     one, two, three = keys[:, ONE], keys[:, TWO], keys[:, THREE]

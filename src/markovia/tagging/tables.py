@@ -94,17 +94,12 @@ class WeightTable(Value):
 
     def holds(self, keys: Ints) -> Bools:
         """Which of the keys have a row."""
-        return values_of(self, keys) != 0
+        found = np.empty(len(keys), bool)
+        _find_all(self.packed, keys.copy(), found)
+        return found
 
     def __repr__(self) -> str:
         return f"<WeightTable of {len(self.values):,} values>"
-
-
-def values_of(table: WeightTable, keys: Ints) -> Ints:
-    """The first value in each key's row, or 0 where it has none."""
-    values = np.array(keys, order="C")
-    _replace_by_values(table.packed, values.reshape(-1))
-    return values
 
 
 @inlined
@@ -134,10 +129,9 @@ def find(table: Packed, key: int) -> int:
 
 
 @lean_kernel
-def _replace_by_values(table: Packed, keys: Ints) -> None:
+def _find_all(table: Packed, keys: Ints, found: Bools) -> None:
     for at in range(len(keys)):
-        span = find(table, keys[at])
-        keys[at] = get(table[1], span >> 32, 1) if span else 0
+        found[at] = find(table, keys[at]) != 0
 
 
 @inlined

@@ -195,10 +195,12 @@ class Tagger(Value):
     def _tag_batch(self, sentences: list[Sequence[str]]) -> list[list[Any]]:
         words = lay_out(sentences)
         found = self._candidates(words)
-        rows, offsets = undecided(words, found)
-        width = max(int(found.sizes.max()), 2)
-        slots, _ = engine.best_paths(tag_trellis(words, found, self.moves, rows, offsets, width))
-        chosen = found.tags[:, 0]
-        chosen[rows] = found.tags[rows, slots % width]
+        chosen, width = found.tags[:, 0], int(found.sizes.max())
+        if width > 1:
+            rows, offsets = undecided(words, found)
+            slots, _ = engine.best_paths(
+                tag_trellis(words, found, self.moves, rows, offsets, width)
+            )
+            chosen[rows] = found.tags[rows, slots % width]
         tags = self._names.take(chosen).tolist()
         return [tags[start + 1 : stop - 1] for start, stop in pairwise(words.offsets.tolist())]

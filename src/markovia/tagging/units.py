@@ -1,8 +1,8 @@
 """Raw text as rows of *units*: the pieces that a segmenter never splits.
 
 A unit is a character with its combining marks, a whole emoji, a number, or a run of cased letters
-with the digits and apostrophes in it. White space lies between units. Each text has an *edge* row at both ends.
-A unit's *position* says where it stands in its word.
+with the digits and apostrophes in it. White space lies between units. Each text has an *edge* row
+at both ends. A unit's *position* says where it stands in its word.
 """
 
 from collections.abc import Sequence
@@ -39,6 +39,7 @@ _POINT, _COMMA, _APOSTROPHE = map(ord, ".,'")
 
 
 class Units(NamedTuple):
+    points: Array
     text: Array
     rows: Ints
     offsets: Ints
@@ -46,12 +47,13 @@ class Units(NamedTuple):
 
 def split_units(texts: Sequence[str], splits_letters: bool) -> Units:
     """The units of some texts. Starts and stops count through the texts laid end to end."""
-    text = characters(code_points("".join(texts)))
+    points = code_points("".join(texts))
+    text = characters(points)
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     rows = np.empty((len(text) + 2 * len(texts), N_COLUMNS), np.int64)
     offsets = np.zeros(len(texts) + 1, np.int64)
     _split(text, lengths, splits_letters, rows, offsets)
-    return Units(text, rows[: offsets[-1]], offsets)
+    return Units(points, text, rows[: offsets[-1]], offsets)
 
 
 @lean_kernel

@@ -28,7 +28,7 @@ START, STOP, EXACT, PLAIN, LOWER, SHAPE, ENDING, N_COLUMNS = range(8)
 for `’s`), in lower case too, and of its shape and its ending."""
 EDGE = 0
 """Every key of an edge row."""
-N_FORM_FEATURES = 32
+N_FORM_FEATURES = 33
 N_CONTEXT_FEATURES = 20
 _SEED = 1
 
@@ -120,7 +120,10 @@ def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> in
     features[4] = mix(mix(5, word[ENDING]), word[SHAPE])
     capitalised = _usual_tag(counts, lower ^ 2)
     features[5] = mix(6, capitalised if case == 2 else -1)
-    n = 6
+    # A sign that training never saw, such as an emoji, has nothing else to go by.
+    kinds = (text[start] & KIND) << 4 | text[stop - 1] & KIND if length else 0
+    features[6] = mix(15, kinds)
+    n = 7
     prefix = suffix = _SEED
     for size in range(1, min(length, 5) + 1):
         suffix = mix(suffix, text[stop - size] >> 8)
