@@ -1,17 +1,21 @@
 """The protocol of a transition operator: a model of moves, given to the engine as a graph."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.core.display import Table
+from markovia.core.domains import Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Moves
 from markovia.sequences import Sequences
+from markovia.sequences.arrays import BadValue
+from markovia.transitions.walking import walk_slots
 
 
 class Transitions(Parametric):
@@ -54,7 +58,9 @@ class Transitions(Parametric):
         self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
     ) -> Ints:
         """(steps,) the states of one sequence."""
-        raise NotImplementedError
+        blank = Sequences(np.broadcast_to(0, steps), covariates=covariates)
+        slots = walk_slots(self.moves(self.encode(blank)), self.log_start(start), steps, rng)
+        return slots if self.owners is None else self.owners[slots]
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         return [Table("transitions", states, states, self.state_matrix())]
@@ -63,3 +69,24 @@ class Transitions(Parametric):
         """(states, states) the constant matrix, dense or sparse, where the states have one."""
         kind = type(self).__name__
         raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
+
+
+def only(domain: Domain, entries: Bools) -> Domain:
+    """The domain, for a parameter of which only these entries have any effect."""
+    limited: Any = copy.copy(domain)
+    limited.movable = lambda values: domain.movable(values) & entries
+    return limited  # type: ignore[no-any-return]
+
+
+def driving(data: Sequences, name: str, filler: float) -> Floats:
+    """(steps,) a covariate, with `filler` at each sequence's first step, which no move enters."""
+    if name not in data.covariates:
+        raise ValueError(f"the transitions need the covariate {name!r}")
+    column = data.covariates[name].copy()
+    column[data.offsets[:-1]] = filler
+    if not (finite := np.isfinite(column)).all():
+        step = int(finite.argmin())
+        problem = "missing" if np.isnan(column[step]) else "infinite"
+        hint = "every move needs its covariates, so fill it in, or end the sequence before it"
+        raise BadValue(step, f"the covariate {name!r} is {problem}", hint)
+    return column

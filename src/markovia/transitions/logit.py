@@ -1,0 +1,229 @@
+"""Transition probabilities that are logistic in covariates."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from markovia.core.checks import numbers, whole_number
+from markovia.core.display import Table
+from markovia.core.domains import REAL, Domain
+from markovia.core.labels import unknown_name
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Bools, Floats, Ints
+from markovia.engine import Graph, Moves
+from markovia.sequences import Sequences
+from markovia.transitions.base import Transitions, driving, only
+from markovia.transitions.regression import log_chances, newton_step, sums
+
+MOST_CURVATURE = 50_000_000
+"""States times the square of the coefficients of one state."""
+
+
+class Choices(NamedTuple):
+    """The moves from each state, side by side, with the state's reference move first."""
+
+    cells: tuple[Ints, Ints]
+    """Indexes a (states, states) array as (states, choices)."""
+    is_move: Bools
+    """(states, choices) False where a state has fewer moves than another."""
+    graph: Graph
+
+
+@lru_cache(maxsize=16)
+def _choices(pattern: bytes, n_states: int) -> Choices:
+    allowed = np.frombuffer(pattern, bool).reshape(n_states, -1)
+    rank = -(allowed * (1 + np.eye(n_states)))
+    targets = rank.argsort(axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
+    cells = np.arange(n_states)[:, None], targets
+    is_move = allowed[cells]
+    return Choices(cells, is_move, Graph(n_states, is_move.nonzero()[0], targets[is_move]))
+
+
+class LogitTransitions(Transitions):
+    """P(i → j) at a step is proportional to exp(intercepts[i, j] + slopes[i, j] · (x − centres)).
+
+    The covariates x of a step drive the move into it. None may be missing, except at the first
+    step of a sequence, which no move enters. Each row is kept as log odds against staying, or
+    where staying is forbidden, against the row's first move.
+
+    Args:
+        intercepts: (states, states) the log odds where the covariates are at their centres.
+        slopes: (states, states, covariates) per unit of each; (states, states) for just one.
+        covariates: their names; "x0", "x1", ... if not given.
+        centres: (covariates,) 0 if not given. A fit takes the means.
+        allowed: (states, states) flags for the moves that may happen.
+
+    >>> moves = LogitTransitions([[0, -2], [-2, 0]], [[0, 1], [0, 0]], covariates="wind")
+    >>> moves.at({"wind": 2}).round(2)
+    array([[0.5 , 0.5 ],
+           [0.12, 0.88]])
+    """
+
+    intercepts: Floats
+    slopes: Floats
+    centres: Floats
+    allowed: Bools | None
+    _choices: Choices
+
+    def __init__(
+        self,
+        intercepts: Any,
+        slopes: Any,
+        covariates: str | Iterable[str] | None = None,
+        centres: Any = None,
+        allowed: Any = None,
+    ) -> None:
+        intercepts = numbers(intercepts, "intercepts", 2)
+        slopes = np.atleast_3d(numbers(slopes, "slopes", (2, 3)))
+        count, width = len(intercepts), slopes.shape[2]
+        if not intercepts.shape == slopes.shape[:2] == (count, count):
+            raise ValueError(
+                "intercepts must be (states, states) and slopes (states, states, covariates), "
+                f"but their shapes are {intercepts.shape} and {slopes.shape}"
+            )
+        if covariates is None:
+            covariates = (f"x{at}" for at in range(width))
+        names = (covariates,) if isinstance(covariates, str) else tuple(map(str, covariates))
+        centres = np.zeros(width) if centres is None else numbers(centres, "centres", (0, 1))
+        if not len(names) == len(set(names)) == centres.size == width:
+            raise ValueError(f"the slopes need {width} distinct covariate(s), and as many centres")
+        flags = np.ones((count, count), bool) if allowed is None else np.array(allowed, dtype=bool)
+        if flags.shape != (count, count) or not flags.any(axis=1).all():
+            raise ValueError(f"allowed must be {count} by {count}, with a move in every row")
+        choices = _choices(flags.tobytes(), count)
+        reference = choices.cells[0], choices.cells[1][:, :1]
+        self._set(
+            intercepts=np.where(flags, intercepts - intercepts[reference], 0),
+            slopes=np.where(flags[..., None], slopes - slopes[reference], 0),
+            covariates=names,
+            centres=centres.reshape(width),
+            allowed=None if flags.all() else flags,
+            n_states=count,
+            _choices=choices,
+        )
+
+    @classmethod
+    def like(cls, matrix: Floats, centres: Mapping[str, float]) -> Self:
+        """The member that is this constant matrix, whatever the named covariates are."""
+        allowed = matrix > 0
+        size = len(matrix) * (int(allowed.sum(axis=1).max()) * (len(centres) + 1)) ** 2
+        whole_number(size, "states × (moves from one state × coefficients)²", 1, MOST_CURVATURE)
+        intercepts, slopes = np.where(allowed, log(matrix), 0), (*matrix.shape, len(centres))
+        return cls(intercepts, np.zeros(slopes), centres, list(centres.values()), allowed)
+
+    def at(self, covariates: Mapping[str, Any] | None = None) -> Floats:
+        """(states, states) the matrix at these values; any that are not named, at their centres.
+
+        Arrays of n values give (n, states, states).
+        """
+        values = dict(zip(self.covariates, self.centres, strict=True))
+        for name, value in (covariates or {}).items():
+            if name not in values:
+                raise unknown_name("covariate", name, values)
+            values[name] = numbers(value, name, (0, 1))
+        points = np.stack(np.broadcast_arrays(*values.values()), axis=-1) - self.centres
+        logs = log_chances(self._coefficients, np.vstack((np.ones(points.size // len(values)),
+            points.reshape(-1, len(values)).T)))  # fmt: skip
+        matrices = np.zeros((logs.shape[2], self.n_states, self.n_states))
+        matrices.transpose(1, 2, 0)[self._choices.cells] = np.exp(logs)
+        return matrices if points.ndim == 2 else matrices[0]
+
+    def domains(self) -> dict[str, Domain]:
+        free = np.zeros(self.intercepts.shape, bool)
+        free[self._choices.cells[0], self._choices.cells[1][:, 1:]] = self._choices.is_move[:, 1:]
+        return {"intercepts": only(REAL, free), "slopes": only(REAL, free[..., None])}
+
+    def _by_choice(self, intercepts: Any, slopes: Any) -> Any:
+        """(states, choices - 1, 1 + covariates)"""
+        return np.dstack((intercepts, slopes))[self._choices.cells][:, 1:]
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        found: Floats = self._by_choice(self.intercepts, self.slopes)
+        found[~self._choices.is_move[:, 1:], 0] = -np.inf
+        return found
+
+    def encode(self, data: Sequences) -> Floats:
+        """(steps, 1 + covariates), column-major."""
+        design = np.ones((1 + len(self.covariates), data.n_steps))
+        for row, name, centre in zip(design[1:], self.covariates, self.centres, strict=True):
+            np.subtract(driving(data, name, centre), centre, out=row)
+        return design.T
+
+    def _log_weights(self, design: Floats, rows: Ints) -> Floats:
+        logs = log_chances(self._coefficients, design.T.take(rows, axis=1))
+        is_move = self._choices.is_move
+        return (logs.reshape(-1, len(rows)) if is_move.all() else logs[is_move]).T
+
+    def moves(self, encoded: Floats) -> Moves:
+        return Moves(self._choices.graph, partial(self._log_weights, encoded))
+
+    def statistics(self, encoded: Floats, rows: Ints, counts: Floats) -> Statistics:
+        is_move = self._choices.is_move
+        if is_move.all():
+            made = counts.T.reshape(*is_move.shape, -1)
+        else:
+            made = np.zeros((*is_move.shape, len(rows)))
+            made[is_move] = counts.T
+        return sums(self._coefficients, encoded.T.take(rows, axis=1), made)
+
+    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+        held = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self.own_parameters().items())
+        (sources, targets), is_move, _ = self._choices
+        free = ~self._by_choice(*held) & is_move[:, 1:, None]
+        both = np.dstack((self.intercepts, self.slopes))
+        both[sources, targets[:, 1:]] += newton_step(statistics, free)
+        return self.replace(intercepts=both[..., 0], slopes=both[..., 1:])
+
+    def reordered(self, order: Ints) -> Self:
+        cells = np.ix_(order, order)
+        allowed = None if self.allowed is None else self.allowed[cells]
+        return self.replace(
+            intercepts=self.intercepts[cells], slopes=self.slopes[cells], allowed=allowed
+        )
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        pairs = zip(self.covariates, self.centres, strict=True)
+        centres = ", ".join(f"{name} = {centre:.6g}" for name, centre in pairs)
+        cells = self.domains()["intercepts"].movable(self.intercepts).nonzero()
+        moves = [f"{states[source]} → {states[target]}" for source, target in np.transpose(cells)]
+        headings = ["there", *(f"per {name}" for name in self.covariates)]
+        odds = np.dstack((self.intercepts, self.slopes))[cells]
+        title = "log odds against staying"
+        if self.allowed is not None and not self.allowed.diagonal().all():
+            title += ", or else against the state's first move"
+        return [
+            Table(f"transitions at {centres}", states, states, self.at()),
+            Table(title, moves, headings, odds),
+        ]
+
+    def state_matrix(self) -> Any:
+        raise ValueError(
+            "these transitions follow covariates, so the states have no one matrix; "
+            "model.transitions.at({name: value}) gives the matrix at any values"
+        )
+
+
+def centres_of(data: Sequences, names: Sequence[str]) -> dict[str, float]:
+    """The mean of each covariate over the moves. Refuses one whose effect could not be told."""
+    is_move = np.ones(data.n_steps, bool)
+    is_move[data.offsets[:-1]] = False
+    if not is_move.any():
+        raise ValueError("every sequence has just one step, so there are no moves to learn from")
+    columns = np.array([driving(data, name, 0)[is_move] for name in names])
+    centres, spans = columns.mean(axis=1), np.ptp(columns, axis=1)
+    scaled = (columns - centres[:, None]) / np.where(spans > 0, spans, np.inf)[:, None]
+    # The diagonal of R is what each column has beyond those before it.
+    novel = np.abs(np.linalg.qr(scaled.T, mode="r").diagonal())
+    for at, name in enumerate(names):
+        if at >= len(novel) or novel[at] <= 1e-7 * np.linalg.norm(scaled[at]):
+            cause = "follows from the others" if spans[at] else "never changes"
+            raise ValueError(
+                f"the covariate {name!r} {cause}, so it has no effect of its own to learn; "
+                "leave it out (an intercept is always added)"
+            )
+    return dict(zip(names, centres.tolist(), strict=True))
