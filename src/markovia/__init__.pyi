@@ -29,3 +29,7 @@ from .files.treebanks import read_dictionary as read_dictionary
 from .files.treebanks import read_treebank as read_treebank
 from .files.treebanks import write_treebank as write_treebank
 from .tagging.sentences import Sentence as Sentence
+from .transitions.logit import LogitTransitions as LogitTransitions
+from .transitions.base import Transitions as Transitions
+from .files.matrices import read_chain as read_chain
+from .files.matrices import read_edges as read_edges

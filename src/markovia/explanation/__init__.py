@@ -1,0 +1,1 @@
+"""A small example worked out in full, as a course would write it."""
