@@ -93,11 +93,11 @@ def _is_title(head: Sequence[Row], at: int, used: list[int], usual: int) -> bool
     if size < usual and not (size == usual - 1 and (size > 1 or not head[at][0].strip())):
         return size <= 0.6 * usual
     # It is as wide as the table, so only a gap and then a header show it up.
-    following = below[0]
+    following = at + 1
     for other in below[:20]:
         if _is_data(head, other, used) or other == below[-1]:
             return False
-        if other > following or (other == following and other > at + 1):
+        if other > following:
             return True
         following = other + 1
     return False
