@@ -52,12 +52,13 @@ def counting(size, sequences=1):
 
     sticky = mk.MarkovChain(0.5 * np.eye(size) + 0.5 * random_matrix(size))
     data = list(sticky.sample_paths(sequences, 1_000_000 // sequences, seed=0))
+    shape = f"{sequences:,} × {len(data[0]):,} steps, {size:,} states"
+    data = data if sequences > 1 else data[0]
 
     def theirs():
         return TransitionCountEstimator(1, "sliding").fit_fetch(data).count_matrix
 
     np.testing.assert_array_equal(mk.fit_chain(data).counts, theirs())
-    shape = f"{sequences:,} × {len(data[0]):,} steps, {size:,} states"
     race(f"count {shape}", "deeptime", lambda: count_steps(data), theirs)
     race("the same, and fit the chain", "deeptime's count", lambda: mk.fit_chain(data), theirs)
 
@@ -218,7 +219,7 @@ def against_others():
     stationary()
     for size in (3, 10, 500):
         simulation(size)
-    for size, sequences in ((3, 1), (100, 1), (1000, 1), (10, 1000)):
+    for size, sequences in ((3, 1), (100, 1), (1000, 1), (10, 10), (10, 1000)):
         counting(size, sequences)
     page_rank()
     print()

@@ -1,10 +1,15 @@
 """Random walks, by Walker's alias method: a step costs the same however many states there are."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from markovia.chain.damping import DampedMatrix
 from markovia.chain.matrices import Matrix
-from markovia.core.threads import get_threads, parallel_map
+from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 
@@ -73,7 +78,7 @@ def _walk_in_stretches(table: Table, seed: np.uint64, path: Ints) -> None:
     A step's random bits depend only on its number. So once the true walk meets a guessed one,
     they stay together, and the result is the one that walking in order gives.
     """
-    groups = min(2 * get_threads(), len(path) // LONG)
+    groups = len(path) // LONG
     length = (len(path) - 1) // (groups * LANES)
     length -= 1 - length % 2  # Lanes a power of two apart would share a line of the cache.
     firsts = range(1, groups * LANES * length, LANES * length)
@@ -121,17 +126,32 @@ def _build_all(rows: Rows, width: int, slots: Array, scratch: Scratch) -> None:
 
 
 @lean_kernel
-def _step(table: Table, state: int, counter: np.uint64) -> np.int64:
-    """The next state. SplitMix64's bits times the row's length are a slot, and a fraction of it."""
-    begins, slots, width = table
+def _random_bits(counter: np.uint64) -> np.uint64:
+    """SplitMix64."""
     bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _high_product(_: Any, first: Any, second: Any) -> Any:
+    """The upper 64 bits of the product of two unsigned integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@lean_kernel
+def _step(table: Table, state: int, bits: np.uint64) -> np.int64:
+    """The next state. Random bits times the row's length are a slot, and a fraction of it."""
+    begins, slots, width = table
     begin = state * width if width else begins[np.uint64(state)]
     length = np.uint64(width if width else begins[np.uint64(state + 1)] - begin)
-    half = np.uint64(32)
-    carried = (np.uint64(np.uint32(bits)) * length) >> half
-    slot = slots[np.uint64(begin) + (((bits >> half) * length + carried) >> half)]
+    slot = slots[np.uint64(begin) + _high_product(bits, length)]
     # Arithmetic, since a branch here would be mispredicted half of the time.
     is_kept = np.int64((bits * length >> np.uint64(1)) - slot.chance) >> 63
     return np.int64(slot.alias) ^ (np.int64(slot.alias ^ slot.kept) & is_kept)
@@ -159,19 +179,21 @@ def _walk(
                 _build_at(rows, width, state, slots, scratch)
                 built[state] = True
             counter += _STRIDE
-            state = path[step] = _step((rows[0], slots, width), state, counter)
+            state = path[step] = _step((rows[0], slots, width), state, _random_bits(counter))
             step += state != hub
 
 
 @lean_kernel
 def _walk_lanes(table: Table, seed: np.uint64, first: int, length: int, path: Ints) -> None:
-    for lane in range(LANES):
-        step = first + lane * length
-        path[step] = _step(table, path[0], seed + np.uint64(step) * _STRIDE)
+    """Each step's bits wait in its own place, since drawing them apart from the walk is quicker."""
+    for at in range(np.uint64(first), np.uint64(first + LANES * length)):
+        path[at] = _random_bits(seed + at * _STRIDE)
+    for step in range(first, first + LANES * length, length):
+        path[step] = _step(table, path[0], np.uint64(path[step]))
     for along in range(first + 1, first + length):
         for lane in range(LANES):
             at = np.uint64(along + lane * length)
-            path[at] = _step(table, path[at - np.uint64(1)], seed + at * _STRIDE)
+            path[at] = _step(table, path[at - np.uint64(1)], np.uint64(path[at]))
 
 
 @lean_kernel
@@ -180,7 +202,7 @@ def _mend(table: Table, seed: np.uint64, length: int, stretches: int, path: Ints
         first, is_guessed = 1 + stretch * length, stretch < stretches
         state = path[first - 1]
         for step in range(first, first + length if is_guessed else len(path)):
-            state = _step(table, state, seed + np.uint64(step) * _STRIDE)
+            state = _step(table, state, _random_bits(seed + np.uint64(step) * _STRIDE))
             if is_guessed and state == path[step]:
                 break
             path[step] = state

@@ -14,7 +14,7 @@ from markovia.chain.damping import DampedMatrix
 from markovia.chain.fitting.assessment import OrderComparison, compare_orders, order_counts
 from markovia.chain.fitting.counting import StepCounts, as_counts
 from markovia.chain.fitting.higher import HigherOrderChain, checked_smoothing
-from markovia.chain.fitting.windows import MOST_DENSE_CELLS, complete, count_table
+from markovia.chain.fitting.windows import MOST_DENSE_CELLS, are_complete, count_table
 from markovia.chain.matrices import Matrix, dense, require_room, sparse
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import States
@@ -176,11 +176,12 @@ def fit_chain(
     elif max_order is not None:
         raise ValueError(f"{option('max_order')} goes with {option('order', 'bic')}")
     counted = as_counts(data, order, states)
-    complete(counted.windows, counted.totals, required=True)
+    are_complete(counted.windows, required=True)
     count = len(counted.states)
-    seen = np.bincount(counted.windows[:, -1], counted.totals, count)
-    start = (counted.starts if order and counted.starts.any() else seen) + smoothing
-    start = start / start.sum()
+    start = counted.starts
+    if not (order and start.any()):
+        start = np.bincount(counted.windows[:, -1], counted.totals, count).astype(np.float64)
+    start = (start + smoothing) / (start + smoothing).sum()
     if not order:
         return ChainFit(_memoryless(counted, start), 0, (), orders, counted)
     stuck = (np.bincount(counted.windows[:, -2] + 1, minlength=count + 1)[1:] == 0).nonzero()[0]

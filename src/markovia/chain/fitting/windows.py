@@ -1,11 +1,13 @@
 """Windows: rows of state codes for steps in a row, oldest first, with -1 where none is known."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import and_
 
 import numpy as np
 
 from markovia.chain.matrices import Matrix, require_room, sparse
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Bools, Floats, Ints
 
 MOST_DENSE_CELLS = 1_000_000
 """Fitted tables up to this size are arrays, and larger ones sparse."""
@@ -62,15 +64,21 @@ def row_numbers(rows: Ints) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def complete(windows: Ints, totals: Floats, required: bool = False) -> tuple[Ints, Floats]:
-    """The windows in which every step is known. If they are `required`, none is an error."""
-    known = np.logical_and.reduce([column >= 0 for column in windows.T])
+def are_complete(windows: Ints, required: bool = False) -> Bools:
+    """In which windows every step is known. If they are `required`, none is an error."""
+    known = reduce(and_, (column >= 0 for column in windows.T))
     if required and not known.any():
         raise ValueError(
             "the data has no transition to count: no sequence has enough observed steps in a row "
             "for this order"
         )
-    return (windows, totals) if known.all() else (windows[known], totals[known])
+    return known
+
+
+def complete(windows: Ints, totals: Floats, required: bool = False) -> tuple[Ints, Floats]:
+    """The windows that `are_complete`, and their totals."""
+    known = are_complete(windows, required)
+    return (windows, totals) if known.all() else (windows.compress(known, 0), totals[known])
 
 
 def count_table(windows: Ints, totals: Floats, count: int) -> tuple[Ints, Matrix]:
@@ -78,6 +86,10 @@ def count_table(windows: Ints, totals: Floats, count: int) -> tuple[Ints, Matrix
 
     At order 1 every state is a context, whether or not it was ever left.
     """
+    if windows.shape[1] == 2 and count * count <= MOST_DENSE_CELLS:
+        table = np.zeros((count + 1, count))  # Code -1 falls in the spare last row.
+        table.ravel()[windows[:, 0] * count + windows[:, 1]] = totals
+        return np.arange(count)[:, None], table[:-1]
     windows, totals = complete(windows, totals)
     if windows.shape[1] == 2:
         contexts, rows = np.arange(count)[:, None], windows[:, 0]
