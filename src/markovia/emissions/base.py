@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
+from markovia.emissions.marginals import Future, Marginals, Outlook
 from markovia.engine import Lookup
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue, as_numbers
 
 EMPTY = 1e-200
 """A state with no more weight than this has no data, and keeps its parameters."""
+
+Clusters: TypeAlias = Callable[[Floats, Floats, int], Floats]
+"""Divides points (rows, any) with weights (rows,) into so many groups: flags (groups, rows)."""
 
 
 class Diagnosis(NamedTuple):
@@ -30,8 +34,9 @@ class Emissions(Parametric):
 
     A family stores its parameters with `_set`, `n_states` too, and defines `domains`,
     `log_density` and `sample`. To be learned it also needs `provisional`, `statistics` and
-    `update`. In these, `values` are (rows, columns) floats from `encode`, none of them a wholly
-    missing row, and usually in column-major order; a column-major result is quickest too.
+    `update`, and to forecast, `marginals`. In these, `values` are (rows, columns) floats from
+    `encode`, none of them a wholly missing row, and usually in column-major order; a column-major
+    result is quickest too. `markovia.testing.check_family` tests a family.
     """
 
     n_states: int
@@ -41,6 +46,14 @@ class Emissions(Parametric):
     """The covariates that `encode` reads."""
     lags: int = 0
     """How many earlier rows `encode` reads."""
+    columns: tuple[str, ...] | None = None
+    """The names of the columns, if the family has any of its own."""
+    angles: tuple[int, ...] = ()
+    """The columns that go round a circle."""
+    discrete: bool = False
+    """Whether `log_density` is of a probability."""
+    rounds: int = 1
+    """The updates that bring it near the best fit to given weights."""
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
@@ -68,6 +81,32 @@ class Emissions(Parametric):
     ) -> Array:
         """One sequence of observations in these states: (steps,), or (steps, columns)."""
         raise NotImplementedError
+
+    def marginals(self, values: Floats) -> Marginals:
+        """The distribution of each column in each state, such as a frozen one of SciPy's.
+
+        `values` matter only for their covariates and lags; the observations may be missing.
+        """
+        raise ValueError(f"{type(self).__name__} has no means or quantiles: it lacks `marginals`")
+
+    def outlook(self, future: Future) -> Outlook:
+        """The distribution at each future step. A family with lags must work out its own."""
+        if self.lags:
+            raise ValueError(f"{type(self).__name__} has lags, so forecasts need its own `outlook`")
+
+        def encoded(values: Array) -> Floats:
+            return self.encode(Sequences(values, covariates=future.covariates))
+
+        blank = np.full((future.steps, self.n_columns), np.nan)
+        return Outlook(
+            lambda: self.marginals(encoded(blank)), lambda values: self.evidence(encoded(values))
+        )
+
+    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+        """A member to start EM from, fitted to any rows by their `weights` (rows, states)."""
+        for _ in range(self.rounds):
+            self = self.updated(self.summarise(values, weights), {})
+        return self
 
     def check(self, values: Floats) -> None:
         """Raise `BadValue`, through `refuse`, for an observation outside the family's support."""

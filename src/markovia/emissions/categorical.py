@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from markovia.emissions.drawing import draw
 from markovia.core import checks
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
@@ -15,6 +14,8 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.emissions.base import Emissions, wrong_shape
+from markovia.emissions.drawing import draw
+from markovia.emissions.marginals import Marginals, atoms
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue
 
@@ -33,6 +34,7 @@ class Categorical(Emissions):
 
     probabilities: Floats
     symbols: Labels
+    discrete = True
 
     def __init__(self, probabilities: Any, symbols: Iterable[Label] | None = None) -> None:
         table = checks.probabilities(probabilities, "the emission probabilities", 2)
@@ -102,6 +104,14 @@ class Categorical(Emissions):
         table = np.eye(count) if count <= 32 else np.random.default_rng(0).normal(size=(count, 32))
         codes = np.nan_to_num(values[:, 0], nan=count).astype(np.intp)
         return np.vstack((table, table.mean(axis=0)))[codes]
+
+    def marginals(self, values: Floats) -> Marginals:
+        if not all(isinstance(symbol, int | float) for symbol in self.symbols):
+            raise ValueError(
+                "symbols that are not numbers have no mean, quantiles or residuals; "
+                "use a forecast's symbol_probabilities, or step_log_likelihoods"
+            )
+        return atoms(np.array(self.symbols, dtype=np.float64), self.probabilities)
 
     def sample(
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]

@@ -23,6 +23,8 @@ def log_factorial(counts: Floats) -> Floats:
 class Counts(Emissions):
     """A family over 0, 1, 2, ... Where there are few of them, their densities are looked up."""
 
+    discrete = True
+
     def check(self, values: Floats) -> None:
         refuse((values < 0) | (np.floor(values) < values), values, "is not a count")
 

@@ -15,6 +15,7 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.base import Diagnosis, Emissions
 from markovia.emissions.gaussian_estimates import Estimate
 from markovia.emissions.gaussian_sums import density_terms, log_densities, moments
+from markovia.emissions.marginals import Marginals, normal
 from markovia.sequences import Sequences
 
 SPREADS = {
@@ -168,6 +169,9 @@ class Gaussian(Emissions):
         with np.errstate(divide="ignore", invalid="ignore"):
             estimate = Estimate(statistics, self._centres, self._spreads, self.structure, {})
             return estimate.diagnosis()
+
+    def marginals(self, values: Floats) -> Marginals:
+        return normal(self._centres, self.variances.reshape(self.n_states, -1))
 
     def sample(
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]

@@ -12,6 +12,7 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.counts import Counts, log_factorial
+from markovia.emissions.marginals import Marginals
 from markovia.sequences import Sequences
 
 _LARGE = 1000
@@ -54,6 +55,16 @@ class Poisson(Counts):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         totals, seen = (each.reshape(self.rates.shape) for each in statistics)
         return {"rates": np.where(seen > 0, totals / seen, self.rates)}
+
+    def marginals(self, values: Floats) -> Marginals:
+        from scipy.special import pdtr, pdtrc
+
+        rates = self.rates.reshape(self.n_states, -1)
+        return Marginals(
+            lambda: rates,
+            lambda y: np.where(y < 0, 0, pdtr(np.floor(y), rates)),
+            lambda y: np.where(y < 0, 1, pdtrc(np.floor(y), rates)),
+        )
 
     def sample(
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]

@@ -3,11 +3,14 @@
 from markovia.core.display import Displayed, Table
 from markovia.hmm.decoding import Decoding
 from markovia.hmm.evaluation import Evaluation
+from markovia.hmm.forecasting import Forecasting
+from markovia.hmm.path_questions import PathQuestions
 from markovia.hmm.paths import Paths
+from markovia.hmm.residuals import Residuals
 from markovia.hmm.sampling import Sampling
 
 
-class HMM(Displayed, Evaluation, Decoding, Paths, Sampling):
+class HMM(Displayed, Evaluation, Decoding, Paths, PathQuestions, Sampling, Forecasting, Residuals):
     """A hidden Markov chain, and what each of its states gives off.
 
     Args:

@@ -1,0 +1,129 @@
+"""What comes after the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.checks import numbers, whole_number
+from markovia.core.labels import is_missing
+from markovia.core.logs import log_sum
+from markovia.core.types import Data, Floats, Ints
+from markovia.emissions.marginals import Future
+from markovia.engine.evaluation import require_possible
+from markovia.hmm.forecasting_results import Forecast
+from markovia.hmm.observed import Observed, Placing, sequences_for
+from markovia.hmm.parts import Parts
+from markovia.sequences import Sequences
+from markovia.sequences.windows import window
+
+MOST_STEPS = 1_000_000
+
+
+class Forecasting(Parts):
+    """The distribution of future states and observations."""
+
+    def forecast(
+        self, data: Data, steps: int = 1, *, covariates: Any = None, unknown: str = "error"
+    ) -> Forecast:
+        """The distribution of each of the `steps` steps that follow one sequence.
+
+        A model that uses covariates needs their future values, in a mapping or a table:
+        for each one a number, or (steps,).
+
+        >>> import markovia as mk
+        >>> traffic = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Poisson([2, 10]))
+        >>> ahead = traffic.forecast([1], steps=2)
+        >>> ahead.state_probabilities
+        array([[0.5 , 0.5 ],
+               [0.25, 0.75]])
+        >>> ahead.mean, ahead.quantile(0.9)
+        (array([6., 8.]), array([13., 14.]))
+        """
+        data = sequences_for(self, data)
+        if data.n_sequences > 1:
+            raise ValueError(
+                f"forecast follows one sequence, but the data has {data.n_sequences}; "
+                "forecasts gives one for each"
+            )
+        return self.forecasts(data, steps, covariates=covariates, unknown=unknown)[0]
+
+    def forecasts(
+        self, data: Data, steps: int = 1, *, covariates: Any = None, unknown: str = "error"
+    ) -> list[Forecast]:
+        """A `forecast` for each sequence. A covariate may also be (sequences, steps).
+
+        >>> from markovia.examples.textbook import urns
+        >>> [each.density("red").round(3) for each in urns.forecasts([["red"], ["white"] * 2])]
+        [array([0.541]), array([0.522])]
+        """
+        data, steps = sequences_for(self, data), whole_number(steps, "steps", 1, MOST_STEPS)
+        coming = _coming(self, covariates, (data.n_sequences, steps))
+        found = []
+        for index, (start, stop) in enumerate(zip(data.offsets, data.offsets[1:], strict=False)):
+            own = {name: column[index] for name, column in coming.items()}
+            with Placing(data, start):
+                found.append(_forecast(self, window(data, start, stop), steps, own, unknown))
+        return found
+
+
+def _coming(model: Parts, given: Any, shape: tuple[int, int]) -> dict[str, Floats]:
+    """The future values of each covariate that the model uses."""
+    if isinstance(given, list | tuple | np.ndarray) and model.covariates:
+        table = numbers(given, "the future covariates", (1, 2))
+        if (columns := table.reshape(len(table), -1).T).shape[0] != len(model.covariates):
+            raise ValueError(f"the future covariates need a column for each of {model.covariates}")
+        given = dict(zip(model.covariates, columns, strict=True))
+    names = getattr(given, "column_names", getattr(given, "columns", ()))
+    found = {}
+    for name in model.covariates:
+        if name not in (given if isinstance(given, Mapping) else names):
+            raise ValueError(
+                f"a forecast needs the future values of {name!r}: pass covariates={{{name!r}: ...}}"
+            )
+        values = numbers(given[name], f"the future values of {name!r}", (0, 1, 2))
+        if values.shape not in ((), shape[1:], shape):
+            raise ValueError(f"{name!r} needs {shape[1]} future values, not shape {values.shape}")
+        found[name] = np.broadcast_to(values, shape)
+    return found
+
+
+def _forecast(
+    model: Parts, data: Sequences, steps: int, coming: dict[str, Floats], unknown: str
+) -> Forecast:
+    values, known = data.values.reshape(data.n_steps, -1), data.n_steps
+    if model.emissions.lags:  # The missing steps at the end are lags to come, and are forecast too.
+        known -= int((~is_missing(values).all(axis=1))[::-1].argmax())
+    slots = _last_filter(model, window(data, 0, known), unknown)
+    whole = {name: np.append(data.covariates[name], each) for name, each in coming.items()}
+    length, operator = data.n_steps + steps, model.operator
+    extended = Sequences(np.broadcast_to(0, length), covariates=whole)
+    extended.elapsed = data.elapsed
+    moves = operator.moves(operator.encode(extended))
+    graph, logs = moves.graph, moves.log_weights
+
+    def moves_into(step: int) -> tuple[Ints, Ints, Floats]:
+        weights = logs(np.array([known + step]))[0] if callable(logs) else logs
+        return graph.sources, graph.targets, np.exp(weights)
+
+    owners = np.arange(model.n_states) if operator.owners is None else operator.owners
+    later = {name: column[known:] for name, column in whole.items()}
+    past = values[max(known - model.emissions.lags, 0) : known]
+    future = Future(length - known, later, past, slots, owners, moves_into)
+    probabilities = np.empty((future.steps, model.n_states))
+    for step in range(future.steps):
+        sources, targets, chances = moves_into(step)
+        slots = np.bincount(targets, slots[sources] * chances, len(slots))
+        slots /= slots.sum()
+        probabilities[step] = np.bincount(owners, slots)
+    return Forecast(model, probabilities, slice(future.steps - steps, None), future)
+
+
+def _last_filter(model: Parts, data: Sequences, unknown: str) -> Floats:
+    """(slots,) at the last row of one sequence."""
+    trellis = Observed(model, data, unknown).trellis(model)
+    totals, message, _ = engine.carry(trellis)
+    require_possible(trellis, totals)
+    logs = message + trellis.log_evidence(np.array([data.n_steps - 1]))[0]
+    return np.asarray(np.exp(logs - log_sum(logs)))

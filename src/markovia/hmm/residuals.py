@@ -1,0 +1,139 @@
+"""How well each observation was foreseen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.labels import unknown_name
+from markovia.core.logs import log_sum
+from markovia.core.types import Array, Data, Floats, Ints, Seed
+from markovia.emissions.marginals import Marginals
+from markovia.engine.evaluation import require_possible
+from markovia.hmm.forecasting_results import Prediction
+from markovia.hmm.observed import Observed
+from markovia.hmm.parts import Parts
+from markovia.sequences.arrays import BadValue, as_numbers
+
+GIVEN = ("past", "others")
+ROWS = 1 << 13
+"""Rows taken at a time, so that they stay in the cache."""
+
+
+class OneStep(Prediction):
+    """The distribution of each observation, given the earlier ones of its sequence."""
+
+    def __init__(self, model: Parts, observed: Observed, probabilities: Floats) -> None:
+        self._observed, self._rows = observed, np.arange(len(probabilities))
+        super().__init__(model, probabilities, observed.data.to_source_order(self._rows))
+
+    def _by_state(self) -> Marginals:
+        return self._model.emissions.marginals(self._observed.values_at(self._rows))
+
+    def _residuals(self, seed: Seed) -> Floats:
+        from scipy.special import ndtri
+
+        marginals, columns = self._marginals, self._observed.data.values.reshape(self._shape)
+        values = np.dstack([_numbers(column) for column in np.moveaxis(columns, 2, 0)])
+        angles = list(self._model.emissions.angles)
+        values[..., angles] = np.angle(np.exp(1j * values[..., angles]))
+        # An atom, such as a count, spans the probabilities from just below it up to its own.
+        before = np.nextafter(values, -np.inf)
+        share = 0.5 if seed is None else np.random.default_rng(seed).random(values.shape)
+        below = share * marginals.cdf(values) + (1 - share) * marginals.cdf(before)
+        above = share * marginals.sf(values) + (1 - share) * marginals.sf(before)
+        sizes = ndtri(np.minimum(below, above).clip(min=np.finfo(float).tiny))
+        return self._result(np.where(np.isnan(values), np.nan, np.copysign(sizes, below - above)))
+
+
+class Residuals(Parts):
+    """Each observation beside what the model expected of it, in the order of the rows."""
+
+    def step_log_likelihoods(self, data: Data, *, unknown: str = "error") -> Floats:
+        """(steps,) log P(observation | the earlier ones). A low one marks an anomaly.
+
+        They add up to the log-likelihood, so a missing observation gets 0. One that no state can
+        give gets minus infinity, and the later steps are scored as if it were missing.
+
+        >>> from markovia.examples.textbook import urns
+        >>> np.exp(urns.step_log_likelihoods(["red", "white", "red"])).round(3)
+        array([0.54 , 0.459, 0.525])
+        """
+        observed = Observed(self, data, unknown)
+        trellis = observed.trellis(self)
+        scores = _scores(trellis)
+        if scores.min() == -np.inf:
+            by_state = replace(trellis, owners=None)
+
+            def forgiving(rows: Ints) -> Floats:
+                logs = by_state.log_evidence(rows)
+                return np.where((logs == -np.inf).all(axis=1, keepdims=True), 0, logs)
+
+            scores = _scores(trellis, replace(trellis, evidence=forgiving))
+        return observed.data.to_source_order(scores)
+
+    def one_step_ahead(self, data: Data, *, unknown: str = "error") -> OneStep:
+        """The forecast of every step from those before it: states, mean, quantiles and bands.
+
+        >>> import markovia as mk
+        >>> mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Poisson([2, 10])).one_step_ahead([1, 9]).mean
+        array([2., 6.])
+        """
+        return _predicted(self, data, unknown, look_ahead=False)
+
+    def pseudo_residuals(
+        self, data: Data, *, given: str = "past", seed: Seed = None, unknown: str = "error"
+    ) -> Floats:
+        """(steps,) or (steps, columns): each value's place in its distribution, as a normal score.
+
+        If the model is right they are standard normal, and given the past, independent in time.
+        They are NaN where missing, and stop at ±37.5, where floats run out.
+
+        Args:
+            given: "past", or "others" for all the other steps of the sequence.
+            seed: a count, or any value with a probability of its own, spans an interval of
+                scores. By default it gets the middle; with a seed, a point drawn at random.
+
+        >>> import markovia as mk
+        >>> mk.HMM([1], [[1]], mk.Gaussian([10], 4)).pseudo_residuals([9, 13, -10]).round(6)
+        array([ -0.5,   1.5, -10. ])
+        """
+        if given not in GIVEN:
+            raise unknown_name("choice for given", given, GIVEN)
+        if given == "others" and self.emissions.lags:
+            raise ValueError(
+                'in an autoregression later steps depend on the value itself; use given="past"'
+            )
+        return _predicted(self, data, unknown, given == "others")._residuals(seed)
+
+
+def _scores(trellis: engine.Trellis, past: engine.Trellis | None = None) -> Floats:
+    """(rows,) minus infinity from where a sequence has become impossible in `past`."""
+    reached = engine.log_messages(past or trellis).relative
+    scores = np.empty(len(reached))
+    for first in range(0, len(reached), ROWS):
+        logs = np.ascontiguousarray(reached[first : first + ROWS].T)
+        rows, total = np.arange(first, first + logs.shape[1]), log_sum(logs, 0)
+        found = log_sum(logs + trellis.log_evidence(rows).T, 0)
+        scores[rows] = found - np.where(total > -np.inf, total, 0)
+    return scores
+
+
+def _predicted(model: Parts, data: Data, unknown: str, look_ahead: bool) -> OneStep:
+    with Observed(model, data, unknown) as observed:
+        trellis = observed.trellis(model)
+        require_possible(trellis, engine.log_totals(trellis))
+    logs = engine.log_messages(trellis).relative
+    if look_ahead:
+        logs += engine.log_messages(trellis, backward=True).relative
+    found = np.exp(logs - log_sum(logs)[:, None])
+    if (owners := trellis.owners) is not None:
+        found = np.add.reduceat(found, owners.searchsorted(np.arange(model.n_states)), axis=1)
+    return OneStep(model, observed, found)
+
+
+def _numbers(column: Array) -> Floats:
+    try:
+        return as_numbers(column)
+    except BadValue:  # Words have no place in a distribution.
+        return np.full(column.shape, np.nan)
