@@ -41,6 +41,21 @@ def start_vector(start: Any, states: Labels) -> Floats:
     return vector
 
 
+def marked_states(states: Any, labels: Labels, name: str = "") -> Bools:
+    """One state or several as a mask. With a `name`, none is an error."""
+    marked = np.zeros(len(labels), np.bool_)
+    members = [states] if _is_one_state(states, labels) else list(states)
+    if name and not members:
+        raise ValueError(f"{name} must name at least one state")
+    for member in members:
+        # True equals 1, so a mask would otherwise pass for a list of the states 0 and 1.
+        at = labels.position(member, "state")
+        if isinstance(member, bool | np.bool_) and not isinstance(labels[at], bool):
+            raise unknown_name("state", member, labels)
+        marked[at] = True
+    return marked
+
+
 def _is_one_state(value: Any, states: Labels) -> bool:
     if isinstance(value, tuple):
         return value in states
@@ -122,17 +137,9 @@ class Structure(Displayed):
         return tuple(self.states[at] for at in marked[: self.n_states].nonzero()[0].tolist())
 
     def _marked(self, states: Any, name: str = "") -> Bools:
-        """One state or several as a mask over the network. With a `name`, none is an error."""
+        """One state or several as a mask over the network."""
         marked = self._network.nowhere.copy()
-        members = [states] if _is_one_state(states, self.states) else list(states)
-        if name and not members:
-            raise ValueError(f"{name} must name at least one state")
-        for member in members:
-            # True equals 1, so a mask would otherwise pass for a list of the states 0 and 1.
-            at = self.states.position(member, "state")
-            if isinstance(member, bool | np.bool_) and not isinstance(self.states[at], bool):
-                raise unknown_name("state", member, self.states)
-            marked[at] = True
+        marked[: self.n_states] = marked_states(states, self.states, name)
         return marked
 
     def _from(self, start: Any) -> Floats:

@@ -5,6 +5,7 @@ and the messages at the seams between pieces are guessed, checked and repaired (
 """
 
 from markovia.engine.decoding import best_paths
+from markovia.engine.drawing import draw_paths
 from markovia.engine.evaluation import carry, log_messages, log_totals
 from markovia.engine.moves import Graph, Moves
 from markovia.engine.ranking import k_best_paths
@@ -20,6 +21,7 @@ __all__ = [
     "Trellis",
     "best_paths",
     "carry",
+    "draw_paths",
     "expectations",
     "k_best_paths",
     "log_messages",

@@ -92,6 +92,20 @@ def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -
     return Messages(relative, constants[:, 0])
 
 
+def weighed_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Floats:
+    """(rows, slots) the relative `log_messages`, with each row's own evidence."""
+    return with_evidence(trellis, log_messages(trellis, backward, best).relative)
+
+
+def with_evidence(trellis: Trellis, logs: Floats) -> Floats:
+    """Add each row's evidence to (rows, slots) logs, in place."""
+    size = max((1 << 17) // logs.shape[1], 1)
+    for first in range(0, len(logs), size):
+        part = logs[first : first + size]
+        part += trellis.log_evidence(np.arange(first, first + len(part)))
+    return logs
+
+
 def require_possible(trellis: Trellis, totals: Floats) -> None:
     """Raise `Impossible`, at the first row that no path reaches, if any total is minus infinity."""
     if totals.min() > -np.inf:

@@ -4,67 +4,117 @@ Viterbi's scores give the best way to reach any slot. So each path after the fir
 earlier one back from the end, leaves it once, and takes the best way from there.
 """
 
-import heapq
+from bisect import insort
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count, pairwise
 
 import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.engine.decoding import best_paths
-from markovia.engine.evaluation import log_messages
+from markovia.engine.evaluation import weighed_messages
+from markovia.engine.moves import Graph
 from markovia.engine.trellis import Trellis
+from markovia.kernels.compiling import lean_kernel
 
 
 def k_best_paths(trellis: Trellis, k: int) -> list[tuple[Ints, Floats]]:
     """For each sequence, up to `k` possible paths (paths, steps) and their log weights."""
     best, totals = best_paths(trellis)
-    scores = log_messages(trellis, best=True).relative + trellis.log_evidence(np.arange(len(best)))
-    bounds, sources, indices = trellis.moves.graph.arrivals
-    places = bounds[:-1, None] + np.arange(np.diff(bounds).max())
-    is_edge = places < bounds[1:, None]
-    ways_in, edges_in = sources[places * is_edge], indices[places * is_edge]
-
-    def ranked(first: int, path: Ints, total: float) -> Iterator[tuple[Ints, float]]:
-        steps, own = len(path), scores[first : first + len(path)]
-        weights = trellis.moves.log_weights
-        if callable(weights):
-            weights = weights(np.arange(first, first + steps))
-        by_step = np.broadcast_to(weights, (steps, len(sources)))
-
-        def arriving(at: Ints, slots: Ints) -> Floats:
-            """The score of each way into these slots at these steps."""
-            found = own[at[:, None] - 1, ways_in[slots]] + by_step[at[:, None], edges_in[slots]]
-            return np.where(is_edge[slots], found, -np.inf)
-
-        detours: list[tuple[float, int, Ints, int, int]] = []
-        ticket, free = count(), steps
-        for slot in np.flatnonzero((own[-1] > -np.inf) & (np.arange(own.shape[1]) != path[-1])):
-            loss = own[-1, path[-1]] - own[-1, slot]
-            heapq.heappush(detours, (loss - total, next(ticket), path, steps - 1, int(slot)))
-        while True:
-            yield path, total
-            options, ways = arriving(np.arange(1, free), path[1:free]), ways_in[path[1:free]]
-            losses = options.max(axis=1, keepdims=True) - options
-            losses = np.where(ways == path[: free - 1, None], np.inf, losses).ravel()
-            nearest = np.argpartition(losses, k)[:k] if len(losses) > k else range(len(losses))
-            for at in nearest:
-                if losses[at] < np.inf:
-                    step, slot = at // ways.shape[1], ways.flat[at]
-                    heapq.heappush(detours, (losses[at] - total, next(ticket), path, step, slot))
-            if not detours:
-                return
-            cost, _, parent, step, slot = heapq.heappop(detours)
-            path, total, free = parent.copy(), -cost, step + 1
-            while step >= 0 and path[step] != slot:
-                path[step] = slot
-                slot = ways_in[slot, arriving(np.array([step]), np.array([slot])).argmax()]
-                step -= 1
-
+    scores, weights = weighed_messages(trellis, best=True), trellis.moves.log_weights
     results = []
-    for index, (first, stop) in enumerate(zip(trellis.offsets, trellis.offsets[1:], strict=False)):
-        paths, weights = zip(
-            *islice(ranked(first, best[first:stop], totals[index]), k), strict=True
-        )
-        results.append((np.array(paths), np.array(weights)))
+    for total, (first, stop) in zip(totals, pairwise(trellis.offsets), strict=True):
+        own = weights(np.arange(first, stop)) if callable(weights) else weights
+        ranked = _ranked(
+            trellis.moves.graph, np.array(own, ndmin=2, order="C"), scores[first:stop],
+            best[first:stop], total, k,
+        )  # fmt: skip
+        paths, found = zip(*ranked, strict=True)
+        results.append((np.array(paths), np.array(found)))
     return results
+
+
+def _ranked(
+    graph: Graph, weights: Floats, scores: Floats, path: Ints, total: float, k: int
+) -> Iterator[tuple[Ints, float]]:
+    free, ticket = len(path) - 1, count()
+    detours: list[tuple[float, int, Ints, int, int]] = []
+
+    def offer(losses: Floats, steps: Ints, slots: Ints, bar: float) -> None:
+        for at in range(losses.searchsorted(bar)):
+            insort(detours, (losses[at] - total, next(ticket), path, steps[at], slots[at]))
+
+    losses = scores[free, path[free]] - scores[free]
+    losses[path[free]] = np.inf
+    ends = losses.argsort(kind="stable")[:k]
+    offer(losses[ends], np.full_like(ends, free), ends, np.inf)
+    for wanted in range(k - 1, -1, -1):
+        yield path, total
+        if wanted:
+            bar = detours[wanted - 1][0] + total if len(detours) >= wanted else np.inf
+            found = np.full(wanted, bar), np.empty(wanted, np.int64), np.empty(wanted, np.int64)
+            _cheapest_detours(graph.arrivals, weights, scores, path[: free + 1], *found)
+            offer(*found, bar)
+        del detours[wanted:]
+        if not detours:
+            return
+        cost, _, parent, free, slot = detours.pop(0)
+        path, total = parent.copy(), -cost
+        _rejoin(graph.arrivals, weights, scores, path, free, slot)
+
+
+@lean_kernel
+def _best_way(
+    arrivals: tuple[Ints, Ints, Ints], weights: Floats, before: Floats, slot: int
+) -> tuple[float, int]:
+    bounds, sources, indices = arrivals
+    best, chosen = -np.inf, 0
+    for at in range(bounds[slot], bounds[slot + 1]):
+        score = before[sources[at]] + weights[indices[at]]
+        if score > best:
+            best, chosen = score, sources[at]
+    return best, chosen
+
+
+@lean_kernel
+def _rejoin(
+    arrivals: tuple[Ints, Ints, Ints],
+    weights: Floats,
+    scores: Floats,
+    path: Ints,
+    step: int,
+    slot: int,
+) -> None:
+    """Put `slot` at `step`, and take the best way back from there until it meets the path."""
+    while path[step] != slot:
+        path[step] = slot
+        if not step:
+            return
+        _, slot = _best_way(arrivals, weights[min(step, len(weights) - 1)], scores[step - 1], slot)
+        step -= 1
+
+
+@lean_kernel
+def _cheapest_detours(
+    arrivals: tuple[Ints, Ints, Ints],
+    weights: Floats,
+    scores: Floats,
+    path: Ints,
+    losses: Floats,
+    steps: Ints,
+    slots: Ints,
+) -> None:
+    """Keep the least losses from leaving the path, in order. They come in as the bar to beat."""
+    bounds, sources, indices = arrivals
+    for step in range(len(path) - 1):
+        into, slot = weights[min(step + 1, len(weights) - 1)], path[step + 1]
+        best, _ = _best_way(arrivals, into, scores[step], slot)
+        for at in range(bounds[slot], bounds[slot + 1]):
+            loss = best - (scores[step, sources[at]] + into[indices[at]])
+            if loss < losses[-1] and sources[at] != path[step]:
+                place = len(losses) - 1
+                while place and losses[place - 1] > loss:
+                    losses[place] = losses[place - 1]
+                    steps[place], slots[place] = steps[place - 1], slots[place - 1]
+                    place -= 1
+                losses[place], steps[place], slots[place] = loss, step, sources[at]

@@ -2,13 +2,28 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from markovia import engine
 from markovia.core.labels import Labels
-from markovia.core.types import Array, Data, Floats, Ints
+from markovia.core.types import Array, Data, Floats, Ints, Label
 from markovia.hmm.observed import Observed
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
+
+
+class Segment(NamedTuple):
+    """A stay in one state. Steps count from the beginning of the sequence."""
+
+    sequence: Label
+    """Its name, or else its number."""
+    state: Label
+    start: int
+    stop: int
+    """The step after the last."""
+    length: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +47,21 @@ class Path:
         """log P(observations, path), over all the sequences."""
         return float(self.log_probabilities.sum())
 
+    def segments(self) -> list[Segment]:
+        """The stays in order, sequence by sequence. `pandas.DataFrame` takes the list as it is.
+
+        >>> from markovia.examples.textbook import seaweed
+        >>> seaweed.decode(["dry", "soggy", "soggy", "soggy"]).segments()[0]
+        Segment(sequence=0, state='sunny', start=0, stop=1, length=1)
+        """
+        indices, offsets = self.data.from_source_order(self.indices), self.data.offsets
+        bounds = np.union1d(offsets, np.flatnonzero(indices[1:] != indices[:-1]) + 1)
+        owners = np.searchsorted(offsets, bounds[:-1], side="right") - 1
+        names = owners if self.data.names is None else self.data.names[owners]
+        starts, lengths = bounds[:-1] - offsets[owners], np.diff(bounds)
+        columns = names, self.labels.take(indices[bounds[:-1]]), starts, starts + lengths, lengths
+        return list(map(Segment, *(column.tolist() for column in columns)))
+
     def __repr__(self) -> str:
         return f"Path(states={self.states!r}, log_probability={self.log_probability!r})"
 
@@ -51,7 +81,7 @@ class Decoding(Parts):
         """
         with Observed(self, data, unknown) as observed:
             slots, totals = engine.best_paths(observed.trellis(self))
-        indices = slots if self.operator.owners is None else self.operator.owners[slots]
+        indices = self.operator.states_of(slots)
         return Path(observed.data.to_source_order(indices), totals, self.states, observed.data)
 
     def filter(self, data: Data, *, unknown: str = "error") -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from markovia import engine
 from markovia.core.types import Data, Floats
+from markovia.engine.evaluation import with_evidence
 from markovia.hmm.observed import Observed, Placing, sequences_for
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
@@ -85,10 +86,7 @@ def weighted_sum(totals: Floats, weights: Floats | None) -> float:
 def _log_alpha(trellis: engine.Trellis) -> Floats:
     logs, constants = engine.log_messages(trellis)
     logs += constants[:, None]
-    for first in range(0, len(logs), 1 << 14):
-        part = logs[first : first + (1 << 14)]
-        part += trellis.log_evidence(np.arange(first, first + len(part)))
-    return logs
+    return with_evidence(trellis, logs)
 
 
 def _by_state(model: Parts, logs: Floats) -> Floats:

@@ -6,16 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from markovia.chain.matrices import Matrix, sparse
+from markovia.chain.simulation import walk
+from markovia.core.checks import numbers
 from markovia.core.display import Table
 from markovia.core.domains import Domain
 from markovia.core.logs import log
+from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Moves
+from markovia.engine.drawing import draw_walk
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue
-from markovia.transitions.walking import walk_slots
 
 
 class Transitions(Parametric):
@@ -59,8 +63,27 @@ class Transitions(Parametric):
     ) -> Ints:
         """(steps,) the states of one sequence."""
         blank = Sequences(np.broadcast_to(0, steps), covariates=covariates)
-        slots = walk_slots(self.moves(self.encode(blank)), self.log_start(start), steps, rng)
+        moves, log_start = self.moves(self.encode(blank)), self.log_start(start)
+        if callable(moves.log_weights):
+            return self.states_of(draw_walk(moves, log_start, steps, rng))
+        return self.states_of(walk(slot_matrix(moves), np.exp(log_start), steps, rng))
+
+    def states_of(self, slots: Ints) -> Ints:
+        """The state of each of these slots."""
         return slots if self.owners is None else self.owners[slots]
+
+    def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
+        """(slots, slots) the matrix that holds for as long as the covariates keep these values."""
+        for name in covariates:
+            if name not in self.covariates:
+                raise ValueError(f"the transitions do not follow a covariate {name!r}")
+        if lacking := [name for name in self.covariates if name not in covariates]:
+            raise ValueError(
+                f"the future depends on the covariate {lacking[0]!r}; "
+                f"say at what value it stays, with {option('covariates')}"
+            )
+        held = {name: np.full(2, numbers(value, name, 0)) for name, value in covariates.items()}
+        return slot_matrix(self.moves(self.encode(Sequences(np.zeros(2), covariates=held))))
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         return [Table("transitions", states, states, self.state_matrix())]
@@ -69,6 +92,15 @@ class Transitions(Parametric):
         """(states, states) the constant matrix, dense or sparse, where the states have one."""
         kind = type(self).__name__
         raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
+
+
+def slot_matrix(moves: Moves) -> Matrix:
+    """(slots, slots) the sparse matrix of constant moves; of varying ones, that into row 1."""
+    graph, logs = moves.graph, moves.log_weights
+    chances = np.exp(logs(np.array([1]))[0] if callable(logs) else logs)
+    matrix = sparse((chances, (graph.sources, graph.targets)), (graph.n_slots, graph.n_slots))
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def only(domain: Domain, entries: Bools) -> Domain:
