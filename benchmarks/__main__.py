@@ -6,6 +6,7 @@ import sys
 PARTS = [
     "inference",
     "chains",
+    "tagging",
 ]
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def apply(
 
     Args:
         model: A file made by `markovia tag train`.
-        file: CoNLL-U, or a sentence on each line with spaces between its words (or standard input).
+        file: CoNLL-U, or a line of words or of word/TAG for each sentence (or standard input).
         output: The file to write; by default, standard output.
         segmenter: A model that first cuts each line of raw text into words.
         to: The output's format; by default, CoNLL-U for CoNLL-U and otherwise word/TAG.
@@ -70,6 +70,7 @@ def apply(
     """
     from markovia.files import treebanks
     from markovia.files.atomic import check_writable
+    from markovia.files.conllu import segmented_sentence
     from markovia.files.lines import stream_lines
 
     if dictionary and not segmenter:
@@ -78,6 +79,9 @@ def apply(
     tagger, column = _load(model)
     cutter = language.load_segmenter(segmenter, dictionary) if segmenter else None
     is_conllu, lines = treebanks.detect_conllu(stream_lines(file, encoding), file)
+    if not (format or is_conllu or cutter):
+        is_tagged, lines = treebanks.detect_tagged(lines, tagger.tags)
+        format = "tagged" if is_tagged else None
     format = format or ("conllu" if is_conllu else "words")
     if cutter and format != "words":
         raise ValueError(f"--segmenter is for raw text, but the input is {format}")
@@ -86,7 +90,7 @@ def apply(
 
     def job(batch: list[Any]) -> Iterable[str]:
         if cutter:
-            batch = list(map(_without_spaces, cutter.segment_all(batch)))
+            batch = list(map(segmented_sentence, cutter.segment_all(batch)))
         for sentence, tags in zip(batch, tagger.tag_all(batch), strict=True):
             tagged = sentence.with_tags(tags)
             if wants_json() or probabilities:
@@ -118,13 +122,6 @@ def evaluate(model: str, /, *files: str, format: Format = None, encoding: Encodi
 def _load(path: str) -> tuple["Tagger", str]:
     tagger, reading = language.load_model(path, "Tagger", "markovia tag")
     return tagger, str(reading.get("column", "upos"))
-
-
-def _without_spaces(pieces: list[str]) -> "Sentence":
-    from markovia.tagging.sentences import Sentence
-
-    words = [word for word in pieces if not word.isspace()]
-    return Sentence(words, [None] * len(words))
 
 
 def _record(sentence: "Sentence", tagger: "Tagger | None") -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 
 from markovia.core.labels import unknown_name
 from markovia.tagging.sentences import Sentence
@@ -49,6 +49,16 @@ def parse_conllu(lines: Iterable[str], name: str, field: int) -> Iterator[Senten
                 f"{name}, line {number}: the ID is {fields[0]!r:.20} where {len(words) + 1} is "
                 "due; words count from 1, and an empty line ends each sentence"
             )
+
+
+def segmented_sentence(pieces: list[str]) -> Sentence:
+    """A segmenter's words, less the white space, with lines that tell where the text had it."""
+    pairs = [pair for pair in pairwise([*pieces, " "]) if not pair[0].isspace()]
+    notes = ("_" if following.isspace() else "SpaceAfter=No" for _, following in pairs)
+    lines = (str(number) + "\t_" * 8 + "\t" + note for number, note in enumerate(notes, 1))
+    text = " ".join("".join(pieces).split())
+    words = [word for word, _ in pairs]
+    return Sentence(words, [None] * len(words), (f"# text = {text}", *lines) if words else ())
 
 
 def conllu_text(sentence: Sentence, field: int) -> str:

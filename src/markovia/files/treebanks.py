@@ -20,7 +20,7 @@ _CONLLU_LINE = re.compile(r"\s*\d+(?:[-.]\d+)?(?:(?:\t[^\t]*){9}|(?:\s+\S+){8}\s
 _TAGGED_WORD = re.compile(r".+/[^/]+")
 _COMPOUND_END = re.compile(r"(.+/\w+)\]\w+")
 _LONGEST_PREAMBLE = 1000
-_DICTIONARY_ENTRY = re.compile(r"(\S+) \d+ [a-z]+|(\S*[^\0-\u2e7f]\S*)(?: \d+| [a-z]{1,3})")
+_DICTIONARY_ENTRY = re.compile(r"(\S+) \d+ [a-z]+|((?=\S*[^\0-\u2e7f])\S+)(?: \d+| [a-z]{1,3})")
 
 
 def read_treebank(
@@ -99,6 +99,15 @@ def detect_conllu(lines: Iterable[str], path: PathLike) -> tuple[bool, Iterator[
         if line.strip() and not line.lstrip().startswith("#"):
             break
     return bool(format_named_by(path) or _CONLLU_LINE.match(seen[-1])), chain(seen[1:], rest)
+
+
+def detect_tagged(lines: Iterator[str], tags: Iterable[Any]) -> tuple[bool, Iterator[str]]:
+    """Whether the first line is all word/TAG with these tags; and all the lines again."""
+    seen, names = list(islice(lines, 1)), set(map(str, tags))
+    tokens = [token.rpartition("/") for line in seen for token in line.split()]
+    return bool(tokens) and all(word and tag in names for word, _, tag in tokens), chain(
+        seen, lines
+    )
 
 
 def parse(lines: Iterable[str], path: PathLike, format: Format, column: str) -> Iterator[Sentence]:

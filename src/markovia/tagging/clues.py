@@ -76,7 +76,7 @@ def descend(
     keys: Ints,
     standings: Array,
     answers: Ints,
-    state: Floats,
+    state: Array,
     rate: float,
     shares: Floats,
     clues: Ints,

@@ -59,7 +59,7 @@ def _descend(
     rows: Ints,
     answers: Ints,
     found: Candidates,
-    state: Floats,
+    state: Array,
     rate: float,
     shares: Floats,
     features: Ints,

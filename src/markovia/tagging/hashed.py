@@ -50,7 +50,7 @@ def weight_of(values: Array, features: Ints, label: int) -> int:
     return total
 
 
-def untrained(n_examples: int, caution: float) -> Floats:
+def untrained(n_examples: int, caution: float) -> Array:
     """(size, 2) each weight, and AdaGrad's sum of squared gradients, which begins at `caution`."""
     state = np.zeros((min(max(8 << n_examples.bit_length(), SMALLEST), LARGEST), 2), np.float32)
     state[:, 1] = caution
@@ -58,7 +58,7 @@ def untrained(n_examples: int, caution: float) -> Floats:
 
 
 @inlined
-def weight_so_far(state: Floats, features: Ints, label: int) -> float:
+def weight_so_far(state: Array, features: Ints, label: int) -> float:
     total = np.float32(0)
     for at in range(len(features)):
         total += get(state, (get(features, 0, at) ^ label) & (len(state) - 1), 0)
@@ -66,7 +66,7 @@ def weight_so_far(state: Floats, features: Ints, label: int) -> float:
 
 
 @inlined
-def correct(state: Floats, features: Ints, label: int, error: float, rate: float) -> None:
+def correct(state: Array, features: Ints, label: int, error: float, rate: float) -> None:
     """One step of AdaGrad, for a label whose probability was too high by `error`."""
     if abs(error) > 0.005:
         for key in features:

@@ -1,8 +1,8 @@
 """Checks of the sentences that users pass, and their division into batches."""
 
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
 from itertools import chain, pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from markovia.tagging.sentences import Sentence
 
 Item = TypeVar("Item", bound=Sized)
 Result = TypeVar("Result")
+WordList: TypeAlias = Iterable[str] | Sentence
 
 BATCH = 12_000
 """Words or characters in a batch: enough to dwarf the Python around it, yet still in cache."""
@@ -74,6 +75,9 @@ def split_pairs(sentences: Any) -> tuple[list[Sequence[str]], list[Any]]:
         words.append([word for word, _ in sentence])
         tags += [tag for _, tag in sentence]
     require_strings(words)
+    if not all(issubclass(kind, Hashable) for kind in set(map(type, tags))):
+        tag = next(tag for tag in tags if not isinstance(tag, Hashable))
+        raise ValueError(f"a tag must be a string, a number or a tuple, not {tag!r:.40}")
     if not tags:
         raise ValueError("there are no tagged words")
     return words, tags

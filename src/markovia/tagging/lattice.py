@@ -12,6 +12,7 @@ this row's.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,10 @@ from markovia.tagging.tables import NAT, Packed, WeightTable, find, inlined, mix
 from markovia.tagging.words import LOWER, Words
 
 TRUST = 0.4
-"""The HMM shares the decision with the context's weights; this keeps the two calibrated."""
+"""The HMM shares the decision with the context's weights."""
+_UNIT = 0.8125 / NAT
+"""The models repeat some of each other's evidence, so their plain sum would be too sure of itself.
+The factor is exact in binary, which keeps ties tied."""
 BACK_OFF = 0
 """The label of a history's back-off. The gain of tag t has label t + 1."""
 _ANY, _ONE_TAG, _TWO_TAGS, _BEFORE, _AFTER = range(1, 6)
@@ -34,12 +38,12 @@ def learn_moves(words: Words, tags: Ints) -> WeightTable:
     """The terms of the three ratios."""
     rows = np.delete(np.arange(len(tags)), words.offsets[:-1])
     second, first, own = tags[rows - 2], tags[rows - 1], tags[rows]
-    parts = []
+    parts: list[tuple[Ints, Any, Floats]] = []
 
     def add(histories: list[Ints], outcomes: Ints, base: Floats | float, strength: float) -> None:
         orders = kneser_ney(histories, outcomes, base, 0.8, strength)
         for keys, (back_offs, gains) in zip(histories, orders, strict=True):
-            parts.append((keys[back_offs.examples], np.int64(BACK_OFF), back_offs.weights))
+            parts.append((keys[back_offs.examples], BACK_OFF, back_offs.weights))
             parts.append((keys[gains.examples], outcomes[gains.examples] + 1, gains.weights))
 
     anything = mix(np.full_like(own, _ANY), 0)
@@ -125,14 +129,14 @@ def _weigh_pairs(
             before = find(moves, mix(mix(np.int64(_BEFORE), words[row, LOWER]), tag))
             for first in range(sizes[row - 1]):
                 term = alone + _term(moves, before, tags[row - 1, first])
-                weights[first * width + own, column] = term / NAT
+                weights[first * width + own, column] = term * _UNIT
         for first in range(sizes[row - 1]):
             tag = tags[row - 1, first]
             plain = find(moves, mix(np.int64(_ONE_TAG), tag))
             after = find(moves, mix(mix(np.int64(_AFTER), words[row - 1, LOWER]), tag))
             for own in range(sizes[row]):
                 term = _term(moves, plain, tags[row, own]) + _term(moves, after, tags[row, own])
-                weights[first * width + own, column] += term / NAT
+                weights[first * width + own, column] += term * _UNIT
 
 
 @lean_kernel
@@ -149,4 +153,4 @@ def _weigh_triples(
                 span = find(moves, mix(key, tags[row - 1, first]))
                 for own in range(sizes[row]):
                     edge = (second * width + first) * width + own
-                    weights[edge, column] = _term(moves, span, tags[row, own]) / NAT
+                    weights[edge, column] = _term(moves, span, tags[row, own]) * _UNIT

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 
 ABSENT = 0
@@ -36,11 +36,11 @@ def fit_log_linear(features: Ints, answers: Ints, n_labels: int) -> tuple[Ints, 
 def _descend(
     order: Ints,
     bounds: Ints,
-    spans: Ints,
+    spans: Array,
     answers: Ints,
-    state: Floats,
+    state: Array,
     rate: float,
-    errors: Floats,
+    errors: Array,
 ) -> None:
     """One pass. A row of `state` is a label less 1, its weight and its sum of squared gradients."""
     for example in order:

@@ -14,7 +14,7 @@ from markovia.tagging.characters import CASED, KIND, LETTER, characters, code_po
 from markovia.tagging.clues import add_clues
 from markovia.tagging.dictionary import index_words, keep_whole
 from markovia.tagging.hashed import HashedWeights
-from markovia.tagging.inputs import in_batches, listed, require_strings, word_lists
+from markovia.tagging.inputs import WordList, in_batches, listed, require_strings, word_lists
 from markovia.tagging.positions import CELLS, grams, look_up_cells, position_trellis
 from markovia.tagging.scoring import SegmentationScore, score_words
 from markovia.tagging.segmenter_training import learn_positions
@@ -66,9 +66,11 @@ class Segmenter(Value):
         self._set(dictionary=entries, _index=index_words(entries))
 
     @classmethod
-    def train(cls, sentences: Iterable[Iterable[str]], dictionary: Iterable[str] = ()) -> Self:
+    def train(cls, sentences: Iterable[WordList], dictionary: Iterable[str] = ()) -> Self:
         """Learn from sentences that are lists of words. See `with_dictionary` for `dictionary`."""
         lists = [words for words in _segmented(sentences) if words]
+        if all(len(words) == 1 for words in lists) and max(len(word) for [word] in lists) > 10:
+            raise ValueError("no sentence is cut into words; a segmenter learns from text that is")
         texts = [" ".join(words) + " " for words in lists]
         kinds = characters(code_points("".join(texts))) & KIND
         splits_letters = bool((kinds == CASED).sum() > 9 * (kinds == LETTER).sum())
@@ -101,7 +103,7 @@ class Segmenter(Value):
         ends = list(accumulate(map(len, words), initial=0))
         return list(map(Span, words, ends, ends[1:]))
 
-    def evaluate(self, sentences: Iterable[Iterable[str]]) -> SegmentationScore:
+    def evaluate(self, sentences: Iterable[WordList]) -> SegmentationScore:
         """Join the words of each sentence, segment the result, and compare."""
         right = _segmented(sentences)
         return score_words(right, self.segment_all(map("".join, right)))
@@ -164,7 +166,7 @@ def _strings(items: Iterable[str], noun: str) -> list[str]:
     return found
 
 
-def _segmented(sentences: Iterable[Iterable[str]]) -> list[list[str]]:
+def _segmented(sentences: Iterable[WordList]) -> list[list[str]]:
     lists = word_lists(sentences)
     require_strings(lists)
     if not any(word.strip() for word in chain.from_iterable(lists)):

@@ -66,7 +66,7 @@ def _standings(keys: Ints, answers: Ints) -> tuple[Array, list[_Part]]:
     return held_out, parts
 
 
-def _standing(length: int, seen: Any, as_word: Any, inside: Any, opens: Any, closes: Any) -> Ints:
+def _standing(length: int, seen: Any, as_word: Any, inside: Any, opens: Any, closes: Any) -> Any:
     """A small number for a run, from how often it was seen, was a word, and so on."""
     if length == 1:
         start, end = (np.int64(4 * (times + 0.5) / (seen + 1)) for times in (opens, closes))

@@ -145,7 +145,7 @@ def add_row(table: Packed, span: int, totals: Array) -> int:
 
 
 @inlined
-def value_in(table: Packed, span: int, label: int) -> int:
+def value_in(table: Packed, span: int, label: Any) -> int:
     """The value of one label in a row that is in order of label; 0 where it has none."""
     entries, at = table[1], span >> 32
     size = (span & 0xFFFFFFFF) - at

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,15 +13,13 @@ from markovia.core.types import Array, Floats, Label
 from markovia.core.value import Value
 from markovia.tagging.context import learn_context, weigh_context
 from markovia.tagging.hashed import HashedWeights
-from markovia.tagging.inputs import in_batches, require_strings, split_pairs, word_lists
+from markovia.tagging.inputs import WordList, in_batches, require_strings, split_pairs, word_lists
 from markovia.tagging.lattice import learn_moves, tag_trellis, undecided
 from markovia.tagging.lexicon import Candidates, Lexicon
 from markovia.tagging.scoring import TaggingScore, score_tags
+from markovia.tagging.segmenter import Segmenter
 from markovia.tagging.tables import NAT, WeightTable
 from markovia.tagging.words import EXACT, Words, lay_out
-
-if TYPE_CHECKING:
-    from markovia.tagging.segmenter import Segmenter
 
 MOST_TAGS = 10_000
 MOST_TAGGINGS = 100_000
@@ -96,11 +94,11 @@ class Tagger(Value):
         lexicon, context = learn_context(words, tags, len(labels))
         return cls(labels, *lexicon[1:], context, learn_moves(words, tags))
 
-    def tag(self, words: Iterable[str]) -> list[Any]:
+    def tag(self, words: WordList) -> list[Any]:
         """The likeliest tags of one sentence. `tag_all` is much quicker for many."""
         return self.tag_all([words])[0]
 
-    def tag_all(self, sentences: Iterable[Iterable[str]]) -> list[list[Any]]:
+    def tag_all(self, sentences: Iterable[WordList]) -> list[list[Any]]:
         """The likeliest tags of each sentence."""
         lists = word_lists(sentences)
         try:
@@ -109,8 +107,10 @@ class Tagger(Value):
             require_strings(lists)
             raise
 
-    def tag_text(self, text: str, segmenter: "Segmenter") -> list[tuple[str, Any]]:
+    def tag_text(self, text: str, segmenter: Segmenter) -> list[tuple[str, Any]]:
         """The (word, tag) pairs of raw text. White space is left out, and lines are sentences."""
+        if not isinstance(segmenter, Segmenter):
+            raise ValueError(f"the segmenter must be a Segmenter, not {segmenter!r:.40}")
         lines: list[list[str]] = [[]]
         for word in segmenter.segment(text):
             if not word.isspace():
@@ -119,7 +119,7 @@ class Tagger(Value):
                 lines.append([])
         return list(zip(chain(*lines), chain(*self.tag_all(lines)), strict=True))
 
-    def probabilities(self, words: Iterable[str]) -> Floats:
+    def probabilities(self, words: WordList) -> Floats:
         """(words, tags) the probability of each tag for each word, given the whole sentence.
 
         A tag that is too unlikely to be a candidate keeps the probability that the word alone
@@ -134,7 +134,7 @@ class Tagger(Value):
         shares[np.arange(len(shares))[:, None], found.tags] += by_rank * inside
         return shares[1:-1, 1:]
 
-    def best_taggings(self, words: Iterable[str], k: int = 5) -> list[Tagging]:
+    def best_taggings(self, words: WordList, k: int = 5) -> list[Tagging]:
         """The `k` likeliest taggings of a sentence, best first; the first is that of `tag`.
 
         There are fewer if the words' candidate tags allow fewer.
@@ -148,7 +148,7 @@ class Tagger(Value):
         tags = self._names[found.tags[np.arange(len(found.tags)), paths % self._lexicon.width]]
         return list(map(Tagging, tags[:, 1:-1].tolist(), np.exp(logs).tolist(), logs.tolist()))
 
-    def knows(self, words: Iterable[str]) -> list[bool]:
+    def knows(self, words: WordList) -> list[bool]:
         """Whether training saw each of the words, in the same letter case."""
         return list(self.counts.holds(self._one_sentence(words).rows[1:-1, EXACT]).tolist())
 
@@ -162,7 +162,7 @@ class Tagger(Value):
         words = f"{len(self.counts.keys):,} words"
         return f"<Tagger that knows {words} and {len(self.tags)} tags: {listing(self.tags)}>"
 
-    def _one_sentence(self, words: Iterable[str]) -> Words:
+    def _one_sentence(self, words: WordList) -> Words:
         sentences = word_lists([words])
         require_strings(sentences)
         return lay_out(sentences)

@@ -84,7 +84,7 @@ def _split(text: Array, lengths: Ints, splits_letters: bool, rows: Ints, offsets
 @lean_kernel
 def _unit_at(text: Array, start: int, end: int, splits_letters: bool) -> tuple[int, int]:
     """Where the unit stops, and its token: all numbers of a length are alike, and all runs."""
-    kind, stop, token = text[start] & KIND, start + 1, np.int64(text[start] >> 8) + 16
+    kind, stop, token = text[start] & KIND, start + 1, (text[start] >> 8) + 16
     if kind == CASED and not splits_letters:
         while stop < end and (
             text[stop] & KIND in (CASED, DIGIT, MARK)
