@@ -14,6 +14,8 @@ FOLDS = 4
 PASSES, RATE, CAUTION = 3, 0.2, 2.0
 TRUST = 0.7
 """These weights share the decision with the HMM, which sees some of the same evidence."""
+FEW = 400
+"""Weights learned from so few doubtful words get half that trust."""
 MARGIN = 2.5
 """The HMM seldom overturns a greater lead in log odds, so it need not be asked."""
 FINALISTS = 3
@@ -44,7 +46,7 @@ def learn_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, Hashe
     shares, features = np.empty(whole.width), np.empty(N_CONTEXT_FEATURES, np.int64)
     for _ in range(PASSES):
         _descend(shuffler.permutation(rows), words.rows, tags, found, state, RATE, shares, features)
-    return whole, HashedWeights.rounding(TRUST * state[:, 0])
+    return whole, HashedWeights.rounding(TRUST * len(rows) / (len(rows) + FEW) * state[:, 0])
 
 
 def weigh_context(words: Words, context: HashedWeights, found: Candidates) -> None:

@@ -7,7 +7,9 @@ from markovia.kernels.compiling import lean_kernel
 
 ABSENT = 0
 """The key that fills the place of a feature which an example lacks."""
-PASSES, RATE, CAUTION = 3, 0.2, 0.3
+RATE, CAUTION = 0.2, 0.3
+STEPS, PASSES = 20_000, (3, 8)
+"""A small vocabulary needs more passes to take enough steps."""
 
 
 def fit_log_linear(features: Ints, answers: Ints, n_labels: int) -> tuple[Ints, Ints, Floats]:
@@ -27,7 +29,7 @@ def fit_log_linear(features: Ints, answers: Ints, n_labels: int) -> tuple[Ints, 
     state = np.zeros((len(labels), 3), np.float32)
     state[:, 0], state[:, 2] = labels - 1, CAUTION
     errors, shuffler = np.empty(n_labels, np.float32), np.random.default_rng(0)
-    for _ in range(PASSES):
+    for _ in range(np.clip(STEPS // max(len(answers), 1), *PASSES)):
         _descend(shuffler.permutation(len(answers)), bounds, spans, answers, state, RATE, errors)
     return keys[owners], labels, state[:, 1].astype(np.float64)
 

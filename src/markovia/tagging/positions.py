@@ -72,7 +72,8 @@ def position_trellis(units: Units, cells: Array) -> Trellis:
 
 @lean_kernel
 def _list_grams(rows: Ints, keys: Ints) -> None:
-    one = two = three = 0
+    # From 0, which begins every key, the first text's longer grams would pass for shorter ones.
+    one = two = three = 1
     # Two edges stand between texts, and one more is imagined before the first.
     for row in range(-1, len(rows)):
         token = rows[row, TOKEN]

@@ -1,0 +1,119 @@
+import random
+
+import pytest
+
+import markovia as mk
+from markovia.tagging.scoring import score_words
+
+PIECES = [*"我们喜欢北京研究生 \t\r\n\u3000aZé1１.,'。𠮷🙂🇨\u0301\u200d\ufe0f\ufeff\0\x1f\ud800"]
+
+
+def test_known_words_in_new_sentences(segmenter):
+    found = segmenter.segment("他们喜欢图书馆，我们研究语言。")
+    assert found == ["他们", "喜欢", "图书馆", "，", "我们", "研究", "语言", "。"]
+
+
+@pytest.mark.parametrize("pieces", [PIECES, [piece for piece in PIECES if piece != "\x1f"]])
+def test_nothing_is_lost_or_changed(segmenter, pieces):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices(pieces, k=rng.randint(0, 30))) for _ in range(1500)]
+    segmenter = segmenter.with_dictionary(["们喜", "a 1", "🙂"])
+    together = segmenter.segment_all(texts)
+    assert list(map("".join, together)) == texts
+    assert all(map(all, together))
+    assert list(map(segmenter.segment, texts[::10])) == together[::10]
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "Python",
+        "don't",
+        "cafe\u0301",
+        "ＭＰ３",
+        "3.14",
+        "1,000,000",
+        "👨\u200d👩\u200d👧",
+        "👍🏽",
+        "🇨🇳",
+    ],
+)
+def test_latin_words_numbers_and_emoji_stay_whole(segmenter, unit):
+    assert segmenter.segment(f"我们喜欢{unit}。") == ["我们", "喜欢", unit, "。"]
+
+
+def test_white_space_is_always_a_word_of_its_own(segmenter):
+    assert segmenter.segment_all(["", " \n", " 北 \u3000京\r\n"]) == [
+        [],
+        [" \n"],
+        [" ", "北", " \u3000", "京", "\r\n"],
+    ]
+
+
+def test_offsets_count_characters(segmenter):
+    assert segmenter.spans("🙂 我们喜欢") == [
+        ("🙂", 0, 1),
+        (" ", 1, 2),
+        ("我们", 2, 4),
+        ("喜欢", 4, 6),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dictionary", "words"),
+    [
+        (["喜欢北京"], ["我们", "喜欢北京"]),
+        (["北"], ["我们", "喜欢", "北", "京"]),
+        (["我们喜", "喜欢北京"], ["我们喜", "欢", "北京"]),
+        (["北京", "北京大学"], ["在", "北京大学"]),
+        (["c++", "new york"], ["在", "New York", "学习", "C++"]),
+        (["Java"], ["学习", "JavaScript"]),
+    ],
+)
+def test_dictionary(segmenter, dictionary, words):
+    assert segmenter.with_dictionary(dictionary).segment("".join(words)) == words
+
+
+def test_text_in_a_cased_alphabet_is_cut_between_letters():
+    segmenter = mk.Segmenter.train([["the", "dog", "runs"], ["a", "cat", "sees", "the", "dog"]] * 3)
+    assert segmenter.segment("thecatruns") == ["the", "cat", "runs"]
+
+
+def test_a_million_characters(segmenter):
+    words = ["我们", "喜欢", "上海", "。"] * 143_000
+    assert segmenter.segment("".join(words)) == words
+    for piece in "𠮷 1\u0301":
+        assert "".join(segmenter.segment(piece * 1_000_000)) == piece * 1_000_000
+
+
+def test_saving_keeps_the_dictionary(segmenter, tmp_path):
+    mk.save(segmenter.with_dictionary(["喜欢北京"]), tmp_path / "words.json.gz")
+    assert mk.load(tmp_path / "words.json.gz").segment("我们喜欢北京") == ["我们", "喜欢北京"]
+
+
+def test_a_word_is_right_only_in_its_own_place():
+    score = score_words([["a", "ab", "c"], ["de"]], [["aa", "b", " ", "c"], ["d", "e"]])
+    assert (score.precision, score.recall, score.f1) == (1 / 5, 1 / 4, 2 / 9)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "message"),
+    [
+        ([[], [" "]], "no words"),
+        (["我们 喜欢"], r"text\.split\(\)"),
+        ([[("我", "r")]], "not a string"),
+        ([["我们喜欢北京，他们在上海学习。"]], "no sentence is cut into words"),
+    ],
+)
+def test_bad_training_data(sentences, message):
+    with pytest.raises(ValueError, match=message):
+        mk.Segmenter.train(sentences)
+
+
+def test_bad_arguments(segmenter):
+    with pytest.raises(ValueError, match="text 1 is None"):
+        segmenter.segment_all(["我", None])
+    with pytest.raises(ValueError, match="must be a list of strings"):
+        segmenter.with_dictionary("云计算")
+    with pytest.raises(ValueError, match="over 200 characters"):
+        segmenter.with_dictionary(["云" * 201])
