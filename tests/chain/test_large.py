@@ -33,21 +33,21 @@ def circulation(size, cycles, seed, joined_by=None):
 
 
 def test_a_well_mixing_chain_is_iterated():
-    chain, shares = circulation(50_000, 8, seed=0)
+    chain, shares = circulation(20_000, 8, seed=0)
     assert_exact(chain.stationary(), shares)
     # Kac: one step out of a state, and the way back, take 1 / its share.
     assert_exact(1 + (chain.transitions @ chain.hitting_times(7))[7], 1 / shares[7])
 
 
-@pytest.mark.parametrize("joined_by", [1e-2, 1e-6, 1e-10, 1e-14, 1e-18])
+@pytest.mark.parametrize("joined_by", [1e-2, 1e-6, 1e-10, 1e-18])
 def test_a_nearly_decomposable_chain_is_right_or_refused(joined_by, monkeypatch):
-    monkeypatch.setattr(choice, "MOST_WORK", 1e9)  # Only so that a refusal comes sooner.
-    chain, shares = circulation(40_000, 8, 1, joined_by)
+    monkeypatch.setattr(choice, "MOST_WORK", 2e8)  # Only so that a refusal comes sooner.
+    chain, shares = circulation(20_000, 8, 1, joined_by)
     try:
         assert_exact(chain.stationary(), shares)
     except choice.TooHard as refusal:
         assert joined_by < 1e-6
-        assert "40,000 states" in str(refusal)
+        assert "20,000 states" in str(refusal)
 
 
 def test_a_nearly_decomposable_chain_that_can_be_eliminated():

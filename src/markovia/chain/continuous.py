@@ -12,6 +12,7 @@ from markovia.chain.matrices import (
     Matrix,
     frozen,
     normalised,
+    scale_rows,
     square_matrix,
     weight_matrix,
     with_diagonal,
@@ -109,6 +110,13 @@ class ContinuousChain(Questions, Value):
         """(states,) the probability of each state at `time`."""
         return uniformisation.shares_after(self._from(start), self._moves, _duration(time, "time"))
 
+    def reached_by(self, targets: Any, start: Any = None, *, time: float) -> float:
+        """The probability of having been in `targets` by `time`: the passage time's CDF."""
+        hit = self._marked(targets, "targets")
+        stopped = scale_rows(self._moves, ~hit)
+        shares = uniformisation.shares_after(self._from(start), stopped, _duration(time, "time"))
+        return float(shares @ hit)
+
     def limit(self, start: Any = None) -> Floats:
         """(states,) what `distribution` tends to. In continuous time that always exists."""
         return self.long_run(start)
@@ -136,9 +144,15 @@ class ContinuousChain(Questions, Value):
         states, times = [simulation.walk(jumps, self._from(start), 1, rng)], [np.zeros(1)]
         batch = 64
         while times[-1][-1] <= duration:
-            if batch > MOST_JUMPS:
-                raise ValueError(f"a path this long is above the limit of {MOST_JUMPS:,} jumps")
             here = (np.arange(self.n_states) == states[-1][-1]).astype(np.float64)
+            # Where the pace so far and that of the long run agree, there is no need to wait.
+            is_hopeless = (
+                batch == 2**20
+                and batch * duration > 2 * MOST_JUMPS * times[-1][-1]
+                and self.long_run(here) @ self._leaving * duration > 2 * MOST_JUMPS
+            )
+            if is_hopeless or batch > MOST_JUMPS:
+                raise ValueError(f"a path this long is above the limit of {MOST_JUMPS:,} jumps")
             path = simulation.walk(jumps, here, batch + 1, rng)
             waits = rng.standard_exponential(batch) * means[path[:-1]]
             states.append(path[1:])

@@ -1,6 +1,6 @@
 """Matrices from the other forms in which users hold a chain: edge lists and labelled tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -11,6 +11,12 @@ from markovia.core.checks import numbers, require
 from markovia.core.labels import MISSING, Labels, listing, unknown_name
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.sequences.arrays import as_array
+
+_ROLES = (
+    ("source", "from", "src", "origin"),
+    ("target", "to", "dst", "destination"),
+    ("weight", "count"),
+)
 
 
 def coded(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
@@ -51,24 +57,49 @@ def edge_matrix(
     return sparse((weights, (sources, targets)), (len(labels), len(labels))), labels
 
 
+def edge_columns(names: Sequence[Any]) -> list[int]:
+    """Where the source, the target and any weight stand: by their names, or else in that order.
+
+    Empty if the names show that an end is lacking.
+    """
+    words = [str(name).strip().casefold() for name in names]
+    source, target, weight = (
+        [at for at, word in enumerate(words) if word in role][:1] for role in _ROLES
+    )
+    if source and target:
+        others = [at for at in range(len(words)) if at not in source + target]
+        return source + target + (weight or (others if len(others) == 1 else []))
+    return [] if weight and weight[0] < 2 else list(range(len(words)))
+
+
 def _columns(edges: Any) -> tuple[Array, Floats]:
     """The sources followed by the targets, and the weights."""
-    if isinstance(edges, Mapping) and all(isinstance(name, str) for name in edges):
-        columns = list(map(as_array, edges.values()))
-    elif hasattr(edges, "columns"):
-        columns = [as_array(edges[name]) for name in getattr(edges, "column_names", edges.columns)]
+    is_named = isinstance(edges, Mapping) and not all(isinstance(key, tuple) for key in edges)
+    if hasattr(edges, "edges") and not hasattr(edges, "columns"):
+        raise ValueError(
+            "pass a graph's edges, graph.edges, with directed=False if it is undirected"
+        )
+    if is_named and any(set(role).isdisjoint(edges) for role in _ROLES[:2]):
+        raise ValueError(
+            "edges in a mapping must be {(source, target): weight}, or the columns 'source' and "
+            "'target'; from_counts takes {from: {to: weight}}"
+        )
+    if is_named or hasattr(edges, "columns"):
+        names = list(edges if is_named else getattr(edges, "column_names", edges.columns))
+        columns = [as_array(edges[names[at]]) for at in edge_columns(names)]
     elif isinstance(edges, np.ndarray):
         columns = list(edges.T) if edges.ndim == 2 else []
     else:
         if isinstance(edges, Mapping):
-            edges = [(*pair, weight) for pair, weight in edges.items()]
-        rows = list(edges)
+            edges = [(*pair[:2], weight) for pair, weight in edges.items()]
+        rows = list(edges) if np.iterable(edges) else []
         widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
         width = widths.pop() if len(widths) == 1 else 0
+        if width == 3 and all(isinstance(row[2], Mapping) for row in rows):  # As NetworkX has it.
+            rows = [(source, target, about.get("weight", 1)) for source, target, about in rows]
         columns = [np.fromiter(map(itemgetter(at), rows), object, len(rows)) for at in range(width)]
-    if len(columns) not in (2, 3) or {column.shape for column in columns} != {
-        (columns[0].size or -1,)
-    }:
+    shapes = {column.shape for column in columns}
+    if len(columns) not in (2, 3) or shapes != {(columns[0].size,)} or not columns[0].size:
         raise ValueError("edges must be rows, all (source, target) or all (source, target, weight)")
     weights = numbers(columns[2], "weights", 1) if columns[2:] else np.ones(len(columns[0]))
     require(weights >= 0, weights, "weights", "at least 0")
@@ -76,8 +107,18 @@ def _columns(edges: Any) -> tuple[Array, Floats]:
     return np.concatenate(columns[:2], dtype=None if alike else object), weights
 
 
-def labelled(values: Any, states: Iterable[Label] | None) -> tuple[Any, Iterable[Label] | None]:
-    """A matrix and its states. A pandas frame, or {from: {to: number}}, is matched by name."""
+def labelled(
+    values: Any, states: Iterable[Label] | None, sparing: bool = False
+) -> tuple[Any, Iterable[Label] | None]:
+    """A matrix and its states. A data frame, or {from: {to: number}}, is matched by name.
+
+    A `sparing` frame may leave out rows and columns of zeros, as a cross-tabulation does.
+    """
+    if hasattr(values, "to_dicts"):  # Polars has no index: names of rows stand in a first column.
+        names = values.columns[values.width == values.height + 1 :]
+        if len(names) == values.width:
+            return values.to_numpy(), names if states is None else states
+        values = {name: dict(zip(names, row, strict=True)) for name, *row in values.rows()}
     if isinstance(values, Mapping):
         if not all(isinstance(row, Mapping) for row in values.values()):
             raise ValueError("a matrix given as a mapping must be {from: {to: number}}")
@@ -93,7 +134,12 @@ def labelled(values: Any, states: Iterable[Label] | None) -> tuple[Any, Iterable
     rows, columns = list(values.index), list(values.columns)
     if set(rows) != set(columns):
         unnamed = list(range(len(rows)))
-        if unnamed not in (rows, columns):
+        has_one_side = len(rows) == len(columns) and unnamed in (rows, columns)
+        has_one_side &= None in (values.index.name, values.columns.name)
+        if sparing and not has_one_side and set(rows) & set(columns):
+            every = list(dict.fromkeys(columns + rows))
+            return labelled(values.reindex(index=every, columns=every, fill_value=0), states)
+        if not has_one_side:
             odd = listing(name for name in rows + columns if (name in rows) != (name in columns))
             raise ValueError(f"the rows and the columns must name the same states, but not {odd}")
         rows = columns = columns if rows == unnamed else rows

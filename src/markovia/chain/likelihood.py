@@ -1,5 +1,7 @@
 """The probability of observed sequences, with missing steps summed over."""
 
+from math import prod
+
 import numpy as np
 
 from markovia.chain.matrices import Matrix, dense, is_sparse, sparse
@@ -7,6 +9,8 @@ from markovia.core.labels import MISSING, UNKNOWN, Labels, unknown_name
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
 from markovia.sequences import Sequences, as_sequences
+
+SHORT = 200
 
 
 def single_column(data: Sequences) -> Array:
@@ -41,6 +45,24 @@ def encoded_history(history: Data, states: Labels) -> Ints:
     if (sequences := as_sequences(history)).n_sequences > 1:
         raise ValueError(f"a history is one sequence, not {sequences.n_sequences:,}")
     return encoded(sequences, states)
+
+
+def total(scores: Floats, data: Sequences) -> float:
+    """The sum of each sequence's score times its weight. One of weight 0 may be impossible."""
+    if data.weights is None:
+        return float(scores.sum())
+    return float(scores[data.weights > 0] @ data.weights[data.weights > 0])
+
+
+def of_short_path(matrix: Matrix, start: Floats, states: Labels, path: Data) -> float | None:
+    """The plain product along a short list of states; None for any other data."""
+    if type(path) is not list or not 0 < len(path) <= SHORT or not isinstance(matrix, np.ndarray):
+        return None
+    try:
+        codes = [states.position(state, "state") for state in path]
+    except ValueError:
+        return None
+    return float(start[codes[0]] * prod(map(matrix.item, codes[:-1], codes[1:])))
 
 
 def log_likelihoods(
@@ -85,7 +107,7 @@ def _forward(
     for sequence in range(len(totals)):
         count, possible[0, 0], now[0] = 1, len(shown), 1
         for code in codes[offsets[sequence] : offsets[sequence + 1]]:
-            found, total = 0, 0.0
+            found, mass = 0, 0.0
             for index in range(count):
                 for at in range(begins[possible[0, index]], begins[possible[0, index] + 1]):
                     state, chance = successors[at], now[index] * weights[at]
@@ -93,9 +115,9 @@ def _forward(
                         possible[1, found] = state
                         found += later[state] == 0
                         later[state] += chance
-                        total += chance
+                        mass += chance
             for index in range(found):
                 state = possible[0, index] = possible[1, index]
-                now[index], later[state] = later[state] / total, 0
+                now[index], later[state] = later[state] / mass, 0
             count = found
-            totals[sequence] += np.log(total)
+            totals[sequence] += np.log(mass)

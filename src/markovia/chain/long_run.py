@@ -58,19 +58,22 @@ def time_average(network: Network, shares: Floats, start: Floats) -> Floats:
     return shares * class_weights(network, start)[network.destination]
 
 
-def settles(network: Network, average: Floats, start: Floats) -> bool:
-    """Whether the distribution after n steps tends to `average`, or else keeps cycling."""
+def lasting_phase(network: Network, average: Floats, start: Floats) -> Floats:
+    """What the distribution tends to at multiples of the period: `average`, unless it cycles."""
+    size, average, start = len(start), network.padded(average), network.padded(start)
     periods = network.classes.periods[network.classes.of_state[average > 0]]
     if periods.max() == 1 or np.allclose(start, average, SAME, 0):
-        return True
+        return average[:size]
     period = lcm(*np.unique(periods).tolist())
     if period * network.size > MOST_PHASES:
-        return False
+        raise ValueError(
+            f"a period of {period:,} over {size:,} states is above the limit of {MOST_PHASES:,} "
+            "pairs of state and phase; long_run() gives the average over time"
+        )
     from scipy.sparse import kron
 
-    # Pair each state with the step number modulo the period, and compare the phases.
+    # Pair each state with the step number modulo the period.
     ticks = sparse((np.ones(period), (np.arange(period), (np.arange(period) + 1) % period)))
     timed = Network(sparse(kron(ticks, sparse(network.weights), format="csr")))
     first = np.pad(start, (0, timed.size - network.size))
-    phases = time_average(timed, class_shares(timed), first).reshape(period, -1)
-    return np.allclose(phases * period, average, SAME, 0)
+    return period * time_average(timed, class_shares(timed), first)[:size]

@@ -28,7 +28,7 @@ class MarkovChain(Questions, Value):
 
     Args:
         transitions: (states, states) probabilities whose rows sum to 1: an array, a SciPy sparse
-            matrix, a labelled pandas frame, or {from: {to: probability}}.
+            matrix, a labelled data frame, or {from: {to: probability}}.
         states: their names; 0, 1, ... if not given.
         start: a state, a distribution or {state: probability}; uniform if not given.
 
@@ -72,7 +72,7 @@ class MarkovChain(Questions, Value):
 
         A state with an empty row is absorbing.
         """
-        matrix, states = labelled(counts, states)
+        matrix, states = labelled(counts, states, sparing=True)
         return cls(normalised(weight_matrix(matrix, "counts")), states, start)
 
     @classmethod
@@ -130,9 +130,8 @@ class MarkovChain(Questions, Value):
     def limit(self, start: Any = None) -> Floats:
         """(states,) what `distribution` tends to; an error if it keeps cycling instead."""
         network, average = self._network, self.long_run(start)
-        if not long_run.settles(
-            network, network.padded(average), network.padded(self._from(start))
-        ):
+        phase = long_run.lasting_phase(network, average, self._from(start))
+        if not np.allclose(phase, average, long_run.SAME, 0):
             raise ValueError(
                 f"the chain has period {self.period}, and from this start its distribution has no "
                 "limit; long_run() gives the average over time"
@@ -200,7 +199,7 @@ class MarkovChain(Questions, Value):
         )
 
     def spectral_gap(self) -> float:
-        """1 minus the second largest modulus of an eigenvalue; 0 if the start is never forgotten."""
+        """1 minus the second largest modulus of an eigenvalue; 0 if the chain never forgets."""
         if self._network.n_closed > 1 or self.period > 1:
             return 0.0
         small = self.n_states <= mixing.MOST_DENSE or not isinstance(self.transitions, DampedMatrix)
@@ -209,14 +208,19 @@ class MarkovChain(Questions, Value):
     def mixing_time(self, start: Any = None, distance: float = 0.25) -> float:
         """The steps until within this total variation `distance` of the stationary distribution.
 
-        Without a `start`, from the worst state. Infinite for a chain that has a period.
+        Without a `start`, from the worst state. Infinite if a period keeps it further away.
         """
         if not isinstance(distance, Real) or not 1e-12 <= distance < 1:
             raise ValueError(f"distance must be at least 1e-12 and below 1, not {distance!r}")
         first = None if start is None else self._from(start)
         stationary = self.stationary()
         if self.period > 1:
-            return np.inf
+            apart = 1 - 1 / self.period
+            if first is not None:
+                phase = long_run.lasting_phase(self._network, stationary, first)
+                apart = np.abs(phase - stationary).sum() / 2
+            if apart > distance:
+                return np.inf
         return mixing.mixing_time(self.transitions, stationary, first, distance)
 
     def entropy_rate(self) -> float:
@@ -233,12 +237,14 @@ class MarkovChain(Questions, Value):
         return likelihood.log_likelihoods(self.transitions, self.start, codes, sequences.offsets)
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
-        """The log probability of all the sequences; minus infinity if one cannot happen."""
-        return float(self.log_likelihoods(data, unknown).sum())
+        """The total for the sequences, each by its weight; minus infinity if one cannot happen."""
+        sequences = as_sequences(data)
+        return likelihood.total(self.log_likelihoods(sequences, unknown), sequences)
 
     def probability(self, data: Data) -> float:
         """The probability of a short sequence, its first state included."""
-        return exp(self.log_likelihood(data))
+        chance = likelihood.of_short_path(self.transitions, self.start, self.states, data)
+        return exp(self.log_likelihood(data)) if chance is None else chance
 
     def predict(self, history: Data) -> Floats:
         """(states,) the probability of each next state, after one sequence."""

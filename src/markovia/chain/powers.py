@@ -3,16 +3,27 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
+from math import log2
 from operator import matmul
 
 import numpy as np
 
-from markovia.chain.matrices import MOST_CELLS, Matrix, dense, is_sparse, require_room
+from markovia.chain.matrices import (
+    MOST_CELLS,
+    Matrix,
+    dense,
+    is_sparse,
+    normalised,
+    require_room,
+    sparse,
+)
 from markovia.core.types import Bools, Floats
 
 MOST_WORK = 1e11
 """Multiplications by a vector's entries: a few minutes."""
 SETTLED = 2e-15
+FEW_STEPS = 1000
+"""Fewer roundings than this add up to under 1e-12."""
 _CALL = 5000
 """What any call of NumPy costs, in such multiplications."""
 
@@ -26,10 +37,12 @@ def step_work(matrix: Matrix) -> int:
 def squaring_is_quicker(matrix: Matrix, steps: float) -> bool:
     """Whether to square. Refuses a job that is too large either way."""
     size, stepping = matrix.shape[0], steps * step_work(matrix)
-    if 4 * size * size > MOST_CELLS:
+    squaring = log2(max(steps, 1)) * (size**3 / 8 + 4 * _CALL)
+    # Products of matrices run on every core, which is worth more than their count allows for.
+    if 4 * size * size > MOST_CELLS or squaring > 20 * MOST_WORK:
         require_patience(matrix, steps)
         return False
-    return bool(steps > 1 and np.log2(float(steps)) * (size**3 / 8 + 4 * _CALL) < stepping)
+    return bool(steps > 1 and squaring < stepping)
 
 
 def require_patience(matrix: Matrix, steps: float) -> None:
@@ -73,8 +86,6 @@ def power(matrix: Matrix, steps: int) -> Matrix:
 
 def _sparse_power(matrix: Matrix, steps: int) -> Matrix:
     from scipy.sparse import eye_array
-
-    from markovia.chain.matrices import normalised, sparse
 
     size = matrix.shape[0]
     result = sparse(eye_array(size))
@@ -137,16 +148,29 @@ def arrivals(shares: Floats, matrix: Matrix, targets: Bools, steps: int) -> Floa
 
 def series(values: Floats, matrix: Matrix, kept: Floats, steps: int, left: bool) -> Floats:
     """The sum of `steps` terms: `values`, then each term times the matrix and times `kept`."""
-    require_patience(matrix, steps)
+    if squaring_is_quicker(matrix, steps):
+        return _doubled_series(values, dense(matrix, "a total over many steps"), kept, steps, left)
     total = np.zeros(len(values))
-    if isinstance(matrix, np.ndarray) and squaring_is_quicker(matrix, steps):
-        stride = kept[:, None] * (matrix.T if left else matrix)
-        for bit in f"{steps:b}"[::-1]:  # `values` sums as many terms as `stride` steps over.
-            total = values + stride.dot(total) if bit == "1" else total
-            values, stride = values + stride.dot(values), stride.dot(stride)
-        return total
     terms = _orbit(values, lambda term: kept * (term @ matrix if left else matrix @ term), steps)
     for term in islice(terms, steps):
         total += term
         steps -= 1
     return total + steps * term if steps else total
+
+
+def _doubled_series(values: Floats, matrix: Floats, kept: Floats, steps: int, left: bool) -> Floats:
+    """`series` by strides of 1, 2, 4, ... steps. `values` sums as many terms as a stride has."""
+    stride, total = matrix * (kept if left else kept[:, None]), np.zeros(len(values))
+    ended = matrix @ (1 - kept) if left else 1 - kept
+    for bit in f"{steps:b}"[::-1]:
+        onward = stride.T if left else stride
+        total = values + onward.dot(total) if bit == "1" else total
+        values = values + onward.dot(values)
+        if steps < FEW_STEPS:
+            stride = stride.dot(stride)
+        else:
+            # A walk has either ended or is somewhere. Rescaling keeps rounding from compounding.
+            stride, ended = stride.dot(stride), ended + stride.dot(ended)
+            whole = stride.sum(axis=1) + ended
+            stride, ended = stride / whole[:, None], ended / whole
+    return total

@@ -48,7 +48,7 @@ class Questions(Structure):
         return dense(matrix, "a damped chain") if isinstance(matrix, DampedMatrix) else matrix
 
     def stationary(self) -> Floats:
-        """(states,) the distribution that a step leaves unchanged; an error if there are several."""
+        """(states,) the distribution that a step leaves unchanged; an error unless unique."""
         if not isinstance(self._matrix, DampedMatrix) and self._network.n_closed > 1:
             classes = self.recurrent_classes
             named = ", ".join("{" + listing(members, 4) + "}" for members in classes[:6])

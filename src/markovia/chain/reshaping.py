@@ -35,21 +35,21 @@ def is_balanced(matrix: Matrix, shares: Floats) -> bool:
 
 def reversed_matrix(matrix: Matrix, shares: Floats) -> Matrix:
     """The probabilities or rates with time run backwards. Every share must be above 0."""
-    turned = sparse(matrix.T) if is_sparse(matrix) else matrix.T
-    return divide_rows(
-        turned * shares if not is_sparse(matrix) else sparse(turned * shares), shares
-    )
+    flows = scale_rows(matrix, shares).T
+    return divide_rows(sparse(flows) if is_sparse(flows) else flows, shares)
 
 
 def partition(groups: Any, states: Labels) -> tuple[Labels, Ints]:
     """The names of the groups, and each state's group. A state that is left out stays alone."""
     if isinstance(groups, Mapping):
         named = list(groups.items())
-    else:
+    elif np.iterable(groups) and all(map(_is_group, groups := list(groups))):
         named = [(tuple(members), members) for members in groups]
+    else:
+        raise ValueError("groups must be {name: [states]}, or a list of lists of states")
     owners = np.full(len(states), -1)
     for number, (name, members) in enumerate(named):
-        if isinstance(members, str) or not np.iterable(members) or not (members := list(members)):
+        if not _is_group(members) or not (members := list(members)):
             raise ValueError(f"the group {name!r} must be a list of one or more states")
         for member in members:
             if owners[at := states.position(member, "state")] not in (-1, number):
@@ -59,6 +59,10 @@ def partition(groups: Any, states: Labels) -> tuple[Labels, Ints]:
     owners[alone] = len(named) + np.arange(len(alone))
     names: list[Label] = [name for name, _ in named] + [states[at] for at in alone]
     return Labels.of(names, len(names), "group"), owners
+
+
+def _is_group(members: Any) -> bool:
+    return np.iterable(members) and not isinstance(members, str)
 
 
 def lumped(matrix: Matrix, owners: Ints, weights: Floats) -> Matrix:

@@ -17,7 +17,7 @@ from markovia.cli.printing import emit, end_progress, say, wants_json
 from markovia.core.display import Table
 
 MOST_LISTED = 1_000_000
-"""The cells of a matrix that --json lists. A model file holds any size."""
+"""The cells of a matrix that --json or --intervals lists. A model file holds any size."""
 
 command = App(name="chain", help="Fit, analyse, forecast and simulate a Markov chain.")
 
@@ -72,6 +72,8 @@ def fit(
             found = mk.fit_chain(source.data, chosen, **settings)
     record, sections = _fit_record(found), [str(found)]
     if intervals:
+        if found.counts.shape[0] * found.counts.shape[1] > MOST_LISTED:
+            raise ValueError(f"--intervals lists at most {MOST_LISTED:,} transitions")
         record["lower"], record["upper"] = ends = found.intervals()
         sections.append(str(_interval_table(found, *ends)))
     if tests:

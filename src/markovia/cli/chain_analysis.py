@@ -110,9 +110,7 @@ def _summary(model: Any, facts: dict[str, Any]) -> str:
     classes = facts["recurrent_classes"]
     lines = [f"{model.n_states:,} states, which all lead to each other"]
     if not facts["irreducible"]:
-        named = "; ".join(listing(members) for members in classes[:6]) + "; ..." * (
-            len(classes) > 6
-        )
+        named = "; ".join(map(listing, classes[:6])) + "; ..." * (len(classes) > 6)
         lines = [f"{model.n_states:,} states", f"Closed classes ({len(classes):,}): {named}"]
     lines += [
         f"{name.capitalize()} ({len(states):,}): {listing(states)}"

@@ -170,8 +170,9 @@ class HigherOrderChain(Displayed, Value):
             return np.add.reduceat(np.log(self._chances(earlier, codes)), offsets[:-1])
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
-        """The log probability of all the sequences; minus infinity if one cannot happen."""
-        return float(self.log_likelihoods(data, unknown).sum())
+        """The total for the sequences, each by its weight; minus infinity if one cannot happen."""
+        sequences = as_sequences(data)
+        return likelihood.total(self.log_likelihoods(sequences, unknown), sequences)
 
     def probability(self, data: Data) -> float:
         """The probability of a short sequence, its first state included."""

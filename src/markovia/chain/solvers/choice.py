@@ -1,5 +1,7 @@
 """Which method solves a system, and the refusal where none can be trusted."""
 
+from math import isqrt
+
 import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse, with_diagonal
@@ -67,7 +69,7 @@ def _in_floats(moves: Matrix, exits: Floats, sources: Floats, left: bool) -> Flo
         if not steps and (found := _iterated(moves, exits, sources, left, 100)) is not None:
             return found
         if not (steps := steps or plan(moves, MOST_WORK)):
-            most = min(10_000, int(MOST_WORK / 10 / sweep_work))
+            most = min(4 * isqrt(size), int(MOST_WORK / 10 / sweep_work))
             if (found := _iterated(moves, exits, sources, left, max(most, 1))) is None:
                 raise _refusal(size, "it mixes too slowly for iteration to prove an answer")
             return found
