@@ -95,12 +95,17 @@ def _is_title(head: Sequence[Row], at: int, used: list[int], usual: int) -> bool
     # It is as wide as the table, so only a gap and then a header show it up.
     following = at + 1
     for other in below[:20]:
-        if _is_data(head, other, used) or other == below[-1]:
+        if _is_data(head, other, used) or other == below[-1] or _holds_numbers(head[other]):
             return False
         if other > following:
             return True
         following = other + 1
     return False
+
+
+def _holds_numbers(row: Row) -> bool:
+    numbers = list(filter(is_number, filled(row)))
+    return bool(numbers) and not _counts_columns(numbers)
 
 
 def _is_data(head: Sequence[Row], at: int, used: list[int]) -> bool:
