@@ -33,3 +33,8 @@ from .transitions.logit import LogitTransitions as LogitTransitions
 from .transitions.base import Transitions as Transitions
 from .files.matrices import read_chain as read_chain
 from .files.matrices import read_edges as read_edges
+from .transitions.duration_laws import NegativeBinomialDurations as NegativeBinomialDurations
+from .transitions.duration_laws import PoissonDurations as PoissonDurations
+from .transitions.durations import TableDurations as TableDurations
+from .transitions.higher import HigherOrderTransitions as HigherOrderTransitions
+from .transitions.per_step import PerStepTransitions as PerStepTransitions

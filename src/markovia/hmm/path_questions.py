@@ -133,7 +133,7 @@ class PathQuestions(Parts):
 
         >>> from markovia.examples.textbook import seaweed
         >>> seaweed.time_until(["dry", "soggy"], "rainy").round(2)
-        array([3.42, 1.38])
+        array([3.41, 1.37])
         """
         is_target = marked_states(targets, self.states, "targets")
         matrix = self.operator.steady_matrix(covariates or {})

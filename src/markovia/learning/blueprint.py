@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from markovia.chain.matrices import is_sparse
 from markovia.chain.structure import start_vector
 from markovia.core.checks import whole_number
 from markovia.core.labels import Labels
@@ -79,7 +80,7 @@ def _allowed(allowed: Any, count: int) -> Bools:
         return np.ones((count, count), bool)
     if isinstance(allowed, str) and allowed.replace("-", "_") == LEFT_TO_RIGHT:
         return np.eye(count, dtype=bool) | np.eye(count, k=1, dtype=bool)
-    flags = np.asarray(allowed)
+    flags = np.asarray(allowed.toarray() if is_sparse(allowed) else allowed)
     if flags.shape != (count, count) or not np.isin(flags, (0, 1)).all():
         raise ValueError(f'allowed must be "{LEFT_TO_RIGHT}", or {count} by {count} True and False')
     if not flags.any(axis=1).all():

@@ -33,6 +33,9 @@ class Sequences:
     [[3, 1], [4, 1, 5]]
     """
 
+    elapsed: Ints | None = None
+    """(sequences,) for stretches cut from longer data, the steps that came before each."""
+
     def __init__(
         self,
         values: Any,
@@ -143,7 +146,7 @@ class Sequences:
         lengths = stops - starts
         steps = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
         owners = np.searchsorted(self.offsets, starts, side="right") - 1
-        return Sequences(
+        cut = Sequences(
             self.values[steps],
             lengths,
             {name: column[steps] for name, column in self.covariates.items()},
@@ -152,6 +155,13 @@ class Sequences:
             columns=self.columns,
             names=None if self.names is None else self.names[owners],
         )
+        cut.elapsed = self.steps_before(starts, owners)
+        return cut
+
+    def steps_before(self, steps: Ints, owners: Ints) -> Ints:
+        """How far into their sequences, `owners`, these positions in `values` lie."""
+        earlier = 0 if self.elapsed is None else self.elapsed[owners]
+        return steps - self.offsets[owners] + earlier
 
     def __repr__(self) -> str:
         columns = f", columns={self.columns}" if self.columns else ""

@@ -23,4 +23,5 @@ def window(data: Sequences, start: int, stop: int) -> Sequences:
     part.known_states = None if data.known_states is None else data.known_states[start:stop]
     part.weights = None if data.weights is None else data.weights[first:end]
     part.names = None if data.names is None else data.names[first:end]
+    part.elapsed = data.steps_before(part.offsets[:-1] + start, np.arange(first, end))
     return part

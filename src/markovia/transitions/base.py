@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +17,13 @@ from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
-from markovia.engine import Moves
+from markovia.engine import Graph, Moves
 from markovia.engine.drawing import draw_walk
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue
+
+MOST_EDGES = 5_000_000
+"""Between the slots of an operator with memory."""
 
 
 class Transitions(Parametric):
@@ -34,6 +38,8 @@ class Transitions(Parametric):
     """The covariates that `encode` reads."""
     owners: Ints | None = None
     """(slots,) the state of each slot, ascending, unless the slots are the states."""
+    counts_moves = True
+    """Whether a count of moves between two states, as in a prior, has a meaning."""
 
     def encode(self, data: Sequences) -> Any:
         """What the moves depend on in the data. It holds for every operator of the same shape."""
@@ -94,6 +100,18 @@ class Transitions(Parametric):
         raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
 
 
+@lru_cache(maxsize=64)
+def graph_of(pattern: bytes, n_states: int) -> Graph:
+    """The graph of a square array of flags. A fit asks for the same one at every step."""
+    return Graph(n_states, *np.frombuffer(pattern, bool).reshape(n_states, -1).nonzero())
+
+
+def shares(counts: Floats, otherwise: Floats) -> Floats:
+    """Counts as distributions along the last axis, with `otherwise` where there are none."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.divide(counts, totals, out=otherwise.copy(), where=totals > 0)
+
+
 def slot_matrix(moves: Moves) -> Matrix:
     """(slots, slots) the sparse matrix of constant moves; of varying ones, that into row 1."""
     graph, logs = moves.graph, moves.log_weights
@@ -111,11 +129,15 @@ def only(domain: Domain, entries: Bools) -> Domain:
 
 
 def driving(data: Sequences, name: str, filler: float) -> Floats:
-    """(steps,) a covariate, with `filler` at each sequence's first step, which no move enters."""
+    """(steps,) a covariate, with `filler` where it is missing at a first step, which no move enters.
+
+    A value that is there stays, since windows of one sequence must agree on the row they share.
+    """
     if name not in data.covariates:
         raise ValueError(f"the transitions need the covariate {name!r}")
     column = data.covariates[name].copy()
-    column[data.offsets[:-1]] = filler
+    firsts = data.offsets[:-1]
+    column[firsts[~np.isfinite(column[firsts])]] = filler
     if not (finite := np.isfinite(column)).all():
         step = int(finite.argmin())
         problem = "missing" if np.isnan(column[step]) else "infinite"

@@ -8,20 +8,38 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from markovia.chain.matrices import sparse
+from markovia.core.checks import whole_number
 from markovia.core.labels import unknown_name
 from markovia.core.notes import option
 from markovia.core.types import Floats
 from markovia.sequences import Sequences
-from markovia.transitions.base import Transitions
+from markovia.transitions.base import MOST_EDGES, Transitions
+from markovia.transitions.duration_laws import (
+    CountDurations,
+    NegativeBinomialDurations,
+    PoissonDurations,
+)
+from markovia.transitions.durations import TableDurations
+from markovia.transitions.higher import HigherOrderTransitions
 from markovia.transitions.logit import LogitTransitions, centres_of
-from markovia.transitions.matrix import DenseMatrix
+from markovia.transitions.matrix import DenseMatrix, SparseMatrix
+from markovia.transitions.per_step import PerStepTransitions, classes_of, positions
 
 Builder: TypeAlias = Callable[[Floats, Sequences], Transitions]
 """Gives an operator that behaves like a (states, states) matrix, whose zeros are forbidden."""
 
 
 def _matrix(options: list[str]) -> Builder:
+    _expect(not options, "matrix")
     return lambda matrix, _: DenseMatrix(matrix)
+
+
+def _sparse(options: list[str]) -> Builder:
+    _expect(not options, "sparse")
+    return lambda matrix, _: SparseMatrix(sparse(matrix))
 
 
 def _logit(options: list[str]) -> Builder:
@@ -32,7 +50,90 @@ def _logit(options: list[str]) -> Builder:
     return lambda matrix, data: LogitTransitions.like(matrix, centres(data))
 
 
-OPERATORS: dict[str, Callable[[list[str]], Builder]] = {"matrix": _matrix, "logit": _logit}
+def _per_step(options: list[str]) -> Builder:
+    period, names = _number(options, "period")
+    _expect(len(options) <= 1, "per_step", "per_step(period=12)", "per_step(month)")
+
+    @lru_cache(maxsize=1)
+    def shape(data: Sequences) -> tuple[int, dict[str, Any]]:
+        if period is not None:
+            return period, {"cyclic": True}
+        if names:
+            name = _covariates(data, names)[0]
+            values = classes_of(data, name)
+            return len(values), {"covariate": name, "values": values}
+        if data.n_sequences == 1:
+            raise ValueError(
+                "one sequence makes each step's move just once, which is too little to learn its "
+                "matrix from; share matrices, as in per_step(period=12) or per_step(month)"
+            )
+        return int(positions(data).max()) + 1, {}
+
+    def build(matrix: Floats, data: Sequences) -> Transitions:
+        count, choice = shape(data)
+        whole_number(count * matrix.size, "matrices × states²", 1, MOST_EDGES)
+        return PerStepTransitions(np.broadcast_to(matrix, (count, *matrix.shape)), **choice)
+
+    return build
+
+
+def _order(options: list[str]) -> Builder:
+    order, others = _number(options, "order")
+    _expect(order is not None and not others, "order(2)", "order(3)")
+    if order == 1:
+        return _matrix([])
+    return lambda matrix, _: HigherOrderTransitions.like(matrix, order or 0)
+
+
+def _second_order(options: list[str]) -> Builder:
+    _expect(not options, "second_order")
+    return _order(["2"])
+
+
+def _durations(options: list[str]) -> Builder:
+    longest, names = _number(options, "longest")
+    _expect(len(names) <= 1, "durations", "durations(poisson)", "durations(poisson, longest=200)")
+    law = _plain(names[0]) if names else "negative_binomial"
+    if law == "table":
+        _expect(longest is not None, "durations(table, longest=30)")
+        return lambda matrix, _: TableDurations.like(matrix, longest or 0)
+    if law not in LAWS:
+        raise unknown_name("kind of durations", law, [*LAWS, "table"])
+    return lambda matrix, data: LAWS[law].like(matrix, longest, int(data.lengths.max()))
+
+
+LAWS: dict[str, type[CountDurations]] = {
+    "negative_binomial": NegativeBinomialDurations,
+    "poisson": PoissonDurations,
+}
+OPERATORS: dict[str, Callable[[list[str]], Builder]] = {
+    "matrix": _matrix,
+    "sparse": _sparse,
+    "logit": _logit,
+    "per_step": _per_step,
+    "second_order": _second_order,
+    "order": _order,
+    "durations": _durations,
+}
+
+
+def _expect(is_well_formed: bool, *examples: str) -> None:
+    if not is_well_formed:
+        raise ValueError(f"write these transitions in the form {' or '.join(map(repr, examples))}")
+
+
+def _number(options: list[str], name: str) -> tuple[int | None, list[str]]:
+    """The number given as "name=3" or as "3", and the other options."""
+    for at, text in enumerate(options):
+        if found := re.fullmatch(rf"{name}\s*=\s*(.*)|([-+.\d]+)", text, re.IGNORECASE):
+            value = found[1] or found[2] or ""
+            number = whole_number(int(value) if value.isdecimal() else value, name, 1)
+            return number, options[:at] + options[at + 1 :]
+    return None, options
+
+
+def _plain(name: str) -> str:
+    return re.sub("[- ]", "_", name.strip().lower())
 
 
 def _covariates(data: Sequences, names: list[str]) -> list[str]:
@@ -45,17 +146,17 @@ def _covariates(data: Sequences, names: list[str]) -> list[str]:
             f"these transitions follow covariates, and the data has none; see {option('covariates')}"
         )
     found = [matching(name, known) for name in names]
-    for name, positions in zip(names, found, strict=True):
-        if len(positions) != 1:
+    for name, places in zip(names, found, strict=True):
+        if len(places) != 1:
             raise unknown_name("covariate", name, known)
-    return [known[positions[0]] for positions in found] or known
+    return [known[places[0]] for places in found] or known
 
 
 def _parsed(choice: str) -> tuple[str, list[str]]:
     found = re.fullmatch(r"([^(]*)\((.*)\)", choice.strip())
     name, inside = found.groups() if found else (choice, "")
     options = [each.strip() for each in inside.split(",") if each.strip()]
-    return re.sub("[- ]", "_", name.strip().lower()), options
+    return _plain(name), options
 
 
 def named_covariates(choice: Any) -> list[str]:
@@ -65,7 +166,9 @@ def named_covariates(choice: Any) -> list[str]:
     ['wind', 'rain']
     """
     name, options = _parsed(choice) if isinstance(choice, str) else ("", [])
-    return options if name in ("logit", "per_step") else []
+    if name == "per_step":
+        return _number(options, "period")[1]
+    return options if name == "logit" else []
 
 
 def builder(choice: Any) -> Builder:

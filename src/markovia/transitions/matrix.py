@@ -1,26 +1,23 @@
 """A constant matrix, dense or sparse."""
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from markovia.chain.matrices import entry_rows, is_sparse, sparse, transition_matrix
+from markovia.chain.matrices import entry_rows, is_sparse, normalised, sparse, transition_matrix
+from markovia.chain.matrices import frozen as read_only
 from markovia.chain.simulation import walk
-from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.checks import numbers
+from markovia.core.domains import SIMPLEX, Domain, Simplex
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Graph, Moves
-from markovia.transitions.base import Transitions
-
-
-@lru_cache(maxsize=64)
-def graph_of(pattern: bytes, n_states: int) -> Graph:
-    """The graph of a square array of flags. A fit asks for the same one at every step."""
-    return Graph(n_states, *np.frombuffer(pattern, bool).reshape(n_states, -1).nonzero())
+from markovia.transitions.base import Transitions, graph_of, shares
+from markovia.transitions.per_step import PerStepTransitions
 
 
 class DenseMatrix(Transitions):
@@ -51,9 +48,7 @@ class DenseMatrix(Transitions):
         return counts
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        counts = self.counts(statistics)
-        totals = counts.sum(axis=1, keepdims=True)
-        rows = np.divide(counts, totals, out=self.probabilities.copy(), where=totals > 0)
+        rows = shares(self.counts(statistics), self.probabilities)
         return type(self)(**self.restored({"probabilities": rows}, frozen))
 
     def reordered(self, order: Ints) -> Self:
@@ -69,28 +64,74 @@ class DenseMatrix(Transitions):
         return self.probabilities
 
 
+class StoredRows(Simplex):
+    """Distributions laid end to end, as `Simplex` has them along an axis."""
+
+    def __init__(self, rows: Ints) -> None:
+        self.rows = rows
+
+    def _split(self, free: Bools) -> tuple[Ints, Ints]:
+        """The free entries but the first of each row, and that first one for each."""
+        entries = np.flatnonzero(free)
+        firsts = entries[self.rows[entries].searchsorted(self.rows[entries])]
+        return entries[entries != firsts], firsts[entries != firsts]
+
+    def to_vector(self, values: Floats, free: Bools) -> Floats:
+        (others, firsts), logs = self._split(free), np.log(np.maximum(values, 1e-300))
+        return np.asarray(logs[others] - logs[firsts])
+
+    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+        logs, tops = np.where(free, 0.0, -np.inf), np.zeros(self.rows[-1] + 1)
+        logs[self._split(free)[0]] = vector
+        np.maximum.at(tops, self.rows, logs)
+        return self.restored(np.exp(logs - tops[self.rows]), like, ~free)
+
+    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+        left, total = (np.bincount(self.rows, each * ~frozen)[self.rows] for each in (old, new))
+        return np.where(frozen | (total == 0), old, new / np.where(total > 0, total, 1) * left)
+
+
 class SparseMatrix(Transitions):
     """A SciPy sparse matrix whose rows sum to 1. Its parameters are the stored entries."""
 
     matrix: Any
+    _graph: Graph
 
     def __init__(self, matrix: Any) -> None:
         matrix = transition_matrix(matrix)
-        self._set(matrix=matrix, n_states=matrix.shape[0])
+        graph = Graph(matrix.shape[0], entry_rows(matrix), matrix.indices)
+        self._set(matrix=matrix, n_states=graph.n_slots, _graph=graph)
+
+    def domains(self) -> dict[str, Domain]:
+        return {"probabilities": StoredRows(self._graph.sources)}
+
+    def own_parameters(self) -> dict[str, Floats]:
+        return {"probabilities": self.matrix.data}
+
+    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+        """An entry that falls to 0 stays stored, so that a fit keeps its shape and its graph."""
+        entries = np.array(own.get("probabilities", self.matrix.data), dtype=np.float64)
+        matrix = sparse((entries, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
+        transition_matrix(matrix)
+        new = object.__new__(type(self))
+        new._set(matrix=read_only(matrix), n_states=self.n_states, _graph=self._graph)
+        return new
 
     @cached_property
     def _moves(self) -> Moves:
-        graph = Graph(self.n_states, entry_rows(self.matrix), self.matrix.indices)
-        return Moves(graph, log(self.matrix.data))
+        return Moves(self._graph, log(self.matrix.data))
 
     def moves(self, encoded: Any) -> Moves:
         return self._moves
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        rows = self._moves.graph.sources
-        totals = np.bincount(rows, statistics, self.n_states)[rows]
+        rows = self._graph.sources
+        totals = np.bincount(rows, statistics)[rows]
         entries = np.divide(statistics, totals, out=self.matrix.data.copy(), where=totals > 0)
-        return type(self)(sparse((entries, self.matrix.indices, self.matrix.indptr)))
+        return self.rebuilt(self.restored({"probabilities": entries}, frozen), {})
+
+    def reordered(self, order: Ints) -> Self:
+        return type(self)(normalised(self.matrix[order][:, order]))
 
     def sample(
         self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
@@ -105,4 +146,7 @@ def as_operator(transitions: Any) -> Transitions:
     """The operator for what users pass as `transitions`."""
     if isinstance(transitions, Transitions):
         return transitions
-    return SparseMatrix(transitions) if is_sparse(transitions) else DenseMatrix(transitions)
+    if is_sparse(transitions):
+        return SparseMatrix(transitions)
+    table = numbers(transitions, "transitions", (2, 3))
+    return DenseMatrix(table) if table.ndim == 2 else PerStepTransitions(table)

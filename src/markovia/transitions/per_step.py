@@ -1,0 +1,165 @@
+"""A matrix for each step, season or other class of steps."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.chain.matrices import Matrix
+from markovia.core.checks import numbers, probabilities
+from markovia.core.display import Table
+from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Bools, Floats, Ints
+from markovia.engine import Moves
+from markovia.sequences import Sequences
+from markovia.sequences.arrays import BadValue
+from markovia.transitions.base import Transitions, driving, graph_of, only, shares
+
+MOST_SHOWN = 12
+
+
+class PerStepTransitions(Transitions):
+    """Several matrices, of which each step takes one for the move into it.
+
+    By default step t of every sequence takes `matrices[t]`. No move enters step 0, so
+    `matrices[0]` is not used. `HMM` reads a three-dimensional array in this way.
+
+    Args:
+        matrices: (matrices, states, states) probabilities whose rows sum to 1.
+        cyclic: go round again after the last matrix, as the seasons do.
+        covariate: the name of a covariate that chooses the matrix instead.
+        values: (matrices,) the value of that covariate for each; 0, 1, ... if not given.
+
+    >>> import markovia as mk
+    >>> stay, swap = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
+    >>> moves = PerStepTransitions([stay, swap], cyclic=True)
+    >>> mk.HMM([1, 0], moves, mk.Poisson([1, 5])).sample(6).states
+    array([0, 1, 1, 0, 0, 1])
+    """
+
+    matrices: Floats
+    cyclic: bool
+    covariate: str | None
+    values: Floats | None
+
+    def __init__(
+        self, matrices: Any, cyclic: bool = False, covariate: str | None = None, values: Any = None
+    ) -> None:
+        matrices = probabilities(matrices, "matrices", 3)
+        if matrices.shape[1] != matrices.shape[2]:
+            raise ValueError(f"matrices must be (matrices, states, states), not {matrices.shape}")
+        if covariate is None and values is not None:
+            raise ValueError("values belong to a covariate; name it with covariate=")
+        if covariate is not None:
+            if cyclic:
+                raise ValueError("a covariate chooses the matrix, so cyclic has no meaning")
+            values = numbers(range(len(matrices)) if values is None else values, "values", 1)
+            if not len(values) == len(np.unique(values)) == len(matrices):
+                raise ValueError(f"{len(matrices)} matrices need as many distinct values")
+        self._set(
+            matrices=matrices,
+            cyclic=bool(cyclic),
+            covariate=covariate,
+            values=values,
+            covariates=() if covariate is None else (str(covariate),),
+            n_states=matrices.shape[1],
+        )
+
+    @cached_property
+    def _first_used(self) -> int:
+        return int(not self.cyclic and self.values is None)
+
+    def domains(self) -> dict[str, Domain]:
+        is_used = np.arange(len(self.matrices)) >= self._first_used
+        return {"matrices": only(SIMPLEX, is_used[:, None, None])}
+
+    def encode(self, data: Sequences) -> Ints:
+        """(steps,) which matrix each takes."""
+        if self.values is not None:
+            order, column = self.values.argsort(), driving(data, self.covariates[0], self.values[0])
+            chosen: Ints = order.take(self.values.searchsorted(column, sorter=order), mode="clip")
+            strangers = self.values[chosen] != column
+            strangers[data.offsets[:-1]] = False
+            if strangers.any():
+                step = int(strangers.argmax())
+                raise BadValue(step, f"no matrix is for {self.covariate} = {column[step]:.15g}")
+            return chosen
+        steps, count = positions(data), len(self.matrices)
+        if not self.cyclic and steps.max() >= count:
+            hint = "matrices[t] drives the move into step t, so every step needs one, the first too"
+            raise BadValue(int((steps >= count).argmax()), f"the {count} matrices run out", hint)
+        return steps % count if self.cyclic else steps
+
+    @cached_property
+    def _allowed(self) -> Bools:
+        return np.asarray(self.matrices.max(axis=0) > 0)
+
+    @cached_property
+    def _logs(self) -> Floats:
+        """(edges, matrices)"""
+        return np.ascontiguousarray(log(self.matrices[:, self._allowed]).T)
+
+    def _log_weights(self, chosen: Ints, rows: Ints) -> Floats:
+        return self._logs.take(chosen[rows], axis=1).T
+
+    def moves(self, encoded: Ints) -> Moves:
+        graph = graph_of(self._allowed.tobytes(), self.n_states)
+        return Moves(graph, partial(self._log_weights, encoded))
+
+    def statistics(self, encoded: Ints, rows: Ints, counts: Floats) -> Statistics:
+        """The counts of a run of matrices, in a list, so that a block costs what its rows do."""
+        chosen = encoded[rows]
+        first = chosen.min()
+        return [(first, np.array([np.bincount(chosen - first, edge) for edge in counts.T]))]
+
+    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+        totals, counts = np.zeros_like(self._logs), np.zeros_like(self.matrices)
+        for first, found in statistics:
+            totals[:, first : first + found.shape[1]] += found
+        counts[:, self._allowed] = totals.T
+        return self.replace(**self.restored({"matrices": shares(counts, self.matrices)}, frozen))
+
+    def reordered(self, order: Ints) -> Self:
+        matrices = self.matrices[:, order][:, :, order]
+        return self.replace(matrices=matrices / matrices.sum(axis=2, keepdims=True))
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        count = len(self.matrices)
+        found = []
+        for at in range(self._first_used, min(count, MOST_SHOWN)):
+            where = f"into step {at}" + f" of {count} in a cycle" * self.cyclic
+            if self.values is not None:
+                where = f"at {self.covariate} = {self.values[at]:g}"
+            more = f" ({count - at - 1:,} more follow)" * (at + 1 == MOST_SHOWN < count)
+            found.append(Table(f"transitions {where}{more}", states, states, self.matrices[at]))
+        return found
+
+    def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
+        return self.state_matrix() if self.values is None else super().steady_matrix(covariates)
+
+    def state_matrix(self) -> Any:
+        raise ValueError(
+            "these transitions change from step to step, so no one matrix holds; "
+            "model.transitions.matrices has them all"
+        )
+
+
+def positions(data: Sequences) -> Ints:
+    """(steps,) how many steps of its sequence come before each."""
+    origins = data.offsets[:-1] - (0 if data.elapsed is None else data.elapsed)
+    return np.arange(data.n_steps) - np.repeat(origins, data.lengths)
+
+
+def classes_of(data: Sequences, name: str) -> Floats:
+    """The values of a covariate that are each to have a matrix."""
+    values = np.unique(np.delete(driving(data, name, 0), data.offsets[:-1]))
+    if not 0 < len(values) <= max((data.n_steps - data.n_sequences) // 2, 1):
+        raise ValueError(
+            f"the values of {name!r} hardly repeat, so they cannot each have a matrix; "
+            f"logit({name}) follows a continuous covariate"
+        )
+    return values
