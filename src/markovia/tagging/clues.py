@@ -13,7 +13,7 @@ from markovia.tagging.positions import BY_POSITION, FOUR, ONE, THREE, TWO
 from markovia.tagging.tables import inlined, mix
 from markovia.tagging.units import CLASS, EDGE
 
-N_CLUES = 22
+N_CLUES = 29
 
 
 def add_clues(rows: Ints, keys: Ints, clues: HashedWeights, cells: Array) -> None:
@@ -51,13 +51,26 @@ def _list_clues(rows: Ints, keys: Ints, standings: Array, row: int, clues: Ints)
     clues[14] = mix(8, holds)
     clues[15] = mix(9, get(standings, row, FOUR) << 4 | get(standings, farther, FOUR))
     clues[16] = mix(10, get(standings, after, FOUR) << 4 | get(standings, far, FOUR))
+    # A unit often makes a prefix or a suffix only beside a whole word.
+    word_before, word_after = 0 < earlier < 7, 0 < later < 7
+    clues[17] = own ^ (32 + 4 * word_before + 8 * word_after)
+    clues[18] = following ^ (48 + 4 * (0 < left < 7) + 8 * word_after)
+    clues[19] = first ^ (64 + 4 * word_before + 8 * (0 < right < 7))
+    clues[20] = own ^ (128 + 4 * get(rows, before, CLASS))
+    clues[21] = own ^ (192 + 4 * get(rows, after, CLASS))
     habit = get(standings, row, ONE)
     previous, coming = get(standings, before, ONE), get(standings, after, ONE)
-    clues[17] = mix(11, previous << 16 | habit << 4 | left)
-    clues[18] = mix(12, coming << 16 | habit << 4 | right)
-    clues[19] = mix(13, previous << 16 | habit << 8 | coming)
-    clues[20] = mix(14, habit << 8 | earlier << 4 | later)
-    clues[21] = mix(15, get(standings, back, ONE) << 8 | get(standings, far, ONE))
+    two_back, two_on = get(standings, back, ONE), get(standings, far, ONE)
+    # Units that are mostly seen in long words, as those of foreign names are, run together.
+    in_long_words = previous >> 6 << 8 | habit >> 6 << 6 | coming >> 6 << 4
+    clues[22] = mix(16, in_long_words | (left > 0) << 1 | (right > 0))
+    clues[23] = mix(17, in_long_words | two_back >> 6 << 2 | two_on >> 6)
+    habit, previous, coming = habit & 63, previous & 63, coming & 63
+    clues[24] = mix(11, previous << 16 | habit << 4 | left)
+    clues[25] = mix(12, coming << 16 | habit << 4 | right)
+    clues[26] = mix(13, previous << 16 | habit << 8 | coming)
+    clues[27] = mix(14, habit << 8 | earlier << 4 | later)
+    clues[28] = mix(15, (two_back & 63) << 8 | two_on & 63)
 
 
 @lean_kernel

@@ -23,7 +23,7 @@ from markovia.tagging.smoothing import kneser_ney
 from markovia.tagging.tables import NAT, WeightTable, mix
 from markovia.tagging.units import BEGIN, CLASS, EDGE, END, SINGLE, Units
 
-FOLDS = 5
+FOLDS = 10
 PASSES, RATE, CAUTION = 4, 0.1, 0.2
 HMM_TRUST = 0.4
 DISCOUNT = 0.85
@@ -53,11 +53,12 @@ def _standings(keys: Ints, answers: Ints) -> tuple[Array, list[_Part]]:
     folds = numbers * FOLDS // len(keys)
     opens, closes = np.isin(answers, (BEGIN, SINGLE)), np.isin(answers, (END, SINGLE))
     lengths = numbers + 1 - np.maximum.accumulate(np.where(opens, numbers, 0))
+    in_long_word = lengths[closes][opens.cumsum() - 1] > 2
     held_out, parts = np.zeros(keys.shape, np.int16), []
     for column, length in enumerate((1, 2, 3, 4)):
         distinct, run = np.unique(keys[:, column], return_inverse=True)
         _, run_in_fold = np.unique(run * FOLDS + folds, return_inverse=True)
-        inside = lengths >= length
+        inside = lengths >= length if length > 1 else in_long_word
         events = np.ones(len(keys)), closes & (lengths == length), inside, opens, closes
         totals = np.array([np.bincount(run, event) for event in events])
         here = np.array([np.bincount(run_in_fold, event)[run_in_fold] for event in events])
@@ -67,10 +68,14 @@ def _standings(keys: Ints, answers: Ints) -> tuple[Array, list[_Part]]:
 
 
 def _standing(length: int, seen: Any, as_word: Any, inside: Any, opens: Any, closes: Any) -> Any:
-    """A small number for a run, from how often it was seen, was a word, and so on."""
+    """A small number for a run, from how often it was seen, was a word, and so on.
+
+    A single unit is `inside` if its word is long. A longer run's standing is 1 to 6 if it was ever
+    a word.
+    """
     if length == 1:
-        start, end = (np.int64(4 * (times + 0.5) / (seen + 1)) for times in (opens, closes))
-        return np.where(seen > 0, 1 + start + 4 * end + 16 * (seen > 20), 0)
+        start, end, long = (np.int64(4 * (n + 0.5) / (seen + 1)) for n in (opens, closes, inside))
+        return np.where(seen > 0, 1 + start + 4 * end + 16 * (seen > 20) + 64 * long, 0)
     grade = 1 + (as_word > 1) + 2 * (2 * as_word > seen) + 2 * (as_word == seen)
     mere_pair = (length == 2) * (seen > 0) * (7 + (seen > 2) + 2 * (2 * inside > seen))
     return np.where(as_word > 0, grade, mere_pair)
