@@ -90,7 +90,7 @@ def questions(size):
     # PyDTMC lumps only where sums agree to the bit, so these are powers of two.
     lumpable = np.zeros((size, size))
     lumpable[:, [0, 1, -2, -1]] = 0.25
-    halves, names = [[0, 1], list(range(2, size))], list(map(str, range(size)))
+    pairs, names = np.arange(size).reshape(-1, 2).tolist(), list(map(str, range(size)))
     seen = [names[at] for at in mk.MarkovChain(mixing).sample(20 * size, seed=0)]
     start, targets = np.eye(size)[0], list(range(2, half))
 
@@ -136,7 +136,7 @@ def questions(size):
          lambda p: p.committor_probabilities("forward", [0], targets)),
         ("backward committor", mixing, lambda c: c.committor([0], targets, backward=True),
          lambda p: p.committor_probabilities("backward", [0], targets)),
-        ("lump", lumpable, lambda c: c.lump(halves).transitions, lambda p: p.lump(halves).p),
+        ("lump", lumpable, lambda c: c.lump(pairs).transitions, lambda p: p.lump(pairs).p),
         ("spectral gap", mixing, lambda c: c.spectral_gap(), lambda p: p.spectral_gap),
         ("entropy rate", mixing, lambda c: c.entropy_rate(), lambda p: p.entropy_rate),
         ("sequence probability", mixing, lambda c: c.probability(path) * size,
@@ -167,15 +167,13 @@ def first_answer(fresh, ask):
     return answer, min(times)
 
 
-def against_pydtmc(size, skipped=()):
+def against_pydtmc(size):
     import pydtmc
 
     print_row(f"{size} states", "PyDTMC ms", "Markovia ms", "question alone", "from the matrix")
     print_row(*["---"] * 5)
     built = {}
     for name, matrix, ours, theirs in questions(size):
-        if name in skipped:
-            continue
         if id(matrix) not in built:
             makers = pydtmc.MarkovChain, mk.MarkovChain
             built[id(matrix)] = [first_answer(matrix.copy, maker) for maker in makers]

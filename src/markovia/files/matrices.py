@@ -60,11 +60,13 @@ def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any
 
 
 def _table(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
-    """A chain needs several columns, so where there seems to be one, spaces must part them."""
+    """A chain needs several columns, so where none are found, spaces must part them."""
     table = open_table(path, layout, **form)
-    if len(table.names) == 1 and "separator" not in form and Path(path).is_file():
-        return open_table(path, layout, separator="space", **form)
-    return table
+    if form.get("separator") or (len(table.names) > 1 and table.fixed_layout is None):
+        return table
+    if not Path(path).is_file():  # A stream cannot be read twice.
+        raise ValueError(f"{table.title} has no columns; try {option('separator', 'space')}")
+    return open_table(path, layout, **{**form, "separator": "space"})
 
 
 def _check_totals(matrix: Floats, states: Labels, is_turned: bool) -> None:

@@ -6,8 +6,10 @@ at most δ A y in every row, then the error of x is at most δ y in every row. R
 twice the working precision, and what rounding is left in them is counted against the proof.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from markovia.chain import graph
 from markovia.chain.matrices import Matrix, sparse
@@ -86,7 +88,7 @@ class _System:
 
     def roughly(self, sources: Floats, scale: Floats, tolerance: float, most: int) -> Floats | None:
         """BiCGSTAB over Gauss-Seidel sweeps, on the unknowns divided by `scale`."""
-        size, zeros = len(scale), np.zeros(len(scale))
+        zeros = np.zeros(len(scale))
 
         def swept(values: Floats, added: Floats) -> Floats:
             values = values * scale
@@ -94,13 +96,45 @@ class _System:
             return values / scale
 
         target = swept(zeros, sources)
-        if not (norm := np.linalg.norm(target)):
+        if not (largest := np.abs(target).max()):
             return zeros
-        operator = LinearOperator((size, size), lambda v: v - swept(v, zeros), dtype=np.float64)
-        # The method breaks down on a first residual that is nearly all zeros.
-        first = np.random.default_rng(0).random(size) / size**0.5
-        found, failure = bicgstab(operator, target / norm, first, rtol=tolerance, maxiter=most)
-        return None if failure > 0 or not np.isfinite(found).all() else found * scale * norm
+        found = _bicgstab(lambda v: v - swept(v, zeros), target / largest, tolerance, most)
+        return None if found is None else found * scale * largest
+
+
+def _dot(first: Floats, second: Floats) -> Any:
+    # BLAS would share this between threads, which on a busy machine costs twenty times the work.
+    return np.einsum("i,i", first, second)
+
+
+def _bicgstab(
+    product: Callable[[Floats], Floats], target: Floats, tolerance: float, most: int
+) -> Floats | None:
+    """Van der Vorst's method for product(x) = target; None if `most` rounds are too few."""
+    # The usual shadow, the first residual, breaks down where that is nearly all zeros.
+    shadow = np.random.default_rng(0).random(len(target))
+    found, residual, direction = np.zeros(len(target)), target.copy(), target.copy()
+    goal, rho = tolerance**2 * _dot(target, target), _dot(shadow, target)
+    for _ in range(most):
+        pushed = product(direction)
+        alpha = rho / _dot(shadow, pushed)
+        found += alpha * direction
+        residual -= alpha * pushed
+        if not _dot(residual, residual) > goal:
+            break
+        turned = product(residual)
+        omega = _dot(turned, residual) / _dot(turned, turned)
+        found += omega * residual
+        residual -= omega * turned
+        if not _dot(residual, residual) > goal:
+            break
+        before, rho = rho, _dot(shadow, residual)
+        direction -= omega * pushed
+        direction *= rho / before * alpha / omega
+        direction += residual
+    else:
+        return None
+    return found if np.isfinite(found).all() else None
 
 
 @lean_kernel
