@@ -122,6 +122,11 @@ class Emissions(Parametric):
         self.check(values)
         return values
 
+    @property
+    def width(self) -> int:
+        """The columns that `encode` gives."""
+        return self.n_columns
+
     def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         """If `encode` would give one column of 0 ... n - 1: those, -1 where missing, and n."""
         return None

@@ -1,10 +1,13 @@
 """What the families of counts share."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from markovia.core.types import Floats, Ints
+from markovia.core.checks import whole_number
+from markovia.core.types import Bools, Floats, Ints
 from markovia.emissions.base import Emissions, refuse
 from markovia.sequences import Sequences
 
@@ -38,3 +41,23 @@ class Counts(Emissions):
         # Powers of two let many calls share a table.
         n_values = 1 << max(int(codes.max()), 1).bit_length()
         return (codes, n_values) if n_values <= max(256, len(codes) // 2) else None
+
+
+def checked_trials(trials: Any) -> dict[str, Any]:
+    """The attributes of a family with so many trials, or with a covariate that counts them."""
+    if isinstance(trials, str):
+        return {"trials": trials, "covariates": (trials,)}
+    return {"trials": whole_number(trials, "trials", 1, 2**53)}
+
+
+def trials_at(trials: int | str, covariates: Mapping[str, Floats], needed: Bools) -> Floats:
+    """(steps,) the number of trials, which may be missing only where it is not `needed`."""
+    if not isinstance(trials, str):
+        return np.full(len(needed), float(trials))
+    if trials not in covariates:
+        raise ValueError(f"the number of trials is the covariate {trials!r}, which the data lacks")
+    column = covariates[trials]
+    is_count = np.isfinite(column) & (column >= 0) & (np.floor(column) == column)
+    wrong = ~is_count & (needed | (column == column))
+    refuse(wrong[:, None], column[:, None], f"in {trials!r} is not a number of trials")
+    return column

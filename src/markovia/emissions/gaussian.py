@@ -106,6 +106,16 @@ class Gaussian(Emissions):
         self._set(covariances=self._spreads[:, None] * np.eye(self.n_columns))
         return self.covariances
 
+    @cached_property
+    def peaks(self) -> Floats:
+        """(states,) the log density at the mean."""
+        return np.asarray(self._terms[:, 1].reshape(self.n_states, -1).sum(axis=1))
+
+    @cached_property
+    def singly(self) -> list[Self]:
+        """Each state as a family of its own."""
+        return [self.reordered(np.array([state])) for state in range(self.n_states)]
+
     def arguments(self) -> dict[str, Any]:
         return {**self.own_parameters(), "structure": self.structure}
 

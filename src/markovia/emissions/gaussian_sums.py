@@ -55,20 +55,26 @@ def log_densities(values: Floats, means: Floats, spreads: Floats, terms: Floats)
         logs[:, gaps.any(axis=0)] = 0
         partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
         for state, each in enumerate(zip(means, spreads, strict=True)):
-            logs[state, partial] = _conditioned(data[:, partial], np.zeros(len(partial)), *each)[0]
+            logs[state, partial] = conditioned(data[:, partial], np.zeros(len(partial)), *each)[0]
     return logs[:, : len(values)].T
 
 
-def moments(values: Floats, weights: Floats, means: Floats, spreads: Floats) -> Moments:
-    """Where columns covary, a missing entry counts as what is expected of it in each state."""
+def moments(
+    values: Floats, weights: Floats, means: Floats, spreads: Floats, doubted: Floats | None = None
+) -> Moments:
+    """Where columns covary, a missing entry counts as what is expected of it in each state.
+
+    `doubted` weighs the variance that such an entry keeps, if `weights` do not.
+    """
     data, shares = padded(values.T), padded(weights.T)
     if spreads.ndim == 2 or not np.isnan(data.min()):
         return _moments(data, shares, means, spreads.ndim == 3)
     partial, found = np.flatnonzero(np.isnan(data).any(axis=0)), []
     observed = _moments(data, shares, means, False).observed
     gappy, data = data[:, partial], data.copy()
-    for mean, covariance, share in zip(means, spreads, shares, strict=True):
-        _, data[:, partial], doubt = _conditioned(gappy, share[partial], mean, covariance)
+    doubts = (weights if doubted is None else doubted).T[:, partial]
+    for mean, covariance, share, own in zip(means, spreads, shares, doubts, strict=True):
+        _, data[:, partial], doubt = conditioned(gappy, own, mean, covariance)
         counts, sums, squares, _ = _moments(data, share[None], mean[None], True)
         found.append((counts, sums, squares + (doubt + doubt.T) / 2))
     counts, sums, squares = map(np.concatenate, zip(*found, strict=True))
@@ -89,7 +95,7 @@ def _moments(data: Floats, shares: Floats, means: Floats, covary: bool) -> Momen
     return Moments(sums[..., 0], sums[..., 1], squares, sums[..., :3])
 
 
-def _conditioned(
+def conditioned(
     data: Floats, weights: Floats, mean: Floats, covariance: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Log densities, the data with its gaps filled, and the weighted covariance of the gaps."""

@@ -48,6 +48,7 @@ class Parts(Parametric):
             raise ValueError(
                 f"the transitions have {count} states, but the emissions have {emissions.n_states}"
             )
+        columns = emissions.columns if columns is None else columns
         if columns is not None:
             columns = (columns,) if isinstance(columns, str) else tuple(columns)
             if len(columns) != emissions.n_columns:

@@ -1,0 +1,140 @@
+"""Several distributions in each state."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core import checks
+from markovia.core.display import Table
+from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Floats, Ints
+from markovia.emissions.base import Clusters, Emissions
+from markovia.emissions.categorical import Categorical
+from markovia.emissions.composite import Wrapper
+from markovia.emissions.drawing import draw
+from markovia.emissions.marginals import Marginals, blend
+from markovia.sequences import Sequences
+
+MOST_COMPONENTS = 1000
+NEGLIGIBLE = -600.0
+"""A log ratio below this adds nothing to a sum, and its exponential would be slow to find."""
+
+
+class Mixture(Wrapper):
+    """In each state, one of several components gives the observation. Of Gaussians, a GMM-HMM.
+
+    Args:
+        weights: (states, components), with rows that sum to 1.
+        components: a family with states × components rows: the first state's, then the second's.
+
+    >>> import markovia as mk
+    >>> counts = Mixture([[0.5, 0.5], [1, 0]], mk.Poisson([0, 50, 1, 9]))
+    >>> np.exp(counts.log_density(np.array([[0.0]]))).round(3)
+    array([[0.5  , 0.368]])
+    """
+
+    weights: Floats
+    components: Emissions
+
+    def __init__(self, weights: Any, components: Emissions) -> None:
+        table = checks.probabilities(weights, "the mixture's weights", 2)
+        self._wrap(components, "components")
+        if components.n_states != table.size:
+            raise ValueError(
+                f"weights of shape {table.shape} need {table.size} components, each state's in "
+                f"turn, but there are {components.n_states}"
+            )
+        self._set(weights=table, n_states=len(table))
+
+    def domains(self) -> dict[str, Domain]:
+        return {"weights": SIMPLEX}
+
+    def parts(self) -> Mapping[str, Emissions]:
+        return {"components": self.components}
+
+    @classmethod
+    def provisional(
+        cls,
+        data: Sequences,
+        n_states: int,
+        n_components: int = 2,
+        family: Callable[[Sequences, int], Emissions] | None = None,
+    ) -> Self:
+        from markovia.emissions.gaussian import Gaussian
+
+        count = checks.whole_number(n_components, "the number of components", 1, MOST_COMPONENTS)
+        components = (family or Gaussian.provisional)(data, count)
+        if isinstance(components, Categorical):
+            raise ValueError("a mixture of categoricals is just a categorical; use that family")
+        one = cls(np.full((1, count), 1 / count), components)
+        values = one.encode(data)
+        one = one.started(values, np.ones((len(values), 1)), _in_bands)
+        return one.reordered(np.zeros(n_states, int))
+
+    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+        points, count = self.features(values), self.weights.shape[1]
+        by_state = weights.T * ~self.missing_rows(values)
+        # Each component gets a little of all its state's rows, so that none starts out narrow.
+        shares = np.array(
+            [(clusters(points, each, count) + 0.02 / count) * each for each in by_state]
+        )
+        sizes = shares.sum(axis=2) + 1e-300
+        components = self.components.started(values, shares.reshape(-1, len(values)).T, clusters)
+        return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)
+
+    def _relative(self, values: Floats) -> tuple[Floats, Floats]:
+        """(states, components, rows) weighted densities over their largest, and the log of that."""
+        logs = self.components.log_density(values).T.reshape(*self.weights.shape, -1)
+        logs += log(self.weights)[..., None]
+        tops = logs.max(axis=1)
+        logs -= np.maximum(tops, -np.finfo(float).max)[:, None]
+        return np.exp(np.maximum(logs, NEGLIGIBLE, out=logs), out=logs), tops
+
+    def log_density(self, values: Floats) -> Floats:
+        relative, tops = self._relative(values)
+        tops += np.log(relative.sum(axis=1))
+        return tops.T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        shares, _ = self._relative(values)
+        shares *= (weights.T / shares.sum(axis=1))[:, None]
+        return {"components": self.components.summarise(values, shares.reshape(-1, len(values)).T)}
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        sizes = statistics["components"][1].reshape(self.weights.shape) * (self.weights > 0)
+        return {"weights": sizes / sizes.sum(axis=1, keepdims=True)}
+
+    def reordered(self, order: Ints) -> Self:
+        rows = np.arange(self.weights.size).reshape(self.weights.shape)[order].ravel()
+        return type(self)(self.weights[order], self.components.reordered(rows))
+
+    def sort_keys(self) -> Floats:
+        keys = self.components.sort_keys().reshape(*self.weights.shape, -1)
+        return np.asarray((keys * self.weights[..., None]).sum(axis=1))
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        numbers = range(self.weights.shape[1])
+        inner = self.components.tables([f"{s}/{at}" for s in states for at in numbers], columns)
+        titled = (replace(table, title=f"components: {table.title}") for table in inner)
+        return [Table("weights of the components", states, numbers, self.weights), *titled]
+
+    def marginals(self, values: Floats) -> Marginals:
+        return blend(self.components.marginals(values), self.weights)
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        rows = states * self.weights.shape[1] + draw(self.weights, states, rng)
+        return self.components.sample(rows, rng, covariates)
+
+
+def _in_bands(points: Floats, weights: Floats, count: int) -> Floats:
+    """Groups of equal weight, along the first feature."""
+    order, groups = points[:, 0].argsort(), np.empty(len(points))
+    groups[order] = weights[order].cumsum() / max(weights.sum(), 1e-300) * count
+    return np.asarray(np.arange(count)[:, None] == np.minimum(groups // 1, count - 1), np.float64)

@@ -1,0 +1,69 @@
+"""Counts that vary more than Poisson's."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from markovia.core.domains import POSITIVE, Domain
+from markovia.core.logs import log
+from markovia.core.types import Array, Bools, Floats
+from markovia.emissions.counts import Counts, log_factorial
+from markovia.emissions.marginals import Marginals
+from markovia.emissions.scalar import Scalar
+from markovia.emissions.special import SHAPE, capped, digamma, log_newton, log_rising, trigamma
+
+POISSON = 1e6
+"""With a size so many times the mean, the counts are Poisson's for all purposes."""
+
+
+class NegativeBinomial(Counts, Scalar):
+    """Counts with variance mean + mean² / size. Each is (states,) or (states, columns).
+
+    >>> np.exp(NegativeBinomial(means=[1, 3], sizes=1).log_density(np.array([[0.0]])))
+    array([[0.5 , 0.25]])
+    """
+
+    DOMAINS: ClassVar[dict[str, Domain]] = {"means": POSITIVE, "sizes": SHAPE}
+    rounds = 4
+    means: Floats
+    sizes: Floats
+
+    def __init__(self, means: Any, sizes: Any) -> None:
+        self._store(means, sizes, may_be_zero="means")
+
+    @np.errstate(invalid="ignore")
+    def logs(self, x: Floats) -> Floats:
+        means, sizes = (each[..., None] for each in self._tables)
+        found = log_rising(sizes, x) - (x + sizes) * np.log1p(means / sizes) - log_factorial(x)
+        return np.asarray(found + np.where(x > 0, x * log(means), 0))
+
+    def summands(self, x: Floats) -> Sequence[Floats]:
+        sizes = self._tables[1][..., None]
+        return x, digamma(x + sizes) - digamma(sizes), trigamma(x + sizes) - trigamma(sizes)
+
+    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+        (average, first, second), (means, sizes) = averages, self._tables
+        means = np.where(frozen[0], means, average)
+        excess = (means - average) / (sizes + means)
+        slope = first - np.log1p(means / sizes) + excess
+        curvature = second + (means / sizes - excess) / (sizes + means)
+        return means, capped(log_newton(sizes, slope, curvature), sizes, POISSON * (1 + means))
+
+    def features(self, values: Floats) -> Floats:
+        return super().features(np.sqrt(values))
+
+    def marginals(self, values: Floats) -> Marginals:
+        from scipy.special import betainc, betaincc
+
+        means, sizes = self._tables
+        share = means / (sizes + means)
+        return Marginals(
+            lambda: means,
+            lambda y: np.where(y < 0, 0, betaincc(np.floor(y) + 1, sizes, share)),
+            lambda y: np.where(y < 0, 1, betainc(np.floor(y) + 1, sizes, share)),
+        )
+
+    def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
+        means, sizes = parameters
+        return np.asarray(rng.poisson(rng.gamma(sizes, means / sizes)))

@@ -1,0 +1,161 @@
+"""What the families of single numbers share."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from markovia.core.checks import numbers, require
+from markovia.core.domains import Domain, Positive
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Bools, Floats, Ints
+from markovia.emissions.base import EMPTY, Diagnosis, Emissions, refuse
+from markovia.emissions.marginals import Marginals
+from markovia.sequences import Sequences
+
+ZEROS = "if exact zeros belong in the data, use the family zero_inflated({})"
+
+
+class Scalar(Emissions):
+    """A family whose parameters are (states,), or (states, columns) for independent columns.
+
+    Its hooks get `x` as (width, rows) with no gaps, and work with (states, columns) tables.
+    """
+
+    DOMAINS: ClassVar[dict[str, Domain]]
+    TYPICAL: ClassVar[float] = 0.5
+    """Valid as an observation and as any parameter."""
+    _tables: tuple[Floats, ...]
+    """Each parameter as (states, columns)."""
+
+    def _store(self, *given: Any, may_be_zero: str = "") -> None:
+        """Check and keep the parameters. After the first, one number can stand for all states."""
+        found: dict[str, Floats] = {}
+        for (name, domain), each in zip(self.DOMAINS.items(), given, strict=True):
+            array = numbers(each, name, (0, 1, 2) if found else (1, 2))
+            if name == may_be_zero:
+                require(array >= 0, array, name, "at least 0")
+            elif isinstance(domain, Positive):
+                require(array > 0, array, name, "above 0")
+            shape = next(iter(found.values()), array).shape
+            if array.ndim and array.shape != shape:
+                raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+            found[name] = array if array.ndim else np.full(shape, array)
+        self._set(**found, n_states=shape[0], n_columns=found[name].size // shape[0])
+        self._set(_tables=tuple(each.reshape(shape[0], -1) for each in found.values()))
+
+    def domains(self) -> dict[str, Domain]:
+        return dict(self.DOMAINS)
+
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int, **options: Any) -> Self:
+        columns = data.values[0:1].size
+        typical = np.full((1, columns) if columns > 1 else 1, cls.TYPICAL)
+        return pooled(cls(**dict.fromkeys(cls.DOMAINS, typical), **options), data, n_states)
+
+    def logs(self, x: Floats) -> Floats:
+        """(states, columns, rows) a new array of log densities."""
+        raise NotImplementedError
+
+    def summands(self, x: Floats) -> Sequence[Floats]:
+        """([states,] columns, rows) each: what `estimate` needs the weighted averages of."""
+        raise NotImplementedError
+
+    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+        """The new parameters, from (summands, states, columns) and a mask for each parameter."""
+        raise NotImplementedError
+
+    def is_sharp(self) -> Any:
+        """(states, columns) which have shrunk onto a point."""
+        return np.zeros((self.n_states, 1), bool)
+
+    def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
+        """An observation for each entry of the parameters."""
+        raise NotImplementedError
+
+    def _without_gaps(self, values: Floats) -> tuple[Floats, Bools | None]:
+        x = np.ascontiguousarray(values.T)
+        if self.n_columns == 1 or not np.isnan(x.min()):
+            return x, None
+        seen = x == x
+        return np.where(seen, x, 0 if self.discrete else self.TYPICAL), seen[: self.n_columns]
+
+    def log_density(self, values: Floats) -> Floats:
+        x, seen = self._without_gaps(values)
+        logs = self.logs(x) if seen is None else np.where(seen, self.logs(x), 0)
+        return (logs[:, 0] if self.n_columns == 1 else logs.sum(axis=1)).T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        x, seen = self._without_gaps(values)
+        shares, sums = weights.T, []
+        for each in (np.ones((self.n_columns, len(values))), *self.summands(x)):
+            each = each if seen is None else each * seen
+            sums.append(shares @ each.T if each.ndim == 2 else np.vecdot(each, shares[:, None]))
+        return np.array(sums)
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        counts, old = statistics[0], self.own_parameters()
+        masks = [np.broadcast_to(frozen.get(n, False), old[n].shape) for n in old]
+        new = self.estimate(statistics[1:] / counts, [m.reshape(counts.shape) for m in masks])
+        is_sound = (counts > EMPTY) & np.isfinite(new).all(axis=0)
+        return {
+            name: np.where(is_sound, after, before).reshape(old[name].shape)
+            for name, after, before in zip(old, new, self._tables, strict=True)
+        }
+
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        return Diagnosis((self.is_sharp() & (statistics[0] > EMPTY)).any(axis=1))
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        return self.draw(rng, *(each[states] for each in self.own_parameters().values()))
+
+
+class Natural(Scalar):
+    """An exponential family: the log density is a sum of `summands` times `coefficients`."""
+
+    def coefficients(self) -> Sequence[Floats]:
+        """(states, columns) each: the constant, then the factor of each summand."""
+        raise NotImplementedError
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Bools]:
+        """(states, terms * columns), and where minus infinity has been taken out of them."""
+        factors = np.hstack(self.coefficients())
+        return np.where(factors > -np.inf, factors, 0), factors == -np.inf
+
+    def log_density(self, values: Floats) -> Floats:
+        x, seen = self._without_gaps(values)
+        terms = np.array((np.ones((self.n_columns, len(values))), *self.summands(x)))
+        terms = (terms if seen is None else terms * seen).reshape(-1, len(values))
+        factors, forbidden = self._factors
+        logs = factors @ terms
+        if forbidden.any():
+            logs[forbidden @ terms > 0] = -np.inf
+        return logs.T
+
+
+def pooled(family: Any, data: Sequences, n_states: int) -> Any:
+    """A family of one state, fitted to all the data and then repeated."""
+    values = family.encode(data)
+    if family.missing_rows(values).all():
+        lacking = ", or lacks its covariates or lags" if family.covariates or family.lags else ""
+        raise ValueError(f"every observation is missing{lacking}")
+    for _ in range(2 * family.rounds):
+        family = family.updated(family.summarise(values, np.ones((len(values), 1))), {})
+    return family.reordered(np.zeros(n_states, int))
+
+
+def require_positive(values: Floats, family: str) -> None:
+    refuse(values < 0, values, f"is negative, which a {family} value cannot be")
+    refuse(values == 0, values, f"is not above 0, as a {family} value is", ZEROS.format(family))
+
+
+def from_scipy(name: str, *parameters: Any, **named: Any) -> Marginals:
+    from scipy import stats
+
+    frozen = getattr(stats, name)(*parameters, **named)
+    return Marginals(frozen.mean, frozen.cdf, frozen.sf)

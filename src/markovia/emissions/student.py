@@ -1,0 +1,142 @@
+"""Measurements with heavy tails."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.checks import numbers, require
+from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
+from markovia.core.parameters import Frozen
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Floats, Ints
+from markovia.emissions.base import Diagnosis, Emissions
+from markovia.emissions.gaussian import Gaussian
+from markovia.emissions.gaussian_sums import moments
+from markovia.emissions.marginals import Marginals
+from markovia.emissions.scalar import from_scipy
+from markovia.emissions.special import SHAPE, capped, digamma, log_newton, log_rising, trigamma
+from markovia.sequences import Sequences
+
+NORMAL = 1e6
+"""With so many degrees of freedom, the distribution is normal for all purposes."""
+HEAVIEST = 0.5
+"""The fewest that a fit moves to. Towards 0, any one point can hold a state of no width."""
+
+
+class StudentT(Emissions):
+    """Student's t distribution in each state. A row's missing columns are integrated out.
+
+    Args:
+        locations: (states,) for one column, or (states, columns).
+        scales: for one column, (states,). For several, matrices (states, columns, columns),
+            which like covariances are in squared units.
+        degrees: of freedom, (states,) or one number for them all.
+
+    >>> np.exp(StudentT([0, 1], scales=1, degrees=1).log_density(np.array([[0.0]]))) * np.pi
+    array([[1. , 0.5]])
+    """
+
+    rounds = 3
+    locations: Floats
+    scales: Floats
+    degrees: Floats
+    _normal: Gaussian
+
+    def __init__(self, locations: Any, scales: Any, degrees: Any) -> None:
+        locations = numbers(locations, "locations", (1, 2))
+        count, columns = len(locations), locations[0].size
+        if columns > 1:
+            normal = Gaussian(locations, covariances=numbers(scales, "scales", 3))
+            scales = normal.covariances
+        else:
+            locations, scales = locations.ravel(), _for_each(scales, "scales", count)
+            normal = Gaussian(locations, scales**2)
+        self._set(locations=locations, scales=scales, degrees=_for_each(degrees, "degrees", count))
+        self._set(_normal=normal, n_states=count, n_columns=columns)
+
+    def domains(self) -> dict[str, Domain]:
+        spread = POSITIVE if self.n_columns == 1 else COVARIANCE
+        return {"locations": REAL, "scales": spread, "degrees": SHAPE}
+
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int) -> Self:
+        found = Gaussian.provisional(data, n_states)
+        scales = np.sqrt(found.variances) if found.n_columns == 1 else found.covariances
+        return cls(found.means, scales, 8)
+
+    def _standardised(self, values: Floats) -> tuple[Floats, Floats, Ints]:
+        """(states, rows or 1) the normal's peak and the squared distance; the columns seen."""
+        normal, pattern = self._normal, np.zeros((1, self.n_columns))
+        if self.n_columns > 1 and np.isnan(values.min()):
+            pattern = values * 0
+            peaks = normal.replace(means=0 * self.locations).log_density(pattern).T
+        else:
+            peaks = normal.peaks[:, None]
+        distances = peaks - normal.log_density(values).T
+        distances *= 2
+        return peaks, np.abs(distances, out=distances), (pattern == 0).sum(axis=1)
+
+    def log_density(self, values: Floats) -> Floats:
+        (peaks, logs, seen), degrees = self._standardised(values), self.degrees[:, None]
+        logs /= degrees
+        np.log1p(logs, out=logs)
+        logs *= -(degrees + seen) / 2
+        logs += peaks + log_rising(degrees / 2, np.arange(self.n_columns + 1) / 2)[:, seen]
+        return logs.T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        (_, distances, seen), degrees = self._standardised(values), self.degrees[:, None]
+        shares, inverses = weights.T, 1 / (degrees + distances)
+        # Each row counts by the precision that its hidden scale is expected to have.
+        precisions = shares * inverses * (degrees + seen)
+        sums = moments(values, precisions.T, self._normal._centres, self._normal._spreads, weights)
+        excess, halves = (
+            (distances - seen) * inverses,
+            (degrees + np.arange(self.n_columns + 1)) / 2,
+        )
+        first, second = (each(halves) for each in (digamma, trigamma))
+        first, second = ((each - each[:, :1])[:, seen] for each in (first, second))
+        distances /= degrees
+        slopes = excess - np.log1p(distances) + first
+        curvatures = (distances - excess) * inverses + second / 2
+        return sums, np.vecdot(shares, slopes) / 2, np.vecdot(shares, curvatures) / 2
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        sums, slopes, curvatures = statistics
+        held = {"means": frozen["locations"]} if "locations" in frozen else {}
+        new = self._normal.update(sums, mass, held)
+        degrees = capped(log_newton(self.degrees, slopes, curvatures), self.degrees, NORMAL)
+        return {
+            "locations": new["means"],
+            "scales": np.sqrt(new["variances"]) if self.n_columns == 1 else new["covariances"],
+            "degrees": np.maximum(degrees, np.minimum(self.degrees, HEAVIEST)),
+        }
+
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        return self._normal.diagnose(statistics[0], mass)
+
+    def features(self, values: Floats) -> Floats:
+        return np.arcsinh(super().features(values))
+
+    def marginals(self, values: Floats) -> Marginals:
+        degrees, centres = self.degrees[:, None], self.locations.reshape(self.n_states, -1)
+        scales = np.sqrt(self._normal.variances).reshape(centres.shape)
+        found = from_scipy("t", degrees, loc=centres, scale=scales)
+        return found._replace(mean=lambda: np.where(degrees > 1, centres, np.nan))
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        noise = self._normal.replace(means=0 * self.locations).sample(states, rng, covariates)
+        degrees = self.degrees[states]
+        stretch = np.sqrt(degrees / np.maximum(rng.chisquare(degrees), 1e-200))
+        return np.asarray(self.locations[states] + (noise.T * stretch).T)
+
+
+def _for_each(given: Any, name: str, count: int) -> Floats:
+    values = numbers(given, name, (0, 1))
+    require(values > 0, values, name, "above 0")
+    if values.ndim and len(values) != count:
+        raise ValueError(f"{name} must have shape ({count},), not {values.shape}")
+    return np.full(count, values)

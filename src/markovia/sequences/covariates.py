@@ -1,0 +1,45 @@
+"""Choosing covariates for a model."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from markovia.core.labels import unknown_name
+from markovia.core.notes import option
+from markovia.core.types import Floats
+from markovia.sequences.container import Sequences
+
+
+def position_of(name: str, known: Sequence[str], noun: str) -> int:
+    """Where a name stands, whatever its case and spacing."""
+    from markovia.sequences.table import matching
+
+    if len(places := matching(name, known)) != 1:
+        raise unknown_name(noun, name, known)
+    return places[0]
+
+
+def chosen_covariates(data: Sequences, names: Iterable[str], user: str) -> list[str]:
+    """The data's own spelling of these covariates, or all that it has. `user` needs them."""
+    if not (known := list(data.covariates)):
+        raise ValueError(
+            f"{user} needs covariates, and the data has none; see {option('covariates')}"
+        )
+    return [known[position_of(name, known, "covariate")] for name in names] or known
+
+
+def require_distinct(terms: Floats, names: Sequence[str]) -> None:
+    """Refuse a covariate whose effect could not be told. `terms` is (rows, covariates)."""
+    if not terms.size:
+        return
+    spans = np.ptp(terms, axis=0)
+    scaled = (terms - terms.mean(axis=0)) / np.where(spans > 0, spans, np.inf)
+    # The diagonal of R is what each column has beyond those before it.
+    novel = np.abs(np.linalg.qr(scaled, mode="r").diagonal())
+    for at, name in enumerate(names):
+        if at >= len(novel) or novel[at] <= 1e-7 * np.linalg.norm(scaled[:, at]):
+            cause = "follows from the others" if spans[at] else "never changes"
+            raise ValueError(
+                f"the covariate {name!r} {cause}, so it has no effect of its own to learn; "
+                "leave it out (an intercept is always added)"
+            )
