@@ -20,6 +20,7 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.filterwarnings("ignore:.*is not data")
 @pytest.mark.parametrize(
     ("text", "holds"),
     [

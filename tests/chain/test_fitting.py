@@ -66,6 +66,10 @@ def test_long_data_with_one_stray_value(stray):
     fit = mk.fit_chain(path)
     assert list(fit.model.states) == states.tolist()
     assert_exact(fit.counts.ravel(), np.bincount(4 * codes[:-1] + codes[1:], minlength=16))
+    parts = np.split(path, [20_001, 225_002])
+    assert (
+        mk.fit_chain(parts, 2).model == mk.fit_chain(list(map(list, parts)), 2, states=states).model
+    )
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])

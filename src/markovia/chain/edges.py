@@ -145,5 +145,5 @@ def labelled(
         rows = columns = columns if rows == unnamed else rows
         values = values.set_axis(rows, axis=0).set_axis(rows, axis=1)
     if states is not None and set(states := list(states)) == set(rows):
-        rows = states
+        rows = list(states)
     return values.loc[rows, rows].to_numpy(), rows if states is None else states

@@ -14,9 +14,9 @@ def probabilities(network: Network, targets: Bools, avoided: Bools) -> Floats:
     """From each state, the probability of reaching `targets` before any `avoided` state."""
     possible = network.leading_to(targets, avoided)
     doubtful = network.leading_to(~possible, targets)
-    chances = network.gathered(possible & doubtful, network.weights @ ~doubtful)
-    chances[~doubtful] = 1
-    return np.minimum(chances, 1)
+    certain = (~doubtful).astype(np.float64)
+    chances = network.gathered(possible & doubtful, network.weights.dot(certain))
+    return np.minimum(chances + certain, 1.0)
 
 
 def totals(network: Network, gains: Floats, targets: Bools) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from markovia.chain.matrices import sparse
 from markovia.chain.network import Network
 from markovia.chain.solvers.choice import solve
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 
 SAME = 1e-11
 """Computed probabilities this close, relatively, are taken to be equal."""
@@ -39,12 +39,12 @@ def _busiest(network: Network, states: Ints, groups: Ints) -> Ints:
     """In each group, where the most flows in. A rarely seen anchor would make more work."""
     inflow = (network.recurrent @ network.weights - network.weights.diagonal())[states]
     if network.n_closed == 1:
-        return inflow.argmax(keepdims=True)
+        return np.array([inflow.argmax()])
     order = np.lexsort((-inflow, groups))
     return order[np.unique(groups[order], return_index=True)[1]]
 
 
-def class_weights(network: Network, start: Floats) -> Floats:
+def class_weights(network: Network, start: Floats) -> Array:
     """(closed classes,) the probability of ending in each."""
     if network.n_closed == 1:
         return np.ones(1)
@@ -55,7 +55,7 @@ def class_weights(network: Network, start: Floats) -> Floats:
 
 def time_average(network: Network, shares: Floats, start: Floats) -> Floats:
     """The share of all time that is spent in each state, which exists even where no limit does."""
-    return shares * class_weights(network, start)[network.destination]
+    return np.asarray(shares * class_weights(network, start)[network.destination])
 
 
 def lasting_phase(network: Network, average: Floats, start: Floats) -> Floats:

@@ -105,7 +105,7 @@ def dense(matrix: Matrix, purpose: str) -> Floats:
     """The matrix as an array, unless it is too large for that."""
     if isinstance(matrix, np.ndarray):
         return matrix
-    require_room(*matrix.shape, purpose)
+    require_room(matrix.shape[0], matrix.shape[1], purpose)
     return np.ascontiguousarray(matrix.toarray())
 
 
@@ -123,7 +123,7 @@ def entry_rows(matrix: Matrix) -> Ints:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
-def divide_rows(matrix: Matrix, divisors: Floats) -> Matrix:
+def divide_rows(matrix: Matrix, divisors: Array) -> Matrix:
     """A new matrix, each row divided by its own number."""
     if not is_sparse(matrix):
         return matrix / divisors[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.chain import powers
 from markovia.chain.damping import DampedMatrix
-from markovia.chain.matrices import Matrix, dense, entry_rows
+from markovia.chain.matrices import Matrix, dense, entry_rows, require_room
 from markovia.chain.network import Network
 from markovia.chain.solvers.choice import TooHard
 from markovia.core.types import Array, Floats
@@ -62,7 +62,7 @@ def _large_gap(matrix: Matrix, stationary: Floats) -> float:
     first = np.random.default_rng(0).random(size)
     restarts = max(3, min(300, int(powers.MOST_WORK / 40 / (powers.step_work(matrix) + 80 * size))))
     try:
-        found = eigs(rest, 4, ncv=40, v0=first, tol=1e-11, maxiter=restarts)[0]
+        found: Array = eigs(rest, 4, ncv=40, v0=first, tol=1e-11, maxiter=restarts)[0]
     except ArpackError:
         found = np.ones(1)
     if (gap := 1 - np.abs(found).max()) < NARROW:
@@ -91,11 +91,12 @@ def mixing_time(matrix: Matrix, stationary: Floats, start: Floats | None, distan
     if not is_far(shares):
         return steps
     # The distance never grows: go on by ever longer strides, then by ever shorter ones.
-    strides = []
+    strides: list[Floats] = []
     for stride in islice(powers.squares(matrix), 1000):
         if not is_far(later := powers.product(shares, stride)):
             break
         shares, steps = later, steps + (1 << len(strides))
+        require_room(len(strides) * len(stride), len(stride), "so long a mixing time")
         strides.append(stride)
     else:
         raise ValueError(f"the chain does not come within {distance:g} of stationary")
@@ -121,5 +122,5 @@ def row_entropies(matrix: Matrix) -> Floats:
     return 0 - _row_sums(chances * logs, rows)
 
 
-def _row_sums(values: Floats, rows: Array) -> Floats:
+def _row_sums(values: Floats, rows: Array) -> Array:
     return values.sum(axis=1) if values.ndim == 2 else np.bincount(rows, values)

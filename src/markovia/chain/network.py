@@ -22,9 +22,12 @@ class Network:
         self.weights: Matrix = matrix.with_hub if isinstance(matrix, DampedMatrix) else matrix
         self.size: int = self.weights.shape[0]
         self.nowhere: Bools = np.zeros(self.size, np.bool_)
-        self.clock: Floats = np.ones(self.size)
+        self._timed: int = matrix.shape[0]
+
+    @cached_property
+    def clock(self) -> Floats:
         """1 where time passes, and 0 at a hub."""
-        self.clock[matrix.shape[0] :] = 0
+        return self.padded(np.ones(self._timed))
 
     @cached_property
     def _successors(self) -> tuple[Array, Array]:
@@ -54,7 +57,7 @@ class Network:
     def destination(self) -> Ints:
         """For each state its number among the closed classes, or -1 if it is transient."""
         closed = self.classes.closed
-        return (closed.cumsum() * closed - 1)[self.classes.of_state]
+        return np.asarray((closed.cumsum() * closed - 1)[self.classes.of_state])
 
     def leading_to(self, targets: Bools, blocked: Bools) -> Bools:
         """The targets, and the states with a route to one that enters no blocked state."""
@@ -82,6 +85,6 @@ class Network:
     def _solved(self, inside: Bools, sources: Floats, leak: float, left: bool) -> Floats:
         values, states = np.zeros(sources.shape), inside.nonzero()[0]
         if len(states):
-            leaks = self.clock * leak
+            leaks = self.clock * leak if leak else np.zeros(self.size)
             values[states] = solve(self.weights, states, ~inside, leaks, sources[states], left)
         return values

@@ -17,7 +17,7 @@ from markovia.chain.matrices import (
     require_room,
     sparse,
 )
-from markovia.core.types import Bools, Floats
+from markovia.core.types import Array, Bools, Floats
 
 MOST_WORK = 1e11
 """Multiplications by a vector's entries: a few minutes."""
@@ -30,7 +30,7 @@ _CALL = 5000
 
 def step_work(matrix: Matrix) -> int:
     """The cost of one product with a vector."""
-    stored = getattr(matrix, "links", matrix)
+    stored: Matrix = getattr(matrix, "links", matrix)
     return int(stored.size if isinstance(stored, np.ndarray) else 4 * stored.size + _CALL) + _CALL
 
 
@@ -146,7 +146,7 @@ def arrivals(shares: Floats, matrix: Matrix, targets: Bools, steps: int) -> Floa
     return chances
 
 
-def series(values: Floats, matrix: Matrix, kept: Floats, steps: int, left: bool) -> Floats:
+def series(values: Floats, matrix: Matrix, kept: Array, steps: int, left: bool) -> Floats:
     """The sum of `steps` terms: `values`, then each term times the matrix and times `kept`."""
     if squaring_is_quicker(matrix, steps):
         return _doubled_series(values, dense(matrix, "a total over many steps"), kept, steps, left)

@@ -79,7 +79,7 @@ class Questions(Structure):
     def hitting_probabilities(self, targets: Any, avoiding: Any = ()) -> Floats:
         """(states,) the probability of ever being in `targets`, before any state in `avoiding`."""
         hit, avoided = self._marked(targets, "targets"), self._marked(avoiding)
-        if (both := hit & avoided).any():
+        if np.count_nonzero(both := hit & avoided):
             raise ValueError(f"{listing(self._named(both))} cannot be both reached and avoided")
         return hitting.probabilities(self._network, hit, avoided)[: self.n_states]
 
@@ -164,7 +164,7 @@ class Questions(Structure):
                 f"{names[owners[odd]]!r}, so the groups do not form a Markov chain; "
                 "approximate=True averages their moves"
             )
-        return self._like(merged, names, np.bincount(owners, self.start))
+        return self._like(merged, names, np.bincount(owners, self.start).astype(np.float64))
 
     def _visits(self, start: Any, until: Any) -> Floats:
         first = self._network.padded(self._from(start))

@@ -186,8 +186,8 @@ def _walk(
 @lean_kernel
 def _walk_lanes(table: Table, seed: np.uint64, first: int, length: int, path: Ints) -> None:
     """Each step's bits wait in its own place, since drawing them apart from the walk is quicker."""
-    for at in range(np.uint64(first), np.uint64(first + LANES * length)):
-        path[at] = _random_bits(seed + at * _STRIDE)
+    for step in range(first, first + LANES * length):
+        path[np.uint64(step)] = _random_bits(seed + np.uint64(step) * _STRIDE)
     for step in range(first, first + LANES * length, length):
         path[step] = _step(table, path[0], np.uint64(path[step]))
     for along in range(first + 1, first + length):

@@ -1,11 +1,12 @@
 """What every chain has: named states, a start, and classes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from markovia.chain.damping import DampedMatrix
 from markovia.chain.matrices import Matrix
 from markovia.chain.network import Network
 from markovia.core.checks import numbers, probabilities
@@ -59,7 +60,7 @@ def marked_states(states: Any, labels: Labels, name: str = "") -> Bools:
 def _is_one_state(value: Any, states: Labels) -> bool:
     if isinstance(value, tuple):
         return value in states
-    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    return isinstance(value, str | bytes) or not np.iterable(value)
 
 
 class Structure(Displayed):
@@ -138,9 +139,8 @@ class Structure(Displayed):
 
     def _marked(self, states: Any, name: str = "") -> Bools:
         """One state or several as a mask over the network."""
-        marked = self._network.nowhere.copy()
-        marked[: self.n_states] = marked_states(states, self.states, name)
-        return marked
+        marked = marked_states(states, self.states, name)
+        return np.append(marked, False) if isinstance(self._matrix, DampedMatrix) else marked
 
     def _from(self, start: Any) -> Floats:
         return self.start if start is None else start_vector(start, self.states)

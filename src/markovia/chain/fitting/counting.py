@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from markovia.chain.edges import coded
-from markovia.chain.fitting.tables import fits_a_table, table_counts
+from markovia.chain.fitting.tables import Run, fits_a_table, table_counts
 from markovia.chain.fitting.windows import lagged, tally
 from markovia.chain.likelihood import encoded, single_column
 from markovia.core.checks import whole_number
@@ -17,6 +17,8 @@ from markovia.sequences import Sequences, as_sequences
 MOST_ORDER = 50
 MOST_MEASURED = 20
 """More distinct fractional values than this are measurements, not states."""
+LONG = 20_000
+"""Arrays of this many steps are counted where they lie, since joining them would cost more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,8 @@ def count_pieces(pieces: Iterable[tuple[Sequences, bool]], order: int = 1) -> St
 
     With each piece comes whether its first sequence continues the last one of the piece before.
     """
-    total, tail = None, None
+    total: StepCounts | None = None
+    tail: Array | None = None
     for piece, continues in pieces:
         before = tail if continues else None
         counts = count_steps(piece, order, before=before)
@@ -108,27 +111,28 @@ def count_steps(
         before: where the first sequence continues one already counted, that one's last `order`
             steps or more.
     """
-    order, sequences = whole_number(order, "order", 0, MOST_ORDER), as_sequences(data)
+    order, is_plain = whole_number(order, "order", 0, MOST_ORDER), states is None and before is None
+    if is_plain and _are_long_arrays(data):
+        runs = [(values, np.array([0, len(values)])) for values in data]
+        if found := _as_they_stand(runs, order):
+            return found
+    sequences = as_sequences(data)
     values, offsets, weights = single_column(sequences), sequences.offsets, sequences.weights
+    if is_plain and weights is None and (found := _as_they_stand([(values, offsets)], order)):
+        return found
     skipped = 0
     if before is not None:
         skipped = len(earlier := single_column(as_sequences(before)))
         values, offsets = _joined(earlier, values), np.append(0, offsets[1:] + skipped)
-    candidates: range | Labels
-    is_plain = states is None and weights is None and not skipped
-    if is_plain and (found := _as_they_stand(values, order, offsets)):
-        candidates, windows, totals = found
-        firsts = values[offsets[:-1]].astype(np.int64) - candidates.start
-    else:
-        candidates, codes = state_codes(Sequences(values) if skipped else sequences, states)
-        windows, totals = _counted(codes, len(candidates), order, offsets, weights, skipped)
-        firsts = codes[offsets[:-1]]
+    candidates, codes = state_codes(Sequences(values) if skipped else sequences, states)
+    windows, totals = _counted(codes, len(candidates), order, offsets, weights, skipped)
+    firsts = codes[offsets[:-1]]
     if skipped:
         firsts[0] = MISSING
     starts = np.bincount(firsts + 1, weights, len(candidates) + 1)[1:].astype(np.float64)
     if states is None:
         return _of_those_seen(candidates, windows, totals, starts)
-    return StepCounts(Labels(candidates), windows, totals, starts)
+    return StepCounts(candidates, windows, totals, starts)
 
 
 def state_codes(data: Sequences, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
@@ -150,16 +154,29 @@ def _joined(first: Array, second: Array) -> Array:
     return np.concatenate((first, second), dtype=None if alike else object)
 
 
-def _as_they_stand(values: Array, order: int, offsets: Ints) -> tuple[range, Ints, Floats] | None:
+def _are_long_arrays(data: Data) -> bool:
+    return type(data) is list and all(
+        type(values) is np.ndarray and values.ndim == 1 and len(values) >= LONG for values in data
+    )
+
+
+def _as_they_stand(runs: list[Run], order: int) -> StepCounts | None:
     """Count integers in a narrow range with no coding, first trying the range of a few of them."""
-    for sample in (values[:: len(values) // 1000 | 1], values) if values.dtype.kind == "i" else ():
-        low, high = int(sample.min()), int(sample.max())
+    if {values.dtype.kind for values, _ in runs} != {"i"}:
+        return None
+    steps = sum(len(values) for values, _ in runs)
+    few = np.concatenate([values[:: steps // 1000 | 1] for values, _ in runs])
+    for samples in ([few], [values for values, _ in runs]):
+        low, high = int(min(map(np.min, samples))), int(max(map(np.max, samples)))
         low = 0 if low > 0 and (high + 1).bit_length() == (high - low + 1).bit_length() else low
-        if not fits_a_table(high - low + 1, order, len(values)):
-            return None
-        windows, totals, in_range = table_counts(values, low, high - low + 1, order, offsets, 0)
+        if not fits_a_table(high - low + 1, order, steps):
+            break
+        windows, totals, in_range = table_counts(runs, low, high - low + 1, order)
         if in_range:
-            return range(low, low + int(windows.max()) + 1), windows, totals
+            count = int(windows.max()) + 1
+            firsts = np.concatenate([values[offsets[:-1]] for values, offsets in runs], dtype=int)
+            starts = np.bincount(firsts - low, minlength=count).astype(np.float64)
+            return _of_those_seen(range(low, low + count), windows, totals, starts)
     return None
 
 
@@ -167,7 +184,7 @@ def _counted(
     codes: Ints, count: int, order: int, offsets: Ints, weights: Floats | None, skipped: int
 ) -> tuple[Ints, Floats]:
     if weights is None and count and fits_a_table(count, order, len(codes)):
-        windows, totals, _ = table_counts(codes, 0, count, order, offsets, skipped)
+        windows, totals, _ = table_counts([(codes, offsets)], 0, count, order, skipped)
     else:
         lags = (lagged(codes, offsets, lag)[skipped:] for lag in range(order, -1, -1))
         per_step = None if weights is None else np.repeat(weights, np.diff(offsets))[skipped:]
@@ -180,8 +197,10 @@ def _of_those_seen(
     candidates: range | Labels, windows: Ints, totals: Floats, starts: Floats
 ) -> StepCounts:
     seen = np.zeros(len(candidates) + 1, np.bool_)
-    for column in windows.T:
+    for column in windows.T[::-1]:
         seen[column] = True
+        if seen[:-1].all():
+            break
     if (seen := seen[:-1]).all():
         return StepCounts(Labels(candidates), windows, totals, starts)
     states = Labels(candidates[at] for at in seen.nonzero()[0].tolist())

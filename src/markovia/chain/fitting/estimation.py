@@ -15,7 +15,7 @@ from markovia.chain.fitting.assessment import OrderComparison, compare_orders, o
 from markovia.chain.fitting.counting import StepCounts, as_counts
 from markovia.chain.fitting.higher import HigherOrderChain, checked_smoothing
 from markovia.chain.fitting.windows import MOST_DENSE_CELLS, are_complete, count_table
-from markovia.chain.matrices import Matrix, dense, require_room, sparse
+from markovia.chain.matrices import Matrix, dense, normalised, require_room, sparse
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import States
 from markovia.core.display import Displayed, Table, cell_text
@@ -200,7 +200,7 @@ def _with_ways_out(counted: StepCounts, stuck: Ints, start: Floats | None) -> St
     """With made-up steps out of the `stuck` states: to themselves, or else as `start` says."""
     sources, targets, weights = stuck, stuck, np.ones(len(stuck))
     if start is not None:
-        require_room(len(stuck), np.count_nonzero(start) * (counted.order + 1), "restarting")
+        require_room(len(stuck), int(np.count_nonzero(start)) * (counted.order + 1), "restarting")
         sources, targets = (grid.ravel() for grid in np.meshgrid(stuck, start.nonzero()[0]))
         weights = start[targets]
     added = np.full((len(weights), counted.order + 1), -1)
@@ -223,4 +223,4 @@ def _model(counted: StepCounts, start: Floats, smoothing: float) -> MarkovChain 
     table = count_table(counted.windows, counted.totals, len(states))[1]
     if smoothing and not isinstance(table, np.ndarray):
         return MarkovChain(DampedMatrix(table, 1, prior=smoothing * len(states)), states, start)
-    return MarkovChain.from_counts(table + smoothing if smoothing else table, states, start)
+    return MarkovChain(normalised(table + smoothing if smoothing else table), states, start)

@@ -14,6 +14,9 @@ STEPS_PER_THREAD = 200_000
 COPIES = 4
 """A small table is kept several times over, so that a run of one state does not queue at a cell."""
 
+Run = tuple[Array, Ints]
+"""Sequences of integers end to end, and their offsets."""
+
 
 def fits_a_table(count: int, order: int, steps: int) -> bool:
     """Whether a table for `count` states is in proportion to the data."""
@@ -21,22 +24,26 @@ def fits_a_table(count: int, order: int, steps: int) -> bool:
 
 
 def table_counts(
-    values: Ints, low: int, count: int, order: int, offsets: Ints, skipped: int
+    runs: list[Run], low: int, count: int, order: int, skipped: int = 0
 ) -> tuple[Ints, Floats, bool]:
-    """Windows of `values - low` and their totals, and whether all values were in range.
+    """Windows of the values less `low`, their totals, and whether all values were in range.
 
     The range is the `count` codes from 0, and any more that take no more bits. -1 is out of
     range, but is counted properly as a missing step. The first `skipped` steps are context only.
     """
-    bits, values = count.bit_length(), np.ascontiguousarray(values, np.int64)
+    bits, steps = count.bit_length(), sum(len(values) for values, _ in runs)
+    runs = [(np.ascontiguousarray(values, np.int64), offsets) for values, offsets in runs]
     cells = 1 << bits * (order + 1)
-    parts = max(1, min(get_threads(), len(values) // max(STEPS_PER_THREAD, cells)))
+    parts = max(1, min(get_threads(), steps // max(STEPS_PER_THREAD, cells)))
     tables = np.zeros((parts, COPIES if cells <= 1024 else 1, cells + 16), np.uint32)
-    ends = [skipped + (len(values) - skipped) * part // parts for part in range(parts + 1)]
 
     def count_part(part: int) -> int:
-        span, keys = (ends[part], ends[part + 1]), np.empty(BLOCK, np.uint32)
-        return _count(values, low, bits, order, offsets, span, keys, tables[part])
+        used, keys = 0, np.empty(BLOCK, np.uint32)
+        for values, offsets in runs:
+            size = len(values) - skipped
+            span = skipped + size * part // parts, skipped + size * (part + 1) // parts
+            used |= _count(values, low, bits, order, offsets, span, keys, tables[part])
+        return used
 
     in_range = not any(used >> bits for used in parallel_map(count_part, range(parts)))
     table, *others = tables.reshape(-1, cells + 16)

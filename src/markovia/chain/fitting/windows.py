@@ -66,7 +66,7 @@ def row_numbers(rows: Ints) -> Ints:
 
 def are_complete(windows: Ints, required: bool = False) -> Bools:
     """In which windows every step is known. If they are `required`, none is an error."""
-    known = reduce(and_, (column >= 0 for column in windows.T))
+    known: Bools = reduce(and_, (column >= 0 for column in windows.T))
     if required and not known.any():
         raise ValueError(
             "the data has no transition to count: no sequence has enough observed steps in a row "

@@ -36,7 +36,7 @@ def solve(
     with np.errstate(all="ignore"):
         if isinstance(weights, np.ndarray):
             factors = DenseFactors(restricted(weights, states, exiting, leaks))
-            if factors.solve(np.ones(len(states))).max() < LONGEST_STAY:
+            if factors.stays < LONGEST_STAY:
                 return factors.solve(sources, left)
         moves, exits = _restricted(sparse(weights), states, exiting, leaks)
         found = None if isinstance(weights, np.ndarray) else _in_floats(moves, exits, sources, left)
@@ -74,9 +74,8 @@ def _in_floats(moves: Matrix, exits: Floats, sources: Floats, left: bool) -> Flo
                 raise _refusal(size, "it mixes too slowly for iteration to prove an answer")
             return found
         factors = SparseFactors(moves, exits, steps)
-    return (
-        factors.solve(sources, left) if factors.solve(np.ones(size)).max() < LONGEST_STAY else None
-    )
+    stays = factors.solve(np.ones(size))
+    return factors.solve(sources, left) if stays.max() < LONGEST_STAY else None
 
 
 def _iterated(

@@ -25,8 +25,11 @@ def restricted(weights: Floats, states: Ints, exiting: Bools, leaks: Floats) -> 
 
 
 @lean_kernel
-def invert(block: Floats) -> None:
-    """Turn (size, size + 1) moves and exits into the inverse of their system, by Gauss-Jordan."""
+def invert(block: Floats) -> float:
+    """Turn (size, size + 1) moves and exits into the inverse of their system, by Gauss-Jordan.
+
+    Returns the sum of the inverse's entries.
+    """
     size = len(block)
     for state in range(size):
         pivot_row, pivot = block[state], 0.0
@@ -41,22 +44,29 @@ def invert(block: Floats) -> None:
                 row[state] = 0
                 for column in range(size + 1):
                     row[column] += weight * pivot_row[column]
+    total = 0.0
+    for row in block:
+        for column in range(size):
+            total += row[column]
+    return total
 
 
 class DenseFactors:
     """The factors of a (size, size + 1) table of moves and exits, which they overwrite.
 
     A diagonal block holds its own inverse. To its left are its moves into earlier blocks, and to
-    its right the chances of where it is left for.
+    its right the chances of where it is left for. `stays` is the mean time to exit, summed over
+    the states.
     """
 
     def __init__(self, table: Floats) -> None:
         size = len(table)
         self.table = table[:, :size]
-        self.blocks = [(begin, min(begin + BLOCK, size)) for begin in range(0, size, BLOCK)]
+        self.blocks: list[tuple[int, int]] = []
         if size <= BLOCK:
-            invert(table)
+            self.stays = invert(table)
             return
+        self.blocks = [(begin, min(begin + BLOCK, size)) for begin in range(0, size, BLOCK)]
         for begin, end in self.blocks:
             own = slice(begin, end)
             if begin:
@@ -66,11 +76,12 @@ class DenseFactors:
             invert(block)
             table[own, own] = block[:, :-1]
             table[own, end:] = block[:, :-1] @ table[own, end:]
+        self.stays = self.solve(np.ones(size)).sum()
 
     def solve(self, sources: Floats, left: bool = False) -> Floats:
         """The solution for (size,) or (size, columns) right-hand sides."""
         table = self.table.T if left else self.table
-        if len(self.blocks) < 2:
+        if not self.blocks:
             return table @ sources
         values = sources.copy()
         for begin, end in self.blocks:

@@ -61,7 +61,7 @@ class _System:
                 if (witness := self.roughly(self.diagonal * guess, guess, 1e-6, most)) is None:
                     return None
                 if self.proves(witness, guess, residual, change):
-                    return guess + change
+                    return np.asarray(guess + change)
                 guess = guess + change
             else:
                 # Entries lost in the noise of larger ones are rebuilt from their neighbours.

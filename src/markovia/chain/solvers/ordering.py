@@ -61,7 +61,7 @@ def plan(moves: Matrix, most_work: float) -> Plan | None:
 
 
 @lean_kernel
-def _file(state: int, degree: int, tables: Array) -> None:
+def _file(state: np.int64, degree: int | np.int64, tables: Array) -> None:
     """Move a state to the list of those with this degree; to no list if it is -1."""
     degrees, firsts, nexts, previous = tables[5], tables[6], tables[7], tables[8]
     if degrees[state] >= 0:

@@ -92,7 +92,7 @@ def _eliminate(
 
 
 @lean_kernel
-def _queue(state: int, at: int, end: int, neighbours: Array, queues: Ints) -> None:
+def _queue(state: np.int64, at: int, end: int, neighbours: Array, queues: Ints) -> None:
     firsts, nexts, cursors = queues[0], queues[1], queues[2]
     cursors[state] = at
     if at < end:
