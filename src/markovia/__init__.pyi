@@ -56,3 +56,10 @@ from .emissions.von_mises import VonMises as VonMises
 from .emissions.weibull import Weibull as Weibull
 from .emissions.zero_inflated import ZeroInflated as ZeroInflated
 from .hmm.forecasting_results import Forecast as Forecast
+from .learning.backtest import Backtest as Backtest
+from .learning.backtest import walk_forward as walk_forward
+from .learning.bootstrap import bootstrap as bootstrap
+from .learning.information import standard_errors as standard_errors
+from .learning.selection import Selection as Selection
+from .learning.selection import select as select
+from .learning.uncertainty import Uncertainty as Uncertainty

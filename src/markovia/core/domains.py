@@ -29,6 +29,10 @@ class Real:
         """`new`, but with the frozen entries of `old`."""
         return np.where(frozen, old, new)
 
+    def bound(self, values: Floats, reach: Floats) -> Floats:
+        """`values` moved by about `reach`, on a scale on which they cannot leave the domain."""
+        return values + reach
+
     def _opened(self, values: Floats) -> Floats:
         return values
 
@@ -42,6 +46,9 @@ Domain = Real
 class Positive(Real):
     """Numbers from 0 upward."""
 
+    def bound(self, values: Floats, reach: Floats) -> Floats:
+        return values * self._closed(reach / np.maximum(values, 1e-150))
+
     def _opened(self, values: Floats) -> Floats:
         return _log(values)
 
@@ -51,6 +58,10 @@ class Positive(Real):
 
 class Unit(Real):
     """Single probabilities."""
+
+    def bound(self, values: Floats, reach: Floats) -> Floats:
+        slopes = np.maximum(values * (1 - values), 1e-150)
+        return np.where(reach == 0, values, self._closed(self._opened(values) + reach / slopes))
 
     def _opened(self, values: Floats) -> Floats:
         return _log(values) - _log(1 - values)
@@ -66,6 +77,9 @@ class Simplex(Real):
 
     def movable(self, values: Floats) -> Bools:
         return values > 0
+
+    def bound(self, values: Floats, reach: Floats) -> Floats:
+        return UNIT.bound(values, reach)
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         logs, rank = _log(values), free.cumsum(axis=-1)
@@ -87,6 +101,10 @@ class Simplex(Real):
 
 class Covariance(Real):
     """Positive definite matrices on the last two axes, each free or frozen as a whole."""
+
+    def bound(self, values: Floats, reach: Floats) -> Floats:
+        is_variance = np.eye(values.shape[-1], dtype=bool)
+        return np.where(is_variance, POSITIVE.bound(values, reach), values + reach)
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         factors = np.linalg.cholesky(values[free.all(axis=(-2, -1))])

@@ -1,7 +1,8 @@
 """The shape of the model that a caller asks for, and the way from weighted data to one."""
 
+import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from markovia.emissions import catalogue
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Placing
 from markovia.sequences import Sequences
-from markovia.transitions.catalogue import builder
+from markovia.transitions.catalogue import builder, is_timed
 
 MOST_STATES = 2000
 """For a fit from data alone, whose matrix is dense."""
@@ -40,6 +41,8 @@ class Blueprint:
             transitions, allowed = None, LEFT_TO_RIGHT
         self.data, self.build = data, builder(transitions)
         self.allowed = _allowed(allowed, count)
+        if is_timed(transitions):  # Staying is then no move, and cannot be forbidden.
+            self.allowed |= np.eye(count, dtype=bool)
         self.is_one_way = count > 1 and not np.tril(self.allowed, -1).any()
         if start is None and isinstance(allowed, str):
             start = self.states[0]
@@ -51,6 +54,16 @@ class Blueprint:
             family = catalogue.provisional(emissions, data, count)
         self.template = self.model(family, np.ones(count), np.ones((count, count)))
         """A model in which nothing is impossible that the caller allows."""
+
+    def without_memory(self) -> Self:
+        """The same wishes, but with a plain matrix."""
+        plain = copy.copy(self)
+        plain.build = builder(None)
+        count = len(self.states)
+        plain.template = plain.model(
+            self.template.emissions, np.ones(count), np.ones((count, count))
+        )
+        return plain
 
     def model(self, emissions: Any, openings: Floats, moves: Floats) -> HMM:
         """From a family and positive counts of first states and of moves."""

@@ -13,6 +13,7 @@ from markovia.hmm.model import HMM
 from markovia.learning.rules import Rules
 from markovia.learning.sources import Source, Totals
 
+MOST_ITERATIONS, TOLERANCE = 10_000, 1e-6
 HALVINGS = 12
 ROUNDING = 1e-14
 """A change of this share of the objective cannot be told from noise."""

@@ -9,22 +9,21 @@ import numpy as np
 
 from markovia.core import progress
 from markovia.core.checks import whole_number
-from markovia.core.labels import is_missing, listing, unknown_name
+from markovia.core.labels import is_missing, unknown_name
 from markovia.core.parameters import frozen_masks
 from markovia.core.types import Data, Label, Seed
+from markovia.emissions.catalogue import named_columns, named_covariates
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import is_nested_list, sequences_for
 from markovia.learning.blueprint import Blueprint
-from markovia.learning.em import Run
+from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
 from markovia.learning.priors import ImaginaryData, Prior
-from markovia.learning.result import Fit
+from markovia.learning.result import Fit, concluded
 from markovia.learning.rules import Rules
 from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Source
 from markovia.sequences import Sequences, as_sequences
 
-UNUSED = 1e-3
-"""A state that is expected to hold fewer observations than this is unused."""
 METHODS = ("em", "viterbi")
 
 
@@ -43,8 +42,8 @@ def fit(
     prior: Prior | None = None,
     method: str = "em",
     n_starts: int | None = None,
-    max_iterations: int = 10_000,
-    tolerance: float = 1e-6,
+    max_iterations: int = MOST_ITERATIONS,
+    tolerance: float = TOLERANCE,
     seed: Seed = 0,
 ) -> Fit:
     """Learn a hidden Markov model by maximum likelihood.
@@ -83,7 +82,9 @@ def fit(
         raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
     stationary = isinstance(start, str) and start == "stationary"
     fixed_start = None if stationary else start
-    source = data if isinstance(data, Source) else InMemory(_sequences(data, initial, emissions))
+    source = (
+        data if isinstance(data, Source) else InMemory(sequences_to_fit(data, initial, emissions))
+    )
     if initial is None:
         if frozen:
             raise ValueError("frozen parameters need values: give them in a model, as initial=")
@@ -104,19 +105,23 @@ def fit(
         **frozen_masks(model, None if fixed_start is None else "start"),
     }
     imagined = None if prior is None else ImaginaryData(prior, model, source.survey())
-    rules = Rules(masks, stationary, imagined, method == "viterbi")
+    is_symmetric = initial is None and blueprint.is_symmetric and final_state is None
+    is_symmetric = is_symmetric and (imagined is None or imagined.is_symmetric)
+    rules = Rules(model, masks, stationary, imagined, method == "viterbi", is_symmetric)
     if initial is None:
         rng, limits = np.random.default_rng(seed), (max_iterations, tolerance)
         found = search(source, blueprint, rules, rng, n_starts, limits, _report)
     else:
         found = Found(_from_initial(Run(source, rules, model), max_iterations, tolerance), 1, 1)
-    return _result(found, rules.coordinates(model).size, n_observations, tolerance)
+    return concluded(*found, n_observations, tolerance)
 
 
-def _sequences(data: Data, initial: HMM | None, emissions: Any) -> Sequences:
+def sequences_to_fit(data: Data, initial: HMM | None, emissions: Any) -> Sequences:
+    """Any form of data, where there may be no model to say how it is to be read."""
     if isinstance(initial, HMM):
         return sequences_for(initial, data)
-    found = as_sequences(data)
+    columns = None if isinstance(data, Sequences) else named_columns(emissions) or None
+    found = as_sequences(data, columns, named_covariates(emissions))
     if is_nested_list(data) and found.values.ndim == 1:
         lengths = found.lengths
         is_symbols = emissions == "categorical" or found.values.dtype.kind in "OU"
@@ -168,31 +173,3 @@ def _from_initial(run: Run, max_iterations: int, tolerance: float) -> Run:
     if max_iterations and run.remaining > tolerance:
         run.step(is_last=True)
     return run
-
-
-def _result(found: Found, n_parameters: int, n_observations: float, tolerance: float) -> Fit:
-    run, *starts = found
-    model, converged = run.model, run.remaining <= tolerance
-    # The statistics of the step before the last say as much, and spare an E step.
-    judged = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
-    assert judged.totals is not None
-    statistics, mass = judged.totals.states
-    diagnosis = judged.model.emissions.diagnose(statistics, mass)
-    is_unused = mass < UNUSED * min(mass.sum(), 1)
-    unused, collapsed = (
-        tuple(model.states[at] for at in np.flatnonzero(flags))
-        for flags in (is_unused, diagnosis.collapsed & ~is_unused)
-    )
-    notes = list(diagnosis.notes)
-    if unused:
-        notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")
-    if collapsed:
-        notes.append(
-            f"The state(s) {listing(collapsed)} collapsed onto one value, where the likelihood has "
-            "no bound; try fewer states, another family or a prior."
-        )
-    score = run.source.score(model) if run.rules.best_path else run.point.log_likelihood
-    return Fit(
-        model, score, np.array(run.history), converged, n_parameters, n_observations, *starts,
-        unused, collapsed, tuple(notes), run.source, run.rules,
-    )  # fmt: skip

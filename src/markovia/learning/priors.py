@@ -54,10 +54,16 @@ class ImaginaryData:
         self.start = _counts(prior.start, "start", (count,)) * (model.start > 0)
         self.moves = _counts(prior.transitions, "transitions", (count, count))
         self.has_moves = bool(np.any(prior.transitions))
+        self.is_symmetric = not any(map(np.ndim, (prior.start, prior.transitions, prior.emissions)))
         if self.has_moves and callable(
             model.operator.moves(model.operator.encode(data)).log_weights
         ):
-            raise ValueError("a prior on transitions needs constant ones; these follow covariates")
+            raise ValueError("a prior on transitions needs constant ones; these vary by step")
+        if self.has_moves and not model.operator.counts_moves:
+            raise ValueError(
+                "a prior on transitions counts moves step by step, which has no meaning where "
+                "explicit durations say how long a state lasts"
+            )
         if self.has_moves and isinstance(model.operator, DenseMatrix):
             self.moves = self.moves * (model.transitions > 0)
         if prior.observations is not None:

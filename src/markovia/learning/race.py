@@ -14,6 +14,8 @@ SAME = 0.01
 FIRST_LAP = 4
 OPTIMISM = 6
 """A run stays in if this many times its recent gain would put it in the lead."""
+PLATEAU = 1.5
+"""A run this near the lead stays in however slow it is, since EM crawls past a saddle."""
 KEPT = 4
 """The peaks that are remembered."""
 
@@ -45,10 +47,11 @@ class Race:
             self._remember(sorted(ranks, key=ranks.__getitem__, reverse=True))
             leader, count = self.leaders[0], len(self.objectives) + len(entrants)
             progress.report(f"Tried {count} starts: the best has reached {leader.objective:.2f}")
-            room, finish = max(room * 3 // 5, 1), finish * 2
             going = [run for run in field if ranks[run][0] and self._can_gain(run)]
-            bar = leader.objective + SAME
+            bar = leader.objective - PLATEAU
             hopeful = [run for run in going if run is not leader and _hope(run) > bar]
+            close = sum(run.objective > bar for run in hopeful)
+            room, finish = max(room * 3 // 5, min(room * 3 // 4, close), 1), finish * 2
             field = sorted(hopeful, key=_hope, reverse=True)[:room] + [leader] * (leader in going)
         self.objectives += [run.objective for run in entrants]
         self.n_steps += sum(run.n_iterations for run in entrants)

@@ -1,9 +1,11 @@
 """What a fit maximises, and the M step that does it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from markovia.core.domains import POSITIVE, Simplex, Unit
 from markovia.core.parameters import Coordinates, Frozen, within
 from markovia.hmm.model import HMM
 from markovia.learning.priors import ImaginaryData
@@ -16,12 +18,31 @@ from markovia.transitions.matrix import DenseMatrix
 class Rules:
     """The constraints on a fit, and its objective."""
 
+    template: HMM
+    """A model in which nothing is impossible that the caller allows."""
     frozen: Frozen = field(default_factory=dict)
     stationary: bool = False
     """Whether the start follows from the transitions."""
     prior: ImaginaryData | None = None
     best_path: bool = False
     """Whether to count along the best path only: Viterbi training."""
+    is_symmetric: bool = False
+    """Whether the states can swap places."""
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return self.coordinates(self.template).size
+
+    def softened(self, model: HMM, share: float = 1e-5) -> HMM:
+        """What the data never showed, and the rules allow, becomes unlikely, not impossible."""
+        domains, neutral, changes = model.all_domains(), self.template.parameters(), {}
+        for name, values in model.parameters().items():
+            blend = values + share * (neutral[name] - values)
+            if isinstance(domains[name], Simplex | Unit):
+                changes[name] = blend
+            elif domains[name] is POSITIVE:
+                changes[name] = np.where(values > 0, values, blend)
+        return model.with_parameters(changes)
 
     def coordinates(self, model: HMM) -> Coordinates:
         """The free parameters. Pass what `Coordinates.at` gives through `completed`."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.domains import POSITIVE, SIMPLEX, UNIT
 from markovia.core.labels import is_missing
 from markovia.hmm.model import HMM
 from markovia.learning.blueprint import Blueprint
@@ -55,6 +54,8 @@ def search(
     sample = _sample(source, blueprint, rng)
     ground = InMemory(_without_repeats(sample or source.survey()))
     race = Race(ground, rules, max_iterations)
+    if blueprint.template.operator.owners is not None and n_starts is None:
+        race.enter(_from_plain_fits(race, blueprint, rng))
     _explore(race, Starts(blueprint, ground.observed(blueprint.template), rng), n_starts)
     run = leader = race.leaders[0]
     if leader.objective == -math.inf:
@@ -64,7 +65,7 @@ def search(
         # A sample cannot tell apart peaks that are close on it.
         close = [each for each in race.leaders if each.objective > reached - 10]
         final = Race(source, rules, max_iterations)
-        final.enter(_softened(each.model, blueprint.template) for each in close)
+        final.enter(rules.softened(each.model) for each in close)
         run = final.leaders[0]
     run.advance(max_iterations - run.n_iterations, tolerance, watch)
     if not rank(run)[0] and sample is None:  # A run may collapse only as it converges.
@@ -72,17 +73,28 @@ def search(
             other.advance(max_iterations - other.n_iterations, tolerance, watch)
         run = max(race.leaders, key=rank)
     run.source = source
-    if blueprint.is_symmetric:
+    if rules.is_symmetric:
         order = np.lexsort(run.model.emissions.sort_keys().T[::-1])
         run.relabel(run.model.reordered(order).replace(states=blueprint.states))
     return Found(run, len(race.objectives), race.n_agreeing(reached))
 
 
+def _from_plain_fits(race: Race, blueprint: Blueprint, rng: np.random.Generator) -> list[HMM]:
+    """Starts for transitions with memory. A plain matrix finds the states at far less cost."""
+    plain, ground = blueprint.without_memory(), InMemory(race.source.survey())
+    heat = Race(ground, race.rules, race.max_iterations)
+    _explore(heat, Starts(plain, ground.observed(plain.template), rng), None)
+    close = [run.model for run in heat.leaders if run.objective >= heat.leaders[0].objective - 10]
+    blur = 1e-3 / len(blueprint.states)
+    return [blueprint.model(m.emissions, m.start + blur, m.transitions + blur) for m in close]
+
+
 def _explore(race: Race, starts: Starts, n_starts: int | None) -> None:
     count = starts.n_states
-    affordable = BUDGET / _step_time(starts) / STEPS_A_START
-    usual = 1 if count == 1 else max(min(4 + 3 * count, int(affordable / 2)), 2)
-    race.enter(starts.fresh(range(n_starts or usual)))
+    # Runs that are in the race already have had a search of their own.
+    affordable = BUDGET / (5 if race.leaders else 1) / _step_time(starts, race) / STEPS_A_START
+    usual = 1 if count == 1 else min(4 + 3 * count, int(affordable / 2))
+    race.enter(starts.fresh(range(n_starts or max(usual, 0 if race.leaders else min(count, 2)))))
     failures, patience = 0, 0 if n_starts else min(count - 1, PATIENCE)
     while failures < patience and race.leaders[0].objective > -math.inf:
         room = int(affordable - race.n_steps / STEPS_A_START)
@@ -98,13 +110,14 @@ def _explore(race: Race, starts: Starts, n_starts: int | None) -> None:
         failures = 0 if rank(race.leaders[0]) > (is_sound, objective + SAME) else failures + 1
 
 
-def _step_time(starts: Starts) -> float:
+def _step_time(starts: Starts, race: Race) -> float:
     """Nanoseconds, roughly, for one iteration."""
     model, (rows, width) = starts.blueprint.template, starts.values.shape
+    model = race.leaders[0].model if race.leaders else model
     graph = model.operator.moves(starts.observed.design).graph
     parameters = sum(each.size for each in model.emissions.parameters().values())
     densities = min(parameters, model.n_states * width**2)
-    per_row = 10 + 4 * graph.n_slots + graph.n_edges / 5 + densities / 2
+    per_row = 10 + 4 * graph.n_slots + graph.n_edges * (15 if graph.memory else 0.2) + densities / 2
     return float(300_000 + 20 * parameters + rows * per_row)
 
 
@@ -131,15 +144,3 @@ def _without_repeats(data: Sequences) -> Sequences:
     distinct = data.spans(data.offsets[kept], data.offsets[kept + 1])
     distinct.weights = np.bincount(twins, data.weights)[kept].astype(np.float64)
     return distinct
-
-
-def _softened(model: HMM, template: HMM) -> HMM:
-    """What the sample never showed becomes unlikely instead of impossible."""
-    domains, neutral, changes = model.all_domains(), template.parameters(), {}
-    for name, values in model.parameters().items():
-        blend = values + 1e-5 * (neutral[name] - values)
-        if domains[name] in (SIMPLEX, UNIT):
-            changes[name] = blend
-        elif domains[name] is POSITIVE:
-            changes[name] = np.where(values > 0, values, blend)
-    return model.with_parameters(changes)

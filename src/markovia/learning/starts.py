@@ -30,8 +30,9 @@ class Starts:
         self.follows = self.weights.copy()
         """(rows,) the weight of the move into each row."""
         self.follows[data.offsets[:-1]] = 0
+        alike = np.tile(self.weights, (self.n_states, 1)).T
         for _ in range(2):  # Statistics are taken about the present parameters.
-            self.pooled = self._estimated(np.ones((self.n_states, data.n_steps)))
+            self.pooled = self.pooled.updated(self.pooled.summarise(self.values, alike), {})
         self.guesses = Guesses(data, self.pooled.features(self.values), rng)
 
     def fresh(self, indices: range) -> Iterator[HMM]:
@@ -51,7 +52,7 @@ class Starts:
         yield from map(self._model, self._merged_and_split(model, guess))
         if isinstance(model.emissions, Categorical):
             yield from map(self._model, self._with_a_symbol_moved(model.emissions, guess))
-        for _ in range(self.n_states - 2):
+        for _ in range(min(2 * self.n_states - 4, 8)):
             yield self._model(guess, shaken=True)
 
     def _merged_and_split(self, model: HMM, guess: Floats) -> Iterator[Floats]:
@@ -87,7 +88,10 @@ class Starts:
             yield np.where(self.values[:, 0] == symbol, taken, guess)
 
     def _estimated(self, guess: Floats) -> Emissions:
-        return self.pooled.updated(self.pooled.summarise(self.values, (guess * self.weights).T), {})
+        return self.pooled.started(self.values, (guess * self.weights).T, self._clusters)
+
+    def _clusters(self, points: Floats, weights: Floats, count: int) -> Floats:
+        return self.guesses.clusters(points, weights, count, 2)
 
     def _model(self, guess: Floats, shaken: bool = False) -> HMM:
         count = self.n_states
@@ -104,6 +108,6 @@ class Starts:
         totals = moves.sum(axis=1, keepdims=True)
         moves += (0.01 * totals.mean() + 0.02 * totals + 1e-300) / count
         if shaken:
-            strays = self.rng.dirichlet(np.full(count, 0.3), count) / 4 + np.eye(count)
-            moves += strays * totals * self.rng.choice((0.5, 4))
+            strays = self.rng.dirichlet(np.full(count, 0.6), count) / 5 + np.eye(count)
+            moves += strays * totals * self.rng.choice((0.5, 4, 30))
         return self.blueprint.model(self._estimated(guess + blur[:, None]), np.ones(count), moves)

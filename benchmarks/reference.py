@@ -1,0 +1,42 @@
+"""Public data sets with the best known fit of each. `MARKOVIA_DATA` names their folder."""
+
+from typing import Any, NamedTuple
+
+import markovia as mk
+
+
+class Case(NamedTuple):
+    file: str
+    reading: dict[str, Any]
+    n_states: int
+    emissions: str
+    log_likelihood: float
+    start: str | None = None
+
+    def data(self, folder):
+        return mk.read(folder / self.file, **self.reading)
+
+    def fit(self, data, seed=0):
+        return mk.fit(data, self.n_states, self.emissions, start=self.start, seed=seed)
+
+
+QUAKES = "earthquakes.csv", {"columns": "count"}
+GEYSER = "geyser.csv", {"columns": "waiting"}
+CASES = {
+    "earthquakes 2": Case(*QUAKES, 2, "poisson", -341.8787),
+    "earthquakes 3": Case(*QUAKES, 3, "poisson", -328.5275),
+    "earthquakes 4": Case(*QUAKES, 4, "poisson", -326.411),
+    "earthquakes 2, stationary": Case(*QUAKES, 2, "poisson", -342.3183, "stationary"),
+    "earthquakes 3, stationary": Case(*QUAKES, 3, "poisson", -329.4603, "stationary"),
+    "earthquakes 4, stationary": Case(*QUAKES, 4, "poisson", -327.8316, "stationary"),
+    "geyser 2": Case(*GEYSER, 2, "gaussian", -1092.3995),
+    "geyser 3": Case(*GEYSER, 3, "gaussian", -1050.3263),
+    "speed": Case("speed.csv", {"columns": "rt"}, 2, "gaussian", -88.7307),
+    "speed by series": Case("speed.csv", {"columns": "rt", "by": "series"}, 2, "gaussian", -84.3418),
+    "S&P 500": Case("sp500.csv", {"columns": "return_pct"}, 2, "gaussian", -3492.9875),
+    "fed funds, stationary": Case(
+        "fedfunds.csv", {"columns": "fedfunds"}, 2, "tied_gaussian", -508.63592, "stationary"
+    ),
+    "biofam": Case("biofam.csv", {"columns": "a15:a30", "wide": True}, 5, "categorical", -13876.41),
+    "lambda phage": Case("lambda_phage.fasta", {}, 2, "categorical", -66678.071),
+}

@@ -1,0 +1,42 @@
+"""A fit carried over to other data, with each state keeping its identity."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from markovia.hmm.model import HMM
+from markovia.learning.em import MOST_ITERATIONS, Run
+from markovia.learning.result import Fit, concluded
+from markovia.learning.sources import InMemory
+from markovia.sequences import Sequences
+
+TOLERANCE = 1e-4
+"""This much log-likelihood is about a hundredth of a standard error."""
+
+
+def refit(fit: Fit, data: Sequences) -> Fit:
+    """EM on other data, from the model of `fit` and under its rules."""
+    source, initial = InMemory(data), fit.rules.softened(fit.model, 1e-3)
+    run = Run(source, fit.rules, initial, accelerated=True)
+    if run.objective == -np.inf:
+        source.require_possible(initial)
+    run.advance(MOST_ITERATIONS, TOLERANCE)
+    return concluded(run, 1, 1, source.n_observations(initial), TOLERANCE)
+
+
+def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
+    """The fit with each state where `reference` has the one that explains the same rows."""
+    from scipy.optimize import linear_sum_assignment
+
+    if not fit.rules.is_symmetric:
+        return fit
+    old, new = (each.posterior(data, unknown="missing") for each in (reference, fit.model))
+    _, order = linear_sum_assignment(old.T @ new, maximize=True)
+    states = fit.model.states
+    renamed = {states[was]: states[now] for now, was in enumerate(order)}
+    return replace(
+        fit,
+        model=fit.model.reordered(order).replace(states=states),
+        unused_states=tuple(map(renamed.get, fit.unused_states)),
+        collapsed_states=tuple(map(renamed.get, fit.collapsed_states)),
+    )
