@@ -114,7 +114,7 @@ def on_block(
     rows = layout.rows(remember)
     if best:
         return job(Block(trellis, layout, Best, rows))
-    if not trellis.moves.graph.is_one_way:
+    if not trellis.moves.graph.is_one_way and not trellis.moves.graph.memory:
         try:
             return job(Block(trellis, layout, Scaled, rows))
         except Underflow:

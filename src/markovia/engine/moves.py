@@ -34,11 +34,11 @@ class Graph:
     """Which slots can follow which: edge `e` leads from `sources[e]` to `targets[e]`.
 
     No pair of slots has two edges. Keep a graph for as long as it holds, since it remembers
-    how its edges sort.
+    how its edges sort. `memory` is the length of any chain of slots with just one way in.
     """
 
-    def __init__(self, n_slots: int, sources: Ints, targets: Ints) -> None:
-        self.n_slots = n_slots
+    def __init__(self, n_slots: int, sources: Ints, targets: Ints, memory: int = 0) -> None:
+        self.n_slots, self.memory = n_slots, memory
         self.sources = np.array(sources, dtype=np.int64)
         self.targets = np.array(targets, dtype=np.int64)
         self.n_edges = len(self.sources)

@@ -31,6 +31,7 @@ class Size(NamedTuple):
 
     slots: int
     edges: int
+    memory: int
 
     @property
     def row_time(self) -> float:
@@ -115,6 +116,10 @@ class Plan:
         self.is_small = self.n_rows <= 1 << 16
         moves = offsets[1:] - offsets[:-1] - 1
         longest, usual = self._piece_sizes(len(moves), keep_whole)
+        self.can_guess = size.fits_lanes and usual >= 6 * size.memory
+        """Whether a piece may be long enough to forget how it began."""
+        if size.memory and not self.can_guess:
+            longest, usual = self._piece_sizes(len(moves), True)
         self.has_seams = bool(moves.max() > longest)
         if self.has_seams:
             cuts = np.where(moves > longest, -(-moves // usual), 1)
@@ -138,9 +143,10 @@ class Plan:
         slots = self.size.slots
         if not self.size.fits_lanes:
             return (max(MOST_CELLS // slots, 64),) * 2
-        if self.n_rows * self.size.row_time < 10 * OVERHEAD:
+        if self.n_rows * self.size.row_time < 10 * OVERHEAD or self.n_rows < 64 * WIDTH:
             return self.n_rows, self.n_rows
-        usual = min(max(BLOCK_CELLS // (slots * WIDTH), 512), 4096, MOST_CELLS // (slots * WIDTH))
+        usual = max(BLOCK_CELLS // (slots * WIDTH), 512, 16 * self.size.memory)
+        usual = min(usual, 4096, MOST_CELLS // (slots * WIDTH))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
         even = max(-(-self.n_rows // wanted), 64)
@@ -170,8 +176,8 @@ class Plan:
 
 
 @lru_cache(maxsize=32)
-def _remembered(offsets: bytes, slots: int, edges: int, keep_whole: bool) -> Plan:
-    return Plan(np.frombuffer(offsets, np.int64), Size(slots, edges), keep_whole)
+def _remembered(offsets: bytes, size: Size, keep_whole: bool) -> Plan:
+    return Plan(np.frombuffer(offsets, np.int64), size, keep_whole)
 
 
 def plan_for(offsets: Ints, graph: Graph, keeps_messages: bool = True) -> Plan:
@@ -179,4 +185,4 @@ def plan_for(offsets: Ints, graph: Graph, keeps_messages: bool = True) -> Plan:
     # Cutting what never forgets its start would only add a pass, if memory allows the whole.
     keep_whole = keeps_messages and graph.is_one_way
     build = _remembered if len(offsets) <= 1 << 16 else _remembered.__wrapped__
-    return build(offsets.tobytes(), graph.n_slots, graph.n_edges, keep_whole)
+    return build(offsets.tobytes(), Size(graph.n_slots, graph.n_edges, graph.memory), keep_whole)

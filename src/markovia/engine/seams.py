@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 def _steps_to_forget(forward: Pass) -> int | None:
     """How long two different starts take to agree, at a few places. None if too long."""
     plan = forward.plan
-    if forward.trellis.moves.graph.is_one_way or not plan.size.fits_lanes:
+    if forward.trellis.moves.graph.is_one_way or not plan.can_guess:
         return None
     pieces = plan.seams[np.arange(WIDTH) // 2 * len(plan.seams) * 2 // WIDTH]
     incoming = np.zeros((1, plan.size.slots, WIDTH))
@@ -67,7 +67,7 @@ def _run_ups(each: Pass, steps: int) -> list[Callable[[], None]]:
 
 
 def _sweep_exactly(each: Pass) -> None:
-    if each.trellis.moves.graph.is_one_way or not each.plan.size.fits_lanes:
+    if each.trellis.moves.graph.is_one_way or not each.plan.can_guess:
         each.in_order(np.arange(each.plan.n_pieces))
     else:
         each.sweep_all(each.plan.layouts)

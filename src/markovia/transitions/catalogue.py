@@ -171,6 +171,11 @@ def named_covariates(choice: Any) -> list[str]:
     return options if name == "logit" else []
 
 
+def is_timed(choice: Any) -> bool:
+    """Whether a kind of transitions has explicit durations."""
+    return isinstance(choice, str) and _parsed(choice)[0] == "durations"
+
+
 def builder(choice: Any) -> Builder:
     """`choice` is a kind with any options, a `Builder`, or None for a constant matrix."""
     if callable(choice):

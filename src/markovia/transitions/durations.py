@@ -44,8 +44,8 @@ def _laid_out(pattern: bytes, counts: tuple[int, ...]) -> Ages:
     ages = slots - firsts[owners]
     older = slots + (ages + 1 < sizes[owners])
     leaving, entered = jumps[owners].nonzero()
-    graph = Graph(len(slots), np.append(slots, leaving), np.append(older, firsts[entered]))
-    return Ages(owners, ages, graph)
+    edges = np.append(slots, leaving), np.append(older, firsts[entered])
+    return Ages(owners, ages, Graph(len(slots), *edges, memory=max(counts)))
 
 
 def hazards(log_chances: Floats, log_beyond: Floats | float) -> tuple[Floats, Floats]:
@@ -147,11 +147,12 @@ def check_size(n_ages: Any, jumps: Bools) -> None:
 
 
 def jumps_and_means(matrix: Floats) -> tuple[Floats, Floats]:
-    """Where the stays of an ordinary matrix lead, and their mean lengths; 2 where none is set."""
+    """Where the stays of an ordinary matrix lead, and their mean lengths."""
     away = matrix - np.diag(matrix.diagonal())
     leaving = away.sum(axis=1)
-    leaving[(leaving == 0) | (matrix.diagonal() == 0)] = 0.5
-    return shares(away, np.eye(len(matrix))), 1 / np.maximum(leaving, 1e-300)
+    return shares(away, np.eye(len(matrix))), 1 / np.where(
+        leaving > 0, leaving.clip(1e-300, 1), 0.5
+    )
 
 
 class TableDurations(Durations):
