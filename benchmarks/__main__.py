@@ -6,6 +6,9 @@ import sys
 PARTS = [
     "inference",
     "chains",
+    "families",
+    "bands",
+    "transitions",
     "tagging",
 ]
 

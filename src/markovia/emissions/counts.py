@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from markovia.core.checks import whole_number
-from markovia.core.types import Bools, Floats, Ints
+from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Emissions, refuse
 from markovia.sequences import Sequences
 
@@ -50,7 +50,7 @@ def checked_trials(trials: Any) -> dict[str, Any]:
     return {"trials": whole_number(trials, "trials", 1, 2**53)}
 
 
-def trials_at(trials: int | str, covariates: Mapping[str, Floats], needed: Bools) -> Floats:
+def trials_at(trials: int | str, covariates: Mapping[str, Floats], needed: Any) -> Floats:
     """(steps,) the number of trials, which may be missing only where it is not `needed`."""
     if not isinstance(trials, str):
         return np.full(len(needed), float(trials))

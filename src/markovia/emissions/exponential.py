@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from markovia.core.domains import POSITIVE, Domain
+from markovia.core.domains import Domain
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats
 from markovia.emissions.base import EMPTY, Diagnosis, refuse
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import Natural, from_scipy
-from markovia.emissions.special import capped
+from markovia.emissions.special import SHAPE, capped
 
 SHORTEST = 1e-15
 """The least mean of a state, as a share of the longest state's. One that small holds only zeros."""
@@ -24,7 +24,7 @@ class Exponential(Natural):
     array([[-3.   , -5.307]])
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]] = {"rates": POSITIVE}
+    DOMAINS: ClassVar[dict[str, Domain]] = {"rates": SHAPE}
     rates: Floats
 
     def __init__(self, rates: Any) -> None:

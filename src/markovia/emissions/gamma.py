@@ -70,4 +70,4 @@ class Gamma(Natural):
         return from_scipy("gamma", self._tables[0], scale=self._tables[1])
 
     def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        return np.maximum(rng.gamma(*parameters), np.finfo(float).tiny)
+        return np.maximum(rng.gamma(parameters[0], parameters[1]), np.finfo(float).tiny)

@@ -145,4 +145,4 @@ class Estimate:
                     "just short of singular; leave those columns out"
                 )
             collapsed |= (_flat_directions(self._floored()) > flat) & self.seen[:, 0]
-        return Diagnosis(collapsed, tuple(notes))
+        return Diagnosis(np.asarray(collapsed), tuple(notes))

@@ -96,7 +96,8 @@ class Independent(Composite):
         )
 
     def missing_rows(self, values: Floats) -> Bools:
-        return np.all([part.missing_rows(own) for _, part, own in self._pieces(values)], axis=0)
+        gone = [part.missing_rows(own) for _, part, own in self._pieces(values)]
+        return np.asarray(np.all(gone, axis=0))
 
     def evidence(self, values: Floats) -> Floats:
         first, *others = (part.evidence(own) for _, part, own in self._pieces(values))
@@ -145,7 +146,7 @@ class Independent(Composite):
                     "joint density is no product; fit one autoregression to all those columns"
                 )
             each = zip(found, self._spans, strict=True)
-            return np.sum([outlook.log_density(values[:, span]) for outlook, span in each], axis=0)
+            return np.asarray(sum(outlook.log_density(values[:, span]) for outlook, span in each))
 
         shape = future.steps, self.n_states
         return Outlook(

@@ -69,4 +69,4 @@ class LogNormal(Scalar):
         return from_scipy("lognorm", self._tables[1], scale=np.exp(self._tables[0]))
 
     def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        return rng.lognormal(*parameters)
+        return rng.lognormal(parameters[0], parameters[1])

@@ -6,12 +6,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from markovia.core.domains import POSITIVE, Domain
-from markovia.core.logs import log
 from markovia.core.types import Array, Bools, Floats
-from markovia.emissions.counts import Counts, log_factorial
+from markovia.emissions.counts import Counts
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import Scalar
-from markovia.emissions.special import SHAPE, capped, digamma, log_newton, log_rising, trigamma
+from markovia.emissions.special import (
+    SHAPE,
+    beyond_stirling,
+    capped,
+    digamma,
+    log_newton,
+    log_ratio,
+    trigamma,
+)
 
 POISSON = 1e6
 """With a size so many times the mean, the counts are Poisson's for all purposes."""
@@ -32,11 +39,16 @@ class NegativeBinomial(Counts, Scalar):
     def __init__(self, means: Any, sizes: Any) -> None:
         self._store(means, sizes, may_be_zero="means")
 
-    @np.errstate(invalid="ignore")
     def logs(self, x: Floats) -> Floats:
+        # Stirling's series, arranged so that no large terms cancel.
         means, sizes = (each[..., None] for each in self._tables)
-        found = log_rising(sizes, x) - (x + sizes) * np.log1p(means / sizes) - log_factorial(x)
-        return np.asarray(found + np.where(x > 0, x * log(means), 0))
+        counts = np.maximum(x, 1)
+        both, total = counts + sizes, means + sizes
+        excess, ratio = (counts - means) / total, both / total
+        found = sizes * log_ratio(ratio, excess) + np.log(sizes / both / counts / (2 * np.pi)) / 2
+        found += counts * log_ratio(ratio * means / counts, -excess * sizes / counts)
+        found += beyond_stirling(both) - beyond_stirling(sizes) - beyond_stirling(counts)
+        return np.where(x > 0, found, -sizes * np.log1p(means / sizes))
 
     def summands(self, x: Floats) -> Sequence[Floats]:
         sizes = self._tables[1][..., None]

@@ -13,6 +13,7 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.counts import Counts, log_factorial
 from markovia.emissions.marginals import Marginals
+from markovia.emissions.special import log_ratio
 from markovia.sequences import Sequences
 
 _LARGE = 1000
@@ -79,6 +80,7 @@ def _log_probability(counts: Floats, rates: Floats) -> Floats:
         return np.asarray(logs)
     # Stirling's series, arranged about the count.
     excess = (rates - counts) / counts
-    log_ratio = np.where(excess > -0.5, np.log1p(excess), log(rates / counts))
     series = np.log(2 * np.pi * counts) / 2 + 1 / (12 * counts) - 1 / (360 * counts**3)
-    return np.where(counts < _LARGE, logs, counts * (log_ratio - excess) - series)
+    return np.where(
+        counts < _LARGE, logs, counts * (log_ratio(rates / counts, excess) - excess) - series
+    )

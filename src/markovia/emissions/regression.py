@@ -101,7 +101,7 @@ class Regression(Emissions):
 
     @property
     def width(self) -> int:
-        return self.n_columns + self.coefficients.shape[2] - 1
+        return len(self.covariates) + (1 + self.lags) * self.n_columns
 
     @classmethod
     def provisional(
@@ -129,8 +129,7 @@ class Regression(Emissions):
         )
         values = one.encode(data)
         require_distinct(values[~one.missing_rows(values), one.n_columns :][:, : len(names)], names)
-        found: Self = pooled(one, data, n_states)
-        return found
+        return pooled(one, data, n_states)
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         """The observation, the covariates, then the observation at each lag."""
@@ -198,7 +197,7 @@ class Regression(Emissions):
         return LeastSquares(statistics, self.coefficients, self.noise, None).noise.diagnosis()
 
     def features(self, values: Floats) -> Floats:
-        """The level, the residual from the first state, and how the residual goes with each term."""
+        """The level, the residual from the first state, and its product with each term."""
         levels = super().features(values)
         residuals = super().features(self._residuals(values)[0].T)
         tilts = residuals[:, :1] * levels[:, self.n_columns :][:, :8]

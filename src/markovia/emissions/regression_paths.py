@@ -47,7 +47,7 @@ def lagged_outlook(
         moves = csr_array((chances, (sources, targets)), shape=(len(future.slots),) * 2)
         taken = moves[paths.slots].tocoo()
         weights = paths.weights[taken.row] * taken.data
-        parents, slots = taken.row[weights > 0], taken.col[weights > 0].astype(np.int64)
+        parents, slots = (each[weights > 0].astype(np.int64) for each in taken.coords)
         paths = _merged(
             paths, parents, slots, weights[weights > 0], matrices[future.owners[slots], 0]
         )
@@ -85,7 +85,7 @@ def _merged(paths: Paths, parents: Ints, slots: Ints, weights: Floats, leads: Fl
         places = (keys - low[groups]) / np.maximum(high - low, 1e-300)[groups] * (count - 1e-9)
         cells = groups * count + places.astype(np.int64)
         _, firsts, groups = np.unique(cells, return_index=True, return_inverse=True)
-    totals = np.bincount(groups, weights)
+    totals = _summed(groups, weights, len(firsts))
     shares = weights / totals[groups]
     centres = _summed(groups, means * shares[:, None], len(totals))
     offsets = means - centres[groups]
@@ -96,7 +96,7 @@ def _merged(paths: Paths, parents: Ints, slots: Ints, weights: Floats, leads: Fl
 
 def _summed(groups: Ints, values: Floats, count: int) -> Floats:
     sums = [np.bincount(groups, each, count) for each in values.reshape(len(values), -1).T]
-    return np.transpose(sums).reshape(count, *values.shape[1:])
+    return np.array(sums, dtype=np.float64).T.reshape(count, *values.shape[1:])
 
 
 def _marginals(steps: list[Paths], count: int) -> Marginals:

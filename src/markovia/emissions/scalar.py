@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import EMPTY, Diagnosis, Emissions, refuse
 from markovia.emissions.marginals import Marginals
 from markovia.sequences import Sequences
+
+Family = TypeVar("Family", bound=Emissions)
 
 ZEROS = "if exact zeros belong in the data, use the family zero_inflated({})"
 
@@ -135,15 +137,17 @@ class Natural(Scalar):
         logs = factors @ terms
         if forbidden.any():
             logs[forbidden @ terms > 0] = -np.inf
-        return logs.T
+        return np.asarray(logs.T)
 
 
-def pooled(family: Any, data: Sequences, n_states: int) -> Any:
+def pooled(family: Family, data: Sequences, n_states: int) -> Family:
     """A family of one state, fitted to all the data and then repeated."""
     values = family.encode(data)
     if family.missing_rows(values).all():
         lacking = ", or lacks its covariates or lags" if family.covariates or family.lags else ""
         raise ValueError(f"every observation is missing{lacking}")
+    if (empty := np.isnan(values[:, : family.n_columns]).all(axis=0)).any():
+        raise ValueError(f"every observation in column {empty.argmax()} is missing")
     for _ in range(2 * family.rounds):
         family = family.updated(family.summarise(values, np.ones((len(values), 1))), {})
     return family.reordered(np.zeros(n_states, int))
@@ -158,4 +162,4 @@ def from_scipy(name: str, *parameters: Any, **named: Any) -> Marginals:
     from scipy import stats
 
     frozen = getattr(stats, name)(*parameters, **named)
-    return Marginals(frozen.mean, frozen.cdf, frozen.sf)
+    return Marginals(*map(np.errstate(over="ignore"), (frozen.mean, frozen.cdf, frozen.sf)))

@@ -40,10 +40,17 @@ def trigamma(x: Any) -> Floats:
 def log_rising(base: Floats, count: Any) -> Floats:
     """log Γ(base + count) − log Γ(base) − count log(base), exact however large the base."""
     steps = (base + count - 0.5) * np.log1p(count / base) - count
-    return np.asarray(steps + _beyond_stirling(base + count) - _beyond_stirling(base))
+    return np.asarray(steps + beyond_stirling(base + count) - beyond_stirling(base))
 
 
-def _beyond_stirling(x: Floats) -> Floats:
+@np.errstate(divide="ignore", invalid="ignore")
+def log_ratio(ratio: Floats, excess: Floats) -> Floats:
+    """The logarithm of a ratio that is also known as 1 + `excess`."""
+    return np.where(excess > -0.5, np.log1p(excess), np.log(ratio))
+
+
+def beyond_stirling(x: Floats) -> Floats:
+    """log Γ(x), less Stirling's approximation to it."""
     from scipy.special import gammaln
 
     inverse, is_small = 1 / np.maximum(x, 20), x < 20

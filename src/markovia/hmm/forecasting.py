@@ -94,7 +94,7 @@ def _forecast(
 ) -> Forecast:
     values, known = data.values.reshape(data.n_steps, -1), data.n_steps
     if model.emissions.lags:  # The missing steps at the end are lags to come, and are forecast too.
-        known -= int((~is_missing(values).all(axis=1))[::-1].argmax())
+        known -= int(is_missing(values[::-1]).all(axis=1).argmin())
     slots = _last_filter(model, window(data, 0, known), unknown)
     whole = {name: np.append(data.covariates[name], each) for name, each in coming.items()}
     length, operator = data.n_steps + steps, model.operator
@@ -114,7 +114,7 @@ def _forecast(
     probabilities = np.empty((future.steps, model.n_states))
     for step in range(future.steps):
         sources, targets, chances = moves_into(step)
-        slots = np.bincount(targets, slots[sources] * chances, len(slots))
+        slots = np.bincount(targets, slots[sources] * chances, len(slots)).astype(np.float64)
         slots /= slots.sum()
         probabilities[step] = np.bincount(owners, slots)
     return Forecast(model, probabilities, slice(future.steps - steps, None), future)

@@ -35,7 +35,7 @@ def require_distinct(terms: Floats, names: Sequence[str]) -> None:
     spans = np.ptp(terms, axis=0)
     scaled = (terms - terms.mean(axis=0)) / np.where(spans > 0, spans, np.inf)
     # The diagonal of R is what each column has beyond those before it.
-    novel = np.abs(np.linalg.qr(scaled, mode="r").diagonal())
+    novel = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r")))
     for at, name in enumerate(names):
         if at >= len(novel) or novel[at] <= 1e-7 * np.linalg.norm(scaled[:, at]):
             cause = "follows from the others" if spans[at] else "never changes"
