@@ -140,6 +140,8 @@ def read_form(form: Any, where: str = "", depth: int = 0) -> Any:
     if type(form) is not dict:
         return form
     kind = form.get("type")
+    if kind in markovia.__all__:  # Importing it first spares its parts a search of the package.
+        getattr(markovia, kind)
     as_written = "values" if kind in ("list", "array") else None
     fields = {
         name: _read_items(item, where, depth + 1)

@@ -22,7 +22,7 @@ from markovia.tagging.tables import NAT, WeightTable
 from markovia.tagging.words import EXACT, Words, lay_out
 
 MOST_TAGS = 10_000
-MOST_TAGGINGS = 100_000
+MOST_TAGGINGS = 10_000
 
 Tagged = Iterable[Iterable[tuple[str, Label]]]
 
