@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
 from markovia.learning.rules import Rules
@@ -121,10 +120,10 @@ class Run:
             score = totals.log_likelihood
         return Point(model, self.rules.objective(model, score), score, totals)
 
-    def _tried(self, build: Callable[[Floats], HMM], vector: Floats) -> Point:
-        """The point at a vector; a hopeless one if that lies beyond what a model can be."""
+    def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Point:
+        """The point that `build` gives; a hopeless one if that is beyond what a model can be."""
         with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
-            return self._evaluated(self.rules.completed(build(vector)))
+            return self._evaluated(self.rules.completed(build(*arguments)))
         return Point(self.model, -math.inf, -math.inf, None)
 
     def _halved(self, proposal: HMM) -> Point:
@@ -153,7 +152,7 @@ class Run:
         found = self._tried(coordinates.at, leap.clip(c - strides, c + strides))
         if -math.inf < found.objective < third.objective:
             assert found.totals is not None
-            found = self._evaluated(self.rules.maximised(found.model, found.totals))
+            found = self._tried(self.rules.maximised, found.model, found.totals)
         if not found.objective > third.objective:
             self.reach = max(length / 4, 2)
             return False

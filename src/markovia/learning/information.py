@@ -63,7 +63,7 @@ def standard_errors(fit: Fit, level: float = 0.95) -> Uncertainty:
     for at, step in enumerate(steps):
         slopes[:, at] = (flattened(moved(step)) - flattened(moved(-step))) / 2
     spreads, is_loose = _propagated(curvature, slopes)
-    free = fit.rules.coordinates(model).free
+    free = fit.rules.coordinates(fit.rules.template).free
     at_edge = np.concatenate([(edges[name] & free[name]).ravel() for name in edges])
     errors = by_name(model, np.where(at_edge | is_loose, np.nan, spreads))
     reach, domains = NormalDist().inv_cdf((1 + level) / 2), model.all_domains()

@@ -1,0 +1,71 @@
+"""Results in print, and the best that are known, on public data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import markovia as mk
+from benchmarks.reference import CASES
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_default_fit_reaches_the_best_known(name, reference_data):
+    case = CASES[name]
+    fit = case.fit(case.data(reference_data))
+    assert fit.log_likelihood > case.log_likelihood - 0.01
+    assert fit.converged
+    assert not fit.collapsed_states
+
+
+def test_earthquake_trace_and_criteria(reference_data):
+    """Zucchini and MacDonald, Hidden Markov Models for Time Series."""
+    counts = CASES["earthquakes 2"].data(reference_data)
+    initial = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], mk.Poisson([10, 30]))
+    history = mk.fit(counts, initial=initial).history
+    np.testing.assert_allclose(history[:3], [-413.27542, -343.76023, -343.13618], atol=1e-5)
+    assert history[-1] == pytest.approx(-341.8787, abs=1e-4)
+    chosen = mk.select(counts, range(1, 4), "poisson", start="stationary")
+    assert chosen.n_states == 3
+    assert (chosen.best.aic, chosen.best.bic) == pytest.approx((676.9206, 700.976), abs=1e-3)
+
+
+def test_ice_cream_iterations(reference_data):
+    """Eisner's spreadsheet. Its STOP is a third state with a symbol of its own."""
+    days = pd.read_csv(reference_data / "icecream.csv")
+    diary, models = [*days.ice_creams, "end"], []
+    table = pd.read_csv(reference_data / "icecream_iterations.csv")
+    for _, row in table.iterrows():
+        moves = [[row[f"{a}_to{b}"] for b in ("C", "H", "STOP")] for a in "CH"]
+        emitted = [[*(row[f"{a}_emit{n}"] for n in (1, 2, 3)), 0] for a in "CH"]
+        emissions = mk.Categorical([*emitted, [0, 0, 0, 1]], [1, 2, 3, "end"])
+        models.append(mk.HMM([row.start_C, row.start_H, 0], [*moves, [0, 0, 1]], emissions))
+    for iterations, expected in enumerate(models):
+        fit = mk.fit(diary, initial=models[0], max_iterations=iterations, tolerance=0)
+        assert np.exp(fit.log_likelihood) == pytest.approx(table.p_obs[iterations], rel=1e-9)
+        for name, values in expected.parameters().items():
+            np.testing.assert_allclose(fit.model.parameters()[name], values, atol=1e-12)
+    np.testing.assert_allclose(models[0].posterior(diary)[:-1, 1], days.p_hot_iter0, atol=1e-12)
+
+
+def test_lambda_phage_segments(reference_data):
+    case = CASES["lambda phage"]
+    genome = case.data(reference_data)
+    changes = np.flatnonzero(np.diff(case.fit(genome).model.decode(genome).indices)) + 1
+    assert changes.tolist() == [176, 22499, 31224, 33186, 38365, 46493]
+
+
+def test_fed_funds_probabilities_and_errors(reference_data):
+    """Stata's manual for `mswitch`."""
+    case = CASES["fed funds, stationary"]
+    rates, table = case.data(reference_data), pd.read_csv(reference_data / case.file)
+    fit = case.fit(rates)
+    np.testing.assert_allclose(fit.model.filter(rates)[:, 0], table.stata_filtered_low, atol=1e-3)
+    np.testing.assert_allclose(
+        fit.model.posterior(rates)[:, 0], table.stata_smoothed_low, atol=1e-3
+    )
+    errors = mk.standard_errors(fit).errors
+    # statsmodels' MarkovRegression gives these errors.
+    np.testing.assert_allclose(errors["emissions.means"], [0.1767, 0.3000], atol=2e-4)
+    np.testing.assert_allclose(
+        errors["transitions.probabilities"][:, 0], [0.0104, 0.0268], atol=1e-4
+    )
