@@ -11,6 +11,7 @@ from markovia.emissions.base import refuse
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import ZEROS, Natural, from_scipy
 from markovia.emissions.special import SHAPE, SHARPEST, digamma
+from markovia.emissions.vectorised import log, log1p
 
 
 class Beta(Natural):
@@ -33,7 +34,7 @@ class Beta(Natural):
         refuse(values == 0, values, problem, ZEROS.format("beta"))
 
     def summands(self, x: Floats) -> Sequence[Floats]:
-        return np.log(x), np.log1p(-x)
+        return log(x), log1p(-x)
 
     def coefficients(self) -> Sequence[Floats]:
         from scipy.special import betaln

@@ -11,13 +11,13 @@ from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Emissions, refuse
 from markovia.sequences import Sequences
 
-_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
+LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
 
 
 def log_factorial(counts: Floats) -> Floats:
     """Of whole numbers. Small ones come from a table, which spares the import of SciPy."""
-    if counts.max() < len(_LOG_FACTORIALS):
-        return _LOG_FACTORIALS[counts.astype(np.intp)]
+    if counts.max() < len(LOG_FACTORIALS):
+        return LOG_FACTORIALS[counts.astype(np.intp)]
     from scipy.special import gammaln
 
     return np.asarray(gammaln(counts + 1))

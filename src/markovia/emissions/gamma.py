@@ -10,6 +10,7 @@ from markovia.core.types import Array, Bools, Floats
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import Natural, from_scipy, require_positive
 from markovia.emissions.special import SHAPE, SHARPEST, capped, digamma, positive_root
+from markovia.emissions.vectorised import log
 
 
 class Gamma(Natural):
@@ -34,7 +35,7 @@ class Gamma(Natural):
         require_positive(values, "gamma")
 
     def summands(self, x: Floats) -> Sequence[Floats]:
-        return x, np.log(x)
+        return x, log(x)
 
     def coefficients(self) -> Sequence[Floats]:
         from scipy.special import gammaln

@@ -13,6 +13,7 @@ from markovia.emissions.base import Diagnosis
 from markovia.emissions.gaussian import Gaussian
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import Scalar, from_scipy, require_positive
+from markovia.emissions.vectorised import log
 from markovia.sequences import Sequences
 
 
@@ -46,13 +47,13 @@ class LogNormal(Scalar):
         require_positive(values, "log_normal")
 
     def log_density(self, values: Floats) -> Floats:
-        logs = np.log(values)
+        logs = log(values.T).T
         found = self._normal.log_density(logs)
         found -= logs if self.n_columns == 1 else np.nansum(logs, axis=1, keepdims=True)
         return found
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        return self._normal.statistics(np.log(values), weights)
+        return self._normal.statistics(log(values.T).T, weights)
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         held = {"means": frozen["log_means"]} if "log_means" in frozen else {}

@@ -17,12 +17,14 @@ from markovia.emissions.base import Clusters, Emissions
 from markovia.emissions.categorical import Categorical
 from markovia.emissions.composite import Wrapper
 from markovia.emissions.drawing import draw
+from markovia.emissions.gaussian import Gaussian
+from markovia.emissions.gaussian_sums import VECTOR
 from markovia.emissions.marginals import Marginals, blend
+from markovia.kernels.families import mix
+from markovia.kernels.memory import empty, padded
 from markovia.sequences import Sequences
 
 MOST_COMPONENTS = 1000
-NEGLIGIBLE = -600.0
-"""A log ratio below this adds nothing to a sum, and its exponential would be slow to find."""
 
 
 class Mixture(Wrapper):
@@ -65,8 +67,6 @@ class Mixture(Wrapper):
         n_components: int = 2,
         family: Callable[[Sequences, int], Emissions] | None = None,
     ) -> Self:
-        from markovia.emissions.gaussian import Gaussian
-
         count = checks.whole_number(n_components, "the number of components", 1, MOST_COMPONENTS)
         components = (family or Gaussian.provisional)(data, count)
         if isinstance(components, Categorical):
@@ -87,26 +87,19 @@ class Mixture(Wrapper):
         components = self.components.started(values, shares.reshape(-1, len(values)).T, clusters)
         return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)
 
-    def _relative(self, values: Floats) -> tuple[Floats, Floats]:
-        """(states, components, rows) weighted densities over their largest, and the log of that."""
-        logs = self.components.log_density(values).T.reshape(*self.weights.shape, -1)
-        logs += log(self.weights)[..., None]
-        tops = logs.max(axis=1)
-        logs -= np.maximum(tops, -np.finfo(float).max)[:, None]
-        return np.exp(np.maximum(logs, NEGLIGIBLE, out=logs), out=logs), tops
-
     def log_density(self, values: Floats) -> Floats:
-        relative, tops = self._relative(values)
-        tops += np.log(relative.sum(axis=1))
-        return tops.T
+        logs = padded(self.components.log_density(values).T)
+        found = empty(self.n_states, logs.shape[1])
+        mix(VECTOR, logs, log(self.weights), found, False)
+        return found[:, : len(values)].T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        shares, _ = self._relative(values)
-        shares *= (weights.T / shares.sum(axis=1))[:, None]
-        return {"components": self.components.summarise(values, shares.reshape(-1, len(values)).T)}
+        shares = padded(self.components.log_density(values).T)
+        mix(VECTOR, shares, log(self.weights), padded(weights.T), True)
+        return {"components": self.components.summarise(values, shares[:, : len(values)].T)}
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        sizes = statistics["components"][1].reshape(self.weights.shape) * (self.weights > 0)
+        sizes = statistics["components"][1].reshape(self.weights.shape)
         return {"weights": sizes / sizes.sum(axis=1, keepdims=True)}
 
     def reordered(self, order: Ints) -> Self:

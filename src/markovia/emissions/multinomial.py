@@ -12,10 +12,17 @@ from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.emissions.base import refuse
-from markovia.emissions.counts import Counts, checked_trials, log_factorial, trials_at
+from markovia.emissions.base import as_columns, refuse
+from markovia.emissions.counts import (
+    LOG_FACTORIALS,
+    Counts,
+    checked_trials,
+    log_factorial,
+    trials_at,
+)
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import from_scipy
+from markovia.kernels.families import tally_rows
 from markovia.sequences import Sequences
 
 
@@ -62,20 +69,22 @@ class Multinomial(Counts):
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         """The counts, the log of the ways to order them, and the trials in no observed column."""
-        counts = super().encode(data, unknown)
-        values = np.zeros((len(counts), self.n_columns + 2))
-        values[:, :-2] = counts
-        if (gaps := np.isnan(counts)).any():
-            counts = np.where(gaps, 0, counts)
-        totals, rest = counts.sum(axis=1), values[:, -1]
-        if self.trials is not None:
+        counts = np.require(as_columns(data.values, self.n_columns), requirements="CW")
+        values = np.empty((len(counts), self.width))
+        if not tally_rows(counts, LOG_FACTORIALS, values):
+            super().encode(data, unknown)  # It names the entry that is not a count.
+        totals, rest = values[:, -1].copy(), np.zeros(len(counts))
+        if self.trials is not None and np.isnan(counts.min()):
+            gaps = np.isnan(counts)
             is_gappy = gaps.any(axis=1)
             trials = trials_at(self.trials, data.covariates, is_gappy & ~gaps.all(axis=1))
             np.subtract(trials, totals, out=rest, where=is_gappy)
             refuse(rest[:, None] < 0, totals[:, None], "is a total above the number of trials")
-        unseen = np.nan_to_num(rest)
-        values[:, -2] = log_factorial(totals + unseen) - log_factorial(unseen)
-        values[:, -2] -= log_factorial(counts).sum(axis=1)
+            values[:, -2] += log_factorial(np.nan_to_num(rest))
+        values[:, -2], values[:, -1] = (
+            log_factorial(np.fmax(totals + rest, 0)) - values[:, -2],
+            rest,
+        )
         return values
 
     @property

@@ -1,6 +1,7 @@
 """Measurements with heavy tails."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from markovia.emissions.gaussian_sums import moments
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import from_scipy
 from markovia.emissions.special import SHAPE, capped, digamma, log_newton, log_rising, trigamma
+from markovia.emissions.vectorised import log1p
 from markovia.sequences import Sequences
 
 NORMAL = 1e6
@@ -66,7 +68,7 @@ class StudentT(Emissions):
         return cls(found.means, scales, 8)
 
     def _standardised(self, values: Floats) -> tuple[Floats, Floats, Ints]:
-        """(states, rows or 1) the normal's peak and the squared distance; the columns seen."""
+        """The normal's peak, the squared distance over the degrees, and the columns seen."""
         normal, pattern = self._normal, np.zeros((1, self.n_columns))
         if self.n_columns > 1 and np.isnan(values.min()):
             pattern = values * 0
@@ -74,33 +76,38 @@ class StudentT(Emissions):
         else:
             peaks = normal.peaks[:, None]
         distances = peaks - normal.log_density(values).T
-        distances *= 2
-        return peaks, np.abs(distances, out=distances), (pattern == 0).sum(axis=1)
+        distances *= 2 / self.degrees[:, None]
+        return peaks, distances.clip(0, 1e300, out=distances), (pattern == 0).sum(axis=1)
+
+    @cached_property
+    def _by_columns_seen(self) -> tuple[Floats, ...]:
+        """(states, 1 + columns) the log normaliser beyond the normal's, and its ψ and ψ′ terms."""
+        base, more = self.degrees[:, None] / 2, np.arange(self.n_columns + 1) / 2
+        slopes = (each(base + more) - each(base) for each in (digamma, trigamma))
+        return log_rising(base, more), *slopes
 
     def log_density(self, values: Floats) -> Floats:
-        (peaks, logs, seen), degrees = self._standardised(values), self.degrees[:, None]
-        logs /= degrees
-        np.log1p(logs, out=logs)
+        (peaks, distances, seen), degrees = self._standardised(values), self.degrees[:, None]
+        logs = log1p(distances)
         logs *= -(degrees + seen) / 2
-        logs += peaks + log_rising(degrees / 2, np.arange(self.n_columns + 1) / 2)[:, seen]
+        logs += peaks + self._by_columns_seen[0][:, seen]
         return logs.T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         (_, distances, seen), degrees = self._standardised(values), self.degrees[:, None]
-        shares, inverses = weights.T, 1 / (degrees + distances)
+        shares, inverses = weights.T, 1 / (1 + distances)
         # Each row counts by the precision that its hidden scale is expected to have.
-        precisions = shares * inverses * (degrees + seen)
+        precisions = shares * inverses
+        precisions *= 1 + seen / degrees
         sums = moments(values, precisions.T, self._normal._centres, self._normal._spreads, weights)
-        excess, halves = (
-            (distances - seen) * inverses,
-            (degrees + np.arange(self.n_columns + 1)) / 2,
-        )
-        first, second = (each(halves) for each in (digamma, trigamma))
-        first, second = ((each - each[:, :1])[:, seen] for each in (first, second))
-        distances /= degrees
-        slopes = excess - np.log1p(distances) + first
-        curvatures = (distances - excess) * inverses + second / 2
-        return sums, np.vecdot(shares, slopes) / 2, np.vecdot(shares, curvatures) / 2
+        first, second = (each[:, seen] for each in self._by_columns_seen[1:])
+        excess = distances - seen / degrees
+        excess *= inverses
+        slopes = np.vecdot(shares, excess - log1p(distances) + first)
+        distances -= excess
+        distances *= inverses
+        curvatures = np.vecdot(shares, distances + second * degrees / 2) / self.degrees
+        return sums, slopes / 2, curvatures / 2
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         sums, slopes, curvatures = statistics

@@ -10,6 +10,7 @@ from markovia.core.types import Array, Bools, Floats
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import Scalar, from_scipy, require_positive
 from markovia.emissions.special import SHAPE, SHARPEST, capped, log_newton
+from markovia.emissions.vectorised import exp, log
 
 LARGEST_EXPONENT = 650.0
 
@@ -42,16 +43,16 @@ class Weibull(Scalar):
         return np.asarray(np.minimum(exponents, LARGEST_EXPONENT, out=exponents))
 
     def logs(self, x: Floats) -> Floats:
-        logs = np.log(x)
+        logs = log(x)
         found = self._exponents(logs)
-        found -= np.exp(found)
+        found -= exp(found)
         found -= logs
         found += np.log(self._tables[0])[..., None]
         return found
 
     def summands(self, x: Floats) -> Sequence[Floats]:
-        exponents = self._exponents(np.log(x))
-        hazards = np.exp(exponents)
+        exponents = self._exponents(log(x))
+        hazards = exp(exponents)
         first = hazards * exponents
         return exponents, hazards, first, first * exponents
 

@@ -1,0 +1,30 @@
+"""Logarithms and exponentials of many numbers at once."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from markovia.core.types import Floats
+from markovia.emissions.gaussian_sums import VECTOR
+from markovia.kernels import families
+
+FEW = 256
+"""Below this many, NumPy is sooner."""
+
+
+def _apply(function: int, plain: Any, values: Floats) -> Floats:
+    if values.size < FEW:
+        return np.asarray(plain(values))
+    values = np.require(values, np.float64, "CW")
+    results = np.empty_like(values)
+    families.elementwise(VECTOR, function, values.reshape(-1), results.reshape(-1))
+    return results
+
+
+log = partial(_apply, families.LOG, np.log)
+"""Of finite numbers above 0, or NaN."""
+log1p = partial(_apply, families.LOG1P, np.log1p)
+"""Of finite numbers above -1, or NaN."""
+exp = partial(_apply, families.EXP, np.exp)
+"""Of numbers below 700."""
