@@ -70,5 +70,5 @@ def main():
     counts = (1_000, 3_000, 10_000, 30_000, 100_000)
     report("states", "non-zeros", ((f"{n:,}", sparse_case(n, 5)) for n in counts))
     report("states", "non-zeros", (("10,000", sparse_case(10_000, n)) for n in (4, 16, 64)))
-    lengths = (25, 50, 100, 200, 400, 800, 1600)
+    lengths = (25, 100, 200, 400, 800, 1600)
     report("states", "longest duration", ((3, duration_case(n)) for n in lengths))

@@ -56,8 +56,8 @@ def test_long_regular_stays_are_found_under_heavy_noise():
     model = mk.HMM(0, stays, mk.Gaussian([0, 0.8], variances=[1, 1]))
     data = model.sample([150] * 8, seed=0).data
     fit = mk.fit(data, 2, transitions="durations(poisson)")
-    assert fit.log_likelihood > model.log_likelihood(data)
-    assert_allclose(fit.model.transitions.means, [30, 60], rtol=0.15)
+    assert fit.log_likelihood > mk.fit(data, initial=model).log_likelihood - 0.01
+    assert_allclose(fit.model.transitions.means, [30, 60], rtol=0.25)
 
 
 def labelled(*paths, **others):

@@ -16,7 +16,7 @@ from markovia.core.logs import log
 from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
-from markovia.core.types import Bools, Floats, Ints
+from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.engine import Graph, Moves
 from markovia.engine.drawing import draw_walk
 from markovia.sequences import Sequences
@@ -103,13 +103,14 @@ class Transitions(Parametric):
 @lru_cache(maxsize=64)
 def graph_of(pattern: bytes, n_states: int) -> Graph:
     """The graph of a square array of flags. A fit asks for the same one at every step."""
-    return Graph(n_states, *np.frombuffer(pattern, bool).reshape(n_states, -1).nonzero())
+    sources, targets = np.frombuffer(pattern, bool).reshape(n_states, -1).nonzero()
+    return Graph(n_states, sources, targets)
 
 
-def shares(counts: Floats, otherwise: Floats) -> Floats:
+def shares(counts: Array, otherwise: Floats) -> Floats:
     """Counts as distributions along the last axis, with `otherwise` where there are none."""
     totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=otherwise.copy(), where=totals > 0)
+    return np.asarray(np.divide(counts, totals, out=otherwise.copy(), where=totals > 0))
 
 
 def slot_matrix(moves: Moves) -> Matrix:
@@ -129,7 +130,7 @@ def only(domain: Domain, entries: Bools) -> Domain:
 
 
 def driving(data: Sequences, name: str, filler: float) -> Floats:
-    """(steps,) a covariate, with `filler` where it is missing at a first step, which no move enters.
+    """(steps,) a covariate, with `filler` if missing at a first step, which no move enters.
 
     A value that is there stays, since windows of one sequence must agree on the row they share.
     """

@@ -143,7 +143,7 @@ def _covariates(data: Sequences, names: list[str]) -> list[str]:
     known = list(data.covariates)
     if not known:
         raise ValueError(
-            f"these transitions follow covariates, and the data has none; see {option('covariates')}"
+            f"these transitions need covariates, and the data has none; see {option('covariates')}"
         )
     found = [matching(name, known) for name in names]
     for name, places in zip(names, found, strict=True):

@@ -22,17 +22,22 @@ SPARE = 32
 """Ages worked out past those needed, over which any error in the far tail dies away."""
 
 
-class FromOne(Positive):
-    """Numbers from 1 upward."""
+class Above(Positive):
+    """Numbers from `least` upward, which a leap keeps within some of the `BOUNDS`."""
+
+    stride = 2.0
+
+    def __init__(self, least: float, bounds: Floats) -> None:
+        self.least, self.bounds = least, bounds
 
     def bound(self, values: Floats, reach: Floats) -> Floats:
-        return 1 + super().bound(values - 1, reach)
+        return self.least + POSITIVE.bound(values - self.least, reach)
 
     def _opened(self, values: Floats) -> Floats:
-        return super()._opened(values - 1)
+        return super()._opened(values - self.least)
 
     def _closed(self, vector: Floats) -> Floats:
-        return 1 + super()._closed(vector)
+        return self.least + super()._closed(vector.clip(*self.bounds))
 
 
 class CountDurations(Durations):
@@ -82,11 +87,11 @@ class CountDurations(Durations):
                 f"the stays last about {means.max():,.0f} steps, above the limit of "
                 f"{LONGEST_MEAN:,} for explicit durations; use a plain matrix, or longer steps"
             )
-        make: Any = cls
+        make: Callable[..., Self] = cls
         if longest is not None:
-            return make(jumps, means, longest=longest)  # type: ignore[no-any-return]
-        most = min(most_steps, LONGEST, MOST_EDGES // (np.count_nonzero(jumps) + len(jumps)))
-        return make(jumps, means, longest=most, negligible=cls.NEGLIGIBLE)  # type: ignore[no-any-return]
+            return make(jumps, means, longest=longest)
+        most = min(most_steps, LONGEST, MOST_EDGES // (int(np.count_nonzero(jumps)) + len(jumps)))
+        return make(jumps, means, longest=most, negligible=cls.NEGLIGIBLE)
 
     @property
     def _point(self) -> Floats:
@@ -109,7 +114,8 @@ class CountDurations(Durations):
         return ends[..., :width], goes_on[..., :width]
 
     def domains(self) -> dict[str, Domain]:
-        return {"jumps": SIMPLEX, "means": only(FromOne(), self._leaves & (self.means > 1))}
+        means = only(Above(1, BOUNDS[0]), self._leaves & (self.means > 1))
+        return {"jumps": SIMPLEX, "means": means}
 
     def _learned(self, ended: Floats, went_on: Floats, frozen: Frozen) -> dict[str, Floats]:
         def score(logs: Floats) -> Floats:
@@ -219,7 +225,8 @@ class NegativeBinomialDurations(CountDurations):
         self._set_law(jumps, longest, negligible, means=means, sizes=sizes)
 
     def domains(self) -> dict[str, Domain]:
-        return super().domains() | {"sizes": only(POSITIVE, self._leaves & (self.means > 1))}
+        sizes = only(Above(0, BOUNDS[1]), self._leaves & (self.means > 1))
+        return super().domains() | {"sizes": sizes}
 
     @staticmethod
     def _law(point: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:

@@ -106,10 +106,12 @@ class HigherOrderTransitions(Transitions):
         check_size(count, order)
         states = _histories(count, order, False).states
         is_first = np.logical_and.accumulate(states == states[:, :1], axis=1)[:, 1:]
-        can_happen = (is_first | (matrix[states[:, :-1], states[:, 1:]] > 0)).all(axis=1)
+        can_happen = np.all(
+            is_first | (matrix[states[:, :-1], states[:, 1:]] > 0), 1, keepdims=True
+        )
         # A history that cannot happen gets one sure move, so that it counts for no parameter.
         sure = np.eye(count)[(matrix > 0).argmax(axis=1)]
-        rows = np.where(can_happen[:, None], matrix[states[:, -1]], sure[states[:, -1]])
+        rows = np.where(can_happen, matrix[states[:, -1]], sure[states[:, -1]])
         return cls(rows.reshape((count,) * (order + 1)))
 
     @property

@@ -218,7 +218,7 @@ def centres_of(data: Sequences, names: Sequence[str]) -> dict[str, float]:
     centres, spans = columns.mean(axis=1), np.ptp(columns, axis=1)
     scaled = (columns - centres[:, None]) / np.where(spans > 0, spans, np.inf)[:, None]
     # The diagonal of R is what each column has beyond those before it.
-    novel = np.abs(np.linalg.qr(scaled.T, mode="r").diagonal())
+    novel = np.abs(np.diagonal(np.linalg.qr(scaled.T, mode="r")))
     for at, name in enumerate(names):
         if at >= len(novel) or novel[at] <= 1e-7 * np.linalg.norm(scaled[at]):
             cause = "follows from the others" if spans[at] else "never changes"
