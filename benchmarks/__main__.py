@@ -5,6 +5,8 @@ import sys
 
 PARTS = [
     "inference",
+    "fitting",
+    "intervals",
     "chains",
     "families",
     "bands",

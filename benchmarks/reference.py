@@ -32,7 +32,9 @@ CASES = {
     "geyser 2": Case(*GEYSER, 2, "gaussian", -1092.3995),
     "geyser 3": Case(*GEYSER, 3, "gaussian", -1050.3263),
     "speed": Case("speed.csv", {"columns": "rt"}, 2, "gaussian", -88.7307),
-    "speed by series": Case("speed.csv", {"columns": "rt", "by": "series"}, 2, "gaussian", -84.3418),
+    "speed by series": Case(
+        "speed.csv", {"columns": "rt", "by": "series"}, 2, "gaussian", -84.3418
+    ),
     "S&P 500": Case("sp500.csv", {"columns": "return_pct"}, 2, "gaussian", -3492.9875),
     "fed funds, stationary": Case(
         "fedfunds.csv", {"columns": "fedfunds"}, 2, "tied_gaussian", -508.63592, "stationary"
