@@ -9,6 +9,12 @@ from markovia.cli.launcher import main, register
 
 __all__ = ["main"]
 
+register("fit", "Learn a hidden Markov model from a file.")
+register("decode", "Find the hidden state of each row.")
+register("score", "Say how likely the data is: in all, by sequence or row by row.")
+register("forecast", "Forecast the states and observations that follow the data.")
+register("sample", "Simulate data from a model.")
+register("backtest", "Refit through a sequence without looking ahead, and score each step.")
 register("show", "Print a saved model.")
 register("tag", "Train, apply or evaluate a part-of-speech tagger.")
 register("segment", "Train, apply or evaluate a word segmenter for Chinese.")

@@ -1,0 +1,119 @@
+"""`markovia fit`."""
+
+import json
+from typing import TYPE_CHECKING, Any, Literal
+
+from markovia.cli.options import DEFAULT_READING, Output, Reading
+from markovia.cli.printing import emit, say, wants_json
+from markovia.cli.training import DEFAULT_TRAINING, Task, Training, learning_from
+
+if TYPE_CHECKING:
+    from markovia.files.reading import Source
+    from markovia.learning.result import Fit
+    from markovia.learning.selection import Selection
+
+_FACTS = ("log_likelihood", "aic", "bic", "n_parameters", "n_observations", "converged")
+_FACTS_OF_SEARCH = ("n_iterations", "n_starts", "n_agreed", "unused_states", "collapsed_states")
+
+
+def command(
+    file: str,
+    /,
+    *,
+    output: Output = None,
+    criterion: Literal["bic", "aic", "icl", "held-out"] | None = None,
+    held_out: str | None = None,
+    errors: bool = False,
+    bootstrap: int | None = None,
+    level: float = 0.95,
+    training: Training = DEFAULT_TRAINING,
+    reading: Reading = DEFAULT_READING,
+) -> None:
+    """Learn a hidden Markov model, and print it.
+
+    For example: markovia fit example:seattle-weather --columns temp_max,wind --states 3
+
+    Args:
+        file: The data: CSV, Excel, Parquet, JSON Lines, FASTA or text; - is standard input.
+        output: Save the model here.
+        criterion: How a range of --states is judged; bic by default. held-out cross-validates.
+        held_out: Other data, on which a range of --states is judged.
+        errors: Add standard errors and intervals, from the likelihood's curvature.
+        bootstrap: Add them from so many refits to simulated data.
+        level: The coverage of the intervals; 0.95 by default.
+    """
+    import markovia as mk
+    from markovia.core.checks import whole_number
+    from markovia.files.atomic import check_writable
+
+    check_writable(output, file, held_out, training.initial)
+    if not 0 < level < 1:
+        raise ValueError(f"--level must lie between 0 and 1, as 0.95 does; it is {level:g}")
+    if bootstrap is not None:
+        whole_number(bootstrap, "--bootstrap", 2, 1_000_000)
+    task = training.task(file, reading)
+    other = None if held_out is None else _held_out(held_out, task, training, reading)
+    with learning_from(task.source):
+        found, selection = _learned(task, criterion, other)
+        spread = None
+        if bootstrap is not None:
+            spread = mk.bootstrap(found, bootstrap, level, training.seed)
+        elif errors:
+            spread = mk.standard_errors(found, level)
+    model = found.model
+    for name in task.source.data.covariates:
+        if name not in model.covariates:
+            say(f"note: nothing follows {name!r}; see --transitions logit, --emissions regression")
+    saved = reading.to_save(task.source.layout.updated(covariates=model.covariates))
+    if output:
+        mk.save(model, output, reading=saved)
+    if output != "-":
+        record = _record(found, selection, spread, saved) if wants_json() else None
+        parts = (selection, found, spread, output and f"Saved to {output}")
+        emit(record, "\n\n".join(str(part) for part in parts if part))
+
+
+def _learned(
+    task: Task, criterion: str | None, other: "Source | None"
+) -> tuple["Fit", "Selection | None"]:
+    import markovia as mk
+
+    data, counts, options = task.source.data, task.counts, task.options
+    if not (criterion or other or len(counts or ()) > 1):
+        return mk.fit(data, counts[0] if counts else None, **options), None
+    if counts is None:
+        raise ValueError("--criterion and --held-out compare numbers of states; add --states 2-5")
+    held_out = other and other.data
+    selection = mk.select(data, counts, criterion=criterion, held_out=held_out, **options)
+    return selection.best, selection
+
+
+def _held_out(file: str, task: Task, training: Training, reading: Reading) -> "Source":
+    """Checked before the fits, while a fault can still be placed in the right file."""
+    from markovia.cli.data import read_for_model
+    from markovia.learning.blueprint import Blueprint
+
+    with learning_from(task.source):
+        shape = (task.counts or [None])[0], None, training.emissions, training.transitions
+        like = task.options["initial"] or Blueprint(task.source.data, *shape, None, None).template
+    saved = reading.to_save(task.source.layout)
+    other = read_for_model(file, reading, like, saved, weights=training.weights)
+    with other.locating():
+        like.log_likelihood(other.data, unknown="missing")
+    return other
+
+
+def _record(found: "Fit", selection: Any, spread: Any, saved: dict[str, Any]) -> dict[str, Any]:
+    from markovia.files.models import model_text
+
+    record = {name: getattr(found, name) for name in (*_FACTS, *_FACTS_OF_SEARCH, "notes")}
+    record |= {"family": found.family, "n_states": found.model.n_states, "history": found.history}
+    record["model"] = json.loads(model_text(found.model, saved))
+    if selection:
+        scores = [each.log_likelihood for each in selection.fits.values()]
+        tried = {"n_states": list(selection.fits), "log_likelihood": scores}
+        record["selection"] = {"criterion": selection.criterion} | tried | selection.criteria
+    if spread:
+        names = ("level", "estimates", "errors", "lower", "upper", "notes")
+        record["uncertainty"] = {name: getattr(spread, name) for name in names}
+    return record

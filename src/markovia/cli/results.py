@@ -1,0 +1,79 @@
+"""How a command hands over a table: as CSV on standard output, in a file, or as JSON."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from markovia.cli.printing import emit, end_progress, say, wants_json
+
+if TYPE_CHECKING:
+    from markovia.core.types import Array
+    from markovia.files.reading import Source
+
+
+def check_output(output: str | None, *inputs: str | None) -> None:
+    """Refuse, before the work, a table that could not be written."""
+    from markovia.files.atomic import check_writable
+    from markovia.files.writing import output_format
+
+    check_writable(output, *inputs)
+    output_format(output)
+    if inputs.count("-") > 1:
+        raise ValueError("standard input can stand for only one file")
+
+
+def deliver(
+    columns: Mapping[str, "Array"],
+    output: str | None,
+    record: Mapping[str, Any],
+    summary: str = "",
+    beside: "Source | None" = None,
+) -> None:
+    """Hand over `columns`, `beside` the user's rows if they have a value for each step.
+
+    Under --json they are the `record`'s "table", unless they go to a file.
+    """
+    from markovia.core import progress
+    from markovia.files.writing import write_table
+
+    is_filed = output not in (None, "-")
+    if wants_json() and not is_filed:
+        emit({**record, "table": columns}, "")
+        return
+    if is_filed:
+        progress.report(f"Writing {output}")
+    else:
+        end_progress()
+    (write_table if beside is None else beside.write)(output, columns)
+    if is_filed:
+        count = len(next(iter(columns.values()))) if beside is None else beside.table.n_rows
+        written = {**record, "output": output, "n_rows": count}
+        emit(written, f"{summary}\nWrote {count:,} rows to {output}".lstrip())
+    elif summary:
+        say(summary)
+
+
+def by_label(name: str, values: "Array", labels: Any) -> dict[str, "Array"]:
+    """(rows, labels) values as a column for each label; (rows,) values as one."""
+    from markovia.sequences.results import flat_columns
+
+    return flat_columns({name: values}, len(values), labels)
+
+
+def sequence_names(source: "Source", sequences: Any) -> dict[str, "Array"]:
+    """The columns that name the sequences at these positions: the user's, or a number from 1."""
+    import numpy as np
+
+    names, by = source.data.names, source.layout.by
+    if names is None:
+        return {"sequence": sequences + 1} if source.data.n_sequences > 1 else {}
+    if len(by) < 2:
+        return {by[0] if by else "sequence": names[sequences]}
+    parts = np.array(names.tolist(), dtype=object)[sequences].T
+    return dict(zip(by, parts, strict=True))
+
+
+def joined(first: Mapping[str, "Array"], second: Mapping[str, "Array"]) -> dict[str, "Array"]:
+    """Both sets of columns, with the second renamed where a name is taken."""
+    from markovia.sequences.results import unused_names
+
+    return {**first, **unused_names(second, first)}
