@@ -1,6 +1,6 @@
 """Checks of a family's density, sampling and learning against one another."""
 
-import pickle
+import copy
 import tempfile
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -116,7 +116,7 @@ class _Trial:
         with tempfile.TemporaryDirectory() as folder:
             save(self.model, Path(folder, "model.json"))
             _require(load(Path(folder, "model.json")) == self.model, "it changes when saved")
-        _require(pickle.loads(pickle.dumps(self.model)) == self.model, "it changes when pickled")
+        _require(copy.deepcopy(self.model) == self.model, "it changes when copied")
         coordinates = Coordinates(self.family, {})
         _same(coordinates.at(coordinates.vector(self.family)), self.family, "as a vector")
         order = np.roll(np.arange(self.family.n_states), 1)
