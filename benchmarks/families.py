@@ -110,7 +110,7 @@ def against_statsmodels():
     print_row(*["---"] * 7)
     macro, rng = macrodata.load_pandas().data, np.random.default_rng(0)
     cases = {"T-bill rate, 2 states, 203 steps": (2, macro.tbilrate, macro[["infl"]])}
-    for states, steps in ((2, 2000), (3, 1000), (2, 20_000)):
+    for states, steps in ((2, 2000), (3, 1000)):
         family = mk.Regression(np.arange(states), rng.normal(0, 1, (states, 2)), 0.5)
         table = rng.normal(size=(steps, 2))
         drawn = model_of(family).sample(steps, seed=0, covariates=table).observations

@@ -69,7 +69,7 @@ class Multinomial(Counts):
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         """The counts, the log of the ways to order them, and the trials in no observed column."""
-        counts = np.require(as_columns(data.values, self.n_columns), requirements="CW")
+        counts = np.require(as_columns(data.values, self.n_columns), requirements=["C", "W"])
         values = np.empty((len(counts), self.width))
         if not tally_rows(counts, LOG_FACTORIALS, values):
             super().encode(data, unknown)  # It names the entry that is not a count.

@@ -16,7 +16,7 @@ FEW = 256
 def _apply(function: int, plain: Any, values: Floats) -> Floats:
     if values.size < FEW:
         return np.asarray(plain(values))
-    values = np.require(values, np.float64, "CW")
+    values = np.require(values, np.float64, ["C", "W"])
     results = np.empty_like(values)
     families.elementwise(VECTOR, function, values.reshape(-1), results.reshape(-1))
     return results
