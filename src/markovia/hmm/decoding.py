@@ -27,8 +27,8 @@ class Segment(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path:
-    """A state for every step, in the order of the rows that came in."""
+class Decoded:
+    """What `Path` and `PathList` share. The arrays of a list have a first axis for its paths."""
 
     indices: Ints
     """(steps,) positions among the model's states."""
@@ -41,6 +41,10 @@ class Path:
     def states(self) -> Array:
         """(steps,) state labels."""
         return self.labels.take(self.indices)
+
+
+class Path(Decoded):
+    """A state for every step, in the order of the rows that came in."""
 
     @property
     def log_probability(self) -> float:

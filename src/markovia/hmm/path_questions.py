@@ -1,8 +1,7 @@
 """Paths other than Viterbi's, and how long until a state comes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,9 @@ from markovia.chain.matrices import require_room
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import marked_states
 from markovia.core.checks import whole_number
-from markovia.core.labels import Labels
-from markovia.core.types import Array, Data, Floats, Ints, Seed
+from markovia.core.types import Data, Floats, Ints, Seed
 from markovia.engine.evaluation import require_possible, weighed_messages
-from markovia.hmm.decoding import Path
+from markovia.hmm.decoding import Decoded, Path
 from markovia.hmm.observed import Observed, ruled_out
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
@@ -23,21 +21,11 @@ from markovia.sequences import Sequences
 MOST_RANKED = 10_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PathList:
-    """Several paths through the same data. Indexing or iterating gives each as a `Path`."""
+class PathList(Decoded):
+    """Several paths through the same data. Indexing or iterating gives each as a `Path`.
 
-    indices: Ints
-    """(paths, steps) positions among the model's states."""
-    log_probabilities: Floats
-    """(paths, sequences) log P(observations, path)."""
-    labels: Labels = field(repr=False)
-    data: Sequences = field(repr=False)
-
-    @cached_property
-    def states(self) -> Array:
-        """(paths, steps) state labels."""
-        return self.labels.take(self.indices)
+    `states` and `indices` are (paths, steps), and `log_probabilities` (paths, sequences).
+    """
 
     def __len__(self) -> int:
         return len(self.indices)

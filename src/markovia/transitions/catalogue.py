@@ -3,7 +3,6 @@
 A kind is spelled with its options in brackets, such as "logit(wind, rain)".
 """
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -14,6 +13,7 @@ from markovia.chain.matrices import sparse
 from markovia.core.checks import whole_number
 from markovia.core.labels import unknown_name
 from markovia.core.notes import option
+from markovia.core.spellings import parsed, plain_name, take_number
 from markovia.core.types import Floats
 from markovia.sequences import Sequences
 from markovia.transitions.base import MOST_EDGES, Transitions
@@ -51,7 +51,7 @@ def _logit(options: list[str]) -> Builder:
 
 
 def _per_step(options: list[str]) -> Builder:
-    period, names = _number(options, "period")
+    period, names = take_number(options, "period")
     _expect(len(options) <= 1, "per_step", "per_step(period=12)", "per_step(month)")
 
     @lru_cache(maxsize=1)
@@ -78,11 +78,11 @@ def _per_step(options: list[str]) -> Builder:
 
 
 def _order(options: list[str]) -> Builder:
-    order, others = _number(options, "order")
+    order, others = take_number(options, "order")
     _expect(order is not None and not others, "order(2)", "order(3)")
     if order == 1:
         return _matrix([])
-    return lambda matrix, _: HigherOrderTransitions.like(matrix, order or 0)
+    return lambda matrix, _: HigherOrderTransitions.like(matrix, order)
 
 
 def _second_order(options: list[str]) -> Builder:
@@ -91,12 +91,12 @@ def _second_order(options: list[str]) -> Builder:
 
 
 def _durations(options: list[str]) -> Builder:
-    longest, names = _number(options, "longest")
+    longest, names = take_number(options, "longest")
     _expect(len(names) <= 1, "durations", "durations(poisson)", "durations(poisson, longest=200)")
-    law = _plain(names[0]) if names else "negative_binomial"
+    law = plain_name(names[0]) if names else "negative_binomial"
     if law == "table":
         _expect(longest is not None, "durations(table, longest=30)")
-        return lambda matrix, _: TableDurations.like(matrix, longest or 0)
+        return lambda matrix, _: TableDurations.like(matrix, longest)
     if law not in LAWS:
         raise unknown_name("kind of durations", law, [*LAWS, "table"])
     return lambda matrix, data: LAWS[law].like(matrix, longest, int(data.lengths.max()))
@@ -122,20 +122,6 @@ def _expect(is_well_formed: bool, *examples: str) -> None:
         raise ValueError(f"write these transitions in the form {' or '.join(map(repr, examples))}")
 
 
-def _number(options: list[str], name: str) -> tuple[int | None, list[str]]:
-    """The number given as "name=3" or as "3", and the other options."""
-    for at, text in enumerate(options):
-        if found := re.fullmatch(rf"{name}\s*=\s*(.*)|([-+.\d]+)", text, re.IGNORECASE):
-            value = found[1] or found[2] or ""
-            number = whole_number(int(value) if value.isdecimal() else value, name, 1)
-            return number, options[:at] + options[at + 1 :]
-    return None, options
-
-
-def _plain(name: str) -> str:
-    return re.sub("[- ]", "_", name.strip().lower())
-
-
 def _covariates(data: Sequences, names: list[str]) -> list[str]:
     """The data's own spelling of these covariates, or all that it has."""
     from markovia.sequences.table import matching
@@ -152,28 +138,21 @@ def _covariates(data: Sequences, names: list[str]) -> list[str]:
     return [known[places[0]] for places in found] or known
 
 
-def _parsed(choice: str) -> tuple[str, list[str]]:
-    found = re.fullmatch(r"([^(]*)\((.*)\)", choice.strip())
-    name, inside = found.groups() if found else (choice, "")
-    options = [each.strip() for each in inside.split(",") if each.strip()]
-    return _plain(name), options
-
-
 def named_covariates(choice: Any) -> list[str]:
     """The covariates that a kind of transitions names, to be read with the data.
 
     >>> named_covariates("logit(wind, rain)")
     ['wind', 'rain']
     """
-    name, options = _parsed(choice) if isinstance(choice, str) else ("", [])
+    name, options = parsed(choice) if isinstance(choice, str) else ("", [])
     if name == "per_step":
-        return _number(options, "period")[1]
+        return take_number(options, "period")[1]
     return options if name == "logit" else []
 
 
 def is_timed(choice: Any) -> bool:
     """Whether a kind of transitions has explicit durations."""
-    return isinstance(choice, str) and _parsed(choice)[0] == "durations"
+    return isinstance(choice, str) and parsed(choice)[0] == "durations"
 
 
 def builder(choice: Any) -> Builder:
@@ -186,7 +165,7 @@ def builder(choice: Any) -> Builder:
             "transitions= names a kind of model; give forbidden moves in allowed=, "
             "and given parameters in initial="
         )
-    name, options = _parsed("matrix" if choice is None else choice)
+    name, options = parsed("matrix" if choice is None else choice)
     if name not in OPERATORS:
         raise unknown_name("kind of transitions", name, [*OPERATORS, "left_to_right"])
     return OPERATORS[name](options)
