@@ -118,3 +118,9 @@ def test_large_data_is_searched_on_a_sample_and_finished_on_all(monkeypatch):
     assert mk.fit(data, 2, "categorical").log_likelihood == pytest.approx(
         whole.log_likelihood, abs=2
     )
+
+
+def test_a_table_gives_the_covariates_that_the_transitions_name():
+    table = {"level": TWO, "wind": np.random.default_rng(0).normal(size=40)}
+    model = mk.fit(table, 2, "gaussian", transitions="logit(wind)").model
+    assert (model.columns, model.covariates) == (("level",), ("wind",))

@@ -79,7 +79,7 @@ def walk_forward(
     >>> test.refit_steps.tolist(), test.state_probabilities[-6:].argmax(axis=1).tolist()
     ([20, 30], [0, 1, 1, 1, 1, 1])
     """
-    data = sequences_to_fit(data, options.get("initial"), emissions)
+    data = sequences_to_fit(data, options.get("initial"), emissions, options.get("transitions"))
     if data.n_sequences > 1:
         raise ValueError(f"a walk follows one sequence, but the data has {data.n_sequences}")
     if options.get("final_state") is not None:

@@ -23,6 +23,7 @@ from markovia.learning.rules import Rules
 from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Source
 from markovia.sequences import Sequences, as_sequences
+from markovia.transitions import catalogue as operators
 
 METHODS = ("em", "viterbi")
 
@@ -82,9 +83,9 @@ def fit(
         raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
     stationary = isinstance(start, str) and start == "stationary"
     fixed_start = None if stationary else start
-    source = (
-        data if isinstance(data, Source) else InMemory(sequences_to_fit(data, initial, emissions))
-    )
+    source = data
+    if not isinstance(data, Source):
+        source = InMemory(sequences_to_fit(data, initial, emissions, transitions))
     if initial is None:
         if frozen:
             raise ValueError("frozen parameters need values: give them in a model, as initial=")
@@ -116,12 +117,17 @@ def fit(
     return concluded(*found, n_observations, tolerance)
 
 
-def sequences_to_fit(data: Data, initial: HMM | None, emissions: Any) -> Sequences:
+def sequences_to_fit(
+    data: Data, initial: HMM | None, emissions: Any, transitions: Any
+) -> Sequences:
     """Any form of data, where there may be no model to say how it is to be read."""
     if isinstance(initial, HMM):
         return sequences_for(initial, data)
     columns = None if isinstance(data, Sequences) else named_columns(emissions) or None
-    found = as_sequences(data, columns, named_covariates(emissions))
+    covariates = dict.fromkeys(
+        (*named_covariates(emissions), *operators.named_covariates(transitions))
+    )
+    found = as_sequences(data, columns, list(covariates))
     if is_nested_list(data) and found.values.ndim == 1:
         lengths = found.lengths
         is_symbols = emissions == "categorical" or found.values.dtype.kind in "OU"

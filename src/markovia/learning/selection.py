@@ -87,7 +87,7 @@ def select(
         raise unknown_name("criterion", criterion, CRITERIA)
     validates = criterion == "held_out" and held_out is None
     if not isinstance(data, Source):
-        data = sequences_to_fit(data, None, emissions)
+        data = sequences_to_fit(data, None, emissions, options.get("transitions"))
     elif validates:
         raise ValueError("cross-validation needs data in memory; pass other data as held_out=")
     folds = list(_folds(data)) if validates else []

@@ -12,10 +12,10 @@ import numpy as np
 from markovia.chain.matrices import sparse
 from markovia.core.checks import whole_number
 from markovia.core.labels import unknown_name
-from markovia.core.notes import option
 from markovia.core.spellings import parsed, plain_name, take_number
 from markovia.core.types import Floats
 from markovia.sequences import Sequences
+from markovia.sequences.covariates import chosen_covariates
 from markovia.transitions.base import MOST_EDGES, Transitions
 from markovia.transitions.duration_laws import (
     CountDurations,
@@ -45,7 +45,7 @@ def _sparse(options: list[str]) -> Builder:
 def _logit(options: list[str]) -> Builder:
     @lru_cache(maxsize=1)
     def centres(data: Sequences) -> dict[str, float]:
-        return centres_of(data, _covariates(data, options))
+        return centres_of(data, chosen_covariates(data, options, "a logit model"))
 
     return lambda matrix, data: LogitTransitions.like(matrix, centres(data))
 
@@ -59,7 +59,7 @@ def _per_step(options: list[str]) -> Builder:
         if period is not None:
             return period, {"cyclic": True}
         if names:
-            name = _covariates(data, names)[0]
+            name = chosen_covariates(data, names, "per_step")[0]
             values = classes_of(data, name)
             return len(values), {"covariate": name, "values": values}
         if data.n_sequences == 1:
@@ -120,22 +120,6 @@ OPERATORS: dict[str, Callable[[list[str]], Builder]] = {
 def _expect(is_well_formed: bool, *examples: str) -> None:
     if not is_well_formed:
         raise ValueError(f"write these transitions in the form {' or '.join(map(repr, examples))}")
-
-
-def _covariates(data: Sequences, names: list[str]) -> list[str]:
-    """The data's own spelling of these covariates, or all that it has."""
-    from markovia.sequences.table import matching
-
-    known = list(data.covariates)
-    if not known:
-        raise ValueError(
-            f"these transitions need covariates, and the data has none; see {option('covariates')}"
-        )
-    found = [matching(name, known) for name in names]
-    for name, places in zip(names, found, strict=True):
-        if len(places) != 1:
-            raise unknown_name("covariate", name, known)
-    return [known[places[0]] for places in found] or known
 
 
 def named_covariates(choice: Any) -> list[str]:

@@ -16,6 +16,7 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Graph, Moves
 from markovia.sequences import Sequences
+from markovia.sequences.covariates import require_distinct
 from markovia.transitions.base import Transitions, driving, only
 from markovia.transitions.regression import log_chances, newton_step, sums
 
@@ -215,15 +216,5 @@ def centres_of(data: Sequences, names: Sequence[str]) -> dict[str, float]:
     if not is_move.any():
         raise ValueError("every sequence has just one step, so there are no moves to learn from")
     columns = np.array([driving(data, name, 0)[is_move] for name in names])
-    centres, spans = columns.mean(axis=1), np.ptp(columns, axis=1)
-    scaled = (columns - centres[:, None]) / np.where(spans > 0, spans, np.inf)[:, None]
-    # The diagonal of R is what each column has beyond those before it.
-    novel = np.abs(np.diagonal(np.linalg.qr(scaled.T, mode="r")))
-    for at, name in enumerate(names):
-        if at >= len(novel) or novel[at] <= 1e-7 * np.linalg.norm(scaled[at]):
-            cause = "follows from the others" if spans[at] else "never changes"
-            raise ValueError(
-                f"the covariate {name!r} {cause}, so it has no effect of its own to learn; "
-                "leave it out (an intercept is always added)"
-            )
-    return dict(zip(names, centres.tolist(), strict=True))
+    require_distinct(columns.T, names)
+    return dict(zip(names, columns.mean(axis=1).tolist(), strict=True))
