@@ -63,8 +63,9 @@ def standard_errors(fit: Fit, level: float = 0.95) -> Uncertainty:
     for at, step in enumerate(steps):
         slopes[:, at] = (flattened(moved(step)) - flattened(moved(-step))) / 2
     spreads, is_loose = _propagated(curvature, slopes)
-    free = fit.rules.coordinates(fit.rules.template).free
-    at_edge = np.concatenate([(edges[name] & free[name]).ravel() for name in edges])
+    learned = fit.rules.coordinates(fit.rules.template)
+    is_learned = {name: span.stop > span.start for name, span in learned.spans.items()}
+    at_edge = np.concatenate([(edges[n] & learned.free[n] & is_learned[n]).ravel() for n in edges])
     errors = by_name(model, np.where(at_edge | is_loose, np.nan, spreads))
     reach, domains = NormalDist().inv_cdf((1 + level) / 2), model.all_domains()
     with np.errstate(invalid="ignore"):
