@@ -12,6 +12,7 @@ PARTS = [
     "bands",
     "transitions",
     "tagging",
+    "files",
 ]
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from markovia.files import delimited
+from markovia.files import delimited, writing
 from markovia.files.reading import read_source
 from markovia.files.writing import write_table
 from markovia.sequences.layout import Layout
@@ -25,6 +25,7 @@ RESULTS = {"state": np.array(["=low", "high", "high"]), "p": np.array([0.1, 1 / 
 @pytest.fixture(params=[0, delimited.LARGE], ids=["large", "small"])
 def source(request, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "LARGE", request.param)
+    monkeypatch.setattr(writing, "LARGE", request.param)
     with (tmp_path / "in.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(ROWS)
     return read_source(tmp_path / "in.csv", Layout(columns=("x",)))
@@ -67,7 +68,9 @@ def test_parquet_keeps_its_types(tmp_path):
     )
 
 
-def test_a_spreadsheet_gets_its_own_dialect_back(tmp_path):
+@pytest.mark.parametrize("large", [0, writing.LARGE])
+def test_a_spreadsheet_gets_its_own_dialect_back(large, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "LARGE", large)
     (tmp_path / "in.csv").write_text("Größe;x\na;1,5\n", "utf-8-sig")
     read_source(tmp_path / "in.csv", Layout(columns=("x",))).write(tmp_path / "o.csv", {"p": [0.5]})
     assert (tmp_path / "o.csv").read_text("utf-8") == "\ufeffGröße;x;p\na;1,5;0,5\n"

@@ -62,6 +62,25 @@ def test_an_ordered_category_sorts_in_its_own_order():
     assert mk.Sequences.from_table(frame, "x", sort_by="season").values.tolist() == [1, 2, 3]
 
 
+SIZES, SEEN = ["low", "middle", "high", "unused"], ["high", "low", "middle", "low"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"x": pd.Categorical(SEEN, SIZES, True)}),
+        pl.DataFrame({"x": pl.Series(SEEN, dtype=pl.Enum(SIZES))}),
+        pa.table(pd.DataFrame({"x": pd.Categorical(SEEN, SIZES, True)})),
+    ],
+)
+def test_ordered_categories_keep_their_order_as_symbols_and_states(frame):
+    for data in (frame, frame["x"], [frame["x"]] * 2, [frame] * 2):
+        assert list(mk.fit(data, 1).model.emissions.symbols) == SIZES[:3]
+        assert list(mk.fit_chain(data).model.states) == SIZES[:3]
+    known = mk.Sequences(list("abab"), known_states=frame["x"])
+    assert list(mk.fit(known).model.states) == SIZES[:3]
+
+
 def test_several_columns_name_and_order_the_sequences():
     table = {"a": [1, 1, 1, 2], "b": list("xyxx"), "y": [9, 1, 9, 1], "m": [2, 1, 1, 1]}
     data = mk.Sequences.from_table(table | {"v": [0, 1, 2, 3]}, "v", ["a", "b"], ["y", "m"])

@@ -51,7 +51,9 @@ def command(
 
     check_output(output, model, file)
     if segments and (method == "filter" or until or (best, draws) != (None, None)):
-        raise ValueError("--segments lists one path: it takes no filter, --best, --draws or --until")
+        raise ValueError(
+            "--segments lists one path: it takes no filter, --best, --draws or --until"
+        )
     hmm, saved = load_hmm(model)
     targets = named_states(until or [], hmm.states)
     source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)

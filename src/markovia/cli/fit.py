@@ -31,8 +31,6 @@ def command(
 ) -> None:
     """Learn a hidden Markov model, and print it.
 
-    For example: markovia fit example:seattle-weather --columns temp_max,wind --states 3
-
     Args:
         file: The data: CSV, Excel, Parquet, JSON Lines, FASTA or text; - is standard input.
         output: Save the model here.

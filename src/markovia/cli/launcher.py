@@ -16,7 +16,7 @@ app = App(
     help="Markov chains and hidden Markov models.",
     version=markovia.__version__,
     default_parameter=Parameter(negative=(), show_default=False),
-    help_format="plaintext",
+    help_format="markdown",
     exit_on_error=False,
     print_error=False,
     suppress_keyboard_interrupt=False,

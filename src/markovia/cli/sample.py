@@ -54,5 +54,7 @@ def command(
     values = drawn.observations.reshape(total, -1).T
     plain = ["value"] if len(values) == 1 else [f"value_{at + 1}" for at in range(len(values))]
     names = hmm.columns or (layout.columns if len(layout.columns) == len(values) else plain)
-    columns = joined(places | given | dict(zip(names, values, strict=True)), {"state": drawn.states})
+    columns = joined(
+        places | given | dict(zip(names, values, strict=True)), {"state": drawn.states}
+    )
     deliver(columns, output, {"states": hmm.states})

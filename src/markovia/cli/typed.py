@@ -87,7 +87,9 @@ def frozen_entries(typed: list[str], model: "HMM") -> dict[str, Bools]:
             words = split_outside_brackets(inside)
             for name, whole in frozen_masks(model, given.strip()).items():
                 if len(words) > whole.ndim:
-                    raise ValueError(f"--frozen: {name} takes {whole.ndim} label(s), not [{inside}]")
+                    raise ValueError(
+                        f"--frozen: {name} takes {whole.ndim} label(s), not [{inside}]"
+                    )
                 axes = map(Labels, _axes(model, name, whole.shape))
                 place = tuple(map(_position, words, axes))
                 masks.setdefault(name, np.zeros(whole.shape, bool))[place] = True

@@ -87,6 +87,9 @@ class Parametric(Value):
         for name, values in self.own_parameters().items():
             rows = ["all"] if name in self.shared() else states
             cells = values.reshape(len(rows), -1)
+            if columns and cells.shape[1] == len(columns) ** 2 > values.shape[-1] == len(columns):
+                rows = [f"{row}: {column}" for row in rows for column in columns]
+                cells = values.reshape(len(rows), -1)
             named = columns if columns and len(columns) == cells.shape[1] else None
             found.append(Table(name, rows, named or self._headings(cells.shape[1]), cells))
         for label, part in self.parts().items():

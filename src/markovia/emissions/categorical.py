@@ -48,7 +48,7 @@ class Categorical(Emissions):
     def provisional(
         cls, data: Sequences, n_states: int, symbols: Iterable[Label] | None = None
     ) -> Self:
-        alphabet = Labels.seen_in(_column(data.values)) if symbols is None else list(symbols)
+        alphabet = data.labels_in(_column(data.values)) if symbols is None else list(symbols)
         if not alphabet:
             raise ValueError("every observation is missing")
         return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet)

@@ -56,6 +56,10 @@ def tidy(
     """The table in these rows, without its title, blank rows, remarks and total."""
     headings, first = find_start(rows[:HEAD], request)
     kept = [at for at in range(first, len(rows)) if _holds_data(rows[at], headings)]
+    body = range(first, len(rows)) if len(kept) < len(rows) - first else ()
+    if remarks := [at for at in body if is_remark(rows[at]) and "`" not in rows[at][0][:1]]:
+        place = f"{request.title}, {unit} {lines[remarks[0]]}"
+        note(f"{place}: left out {len(remarks)} comment(s), from {rows[remarks[0]][0]!r:.60} on")
     while kept and is_footer(rows[kept[-1]], [rows[at] for at in kept[-HEAD:-1]]):
         words = ", ".join(filled(rows[at := kept.pop()]))
         note(f"{request.title}, {unit} {lines[at]}: {words!r:.60} is not data, and was left out")

@@ -19,6 +19,7 @@ from markovia.sequences.dates import run_backwards
 from markovia.sequences.layout import Expected, Layout, Names, holds_times
 from markovia.sequences.results import flat_columns
 from markovia.sequences.spelling import Spelling, is_number, number
+from markovia.sequences.table import text_of
 
 
 def read(
@@ -73,6 +74,8 @@ def open_table(
     words = missing.split(",") if isinstance(missing, str) else missing
     spelling = Spelling(decimal, None if words is None else tuple(map(str, words)))
     request = Request(name_of(path), layout or Layout(), spelling, sheet, separator, header)
+    if not isinstance(expect, str | Mapping | None):
+        request = replace(request, symbols=frozenset(map(text_of, expect)))
     return read_table(path, request, encoding, expect)
 
 

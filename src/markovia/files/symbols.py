@@ -120,6 +120,8 @@ def plain_separator(head: list[str], request: Request) -> str | None:
     words = Counter(chain.from_iterable(body))
     are_numbers = 2 * sum(n for word, n in words.items() if is_number(word)) > words.total()
     has_header = request.header or matches(first, wanted_names(request))
+    if not has_header and request.symbols.issuperset(first):
+        return None
     if widths == {1}:
         is_new = first[0] not in words and not is_number(first[0]) and len(first) == 1
         repeats = min(words.values()) > 1 or 5 * len(words) <= len(body)

@@ -25,6 +25,7 @@ class Request:
     Args:
         title: what messages call the file.
         layout: the columns wanted, which show the right sheet and the header among other rows.
+        symbols: those of the model that is to read the data. They are never taken for headings.
     """
 
     title: str
@@ -33,6 +34,7 @@ class Request:
     sheet: str | None = None
     separator: str | None = None
     header: bool | None = None
+    symbols: frozenset[str] = frozenset()
 
 
 class FileTable(Table):

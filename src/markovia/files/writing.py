@@ -5,16 +5,17 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import duckdb
+from typing import Any
 
 from markovia.core.types import Array
 from markovia.files.atomic import replacing, write_text
-from markovia.files.database import connect, literal, register
 from markovia.files.streams import STANDARD, PathLike, suffix_of
 from markovia.files.table import FileTable
 from markovia.files.workbooks import write_workbook
 from markovia.sequences.results import unused_names
+
+LARGE = 500_000
+"""Cells above which DuckDB repays its start."""
 
 _TEXT = ("", ".csv", ".tsv", ".txt", ".out", ".dat")
 _TYPED = (".parquet", ".xlsx", ".jsonl", ".ndjson", ".json")
@@ -36,52 +37,75 @@ def write_table(
     suffix = output_format(path)
     kept = [] if table is None else table.headings or table.names
     added = unused_names(added, kept)
-    names = [*kept, *added]
-    if path is not None and suffix == ".xlsx":
-        own = [] if table is None else [table.natives(at) for at in range(len(kept))]
-        with replacing(path) as draft:
-            write_workbook(draft, names, own + [column.tolist() for column in added.values()])
+    names, columns = [*kept, *added], list(added.values())
+    if path is None or suffix in _TEXT:
+        _write_text(path, names, columns, table)
         return
-    connection = connect() if table is None else table.database(typed=suffix in _TYPED)
-    register(connection, "added", list(added.values()))
-    source = "added" if table is None else "kept positional join added"
-    cells = [f"kept.c{at}" for at in range(len(kept))] + [
-        f"added.c{at}" for at in range(len(added))
-    ]
-    if suffix in _TYPED:
-        named = [] if table is None else table.names
-        quoted = ('"' + name.replace('"', '""') + '"' for name in [*named, *added])
-        query = ", ".join(f"{cell} as {name}" for cell, name in zip(cells, quoted, strict=True))
-        _write_typed(connection, f"select {query} from {source}", path or STANDARD, suffix)
-        return
+    with replacing(path) as draft:
+        if suffix == ".xlsx":
+            own = [] if table is None else [table.natives(at) for at in range(len(kept))]
+            write_workbook(draft, names, own + [column.tolist() for column in columns])
+            return
+        packing = "gzip" if str(path).lower().endswith(".gz") else "none"
+        as_json = f"format json, array {suffix == '.json'}, compression {packing}"
+        options = "format parquet" if suffix == ".parquet" else as_json
+        _copy(draft, options, table, columns, [*(table.names if table else ()), *added])
+
+
+def _write_text(
+    path: PathLike | None, names: list[str], columns: list[Array], table: FileTable | None
+) -> None:
+    suffix = output_format(path)
     separator = "," if table is None or (table.separator == "\t" and suffix) else table.separator
     separator = "\t" if suffix == ".tsv" else separator
-    if table is not None and table.spelling and table.spelling.likely_decimal == ",":
-        for at, column in enumerate(added.values(), len(kept)):
-            if column.dtype.kind == "f":
-                cells[at] = f"replace({cells[at]}::text, '.', ',')"
-    options = f"format csv, header false, delimiter {literal(separator)}"
-    with TemporaryDirectory() as folder, write_text(path) as stream:
-        _copy(connection, f"select {', '.join(cells)} from {source}", Path(folder, "body"), options)
+    mark = table.spelling.likely_decimal if table and table.spelling else "."
+    with write_text(path) as stream:
         if path not in (None, STANDARD) and table is not None and table.needs_byte_order_mark:
             stream.write("\ufeff")
-        csv.writer(stream, delimiter=separator, lineterminator="\n").writerow(names)
-        with Path(folder, "body").open(encoding="utf-8", newline="") as body:
-            shutil.copyfileobj(body, stream)
+        writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+        writer.writerow(names)
+        if len(names) * len(columns[0]) <= LARGE:
+            own = [] if table is None else map(table.texts, range(len(table.names)))
+            writer.writerows(zip(*own, *(_cells(each, mark) for each in columns), strict=True))
+            return
+        from markovia.files.database import literal
+
+        options = f"format csv, header false, delimiter {literal(separator)}"
+        with TemporaryDirectory() as folder:
+            _copy(Path(folder, "body"), options, table, columns, None, mark)
+            with Path(folder, "body").open(encoding="utf-8", newline="") as body:
+                shutil.copyfileobj(body, stream, 1 << 20)
 
 
-def _write_typed(
-    connection: duckdb.DuckDBPyConnection, query: str, path: PathLike, suffix: str
+def _cells(column: Array, mark: str) -> list[Any]:
+    cells = [None if cell != cell else cell for cell in column.tolist()]
+    if mark != "." and column.dtype.kind == "f":
+        return [None if cell is None else repr(cell).replace(".", mark) for cell in cells]
+    return cells
+
+
+def _copy(
+    path: Path,
+    options: str,
+    table: FileTable | None,
+    columns: list[Array],
+    names: list[str] | None,
+    mark: str = ".",
 ) -> None:
-    options = "format parquet"
-    if suffix != ".parquet":
-        packing = "gzip" if str(path).lower().endswith(".gz") else "none"
-        options = f"format json, array {suffix == '.json'}, compression {packing}"
-    with replacing(path) as draft:
-        _copy(connection, query, draft, options)
+    """Write through DuckDB: with types if the columns have `names`, and otherwise as text."""
+    import duckdb
 
+    from markovia.files.database import connect, literal, register
 
-def _copy(connection: duckdb.DuckDBPyConnection, query: str, path: Path, options: str) -> None:
+    connection = connect() if table is None else table.database(typed=names is not None)
+    register(connection, "added", columns)
+    cells = [f"kept.c{at}" for at in range(len(table.names) if table else 0)]
+    for at, column in enumerate(columns):
+        has_mark = mark != "." and column.dtype.kind == "f"
+        cells.append(f"replace(added.c{at}::text, '.', ',')" if has_mark else f"added.c{at}")
+    for at, name in enumerate(names or ()):
+        cells[at] += ' as "' + name.replace('"', '""') + '"'
+    query = f"select {', '.join(cells)} from {'kept positional join added' if table else 'added'}"
     try:
         connection.execute(
             f"copy ({query}) to {literal(str(path))} ({options}, use_tmp_file false)"

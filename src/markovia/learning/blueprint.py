@@ -76,7 +76,7 @@ class Blueprint:
 def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | None) -> Labels:
     count = None if n_states is None else whole_number(n_states, "n_states", 1, MOST_STATES)
     if states is None and data.known_states is not None:
-        seen = list(Labels.seen_in(data.known_states))
+        seen = list(data.labels_in(data.known_states))
         if count is None or not set(seen) <= set(range(count)):
             spare = (at for at in range(MOST_STATES * 2) if at not in seen)
             states = seen + [next(spare) for _ in range((count or 0) - len(seen))]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from markovia.core.checks import numbers, require
-from markovia.core.labels import plain
-from markovia.core.types import Array, Floats, Ints
-from markovia.sequences.arrays import as_array, as_numbers
+from markovia.core.labels import Labels, plain
+from markovia.core.types import Array, Floats, Ints, Label
+from markovia.sequences.arrays import as_array, as_numbers, declared_orders
 
 
 class Sequences:
@@ -35,6 +35,8 @@ class Sequences:
 
     elapsed: Ints | None = None
     """(sequences,) for stretches cut from longer data, the steps that came before each."""
+    orders: tuple[tuple[Label, ...], ...] = ()
+    """The categories of each ordered column that the values or known states came from."""
 
     def __init__(
         self,
@@ -70,6 +72,8 @@ class Sequences:
         )
         self.columns = None if columns is None else tuple(columns)
         self.source_rows = source_rows
+        if type(values) is not np.ndarray or known_states is not None:
+            self.orders = declared_orders(values, known_states)
 
     @staticmethod
     def from_table(
@@ -117,6 +121,15 @@ class Sequences:
         """(sequences,) the number of steps in each sequence."""
         return self.offsets[1:] - self.offsets[:-1]
 
+    def labels_in(self, values: Array) -> Labels:
+        """The distinct values of a column: in the order of its categories, or else sorted."""
+        seen = Labels.seen_in(values)
+        for order in self.orders:
+            ranks = {label: at for at, label in enumerate(order)}
+            if all(label in ranks for label in seen):
+                return Labels(sorted(seen, key=ranks.__getitem__))
+        return seen
+
     def place(self, step: int) -> str:
         """Where a position in `values` is, in words."""
         if self.n_sequences == 1 and self.names is None:
@@ -155,7 +168,7 @@ class Sequences:
             columns=self.columns,
             names=None if self.names is None else self.names[owners],
         )
-        cut.elapsed = self.steps_before(starts, owners)
+        cut.elapsed, cut.orders = self.steps_before(starts, owners), self.orders
         return cut
 
     def steps_before(self, steps: Ints, owners: Ints) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 
 from markovia.core.labels import listing
 from markovia.core.types import Data
-from markovia.sequences.arrays import as_array
+from markovia.sequences.arrays import as_array, declared_orders
 from markovia.sequences.container import Sequences
 
 
@@ -59,7 +59,9 @@ def _from_tables(
         return parts[0]
     joined = _joined([part.values for part in parts])
     named = {n: np.concatenate([part.covariates[n] for part in parts]) for n in parts[0].covariates}
-    return Sequences(joined.values, joined.lengths, named, columns=columns)
+    data = Sequences(joined.values, joined.lengths, named, columns=columns)
+    data.orders = parts[0].orders
+    return data
 
 
 def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
@@ -101,4 +103,6 @@ def _joined(parts: Sequence[Any]) -> Sequences:
         values = np.concatenate(arrays, dtype=object if len(is_text) > 1 else None)
     except ValueError:
         raise ValueError("the sequences differ in their number of columns") from None
-    return Sequences(values, lengths)
+    data = Sequences(values, lengths)
+    data.orders = declared_orders(parts[0])
+    return data

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Label
-from markovia.sequences.arrays import as_array
+from markovia.sequences.arrays import as_array, declared_orders
 from markovia.sequences.results import flat_columns, unused_names
 from markovia.sequences.table import Cells, Table
 
@@ -28,6 +28,7 @@ class FrameTable(Table):
         else:
             self._frame = _eager(frame)
             self._keys, self.n_rows = self._frame.columns, len(self._frame)
+        self._native = frame if self._frame is None else self._frame.to_native()
         self.names = list(map(str, self._keys))
 
     def typed(self, column: int) -> Array | None:
@@ -47,12 +48,8 @@ class FrameTable(Table):
         distinct = np.fromiter(cells.distinct, object, len(cells.distinct))
         return Cells(np.where(is_missing(distinct), np.array(None), distinct).tolist(), cells.codes)
 
-    def ranks(self, column: int) -> Array | None:
-        if self._frame is None or (kind := self._series(column).dtype) != nw.Enum:
-            return None
-        order = {str(name): at for at, name in enumerate(kind.categories)}
-        cells = self.cells(column)
-        return np.array([order.get(str(cell), np.nan) for cell in cells.distinct])[cells.codes]
+    def orders(self, columns: Iterable[int]) -> tuple[tuple[Any, ...], ...]:
+        return declared_orders(*(self._native[self._keys[at]] for at in columns))
 
     def _series(self, column: int) -> Any:
         assert self._frame is not None

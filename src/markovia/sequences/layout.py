@@ -101,7 +101,7 @@ class Layout:
         known = None
         if self.known_states:
             known = _in_order(column_values(table, at["known_states"], "symbols"), order)
-        return Sequences(
+        data = Sequences(
             values,
             order.lengths,
             covariates,
@@ -111,6 +111,8 @@ class Layout:
             names=order.names,
             source_rows=None if self.wide else order.rows,
         )
+        data.orders = table.orders(at["columns"] + at["known_states"])
+        return data
 
 
 def holds_times(table: Table, column: int) -> bool:

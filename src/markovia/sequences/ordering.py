@@ -88,8 +88,8 @@ def _identities(table: Table, column: int) -> tuple[Array, Array | None]:
 
 def sort_keys(table: Table, column: int, date_order: str | None) -> Array:
     """(rows,) a column of numbers or times; written dates come as microseconds."""
-    keys = table.typed(column)
-    if keys is None and (keys := table.ranks(column)) is None:
+    keys = table.ranks(column)
+    if keys is None and (keys := table.typed(column)) is None:
         cells = table.cells(column)
         words = [text_of(cell).strip() for cell in cells.distinct]
         absent = table.spelling.missing_words if table.spelling else ("",)

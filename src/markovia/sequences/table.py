@@ -51,9 +51,16 @@ class Table(ABC):
         """The quick way to a column of plain numbers or times; None for any other column."""
         return None
 
+    def orders(self, columns: Iterable[int]) -> tuple[tuple[Any, ...], ...]:
+        """The categories of each of these columns whose type puts them in order."""
+        return ()
+
     def ranks(self, column: int) -> Array | None:
-        """The order of a column whose type declares one."""
-        return None
+        """(rows,) each cell's place in that order, if the column has one."""
+        if not (orders := self.orders([column])):
+            return None
+        cells, ranks = self.cells(column), {name: at for at, name in enumerate(orders[0])}
+        return np.array([ranks.get(cell, np.nan) for cell in cells.distinct])[cells.codes]
 
     def place(self, row: int) -> str:
         """Where a row is, in words."""

@@ -118,6 +118,8 @@ def count_steps(
             return found
     sequences = as_sequences(data)
     values, offsets, weights = single_column(sequences), sequences.offsets, sequences.weights
+    if is_plain and sequences.orders:
+        states, is_plain = sequences.labels_in(values), False
     if is_plain and weights is None and (found := _as_they_stand([(values, offsets)], order)):
         return found
     skipped = 0

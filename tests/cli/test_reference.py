@@ -1,0 +1,46 @@
+"""The reference page names every command and option, and its examples run."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+from cyclopts import App
+
+from markovia.cli import launcher
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/commands.md").read_text("utf-8")
+
+
+def options_by_command():
+    found = {}
+    for name in launcher._registered:
+        command = import_module(f"markovia.cli.{name}").command
+        if isinstance(command, App):
+            apps = {f"{name} {part}": command[part] for part in command if part[0] != "-"}
+        else:
+            apps = {name: App(default_command=command)}
+        for title, app in apps.items():
+            arguments = app.assemble_argument_collection()
+            found[title] = {each.names[0] for each in arguments if each.names and not each.children}
+    return {title: {n for n in names if n.startswith("--")} for title, names in found.items()}
+
+
+def test_the_page_names_each_command_and_option_and_no_other():
+    commands = options_by_command()
+    named = set(re.findall(r"--[a-z][a-z-]*", PAGE))
+    assert [title for title in commands if f"markovia {title}" not in PAGE] == []
+    assert named - {"--json", "--threads", "--help", "--long", "--no-header"} == set().union(
+        *commands.values()
+    )
+
+
+def test_the_examples_run_in_turn(run):
+    lines = re.findall(r"^markovia (.*)", "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.S)), re.M)
+    assert len(lines) > 5
+    assert all(map(run, lines))
+
+
+def test_the_first_command_of_the_readme_prints_a_model(run):
+    line = re.search(r"/markovia (fit .*)", (ROOT / "README.md").read_text("utf-8"))[1]
+    assert "HMM with 3 states" in run(line)
