@@ -29,8 +29,22 @@ class Case:
             emissions = mk.Gaussian(self.emitted[0], **{name: self.emitted[1]})
         return mk.HMM(self.start, self.matrix, emissions)
 
+    def data(self):
+        """As hmmlearn takes it: the steps end to end, and the lengths."""
+        return mk.Sequences(self.values, self.lengths)
+
     def spans(self):
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *self.lengths]))]
+
+
+def questions(model, data):
+    """Our answers, in the form that `hmm_peers` describes."""
+    return {
+        "score": lambda: model.log_likelihood(data),
+        "Viterbi": lambda: model.decode(data).indices,
+        "posterior": lambda: model.posterior(data),
+        "EM step": lambda: mk.fit(data, initial=model, max_iterations=1).model.transitions,
+    }
 
 
 def transitions(kind, states, rng):
@@ -61,9 +75,7 @@ def build(family, lengths, states, columns=1, moves="dense", apart=1.5, noise=Fa
     case = Case(family, start, matrix, emitted, np.array(lengths))
     rows = case.lengths.sum()
     if not noise:
-        model = case.model()
-        drawn = [model.sample(int(length), seed=rng).observations for length in lengths]
-        case.values = np.concatenate(drawn)
+        case.values = case.model().sample(lengths, seed=rng).observations
     elif family == "categorical":
         case.values = rng.integers(0, SYMBOLS, rows)
     else:

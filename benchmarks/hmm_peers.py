@@ -139,5 +139,16 @@ PEERS = {
     "hmmlearn scaling": partial(hmmlearn, implementation="scaling"),
     "dynamax": dynamax,
     "deeptime": deeptime,
-    "hmmlearn log": hmmlearn,
 }
+
+
+def check(case, question, ours, theirs, peer):
+    """Stop the benchmark unless the two answers agree."""
+    theirs = np.asarray(theirs).reshape(np.shape(ours))
+    if question == "Viterbi":  # Paths may differ where they tie.
+        model, data = case.model(), case.data()
+        ours, theirs = (model.joint_log_probability(data, path) for path in (ours, theirs))
+    elif question == "EM step":
+        theirs = theirs / theirs.sum(axis=1, keepdims=True)
+    slack = {"rtol": 1e-9} if np.ndim(ours) == 0 else {"atol": 1e-6}
+    np.testing.assert_allclose(ours, theirs, err_msg=f"{question} differs from {peer}'s", **slack)

@@ -3,7 +3,7 @@
 import time
 from statistics import geometric_mean
 
-__all__ = ["best_time", "geometric_mean", "print_row"]
+__all__ = ["best_time", "geometric_mean", "print_row", "timed"]
 
 
 def best_time(call, repeats=15, budget=1.0):
@@ -15,6 +15,15 @@ def best_time(call, repeats=15, budget=1.0):
         call()
         times.append(time.perf_counter() - began)
     return min(times)
+
+
+def timed(call, budget=1.0):
+    """A call's result and its `best_time`. One that takes over the budget is not repeated much."""
+    call()
+    began = time.perf_counter()
+    result = call()
+    seconds = time.perf_counter() - began
+    return result, min(seconds, best_time(call, budget=budget)) if 3 * seconds < budget else seconds
 
 
 def print_row(*cells):

@@ -30,7 +30,7 @@ def numbers(values: Any, name: str, ndim: int | tuple[int, ...]) -> Floats:
 
 def require(holds: Any, array: Floats, name: str, quality: str) -> None:
     """Name the first entry of `array` at which `holds` is false."""
-    if not holds.all():
+    if np.count_nonzero(holds) < holds.size:  # Several times sooner than `all`, if small.
         where = np.argwhere(~holds)[0].tolist()
         entry = f"{name}{where}" if where else "it"
         raise ValueError(f"{name} must be {quality}, but {entry} is {array[tuple(where)]:g}")
@@ -40,12 +40,11 @@ def probabilities(values: Any, name: str, ndim: int | tuple[int, ...], remedy: s
     """Distributions along the last axis. `remedy` tells how to pass a matrix of columns."""
     array = numbers(values, name, ndim)
     require(array >= 0, array, name, "at least 0")
-    totals = array.sum(axis=-1, keepdims=True)
+    totals = np.add.reduce(array, axis=-1, keepdims=True)
     errors = np.abs(totals - 1)
-    worst = errors.max()
-    if worst <= EXACT_ENOUGH:
+    if not np.count_nonzero(errors > EXACT_ENOUGH):
         return array
-    if worst <= PRINT_ROUNDING:
+    if errors.max() <= PRINT_ROUNDING:
         return np.where(errors > EXACT_ENOUGH, array / totals, array)
     if array.ndim == 2 and np.abs(array.sum(axis=0) - 1).max() <= PRINT_ROUNDING:
         remedy = remedy or "pass its transpose, numpy.transpose(matrix)"

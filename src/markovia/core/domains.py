@@ -82,14 +82,24 @@ class Simplex(Real):
         return UNIT.bound(values, reach)
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
-        logs, rank = _log(values), free.cumsum(axis=-1)
-        first = (logs * (free & (rank == 1))).sum(axis=-1, keepdims=True)
+        logs = _log(values)
+        if np.count_nonzero(free) == free.size:
+            return (logs[..., 1:] - logs[..., :1]).ravel()
+        rank = np.add.accumulate(free, axis=-1, dtype=np.intp)
+        first = np.add.reduce(logs, axis=-1, keepdims=True, where=free & (rank == 1))
         return np.asarray((logs - first)[free & (rank > 1)])
 
     def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
-        logs = np.where(free, 0.0, -np.inf)
-        logs[free & (free.cumsum(axis=-1) > 1)] = vector
-        shares = np.exp(logs - logs.max(axis=-1, keepdims=True, initial=0))
+        is_whole = np.count_nonzero(free) == free.size
+        if is_whole:
+            logs = np.zeros(free.shape)
+            logs[..., 1:] = vector.reshape(*free.shape[:-1], -1)
+        else:
+            logs = np.where(free, 0.0, -np.inf)
+            logs[free & (np.add.accumulate(free, axis=-1, dtype=np.intp) > 1)] = vector
+        shares = np.exp(logs - np.maximum.reduce(logs, axis=-1, keepdims=True, initial=0))
+        if is_whole:
+            return np.asarray(shares / np.add.reduce(shares, axis=-1, keepdims=True))
         return self.restored(shares, like, ~free)
 
     def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -48,11 +49,12 @@ class Parametric(Value):
 
     def parameters(self) -> dict[str, Floats]:
         """Every parameter by name, those of the parts too."""
-        return self.own_parameters() | self._of_parts("parameters")
+        own = self.own_parameters()
+        return own | self._of_parts("parameters") if self.parts() else own
 
     def all_domains(self) -> dict[str, Domain]:
         """The domain of each of `parameters`."""
-        return self.domains() | self._of_parts("all_domains")
+        return self.domains() | self._of_parts("all_domains") if self.parts() else self.domains()
 
     def _of_parts(self, method: str) -> dict[str, Any]:
         found = {label: getattr(part, method)() for label, part in self.parts().items()}
@@ -131,25 +133,27 @@ class Coordinates:
 
     def __init__(self, value: Parametric, frozen: Frozen) -> None:
         self.value, self.domains, self.like = value, value.all_domains(), value.parameters()
-        self.free = {
-            name: self.domains[name].movable(each) & ~frozen.get(name, np.False_)
-            for name, each in self.like.items()
-        }
-        ends = np.cumsum([0, *map(len, self._pieces(self.like))])
+        self.free = {name: self.domains[name].movable(each) for name, each in self.like.items()}
+        for name in self.free.keys() & frozen.keys():
+            self.free[name] = self.free[name] & ~frozen[name]
+        self._own = self._pieces(self.like)
+        ends = [0, *accumulate(map(len, self._own))]
         self.spans = dict(zip(self.like, map(slice, ends, ends[1:]), strict=True))
         """Where each parameter lies in the vector."""
-        self.size = int(ends[-1])
+        self.size = ends[-1]
 
     def _pieces(self, parameters: Mapping[str, Floats]) -> list[Floats]:
         return [self.domains[n].to_vector(parameters[n], free) for n, free in self.free.items()]
 
     def vector(self, value: Parametric) -> Floats:
-        return np.concatenate(self._pieces(value.parameters()))
+        return np.concatenate(
+            self._own if value is self.value else self._pieces(value.parameters())
+        )
 
     def strides(self) -> Floats:
         """The furthest that each coordinate should be moved on a guess."""
         sizes = [span.stop - span.start for span in self.spans.values()]
-        return np.repeat([self.domains[name].stride for name in self.spans], sizes)
+        return np.array([self.domains[name].stride for name in self.spans]).repeat(sizes)
 
     def at(self, vector: Floats) -> Any:
         """The value that has these coordinates."""

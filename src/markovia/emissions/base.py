@@ -8,6 +8,7 @@ import numpy as np
 
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
+from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.marginals import Future, Marginals, Outlook
 from markovia.engine import Lookup
@@ -16,6 +17,7 @@ from markovia.sequences.arrays import BadValue, as_numbers
 
 EMPTY = 1e-200
 """A state with no more weight than this has no data, and keeps its parameters."""
+_AT_ONCE = 1 << 18
 
 Clusters: TypeAlias = Callable[[Floats, Floats, int], Floats]
 """Divides points (rows, any) with weights (rows,) into so many groups: flags (groups, rows)."""
@@ -52,6 +54,8 @@ class Emissions(Parametric):
     """The columns that go round a circle."""
     discrete: bool = False
     """Whether `log_density` is of a probability."""
+    takes_missing: bool = False
+    """Whether `log_density` itself gives 0 for a row that is wholly missing."""
     rounds: int = 1
     """The updates that bring it near the best fit to given weights."""
 
@@ -159,6 +163,8 @@ class Emissions(Parametric):
 
     def evidence(self, values: Floats) -> Floats:
         """`log_density` of any rows: 0 for those that are missing."""
+        if self.takes_missing:
+            return self.log_density(values)
         missing = self.missing_rows(values)
         if missing.all():
             return np.zeros((self.n_states, len(values))).T
@@ -183,7 +189,7 @@ class Emissions(Parametric):
         statistics, mass = summary
         with np.errstate(divide="ignore", invalid="ignore"):
             new = self.update(statistics, mass, frozen)
-        if mass.min() <= EMPTY:
+        if np.count_nonzero(mass <= EMPTY):
             for name, old in self.own_parameters().items():
                 if name in new and name not in self.shared():
                     new[name] = np.where(mass > EMPTY, new[name].T, old.T).T
@@ -206,8 +212,12 @@ def counting(n_values: int) -> Floats:
 
 
 def is_finite(values: Floats) -> bool:
-    """Whether no entry is NaN or infinite, found without a copy."""
-    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+    """Whether no entry is NaN or infinite, found without a large copy."""
+    if values.size <= _AT_ONCE:
+        return bool(np.count_nonzero(np.isfinite(values)) == values.size)
+    rows = max(_AT_ONCE * len(values) // values.size, 1)
+    parts = [values[first : first + rows] for first in range(0, len(values), rows)]
+    return all(parallel_map(lambda part: bool(np.isfinite(part).all()), parts))
 
 
 def as_columns(values: Array, n_columns: int) -> Floats:

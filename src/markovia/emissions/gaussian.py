@@ -53,6 +53,7 @@ class Gaussian(Emissions):
     _spreads: Floats
     """(states, columns) where the columns are independent, or else (states, columns, columns)."""
     _terms: Floats
+    takes_missing = True
 
     def __init__(
         self,
@@ -156,9 +157,6 @@ class Gaussian(Emissions):
 
     def log_density(self, values: Floats) -> Floats:
         return log_densities(values, self._centres, self._spreads, self._terms)
-
-    def evidence(self, values: Floats) -> Floats:
-        return self.log_density(values)
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         return moments(values, weights, self._centres, self._spreads)

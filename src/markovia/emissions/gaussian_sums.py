@@ -7,12 +7,11 @@ import numpy as np
 from markovia.core.types import Floats
 from markovia.kernels import gaussian as kernels
 from markovia.kernels.bridge import form
-from markovia.kernels.memory import empty, padded
+from markovia.kernels.memory import empty, padded, workspace
 from markovia.kernels.numbers import Scaled
-from markovia.kernels.operations import WIDTH
+from markovia.kernels.operations import VECTOR, WIDTH
 from markovia.kernels.tiles import TILE
 
-VECTOR = form(Scaled, WIDTH)
 HALF_TILE = form(Scaled, TILE * WIDTH // 2)
 
 
@@ -30,7 +29,7 @@ class Moments(NamedTuple):
 
 
 def density_terms(means: Floats, spreads: Floats) -> Floats:
-    """What `kernels.gaussian.densities` takes, from variances or covariances for every state."""
+    """What the kernels of densities take, from variances or covariances for every state."""
     terms = np.empty((*means.shape, 3 if spreads.ndim == 2 else 2 + means.shape[1]))
     if spreads.ndim == 2:
         terms[..., 2] = inverses = spreads**-0.5
@@ -49,8 +48,12 @@ def density_terms(means: Floats, spreads: Floats) -> Floats:
 def log_densities(values: Floats, means: Floats, spreads: Floats, terms: Floats) -> Floats:
     """(rows, states) of the columns that each row has."""
     data = padded(values.T, least=HALF_TILE.lanes)
-    logs, work = empty(len(means), data.shape[1]), np.empty((len(data), HALF_TILE.lanes))
-    if not kernels.densities(HALF_TILE, data, terms, logs, work) and spreads.ndim == 3:
+    logs = empty(len(means), data.shape[1])
+    if spreads.ndim == 2:
+        kernels.independent_densities(HALF_TILE, data, terms, logs)
+    elif not kernels.joint_densities(
+        HALF_TILE, data, terms, logs, workspace(len(data), HALF_TILE.lanes)
+    ):
         gaps = np.isnan(data)
         logs[:, gaps.any(axis=0)] = 0
         partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
@@ -84,7 +87,7 @@ def moments(
 def _moments(data: Floats, shares: Floats, means: Floats, covary: bool) -> Moments:
     columns = len(data)
     sums = np.zeros((means.size, 3 + covary * (columns + TILE)))
-    kernels.moments(VECTOR, data, shares, means, sums, empty(columns + 1, kernels.STRIP))
+    kernels.moments(VECTOR, data, shares, means, sums, workspace(columns + 1, kernels.STRIP))
     sums = sums.reshape(*means.shape, -1)
     squares = sums[..., 2]
     if covary:

@@ -11,7 +11,7 @@ from markovia.engine.plan import Layout
 from markovia.engine.trellis import Trellis
 from markovia.kernels.bridge import form
 from markovia.kernels.conversion import from_logs, to_logs
-from markovia.kernels.memory import empty
+from markovia.kernels.memory import empty, workspace
 from markovia.kernels.numbers import Best, Number, Scaled, Wide
 from markovia.kernels.operations import WIDTH
 from markovia.kernels.packing import look_up
@@ -94,7 +94,9 @@ class Block:
         else:
             operator = moves.edges(self.move_weights, backward)
         logs = np.empty((2, layout.pieces.size))
-        work = empty(3, self.form.parts, self.slots + -self.slots % (TILE * WIDTH), layout.lanes)
+        work = workspace(
+            3, self.form.parts, self.slots + -self.slots % (TILE * WIDTH), layout.lanes
+        )
         if not sweep(
             self.form, operator, backward, self.evidence, self.shifts, layout.lengths,
             incoming, outgoing, logs, kept, keep_weighed, work,
@@ -108,10 +110,9 @@ def on_block(
     layout: Layout,
     job: Callable[[Block], Result],
     best: bool = False,
-    remember: bool = False,
 ) -> Result:
     """Do a job in the quickest arithmetic that is exact for it. `best` asks for Viterbi's."""
-    rows = layout.rows(remember)
+    rows = layout.rows()
     if best:
         return job(Block(trellis, layout, Best, rows))
     if not trellis.moves.graph.is_one_way and not trellis.moves.graph.memory:

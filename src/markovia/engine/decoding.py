@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,19 @@ from markovia.engine.passes import Pass
 from markovia.engine.plan import plan_for
 from markovia.engine.seams import on_blocks, prepare, run
 from markovia.engine.trellis import Trellis
-from markovia.kernels.bridge import form
+from markovia.kernels.bridge import Form, form
+from markovia.kernels.memory import empty, workspace
 from markovia.kernels.numbers import Best
+from markovia.kernels.operations import WIDTH
 from markovia.kernels.tracing import trace_back
+
+
+def _ways_back(block: Block) -> tuple[Form[Best], Any]:
+    moves = block.trellis.moves
+    if block.layout.lanes == WIDTH and moves.is_dense(block.form):
+        return form(Best, WIDTH), (moves.arrivals, workspace(block.slots, WIDTH))
+    weights = moves.planes(Best) if block.move_weights is None else block.move_weights
+    return form(Best, 1), moves.edges(weights)
 
 
 def best_paths(trellis: Trellis) -> tuple[Ints, Floats]:
@@ -31,11 +42,9 @@ def best_paths(trellis: Trellis) -> tuple[Ints, Floats]:
     def job(block: Block) -> None:
         layout, scores = block.layout, block.planes()
         forward.sweep(block, scores, keep_weighed=True)
-        weights = trellis.moves.planes(Best) if block.move_weights is None else block.move_weights
-        edges, ends = trellis.moves.edges(weights), backward.messages_into(layout)
-        found = np.empty_like(layout.pieces)
-        trace_back(form(Best, 1), edges, scores[0], layout.lengths, ends, block.rows, path, found)
-        first_slots[layout.pieces] = found
+        ends, found = backward.messages_into(layout), empty(layout.columns).view(np.int64)
+        trace_back(*_ways_back(block), scores[0], layout.lengths, ends, layout.starts, path, found)
+        first_slots[layout.pieces] = found.reshape(layout.shape)[:, 0]
 
     prepare([forward, backward])
     run([forward], on_blocks(forward, job))

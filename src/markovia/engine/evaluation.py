@@ -10,6 +10,7 @@ from markovia.engine.passes import Pass
 from markovia.engine.plan import plan_for
 from markovia.engine.seams import on_blocks, prepare, run
 from markovia.engine.trellis import Impossible, Trellis
+from markovia.kernels.operations import VECTOR
 from markovia.kernels.packing import scatter
 
 
@@ -37,7 +38,7 @@ def _swept(trellis: Trellis, backward: bool = False, carries: bool = False) -> P
     plan = plan_for(trellis.offsets, trellis.moves.graph, keeps_messages=False)
     each = Pass(trellis, plan, backward, False, carries)
     if len(plan.layouts) == 1 and not plan.has_seams:
-        on_block(trellis, plan.layouts[0], each.sweep, False, plan.is_small)
+        on_block(trellis, plan.layouts[0], each.sweep)
     elif not prepare([each]):
         each.sweep_all(plan.layouts)
         each.settle()
@@ -74,12 +75,12 @@ def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -
         gains = np.zeros(layout.shape)
         with np.errstate(over="ignore"):  # Only where a sequence has become impossible.
             gains[:, direction][:, 1:] = np.where(factors > -np.inf, taken - factors, 0).cumsum(1)
-        gains = gains.reshape(1, -1)
+        by_column = gains.reshape(1, -1)
         if block.move_weights is not None and not backward:
-            gains += block.move_shifts
-        counts = layout.counts(plan.opens[layout.pieces])
-        scatter(relative, block.rows, counts, logs)
-        scatter(constants, block.rows, counts, gains)
+            by_column += block.move_shifts
+        counts = layout.counts(plan.opens)
+        scatter(VECTOR, relative, block.rows, counts, logs)
+        scatter(VECTOR, constants, block.rows, counts, by_column)
 
     prepare([each])
     run([each], on_blocks(each, job))

@@ -10,7 +10,7 @@ from markovia.core.types import Floats, Ints
 from markovia.kernels.bridge import Form, form
 from markovia.kernels.conversion import from_logs
 from markovia.kernels.memory import padded
-from markovia.kernels.numbers import Number
+from markovia.kernels.numbers import Best, Number, Scaled, Wide
 from markovia.kernels.operations import WIDTH
 from markovia.kernels.operators import Dense, Edges
 from markovia.kernels.tiles import TILE
@@ -24,6 +24,8 @@ NO_SHIFTS = np.empty(0)
 
 def to_planes(kind: type[Number], logs: Floats) -> Floats:
     """Log weights of any shape, none far above 0, as planes (parts, *shape)."""
+    if kind is not Wide:
+        return (np.exp(logs) if kind is Scaled else logs.copy())[None]
     flat = padded(logs.reshape(1, -1))
     planes = np.empty((len(kind.ZERO), *flat.shape))
     from_logs(form(kind, WIDTH), flat, planes, NO_SHIFTS)
@@ -44,6 +46,7 @@ class Graph:
         self.n_edges = len(self.sources)
         self.is_full = 4 * self.n_edges >= n_slots**2
         """Whether a matrix product beats a walk over the edges."""
+        self._panels: dict[int, Ints] = {}
 
     @cached_property
     def is_one_way(self) -> bool:
@@ -62,14 +65,15 @@ class Graph:
         bounds = np.searchsorted(self.targets[order], np.arange(self.n_slots + 1))
         return bounds, self.sources[order], order
 
-    @cached_property
-    def panel_places(self) -> dict[int, Ints]:
-        """Where each edge lies in the flattened panels of `Dense`, by the panels' width."""
-        return {
-            width: (self.targets // width * self.n_slots + self.sources) * width
-            + self.targets % width
-            for width in (TILE, TILE * WIDTH)
-        }
+    def panels(self, width: int) -> Ints:
+        """The edge in each place of the panels of `Dense`, or `n_edges` where there is none."""
+        if width not in self._panels:
+            edges = np.full((-(-self.n_slots // width), self.n_slots, width), self.n_edges)
+            edges[self.targets // width, self.sources, self.targets % width] = np.arange(
+                self.n_edges
+            )
+            self._panels[width] = edges
+        return self._panels[width]
 
 
 class Moves:
@@ -106,7 +110,12 @@ class Moves:
 
     def _dense(self, form: Form[Any], backward: bool) -> Dense:
         graph = self.graph.reversed if backward else self.graph
-        width = TILE * WIDTH // form.lanes
-        panels = np.full((-(-graph.n_slots // width), graph.n_slots, width), form.kind.ZERO[0])
-        panels.reshape(-1)[graph.panel_places[width]] = self.planes(form.kind)[0]
-        return Dense(panels)
+        return Dense(self._spread(form.kind, graph.panels(TILE * WIDTH // form.lanes)))
+
+    @cached_property
+    def arrivals(self) -> Floats:
+        """(targets, sources) the constant log weights."""
+        return self._spread(Best, self.graph.reversed.panels(self.graph.n_slots)[0])
+
+    def _spread(self, kind: type[Number], edges: Ints) -> Floats:
+        return np.concatenate((self.planes(kind)[0], kind.ZERO)).take(edges)

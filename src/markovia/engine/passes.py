@@ -11,6 +11,7 @@ from markovia.engine.plan import BLOCK_CELLS, IDLE, Layout, Plan
 from markovia.engine.trellis import Trellis
 from markovia.kernels.numbers import LOWEST
 from markovia.kernels.operations import WIDTH
+from markovia.kernels.packing import hand_over
 
 
 def normalised(messages: Floats, axis: int = -1) -> tuple[Floats, Floats]:
@@ -53,26 +54,30 @@ class Pass:
             self.takers = plan.seams + (not backward)
 
     def messages_into(self, layout: Layout) -> Floats:
-        """(groups, slots, lanes)"""
-        messages = np.empty((layout.groups, len(self.first), layout.lanes))
+        """(groups, slots, lanes), or one group if they are all alike."""
         if self.tracks_messages:
-            messages[:] = self.incoming[layout.pieces].transpose(0, 2, 1)
-        else:
-            messages[:] = self.first[:, None]
-        return messages
+            return self.incoming.take(layout.pieces, axis=0).transpose(0, 2, 1).copy()
+        return self.first.repeat(layout.lanes).reshape(1, -1, layout.lanes)
 
     def sweep(self, block: Block, kept: Floats = NOTHING, keep_weighed: bool = False) -> None:
         """Sweep a block's pieces from their present messages, and record what comes out."""
         incoming = self.messages_into(block.layout)
-        outgoing = np.empty_like(incoming) if self.tracks_messages else NOTHING
+        outgoing = np.empty(incoming.shape) if self.tracks_messages else NOTHING
         logs = block.sweep(self.backward, incoming, outgoing, kept, keep_weighed)
         self._record(block.layout.pieces, outgoing, logs)
 
+    def guess(self, block: Block) -> None:
+        """Take what comes out of a block of run-ups for the messages into their pieces."""
+        layout = block.layout
+        found = np.zeros((layout.groups, block.slots, layout.lanes))
+        logs = block.sweep(self.backward, np.zeros_like(found[:1]), found)
+        hand_over(layout.pieces, found, logs, self.incoming, self.gains)
+        self.incoming[IDLE] = 0
+
     def _record(self, pieces: Ints, outgoing: Floats, logs: Floats) -> None:
-        gains, self.totals[pieces] = logs.reshape(2, *pieces.shape)
+        self.totals[pieces.ravel()] = logs[1]
         if self.tracks_messages:
-            self.outgoing[pieces], tops = normalised(outgoing.transpose(0, 2, 1))
-            self.gains[pieces] = np.where(tops > -np.inf, gains, 0) + tops
+            hand_over(pieces, outgoing, logs, self.outgoing, self.gains)
 
     def sweep_all(self, layouts: list[Layout]) -> None:
         parallel_map(partial(on_block, self.trellis, job=self.sweep, best=self.best), layouts)

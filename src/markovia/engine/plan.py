@@ -4,6 +4,7 @@ Neighbouring pieces of a sequence share one row, their *seam*, so every move lie
 A plan depends only on the sizes of the job, never on the number of threads.
 """
 
+import math
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.engine.moves import Graph
-from markovia.kernels.operations import WIDTH
+from markovia.kernels.memory import empty
+from markovia.kernels.operations import VECTOR, WIDTH
 from markovia.kernels.packing import lay_out
 
 IDLE = -1
 """The piece in an unused lane. Arrays by piece have one extra entry at the end for it."""
-BLOCK_CELLS = 1 << 17
+LANES, NO_INTS, NO_FLOATS = np.arange(WIDTH), np.empty(0, np.int64), np.empty(0)
+BLOCK_CELLS = 1 << 18
 """Slots times columns in a block: enough to dwarf the Python around it, yet still in cache."""
 MOST_CELLS = 1 << 22
 """The same, where there is a reason to leave the cache."""
@@ -46,9 +49,12 @@ class Size(NamedTuple):
 class Layout:
     """The pieces of one block, in groups that each fill the lanes."""
 
-    def __init__(self, pieces: Ints, starts: Ints, lengths: Ints) -> None:
-        """`pieces` (groups, lanes) index `starts` and `lengths`, or are `IDLE`."""
-        self.pieces = pieces
+    def __init__(self, pieces: Ints, starts: Ints, lengths: Ints, is_small: bool = False) -> None:
+        """`pieces` (groups, lanes) index `starts` and `lengths`, or are `IDLE`.
+
+        The layouts of a small job remember their columns.
+        """
+        self.pieces, self.is_small = pieces, is_small
         self.groups, self.lanes = pieces.shape
         self.starts = starts[pieces]
         self.lengths = np.where(pieces == IDLE, 0.0, lengths[pieces])
@@ -57,41 +63,51 @@ class Layout:
         self.steps = longest + -longest % WIDTH if self.lanes == 1 else longest | (longest > 32)
         self.columns = pieces.size * self.steps
         self.shape = self.groups, self.steps, self.lanes
+        self._spans = np.empty((3 * self.groups, WIDTH))
+        firsts, lasts, strides = self._spans.reshape(3, -1, WIDTH)
+        firsts[:] = self.starts + LANES // self.lanes
+        lasts[:], strides[:] = self.starts + np.maximum(self.lengths - 1, 0), WIDTH // self.lanes
         self._rows: Ints | None = None
+        self._counts: Floats | None = None
 
-    def rows(self, remember: bool = False) -> Ints:
+    def rows(self) -> Ints:
         """(columns,) the row in each column."""
         rows = self._rows
         if rows is None:
-            rows = np.empty(self.columns, np.int64)
-            lay_out(self.starts, self.lengths, rows)
-            if remember:
-                self._rows = rows
+            rows = empty(self.columns).view(np.int64)
+            lay_out(VECTOR, self._spans, self._spans, rows, NO_FLOATS)
+            self._rows = rows if self.is_small else None
         return rows
 
-    def counts(self, opens: Floats, weights: Floats | float = 1.0) -> Floats:
+    def counts(self, opens: Floats, weights: Floats | None = None) -> Floats:
         """(columns,) the piece's weight in each column whose row it answers for, else 0.
 
-        A seam belongs to the piece that ends there, so a first row counts only if `opens`.
+        A seam belongs to the piece that ends there, so a first row counts only if its piece
+        `opens`. Both are by piece. Without `weights`, `opens` must be the plan's own.
         """
-        counts = np.empty(self.shape)
-        shortest = int(self.lengths.min())
-        by_lane = weights if isinstance(weights, float) else weights[:, None]
-        counts[:] = by_lane
-        counts[:, shortest:] *= np.arange(shortest, self.steps)[:, None] < self.lengths[:, None]
-        counts[:, 0] *= opens
-        return counts.reshape(-1)
+        if weights is None and self._counts is not None:
+            return self._counts
+        by_lane, counts = np.empty((2, self.groups, WIDTH)), empty(self.columns)
+        by_lane[:] = self.pieces != IDLE if weights is None else weights[self.pieces]
+        by_lane[0, :, : self.lanes] *= opens[self.pieces]
+        lay_out(VECTOR, self._spans, by_lane.reshape(-1, WIDTH), NO_INTS, counts)
+        if weights is None and self.is_small:
+            self._counts = counts
+        return counts
 
 
 def arrange(size: Size, pieces: Ints, starts: Ints, lengths: Ints) -> list[Layout]:
     """Blocks for these pieces, with those of like length together."""
+    is_small = bool(lengths.sum() <= 1 << 16)
     if len(pieces) == 1:
-        return [Layout(pieces[None], starts, lengths)]
+        return [Layout(pieces[None], starts, lengths, is_small)]
     pieces = pieces[np.argsort(-lengths[pieces], kind="stable")]
     sorted_lengths = lengths[pieces]
     rows_per_overhead = OVERHEAD / size.row_time * WIDTH / 2
-    share = max(sorted_lengths.sum() / 4, 2 * rows_per_overhead)
-    columns = int(min(BLOCK_CELLS / size.slots, share))
+    total = int(sorted_lengths.sum())
+    wanted = max(total * size.slots / BLOCK_CELLS, min(total / (2 * rows_per_overhead), 8))
+    # An even number of like blocks keeps two threads equally busy.
+    columns = total // (2 * math.ceil(wanted / 2)) + 1 if wanted > 1 else total
     layouts, first = [], 0
     while first < len(pieces):
         steps = int(sorted_lengths[first])
@@ -102,7 +118,7 @@ def arrange(size: Size, pieces: Ints, starts: Ints, lengths: Ints) -> list[Layou
         block = np.full(count + -count % lanes, IDLE)
         taken = pieces[first : first + len(block)]
         block[: len(taken)] = taken
-        layouts.append(Layout(block.reshape(-1, lanes), starts, lengths))
+        layouts.append(Layout(block.reshape(-1, lanes), starts, lengths, is_small))
         first += len(taken)
     return layouts
 
@@ -113,7 +129,6 @@ class Plan:
     def __init__(self, offsets: Ints, size: Size, keep_whole: bool) -> None:
         self.size = size
         self.n_rows = int(offsets[-1])
-        self.is_small = self.n_rows <= 1 << 16
         moves = offsets[1:] - offsets[:-1] - 1
         longest, usual = self._piece_sizes(len(moves), keep_whole)
         self.can_guess = size.fits_lanes and usual >= 6 * size.memory
@@ -137,6 +152,7 @@ class Plan:
             )
         self.n_pieces = len(self.starts)
         self.layouts = self.arrange(np.arange(self.n_pieces))
+        self._run_ups: dict[tuple[int, bool], list[Layout]] = {}
 
     def _piece_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
         """The most moves that are left uncut, and the moves in a piece of what is cut."""
@@ -145,7 +161,7 @@ class Plan:
             return (max(MOST_CELLS // slots, 64),) * 2
         if self.n_rows * self.size.row_time < 10 * OVERHEAD or self.n_rows < 64 * WIDTH:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (slots * WIDTH), 512, 16 * self.size.memory)
+        usual = max(BLOCK_CELLS // (slots * WIDTH), 1024, 16 * self.size.memory)
         usual = min(usual, 4096, MOST_CELLS // (slots * WIDTH))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
@@ -156,6 +172,17 @@ class Plan:
 
     def arrange(self, pieces: Ints) -> list[Layout]:
         return arrange(self.size, pieces, self.starts, self.lengths)
+
+    def run_ups(self, steps: int, backward: bool) -> list[Layout]:
+        """Blocks of the `steps` rows that lead to each seam, filed under the piece beyond it."""
+        if (steps, backward) not in self._run_ups:
+            givers, takers = self.seams + backward, self.seams + (not backward)
+            starts, lengths = np.zeros((2, self.n_pieces), np.int64)
+            lengths[takers] = np.minimum(self.lengths[givers], steps)
+            skipped = 0 if backward else self.lengths[givers] - lengths[takers]
+            starts[takers] = self.starts[givers] + skipped
+            self._run_ups[steps, backward] = arrange(self.size, takers, starts, lengths)
+        return self._run_ups[steps, backward]
 
     @cached_property
     def opens(self) -> Floats:

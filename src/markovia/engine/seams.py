@@ -6,15 +6,16 @@ seam gives a guess at its message, and every guess is checked once the job has r
 
 from collections.abc import Callable
 from functools import partial
+from operator import call
 from typing import TypeVar
 
 import numpy as np
 
 from markovia.core.threads import parallel_map
-from markovia.core.types import Floats
+from markovia.core.types import Ints
 from markovia.engine.block import Block, on_block
 from markovia.engine.passes import Pass, agree, normalised
-from markovia.engine.plan import IDLE, Layout, arrange
+from markovia.engine.plan import Layout
 from markovia.kernels.operations import WIDTH
 
 Result = TypeVar("Result")
@@ -29,41 +30,24 @@ def _steps_to_forget(forward: Pass) -> int | None:
     incoming = np.zeros((1, plan.size.slots, WIDTH))
     incoming[0, :, 1::2] = -5 * np.arange(plan.size.slots)[:, None] / plan.size.slots
 
-    def agreement(block: Block) -> Floats:
+    def agreement(block: Block) -> Ints:
         kept = block.planes()
         block.sweep(forward.backward, incoming, kept=kept)
-        logs, _ = normalised(block.logs(kept)[:-1], axis=0)
+        # Some dozen steps are compared, since logarithms take longer than the sweep.
+        counts = np.arange(0, block.layout.steps, max(block.layout.steps // 16, 1))
+        by_step = kept.reshape(*kept.shape[:2], -1, WIDTH)
+        sampled = by_step.take(-1 - counts if forward.backward else counts, axis=2)
+        logs, _ = normalised(block.logs(sampled.reshape(*kept.shape[:2], -1))[:-1], axis=0)
         same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
-        return np.flatnonzero(same[::-1] if forward.backward else same)
+        return counts[same]
 
     longest = int(plan.lengths[pieces].min())
-    for steps in sorted(
-        {min(steps, longest) for steps in (32 + 512 // plan.size.slots, 512, 4096)}
-    ):
+    for steps in sorted({min(steps, longest) for steps in (96, 512, 4096)}):
         layout = Layout(np.arange(WIDTH)[None], plan.starts[pieces], np.full(WIDTH, steps))
         agreed = on_block(forward.trellis, layout, agreement, forward.best)
         if len(agreed):
             return int(agreed[0])
     return None
-
-
-def _run_ups(each: Pass, steps: int) -> list[Callable[[], None]]:
-    """Tasks that guess each seam's message from the `steps` before it."""
-    plan = each.plan
-    lengths = np.minimum(plan.lengths[each.givers], steps)
-    starts = plan.starts[each.givers] + (
-        0 if each.backward else plan.lengths[each.givers] - lengths
-    )
-
-    def guess(block: Block) -> None:
-        seams = block.layout.pieces
-        messages = np.zeros((block.layout.groups, block.slots, block.layout.lanes))
-        block.sweep(each.backward, np.zeros_like(messages), messages)
-        used = seams != IDLE
-        each.incoming[each.takers[seams[used]]] = normalised(messages.transpose(0, 2, 1)[used])[0]
-
-    layouts = arrange(plan.size, np.arange(len(starts)), starts, lengths)
-    return [partial(on_block, each.trellis, layout, guess, each.best) for layout in layouts]
 
 
 def _sweep_exactly(each: Pass) -> None:
@@ -84,8 +68,14 @@ def prepare(passes: list[Pass]) -> bool:
         parallel_map(_sweep_exactly, passes)
         return True
     # A wrong guess costs far more than a generous run-up.
-    steps = max(2 * steps + 8, int(plan.lengths[plan.seams[0]]) // 32)
-    parallel_map(lambda task: task(), [task for each in passes for task in _run_ups(each, steps)])
+    steps = 2 * steps + 8 if passes[0].best else 3 * steps // 2 + 8
+    steps = max(steps, int(plan.lengths[plan.seams[0]]) // 32)
+    tasks = [
+        partial(on_block, each.trellis, layout, each.guess, each.best)
+        for each in passes
+        for layout in plan.run_ups(steps, each.backward)
+    ]
+    parallel_map(call, tasks)
     return False
 
 
@@ -114,6 +104,6 @@ def on_blocks(lead: Pass, job: Callable[[Block], None]) -> Callable[[list[Layout
 
     def on_batch(layouts: list[Layout]) -> None:
         for layout in layouts:
-            on_block(lead.trellis, layout, job, lead.best, lead.plan.is_small)
+            on_block(lead.trellis, layout, job, lead.best)
 
     return on_batch

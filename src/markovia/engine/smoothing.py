@@ -15,7 +15,7 @@ from markovia.engine.plan import Layout, plan_for
 from markovia.engine.seams import on_blocks, prepare, run
 from markovia.engine.trellis import Trellis
 from markovia.kernels.bridge import form
-from markovia.kernels.operations import WIDTH
+from markovia.kernels.operations import VECTOR, WIDTH
 from markovia.kernels.packing import scatter, tally
 from markovia.kernels.smoothing import combine, count_edges, count_pairs
 from markovia.kernels.tiles import TILE
@@ -45,20 +45,23 @@ def _passes(trellis: Trellis, look_ahead: bool = True) -> list[Pass]:
     return passes
 
 
-def _smooth(passes: list[Pass], block: Block, counts: Floats) -> tuple[Floats, Floats]:
-    """Leave slot probabilities in the block's evidence, and return the two factors of a move."""
+def _smooth(passes: list[Pass], block: Block) -> tuple[Floats, Floats]:
+    """The weighed forward messages, and the backward ones if that pass is made."""
     before, after = block.planes(), NOTHING
     passes[0].sweep(block, before, keep_weighed=True)
     if len(passes) > 1:
         after = block.planes()
         passes[1].sweep(block, after)
-    if not combine(form(block.kind, WIDTH), before, after, block.evidence, counts):
-        raise Underflow
     return before, after
 
 
-def _by_state(block: Block) -> Floats:
-    owners, by_slot = block.trellis.owners, block.evidence[0]
+def _combine(block: Block, *planes: Floats) -> None:
+    if not combine(form(block.kind, WIDTH), *planes):
+        raise Underflow
+
+
+def _by_state(block: Block, planes: Floats) -> Floats:
+    owners, by_slot = block.trellis.owners, planes[0, : block.slots]
     if owners is None:
         return by_slot
     return np.add.reduceat(by_slot, np.searchsorted(owners, np.arange(owners[-1] + 1)))
@@ -72,9 +75,10 @@ def posterior(trellis: Trellis, look_ahead: bool = True) -> Floats:
     probabilities = np.empty((plan.n_rows, states))
 
     def job(block: Block) -> None:
-        counts = block.layout.counts(plan.opens[block.layout.pieces])
-        _smooth(passes, block, counts)
-        scatter(probabilities, block.rows, counts, _by_state(block))
+        counts = block.layout.counts(plan.opens)
+        before, after = _smooth(passes, block)
+        _combine(block, before, after, NOTHING, counts, before)
+        scatter(VECTOR, probabilities, block.rows, counts, _by_state(block, before))
 
     run(passes, on_blocks(passes[0], job))
     require_possible(trellis, passes[0].log_totals())
@@ -85,8 +89,8 @@ def _count_moves(block: Block, before: Floats, after: Floats) -> Floats:
     moves, lag, wide = block.trellis.moves, block.layout.lanes, form(block.kind, WIDTH)
     graph = moves.graph
     if moves.is_dense(wide):
-        pairs = np.zeros((block.slots, block.slots + TILE))
-        count_pairs(wide, before, after, lag, pairs)
+        pairs = np.zeros((block.slots + 1, block.slots + TILE))
+        count_pairs(form(block.kind, TILE), before, after, lag, pairs)
         return np.asarray(pairs[graph.sources, graph.targets] * moves.planes(block.kind)[0])
     weights = moves.planes(block.kind) if block.move_weights is None else block.move_weights
     totals = np.zeros(graph.n_edges)
@@ -107,7 +111,9 @@ def expectations(
     """
     passes = _passes(trellis)
     plan = passes[0].plan
-    opens = plan.opens
+    opens, by_piece = plan.opens, None
+    if weights is not None or trellis.entry is not None:
+        by_piece = np.append(np.ones(plan.n_pieces) if weights is None else weights[plan.owners], 0)
     if trellis.entry is not None:
         opens = np.concatenate(((0,), opens[1:]))
 
@@ -115,23 +121,22 @@ def expectations(
         table = None if callable(trellis.evidence) else np.zeros(trellis.evidence[0].logs.shape)
 
         def job(block: Block) -> Statistics:
-            layout = block.layout
-            opening = opens[layout.pieces]
-            by_piece = 1.0 if weights is None else weights[plan.owners[layout.pieces]]
-            before, after = _smooth(passes, block, layout.counts(opening, by_piece))
+            layout, found = block.layout, block.evidence
+            before, after = _smooth(passes, block)
+            _combine(block, before, after, found, layout.counts(opens, by_piece), found)
             # Only an opening piece counts its first row.
-            start = block.evidence[0].reshape(-1, *layout.shape)[:, :, 0].sum(axis=(1, 2))
+            start = np.add.reduce(found[0].reshape(-1, *layout.shape)[:, :, 0], axis=(1, 2))
             moves = _count_moves(block, before, after)
             if summarise_moves is not None and block.move_weights is not None:
                 moves = summarise_moves(block.rows, block.move_weights[0].T)
             if callable(trellis.evidence):
                 assert summarise_states is not None
-                return start, moves, summarise_states(block.rows, _by_state(block).T)
+                return start, moves, summarise_states(block.rows, _by_state(block, found).T)
             assert table is not None
-            tally(table, trellis.evidence[1], block.rows, _by_state(block))
+            tally(table, trellis.evidence[1], block.rows, _by_state(block, found))
             return start, moves, None
 
-        found = (on_block(trellis, layout, job, False, plan.is_small) for layout in layouts)
+        found = (on_block(trellis, layout, job) for layout in layouts)
         start, moves, states = reduce(add, found)
         return start, moves, states if table is None else table
 

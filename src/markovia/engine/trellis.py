@@ -28,7 +28,8 @@ class Lookup:
 
     def __init__(self, log_weights: Floats) -> None:
         # The first row serves the code -1, a missing observation.
-        self.logs = np.concatenate((np.zeros((1, log_weights.shape[1])), log_weights))
+        self.logs = np.zeros((len(log_weights) + 1, log_weights.shape[1]))
+        self.logs[1:] = log_weights
         self._planes: dict[type[Number], Floats] = {}
 
     def planes(self, kind: type[Number]) -> Floats:

@@ -1,6 +1,7 @@
 """Data made ready for a model: checked and encoded once, then laid before the engine."""
 
 import copy
+from functools import cached_property
 from types import TracebackType
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from markovia.core.types import Array, Bools, Data, Floats, Ints
 from markovia.emissions.base import is_finite
 from markovia.engine import Impossible, Trellis
 from markovia.hmm.parts import Parts
+from markovia.kernels.memory import empty
 from markovia.kernels.packing import gather
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
@@ -90,7 +92,6 @@ class Observed(Placing):
                 self.known = state_codes(model, data.known_states)[context:]
             if self.coded is None:
                 self.values = np.ascontiguousarray(model.emissions.encode(data, unknown)[context:])
-                self.complete = is_finite(self.values)
             else:
                 self.coded = np.ascontiguousarray(self.coded[0][context:]), self.coded[1]
             self.design = model.operator.encode(data)
@@ -98,12 +99,16 @@ class Observed(Placing):
             self.first, self.offsets = context, np.maximum(data.offsets - context, 0)
             self.design = None if self.design is None else self.design[context:]
 
+    @cached_property
+    def complete(self) -> bool:
+        """Whether no entry of `values` is missing."""
+        return is_finite(self.values)
+
     def revealing(self, known: Ints) -> Self:
         """The same data, with these states known."""
         revealed = copy.copy(self)
         if self.coded is not None:
             revealed.values = self.values_at(np.arange(len(known)))
-            revealed.complete = is_finite(revealed.values)
         revealed.known, revealed.coded = known, None
         return revealed
 
@@ -112,9 +117,9 @@ class Observed(Placing):
         if self.coded is not None:
             codes = self.coded[0][rows]
             return np.where(codes == MISSING, np.nan, codes)[:, None]
-        if self.values.shape[1] == 1:
-            return self.values.take(rows, axis=0)
-        found = np.empty((self.values.shape[1], len(rows)))
+        if len(rows) < 256:
+            return np.asfortranarray(self.values.take(rows, axis=0))
+        found = empty(self.values.shape[1], len(rows))
         gather(self.values, rows, found)
         return found.T
 
@@ -127,7 +132,8 @@ class Observed(Placing):
         if self.coded is not None:
             evidence = emissions.lookup(self.coded[1]), self.coded[0]
         else:
-            density = emissions.log_density if self.complete else emissions.evidence
+            is_plain = emissions.takes_missing or self.complete
+            density = emissions.log_density if is_plain else emissions.evidence
 
             def evidence(rows: Ints) -> Floats:
                 logs = density(self.values_at(rows))

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from markovia.chain.edges import labelled
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import start_vector
+from markovia.core.checks import probabilities
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.labels import Labels
 from markovia.core.parameters import Parametric
@@ -57,8 +60,9 @@ class Parts(Parametric):
                 )
         labels = Labels.of(states, count, "state")
         is_matrix = isinstance(operator, DenseMatrix | SparseMatrix)
+        is_vector = type(start) is np.ndarray and start.shape == (count,)
         self._set(
-            start=start_vector(start, labels),
+            start=probabilities(start, "start", 1) if is_vector else start_vector(start, labels),
             transitions=operator.state_matrix() if is_matrix else operator,
             emissions=emissions,
             states=labels,

@@ -44,10 +44,10 @@ class Form(Generic[N]):
         self._numba_type_ = NumberType(kind, lanes)
 
 
-form = cache(Form)
+form = cast(Callable[[type[Number], int], Form[Any]], cache(Form))
 
 
-@extending.unbox(NumberType)
+@extending.unbox(NumberType)  # type: ignore[untyped-decorator]
 def _unbox_form(number: NumberType, _: Any, unboxer: Any) -> Any:
     return extending.NativeValue(unboxer.context.get_constant_null(number))
 
@@ -134,7 +134,7 @@ def emitted(result: Callable[[Any], Any]) -> Callable[[Function], Callable[..., 
 
 
 def _allow(operation: Callable[[Any, Any], Any]) -> None:
-    @extending.type_callable(operation)
+    @extending.type_callable(operation)  # type: ignore[untyped-decorator]
     def typer(_: Any) -> Any:
         return lambda a, b: a if isinstance(a, NumberType) and a == b else None
 

@@ -16,6 +16,8 @@ from markovia.core import progress
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+INLINED = {**OPTIONS, "forceinline": True, "_nrt": False}
+"""For the overloads that kernels call."""
 
 
 @cache

@@ -11,6 +11,7 @@ from markovia.kernels.operations import (
     flush_denormals,
     get,
     if_number,
+    lane_count,
     lane_sum,
     load_floats,
     put,
@@ -21,43 +22,70 @@ from markovia.kernels.operations import (
 )
 from markovia.kernels.tiles import TILE, add_lane_sums, add_products, empty_tile
 
-STRIP = 256
+STRIP = 512
 """Rows taken at a time, so that they stay in the first-level cache."""
 LOG_TAU = math.log(math.tau)
 
 
 @lean_kernel
-def densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
-    """Fill `logs` (states, rows). Returns whether all of them are numbers.
+def independent_densities(form: Any, data: Floats, terms: Floats, logs: Floats) -> None:
+    """Fill `logs` (states, rows), leaving out what is NaN. There are as many rows as lanes or more.
 
     Args:
-        terms: (states * columns, 2 + band): a mean, a column's share of the log normaliser, and
-            a row of the lower triangle that whitens and halves the squares. With a band of 1,
-            the columns are independent and those that are NaN are left out.
-        centred: (columns, lanes) room to work. There are at least as many rows as lanes.
+        terms: (states * columns, 3) a mean, the column's share of the log normaliser, and the
+            factor that standardises it and halves its square.
     """
-    columns, rows = data.shape
-    lanes = centred.shape[1]
-    nothing = check = fill(form, 0.0)
-    for first in range(0, rows, lanes):
-        row = min(first, rows - lanes)
+    (columns, rows), nothing = data.shape, fill(form, 0.0)
+    for first in range(0, rows, lane_count(form)):
+        row, check = min(first, rows - lane_count(form)), nothing
+        for column in range(columns):
+            check = check + load_floats(form, data, column, row)
+        has_gaps = math.isnan(lane_sum(check))
         for state in range(len(logs)):
-            total = nothing
+            total, peak = nothing, 0.0
             for column in range(columns):
                 at = state * columns + column
                 offset = load_floats(form, data, column, row) - fill(form, get(terms, at, 0))
-                share = fill(form, get(terms, at, 1))
-                if terms.shape[1] == 3:
-                    score = offset * fill(form, get(terms, at, 2))
+                score = offset * fill(form, get(terms, at, 2))
+                if has_gaps:
+                    share = fill(form, get(terms, at, 1))
                     total = if_number(total + (share - score * score), offset, total)
                 else:
-                    store(offset, centred, column, 0)
-                    score = nothing
-                    for other in range(column + 1):
-                        entry = fill(form, get(terms, at, 2 + other))
-                        score = score + load_floats(form, centred, other, 0) * entry
-                    total = total + (share - score * score)
-            store(total, logs, state, row)
+                    total, peak = total - score * score, peak + get(terms, at, 1)
+            store(total + fill(form, peak), logs, state, row)
+
+
+@lean_kernel
+def joint_densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
+    """The same where columns covary. Returns whether all the densities are numbers.
+
+    Args:
+        terms: as above, but ending in a row of the lower triangle that whitens the columns.
+        centred: (columns, lanes) room to work.
+    """
+    columns, rows = data.shape
+    nothing = check = fill(form, 0.0)
+    for first in range(0, rows, lane_count(form)):
+        row = min(first, rows - lane_count(form))
+        for state in range(len(logs)):
+            total, peak, at = nothing, 0.0, state * columns
+            for column in range(columns):
+                mean = fill(form, get(terms, at + column, 0))
+                store(load_floats(form, data, column, row) - mean, centred, column, 0)
+                peak += get(terms, at + column, 1)
+            # Two rows of the triangle share their loads. An odd first row goes alone.
+            if columns % 2:
+                score = load_floats(form, centred, 0, 0) * fill(form, get(terms, at, 2))
+                total = total - score * score
+            for column in range(columns % 2, columns, 2):
+                entry = fill(form, get(terms, at + column + 1, column + 3))
+                upper, lower = nothing, load_floats(form, centred, column + 1, 0) * entry
+                for other in range(column + 1):
+                    offset = load_floats(form, centred, other, 0)
+                    upper = upper + offset * fill(form, get(terms, at + column, 2 + other))
+                    lower = lower + offset * fill(form, get(terms, at + column + 1, 2 + other))
+                total = total - upper * upper - lower * lower
+            store(total + fill(form, peak), logs, state, row)
         check = check + total
     return not math.isnan(lane_sum(check))
 
@@ -78,14 +106,22 @@ def moments(
     nothing = fill(form, 0.0)
     for strip in range(0, rows, STRIP):
         length = min(STRIP, rows - strip)
+        check = nothing
+        for column in range(columns):
+            for row in range(strip, strip + length, WIDTH):
+                check = check + load_floats(form, data, column, row)
+        has_gaps = math.isnan(lane_sum(check))
+        state, column = 0, -1
         for at in range(len(sums)):
-            state, column = at // columns, at % columns
+            state, column = (state, column + 1) if column + 1 < columns else (state + 1, 0)
             mean = fill(form, get(means, state, column))
             count = first = second = nothing
             for row in range(0, length, WIDTH):
                 offset = load_floats(form, data, column, strip + row) - mean
-                weight = if_number(load_floats(form, weights, state, strip + row), offset, nothing)
-                offset = if_number(offset, offset, nothing)
+                weight = load_floats(form, weights, state, strip + row)
+                if has_gaps:
+                    weight = if_number(weight, offset, nothing)
+                    offset = if_number(offset, offset, nothing)
                 weighted = weight * offset
                 count, first, second = count + weight, first + weighted, second + weighted * offset
                 if sums.shape[1] > 3:

@@ -1,6 +1,9 @@
 """Working arrays for kernels."""
 
 import math
+from ctypes import addressof, c_char
+from functools import lru_cache
+from threading import get_ident
 
 import numpy as np
 
@@ -12,16 +15,33 @@ from markovia.kernels.operations import WIDTH
 np.empty(30 << 20, np.uint8)
 
 
+SMALL = 4096
+"""Below this many entries, aligning a new array takes longer than it saves."""
+
+
 def empty(*shape: int, lead: bool = False) -> Floats:
     """An uninitialised array, on a cache line if large. With `lead`, zeros lie just before it."""
     size = math.prod(shape)
-    if size < 4096 and not lead:
-        return np.empty(shape)
-    buffer = np.empty(size + 2 * WIDTH)
-    first = WIDTH if size < 4096 else 2 * WIDTH - buffer.ctypes.data // 8 % WIDTH
-    if lead:
-        buffer[:first] = 0
-    return buffer[first : first + size].reshape(shape)
+    if size >= SMALL:
+        return _aligned(shape)
+    return np.zeros(size + WIDTH)[WIDTH:].reshape(shape) if lead else np.empty(shape)
+
+
+def workspace(*shape: int) -> Floats:
+    """Room on a cache line for one call of a kernel. The thread's next call may get it again."""
+    return _kept(shape, get_ident()) if math.prod(shape) < 16 * SMALL else _aligned(shape)
+
+
+@lru_cache(maxsize=64)
+def _kept(shape: tuple[int, ...], thread: int) -> Floats:
+    return _aligned(shape)
+
+
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    buffer = np.empty(math.prod(shape) + 2 * WIDTH)
+    first = 2 * WIDTH - addressof(c_char.from_buffer(buffer.data)) // 8 % WIDTH
+    buffer[:first] = 0
+    return np.ndarray(shape, np.float64, buffer, 8 * first)
 
 
 def padded(table: Floats, least: int = 0) -> Floats:

@@ -7,17 +7,33 @@ two terms instead of adding them, which turns the forward algorithm into Viterbi
 
 import math
 import sys
+from functools import reduce
 from typing import ClassVar, Self
 
-from markovia.kernels.vectors import Vector
+from markovia.kernels.vectors import WHOLE, Vector
 
 LN2 = math.log(2)
 # ln 2 in two parts, the first with trailing zeros so that its multiples are exact.
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 LOWEST = -sys.float_info.max
-EXP_SERIES = [1 / math.factorial(power) for power in range(12, -1, -1)]
+# (exp(x) - 1) / x for |x| < ln 2 / 2: Taylor's series, economised to an error of 1e-17.
+EXP_SERIES = (
+    1.0, 0.5000000000000006, 0.1666666666666668, 0.04166666666657286, 0.00833333333331956,
+    0.0013888888932586684, 0.000198412698901562, 2.4801504223004426e-05, 2.7557240802111588e-06,
+    2.7626408708679167e-07, 2.5110080609180445e-08,
+)  # fmt: skip
 NEGLIGIBLE = -200.0
 """A term this many binary places below another cannot change their sum."""
+
+
+def _exp(small: Vector) -> Vector:
+    """Within ln 2 / 2 of 0. The odd and even terms are summed apart, so that neither waits."""
+    square = small * small
+    odd, even = (
+        reduce(lambda total, term: total * square + term, map(small.like, terms[::-1]))
+        for terms in (EXP_SERIES[::2], EXP_SERIES[1::2])
+    )
+    return odd * small + (even * square + 1)
 
 
 class Number:
@@ -52,6 +68,10 @@ class Number:
         """A factor that brings this near 1 without rounding, and the logarithm that it removes."""
         raise NotImplementedError
 
+    def roughly_plus(self, other: Self) -> Self:
+        """A sum that is good enough for `gauge` and `headroom`."""
+        return self + other
+
     def tidied(self) -> Self:
         """The same number, in a form that stands any number of further products."""
         return self
@@ -68,7 +88,11 @@ class Scaled(Number):
 
     @classmethod
     def from_log(cls, log: Vector) -> Self:
-        return cls(Wide.from_log(log).plain())
+        log = log.at_least(-1023 * LN2)
+        # Beyond 2**52 floats are whole, so this sum rounds. One product with ln 2 is less wrong
+        # than the logarithm's own last digit.
+        biased = log * (1 / LN2) + WHOLE
+        return cls(_exp(log - (biased - WHOLE) * LN2) * biased.as_exponent())
 
     def log(self) -> Vector:
         return self.plain().log()
@@ -91,8 +115,8 @@ class Scaled(Number):
         return type(self)(1 / self.plain())
 
     def gauge(self) -> tuple[Self, Vector]:
-        exponent = self.plain().exponent()
-        return type(self)((exponent * -1).power_of_two()), exponent * LN2
+        factor = self.plain().inverse_power()
+        return type(self)(factor), factor.exponent() * -LN2
 
 
 class Wide(Number):
@@ -105,10 +129,7 @@ class Wide(Number):
         exponent = (log * (1 / LN2)).rounded()
         # The limits bind only where the logarithm is infinite, or too large to have a fraction.
         rest = (log - exponent * LN2_HIGH - exponent * LN2_LOW).at_least(-1).at_most(1)
-        mantissa = rest.like(EXP_SERIES[0])
-        for coefficient in EXP_SERIES[1:]:
-            mantissa = mantissa * rest + coefficient
-        return cls(mantissa, exponent)
+        return cls(_exp(rest), exponent)
 
     def log(self) -> Vector:
         mantissa, exponent = self.parts
@@ -125,6 +146,9 @@ class Wide(Number):
             for mantissa, exponent in (self.parts, other.parts)
         )
         return type(self)(first + second, top)
+
+    def roughly_plus(self, other: Self) -> Self:
+        return type(self)(self.parts[0], self.parts[1].at_least(other.parts[1]))
 
     def __mul__(self, other: Self) -> Self:
         return type(self)(self.parts[0] * other.parts[0], self.parts[1] + other.parts[1])

@@ -13,12 +13,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from markovia.kernels.bridge import Memory, N, NumberType, emitted
+from markovia.kernels.bridge import Memory, N, NumberType, emitted, form
 from markovia.kernels.numbers import Number, Scaled
 from markovia.kernels.vectors import INT32, INT64, Vector
 
 WIDTH = 8
 """The lanes in a full vector. Every plane has a multiple of this many columns."""
+VECTOR = form(Scaled, WIDTH)
+"""The form of a full vector of ordinary floats."""
 
 same = emitted(lambda first: first)
 floats = emitted(lambda first: NumberType(Scaled, first.lanes))
@@ -51,6 +53,13 @@ def load(form: N, planes: Memory, row: Any, column: Any) -> N:
 def store(number: Number, planes: Memory, row: Any, column: Any) -> None:
     for index, part in enumerate(number.parts):
         planes.write(planes.address(*(index, row, column)[-len(planes.shape) :]), part)
+
+
+@action
+def store_whole(number: Scaled, integers: Memory, row: Any, column: Any) -> None:
+    """Floats that are whole and at least 0, into an array of 64-bit integers."""
+    address = integers.address(*(row, column)[-len(integers.shape) :])
+    integers.write(address, number.plain().as_integers())
 
 
 @floats
@@ -86,6 +95,11 @@ def reciprocal(number: N) -> N:
 
 
 @same
+def rough_sum(first: N, second: N) -> N:
+    return first.roughly_plus(second)
+
+
+@same
 def tidied(number: N) -> N:
     return number.tidied()
 
@@ -118,6 +132,11 @@ def if_above(then: N, first: Scaled, second: Scaled, otherwise: N) -> N:
 def if_number(then: Scaled, tested: Scaled, otherwise: Scaled) -> Scaled:
     """`then` in the lanes where `tested` is not NaN, else `otherwise`."""
     return Scaled(tested.plain().if_number(then.plain(), otherwise.plain()))
+
+
+@emitted(lambda _: types.int64)
+def lane_count(form: Number) -> Any:
+    return INT64(form.parts[0].lanes)
 
 
 @scalar

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba.extending import overload
 
 from markovia.core.types import Floats, Ints
-from markovia.kernels.compiling import OPTIONS
+from markovia.kernels.compiling import INLINED
 from markovia.kernels.operations import get, load, store, zero
 from markovia.kernels.tiles import add_outer, empty_tile, store_tile
 
@@ -54,6 +54,6 @@ def propagate(operator: Any, form: Any, column: int, source: Floats, target: Flo
     raise NotImplementedError
 
 
-@overload(propagate, jit_options={**OPTIONS, "forceinline": True, "_nrt": False}, strict=False)
+@overload(propagate, jit_options=INLINED, strict=False)
 def _choose_product(operator, form, column, source, target):  # type: ignore[no-untyped-def]
     return _dense_product if operator.instance_class is Dense else _edge_product

@@ -1,62 +1,103 @@
-"""Between the order of the rows and the order of a block's columns."""
+"""Between the order of the rows, or of the pieces, and the order of a block's columns."""
+
+import math
+from typing import Any
 
 from markovia.core.types import Floats, Ints
 from markovia.kernels.compiling import lean_kernel
-from markovia.kernels.operations import get, put
-
-STRIP = 256
-"""Columns taken at a time, so that both sides of a transposition stay in cache."""
+from markovia.kernels.operations import (
+    WIDTH,
+    any_below,
+    fill,
+    get,
+    if_above,
+    load_floats,
+    put,
+    store,
+    store_whole,
+)
+from markovia.kernels.transposing import (
+    add_to_rows,
+    places_at,
+    places_of_codes,
+    read_rows,
+    write_rows,
+)
 
 
 @lean_kernel
-def lay_out(starts: Ints, lengths: Floats, rows: Ints) -> None:
-    """The row of each column, for pieces (groups, lanes). Idle columns repeat the last row."""
-    groups, lanes = starts.shape
-    steps = len(rows) // starts.size
+def lay_out(form: Any, spans: Floats, weights: Floats, rows: Ints, counts: Floats) -> None:
+    """Fill in the row of each column and its count, unless that array is empty.
+
+    Args:
+        spans: (3 * groups, WIDTH) for the first vector of each group, the row of each lane, the
+            last row of that lane's piece, and the rows from one vector to the next.
+        weights: (2 * groups, WIDTH) what each lane counts in that vector, and in the others.
+            An idle column repeats the last row, and counts nothing.
+    """
+    groups, nothing = len(spans) // 3, fill(form, 0.0)
+    size = max(len(rows), len(counts)) // groups
     for group in range(groups):
-        for strip in range(0, steps, STRIP):
-            for lane in range(lanes):
-                first, last = get(starts, group, lane), max(int(get(lengths, group, lane)) - 1, 0)
-                for step in range(strip, min(strip + STRIP, steps)):
-                    put(rows, 0, (group * steps + step) * lanes + lane, first + min(step, last))
+        row, last = load_floats(form, spans, group, 0), load_floats(form, spans, groups + group, 0)
+        stride, weight = load_floats(form, spans, 2 * groups + group, 0), group
+        for column in range(group * size, (group + 1) * size, WIDTH):
+            if len(rows):
+                store_whole(if_above(last, row, last, row), rows, 0, column)
+            else:
+                count = load_floats(form, weights, weight, 0)
+                store(if_above(nothing, row, last, count), counts, 0, column)
+            row, weight = row + stride, groups + group
 
 
 @lean_kernel
 def look_up(table: Floats, codes: Ints, rows: Ints, found: Floats) -> None:
     """`found[k, c] = table[codes[rows[c]] + 1, k]`"""
-    for column in range(len(rows)):
-        entry = get(codes, 0, get(rows, 0, column)) + 1
-        for slot in range(len(found)):
-            put(found, slot, column, get(table, entry, slot))
+    for column in range(0, len(rows), WIDTH):
+        read_rows(table, places_of_codes(codes, places_at(rows, column)), found, column)
 
 
 @lean_kernel
 def tally(table: Floats, codes: Ints, rows: Ints, found: Floats) -> None:
     """`table[codes[rows[c]] + 1, k] += found[k, c]`"""
-    for column in range(len(rows)):
-        entry = get(codes, 0, get(rows, 0, column)) + 1
-        for slot in range(len(found)):
-            put(table, entry, slot, get(table, entry, slot) + get(found, slot, column))
+    for column in range(0, len(rows), WIDTH):
+        add_to_rows(table, places_of_codes(codes, places_at(rows, column)), found, column)
 
 
 @lean_kernel
-def gather(values: Floats, rows: Ints, found: Floats) -> bool:
-    """`found[k, c] = values[rows[c], k]`. Returns whether all of them are finite."""
-    finite = True
-    for column in range(len(rows)):
-        row = get(rows, 0, column)
-        for index in range(len(found)):
-            value = get(values, row, index)
-            put(found, index, column, value)
-            finite &= value - value == 0
-    return finite
+def gather(values: Floats, rows: Ints, found: Floats) -> None:
+    """`found[k, c] = values[rows[c], k]`, for at least `WIDTH` rows."""
+    for first in range(0, len(rows), WIDTH):
+        column = min(first, len(rows) - WIDTH)
+        read_rows(values, places_at(rows, column), found, column)
 
 
 @lean_kernel
-def scatter(values: Floats, rows: Ints, counts: Floats, found: Floats) -> None:
-    """`values[rows[c], k] = found[k, c]` for the columns that count."""
-    for column in range(len(rows)):
-        if get(counts, 0, column):
-            row = get(rows, 0, column)
-            for index in range(values.shape[1]):
-                put(values, row, index, get(found, index, column))
+def scatter(form: Any, values: Floats, rows: Ints, counts: Floats, found: Floats) -> None:
+    """`values[rows[c], k] = found[k, c]` for the columns whose count is 1."""
+    for first in range(0, len(rows), WIDTH):
+        if not any_below(load_floats(form, counts, 0, first), 1.0):
+            write_rows(values, places_at(rows, first), found, first)
+            continue
+        for column in range(first, first + WIDTH):
+            for index in range(values.shape[1] if get(counts, 0, column) else 0):
+                put(values, get(rows, 0, column), index, get(found, index, column))
+
+
+@lean_kernel
+def hand_over(pieces: Ints, found: Floats, logs: Floats, messages: Floats, gains: Floats) -> None:
+    """File log messages (groups, slots, lanes) by piece, each less its largest entry.
+
+    That entry is added to the piece's gain, which is in the first row of `logs`.
+    """
+    groups, slots, lanes = found.shape
+    for group in range(groups):
+        for lane in range(lanes):
+            piece, top = get(pieces, group, lane) % len(gains), -math.inf
+            for slot in range(slots):
+                log = get(found, group * slots + slot, lane)
+                top = log if log > top else top
+            is_possible = top > -math.inf
+            for slot in range(slots):
+                log = get(found, group * slots + slot, lane)
+                put(messages, piece, slot, log - top if is_possible else top)
+            put(gains, 0, piece, get(logs, 0, group * lanes + lane) + top if is_possible else top)

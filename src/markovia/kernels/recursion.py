@@ -19,6 +19,7 @@ from markovia.kernels.operations import (
     load,
     load_floats,
     restore_denormals,
+    rough_sum,
     store,
     tidied,
     to_log,
@@ -52,7 +53,8 @@ def sweep(
         evidence, shifts: planes of the evidence, and (columns,) or (0,) the log factor taken out.
         lengths: (groups, lanes) the rows in each piece.
         incoming: (groups, slots, lanes) the log message that arrives at the piece's first row.
-        outgoing: the same shape or empty; gets the message that arrives at its last row.
+            One group may stand for them all.
+        outgoing: (groups, slots, lanes) or empty; gets the message that arrives at the last row.
         logs: (2, pieces) gets the log factor taken out of `outgoing`, then the log total.
         kept: planes (parts, slots + 1, columns) or empty; gets the message at each row, before
             or after weighing, and in its last row the factor applied in the move to that row.
@@ -61,52 +63,63 @@ def sweep(
     Returns:
         False, early, if anything came near underflow.
     """
-    groups, slots, lanes = incoming.shape
+    (groups, lanes), slots = lengths.shape, incoming.shape[1]
     steps = evidence.shape[2] // (groups * lanes)
-    message, weighed, moved = work[0], work[1], work[2]
+    # The message is `moved` times `factor`, a product that is taken as it is weighed.
+    moved, weighed, held = work[0], work[1], work[2]
     mode = flush_denormals(form)
     one, nothing = fill(form, 1.0), fill(form, 0.0)
     for group in range(groups):
         for slot in range(slots):
-            log = load_floats(form, incoming, group * slots + slot, 0)
-            store(from_log(form, log), message, slot, 0)
+            log = load_floats(form, incoming, group % len(incoming) * slots + slot, 0)
+            store(from_log(form, log), moved, slot, 0)
         length = load_floats(form, lengths, group, 0)
-        gain, factor = nothing, zero(form)
+        gain, factor, later = nothing, from_log(form, nothing), steps
         for count in range(steps):
             step = steps - 1 - count if backward else count
             column = (group * steps + step) * lanes
-            total = zero(form)
+            total, least = zero(form), one
             for slot in range(slots):
-                arrived = load(form, message, slot, 0)
+                arrived = load(form, moved, slot, 0)
+                least = headroom(arrived, least)
+                arrived = tidied(arrived * factor)
                 joint = arrived * load(form, evidence, slot, column)
                 store(joint, weighed, slot, 0)
-                total = total + joint
+                total = rough_sum(total, joint)
                 if kept.size:
                     store(joint if keep_weighed else arrived, kept, slot, column)
-            if kept.size:
-                store(factor, kept, slots, column)
-            shift = load_floats(form, shifts, 0, column) if shifts.size else nothing
-            least = headroom(total, one)
-            if count == steps - 1:
-                store(gain, logs, 0, group * lanes)
-                store(gain + shift + to_log(total), logs, 1, group * lanes)
-            else:
-                later = step if backward else step + 1
-                propagate(operator, form, (group * steps + later) * lanes, weighed, moved)
-                factor, removed = gauge(total)
-                now = fill(form, float(later))
-                for slot in range(slots):
-                    arrived = load(form, moved, slot, 0)
-                    least = headroom(arrived, least)
-                    held = load(form, message, slot, 0)
-                    store(if_above(tidied(arrived * factor), length, now, held), message, slot, 0)
-                gain = gain + if_above(shift + removed, length, now, nothing)
-                factor = if_above(factor, length, now, zero(form))
-                least = if_above(least, length, now, one)
-            if any_below(least, SAFE):
+            now = fill(form, float(later))
+            if any_below(headroom(total, if_above(least, length, now, one)), SAFE):
                 restore_denormals(form, mode)
                 return False
-        for slot in range(slots if outgoing.size else 0):
-            store(to_log(load(form, message, slot, 0)), outgoing, group * slots + slot, 0)
+            if kept.size:
+                store(if_above(factor, length, now, zero(form)), kept, slots, column)
+            shift = load_floats(form, shifts, 0, column) if shifts.size else nothing
+            if count == steps - 1:
+                store(gain, logs, 0, group * lanes)
+                gain = gain + shift
+                break
+            later = step if backward else step + 1
+            idlers = slots if any_below(length, later + 0.5) else 0
+            for slot in range(idlers):
+                store(load(form, moved, slot, 0), held, slot, 0)
+            propagate(operator, form, (group * steps + later) * lanes, weighed, moved)
+            scale, removed = gauge(total)
+            removed = removed + shift
+            if idlers:
+                now = fill(form, float(later))
+                for slot in range(slots):
+                    arrived, before = load(form, moved, slot, 0), load(form, held, slot, 0)
+                    store(if_above(arrived, length, now, before), moved, slot, 0)
+                scale = if_above(scale, length, now, factor)
+                removed = if_above(removed, length, now, nothing)
+            gain, factor = gain + removed, scale
+        total = zero(form)
+        for slot in range(slots):
+            total = total + load(form, weighed, slot, 0)
+            if outgoing.size:
+                log = to_log(load(form, moved, slot, 0) * factor)
+                store(log, outgoing, group * slots + slot, 0)
+        store(gain + to_log(total), logs, 1, group * lanes)
     restore_denormals(form, mode)
     return True

@@ -23,21 +23,25 @@ from markovia.kernels.operations import (
     zero,
 )
 from markovia.kernels.recursion import SAFE
-from markovia.kernels.tiles import TILE, add_lane_sums, add_products, empty_tile
+from markovia.kernels.tiles import TILE, add_lane_sums, add_products, empty_sums
 
 STRIP = 512
 """Columns taken at a time, so that a tile's rows stay in the first-level cache."""
+BAND = 48
+"""Rows of a strip taken at a time, so that they stay in the second-level cache."""
 
 
 @lean_kernel
-def combine(form: Any, forward: Floats, backward: Floats, evidence: Floats, counts: Floats) -> bool:
-    """Overwrite the first plane of `evidence` with each slot's probability times `counts`.
+def combine(
+    form: Any, forward: Floats, backward: Floats, evidence: Floats, counts: Floats, found: Floats
+) -> bool:
+    """Give `found`, which may be any of the planes, each slot's probability times `counts`.
 
-    An empty `backward` gives the filter. Otherwise it is overwritten too, such that the count of
-    a move is `forward` at the step before, times the edge's weight, times `backward`.
-    Returns whether everything stayed clear of underflow.
+    An empty `backward` gives the filter. Unless `evidence` is empty, `backward` is overwritten such
+    that the count of a move is `forward` at the step before, times the edge's weight, times
+    `backward`. Returns whether everything stayed clear of underflow.
     """
-    _, slots, columns = evidence.shape
+    slots, columns = forward.shape[1] - 1, forward.shape[2]
     mode = flush_denormals(form)
     least = fill(form, 1.0)
     for column in range(0, columns, WIDTH):
@@ -52,8 +56,9 @@ def combine(form: Any, forward: Floats, backward: Floats, evidence: Floats, coun
             future = share
             if backward.size:
                 future = load(form, backward, slot, column) * share
+            if evidence.size:
                 store(future * load(form, evidence, slot, column) * factor, backward, slot, column)
-            store(to_floats(load(form, forward, slot, column) * future), evidence, slot, column)
+            store(to_floats(load(form, forward, slot, column) * future), found, slot, column)
     restore_denormals(form, mode)
     return not any_below(least, SAFE * SAFE)
 
@@ -62,18 +67,23 @@ def combine(form: Any, forward: Floats, backward: Floats, evidence: Floats, coun
 def count_pairs(form: Any, before: Floats, after: Floats, lag: int, totals: Floats) -> None:
     """`totals[i, j] += before[0, i, c - lag] * after[0, j, c]`, summed over the columns `c`.
 
-    The planes begin `WIDTH` or more entries into their buffer, whose start holds zeros.
+    The planes begin `WIDTH` or more entries into their buffer, whose start holds zeros. The
+    form has `TILE` lanes, and `totals` has a row to spare and `TILE` columns.
     """
-    slots, columns = len(totals), before.shape[2]
+    slots, columns = len(totals) - 1, before.shape[2]
     mode = flush_denormals(form)
     for strip in range(0, columns, STRIP):
-        for target in range(0, slots, TILE):
-            for source in range(slots):
-                tile = empty_tile(form)
-                for column in range(strip, min(strip + STRIP, columns), WIDTH):
-                    earlier = load(form, before, source, column - lag)
-                    tile = add_products(tile, earlier, after, target, column)
-                add_lane_sums(tile, totals, source, target)
+        for band in range(0, slots, BAND):
+            for target in range(0, slots, TILE):
+                for source in range(band, min(band + BAND, slots), 2):
+                    first = second = empty_sums(form)
+                    for column in range(strip, min(strip + STRIP, columns), TILE):
+                        earlier = load(form, before, source, column - lag)
+                        first = add_products(first, earlier, after, target, column)
+                        earlier = load(form, before, source + 1, column - lag)
+                        second = add_products(second, earlier, after, target, column)
+                    add_lane_sums(first, totals, source, target)
+                    add_lane_sums(second, totals, source + 1, target)
     restore_denormals(form, mode)
 
 

@@ -7,7 +7,7 @@ from llvmlite import binding
 from numba import types
 
 from markovia.kernels.bridge import Memory, N, NumberType, emitted
-from markovia.kernels.numbers import Scaled
+from markovia.kernels.numbers import Best, Scaled
 from markovia.kernels.operations import WIDTH, action, same
 from markovia.kernels.vectors import INT64, Vector
 
@@ -15,14 +15,27 @@ _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 TILE = 8 if "+avx512f" in _FEATURES else 4
-"""Full vectors in a tile: enough to keep two multiply-add units busy."""
+"""Full vectors in a tile: enough to keep two multiply-add units busy. It is also the number of
+lanes in one of the processor's own vectors, so a tile is twice as many of those or more."""
+_MAXIMA_ON_ADDERS = "+sse4a" in _FEATURES and "+fma" in _FEATURES
+"""As on AMD's processors, where Viterbi's sums take half the time on the idle multipliers."""
+
+
+def _zeros(form: N, lanes: int) -> tuple[N, ...]:
+    first = form.parts[0]
+    zero = Vector.filled(first.builder, first.value.type.element(form.ZERO[0]), lanes)
+    return (type(form)(zero),) * TILE
 
 
 @emitted(lambda form: types.UniTuple(NumberType(form.kind, WIDTH), TILE))
 def empty_tile(form: N) -> tuple[N, ...]:
-    first = form.parts[0]
-    zero = Vector.filled(first.builder, first.value.type.element(form.ZERO[0]), WIDTH)
-    return (type(form)(zero),) * TILE
+    return _zeros(form, WIDTH)
+
+
+@emitted(lambda form: types.UniTuple(form, TILE))
+def empty_sums(form: N) -> tuple[N, ...]:
+    """A tile whose vectors are only as wide as the form."""
+    return _zeros(form, form.parts[0].lanes)
 
 
 @same
@@ -39,7 +52,11 @@ def add_outer(tile: tuple[N, ...], source: N, panels: Memory, panel: Any, row: A
         weight = Vector.filled(weight.builder, only, WIDTH)
     places = (panels.address(panel, row, at * WIDTH if alone else at) for at in range(TILE))
     entries = (kind(panels.read(place, WIDTH, repeat=not alone)) for place in places)
-    return tuple(total + kind(weight) * entry for total, entry in zip(tile, entries, strict=True))
+    if kind is Best and _MAXIMA_ON_ADDERS:
+        terms = (kind(entry.log().plus_by_multiplying(weight)) for entry in entries)
+    else:
+        terms = (kind(weight) * entry for entry in entries)
+    return tuple(total + term for total, term in zip(tile, terms, strict=True))
 
 
 @action
@@ -59,7 +76,8 @@ def add_products(
     last = builder.sub(planes.shape[-2], INT64(1))
     wanted = (builder.add(row, INT64(at)) for at in range(TILE))
     rows = (builder.select(builder.icmp_signed("<", each, last), each, last) for each in wanted)
-    entries = (Scaled(planes.read(planes.address(each, column), WIDTH)) for each in rows)
+    lanes = factor.plain().lanes
+    entries = (Scaled(planes.read(planes.address(each, column), lanes)) for each in rows)
     return tuple(total + factor * entry for total, entry in zip(tile, entries, strict=True))
 
 

@@ -3,56 +3,103 @@
 import math
 from typing import Any
 
+from numba.extending import overload
+
 from markovia.core.types import Floats, Ints
-from markovia.kernels.compiling import lean_kernel
-from markovia.kernels.operations import get, lane_sum, load, put, to_log
-from markovia.kernels.operators import Edges
+from markovia.kernels.compiling import INLINED, lean_kernel
+from markovia.kernels.operations import (
+    fill,
+    get,
+    if_above,
+    lane_sum,
+    larger,
+    load,
+    load_floats,
+    put,
+    store_whole,
+    to_log,
+)
+from markovia.kernels.transposing import places_at, read_rows
+
+
+def _by_edges(ways, form, scores, column, lanes, slots):  # type: ignore[no-untyped-def]
+    bounds, sources, indices, weights = ways
+    for lane in range(lanes):
+        slot, best, chosen = get(slots, 0, column + lane), -math.inf, 0
+        for edge in range(get(bounds, 0, slot), get(bounds, 0, slot + 1)):
+            source = get(sources, 0, edge)
+            weight = load(form, weights, get(indices, 0, edge), column + lane)
+            score = get(scores, source, column + lane - lanes) + lane_sum(to_log(weight))
+            chosen = source if score > best else chosen
+            best = score if score > best else best
+        put(slots, 0, column + lane - lanes, chosen)
+
+
+def _by_matrix(ways, form, scores, column, lanes, slots):  # type: ignore[no-untyped-def]
+    arrivals, weights = ways
+    read_rows(arrivals, places_at(slots, column), weights, 0)
+    best, one = fill(form, -math.inf), fill(form, 1.0)
+    chosen = count = fill(form, 0.0)
+    for source in range(len(arrivals)):
+        score = load_floats(form, scores, source, column - lanes)
+        score = score + load_floats(form, weights, source, 0)
+        chosen = larger(if_above(count, score, best, fill(form, 0.0)), chosen)
+        best, count = larger(score, best), count + one
+    store_whole(chosen, slots, 0, column - lanes)
+
+
+def step_back(ways: Any, form: Any, scores: Floats, column: int, lanes: int, slots: Ints) -> None:
+    """In a kernel: from the slots of one step, fill in those of the step before."""
+    raise NotImplementedError
+
+
+@overload(step_back, jit_options=INLINED, strict=False)
+def _choose_step(ways, form, scores, column, lanes, slots):  # type: ignore[no-untyped-def]
+    return _by_edges if form.lanes == 1 else _by_matrix
 
 
 @lean_kernel
 def trace_back(
-    single: Any,
-    edges: Edges,
+    form: Any,
+    ways: Any,
     scores: Floats,
     lengths: Floats,
     ends: Floats,
-    rows: Ints,
+    starts: Ints,
     path: Ints,
-    slots_now: Ints,
+    slots: Ints,
 ) -> None:
     """Walk each piece's best path backwards, choosing the first of equally good slots.
 
     Args:
-        single: the form of one lane of `Best`.
+        form, ways: one lane of `Best`, and `Edges`; or a full vector, with the log weights
+            (targets, sources) and room (sources, lanes) to work.
         scores: (slots, columns) the best score of a path that ends there.
-        ends: (groups, slots, lanes) the best score of what follows each piece.
+        ends: (groups or 1, slots, lanes) the best score of what follows each piece.
         path: gets the slot at every row but a piece's first.
-        slots_now: (groups, lanes) gets the slot at each piece's first row.
+        slots: (columns,) gets the slot in each column.
     """
-    bounds, sources, indices, weights = edges
-    groups, slots, lanes = ends.shape
-    steps = scores.shape[1] // (groups * lanes)
+    (groups, lanes), count = lengths.shape, ends.shape[1]
+    steps = len(slots) // (groups * lanes)
     for group in range(groups):
+        first, shortest = group * steps * lanes, steps
         for lane in range(lanes):
-            column = ((group + 1) * steps - 1) * lanes + lane
-            best, chosen = -math.inf, 0
-            for slot in range(slots):
-                score = get(scores, slot, column) + get(ends, group * slots + slot, lane)
-                if score > best:
-                    best, chosen = score, slot
-            put(slots_now, group, lane, chosen)
+            column, best, chosen = first + (steps - 1) * lanes + lane, -math.inf, 0
+            for slot in range(count):
+                score = get(scores, slot, column)
+                score += get(ends, group % len(ends) * count + slot, lane)
+                chosen = slot if score > best else chosen
+                best = score if score > best else best
+            put(slots, 0, column, chosen)
+            length = int(get(lengths, group, lane))
+            shortest = length if 0 < length < shortest else shortest
         for step in range(steps - 1, 0, -1):
-            for lane in range(lanes):
+            column = first + step * lanes
+            step_back(ways, form, scores, column, lanes, slots)
+            for lane in range(lanes if step >= shortest else 0):
                 if step >= get(lengths, group, lane):
-                    continue
-                column = (group * steps + step) * lanes + lane
-                slot = get(slots_now, group, lane)
-                put(path, 0, get(rows, 0, column), slot)
-                best, chosen = -math.inf, 0
-                for edge in range(get(bounds, 0, slot), get(bounds, 0, slot + 1)):
-                    source = get(sources, 0, edge)
-                    weight = lane_sum(to_log(load(single, weights, get(indices, 0, edge), column)))
-                    score = get(scores, source, column - lanes) + weight
-                    chosen = source if score > best else chosen
-                    best = score if score > best else best
-                put(slots_now, group, lane, chosen)
+                    put(slots, 0, column + lane - lanes, get(slots, 0, column + lane))
+        for lane in range(lanes):
+            start = get(starts, group, lane)
+            for step in range(1, int(get(lengths, group, lane))):
+                put(path, 0, start + step, get(slots, 0, first + step * lanes + lane))

@@ -4,6 +4,7 @@ Nothing here computes. Each operation appends instructions to the kernel being c
 maps them onto whatever vector registers the processor has.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,6 +13,9 @@ from llvmlite import ir
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 FUSABLE = ("contract",)
 FRACTION_BITS, EXPONENT_BIAS = 52, 1023
+FRACTION, EXPONENT = (1 << FRACTION_BITS) - 1, 2047 << FRACTION_BITS
+WHOLE = 2.0**FRACTION_BITS + EXPONENT_BIAS
+"""Added to a whole number, it leaves an exponent in the low bits, to be shifted into place."""
 
 Operand: TypeAlias = "Vector | float"
 
@@ -76,7 +80,18 @@ class Vector:
         signature = ir.FunctionType(result, [value.type for value in (*before, self.value)])
         name = f"llvm.{name}.v{self.lanes}f64"
         function = self.builder.module.declare_intrinsic(name, fnty=signature)
-        return self.builder.call(function, [*before, self.value], fastmath=("reassoc",))
+        flags = ("reassoc",) if "reduce" in name else ()
+        return self.builder.call(function, [*before, self.value], fastmath=flags)
+
+    def plus_by_multiplying(self, other: "Vector") -> "Vector":
+        """The same sum, as a multiply-add by 1."""
+        module = self.builder.module
+        if (cell := module.globals.get("markovia_one")) is None:
+            cell = ir.GlobalVariable(module, DOUBLE, "markovia_one")
+            cell.initializer, cell.linkage = DOUBLE(1), "weak"  # So that LLVM cannot fold it away.
+        one = Vector.filled(self.builder, self.builder.load(cell), self.lanes)
+        total = other._intrinsic("fmuladd", self.value.type, self.value, one.value)
+        return Vector(self.builder, total)
 
     def rounded(self) -> "Vector":
         return Vector(self.builder, self._intrinsic("rint", self.value.type))
@@ -93,11 +108,26 @@ class Vector:
         changed = instruction(bits, integers([constant] * self.lanes))
         return Vector(self.builder, self.builder.bitcast(changed, self.value.type))
 
+    def as_integers(self) -> "Vector":
+        """Lanes whose bits are these whole numbers, from 0 to 2**52."""
+        return (self + 2.0**FRACTION_BITS)._with_bits(self.builder.and_, FRACTION)
+
+    def inverse_power(self) -> "Vector":
+        """The power of two that scales these positive numbers into [2, 4)."""
+        return self._with_bits(self.builder.and_, EXPONENT)._with_bits(self.builder.xor, EXPONENT)
+
+    def shuffled(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
+        """These lanes, counting on into `other`'s."""
+        mask = ir.VectorType(INT32, len(lanes))(list(lanes))
+        return Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, mask))
+
     def power_of_two(self) -> "Vector":
         """2 to these whole numbers, from -1023 (which gives 0) to 1023."""
-        # Adding 2**52 leaves a whole number in the low bits, ready to be shifted into place.
-        biased = self + (2.0**FRACTION_BITS + EXPONENT_BIAS)
-        return biased._with_bits(self.builder.shl, FRACTION_BITS)
+        return (self + WHOLE).as_exponent()
+
+    def as_exponent(self) -> "Vector":
+        """`power_of_two`, of numbers to which `WHOLE` has been added."""
+        return self._with_bits(self.builder.shl, FRACTION_BITS)
 
     def exponent(self) -> "Vector":
         """The whole part of log2 of these positive numbers."""
@@ -105,9 +135,9 @@ class Vector:
         shifted = biased._with_bits(
             self.builder.or_, EXPONENT_BIAS + FRACTION_BITS << FRACTION_BITS
         )
-        return shifted - (2.0**FRACTION_BITS + EXPONENT_BIAS)
+        return shifted - WHOLE
 
     def mantissa(self) -> "Vector":
         """These positive numbers scaled by a power of two into [1, 2)."""
-        fraction = self._with_bits(self.builder.and_, (1 << FRACTION_BITS) - 1)
+        fraction = self._with_bits(self.builder.and_, FRACTION)
         return fraction._with_bits(self.builder.or_, EXPONENT_BIAS << FRACTION_BITS)

@@ -149,7 +149,7 @@ class Run:
         a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
         leap = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
         strides = coordinates.strides()
-        found = self._tried(coordinates.at, leap.clip(c - strides, c + strides))
+        found = self._tried(coordinates.at, np.minimum(np.maximum(leap, c - strides), c + strides))
         if -math.inf < found.objective < third.objective:
             assert found.totals is not None
             found = self._tried(self.rules.maximised, found.model, found.totals)

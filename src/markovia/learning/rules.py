@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from markovia.core.parameters import Coordinates, Frozen, within
 from markovia.hmm.model import HMM
 from markovia.learning.priors import ImaginaryData
 from markovia.learning.sources import Totals
-from markovia.learning.stationary import with_start_counted, with_stationary_start
+from markovia.learning.stationary import stationary_start, with_start_counted, with_stationary_start
 from markovia.transitions.matrix import DenseMatrix
 
 
@@ -63,9 +64,12 @@ class Rules:
         if self.stationary:
             assert isinstance(operator, DenseMatrix)
             moves = with_start_counted(model, operator.counts(moves), start)[model.transitions > 0]
-        parts = {
+        parts: dict[str, Any] = {
             "transitions": operator.updated(moves, within("transitions", self.frozen)),
             "emissions": model.emissions.updated(states, within("emissions", self.frozen)),
         }
-        own = model.restored({"start": start / start.sum()}, self.frozen)
-        return self.completed(model.rebuilt(own, parts))
+        if self.stationary:
+            own = {"start": stationary_start(parts["transitions"], model.states)}
+        else:
+            own = model.restored({"start": start / np.add.reduce(start)}, self.frozen)
+        return model.rebuilt(own, parts)

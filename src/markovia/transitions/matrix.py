@@ -43,7 +43,9 @@ class DenseMatrix(Transitions):
 
     def counts(self, statistics: Statistics) -> Floats:
         """(states, states) from the count of each edge."""
-        counts = np.zeros_like(self.probabilities)
+        if statistics.size == self.probabilities.size:
+            return np.asarray(statistics.reshape(self.probabilities.shape))
+        counts = np.zeros(self.probabilities.shape)
         counts[self.probabilities > 0] = statistics
         return counts
 
