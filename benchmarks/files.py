@@ -88,9 +88,12 @@ def compare_command(folder, job, rows):
     found = record["log_probability" if job == "decode" else "log_likelihood"]
     np.testing.assert_allclose(found, total, rtol=1e-6)
     if job == "decode":
-        pd.testing.assert_frame_equal(
-            *(pd.read_csv(folder / f"{n}.csv") for n in ("ours", "theirs"))
-        )
+        # Rounded data has ties between paths, so each is judged by its probability.
+        ours_out, theirs_out = (pd.read_csv(folder / f"{n}.csv") for n in ("ours", "theirs"))
+        pd.testing.assert_frame_equal(ours_out.iloc[:, :-1], theirs_out.iloc[:, :-1])
+        data = mk.Sequences.from_table(ours_out, "x,y", by="id")
+        joint = [MODEL.joint_log_probability(data, out["state"]) for out in (ours_out, theirs_out)]
+        np.testing.assert_allclose(*joint, rtol=1e-13)
     report(f"markovia {job}", rows, ours, theirs)
 
 

@@ -93,6 +93,8 @@ def test_reading_and_gzip(tmp_path):
         ('{"format": 1, "type": "Box", "content": {"type": "Box"}}', 'in "content": Box needs'),
         ('{"format": 1, "type": "Box", "content": 1, "content": 2}', "given twice"),
         ('{"format": 1,\n "type": "Box",}', "line 2"),
+        ('{"format": 1, "type": "Box", "reading": {"wide": "no"}}', "true or false"),
+        ('{"format": 1, "type": "Box", "reading": {"separator": 5}}', "takes text"),
         ("a,b\n1,2\n", "not a saved model"),
         ('{"format": 1, "type": "Box", "content": ' + "[" * 60 + "]" * 60 + "}", "nested"),
         ('{"format": 1, "type": "Box", "content": ' + "[" * 10**5, "nested"),

@@ -113,6 +113,13 @@ def test_a_merged_cell_fills_its_rows(tmp_path):
     assert listed(mk.read(tmp_path / "a.xlsx", **ROLES)) == RIGHT
 
 
+def test_an_error_in_a_sheet_is_named(tmp_path):
+    frame = pd.DataFrame({"t": [1, 2, 3, 4], "x": [1.5, "#N/A", "#DIV/0!", 2.5]})
+    frame.to_excel(tmp_path / "a.xlsx", engine="openpyxl")
+    with pytest.raises(ValueError, match="row 4, column 'x': '#DIV/0!' is not a number"):
+        mk.read(tmp_path / "a.xlsx", "x")
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
     assert listed(mk.read("-", **ROLES)) == RIGHT

@@ -40,6 +40,13 @@ def test_text_output_keeps_each_cell_as_written(source, tmp_path):
     assert [float(row[5]) for row in rows] == [0.1, 1 / 3, 1.0]
 
 
+def test_no_value_is_an_empty_cell(source, tmp_path):
+    results = {"s": np.array([None, 1, 0]), "p": np.array([np.nan, -np.inf, 0.5])}
+    source.write(tmp_path / "out.csv", results)
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        assert [row[4:] for row in csv.reader(file)][1:] == [["", ""], ["1", "-inf"], ["0", "0.5"]]
+
+
 def test_text_stays_text_in_a_workbook(source, tmp_path):
     source.write(tmp_path / "out.xlsx", RESULTS)
     first = openpyxl.load_workbook(tmp_path / "out.xlsx").active[2]

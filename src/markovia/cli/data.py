@@ -82,6 +82,15 @@ def read_to_learn(
             f"{source.table.title} was read as a run of symbols, which has no columns to name; "
             "if it is a table, pass --separator"
         )
+    values, names = source.data.values, source.layout.columns
+    has_words = values.dtype.kind in "OU" and emissions is None
+    if values[:1].size > 1 and (has_words or emissions == "categorical"):
+        first, second, *_ = names or source.table.names
+        raise ValueError(
+            f"{source.table.title} gives {values.shape[1]} columns, with symbols among them: "
+            "choose with --columns, pass --wide if each row is a sequence, or give each a family, "
+            f'as in --emissions "{first}=gaussian, {second}=categorical"'
+        )
     return source
 
 

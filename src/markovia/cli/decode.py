@@ -54,6 +54,8 @@ def command(
         raise ValueError(
             "--segments lists one path: it takes no filter, --best, --draws or --until"
         )
+    if covariates and not until:
+        raise ValueError("--covariates goes with --until; the model finds its columns by itself")
     hmm, saved = load_hmm(model)
     targets = named_states(until or [], hmm.states)
     source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)

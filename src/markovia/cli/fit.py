@@ -92,7 +92,12 @@ def _held_out(file: str, task: Task, training: Training, reading: Reading) -> "S
     from markovia.learning.blueprint import Blueprint
 
     with learning_from(task.source):
-        shape = (task.counts or [None])[0], None, training.emissions, training.transitions
+        shape = (
+            task.counts[0] if task.counts else None,
+            None,
+            training.emissions,
+            training.transitions,
+        )
         like = task.options["initial"] or Blueprint(task.source.data, *shape, None, None).template
     saved = reading.to_save(task.source.layout)
     other = read_for_model(file, reading, like, saved, weights=training.weights)

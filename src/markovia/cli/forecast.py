@@ -61,7 +61,7 @@ def command(
     source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
     with source.locating():
         forecasts = hmm.forecasts(source.data, steps, covariates=coming, unknown=evidence.unknown)
-    parts = []
+    parts: list[dict[str, Array]] = []
     for each in forecasts:
         progress.report(f"Forecasting sequence {len(parts) + 1:,} of {len(forecasts):,}")
         densities = {f"density_{text}": _density(each, hmm, text) for text in density or ()}

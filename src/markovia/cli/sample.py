@@ -37,7 +37,7 @@ def command(
     given = covariate_values(covariates, hmm, DEFAULT_READING)
     require_covariates(given, hmm)
     rows = next((len(values) for values in given.values() if np.ndim(values)), None)
-    steps = whole_number(rows or 100 if steps is None else steps, "--steps", 1)
+    steps = whole_number((rows or 100) if steps is None else steps, "--steps", 1)
     if rows not in (None, steps):
         raise ValueError(f"--steps is {steps:,}, but {covariates} has {rows:,} rows")
     total = steps * whole_number(count, "--count", 1)

@@ -42,6 +42,8 @@ def command(
     if residuals and per == "sequence":
         raise ValueError("--residuals belong to steps, and cannot go with --per sequence")
     hmm, saved = load_hmm(model)
+    if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
+        raise ValueError("words have no residuals; --per step scores each one")
     roles = {"known_states": evidence.known_states, "weights": weights}
     source = read_for_model(file, reading, hmm, saved, **roles)
     data, unknown = source.data, evidence.unknown

@@ -98,7 +98,8 @@ class Training:
             raise ValueError("--initial and --forbid settle the states, so --states takes no range")
         if self.frozen and not self.initial:
             raise ValueError("--frozen keeps the values of a model; give one with --initial")
-        if self.forbid and "left" in f"{self.transitions}" + "left" * self.left_to_right:
+        is_one_way = self.left_to_right or (self.transitions or "").startswith("left")
+        if self.forbid and is_one_way:
             raise ValueError("pass either --left-to-right or --forbid, not both")
         plain = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
         options = {name: value for name in plain if (value := getattr(self, name)) is not None}
@@ -135,7 +136,7 @@ class Training:
             states = Labels(names or options["initial"].states)
         if self.start == "stationary":
             found["start"] = self.start
-        elif self.start in map(str, states):
+        elif self.start in set(map(str, states)):
             found["start"] = named_states([self.start or ""], states)[0]
         else:
             found["start"] = typed_start(self.start, states)

@@ -1,13 +1,19 @@
 """A table made from rows of cells, as a sheet or a CSV file gives them."""
 
+import re
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from markovia.core.notes import note
+from markovia.core.types import Array
 from markovia.files.headers import HEAD, Row, filled, find_start, is_footer, is_remark
 from markovia.files.table import TOP, FileTable, Request
 from markovia.sequences.table import Cells
+
+_are_plain = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?|nan)\0)*+").fullmatch
 
 
 class GridTable(FileTable):
@@ -33,6 +39,18 @@ class GridTable(FileTable):
 
     def cells(self, column: int) -> Cells:
         return Cells.of(list(map(itemgetter(column), self._rows)))
+
+    def typed(self, column: int) -> Array | None:
+        """Only cells that any reader would take for the same number; `Spelling` judges the rest."""
+        assert self.spelling is not None
+        gaps, mark = dict.fromkeys(self.spelling.missing_words, "nan"), self.spelling.likely_decimal
+        cells = list(map(itemgetter(column), self._rows))
+        spelled = {"nan": ""} | gaps
+        words = [spelled.get(cell, cell) for cell in cells]
+        text = "\0".join(words) + "\0"
+        if not _are_plain(text) or text.count("\0") != len(words) or (mark != "." and "." in text):
+            return None
+        return np.fromiter(map(float, words), np.float64, len(words))
 
     def top(self, column: int) -> list[str]:
         return [row[column] for row in self._rows[:TOP]]

@@ -57,9 +57,7 @@ def load_with_reading(path: PathLike) -> tuple[Any, dict[str, Any]]:
         content = stream.read()
     try:
         form = _parse(content)
-        reading = form.pop("reading", {})
-        if not isinstance(reading, dict):
-            raise ValueError('"reading" must be an object, such as {"columns": ["count"]}')
+        _check_reading(reading := form.pop("reading", {}))
         model = read_form(form)
         if not isinstance(model, Value):
             raise ValueError('its "type" must name a model, such as "HMM"')
@@ -71,6 +69,20 @@ def load_with_reading(path: PathLike) -> tuple[Any, dict[str, Any]]:
     except ValueError as error:
         raise ValueError(f"{name_of(path)}: {error}") from error
     return model, reading
+
+
+def _check_reading(reading: Any) -> None:
+    if not isinstance(reading, dict):
+        raise ValueError('"reading" must be an object, such as {"columns": ["count"]}')
+    for name, value in reading.items():
+        is_flag = name in ("wide", "header")
+        is_single = name in ("encoding", "sheet", "separator") or not isinstance(value, list)
+        if not all(
+            type(x) is (bool if is_flag else str) for x in ([value] if is_single else value)
+        ):
+            raise ValueError(
+                f'in "reading", "{name}" takes {"true or false" if is_flag else "text"}'
+            )
 
 
 def _parse(content: bytes) -> dict[str, Any]:

@@ -122,7 +122,7 @@ class Source:
     def _spread(self, columns: dict[str, Array]) -> dict[str, Array]:
         """For a wide table, each result in a column for each step."""
         is_step = np.arange(len(self.layout.columns)) < self.data.lengths[:, None]
-        spread = {}
+        spread: dict[str, Array] = {}
         for name, values in columns.items():
             grid = np.full(is_step.shape, None, np.float64 if values.dtype.kind == "f" else object)
             grid[is_step] = values

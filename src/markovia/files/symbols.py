@@ -50,7 +50,7 @@ class SymbolTable(FileTable):
         if column != 1:
             return None
         starts = self._lengths.cumsum() - self._lengths
-        return np.arange(1, self.n_rows + 1) - np.repeat(starts, self._lengths)
+        return np.asarray(np.arange(1, self.n_rows + 1) - np.repeat(starts, self._lengths))
 
     def cells(self, column: int) -> Cells:
         if column == 0:

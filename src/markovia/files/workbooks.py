@@ -2,11 +2,14 @@
 
 import datetime
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import ZipFile, is_zipfile
 
 from markovia.core.labels import unknown_name
 from markovia.core.notes import note, option
@@ -44,6 +47,10 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
         note(f"{request.title}: the sheet {name!r} was read; {option('sheet')} names another")
     if len(book.sheet_names) > 1:
         request = replace(request, title=f"{request.title}, sheet {name!r}")
+    for row, column, shown in _errors(content, name):
+        sheets[name] += [[] for _ in range(row + 1 - len(sheets[name]))]
+        sheets[name][row] += [""] * (column + 1 - len(sheets[name][row]))
+        sheets[name][row][column] = shown
     # A sheet holds every number as a float.
     originals = [
         [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in row]
@@ -51,6 +58,29 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
     ]
     rows = [list(map(text_of, row)) for row in originals]
     return tidy(rows, range(1, len(rows) + 1), request, "row", originals)
+
+
+def _errors(content: bytes, name: str) -> list[tuple[int, int, str]]:
+    """Where an xlsx sheet shows an error such as #DIV/0!, which Calamine gives as an empty cell."""
+    parts = ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+    if not is_zipfile(BytesIO(content)):
+        return []
+    with ZipFile(BytesIO(content)) as archive:
+        if not set(parts) <= set(archive.namelist()):
+            return []
+        book, links = (ElementTree.fromstring(archive.read(part)) for part in parts)
+        sheet = next(each for each in book.findall(".//{*}sheet") if each.get("name") == name)
+        key = next(value for field, value in sheet.items() if field.endswith("}id"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+        cells = archive.read("xl/" + target.lstrip("/").removeprefix("xl/"))
+    found = []
+    for cell in (
+        ElementTree.fromstring(cells).findall(".//{*}c[@t='e']") if b't="e"' in cells else ()
+    ):
+        if place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", "")):
+            column = sum((ord(c) - 64) * 26**at for at, c in enumerate(reversed(place[1])))
+            found.append((int(place[2]) - 1, column - 1, cell.findtext("{*}v", "")))
+    return found
 
 
 def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:

@@ -182,4 +182,4 @@ def _weights(table: Table, column: int, order: Arrangement) -> Floats:
         if wrong.any():
             step = int(wrong.argmax())
             raise table.error(step if order.rows is None else order.rows[step], column, problem)
-    return firsts
+    return np.asarray(firsts)
