@@ -1,5 +1,7 @@
 """What surrounds every command: the shared options, progress, and one line for a failure."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -52,6 +54,11 @@ def _launch(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
+    if arguments is None:
+        # The process is ours. Searching Numba's objects for cycles, as they are imported and
+        # again on the way out, would take much of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
