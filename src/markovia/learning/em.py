@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from markovia.core.parameters import Coordinates
+from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
 from markovia.learning.rules import Rules
@@ -14,6 +16,7 @@ from markovia.learning.sources import Source, Totals
 
 MOST_ITERATIONS, TOLERANCE = 10_000, 1e-6
 HALVINGS = 12
+GLIDE_EVERY = 7
 ROUNDING = 1e-14
 """A change of this share of the objective cannot be told from noise."""
 
@@ -32,7 +35,8 @@ class Run:
     """EM from one start. The objective never falls.
 
     With `accelerated`, every second step is followed by a leap along the path of the last two
-    (SQUAREM), which is kept only if it pays.
+    (SQUAREM). On a long ridge those steps zigzag, so every few of them are followed by a leap
+    along their net direction. A leap is kept only if it pays.
     """
 
     def __init__(self, source: Source, rules: Rules, model: HMM, accelerated: bool = False) -> None:
@@ -46,6 +50,8 @@ class Run:
         """The points since the last leap."""
         self.reach = 4.0
         """The longest leap to try."""
+        self.landmark, self.momentum = self.model, 1.0
+        """The model of a few steps ago, and how many times as far again to try."""
 
     @property
     def model(self) -> HMM:
@@ -84,7 +90,7 @@ class Run:
 
     def step(self, is_last: bool = False) -> None:
         """One iteration. The last needs only a score, not a whole E step."""
-        if self.accelerated and len(self.trail) == 3 and self._leap():
+        if self.accelerated and (self._glide() or self._leap()):
             return
         before = self.point
         noise = ROUNDING * max(abs(before.objective), 1)
@@ -137,6 +143,8 @@ class Run:
         return self.point
 
     def _leap(self) -> bool:
+        if len(self.trail) < 3:
+            return False
         first, second, third = self.trail
         self.trail = [third]
         # The length comes from the gains, not from the parameters, so no unit has a say in it.
@@ -147,16 +155,37 @@ class Run:
             return False
         coordinates = self.rules.coordinates(third.model)
         a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
-        leap = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
-        strides = coordinates.strides()
-        found = self._tried(coordinates.at, np.minimum(np.maximum(leap, c - strides), c + strides))
-        if -math.inf < found.objective < third.objective:
-            assert found.totals is not None
-            found = self._tried(self.rules.maximised, found.model, found.totals)
-        if not found.objective > third.objective:
+        if not self._land(
+            coordinates, c, a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a), 1
+        ):
             self.reach = max(length / 4, 2)
             return False
         self.reach *= 4 if length == self.reach else 1
+        return True
+
+    def _glide(self) -> bool:
+        if self.n_iterations % GLIDE_EVERY:
+            return False
+        earlier, self.landmark = self.landmark, self.model
+        if self.n_iterations < 3 * GLIDE_EVERY:  # Most runs are over by then.
+            return False
+        coordinates = self.rules.coordinates(self.model)
+        here = coordinates.vector(self.model)
+        pays = self._land(
+            coordinates, here, self.momentum * (here - coordinates.vector(earlier)), 2
+        )
+        self.momentum = min(self.momentum * 1.5, 8) if pays else max(self.momentum / 3, 0.25)
+        return pays
+
+    def _land(self, coordinates: Coordinates, here: Floats, move: Floats, repairs: int) -> bool:
+        """Make a move if it pays, at once or after a few EM steps from where it lands."""
+        strides = coordinates.strides()
+        found = self._tried(coordinates.at, here + np.minimum(np.maximum(move, -strides), strides))
+        for _ in range(repairs):
+            if -math.inf < found.objective < self.objective:
+                found = self._tried(self.rules.maximised, found.model, found.totals)
+        if not found.objective > self.objective:
+            return False
         self._move_to(found)
         self.trail = [found]
         return True
