@@ -64,3 +64,12 @@ from .learning.information import standard_errors as standard_errors
 from .learning.selection import Selection as Selection
 from .learning.selection import select as select
 from .learning.uncertainty import Uncertainty as Uncertainty
+from . import plot as plot
+from .explanation.lesson import Explanation as Explanation
+from .explanation.lesson import explain as explain
+from .report.page import write_report as write_report
+from .files.scan import Scan as Scan
+from .files.scan import scan as scan
+from .dask.cluster import on_cluster as on_cluster
+from .streaming.stream import Stream as Stream
+from .streaming.recent import StreamState as StreamState

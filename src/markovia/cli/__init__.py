@@ -15,6 +15,8 @@ register("score", "Say how likely the data is: in all, by sequence or row by row
 register("forecast", "Forecast the states and observations that follow the data.")
 register("sample", "Simulate data from a model.")
 register("backtest", "Refit through a sequence without looking ahead, and score each step.")
+register("report", "Write one HTML page about a model, with pictures.")
+register("explain", "Work through a small example, with every number shown.")
 register("show", "Print a saved model.")
 register("tag", "Train, apply or evaluate a part-of-speech tagger.")
 register("segment", "Train, apply or evaluate a word segmenter for Chinese.")

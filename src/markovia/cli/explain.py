@@ -7,7 +7,7 @@ from typing import Any
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit
 
-_MISSING = ("?", "NA")
+_MISSING, _PICTURES = ("?", "NA"), ("png", "svg", "pdf")
 
 
 def command(
@@ -32,7 +32,10 @@ def command(
     from markovia.files.atomic import check_writable, replacing
     from markovia.files.models import load_with_reading
 
-    check_writable(output, model)
+    kind = Path(output or "").suffix[1:].lower()
+    if output is not None and kind not in _PICTURES:
+        raise ValueError(f"the trellis is drawn in a .png, .svg or .pdf file, not in {output}")
+    check_writable(output, model, *filter(_is_file, observations[:1]))
     loaded, saved = load_with_reading(model)
     symbols = getattr(getattr(loaded, "emissions", loaded), "symbols", None)
     named = {str(symbol): symbol for symbol in symbols or ()}
@@ -48,11 +51,11 @@ def command(
         worked = explain(loaded, _typed(observations, named, loaded), digits=digits)
     text = str(worked)
     if output is not None:
-        from markovia.plot.saving import trellis_image
+        from markovia.plot import style, trellis
 
-        image = trellis_image(worked, Path(output).suffix)
-        with replacing(output) as draft:
-            draft.write_bytes(image)
+        with style.detached(), replacing(output) as draft:
+            figure: Any = trellis(worked).figure
+            figure.savefig(draft, format=kind, dpi=150)
     emit(_record(worked), text)
 
 

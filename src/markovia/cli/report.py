@@ -1,0 +1,62 @@
+"""`markovia report`."""
+
+from pathlib import Path
+from typing import Any
+
+from markovia.cli.chain_input import DEFAULT_CHAIN_FILE
+from markovia.cli.data import read_for_model
+from markovia.cli.options import DEFAULT_READING, Output, Reading
+from markovia.cli.printing import emit
+
+USUAL_OUTPUT = "report.html"
+
+
+def command(
+    model: str,
+    file: str | None = None,
+    /,
+    *,
+    output: Output = None,
+    title: str = "",
+    reading: Reading = DEFAULT_READING,
+) -> None:
+    """Write one HTML page about an HMM or a chain: each state in words, pictures and tables.
+
+    Args:
+        model: A model file, or a table of a chain's probabilities.
+        file: The data to show it with; - is standard input.
+        output: The page to write; by default report.html, unless that exists.
+        title: The page's heading.
+    """
+    from markovia.files.atomic import check_writable
+    from markovia.files.models import load_with_reading
+    from markovia.files.streams import suffix_of
+    from markovia.hmm.model import HMM
+    from markovia.plot.subjects import unpacked
+    from markovia.report.page import write_report
+
+    if output is None and Path(output := USUAL_OUTPUT).exists():
+        raise ValueError(f"{output} exists; to replace it, pass -o {output}")
+    check_writable(output, model, file)
+    is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
+    loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)
+    loaded, _ = unpacked(loaded)
+    if file is None:
+        write_report(loaded, output, title=title)
+    else:
+        if isinstance(loaded, HMM):
+            source = read_for_model(file, reading, loaded, saved)
+        else:
+            source = reading.read(file, saved, loaded.states)
+        with source.locating():
+            write_report(loaded, output, source.data, title=title, x=_times(source))
+    if output != "-":
+        emit({"output": output}, f"Wrote {output}")
+
+
+def _times(source: Any) -> Any:
+    """The text of the column that puts the rows in order."""
+    import numpy as np
+
+    columns = list(source.table.select(source.layout.sort_by).values())
+    return np.array(source.table.texts(columns[0]), dtype=object) if len(columns) == 1 else None

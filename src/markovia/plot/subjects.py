@@ -1,0 +1,138 @@
+"""What a picture is of: a model or a fit, its data in the order of the steps, and one column."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from markovia.chain import likelihood
+from markovia.chain.continuous import ContinuousChain
+from markovia.chain.fitting.higher import HigherOrderChain
+from markovia.chain.model import MarkovChain
+from markovia.core.labels import Labels, unknown_name
+from markovia.core.types import Array, Data, Floats, Ints
+from markovia.emissions.base import Emissions
+from markovia.emissions.categorical import Categorical
+from markovia.emissions.independent import Independent
+from markovia.hmm.model import HMM
+from markovia.hmm.observed import Placing, sequences_for
+from markovia.plot.style import label
+from markovia.sequences import Sequences, as_sequences
+from markovia.sequences.arrays import as_numbers
+from markovia.sequences.table import matching
+from markovia.sequences.windows import window
+
+MODELS = HMM, MarkovChain, HigherOrderChain, ContinuousChain
+
+
+def unpacked(given: Any, data: Data = None) -> tuple[Any, Data]:
+    """A model and its data, if any, from a model, a fit, a selection or an estimator."""
+    given = getattr(given, "best", given)
+    model = getattr(given, "model", None) or getattr(given, "model_", given)
+    if not isinstance(model, MODELS):
+        raise ValueError(f"expected an HMM, a chain or a fit of one, not a {type(model).__name__}")
+    return model, getattr(getattr(given, "source", None), "data", None) if data is None else data
+
+
+class Subject:
+    """A model beside its data, or beside one `sequence` of it, by name or else by number."""
+
+    def __init__(self, given: Any, data: Data, sequence: Any = None, x: Any = None) -> None:
+        self.model, data = unpacked(given, data)
+        if data is None:
+            raise ValueError("this picture shows data: pass it after the model")
+        if isinstance(self.model, ContinuousChain):
+            raise ValueError("this picture shows steps, which a chain in continuous time lacks")
+        self.is_hidden = isinstance(self.model, HMM)
+        whole = sequences_for(self.model, data) if self.is_hidden else as_sequences(data)
+        if x is not None and np.shape(x) != (whole.n_steps,):
+            raise ValueError(f"x needs a value for each of the {whole.n_steps:,} rows of the data")
+        self.x_name = str(getattr(x, "name", None) or "")
+        self.x = None if x is None else whole.from_source_order(np.asarray(x))
+        self.data: Sequences = copy.copy(whole)
+        self.data.source_rows, self.suffix = None, ""
+        self.sequence_names = Labels(range(whole.n_sequences) if whole.names is None else whole.names)
+        self._columns: dict[int, Column] = {}
+        if sequence is not None:
+            self.keep(self.sequence_names.position(sequence, "sequence"))
+
+    def keep(self, index: int) -> None:
+        """Leave out all the sequences but one."""
+        if self.data.n_sequences > 1:
+            start, stop = self.data.offsets[index : index + 2]
+            self.data = window(self.data, start, stop)
+            self.x = None if self.x is None else self.x[start:stop]
+            self.suffix = f", sequence {label(self.sequence_names[index])}"
+            self.sequence_names = Labels([self.sequence_names[index]])
+
+    @property
+    def hmm(self) -> HMM:
+        if not self.is_hidden:
+            raise ValueError("this picture is of a hidden Markov model, and a chain hides nothing")
+        hidden: HMM = self.model
+        return hidden
+
+    @cached_property
+    def path(self) -> Ints:
+        """(steps,) the most probable states, as positions; of a chain, those seen, or -1."""
+        if self.is_hidden:
+            return self.hmm.decode(self.data).indices
+        with Placing(self.data):
+            return likelihood.encoded(self.data, self.model.states)
+
+    def column(self, wanted: Any) -> "Column":
+        """By name, or by number if the columns have no names. None is the first."""
+        names = column_names(self.hmm, self.data)
+        found = [0] if wanted is None else matching(str(wanted), names)
+        if not found and isinstance(wanted, int) and 0 <= wanted < len(names):
+            found = [wanted]
+        if not found:
+            raise unknown_name("column", wanted, names)
+        return self.column_at(found[0])
+
+    def column_at(self, at: int) -> "Column":
+        if at not in self._columns:
+            self._columns[at] = Column(self.hmm, at, column_names(self.hmm, self.data)[at], self.data)
+        return self._columns[at]
+
+
+def column_names(model: HMM, data: Sequences | None) -> list[str]:
+    count = model.emissions.n_columns
+    unnamed = [f"column {at}" for at in range(count)] if count > 1 else ["value"]
+    return list(map(str, model.columns or (data and data.columns) or unnamed))
+
+
+def family_of(family: Emissions, at: int) -> Emissions:
+    """The part of a family that observes one column."""
+    if isinstance(family, Independent):
+        for part in family.parts().values():
+            if at < part.n_columns:
+                return family_of(part, at)
+            at -= part.n_columns
+    return family
+
+
+class Column:
+    """One observed column, with the part of the model that explains it."""
+
+    def __init__(self, model: HMM, at: int, name: str, data: Sequences) -> None:
+        self.at, self.name, self.family = at, name, family_of(model.emissions, at)
+        self.is_angle = at in model.emissions.angles
+        self.raw: Array = data.values.reshape(data.n_steps, -1)[:, at]
+        self.symbols = self.family.symbols if isinstance(self.family, Categorical) else None
+
+    @cached_property
+    def values(self) -> Floats:
+        """(steps,) numbers, or the positions of symbols; NaN where missing."""
+        if self.symbols is not None:
+            return self.family.encode(Sequences(self.raw))[:, 0]
+        found = as_numbers(self.raw)
+        found = np.where(np.isinf(found), np.nan, found)
+        return np.angle(np.exp(1j * found)) if self.is_angle else found
+
+    def seen(self) -> Floats:
+        """The values that are not missing."""
+        if not len(found := self.values[self.values == self.values]):
+            raise ValueError(f"every value of {self.name!r} is missing")
+        return found

@@ -1,0 +1,246 @@
+"""What the estimators share: attributes that stand for a model, and the questions put to it."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from markovia.chain.model import MarkovChain
+from markovia.core.checks import numbers, whole_number
+from markovia.core.labels import unknown_name
+from markovia.core.types import Array, Floats, Ints
+from markovia.emissions.base import Emissions
+from markovia.hmm.model import HMM
+from markovia.sequences import Sequences
+from markovia.sklearn.monitor import ConvergenceMonitor
+from markovia.sklearn.priors import Belief, pseudo_counts
+from markovia.sklearn.training import Wishes, trained
+
+__all__ = ["DECODER_ALGORITHMS", "ConvergenceMonitor", "Estimator"]
+
+DECODER_ALGORITHMS = ("viterbi", "map")
+_HOOKS = ("_init", "_check", "_do_estep", "_do_mstep", "_generate_sample_from_state")
+_HOOKS_BY_START = ("_compute_", "_initialize_sufficient", "_accumulate_sufficient")
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """`X` is (steps, features), with several sequences end to end and their `lengths`."""
+
+    _LETTERS: ClassVar[dict[str, tuple[str, str]]]
+    """For each letter of `params`, the attribute and the model's name for that parameter."""
+    _CHAIN: ClassVar = {"s": ("startprob_", "start"), "t": ("transmat_", "transitions")}
+    _built: tuple[list[Any], HMM] | None = None
+    _learned: Mapping[str, Any] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if hooks := [n for n in vars(cls) if n in _HOOKS or n.startswith(_HOOKS_BY_START)]:
+            raise TypeError(f"{hooks[0]} would never be called; subclass markovia.Emissions instead")
+
+    def _keep(self, arguments: Mapping[str, Any]) -> None:
+        vars(self).update({name: each for name, each in arguments.items() if name != "self"})
+        self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        self._own_monitor = self.monitor_
+
+    def _emissions(self, values: Mapping[str, Any]) -> Emissions:
+        """The family that these attributes, by letter, stand for."""
+        raise NotImplementedError
+
+    def _attributes(self, family: Any) -> dict[str, Floats]:
+        """The inverse of `_emissions`."""
+        raise NotImplementedError
+
+    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        """Take in the data's shape, and say how a family is started on it."""
+        raise NotImplementedError
+
+    def _n_emission_scalars(self, width: int) -> dict[str, int]:
+        raise NotImplementedError
+
+    def _belief(self, width: int) -> Belief:
+        return Belief()
+
+    def _emission_counts(self) -> Any:
+        return 0
+
+    def _model(self, values: Mapping[str, Any]) -> HMM:
+        count = whole_number(self.n_components, "n_components", 1)
+        start = shaped(values["s"], "startprob_", count)
+        return HMM(start, shaped(values["t"], "transmat_", count, count), self._emissions(values))
+
+    @property
+    def model_(self) -> HMM:
+        """The attributes as a `markovia.HMM`, to forecast with, plot or save."""
+        held = vars(self)
+        try:
+            arrays = [np.asarray(held[name]) for name, _ in self._LETTERS.values()]
+        except KeyError as lacking:
+            name = lacking.args[0].lstrip("_")
+            raise NotFittedError(f"{name} is not set: call fit first, or assign it") from None
+        # Scripts edit the arrays in place, so only their bytes can tell that nothing changed.
+        key = [(each.tobytes(), each.shape, each.dtype) for each in arrays]
+        key.append((self.n_components, held.get("covariance_type"), held.get("n_mix")))
+        if self._built is None or self._built[0] != key:
+            self._built = key, self._model(dict(zip(self._LETTERS, arrays, strict=True)))
+        return self._built[1]
+
+    def _data(self, X: Any, lengths: Any) -> Sequences:
+        return Sequences(X if type(X) is np.ndarray else np.asarray(X), lengths)
+
+    def fit(self, X: Any, y: Any = None, lengths: Any = None) -> Self:
+        """Learn the parameters in `params`, from the best of many starts or from those given.
+
+        A second positional argument is `lengths`. It is called `y` since pipelines pass None there.
+        """
+        data = self._data(X, _one_of(y, lengths))
+        family, count = self._provisional(data), whole_number(self.n_components, "n_components", 1)
+        if self.implementation not in ("log", "scaling"):
+            raise unknown_name("implementation", self.implementation, ("log", "scaling"))
+        if self.monitor_ is self._own_monitor:
+            self.monitor_.tol, self.monitor_.n_iter = self.tol, self.n_iter
+            self.monitor_.verbose = self.verbose
+        given = self._given()
+
+        def with_given(model: HMM) -> HMM:
+            return self._model(self._values(model) | given) if given else model
+
+        wishes = Wishes(
+            count,
+            family,
+            with_given,
+            given,
+            [name for letter, (_, name) in self._LETTERS.items() if letter not in self.params],
+            pseudo_counts(self.startprob_prior, "startprob_prior", count),
+            pseudo_counts(self.transmat_prior, "transmat_prior", count, count),
+            self._emission_counts(),
+            self._belief(data.values[0:1].size),
+        )
+        limit = whole_number(self.n_iter, "n_iter")
+        model = trained(data, wishes, limit, self.monitor_, lambda: _generator(self.random_state))
+        self._learned = {letter: np.array(each) for letter, each in self._values(model).items()}
+        vars(self).update({self._LETTERS[key][0]: each for key, each in self._learned.items()})
+        self.n_features_in_ = model.emissions.n_columns
+        return self
+
+    def _values(self, model: HMM) -> dict[str, Floats]:
+        return {"s": model.start, "t": model.transitions, **self._attributes(model.emissions)}
+
+    def _given(self) -> dict[str, Any]:
+        """The attributes that a fit starts from, by letter."""
+        given = {}
+        for letter, (name, _) in self._LETTERS.items():
+            if (value := vars(self).get(name)) is None:
+                continue
+            if letter not in self.init_params:
+                given[letter] = value
+            elif value is not self._learned.get(letter):
+                message = f"{name.lstrip('_')} is set, but fit replaces it"
+                warnings.warn(f"{message}, as init_params holds {letter!r}", stacklevel=3)
+        return given
+
+    def score(self, X: Any, y: Any = None, lengths: Any = None) -> float:
+        """The log-likelihood. A second positional argument is `lengths`, as in `fit`."""
+        return self.model_.log_likelihood(self._data(X, _one_of(y, lengths)))
+
+    def score_samples(self, X: Any, lengths: Any = None) -> tuple[float, Floats]:
+        """The log-likelihood, and (steps, n_components) each state's posterior probability."""
+        model, data = self.model_, self._data(X, lengths)
+        return model.log_likelihood(data), model.posterior(data)
+
+    def predict_proba(self, X: Any, lengths: Any = None) -> Floats:
+        """(steps, n_components) each state's posterior probability."""
+        return self.model_.posterior(self._data(X, lengths))
+
+    def decode(self, X: Any, lengths: Any = None, algorithm: Any = None) -> tuple[float, Ints]:
+        """log P(observations, path) and the path: Viterbi's, or by each step's posterior ("map")."""
+        if (algorithm := algorithm or self.algorithm) not in DECODER_ALGORITHMS:
+            raise unknown_name("algorithm", algorithm, DECODER_ALGORITHMS)
+        model, data = self.model_, self._data(X, lengths)
+        path = model.decode(data) if algorithm == "viterbi" else model.posterior_path(data)
+        return path.log_probability, path.indices
+
+    def predict(self, X: Any, lengths: Any = None) -> Ints:
+        """(steps,) the path of `decode`."""
+        return self.decode(X, lengths)[1]
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
+    ) -> tuple[Array, Ints]:
+        """(n_samples, features) observations and their states, the first `currstate` if given."""
+        model = self._to_sample()
+        model = model if currstate is None else model.replace(start=currstate)
+        rng = _generator(self.random_state if random_state is None else random_state)
+        drawn = model.sample(whole_number(n_samples, "n_samples", 1), rng)
+        return drawn.observations.reshape(n_samples, -1), drawn.indices
+
+    def _to_sample(self) -> HMM:
+        return self.model_
+
+    def get_stationary_distribution(self) -> Floats:
+        """(n_components,) the long-run share of each state; an error if it is not unique."""
+        if not hasattr(self, "transmat_"):
+            raise NotFittedError("transmat_ is not set: call fit first, or assign it")
+        return MarkovChain(self.transmat_).stationary()
+
+    def aic(self, X: Any, lengths: Any = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return 2 * sum(self._get_n_fit_scalars_per_param().values()) - 2 * self.score(X, lengths)
+
+    def bic(self, X: Any, lengths: Any = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        penalty = math.log(self._data(X, lengths).n_steps)
+        free = sum(self._get_n_fit_scalars_per_param().values())
+        return penalty * free - 2 * self.score(X, lengths)
+
+    # The next two are private in hmmlearn as well, but many scripts call them.
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        family, count = self.model_.emissions, self.n_components
+        width = len(getattr(family, "symbols", ())) or family.n_columns
+        return {"s": count - 1, "t": count * (count - 1), **self._n_emission_scalars(width)}
+
+    def _compute_log_likelihood(self, X: Any) -> Floats:
+        family = self.model_.emissions
+        return family.evidence(family.encode(self._data(X, None)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(name in vars(self) for name, _ in self._LETTERS.values())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in super().__getstate__().items() if name != "_built"}
+
+    def __dir__(self) -> list[str]:
+        """Tools that read every attribute do not expect one to fail before the fit."""
+        hidden = () if self.__sklearn_is_fitted__() else ("model_", "covars_")
+        return [name for name in object.__dir__(self) if name not in hidden]
+
+
+def shaped(values: Any, name: str, *shape: int | None) -> Floats:
+    """An attribute as floats of this shape, in which None is the number of features."""
+    array = numbers(values, name, len(shape))
+    if any(want not in (None, has) for want, has in zip(shape, array.shape, strict=True)):
+        wanted = ", ".join("n_features" if size is None else str(size) for size in shape)
+        raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
+    return array
+
+
+def _one_of(y: Any, lengths: Any) -> Any:
+    if y is not None and lengths is not None:
+        raise ValueError("an HMM learns without targets: the second argument is lengths, not y")
+    return lengths if y is None else y
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, int | np.integer | np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

@@ -1,0 +1,190 @@
+"""The estimators for symbols and counts."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from markovia.core.checks import whole_number
+from markovia.core.types import Floats
+from markovia.emissions.base import Emissions, refuse
+from markovia.emissions.categorical import Categorical
+from markovia.emissions.multinomial import Multinomial
+from markovia.emissions.poisson import Poisson
+from markovia.hmm.model import HMM
+from markovia.learning.em import MOST_ITERATIONS, TOLERANCE
+from markovia.sequences import Sequences
+from markovia.sklearn.base import Estimator, shaped
+from markovia.sklearn.priors import Belief, OnRates, pseudo_counts, spread_over
+
+MOST_SYMBOLS = 10_000_000
+
+
+class _OfOutcomes(Estimator):
+    _LETTERS: ClassVar = {**Estimator._CHAIN, "e": ("emissionprob_", "emissions")}
+
+    def _table(self, values: Mapping[str, Any]) -> Floats:
+        return shaped(np.atleast_2d(values["e"]), "emissionprob_", self.n_components, None)
+
+    def _attributes(self, family: Any) -> dict[str, Floats]:
+        return {"e": family.probabilities}
+
+    def _n_emission_scalars(self, width: int) -> dict[str, int]:
+        return {"e": self.n_components * (width - 1)}
+
+
+class CategoricalHMM(_OfOutcomes):
+    """One column of the symbols 0 to n_features - 1. `emissionprob_` is (n_components, n_features).
+
+    >>> coin = CategoricalHMM(2)
+    >>> coin.startprob_, coin.transmat_ = [1, 0], [[0, 1], [1, 0]]
+    >>> coin.emissionprob_ = [[0.5, 0.5], [0.9, 0.1]]
+    >>> coin.predict([[0], [1], [0]])
+    array([0, 1, 0])
+    """
+
+    n_features: Any
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        *,
+        emissionprob_prior: Any = 1.0,
+        n_features: int | None = None,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = MOST_ITERATIONS,
+        tol: float = TOLERANCE,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "log",
+    ) -> None:
+        self._keep(locals())
+
+    def _data(self, X: Any, lengths: Any) -> Sequences:
+        X = np.asarray(X)
+        return Sequences(X[0] if X.ndim == 2 and len(X) == 1 else X, lengths)
+
+    def _emissions(self, values: Mapping[str, Any]) -> Emissions:
+        table = self._table(values)
+        if self.n_features is None:
+            self.n_features = table.shape[1]
+        return Categorical(shaped(table, "emissionprob_", self.n_components, self.n_features))
+
+    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        if data.values.dtype.kind not in "iufb":
+            raise ValueError("symbols must be numbered from 0; markovia.fit takes them as text")
+        if self.n_features is None and "e" not in self.init_params and hasattr(self, "emissionprob_"):
+            self.n_features = np.shape(self.emissionprob_)[-1]
+        elif self.n_features is None:
+            largest = np.fmax.reduce(data.values, None, initial=0)
+            self.n_features = int(min(float(largest), MOST_SYMBOLS)) + 1
+        count = whole_number(self.n_features, "n_features", 1, MOST_SYMBOLS)
+        return Categorical.using(symbols=range(count))
+
+    def _emission_counts(self) -> Any:
+        shape = self.n_components, self.n_features
+        return pseudo_counts(self.emissionprob_prior, "emissionprob_prior", *shape)
+
+
+class MultinomialHMM(_OfOutcomes):
+    """Rows of counts, each out of `n_trials`. `emissionprob_` is (n_components, n_features).
+
+    >>> MultinomialHMM(1).fit([[3, 1], [3, 1]]).emissionprob_
+    array([[0.75, 0.25]])
+    """
+
+    _trials_seen: Any = None
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        n_trials: Any = None,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = MOST_ITERATIONS,
+        tol: float = TOLERANCE,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "log",
+    ) -> None:
+        self._keep(locals())
+
+    def _emissions(self, values: Mapping[str, Any]) -> Emissions:
+        family = Multinomial(self._table(values))
+        self.n_features = family.n_columns
+        return family
+
+    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        self.n_features = Multinomial.provisional(data, 1).n_columns
+        totals = data.values.sum(axis=1)
+        if self.n_trials is not None:
+            wrong = np.abs(totals - spread_over(self.n_trials, "n_trials", len(totals))) > 0
+            refuse(wrong[:, None], totals[:, None], "is a row's total, but not n_trials")
+        self._trials_seen = np.unique(totals[totals == totals])
+        return lambda data, count: Multinomial.provisional(data, count).replace(trials=None)
+
+    def _to_sample(self) -> HMM:
+        model, trials = self.model_, self._trials_seen if self.n_trials is None else self.n_trials
+        if trials is None or len(trials := np.unique(trials)) != 1:
+            raise ValueError("to sample, set n_trials to one number")
+        return model.replace(emissions=model.emissions.replace(trials=int(trials[0])))
+
+
+class PoissonHMM(Estimator):
+    """Independent counts. `lambdas_` is (n_components, n_features).
+
+    >>> PoissonHMM(1, lambdas_prior=2, lambdas_weight=1).fit([[3], [4]]).lambdas_
+    array([[3.]])
+    """
+
+    _LETTERS: ClassVar = {**Estimator._CHAIN, "l": ("lambdas_", "emissions")}
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        lambdas_prior: Any = 0.0,
+        lambdas_weight: Any = 0.0,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = MOST_ITERATIONS,
+        tol: float = TOLERANCE,
+        verbose: bool = False,
+        params: str = "stl",
+        init_params: str = "stl",
+        implementation: str = "log",
+    ) -> None:
+        self._keep(locals())
+
+    def _emissions(self, values: Mapping[str, Any]) -> Emissions:
+        rates = shaped(np.atleast_2d(values["l"]), "lambdas_", self.n_components, None)
+        self.n_features = rates.shape[1]
+        return Poisson(rates)
+
+    def _attributes(self, family: Any) -> dict[str, Floats]:
+        return {"l": family.rates.reshape(family.n_states, -1)}
+
+    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        self.n_features = data.values[0:1].size
+        return Poisson.provisional
+
+    def _n_emission_scalars(self, width: int) -> dict[str, int]:
+        return {"l": self.n_components * width}
+
+    def _belief(self, width: int) -> Belief:
+        def by_state(name: str) -> Floats:
+            value = np.asarray(getattr(self, name))
+            value = value[:, None] if value.shape == (self.n_components,) else value
+            return spread_over(value, name, self.n_components, width, least=0)
+
+        events, steps = by_state("lambdas_prior"), by_state("lambdas_weight")
+        is_felt = "l" in self.params and (events.any() or steps.any())
+        return OnRates(events, steps) if is_felt else Belief()

@@ -1,0 +1,242 @@
+"""The estimators for Gaussians and their mixtures."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from markovia.core.checks import whole_number
+from markovia.core.labels import unknown_name
+from markovia.core.types import Floats
+from markovia.emissions.base import Emissions
+from markovia.emissions.gaussian import SPREADS, Gaussian
+from markovia.emissions.mixture import Mixture
+from markovia.learning.em import MOST_ITERATIONS, TOLERANCE
+from markovia.sequences import Sequences
+from markovia.sklearn.base import Estimator, shaped
+from markovia.sklearn.priors import Belief, OnGaussians, OnMixture, pseudo_counts, spread_over
+
+STRUCTURES = {"diag": "diagonal", "spherical": "spherical", "full": "full", "tied": "tied"}
+
+
+class _OfGaussians(Estimator):
+    def _structure(self) -> str:
+        if self.covariance_type not in STRUCTURES:
+            raise unknown_name("covariance_type", self.covariance_type, STRUCTURES)
+        return STRUCTURES[self.covariance_type]
+
+    def _spread_shape(self, width: int, *counts: int) -> tuple[int, ...]:
+        """Of `covars_` as it is set, for Gaussians laid out in these counts."""
+        square = width, width
+        shapes = {"spherical": counts, "diagonal": (*counts, width), "full": counts + square}
+        return shapes.get(self._structure(), counts[:-1] + square)
+
+    def _n_gaussian_scalars(self, width: int, *counts: int) -> dict[str, int]:
+        size = int(np.prod(self._spread_shape(width, *counts)))
+        covary = SPREADS[self._structure()] == "covariances"
+        spreads = size * (width + 1) // (2 * width) if covary else size
+        return {"m": int(np.prod(counts)) * width, "c": spreads}
+
+    def _on_gaussians(self, width: int, scatter: Floats, degrees: Floats, *counts: int) -> Belief:
+        centres = spread_over(self.means_prior, "means_prior", *counts, width).reshape(-1, width)
+        given = np.asarray(self.means_weight)
+        given = given[:, 0] if given.shape == (*counts, 1) and len(counts) == 1 else given
+        weights = spread_over(given, "means_weight", *counts, least=0).ravel()
+        floor = float(spread_over(self.min_covar, "min_covar", least=0))
+        is_tied_by_state = self.covariance_type == "tied" and len(counts) > 1
+        if floor or is_tied_by_state or weights.any() or scatter.any() or degrees.any():
+            return OnGaussians(centres, weights, scatter, degrees, floor, self.params)
+        return Belief()
+
+
+class GaussianHMM(_OfGaussians):
+    """A Gaussian in each state. `means_` is (n_components, n_features).
+
+    >>> heights = GaussianHMM(2, random_state=0).fit([[-1], [1], [-1], [1], [9], [11], [9], [11]] * 3)
+    >>> heights.covars_.shape
+    (2, 1, 1)
+    """
+
+    _LETTERS: ClassVar = {
+        **Estimator._CHAIN,
+        "m": ("means_", "means"),
+        "c": ("_covars_", "spreads"),
+    }
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        covariance_type: str = "diag",
+        min_covar: float = 0.0,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        means_prior: Any = 0,
+        means_weight: Any = 0,
+        covars_prior: Any = 0,
+        covars_weight: Any = 1,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = MOST_ITERATIONS,
+        tol: float = TOLERANCE,
+        verbose: bool = False,
+        params: str = "stmc",
+        init_params: str = "stmc",
+        implementation: str = "log",
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def covars_(self) -> Floats:
+        """(n_components, n_features, n_features). It is set in `covariance_type`'s own shape."""
+        spreads = np.asarray(self._covars_)
+        if self.covariance_type == "full":
+            return spreads
+        if self.covariance_type == "tied":
+            return spreads[None].repeat(self.n_components, axis=0)
+        width = spreads.shape[1] if self.covariance_type == "diag" else np.shape(self.means_)[1]
+        return np.asarray(spreads.reshape(len(spreads), 1, -1) * np.eye(width))
+
+    @covars_.setter
+    def covars_(self, covars: Any) -> None:
+        spreads = np.array(covars, dtype=np.float64, ndmin=1)
+        self._gaussian(np.zeros((self.n_components, spreads.shape[-1])), spreads)
+        self._covars_ = spreads
+
+    def _gaussian(self, means: Floats, spreads: Any) -> Gaussian:
+        structure, spreads = self._structure(), np.asarray(spreads)
+        if structure == "spherical" and spreads.ndim == 2 and (spreads == spreads[:, :1]).all():
+            spreads = spreads[:, 0]
+        spreads = shaped(spreads, "covars_", *self._spread_shape(means.shape[1], len(means)))
+        return Gaussian(means, structure=structure, **{SPREADS[structure]: spreads})
+
+    def _emissions(self, values: Mapping[str, Any]) -> Emissions:
+        means = shaped(values["m"], "means_", self.n_components, None)
+        self.n_features = means.shape[1]
+        return self._gaussian(means, values["c"])
+
+    def _attributes(self, family: Any) -> dict[str, Floats]:
+        shape = self._spread_shape(family.n_columns, family.n_states)
+        spreads = getattr(family, SPREADS[self._structure()]).reshape(shape)
+        return {"m": family.means.reshape(family.n_states, -1), "c": spreads}
+
+    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        self.n_features = data.values[0:1].size
+        return _started(self._structure())
+
+    def _n_emission_scalars(self, width: int) -> dict[str, int]:
+        return self._n_gaussian_scalars(width, self.n_components)
+
+    def _belief(self, width: int) -> Belief:
+        count, covary = self.n_components, SPREADS[self._structure()] == "covariances"
+        shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + covary))
+        scatter = spread_over(self.covars_prior, "covars_prior", *shape)
+        weight = spread_over(self.covars_weight, "covars_weight")
+        degrees = np.maximum(weight - (width if covary else 1), 0)
+        return self._on_gaussians(width, scatter, np.asarray(degrees), count)
+
+
+class GMMHMM(_OfGaussians):
+    """A mixture of `n_mix` Gaussians in each state. `means_` is (n_components, n_mix, n_features).
+
+    With "tied", the Gaussians of one state share a covariance matrix.
+
+    >>> GMMHMM(1, n_mix=2, random_state=0).fit([[-1], [1], [9], [11]] * 5).weights_.round(2)
+    array([[0.5, 0.5]])
+    """
+
+    _LETTERS: ClassVar = {
+        **Estimator._CHAIN,
+        "m": ("means_", "means"),
+        "c": ("covars_", "spreads"),
+        "w": ("weights_", "weights"),
+    }
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        n_mix: int = 1,
+        min_covar: float = 0.0,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        weights_prior: Any = 1.0,
+        means_prior: Any = 0.0,
+        means_weight: Any = 0.0,
+        covars_prior: Any = None,
+        covars_weight: Any = None,
+        algorithm: str = "viterbi",
+        covariance_type: str = "diag",
+        random_state: Any = None,
+        n_iter: int = MOST_ITERATIONS,
+        tol: float = TOLERANCE,
+        verbose: bool = False,
+        params: str = "stmcw",
+        init_params: str = "stmcw",
+        implementation: str = "log",
+    ) -> None:
+        self._keep(locals())
+
+    def _counts(self) -> tuple[int, int]:
+        return self.n_components, whole_number(self.n_mix, "n_mix", 1)
+
+    def _inner_structure(self) -> str:
+        return self._structure().replace("tied", "full")
+
+    def _emissions(self, values: Mapping[str, Any]) -> Emissions:
+        counts, structure = self._counts(), self._inner_structure()
+        means = shaped(values["m"], "means_", *counts, None)
+        self.n_features = width = means.shape[2]
+        spreads = shaped(values["c"], "covars_", *self._spread_shape(width, *counts))
+        if self.covariance_type == "tied":
+            spreads = spreads[:, None].repeat(self.n_mix, axis=1)
+        named: dict[str, Any] = {SPREADS[structure]: spreads.reshape(-1, *spreads.shape[2:])}
+        components = Gaussian(means.reshape(-1, width), structure=structure, **named)
+        return Mixture(shaped(values["w"], "weights_", *counts), components)
+
+    def _attributes(self, family: Any) -> dict[str, Floats]:
+        counts, inner = self._counts(), family.components
+        spreads = getattr(inner, SPREADS[self._inner_structure()])
+        spreads = spreads[:: self.n_mix] if self.covariance_type == "tied" else spreads
+        spreads = spreads.reshape(self._spread_shape(inner.n_columns, *counts))
+        return {"m": inner.means.reshape(*counts, -1), "c": spreads, "w": family.weights}
+
+    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        self.n_features = data.values[0:1].size
+        family = _started(self._inner_structure())
+        return Mixture.using(n_components=self._counts()[1], family=family)
+
+    def _n_emission_scalars(self, width: int) -> dict[str, int]:
+        weights = self.n_components * (self.n_mix - 1)
+        return {**self._n_gaussian_scalars(width, *self._counts()), "w": weights}
+
+    def _belief(self, width: int) -> Belief:
+        counts, kind = self._counts(), self.covariance_type
+        shape = self._spread_shape(width, *counts)
+
+        def given(name: str, shape: tuple[int, ...], scale: float, offset: float = 0) -> Floats:
+            if (value := getattr(self, name)) is None:
+                return np.zeros(shape)
+            return spread_over(value, name, *shape) * scale + offset
+
+        # As in hmmlearn, the two arguments swap their roles between variances and matrices.
+        if kind in ("full", "tied"):
+            offset = width + 1 + (self.n_mix if kind == "tied" else 1)
+            scatter = given("covars_prior", shape, 1).reshape(-1, width, width)
+            degrees = given("covars_weight", shape[:-2], 1, offset).reshape(-1, 1, 1)
+        else:
+            scale, rows = 2 / width if kind == "spherical" else 2, counts[0] * counts[1]
+            scatter = given("covars_weight", shape, scale).reshape(rows, -1) * np.ones(width)
+            degrees = given("covars_prior", shape, scale, 1 + scale).reshape(rows, -1)
+        inner = self._on_gaussians(width, scatter, degrees, *counts)
+        sizes = pseudo_counts(self.weights_prior, "weights_prior", *counts) * ("w" in self.params)
+        return inner if type(inner) is Belief and not np.any(sizes) else OnMixture(sizes, inner)
+
+
+def _started(structure: str) -> Callable[[Sequences, int], Emissions]:
+    """In that very structure and with an axis of columns, even where there is only one."""
+
+    def provisional(data: Sequences, count: int) -> Gaussian:
+        found, name = Gaussian.provisional(data, count, structure), SPREADS[structure]
+        means = found.means.reshape(count, -1)
+        return Gaussian(means, structure=structure, **{name: getattr(found, name)})
+
+    return provisional
