@@ -5,6 +5,7 @@ import sys
 
 PARTS = [
     "inference",
+    "interfaces",
     "fitting",
     "intervals",
     "chains",

@@ -11,7 +11,7 @@ import numpy as np
 import markovia as mk
 from benchmarks.hmm_cases import build, questions
 from benchmarks.hmm_peers import PEERS, check, hmmlearn
-from benchmarks.timing import best_time, geometric_mean, print_row, timed
+from benchmarks.timing import best_time, geometric_mean, print_heading, print_row, timed
 
 SHAPES = {
     "categorical 1 x 1,000,000, 2 states": ("categorical", [10**6], 2),
@@ -52,12 +52,6 @@ def compare(title, case, peers):
     return list(ratios.values()), seconds
 
 
-def heading(*names):
-    print()
-    print_row(*names)
-    print_row(*["---"] * len(names))
-
-
 def summarise(ratios):
     if ratios:
         print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
@@ -76,7 +70,7 @@ def main(words=()):
     print(f"{mk.get_threads()} threads. Our time, and how many times that the fastest peer takes.")
     rates = {}
     for source in "drawn", "noise":
-        heading(f"data: {source}", *QUESTIONS)
+        print_heading(f"data: {source}", *QUESTIONS)
         ratios = []
         for title, shape in chosen(SHAPES, source).items():
             case = build(*shape, noise=source == "noise")
@@ -89,7 +83,7 @@ def main(words=()):
                 product = 2 * states**2 * len(case.values)
                 rates[title] = product / seconds["score"], 2 * product / seconds["posterior"]
         summarise(ratios)
-    heading("where only the log mode is exact", *QUESTIONS)
+    print_heading("where only the log mode is exact", *QUESTIONS)
     shapes = chosen(LEFT_TO_RIGHT, "drawn").items()
     rows = [
         compare(title, build(*shape, moves="left-to-right"), LOG_MODE) for title, shape in shapes
@@ -97,7 +91,7 @@ def main(words=()):
     summarise([ratio for row, _ in rows for ratio in row])
     if rates:
         peak = matmul_rate()
-        heading(f"share of numpy.matmul's {peak / 1e9:.0f} GFLOP/s", "score", "posterior")
+        print_heading(f"share of numpy.matmul's {peak / 1e9:.0f} GFLOP/s", "score", "posterior")
         for title, reached in rates.items():
             print_row(title, *(f"{rate / peak:.0%}" for rate in reached))
 

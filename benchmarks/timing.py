@@ -3,7 +3,7 @@
 import time
 from statistics import geometric_mean
 
-__all__ = ["best_time", "geometric_mean", "print_row", "timed"]
+__all__ = ["best_time", "geometric_mean", "print_heading", "print_row", "timed"]
 
 
 def best_time(call, repeats=15, budget=1.0):
@@ -29,3 +29,10 @@ def timed(call, budget=1.0):
 def print_row(*cells):
     """One row of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_heading(*names):
+    """The top of a Markdown table."""
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))

@@ -115,7 +115,8 @@ def test_scoring_in_windows_changes_nothing(shape, monkeypatch):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_scoring_needs_no_memory_that_grows_with_length(family):
+def test_scoring_needs_no_memory_that_grows_with_length(family, monkeypatch):
+    monkeypatch.setenv("MARKOVIA_THREADS", "1")  # Whether two blocks overlap is a matter of luck.
     model, seen, _ = problem("dense", family, 4, 1000, 0)
     peaks = []
     for repeats in (2100, 8400):

@@ -1,8 +1,10 @@
 """The sets that parameters live in, each with a way to and from unconstrained numbers."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from markovia.core.types import Bools, Floats
+from markovia.core.types import Bools, Floats, Ints
 
 
 class Real:
@@ -118,16 +120,16 @@ class Covariance(Real):
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         factors = np.linalg.cholesky(values[free.all(axis=(-2, -1))])
-        scales = np.diagonal(factors, axis1=-2, axis2=-1)
-        rows, columns = np.tril_indices(values.shape[-1], -1)
+        scales = factors.diagonal(axis1=-2, axis2=-1)
+        rows, columns = _below_diagonal(values.shape[-1])
         slopes = factors[:, rows, columns] / scales[:, rows]
         return np.concatenate((np.log(scales), slopes), axis=1).ravel()
 
     def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
         size = like.shape[-1]
         entries = vector.reshape(-1, size * (size + 1) // 2)
-        factors = np.tile(np.eye(size), (len(entries), 1, 1))
-        factors[(slice(None), *np.tril_indices(size, -1))] = entries[:, size:]
+        factors = np.eye(size)[None].repeat(len(entries), axis=0)
+        factors[(slice(None), *_below_diagonal(size))] = entries[:, size:]
         factors *= np.exp(np.minimum(entries[:, :size, None], 350))
         values = like.copy()
         values[free.all(axis=(-2, -1))] = factors @ factors.swapaxes(1, 2)
@@ -137,6 +139,11 @@ class Covariance(Real):
         if (frozen.any(axis=(-2, -1)) != frozen.all(axis=(-2, -1))).any():
             raise ValueError("a covariance matrix can be frozen only as a whole")
         return np.where(frozen, old, new)
+
+
+@lru_cache(maxsize=8)
+def _below_diagonal(size: int) -> tuple[Ints, Ints]:
+    return np.tril_indices(size, -1)
 
 
 def _log(values: Floats) -> Floats:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice, repeat
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -111,10 +113,22 @@ class Labels(tuple[Any, ...]):
             return _look_up(values.view(np.uint32), points)
         if values.dtype.kind in "iub":
             return _look_up(values, self._positions)
-        if values.dtype.kind == "f":
+        if values.dtype.kind == "f" and len(values):
+            # Whole numbers turn into floats as soon as one of them is missing.
+            filled = np.fmax(values, low := np.fmin.reduce(values))
+            if -(2**53) < float(low) <= float(filled.max()) < 2**53:
+                whole = filled.astype(np.int64)
+                if (whole == filled).all():
+                    raised = _look_up(whole, self._positions) - MISSING
+                    return np.asarray(raised * (values == values) + MISSING)
             distinct, inverse = np.unique(values, return_inverse=True)
             return self.codes(distinct.astype(object))[inverse]
-        found = map(self._positions.get, values.tolist(), repeat(UNKNOWN))
+        items = values.tolist()
+        if len(self) <= 256 and len(items) > 1:
+            with suppress(KeyError):  # Twice as quick, if all are known.
+                positions = bytes(itemgetter(*items)(self._positions))
+                return np.frombuffer(positions, np.uint8).astype(np.int64)
+        found = map(self._positions.get, items, repeat(UNKNOWN))
         codes = np.fromiter(found, np.int64, len(values))
         strangers = np.flatnonzero(codes == UNKNOWN)
         codes[strangers[is_missing(values[strangers])]] = MISSING

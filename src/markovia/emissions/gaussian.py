@@ -230,7 +230,7 @@ def _covariances(given: Any, means: Floats, structure: str) -> Floats:
     matrices = _shaped(numbers(given, "covariances", (0, 1, 2, 3)), "covariances", shape, structure)
     variances = matrices.diagonal(axis1=-2, axis2=-1)
     require(variances > 0, variances, "the diagonal of covariances", "above 0")
-    if (matrices == matrices.mT).all():
+    if not np.count_nonzero(matrices != matrices.mT):
         return matrices
     slack = 1e-6 * np.sqrt(variances[..., None] * variances[..., None, :])
     require(np.abs(matrices - matrices.mT) <= slack, matrices, "covariances", "symmetric")

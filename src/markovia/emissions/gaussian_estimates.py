@@ -55,15 +55,18 @@ class Estimate:
         self.previous, self.structure = spreads, structure
         self.origins, self.observed = means, moments.observed
         self.seen = moments.counts > EMPTY
+        sees_all = np.count_nonzero(self.seen) == self.seen.size
         self.counts = counts = np.maximum(moments.counts, EMPTY)
-        self.shifts = shifts = moments.sums / counts * self.seen
+        self.shifts = shifts = moments.sums / counts
+        if not sees_all:
+            shifts *= self.seen
         self.centres = self.means = means + shifts
         per = counts if spreads.ndim == 2 else counts[:, None]
         self.within = self.best = moments.squares / per - _squared(shifts, spreads)
         if "means" in frozen:
             gaps = self._gaps(frozen["means"].reshape(means.shape))
             self.means, self.best = self.centres + gaps, self.within + _squared(gaps, spreads)
-        if not self.seen.all():
+        if not sees_all:
             seen = self.seen if spreads.ndim == 2 else self.seen[:, None]
             self.best = np.where(seen, self.best, spreads)
         if structure == "tied":
@@ -83,9 +86,11 @@ class Estimate:
     def _is_ordinary(self) -> bool:
         """A quick and generous test that no variance is near a floor."""
         variances = _variances(self.best)
-        sizes = (self.centres**2 + self.shifts**2 + variances).max(axis=0)
-        has_gaps = (self.observed[..., 0] < self.counts).any()
-        return not has_gaps and bool((variances > 10 * CANCELLATION * sizes).all())
+        sizes = np.maximum.reduce(self.centres**2 + self.shifts**2 + variances)
+        if np.count_nonzero(self.observed[..., 0] < self.counts):
+            return False
+        is_clear = variances > 10 * CANCELLATION * sizes
+        return bool(np.count_nonzero(is_clear) == is_clear.size)
 
     def _scale(self) -> tuple[Floats, Bools, Floats]:
         """The data's variances and which columns are constant (columns,); the states' floors."""
@@ -127,6 +132,9 @@ class Estimate:
 
     def diagnosis(self) -> Diagnosis:
         """A state has collapsed if it is flat in a direction in which the data is not."""
+        is_plain = self.structure != "spherical" and self._is_ordinary()
+        if is_plain and (self.best.ndim == 2 or not _flat_directions(self.best).any()):
+            return Diagnosis(np.zeros(len(self.means), bool))
         total, constant, floors = self._scale()
         collapsed = ((_variances(self.best) <= 2 * floors) & ~constant & self.seen).any(axis=1)
         notes = []

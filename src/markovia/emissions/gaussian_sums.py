@@ -1,5 +1,6 @@
 """The densities and weighted sums of Gaussians, for data in which any entry may be NaN."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from markovia.kernels.numbers import Scaled
 from markovia.kernels.operations import VECTOR, WIDTH
 from markovia.kernels.tiles import TILE
 
+NO_WEIGHTS = np.empty((0, 0))
 HALF_TILE = form(Scaled, TILE * WIDTH // 2)
 
 
@@ -32,16 +34,15 @@ def density_terms(means: Floats, spreads: Floats) -> Floats:
     """What the kernels of densities take, from variances or covariances for every state."""
     terms = np.empty((*means.shape, 3 if spreads.ndim == 2 else 2 + means.shape[1]))
     if spreads.ndim == 2:
-        terms[..., 2] = inverses = spreads**-0.5
+        terms[..., 2] = inverses = spreads**-0.5 * 0.5**0.5
     else:
         # Inverting in standard units keeps columns of very different size from mixing.
         scales = spreads.diagonal(axis1=1, axis2=2) ** -0.5
         factors = np.linalg.cholesky(spreads) * scales[:, :, None]
-        terms[..., 2:] = np.linalg.inv(factors) * scales[:, None]
-        inverses = scales / factors.diagonal(axis1=1, axis2=2)
+        terms[..., 2:] = np.linalg.inv(factors) * (scales * 0.5**0.5)[:, None]
+        inverses = terms[..., 2:].diagonal(axis1=1, axis2=2)
     terms[..., 0] = means
-    terms[..., 1] = np.log(inverses) - kernels.LOG_TAU / 2
-    terms[..., 2:] *= 0.5**0.5
+    terms[..., 1] = np.log(inverses) - math.log(math.pi) / 2
     return terms.reshape(means.size, -1)
 
 
@@ -54,11 +55,10 @@ def log_densities(values: Floats, means: Floats, spreads: Floats, terms: Floats)
     elif not kernels.joint_densities(
         HALF_TILE, data, terms, logs, workspace(len(data), HALF_TILE.lanes)
     ):
-        gaps = np.isnan(data)
-        logs[:, gaps.any(axis=0)] = 0
-        partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+        partial = np.flatnonzero(np.isnan(data).any(axis=0))
+        gappy = padded(data.take(partial, axis=1))
         for state, each in enumerate(zip(means, spreads, strict=True)):
-            logs[state, partial] = conditioned(data[:, partial], np.zeros(len(partial)), *each)[0]
+            logs[state, partial] = _eliminated(gappy, NO_WEIGHTS, *each)[0][: len(partial)]
     return logs[:, : len(values)].T
 
 
@@ -72,13 +72,11 @@ def moments(
     data, shares = padded(values.T), padded(weights.T)
     if spreads.ndim == 2 or not np.isnan(data.min()):
         return _moments(data, shares, means, spreads.ndim == 3)
-    partial, found = np.flatnonzero(np.isnan(data).any(axis=0)), []
-    observed = _moments(data, shares, means, False).observed
-    gappy, data = data[:, partial], data.copy()
-    doubts = (weights if doubted is None else doubted).T[:, partial]
+    observed, found = _moments(data, shares, means, False).observed, []
+    doubts = shares if doubted is None else padded(doubted.T)
     for mean, covariance, share, own in zip(means, spreads, shares, doubts, strict=True):
-        _, data[:, partial], doubt = conditioned(gappy, own, mean, covariance)
-        counts, sums, squares, _ = _moments(data, share[None], mean[None], True)
+        filled, doubt = conditioned(data, own, mean, covariance)
+        counts, sums, squares, _ = _moments(filled, share[None], mean[None], True)
         found.append((counts, sums, squares + (doubt + doubt.T) / 2))
     counts, sums, squares = map(np.concatenate, zip(*found, strict=True))
     return Moments(counts, sums, squares, observed)
@@ -100,13 +98,18 @@ def _moments(data: Floats, shares: Floats, means: Floats, covary: bool) -> Momen
 
 def conditioned(
     data: Floats, weights: Floats, mean: Floats, covariance: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Log densities, the data with its gaps filled, and the weighted covariance of the gaps."""
-    columns, rows = data.shape
+) -> tuple[Floats, Floats]:
+    """The data (columns, rows) with its gaps filled, and the weighted covariance of the gaps."""
     filled = padded(data.copy())
-    logs, doubt = np.empty(filled.shape[1]), np.zeros((columns, columns))
-    kernels.condition(
-        VECTOR, filled, mean.copy(), covariance.copy(), padded(weights[None]), logs, doubt,
-        empty(columns + 2, columns * WIDTH),
-    )  # fmt: skip
-    return logs[:rows], filled[:, :rows], doubt
+    _, doubt = _eliminated(filled, padded(weights[None]), mean, covariance)
+    return filled[:, : data.shape[1]], doubt
+
+
+def _eliminated(
+    data: Floats, weights: Floats, mean: Floats, covariance: Floats
+) -> tuple[Floats, Floats]:
+    columns, rows = data.shape
+    logs, doubt = np.empty(rows), np.zeros((columns, columns * WIDTH))
+    work = workspace(columns + 2, columns * WIDTH)
+    kernels.condition(VECTOR, data, mean.copy(), covariance.copy(), weights, logs, doubt, work)
+    return logs, doubt.reshape(columns, columns, WIDTH).sum(axis=2)

@@ -43,7 +43,7 @@ def products(terms: Floats, residuals: Floats, weights: Floats, noise: Gaussian)
         stacked[width:] = residuals[state]
         if has_gaps:
             found = conditioned(residuals[state], shares, np.zeros(columns), noise._spreads[state])
-            stacked[width:], sums[state, width:, width:] = found[1:]
+            stacked[width:], sums[state, width:, width:] = found
         sums[state] += (stacked * shares) @ stacked.T
     return Products(origin, sums)
 

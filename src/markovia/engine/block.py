@@ -40,7 +40,7 @@ class Block:
             lookup, codes = trellis.evidence
             table = lookup.planes(kind)
             self.evidence, self.shifts = empty(len(table), table.shape[2], len(rows)), NO_SHIFTS
-            for part in range(len(table)):
+            for part in range(self.form.parts):
                 look_up(table[part], codes, rows, self.evidence[part])
         if trellis.owners is not None:
             self.evidence = self.evidence.take(trellis.owners, axis=1)
@@ -70,9 +70,14 @@ class Block:
         # A piece of one row idles on it, and its total is read from the last of those columns.
         by_column[:, -1][opens & (self.layout.lengths == 1)] = 0
 
-    def planes(self) -> Floats:
-        """Room for a sweep to keep its messages."""
-        return empty(self.form.parts, self.slots + 1, len(self.rows), lead=True)
+    def planes(self, lead: bool = False) -> Floats:
+        """Room for a sweep to keep its messages. With `lead`, zeros lie just before it."""
+        return empty(self.form.parts, self.slots + 1, len(self.rows), lead=lead)
+
+    def from_start(self, kept: Floats = NOTHING) -> Floats:
+        """Sweep a lone sequence forwards, keeping weighed messages. Returns (1,) its log total."""
+        start = self.trellis.log_start[None, :, None].copy()
+        return self.sweep(False, start, NOTHING, kept, True)[1, :]
 
     def logs(self, planes: Floats) -> Floats:
         logs = empty(*planes.shape[1:])

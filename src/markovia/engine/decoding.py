@@ -11,7 +11,7 @@ from markovia.core.types import Floats, Ints
 from markovia.engine.block import Block, on_block
 from markovia.engine.evaluation import require_possible
 from markovia.engine.passes import Pass
-from markovia.engine.plan import plan_for
+from markovia.engine.plan import Layout, plan_for
 from markovia.engine.seams import on_blocks, prepare, run
 from markovia.engine.trellis import Trellis
 from markovia.kernels.bridge import Form, form
@@ -25,8 +25,25 @@ def _ways_back(block: Block) -> tuple[Form[Best], Any]:
     moves = block.trellis.moves
     if block.layout.lanes == WIDTH and moves.is_dense(block.form):
         return form(Best, WIDTH), (moves.arrivals, workspace(block.slots, WIDTH))
-    weights = moves.planes(Best) if block.move_weights is None else block.move_weights
-    return form(Best, 1), moves.edges(weights)
+    weights = block.move_weights
+    return form(Best, 1), moves.ways_in if weights is None else tuple(moves.edges(weights))
+
+
+def _traced(block: Block, scores: Floats, ends: Floats, path: Ints) -> Ints:
+    """(columns,) the slot in each. `path` gets them by row, except at each piece's first."""
+    layout, found = block.layout, empty(len(block.rows), dtype=np.int64)
+    trace_back(*_ways_back(block), scores, layout.lengths, ends, layout.starts, path, found)
+    return found
+
+
+def _lone_path(trellis: Trellis, layout: Layout, path: Ints) -> tuple[Ints, Floats]:
+    block = Block(trellis, layout, Best, layout.rows())
+    scores = block.planes()
+    totals = block.from_start(scores)
+    if totals[0] == -np.inf:
+        require_possible(trellis, totals)
+    path[0] = _traced(block, scores, np.zeros((1, block.slots, 1)), path)[0]
+    return path, totals
 
 
 def best_paths(trellis: Trellis) -> tuple[Ints, Floats]:
@@ -35,15 +52,17 @@ def best_paths(trellis: Trellis) -> tuple[Ints, Floats]:
     Of equally good slots the first is chosen, from the last row backwards.
     """
     plan = plan_for(trellis.offsets, trellis.moves.graph)
+    path = np.empty(plan.n_rows, np.int64)
+    if plan.is_lone and trellis.entry is trellis.exit is None:
+        return _lone_path(trellis, plan.layouts[0], path)
     # The backward pass only tells each piece where its path is likely to end.
     forward, backward = (Pass(trellis, plan, direction, True) for direction in (False, True))
-    path, first_slots = np.empty(plan.n_rows, np.int64), np.empty(plan.n_pieces + 1, np.int64)
+    first_slots = np.empty(plan.n_pieces + 1, np.int64)
 
     def job(block: Block) -> None:
         layout, scores = block.layout, block.planes()
         forward.sweep(block, scores, keep_weighed=True)
-        ends, found = backward.messages_into(layout), empty(layout.columns).view(np.int64)
-        trace_back(*_ways_back(block), scores[0], layout.lengths, ends, layout.starts, path, found)
+        found = _traced(block, scores, backward.messages_into(layout), path)
         first_slots[layout.pieces] = found.reshape(layout.shape)[:, 0]
 
     prepare([forward, backward])

@@ -34,26 +34,29 @@ class Messages(NamedTuple):
     """(rows,) those constants."""
 
 
-def _swept(trellis: Trellis, backward: bool = False, carries: bool = False) -> Pass:
-    plan = plan_for(trellis.offsets, trellis.moves.graph, keeps_messages=False)
-    each = Pass(trellis, plan, backward, False, carries)
-    if len(plan.layouts) == 1 and not plan.has_seams:
-        on_block(trellis, plan.layouts[0], each.sweep)
-    elif not prepare([each]):
-        each.sweep_all(plan.layouts)
+def _swept(each: Pass) -> Pass:
+    if not prepare([each]):
+        each.sweep_all(each.plan.layouts)
         each.settle()
     return each
 
 
 def log_totals(trellis: Trellis) -> Floats:
     """(sequences,) the log of the summed weight of all paths."""
-    return _swept(trellis).log_totals()
+    plan = plan_for(trellis.offsets, trellis.moves.graph, keeps_messages=False)
+    if plan.is_lone and trellis.entry is None:
+        return on_block(trellis, plan.layouts[0], Block.from_start)
+    return _swept(Pass(trellis, plan, False, False)).log_totals()
 
 
-def carry(trellis: Trellis, backward: bool = False) -> Carried:
-    """Bring a message to the last row, or backward to the first, to go on from there."""
-    each = _swept(trellis, backward, carries=True)
-    first, stop = each.plan.bounds[:2] if backward else each.plan.bounds[-2:]
+def carry(trellis: Trellis, backward: bool = False, best: bool = False) -> Carried:
+    """Bring a message to the last row, or backward to the first, to go on from there.
+
+    With `best`, the message and the totals are those of the best path.
+    """
+    plan = plan_for(trellis.offsets, trellis.moves.graph, keeps_messages=False)
+    each = _swept(Pass(trellis, plan, backward, best, carries=True))
+    first, stop = plan.bounds[:2] if backward else plan.bounds[-2:]
     message = each.outgoing[first if backward else stop - 1].copy()
     return Carried(each.log_totals(), message, float(each.gains[first:stop].sum()))
 
@@ -109,9 +112,9 @@ def with_evidence(trellis: Trellis, logs: Floats) -> Floats:
 
 def require_possible(trellis: Trellis, totals: Floats) -> None:
     """Raise `Impossible`, at the first row that no path reaches, if any total is minus infinity."""
-    if totals.min() > -np.inf:
+    index = totals.argmin()
+    if totals[index] > -np.inf:
         return
-    index = int(totals.argmin())
     rows = np.arange(*trellis.offsets[index : index + 2])
     reached = log_messages(trellis).relative[rows] + trellis.log_evidence(rows)
     raise Impossible(int(rows[(reached == -np.inf).all(axis=1).argmax()]))

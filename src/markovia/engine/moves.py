@@ -65,6 +65,11 @@ class Graph:
         bounds = np.searchsorted(self.targets[order], np.arange(self.n_slots + 1))
         return bounds, self.sources[order], order
 
+    @cached_property
+    def places_in_pairs(self) -> Ints:
+        """Where each edge lies among the totals of `count_pairs`."""
+        return self.sources * (self.n_slots + TILE) + self.targets
+
     def panels(self, width: int) -> Ints:
         """The edge in each place of the panels of `Dense`, or `n_edges` where there is none."""
         if width not in self._panels:
@@ -82,6 +87,7 @@ class Moves:
     def __init__(self, graph: Graph, log_weights: Floats | ByRow) -> None:
         self.graph, self.log_weights = graph, log_weights
         self._planes: dict[type[Number], Floats] = {}
+        self._listed: dict[type[Number], Floats] = {}
         self._operators: dict[tuple[Form[Any], bool], Dense | Edges] = {}
 
     def planes(self, kind: type[Number]) -> Floats:
@@ -100,10 +106,10 @@ class Moves:
     def operator(self, form: Form[Any], backward: bool) -> Dense | Edges:
         """The quickest operator for constant weights."""
         key = form, backward
-        if key not in self._operators:
+        if (operator := self._operators.get(key)) is None:
             build = self._dense if self.is_dense(form) else self._sparse
-            self._operators[key] = build(form, backward)
-        return self._operators[key]
+            operator = self._operators[key] = build(form, backward)
+        return operator
 
     def _sparse(self, form: Form[Any], backward: bool) -> Edges:
         return self.edges(self.planes(form.kind), backward)
@@ -117,5 +123,12 @@ class Moves:
         """(targets, sources) the constant log weights."""
         return self._spread(Best, self.graph.reversed.panels(self.graph.n_slots)[0])
 
+    @cached_property
+    def ways_in(self) -> tuple[Any, ...]:
+        """`Edges` with the constant log weights, as a plain tuple, which a kernel takes sooner."""
+        return tuple(self.edges(self.planes(Best)))
+
     def _spread(self, kind: type[Number], edges: Ints) -> Floats:
-        return np.concatenate((self.planes(kind)[0], kind.ZERO)).take(edges)
+        if kind not in self._listed:
+            self._listed[kind] = np.concatenate((self.planes(kind)[0], kind.ZERO))
+        return self._listed[kind].take(edges)

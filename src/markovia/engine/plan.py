@@ -74,7 +74,7 @@ class Layout:
         """(columns,) the row in each column."""
         rows = self._rows
         if rows is None:
-            rows = empty(self.columns).view(np.int64)
+            rows = empty(self.columns, dtype=np.int64)
             lay_out(VECTOR, self._spans, self._spans, rows, NO_FLOATS)
             self._rows = rows if self.is_small else None
         return rows
@@ -141,7 +141,9 @@ class Plan:
             self.owners = np.repeat(np.arange(len(moves)), cuts)
             self.bounds = np.concatenate(((0,), cuts.cumsum()))
             rank = np.arange(len(self.owners)) - self.bounds[self.owners]
-            begin, end = ((rank + k) * moves[self.owners] // cuts[self.owners] for k in (0, 1))
+            # The longer pieces come first, so that a block's pieces are neighbours.
+            least, extra = (each[self.owners] for each in np.divmod(moves, cuts))
+            begin, end = ((rank + k) * least + np.minimum(rank + k, extra) for k in (0, 1))
             self.starts, self.lengths = offsets[self.owners] + begin, end - begin + 1
         else:
             self.bounds = np.arange(len(offsets))
@@ -152,6 +154,9 @@ class Plan:
             )
         self.n_pieces = len(self.starts)
         self.layouts = self.arrange(np.arange(self.n_pieces))
+        self.is_lone = self.n_pieces == 1
+        """Whether there is one short sequence, for which the Python is most of the cost."""
+        self._trials: dict[int, Layout] = {}
         self._run_ups: dict[tuple[int, bool], list[Layout]] = {}
 
     def _piece_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
@@ -172,6 +177,14 @@ class Plan:
 
     def arrange(self, pieces: Ints) -> list[Layout]:
         return arrange(self.size, pieces, self.starts, self.lengths)
+
+    def trial(self, steps: int) -> Layout:
+        """Up to so many rows at each of a few places, in two lanes each."""
+        if steps not in self._trials:
+            pieces = self.seams[LANES // 2 * len(self.seams) * 2 // WIDTH]
+            lengths = np.full(WIDTH, min(steps, self.lengths[pieces].min()))
+            self._trials[steps] = Layout(LANES[None], self.starts[pieces], lengths, True)
+        return self._trials[steps]
 
     def run_ups(self, steps: int, backward: bool) -> list[Layout]:
         """Blocks of the `steps` rows that lead to each seam, filed under the piece beyond it."""
@@ -199,12 +212,16 @@ class Plan:
     @cached_property
     def batches(self) -> list[list[Layout]]:
         count = min(len(self.layouts), BATCHES)
-        return [self.layouts[first::count] for first in range(count)]
+        # Threads that start far apart do not fault on the same pages of a result.
+        return [
+            self.layouts[at::count]
+            for at in sorted(range(count), key=lambda at: at % -(-count // 2))
+        ]
 
 
 @lru_cache(maxsize=32)
-def _remembered(offsets: bytes, size: Size, keep_whole: bool) -> Plan:
-    return Plan(np.frombuffer(offsets, np.int64), size, keep_whole)
+def _remembered(offsets: bytes, size: tuple[int, int, int], keep_whole: bool) -> Plan:
+    return Plan(np.frombuffer(offsets, np.int64), Size(*size), keep_whole)
 
 
 def plan_for(offsets: Ints, graph: Graph, keeps_messages: bool = True) -> Plan:
@@ -212,4 +229,4 @@ def plan_for(offsets: Ints, graph: Graph, keeps_messages: bool = True) -> Plan:
     # Cutting what never forgets its start would only add a pass, if memory allows the whole.
     keep_whole = keeps_messages and graph.is_one_way
     build = _remembered if len(offsets) <= 1 << 16 else _remembered.__wrapped__
-    return build(offsets.tobytes(), Size(graph.n_slots, graph.n_edges, graph.memory), keep_whole)
+    return build(offsets.tobytes(), (graph.n_slots, graph.n_edges, graph.memory), keep_whole)

@@ -26,7 +26,6 @@ def _steps_to_forget(forward: Pass) -> int | None:
     plan = forward.plan
     if forward.trellis.moves.graph.is_one_way or not plan.can_guess:
         return None
-    pieces = plan.seams[np.arange(WIDTH) // 2 * len(plan.seams) * 2 // WIDTH]
     incoming = np.zeros((1, plan.size.slots, WIDTH))
     incoming[0, :, 1::2] = -5 * np.arange(plan.size.slots)[:, None] / plan.size.slots
 
@@ -41,12 +40,12 @@ def _steps_to_forget(forward: Pass) -> int | None:
         same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
         return counts[same]
 
-    longest = int(plan.lengths[pieces].min())
-    for steps in sorted({min(steps, longest) for steps in (96, 512, 4096)}):
-        layout = Layout(np.arange(WIDTH)[None], plan.starts[pieces], np.full(WIDTH, steps))
-        agreed = on_block(forward.trellis, layout, agreement, forward.best)
+    for steps in 96, 512, 4096:
+        agreed = on_block(forward.trellis, plan.trial(steps), agreement, forward.best)
         if len(agreed):
             return int(agreed[0])
+        if plan.trial(steps).lengths.max() < steps:
+            break
     return None
 
 

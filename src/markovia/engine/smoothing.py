@@ -11,8 +11,8 @@ from markovia.core.types import Floats, Ints
 from markovia.engine.block import NOTHING, Block, Underflow, on_block
 from markovia.engine.evaluation import require_possible
 from markovia.engine.passes import Pass
-from markovia.engine.plan import Layout, plan_for
-from markovia.engine.seams import on_blocks, prepare, run
+from markovia.engine.plan import Layout, Plan, plan_for
+from markovia.engine.seams import prepare, run
 from markovia.engine.trellis import Trellis
 from markovia.kernels.bridge import form
 from markovia.kernels.operations import VECTOR, WIDTH
@@ -23,6 +23,8 @@ from markovia.kernels.tiles import TILE
 Summarise = Callable[[Ints, Floats], Statistics]
 """Statistics of some rows from their expected counts (len(rows), n). A row may come more than
 once, the repeats with counts of 0. It is called from several threads."""
+Job = Callable[[Block, Floats, Floats], Statistics]
+"""Takes a block, its weighed forward messages and its backward ones."""
 
 
 class Expectations(NamedTuple):
@@ -38,21 +40,38 @@ class Expectations(NamedTuple):
     """(values + 1, states) for a `Lookup`, missing first; or the sum from `summarise_states`."""
 
 
-def _passes(trellis: Trellis, look_ahead: bool = True) -> list[Pass]:
-    plan = plan_for(trellis.offsets, trellis.moves.graph)
+def _smoothed(
+    trellis: Trellis, plan: Plan, job: Job, look_ahead: bool = True
+) -> tuple[Floats, Statistics]:
+    """Each sequence's log total, and the sum of what a job makes of each block's messages."""
+
+    def room(block: Block) -> tuple[Floats, Floats]:
+        return block.planes(lead=True), block.planes() if look_ahead else NOTHING
+
+    def alone(block: Block) -> tuple[Floats, Statistics]:
+        before, after = room(block)
+        totals = block.from_start(before)
+        if look_ahead:
+            block.sweep(True, np.zeros((1, block.slots, 1)), NOTHING, after)
+        return totals, job(block, before, after)
+
+    if plan.is_lone and trellis.entry is trellis.exit is None:
+        return on_block(trellis, plan.layouts[0], alone)
     passes = [Pass(trellis, plan, backward, False) for backward in (False, True)[: 1 + look_ahead]]
+
+    def among_others(block: Block) -> Statistics:
+        before, after = room(block)
+        passes[0].sweep(block, before, keep_weighed=True)
+        if look_ahead:
+            passes[1].sweep(block, after)
+        return job(block, before, after)
+
+    def on_batch(layouts: list[Layout]) -> Statistics:
+        return reduce(add, (on_block(trellis, layout, among_others) for layout in layouts))
+
     prepare(passes)
-    return passes
-
-
-def _smooth(passes: list[Pass], block: Block) -> tuple[Floats, Floats]:
-    """The weighed forward messages, and the backward ones if that pass is made."""
-    before, after = block.planes(), NOTHING
-    passes[0].sweep(block, before, keep_weighed=True)
-    if len(passes) > 1:
-        after = block.planes()
-        passes[1].sweep(block, after)
-    return before, after
+    found = reduce(add, run(passes, on_batch))
+    return passes[0].log_totals(), found
 
 
 def _combine(block: Block, *planes: Floats) -> None:
@@ -69,19 +88,16 @@ def _by_state(block: Block, planes: Floats) -> Floats:
 
 def posterior(trellis: Trellis, look_ahead: bool = True) -> Floats:
     """(rows, states) each state's probability, given all the evidence or only that so far."""
-    passes = _passes(trellis, look_ahead)
-    plan = passes[0].plan
+    plan = plan_for(trellis.offsets, trellis.moves.graph)
     states = plan.size.slots if trellis.owners is None else trellis.owners[-1] + 1
     probabilities = np.empty((plan.n_rows, states))
 
-    def job(block: Block) -> None:
+    def job(block: Block, before: Floats, after: Floats) -> None:
         counts = block.layout.counts(plan.opens)
-        before, after = _smooth(passes, block)
         _combine(block, before, after, NOTHING, counts, before)
         scatter(VECTOR, probabilities, block.rows, counts, _by_state(block, before))
 
-    run(passes, on_blocks(passes[0], job))
-    require_possible(trellis, passes[0].log_totals())
+    require_possible(trellis, _smoothed(trellis, plan, job, look_ahead)[0])
     return probabilities
 
 
@@ -91,7 +107,7 @@ def _count_moves(block: Block, before: Floats, after: Floats) -> Floats:
     if moves.is_dense(wide):
         pairs = np.zeros((block.slots + 1, block.slots + TILE))
         count_pairs(form(block.kind, TILE), before, after, lag, pairs)
-        return np.asarray(pairs[graph.sources, graph.targets] * moves.planes(block.kind)[0])
+        return np.asarray(pairs.take(graph.places_in_pairs) * moves.planes(block.kind)[0])
     weights = moves.planes(block.kind) if block.move_weights is None else block.move_weights
     totals = np.zeros(graph.n_edges)
     count_edges(wide, before, after, lag, graph.sources, graph.targets, weights, totals)
@@ -109,36 +125,31 @@ def expectations(
     `summarise_states` is needed unless the evidence is a `Lookup`, and `summarise_moves` serves
     moves that vary by row. The counts mean nothing if any total is minus infinity.
     """
-    passes = _passes(trellis)
-    plan = passes[0].plan
+    plan = plan_for(trellis.offsets, trellis.moves.graph)
     opens, by_piece = plan.opens, None
     if weights is not None or trellis.entry is not None:
         by_piece = np.append(np.ones(plan.n_pieces) if weights is None else weights[plan.owners], 0)
     if trellis.entry is not None:
         opens = np.concatenate(((0,), opens[1:]))
 
-    def on_batch(layouts: list[Layout]) -> Statistics:
-        table = None if callable(trellis.evidence) else np.zeros(trellis.evidence[0].logs.shape)
+    def job(block: Block, before: Floats, after: Floats) -> Statistics:
+        layout, found = block.layout, block.evidence
+        _combine(block, before, after, found, layout.counts(opens, by_piece), found)
+        # Only an opening piece counts its first row.
+        if layout.pieces.size == 1:
+            start = found[0, :, 0].copy()
+        else:
+            start = found[0].reshape(-1, *layout.shape)[:, :, 0].sum(axis=(1, 2))
+        moves = _count_moves(block, before, after)
+        if summarise_moves is not None and block.move_weights is not None:
+            moves = summarise_moves(block.rows, block.move_weights[0].T)
+        if callable(trellis.evidence):
+            assert summarise_states is not None
+            return start, moves, summarise_states(block.rows, _by_state(block, found).T)
+        lookup, codes = trellis.evidence
+        table = np.zeros(lookup.logs.shape)
+        tally(table, codes, block.rows, _by_state(block, found))
+        return start, moves, table
 
-        def job(block: Block) -> Statistics:
-            layout, found = block.layout, block.evidence
-            before, after = _smooth(passes, block)
-            _combine(block, before, after, found, layout.counts(opens, by_piece), found)
-            # Only an opening piece counts its first row.
-            start = np.add.reduce(found[0].reshape(-1, *layout.shape)[:, :, 0], axis=(1, 2))
-            moves = _count_moves(block, before, after)
-            if summarise_moves is not None and block.move_weights is not None:
-                moves = summarise_moves(block.rows, block.move_weights[0].T)
-            if callable(trellis.evidence):
-                assert summarise_states is not None
-                return start, moves, summarise_states(block.rows, _by_state(block, found).T)
-            assert table is not None
-            tally(table, trellis.evidence[1], block.rows, _by_state(block, found))
-            return start, moves, None
-
-        found = (on_block(trellis, layout, job) for layout in layouts)
-        start, moves, states = reduce(add, found)
-        return start, moves, states if table is None else table
-
-    totals = reduce(add, run(passes, on_batch))
-    return Expectations(passes[0].log_totals(), *totals)
+    totals, sums = _smoothed(trellis, plan, job)
+    return Expectations(totals, *sums)

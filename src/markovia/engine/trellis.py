@@ -38,7 +38,7 @@ class Lookup:
         return self._planes[kind]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Trellis:
     """Every path through one or many sequences."""
 

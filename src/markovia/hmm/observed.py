@@ -118,7 +118,7 @@ class Observed(Placing):
             codes = self.coded[0][rows]
             return np.where(codes == MISSING, np.nan, codes)[:, None]
         if len(rows) < 256:
-            return np.asfortranarray(self.values.take(rows, axis=0))
+            return np.asfortranarray(self.values.take(rows, 0))
         found = empty(self.values.shape[1], len(rows))
         gather(self.values, rows, found)
         return found.T

@@ -1,17 +1,21 @@
 """Simulation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
+from markovia.chain.simulation import walks
 from markovia.core.checks import whole_number
 from markovia.core.labels import Labels
-from markovia.core.types import Array, Ints, Seed
+from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.hmm.observed import sequences_for
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
+from markovia.transitions.matrix import DenseMatrix, SparseMatrix
 
 MOST_VALUES = 2_000_000_000
 
@@ -53,22 +57,42 @@ class Sampling(Parts):
         >>> drawn.observations.shape, drawn.data.lengths.tolist()
         ((5,), [3, 2])
         """
-        lengths = [whole_number(n, "steps", 1) for n in (steps if np.ndim(steps) else [steps])]
+        lengths = [
+            n if type(n) is int and n > 0 else whole_number(n, "steps", 1)
+            for n in (steps if np.ndim(steps) else [steps])
+        ]
         most = MOST_VALUES // self.emissions.n_columns
         blank = np.broadcast_to(0, whole_number(sum(lengths), "steps", 1, most))
         data = Sequences(blank, lengths if len(lengths) > 1 else None, covariates)
         data, rng = sequences_for(self, data), np.random.default_rng(seed)
-        spans = list(map(slice, data.offsets, data.offsets[1:]))
-        given = [{name: each[span] for name, each in data.covariates.items()} for span in spans]
-        paths = [
-            self.operator.sample(self.start, length, rng, each)
-            for length, each in zip(lengths, given, strict=True)
-        ]
-        indices = paths[0] if len(paths) == 1 else np.concatenate(paths)
+        is_matrix = isinstance(self.operator, DenseMatrix | SparseMatrix)
+        if is_matrix and data.n_sequences > 1:
+            indices = _walks(self.transitions, self.start, data, rng)
+        else:
+            draw = partial(self.operator.sample, self.start)
+            paths = [draw(span.stop - span.start, rng, given) for span, given in _each(data)]
+            indices = paths[0] if len(paths) == 1 else np.concatenate(paths)
         if self.emissions.lags:
-            pairs = zip(paths, given, strict=True)
-            data.values = np.concatenate([self.emissions.sample(p, rng, each) for p, each in pairs])
+            parts = [self.emissions.sample(indices[at], rng, given) for at, given in _each(data)]
+            data.values = np.concatenate(parts)
         else:
             data.values = self.emissions.sample(indices, rng, data.covariates)
         data.columns = self.columns
         return Sample(data, indices, self.states)
+
+
+def _each(data: Sequences) -> Iterator[tuple[slice, dict[str, Floats]]]:
+    """Each sequence's rows and covariates."""
+    for span in starmap(slice, pairwise(data.offsets.tolist())):
+        yield span, {name: column[span] for name, column in data.covariates.items()}
+
+
+def _walks(matrix: Any, start: Floats, data: Sequences, rng: np.random.Generator) -> Ints:
+    """(steps,) Sequences within a factor of 2 in length are drawn together, then cut short."""
+    indices, lengths = np.empty(data.n_steps, np.int64), data.lengths
+    sizes = np.frexp(lengths)[1]
+    for size in np.unique(sizes):
+        own = lengths[sizes == size]
+        paths = walks(matrix, start, len(own), int(own.max()), rng)
+        indices[(sizes == size).repeat(lengths)] = paths[np.arange(own.max()) < own[:, None]]
+    return indices

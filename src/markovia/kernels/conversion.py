@@ -19,6 +19,9 @@ from markovia.kernels.operations import (
     to_log,
 )
 
+STRIP = 128
+"""Columns taken at a time, so that they are still in cache when they are read again."""
+
 
 @lean_kernel
 def from_logs(form: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
@@ -28,18 +31,21 @@ def from_logs(form: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
     """
     rows, columns = logs.shape
     valid, nothing, infinity = fill(form, 1.0), fill(form, 0.0), fill(form, math.inf)
-    for column in range(0, columns, WIDTH):
-        top = fill(form, LOWEST)
+    for strip in range(0, columns, STRIP):
+        stop = min(strip + STRIP, columns)
+        for column in range(strip, stop, WIDTH):
+            top = fill(form, LOWEST)
+            for row in range(rows):
+                log = load_floats(form, logs, row, column)
+                top = larger(log, top)
+                valid = if_above(valid, infinity, log, nothing)
+            if shifts.size:
+                store(top, shifts, 0, column)
         for row in range(rows):
-            log = load_floats(form, logs, row, column)
-            top = larger(log, top)
-            valid = if_above(valid, infinity, log, nothing)
-        if shifts.size:
-            store(top, shifts, 0, column)
-        else:
-            top = nothing
-        for row in range(rows):
-            store(from_log(form, load_floats(form, logs, row, column) - top), planes, row, column)
+            for column in range(strip, stop, WIDTH):
+                top = load_floats(form, shifts, 0, column) if shifts.size else nothing
+                number = from_log(form, load_floats(form, logs, row, column) - top)
+                store(number, planes, row, column)
     return not any_below(valid, 1.0)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from markovia.core.types import Floats
 from markovia.kernels.compiling import lean_kernel
+from markovia.kernels.families import quick_log
 from markovia.kernels.operations import (
     WIDTH,
     fill,
@@ -18,7 +19,6 @@ from markovia.kernels.operations import (
     reciprocal,
     restore_denormals,
     store,
-    to_log,
 )
 from markovia.kernels.tiles import TILE, add_lane_sums, add_products, empty_tile
 
@@ -153,9 +153,10 @@ def condition(
     """Condition one Gaussian on the columns that each row has, by eliminating them in turn.
 
     Args:
-        data: each NaN is overwritten by its expected value.
-        logs: (rows,) gets the log density of the rest.
-        doubt: (columns, columns) gets the weighted sum of the covariances that remain.
+        weights: (1, rows); or empty, to ask for `logs` instead.
+        data: given weights, each NaN is overwritten by its expected value.
+        logs: (rows,) gets the log density of the columns that are not NaN.
+        doubt: (columns, columns * WIDTH) gets, by lane, the weighted covariances that remain.
         work: (columns + 2, columns * WIDTH): the covariance, the residuals and the pivot's row.
     """
     columns, rows = data.shape
@@ -172,24 +173,24 @@ def condition(
             variance = load_floats(form, work, pivot, pivot * WIDTH)
             residual = load_floats(form, work, columns, pivot * WIDTH)
             inverse = if_number(reciprocal(variance), seen, nothing)
-            term = residual * residual * inverse + to_log(variance) + log_tau
-            total = if_number(total - half * term, seen, total)
-            for other in range(columns):
+            if not weights.size:
+                term = residual * residual * inverse + quick_log(variance) + log_tau
+                total = if_number(total - half * term, seen, total)
+            first = 0 if weights.size else pivot + 1
+            for other in range(first, columns):
                 entry = load_floats(form, work, pivot, other * WIDTH)
                 store(entry * inverse, work, columns + 1, other * WIDTH)
-            for one in range(columns + 1):
+            for one in range(first, columns + 1):
                 lead = load_floats(form, work, one, pivot * WIDTH)
-                for at in range(0, columns * WIDTH, WIDTH):
+                for at in range(first * WIDTH, columns * WIDTH, WIDTH):
                     slope = load_floats(form, work, columns + 1, at)
                     store(load_floats(form, work, one, at) - lead * slope, work, one, at)
         store(total, logs, 0, row)
-        weight = load_floats(form, weights, 0, row)
-        for one in range(columns):
+        for one in range(columns if weights.size else 0):
             seen = load_floats(form, data, one, row)
             guess = fill(form, get(mean, 0, one)) - load_floats(form, work, columns, one * WIDTH)
             store(if_number(seen, seen, guess), data, one, row)
-            for other in range(columns):
-                left = if_number(
-                    nothing, seen, weight * load_floats(form, work, one, other * WIDTH)
-                )
-                put(doubt, one, other, get(doubt, one, other) + lane_sum(left))
+            weight = if_number(nothing, seen, load_floats(form, weights, 0, row))
+            for at in range(0, columns * WIDTH, WIDTH):
+                left = weight * load_floats(form, work, one, at)
+                store(load_floats(form, doubt, one, at) + left, doubt, one, at)

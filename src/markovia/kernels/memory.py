@@ -7,7 +7,7 @@ from threading import get_ident
 
 import numpy as np
 
-from markovia.core.types import Floats
+from markovia.core.types import Array, Floats
 from markovia.kernels.operations import WIDTH
 
 # glibc hands freed blocks back to the system, to be faulted in again, until it has once freed a
@@ -19,12 +19,14 @@ SMALL = 4096
 """Below this many entries, aligning a new array takes longer than it saves."""
 
 
-def empty(*shape: int, lead: bool = False) -> Floats:
+def empty(*shape: int, lead: bool = False, dtype: type = np.float64) -> Array:
     """An uninitialised array, on a cache line if large. With `lead`, zeros lie just before it."""
     size = math.prod(shape)
     if size >= SMALL:
-        return _aligned(shape)
-    return np.zeros(size + WIDTH)[WIDTH:].reshape(shape) if lead else np.empty(shape)
+        return _aligned(shape, dtype)
+    if lead:
+        return np.ndarray(shape, dtype, np.zeros(size + WIDTH), 8 * WIDTH)
+    return np.empty(shape, dtype)
 
 
 def workspace(*shape: int) -> Floats:
@@ -37,11 +39,11 @@ def _kept(shape: tuple[int, ...], thread: int) -> Floats:
     return _aligned(shape)
 
 
-def _aligned(shape: tuple[int, ...]) -> Floats:
+def _aligned(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
     buffer = np.empty(math.prod(shape) + 2 * WIDTH)
     first = 2 * WIDTH - addressof(c_char.from_buffer(buffer.data)) // 8 % WIDTH
     buffer[:first] = 0
-    return np.ndarray(shape, np.float64, buffer, 8 * first)
+    return np.ndarray(shape, dtype, buffer, 8 * first)
 
 
 def padded(table: Floats, least: int = 0) -> Floats:

@@ -21,6 +21,9 @@ from markovia.kernels.operations import (
 )
 from markovia.kernels.transposing import places_at, read_rows
 
+STRIP = 128
+"""Steps that are copied to the path at a time, so that every lane finds them in cache."""
+
 
 def _by_edges(ways, form, scores, column, lanes, slots):  # type: ignore[no-untyped-def]
     bounds, sources, indices, weights = ways
@@ -74,7 +77,7 @@ def trace_back(
     Args:
         form, ways: one lane of `Best`, and `Edges`; or a full vector, with the log weights
             (targets, sources) and room (sources, lanes) to work.
-        scores: (slots, columns) the best score of a path that ends there.
+        scores: planes of the best score of a path that ends there.
         ends: (groups or 1, slots, lanes) the best score of what follows each piece.
         path: gets the slot at every row but a piece's first.
         slots: (columns,) gets the slot in each column.
@@ -99,7 +102,8 @@ def trace_back(
             for lane in range(lanes if step >= shortest else 0):
                 if step >= get(lengths, group, lane):
                     put(slots, 0, column + lane - lanes, get(slots, 0, column + lane))
-        for lane in range(lanes):
-            start = get(starts, group, lane)
-            for step in range(1, int(get(lengths, group, lane))):
-                put(path, 0, start + step, get(slots, 0, first + step * lanes + lane))
+        for strip in range(1, steps, STRIP):
+            for lane in range(lanes):
+                start, length = get(starts, group, lane), int(get(lengths, group, lane))
+                for step in range(strip, min(strip + STRIP, length)):
+                    put(path, 0, start + step, get(slots, 0, first + step * lanes + lane))
