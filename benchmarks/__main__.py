@@ -6,6 +6,7 @@ import sys
 PARTS = [
     "inference",
     "interfaces",
+    "adapter",
     "fitting",
     "intervals",
     "chains",

@@ -51,9 +51,10 @@ def command(
         worked = explain(loaded, _typed(observations, named, loaded), digits=digits)
     text = str(worked)
     if output is not None:
-        from markovia.plot import style, trellis
+        from markovia.plot import trellis
+        from markovia.plot.style import detached
 
-        with style.detached(), replacing(output) as draft:
+        with detached(), replacing(output) as draft:
             figure: Any = trellis(worked).figure
             figure.savefig(draft, format=kind, dpi=150)
     emit(_record(worked), text)
@@ -66,12 +67,20 @@ def _is_file(word: str) -> bool:
 def _typed(words: tuple[str, ...], named: dict[str, Any], model: Any) -> Any:
     import numpy as np
 
+    from markovia.sequences.spelling import number
+
     found: list[Any] = []
     for word in words:
         for part in [word] if word in named else re.findall(r"[^\s,，、]+", word):
             is_run = part not in named and set(part) <= {*named, "?"}
             found += part if is_run else [part]
-    values = np.array([named.get(w, None if w in _MISSING else w) for w in found], dtype=object)
+
+    def meaning(word: str) -> Any:
+        if word in named or word in _MISSING:
+            return named.get(word)
+        return word if named or (value := number(word)) is None else value
+
+    values = np.array(list(map(meaning, found)), dtype=object)
     width = getattr(getattr(model, "emissions", None), "n_columns", 1)
     if len(values) % width:
         raise ValueError(f"each step needs {width} values, and {len(values)} were given")

@@ -32,15 +32,16 @@ def command(
     from markovia.files.models import load_with_reading
     from markovia.files.streams import suffix_of
     from markovia.hmm.model import HMM
-    from markovia.plot.subjects import unpacked
-    from markovia.report.page import write_report
+    from markovia.report import write_report
 
-    if output is None and Path(output := USUAL_OUTPUT).exists():
-        raise ValueError(f"{output} exists; to replace it, pass -o {output}")
+    if output is None and Path(USUAL_OUTPUT).exists():
+        raise ValueError(f"{USUAL_OUTPUT} exists; to replace it, pass -o {USUAL_OUTPUT}")
+    output = output or USUAL_OUTPUT
     check_writable(output, model, file)
     is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
     loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)
-    loaded, _ = unpacked(loaded)
+    if not isinstance(loaded, HMM) and not hasattr(loaded, "long_run"):
+        raise ValueError(f"{model} holds a {type(loaded).__name__}, not an HMM or a chain")
     if file is None:
         write_report(loaded, output, title=title)
     else:

@@ -82,7 +82,7 @@ class Explanation(Displayed, Tables):
         path = " → ".join(work.names[at] for at in self.indices)
         return [
             *sections,
-            f"The last step's greatest δ is in {work.best(self.log_delta[-1])}; ψ leads back: {path}",
+            f"The greatest last δ is in {work.best(self.log_delta[-1])}; ψ leads back: {path}",
             _worked(BAUM_WELCH, work.occupancies()),
             _worked(MOVES, work.moves()),
             _worked(NEW_CHAIN, work.new_chain()),
@@ -140,7 +140,9 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
         )
     if model.transitions is model.operator:
         kind = type(model.operator).__name__
-        raise ValueError(f"the textbook's tables need one transition matrix, not {kind} transitions")
+        raise ValueError(
+            f"the textbook's tables need one transition matrix, not {kind} transitions"
+        )
     # The tables run in the order of the steps, and show the states as hidden.
     data.source_rows = data.known_states = data.weights = None
     return Explanation(model, data, digits)

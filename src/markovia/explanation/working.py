@@ -48,7 +48,9 @@ class Working:
         return f"{letter}{str(step + 1).translate(_SUBSCRIPTS)}({inside})"
 
     def _openings(self, letter: str) -> Iterator[str]:
-        for state, pair in enumerate(zip(log(self.tables.model.start), self.tables.log_b[0], strict=True)):
+        for state, pair in enumerate(
+            zip(log(self.tables.model.start), self.tables.log_b[0], strict=True)
+        ):
             yield f"{self.entry(letter, 0, state)} = {self.times(*pair)} = {self.times(sum(pair))}"
 
     def forward(self) -> Iterator[str]:
@@ -100,7 +102,8 @@ class Working:
         for t, i, j in product(self.steps[:-1], self.states, self.states):
             ahead = tables.log_b[t + 1, j], tables.log_beta[t + 1, j]
             joint = self.times(tables.log_alpha[t, i], tables.log_a[i, j], *ahead)
-            yield f"{self.entry('ξ', t, i, j)} = {joint} / {total} = {self.plain(tables.xi[t, i, j])}"
+            result = self.plain(tables.xi[t, i, j])
+            yield f"{self.entry('ξ', t, i, j)} = {joint} / {total} = {result}"
 
     def _estimate(self, name: str, above: Iterable[str], below: Floats, result: float) -> str:
         if not below.any():
@@ -129,12 +132,18 @@ class Working:
             if isinstance(family, Categorical):
                 for k, symbol in enumerate(family.symbols):
                     terms, share = weights[values[seen] == k], family.probabilities[i, k]
-                    yield self._estimate(f"b′({name}, {symbol})", map(self.plain, terms), weights, share)
+                    yield self._estimate(
+                        f"b′({name}, {symbol})", map(self.plain, terms), weights, share
+                    )
                 continue
             mean = next(iter(family.parameters().values())).ravel()[i]
-            pairs = [(self.plain(w), self.plain(x)) for w, x in zip(weights, values[seen], strict=True)]
+            pairs = [
+                (self.plain(w), self.plain(x)) for w, x in zip(weights, values[seen], strict=True)
+            ]
             yield self._estimate(f"mean′({name})", map(" × ".join, pairs), weights, mean)
             if isinstance(family, Gaussian) and not family.shared():
                 centre = f"{'+' if mean < 0 else '-'} {self.plain(abs(mean))}"
                 squares = (f"{w} × ({x} {centre})²" for w, x in pairs)
-                yield self._estimate(f"variance′({name})", squares, weights, family.variances.ravel()[i])
+                yield self._estimate(
+                    f"variance′({name})", squares, weights, family.variances.ravel()[i]
+                )

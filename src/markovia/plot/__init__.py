@@ -8,27 +8,14 @@ Wherever a model is asked for, a fit will do, and its data may then be left out.
 'Transition probabilities'
 """
 
+import lazy_loader
+
 from markovia.core.extras import require
 
-require("matplotlib", "markovia.plot")
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-from markovia.plot.distributions import densities, residuals  # noqa: E402
-from markovia.plot.fits import comparison, convergence  # noqa: E402
-from markovia.plot.forecasts import forecast  # noqa: E402
-from markovia.plot.graphs import diagram, transitions  # noqa: E402
-from markovia.plot.lattice import trellis  # noqa: E402
-from markovia.plot.series import paths, probabilities, states  # noqa: E402
 
-__all__ = [
-    "comparison",
-    "convergence",
-    "densities",
-    "diagram",
-    "forecast",
-    "paths",
-    "probabilities",
-    "residuals",
-    "states",
-    "transitions",
-    "trellis",
-]
+def __getattr__(name: str) -> object:
+    if not name.startswith("_"):
+        require("matplotlib", "A picture")
+    return _load(name)

@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from markovia.core.labels import unknown_name
-from markovia.core.types import Data, Floats
+from markovia.core.types import Array, Data, Floats
 from markovia.hmm.model import HMM
 from markovia.plot import style
 from markovia.plot.style import canvas, colours, evenly, finished, label, legend, name_ticks
 from markovia.plot.subjects import Column, Subject
 
 MOST_SYMBOLS, MOST_BARS, CURVE_POINTS, MOST_ROWS, MOST_LAGS = 30, 60, 240, 200, 40
+TITLE = "Each state's distribution, over the data"
 
 
 def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | None = None) -> Axes:
@@ -28,22 +29,25 @@ def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | N
         weights = subject.data.weights.repeat(subject.data.lengths)
     weights = weights * is_seen / weights[is_seen].sum()
     chances = hmm.posterior(subject.data)
-    shares, title = weights @ chances, "Each state's distribution, over the data"
+    shares = weights @ chances
     if chosen.symbols is not None:
-        ax = canvas(ax)
-        return finished(ax, title, _symbols(ax, hmm, chosen, weights[is_seen], shares), "share")
+        heights = np.bincount(seen.astype(np.int64), weights[is_seen], len(chosen.symbols))
+        parts = chosen.family.parameters()["probabilities"] * shares[:, None]
+        return _bars(canvas(ax), hmm, chosen.name, chosen.symbols, heights, parts)
     bins, grid = _edges(seen, chosen)
     below = _cdf(subject, chosen, chances, np.append(grid, (-np.finfo(float).tiny, 0))) * shares
     caption, weights = label(chosen.name), weights[is_seen]
     if not chosen.family.discrete and (zeros := below[-1] - below[-2]).sum() > 1e-9:
-        caption += f" (besides zeros: {weights @ (seen == 0):.1%}, and in the model {zeros.sum():.1%})"
+        caption += f" (not drawn: {weights @ (seen == 0):.1%} zeros, {zeros.sum():.1%} expected)"
         below[:-2] -= (grid >= 0)[:, None] * zeros
         weights = weights * (seen != 0)
     if outside := np.count_nonzero((seen < bins[0]) | (seen > bins[-1])):
-        caption += f" ({outside:,} value(s) lie further out)"
+        caption += f" ({outside:,} of {len(seen):,} further out)"
     ax, heights = canvas(ax), np.histogram(seen, bins, weights=weights)[0] / np.diff(bins)
-    handles: list[Any] = [ax.stairs(heights, bins, fill=True, color=style.PALE)]
     curves, middles = np.diff(below[:-2].T) / np.diff(grid), (grid[1:] + grid[:-1]) / 2
+    if len(middles) <= 4 and not outside:
+        return _bars(ax, hmm, chosen.name, middles.astype(np.int64), heights, curves)
+    handles: list[Any] = [ax.stairs(heights, bins, fill=True, color=style.PALE)]
     handles += ax.plot(middles, curves.sum(axis=0), "--", color=style.INK, linewidth=1.1, zorder=3)
     for state, (curve, colour) in enumerate(zip(curves, colours(len(curves)), strict=True)):
         marked = [int(curve.argmax())] if len(curve) > MOST_BARS else None
@@ -54,15 +58,15 @@ def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | N
     if chosen.family.discrete:
         ax.locator_params("x", integer=True)
     legend(ax, handles, ["data", "all states", *hmm.states])
-    return finished(ax, title, caption, "probability" if chosen.family.discrete else "density")
+    return finished(ax, TITLE, caption, "probability" if chosen.family.discrete else "density")
 
 
 def _edges(seen: Floats, column: Column) -> tuple[Floats, Floats]:
     """Of the histogram's bars, and of the intervals over which the curves are taken."""
-    low, high = np.quantile(seen, (0.005, 0.995), method="nearest")
+    low, high = np.quantile(seen, (0.01, 0.99), method="nearest")
     slack = (high - low) / 3 or np.inf
     low, high = max(low - slack, seen.min()), min(high + slack, seen.max())
-    count = int(np.clip(2 * len(seen) ** (1 / 3), 8, MOST_BARS))
+    count = int(np.clip(2 * len(seen) ** 0.5, 8, 1.5 * MOST_BARS))
     if column.is_angle:
         low, high = -np.pi, np.pi
     if column.family.discrete or (high > low and (seen[:10_000] % 1 == 0).all()):
@@ -85,32 +89,30 @@ def _cdf(subject: Subject, column: Column, chances: Floats, points: Floats) -> F
     encoded, rows = family.encode(subject.data), np.flatnonzero(column.values == column.values)
     varies = family.width > family.n_columns or family.covariates or family.lags
     rows = rows[evenly(len(rows), MOST_ROWS if varies else 1)]
-    marginals = family.marginals(np.asfortranarray(encoded[rows]))
+    marginals = family.marginals(encoded[rows if varies else rows.repeat(len(points))])
     if not varies:
         grid = np.broadcast_to(points[:, None, None], (len(points), 1, family.n_columns))
-        return np.asarray(family.marginals(encoded[rows.repeat(len(points))]).cdf(grid)[..., column.at])
+        return np.asarray(marginals.cdf(grid)[..., column.at])
     shape = len(rows), 1, family.n_columns
     found = np.array([marginals.cdf(np.full(shape, each))[..., column.at] for each in points])
     weights = (chances[rows] + 1e-12) * np.isfinite(found).all(axis=0)
     return np.asarray((np.nan_to_num(found) * weights).sum(axis=1) / (weights.sum(axis=0) + 1e-300))
 
 
-def _symbols(ax: Axes, hmm: HMM, column: Column, weights: Floats, shares: Floats) -> str:
-    """Bars for the data beside stacks for the states. Returns the axis's caption."""
-    family: Any = column.family
-    seen = np.bincount(column.seen().astype(np.int64), weights, len(family.symbols))
+def _bars(ax: Axes, hmm: HMM, name: str, symbols: Any, seen: Array, parts: Floats) -> Axes:
+    """Each symbol's share of the data, beside a stack of the states' `parts` (states, symbols)."""
     kept = np.sort(np.argsort(-seen, kind="stable")[:MOST_SYMBOLS])
-    places, parts = np.arange(len(kept)), family.probabilities[:, kept] * shares[:, None]
+    places, parts = np.arange(len(kept)), parts[:, kept]
     handles = [ax.bar(places - 0.2, seen[kept], 0.36, color=style.PALE)]
     for part, top, colour in zip(parts, parts.cumsum(axis=0), colours(len(parts)), strict=True):
         # The stacks hang from their totals, so that they read in the legend's order.
         bottom = parts.sum(axis=0) - top
         handles.append(ax.bar(places + 0.2, part, 0.36, bottom, color=colour, ec="white", lw=0.5))
-    name_ticks(ax.xaxis, [family.symbols[at] for at in kept], 80)
+    name_ticks(ax.xaxis, [symbols[at] for at in kept], 80)
     ax.set_ylim(0, 1.05 * max(seen.max(), parts.sum(axis=0).max()))
     legend(ax, handles, ["data", *hmm.states])
     cut = f" (the {len(kept)} commonest of {len(seen):,})" * (len(kept) < len(seen))
-    return label(column.name) + cut
+    return finished(ax, TITLE, label(name) + cut, "share")
 
 
 def residuals(
@@ -154,7 +156,7 @@ def _quantiles(ax: Axes, scores: Floats) -> None:
     ax.plot(expected, scores[ranks], "o", color=style.PALETTE[0], markersize=3, markeredgewidth=0)
 
 
-def _correlations(ax: Axes, scores: Floats, owners: Any) -> None:
+def _correlations(ax: Axes, scores: Floats, owners: Array) -> None:
     """Only between steps of one sequence."""
     is_seen = scores == scores
     centred = np.where(is_seen, (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1), 0)
@@ -162,7 +164,7 @@ def _correlations(ax: Axes, scores: Floats, owners: Any) -> None:
     for lag in lags:
         counted = (owners[lag:] == owners[:-lag]) & is_seen[lag:] & is_seen[:-lag]
         totals.append((centred[lag:] * counted) @ centred[:-lag])
-        pairs.append(np.count_nonzero(counted) or np.nan)
+        pairs.append(float(np.count_nonzero(counted)) or np.nan)
     limit, found = 1.96 / np.sqrt(pairs), np.divide(totals, pairs)
     ax.fill_between(lags, -limit, limit, color=style.PALE, linewidth=0)
     ax.axhline(0, color=style.GREY, linewidth=0.8)

@@ -32,7 +32,7 @@ def comparison(selection: Selection, *, ax: Axes | None = None) -> Axes:
     is_held_out = selection.criterion == "held_out"
     names = [name for name in selection.criteria if (name == "held_out") == is_held_out]
     ax, counts, handles = canvas(ax, (6, 3.4)), list(selection.fits), []
-    collapsed = [bool(fit.collapsed_states) for fit in selection.fits.values()]
+    collapsed = np.array([bool(fit.collapsed_states) for fit in selection.fits.values()])
     for index, name in enumerate(names):
         values, colour = selection.criteria[name], style.PALETTE[index]
         width = 2.2 if name == selection.criterion else 1

@@ -41,7 +41,9 @@ def forecast(
         else:
             chances = chain.forecast(chain.predict(history), steps - 1)
         return _chances(canvas(ax), chances, chain.states, "state", subject.suffix)
-    chosen, ahead = subject.column(column), subject.hmm.forecast(subject.data, steps, covariates=covariates)
+    if (chosen := subject.column(column)).is_angle:
+        raise ValueError("an angle goes round a circle, so it has no upper and lower bands")
+    ahead = subject.hmm.forecast(subject.data, steps, covariates=covariates)
     if chosen.symbols is not None:
         chances = ahead.state_probabilities @ chosen.family.parameters()["probabilities"]
         return _chances(canvas(ax), chances, chosen.symbols, chosen.name, subject.suffix)

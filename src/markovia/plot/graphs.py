@@ -31,7 +31,9 @@ def transitions(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axe
     side = float(np.clip(2.8 + 0.38 * count, 4.4, 7.4))
     ax = canvas(ax, (side + 0.8, side))
     # Roots keep rare moves visible beside the stays.
-    scale = PowerNorm(0.5, 0, (matrix.max() or 1) if moves.are_rates or count > MOST_NUMBERED else 1)
+    scale = PowerNorm(
+        0.5, 0, (matrix.max() or 1) if moves.are_rates or count > MOST_NUMBERED else 1
+    )
     image = ax.imshow(
         np.ma.masked_equal(matrix, 0), "Blues", scale, interpolation="nearest", origin="upper"
     )
@@ -67,7 +69,9 @@ def diagram(model: Any, data: Data = None, *, least: float = 0.0, ax: Axes | Non
     radius = min(0.34, 0.62 * np.sin(np.pi / max(count, 2)), 1.1 / np.sqrt(count + 6))
     between = matrix * (1 - np.eye(count))
     strongest = np.argsort(-between, axis=None, kind="stable")[:MOST_ARROWS]
-    drawn = np.isin(np.arange(count**2), strongest).reshape(count, count) | np.eye(count, dtype=bool)
+    drawn = np.isin(np.arange(count**2), strongest).reshape(count, count) | np.eye(
+        count, dtype=bool
+    )
     drawn &= (matrix > 0) & (matrix >= least)
     pairs = [pair for pair in product(range(count), repeat=2) if drawn[pair]]
     curves = [_curve(centres[i], centres[j], radius) for i, j in pairs]
@@ -79,12 +83,14 @@ def diagram(model: Any, data: Data = None, *, least: float = 0.0, ax: Axes | Non
         spot = centres[i] * (1 + 2.5 * radius + 0.03) if i == j else _clearest(curve, taken, others)
         taken = np.append(taken, spot)
         box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8, "alpha": 0.9}
-        size = 10 if count <= 6 else 8
+        size: float = 10 if count <= 6 else 8
         text = chance(matrix[i, j])
         ax.text(spot.real, spot.imag, text, size=size, bbox=box, **CENTRED)
     for centre, at in zip(centres, kept, strict=True):
         ax.add_patch(Circle((centre.real, centre.imag), radius, color=palette[at], zorder=3))
-        text, size = _fitted(moves.chain.states[at], 12 if count <= 6 else 9.5 if count <= 12 else 7.5)
+        text, size = _fitted(
+            moves.chain.states[at], 12 if count <= 6 else 9.5 if count <= 12 else 7.5
+        )
         ax.text(centre.real, centre.imag, text, size=size, color=ink_on(palette[at]), **CENTRED)
     reach = _xy(np.concatenate([taken, centres + radius * (1 + 1j), centres - radius * (1 + 1j)]))
     (left, bottom), (right, top) = reach.min(axis=0) - 0.15, reach.max(axis=0) + 0.15

@@ -25,11 +25,21 @@ def trellis(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axes:
     allowed, pointed = np.argwhere(worked.log_a > -np.inf), np.argwhere(worked.psi >= 0)
     layers: dict[str, tuple[list[Any], str, float]] = {
         "best path": ([list(enumerate(worked.indices))], style.PALETTE[0], 4),
-        "ψ, the way back": ([[(t - 1, worked.psi[t, j]), (t, j)] for t, j in pointed], style.GREY, 1.2),
-        "possible move": ([[(t - 1, i), (t, j)] for t in range(1, steps) for i, j in allowed], "#e2e2e2", 0.7),
+        "ψ, the way back": (
+            [[(t - 1, worked.psi[t, j]), (t, j)] for t, j in pointed],
+            style.GREY,
+            1.2,
+        ),
+        "possible move": (
+            [[(t - 1, i), (t, j)] for t in range(1, steps) for i, j in allowed],
+            "#e2e2e2",
+            0.7,
+        ),
     }
     for lines, colour, width in reversed(layers.values()):
-        ax.add_collection(LineCollection([each for each in lines if each], colors=colour, linewidths=width))
+        ax.add_collection(
+            LineCollection([each for each in lines if each], colors=colour, linewidths=width)
+        )
     for (step, state), logarithm in np.ndenumerate(worked.log_delta):
         is_best = worked.is_possible and worked.indices[step] == state
         fill, edge = (style.PALETTE[0],) * 2 if is_best else ("white", style.GREY)

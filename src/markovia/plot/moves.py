@@ -64,7 +64,9 @@ def moves_of(given: Any, data: Data = None) -> Moves:
         raise ValueError("these transitions change from step to step, and the data has no moves")
     into = into[:: 1 + len(into) * moves.graph.n_edges // 20_000_000]
     ends = moves.graph.sources, moves.graph.targets
-    totals = ((chances[into - 1][:, ends[0]] + 1e-100) * np.exp(moves.log_weights(into))).sum(axis=0)
+    totals = ((chances[into - 1][:, ends[0]] + 1e-100) * np.exp(moves.log_weights(into))).sum(
+        axis=0
+    )
     matrix = normalised(sparse((totals, ends), (model.n_states,) * 2))
     chain = MarkovChain(matrix, model.states, model.start)
     return Moves(chain, "Transition probabilities, averaged over the data")
@@ -76,6 +78,8 @@ def _averaged(model: Any, slots: MarkovChain, owners: Ints) -> Moves:
     visits = slots.expected_visits()
     weights = np.where(np.isinf(visits), slots.long_run(), visits * 1e-30) + 1e-200
     flows = scale_rows(sparse(slots.transitions), weights).tocoo()
-    matrix = normalised(sparse((flows.data, (owners[flows.row], owners[flows.col])), (count, count)))
+    matrix = normalised(
+        sparse((flows.data, (owners[flows.row], owners[flows.col])), (count, count))
+    )
     chain = MarkovChain(matrix, model.states, model.start)
     return Moves(chain, "Transition probabilities, averaged over the long run")

@@ -137,11 +137,13 @@ def probabilities(
 def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None = None) -> Axes:
     """Many sequences at once: a row for each, coloured by its most probable states.
 
-    Unless `sort` is false, they are in order of their mean state, so that like lies beside like.
+    If there are too many to name, `sort` orders them by mean state, so that like lies by like.
     """
     subject = Subject(model, data)
     path, names = subject.path, subject.model.states
     firsts, lengths = subject.data.offsets[:-1], subject.data.lengths
+    is_named = len(lengths) <= MOST_LANES
+    sort = sort and not is_named
     order = np.argsort(np.add.reduceat(path, firsts) / lengths * sort, kind="stable")
     rows, steps = order[evenly(len(order), MOST_BINS)], evenly(lengths.max(), 2 * MOST_BINS)
     cells = path.take(firsts[rows, None] + steps, mode="clip")
@@ -150,7 +152,7 @@ def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None =
     extent = -0.5, lengths.max() - 0.5, len(order) - 0.5, -0.5
     ax.imshow(pixels, aspect="auto", extent=extent, interpolation="nearest", origin="upper")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    if is_named := len(order) <= MOST_LANES:
+    if is_named:
         name_ticks(ax.yaxis, [subject.sequence_names[at] for at in order])
         for row in range(1, len(order)):
             ax.axhline(row - 0.5, color="white", linewidth=1.5)

@@ -92,8 +92,10 @@ def canvas(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
     return ax
 
 
-def name_ticks(axis: Any, names: Sequence[Any], room: int | None = None, places: Any = None) -> None:
-    """Names at `places`, or at 0, 1, ... They are slanted if they would not fit in `room` characters."""
+def name_ticks(
+    axis: Any, names: Sequence[Any], room: int | None = None, places: Any = None
+) -> None:
+    """Names at `places`, or at 0, 1, ... They slant if they need over `room` characters."""
     shown = evenly(len(names), 40 if len(names) <= 40 else 15)
     texts = [label(names[at]) for at in shown]
     is_tight = room is not None and (max(map(width_of, texts)) + 1) * len(texts) > room

@@ -52,7 +52,9 @@ class Subject:
         self.x = None if x is None else whole.from_source_order(np.asarray(x))
         self.data: Sequences = copy.copy(whole)
         self.data.source_rows, self.suffix = None, ""
-        self.sequence_names = Labels(range(whole.n_sequences) if whole.names is None else whole.names)
+        self.sequence_names = Labels(
+            range(whole.n_sequences) if whole.names is None else whole.names
+        )
         self._columns: dict[int, Column] = {}
         if sequence is not None:
             self.keep(self.sequence_names.position(sequence, "sequence"))
@@ -93,7 +95,9 @@ class Subject:
 
     def column_at(self, at: int) -> "Column":
         if at not in self._columns:
-            self._columns[at] = Column(self.hmm, at, column_names(self.hmm, self.data)[at], self.data)
+            self._columns[at] = Column(
+                self.hmm, at, column_names(self.hmm, self.data)[at], self.data
+            )
         return self._columns[at]
 
 
@@ -126,10 +130,10 @@ class Column:
     def values(self) -> Floats:
         """(steps,) numbers, or the positions of symbols; NaN where missing."""
         if self.symbols is not None:
-            return self.family.encode(Sequences(self.raw))[:, 0]
+            return np.asarray(self.family.encode(Sequences(self.raw))[:, 0])
         found = as_numbers(self.raw)
         found = np.where(np.isinf(found), np.nan, found)
-        return np.angle(np.exp(1j * found)) if self.is_angle else found
+        return np.asarray(np.angle(np.exp(1j * found)) if self.is_angle else found)
 
     def seen(self) -> Floats:
         """The values that are not missing."""

@@ -64,7 +64,10 @@ def _measured(x: Array) -> Array | None:
     """As numbers or dates, if they can be read as either."""
     if x.dtype.kind == "M":
         return x
-    for kind in (np.float64, "datetime64[us]"):
-        with suppress(ValueError, TypeError), warnings.catch_warnings(action="ignore"):
-            return x.astype(kind)  # NumPy warns that it drops time zones.
+    with suppress(ValueError, TypeError):
+        return x.astype(np.float64)
+    # NumPy warns that it drops time zones. Only a date that opens with its year leaves no doubt.
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        if str(x[0])[:4].isdigit():
+            return np.array([str(each).replace("/", "-") for each in x], "datetime64[us]")
     return None

@@ -10,52 +10,25 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+import matplotlib
+
 import markovia
+from markovia import plot
 from markovia.core import progress
 from markovia.core.display import Table, cell_text
-from markovia.core.extras import require
 from markovia.core.types import Data
-from markovia.files.atomic import check_writable, write_text
-from markovia.files.streams import PathLike
-
-require("matplotlib", "A report")
-
-import matplotlib  # noqa: E402
-
-from markovia import plot  # noqa: E402
-from markovia.plot.moves import moves_of  # noqa: E402
-from markovia.plot.style import colours, detached  # noqa: E402
-from markovia.plot.subjects import Subject, column_names, unpacked  # noqa: E402
-from markovia.report.sentences import described  # noqa: E402
+from markovia.plot.moves import moves_of
+from markovia.plot.style import colours, detached
+from markovia.plot.subjects import Subject, column_names, unpacked
+from markovia.report.sentences import described
 
 MOST_COLUMNS = 6
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def write_report(
-    model: Any, path: PathLike, data: Data = None, *, title: str = "", x: Any = None
-) -> None:
-    """Write one HTML page about an HMM or a chain: each state in words, pictures and tables.
-
-    Args:
-        model: a model, a fit, which brings its data, or what `select` returns.
-        x: a time for each row of the data: numbers, dates or labels.
-
-    >>> import pathlib, tempfile
-    >>> from markovia.examples.textbook import seaweed
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     write_report(seaweed, page := pathlib.Path(folder, "seaweed.html"))
-    ...     "A stay lasts 2 steps on average." in page.read_text("utf-8")
-    True
-    """
-    check_writable(path)
-    text = "\n".join(_page(model, data, title, x))
-    with write_text(path) as stream:
-        stream.write(text)
-
-
-def _page(given: Any, data: Data, title: str, x: Any) -> Iterator[str]:
-    fit = getattr(given, "best", given) if data is None else None
+def page(given: Any, data: Data, title: str, x: Any) -> Iterator[str]:
+    """Its lines of HTML."""
+    fit: Any = getattr(given, "best", given) if data is None else None
     model, data = unpacked(given, data)
     subject = None if data is None else Subject(model, data)
     heading, *tables = model._sections()
@@ -164,6 +137,8 @@ def _figure(name: str, draw: Callable[[], Any]) -> str:
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         image = io.BytesIO()
-        ax.figure.savefig(image, format="svg", dpi=150, metadata={"Date": None}, bbox_inches="tight")
+        ax.figure.savefig(
+            image, format="svg", dpi=150, metadata={"Date": None}, bbox_inches="tight"
+        )
     source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
     return f'<figure><img alt="{_text(name)}" src="{source}"></figure>'

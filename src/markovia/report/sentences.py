@@ -105,14 +105,17 @@ def _next(row: Floats, state: int, names: Any) -> str:
 
 
 def _typical(model: HMM, subject: Subject | None, state: int) -> Iterator[str]:
-    names = column_names(model, subject and subject.data)[:MOST_COLUMNS]
+    names = column_names(model, None if subject is None else subject.data)[:MOST_COLUMNS]
     rows = None if subject is None else np.flatnonzero(subject.path == state)
     for at, name in enumerate(names):
         family, lead = family_of(model.emissions, at), "" if name == "value" else f" of {name}"
         if isinstance(family, Categorical):
             chances = family.probabilities[state]
             likeliest = [k for k in np.argsort(-chances, kind="stable")[:3] if chances[k] >= 0.01]
-            listed = (f"“{family.symbols[k]}” ({percent(chances[k])})" for k in likeliest or [chances.argmax()])
+            listed = (
+                f"“{family.symbols[k]}” ({percent(chances[k])})"
+                for k in likeliest or [chances.argmax()]
+            )
             yield f"Its likeliest values{lead}: {', '.join(listed)}."
             continue
         if subject is not None and rows is not None:
@@ -144,4 +147,6 @@ def _modelled(model: HMM, at: int, state: int) -> Floats | None:
         marginals = family.marginals(np.full((1, family.width), np.nan))
     except ValueError:  # The family has no quantiles.
         return None
-    return np.array([quantile(marginals, each, (1, 1, family.n_columns))[0, 0, at] for each in LEVELS])
+    return np.array(
+        [quantile(marginals, each, (1, 1, family.n_columns))[0, 0, at] for each in LEVELS]
+    )

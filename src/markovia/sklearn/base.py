@@ -40,10 +40,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if hooks := [n for n in vars(cls) if n in _HOOKS or n.startswith(_HOOKS_BY_START)]:
-            raise TypeError(f"{hooks[0]} would never be called; subclass markovia.Emissions instead")
+            raise TypeError(
+                f"{hooks[0]} would never be called; subclass markovia.Emissions instead"
+            )
 
     def _keep(self, arguments: Mapping[str, Any]) -> None:
-        vars(self).update({name: each for name, each in arguments.items() if name != "self"})
+        self.__dict__.update({name: each for name, each in arguments.items() if name != "self"})
         self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
         self._own_monitor = self.monitor_
 
@@ -83,7 +85,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             name = lacking.args[0].lstrip("_")
             raise NotFittedError(f"{name} is not set: call fit first, or assign it") from None
         # Scripts edit the arrays in place, so only their bytes can tell that nothing changed.
-        key = [(each.tobytes(), each.shape, each.dtype) for each in arrays]
+        key: list[Any] = [(each.tobytes(), each.shape, each.dtype) for each in arrays]
         key.append((self.n_components, held.get("covariance_type"), held.get("n_mix")))
         if self._built is None or self._built[0] != key:
             self._built = key, self._model(dict(zip(self._LETTERS, arrays, strict=True)))
@@ -123,7 +125,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         limit = whole_number(self.n_iter, "n_iter")
         model = trained(data, wishes, limit, self.monitor_, lambda: _generator(self.random_state))
         self._learned = {letter: np.array(each) for letter, each in self._values(model).items()}
-        vars(self).update({self._LETTERS[key][0]: each for key, each in self._learned.items()})
+        self.__dict__.update({self._LETTERS[key][0]: each for key, each in self._learned.items()})
         self.n_features_in_ = model.emissions.n_columns
         return self
 
@@ -157,7 +159,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self.model_.posterior(self._data(X, lengths))
 
     def decode(self, X: Any, lengths: Any = None, algorithm: Any = None) -> tuple[float, Ints]:
-        """log P(observations, path) and the path: Viterbi's, or by each step's posterior ("map")."""
+        """log P(observations, path) and the path: Viterbi's, or by the posterior ("map")."""
         if (algorithm := algorithm or self.algorithm) not in DECODER_ALGORITHMS:
             raise unknown_name("algorithm", algorithm, DECODER_ALGORITHMS)
         model, data = self.model_, self._data(X, lengths)

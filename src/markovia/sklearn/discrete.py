@@ -77,7 +77,11 @@ class CategoricalHMM(_OfOutcomes):
     def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
         if data.values.dtype.kind not in "iufb":
             raise ValueError("symbols must be numbered from 0; markovia.fit takes them as text")
-        if self.n_features is None and "e" not in self.init_params and hasattr(self, "emissionprob_"):
+        if (
+            self.n_features is None
+            and "e" not in self.init_params
+            and hasattr(self, "emissionprob_")
+        ):
             self.n_features = np.shape(self.emissionprob_)[-1]
         elif self.n_features is None:
             largest = np.fmax.reduce(data.values, None, initial=0)

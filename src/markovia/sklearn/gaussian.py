@@ -52,8 +52,8 @@ class _OfGaussians(Estimator):
 class GaussianHMM(_OfGaussians):
     """A Gaussian in each state. `means_` is (n_components, n_features).
 
-    >>> heights = GaussianHMM(2, random_state=0).fit([[-1], [1], [-1], [1], [9], [11], [9], [11]] * 3)
-    >>> heights.covars_.shape
+    >>> X = ([[-1], [1]] * 5 + [[9], [11]] * 5) * 2
+    >>> GaussianHMM(2, random_state=0).fit(X).covars_.shape
     (2, 1, 1)
     """
 
@@ -217,6 +217,7 @@ class GMMHMM(_OfGaussians):
                 return np.zeros(shape)
             return spread_over(value, name, *shape) * scale + offset
 
+        degrees: Floats
         # As in hmmlearn, the two arguments swap their roles between variances and matrices.
         if kind in ("full", "tied"):
             offset = width + 1 + (self.n_mix if kind == "tied" else 1)

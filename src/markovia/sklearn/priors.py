@@ -56,7 +56,9 @@ class OnRates(Belief):
 
     def log_density(self, family: Any) -> float:
         rates = family.rates.reshape(self.events.shape)
-        return float((self.events * log(np.where(self.events, rates, 1)) - self.steps * rates).sum())
+        return float(
+            (self.events * log(np.where(self.events, rates, 1)) - self.steps * rates).sum()
+        )
 
     def mode(self, family: Any, summary: Statistics) -> Any:
         totals, seen = summary[0]
