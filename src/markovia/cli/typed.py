@@ -79,7 +79,7 @@ def allowed_moves(forbidden: list[str], states: Labels) -> Bools:
 def frozen_entries(typed: list[str], model: "HMM") -> dict[str, Bools]:
     """Masks from names such as "means", "transitions[calm]" and "transitions[calm, busy]"."""
     from markovia.core.parameters import frozen_masks
-    from markovia.learning.uncertainty import _axes
+    from markovia.learning.uncertainty import index_labels
 
     masks: dict[str, Bools] = {}
     for text in typed:
@@ -90,7 +90,7 @@ def frozen_entries(typed: list[str], model: "HMM") -> dict[str, Bools]:
                     raise ValueError(
                         f"--frozen: {name} takes {whole.ndim} label(s), not [{inside}]"
                     )
-                axes = map(Labels, _axes(model, name, whole.shape))
+                axes = map(Labels, index_labels(model, name, whole.shape))
                 place = tuple(map(_position, words, axes))
                 masks.setdefault(name, np.zeros(whole.shape, bool))[place] = True
     return masks

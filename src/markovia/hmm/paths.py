@@ -72,7 +72,7 @@ class Paths(Parts):
         return _given_path(self, observed, path)
 
     def joint_log_probability(self, data: Data, states: Data, *, unknown: str = "error") -> float:
-        """log P(observations, path): the sum of the two above.
+        """log P(observations, path): that of the path, plus that of the observations given it.
 
         >>> from markovia.examples.textbook import urns
         >>> round(float(np.exp(urns.joint_log_probability(["red", "white", "red"], [3, 3, 3]))), 6)

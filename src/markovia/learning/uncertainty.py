@@ -32,7 +32,7 @@ class Uncertainty(Displayed):
 
     def _entries(self) -> Iterator[tuple[str, list[float]]]:
         for name, values in self.estimates.items():
-            axes = _axes(self.model, name, values.shape)
+            axes = index_labels(self.model, name, values.shape)
             for at in np.ndindex(values.shape):
                 place = ", ".join(str(axis[index]) for axis, index in zip(axes, at, strict=True))
                 cells = values, self.errors[name], self.lower[name], self.upper[name]
@@ -48,7 +48,7 @@ class Uncertainty(Displayed):
         return f"Uncertainty(errors={self.errors!r}, level={self.level})"
 
 
-def _axes(model: HMM, name: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
+def index_labels(model: HMM, name: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
     """What each index of a parameter stands for."""
     part, *_, own = name.split(".") if "." in name else (name, name)
     holder: Any = model.parts().get(part, model)
