@@ -9,11 +9,13 @@ PARTS = [
     "adapter",
     "fitting",
     "intervals",
+    "growth",
     "chains",
     "families",
     "bands",
     "transitions",
     "tagging",
+    "scaling",
     "files",
 ]
 

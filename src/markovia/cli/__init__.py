@@ -15,6 +15,7 @@ register("score", "Say how likely the data is: in all, by sequence or row by row
 register("forecast", "Forecast the states and observations that follow the data.")
 register("sample", "Simulate data from a model.")
 register("backtest", "Refit through a sequence without looking ahead, and score each step.")
+register("watch", "Follow a live feed, a line out for each line in.")
 register("report", "Write one HTML page about a model, with pictures.")
 register("explain", "Work through a small example, with every number shown.")
 register("show", "Print a saved model.")

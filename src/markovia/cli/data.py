@@ -52,7 +52,7 @@ def read_for_model(
     from markovia.sequences.table import name_key
 
     saved = {"columns": model.columns, **saved, "covariates": model.covariates}
-    source = reading.read(file, saved, _held_by(model.emissions, model.columns), **roles)
+    source = reading.read(file, saved, held_by(model.emissions, model.columns), **roles)
     data, count = source.data, model.emissions.n_columns
     if (found := data.values[:1].size) != count:
         raise ValueError(
@@ -94,12 +94,13 @@ def read_to_learn(
     return source
 
 
-def _held_by(family: Any, columns: tuple[str, ...] | None) -> "Expected":
+def held_by(family: Any, columns: tuple[str, ...] | None) -> "Expected":
+    """What each column of a family holds."""
     if not hasattr(family, "families"):
         symbols: Expected = getattr(getattr(family, "components", family), "symbols", "numbers")
         return symbols
     kinds: list[Any] = [
-        _held_by(part, None) for part in family.parts().values() for _ in range(part.n_columns)
+        held_by(part, None) for part in family.parts().values() for _ in range(part.n_columns)
     ]
     return dict(zip(columns or (), kinds, strict=False))
 

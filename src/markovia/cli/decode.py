@@ -1,15 +1,19 @@
 """`markovia decode`."""
 
+from pathlib import Path as FilePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from markovia.cli.chain_input import named_states
 from markovia.cli.data import DEFAULT_EVIDENCE, Evidence, covariate_values, load_hmm, read_for_model
 from markovia.cli.options import DEFAULT_READING, Output, Reading
+from markovia.cli.printing import emit, say, wants_json
 from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+from markovia.cli.scale import DEFAULT_SCALE, Scale, scan_of
 
 if TYPE_CHECKING:
     from markovia.core.types import Array
     from markovia.files.reading import Source
+    from markovia.files.scan import Scan
     from markovia.hmm.decoding import Path
     from markovia.hmm.model import HMM
 
@@ -29,6 +33,7 @@ def command(
     covariates: str | None = None,
     evidence: Evidence = DEFAULT_EVIDENCE,
     reading: Reading = DEFAULT_READING,
+    scale: Scale = DEFAULT_SCALE,
 ) -> None:
     """Write the file's rows again, with the hidden state of each.
 
@@ -49,7 +54,7 @@ def command(
     from markovia.core.checks import whole_number
     from markovia.hmm.path_questions import MOST_RANKED
 
-    check_output(output, model, file)
+    check_output(None if output and FilePath(output).is_dir() else output, model, file)
     if segments and (method == "filter" or until or (best, draws) != (None, None)):
         raise ValueError(
             "--segments lists one path: it takes no filter, --best, --draws or --until"
@@ -58,7 +63,11 @@ def command(
         raise ValueError("--covariates goes with --until; the model finds its columns by itself")
     hmm, saved = load_hmm(model)
     targets = named_states(until or [], hmm.states)
-    source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
+    with scale.reading(file, reading) as reading:
+        source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
+        if scan := scan_of(source, segments=segments, best=best, draws=draws, until=until):
+            _decode_scan(scan, hmm, output, method, evidence.unknown)
+            return
     data, unknown = source.data, evidence.unknown
     progress.report(f"Decoding {data.n_steps:,} steps")
     record: dict[str, Any] = {"method": method, "states": hmm.states}
@@ -90,6 +99,20 @@ def command(
         deliver(_segments(path, source), output, record, "; ".join(summaries))
     else:
         deliver(columns, output, record, "; ".join(summaries), source)
+
+
+def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unknown: str) -> None:
+    is_filed = output not in (None, "-")
+    if wants_json() and not is_filed:
+        raise ValueError("the rows of a scan are too many for one JSON object; add -o FILE.jsonl")
+    record: dict[str, Any] = {"method": method, "states": hmm.states, "output": output}
+    total, summary = scan.decode(hmm, output or "-", method, unknown=unknown), ""
+    if total is not None:
+        record["log_probability"], summary = total, f"Log probability of the path {total:.4f}"
+    if is_filed:
+        emit(record, f"{summary}\nWrote {scan.n_steps:,} steps to {output}".lstrip())
+    elif summary:
+        say(summary)
 
 
 def _states(

@@ -24,6 +24,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
+app.meta.suppress_keyboard_interrupt = False
 _EVERY_COMMAND = Group("Options of every command", sort_key=100)
 _registered: list[str] = []
 

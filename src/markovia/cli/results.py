@@ -63,9 +63,10 @@ def sequence_names(source: "Source", sequences: Any) -> dict[str, "Array"]:
     """The columns that name the sequences at these positions: the user's, or a number from 1."""
     import numpy as np
 
-    names, by = source.data.names, source.layout.by
+    data = getattr(source, "scan", source.data)
+    names, by = data.names, source.layout.by
     if names is None:
-        return {"sequence": sequences + 1} if source.data.n_sequences > 1 else {}
+        return {"sequence": sequences + 1} if data.n_sequences > 1 else {}
     if len(by) < 2:
         return {by[0] if by else "sequence": names[sequences]}
     parts = np.array(names.tolist(), dtype=object)[sequences].T

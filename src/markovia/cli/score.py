@@ -6,6 +6,7 @@ from markovia.cli.data import DEFAULT_EVIDENCE, Evidence, load_hmm, read_for_mod
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit
 from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+from markovia.cli.scale import DEFAULT_SCALE, Scale, scan_of
 
 
 def command(
@@ -20,6 +21,7 @@ def command(
     weights: str | None = None,
     evidence: Evidence = DEFAULT_EVIDENCE,
     reading: Reading = DEFAULT_READING,
+    scale: Scale = DEFAULT_SCALE,
 ) -> None:
     """Print the log-likelihood of the data under a model.
 
@@ -45,18 +47,20 @@ def command(
     if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
         raise ValueError("words have no residuals; --per step scores each one")
     roles = {"known_states": evidence.known_states, "weights": weights}
-    source = read_for_model(file, reading, hmm, saved, **roles)
-    data, unknown = source.data, evidence.unknown
-    progress.report(f"Scoring {data.n_steps:,} steps")
-    columns = {}
-    with source.locating():
-        totals = hmm.log_likelihoods(data, unknown=unknown)
-        if per == "step" or residuals:
-            columns["log_likelihood"] = hmm.step_log_likelihoods(data, unknown=unknown)
-        if residuals:
-            seed = seed and whole_number(seed, "--seed")
-            found = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
-            columns |= by_label("residual", found, hmm.columns)
+    with scale.reading(file, reading, output) as reading:
+        source = read_for_model(file, reading, hmm, saved, **roles)
+        scan = scan_of(source, residuals=residuals, **{"per step": per == "step"})
+        data, unknown = scan or source.data, evidence.unknown
+        progress.report(f"Scoring {data.n_steps:,} steps")
+        columns = {}
+        with source.locating():
+            totals = hmm.log_likelihoods(data, unknown=unknown)
+            if per == "step" or residuals:
+                columns["log_likelihood"] = hmm.step_log_likelihoods(data, unknown=unknown)
+            if residuals:
+                seed = seed and whole_number(seed, "--seed")
+                found = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
+                columns |= by_label("residual", found, hmm.columns)
     total = weighted_sum(totals, data.weights)
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
     summary = (

@@ -120,8 +120,8 @@ def _curve(source: complex, target: complex, radius: float) -> Array:
     else:
         chord, arch = target - source, t * (1 - t)
         points = source + chord * (t + 1j * arch * max(0.36, 0.45 / abs(chord)))
-        if 4.5 * radius < abs(chord) < 9 * radius:  # It would graze the nodes in between.
-            points -= (source + target) / 2 * arch * (radius < 0.25)
+        if radius < 0.25 and abs(chord) > 4.5 * radius:  # It would graze the nodes in between.
+            points -= (source + target) / 2 * arch
     is_outside = np.minimum(abs(points - source), abs(points - target)) > 1.05 * radius
     return np.asarray(points[is_outside])
 

@@ -50,13 +50,14 @@ def states(
         line = (np.insert(each, cuts, np.nan) for each in (time.places, values))
         ax.plot(*line, color=style.PALE, linewidth=0.8, zorder=1)
     rows = _visible(time.places, values, np.flatnonzero(~gaps))
-    size = float(np.clip(95 / np.sqrt(len(values)), 1.8, 6))
+    size = float(np.clip(125 / np.sqrt(len(values)), 1.8, 6))
     handles = []
     for state, colour in enumerate(colours(len(names))):
         look: dict[str, Any] = {"color": colour, "linestyle": "", "marker": style.marker(state)}
-        handles.append(Line2D([], [], markeredgewidth=0, markersize=7, **look))
+        scale = style.MARKERS[look["marker"]]
+        handles.append(Line2D([], [], markeredgewidth=0, markersize=7 * scale, **look))
         if len(own := rows[path[rows] == state]):
-            look |= {"markersize": size, "markeredgewidth": 0, "rasterized": len(rows) > 3000}
+            look |= {"ms": size * scale, "markeredgewidth": 0, "rasterized": len(rows) > 3000}
             ax.plot(time.places[own], values[own], **look)
     ax.set_xlim(*time.edges[[0, -1]])
     if symbols is not None:

@@ -21,7 +21,11 @@ PALETTE = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
     "#332288", "#e0d03c", "#882255", "#8c8c8c", "#222222", "#99ddcc",
 )  # fmt: skip
-MARKERS = "os^DvP<X>*hp"
+MARKERS = {
+    "o": 1, "s": 0.9, "^": 1.25, "D": 0.9, "v": 1.25, "P": 1.2,
+    "<": 1.25, "X": 1.2, ">": 1.25, "*": 1.6, "h": 1.1, "p": 1.15,
+}  # fmt: skip
+"""With the sizes at which they cover about the same area."""
 INK, GREY, PALE = "#222222", "#666666", "#d9d9d9"
 WIDE = 9.0, 3.4
 
@@ -41,7 +45,7 @@ def colours(count: int) -> list[str]:
 
 
 def marker(index: int) -> str:
-    return MARKERS[index % len(MARKERS)]
+    return list(MARKERS)[index % len(MARKERS)]
 
 
 def ink_on(colour: Any) -> str:

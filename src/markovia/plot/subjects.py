@@ -43,7 +43,7 @@ class Subject:
         if data is None:
             raise ValueError("this picture shows data: pass it after the model")
         if isinstance(self.model, ContinuousChain):
-            raise ValueError("this picture shows steps, which a chain in continuous time lacks")
+            raise ValueError("a chain in continuous time has no steps, so it is drawn without data")
         self.is_hidden = isinstance(self.model, HMM)
         whole = sequences_for(self.model, data) if self.is_hidden else as_sequences(data)
         if x is not None and np.shape(x) != (whole.n_steps,):

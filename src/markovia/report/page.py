@@ -19,8 +19,8 @@ from markovia.core.display import Table, cell_text
 from markovia.core.types import Data
 from markovia.plot.moves import moves_of
 from markovia.plot.style import colours, detached
-from markovia.plot.subjects import Subject, column_names, unpacked
-from markovia.report.sentences import described
+from markovia.plot.subjects import Subject, unpacked
+from markovia.report.sentences import described, telling_columns
 
 MOST_COLUMNS = 6
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -98,7 +98,7 @@ def _pictures(
     if subject is not None and subject.is_hidden:
         # A panel of short sequences says nothing when it is laid end to end.
         one = {"sequence": subject.sequence_names[0]} if subject.data.n_sequences > 40 else {}
-        for at, name in enumerate(column_names(model, subject.data)[:MOST_COLUMNS]):
+        for at, name in enumerate(telling_columns(model, subject)[:MOST_COLUMNS]):
             time.append(of(plot.states, f"{name} by state", column=name, x=x, **one))
             checks.append(of(plot.densities, f"The distribution of {name}", column=name))
             if subject.column_at(at).symbols is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.emissions.categorical import Categorical
+from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.marginals import quantile
 from markovia.hmm.model import HMM
 from markovia.plot.moves import Moves
@@ -46,6 +47,12 @@ def described(model: Any, subject: Subject | None, moves: Moves | None) -> dict[
             said += _typical(model, subject, state)
         found[state] = " ".join(said)
     return found
+
+
+def telling_columns(model: HMM, subject: Subject | None) -> list[str]:
+    """The names of the columns, unless they hold only scores."""
+    names = column_names(model, None if subject is None else subject.data)
+    return [] if isinstance(model.emissions, LogDensities) else names
 
 
 def percent(share: float) -> str:
@@ -105,7 +112,7 @@ def _next(row: Floats, state: int, names: Any) -> str:
 
 
 def _typical(model: HMM, subject: Subject | None, state: int) -> Iterator[str]:
-    names = column_names(model, None if subject is None else subject.data)[:MOST_COLUMNS]
+    names = telling_columns(model, subject)[:MOST_COLUMNS]
     rows = None if subject is None else np.flatnonzero(subject.path == state)
     for at, name in enumerate(names):
         family, lead = family_of(model.emissions, at), "" if name == "value" else f" of {name}"
