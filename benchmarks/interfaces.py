@@ -19,9 +19,7 @@ from benchmarks.timing import best_time, print_heading, print_row, timed
 
 FIRST_SCORE = """import markovia as mk
 mk.HMM([.5, .5], [[.9, .1], [.2, .8]], mk.Gaussian([0, 3], [1, 1])).log_likelihood([.1, 2.9])"""
-FIRST_COMMAND = (
-    "fit example:seattle-weather --columns temp_max,temp_min,wind --states 3 -o weather.json"
-)
+FIRST_COMMAND = "fit example:seattle-weather --columns temp_max,temp_min,wind --states 3"
 
 
 def uses():
@@ -54,7 +52,7 @@ def uses():
     yield "one list of strings", case, model, words.tolist()
     yield "NumPy strings", case, model, words
     yield "pandas strings", case, model, pd.Series(words)
-    yield "pandas categories", case, model, pd.Series(words, dtype="category")
+    yield "pandas strings as categories", case, model, pd.Series(words, dtype="category")
     yield "Polars strings", case, model, pl.Series(words)
 
     case = build("full", [10**5], 3, 2)
@@ -77,14 +75,23 @@ def cell(ours, theirs):
     return f"{ours * 1e3:.3g} ms, {theirs / ours:.1f}x"
 
 
+def coding_time(model, case):
+    """Seconds to turn a list of strings into the integers that hmmlearn must be given."""
+    symbols = model.emissions.symbols
+    words, codes = symbols.take(case.values).tolist(), {word: at for at, word in enumerate(symbols)}
+    return best_time(lambda: np.fromiter(map(codes.__getitem__, words), np.int64))
+
+
 def compare_uses():
+    print("With strings, hmmlearn's time includes one pass through a dictionary to number them.")
     print_heading("beside hmmlearn's defaults", "score", "Viterbi", "posterior", "EM step")
     for title, case, model, data in uses():
         peer, cells = hmmlearn(case), []
+        coding = coding_time(model, case) if "strings" in title else 0
         for question, call in questions(model, data).items():
             found, seconds = timed(peer[question], budget=0.2)
             check(case, question, call(), found, "hmmlearn")
-            cells.append(cell(best_time(call, budget=0.2), seconds))
+            cells.append(cell(best_time(call, budget=0.2), coding + seconds))
         print_row(title, *cells)
 
 

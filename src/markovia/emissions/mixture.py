@@ -18,10 +18,10 @@ from markovia.emissions.categorical import Categorical
 from markovia.emissions.composite import Wrapper
 from markovia.emissions.drawing import draw
 from markovia.emissions.gaussian import Gaussian
-from markovia.emissions.gaussian_sums import VECTOR
 from markovia.emissions.marginals import Marginals, blend
 from markovia.kernels.families import mix
 from markovia.kernels.memory import empty, padded
+from markovia.kernels.operations import VECTOR
 from markovia.sequences import Sequences
 
 MOST_COMPONENTS = 1000

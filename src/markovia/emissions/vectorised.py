@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Floats
-from markovia.emissions.gaussian_sums import VECTOR
 from markovia.kernels import families
+from markovia.kernels.operations import VECTOR
 
 FEW = 256
 """Below this many, NumPy is sooner."""

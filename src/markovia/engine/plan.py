@@ -23,6 +23,8 @@ BLOCK_CELLS = 1 << 18
 """Slots times columns in a block: enough to dwarf the Python around it, yet still in cache."""
 MOST_CELLS = 1 << 22
 """The same, where there is a reason to leave the cache."""
+SHORTEST, LONGEST = 768, 4096
+"""The usual rows in a piece, between which it is as long as fills a block."""
 OVERHEAD = 60_000
 """Nanoseconds, roughly, that Python spends on one block."""
 BATCHES = 32
@@ -164,10 +166,10 @@ class Plan:
         slots = self.size.slots
         if not self.size.fits_lanes:
             return (max(MOST_CELLS // slots, 64),) * 2
-        if self.n_rows * self.size.row_time < 10 * OVERHEAD or self.n_rows < 64 * WIDTH:
+        if self.n_rows * self.size.row_time < 3 * OVERHEAD or self.n_rows < 4 * SHORTEST:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (slots * WIDTH), 1024, 16 * self.size.memory)
-        usual = min(usual, 4096, MOST_CELLS // (slots * WIDTH))
+        usual = max(BLOCK_CELLS // (slots * WIDTH), SHORTEST, 16 * self.size.memory)
+        usual = min(usual, LONGEST, MOST_CELLS // (slots * WIDTH))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
         even = max(-(-self.n_rows // wanted), 64)

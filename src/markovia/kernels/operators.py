@@ -6,7 +6,7 @@ from numba.extending import overload
 
 from markovia.core.types import Floats, Ints
 from markovia.kernels.compiling import INLINED
-from markovia.kernels.operations import get, load, store, zero
+from markovia.kernels.operations import WIDTH, get, lane_count, load, store, zero
 from markovia.kernels.tiles import add_outer, empty_tile, store_tile
 
 
@@ -31,6 +31,12 @@ class Edges(NamedTuple):
 
 def _dense_product(operator, form, column, source, target):  # type: ignore[no-untyped-def]
     panels = operator.panels
+    if lane_count(form) == 1 and panels.shape[1] <= WIDTH:  # One vector holds every target.
+        few = empty_tile(form)[:1]
+        for slot in range(panels.shape[1]):
+            few = add_outer(few, load(form, source, slot, 0), panels, 0, slot)
+        store_tile(few, target, 0)
+        return
     for panel in range(panels.shape[0]):
         tile = empty_tile(form)
         for slot in range(panels.shape[1]):

@@ -14,6 +14,7 @@ from markovia.kernels.operations import (
     flush_denormals,
     from_log,
     gauge,
+    get,
     headroom,
     if_above,
     load,
@@ -74,7 +75,10 @@ def sweep(
             log = load_floats(form, incoming, group % len(incoming) * slots + slot, 0)
             store(from_log(form, log), moved, slot, 0)
         length = load_floats(form, lengths, group, 0)
-        gain, factor, later = nothing, from_log(form, nothing), steps
+        gain, factor, later, shortest = nothing, from_log(form, nothing), steps, steps
+        for lane in range(lanes):
+            rows = int(get(lengths, group, lane))
+            shortest = rows if rows < shortest else shortest
         for count in range(steps):
             step = steps - 1 - count if backward else count
             column = (group * steps + step) * lanes
@@ -88,19 +92,23 @@ def sweep(
                 total = rough_sum(total, joint)
                 if kept.size:
                     store(joint if keep_weighed else arrived, kept, slot, column)
-            now = fill(form, float(later))
-            if any_below(headroom(total, if_above(least, length, now, one)), SAFE):
+            applied = factor
+            if later >= shortest:  # A lane that did not move is neither checked nor counted.
+                now = fill(form, float(later))
+                least = if_above(least, length, now, one)
+                applied = if_above(factor, length, now, zero(form))
+            if any_below(headroom(total, least), SAFE):
                 restore_denormals(form, mode)
                 return False
             if kept.size:
-                store(if_above(factor, length, now, zero(form)), kept, slots, column)
+                store(applied, kept, slots, column)
             shift = load_floats(form, shifts, 0, column) if shifts.size else nothing
             if count == steps - 1:
                 store(gain, logs, 0, group * lanes)
                 gain = gain + shift
                 break
             later = step if backward else step + 1
-            idlers = slots if any_below(length, later + 0.5) else 0
+            idlers = slots if later >= shortest else 0
             for slot in range(idlers):
                 store(load(form, moved, slot, 0), held, slot, 0)
             propagate(operator, form, (group * steps + later) * lanes, weighed, moved)

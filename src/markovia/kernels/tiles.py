@@ -50,7 +50,7 @@ def add_outer(tile: tuple[N, ...], source: N, panels: Memory, panel: Any, row: A
     if alone:
         only = weight.builder.extract_element(weight.value, INT64(0))
         weight = Vector.filled(weight.builder, only, WIDTH)
-    places = (panels.address(panel, row, at * WIDTH if alone else at) for at in range(TILE))
+    places = (panels.address(panel, row, at * WIDTH if alone else at) for at in range(len(tile)))
     entries = (kind(panels.read(place, WIDTH, repeat=not alone)) for place in places)
     if kind is Best and _MAXIMA_ON_ADDERS:
         terms = (kind(entry.log().plus_by_multiplying(weight)) for entry in entries)

@@ -21,6 +21,8 @@ from markovia.kernels.operations import (
 )
 from markovia.kernels.transposing import places_at, read_rows
 
+TURNS = 2
+"""Groups that take turns, since each step of one must wait for the step before."""
 STRIP = 128
 """Steps that are copied to the path at a time, so that every lane finds them in cache."""
 
@@ -84,26 +86,29 @@ def trace_back(
     """
     (groups, lanes), count = lengths.shape, ends.shape[1]
     steps = len(slots) // (groups * lanes)
-    for group in range(groups):
-        first, shortest = group * steps * lanes, steps
-        for lane in range(lanes):
-            column, best, chosen = first + (steps - 1) * lanes + lane, -math.inf, 0
-            for slot in range(count):
-                score = get(scores, slot, column)
-                score += get(ends, group % len(ends) * count + slot, lane)
-                chosen = slot if score > best else chosen
-                best = score if score > best else best
-            put(slots, 0, column, chosen)
-            length = int(get(lengths, group, lane))
-            shortest = length if 0 < length < shortest else shortest
+    shortest = steps
+    for piece in range(groups * lanes):
+        group, lane, best, chosen = piece // lanes, piece % lanes, -math.inf, 0
+        column = ((group + 1) * steps - 1) * lanes + lane
+        for slot in range(count):
+            score = get(scores, slot, column)
+            score += get(ends, (group if len(ends) > 1 else 0) * count + slot, lane)
+            chosen = slot if score > best else chosen
+            best = score if score > best else best
+        put(slots, 0, column, chosen)
+        length = int(get(lengths, group, lane))
+        shortest = length if 0 < length < shortest else shortest
+    for leader in range(0, groups, TURNS):
         for step in range(steps - 1, 0, -1):
-            column = first + step * lanes
-            step_back(ways, form, scores, column, lanes, slots)
-            for lane in range(lanes if step >= shortest else 0):
-                if step >= get(lengths, group, lane):
-                    put(slots, 0, column + lane - lanes, get(slots, 0, column + lane))
+            for group in range(leader, min(leader + TURNS, groups)):
+                column = (group * steps + step) * lanes
+                step_back(ways, form, scores, column, lanes, slots)
+                for lane in range(lanes if step >= shortest else 0):
+                    if step >= get(lengths, group, lane):
+                        put(slots, 0, column + lane - lanes, get(slots, 0, column + lane))
+    for group in range(groups):
         for strip in range(1, steps, STRIP):
             for lane in range(lanes):
                 start, length = get(starts, group, lane), int(get(lengths, group, lane))
                 for step in range(strip, min(strip + STRIP, length)):
-                    put(path, 0, start + step, get(slots, 0, first + step * lanes + lane))
+                    put(path, 0, start + step, get(slots, 0, (group * steps + step) * lanes + lane))

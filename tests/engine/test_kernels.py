@@ -1,0 +1,90 @@
+"""The vector kernels against NumPy, at the sizes where their tails and shortcuts begin."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import markovia as mk
+from markovia import engine
+from markovia.core.labels import MISSING, UNKNOWN, Labels
+from markovia.kernels import packing
+from markovia.kernels.conversion import from_logs
+from markovia.kernels.operations import VECTOR
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 8, 13])
+def test_rows_go_to_columns_and_back(width):
+    rng = np.random.default_rng(width)
+    values, rows = rng.random((50, width)), rng.permutation(50)[:40]
+    odd = np.empty((width, 37))
+    packing.gather(values, rows[:37], odd)
+    assert_array_equal(odd, values[rows[:37]].T)
+
+    found, counts = values[rows].T.copy(), (np.arange(40) != 11).astype(float)
+    scattered, expected = np.zeros((2, 50, width))
+    packing.scatter(VECTOR, scattered, rows, counts, found)
+    expected[rows] = found.T * counts[:, None]
+    assert_array_equal(scattered, expected)
+
+    codes, table, expected = rng.integers(-1, 3, 50), *np.zeros((2, 4, width))
+    packing.tally(table, codes, rows, found)
+    np.add.at(expected, codes[rows] + 1, found.T)
+    assert_allclose(table, expected, rtol=1e-14)
+    packing.look_up(table, codes, rows, found)
+    assert_array_equal(found, table[codes[rows] + 1].T)
+
+
+def test_the_exponential_is_as_exact_as_its_argument():
+    logs = np.concatenate((-np.geomspace(1e-9, 700, 3996), [0, -800, -1e300, -np.inf]))
+    found = np.empty((1, 1, len(logs)))
+    assert from_logs(VECTOR, logs[None], found, np.empty(0))
+    errors = np.abs(found.ravel()[:-4] / np.exp(logs[:-4]) - 1)
+    assert (errors <= 5e-16 - 1e-16 * logs[:-4]).all()
+    assert found.ravel()[-4:].tolist() == [1, 0, 0, 0]
+
+
+def test_a_carried_best_message_gives_the_whole_best_path():
+    rng = np.random.default_rng(0)
+    start, logs = np.log([0.2, 0.3, 0.5]), -rng.exponential(1, (60, 3))
+    graph = engine.Graph(3, *np.ones((3, 3)).nonzero())
+    moves = engine.Moves(graph, np.log(rng.dirichlet(np.ones(3), 3)).ravel())
+    whole, left, right = (
+        engine.Trellis(np.array([0, len(part)]), start, moves, part.__getitem__)
+        for part in (logs, logs[:31], logs[30:])
+    )
+    _, right.entry, gain = engine.carry(left, best=True)
+    assert_allclose(gain + engine.best_paths(right)[1], engine.best_paths(whole)[1], rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([5, np.nan, -1, 2], [1, MISSING, 0, UNKNOWN]),
+        ([5, np.nan, 0.5, np.inf], [1, MISSING, 2, UNKNOWN]),
+        ([np.nan, np.nan], [MISSING, MISSING]),
+        (np.array(["a", 5], object), [3, 1]),
+        (np.array(["a", None, "b"], object), [3, MISSING, UNKNOWN]),
+    ],
+)
+def test_every_way_to_codes_knows_gaps_and_strangers(values, expected):
+    assert Labels([-1, 5, 0.5, "a"]).codes(np.array(values)).tolist() == expected
+
+
+def test_sequences_drawn_together_each_begin_afresh():
+    model = mk.HMM(0, np.roll(np.eye(5), 1, axis=1), mk.Categorical(np.eye(5)))
+    lengths = [3, 1, 17, 4, 2, 3, 40, 7]
+    expected = np.concatenate([np.arange(length) % 5 for length in lengths])
+    assert_array_equal(model.sample(lengths, seed=0).observations, expected)
+
+
+def test_a_warm_process_scores_without_loading_the_compiler():
+    script = """import sys, markovia as mk
+print(mk.HMM([1], [[1]], mk.Gaussian([0], [1])).log_likelihood([0.0]))
+print("numba.np.arraymath" in sys.modules)"""
+    exec(script.rpartition("\n")[0])
+    found = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert float(found[0]) == pytest.approx(-np.log(2 * np.pi) / 2)
+    assert found[1] == "False"
