@@ -132,7 +132,8 @@ def dynamax(case):
     def awaited(compiled):
         return jax.tree.leaves(jax.block_until_ready(compiled(*arguments)))[0]
 
-    return {name: partial(awaited, jax.jit(function)) for name, function in questions.items()}
+    compiled = {name: jax.jit(each).lower(*arguments).compile() for name, each in questions.items()}
+    return {name: partial(awaited, each) for name, each in compiled.items()}
 
 
 PEERS = {

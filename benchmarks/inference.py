@@ -30,8 +30,10 @@ LEFT_TO_RIGHT = {
 }
 QUESTIONS = "score", "Viterbi", "posterior", "EM step"
 LOG_MODE = {"hmmlearn log": hmmlearn}
-LOG_MODE_MOST = 16
-"""With more states, hmmlearn's log mode takes minutes, and many times as long as its other mode."""
+LONG = 1.0
+"""Seconds beyond which a peer's first call is taken for its time."""
+LOG_MODE_MOST = 8
+"""With more states, hmmlearn's log mode takes minutes and is never the fastest."""
 
 
 def compare(title, case, peers):
@@ -42,8 +44,11 @@ def compare(title, case, peers):
         answer, theirs = call(), {}
         for name, calls in offered.items():
             if question in calls:
-                found, theirs[name] = timed(calls[question], budget=0.4)
+                found, theirs[name] = timed(calls[question])
                 check(case, question, answer, found, name)
+        close = [name for name, first in theirs.items() if first < 2 * min(theirs.values())]
+        for name in close if min(theirs.values()) < LONG else ():
+            theirs[name] = min(theirs[name], best_time(offered[name][question], budget=0.3))
         fastest = min(theirs, key=theirs.get)
         seconds[question] = best_time(call, budget=0.4)
         ratios[question] = theirs[fastest] / seconds[question]
@@ -70,21 +75,21 @@ def main(words=()):
     print(f"{mk.get_threads()} threads. Our time, and how many times that the fastest peer takes.")
     rates = {}
     for source in "drawn", "noise":
-        print_heading(f"data: {source}", *QUESTIONS)
         ratios = []
         for title, shape in chosen(SHAPES, source).items():
+            if not ratios:
+                print_heading(f"data: {source}", *QUESTIONS)
             case = build(*shape, noise=source == "noise")
             states = len(case.start)
-            row, seconds = compare(
-                title, case, PEERS | (LOG_MODE if states <= LOG_MODE_MOST else {})
-            )
+            with_logs = states <= LOG_MODE_MOST and source == "drawn"
+            row, seconds = compare(title, case, PEERS | LOG_MODE if with_logs else PEERS)
             ratios += row
             if states >= 64 and source == "drawn":
                 product = 2 * states**2 * len(case.values)
                 rates[title] = product / seconds["score"], 2 * product / seconds["posterior"]
         summarise(ratios)
-    print_heading("where only the log mode is exact", *QUESTIONS)
-    shapes = chosen(LEFT_TO_RIGHT, "drawn").items()
+    if shapes := chosen(LEFT_TO_RIGHT, "drawn").items():
+        print_heading("where only the log mode is exact", *QUESTIONS)
     rows = [
         compare(title, build(*shape, moves="left-to-right"), LOG_MODE) for title, shape in shapes
     ]

@@ -89,9 +89,10 @@ def compare_uses():
         peer, cells = hmmlearn(case), []
         coding = coding_time(model, case) if "strings" in title else 0
         for question, call in questions(model, data).items():
-            found, seconds = timed(peer[question], budget=0.2)
+            found, seconds = timed(peer[question])
+            seconds = best_time(peer[question], 200, 0.1) if seconds < 0.2 else seconds
             check(case, question, call(), found, "hmmlearn")
-            cells.append(cell(best_time(call, budget=0.2), coding + seconds))
+            cells.append(cell(best_time(call, 200, 0.1), coding + seconds))
         print_row(title, *cells)
 
 

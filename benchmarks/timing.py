@@ -17,13 +17,10 @@ def best_time(call, repeats=15, budget=1.0):
     return min(times)
 
 
-def timed(call, budget=1.0):
-    """A call's result and its `best_time`. One that takes over the budget is not repeated much."""
-    call()
+def timed(call):
+    """The result of one call, and its seconds."""
     began = time.perf_counter()
-    result = call()
-    seconds = time.perf_counter() - began
-    return result, min(seconds, best_time(call, budget=budget)) if 3 * seconds < budget else seconds
+    return call(), time.perf_counter() - began
 
 
 def print_row(*cells):
