@@ -1,6 +1,7 @@
 """Data made ready for a model: checked and encoded once, then laid before the engine."""
 
 import copy
+from contextlib import suppress
 from functools import cached_property
 from types import TracebackType
 from typing import Any, Self
@@ -9,18 +10,19 @@ import numpy as np
 
 from markovia.core.labels import MISSING, UNKNOWN, plain, unknown_name
 from markovia.core.types import Array, Bools, Data, Floats, Ints
-from markovia.emissions.base import is_finite
+from markovia.emissions.base import Emissions, is_finite
 from markovia.engine import Impossible, Trellis
 from markovia.hmm.parts import Parts
 from markovia.kernels.memory import empty
 from markovia.kernels.packing import gather
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
+from markovia.sequences.texts import NumberedText, numbered_text
 
 
 def sequences_for(model: Parts, data: Data) -> Sequences:
     """Any form of data, read as this model needs it."""
-    found = as_sequences(data, model.columns, model.covariates)
+    found = numbered_text(data) or as_sequences(data, model.columns, model.covariates)
     if 1 < found.n_sequences == found.n_steps and is_nested_list(data) and found.values.ndim == 1:
         raise ValueError(
             "each inner list has one value: pass a flat list for one sequence, "
@@ -87,7 +89,7 @@ class Observed(Placing):
         self.coded: tuple[Ints, int] | None = None
         with self:
             if data.known_states is None:
-                self.coded = model.emissions.tabulate(data, unknown)
+                self.coded = _tabulated(model.emissions, data, unknown)
             else:
                 self.known = state_codes(model, data.known_states)[context:]
             if self.coded is None:
@@ -145,6 +147,14 @@ class Observed(Placing):
         return Trellis(
             self.offsets, model._log_start, moves, evidence, operator.owners, entry, exit
         )
+
+
+def _tabulated(emissions: Emissions, data: Sequences, unknown: str) -> tuple[Ints, int] | None:
+    if isinstance(data, NumberedText) and data.is_current:
+        with suppress(BadValue):  # It is raised again below, with its true step.
+            if found := emissions.tabulate(Sequences(data.distinct), unknown):
+                return found[0].take(data.numbers), found[1]
+    return emissions.tabulate(data, unknown)
 
 
 def ruled_out(known: Ints, n_states: int) -> Bools:
