@@ -4,12 +4,12 @@ import numpy as np
 from hmmlearn import hmm as hmmlearn
 
 import markovia as mk
-from benchmarks.hmm_cases import build
+from benchmarks.hmm_cases import SYMBOLS, build
 from benchmarks.timing import best_time, print_row
 from markovia.sklearn import hmm as adapter
 
 SHAPES = {
-    "categorical 1 x 20, 3 states": ("categorical", [20], 3),
+    "categorical 1 x 150, 3 states": ("categorical", [150], 3),
     "Gaussian 1 x 200, 3 states": ("diagonal", [200], 3),
     "categorical 1 x 1,000,000, 2 states": ("categorical", [10**6], 2),
     "categorical 2,000 x 25, 16 states": ("categorical", [25] * 2000, 16),
@@ -22,7 +22,7 @@ ITERATIONS = 5
 def estimator(library, case):
     options = {"init_params": "", "n_iter": ITERATIONS, "tol": -np.inf, "implementation": "scaling"}
     if case.family == "categorical":
-        model = library.CategoricalHMM(len(case.start), **options)
+        model = library.CategoricalHMM(len(case.start), n_features=SYMBOLS, **options)
         (model.emissionprob_,) = case.emitted
     else:
         model = library.GaussianHMM(len(case.start), case.family[:4], covars_prior=0, **options)

@@ -141,7 +141,7 @@ def iteration(data, model, client):
     runner.bytes_sent = runner.bytes_received = runner.n_rounds = 0
     source.expect(model)
     traffic = runner.n_rounds, runner.bytes_sent, runner.bytes_received
-    return score, best_time(lambda: source.expect(model), 7, 2), *traffic
+    return score, best_time(lambda: source.expect(model), 4, 2), *traffic
 
 
 def cluster():
@@ -151,14 +151,14 @@ def cluster():
     print_row(*["---"] * 7)
     model, times = model_of("gaussian"), []
     with TemporaryDirectory() as folder:
-        write_files(folder, "gaussian", 12)
+        write_files(folder, "gaussian", 8)
         expected = model.log_likelihood(scan := mk.scan(folder))
         tiny = model.sample(20_000, seed=0).observations
         for count in (1, 2):
             with threads.limited(count), connected("local") as client:
                 score, seconds, *traffic = iteration(scan, model, client)
                 assert np.isclose(score, expected, 1e-12)
-                print_row("2.4e7 steps", count, scan.n_pieces, f"{seconds * 1e3:.0f}", *traffic)
+                print_row("1.6e7 steps", count, scan.n_pieces, f"{seconds * 1e3:.0f}", *traffic)
                 times.append(seconds)
                 _, seconds, *traffic = iteration(mk.Sequences(tiny), model, client)
                 print_row("2e4 steps", count, count, f"{seconds * 1e3:.0f}", *traffic)

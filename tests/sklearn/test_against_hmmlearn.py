@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from hmmlearn import hmm as theirs
+from threadpoolctl import threadpool_limits
 
 from markovia.sklearn import hmm as ours
 
@@ -19,6 +20,13 @@ CASES = [
     *[(name, kind, n) for name in ("GaussianHMM", "GMMHMM") for kind in KINDS for n in (1, 2)],
 ]
 close = partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-9)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """hmmlearn runs k-means in every mixture's fit, and its threads crawl on a busy machine."""
+    with threadpool_limits(1):
+        yield
 
 
 def attributes(name, kind, width):

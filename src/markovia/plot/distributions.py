@@ -66,21 +66,32 @@ def _edges(seen: Floats, column: Column) -> tuple[Floats, Floats]:
     low, high = np.quantile(seen, (0.01, 0.99), method="nearest")
     slack = (high - low) / 3 or np.inf
     low, high = max(low - slack, seen.min()), min(high + slack, seen.max())
-    count = int(np.clip(2 * len(seen) ** 0.5, 8, 1.5 * MOST_BARS))
+    count = int(np.clip(1.4 * len(seen) ** 0.5, 10, MOST_BARS))
+    if column.family.discrete:
+        low = np.floor(low)
     if column.is_angle:
         low, high = -np.pi, np.pi
-    if column.family.discrete or (high > low and (seen[:10_000] % 1 == 0).all()):
-        # Bars that held unequal numbers of the whole values would look like a comb.
-        span = high - low + 1
-        width = 1 if span <= 25 else np.ceil(span / max(count, 20))
-        bins = np.floor(low) - 0.5 + width * np.arange(np.ceil(span / width) + 2)
-        bins = bins[: bins.searchsorted(high) + 1]
+    unit = 1 if column.family.discrete else _rounding(seen)
+    if unit and not column.is_angle:
+        # Bars that held unequal numbers of the possible values would look like a comb.
+        possible = round((high - low) / unit) + 1
+        width = unit * (1 if possible <= 25 else np.ceil(possible / max(count, 20)))
+        bins = low - unit / 2 + width * np.arange((high - low + unit / 2) // width + 2)
     else:
         margin = 0 if high > low else abs(low) / 10 or 1
         bins = np.linspace(low - margin, high + margin, count + 1)
     if not column.family.discrete:
         return bins, np.linspace(bins[0], bins[-1], CURVE_POINTS)
     return bins, np.unique(np.linspace(bins[0] + 0.5, bins[-1] + 0.5, CURVE_POINTS).round()) - 0.5
+
+
+def _rounding(seen: Floats) -> float:
+    """The step to which the numbers were rounded, or 0."""
+    sample = seen[:10_000]
+    gaps = np.diff(np.unique(sample))
+    if not 0 < len(gaps) < len(sample) / 2:
+        return 0
+    return float(gaps[gaps < 1.5 * np.median(gaps)].mean())
 
 
 def _cdf(subject: Subject, column: Column, chances: Floats, points: Floats) -> Floats:

@@ -54,7 +54,7 @@ def transitions(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axe
     return finished(ax, title, "to", "from")
 
 
-def diagram(model: Any, data: Data = None, *, least: float = 0.0, ax: Axes | None = None) -> Axes:
+def diagram(model: Any, data: Data = None, *, least: float = 1e-6, ax: Axes | None = None) -> Axes:
     """The states in a ring, with an arrow for each move: the thicker, the more probable.
 
     Moves below `least` are left out, and so are all but the 24 likeliest between different states.
@@ -97,7 +97,7 @@ def diagram(model: Any, data: Data = None, *, least: float = 0.0, ax: Axes | Non
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     omitted = matrix[(matrix > 0) & ~drawn]
-    note = f"{len(omitted)} move(s) of up to {chance(omitted.max(initial=0))} are not drawn"
+    note = f"{len(omitted)} move(s) of up to {chance(omitted.max(initial=0))} not drawn"
     return finished(ax, title, note * bool(len(omitted)))
 
 

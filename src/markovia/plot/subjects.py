@@ -139,4 +139,4 @@ class Column:
         """The values that are not missing."""
         if not len(found := self.values[self.values == self.values]):
             raise ValueError(f"every value of {self.name!r} is missing")
-        return found
+        return np.asarray(found)

@@ -113,7 +113,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         wishes = Wishes(
             count,
-            family,
+            family if given.keys() < self._LETTERS.keys() else lambda *_: self._emissions(given),
             with_given,
             given,
             [name for letter, (_, name) in self._LETTERS.items() if letter not in self.params],

@@ -104,8 +104,9 @@ class GaussianHMM(_OfGaussians):
 
     def _gaussian(self, means: Floats, spreads: Any) -> Gaussian:
         structure, spreads = self._structure(), np.asarray(spreads)
-        if structure == "spherical" and spreads.ndim == 2 and (spreads == spreads[:, :1]).all():
-            spreads = spreads[:, 0]
+        if structure == "spherical" and spreads.ndim > 1:  # One variance may be given many times.
+            rows = spreads.reshape(len(spreads), -1)
+            spreads = rows[:, 0] if (rows == rows[:, :1]).all() else spreads
         spreads = shaped(spreads, "covars_", *self._spread_shape(means.shape[1], len(means)))
         return Gaussian(means, structure=structure, **{SPREADS[structure]: spreads})
 
