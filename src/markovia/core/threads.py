@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -28,6 +29,17 @@ def set_threads(count: int | None) -> None:
     """
     global _chosen
     _chosen = None if count is None else whole_number(count, "the thread count", 1, 1024)
+
+
+@contextmanager
+def limited(count: int) -> Iterator[None]:
+    """Use `count` threads for a while."""
+    before = _chosen
+    set_threads(count)
+    try:
+        yield
+    finally:
+        set_threads(before)
 
 
 def get_threads() -> int:

@@ -43,6 +43,16 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(str(path.resolve())))
 
 
+def copy_to(path: Path, options: str, connection: duckdb.DuckDBPyConnection, query: str) -> None:
+    """Write the result of a query."""
+    try:
+        connection.execute(
+            f"copy ({query}) to {literal(str(path))} ({options}, use_tmp_file false)"
+        )
+    except duckdb.IOException as error:
+        raise OSError(f"the output could not be written: {error}") from None
+
+
 def register(connection: duckdb.DuckDBPyConnection, name: str, columns: Sequence[Array]) -> None:
     """Offer arrays as a table with the columns c0, c1, ..."""
     connection.register(name, {f"c{at}": _uniform(column) for at, column in enumerate(columns)})
@@ -153,16 +163,19 @@ class DatabaseTable(FileTable):
         return Cells(distinct, np.asarray(self._fetch(f"enum_code({text}::words{column})::bigint")))
 
 
-def read_parquet(path: Path, request: Request, copy: bool = False) -> DatabaseTable:
+def read_parquet(
+    path: Path, request: Request, copy: bool = False, rows: range | None = None
+) -> DatabaseTable:
     """A Parquet file, whose columns are read when asked for, or all at once with `copy`."""
     connection = connect()
     source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     try:
         names = connection.sql(f"from {source}").columns
         columns = ", ".join(f"c{at}" for at in range(len(names)))
-        connection.execute(
-            f"create {'table' if copy else 'view'} kept as from {source} t({columns})"
-        )
+        source += f" t({columns})"
+        if rows is not None:
+            source += f" where file_row_number >= {rows.start} and file_row_number < {rows.stop}"
+        connection.execute(f"create {'table' if copy else 'view'} kept as from {source}")
         return DatabaseTable(connection, request, names, lambda row: f"row {row + 1}")
     except duckdb.Error:
         raise ValueError(f"{request.title} is a damaged or unfinished Parquet file") from None

@@ -35,10 +35,17 @@ def read_table(
         from markovia.files.database import read_parquet
 
         if is_stored:
-            return read_parquet(Path(path), _with_own_nulls(request))
+            return read_parquet(Path(path), own_nulls(request))
         with TemporaryDirectory() as folder:
             (copy := Path(folder, "input.parquet")).write_bytes(content)
-            return read_parquet(copy, _with_own_nulls(request), copy=True)
+            return read_parquet(copy, own_nulls(request), copy=True)
+    return read_content(content, path, request, encoding, expect)
+
+
+def read_content(
+    content: bytes, path: PathLike, request: Request, encoding: str | None, expect: Expected
+) -> FileTable:
+    """The table in the bytes of a workbook or of text, which came from `path`."""
     with _collector_paused():
         if content.startswith(_WORKBOOKS):
             return read_workbook(content, request)
@@ -64,14 +71,14 @@ def _read_text(text: str, suffix: str, request: Request, expect: Expected) -> Fi
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(
         r'\{\s*"|\[\s*[-\d"{\[]', text[:99].strip()
     ):
-        return read_records(text, _with_own_nulls(request))
+        return read_records(text, own_nulls(request))
     separator = (len(lines) > 1 and find_separator(head)) or plain_separator(head, request)
     if separator:
         return read_delimited(text, replace(request, separator=separator))
     return read_plain(text, request, expect)
 
 
-def _with_own_nulls(request: Request) -> Request:
+def own_nulls(request: Request) -> Request:
     """In a format that has a null of its own, "NA" is a word like any other."""
     missing = ("nan",) if request.spelling.missing is None else request.spelling.missing
     return replace(request, spelling=replace(request.spelling, missing=missing))

@@ -59,13 +59,24 @@ def open_table(
     expect: Expected = None,
     *,
     encoding: str | None = None,
+    **form: Any,
+) -> FileTable:
+    """A file's table, before its columns are given parts."""
+    return read_table(path, request_for(path, layout, expect, **form), encoding, expect)
+
+
+def request_for(
+    path: PathLike,
+    layout: Layout | None,
+    expect: Expected,
+    *,
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     missing: str | Iterable[str] | None = None,
     header: bool | None = None,
-) -> FileTable:
-    """A file's table, before its columns are given parts."""
+) -> Request:
+    """What the user said of a file, checked."""
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(
@@ -76,7 +87,7 @@ def open_table(
     request = Request(name_of(path), layout or Layout(), spelling, sheet, separator, header)
     if not isinstance(expect, str | Mapping | None):
         request = replace(request, symbols=frozenset(map(text_of, expect)))
-    return read_table(path, request, encoding, expect)
+    return request
 
 
 @dataclass(frozen=True)
@@ -132,7 +143,11 @@ class Source:
 
 def read_source(path: PathLike, layout: Layout, expect: Expected = None, **form: Any) -> Source:
     """`read`, keeping what is needed to name a line and to write results."""
-    table = open_table(path, layout, expect, **form)
+    return source_of(open_table(path, layout, expect, **form), layout, expect)
+
+
+def source_of(table: FileTable, layout: Layout, expect: Expected) -> Source:
+    """The data in a table that has been opened."""
     if table.fixed_layout is not None:
         data = table.fixed_layout.sequences(table, expect)
         data.columns = None

@@ -46,10 +46,14 @@ def write_table(
             own = [] if table is None else [table.natives(at) for at in range(len(kept))]
             write_workbook(draft, names, own + [column.tolist() for column in columns])
             return
-        packing = "gzip" if str(path).lower().endswith(".gz") else "none"
-        as_json = f"format json, array {suffix == '.json'}, compression {packing}"
-        options = "format parquet" if suffix == ".parquet" else as_json
-        _copy(draft, options, table, columns, [*(table.names if table else ()), *added])
+        _copy(draft, typed_options(path), table, columns, [*(table.names if table else ()), *added])
+
+
+def typed_options(path: PathLike) -> str:
+    """How DuckDB is to write a Parquet or JSON file of this name."""
+    suffix, packing = suffix_of(path), "gzip" if str(path).lower().endswith(".gz") else "none"
+    as_json = f"format json, array {suffix == '.json'}, compression {packing}"
+    return "format parquet" if suffix == ".parquet" else as_json
 
 
 def _write_text(
@@ -93,9 +97,7 @@ def _copy(
     mark: str = ".",
 ) -> None:
     """Write through DuckDB: with types if the columns have `names`, and otherwise as text."""
-    import duckdb
-
-    from markovia.files.database import connect, literal, register
+    from markovia.files.database import connect, copy_to, register
 
     connection = connect() if table is None else table.database(typed=names is not None)
     register(connection, "added", columns)
@@ -106,9 +108,4 @@ def _copy(
     for at, name in enumerate(names or ()):
         cells[at] += ' as "' + name.replace('"', '""') + '"'
     query = f"select {', '.join(cells)} from {'kept positional join added' if table else 'added'}"
-    try:
-        connection.execute(
-            f"copy ({query}) to {literal(str(path))} ({options}, use_tmp_file false)"
-        )
-    except duckdb.IOException as error:
-        raise OSError(f"the output could not be written: {error}") from None
+    copy_to(path, options, connection, query)

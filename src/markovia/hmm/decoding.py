@@ -9,7 +9,8 @@ import numpy as np
 from markovia import engine
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label
-from markovia.hmm.observed import Observed
+from markovia.hmm import piecewise
+from markovia.hmm.observed import Observed, sequences_for
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
 
@@ -83,6 +84,8 @@ class Decoding(Parts):
         >>> seaweed.decode(["dry", "damp", "soggy"]).states.tolist()
         ['sunny', 'cloudy', 'rainy']
         """
+        if (data := sequences_for(self, data)).n_steps > piecewise.LONG:
+            return Path(*piecewise.windowed_path(self, data, unknown), self.states, data)
         with Observed(self, data, unknown) as observed:
             slots, totals = engine.best_paths(observed.trellis(self))
         indices = self.operator.states_of(slots)
@@ -109,6 +112,8 @@ class Decoding(Parts):
         return self._probabilities(data, unknown, look_ahead=True)
 
     def _probabilities(self, data: Data, unknown: str, look_ahead: bool) -> Floats:
+        if (data := sequences_for(self, data)).n_steps > piecewise.LONG:
+            return piecewise.windowed_probabilities(self, data, unknown, look_ahead)
         with Observed(self, data, unknown) as observed:
             found = engine.posterior(observed.trellis(self), look_ahead)
         return observed.data.to_source_order(found)

@@ -5,10 +5,11 @@ import numpy as np
 from markovia import engine
 from markovia.core.types import Data, Floats
 from markovia.engine.evaluation import with_evidence
-from markovia.hmm.observed import Observed, Placing, sequences_for
+from markovia.hmm import piecewise
+from markovia.hmm.observed import Observed, sequences_for
 from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences
-from markovia.sequences.windows import sequence_at, window
+from markovia.hmm.relay import Relay
+from markovia.sequences.pieces import Pieces, Windows
 
 WINDOW = 1 << 20
 """The most rows that are scored at a time, so that memory does not follow the length."""
@@ -27,7 +28,7 @@ class Evaluation(Parts):
         >>> round(float(np.exp(urns.log_likelihood(["red", "white", "red"]))), 6)
         0.130218
         """
-        data = sequences_for(self, data)
+        data = data if isinstance(data, Pieces) else sequences_for(self, data)
         return weighted_sum(self.log_likelihoods(data, unknown=unknown), data.weights)
 
     def log_likelihoods(self, data: Data, *, unknown: str = "error") -> Floats:
@@ -37,11 +38,13 @@ class Evaluation(Parts):
         >>> np.exp(urns.log_likelihoods([["red"], ["red", "white", "red"]]))
         array([0.54    , 0.130218])
         """
+        if isinstance(data, Pieces):
+            return piecewise.log_totals(Relay(data, self, unknown))
         data = sequences_for(self, data)
         size = min(max((WINDOW << 7) // len(self._log_start), 1024), WINDOW)
         if data.n_steps <= size:
             return engine.log_totals(Observed(self, data, unknown).trellis(self))
-        return _in_windows(self, data, unknown, size)
+        return self.log_likelihoods(Windows(data, size), unknown=unknown)
 
     def log_forward(self, data: Data, *, unknown: str = "error") -> Floats:
         """(steps, states) log α: of the observations up to a step, and of the state there.
@@ -93,21 +96,3 @@ def _by_state(model: Parts, logs: Floats) -> Floats:
     if (owners := model.operator.owners) is None:
         return logs
     return np.logaddexp.reduceat(logs, np.searchsorted(owners, np.arange(model.n_states)), axis=1)
-
-
-def _in_windows(model: Parts, data: Sequences, unknown: str, size: int) -> Floats:
-    totals, entry = np.zeros(data.n_sequences), None
-    count = -(-data.n_steps // size)
-    for index in range(count):
-        start, stop = (data.n_steps * at // count for at in (index, index + 1))
-        start -= entry is not None
-        first = sequence_at(data, start)
-        context = min(model.emissions.lags, start - int(data.offsets[first]))
-        with Placing(data, start - context):
-            observed = Observed(model, window(data, start - context, stop), unknown, context)
-        found, message, gain = engine.carry(observed.trellis(model, entry))
-        entry = message if data.offsets[first + len(found)] > stop else None
-        if entry is not None:
-            found[-1] = gain
-        totals[first : first + len(found)] += found
-    return totals

@@ -64,8 +64,18 @@ class Forecasting(Parts):
         for index, (start, stop) in enumerate(zip(data.offsets, data.offsets[1:], strict=False)):
             own = {name: column[index] for name, column in coming.items()}
             with Placing(data, start):
-                found.append(_forecast(self, window(data, start, stop), steps, own, unknown))
+                rows = window(data, start, stop)
+                slots = _last_filter(self, window(rows, 0, _n_known(self, rows)), unknown)
+                found.append(_forecast(self, rows, steps, own, slots))
         return found
+
+
+def forecast_from(
+    model: Parts, data: Sequences, slots: Floats, steps: int, covariates: Any
+) -> Forecast:
+    """From the last rows of a sequence, and its filter (slots,) at the last that was observed."""
+    coming = _coming(model, covariates, (1, whole_number(steps, "steps", 1, MOST_STEPS)))
+    return _forecast(model, data, steps, {name: each[0] for name, each in coming.items()}, slots)
 
 
 def _coming(model: Parts, given: Any, shape: tuple[int, int]) -> dict[str, Floats]:
@@ -89,13 +99,18 @@ def _coming(model: Parts, given: Any, shape: tuple[int, int]) -> dict[str, Float
     return found
 
 
+def _n_known(model: Parts, data: Sequences) -> int:
+    """With lags, the missing steps at the end are lags to come, and are forecast too."""
+    if not model.emissions.lags:
+        return data.n_steps
+    gaps = is_missing(data.values.reshape(data.n_steps, -1)[::-1]).all(axis=1)
+    return data.n_steps - int(gaps.argmin())
+
+
 def _forecast(
-    model: Parts, data: Sequences, steps: int, coming: dict[str, Floats], unknown: str
+    model: Parts, data: Sequences, steps: int, coming: dict[str, Floats], slots: Floats
 ) -> Forecast:
-    values, known = data.values.reshape(data.n_steps, -1), data.n_steps
-    if model.emissions.lags:  # The missing steps at the end are lags to come, and are forecast too.
-        known -= int(is_missing(values[::-1]).all(axis=1).argmin())
-    slots = _last_filter(model, window(data, 0, known), unknown)
+    values, known = data.values.reshape(data.n_steps, -1), _n_known(model, data)
     whole = {name: np.append(data.covariates[name], each) for name, each in coming.items()}
     length, operator = data.n_steps + steps, model.operator
     extended = Sequences(np.broadcast_to(0, length), covariates=whole)

@@ -11,6 +11,7 @@ from markovia.core.parameters import Coordinates
 from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
+from markovia.learning.oversight import enrol, recalled
 from markovia.learning.rules import Rules
 from markovia.learning.sources import Source, Totals
 
@@ -50,6 +51,7 @@ class Run:
         """The points since the last leap."""
         self.reach = 4.0
         """The longest leap to try."""
+        enrol(self)
         self.landmark, self.momentum = self.model, 1.0
         """The model of a few steps ago, and how many times as far again to try."""
 
@@ -119,10 +121,13 @@ class Run:
         self.history.append(point.objective)
 
     def _evaluated(self, model: HMM, only_score: bool = False) -> Point:
-        if only_score and not self.rules.best_path:
-            totals, score = None, self.source.score(model)
+        source, best_path = self.source, self.rules.best_path
+        if only_score and not best_path:
+            totals, score = None, recalled(source, model, "score", lambda: source.score(model))
         else:
-            totals = self.source.expect(model, self.rules.best_path)
+            totals = recalled(
+                source, model, f"{best_path=}", lambda: source.expect(model, best_path)
+            )
             score = totals.log_likelihood
         return Point(model, self.rules.objective(model, score), score, totals)
 

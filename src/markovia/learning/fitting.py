@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,12 +18,15 @@ from markovia.hmm.model import HMM
 from markovia.hmm.observed import is_nested_list, sequences_for
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
+from markovia.learning.oversight import overseeing
+from markovia.learning.pieces import source_for
 from markovia.learning.priors import ImaginaryData, Prior
 from markovia.learning.result import Fit, concluded
 from markovia.learning.rules import Rules
 from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Source
 from markovia.sequences import Sequences, as_sequences
+from markovia.sequences.pieces import Pieces
 from markovia.transitions import catalogue as operators
 
 METHODS = ("em", "viterbi")
@@ -46,6 +50,8 @@ def fit(
     max_iterations: int = MOST_ITERATIONS,
     tolerance: float = TOLERANCE,
     seed: Seed = 0,
+    client: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Fit:
     """Learn a hidden Markov model by maximum likelihood.
 
@@ -69,6 +75,8 @@ def fit(
         max_iterations: the limit for any one start.
         tolerance: stop when the log-likelihood has less than this left to gain.
         seed: for the starts. The same seed gives the same fit.
+        client: a `dask.distributed.Client`, whose workers then share the data and the work.
+        checkpoint: a file in which to keep the work done. The same call then resumes from it.
 
     >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3
     >>> fit(counts, n_states=2, emissions="poisson").model.emissions.rates.round(1)
@@ -85,7 +93,9 @@ def fit(
     fixed_start = None if stationary else start
     source = data
     if not isinstance(data, Source):
-        source = InMemory(sequences_to_fit(data, initial, emissions, transitions))
+        if not isinstance(data, Pieces):
+            data = sequences_to_fit(data, initial, emissions, transitions)
+        source = source_for(data, client)
     if initial is None:
         if frozen:
             raise ValueError("frozen parameters need values: give them in a model, as initial=")
@@ -98,7 +108,7 @@ def fit(
             initial, n_states, states, fixed_start, shape_given | {"n_starts": n_starts}
         )
     if final_state is not None:
-        source = InMemory(_ending_in(source, model, final_state))
+        source = source_for(_ending_in(source, model, final_state), client)
     if not (n_observations := source.n_observations(model)):
         raise ValueError("every observation is missing")
     masks = {
@@ -109,12 +119,13 @@ def fit(
     is_symmetric = initial is None and blueprint.is_symmetric and final_state is None
     is_symmetric = is_symmetric and (imagined is None or imagined.is_symmetric)
     rules = Rules(model, masks, stationary, imagined, method == "viterbi", is_symmetric)
-    if initial is None:
-        rng, limits = np.random.default_rng(seed), (max_iterations, tolerance)
-        found = search(source, blueprint, rules, rng, n_starts, limits, _report)
-    else:
-        found = Found(_from_initial(Run(source, rules, model), max_iterations, tolerance), 1, 1)
-    return concluded(*found, n_observations, tolerance)
+    with overseeing(checkpoint):
+        if initial is None:
+            rng, limits = np.random.default_rng(seed), (max_iterations, tolerance)
+            found = search(source, blueprint, rules, rng, n_starts, limits, _report)
+        else:
+            found = Found(_from_initial(Run(source, rules, model), max_iterations, tolerance), 1, 1)
+        return concluded(*found, n_observations, tolerance)
 
 
 def sequences_to_fit(

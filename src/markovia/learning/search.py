@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.labels import is_missing
 from markovia.hmm.model import HMM
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import Run
@@ -46,8 +45,8 @@ def search(
     watch: Callable[[Run], None],
 ) -> Found:
     """The best run that can be found, taken to convergence. `limits`: iterations and tolerance."""
-    (max_iterations, tolerance), known = limits, source.survey().known_states
-    if isinstance(source, InMemory) and known is not None and not is_missing(known).any():
+    max_iterations, tolerance = limits
+    if source.is_labelled():
         run = Run(source, rules, blueprint.template)
         run.advance(max_iterations, tolerance, watch)
         return Found(run, 1, 1)
@@ -124,9 +123,7 @@ def _step_time(starts: Starts, race: Race) -> float:
 def _sample(source: Source, blueprint: Blueprint, rng: np.random.Generator) -> Sequences | None:
     steps = min(SAMPLE, 20_000_000 // len(blueprint.states))
     has_order = blueprint.start is not None or not blueprint.allowed.all()
-    if has_order and isinstance(source, InMemory) and source.data.lengths.max() > steps // 16:
-        return None  # A stretch from the middle of a sequence would not begin as the model does.
-    return source.sample(steps, rng)
+    return source.sample(steps, rng, has_order)
 
 
 def _without_repeats(data: Sequences) -> Sequences:

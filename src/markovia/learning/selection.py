@@ -14,9 +14,11 @@ from markovia.core.labels import listing, unknown_name
 from markovia.core.types import Data, Floats
 from markovia.learning.blueprint import MOST_STATES
 from markovia.learning.fitting import fit, sequences_to_fit
+from markovia.learning.pieces import source_for
 from markovia.learning.result import Fit
 from markovia.learning.sources import Source
 from markovia.sequences import Sequences
+from markovia.sequences.pieces import Pieces
 
 CRITERIA = {"bic": "BIC", "aic": "AIC", "icl": "ICL", "held_out": "held-out log-likelihood"}
 FOLDS = 5
@@ -86,6 +88,8 @@ def select(
     if (criterion := str(criterion).lower().replace("-", "_")) not in CRITERIA:
         raise unknown_name("criterion", criterion, CRITERIA)
     validates = criterion == "held_out" and held_out is None
+    if isinstance(data, Pieces):
+        data = source_for(data, options.get("client"))
     if not isinstance(data, Source):
         data = sequences_to_fit(data, None, emissions, options.get("transitions"))
     elif validates:

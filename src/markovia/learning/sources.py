@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia import engine
-from markovia.core.labels import MISSING
+from markovia.core.labels import MISSING, is_missing
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import counting
@@ -38,8 +38,17 @@ class Source:
         """Data from which a model's shape can be told: it holds every symbol and known state."""
         raise NotImplementedError
 
-    def sample(self, steps: int, rng: np.random.Generator) -> Sequences | None:
-        """About so many steps from all over the data; None if `survey` is all, and no larger."""
+    def sample(
+        self, steps: int, rng: np.random.Generator, in_order: bool = False
+    ) -> Sequences | None:
+        """About so many steps from all over the data; None if `survey` is all, and no larger.
+
+        `in_order` is for a model that a stretch from the middle of a sequence would not suit.
+        """
+        raise NotImplementedError
+
+    def is_labelled(self) -> bool:
+        """Whether every state is known."""
         raise NotImplementedError
 
     def expect(self, model: HMM, best_path: bool = False) -> Totals:
@@ -74,22 +83,17 @@ class InMemory(Source):
     def survey(self) -> Sequences:
         return self.data
 
-    def sample(self, steps: int, rng: np.random.Generator) -> Sequences | None:
+    def sample(
+        self, steps: int, rng: np.random.Generator, in_order: bool = False
+    ) -> Sequences | None:
         data = self.data
-        if data.n_steps <= steps:
+        if data.n_steps <= steps or (in_order and data.lengths.max() > steps // 16):
             return None
-        # Short sequences stay whole, since their first and last steps may be special.
-        lengths = data.lengths
-        cuts = np.where(lengths > steps // 16, -(-lengths // STRETCH), 1)
-        owners = np.repeat(np.arange(len(cuts)), cuts)
-        rank = np.arange(len(owners)) - (cuts.cumsum() - cuts)[owners]
-        starts, stops = (
-            data.offsets[owners] + (rank + at) * lengths[owners] // cuts[owners] for at in (0, 1)
-        )
-        count = max(len(starts) * steps // data.n_steps, 1)
-        chosen = ((np.arange(count) + rng.random(count)) * len(starts) / count).astype(np.int64)
-        chosen = np.unique(chosen)
-        return data.spans(starts[chosen], stops[chosen])
+        return data.spans(*stretches(data.offsets, steps, rng))
+
+    def is_labelled(self) -> bool:
+        known = self.data.known_states
+        return known is not None and not is_missing(known).any()
 
     def expect(self, model: HMM, best_path: bool = False) -> Totals:
         observed = self.observed(model)
@@ -113,8 +117,24 @@ class InMemory(Source):
             require_possible(trellis, engine.log_totals(trellis))
 
 
-def expected(model: HMM, observed: Observed, trellis: engine.Trellis) -> Totals:
-    """The E step on one piece of data."""
+def stretches(offsets: Ints, steps: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """Where stretches start and stop that hold about so many steps, evenly spread."""
+    # Short sequences stay whole, since their first and last steps may be special.
+    lengths = np.diff(offsets)
+    cuts = np.where(lengths > steps // 16, -(-lengths // STRETCH), 1)
+    ends = cuts.cumsum()
+    count = max(int(ends[-1]) * steps // int(offsets[-1]), 1)
+    chosen = np.unique(((np.arange(count) + rng.random(count)) * ends[-1] / count).astype(np.int64))
+    owners = ends.searchsorted(chosen, "right")
+    rank = chosen - ends[owners] + cuts[owners]
+    first, last = (offsets[owners] + (rank + at) * lengths[owners] // cuts[owners] for at in (0, 1))
+    return first, last
+
+
+def expected(
+    model: HMM, observed: Observed, trellis: engine.Trellis, gain: float | None = None
+) -> Totals:
+    """The E step on one piece. If its last sequence goes on, `gain` is its part of the score."""
     emissions, operator, weights = model.emissions, model.operator, observed.data.weights
 
     def summarise(rows: Ints, counts: Floats) -> Statistics:
@@ -125,18 +145,21 @@ def expected(model: HMM, observed: Observed, trellis: engine.Trellis) -> Totals:
     if observed.coded is not None:
         states = emissions.summarise(counting(observed.coded[1]), states[1:], True)
     if operator.owners is not None:
-        start = np.bincount(operator.owners, start)
+        start = np.bincount(operator.owners, start).astype(np.float64)
+    if gain is not None:
+        totals[-1] = gain
     return Totals(weighted_sum(totals, weights), start, moves, states)
 
 
-def n_observations(model: HMM, observed: Observed) -> float:
-    """The rows of one piece of data that are not missing, by weight."""
+def n_observations(model: HMM, observed: Observed, repeats: bool = False) -> float:
+    """The rows of one piece that are not missing, by weight; less the first, if it `repeats`."""
     if observed.coded is not None:
         seen = observed.coded[0] != MISSING
     elif observed.complete:
         seen = np.ones(len(observed.values), bool)
     else:
         seen = ~model.emissions.missing_rows(observed.values)
+    seen[0] &= not repeats
     if observed.data.weights is None:
         return float(np.count_nonzero(seen))
     return float(np.add.reduceat(seen, observed.offsets[:-1], dtype=float) @ observed.data.weights)

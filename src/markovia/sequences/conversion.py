@@ -11,6 +11,7 @@ from markovia.core.labels import listing
 from markovia.core.types import Data
 from markovia.sequences.arrays import as_array, declared_orders
 from markovia.sequences.container import Sequences
+from markovia.sequences.pieces import Pieces
 
 
 def as_sequences(
@@ -27,6 +28,10 @@ def as_sequences(
         if columns is None or data.columns is None or data.columns == tuple(columns):
             return data
         return _with_columns(data, columns)
+    if isinstance(data, Pieces):
+        raise ValueError(
+            "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
+        )
     if _is_table(data):
         return _from_tables([data], columns, covariates)
     if isinstance(data, list | tuple) and data and _is_sequence(data[0]):

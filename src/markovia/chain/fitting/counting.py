@@ -13,6 +13,7 @@ from markovia.core.checks import whole_number
 from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label
 from markovia.sequences import Sequences, as_sequences
+from markovia.sequences.pieces import Pieces
 
 MOST_ORDER = 50
 MOST_MEASURED = 20
@@ -74,6 +75,8 @@ class StepCounts:
 
 def as_counts(data: Data, order: int, states: Iterable[Label] | None = None) -> StepCounts:
     """The counts of anything that a chain can be fitted to."""
+    if isinstance(data, Pieces):
+        data = count_pieces(data.in_turn(), whole_number(order, "order", 0, MOST_ORDER))
     if not isinstance(data, StepCounts):
         return count_steps(data, order, states)
     counts = data.at_order(whole_number(order, "order", 0, MOST_ORDER))

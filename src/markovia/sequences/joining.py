@@ -1,0 +1,60 @@
+"""Stretches of data, put end to end."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from markovia.core.types import Array, Floats, Ints
+from markovia.sequences.container import Sequences
+
+
+class Columns(NamedTuple):
+    """What `Sequences` holds for each step, with no regard to sequences."""
+
+    values: Array
+    covariates: dict[str, Floats]
+    known_states: Array | None
+    names: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, data: Sequences) -> Self:
+        return cls(data.values, data.covariates, data.known_states, data.columns)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        first, known = parts[0], None
+        if any(part.known_states is not None for part in parts):
+            blank = (np.full(len(part.values), None) for part in parts)
+            pairs = zip(parts, blank, strict=True)
+            known = end_to_end([b if p.known_states is None else p.known_states for p, b in pairs])
+        named = {n: end_to_end([part.covariates[n] for part in parts]) for n in first.covariates}
+        return cls(end_to_end([part.values for part in parts]), named, known, first.names)
+
+    def taken(self, rows: Ints | slice) -> Self:
+        known = None if self.known_states is None else self.known_states[rows]
+        named = {name: column[rows] for name, column in self.covariates.items()}
+        return type(self)(self.values[rows], named, known, self.names)
+
+    def arguments(self, lengths: Any) -> tuple[Array, Any, dict[str, Floats], Array | None]:
+        """The first four of `Sequences`."""
+        return self.values, lengths, self.covariates, self.known_states
+
+
+def end_to_end(arrays: Sequence[Array]) -> Array:
+    """Joined so that no number turns into text."""
+    kinds = {array.dtype.kind for array in arrays}
+    return np.concatenate(arrays, dtype=None if len(kinds) == 1 or kinds < {*"fiuM"} else object)
+
+
+def continued(earlier: Sequences, later: Sequences) -> Sequences:
+    """`later`, with its first sequence lengthened backwards by `earlier`, a stretch of one."""
+    whole = copy.copy(later)
+    found = Columns.joined([Columns.of(earlier), Columns.of(later)])
+    whole.values, whole.covariates, whole.known_states, _ = found
+    whole.n_steps, whole.source_rows = len(found.values), None
+    whole.offsets = np.append(0, later.offsets[1:] + earlier.n_steps)
+    whole.elapsed = np.zeros(later.n_sequences, np.int64)
+    whole.elapsed[0] = 0 if earlier.elapsed is None else earlier.elapsed[0]
+    return whole

@@ -1,0 +1,85 @@
+"""Real worker processes, on loopback, give what one process does."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import markovia as mk
+from markovia.core import progress, threads
+from markovia.dask.cluster import connected
+from tests.scaling.models import MODELS, assert_same, drawn
+from tests.scaling.test_scan import ORDERS, table_of, write
+
+pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with threads.limited(2), connected("local") as client:
+        yield client
+
+
+@pytest.mark.parametrize("order", ["in order", "by day"])
+def test_files(order, client, tmp_path):
+    model = MODELS["lags"]
+    parts, whole = write(ORDERS[order](table_of(model)[0]), tmp_path, ".csv")
+    data, scan = mk.read(whole, "y", "site"), mk.scan(parts, "y", "site", piece_rows=70)
+    found = mk.fit(scan, initial=model, max_iterations=4, client=client)
+    assert_same(found.model, mk.fit(data, initial=model, max_iterations=4).model)
+    assert "outline" not in vars(scan)  # This process read nothing.
+    mk.on_cluster(scan, client).decode(model, tmp_path / "out.csv")
+    assert (
+        mk.read(tmp_path / "out.csv", "state").values.tolist()
+        == model.decode(data).indices.tolist()
+    )
+    with pytest.raises(ValueError, match=r"not a .* at .*part-0\.csv, line 2"):
+        MODELS["counts"].log_likelihood(mk.on_cluster(scan, client))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "one way"])
+def test_only_small_messages_travel(kind, client):
+    model, options = MODELS[kind], {"initial": MODELS[kind], "max_iterations": 3}
+    data = drawn(model, [100_000])
+    shared = mk.on_cluster(data, client)
+    assert model.log_likelihood(shared) == pytest.approx(model.log_likelihood(data), 1e-12)
+    before = shared.runner.bytes_sent + shared.runner.bytes_received
+    assert_same(mk.fit(shared, **options).model, mk.fit(data, **options).model)
+    assert (
+        shared.runner.bytes_sent + shared.runner.bytes_received - before < data.values.nbytes / 10
+    )
+
+
+def test_the_default_fit(client):
+    data = drawn(MODELS["counts"], [40_000, 20_000])
+    found, expected = (mk.fit(data, 3, "poisson", n_starts=2, client=c) for c in (client, None))
+    assert found.log_likelihood == pytest.approx(expected.log_likelihood, 1e-9)
+    assert_same(found.model, expected.model, 1e-6)
+
+
+@pytest.mark.parametrize("place", ["files", "memory"])
+def test_a_worker_is_killed(place, client, tmp_path):
+    model, options = MODELS["gaussian"], {"initial": MODELS["gaussian"], "max_iterations": 6}
+    data = drawn(model, [30_000])
+    for at, part in enumerate(np.split(data.values, 5)):
+        np.savetxt(tmp_path / f"{at}.csv", part, "%.17g", header="y", comments="")
+    client.wait_for_workers(2)
+    victims = [*client.run(os.getpid).values()][:1]
+
+    def kill(message):
+        if message.startswith("Iteration 2"):
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    with progress.listening(kill):
+        found = mk.fit(mk.scan(tmp_path) if place == "files" else data, client=client, **options)
+    assert not victims
+    assert_same(found.model, mk.fit(data, **options).model)
+
+
+def test_everything_listens_on_loopback_alone(client):
+    import psutil
+
+    processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+    sockets = [each for process in processes for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
