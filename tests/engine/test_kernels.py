@@ -37,12 +37,12 @@ def test_rows_go_to_columns_and_back(width):
     assert_array_equal(found, table[codes[rows] + 1].T)
 
 
-def test_the_exponential_is_as_exact_as_its_argument():
+def test_the_exponential_is_exact_to_the_last_places():
     logs = np.concatenate((-np.geomspace(1e-9, 700, 3996), [0, -800, -1e300, -np.inf]))
     found = np.empty((1, 1, len(logs)))
     assert from_logs(VECTOR, logs[None], found, np.empty(0))
     errors = np.abs(found.ravel()[:-4] / np.exp(logs[:-4]) - 1)
-    assert (errors <= 5e-16 - 1e-16 * logs[:-4]).all()
+    assert errors.max() <= 5e-16
     assert found.ravel()[-4:].tolist() == [1, 0, 0, 0]
 
 

@@ -89,10 +89,9 @@ class Scaled(Number):
     @classmethod
     def from_log(cls, log: Vector) -> Self:
         log = log.at_least(-1023 * LN2)
-        # Beyond 2**52 floats are whole, so this sum rounds. One product with ln 2 is less wrong
-        # than the logarithm's own last digit.
-        biased = log * (1 / LN2) + WHOLE
-        return cls(_exp(log - (biased - WHOLE) * LN2) * biased.as_exponent())
+        biased = log * (1 / LN2) + WHOLE  # Beyond 2**52 floats are whole, so this sum rounds.
+        exponent = biased - WHOLE
+        return cls(_exp(log - exponent * LN2_HIGH - exponent * LN2_LOW) * biased.as_exponent())
 
     def log(self) -> Vector:
         return self.plain().log()
