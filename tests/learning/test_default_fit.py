@@ -124,3 +124,13 @@ def test_a_table_gives_the_covariates_that_the_transitions_name():
     table = {"level": TWO, "wind": np.random.default_rng(0).normal(size=40)}
     model = mk.fit(table, 2, "gaussian", transitions="logit(wind)").model
     assert (model.columns, model.covariates) == (("level",), ("wind",))
+
+
+def test_a_spare_component_does_not_collapse_between_far_states():
+    rng = np.random.default_rng(0)
+    centres = np.array([[-20, -17], [-17, 19], [-11, -1]])
+    data = rng.normal(centres[rng.integers(3, size=600)], 0.15)
+    for seed in range(3):
+        fit = mk.fit(data, 3, "mixture(2, spherical_gaussian)", seed=seed)
+        assert not fit.collapsed_states
+        assert fit.model.emissions.components.variances.max() < 1

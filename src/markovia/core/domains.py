@@ -48,6 +48,8 @@ Domain = Real
 class Positive(Real):
     """Numbers from 0 upward."""
 
+    stride = 4.0
+
     def bound(self, values: Floats, reach: Floats) -> Floats:
         return values * self._closed(reach / np.maximum(values, 1e-150))
 
@@ -60,6 +62,8 @@ class Positive(Real):
 
 class Unit(Real):
     """Single probabilities."""
+
+    stride = 8.0
 
     def bound(self, values: Floats, reach: Floats) -> Floats:
         slopes = np.maximum(values * (1 - values), 1e-150)
@@ -113,6 +117,8 @@ class Simplex(Real):
 
 class Covariance(Real):
     """Positive definite matrices on the last two axes, each free or frozen as a whole."""
+
+    stride = 2.0
 
     def bound(self, values: Floats, reach: Floats) -> Floats:
         is_variance = np.eye(values.shape[-1], dtype=bool)

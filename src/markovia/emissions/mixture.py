@@ -79,10 +79,12 @@ class Mixture(Wrapper):
     def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         points, count = self.features(values), self.weights.shape[1]
         by_state = weights.T * ~self.missing_rows(values)
+        # Far rows that a state barely holds would draw a component away, to collapse there.
+        held = by_state / np.maximum(by_state.sum(axis=0), 1e-300)
+        cores = by_state * (held >= held.max(axis=1, keepdims=True) / 4)
+        groups = np.array([clusters(points, core, count) for core in cores])
         # Each component gets a little of all its state's rows, so that none starts out narrow.
-        shares = np.array(
-            [(clusters(points, each, count) + 0.02 / count) * each for each in by_state]
-        )
+        shares = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
         sizes = shares.sum(axis=2) + 1e-300
         components = self.components.started(values, shares.reshape(-1, len(values)).T, clusters)
         return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)

@@ -9,6 +9,7 @@ from markovia.core.labels import MISSING
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions
 from markovia.emissions.categorical import Categorical
+from markovia.emissions.mixture import Mixture
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.learning.blueprint import Blueprint
@@ -52,6 +53,8 @@ class Starts:
         yield from map(self._model, self._merged_and_split(model, guess))
         if isinstance(model.emissions, Categorical):
             yield from map(self._model, self._with_a_symbol_moved(model.emissions, guess))
+        if isinstance(model.emissions, Mixture):
+            yield from map(self._model, self._with_a_component_moved(model.emissions, guess))
         for _ in range(min(2 * self.n_states - 4, 8)):
             yield self._model(guess, shaken=True)
 
@@ -86,6 +89,23 @@ class Starts:
         for state, symbol in self.rng.permutation(moves)[: 3 * self.n_states]:
             taken = np.arange(self.n_states)[:, None] == state
             yield np.where(self.values[:, 0] == symbol, taken, guess)
+
+    def _with_a_component_moved(self, family: Mixture, guess: Floats) -> Iterator[Floats]:
+        """A component goes to the state that most often lies next to its rows."""
+        logs = family.components.evidence(self.values).T.reshape(*family.weights.shape, -1)
+        best = logs.argmax(axis=1)[:, None] == np.arange(family.weights.shape[1])[:, None]
+        held = guess[:, None] * best
+        beside = held @ (np.roll(guess, 1, axis=1) + np.roll(guess, -1, axis=1)).T
+        beside /= np.maximum(beside.sum(axis=2, keepdims=True), 1e-300)
+        beside[np.arange(self.n_states), :, np.arange(self.n_states)] = 0
+        for place in np.argsort(-beside, axis=None)[: self.n_states]:
+            giver, component, taker = np.unravel_index(place, beside.shape)
+            changed = guess.copy()
+            changed[giver] -= held[giver, component]
+            changed[taker] += held[giver, component]
+            yield changed
+        # Every start divides each state's rows among its components afresh.
+        yield from [guess] * 2 * family.weights.shape[1]
 
     def _estimated(self, guess: Floats) -> Emissions:
         return self.pooled.started(self.values, (guess * self.weights).T, self._clusters)
