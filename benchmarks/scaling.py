@@ -128,7 +128,7 @@ def long():
         ("decode", 10**8, "uint8", 8),
         ("posterior", 2 * 10**7, "uint8", 8 * STATES),
     ):
-        in_memory(task, 2 * 10**7 if task == "decode" else FILE_ROWS)  # It compiles.
+        in_memory(task, FILE_ROWS)  # It compiles.
         sizes = steps * np.dtype(dtype).itemsize // 10**6, steps * width // 10**6
         found = measured("in_memory", task, steps, dtype)
         print_row(f"{task}, {steps:.0e} steps of {dtype}", *sizes, f"{found[2]:.0f}")
@@ -145,7 +145,7 @@ def iteration(data, model, client):
 
 
 def cluster():
-    from markovia.dask.cluster import connected
+    from markovia.dask.clients import connected
 
     print_row("E step", "workers", "pieces", "ms", "rounds", "bytes out", "bytes back")
     print_row(*["---"] * 7)

@@ -13,7 +13,7 @@ from .chain.fitting.assessment import order_test as order_test
 from .chain.fitting.estimation import fit_chain as fit_chain
 from .chain.fitting.events import fit_continuous_chain as fit_continuous_chain
 from .chain.fitting.higher import HigherOrderChain as HigherOrderChain
-from .dask.cluster import on_cluster as on_cluster
+from .dask.clients import on_cluster as on_cluster
 from .emissions.autoregression import Autoregression as Autoregression
 from .emissions.base import Emissions as Emissions
 from .emissions.beta import Beta as Beta

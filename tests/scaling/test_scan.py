@@ -160,6 +160,9 @@ def test_faults_name_the_file_and_line(tmp_path):
         model.log_likelihood(scanned("70,4", "100,oops"))
     with pytest.raises(ValueError, match=r"b\.csv, line 2: .* repeated from .*a\.csv, line 72"):
         model.log_likelihood(scanned("70,4", "70,1"))
+    (tmp_path / "blank.tsv").write_text("t\ty\n1\t\n2\t\n")
+    with pytest.raises(ValueError, match="'y' has no values"):
+        model.log_likelihood(mk.scan(tmp_path / "blank.tsv", "y"))
     with pytest.raises(ValueError, match="no file matches"):
         mk.scan(tmp_path / "*.parquet")
     with pytest.raises(ValueError, match="needs data in memory"):

@@ -47,7 +47,7 @@ class Scale:
             scanning = Scanning(**asdict(reading))
             scanning.file = file
             if self.cluster:
-                from markovia.dask.cluster import connected
+                from markovia.dask.clients import connected
 
                 scanning.client = stack.enter_context(connected(self.cluster))
             yield scanning

@@ -5,80 +5,17 @@ import pickle
 import platform
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from markovia.core import extras, shelves, threads
+from markovia.core import shelves, threads
 from markovia.core.notes import on_command_line
-from markovia.core.types import Data
-from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.pieces import Call, Outline, Pieces, Runner, Shard, Windows
+from markovia.sequences.pieces import Call, Runner
 
 PATIENCE = 60
 """Seconds to wait for a cluster that has no workers."""
-WINDOW = 1 << 20
 ATTEMPTS = 10
-
-
-def on_cluster(data: Data, client: Any) -> Pieces:
-    """The same data, to be worked on by the cluster of a `dask.distributed.Client`.
-
-    `fit(data, client=client)` calls this. Call it yourself to score or decode on the cluster, or
-    to let several fits share one reading of the files. The workers must see a scan's files under
-    the same paths. Data in memory is sent out once.
-
-    >>> import markovia as mk
-    >>> mk.on_cluster([1, 2, 3], "localhost")
-    Traceback (most recent call last):
-    ValueError: client must be a dask.distributed.Client, not str
-    """
-    extras.require("distributed", "A cluster")
-    from distributed import Client
-
-    if not isinstance(client, Client):
-        raise ValueError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
-    if isinstance(data, Pieces):
-        if isinstance(data.runner, Cluster) and data.runner.client is client:
-            return data
-        if not isinstance(data, Windows):
-            return data.run_by(Cluster(client))
-        data = data.data
-    return Scattered(as_sequences(data), Cluster(client))
-
-
-@contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """A client of the scheduler at an address; or for "local", of a worker for each thread."""
-    extras.require("distributed", "A cluster")
-    import dask
-    from distributed import Client, LocalCluster
-
-    with ExitStack() as stack:
-        target: Any = address
-        if address == "local":
-            # With no routes, the scheduler's and workers' own web servers have nothing to serve.
-            roles = ("scheduler", "worker")
-            stack.enter_context(
-                dask.config.set({f"distributed.{r}.http.routes": [] for r in roles})
-            )
-            target = LocalCluster(
-                n_workers=threads.get_threads(),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-                silence_logs=50,
-            )
-            stack.enter_context(target)
-        try:
-            client = stack.enter_context(Client(target, timeout=10, set_as_default=False))
-        except (OSError, ValueError):
-            raise ValueError(
-                f"no Dask scheduler answers at {address}; give tcp://HOST:PORT, or local"
-            ) from None
-        yield client
 
 
 class Absent(Exception):
@@ -133,18 +70,25 @@ class Cluster(Runner):
                 raise outcomes[key]
             yield outcomes.pop(key)
 
-    def _round(self, calls: Mapping[int, Call]) -> dict[int, Any]:
+    def _shares(self, calls: Mapping[int, Call]) -> dict[str, dict[int, Call]]:
+        """By worker. A piece moves only if its worker is gone, or has more than its fair part."""
         workers, shares = self._workers(), dict[str, dict[int, Call]]()
-        loads = dict.fromkeys(workers, 0)
-        self.homes = {key: home for key, home in self.homes.items() if home in workers}
-        for home in self.homes.values():
-            loads[home] += 1
-        for key, call in calls.items():
+        keys, loads = sorted(self.homes.keys() | calls.keys()), dict.fromkeys(workers, 0)
+        earlier, self.homes, for_a_thread = self.homes, {}, len(keys) / sum(workers.values())
+        for key, home in earlier.items():
+            if home in workers and loads[home] < for_a_thread * workers[home]:
+                self.homes[key] = home
+                loads[home] += 1
+        for key in keys:
             if key not in self.homes:
                 self.homes[key] = min(loads, key=lambda worker: loads[worker] / workers[worker])
                 loads[self.homes[key]] += 1
+        for key, call in calls.items():
             shares.setdefault(self.homes[key], {})[key] = call
-        futures = [self._submitted(share, worker) for worker, share in shares.items()]
+        return shares
+
+    def _round(self, calls: Mapping[int, Call]) -> dict[int, Any]:
+        futures = [self._submitted(share, worker) for worker, share in self._shares(calls).items()]
         try:
             replies = self.client.gather(futures)
         except KeyboardInterrupt:
@@ -207,41 +151,3 @@ def _reuse_memory() -> None:
 def _both(first: Call, second: Call) -> Any:
     first[0](*first[1:])
     return second[0](*second[1:])
-
-
-@dataclass(frozen=True)
-class Held(Shard):
-    """Rows that the driver sends to a worker when it finds that it lacks them."""
-
-    token: str
-    index: int
-
-    def rows(self) -> Sequences:
-        if self.index not in shelves.shelf(self.token):
-            raise Absent
-        found: Sequences = shelves.shelf(self.token)[self.index]
-        return found
-
-    def keep(self, rows: Sequences) -> None:
-        shelves.shelf(self.token)[self.index] = rows
-
-
-class Scattered(Windows):
-    """Data in memory, in an equal number of windows for each worker."""
-
-    def __init__(self, data: Sequences, cluster: Cluster) -> None:
-        count = cluster.breadth * -(-data.n_steps // (cluster.breadth * WINDOW))
-        super().__init__(data, -(-data.n_steps // count))
-        self.runner = self.cluster = cluster
-
-    @cached_property
-    def outline(self) -> Outline:
-        here, token = Windows(self.data, self.size).outline, self.runner.token(self)
-        held = [Held(token, at) for at in range(len(here.shards))]
-        self.cluster.supplies = {
-            at: (held[at].keep, here.shards[at].rows()) for at in range(len(held))
-        }
-        return here._replace(shards=held)
-
-    def in_turn(self) -> Iterator[tuple[Sequences, bool]]:
-        return Windows(self.data, self.size).in_turn()

@@ -2,7 +2,6 @@
 
 import glob
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +91,9 @@ class DatabaseTable(FileTable):
         self.name_columns(headings, len(self._types))
         self.n_rows = self.rows("select count(*) from kept")[0][0]
         self.is_text = False
-        self._typed, self._cells = cache(self._read_typed), cache(self._read_cells)
+        # Cached methods would make a cycle, and a scan's tables would wait for the collector.
+        self._typed: dict[int, Array | None] = {}
+        self._cells: dict[int, Cells] = {}
 
     def rows(self, query: str) -> list[Any]:
         return self.connection.execute(query).fetchall()
@@ -101,10 +102,14 @@ class DatabaseTable(FileTable):
         return self._place(row)
 
     def typed(self, column: int) -> Array | None:
-        return self._typed(column)
+        if column not in self._typed:
+            self._typed[column] = self._read_typed(column)
+        return self._typed[column]
 
     def cells(self, column: int) -> Cells:
-        return self._cells(column)
+        if column not in self._cells:
+            self._cells[column] = self._read_cells(column)
+        return self._cells[column]
 
     def top(self, column: int) -> list[str]:
         return [row[0] or "" for row in self.rows(f"select c{column}::text from kept limit {TOP}")]

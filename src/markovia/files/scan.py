@@ -120,6 +120,9 @@ class Scan(Pieces):
         chunks = [chunk for found in self.runner.run(calls) for chunk in found]
         token = self.runner.token(self)
         census = self._census([FileShard(self._reader, chunk, token) for chunk in chunks])
+        for at, name in enumerate(() if census.are_apart else self.layout.columns):
+            if self._reader.expect is None and not census.witnesses[at]:
+                raise ValueError(f"the column {name!r} has no values in any file")
         if mixed := census.mixed():
             self._refuse_strays(mixed)
             self.runner.clear(token)

@@ -4,12 +4,13 @@ import copy
 import math
 import os
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from markovia.core import progress
-from markovia.core.checks import whole_number
+from markovia.core.checks import generator, whole_number
 from markovia.core.labels import is_missing, unknown_name
 from markovia.core.parameters import frozen_masks
 from markovia.core.types import Data, Label, Seed
@@ -26,6 +27,7 @@ from markovia.learning.rules import Rules
 from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Source
 from markovia.sequences import Sequences, as_sequences
+from markovia.sequences.nesting import WIDEST_ROW
 from markovia.sequences.pieces import Pieces
 from markovia.transitions import catalogue as operators
 
@@ -87,7 +89,7 @@ def fit(
         whole_number(n_starts, "n_starts", 1, 100_000)
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
-    if not tolerance >= 0:
+    if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
     stationary = isinstance(start, str) and start == "stationary"
     fixed_start = None if stationary else start
@@ -121,7 +123,7 @@ def fit(
     rules = Rules(model, masks, stationary, imagined, method == "viterbi", is_symmetric)
     with overseeing(checkpoint):
         if initial is None:
-            rng, limits = np.random.default_rng(seed), (max_iterations, tolerance)
+            rng, limits = generator(seed), (max_iterations, tolerance)
             found = search(source, blueprint, rules, rng, n_starts, limits, _report)
         else:
             found = Found(_from_initial(Run(source, rules, model), max_iterations, tolerance), 1, 1)
@@ -142,7 +144,7 @@ def sequences_to_fit(
     if is_nested_list(data) and found.values.ndim == 1:
         lengths = found.lengths
         is_symbols = emissions == "categorical" or found.values.dtype.kind in "OU"
-        if lengths.min() == lengths.max() <= min(1 if is_symbols else 16, len(lengths) - 1):
+        if lengths.min() == lengths.max() <= min(1 if is_symbols else WIDEST_ROW, len(lengths) - 1):
             raise ValueError(
                 f"{len(lengths)} lists of {lengths[0]} could be the steps of one sequence (pass "
                 "numpy.array(data)) or separate sequences (pass a list of arrays); say which"

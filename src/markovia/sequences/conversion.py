@@ -1,7 +1,7 @@
 """The one place where anything that counts as data becomes `Sequences`."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,6 +11,7 @@ from markovia.core.labels import listing
 from markovia.core.types import Data
 from markovia.sequences.arrays import as_array, declared_orders
 from markovia.sequences.container import Sequences
+from markovia.sequences.nesting import is_sequence, is_table, parts_of
 from markovia.sequences.pieces import Pieces
 
 
@@ -32,22 +33,17 @@ def as_sequences(
         raise ValueError(
             "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
         )
-    if _is_table(data):
+    if is_table(data):
         return _from_tables([data], columns, covariates)
-    if isinstance(data, list | tuple) and data and _is_sequence(data[0]):
-        return _from_tables(data, columns, covariates) if _is_table(data[0]) else _joined(data)
+    if parts := parts_of(data):
+        return _from_tables(parts, columns, covariates) if is_table(parts[0]) else _joined(parts)
     return Sequences(data)
-
-
-def _is_table(data: Any) -> bool:
-    # Asked of the type, since a pandas series offers its index as attributes.
-    return isinstance(data, Mapping) or hasattr(type(data), "columns")
 
 
 def _from_tables(
     tables: Sequence[Any], columns: Sequence[str] | None, covariates: Sequence[str]
 ) -> Sequences:
-    if not all(map(_is_table, tables)):
+    if not all(map(is_table, tables)):
         raise ValueError("the data mixes tables with other things")
     # A model judges its own observations; with none, the reader looks out for stray words.
     expect = None if columns is None else "symbols"
@@ -89,13 +85,9 @@ def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
     return chosen
 
 
-def _is_sequence(item: Any) -> bool:
-    return hasattr(item, "__len__") and not isinstance(item, str | bytes)
-
-
 def _joined(parts: Sequence[Any]) -> Sequences:
     kinds = set(map(type, parts))
-    if not kinds <= {np.ndarray, list, tuple} and not all(map(_is_sequence, parts)):
+    if not kinds <= {np.ndarray, list, tuple} and not all(map(is_sequence, parts)):
         raise ValueError("the data mixes sequences with single values")
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
     if not lengths.all():
