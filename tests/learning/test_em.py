@@ -157,7 +157,7 @@ def test_a_stationary_start_is_at_a_peak_of_its_own_likelihood():
         ({"n_states": 3, "initial": NOISY}, "has 2"),
         ({"initial": NOISY, "frozen": "mean"}, "did you mean 'means'"),
         ({"n_states": 2, "tolerance": math.nan}, "tolerance"),
-        ({"n_states": 2, "allowed": [[1, 1], [0, 0]]}, "row 1"),
+        ({"n_states": 2, "allowed": [[1, 1], [0, 0]]}, "from the state 1"),
         ({"n_states": 2, "final_state": 5}, "unknown state 5"),
     ],
 )

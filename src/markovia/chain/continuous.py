@@ -20,7 +20,7 @@ from markovia.chain.matrices import (
 from markovia.chain.model import MarkovChain
 from markovia.chain.questions import Questions
 from markovia.chain.structure import per_state, start_vector
-from markovia.core.checks import PRINT_ROUNDING, numbers, require
+from markovia.core.checks import PRINT_ROUNDING, generator, numbers, require
 from markovia.core.display import Table
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Label, Seed
@@ -139,7 +139,7 @@ class ContinuousChain(Questions, Value):
 
     def sample(self, duration: float, start: Any = None, seed: Seed = None) -> Events:
         """One random path from time 0 until `duration`."""
-        duration, rng = _duration(duration, "duration"), np.random.default_rng(seed)
+        duration, rng = _duration(duration, "duration"), generator(seed)
         jumps, means = self.jump_chain.transitions, self.holding_times()
         states, times = [simulation.walk(jumps, self._from(start), 1, rng)], [np.zeros(1)]
         batch = 64

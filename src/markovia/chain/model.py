@@ -13,7 +13,7 @@ from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
 from markovia.chain.questions import Questions
 from markovia.chain.structure import per_state, start_vector
-from markovia.core.checks import whole_number
+from markovia.core.checks import generator, whole_number
 from markovia.core.display import Table
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Label, Seed
@@ -260,7 +260,7 @@ class MarkovChain(Questions, Value):
 
     def sample_paths(self, count: int, steps: int, start: Any = None, seed: Seed = None) -> Array:
         """(count, steps) the states of independent random walks."""
-        shape, rng = (whole_number(count, "count", 1), _steps(steps)), np.random.default_rng(seed)
+        shape, rng = (whole_number(count, "count", 1), _steps(steps)), generator(seed)
         return self.states.take(simulation.walks(self.transitions, self._from(start), *shape, rng))
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.types import Floats
+from markovia.core.notes import on_command_line
+from markovia.core.types import Floats, Seed
 
 PRINT_ROUNDING = 1e-3 + 1e-12
 """A total this close to 1 was rounded for print, and is rescaled."""
@@ -47,11 +48,23 @@ def probabilities(values: Any, name: str, ndim: int | tuple[int, ...], remedy: s
     if errors.max() <= PRINT_ROUNDING:
         return np.where(errors > EXACT_ENOUGH, array / totals, array)
     if array.ndim == 2 and np.abs(array.sum(axis=0) - 1).max() <= PRINT_ROUNDING:
+        if on_command_line.get():
+            remedy = "write its transpose, with a row for each state"
         remedy = remedy or "pass its transpose, numpy.transpose(matrix)"
         raise ValueError(f"the columns of {name} sum to 1, but its rows must: {remedy}")
     where = np.argwhere(errors > PRINT_ROUNDING)[0].tolist()
     row = f"row {', '.join(map(str, where[:-1]))} of " if array.ndim > 1 else ""
     raise ValueError(f"{row}{name} sums to {totals[tuple(where)]:.6g}, not 1")
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """The random numbers of a `seed` argument."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"the seed must be a whole number of at least 0, or a Generator, not {seed!r:.60}"
+        ) from None
 
 
 def whole_number(value: Any, name: str, least: int = 0, most: int | None = None) -> int:

@@ -1,8 +1,8 @@
 """Names of states and symbols, and the way from names to positions."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice, repeat
@@ -26,15 +26,47 @@ def plain(label: Any) -> Any:
 
 def is_missing(values: Array) -> Bools:
     """Which entries are NaN or None."""
-    if values.dtype.kind == "O":
+    if values.dtype.kind != "O":
+        return np.asarray(values != values)
+    try:
         return np.asarray((values != values) | np.equal(values, np.array(None)), dtype=bool)
-    return np.asarray(values != values)
+    except TypeError:
+        return np.asarray(np.frompyfunc(_is_absent, 1, 1)(values), dtype=bool)
+
+
+def is_absent_type(kind: type) -> bool:
+    """Whether this is the type of None, or of pandas' NA, which has no truth value."""
+    return kind.__name__ in ("NoneType", "NAType")
+
+
+def _is_absent(value: Any) -> bool:
+    return is_absent_type(type(value)) or value != value
+
+
+@contextmanager
+def _hashing() -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise ValueError(f"a state or symbol must be a single value ({error})") from None
 
 
 def listing(labels: Iterable[Any], most: int = 8) -> str:
     """The first few labels, for a message."""
     shown = [repr(plain(label)) for label in islice(labels, most + 1)]
     return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def row_names(table: Any) -> tuple[Any, ...] | None:
+    """The index of a pandas series or frame, unless it only counts the rows."""
+    if not hasattr(table, "iloc") or type(table.index).__name__ == "RangeIndex":
+        return None
+    return tuple(map(plain, table.index))
+
+
+def in_rows(table: Any, rows: tuple[Any, ...] | None) -> Any:
+    """A pandas series or frame in the order of `rows`, if those are its own."""
+    return table.loc[list(rows)] if rows and set(rows) == set(row_names(table) or ()) else table
 
 
 def unknown_name(noun: str, name: Any, known: Iterable[Any], place: str = "") -> ValueError:
@@ -54,6 +86,9 @@ class Labels(tuple[Any, ...]):
         """`count` checked labels: 0, 1, ... where none are given."""
         if labels is None:
             return cls(range(count))
+        # A set has no order in which to match the rows.
+        if not isinstance(labels, Iterable) or isinstance(labels, set | frozenset):
+            raise ValueError(f"{noun}s must be a list of names, not {labels!r:.60}")
         checked = labels if isinstance(labels, cls) else cls(map(plain, labels))
         if len(checked) != count:
             raise ValueError(f"{len(checked)} {noun}s are named, but the model has {count}")
@@ -61,15 +96,16 @@ class Labels(tuple[Any, ...]):
             if len(checked._positions) < count:
                 repeated = Counter(checked).most_common(1)[0][0]
                 raise ValueError(f"the {noun} {repeated!r} is named twice")
-            if any(label is None or label != label for label in checked):
+            if any(map(_is_absent, checked)):
                 raise ValueError(f"None and NaN mean 'missing', and cannot name a {noun}")
         return checked
 
     @classmethod
     def seen_in(cls, values: Array) -> Self:
         """The distinct values that are not missing, in sorted order."""
-        distinct = set((values if values.dtype.kind == "O" else np.unique(values)).tolist())
-        present = [plain(value) for value in distinct if value is not None and value == value]
+        with _hashing():
+            distinct = set((values if values.dtype.kind == "O" else np.unique(values)).tolist())
+        present = [plain(value) for value in distinct if not _is_absent(value)]
         # Whole numbers turn into floats as soon as one of them is missing.
         if all(isinstance(value, float) and value.is_integer() for value in present):
             present = [int(value) for value in present]
@@ -80,7 +116,8 @@ class Labels(tuple[Any, ...]):
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
-        return {label: position for position, label in enumerate(self)}
+        with _hashing():
+            return {label: position for position, label in enumerate(self)}
 
     @cached_property
     def are_positions(self) -> bool:
@@ -91,9 +128,10 @@ class Labels(tuple[Any, ...]):
     def array(self) -> Array:
         """The labels as a one-dimensional array, of their own type where they share one."""
         kinds = set(map(type, self))
-        if len(kinds) == 1 and kinds <= {int, float, str, bool}:
-            return np.array(self)
-        return np.fromiter(self, dtype=object, count=len(self))
+        is_uniform = len(kinds) == 1 and kinds <= {int, float, str, bool}
+        array = np.array(self) if is_uniform else np.fromiter(self, dtype=object, count=len(self))
+        array.setflags(write=False)
+        return array
 
     def position(self, label: Label, noun: str) -> int:
         """Where one label stands."""
@@ -108,7 +146,7 @@ class Labels(tuple[Any, ...]):
 
     def codes(self, values: Array) -> Ints:
         """The position of each value: `MISSING` for NaN and None, `UNKNOWN` for a stranger."""
-        if values.dtype.kind == "U" and values.itemsize == 4:
+        if values.dtype == "=U1":
             points = {ord(k): at for k, at in self._positions.items() if _is_character(k)}
             return _look_up(values.view(np.uint32), points)
         if values.dtype.kind in "iub":
@@ -125,11 +163,12 @@ class Labels(tuple[Any, ...]):
             return self.codes(distinct.astype(object))[inverse]
         items = values.tolist()
         if len(self) <= 256 and len(items) > 1:
-            with suppress(KeyError):  # Twice as quick, if all are known.
+            with suppress(KeyError, TypeError):  # Twice as quick, if all are known.
                 positions = bytes(itemgetter(*items)(self._positions))
                 return np.frombuffer(positions, np.uint8).astype(np.int64)
         found = map(self._positions.get, items, repeat(UNKNOWN))
-        codes = np.fromiter(found, np.int64, len(values))
+        with _hashing():
+            codes = np.fromiter(found, np.int64, len(values))
         strangers = np.flatnonzero(codes == UNKNOWN)
         codes[strangers[is_missing(values[strangers])]] = MISSING
         return codes

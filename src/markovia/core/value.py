@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from markovia.core.labels import unknown_name
+
 
 class Value:
     """An immutable object that `arguments` describes completely.
@@ -34,11 +36,14 @@ class Value:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed."""
+        known = _parameter_names(type(self))
+        for name in changes.keys() - known:
+            raise unknown_name("argument", name, known)
         return type(self)(**{**self.arguments(), **changes})
 
     def __setattr__(self, name: str, value: object) -> None:
         kind = type(self).__name__
-        raise AttributeError(f"a {kind} cannot be changed; use .replace({name}=...) for a new one")
+        raise AttributeError(f"this {kind} cannot be changed; .replace({name}=...) gives a new one")
 
     def __eq__(self, other: object) -> bool:
         return (

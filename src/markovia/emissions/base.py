@@ -50,6 +50,8 @@ class Emissions(Parametric):
     """How many earlier rows `encode` reads."""
     columns: tuple[str, ...] | None = None
     """The names of the columns, if the family has any of its own."""
+    row_names: tuple[Any, ...] | None = None
+    """The states by which its parameters were given, for an `HMM` to match with its own."""
     angles: tuple[int, ...] = ()
     """The columns that go round a circle."""
     discrete: bool = False

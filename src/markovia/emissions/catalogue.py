@@ -141,6 +141,7 @@ def _spelled(choice: str) -> Recipe:
     name, options = parsed(choice)
     if name.startswith("zero_inflated_"):
         return _zero_inflated([choice.strip()[len("zero_inflated_") :]])
+    name = re.sub(r"^(diagonal_|spherical_|tied_|)normal$", r"\1gaussian", name)
     found = [key for key in FAMILIES if key.replace("_", "") == name.replace("_", "")]
     if not found:
         raise unknown_name("family", name, FAMILIES)

@@ -8,7 +8,7 @@ import numpy as np
 from markovia.core import checks
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
-from markovia.core.labels import MISSING, UNKNOWN, Labels, plain, unknown_name
+from markovia.core.labels import MISSING, UNKNOWN, Labels, plain, row_names, unknown_name
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
@@ -24,7 +24,8 @@ class Categorical(Emissions):
     """The probability of each symbol in each state.
 
     Args:
-        probabilities: (states, symbols), with rows that sum to 1.
+        probabilities: (states, symbols), with rows that sum to 1. A pandas frame, or
+            {state: {symbol: probability}}, is matched by name.
         symbols: their names; 0, 1, ... if not given.
 
     >>> coins = Categorical([[0.5, 0.5], [0.9, 0.1]], symbols=["heads", "tails"])
@@ -37,9 +38,16 @@ class Categorical(Emissions):
     discrete = True
 
     def __init__(self, probabilities: Any, symbols: Iterable[Label] | None = None) -> None:
+        rows = row_names(probabilities)
+        if isinstance(probabilities, Mapping):
+            rows, probabilities, symbols = tuple(probabilities), *_by_name(probabilities, symbols)
+        elif hasattr(probabilities, "iloc") and probabilities.ndim == 2:
+            symbols = list(probabilities.columns if symbols is None else symbols)
+            if set(symbols) == set(probabilities.columns):
+                probabilities = probabilities[symbols]
         table = checks.probabilities(probabilities, "the emission probabilities", 2)
         labels = Labels.of(symbols, table.shape[1], "symbol")
-        self._set(probabilities=table, symbols=labels, n_states=len(table))
+        self._set(probabilities=table, symbols=labels, n_states=len(table), row_names=rows)
 
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
@@ -117,6 +125,18 @@ class Categorical(Emissions):
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
     ) -> Array:
         return self.symbols.take(draw(self.probabilities, states, rng))
+
+
+def _by_name(rows: Mapping[Any, Any], symbols: Iterable[Label] | None) -> tuple[Any, Labels]:
+    """The table of {state: {symbol: probability}}, and its symbols."""
+    if not all(isinstance(row, Mapping) for row in rows.values()):
+        raise ValueError("emissions given as a mapping must be {state: {symbol: probability}}")
+    seen = dict.fromkeys(symbol for row in rows.values() for symbol in row)
+    names = list(seen if symbols is None else symbols)
+    labels = Labels.of(names, len(names), "symbol")
+    for symbol in seen:
+        labels.position(symbol, "symbol")
+    return [[row.get(symbol, 0) for symbol in labels] for row in rows.values()], labels
 
 
 def _column(values: Array) -> Array:

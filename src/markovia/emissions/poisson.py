@@ -7,6 +7,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import POSITIVE, Domain
+from markovia.core.labels import row_names
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
@@ -30,6 +31,7 @@ class Poisson(Counts):
     rates: Floats
 
     def __init__(self, rates: Any) -> None:
+        self._set(row_names=row_names(rates))
         rates = numbers(rates, "rates", (1, 2))
         require(rates >= 0, rates, "rates", "at least 0")
         self._set(rates=rates, n_states=len(rates), n_columns=rates.size // len(rates))

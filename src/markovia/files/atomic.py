@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, TextIO, cast
 
-from markovia.files.streams import STANDARD, PathLike
+from markovia.files.streams import STANDARD, PathLike, checked_path
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
     "-" is standard output. That, a pipe or a device cannot be replaced, and gets a copy.
     """
-    target = Path(path).expanduser()
+    target = Path(checked_path(path)).expanduser()
     if path == STANDARD or (target.exists() and not target.is_file() and not target.is_dir()):
         with TemporaryDirectory() as folder, ExitStack() as stack:
             yield (draft := Path(folder, "draft"))

@@ -29,8 +29,9 @@ def save(model: Value, path: PathLike, *, reading: Mapping[str, Any] | None = No
     ...     mk.load(pathlib.Path(folder, "weather.json")) == chain
     True
     """
+    text = model_text(model, reading)
     with write_text(path) as stream:
-        stream.write(model_text(model, reading))
+        stream.write(text)
 
 
 def model_text(model: Value, reading: Mapping[str, Any] | None = None) -> str:

@@ -24,9 +24,17 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 """Among all encodings, a few words in a table of numbers get a wild guess."""
 
 
+def checked_path(path: PathLike) -> PathLike:
+    """An argument that must name a file."""
+    if not isinstance(path, str | os.PathLike):
+        hint = "; for a table, use Sequences.from_table" if hasattr(path, "columns") else ""
+        raise ValueError(f"expected the path of a file, not {type(path).__name__}{hint}")
+    return path
+
+
 def name_of(path: PathLike) -> str:
     """What messages call an input."""
-    return "standard input" if path == STANDARD else str(path)
+    return "standard input" if checked_path(path) == STANDARD else str(path)
 
 
 @contextmanager
@@ -34,8 +42,8 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     """The content of a file or of standard input ("-"), unpacked if it is gzip."""
     with ExitStack() as stack:
         stream: Any
-        if isinstance(path, str) and path.startswith(examples.PREFIX):
-            path = examples.path(path.removeprefix(examples.PREFIX))
+        if isinstance(checked_path(path), str) and str(path).startswith(examples.PREFIX):
+            path = examples.path(str(path).removeprefix(examples.PREFIX))
         if path != STANDARD:
             stream = stack.enter_context(Path(path).expanduser().open("rb", _HEAD))
         elif not hasattr(stream := sys.stdin.buffer, "peek"):

@@ -58,7 +58,12 @@ class Parts(Parametric):
                 raise ValueError(
                     f"{len(columns)} columns are named, but the model has {emissions.n_columns}"
                 )
+        rows = emissions.row_names or ()
+        if states is None and rows and all(isinstance(name, str) for name in rows):
+            states = rows
         labels = Labels.of(states, count, "state")
+        if rows and rows != labels and set(rows) == set(labels):
+            emissions = emissions.reordered(np.array([rows.index(state) for state in labels]))
         is_matrix = isinstance(operator, DenseMatrix | SparseMatrix)
         is_vector = type(start) is np.ndarray and start.shape == (count,)
         self._set(

@@ -10,7 +10,7 @@ from markovia import engine
 from markovia.chain.matrices import require_room
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import marked_states
-from markovia.core.checks import whole_number
+from markovia.core.checks import generator, whole_number
 from markovia.core.types import Data, Floats, Ints, Seed
 from markovia.engine.evaluation import require_possible, weighed_messages
 from markovia.hmm.decoding import Decoded, Path
@@ -72,7 +72,7 @@ class PathQuestions(Parts):
         >>> urns.sample_paths(["red", "white", "red"], 100, seed=0).states.shape
         (100, 3)
         """
-        count, rng = whole_number(count, "count", 1), np.random.default_rng(seed)
+        count, rng = whole_number(count, "count", 1), generator(seed)
         with Observed(self, data, unknown) as observed:
             found = engine.draw_paths(_whole_trellis(self, observed, count), count, rng)
         return _listed(self, observed.data, *found)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from markovia import engine
+from markovia.core.checks import generator
 from markovia.core.labels import unknown_name
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints, Seed
@@ -39,7 +40,7 @@ class OneStep(Prediction):
         values[..., angles] = np.angle(np.exp(1j * values[..., angles]))
         # An atom, such as a count, spans the probabilities from just below it up to its own.
         before = np.nextafter(values, -np.inf)
-        share = 0.5 if seed is None else np.random.default_rng(seed).random(values.shape)
+        share = 0.5 if seed is None else generator(seed).random(values.shape)
         below = share * marginals.cdf(values) + (1 - share) * marginals.cdf(before)
         above = share * marginals.sf(values) + (1 - share) * marginals.sf(before)
         sizes = ndtri(np.minimum(below, above).clip(min=np.finfo(float).tiny))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovia.chain.simulation import walks
-from markovia.core.checks import whole_number
+from markovia.core.checks import generator, whole_number
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.hmm.observed import sequences_for
@@ -64,7 +64,7 @@ class Sampling(Parts):
         most = MOST_VALUES // self.emissions.n_columns
         blank = np.broadcast_to(0, whole_number(sum(lengths), "steps", 1, most))
         data = Sequences(blank, lengths if len(lengths) > 1 else None, covariates)
-        data, rng = sequences_for(self, data), np.random.default_rng(seed)
+        data, rng = sequences_for(self, data), generator(seed)
         is_matrix = isinstance(self.operator, DenseMatrix | SparseMatrix)
         if is_matrix and data.n_sequences > 1:
             indices = _walks(self.transitions, self.start, data, rng)

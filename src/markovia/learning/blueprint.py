@@ -6,15 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from markovia.chain.edges import labelled
 from markovia.chain.matrices import is_sparse
 from markovia.chain.structure import start_vector
 from markovia.core.checks import whole_number
-from markovia.core.labels import Labels
+from markovia.core.labels import Labels, listing
 from markovia.core.types import Bools, Floats, Label
 from markovia.emissions import catalogue
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Placing
 from markovia.sequences import Sequences
+from markovia.sequences.nesting import WIDEST_ROW
 from markovia.transitions.catalogue import builder, is_timed
 
 MOST_STATES = 2000
@@ -37,10 +39,11 @@ class Blueprint:
     ) -> None:
         self.states = _states(data, n_states, states)
         count = len(self.states)
+        _check_upright(data, count, emissions)
         if isinstance(transitions, str) and transitions.replace("-", "_") == LEFT_TO_RIGHT:
             transitions, allowed = None, LEFT_TO_RIGHT
         self.data, self.build = data, builder(transitions)
-        self.allowed = _allowed(allowed, count)
+        self.allowed = _allowed(allowed, self.states)
         if is_timed(transitions):  # Staying is then no move, and cannot be forbidden.
             self.allowed |= np.eye(count, dtype=bool)
         self.is_one_way = count > 1 and not np.tril(self.allowed, -1).any()
@@ -73,14 +76,32 @@ class Blueprint:
         return HMM(start, operator, emissions, self.states, self.data.columns)
 
 
+def _check_upright(data: Sequences, n_states: int, emissions: Any) -> None:
+    """Refuse an array too wide to learn from, whose rows are likely to be sequences."""
+    steps, width = data.n_steps, data.values.size // data.n_steps
+    is_full = emissions in (None, "gaussian")
+    if data.columns is None and width > max(steps, WIDEST_ROW) and (is_full or steps <= n_states):
+        raise ValueError(
+            f"the data has {steps} step(s) of {width} columns, which is too few to learn from: "
+            "if each row is a sequence pass list(data), and if each is a variable, its transpose"
+        )
+
+
 def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | None) -> Labels:
     count = None if n_states is None else whole_number(n_states, "n_states", 1, MOST_STATES)
     if states is None and data.known_states is not None:
         seen = list(data.labels_in(data.known_states))
+        if count is not None and len(seen) > count:
+            raise ValueError(
+                f"the data has {len(seen)} known states ({listing(seen)}), more than the {count} "
+                "to fit; a state that is not known is left missing"
+            )
         if count is None or not set(seen) <= set(range(count)):
             spare = (at for at in range(MOST_STATES * 2) if at not in seen)
             states = seen + [next(spare) for _ in range((count or 0) - len(seen))]
     if states is not None:
+        if not isinstance(states, Iterable):
+            raise ValueError(f"states takes names; to give their number, pass n_states={states!r}")
         states = list(states)
         count = count or whole_number(len(states), "the number of states", 1, MOST_STATES)
     if count is None:
@@ -88,14 +109,17 @@ def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | Non
     return Labels.of(states, count, "state")
 
 
-def _allowed(allowed: Any, count: int) -> Bools:
+def _allowed(allowed: Any, states: Labels) -> Bools:
+    count = len(states)
     if allowed is None:
         return np.ones((count, count), bool)
     if isinstance(allowed, str) and allowed.replace("-", "_") == LEFT_TO_RIGHT:
         return np.eye(count, dtype=bool) | np.eye(count, k=1, dtype=bool)
+    allowed, _ = labelled(allowed, states)
     flags = np.asarray(allowed.toarray() if is_sparse(allowed) else allowed)
     if flags.shape != (count, count) or not np.isin(flags, (0, 1)).all():
         raise ValueError(f'allowed must be "{LEFT_TO_RIGHT}", or {count} by {count} True and False')
     if not flags.any(axis=1).all():
-        raise ValueError(f"row {flags.any(axis=1).argmin()} of allowed permits no move at all")
+        stuck = states[flags.any(axis=1).argmin()]
+        raise ValueError(f"no move at all is allowed from the state {stuck!r}, not even staying")
     return flags.astype(bool)

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from markovia.core import progress
-from markovia.core.checks import whole_number
+from markovia.core.checks import generator, whole_number
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Bools, Seed
 from markovia.hmm.model import HMM
@@ -32,7 +32,7 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     if not isinstance(fit.source, InMemory):
         raise ValueError("the bootstrap needs data in memory; standard_errors(fit) does not")
     model, real, draws = fit.model, _unweighted(fit.source.data), []
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     for index in range(n_samples):
         progress.report(f"Refitting sample {index + 1} of {n_samples}")
         data = _simulated(model, real, rng)

@@ -50,6 +50,8 @@ class ImaginaryData:
     """A `Prior` laid out for models of one shape."""
 
     def __init__(self, prior: Prior, model: HMM, data: Sequences) -> None:
+        if not isinstance(prior, Prior):
+            raise ValueError(f"prior must be such as Prior(transitions=1), not {prior!r:.60}")
         count, family = model.n_states, model.emissions
         self.start = _counts(prior.start, "start", (count,)) * (model.start > 0)
         self.moves = _counts(prior.transitions, "transitions", (count, count))

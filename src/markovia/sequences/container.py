@@ -8,18 +8,21 @@ import numpy as np
 from markovia.core.checks import numbers, require
 from markovia.core.labels import Labels, plain
 from markovia.core.types import Array, Floats, Ints, Label
-from markovia.sequences.arrays import as_array, as_numbers, declared_orders
+from markovia.sequences.arrays import BadValue, as_array, as_numbers, declared_orders
+from markovia.sequences.nesting import WIDEST_ROW, are_rows, is_table, parts_of
 
 
 class Sequences:
     """Observations of one or many sequences, laid end to end.
 
     Args:
-        values: (steps,) or (steps, columns). NaN or None is a missing observation.
+        values: (steps,) or (steps, columns); a table; or a list of sequences. Short lists of equal
+            length are rows, unless each has a weight. NaN or None is a missing observation.
         lengths: the steps in each sequence; one sequence if not given.
         covariates: a mapping or table of named (steps,) columns, or an array whose columns
             are then named "x0", "x1", ...
-        known_states: (steps,) state labels, None or NaN where the state is not known.
+        known_states: (steps,) state labels, None or NaN where the state is not known. For a list
+            of sequences, these and each covariate may be a list of the same lengths.
         weights: (sequences,) how many times each sequence counts in a fit.
         columns: the names of the columns of `values`.
         names: (sequences,) what messages call each sequence.
@@ -50,6 +53,14 @@ class Sequences:
         names: Any = None,
         source_rows: Ints | None = None,
     ) -> None:
+        if columns is not None:
+            columns = (columns,) if isinstance(columns, str) else tuple(columns)
+        is_plain = type(values) is np.ndarray and values.dtype.kind != "O"
+        if not is_plain and (read := _gathered(values, lengths, columns, weights, known_states)):
+            if columns and read.columns and set(columns) <= set(read.columns):
+                read = _converted(read, columns)
+            values, columns, self.orders = read.values, columns or read.columns, read.orders
+            lengths = read.lengths if lengths is None else lengths
         self.values: Array = as_array(values)
         if self.values.ndim not in (1, 2):
             raise ValueError(
@@ -62,18 +73,20 @@ class Sequences:
         self.offsets: Ints = _offsets(lengths, steps)
         """(sequences + 1,) where each sequence begins, then where the last one ends."""
         self.n_sequences = len(self.offsets) - 1
-        self.covariates = {} if covariates is None else _covariates(covariates, steps)
+        self.covariates = {} if covariates is None else _covariates(covariates, self.offsets)
         self.known_states = (
-            None if known_states is None else _column(known_states, steps, "known_states", "step")
+            None if known_states is None else _per_step(known_states, self.offsets, "known_states")
         )
         self.weights = None if weights is None else _weights(weights, self.n_sequences)
         self.names = (
             None if names is None else _column(names, self.n_sequences, "names", "sequence")
         )
-        self.columns = None if columns is None else tuple(columns)
+        self.columns: tuple[str, ...] | None = columns
+        if columns and self.values.ndim == 2 and len(columns) != (width := self.values.shape[1]):
+            raise ValueError(f"{len(columns)} columns are named, but the data has {width}")
         self.source_rows = source_rows
         if type(values) is not np.ndarray or known_states is not None:
-            self.orders = declared_orders(values, known_states)
+            self.orders += declared_orders(values, known_states)
 
     @staticmethod
     def from_table(
@@ -91,7 +104,8 @@ class Sequences:
     ) -> "Sequences":
         """The sequences in a pandas, Polars or Arrow table, or in a dict of columns.
 
-        Names match whatever their case and spacing. "a15:a30" is a run of columns.
+        Names match whatever their case and spacing, and may be those of a pandas index.
+        "a15:a30" is a run of columns.
 
         Args:
             columns: the observed columns; by default, all that have no other part. One gives
@@ -114,7 +128,8 @@ class Sequences:
 
         layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
         layout = layout.updated(covariates=covariates, known_states=known_states)
-        return layout.updated(date_order=date_order).sequences(FrameTable(frame), expect)
+        table = FrameTable(frame, layout.named)
+        return layout.updated(date_order=date_order).sequences(table, expect)
 
     @property
     def lengths(self) -> Ints:
@@ -181,6 +196,38 @@ class Sequences:
         return f"Sequences(n_sequences={self.n_sequences}, n_steps={self.n_steps}{columns})"
 
 
+def _converted(data: Any, columns: tuple[str, ...] | None = None) -> Sequences:
+    from markovia.sequences.conversion import as_sequences
+
+    return as_sequences(data, columns)
+
+
+def _gathered(
+    values: Any, lengths: Any, columns: tuple[str, ...] | None, weights: Any, known_states: Any
+) -> Sequences | None:
+    """The data in a table or in a collection of sequences. None for plain steps."""
+    if is_table(values):
+        return Sequences.from_table(values, expect="symbols")
+    if not (parts := parts_of(values)):
+        return None
+    if lengths is not None:
+        is_steps = numbers(lengths, "lengths", 1).sum() == len(parts)
+    else:
+        is_each = np.size(weights) > 1 or bool(parts_of(known_states)) or parts is not values
+        is_steps = are_rows(parts, max(len(columns or ()), 0 if is_each else WIDEST_ROW))
+    return None if is_steps else _converted(parts)
+
+
+def _per_step(values: Any, offsets: Ints, name: str) -> Array:
+    """(steps,) from one value for each step, or from a list of them for each sequence."""
+    if (parts := parts_of(values)) and len(parts) == len(offsets) - 1:
+        joined = _converted(parts)
+        if not np.array_equal(joined.offsets, offsets):
+            raise ValueError(f"{name} and the sequences differ in their lengths")
+        values = joined.values
+    return _column(values, int(offsets[-1]), name, "step")
+
+
 def _offsets(lengths: Any, steps: int) -> Ints:
     if lengths is None:
         return np.array((0, steps))
@@ -206,14 +253,24 @@ def _weights(weights: Any, count: int) -> Floats:
     return checked
 
 
-def _covariates(covariates: Any, steps: int) -> dict[str, Floats]:
+def _covariates(covariates: Any, offsets: Ints) -> dict[str, Floats]:
+    if isinstance(covariates, str):
+        raise ValueError(
+            f"covariates takes values, as in {{{covariates!r}: values}}; "
+            "to name a table's column, use Sequences.from_table"
+        )
     if hasattr(covariates, "columns"):
         names = getattr(covariates, "column_names", covariates.columns)
         covariates = {name: covariates[name] for name in names}
+    elif isinstance(name := getattr(covariates, "name", None), str) and name:
+        covariates = {name: covariates}
     elif not isinstance(covariates, Mapping):
         table = as_array(covariates)
         covariates = {f"x{at}": column for at, column in enumerate(np.atleast_2d(table.T))}
-    return {
-        str(name): as_numbers(_column(column, steps, f"covariate {name!r}", "step"))
-        for name, column in covariates.items()
-    }
+    found = {}
+    for name, column in covariates.items():
+        try:
+            found[str(name)] = as_numbers(_per_step(column, offsets, f"covariate {name!r}"))
+        except BadValue as error:
+            raise ValueError(f"covariate {name!r}: {error}") from None
+    return found

@@ -9,17 +9,30 @@ import numpy as np
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Label
 from markovia.sequences.arrays import as_array, declared_orders
+from markovia.sequences.nesting import is_sequence
 from markovia.sequences.results import flat_columns, unused_names
-from markovia.sequences.table import Cells, Table
+from markovia.sequences.table import Cells, Table, name_key
 
 
 class FrameTable(Table):
-    """A table in memory. Its cells keep the types that the user gave them."""
+    """A table in memory. Its cells keep the types that the user gave them.
 
-    def __init__(self, frame: Any) -> None:
+    Those levels of a pandas index that are `wanted` count as columns.
+    """
+
+    def __init__(self, frame: Any, wanted: Iterable[str] = ()) -> None:
+        if hasattr(frame, "iloc") and frame.ndim == 2:
+            keys = {name_key(name) for names in wanted for name in names.split(",")}
+            keys -= {name_key(str(name)) for name in frame.columns}
+            if levels := [n for n in frame.index.names if n and name_key(str(n)) in keys]:
+                frame = frame.reset_index(levels)
         self._columns: dict[int, Array] = {}
         if isinstance(frame, Mapping):
             self._frame, self._keys = None, list(frame)
+            if not all(is_sequence(each) or isinstance(each, str) for each in frame.values()):
+                raise ValueError(
+                    "a dict of data must hold columns; make a data frame of a list of records"
+                )
             self._columns = dict(enumerate(map(as_array, frame.values())))
             shapes = {column.shape for column in self._columns.values()}
             if len(shapes) != 1 or len(shape := shapes.pop()) != 1:

@@ -75,7 +75,8 @@ class Layout:
                 raise ValueError(f"{option(role)} takes one column")
         if self.wide and (self.sort_by or self.known_states):
             raise ValueError(
-                "in a wide table a row is a sequence: it has no sort_by or known_states"
+                "in a wide table a row is a sequence, "
+                f"so it takes neither {option('sort_by')} nor {option('known_states')}"
             )
         return self.updated(**roles)
 
@@ -133,9 +134,10 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
     values = column_values(table, columns, expect)
     name = table.names[columns[0]]
     if expect is None and values.dtype.kind == "O" and holds_times(table, columns[0]):
+        where = "in Sequences.from_table, " if table.spelling is None else ""
         raise ValueError(
             f"{table.title}: the column {name!r} holds times, not observations; "
-            f"name those with {option('columns')}, and this one with {option('sort_by')}"
+            f"{where}name those with {option('columns')}, and this one with {option('sort_by')}"
         )
     # A model can pass over what is missing, but nothing can be learned from it.
     if expect is None and is_missing(values[:1]).all() and is_missing(values).all():

@@ -14,7 +14,7 @@ from markovia.chain.matrices import Matrix, dense, normalised, require_room, spa
 from markovia.chain.model import MarkovChain
 from markovia.chain.powers import require_patience
 from markovia.chain.structure import States, start_vector
-from markovia.core.checks import numbers, require, whole_number
+from markovia.core.checks import generator, numbers, require, whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label, Seed
@@ -153,7 +153,7 @@ class HigherOrderChain(Displayed, Value):
         self, count: int, steps: int, history: Data = None, seed: Seed = None
     ) -> Array:
         """(count, steps) the states of independent random walks."""
-        (chain, shown), rng = self._lifted, np.random.default_rng(seed)
+        (chain, shown), rng = self._lifted, generator(seed)
         shape = whole_number(count, "count", 1), whole_number(steps, "steps")
         nodes = simulation.walks(chain.transitions, self._after(history), *shape, rng)
         return self.states.take(shown[nodes])

@@ -1,0 +1,106 @@
+"""Data and arguments as users bring them give the plain form's result, or a clear error."""
+
+import collections
+import decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import markovia as mk
+
+MOVES = [[0.9, 0.1], [0.2, 0.8]]
+LETTERS = mk.HMM([0.5, 0.5], MOVES, mk.Categorical([[0.7, 0.3], [0.1, 0.9]], "ab"), "xy")
+LEVELS = mk.HMM([0.5, 0.5], MOVES, mk.Gaussian([0, 3], variances=[1, 2]))
+FRAME = pd.DataFrame({"u": [0.0, 1.0, 3.5], "v": [9.0, 7.0, 2.0]})
+
+
+@pytest.mark.parametrize(
+    ("model", "awkward", "plain"),
+    [
+        (LETTERS, ["a", pd.NA, "b"], ["a", None, "b"]),
+        (LETTERS, np.array(["a", "b"], ">U1"), "ab"),
+        (LETTERS, pd.Series([["a", "b"], ["b"]], [7, 3]), [["a", "b"], ["b"]]),
+        (LETTERS, pl.Series([["a", "b"], ["b", "b"]]), [["a", "b"], ["b", "b"]]),
+        (LEVELS, [1, pd.NA, decimal.Decimal("2.5"), np.True_], [1, None, 2.5, 1]),
+        (LEVELS, collections.deque([1, 2]), [1, 2]),
+        (LEVELS, np.ma.array([1, 2], mask=[True, False]), [None, 2]),
+        (LEVELS, np.array([np.ones(2), np.zeros(1)], object), [[1, 1], [0]]),
+        (LEVELS, mk.Sequences([[1, 2], [3]]), [[1, 2], [3]]),
+        (LEVELS, mk.Sequences([np.ones(20), np.zeros(20)]), [[1] * 20, [0] * 20]),
+        (LEVELS, mk.Sequences([[1, 2], [3, 4]], weights=[1, 2]), [[1, 2], [3, 4], [3, 4]]),
+    ],
+)
+def test_data_scores_as_its_plain_form(model, awkward, plain):
+    assert model.log_likelihood(awkward) == pytest.approx(model.log_likelihood(plain))
+
+
+def test_lists_of_sequences_take_lists_of_states_and_covariates():
+    data = mk.Sequences([[1, 2], [3, 4]], None, {"w": [[5, 6], [7, 8]]}, [["x", "y"], ["y", "y"]])
+    assert (data.lengths.tolist(), data.known_states.tolist()) == ([2, 2], list("xyyy"))
+    assert data.covariates["w"].tolist() == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas, dict])
+def test_a_table_in_sequences_keeps_its_names(make):
+    family = mk.Gaussian([[0, 9], [3, 2]], variances=1)
+    model = mk.HMM([0.5, 0.5], MOVES, family, columns=["u", "v"])
+    swapped = mk.Sequences(make(FRAME[["v", "u"]]), [3])
+    assert model.log_likelihood(swapped) == model.log_likelihood(FRAME.to_numpy())
+    assert list(mk.Sequences(FRAME.u, covariates=FRAME.v).covariates) == ["v"]
+
+
+def test_a_pandas_index_can_group_and_sort():
+    frame = FRAME.assign(site=list("bab"), day=[2, 1, 1]).set_index(["site", "day"])
+    data = mk.Sequences.from_table(frame, "u", by="site", sort_by="day")
+    assert (data.values.tolist(), data.lengths.tolist()) == ([3.5, 0, 1], [2, 1])
+
+
+def test_labelled_parameters_are_matched_to_the_states():
+    named = {"y": {"b": 0.9, "a": 0.1}, "x": {"a": 0.7, "b": 0.3}}
+    for table in (named, pd.DataFrame(named).T):
+        assert LETTERS.replace(emissions=mk.Categorical(table, "ab")) == LETTERS
+        assert mk.Categorical(table).symbols == ("b", "a")
+        assert mk.HMM([1, 0], MOVES, mk.Categorical(table)).states == ("y", "x")
+    first, second = pd.Series({"y": 2, "x": 1}), pd.Series({"x": 3, "y": 4})
+    for family, count in ((mk.Poisson, 1), (mk.Gaussian, 2), (mk.Gamma, 2)):
+        model = LETTERS.replace(emissions=family(*[first, second][:count]))
+        assert model.emissions == family(*[[1, 2], [3, 4]][:count])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mk.fit("data.csv", 2), "names a file"),
+        (lambda: mk.fit(Path("data"), 2), "names a file"),
+        (lambda: mk.fit(np.linspace(0, 1, 90).reshape(3, 30), 2), r"list\(data\)"),
+        (lambda: mk.fit(FRAME, 2, prior=1), "Prior"),
+        (lambda: mk.fit(FRAME, 2, tolerance="small"), "tolerance"),
+        (lambda: mk.fit(FRAME.assign(u=pd.date_range("2020", periods=3)), 2), "from_table"),
+        (lambda: mk.fit(mk.Sequences(FRAME.u, known_states=[0, -1, 1]), 2), "3 known states"),
+        (lambda: LETTERS.log_likelihood(["a", ["b"]]), "single value"),
+        (lambda: LEVELS.log_likelihood(np.array([1, 2], "M8[ns]")), "not a number"),
+        (lambda: LEVELS.log_likelihood([{"u": 1}, {"u": 2}]), "records"),
+        (lambda: LEVELS.sample(3, seed=1.5), "seed"),
+        (lambda: LEVELS.chain.sample(3, seed=-1), "seed"),
+        (lambda: LEVELS.replace(stats="xy"), "did you mean 'states'"),
+        (lambda: mk.MarkovChain(MOVES, states=2), "list of names"),
+        (lambda: mk.MarkovChain(MOVES, states={"x", "y"}), "list of names"),
+        (lambda: mk.Sequences(np.ones((3, 2)), columns="u"), "1 columns are named"),
+        (lambda: mk.Sequences([1, 2], covariates="uv"), "from_table"),
+        (lambda: mk.Sequences([1, 2], covariates={"u": ["a", "b"]}), "covariate 'u'"),
+        (lambda: mk.Sequences([[1, 2], [3]], known_states=[[0], [0, 1]]), "differ"),
+        (lambda: mk.save("model.json", LEVELS), "a model and then a path"),
+        (lambda: mk.load(None), "path of a file"),
+        (lambda: mk.read(FRAME), "from_table"),
+    ],
+)
+def test_a_mistake_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_normal_is_gaussian():
+    assert mk.fit(FRAME.u, 1, "normal").family == "Gaussian"
