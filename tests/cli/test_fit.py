@@ -119,3 +119,18 @@ def test_a_wide_table_and_a_genome(run, reference_data):
     run(f"fit {reference_data}/lambda_phage.fasta --states 2 -o phage.json")
     table = run(f"decode phage.json {reference_data}/lambda_phage.fasta --segments --json")["table"]
     assert table["last"] == [176, 22499, 31224, 33186, 38365, 46493, 48502]
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("forecast traffic.json counts.csv --steps 0", "--steps must"),
+        ("backtest counts.csv --states 2 --first 20 --every 0", "--every must"),
+        ("backtest counts.csv --states 2 --first 20 --window 1", "--window must"),
+        ("fit counts.csv --states 2 --wide --sort-by day", "neither --sort-by"),
+        ("fit counts.csv --states a,b --emissions poisson --forbid b:a,b:b", "the state 'b'"),
+        ("fit seen.csv --states 2 --columns weed,day", "weed=categorical, day=gaussian"),
+    ],
+)
+def test_complaints_speak_of_the_options_as_typed(run, line, complaint):
+    assert complaint in run(line, fails=True)

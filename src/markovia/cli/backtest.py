@@ -28,8 +28,13 @@ def command(
     import numpy as np
 
     import markovia as mk
+    from markovia.core.checks import whole_number
 
     check_output(output, file, training.initial)
+    whole_number(first, "--first", 2)
+    whole_number(every, "--every", 1)
+    if window is not None:
+        whole_number(window, "--window", 2)
     source, counts, options = training.task(file, reading)
     if counts and len(counts) > 1:
         raise ValueError("a backtest keeps its states throughout, so --states takes no range")

@@ -86,10 +86,14 @@ def read_to_learn(
     has_words = values.dtype.kind in "OU" and emissions is None
     if values[:1].size > 1 and (has_words or emissions == "categorical"):
         first, second, *_ = names or source.table.names
+        kinds = [
+            "categorical" if any(isinstance(cell, str) for cell in cells) else "gaussian"
+            for cells in values[:100].T
+        ]
         raise ValueError(
             f"{source.table.title} gives {values.shape[1]} columns, with symbols among them: "
             "choose with --columns, pass --wide if each row is a sequence, or give each a family, "
-            f'as in --emissions "{first}=gaussian, {second}=categorical"'
+            f'as in --emissions "{first}={kinds[0]}, {second}={kinds[1]}"'
         )
     return source
 

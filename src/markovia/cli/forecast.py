@@ -47,6 +47,7 @@ def command(
     import numpy as np
 
     from markovia.core import progress
+    from markovia.core.checks import whole_number
     from markovia.sequences.spelling import number
 
     check_output(output, model, file, covariates)
@@ -58,6 +59,7 @@ def command(
     require_covariates(coming, hmm)
     if steps is None:
         steps = next((len(values) for values in coming.values() if np.ndim(values)), 10)
+    whole_number(steps, "--steps", 1)
     source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
     with source.locating():
         forecasts = hmm.forecasts(source.data, steps, covariates=coming, unknown=evidence.unknown)

@@ -142,7 +142,7 @@ class Multinomial(Counts):
         if self.trials is None:
             raise ValueError(
                 "to sample or forecast counts, a Multinomial needs their total: "
-                "use emissions.replace(trials=...), or fit multinomial(NAME) with a covariate"
+                "give it trials, by fitting multinomial(10) or multinomial(COLUMN)"
             )
         return self.trials
 

@@ -85,7 +85,7 @@ def walk_forward(
     if options.get("final_state") is not None:
         raise ValueError("final_state has no meaning for the unfinished past of a sequence")
     if whole_number(first, "first", 2) >= data.n_steps:
-        raise ValueError(f"first is {first}, which leaves none of the {data.n_steps} steps to test")
+        raise ValueError(f"a first fit of {first} steps leaves none of the {data.n_steps} to test")
     steps = np.arange(first, data.n_steps, whole_number(every, "every", 1))
     begins = 0 * steps if window is None else (steps - whole_number(window, "window", 2)).clip(0)
     spans = list(zip(begins.tolist(), steps.tolist(), strict=True))
@@ -100,7 +100,8 @@ def walk_forward(
             new
         ]
         scores[step:stop] = model.step_log_likelihoods(seen, unknown="missing")[new]
-    return Backtest(*map(data.to_source_order, (filtered, predicted, scores)), steps, models)
+    filtered, predicted, scores = map(data.to_source_order, (filtered, predicted, scores))
+    return Backtest(filtered, predicted, scores, steps, models)
 
 
 def _models(data: Sequences, spans: list[tuple[int, int]], wishes: dict[str, Any]) -> Iterator[HMM]:

@@ -21,7 +21,7 @@ def stationary_start(operator: Transitions, states: Labels) -> Floats:
     """(states,) the distribution that these transitions leave unchanged."""
     if not isinstance(operator, DenseMatrix):
         raise ValueError(
-            'start="stationary" needs one constant, dense matrix of transitions, '
+            "a stationary start needs one constant, dense matrix of transitions, "
             f"not {type(operator).__name__}"
         )
     # The time in each state between visits to the last, unless some state hardly ever leads there.
