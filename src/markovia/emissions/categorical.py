@@ -63,10 +63,12 @@ class Categorical(Emissions):
 
     def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int]:
         values, count = _column(data.values), len(self.symbols)
-        # Seen as unsigned, a negative number is too large as well.
-        is_coded = self.symbols.are_positions and values.dtype == np.int64
-        if is_coded and values.view(np.uint64).max() < count:
-            return values, count
+        if self.symbols.are_positions and values.dtype == np.int64:
+            # Seen as unsigned, a negative number is too large as well.
+            unsigned = values.view(np.uint64)
+            # On few values, `argmax` answers several times sooner than `max`.
+            if (unsigned[unsigned.argmax()] if len(values) < 2048 else unsigned.max()) < count:
+                return values, count
         codes = self.symbols.codes(values)
         if codes.min() == UNKNOWN:
             if unknown != "missing":
