@@ -1,5 +1,6 @@
 """The ways onto a cluster: for files, for data in memory, and from an address."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -71,7 +72,14 @@ def connected(address: str) -> Iterator[Any]:
             raise ValueError(
                 f"no Dask scheduler answers at {address}; give tcp://HOST:PORT, or local"
             ) from None
+        if address == "local":
+            client.run(_ignore_interrupts)
         yield client
+
+
+def _ignore_interrupts() -> None:
+    """A terminal sends Ctrl-C to the workers too. The driver closes them, with no tracebacks."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @dataclass(frozen=True)
