@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 import platform
+import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -89,11 +90,13 @@ class Cluster(Runner):
 
     def _round(self, calls: Mapping[int, Call]) -> dict[int, Any]:
         futures = [self._submitted(share, worker) for worker, share in self._shares(calls).items()]
-        try:
-            replies = self.client.gather(futures)
-        except KeyboardInterrupt:
-            self.client.cancel(futures)
-            raise
+        # Waiting inside Dask would leave it a coroutine to complain of after a Ctrl-C.
+        finished = threading.Semaphore(0)
+        for future in futures:
+            future.add_done_callback(lambda _: finished.release())
+        for _ in futures:
+            finished.acquire()
+        replies = self.client.gather(futures)
         self.n_rounds += 1
         self.bytes_received += sum(map(len, replies))
         return {key: each for reply in replies for key, each in pickle.loads(reply).items()}
