@@ -45,8 +45,12 @@ class Poisson(Counts):
         return cls(np.ones((n_states, columns) if columns > 1 else n_states))
 
     def log_density(self, values: Floats) -> Floats:
+        by_column = self.rates.reshape(self.n_states, -1)
+        if values.max() < _LARGE and by_column.all():  # False too where a count is missing.
+            shared = log_factorial(values).sum(axis=1)
+            return np.asarray(np.log(by_column) @ values.T - by_column.sum(1)[:, None] - shared).T
         total = np.zeros((self.n_states, len(values)))
-        for counts, rates in zip(values.T, self.rates.reshape(self.n_states, -1).T, strict=True):
+        for counts, rates in zip(values.T, by_column.T, strict=True):
             seen = counts == counts
             total += np.where(seen, _log_probability(np.where(seen, counts, 0), rates[:, None]), 0)
         return total.T

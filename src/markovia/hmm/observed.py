@@ -22,6 +22,8 @@ from markovia.sequences.texts import NumberedText, numbered_text
 
 def sequences_for(model: Parts, data: Data) -> Sequences:
     """Any form of data, read as this model needs it."""
+    if type(data) is np.ndarray and not model.covariates:
+        return Sequences(data)
     found = numbered_text(data) or as_sequences(data, model.columns, model.covariates)
     if 1 < found.n_sequences == found.n_steps and is_nested_list(data) and found.values.ndim == 1:
         raise ValueError(
@@ -32,7 +34,7 @@ def sequences_for(model: Parts, data: Data) -> Sequences:
         if name not in found.covariates:
             raise ValueError(
                 f"the model needs the covariate {name!r}: pass a table with that column, "
-                "or Sequences(values, covariates=...)"
+                "or give covariates= to Sequences, from_table or read"
             )
     return found
 
