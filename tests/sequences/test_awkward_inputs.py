@@ -104,3 +104,24 @@ def test_a_mistake_is_named(call, message):
 
 def test_normal_is_gaussian():
     assert mk.fit(FRAME.u, 1, "normal").family == "Gaussian"
+
+
+def test_covariates_are_found_by_name_wherever_they_stand():
+    windy = mk.LogitTransitions([[0, -2], [-2, 0]], [[0, 1], [0, 0]], covariates="v")
+    model = LEVELS.replace(transitions=windy)
+    expected = model.log_likelihood(mk.Sequences(FRAME.u, covariates={"v": FRAME.v}))
+    assert model.log_likelihood(mk.Sequences.from_table(FRAME, ["v", "u"])) == expected
+    assert model.log_likelihood(mk.Sequences(FRAME.u, covariates={"V": FRAME.v})) == expected
+    drawn = model.sample(3, seed=0, covariates={"v": [2, 2, 2]}).observations.tolist()
+    for given in ({"v": 2}, pd.DataFrame({"site": list("abc"), "v": 2})):
+        assert model.sample(3, seed=0, covariates=given).observations.tolist() == drawn
+        assert model.path_log_probability([0, 1, 1], given) == pytest.approx(
+            np.log(0.25 / (1 + np.exp(-2)))
+        )
+    with pytest.raises(ValueError, match="by name"):
+        windy.at(2)
+
+
+@pytest.mark.parametrize("family", ["Categorical", mk.Categorical])
+def test_the_family_decides_that_short_lists_are_sequences(family):
+    assert mk.fit([[0, 1], [1, 1], [1, 0]], 1, family).n_observations == 6

@@ -15,5 +15,5 @@ def log(values: Any) -> Floats:
 
 def log_sum(logs: Floats, axis: int = -1) -> Floats:
     """The logarithm of a sum, from the logarithms of its terms."""
-    top = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
+    top: Floats = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
     return log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)

@@ -43,7 +43,11 @@ def limited(count: int) -> Iterator[None]:
 
 
 def get_threads() -> int:
-    """The number of threads that large jobs use. `set_threads` has an example."""
+    """The number of threads that large jobs use.
+
+    >>> get_threads() >= 1
+    True
+    """
     if _chosen is not None:
         return _chosen
     if text := os.environ.get("MARKOVIA_THREADS"):

@@ -29,14 +29,19 @@ class Value:
                 value.setflags(write=False)
         self.__dict__.update(attributes)
 
+    @classmethod
+    @cache
+    def _parameter_names(cls) -> tuple[str, ...]:
+        return tuple(inspect.signature(cls).parameters)
+
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that build this value again."""
-        found = {name: getattr(self, name) for name in _parameter_names(type(self))}
+        found = {name: getattr(self, name) for name in self._parameter_names()}
         return {name: value for name, value in found.items() if value is not None}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed."""
-        known = _parameter_names(type(self))
+        known = self._parameter_names()
         for name in changes.keys() - known:
             raise unknown_name("argument", name, known)
         return type(self)(**{**self.arguments(), **changes})
@@ -61,11 +66,6 @@ class Value:
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={value!r}" for name, value in self.arguments().items())
         return f"{type(self).__name__}({listed})"
-
-
-@cache
-def _parameter_names(kind: type) -> tuple[str, ...]:
-    return tuple(inspect.signature(kind).parameters)
 
 
 def _rebuild(kind: type[Value], arguments: dict[str, Any]) -> Value:

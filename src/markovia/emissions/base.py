@@ -39,6 +39,10 @@ class Emissions(Parametric):
     `update`, and to forecast, `marginals`. In these, `values` are (rows, columns) floats from
     `encode`, none of them a wholly missing row, and usually in column-major order; a column-major
     result is quickest too. `markovia.testing.check_family` tests a family.
+
+    >>> import markovia as mk
+    >>> mk.Poisson([1, 2]).log_density(np.zeros((1, 1)))
+    array([[-1., -2.]])
     """
 
     n_states: int

@@ -44,10 +44,13 @@ def model_text(model: Value, reading: Mapping[str, Any] | None = None) -> str:
 
 
 def load(path: PathLike) -> Any:
-    """The model in a file that `save` or a person wrote. `save` has an example.
+    """The model in a file that `save` or a person wrote.
 
     A file can name only this package's models and the `Value` classes that the program has
     defined. Nothing that it names is imported or run.
+
+    >>> load("example:seaweed").states
+    ('sunny', 'cloudy', 'rainy')
     """
     return load_with_reading(path)[0]
 

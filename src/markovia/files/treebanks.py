@@ -57,7 +57,13 @@ def write_treebank(
     """Write sentences, each a `Sentence`, a list of (word, tag) pairs or a list of words.
 
     The format is by default CoNLL-U if the name ends in .conllu, and otherwise `word/TAG`, or
-    words where there are no tags. `read_treebank` has an example.
+    words where there are no tags.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_treebank([[("Time", "NOUN"), ("flies", "VERB")]], f"{folder}/tagged.txt")
+    ...     pathlib.Path(folder, "tagged.txt").read_text().split()
+    ['Time/NOUN', 'flies/VERB']
     """
     given = list(map(_as_sentence, listed(sentences, "the sentences", "a list of sentences")))
     tagged = any(tag is not None for sentence in given for tag in sentence.tags)

@@ -104,7 +104,14 @@ class Prediction(Displayed):
 
 
 class Forecast(Prediction):
-    """The distribution of each step after a sequence. Row 0 is one step ahead."""
+    """The distribution of each step after a sequence. Row 0 is one step ahead.
+
+    >>> import markovia as mk
+    >>> traffic = mk.HMM([1, 0], [[0.9, 0.1], [0.2, 0.8]], mk.Poisson([2, 10]))
+    >>> ahead = traffic.forecast([1], steps=2)
+    >>> ahead.mean.round(2), ahead.quantile(0.5)
+    (array([2.8 , 3.36]), array([2., 2.]))
+    """
 
     def __init__(self, model: Parts, probabilities: Floats, shown: slice, future: Future) -> None:
         super().__init__(model, probabilities, shown)

@@ -16,6 +16,7 @@ from markovia.hmm.observed import Observed, Placing, ruled_out, sequences_for, s
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
+from markovia.sequences.covariates import at_each_step
 
 MOST_ENUMERATED = 20_000_000
 """Paths times steps."""
@@ -41,7 +42,7 @@ class Enumeration(Displayed):
         cells = np.exp(np.column_stack((*logs, self.joint_log_probabilities)))
         headings = "P(path)", "P(observations | path)", "product"
         total = f"P(observations) = {np.exp(self.log_likelihood):.10g}"
-        return [Table("", self.states, headings, cells, "path"), total]
+        return [Table("", list(self.states), headings, cells, "path"), total]
 
 
 class Paths(Parts):
@@ -56,6 +57,7 @@ class Paths(Parts):
         """
         path = as_sequences(states)
         if covariates is not None:
+            covariates = at_each_step(covariates, self.operator.covariates, path.n_steps)
             path = Sequences(path.values, path.lengths, covariates)
         return float(_of_paths(self, path, _codes(self, path, path.values)).sum())
 

@@ -15,6 +15,7 @@ from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.hmm.observed import sequences_for
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
+from markovia.sequences.covariates import at_each_step
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
 
 MOST_VALUES = 2_000_000_000
@@ -50,7 +51,7 @@ class Sampling(Parts):
     def sample(self, steps: Any, seed: Seed = None, *, covariates: Any = None) -> Sample:
         """Simulate one sequence of `steps` steps, or one for each of a list of lengths.
 
-        A model that uses covariates needs their values at every step.
+        A model that uses covariates needs, for each, one number or one for every step.
 
         >>> from markovia.examples.textbook import urns
         >>> drawn = urns.sample([3, 2], seed=0)
@@ -63,6 +64,7 @@ class Sampling(Parts):
         ]
         most = MOST_VALUES // self.emissions.n_columns
         blank = np.broadcast_to(0, whole_number(sum(lengths), "steps", 1, most))
+        covariates = at_each_step(covariates, self.covariates, len(blank))
         data = Sequences(blank, lengths if len(lengths) > 1 else None, covariates)
         data, rng = sequences_for(self, data), generator(seed)
         is_matrix = isinstance(self.operator, DenseMatrix | SparseMatrix)

@@ -25,7 +25,14 @@ RENEWAL = 0.1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest(Displayed):
-    """What could have been known at each step. Before the first refit it is all NaN."""
+    """What could have been known at each step. Before the first refit it is all NaN.
+
+    >>> import markovia as mk
+    >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3
+    >>> test = mk.walk_forward(counts, 2, "poisson", first=20, every=5)
+    >>> test.refit_steps.tolist(), test.state_probabilities[24:26].round().tolist()
+    ([20, 25], [[1.0, 0.0], [0.0, 1.0]])
+    """
 
     state_probabilities: Floats
     """(steps, states) given the observations up to each step, under the model then in use."""

@@ -15,6 +15,7 @@ from markovia.core.labels import is_missing, unknown_name
 from markovia.core.parameters import frozen_masks
 from markovia.core.types import Data, Label, Seed
 from markovia.emissions.catalogue import named_columns, named_covariates
+from markovia.emissions.categorical import Categorical
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import is_nested_list, sequences_for
 from markovia.learning.blueprint import Blueprint
@@ -143,7 +144,8 @@ def sequences_to_fit(
     found = as_sequences(data, columns, list(covariates))
     if is_nested_list(data) and found.values.ndim == 1:
         lengths = found.lengths
-        is_symbols = emissions == "categorical" or found.values.dtype.kind in "OU"
+        is_symbols = emissions is Categorical or str(emissions).lower() == "categorical"
+        is_symbols |= found.values.dtype.kind in "OU"
         if lengths.min() == lengths.max() <= min(1 if is_symbols else WIDEST_ROW, len(lengths) - 1):
             raise ValueError(
                 f"{len(lengths)} lists of {lengths[0]} could be the steps of one sequence (pass "

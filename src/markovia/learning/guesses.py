@@ -74,7 +74,7 @@ class Guesses:
     def _pick(self, weights: Floats, count: int) -> Ints:
         cumulative = weights.cumsum()
         found = cumulative.searchsorted(self.rng.random(count) * cumulative[-1], "right")
-        return np.minimum(found, len(weights) - 1)
+        return np.asarray(np.minimum(found, len(weights) - 1))
 
 
 def _distances(centres: Floats, points: Floats) -> Floats:

@@ -19,7 +19,14 @@ UNUSED = 1e-3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Displayed):
-    """A fitted model, and how far it can be trusted."""
+    """A fitted model, and how far it can be trusted.
+
+    >>> import markovia as mk
+    >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3
+    >>> fit = mk.fit(counts, 2, "poisson")
+    >>> fit.family, fit.converged, fit.n_parameters
+    ('Poisson', True, 5)
+    """
 
     model: HMM
     log_likelihood: float

@@ -28,7 +28,14 @@ CUTS = (3 / 6, 4 / 6, 5 / 6, 1)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Displayed):
-    """Fits with different numbers of states, side by side."""
+    """Fits with different numbers of states, side by side.
+
+    >>> import markovia as mk
+    >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3
+    >>> selection = mk.select(counts, [1, 2], "poisson")
+    >>> selection.n_states, selection.best is selection.fits[2]
+    (2, True)
+    """
 
     fits: dict[int, Fit]
     """By number of states, ascending."""

@@ -17,6 +17,11 @@ class Uncertainty(Displayed):
     """Standard errors and intervals, under the names of `model.parameters()` and in their shapes.
 
     A frozen or forbidden entry has an error of 0. NaN marks one that the method cannot judge.
+
+    >>> import markovia as mk
+    >>> found = mk.standard_errors(mk.fit([3, 5, 4, 4], 1, "poisson"))
+    >>> found.errors["emissions.rates"].round(2)
+    array([1.])
     """
 
     model: HMM
@@ -36,7 +41,8 @@ class Uncertainty(Displayed):
             for at in np.ndindex(values.shape):
                 place = ", ".join(str(axis[index]) for axis, index in zip(axes, at, strict=True))
                 cells = values, self.errors[name], self.lower[name], self.upper[name]
-                yield f"{name.removesuffix('.probabilities')}[{place}]", [c[at] for c in cells]
+                row = [each.item(at) for each in cells]
+                yield f"{name.removesuffix('.probabilities')}[{place}]", row
 
     def _sections(self) -> list[str | Table]:
         names, cells = zip(*self._entries(), strict=True)

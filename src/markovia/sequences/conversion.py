@@ -26,9 +26,11 @@ def as_sequences(
     if type(data) is np.ndarray:
         return Sequences(data)
     if isinstance(data, Sequences):
-        if columns is None or data.columns is None or data.columns == tuple(columns):
-            return data
-        return _with_columns(data, columns)
+        is_lacking = any(name not in data.covariates for name in covariates)
+        found = _with_covariates(data, covariates) if is_lacking else data
+        if columns is None or found.columns is None or found.columns == tuple(columns):
+            return found
+        return _with_columns(found, columns)
     if isinstance(data, Pieces):
         raise ValueError(
             "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
@@ -63,6 +65,27 @@ def _from_tables(
     data = Sequences(joined.values, joined.lengths, named, columns=columns)
     data.orders = parts[0].orders
     return data
+
+
+def _with_covariates(data: Sequences, names: Sequence[str]) -> Sequences:
+    """The same data with those covariates that it spells otherwise, or holds among its columns."""
+    from markovia.sequences.table import matching
+
+    found = copy.copy(data)
+    found.covariates = dict(data.covariates)
+    for name in names:
+        known, columns = list(found.covariates), found.columns or ()
+        if name in known:
+            continue
+        if len(places := matching(name, known)) == 1:
+            found.covariates[name] = found.covariates.pop(known[places[0]])
+        elif len(columns) > 1 and len(places := matching(name, columns)) == 1:
+            column = {name: found.values[:, places[0]]}
+            found.covariates |= Sequences(found.values, covariates=column).covariates
+            rest = np.delete(found.values, places, axis=1)
+            found.values = rest if len(columns) > 2 else rest[:, 0]
+            found.columns = tuple(each for at, each in enumerate(columns) if at not in places)
+    return found
 
 
 def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:

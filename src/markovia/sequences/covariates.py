@@ -1,6 +1,8 @@
 """Choosing covariates for a model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from markovia.core.labels import unknown_name
 from markovia.core.notes import option
 from markovia.core.types import Floats
 from markovia.sequences.container import Sequences
+from markovia.sequences.nesting import is_table
 
 
 def position_of(name: str, known: Sequence[str], noun: str) -> int:
@@ -26,6 +29,19 @@ def chosen_covariates(data: Sequences, names: Iterable[str], user: str) -> list[
             f"{user} needs covariates, and the data has none; see {option('covariates')}"
         )
     return [known[position_of(name, known, "covariate")] for name in names] or known
+
+
+def at_each_step(given: Any, names: Sequence[str], steps: int) -> Any:
+    """Covariates for `Sequences`. A number holds throughout, and a table gives only `names`."""
+    if isinstance(given, Mapping):
+        return {
+            name: np.full(steps, each) if isinstance(each, Real) else each
+            for name, each in given.items()
+        }
+    if names and is_table(given):
+        table = Sequences.from_table(given, names, expect="numbers")
+        return dict(zip(names, table.values.reshape(table.n_steps, -1).T, strict=True))
+    return given
 
 
 def require_distinct(terms: Floats, names: Sequence[str]) -> None:

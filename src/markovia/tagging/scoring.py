@@ -23,6 +23,9 @@ class TaggingScore(Displayed):
     """How often each mistake (right tag, given tag) was made, commonest first."""
 
     def __repr__(self) -> str:
+        if not 0 < self.n_unknown < self.n_words:
+            kind = "unknown" if self.n_unknown else "known"
+            return f"<{self.accuracy:.2%} of {self.n_words:,} words right, all {kind}>"
         return (
             f"<{self.accuracy:.2%} of {self.n_words:,} words right: {self.known_accuracy:.2%} of"
             f" known, {self.unknown_accuracy:.2%} of {self.n_unknown:,} unknown>"

@@ -31,6 +31,11 @@ class Transitions(Parametric):
 
     An operator with memory spreads each state over several *slots*, among which it is an
     ordinary Markov chain. It stores its parameters with `_set`, `n_states` too.
+
+    >>> import markovia as mk
+    >>> shifts = mk.TableDurations([[0, 1], [1, 0]], [[0, 1], [1, 0]])
+    >>> mk.HMM(0, shifts, mk.Poisson([1, 5])).sample(6).states
+    array([0, 0, 1, 0, 0, 1])
     """
 
     n_states: int

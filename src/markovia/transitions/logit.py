@@ -122,6 +122,8 @@ class LogitTransitions(Transitions):
         Arrays of n values give (n, states, states).
         """
         values = dict(zip(self.covariates, self.centres, strict=True))
+        if not isinstance(covariates, Mapping | None):
+            raise ValueError(f"give the values by name, as in {{{self.covariates[0]!r}: 1}}")
         for name, value in (covariates or {}).items():
             if name not in values:
                 raise unknown_name("covariate", name, values)
