@@ -32,10 +32,18 @@ def jobs(n, folder):
     windy = mk.Sequences(values, covariates={"wind": rng.normal(size=n)})
     table = pd.DataFrame({"id": np.arange(n) % 100, "t": rng.permutation(n), "x": values})
     table.to_csv(path := folder / f"{n}.csv", index=False)
-    for name in (
-        "log_likelihood log_forward log_backward decode filter posterior posterior_path "
-        "forecast step_log_likelihoods pseudo_residuals"
-    ).split():
+    for name in [
+        "log_likelihood",
+        "log_forward",
+        "log_backward",
+        "decode",
+        "filter",
+        "posterior",
+        "posterior_path",
+        "forecast",
+        "step_log_likelihoods",
+        "pseudo_residuals",
+    ]:
         yield name, partial(getattr(MODEL, name), values)
     yield "5 best paths", partial(MODEL.best_paths, values, 5)
     yield "5 drawn paths", partial(MODEL.sample_paths, values, 5, 0)

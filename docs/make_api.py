@@ -8,8 +8,8 @@ import markovia as mk
 INTRODUCTION = """# API reference
 
 Every name of `import markovia as mk`. `help(name)` gives its arguments, shapes and an example.
-[Pictures](pictures.md) lists `markovia.plot`, and [the hmmlearn page](hmmlearn.md) `markovia.sklearn`.
-This page is made from the docstrings by `python docs/make_api.py`.
+[Pictures](pictures.md) lists `markovia.plot`, and [the hmmlearn page](hmmlearn.md) lists
+`markovia.sklearn`. This page is made from the docstrings by `python docs/make_api.py`.
 """
 SECTIONS = {
     "Hidden Markov models": ["hmm"],

@@ -18,9 +18,7 @@ import numpy as np
 from markovia import engine
 from markovia.core.shelves import shelf
 from markovia.core.types import Floats
-from markovia.engine.passes import Pass, agree
-from markovia.engine.plan import plan_for
-from markovia.engine.seams import prepare
+from markovia.engine.passes import agree
 from markovia.hmm.observed import Observed
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
@@ -168,7 +166,7 @@ def carried(trellis: engine.Trellis, backward: bool = False, best: bool = False)
     """What a trellis hands on from its last row, or backward from its first."""
     if trellis.offsets[-1] - trellis.offsets[-2] == 1 and not backward:
         return _opening(trellis)
-    return Handed(*(_best(trellis) if best else engine.carry(trellis, backward)[1:]))
+    return Handed(*engine.carry(trellis, backward, best)[1:])
 
 
 def _opening(trellis: engine.Trellis) -> Handed:
@@ -184,16 +182,6 @@ def _opening(trellis: engine.Trellis) -> Handed:
     entered = replace(alone, entry=trellis.log_start)
     surplus = engine.log_totals(entered)[0] - engine.log_totals(alone)[0]
     return Handed(trellis.log_start, -surplus)
-
-
-def _best(trellis: engine.Trellis) -> tuple[Floats, float]:
-    """What `engine.carry` hands on from one sequence, in Viterbi's arithmetic."""
-    plan = plan_for(trellis.offsets, trellis.moves.graph, keeps_messages=False)
-    each = Pass(trellis, plan, backward=False, best=True, carries=True)
-    if not prepare([each]):
-        each.sweep_all(plan.layouts)
-        each.settle()
-    return each.outgoing[plan.n_pieces - 1].copy(), float(each.gains[: plan.n_pieces].sum())
 
 
 def _between(observed: Observed, start: int, stop: int) -> Observed:
