@@ -29,7 +29,7 @@ FRAME = pd.DataFrame({"u": [0.0, 1.0, 3.5], "v": [9.0, 7.0, 2.0]})
         (LEVELS, np.ma.array([1, 2], mask=[True, False]), [None, 2]),
         (LEVELS, np.array([np.ones(2), np.zeros(1)], object), [[1, 1], [0]]),
         (LEVELS, mk.Sequences([[1, 2], [3]]), [[1, 2], [3]]),
-        (LEVELS, mk.Sequences([np.ones(20), np.zeros(20)]), [[1] * 20, [0] * 20]),
+        (LEVELS, mk.Sequences([np.ones(2), np.zeros(2)]), [[1, 1], [0, 0]]),
         (LEVELS, mk.Sequences([[1, 2], [3, 4]], weights=[1, 2]), [[1, 2], [3, 4], [3, 4]]),
     ],
 )
@@ -41,6 +41,8 @@ def test_lists_of_sequences_take_lists_of_states_and_covariates():
     data = mk.Sequences([[1, 2], [3, 4]], None, {"w": [[5, 6], [7, 8]]}, [["x", "y"], ["y", "y"]])
     assert (data.lengths.tolist(), data.known_states.tolist()) == ([2, 2], list("xyyy"))
     assert data.covariates["w"].tolist() == [5, 6, 7, 8]
+    for given in ([[5, 6], [7]], [{"x0": [5, 6]}, pd.DataFrame({"x0": [7]})]):
+        assert mk.Sequences([[1, 2], [3]], None, given).covariates["x0"].tolist() == [5, 6, 7]
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas, dict])
@@ -68,6 +70,9 @@ def test_labelled_parameters_are_matched_to_the_states():
     for family, count in ((mk.Poisson, 1), (mk.Gaussian, 2), (mk.Gamma, 2)):
         model = LETTERS.replace(emissions=family(*[first, second][:count]))
         assert model.emissions == family(*[[1, 2], [3, 4]][:count])
+    assert (
+        mk.Gaussian(FRAME, FRAME[["v", "u"]] + 1).variances.tolist() == (FRAME + 1).values.tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,6 +81,10 @@ def test_labelled_parameters_are_matched_to_the_states():
         (lambda: mk.fit("data.csv", 2), "names a file"),
         (lambda: mk.fit(Path("data"), 2), "names a file"),
         (lambda: mk.fit(np.linspace(0, 1, 90).reshape(3, 30), 2), r"list\(data\)"),
+        (lambda: mk.fit([*np.linspace(0, 1, 30), "?"], 2), "'\\?' is not a number at step 30"),
+        (lambda: mk.fit(np.linspace(0, 1, 30).astype(str), 2), "is not a number"),
+        (lambda: mk.fit(pd.date_range("2020", periods=9), 2), "is not a number"),
+        (lambda: mk.fit(FRAME.assign(u=list("abc")), 2), "give each a family"),
         (lambda: mk.fit(FRAME, 2, prior=1), "Prior"),
         (lambda: mk.fit(FRAME, 2, tolerance="small"), "tolerance"),
         (lambda: mk.fit(FRAME.assign(u=pd.date_range("2020", periods=3)), 2), "from_table"),

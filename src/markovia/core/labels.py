@@ -64,9 +64,13 @@ def row_names(table: Any) -> tuple[Any, ...] | None:
     return tuple(map(plain, table.index))
 
 
-def in_rows(table: Any, rows: tuple[Any, ...] | None) -> Any:
-    """A pandas series or frame in the order of `rows`, if those are its own."""
-    return table.loc[list(rows)] if rows and set(rows) == set(row_names(table) or ()) else table
+def aligned(table: Any, other: Any) -> Any:
+    """A pandas series or frame in the order of another, along each axis whose names they share."""
+    if hasattr(table, "iloc") and hasattr(other, "iloc"):
+        for axis, (own, wanted) in enumerate(zip(table.axes, other.axes, strict=False)):
+            if own.is_unique and set(own) == set(wanted):
+                table = table.reindex(wanted, axis=axis)
+    return table
 
 
 def unknown_name(noun: str, name: Any, known: Iterable[Any], place: str = "") -> ValueError:

@@ -16,11 +16,14 @@ import numpy as np
 from markovia.core.labels import Labels, listing, unknown_name
 from markovia.core.notes import option
 from markovia.core.spellings import parsed, plain_name, split_outside_brackets, take_number
+from markovia.core.types import Array
 from markovia.emissions.base import Emissions
 from markovia.emissions.independent import Independent, names_in, on_columns
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue, as_numbers
+from markovia.sequences.columns import FEW_SYMBOLS
 from markovia.sequences.covariates import chosen_covariates, position_of
+from markovia.sequences.spelling import number
 
 Builder: TypeAlias = Callable[[Sequences, int], Emissions]
 
@@ -219,11 +222,29 @@ def named_covariates(choice: Any) -> list[str]:
     return list(_recipe(choice).covariates)
 
 
+def _are_mostly_fractions(values: Array) -> bool:
+    """Whether what cannot be read as numbers is still plainly measurements, not an alphabet."""
+    distinct = Labels.seen_in(values)
+    fractions = sum(bool((number(str(each).strip()) or 0) % 1) for each in distinct)
+    return fractions > max(FEW_SYMBOLS, len(distinct) // 2)
+
+
 def inferred(data: Sequences) -> str:
     """The family, where the data leaves no doubt: text is symbols, and fractions are measures."""
     try:
         values = as_numbers(data.values)
-    except BadValue:
+    except BadValue as error:
+        if data.values.dtype.kind in "Mmc":
+            raise
+        if data.values[:1].size > 1:
+            raise ValueError(
+                "the data has several columns, with symbols among them: choose one, give each a "
+                'family, as in emissions={"a": "gaussian", "b": "categorical"}, or pass '
+                "list(data) if each row is a sequence"
+            ) from None
+        if _are_mostly_fractions(data.values[:1000].ravel()):
+            hint = f"if these values are symbols, pass {option('emissions', 'categorical')}"
+            raise BadValue(error.step, error.problem, hint) from None
         return "categorical"
     if (np.floor(values) < values).any():
         return "gaussian"

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
-from markovia.core.labels import in_rows, row_names, unknown_name
+from markovia.core.labels import aligned, row_names, unknown_name
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
@@ -62,8 +62,8 @@ class Gaussian(Emissions):
         covariances: Any = None,
         structure: str | None = None,
     ) -> None:
-        self._set(row_names=(rows := row_names(means)))
-        variances, means = in_rows(variances, rows), numbers(means, "means", (1, 2))
+        self._set(row_names=row_names(means))
+        variances, means = aligned(variances, means), numbers(means, "means", (1, 2))
         if (variances is None) == (covariances is None):
             raise ValueError("a Gaussian takes either variances or covariances")
         structure = structure or ("diagonal" if covariances is None else "full")

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import Domain, Positive
-from markovia.core.labels import in_rows, row_names
+from markovia.core.labels import aligned, row_names
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
@@ -36,9 +36,9 @@ class Scalar(Emissions):
     def _store(self, *given: Any, may_be_zero: str = "") -> None:
         """Check and keep the parameters. After the first, one number can stand for all states."""
         found: dict[str, Floats] = {}
-        self._set(row_names=(rows := row_names(given[0])))
+        self._set(row_names=row_names(given[0]))
         for (name, domain), each in zip(self.DOMAINS.items(), given, strict=True):
-            array = numbers(in_rows(each, rows), name, (0, 1, 2) if found else (1, 2))
+            array = numbers(aligned(each, given[0]), name, (0, 1, 2) if found else (1, 2))
             if name == may_be_zero:
                 require(array >= 0, array, name, "at least 0")
             elif isinstance(domain, Positive):

@@ -22,7 +22,7 @@ class Sequences:
         covariates: a mapping or table of named (steps,) columns, or an array whose columns
             are then named "x0", "x1", ...
         known_states: (steps,) state labels, None or NaN where the state is not known. For a list
-            of sequences, these and each covariate may be a list of the same lengths.
+            of sequences, these and the covariates may be lists of the same lengths.
         weights: (sequences,) how many times each sequence counts in a fit.
         columns: the names of the columns of `values`.
         names: (sequences,) what messages call each sequence.
@@ -214,6 +214,7 @@ def _gathered(
         is_steps = numbers(lengths, "lengths", 1).sum() == len(parts)
     else:
         is_each = np.size(weights) > 1 or bool(parts_of(known_states)) or parts is not values
+        is_each |= not isinstance(parts[0], list | tuple)
         is_steps = are_rows(parts, max(len(columns or ()), 0 if is_each else WIDEST_ROW))
     return None if is_steps else _converted(parts)
 
@@ -259,6 +260,14 @@ def _covariates(covariates: Any, offsets: Ints) -> dict[str, Floats]:
             f"covariates takes values, as in {{{covariates!r}: values}}; "
             "to name a table's column, use Sequences.from_table"
         )
+    if len(parts := parts_of(covariates)) == len(offsets) - 1 != offsets[-1]:
+        each = [
+            _covariates(part, np.array((0, n)))
+            for part, n in zip(parts, np.diff(offsets), strict=True)
+        ]
+        if any(part.keys() != each[0].keys() for part in each):
+            raise ValueError("the sequences differ in their covariates")
+        return {name: np.concatenate([part[name] for part in each]) for name in each[0]}
     if hasattr(covariates, "columns"):
         names = getattr(covariates, "column_names", covariates.columns)
         covariates = {name: covariates[name] for name in names}

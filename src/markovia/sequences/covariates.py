@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from markovia.core.labels import unknown_name
-from markovia.core.notes import option
+from markovia.core.notes import on_command_line, option
 from markovia.core.types import Floats
 from markovia.sequences.container import Sequences
 from markovia.sequences.nesting import is_table
@@ -25,8 +25,9 @@ def position_of(name: str, known: Sequence[str], noun: str) -> int:
 def chosen_covariates(data: Sequences, names: Iterable[str], user: str) -> list[str]:
     """The data's own spelling of these covariates, or all that it has. `user` needs them."""
     if not (known := list(data.covariates)):
+        where = "" if on_command_line.get() else " of Sequences, from_table or read"
         raise ValueError(
-            f"{user} needs covariates, and the data has none; see {option('covariates')}"
+            f"{user} needs covariates, and the data has none; see {option('covariates')}{where}"
         )
     return [known[position_of(name, known, "covariate")] for name in names] or known
 
