@@ -74,6 +74,9 @@ def hostile(rng):
         "tied_gaussian",
         "poisson",
         "categorical",
+        "exponential",
+        "negative_binomial",
+        "student_t",
     ],
 )
 def test_hostile_data_gets_a_valid_model_or_a_clear_error(family):

@@ -64,7 +64,7 @@ class Multinomial(Counts):
         counts = found.encode(data)[:, :count]
         totals, most = counts.sum(axis=1), np.nansum(counts, axis=1).max()
         totals = totals[totals == totals]
-        is_fixed = most > 0 and len(totals) > 1 and (totals == most).all()
+        is_fixed = 0 < most <= 2**53 and len(totals) > 1 and (totals == most).all()
         return found.replace(trials=int(most)) if is_fixed else found
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:

@@ -150,6 +150,9 @@ def pooled(family: Family, data: Sequences, n_states: int) -> Family:
         raise ValueError(f"every observation is missing{lacking}")
     if (empty := np.isnan(values[:, : family.n_columns]).all(axis=0)).any():
         raise ValueError(f"every observation in column {empty.argmax()} is missing")
+    sizes = np.fmax.reduce(np.abs(values[:, : family.n_columns]))
+    if ((sizes > 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
+        raise ValueError("the data is too large or too small to square; change its units")
     for _ in range(2 * family.rounds):
         family = family.updated(family.summarise(values, np.ones((len(values), 1))), {})
     return family.reordered(np.zeros(n_states, int))
