@@ -69,3 +69,13 @@ def test_fed_funds_probabilities_and_errors(reference_data):
     np.testing.assert_allclose(
         errors["transitions.probabilities"][:, 0], [0.0104, 0.0268], atol=1e-4
     )
+
+
+def test_a_rare_symbol_finds_its_state(reference_data):
+    """With two states, the best two peaks differ only in which one has the rarest symbol."""
+    lives = CASES["biofam"].data(reference_data)
+    table = np.array([[0.9, 0, 0.09, 0, 0.01, 0, 0, 0], [0, 0.4, 0, 0.2, 0, 0.05, 0.3, 0.05]])
+    by_hand = mk.HMM([0.9, 0.1], [[0.9, 0.1], [0, 1]], mk.Categorical(table))
+    peak = mk.fit(lives, initial=by_hand).log_likelihood
+    for seed in range(3):
+        assert mk.fit(lives, 2, "categorical", seed=seed).log_likelihood > peak - 0.01

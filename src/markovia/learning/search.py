@@ -22,6 +22,8 @@ from markovia.sequences import Sequences
 
 SAMPLE = 50_000
 """The steps that are searched. The best starts are then finished on all the data."""
+DOUBT = 0.01
+"""The log-likelihood per step by which a sample may misjudge a peak."""
 BUDGET = 2e10
 """Nanoseconds, roughly, after which a search enters no more starts."""
 PATIENCE = 3
@@ -62,7 +64,8 @@ def search(
     reached = leader.objective
     if sample is not None:
         # A sample cannot tell apart peaks that are close on it.
-        close = [each for each in race.leaders if each.objective > reached - 10]
+        bar = reached - DOUBT * sample.n_steps
+        close = [each for each in race.leaders if each.objective > bar]
         final = Race(source, rules, max_iterations)
         final.enter(rules.softened(each.model) for each in close)
         run = final.leaders[0]

@@ -80,13 +80,13 @@ class Starts:
                 yield changed
 
     def _with_a_symbol_moved(self, family: Categorical, guess: Floats) -> Iterator[Floats]:
-        """A symbol that one state has to itself is locked there. Give it to another."""
+        """A symbol that one state has nearly to itself is locked there. Give it to another."""
         counts = family.probabilities * (guess @ self.seen)[:, None]
         owners = counts.argmax(axis=0)
-        locked = counts.max(axis=0) > 0.9 * counts.sum(axis=0)
+        locked = counts.max(axis=0) > 0.7 * counts.sum(axis=0)
         locked &= counts.max(axis=0) < 0.9 * counts.sum(axis=1)[owners]
         moves = np.argwhere(locked & (np.arange(self.n_states)[:, None] != owners))
-        for state, symbol in self.rng.permutation(moves)[: 3 * self.n_states]:
+        for state, symbol in self.rng.permutation(moves)[: max(3 * self.n_states, 24)]:
             taken = np.arange(self.n_states)[:, None] == state
             yield np.where(self.values[:, 0] == symbol, taken, guess)
 
