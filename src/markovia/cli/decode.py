@@ -139,7 +139,7 @@ def _segments(path: "Path", source: "Source") -> dict[str, "Array"]:
     lengths = np.array([segment.length for segment in path.segments()])
     lasts = lengths.cumsum() - 1
     ends = {"first": lasts - lengths + 1, "last": lasts}
-    owners = np.searchsorted(data.offsets, lasts, side="right") - 1
+    owners = data.sequence_at(lasts)
     columns = {"state": data.from_source_order(path.states)[lasts]}
     columns |= {end: steps - data.offsets[owners] + 1 for end, steps in ends.items()}
     columns["length"] = lengths

@@ -233,6 +233,12 @@ def as_columns(values: Array, n_columns: int) -> Floats:
     return as_numbers(values).reshape(len(values), n_columns)
 
 
+def require_squarable(sizes: Floats) -> None:
+    """Refuse to learn from data with a column of such a size that its squares leave the floats."""
+    if not ((sizes > 1e-140) & (sizes < 1e140)).all():
+        raise ValueError("the data is too large or too small to square; change its units")
+
+
 def wrong_shape(values: Array, n_columns: int) -> ValueError:
     """The error for data whose columns are not the model's."""
     if n_columns == 1:

@@ -12,7 +12,7 @@ from markovia.core.labels import aligned, row_names, unknown_name
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
-from markovia.emissions.base import Diagnosis, Emissions
+from markovia.emissions.base import Diagnosis, Emissions, require_squarable
 from markovia.emissions.gaussian_estimates import Estimate
 from markovia.emissions.gaussian_sums import density_terms, log_densities, moments
 from markovia.emissions.marginals import Marginals, normal
@@ -146,8 +146,7 @@ class Gaussian(Emissions):
             raise ValueError(f"every observation{which} is missing")
         # A floor never exceeds the previous spread, so the first guess is wider than any data.
         widths = np.where(tops > bottoms, tops - bottoms, np.maximum(np.abs(tops), 1))
-        if not 1e-140 < widths.min() <= widths.max() < 1e140:
-            raise ValueError("the data is too large or too small to square; change its units")
+        require_squarable(widths)
         wide = cls(
             ((tops + bottoms) / 2).reshape(shape), widths**2 if columns == 1 else [widths**2]
         )

@@ -12,7 +12,7 @@ from markovia.core.labels import aligned, row_names
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.emissions.base import EMPTY, Diagnosis, Emissions, refuse
+from markovia.emissions.base import EMPTY, Diagnosis, Emissions, refuse, require_squarable
 from markovia.emissions.marginals import Marginals
 from markovia.sequences import Sequences
 
@@ -151,8 +151,7 @@ def pooled(family: Family, data: Sequences, n_states: int) -> Family:
     if (empty := np.isnan(values[:, : family.n_columns]).all(axis=0)).any():
         raise ValueError(f"every observation in column {empty.argmax()} is missing")
     sizes = np.fmax.reduce(np.abs(values[:, : family.n_columns]))
-    if ((sizes > 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
-        raise ValueError("the data is too large or too small to square; change its units")
+    require_squarable(sizes[sizes > 0])
     for _ in range(2 * family.rounds):
         family = family.updated(family.summarise(values, np.ones((len(values), 1))), {})
     return family.reordered(np.zeros(n_states, int))

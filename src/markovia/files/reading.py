@@ -112,7 +112,7 @@ class Source:
     def place(self, step: int) -> str:
         """Where in the file a position in `data.values` is."""
         if self.layout.wide:
-            row = int(np.searchsorted(self.data.offsets, step, side="right")) - 1
+            row = int(self.data.sequence_at(step))
             column = self.layout.columns[step - self.data.offsets[row]]
             return f"{self.table.place(row)}, column {column!r}"
         rows = self.data.source_rows

@@ -61,7 +61,7 @@ class Path(Decoded):
         """
         indices, offsets = self.data.from_source_order(self.indices), self.data.offsets
         bounds = np.union1d(offsets, np.flatnonzero(indices[1:] != indices[:-1]) + 1)
-        owners = np.searchsorted(offsets, bounds[:-1], side="right") - 1
+        owners = self.data.sequence_at(bounds[:-1])
         names = owners if self.data.names is None else self.data.names[owners]
         starts, lengths = bounds[:-1] - offsets[owners], np.diff(bounds)
         columns = names, self.labels.take(indices[bounds[:-1]]), starts, starts + lengths, lengths

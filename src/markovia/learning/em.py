@@ -74,6 +74,11 @@ class Run:
         assert self.point.totals is not None
         return self.point.totals
 
+    def require_possible(self) -> None:
+        """Raise the error that says where the model finds the data impossible, if it does."""
+        if self.objective == -math.inf:
+            self.source.require_possible(self.model)
+
     def diagnosis(self) -> Diagnosis:
         if self.totals.states is None:
             return Diagnosis(np.zeros(self.model.n_states, bool))

@@ -1,7 +1,6 @@
 """`fit`: from data and a few wishes to a model."""
 
 import copy
-import math
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
@@ -188,8 +187,7 @@ def _report(run: Run) -> None:
 
 
 def _from_initial(run: Run, max_iterations: int, tolerance: float) -> Run:
-    if run.objective == -math.inf:
-        run.source.require_possible(run.model)
+    run.require_possible()
     run.advance(max_iterations - 1, tolerance, _report)
     if max_iterations and run.remaining > tolerance:
         run.step(is_last=True)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -105,7 +104,7 @@ def _curvature(height: Callable[[Floats], float], peak: Floats) -> tuple[Floats,
     steps, falls = np.zeros((len(peak),) * 2), np.zeros((len(peak),) * 2)
     for row, unit in enumerate(np.eye(len(peak))):
         progress.report(f"Measuring the curvature: parameter {row + 1} of {len(peak)}")
-        size, falls[row, row] = _step(partial(_along, fall, unit), peak[row], wanted)
+        size, falls[row, row] = _step(fall, unit, peak[row], wanted)
         steps[row] = size * unit
         for column in np.flatnonzero(falls.diagonal()[:row] * falls[row, row]):
             both = fall(steps[row] + steps[column]) - falls[row, row] - falls[column, column]
@@ -113,17 +112,15 @@ def _curvature(height: Callable[[Floats], float], peak: Floats) -> tuple[Floats,
     return steps, falls
 
 
-def _along(fall: Callable[[Floats], float], unit: Floats, size: float) -> float:
-    return fall(size * unit)
-
-
-def _step(fall: Callable[[float], float], position: float, wanted: float) -> tuple[float, float]:
+def _step(
+    fall: Callable[[Floats], float], unit: Floats, position: float, wanted: float
+) -> tuple[float, float]:
     """The step that gives about the wanted fall, and that fall: 0 where there is no peak."""
     size = first = 1e-4 * (abs(position) or 1)
     for _ in range(60):
-        found = fall(size)
+        found = fall(size * unit)
         if wanted / 4 < found < wanted * 4:
-            is_parabola = abs(4 * fall(size / 2) / found - 1) < 0.2
+            is_parabola = abs(4 * fall(size / 2 * unit) / found - 1) < 0.2
             return (size, found) if is_parabola else (first, 0)
         ratio = wanted / max(found, 1e-300) if found == found else 0
         size *= min(max(ratio**0.5, 1e-3), 30)

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from markovia.hmm.model import HMM
 from markovia.learning.em import MOST_ITERATIONS, Run
 from markovia.learning.result import Fit, concluded
@@ -18,8 +16,7 @@ def refit(fit: Fit, data: Sequences) -> Fit:
     """EM on other data, from the model of `fit` and under its rules."""
     source, initial = InMemory(data), fit.rules.softened(fit.model, 1e-3)
     run = Run(source, fit.rules, initial, accelerated=True)
-    if run.objective == -np.inf:
-        source.require_possible(initial)
+    run.require_possible()
     run.advance(MOST_ITERATIONS, TOLERANCE)
     return concluded(run, 1, 1, source.n_observations(initial), TOLERANCE)
 

@@ -145,11 +145,15 @@ class Sequences:
                 return Labels(sorted(seen, key=ranks.__getitem__))
         return seen
 
+    def sequence_at(self, steps: Any) -> Any:
+        """The index of the sequence that holds a position in `values`, or each of an array's."""
+        return np.searchsorted(self.offsets, steps, side="right") - 1
+
     def place(self, step: int) -> str:
         """Where a position in `values` is, in words."""
         if self.n_sequences == 1 and self.names is None:
             return f"step {step}"
-        index = int(np.searchsorted(self.offsets, step, side="right")) - 1
+        index = int(self.sequence_at(step))
         name = index if self.names is None else plain(self.names[index])
         return f"step {step - self.offsets[index]} of sequence {name!r}"
 
@@ -173,7 +177,7 @@ class Sequences:
         """Stretches of `values`, each within one sequence, as sequences of their own."""
         lengths = stops - starts
         steps = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
-        owners = np.searchsorted(self.offsets, starts, side="right") - 1
+        owners = self.sequence_at(starts)
         cut = Sequences(
             self.values[steps],
             lengths,

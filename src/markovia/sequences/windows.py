@@ -7,14 +7,9 @@ import numpy as np
 from markovia.sequences.container import Sequences
 
 
-def sequence_at(data: Sequences, step: int) -> int:
-    """The index of the sequence that holds a position in `values`."""
-    return int(np.searchsorted(data.offsets, step, side="right")) - 1
-
-
 def window(data: Sequences, start: int, stop: int) -> Sequences:
     """The steps from `start` up to `stop`. The sequences at either end may be cut short."""
-    first, end = sequence_at(data, start), sequence_at(data, stop - 1) + 1
+    first, end = int(data.sequence_at(start)), int(data.sequence_at(stop - 1)) + 1
     part = copy.copy(data)
     part.values, part.source_rows = data.values[start:stop], None
     part.offsets = data.offsets[first : end + 1].clip(start, stop) - start

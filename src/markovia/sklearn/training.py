@@ -94,8 +94,7 @@ def trained(
     if PLACING & set(wishes.given):
         # A script that counts its iterations means plain ones.
         run = Run(source, rules, template, accelerated=n_iter == MOST_ITERATIONS)
-        if run.objective == -np.inf:
-            source.require_possible(run.model)
+        run.require_possible()
     else:
         limits = n_iter, max(monitor.tol, 0)
         run = search(source, blueprint, rules, rng(), None, limits, lambda run: None).run
