@@ -1,16 +1,19 @@
 """The protocol of an emission family, and all that can be derived from it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from markovia.core.parameters import Frozen, Parametric
+from markovia.core.priors import FLAT, Conjugate, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.marginals import Future, Marginals, Outlook
+from markovia.emissions.scales import standardised
 from markovia.engine import Lookup
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue, as_numbers
@@ -118,6 +121,17 @@ class Emissions(Parametric):
             self = self.updated(self.summarise(values, weights), {})
         return self
 
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        """The prior that is worth these observations, with `weights` (rows, states)."""
+        return PseudoObservations(np.asfortranarray(values), weights)
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """The default prior, for data like `values`: about `weight` observations in each state.
+
+        It must rule out no observation, and move no estimate that the data settles.
+        """
+        return FLAT
+
     def check(self, values: Floats) -> None:
         """Raise `BadValue`, through `refuse`, for an observation outside the family's support."""
 
@@ -154,13 +168,20 @@ class Emissions(Parametric):
         first = next(each for name, each in self.parameters().items() if name not in self.shared())
         return first.reshape(self.n_states, -1)
 
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        """(2, states, columns) by which states are named, given their `weights` (rows, states)."""
+        observed = values[:, : self.n_columns]
+        seen, result = observed == observed, np.empty((2, self.n_states, self.n_columns))
+        observed = np.where(seen, observed, 0)
+        for state, own in enumerate(weights.T):
+            totals = np.maximum(own @ seen, EMPTY)
+            result[0, state] = own @ observed / totals
+            result[1, state] = own @ ((observed - result[0, state]) * seen) ** 2 / totals
+        return result
+
     def features(self, values: Floats) -> Floats:
         """(rows, any) finite points, near one another where the rows are alike, to seed a fit."""
-        seen = values == values
-        counts = np.maximum(seen.sum(axis=0), 1)
-        centred = np.where(seen, values - np.where(seen, values, 0).sum(axis=0) / counts, 0)
-        centred /= np.maximum(np.abs(centred).max(axis=0), 1e-300)
-        return np.asarray(centred / np.sqrt(np.maximum((centred**2).sum(axis=0) / counts, 1e-300)))
+        return standardised(values)
 
     @classmethod
     def using(cls, **options: Any) -> Callable[[Sequences, int], Self]:
@@ -210,6 +231,29 @@ class Emissions(Parametric):
     @cached_property
     def _lookups(self) -> dict[int, Lookup]:
         return {}
+
+
+@dataclass(frozen=True)
+class PseudoObservations(Conjugate):
+    """The likelihood of encoded `values`, each with its `weights` (rows, states), as a prior.
+
+    It suits any family, even one with no conjugate distribution in closed form.
+    """
+
+    values: Floats
+    weights: Floats
+
+    def log_density(self, owner: Emissions) -> float:
+        return weighted_logs(self.weights, owner.evidence(self.values))
+
+    def statistics(self, owner: Emissions) -> Statistics:
+        return owner.summarise(self.values, self.weights)
+
+
+def weak_prior_of(family: Emissions, values: Floats, weight: float) -> Conjugate:
+    """`weak_prior`, from any rows."""
+    values = values[~family.missing_rows(values)]
+    return family.weak_prior(np.asfortranarray(values), weight) if len(values) else FLAT
 
 
 def counting(n_values: int) -> Floats:

@@ -8,11 +8,13 @@ import numpy as np
 from markovia.core.checks import require
 from markovia.core.domains import UNIT, Domain
 from markovia.core.logs import log
+from markovia.core.priors import Conjugate, divided
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import refuse
 from markovia.emissions.counts import Counts, checked_trials, log_factorial, trials_at
 from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import Natural, from_scipy
+from markovia.emissions.scalar import Natural, NaturalConjugate, from_scipy
+from markovia.emissions.scales import standardised
 from markovia.sequences import Sequences
 
 
@@ -73,9 +75,21 @@ class Binomial(Counts, Natural):
     def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
         return (averages[0] / (averages[0] + averages[1]),)
 
-    def features(self, values: Floats) -> Floats:
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """Half a success and half a failure, in each pseudo-observation of one trial."""
+        shares = np.array((1, 0.5, 0.5, 0))[: len(self.coefficients()), None, None]
+        each = divided(weight, self.probabilities.size)
+        return NaturalConjugate(shares * np.full(self._tables[0].shape, each))
+
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        return super().mean_and_variance(self._proportions(values), weights)
+
+    def _proportions(self, values: Floats) -> Floats:
         trials = np.maximum(values[:, -1:], 1) if self.covariates else 1
-        return super().features(values[:, : self.n_columns] / trials)
+        return values[:, : self.n_columns] / trials
+
+    def features(self, values: Floats) -> Floats:
+        return standardised(np.arcsin(np.sqrt(self._proportions(values))))
 
     def marginals(self, values: Floats) -> Marginals:
         trials = values[:, -1, None, None] if self.covariates else self.trials

@@ -11,6 +11,7 @@ from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.labels import MISSING, UNKNOWN, Labels, plain, row_names, unknown_name
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.emissions.base import Emissions, wrong_shape
@@ -27,6 +28,9 @@ class Categorical(Emissions):
         probabilities: (states, symbols), with rows that sum to 1. A pandas frame, or
             {state: {symbol: probability}}, is matched by name.
         symbols: their names; 0, 1, ... if not given.
+        rare: the probability that `unknown="rare"` charges a symbol outside the alphabet, in every
+            state. A fit sets it to half an occurrence in its data. If not given, it is a
+            hundredth of the rarest symbol's.
 
     >>> coins = Categorical([[0.5, 0.5], [0.9, 0.1]], symbols=["heads", "tails"])
     >>> coins.n_states, coins.symbols
@@ -35,9 +39,15 @@ class Categorical(Emissions):
 
     probabilities: Floats
     symbols: Labels
+    rare: float | None
     discrete = True
 
-    def __init__(self, probabilities: Any, symbols: Iterable[Label] | None = None) -> None:
+    def __init__(
+        self, probabilities: Any, symbols: Iterable[Label] | None = None, rare: float | None = None
+    ) -> None:
+        if rare is not None and not 0 < (rare := float(checks.numbers(rare, "rare", 0))) < 1:
+            raise ValueError(f"rare must be a probability above 0 and below 1, not {rare!r}")
+        self._set(rare=rare)
         rows = row_names(probabilities)
         if isinstance(probabilities, Mapping):
             rows, probabilities, symbols = tuple(probabilities), *_by_name(probabilities, symbols)
@@ -56,10 +66,14 @@ class Categorical(Emissions):
     def provisional(
         cls, data: Sequences, n_states: int, symbols: Iterable[Label] | None = None
     ) -> Self:
-        alphabet = data.labels_in(_column(data.values)) if symbols is None else list(symbols)
+        values = _column(data.values)
+        alphabet = data.labels_in(values) if symbols is None else list(symbols)
         if not alphabet:
             raise ValueError("every observation is missing")
-        return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet)
+        n_seen = len(values) if data.weights is None else float(data.lengths @ data.weights)
+        # Krichevsky and Trofimov's estimate, for one more symbol that never occurred.
+        rare = 1 / (2 * max(n_seen, len(values)) + len(alphabet) + 1)
+        return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet, rare)
 
     def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int]:
         values, count = _column(data.values), len(self.symbols)
@@ -71,6 +85,8 @@ class Categorical(Emissions):
                 return values, count
         codes = self.symbols.codes(values)
         if codes.min() == UNKNOWN:
+            if unknown == "rare":
+                return np.where(codes == UNKNOWN, count, codes), count + 1
             if unknown != "missing":
                 raise self._stranger(values, int(codes.argmin()))
             np.maximum(codes, MISSING, out=codes)
@@ -90,8 +106,13 @@ class Categorical(Emissions):
     def log_density(self, values: Floats) -> Floats:
         codes = values[:, 0].astype(np.intp)
         if len(codes) < len(self.symbols):
-            return log(self.probabilities.take(codes, axis=1)).T
-        return log(self.probabilities).take(codes, axis=1).T
+            logs = log(self.probabilities.take(codes, axis=1, mode="clip"))
+        else:
+            logs = log(self.probabilities).take(codes, axis=1, mode="clip")
+        if codes.max() == len(self.symbols):  # The code of a symbol outside the alphabet.
+            highest = self.probabilities.max(axis=0)
+            logs[:, codes == len(self.symbols)] = log(self.rare or highest[highest > 0].min() / 100)
+        return logs.T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         count = len(self.symbols)
@@ -101,6 +122,23 @@ class Categorical(Emissions):
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {"probabilities": statistics / statistics.sum(axis=1, keepdims=True)}
+
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        return Dirichlet(self.summarise(values, weights)[0] * (self.probabilities > 0))
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        return Dirichlet(uniform_counts(self.probabilities > 0, weight))
+
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        """NaN unless the symbols are numbers."""
+        points = np.array(self.symbols if self._are_numbers else [np.nan] * len(self.symbols), float)
+        means = self.probabilities @ points
+        variances = np.vecdot(self.probabilities, (points - means[:, None]) ** 2)
+        return np.array((means, variances))[..., None]
+
+    @property
+    def _are_numbers(self) -> bool:
+        return all(isinstance(symbol, int | float) for symbol in self.symbols)
 
     def sort_keys(self) -> Floats:
         return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))
@@ -116,7 +154,7 @@ class Categorical(Emissions):
         return np.vstack((table, table.mean(axis=0)))[codes]
 
     def marginals(self, values: Floats) -> Marginals:
-        if not all(isinstance(symbol, int | float) for symbol in self.symbols):
+        if not self._are_numbers:
             raise ValueError(
                 "symbols that are not numbers have no mean, quantiles or residuals; "
                 "use a forecast's symbol_probabilities, or step_log_likelihoods"

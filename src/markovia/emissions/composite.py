@@ -1,11 +1,13 @@
 """What the families that are built from others share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.core.parameters import Frozen, within
+from markovia.core.priors import Conjugate, Dirichlet
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Diagnosis, Emissions
@@ -38,6 +40,31 @@ class Composite(Emissions):
                 collapsed |= found.collapsed.reshape(self.n_states, -1).any(axis=1)
                 notes += [f"{label}: {note}" for note in found.notes]
         return Diagnosis(collapsed, tuple(notes))
+
+
+@dataclass(frozen=True)
+class Joint(Conjugate):
+    """Independent priors on the parts of a `Composite`, by label, and on its own probabilities."""
+
+    parts: Mapping[str, Conjugate]
+    own: Sequence[Dirichlet] = ()
+
+    def log_density(self, owner: Composite) -> float:
+        inner = (self.parts[label].log_density(part) for label, part in owner.parts().items())
+        return sum(inner) + sum(prior.log_density(owner) for prior in self.own)
+
+    def statistics(self, owner: Composite) -> Statistics:
+        sums = {label: self.parts[label].statistics(part) for label, part in owner.parts().items()}
+        sums |= {prior.name: prior.counts for prior in self.own}
+        return sums, sum(prior.counts.sum(axis=1) for prior in self.own)
+
+    def collapsed(self, owner: Composite, summary: Statistics) -> Any:
+        collapsed = np.zeros(owner.n_states, bool)
+        for label, part in owner.parts().items():
+            if (inner := summary[0][label]) is not None:
+                flags = np.broadcast_to(self.parts[label].collapsed(part, inner), part.n_states)
+                collapsed |= flags.reshape(owner.n_states, -1).any(axis=1)
+        return collapsed
 
 
 class Wrapper(Composite):

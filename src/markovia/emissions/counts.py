@@ -31,6 +31,10 @@ class Counts(Emissions):
     def check(self, values: Floats) -> None:
         refuse((values < 0) | (np.floor(values) < values), values, "is not a count")
 
+    def features(self, values: Floats) -> Floats:
+        """The square root gives Poisson counts the same variance at every rate."""
+        return super().features(np.sqrt(values))
+
     def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         codes = data.values
         if self.n_columns > 1:

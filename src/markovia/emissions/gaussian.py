@@ -14,6 +14,7 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.base import Diagnosis, Emissions, require_squarable
 from markovia.emissions.gaussian_estimates import Estimate
+from markovia.emissions.gaussian_prior import NormalInverseWishart
 from markovia.emissions.gaussian_sums import density_terms, log_densities, moments
 from markovia.emissions.marginals import Marginals, normal
 from markovia.sequences import Sequences
@@ -172,6 +173,12 @@ class Gaussian(Emissions):
         estimate = Estimate(statistics, self._centres, self._spreads, self.structure, frozen)
         spread = estimate.spreads().reshape(getattr(self, name).shape)
         return {"means": estimate.means.reshape(self.means.shape), name: spread}
+
+    def prior_from(self, values: Floats, weights: Floats) -> NormalInverseWishart:
+        return NormalInverseWishart.of_moments(self.summarise(values, weights)[0], self._centres)
+
+    def weak_prior(self, values: Floats, weight: float) -> NormalInverseWishart:
+        return NormalInverseWishart.weak(self, values, weight)
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -23,17 +23,19 @@ FLAT = 1e-8
 """The variance given to a direction in which the data has none, in the data's own units."""
 
 
-def _variances(spreads: Floats) -> Floats:
+def variances_of(spreads: Floats) -> Floats:
+    """(states, columns) from variances or covariance matrices."""
     return spreads if spreads.ndim == 2 else spreads.diagonal(axis1=1, axis2=2)
 
 
-def _squared(offsets: Floats, like: Floats) -> Floats:
+def outer(offsets: Floats, like: Floats) -> Floats:
+    """Squares of (states, columns) offsets; all their products if `like` holds matrices."""
     return offsets * offsets if like.ndim == 2 else offsets[:, None] * offsets[:, :, None]
 
 
 def _flat_directions(covariances: Floats) -> Ints:
     """(matrices,) how many combinations of the columns have no variance."""
-    correlations = covariances * _squared(_variances(covariances) ** -0.5, covariances)
+    correlations = covariances * outer(variances_of(covariances) ** -0.5, covariances)
     return np.asarray((np.linalg.eigvalsh(correlations) < COLLINEAR).sum(axis=1))
 
 
@@ -41,7 +43,7 @@ def _with_variances(spreads: Floats, variances: Floats) -> Floats:
     """A column whose variance changes no longer covaries with the others."""
     if spreads.ndim == 2:
         return variances
-    kept = variances == _variances(spreads)
+    kept = variances == variances_of(spreads)
     alone = variances[:, None] * np.eye(variances.shape[1])
     return np.where(kept[:, None] & kept[:, :, None], spreads, alone)
 
@@ -62,10 +64,14 @@ class Estimate:
             shifts *= self.seen
         self.centres = self.means = means + shifts
         per = counts if spreads.ndim == 2 else counts[:, None]
-        self.within = self.best = moments.squares / per - _squared(shifts, spreads)
+        self.within = self.best = moments.squares / per - outer(shifts, spreads)
         if "means" in frozen:
             gaps = self._gaps(frozen["means"].reshape(means.shape))
-            self.means, self.best = self.centres + gaps, self.within + _squared(gaps, spreads)
+            self.means, self.best = self.centres + gaps, self.within + outer(gaps, spreads)
+        if isinstance(moments.degrees, np.ndarray):
+            counts = np.maximum(counts + moments.degrees, EMPTY)
+            before, per = per, counts if spreads.ndim == 2 else counts[:, None]
+            self.best = self.best * (before / per)
         if not sees_all:
             seen = self.seen if spreads.ndim == 2 else self.seen[:, None]
             self.best = np.where(seen, self.best, spreads)
@@ -85,7 +91,7 @@ class Estimate:
 
     def _is_ordinary(self) -> bool:
         """A quick and generous test that no variance is near a floor."""
-        variances = _variances(self.best)
+        variances = variances_of(self.best)
         sizes = np.maximum.reduce(self.centres**2 + self.shifts**2 + variances)
         if np.count_nonzero(self.observed[..., 0] < self.counts):
             return False
@@ -112,9 +118,9 @@ class Estimate:
 
     def _floored(self) -> Floats:
         _, constant, floors = self._scale()
-        floors = np.minimum(floors, _variances(self.previous)[: len(floors), : len(floors.T)])
+        floors = np.minimum(floors, variances_of(self.previous)[: len(floors), : len(floors.T)])
         # A constant column gets the same variance in every state, so that it favours none.
-        variances = np.maximum(_variances(self.best), floors)
+        variances = np.maximum(variances_of(self.best), floors)
         return _with_variances(self.best, np.where(constant, floors.min(axis=0), variances))
 
     def spreads(self) -> Floats:
@@ -122,7 +128,7 @@ class Estimate:
         spreads = self.best if self._is_ordinary() else self._floored()
         if spreads.ndim == 2 or not (singular := _flat_directions(spreads) > 0).any():
             return spreads
-        units = _squared(self._scale()[0][None] ** 0.5, spreads)
+        units = outer(self._scale()[0][None] ** 0.5, spreads)
         values, vectors = np.linalg.eigh(spreads[singular] / units)
         floor = min(FLAT, np.linalg.eigvalsh(self.previous / units).min())
         values = np.maximum(values, np.maximum(floor, COLLINEAR / 100 * values[:, -1:]))
@@ -136,7 +142,7 @@ class Estimate:
         if is_plain and (self.best.ndim == 2 or not _flat_directions(self.best).any()):
             return Diagnosis(np.zeros(len(self.means), bool))
         total, constant, floors = self._scale()
-        collapsed = ((_variances(self.best) <= 2 * floors) & ~constant & self.seen).any(axis=1)
+        collapsed = ((variances_of(self.best) <= 2 * floors) & ~constant & self.seen).any(axis=1)
         notes = []
         if constant.any():
             which = ", ".join(map(str, np.flatnonzero(constant)))
@@ -144,9 +150,9 @@ class Estimate:
             notes.append(f"{subject} is constant, so its variance is held at a floor")
         if self.best.ndim == 3:
             shares = self.counts / self.counts.sum(axis=0)
-            apart = _squared(self.centres - (shares * self.centres).sum(axis=0), self.best)
+            apart = outer(self.centres - (shares * self.centres).sum(axis=0), self.best)
             pooled = ((self.within + apart) * shares[:, None]).sum(axis=0, keepdims=True)
-            variances = np.where(constant, total, _variances(pooled))
+            variances = np.where(constant, total, variances_of(pooled))
             if flat := _flat_directions(_with_variances(pooled, variances))[0]:
                 notes.append(
                     "some columns repeat others, or are sums of them, so the covariances are held "

@@ -28,6 +28,8 @@ class Moments(NamedTuple):
     """(states, columns) for independent columns, or else (states, columns, columns)."""
     observed: Floats
     """(states, columns, 3) the count, sum and sum of squares of the entries that are not NaN."""
+    degrees: Floats | float = 0.0
+    """(states, columns) what a prior adds to the `counts` behind the squares, but not the sums."""
 
 
 def density_terms(means: Floats, spreads: Floats) -> Floats:
@@ -76,7 +78,7 @@ def moments(
     doubts = shares if doubted is None else padded(doubted.T)
     for mean, covariance, share, own in zip(means, spreads, shares, doubts, strict=True):
         filled, doubt = conditioned(data, own, mean, covariance)
-        counts, sums, squares, _ = _moments(filled, share[None], mean[None], True)
+        counts, sums, squares, *_ = _moments(filled, share[None], mean[None], True)
         found.append((counts, sums, squares + (doubt + doubt.T) / 2))
     counts, sums, squares = map(np.concatenate, zip(*found, strict=True))
     return Moments(counts, sums, squares, observed)

@@ -10,10 +10,11 @@ import numpy as np
 
 from markovia.core.display import Table
 from markovia.core.parameters import Parametric
+from markovia.core.priors import Conjugate, divided
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.emissions.base import Clusters, Emissions, wrong_shape
-from markovia.emissions.composite import Composite
+from markovia.emissions.base import Clusters, Emissions, weak_prior_of, wrong_shape
+from markovia.emissions.composite import Composite, Joint
 from markovia.emissions.marginals import UNDEFINED, Future, Marginals, Outlook, side_by_side
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
@@ -116,6 +117,13 @@ class Independent(Composite):
         return self.rebuilt(
             {}, {n: part.started(own, weights, clusters) for n, part, own in pieces}
         )
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        each = divided(weight, self.n_states * len(self._parts))
+        return Joint({n: weak_prior_of(part, own, each) for n, part, own in self._pieces(values)})
+
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        return np.dstack([p.mean_and_variance(own, weights) for _, p, own in self._pieces(values)])
 
     def features(self, values: Floats) -> Floats:
         return np.hstack([part.features(own) for _, part, own in self._pieces(values)])

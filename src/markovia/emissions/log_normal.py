@@ -7,10 +7,12 @@ import numpy as np
 
 from markovia.core.domains import POSITIVE, REAL, Domain
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats
 from markovia.emissions.base import Diagnosis
 from markovia.emissions.gaussian import Gaussian
+from markovia.emissions.gaussian_prior import OnNormal
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import Scalar, from_scipy, require_positive
 from markovia.emissions.vectorised import log
@@ -59,6 +61,12 @@ class LogNormal(Scalar):
         held = {"means": frozen["log_means"]} if "log_means" in frozen else {}
         new = self._normal.update(statistics, mass, held)
         return {"log_means": new["means"], "log_deviations": np.sqrt(new["variances"])}
+
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        return OnNormal(self._normal.prior_from(np.log(values), weights))
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        return OnNormal(self._normal.weak_prior(np.log(values), weight))
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         return self._normal.diagnose(statistics, mass)

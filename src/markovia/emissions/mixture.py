@@ -11,11 +11,12 @@ from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.base import Clusters, Emissions
 from markovia.emissions.categorical import Categorical
-from markovia.emissions.composite import Wrapper
+from markovia.emissions.composite import Joint, Wrapper
 from markovia.emissions.drawing import draw
 from markovia.emissions.gaussian import Gaussian
 from markovia.emissions.marginals import Marginals, blend
@@ -98,11 +99,17 @@ class Mixture(Wrapper):
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         shares = padded(self.components.log_density(values).T)
         mix(VECTOR, shares, log(self.weights), padded(weights.T), True)
-        return {"components": self.components.summarise(values, shares[:, : len(values)].T)}
+        inner = self.components.summarise(values, shares[:, : len(values)].T)
+        return {"components": inner, "weights": inner[1].reshape(self.weights.shape)}
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        sizes = statistics["components"][1].reshape(self.weights.shape)
+        sizes = statistics["weights"]
         return {"weights": sizes / sizes.sum(axis=1, keepdims=True)}
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        inner = self.components.weak_prior(values, weight / self.weights.shape[1])
+        own = Dirichlet(uniform_counts(self.weights > 0, weight), "weights")
+        return Joint({"components": inner}, [own])
 
     def reordered(self, order: Ints) -> Self:
         rows = np.arange(self.weights.size).reshape(self.weights.shape)[order].ravel()

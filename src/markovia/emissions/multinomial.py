@@ -10,6 +10,7 @@ from markovia.core import checks
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import as_columns, refuse
@@ -129,6 +130,12 @@ class Multinomial(Counts):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         totals = statistics.sum(axis=1, keepdims=True)
         return {"probabilities": np.where(totals > 0, statistics / totals, self.probabilities)}
+
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        return Dirichlet(self.summarise(values, weights)[0])
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        return Dirichlet(uniform_counts(self.probabilities > 0, weight))
 
     def sort_keys(self) -> Floats:
         return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))

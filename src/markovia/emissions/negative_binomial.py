@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from markovia.core.domains import POSITIVE, Domain
+from markovia.core.priors import Conjugate, divided
 from markovia.core.types import Array, Bools, Floats
 from markovia.emissions.counts import Counts
 from markovia.emissions.marginals import Marginals
@@ -62,8 +63,10 @@ class NegativeBinomial(Counts, Scalar):
         curvature = second + (means / sizes - excess) / (sizes + means)
         return means, capped(log_newton(sizes, slope, curvature), sizes, POISSON * (1 + means))
 
-    def features(self, values: Floats) -> Floats:
-        return super().features(np.sqrt(values))
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """A count of 1, with so little weight that it holds back not even the highest mean."""
+        each = divided(weight, self.means.size) / np.fmax.reduce(values, axis=None, initial=1)
+        return self.prior_from(np.ones((1, self.n_columns)), np.full((1, self.n_states), each))
 
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import betainc, betaincc

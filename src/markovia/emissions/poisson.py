@@ -1,6 +1,7 @@
 """Counts of events."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from markovia.core.domains import POSITIVE, Domain
 from markovia.core.labels import row_names
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, divided, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.counts import Counts, log_factorial
@@ -63,6 +65,14 @@ class Poisson(Counts):
         totals, seen = (each.reshape(self.rates.shape) for each in statistics)
         return {"rates": np.where(seen > 0, totals / seen, self.rates)}
 
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        return GammaRates(*self.statistics(values, weights))
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """`weight` events, in an exposure so short that it holds back not even the highest rate."""
+        events = np.full((self.n_states, self.n_columns), divided(weight, self.rates.size))
+        return GammaRates(events, events / np.fmax.reduce(values, initial=1))
+
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import pdtr, pdtrc
 
@@ -77,6 +87,21 @@ class Poisson(Counts):
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
     ) -> Array:
         return rng.poisson(self.rates[states])
+
+
+@dataclass(frozen=True)
+class GammaRates(Conjugate):
+    """Gamma(shape 1 + events, rate exposure) on each Poisson rate. Both are (states, columns)."""
+
+    events: Floats
+    exposure: Floats
+
+    def log_density(self, owner: Poisson) -> float:
+        rates = owner.rates.reshape(self.events.shape)
+        return weighted_logs(self.events, log(rates)) - float(np.vdot(self.exposure, rates))
+
+    def statistics(self, owner: Poisson) -> Statistics:
+        return (self.events, self.exposure), self.exposure.max(axis=1)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

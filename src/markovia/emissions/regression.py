@@ -9,13 +9,14 @@ from markovia.core.checks import numbers, whole_number
 from markovia.core.display import Table
 from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import Diagnosis, Emissions, as_columns, refuse
 from markovia.emissions.gaussian import Gaussian
 from markovia.emissions.marginals import Future, Marginals, Outlook, normal
 from markovia.emissions.regression_paths import lagged_outlook, run_forward
-from markovia.emissions.regression_sums import LeastSquares, products
+from markovia.emissions.regression_sums import LeastSquares, OnNoise, products
 from markovia.emissions.scalar import pooled
 from markovia.sequences import Sequences
 from markovia.sequences.covariates import require_distinct
@@ -192,6 +193,10 @@ class Regression(Emissions):
         new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": best.noise.spreads()}
         return {name: new[name].reshape(old.shape) for name, old in self.own_parameters().items()}
 
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        noise = self.noise.weak_prior(self._residuals(values)[0].T, weight)
+        return OnNoise(noise, values[:, self.n_columns :].mean(axis=0))
+
     @np.errstate(divide="ignore", invalid="ignore")
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         return LeastSquares(statistics, self.coefficients, self.noise, None).noise.diagnosis()
@@ -249,7 +254,12 @@ def _shaped(given: Any, name: str, shape: tuple[int, ...]) -> Floats | None:
     """The axis of length -1 may have any length, or be left out."""
     if given is None:
         return None
-    array, axis = numbers(given, name, (len(shape) - 1, len(shape))), shape.index(-1)
+    array, axis = numbers(given, name, (1, 2, 3, 4)), shape.index(-1)
+    if len(shape) == 2 and array.ndim == 3 + (name == "lag_slopes"):
+        # One column may keep its axes, as several would have them.
+        column_axes = (1,) if array.ndim == 3 else (2, 3)
+        array = array.squeeze(tuple(at for at in column_axes if array.shape[at] == 1))
+    array = numbers(array, name, (len(shape) - 1, len(shape)))
     array = array if array.ndim == len(shape) else np.expand_dims(array, axis)
     if array.shape != (*shape[:axis], array.shape[axis], *shape[axis + 1 :]):
         wanted = str(shape).replace("-1", "any")

@@ -1,13 +1,17 @@
 """Weighted least squares in every state, from sums that lose no digits to the data's offsets."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from markovia.core.priors import Conjugate
+from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats
 from markovia.emissions.base import EMPTY
 from markovia.emissions.gaussian import Gaussian
 from markovia.emissions.gaussian_estimates import CANCELLATION, Estimate
+from markovia.emissions.gaussian_prior import NormalInverseWishart
 from markovia.emissions.gaussian_sums import Moments, conditioned
 
 DAMPING = 1e-12
@@ -46,6 +50,29 @@ def products(terms: Floats, residuals: Floats, weights: Floats, noise: Gaussian)
             stacked[width:], sums[state, width:, width:] = found
         sums[state] += (stacked * shares) @ stacked.T
     return Products(origin, sums)
+
+
+@dataclass(frozen=True)
+class OnNoise(Conjugate):
+    """Inverse Wishart in a regression's noise, and flat in its coefficients."""
+
+    noise: NormalInverseWishart
+    origin: Floats
+    """(terms,) a point among the data, about which no digits are lost."""
+
+    def log_density(self, owner: Any) -> float:
+        return self.noise.log_density(owner.noise)
+
+    def statistics(self, owner: Any) -> Statistics:
+        """Residuals with a mean of 0 about the present coefficients, which pull on none of them."""
+        moments, mass = self.noise.statistics(owner.noise)
+        count, columns, width = owner.coefficients.shape
+        sums = np.zeros((count, width + columns, width + columns))
+        sums[:, 0, 0], sums[:, width:, width:] = mass, moments.squares.reshape(count, columns, -1)
+        return Products(self.origin, sums), mass
+
+    def collapsed(self, owner: Any, summary: Statistics) -> Any:
+        return self.noise.collapsed(owner.noise, summary)
 
 
 class LeastSquares:

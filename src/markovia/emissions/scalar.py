@@ -1,6 +1,7 @@
 """What the families of single numbers share."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -10,10 +11,13 @@ from markovia.core.checks import numbers, require
 from markovia.core.domains import Domain, Positive
 from markovia.core.labels import aligned, row_names
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import EMPTY, Diagnosis, Emissions, refuse, require_squarable
 from markovia.emissions.marginals import Marginals
+from markovia.emissions.scales import MAX_PRIOR_SHARE, harmless_weight
+from markovia.emissions.special import SHAPE
 from markovia.sequences import Sequences
 
 Family = TypeVar("Family", bound=Emissions)
@@ -140,6 +144,40 @@ class Natural(Scalar):
         if forbidden.any():
             logs[forbidden @ terms > 0] = -np.inf
         return np.asarray(logs.T)
+
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        return NaturalConjugate(self.summarise(values, weights)[0])
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        each = harmless_weight(values, weight) / len(values)
+        return self.prior_from(values, np.full((len(values), self.n_states), each))
+
+
+@dataclass(frozen=True)
+class NaturalConjugate(Conjugate):
+    """The conjugate prior of an exponential family (Diaconis and Ylvisaker, 1979).
+
+    For a binomial's probability it is the beta distribution, and for an exponential's rate the gamma.
+    """
+
+    sums: Floats
+    """(1 + summands, states, columns) the pseudo-observations' count, and the sum of each summand."""
+
+    def log_density(self, owner: Natural) -> float:
+        return weighted_logs(self.sums, np.array(owner.coefficients()))
+
+    def statistics(self, owner: Natural) -> Statistics:
+        return self.sums, self.sums[0].max(axis=1)
+
+    def collapsed(self, owner: Natural, summary: Statistics) -> Any:
+        names = [name for name, domain in owner.DOMAINS.items() if domain is SHAPE]
+        alone = owner.updated(summary, {}) if names else owner
+        # A concentration near 0 can change tenfold, and mean nothing.
+        sharper = [
+            getattr(alone, name) * (1 - MAX_PRIOR_SHARE) > getattr(owner, name) + bool(owner.angles)
+            for name in names
+        ]
+        return np.reshape(sharper, (len(names), *self.sums.shape[1:])).any(axis=(0, 2))
 
 
 def pooled(family: Family, data: Sequences, n_states: int) -> Family:

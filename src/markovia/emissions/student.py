@@ -9,10 +9,12 @@ import numpy as np
 from markovia.core.checks import numbers, require
 from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.base import Diagnosis, Emissions
 from markovia.emissions.gaussian import Gaussian
+from markovia.emissions.gaussian_prior import OnNormal
 from markovia.emissions.gaussian_sums import moments
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import from_scipy
@@ -120,6 +122,16 @@ class StudentT(Emissions):
             "degrees": np.maximum(degrees, np.minimum(self.degrees, HEAVIEST)),
         }
 
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        return OnLocationsAndScales(self._normal.weak_prior(values, weight))
+
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        """Outliers would rule the data's own. Where a variance is infinite, the scales stand in."""
+        degrees = self.degrees[:, None]
+        variances = self._normal.variances.reshape(self.n_states, -1)
+        factors = degrees / (degrees - 2) if degrees.min() > 2 else 1
+        return np.array((self._normal._centres, variances * factors))
+
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         return self._normal.diagnose(statistics[0], mass)
 
@@ -139,6 +151,14 @@ class StudentT(Emissions):
         degrees = self.degrees[states]
         stretch = np.sqrt(degrees / np.maximum(rng.chisquare(degrees), 1e-200))
         return np.asarray(self.locations[states] + (noise.T * stretch).T)
+
+
+class OnLocationsAndScales(OnNormal):
+    """Conjugate given each observation's latent scale, and flat in the degrees of freedom."""
+
+    def statistics(self, owner: Any) -> Statistics:
+        sums, mass = super().statistics(owner)
+        return (sums, 0, 0), mass
 
 
 def _for_each(given: Any, name: str, count: int) -> Floats:

@@ -64,6 +64,10 @@ class VonMises(Natural):
     def is_sharp(self) -> Any:
         return self._tables[1] >= SHARPEST
 
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        means, concentrations = self._tables
+        return np.array((means, 1 / (concentrations + 3 / np.pi**2)))
+
     def features(self, values: Floats) -> Floats:
         return np.nan_to_num(np.hstack(self.summands(values)))
 

@@ -10,11 +10,12 @@ from markovia.core.checks import numbers, require
 from markovia.core.domains import UNIT, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.emissions.base import Clusters, Emissions
+from markovia.emissions.base import Clusters, Emissions, weak_prior_of
 from markovia.emissions.categorical import Categorical
-from markovia.emissions.composite import Wrapper
+from markovia.emissions.composite import Joint, Wrapper
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.poisson import Poisson
 from markovia.sequences import Sequences
@@ -57,6 +58,11 @@ class ZeroInflated(Wrapper):
 
     def domains(self) -> dict[str, Domain]:
         return {"zeros": UNIT}
+
+    @property
+    def _split(self) -> Floats:
+        """(states, 2) the probabilities of an extra zero, and of a draw from the family."""
+        return np.column_stack((self.zeros, 1 - self.zeros))
 
     def parts(self) -> Mapping[str, Emissions]:
         return {"family": self.family}
@@ -107,18 +113,23 @@ class ZeroInflated(Wrapper):
         return logs.T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        if not self.discrete:
+        if self.discrete:
+            (logs, is_zero), zeros = self._logs(values), self.zeros[:, None]
+            extra = weights.T * is_zero * (zeros / np.maximum(zeros + np.exp(logs), 1e-300))
+            extra, inner = extra.sum(axis=1), self.family.summarise(values, weights - extra.T)
+        else:
             extra = (values[:, 0] == 0) @ weights
-            return {"zeros": extra, "family": self.family.summarise(_masked(values), weights)}
-        (logs, is_zero), zeros = self._logs(values), self.zeros[:, None]
-        extra = weights.T * is_zero * (zeros / np.maximum(zeros + np.exp(logs), 1e-300))
-        return {
-            "zeros": extra.sum(axis=1),
-            "family": self.family.summarise(values, weights - extra.T),
-        }
+            inner = self.family.summarise(_masked(values), weights)
+        drawn = 0 * extra if inner is None else inner[1]
+        return {"_split": np.column_stack((extra, drawn)), "family": inner}
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        return {"zeros": np.minimum(statistics["zeros"] / mass, 1)}
+        return {"zeros": statistics["_split"][:, 0] / statistics["_split"].sum(axis=1)}
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        inner = weak_prior_of(self.family, values if self.discrete else _masked(values), weight)
+        own = Dirichlet(uniform_counts(np.ones((self.n_states, 2)), weight), "_split")
+        return Joint({"family": inner}, [own])
 
     def features(self, values: Floats) -> Floats:
         if self.discrete:

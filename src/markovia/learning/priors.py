@@ -1,37 +1,41 @@
-"""Conjugate priors, stated as imaginary data."""
+"""The prior of a fit: the default one, or the caller's pseudo-counts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from markovia.core.checks import numbers, require
-from markovia.core.logs import log
+from markovia.core.domains import POSITIVE, Simplex, Unit
+from markovia.core.priors import FLAT, Conjugate, Dirichlet, Product, uniform_counts
 from markovia.core.statistics import add
 from markovia.core.types import Floats
-from markovia.emissions.base import counting
+from markovia.emissions.base import Emissions, counting, weak_prior_of
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.learning.sources import Totals
-from markovia.sequences import Sequences
-from markovia.transitions.matrix import DenseMatrix
 
-_MOST_ROWS = 2048
+WEAK_START, WEAK = 1.0, 0.1
+"""The default prior: pseudo-sequences on the start; pseudo-observations on each other part."""
+MAX_ROWS = 20_000
+"""The rows of the data from which a prior takes its scale."""
+MAX_PSEUDO_OBSERVATIONS = 2048
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Imaginary data that a fit adds to the real. It then finds the posterior's mode.
+    """Pseudo-counts that a fit adds to the data. It then finds the posterior's mode.
 
-    A count of c is a Dirichlet parameter of c + 1. Forbidden starts and moves stay forbidden.
+    A count of c is a Dirichlet parameter of c + 1. Forbidden starts and transitions stay forbidden.
+    A part that is not named has a flat prior.
 
     Args:
         start: how often each state opened a sequence: a number, or (states,).
-        transitions: how often each move was made: a number, or (states, states).
+        transitions: how often each transition was made: a number, or (states, states).
         emissions: for symbols, how often each state gave each one: a number, or (states, symbols).
             Otherwise how many observations each state gave, spread as the whole data is:
             a number, or (states,). So the prior follows the data's units.
-        observations: imaginary observations to use instead. `emissions` is then the weight of
+        observations: pseudo-observations to use instead. `emissions` is then the weight of
             each one in each state: a number, or (states, observations).
 
     >>> import markovia as mk
@@ -46,69 +50,116 @@ class Prior:
     observations: Any = None
 
 
-class ImaginaryData:
-    """A `Prior` laid out for models of one shape."""
+PriorChoice: TypeAlias = Prior | Literal["auto"] | None
 
-    def __init__(self, prior: Prior, model: HMM, data: Sequences) -> None:
-        if not isinstance(prior, Prior):
-            raise ValueError(f"prior must be such as Prior(transitions=1), not {prior!r:.60}")
-        count, family = model.n_states, model.emissions
-        self.start = _counts(prior.start, "start", (count,)) * (model.start > 0)
-        self.moves = _counts(prior.transitions, "transitions", (count, count))
-        self.has_moves = bool(np.any(prior.transitions))
-        self.is_symmetric = not any(map(np.ndim, (prior.start, prior.transitions, prior.emissions)))
-        if self.has_moves and callable(
-            model.operator.moves(model.operator.encode(data)).log_weights
-        ):
-            raise ValueError("a prior on transitions needs constant ones; these vary by step")
-        if self.has_moves and not model.operator.counts_moves:
-            raise ValueError(
-                "a prior on transitions counts moves step by step, which has no meaning where "
-                "explicit durations say how long a state lasts"
-            )
-        if self.has_moves and isinstance(model.operator, DenseMatrix):
-            self.moves = self.moves * (model.transitions > 0)
-        if prior.observations is not None:
-            imagined = Observed(model, prior.observations)
-            self.values = imagined.values_at(np.arange(imagined.data.n_steps))
-            shape = count, len(self.values)
-        elif hasattr(family, "symbols"):
-            self.values, shape = counting(len(family.symbols)), (count, len(family.symbols))
-        else:
-            rows = np.linspace(0, data.n_steps - 1, min(data.n_steps, _MOST_ROWS)).astype(np.int64)
-            values = Observed(model, data).values_at(rows)
-            self.values = np.asfortranarray(values[~family.missing_rows(values)])
-            each = _counts(prior.emissions, "emissions", (count,)) / max(len(self.values), 1)
-            self.weights = np.tile(each, (len(self.values), 1))
-            return
-        self.weights = _counts(prior.emissions, "emissions", shape).T
 
-    def _on_edges(self, model: HMM) -> tuple[Floats, Floats]:
-        """The count and the log probability of each edge."""
-        moves, owners = model.operator.moves(None), model.operator.owners
-        assert not callable(moves.log_weights)
-        ends = moves.graph.sources, moves.graph.targets
-        return self.moves[
-            ends if owners is None else (owners[ends[0]], owners[ends[1]])
-        ], moves.log_weights
+class ModelPrior(NamedTuple):
+    """Independent conjugate priors on the three parts of an HMM."""
+
+    start: Conjugate = FLAT
+    transitions: Conjugate = FLAT
+    emissions: Conjugate = FLAT
+    is_weak: bool = False
+    """Whether it is the default, which is not meant to decide any estimate."""
 
     def log_density(self, model: HMM) -> float:
         """Up to a constant."""
-        terms = [(self.start, log(model.start))]
-        if self.has_moves:
-            terms.append(self._on_edges(model))
-        if self.weights.any():
-            terms.append((self.weights, model.emissions.evidence(self.values)))
-        return sum(float((counts * np.where(counts > 0, logs, 0)).sum()) for counts, logs in terms)
+        return (
+            self.start.log_density(model)
+            + self.transitions.log_density(model.operator)
+            + self.emissions.log_density(model.emissions)
+        )
 
     def added(self, model: HMM, totals: Totals) -> Totals:
-        """Real statistics with the imaginary ones."""
-        states, moves = totals.states, totals.moves
-        if self.weights.any():
-            states = add(states, model.emissions.summarise(self.values, self.weights))
-        if self.has_moves:
-            moves = moves + self._on_edges(model)[0]
-        return Totals(totals.log_likelihood, totals.start + self.start, moves, states)
+        """The sufficient statistics of the posterior."""
+        start, _ = self.start.statistics(model) or (None, None)
+        transitions = self.transitions.statistics(model.operator)
+        emissions = self.emissions.statistics(model.emissions)
+        posterior: Totals = add(totals, Totals(0, start, transitions, emissions))  # type: ignore[arg-type]
+        return posterior
+
+
+def checked_prior(prior: Any) -> PriorChoice:
+    """The `prior=` of a fit."""
+    if not (isinstance(prior, Prior | None) or (isinstance(prior, str) and prior == "auto")):
+        raise ValueError(
+            f'prior must be "auto", None or such as Prior(transitions=1), not {prior!r:.60}'
+        )
+    return prior  # type: ignore[return-value]
+
+
+def weak_prior(model: HMM, observed: Observed, learns_start: bool) -> ModelPrior:
+    """The default prior, under which only what `model` forbids is impossible."""
+    weights = observed.data.weights
+    # Weights that sum to 1, say, must not let the prior outweigh the data.
+    unit = 1.0 if weights is None else min(float(weights[weights > 0].mean()), 1)
+    start = Dirichlet(uniform_counts(model.start > 0, WEAK_START * unit), "start")
+    return ModelPrior(
+        start if learns_start else FLAT,
+        model.operator.weak_prior(observed.design, WEAK * unit),
+        weak_prior_of(model.emissions, _some_rows(observed, MAX_ROWS), WEAK * unit),
+        is_weak=True,
+    )
+
+
+def given_prior(prior: Prior, model: HMM, observed: Observed) -> ModelPrior:
+    """The caller's pseudo-counts, laid out for models of this shape."""
+    count = model.n_states
+    start = _counts(prior.start, "start", (count,)) * (model.start > 0)
+    transitions = _counts(prior.transitions, "transitions", (count, count))
+    if transitions.any() and not model.operator.counts_moves:
+        raise ValueError(
+            "a prior on transitions counts them step by step, which has no meaning where "
+            "explicit durations say how long a state lasts"
+        )
+    return ModelPrior(
+        Dirichlet(start, "start") if start.any() else FLAT,
+        model.operator.prior_from(transitions, observed.design) if transitions.any() else FLAT,
+        _on_emissions(prior, model, observed),
+    )
+
+
+def _on_emissions(prior: Prior, model: HMM, observed: Observed) -> Conjugate:
+    family, count = model.emissions, model.n_states
+    if prior.observations is not None:
+        given = Observed(model, prior.observations)
+        values = given.values_at(np.arange(given.data.n_steps))
+        weights = _counts(prior.emissions, "emissions", (count, len(values))).T
+        if not weights.any() or family.missing_rows(values).all():
+            raise ValueError(
+                "the prior's observations count for nothing: they must not all be missing, "
+                "and need a weight, as in Prior(emissions=1, observations=...)"
+            )
+        is_seen = ~family.missing_rows(values)
+        return family.prior_from(np.asfortranarray(values[is_seen]), weights[is_seen])
+    if hasattr(family, "symbols"):
+        weights = _counts(prior.emissions, "emissions", (count, len(family.symbols))).T
+        return family.prior_from(counting(len(weights)), weights) if weights.any() else FLAT
+    values = _some_rows(observed, MAX_PSEUDO_OBSERVATIONS)
+    values = np.asfortranarray(values[~family.missing_rows(values)])
+    counts = _counts(prior.emissions, "emissions", (count,))
+    if not (counts.any() and len(values)):
+        return FLAT
+    weights = np.tile(counts / len(values), (len(values), 1))
+    pooled = family.updated(family.summarise(values, np.ones_like(weights)), {})
+    conjugate = pooled.prior_from(values, weights)
+    if _rules_something_out(pooled):  # The data cannot stand in for what it never shows.
+        return Product((conjugate, pooled.weak_prior(values, WEAK * min(counts.max(), 1))))
+    return conjugate
+
+
+def _rules_something_out(family: Emissions) -> bool:
+    domains = family.all_domains()
+    return any(
+        not values.all() or (isinstance(domains[name], Unit) and values.max() == 1)
+        for name, values in family.parameters().items()
+        if isinstance(domains[name], Simplex | Unit) or domains[name] is POSITIVE
+    )
+
+
+def _some_rows(observed: Observed, most: int) -> Floats:
+    steps = observed.data.n_steps
+    return observed.values_at(np.linspace(0, steps - 1, min(steps, most)).astype(np.int64))
 
 
 def _counts(given: Any, name: str, shape: tuple[int, ...]) -> Floats:

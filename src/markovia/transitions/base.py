@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from markovia.core.domains import Domain
 from markovia.core.logs import log
 from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
+from markovia.core.priors import Conjugate, divided, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.engine import Graph, Moves
@@ -24,6 +26,8 @@ from markovia.sequences.arrays import BadValue
 
 MOST_EDGES = 5_000_000
 """Between the slots of an operator with memory."""
+MAX_PRIOR_ROWS = 32
+"""The steps of the data at which a prior on varying transitions is placed."""
 
 
 class Transitions(Parametric):
@@ -69,6 +73,33 @@ class Transitions(Parametric):
         """
         raise NotImplementedError
 
+    def prior_from(self, counts: Floats, encoded: Any) -> Conjugate:
+        """The prior that is worth these (states, states) transitions, for data like `encoded`."""
+        if not callable(self.moves(encoded).log_weights):
+            return PseudoTransitions(counts)
+        design = encoded[np.linspace(0, len(encoded) - 1, MAX_PRIOR_ROWS).astype(np.int64)]
+        return PseudoTransitions(counts / len(design), design)
+
+    def weak_prior(self, encoded: Any, weight: float) -> Conjugate:
+        """The default prior: about `weight` transitions out of each state, spread evenly."""
+        graph, allowed = self.moves(encoded).graph, np.zeros((self.n_states,) * 2)
+        allowed[self.states_of(graph.sources), self.states_of(graph.targets)] = 1
+        counts = allowed / allowed.sum(axis=1, keepdims=True)
+        return self.prior_from(counts * divided(weight, self.n_distributions), encoded)
+
+    @property
+    def n_distributions(self) -> int:
+        """The distributions of the next state that are learned separately."""
+        return self.n_states if self.owners is None else len(self.owners)
+
+    def on_edges(self, counts: Floats, graph: Graph) -> Floats:
+        """(edges,) from (states, states) counts of transitions."""
+        return counts[self.states_of(graph.sources), self.states_of(graph.targets)]
+
+    def separated(self, statistics: Statistics) -> Bools:
+        """(states,) whose coefficients the likelihood alone would send to infinity."""
+        return np.zeros(self.n_states, bool)
+
     def sample(
         self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
     ) -> Ints:
@@ -103,6 +134,34 @@ class Transitions(Parametric):
         """(states, states) the constant matrix, dense or sparse, where the states have one."""
         kind = type(self).__name__
         raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
+
+
+@dataclass(frozen=True)
+class PseudoTransitions(Conjugate):
+    """Dirichlet(1 + counts) on each state's transitions. Forbidden ones stay forbidden.
+
+    Transitions that vary by step get these counts at each row of an encoded `design`.
+    """
+
+    counts: Floats
+    """(states, states)"""
+    design: Any = None
+
+    def _on_edges(self, owner: Transitions) -> tuple[Floats, Floats]:
+        """([rows,] edges) the pseudo-counts and the log probabilities."""
+        moves = owner.moves(self.design)
+        logs = moves.log_weights
+        logs = logs(np.arange(len(self.design))) if callable(logs) else logs
+        return owner.on_edges(self.counts, moves.graph) * (logs > -np.inf), logs
+
+    def log_density(self, owner: Transitions) -> float:
+        return weighted_logs(*self._on_edges(owner))
+
+    def statistics(self, owner: Transitions) -> Statistics:
+        counts, _ = self._on_edges(owner)
+        if self.design is None:
+            return counts
+        return owner.statistics(self.design, np.arange(len(counts)), counts)
 
 
 @lru_cache(maxsize=64)

@@ -121,6 +121,27 @@ class Durations(Transitions):
         new["jumps"] = shares(made.reshape(count, count), self.jumps)
         return self.replace(**self.restored(new, frozen))
 
+    @property
+    def n_distributions(self) -> int:
+        return self.n_states
+
+    def on_edges(self, counts: Floats, graph: Graph) -> Floats:
+        """Each transition to another state is a sojourn, of a length from `_prior_lengths`."""
+        owners, ages, _ = self._ages
+        sojourns = counts * (1 - np.eye(self.n_states))
+        ends = np.pad(self._prior_lengths, (0, ages.max() + 1))
+        leaving, entered = graph.sources[len(ages) :], owners[graph.targets[len(ages) :]]
+        goes_on = (1 - ends.cumsum()).clip(0) * (ends > 0)
+        return np.append(
+            sojourns.sum(axis=1)[owners] * goes_on[ages],
+            sojourns[owners[leaving], entered] * ends[ages[leaving]],
+        )
+
+    @property
+    def _prior_lengths(self) -> Floats:
+        """The probability of each length of a pseudo-sojourn; the rest are censored after those."""
+        return np.array([0.5])
+
     def reordered(self, order: Ints) -> Self:
         new = {name: each[order] for name, each in self.own_parameters().items()}
         jumps = np.where(self._leaves[order, None], new["jumps"][:, order], np.eye(len(order)))
@@ -191,6 +212,10 @@ class TableDurations(Durations):
         """(states,) the mean length of a stay."""
         means = self.probabilities @ np.arange(1, self.probabilities.shape[1] + 1)
         return np.where(self._leaves, means, np.inf)
+
+    @property
+    def _prior_lengths(self) -> Floats:
+        return np.full(self.probabilities.shape[1], 1 / self.probabilities.shape[1])
 
     @cached_property
     def _hazards(self) -> tuple[Floats, Floats]:

@@ -12,13 +12,14 @@ from markovia.core.domains import REAL, Domain
 from markovia.core.labels import unknown_name
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Graph, Moves
 from markovia.sequences import Sequences
 from markovia.sequences.covariates import require_distinct
-from markovia.transitions.base import Transitions, driving, only
-from markovia.transitions.regression import log_chances, newton_step, sums
+from markovia.transitions.base import PseudoTransitions, Transitions, driving, only
+from markovia.transitions.regression import is_separated, log_chances, newton_step, sums
 
 MOST_CURVATURE = 50_000_000
 """States times the square of the coefficients of one state."""
@@ -181,6 +182,16 @@ class LogitTransitions(Transitions):
         both = np.dstack((self.intercepts, self.slopes))
         both[sources, targets[:, 1:]] += newton_step(statistics, free)
         return self.replace(intercepts=both[..., 0], slopes=both[..., 1:])
+
+    def prior_from(self, counts: Floats, encoded: Floats) -> Conjugate:
+        """The counts lie on either side of the covariates' means, so they bound the slopes too."""
+        means = encoded.mean(axis=0)
+        deviations = np.diag(np.abs(encoded - means).mean(axis=0))[1:]
+        design = means + np.vstack((deviations, -deviations))
+        return PseudoTransitions(counts / len(design), np.asfortranarray(design))
+
+    def separated(self, statistics: Statistics) -> Bools:
+        return is_separated(statistics, self._choices.is_move[:, 1:])
 
     def reordered(self, order: Ints) -> Self:
         cells = np.ix_(order, order)

@@ -12,12 +12,13 @@ from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Moves
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue
-from markovia.transitions.base import Transitions, driving, graph_of, only, shares
+from markovia.transitions.base import PseudoTransitions, Transitions, driving, graph_of, only, shares
 
 MOST_SHOWN = 12
 
@@ -122,6 +123,13 @@ class PerStepTransitions(Transitions):
             totals[:, first : first + found.shape[1]] += found
         counts[:, self._allowed] = totals.T
         return self.replace(**self.restored({"matrices": shares(counts, self.matrices)}, frozen))
+
+    def prior_from(self, counts: Floats, encoded: Ints) -> Conjugate:
+        return PseudoTransitions(counts, np.arange(len(self.matrices)))
+
+    @property
+    def n_distributions(self) -> int:
+        return len(self.matrices) * self.n_states
 
     def reordered(self, order: Ints) -> Self:
         matrices = self.matrices[:, order][:, :, order]

@@ -12,6 +12,8 @@ from markovia.core.types import Bools, Floats
 
 RADIUS = 4.0
 """The most that one step changes any log odds, as a root mean square over the data."""
+MIN_INFORMATION = 0.1
+"""Log odds with less Fisher information, a tenth of one rare transition's, are running away."""
 
 
 class Sums(NamedTuple):
@@ -89,3 +91,20 @@ def newton_step(found: Sums, free: Bools) -> Floats:
     kept = free.reshape(states, size, 1)
     curvature = curvature.reshape(states, size, size) * kept * kept.swapaxes(1, 2)
     return _solved(curvature, gradient.reshape(states, size, 1)).reshape(free.shape)
+
+
+def is_separated(sums: Sums, allowed: Bools) -> Bools:
+    """(states,) whether the data puts no bound on some combination of a state's log odds.
+
+    `allowed` is (states, choices - 1). The information is per unit of root mean square log odds.
+    """
+    states, others, terms = sums.gradient.shape
+    moments = sums.moments / np.maximum(sums.moments[:, :1, :1], 1e-300)
+    scales = np.maximum(moments.diagonal(axis1=1, axis2=2), 1e-290)[..., None] ** -0.5
+    sizes, axes = np.linalg.eigh(moments * scales * scales.mT)
+    whitening = axes * scales / np.sqrt(np.maximum(sizes, 1e-12))[:, None]
+    information = np.einsum("sia,sminj,sjb->smanb", whitening, sums.curvature, whitening)
+    information = information.reshape(states, others * terms, others * terms)
+    forbidden = np.repeat(~allowed, terms, axis=1)[..., None] * np.eye(others * terms)
+    least = np.linalg.eigvalsh(information + forbidden).min(axis=1, initial=np.inf)
+    return np.asarray(least < MIN_INFORMATION)
