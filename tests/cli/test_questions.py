@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import markovia as mk
+
 SEAWEED = "example:seaweed seen.csv --columns weed --sort-by day"
 
 
@@ -122,3 +124,17 @@ def test_a_fault_gets_one_line_and_changes_no_file(line, message, run):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(line, fails=True)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("columns", [None, ["n"]])
+@pytest.mark.parametrize("saved", [{}, {"columns": ["setpoint", "n"]}])
+@pytest.mark.parametrize("text", ["setpoint,n\n7,1\n8,3\n", "7,1\n8,3\n", "n\n1\n3\n", "1\n3\n"])
+def test_a_column_that_the_model_left_out_may_be_there_or_not(run, columns, saved, text):
+    mk.save(mk.HMM([1], [[1]], mk.Poisson([2]), None, columns, [0]), "m.json", reading=saved)
+    Path("rows.csv").write_text(text)
+    expected = stats.poisson.logpmf([1, 3], 2)
+    for options in ("", "--scan"):
+        record = run(f"score m.json rows.csv --json {options}")
+        assert record["log_likelihood"] == pytest.approx(expected.sum())
+    surprises = [line.split(",")[-1] for line in run("watch m.json rows.csv").splitlines()[-2:]]
+    assert_allclose(np.array(surprises, float), -expected)

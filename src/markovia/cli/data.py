@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
-from markovia.cli.options import Reading
+from markovia.cli.options import DEFAULT_READING, Reading
 
 if TYPE_CHECKING:
     from markovia.files.reading import Source
     from markovia.hmm.model import HMM
     from markovia.sequences.layout import Expected
+
+Unknown = Literal["error", "missing", "rare"]
 
 
 @Parameter(name="*", group="Reading the file")
@@ -21,11 +23,12 @@ class Evidence:
 
     Args:
         known_states: The column of states that are known; it may have gaps.
-        unknown: Whether a symbol that the model lacks is an error (the default) or missing.
+        unknown: Whether a symbol that the model lacks is an error (the default), missing, or
+            rare, which charges it the model's rare probability.
     """
 
     known_states: str | None = None
-    unknown: Literal["error", "missing"] = "error"
+    unknown: Unknown = "error"
 
 
 DEFAULT_EVIDENCE = Evidence()
@@ -49,22 +52,33 @@ def read_for_model(
     file: str, reading: Reading, model: "HMM", saved: Mapping[str, Any], **roles: Any
 ) -> "Source":
     """The data in a file, found by the names that the model and its file remember."""
+    from markovia.hmm.observed import observed_among
     from markovia.sequences.table import name_key
 
-    saved = {"columns": model.columns, **saved, "covariates": model.covariates}
+    saved = {**reading_for(model, saved), "covariates": model.covariates}
     source = reading.read(file, saved, held_by(model.emissions, model.columns), **roles)
     data, count = source.data, model.emissions.n_columns
-    if (found := data.values[:1].size) != count:
+    kept = observed_among(model, range(width := data.values[:1].size))
+    if len(kept) != count:
         raise ValueError(
-            f"the model observes {count} column(s), but {source.table.title} gives {found}; "
+            f"the model observes {count} column(s), but {source.table.title} gives {width}; "
             "name them with --columns, or pass --wide if each row is a sequence"
         )
     if reading.columns and data.columns and model.columns:
         theirs, ours = (list(map(name_key, names)) for names in (data.columns, model.columns))
         # Other names stand for the model's columns in turn, unless that would swap two.
-        if all(name == own or name not in ours for name, own in zip(theirs, ours, strict=True)):
-            data.columns = model.columns
+        in_turn = dict(zip(kept, ours, strict=True))
+        if all(name == in_turn.get(at) or name not in ours for at, name in enumerate(theirs)):
+            data.columns = model.columns if width == count else None
     return source
+
+
+def reading_for(model: "HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
+    """What a model file says of reading, with just the columns that the model observes."""
+    from markovia.hmm.observed import observed_among
+
+    columns = DEFAULT_READING.layout({"columns": model.columns, **saved}).columns
+    return {**saved, "columns": observed_among(model, columns), "left_out": model.left_out}
 
 
 def read_to_learn(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
-from markovia.cli.data import held_by
+from markovia.cli.data import held_by, reading_for
 from markovia.cli.options import Reading
 from markovia.core.labels import Labels
 from markovia.core.value import Value
@@ -14,6 +14,7 @@ from markovia.files.delimited import find_separator
 from markovia.files.grid import GridTable
 from markovia.files.reading import request_for
 from markovia.hmm.model import HMM
+from markovia.hmm.observed import observed_among
 from markovia.sequences.arrays import BadValue
 from markovia.sequences.columns import column_values
 from markovia.sequences.results import unused_names
@@ -39,7 +40,7 @@ class Feed:
     def __init__(self, model: HMM, reading: Reading, saved: Mapping[str, Any], title: str) -> None:
         if reading.sort_by or reading.wide or reading.sheet:
             raise ValueError("a feed is taken as it comes: it has no --sort-by, --wide or --sheet")
-        self.model, self.layout = model, reading.layout({"columns": model.columns, **saved})
+        self.model, self.layout = model, reading.layout(reading_for(model, saved))
         form = {k: v for k, v in reading.form(saved).items() if k != "encoding"}
         self.request = request_for(title, self.layout, None, **form)
         held, count = held_by(model.emissions, model.columns), model.emissions.n_columns
@@ -83,7 +84,8 @@ class Feed:
             self.layout,
         )
         self.is_json = (given := _object_in(line)) is not None
-        spaced = " " if count + len(covariates) > 1 else ","
+        has_left_out = self.model.left_out and len(line.split()) > len(self.model.left_out)
+        spaced = " " if count + len(covariates) > 1 or has_left_out else ","
         self.separator = self.request.separator or find_separator([line]) or spaced
         cells = list(given) if given is not None else self._split(line)
         if given is None and self._is_header(cells):
@@ -92,22 +94,22 @@ class Feed:
             absent = [name for name in self.model.columns or () if not matching(name, cells)]
             cells += absent if len(absent) < count else []
         elif self.header_line is None:
-            if len(cells) != count + len(covariates):
+            width = len(cells) - len(covariates)
+            if len(kept := observed_among(self.model, range(width))) != count:
                 raise ValueError(
                     f"{self.request.title} has no header, so a line must hold just the "
                     f"{count} observed value(s)" + "".join(f", then {n}" for n in covariates)
                 )
-            cells = [
-                *(self.model.columns or map("column{}".format, range(1, count + 1))),
-                *covariates,
-            ]
-            layout = layout.updated(columns=cells[:count], by=())
+            named = dict(zip(kept, self.model.columns or (), strict=False))
+            cells = [*(named.get(at, f"column{at + 1}") for at in range(width)), *covariates]
+            layout = layout.updated(columns=[cells[at] for at in kept], by=())
         self.names = cells
         table = GridTable(self.request, cells, [cells], [number])
         layout = layout.updated(covariates=covariates, sort_by=()).resolved(table)
         self.observed, self.by, self.driving = (
             list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
         )
+        self.observed = observed_among(self.model, self.observed)
         if len(self.observed) != count:
             raise ValueError(
                 f"the model observes {count} column(s), but {table.title} gives "

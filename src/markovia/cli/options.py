@@ -80,7 +80,7 @@ class Reading:
 
         Known states and weights belong to training, and an encoding or a sheet to one file.
         """
-        kept = layout.updated(known_states=(), weights=()).settings()
+        kept = layout.updated(known_states=(), weights=(), left_out=()).settings()
         return kept | _given({"missing": self.missing})
 
 

@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from markovia.cli.data import load_hmm
+from markovia.cli.data import Unknown, load_hmm
 from markovia.cli.options import DEFAULT_READING, Reading
 from markovia.cli.printing import say, to_json, wants_json
 
@@ -30,7 +30,7 @@ def command(
     forecast: bool = False,
     state: str | None = None,
     keep_going: bool = False,
-    unknown: Literal["error", "missing"] = "error",
+    unknown: Unknown = "error",
     reading: Reading = DEFAULT_READING,
 ) -> None:
     """Follow a live feed: for each line that comes in, write one out at once.
@@ -43,7 +43,8 @@ def command(
         forecast: Add the next observation's mean, or the probability of each symbol.
         state: Keep the filter in this file, and go on from it if it exists.
         keep_going: Report a bad or impossible line, and take it as missing, rather than stop.
-        unknown: Whether a symbol that the model lacks is an error (the default) or missing.
+        unknown: Whether a symbol that the model lacks is an error (the default), missing, or
+            rare, which charges it the model's rare probability.
     """
     from markovia.cli.feed import Feed
     from markovia.files.atomic import check_writable

@@ -156,7 +156,11 @@ def source_of(table: FileTable, layout: Layout, expect: Expected) -> Source:
         raise ValueError(f"{table.title} has no rows of data")
     if table.headings is None and layout.named == list(layout.columns):
         names = [name for names in layout.columns for name in names.split(",")]
-        if len(names) == len(table.names) and set(names).isdisjoint(table.names):
+        is_renamed = set(names).isdisjoint(table.names)
+        if len(names) + len(layout.left_out) == len(table.names):
+            for at in layout.left_out:
+                names.insert(at, table.names[at])
+        if is_renamed and len(names) == len(table.names):
             table.names = names
     full = layout.resolved(table)
     if not layout.columns:

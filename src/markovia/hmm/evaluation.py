@@ -22,7 +22,8 @@ class Evaluation(Parts):
         """The log probability of the data, with each sequence counted by its weight.
 
         Minus infinity means impossible. `unknown="missing"` takes a symbol that the model lacks
-        as a missing observation, here and in every other method.
+        as a missing observation, and `unknown="rare"` charges it the family's `rare` probability,
+        here and in every other method.
 
         >>> from markovia.examples.textbook import urns
         >>> round(float(np.exp(urns.log_likelihood(["red", "white", "red"]))), 6)

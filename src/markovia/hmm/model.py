@@ -20,6 +20,8 @@ class HMM(Displayed, Evaluation, Decoding, Paths, PathQuestions, Sampling, Forec
         emissions: a family such as `Categorical`, `Gaussian` or `Poisson`.
         states: their names; 0, 1, ... if not given.
         columns: the names of the observed columns, by which they are found in a table.
+        left_out: the positions of columns of the training data that the model does not observe.
+            Data whose columns are not matched by name may come with these or without them.
 
     >>> import markovia as mk
     >>> counts = mk.Poisson([2, 10])

@@ -1,10 +1,11 @@
 """Data made ready for a model: checked and encoded once, then laid before the engine."""
 
 import copy
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,13 +18,23 @@ from markovia.kernels.memory import empty
 from markovia.kernels.packing import gather
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
+from markovia.sequences.conversion import columns_at
 from markovia.sequences.texts import NumberedText, numbered_text
+
+T = TypeVar("T")
+UNKNOWN_CHOICES = ("error", "missing", "rare")
+
+
+def check_unknown(unknown: str) -> None:
+    """Refuse a treatment of unknown symbols that does not exist."""
+    if unknown not in UNKNOWN_CHOICES:
+        raise unknown_name("choice for unknown", unknown, UNKNOWN_CHOICES)
 
 
 def sequences_for(model: Parts, data: Data) -> Sequences:
     """Any form of data, read as this model needs it."""
     if type(data) is np.ndarray and not model.covariates:
-        return Sequences(data)
+        return _without_left_out(model, Sequences(data))
     found = numbered_text(data) or as_sequences(data, model.columns, model.covariates)
     if 1 < found.n_sequences == found.n_steps and is_nested_list(data) and found.values.ndim == 1:
         raise ValueError(
@@ -36,7 +47,21 @@ def sequences_for(model: Parts, data: Data) -> Sequences:
                 f"the model needs the covariate {name!r}: pass a table with that column, "
                 "or give covariates= to Sequences, from_table or read"
             )
-    return found
+    return _without_left_out(model, found)
+
+
+def observed_among(model: Parts, columns: Sequence[T]) -> list[T]:
+    """Of as many columns as the training data had, those not left out; of any others, all."""
+    left_out = model.left_out or ()
+    is_whole = len(columns) == model.emissions.n_columns + len(left_out)
+    return [column for at, column in enumerate(columns) if not (is_whole and at in left_out)]
+
+
+def _without_left_out(model: Parts, data: Sequences) -> Sequences:
+    if not model.left_out:
+        return data
+    kept = observed_among(model, range(width := data.values[:1].size))
+    return data if len(kept) == width else columns_at(data, kept)
 
 
 def is_nested_list(data: Data) -> bool:
@@ -82,8 +107,7 @@ class Observed(Placing):
     """
 
     def __init__(self, model: Parts, data: Data, unknown: str = "error", context: int = 0) -> None:
-        if unknown not in ("error", "missing"):
-            raise unknown_name("choice for unknown", unknown, ("error", "missing"))
+        check_unknown(unknown)
         self.data = data = sequences_for(model, data)
         self.first, self.offsets = 0, data.offsets
         self.known: Ints | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from markovia.chain.edges import labelled
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import start_vector
-from markovia.core.checks import probabilities
+from markovia.core.checks import probabilities, whole_number
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.labels import Labels
 from markovia.core.parameters import Parametric
@@ -27,6 +27,7 @@ class Parts(Parametric):
     emissions: Emissions
     states: Labels
     columns: tuple[str, ...] | None
+    left_out: tuple[int, ...] | None
     operator: Transitions
     """`transitions` behind the protocol that they all share."""
     n_states: int
@@ -38,6 +39,7 @@ class Parts(Parametric):
         emissions: Emissions,
         states: Iterable[Label] | None = None,
         columns: Iterable[str] | None = None,
+        left_out: Iterable[int] | None = None,
     ) -> None:
         if not isinstance(emissions, Emissions):
             raise ValueError(
@@ -72,6 +74,7 @@ class Parts(Parametric):
             emissions=emissions,
             states=labels,
             columns=columns,
+            left_out=None if left_out is None else _positions(left_out, emissions.n_columns),
             operator=operator,
             n_states=count,
         )
@@ -103,10 +106,24 @@ class Parts(Parametric):
             parts.get("emissions", self.emissions),
             self.states,
             self.columns,
+            self.left_out,
         )
 
     def reordered(self, order: Ints) -> Self:
         """A copy whose state `k` is this one's state `order[k]`, under the default names."""
         operator, emissions = self.operator.reordered(order), self.emissions.reordered(order)
         start = self.start[order]
-        return type(self)(start / start.sum(), operator, emissions, None, self.columns)
+        start = start / start.sum()
+        return type(self)(start, operator, emissions, None, self.columns, self.left_out)
+
+
+def _positions(left_out: Iterable[int], n_observed: int) -> tuple[int, ...] | None:
+    """`left_out`, checked and sorted. None if it is empty."""
+    if not isinstance(left_out, Iterable):
+        raise ValueError(f"left_out takes a list of column positions, not {left_out!r}")
+    given = list(left_out)
+    last = n_observed + len(given) - 1
+    positions = {whole_number(at, "a position in left_out", 0, last) for at in given}
+    if len(positions) < len(given):
+        raise ValueError("left_out names a column twice")
+    return tuple(sorted(positions)) or None

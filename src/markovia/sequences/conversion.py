@@ -82,9 +82,7 @@ def _with_covariates(data: Sequences, names: Sequence[str]) -> Sequences:
         elif len(columns) > 1 and len(places := matching(name, columns)) == 1:
             column = {name: found.values[:, places[0]]}
             found.covariates |= Sequences(found.values, covariates=column).covariates
-            rest = np.delete(found.values, places, axis=1)
-            found.values = rest if len(columns) > 2 else rest[:, 0]
-            found.columns = tuple(each for at, each in enumerate(columns) if at not in places)
+            found = columns_at(found, [at for at in range(len(columns)) if at not in places])
     return found
 
 
@@ -101,10 +99,16 @@ def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
             raise ValueError(
                 f"the model needs the column {name!r}, but the data has {listing(data.columns)}"
             )
-    chosen = copy.copy(data)
-    order = [positions[0] for positions in found]
-    chosen.values = data.values.take(order if len(order) > 1 else order[0], axis=1)
+    chosen = columns_at(data, [positions[0] for positions in found])
     chosen.columns = tuple(columns)
+    return chosen
+
+
+def columns_at(data: Sequences, positions: Sequence[int]) -> Sequences:
+    """The same data with only these of its several columns. One gives (steps,) values."""
+    chosen = copy.copy(data)
+    chosen.values = data.values.take(positions if len(positions) > 1 else positions[0], axis=1)
+    chosen.columns = data.columns and tuple(data.columns[at] for at in positions)
     return chosen
 
 

@@ -34,6 +34,8 @@ class Layout:
     weights: tuple[str, ...] = ()
     wide: bool = False
     date_order: str | None = None
+    left_out: tuple[int, ...] = ()
+    """Where a file with no header may have columns besides `columns`. It is a model's."""
 
     def updated(self, **changes: Any) -> Self:
         """With the settings that are not None. A role takes a name or a list of them."""

@@ -13,7 +13,7 @@ from markovia.emissions.base import wrong_shape
 from markovia.hmm.forecasting import forecast_from
 from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import sequences_for
+from markovia.hmm.observed import observed_among, sequences_for
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import as_array
 from markovia.sequences.joining import Columns, continued
@@ -129,7 +129,8 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
         observation = [np.nan] * count
     if isinstance(observation, str) or not np.iterable(observation):
         observation = [observation]
-    if (values := as_array(observation)).shape != (count,):
+    values = as_array(observation)
+    if values.ndim != 1 or len(observed_among(model, range(len(values)))) != count:
         raise ValueError(
             f"an observation has {count} value(s), not shape {values.shape}; extend takes many"
         )

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from markovia.core.checks import whole_number
-from markovia.core.labels import unknown_name
 from markovia.core.types import Array, Data, Floats
 from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed
+from markovia.hmm.observed import Observed, check_unknown
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue
 from markovia.sequences.windows import window
@@ -63,8 +62,7 @@ class Stream:
     ) -> None:
         if not isinstance(model, HMM):
             raise ValueError(f"a stream follows an HMM, not a {type(model).__name__}")
-        if unknown not in ("error", "missing"):
-            raise unknown_name("choice for unknown", unknown, ("error", "missing"))
+        check_unknown(unknown)
         self.model, self.lag, self.unknown = model, whole_number(lag, "lag", 0, MOST_LAG), unknown
         self.decodes, self.n_steps, self.log_likelihood = bool(decode), 0, 0.0
         operator, count = model.operator, model.n_states
