@@ -205,7 +205,8 @@ class Regression(Emissions):
         """The level, the residual from the first state, and its product with each term."""
         levels = super().features(values)
         residuals = super().features(self._residuals(values)[0].T)
-        tilts = residuals[:, :1] * levels[:, self.n_columns :][:, :8]
+        tilts = residuals[:, :8, None] * levels[:, None, self.n_columns :][..., :8]
+        tilts = tilts.reshape(len(values), -1)
         found = levels[:, : self.n_columns], np.arcsinh(residuals), np.arcsinh(tilts)
         return np.hstack(found)
 

@@ -9,6 +9,7 @@ CLUSTER = 16
 """No state with this many observations is widened by much."""
 MAX_PRIOR_SHARE = 0.9
 """A state that owes more of its variance to a weak prior has collapsed."""
+MAX_MEDIAN_ROWS = 1000
 
 
 def harmless_weight(values: Floats, weight: float) -> float:
@@ -37,3 +38,29 @@ def standardised(values: Floats) -> Floats:
     centred = np.where(seen, values - np.where(seen, values, 0).sum(axis=0) / counts, 0)
     centred /= np.maximum(np.abs(centred).max(axis=0), 1e-300)
     return np.asarray(centred / np.sqrt(np.maximum((centred**2).sum(axis=0) / counts, 1e-300)))
+
+
+def compressed(values: Floats) -> Floats:
+    """(rows, columns) about the median, linear among most rows and logarithmic beyond them."""
+    some = values[:: len(values) // MAX_MEDIAN_ROWS + 1]
+    centres, deviations = median_and_deviation(some)
+    usual = np.where(deviations > 0, deviations, np.fmax.reduce(np.abs(values - centres)))
+    return np.arcsinh(np.nan_to_num((values - centres) / np.maximum(usual, 1e-300)))
+
+
+def median_and_deviation(values: Floats) -> tuple[Floats, Floats]:
+    """(columns,) the median, and the median distance from it. NaN for a column with no value."""
+
+    def median(table: Floats) -> Floats:
+        middles = np.count_nonzero(table == table, axis=0) // 2
+        return np.asarray(np.sort(table, axis=0)[middles, np.arange(table.shape[1])])
+
+    centres = median(values)
+    return centres, median(np.abs(values - centres))
+
+
+def ranked(values: Floats) -> Floats:
+    """(rows, columns) each value's rank in its column, standardised. Equal values share one."""
+    pairs = zip(np.sort(values.T), values.T, strict=True)
+    ranks = [order.searchsorted(own) + order.searchsorted(own, "right") for order, own in pairs]
+    return standardised(np.transpose(ranks).astype(np.float64))

@@ -12,12 +12,13 @@ from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
-from markovia.emissions.base import Diagnosis, Emissions
+from markovia.emissions.base import Clusters, Diagnosis, Emissions
 from markovia.emissions.gaussian import Gaussian
 from markovia.emissions.gaussian_prior import OnNormal
 from markovia.emissions.gaussian_sums import moments
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scalar import from_scipy
+from markovia.emissions.scales import MAX_MEDIAN_ROWS, compressed, median_and_deviation
 from markovia.emissions.special import SHAPE, capped, digamma, log_newton, log_rising, trigamma
 from markovia.emissions.vectorised import log1p
 from markovia.sequences import Sequences
@@ -26,6 +27,8 @@ NORMAL = 1e6
 """With so many degrees of freedom, the distribution is normal for all purposes."""
 HEAVIEST = 0.5
 """The fewest that a fit moves to. Towards 0, any one point can hold a state of no width."""
+OUTLYING = 20
+"""The median deviations from which an observation is left out of a first estimate."""
 
 
 class StudentT(Emissions):
@@ -65,9 +68,7 @@ class StudentT(Emissions):
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
-        found = Gaussian.provisional(data, n_states)
-        scales = np.sqrt(found.variances) if found.n_columns == 1 else found.covariances
-        return cls(found.means, scales, 8)
+        return cls._like(Gaussian.provisional(data, n_states))
 
     def _standardised(self, values: Floats) -> tuple[Floats, Floats, Ints]:
         """The normal's peak, the squared distance over the degrees, and the columns seen."""
@@ -136,7 +137,24 @@ class StudentT(Emissions):
         return self._normal.diagnose(statistics[0], mass)
 
     def features(self, values: Floats) -> Floats:
-        return np.arcsinh(super().features(values))
+        return compressed(values)
+
+    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+        """From a normal fit without each state's outliers, which would make all states alike."""
+        usual = weights.T.copy()
+        for own in usual:
+            rows = np.flatnonzero(own >= own.max() / 2)
+            some = values[rows[:: len(rows) // MAX_MEDIAN_ROWS + 1]]
+            centres, deviations = median_and_deviation(some)
+            own[((np.abs(values - centres) > OUTLYING * deviations) & (deviations > 0)).any(1)] = 0
+        # Twice, since the first sums are taken about a mean that outliers may have put far away.
+        normal = self._normal.started(values, usual.T, clusters).started(values, usual.T, clusters)
+        return Emissions.started(self._like(normal), values, weights, clusters)
+
+    @classmethod
+    def _like(cls, normal: Gaussian) -> Self:
+        scales = np.sqrt(normal.variances) if normal.n_columns == 1 else normal.covariances
+        return cls(normal.means, scales, 8)
 
     def marginals(self, values: Floats) -> Marginals:
         degrees, centres = self.degrees[:, None], self.locations.reshape(self.n_states, -1)

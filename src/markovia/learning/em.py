@@ -44,6 +44,8 @@ class Run:
         self.source, self.rules = source, rules
         self.accelerated = accelerated and not rules.best_path
         self.point = self._evaluated(rules.completed(model))
+        if self.objective == -math.inf < self.point.log_likelihood:  # Only the prior rules it out.
+            self.point = self._evaluated(rules.maximised(self.model, self.totals))
         self.history = [self.objective]
         self.remaining = math.inf
         """An estimate of what the objective has still to gain."""
@@ -78,11 +80,10 @@ class Run:
         """Raise the error that says where the model finds the data impossible, if it does."""
         if self.objective == -math.inf:
             self.source.require_possible(self.model)
+            raise ValueError("the prior's observations are impossible under the initial model")
 
     def diagnosis(self) -> Diagnosis:
-        if self.totals.states is None:
-            return Diagnosis(np.zeros(self.model.n_states, bool))
-        return self.model.emissions.diagnose(*self.totals.states)
+        return self.rules.diagnosis(self.model, self.totals)
 
     def advance(
         self, steps: int, tolerance: float, watch: Callable[["Run"], None] | None = None

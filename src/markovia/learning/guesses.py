@@ -3,7 +3,7 @@
 import numpy as np
 
 from markovia.core.types import Floats, Ints
-from markovia.sequences import Sequences
+from markovia.emissions.scales import compressed, ranked
 
 MOST_CLUSTERED = 2000
 """The rows from which the centres of clusters are found."""
@@ -12,32 +12,35 @@ MOST_CLUSTERED = 2000
 class Guesses:
     """Random ways to divide the rows of some data, from their `features` (rows, any)."""
 
-    def __init__(self, data: Sequences, features: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, offsets: Ints, features: Floats, rng: np.random.Generator) -> None:
         self.features, self.rng = features, rng
-        self.rows = np.arange(data.n_steps)
-        self.begins = np.repeat(data.offsets[:-1], data.lengths)
-        self.ends = np.repeat(data.offsets[1:], data.lengths)
+        self.rows, lengths = np.arange(len(features)), np.diff(offsets)
+        self.begins, self.ends = np.repeat(offsets[:-1], lengths), np.repeat(offsets[1:], lengths)
         self.progress = (self.rows - self.begins + 0.5) / (self.ends - self.begins)
         """(rows,) how far through its sequence each row lies."""
-        longest = int(data.lengths.max())
+        longest = int(lengths.max())
         self._reaches = [0, 0, 0, *(4**power for power in range(6) if 4**power <= longest // 8)]
-        self._views: dict[tuple[int, bool], Floats] = {}
+        self._scaled = {0: features}
 
     def any_view(self) -> Floats:
-        """The features, or their sizes, averaged over some steps either way.
+        """The features on some scale, or their sizes, averaged over some steps either way.
 
         Averages bring out lasting regimes, and sizes those that differ only in their spread.
+        Logarithms and ranks keep outliers, or one distant state, from hiding all the others.
         """
-        key = reach, sizes = int(self.rng.choice(self._reaches)), self.rng.random() < 0.2
-        if key not in self._views:
-            points = np.abs(self.features) if sizes else self.features
-            if reach:
-                first = np.maximum(self.rows - reach, self.begins)
-                stop = np.minimum(self.rows + reach + 1, self.ends)
-                sums = np.vstack((np.zeros(points.shape[1]), points.cumsum(axis=0)))
-                points = (sums[stop] - sums[first]) / (stop - first)[:, None]
-            self._views[key] = points
-        return self._views[key]
+        if (scale := int(self.rng.choice((0, 0, 1, 2)))) not in self._scaled:
+            self._scaled[scale] = (compressed if scale == 1 else ranked)(self.features)
+        points = np.abs(self._scaled[scale]) if self.rng.random() < 0.2 else self._scaled[scale]
+        return self.averaged(points, int(self.rng.choice(self._reaches)))
+
+    def averaged(self, points: Floats, reach: int) -> Floats:
+        """(rows, any) the mean over so many steps either way, within each sequence."""
+        if not reach:
+            return points
+        first = np.maximum(self.rows - reach, self.begins)
+        stop = np.minimum(self.rows + reach + 1, self.ends)
+        sums = np.vstack((np.zeros(points.shape[1]), points.cumsum(axis=0)))
+        return np.asarray((sums[stop] - sums[first]) / (stop - first)[:, None])
 
     def clusters(self, points: Floats, weights: Floats, count: int, rounds: int) -> Floats:
         """By some rounds of k-means, from centres drawn far apart (k-means++)."""
@@ -55,6 +58,10 @@ class Guesses:
             sizes = members.sum(axis=1, keepdims=True)
             centres = np.divide(members @ some, sizes, out=centres, where=sizes > 0)
         return _one_hot(_distances(centres, points).argmin(axis=0), count)
+
+    def as_clusters(self, points: Floats, weights: Floats, count: int) -> Floats:
+        """`clusters` as a family's `started` takes it."""
+        return self.clusters(points, weights, count, 2)
 
     def in_turn(self, shares: Floats) -> Floats:
         """Each sequence passes through the states in order, giving each its share of the time."""

@@ -2,17 +2,33 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from markovia.core.domains import POSITIVE, Simplex, Unit
-from markovia.core.parameters import Coordinates, Frozen, within
+from markovia.core.parameters import Coordinates, Frozen, Parametric, within
+from markovia.core.types import Ints
+from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
-from markovia.learning.priors import ImaginaryData
+from markovia.learning.priors import ModelPrior
 from markovia.learning.sources import Totals
 from markovia.learning.stationary import stationary_start, with_start_counted, with_stationary_start
 from markovia.transitions.matrix import DenseMatrix
+
+
+Model = TypeVar("Model", bound=Parametric)
+
+
+def softened(model: Model, neutral: Model, share: float) -> Model:
+    """What `model` rules out, and `neutral` does not, becomes unlikely."""
+    domains, others, changes = model.all_domains(), neutral.parameters(), {}
+    for name, values in model.parameters().items():
+        if isinstance(domains[name], Simplex | Unit):
+            changes[name] = values + share * (others[name] - values)
+        elif domains[name] is POSITIVE and not values.all():
+            changes[name] = np.where(values > 0, values, share * np.minimum(others[name], 1))
+    return model.with_parameters(changes) if changes else model
 
 
 @dataclass(frozen=True)
@@ -24,11 +40,11 @@ class Rules:
     frozen: Frozen = field(default_factory=dict)
     stationary: bool = False
     """Whether the start follows from the transitions."""
-    prior: ImaginaryData | None = None
+    prior: ModelPrior | None = None
     best_path: bool = False
     """Whether to count along the best path only: Viterbi training."""
-    is_symmetric: bool = False
-    """Whether the states can swap places."""
+    groups: Ints | None = None
+    """(states,) equal for states that can swap places; None if none can."""
 
     @cached_property
     def n_parameters(self) -> int:
@@ -36,14 +52,7 @@ class Rules:
 
     def softened(self, model: HMM, share: float = 1e-5) -> HMM:
         """What the data never showed, and the rules allow, becomes unlikely, not impossible."""
-        domains, neutral, changes = model.all_domains(), self.template.parameters(), {}
-        for name, values in model.parameters().items():
-            blend = values + share * (neutral[name] - values)
-            if isinstance(domains[name], Simplex | Unit):
-                changes[name] = blend
-            elif domains[name] is POSITIVE:
-                changes[name] = np.where(values > 0, values, blend)
-        return model.with_parameters(changes)
+        return softened(model, self.template, share)
 
     def coordinates(self, model: HMM) -> Coordinates:
         """The free parameters. Pass what `Coordinates.at` gives through `completed`."""
@@ -56,6 +65,15 @@ class Rules:
 
     def objective(self, model: HMM, log_likelihood: float) -> float:
         return log_likelihood + (self.prior.log_density(model) if self.prior else 0)
+
+    def diagnosis(self, model: HMM, totals: Totals) -> Diagnosis:
+        """A weak prior bounds the likelihood of a collapsed state, but must not hide it."""
+        if totals.states is None:
+            return Diagnosis(np.zeros(model.n_states, bool))
+        collapsed, notes = model.emissions.diagnose(*totals.states)
+        if self.prior and self.prior.is_weak:
+            collapsed = collapsed | self.prior.emissions.collapsed(model.emissions, totals.states)
+        return Diagnosis(collapsed, notes)
 
     def maximised(self, model: HMM, totals: Totals) -> HMM:
         """The M step."""

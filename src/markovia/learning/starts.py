@@ -6,7 +6,7 @@ import numpy as np
 
 from markovia import engine
 from markovia.core.labels import MISSING
-from markovia.core.types import Floats
+from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Emissions
 from markovia.emissions.categorical import Categorical
 from markovia.emissions.mixture import Mixture
@@ -14,6 +14,8 @@ from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.guesses import Guesses
+from markovia.learning.rules import softened
+from markovia.learning.split_merge import SplitMerge
 
 
 class Starts:
@@ -34,7 +36,8 @@ class Starts:
         alike = np.tile(self.weights, (self.n_states, 1)).T
         for _ in range(2):  # Statistics are taken about the present parameters.
             self.pooled = self.pooled.updated(self.pooled.summarise(self.values, alike), {})
-        self.guesses = Guesses(data, self.pooled.features(self.values), rng)
+        self.pooled = softened(self.pooled, blueprint.template.emissions, 1e-9)
+        self.guesses = Guesses(data.offsets, self.pooled.features(self.values), rng)
 
     def fresh(self, indices: range) -> Iterator[HMM]:
         """From the data alone. Start 0 is the most conventional."""
@@ -47,10 +50,19 @@ class Starts:
                 guess = guesses.clusters(view, self.seen, states, 0 if index % 2 else 4)
             yield self._model(guess)
 
-    def near(self, model: HMM) -> Iterator[HMM]:
-        """Starts that differ from a fitted model in ways that EM would never find."""
+    def _changes_to(self, model: HMM) -> SplitMerge:
         guess = np.ascontiguousarray(engine.posterior(self.observed.trellis(model)).T)
-        yield from map(self._model, self._merged_and_split(model, guess))
+        return SplitMerge(model.emissions, self.values, self.seen, guess, self.rng)
+
+    def split_and_merged(self, model: HMM) -> Iterator[HMM]:
+        """Starts from a fitted model, with the splits and mergers that promise most."""
+        return map(self._model, self._changes_to(model).proposals())
+
+    def near(self, model: HMM) -> Iterator[HMM]:
+        """Starts that differ from a fitted model at random, in ways that EM would never find."""
+        changes = self._changes_to(model)
+        guess = changes.responsibilities
+        yield from map(self._model, self._merged_and_split(changes.similar_pairs(), guess))
         if isinstance(model.emissions, Categorical):
             yield from map(self._model, self._with_a_symbol_moved(model.emissions, guess))
         if isinstance(model.emissions, Mixture):
@@ -58,26 +70,16 @@ class Starts:
         for _ in range(min(2 * self.n_states - 4, 8)):
             yield self._model(guess, shaken=True)
 
-    def _merged_and_split(self, model: HMM, guess: Floats) -> Iterator[Floats]:
-        """Two states that explain each other's rows become one, and another becomes two."""
-        logs = model.emissions.evidence(self.values)
-        explained = (guess * self.seen) @ np.maximum(logs - logs.max(axis=1, keepdims=True), -30)
-        losses = explained.diagonal()[:, None] - explained
-        pairs = np.argwhere(np.triu(np.ones_like(losses), 1))
-        pairs = pairs[np.minimum(losses, losses.T)[tuple(pairs.T)].argsort(kind="stable")]
+    def _merged_and_split(self, pairs: Ints, guess: Floats) -> Iterator[Floats]:
+        """Two similar states become one, and another becomes two."""
         for split in list(range(self.n_states)) * 2:
             freed, keeper = pairs[int(len(pairs) * self.rng.random() ** 5)]
             halved = keeper if split == freed else split
             changed = guess.copy()
             changed[keeper] += changed[freed]
             changed[freed] = 0
-            halves = self.guesses.halves(changed, halved, self.seen)
-            if self.blueprint.is_one_way:  # The others close up, to keep their order.
-                rows = [halves if at == halved else changed[[at]] for at in range(self.n_states)]
-                yield np.vstack(rows[:freed] + rows[freed + 1 :])
-            else:
-                changed[[freed, halved]] = halves
-                yield changed
+            changed[[freed, halved]] = self.guesses.halves(changed, halved, self.seen)
+            yield changed
 
     def _with_a_symbol_moved(self, family: Categorical, guess: Floats) -> Iterator[Floats]:
         """A symbol that one state has nearly to itself is locked there. Give it to another."""
@@ -108,26 +110,35 @@ class Starts:
         yield from [guess] * 2 * family.weights.shape[1]
 
     def _estimated(self, guess: Floats) -> Emissions:
-        return self.pooled.started(self.values, (guess * self.weights).T, self._clusters)
+        """A family in which nothing is impossible, and no state has collapsed."""
 
-    def _clusters(self, points: Floats, weights: Floats, count: int) -> Floats:
-        return self.guesses.clusters(points, weights, count, 2)
+        def started(weights: Floats) -> Emissions:
+            return self.pooled.started(self.values, weights.T, self.guesses.as_clusters)
+
+        sizes, weights = guess @ self.seen, guess * self.weights
+        family = started(weights)
+        summary = family.summarise(self.values, weights.T)
+        is_thin = family.diagnose(*summary).collapsed | (sizes < sizes.sum() * 1e-6)
+        if is_thin.any():  # Only then, since a distant state's rows would swamp a narrow one.
+            blur = is_thin * (0.003 * sizes.mean() + 0.01 * sizes) / sizes.sum()
+            family = started(weights + blur[:, None] * self.weights)
+        return softened(family, self.pooled, 0.003 + 0.01 * self.rng.random())
 
     def _model(self, guess: Floats, shaken: bool = False) -> HMM:
         count = self.n_states
+        if self.blueprint.is_one_way:
+            guess = guess[(guess @ self.guesses.progress / (guess.sum(axis=1) + 1e-300)).argsort()]
         if (known := self.observed.known) is not None:
             is_known = np.arange(count)[:, None] == known
             # A few labelled rows say more of their state than any guess does.
             trust = is_known @ self.seen / np.maximum(guess @ self.seen, 1e-300)
             trust = np.where((trust > 0) & (not self.blueprint.is_one_way), trust / 4, 1)
             guess = np.where(known == MISSING, guess * trust.clip(max=1)[:, None], is_known)
-        # Every state gets a little of every row and move, so that nothing starts out impossible.
-        sizes = guess @ self.seen
-        blur = (0.003 * sizes.mean() + 0.01 * self.rng.random() * sizes + 1e-300) / self.seen.sum()
+        # Every transition gets a little weight, so that none starts out impossible.
         moves = (guess[:, :-1] * self.follows[1:]) @ guess[:, 1:].T
         totals = moves.sum(axis=1, keepdims=True)
         moves += (0.01 * totals.mean() + 0.02 * totals + 1e-300) / count
         if shaken:
             strays = self.rng.dirichlet(np.full(count, 0.6), count) / 5 + np.eye(count)
             moves += strays * totals * self.rng.choice((0.5, 4, 30))
-        return self.blueprint.model(self._estimated(guess + blur[:, None]), np.ones(count), moves)
+        return self.blueprint.model(self._estimated(guess), np.ones(count), moves)
