@@ -124,7 +124,7 @@ def _forecast(
 
     owners = np.arange(model.n_states) if operator.owners is None else operator.owners
     later = {name: column[known:] for name, column in whole.items()}
-    past = values[max(known - model.emissions.lags, 0) : known]
+    past = values[max(known - model.emissions.lags, 0) : known].copy()
     future = Future(length - known, later, past, slots, owners, moves_into)
     probabilities = np.empty((future.steps, model.n_states))
     for step in range(future.steps):

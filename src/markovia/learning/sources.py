@@ -11,10 +11,12 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import counting
 from markovia.engine.evaluation import require_possible
+from markovia.hmm import piecewise
 from markovia.hmm.evaluation import weighted_sum
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.sequences import Sequences
+from markovia.sequences.windows import checksum, snapshot
 
 STRETCH = 250
 """The steps that a sample takes together from a long sequence."""
@@ -67,13 +69,22 @@ class Source:
         """Raise the error that says where the data is impossible, if it is."""
         raise NotImplementedError
 
+    def require_unchanged(self) -> None:
+        """Raise an error if the caller has since written into the data."""
+
 
 class InMemory(Source):
     """`Sequences`, encoded when the first model comes."""
 
     def __init__(self, data: Sequences) -> None:
-        self.data = data
+        # A fit outlives the call, and kernels index by codes that are checked only once.
+        is_long = data.n_steps > piecewise.LONG
+        self.data, self._checksum = (data, checksum(data)) if is_long else (snapshot(data), None)
         self._observed: Observed | None = None
+
+    def require_unchanged(self) -> None:
+        if self._checksum is not None and self._checksum != checksum(self.data):
+            raise ValueError("the data has changed since the fit, and was too long to be copied")
 
     def observed(self, model: HMM) -> Observed:
         if self._observed is None:

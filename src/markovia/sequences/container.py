@@ -72,6 +72,7 @@ class Sequences:
         self.n_steps = steps = len(self.values)
         self.offsets: Ints = _offsets(lengths, steps)
         """(sequences + 1,) where each sequence begins, then where the last one ends."""
+        self.offsets.setflags(write=False)  # Kernels index by them, with no further check.
         self.n_sequences = len(self.offsets) - 1
         self.covariates = {} if covariates is None else _covariates(covariates, self.offsets)
         self.known_states = (
@@ -84,7 +85,7 @@ class Sequences:
         self.columns: tuple[str, ...] | None = columns
         if columns and self.values.ndim == 2 and len(columns) != (width := self.values.shape[1]):
             raise ValueError(f"{len(columns)} columns are named, but the data has {width}")
-        self.source_rows = source_rows
+        self.source_rows = None if source_rows is None else np.array(source_rows)
         if type(values) is not np.ndarray or known_states is not None:
             self.orders += declared_orders(values, known_states)
 
