@@ -8,6 +8,7 @@ PARTS = [
     "interfaces",
     "adapter",
     "fitting",
+    "search",
     "intervals",
     "growth",
     "chains",

@@ -52,8 +52,14 @@ from .hmm.model import HMM as HMM
 from .learning.backtest import Backtest as Backtest
 from .learning.backtest import walk_forward as walk_forward
 from .learning.bootstrap import bootstrap as bootstrap
+from .learning.diagnostics import CollapseWarning as CollapseWarning
+from .learning.diagnostics import ConvergenceWarning as ConvergenceWarning
+from .learning.diagnostics import FitWarning as FitWarning
+from .learning.diagnostics import SearchWarning as SearchWarning
+from .learning.diagnostics import SeparationWarning as SeparationWarning
 from .learning.fitting import fit as fit
 from .learning.information import standard_errors as standard_errors
+from .learning.ordering import StateOrderError as StateOrderError
 from .learning.oversight import Interrupted as Interrupted
 from .learning.priors import Prior as Prior
 from .learning.result import Fit as Fit

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from markovia.learning.result import Fit
     from markovia.learning.selection import Selection
 
-_FACTS = ("log_likelihood", "aic", "bic", "n_parameters", "n_observations", "converged")
+_FACTS = ("log_likelihood", "aic", "bic", "n_parameters", "n_observations", "converged", "prior")
 _FACTS_OF_SEARCH = ("n_iterations", "n_starts", "n_agreed", "unused_states", "collapsed_states")
 
 
@@ -77,7 +77,7 @@ def command(
     model = found.model
     for name in task.source.data.covariates:
         if name not in model.covariates:
-            say(f"note: nothing follows {name!r}; see --transitions logit, --emissions regression")
+            say(f"note: nothing in this model follows {name!r}")
     saved = reading.to_save(task.source.layout.updated(covariates=model.covariates))
     if output:
         mk.save(model, output, reading=saved)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Group, Parameter
 
@@ -27,7 +27,9 @@ _AS_TYPED = {
     "max_iterations": "--max-iterations",
     "final_state": "--final-state",
     "bootstrap(fit)": "--bootstrap",
-    "Prior(start=1, transitions=1, emissions=1)": "--prior 1",
+    "order_by=": "--order-by",
+    "order_by": "--order-by",
+    "symbols=": "--symbols",
 }
 _PYTHON_NAME = re.compile(rf"(?<![\w'])({'|'.join(map(re.escape, _AS_TYPED))})(?![\w'])")
 
@@ -47,6 +49,9 @@ class Training:
 
     Args:
         states: How many (3), a range to compare (2-5), or their names (calm,busy).
+        order_by: What rises from the first state to the last: mean, variance, a column or a symbol;
+            or what falls, as in "variance descending".
+        symbols: The alphabet, as a,b,c, where the data does not show all of it.
         emissions: A family, such as gaussian, poisson, categorical or "mixture(2, gamma)"; or one
             for each column, as in "step=gamma, angle=von_mises". Text and fractions need none.
         transitions: Such as "logit(wind)", "per_step(month)", "order(2)", durations or sparse.
@@ -59,7 +64,8 @@ class Training:
         final_state: The state in which every sequence ends.
         initial: A model file to run Baum-Welch from, in place of the search.
         frozen: What to leave as it is in --initial, such as means or "transitions[calm, busy]".
-        prior: Imaginary counts to add: a number, or start=1,transitions=1,emissions=0.5.
+        prior: auto by default, which is weak; none for maximum likelihood; or pseudo-counts: a
+            number, or start=1,transitions=1,emissions=0.5.
         method: em by default; viterbi counts along the best path only.
         n_starts: Try exactly so many starts.
         max_iterations: The limit for any one start.
@@ -68,6 +74,8 @@ class Training:
     """
 
     states: str | None = None
+    order_by: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    symbols: str | None = None
     emissions: str | None = None
     transitions: str | None = None
     covariates: list[str] | None = None
@@ -79,7 +87,7 @@ class Training:
     final_state: str | None = None
     initial: str | None = None
     frozen: list[str] | None = None
-    prior: str | None = None
+    prior: str = "auto"
     method: Literal["em", "viterbi"] = "em"
     n_starts: int | None = None
     max_iterations: int | None = None
@@ -103,10 +111,12 @@ class Training:
             raise ValueError("pass either --left-to-right or --forbid, not both")
         plain = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
         options = {name: value for name in plain if (value := getattr(self, name)) is not None}
-        options |= {"states": names, "seed": whole_number(self.seed, "--seed")}
-        options["prior"] = None if self.prior is None else typed.prior_of(self.prior)
+        options |= {"states": names, "order_by": self.order_by, "seed": whole_number(self.seed, "--seed")}
+        options["prior"] = typed.prior_of(self.prior)
         options["allowed"] = "left_to_right" if self.left_to_right else None
         source, options["initial"] = self.read(file, reading)
+        if self.symbols:
+            options["symbols"] = typed.alphabet(self.symbols, source.data.values)
         if self.frozen:
             options["frozen"] = typed.frozen_entries(self.frozen, options["initial"])
         if self.start or self.forbid or self.final_state:
@@ -119,7 +129,7 @@ class Training:
         if self.initial:
             model, saved = load_hmm(self.initial)
             return read_for_model(file, reading, model, saved, **roles), model
-        spellings = self.emissions, self.transitions
+        spellings = self.emissions or (self.symbols and "categorical"), self.transitions
         return read_to_learn(file, reading, *spellings, covariates=self.covariates, **roles), None
 
     def _by_state(self, source: "Source", count: Any, options: dict[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from markovia.cli.chain_input import named_states
 from markovia.core.checks import whole_number
 from markovia.core.labels import Labels, unknown_name
 from markovia.core.spellings import split_outside_brackets
-from markovia.core.types import Bools
+from markovia.core.types import Array, Bools
 from markovia.sequences.spelling import number
 
 if TYPE_CHECKING:
     from markovia.hmm.model import HMM
-    from markovia.learning.priors import Prior
+    from markovia.learning.priors import PriorChoice
 
 _PRIOR_PARTS = ("start", "transitions", "emissions")
 
@@ -53,10 +53,12 @@ def assignments(text: str, option: str) -> dict[str, float]:
     return found
 
 
-def prior_of(text: str) -> "Prior":
-    """From one count for everything, or from "transitions=1,emissions=0.5"."""
+def prior_of(text: str) -> "PriorChoice":
+    """From "auto", "none", one count for everything, or from "transitions=1,emissions=0.5"."""
     from markovia.learning.priors import Prior
 
+    if (word := text.strip().lower()) in ("auto", "none"):
+        return "auto" if word == "auto" else None
     if (count := number(text.strip())) is not None:
         return Prior(count, count, count)
     counts = assignments(text, "--prior")
@@ -64,6 +66,14 @@ def prior_of(text: str) -> "Prior":
         if name not in _PRIOR_PARTS:
             raise unknown_name("part of --prior", name, _PRIOR_PARTS)
     return Prior(**counts)
+
+
+def alphabet(text: str, values: Array) -> list[Any]:
+    """The symbols in "a,b,c": numbers, if those in the data are."""
+    words = [word.strip() for word in text.split(",")]
+    if any(isinstance(symbol, str) for symbol in Labels.seen_in(values.ravel())):
+        return words
+    return [word if (value := number(word)) is None else value for word in words]
 
 
 def allowed_moves(forbidden: list[str], states: Labels) -> Bools:

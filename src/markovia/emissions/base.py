@@ -1,6 +1,6 @@
 """The protocol of an emission family, and all that can be derived from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -162,6 +162,10 @@ class Emissions(Parametric):
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         """Judge this member, given the statistics that it produced."""
         return Diagnosis(np.zeros(self.n_states, bool))
+
+    def continuous_columns(self) -> Sequence[int]:
+        """Those that have a density, and so need more than one value."""
+        return () if self.discrete or not self.parameters() else range(self.n_columns)
 
     def sort_keys(self) -> Floats:
         """(states, keys) by which a fit puts its states in ascending order."""

@@ -5,7 +5,7 @@ different columns as "step=gamma, angle=von_mises".
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
 from itertools import groupby
@@ -22,6 +22,7 @@ from markovia.emissions.independent import Independent, names_in, on_columns
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue, as_numbers
 from markovia.sequences.columns import FEW_SYMBOLS
+from markovia.sequences.conversion import columns_at
 from markovia.sequences.covariates import chosen_covariates, position_of
 from markovia.sequences.spelling import number
 
@@ -35,6 +36,8 @@ class Recipe(NamedTuple):
     covariates: tuple[str, ...] = ()
     """Those that it names."""
     columns: tuple[str, ...] = ()
+    by_column: Mapping[Any, Builder] | None = None
+    """Where the choice names a family for each column."""
 
 
 def _provisional(place: str, data: Sequences, n_states: int, **options: Any) -> Emissions:
@@ -160,8 +163,9 @@ def _recipe(choice: Any) -> Recipe:
         inner = {key: _recipe(each) for key, each in choice.items()}
         covariates = dict.fromkeys(name for each in inner.values() for name in each.covariates)
         names = (name for key in choice for name in (key if isinstance(key, tuple) else [key]))
-        build = partial(_by_column, {key: each.build for key, each in inner.items()})
-        return Recipe(build, tuple(covariates), tuple(n for n in names if isinstance(n, str)))
+        builders = {key: each.build for key, each in inner.items()}
+        columns = tuple(name for name in names if isinstance(name, str))
+        return Recipe(partial(_by_column, builders), tuple(covariates), columns, builders)
     if isinstance(choice, Emissions):
         raise ValueError("emissions= names a family; to start from given parameters use initial=")
     if not callable(choice):
@@ -169,7 +173,7 @@ def _recipe(choice: Any) -> Recipe:
     return Recipe(getattr(choice, "provisional", choice))
 
 
-def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int) -> Emissions:
+def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int, left_out: Collection[int] = ()) -> Emissions:
     """The families come in the order of the data's columns."""
     count, keys = data.values[0:1].size, list(builders)
     given = [(name, key) for key in keys for name in names_in(key)]
@@ -186,8 +190,11 @@ def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int) 
         owners[at] = key
     if None in owners:
         raise ValueError(f"the column {known[owners.index(None)]!r} is observed, but has no family")
-    runs = [(key, list(run)) for key, run in groupby(range(count), owners.__getitem__)]
-    if len(runs) > len(keys):
+    if left_out:
+        kept = [at for at in range(count) if at not in left_out]
+        data, owners, known = columns_at(data, kept), *([x[at] for at in kept] for x in (owners, known))
+    runs = [(key, list(run)) for key, run in groupby(range(len(owners)), owners.__getitem__)]
+    if len(runs) > len(set(owners)):
         raise ValueError("columns that share a family must stand side by side in the data")
     families = {}
     for key, places in runs:
@@ -199,9 +206,17 @@ def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int) 
     return Independent(families if is_named else families.values())
 
 
-def provisional(choice: Any, data: Sequences, n_states: int) -> Emissions:
+def provisional(choice: Any, data: Sequences, n_states: int, left_out: Collection[int] = ()) -> Emissions:
     """`choice` is a spelling, a class, what `using` returns, {column: one of those}, or None."""
-    return _recipe(choice).build(data, n_states)
+    recipe = _recipe(inferred(data) if choice is None else choice)
+    if recipe.by_column is not None:
+        return _by_column(recipe.by_column, data, n_states, left_out)
+    return recipe.build(columns_without(data, left_out) if left_out else data, n_states)
+
+
+def columns_without(data: Sequences, left_out: Collection[int]) -> Sequences:
+    """The same data, less the columns at these positions."""
+    return columns_at(data, [at for at in range(data.values.shape[1]) if at not in left_out])
 
 
 def named_columns(choice: Any) -> list[str]:

@@ -128,6 +128,10 @@ class Independent(Composite):
     def features(self, values: Floats) -> Floats:
         return np.hstack([part.features(own) for _, part, own in self._pieces(values)])
 
+    def continuous_columns(self) -> Sequence[int]:
+        pairs = zip(self._parts.values(), self._spans, strict=True)
+        return [span.start + at for part, span in pairs for at in part.continuous_columns()]
+
     def sort_keys(self) -> Floats:
         return np.hstack([part.sort_keys() for part in self._parts.values()])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.types import Data, Floats, Ints
 from markovia.hmm.model import HMM
+from markovia.learning import diagnostics
 from markovia.learning.fitting import fit, sequences_to_fit
+from markovia.learning.ordering import StateOrderError
 from markovia.learning.refits import aligned, refit
 from markovia.learning.result import Fit
 from markovia.sequences import Sequences, windows
@@ -73,7 +75,7 @@ def walk_forward(
     """Fit the past, filter the next steps, and repeat. `options` are those of `fit`.
 
     A state keeps its place from one refit to the next: it is the one that explains the same rows.
-    A symbol that a model has not yet seen counts as missing, and any other first
+    A symbol that a model has not yet seen is charged as rare. With `prior=None`, any other first
     event has a probability of about 1e-12.
 
     Args:
@@ -106,25 +108,40 @@ def walk_forward(
         predicted[step:stop] = model.one_step_ahead(seen, unknown="missing").state_probabilities[
             new
         ]
-        scores[step:stop] = model.step_log_likelihoods(seen, unknown="missing")[new]
+        scores[step:stop] = model.step_log_likelihoods(seen, unknown="rare")[new]
     filtered, predicted, scores = map(data.to_source_order, (filtered, predicted, scores))
     return Backtest(filtered, predicted, scores, steps, models)
 
 
 def _models(data: Sequences, spans: list[tuple[int, int]], wishes: dict[str, Any]) -> Iterator[HMM]:
     last: Fit | None = None
-    searched, earlier = 0, data
+    searched, earlier, problems = 0, data, dict[type, diagnostics.FitWarning]()
     for begin, step in spans:
         progress.report(f"Refitting at step {step:,} of {data.n_steps:,}")
         past, found = windows.window(data, begin, step), None
         if last is not None and step - searched < RENEWAL * (step - begin):
             found = _followed(last, past)
         if found is None:
-            found, searched = fit(past, **wishes), step
+            found, searched = _searched(past, wishes, last), step
         if last is not None:
             found = aligned(found, last.model, earlier)
         last, earlier = found, past
         yield found.rules.softened(found.model, UNSEEN)
+        for problem in found.warnings:
+            first = type(problem)(f"In the fit at step {step:,}: {problem}")
+            problems.setdefault(type(problem), first)
+    diagnostics.issue(problems.values())
+
+
+def _searched(past: Sequences, wishes: dict[str, Any], last: Fit | None) -> Fit:
+    """Only the first fit names its states by their order. Later ones follow it."""
+    try:
+        with diagnostics.withheld():
+            return fit(past, **wishes)
+    except StateOrderError as error:
+        if last is None:
+            raise
+        return replace(error.fit, model=error.fit.model.replace(states=last.model.states))
 
 
 def _followed(last: Fit, past: Sequences) -> Fit | None:

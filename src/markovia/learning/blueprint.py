@@ -13,9 +13,11 @@ from markovia.core.checks import whole_number
 from markovia.core.labels import Labels, listing
 from markovia.core.types import Bools, Floats, Label
 from markovia.emissions import catalogue
+from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Placing
 from markovia.sequences import Sequences
+from markovia.sequences.arrays import as_numbers
 from markovia.sequences.nesting import WIDEST_ROW
 from markovia.transitions.catalogue import builder, is_timed
 
@@ -36,12 +38,20 @@ class Blueprint:
         transitions: Any,
         allowed: Any,
         start: Any,
+        keeps_constants: bool = False,
     ) -> None:
         self.states = _states(data, n_states, states)
         count = len(self.states)
         _check_upright(data, count, emissions)
         if isinstance(transitions, str) and transitions.replace("-", "_") == LEFT_TO_RIGHT:
             transitions, allowed = None, LEFT_TO_RIGHT
+        with Placing(data):
+            family = catalogue.provisional(emissions, data, count)
+            self.left_out = {} if keeps_constants else _constant_columns(family, data)
+            """The columns that are left out of the model, by position, with their names."""
+            if self.left_out:
+                family = catalogue.provisional(emissions, data, count, self.left_out)
+                data = catalogue.columns_without(data, self.left_out)
         self.data, self.build = data, builder(transitions)
         self.allowed = _allowed(allowed, self.states)
         if is_timed(transitions):  # Staying is then no move, and cannot be forbidden.
@@ -51,10 +61,6 @@ class Blueprint:
             start = self.states[0]
         self.start = None if start is None else start_vector(start, self.states)
         """The start, if it is not to be learned."""
-        self.is_symmetric = bool(self.allowed.all()) and start is None and data.known_states is None
-        """Whether the states can swap places."""
-        with Placing(data):
-            family = catalogue.provisional(emissions, data, count)
         self.template = self.model(family, np.ones(count), np.ones((count, count)))
         """A model in which nothing is impossible that the caller allows."""
 
@@ -73,7 +79,18 @@ class Blueprint:
         start = openings / openings.sum() if self.start is None else self.start
         moves = moves * self.allowed
         operator = self.build(moves / moves.sum(axis=1, keepdims=True), self.data)
-        return HMM(start, operator, emissions, self.states, self.data.columns)
+        return HMM(start, operator, emissions, self.states, self.data.columns, self.left_out)
+
+
+def _constant_columns(family: Emissions, data: Sequences) -> dict[int, str]:
+    """Continuous columns with one value, which have no density. Not if they are all there is."""
+    candidates = family.continuous_columns() if family.n_columns > 1 else ()
+    constant = {}
+    for at in candidates:
+        column = as_numbers(data.values[:, at])
+        if np.fmin.reduce(column) == np.fmax.reduce(column):
+            constant[at] = repr(data.columns[at]) if data.columns else f"{at} (counting from 0)"
+    return constant if len(constant) < family.n_columns else {}
 
 
 def _check_upright(data: Sequences, n_states: int, emissions: Any) -> None:

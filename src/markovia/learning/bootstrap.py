@@ -9,6 +9,7 @@ from markovia.core.checks import generator, whole_number
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Bools, Seed
 from markovia.hmm.model import HMM
+from markovia.hmm.observed import sequences_for
 from markovia.learning.refits import aligned, refit
 from markovia.learning.result import Fit
 from markovia.learning.sources import InMemory
@@ -31,7 +32,7 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     whole_number(n_samples, "n_samples", 2, 1_000_000)
     if not isinstance(fit.source, InMemory):
         raise ValueError("the bootstrap needs data in memory; standard_errors(fit) does not")
-    model, real, draws = fit.model, _unweighted(fit.source.data), []
+    model, real, draws = fit.model, _unweighted(sequences_for(fit.model, fit.source.data)), []
     rng = generator(seed)
     for index in range(n_samples):
         progress.report(f"Refitting sample {index + 1} of {n_samples}")
@@ -40,7 +41,7 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
         if not again.collapsed_states:
             draws.append(flattened(aligned(again, model, data).model))
     if len(draws) < max(n_samples / 2, 2):
-        raise ValueError("a state collapsed in most of the refits; try fewer states or a prior")
+        raise ValueError("a state collapsed in most of the refits; try fewer states")
     offsets = np.array(draws) - flattened(model)
     lower, upper = np.quantile(draws, ((1 - level) / 2, (1 + level) / 2), axis=0)
     note = f"From {len(draws)} refits to simulated data"

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -10,22 +11,24 @@ import numpy as np
 
 from markovia.core import progress
 from markovia.core.checks import generator, whole_number
-from markovia.core.labels import is_missing, unknown_name
+from markovia.core.labels import is_missing, listing, unknown_name
+from markovia.core.notes import option
 from markovia.core.parameters import frozen_masks
 from markovia.core.types import Data, Label, Seed
 from markovia.emissions.catalogue import named_columns, named_covariates
 from markovia.emissions.categorical import Categorical
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import is_nested_list, sequences_for
+from markovia.learning import diagnostics, ordering
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
 from markovia.learning.oversight import overseeing
 from markovia.learning.pieces import source_for
-from markovia.learning.priors import ImaginaryData, Prior
+from markovia.learning.priors import Prior, PriorChoice, checked_prior, given_prior, weak_prior
 from markovia.learning.result import Fit, concluded
 from markovia.learning.rules import Rules
 from markovia.learning.search import Found, search
-from markovia.learning.sources import InMemory, Source
+from markovia.learning.sources import InMemory, Source, surveyed
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.nesting import WIDEST_ROW
 from markovia.sequences.pieces import Pieces
@@ -41,12 +44,14 @@ def fit(
     *,
     initial: HMM | None = None,
     states: Iterable[Label] | None = None,
+    order_by: Any = None,
+    symbols: Iterable[Label] | None = None,
     start: Any = None,
     transitions: Any = None,
     allowed: Any = None,
     final_state: Label = None,
     frozen: Iterable[str] | Mapping[str, Any] | None = None,
-    prior: Prior | None = None,
+    prior: PriorChoice = "auto",
     method: str = "em",
     n_starts: int | None = None,
     max_iterations: int = MOST_ITERATIONS,
@@ -55,7 +60,7 @@ def fit(
     client: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Fit:
-    """Learn a hidden Markov model by maximum likelihood.
+    """Estimate a hidden Markov model by EM (Baum-Welch), from several starts.
 
     From data alone, many starts are tried and the best is run to convergence. From an `initial`
     model, it is plain Baum-Welch. Where the data has known states, they are counted.
@@ -64,14 +69,20 @@ def fit(
         n_states: how many; not needed with `initial`, `states` or known states.
         emissions: a family's name or class. Text needs none, and nor do numbers with fractions.
         initial: the model to start from. Its state order is kept, and its zeros stay zeros.
-        states: names for the states.
+        states: names for the states, from the lowest mean to the highest. Where that is not plainly
+            what separates them, a `StateOrderError` asks for `order_by`.
+        order_by: what rises from the first state to the last: "mean", "variance", a column's name
+            (for its mean), "variance(column)" or a symbol (for its probability). With "-" before it
+            or "descending" after it, what falls.
+        symbols: the alphabet, where the data does not show all of it.
         start: "stationary", or a state or distribution to hold fixed. By default it is learned.
         transitions: "left_to_right", or the name of an operator such as "logit".
         allowed: (states, states) flags for the moves that may happen, or "left_to_right":
             begin in the first state, and stay or go on to the next.
         final_state: the state in which every sequence ends.
         frozen: parameters of `initial` to leave alone: names, or {name: flags for its entries}.
-        prior: imaginary data to add to the real.
+        prior: "auto" is a weak prior, under which nothing is impossible in new data unless it was
+            forbidden; with `initial` it is no prior. None is maximum likelihood. Or a `Prior`.
         method: "viterbi" counts along the best path only.
         n_starts: try exactly so many starts, in place of the search that stops by itself.
         max_iterations: the limit for any one start.
@@ -91,6 +102,9 @@ def fit(
         raise unknown_name("method", method, METHODS)
     if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
+    prior, states = checked_prior(prior), list(states) if isinstance(states, Iterable) else states
+    if symbols is not None:
+        emissions = _with_alphabet(emissions, symbols)
     stationary = isinstance(start, str) and start == "stationary"
     fixed_start = None if stationary else start
     source = data
@@ -104,11 +118,13 @@ def fit(
         shape = n_states, states, emissions, transitions, allowed, fixed_start
         blueprint = Blueprint(source.survey(), *shape)
         model, fixed_start = blueprint.template, blueprint.start
+        _require_covariates_used(model, blueprint.data, transitions)
     else:
         shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
         model = _initial(
-            initial, n_states, states, fixed_start, shape_given | {"n_starts": n_starts}
+            initial, n_states, states, fixed_start, {"symbols": symbols, **shape_given, "n_starts": n_starts, "order_by": order_by}
         )
+    key = None if order_by is None else ordering.sort_key(order_by, model)
     if final_state is not None:
         source = source_for(_ending_in(source, model, final_state), client)
     if not (n_observations := source.n_observations(model)):
@@ -117,17 +133,53 @@ def fit(
         **frozen_masks(model, frozen),
         **frozen_masks(model, None if fixed_start is None else "start"),
     }
-    imagined = None if prior is None else ImaginaryData(prior, model, source.survey())
-    is_symmetric = initial is None and blueprint.is_symmetric and final_state is None
-    is_symmetric = is_symmetric and (imagined is None or imagined.is_symmetric)
-    rules = Rules(model, masks, stationary, imagined, method == "viterbi", is_symmetric)
+    rules = Rules(model, masks, stationary, best_path=method == "viterbi")
+    if isinstance(prior, Prior):
+        rules = replace(rules, prior=given_prior(prior, model, surveyed(source, model)))
+    if initial is not None:
+        with overseeing(checkpoint):
+            run = _from_initial(Run(source, rules, model), max_iterations, tolerance)
+        return _announced(concluded(Found(run), n_observations, tolerance))
+    if prior == "auto":
+        rules = replace(rules, prior=weak_prior(model, surveyed(source, model), start is None))
+    constraints = ordering.Constraints.of(blueprint, source.survey(), prior)
+    rules = replace(rules, groups=constraints.groups())
     with overseeing(checkpoint):
-        if initial is None:
-            rng, limits = generator(seed), (max_iterations, tolerance)
-            found = search(source, blueprint, rules, rng, n_starts, limits, _report)
-        else:
-            found = Found(_from_initial(Run(source, rules, model), max_iterations, tolerance), 1, 1)
-        return concluded(*found, n_observations, tolerance)
+        limits = max_iterations, tolerance
+        found = search(source, blueprint, rules, generator(seed), n_starts, limits, _report)
+        is_clear = ordering.put_in_order(found.run, key, constraints, states)
+    result = concluded(found, n_observations, tolerance, blueprint.left_out.values())
+    if not is_clear:
+        raise ordering.unclear_order(result, model.states)
+    return _announced(result)
+
+
+def _announced(result: Fit) -> Fit:
+    diagnostics.issue(result.warnings)
+    return result
+
+
+def _with_alphabet(emissions: Any, symbols: Iterable[Label]) -> Any:
+    if emissions not in (None, Categorical) and str(emissions).strip().lower() != "categorical":
+        raise ValueError(
+            f"{option('symbols')} is the alphabet of the family categorical; for one column "
+            "among several, give it the family Categorical.using(symbols=...)"
+        )
+    if not isinstance(symbols, Iterable) or isinstance(symbols, set | frozenset):
+        raise ValueError(f"symbols must be a list of names, not {symbols!r:.60}")
+    return Categorical.using(symbols=list(symbols))
+
+
+def _require_covariates_used(model: HMM, data: Sequences, transitions: Any) -> None:
+    """A model with no regression in it would pass over them in silence."""
+    unused = [name for name in data.covariates if name not in model.covariates]
+    has_regression = any(name.endswith(".slopes") for name in model.parameters())
+    if unused and not (has_regression or model.operator.covariates or transitions == "matrix"):
+        raise ValueError(
+            f"nothing in this model follows the covariate(s) {listing(unused)}: use them with "
+            f"{option('transitions', 'logit')} or {option('emissions', 'regression')}, or pass "
+            f"{option('transitions', 'matrix')} to fit without them"
+        )
 
 
 def sequences_to_fit(

@@ -82,14 +82,16 @@ def standard_errors(fit: Fit, level: float = 0.95) -> Uncertainty:
 
 def _edges(fit: Fit) -> dict[str, Bools]:
     """The probabilities that lie at 0 or 1."""
-    found, domains = {}, fit.model.all_domains()
+    edges, domains, totals = {}, fit.model.all_domains(), fit.source.expect(fit.model)
+    alone = fit.model
+    if fit.prior == "auto":  # What it alone keeps off the boundary has no curvature in the data.
+        alone = replace(fit.rules, prior=None).maximised(fit.model, totals)
     for name, values in fit.model.parameters().items():
-        chances = (
-            fit.source.expect(fit.model).start.sum() if name == "start" else fit.n_observations
-        )
+        trials = totals.start.sum() if name == "start" else fit.n_observations
+        gap, unaided = (np.minimum(each, 1 - each) for each in (values, alone.parameters()[name]))
         is_probability = isinstance(domains[name], Simplex | Unit)
-        found[name] = is_probability & (np.minimum(values, 1 - values) * chances < NEVER)
-    return found
+        edges[name] = is_probability & ((gap * trials < NEVER) | (unaided < gap / 2))
+    return edges
 
 
 def _curvature(height: Callable[[Floats], float], peak: Floats) -> tuple[Floats, Floats]:

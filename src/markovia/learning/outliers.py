@@ -8,33 +8,35 @@ from markovia.core.types import Floats, Ints
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.hmm.relay import Relay
-from markovia.learning.sources import STRETCH
-from markovia.sequences import Sequences
-from markovia.sequences.pieces import Pieces
+from markovia.learning.pieces import InPieces
+from markovia.learning.sources import STRETCH, InMemory, Source
+from markovia.sequences.pieces import Pieces, Windows
 
 WIDTHS = (1, 8, 64)
 """The runs of steps that are judged together: a mild burst shows only over many."""
 N_WORST = 12
 """The stretches that are kept for each width."""
+CELLS = 1 << 21
+"""The probabilities that are held at a time, for data in memory."""
 
 
-def with_worst_explained(pieces: Pieces, model: HMM, starts: Ints, stops: Ints) -> Sequences:
-    """The sample between `starts` and `stops`, and the worst explained stretches of all the data."""
-    relay, every = Relay(pieces, model), range(pieces.n_pieces)
+def worst_explained(source: Source, model: HMM) -> Ints:
+    """Steps in and around the stretches of all the data that `model` explains worst."""
+    pieces: Pieces
+    if isinstance(source, InMemory):
+        pieces = Windows(source.data, max(CELLS // len(model._log_start), 1024))
+    else:
+        assert isinstance(source, InPieces)
+        pieces = source.pieces
+    relay = Relay(pieces, model)
     relay.settle()
-    parts = relay.each(_worst_in_piece, {at: (relay.entry(at),) for at in every})
+    parts = relay.each(_worst_in_piece, {at: (relay.entry(at),) for at in range(pieces.n_pieces)})
     scores, rows = np.dstack(list(parts))
     firsts = pieces.outline.bounds[:-1] - pieces.continues[:-1]
     steps = rows.astype(np.int64) + firsts.repeat(N_WORST)
-    steps = np.take_along_axis(steps, np.argsort(-scores, kind="stable")[:, :N_WORST], 1).ravel()
-    owners, offsets = pieces.sequence_at(steps), pieces.outline.offsets
-    begins, ends = offsets[owners], offsets[owners + 1]
-    # A stretch is as long as the sample's own, which leaves short sequences whole.
-    reach = max(int((stops - starts).max()), STRETCH)
-    is_long = ends - begins > reach
-    begins = np.where(is_long, np.maximum(steps - STRETCH // 2, begins), begins)
-    ends = np.where(is_long, np.minimum(steps + STRETCH // 2, ends), ends)
-    return pieces.spans(*_united(np.append(starts, begins), np.append(stops, ends)))
+    steps = np.take_along_axis(steps, np.argsort(-scores, kind="stable")[:, :N_WORST], 1)
+    around = steps.reshape(-1, 1) + np.array((-1, 0, 1)) * WIDTHS[-1] // 2
+    return np.unique(around.clip(0, pieces.n_steps - 1))
 
 
 def _worst_in_piece(model: HMM, observed: Observed, entry: Floats | None) -> Floats:
@@ -58,11 +60,3 @@ def _worst_in_piece(model: HMM, observed: Observed, entry: Floats | None) -> Flo
         places = chosen * STRETCH + by_stretch[chosen].argmax(axis=1)
         worst[:, at, : len(chosen)] = scores[places], places
     return worst
-
-
-def _united(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-    """The same steps, in stretches that do not overlap."""
-    order = starts.argsort(kind="stable")
-    starts, stops = starts[order], np.maximum.accumulate(stops[order])
-    is_new = np.append(True, starts[1:] >= stops[:-1])
-    return starts[is_new], stops[np.append(is_new[1:], True)]

@@ -13,12 +13,10 @@ from markovia.hmm.evaluation import weighted_sum
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.hmm.relay import Relay, carried
-from markovia.learning.sources import InMemory, Source, Totals, expected, n_observations, stretches
+from markovia.learning.sources import SURVEY, InMemory, Source, Totals, expected, n_observations, stretches
 from markovia.sequences import Sequences
 from markovia.sequences.pieces import Pieces, Windows
 
-SURVEY = 500_000
-"""Data with no more steps is looked at whole, to tell the model's shape."""
 
 
 def source_for(data: Sequences | Pieces, client: Any = None) -> Source:
@@ -56,13 +54,13 @@ class InPieces(Source):
         return pieces.spans(np.append(starts, begins), np.append(stops, ends))
 
     def sample(
-        self, steps: int, rng: np.random.Generator, in_order: bool = False
+        self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()
     ) -> Sequences | None:
         pieces = self.pieces
         is_long = in_order and pieces.lengths.max() > steps // 16
         if pieces.n_steps <= min(SURVEY, SURVEY if is_long else steps):
             return None
-        starts, stops = stretches(pieces.outline.offsets, steps, rng)
+        starts, stops = stretches(pieces.outline.offsets, steps, rng, including)
         found = pieces.spans(starts, stops)
         if is_long:  # The stretches of a sequence are joined up, to pass through it quickly.
             _, firsts = np.unique(pieces.sequence_at(starts), return_index=True)

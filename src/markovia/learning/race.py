@@ -54,7 +54,7 @@ class Race:
             room, finish = max(room * 3 // 5, min(room * 3 // 4, close), 1), finish * 2
             field = sorted(hopeful, key=_hope, reverse=True)[:room] + [leader] * (leader in going)
         self.objectives += [run.objective for run in entrants]
-        self.n_steps += sum(run.n_iterations for run in entrants)
+        self.n_steps += sum(run.n_iterations + 2 for run in entrants)  # A start itself costs two.
 
     def _can_gain(self, run: Run) -> bool:
         return run.remaining > SAME / 10 and run.n_iterations < self.max_iterations

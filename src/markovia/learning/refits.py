@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from markovia.hmm.model import HMM
 from markovia.learning.em import MOST_ITERATIONS, Run
 from markovia.learning.result import Fit, concluded
+from markovia.learning.search import Found
 from markovia.learning.sources import InMemory
 from markovia.sequences import Sequences
 
@@ -18,17 +21,17 @@ def refit(fit: Fit, data: Sequences) -> Fit:
     run = Run(source, fit.rules, initial, accelerated=True)
     run.require_possible()
     run.advance(MOST_ITERATIONS, TOLERANCE)
-    return concluded(run, 1, 1, source.n_observations(initial), TOLERANCE)
+    return concluded(Found(run), source.n_observations(initial), TOLERANCE)
 
 
 def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
     """The fit with each state where `reference` has the one that explains the same rows."""
     from scipy.optimize import linear_sum_assignment
 
-    if not fit.rules.is_symmetric:
+    if (groups := fit.rules.groups) is None:
         return fit
     old, new = (each.posterior(data, unknown="missing") for each in (reference, fit.model))
-    _, order = linear_sum_assignment(old.T @ new, maximize=True)
+    _, order = linear_sum_assignment(np.where(groups[:, None] == groups, -old.T @ new, np.inf))
     states = fit.model.states
     renamed = {states[was]: states[now] for now, was in enumerate(order)}
     return replace(

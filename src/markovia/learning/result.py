@@ -1,20 +1,29 @@
 """What a fit returns."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import listing
+from markovia.core.notes import option
 from markovia.core.types import Floats, Label
 from markovia.hmm.model import HMM
-from markovia.learning.em import Run
+from markovia.learning import diagnostics
+from markovia.learning.diagnostics import FitWarning
 from markovia.learning.rules import Rules
+from markovia.learning.search import Found
 from markovia.learning.sources import Source
 
 UNUSED = 1e-3
 """A state that is expected to hold fewer observations than this is unused."""
+METHODS = {
+    None: "Estimated by maximum likelihood, with no prior.",
+    "auto": "Estimated as the posterior's mode under the default weak prior.",
+    "given": "Estimated as the posterior's mode under the given prior.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +54,8 @@ class Fit(Displayed):
     """Those that sit on one repeated value, where the likelihood has no bound."""
     notes: tuple[str, ...]
     """Sentences on anything that the reader should know."""
+    warnings: tuple[FitWarning, ...]
+    """Those of the notes that `fit` also issues as warnings."""
     source: Source
     rules: Rules
 
@@ -63,6 +74,11 @@ class Fit(Displayed):
         return type(self.model.emissions).__name__
 
     @property
+    def prior(self) -> str | None:
+        """Which was used: "auto", "given" for a `Prior`, or None for maximum likelihood."""
+        return None if self.rules.prior is None else "auto" if self.rules.prior.is_weak else "given"
+
+    @property
     def aic(self) -> float:
         """Akaike's information criterion. Lower is better."""
         return 2 * self.n_parameters - 2 * self.log_likelihood
@@ -78,6 +94,7 @@ class Fit(Displayed):
 
         It favours states that can be told apart.
         """
+        self.source.require_unchanged()
         best_path = self.source.expect(self.model, best_path=True).log_likelihood
         return self.bic + 2 * (self.log_likelihood - best_path)
 
@@ -87,7 +104,7 @@ class Fit(Displayed):
         summary = (
             f"Log-likelihood {self.log_likelihood:.4f}, AIC {self.aic:.2f}, BIC {self.bic:.2f} "
             f"({self.n_parameters:,} parameters, {self.n_observations:,.0f} observations).\n"
-            f"{ending} {self.n_iterations} iterations{starts}."
+            f"{ending} {self.n_iterations} iterations{starts}.\n{METHODS[self.prior]}"
         )
         return [*self.model._sections(), "\n".join((summary, *self.notes))]
 
@@ -99,34 +116,56 @@ class Fit(Displayed):
 
 
 def concluded(
-    run: Run,
-    n_starts: int,
-    n_agreed: int,
-    n_observations: float,
-    tolerance: float,
+    found: Found, n_observations: float, tolerance: float, left_out: Collection[str] = ()
 ) -> Fit:
-    """The result of a run that has ended."""
+    """The result of a search that has ended, whose model is without the columns `left_out`."""
+    run = found.run
     model, converged = run.model, run.remaining <= tolerance
     # The statistics of the step before the last say as much, and spare an E step.
     judged = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
     assert judged.totals is not None
-    statistics, mass = judged.totals.states
-    diagnosis = judged.model.emissions.diagnose(statistics, mass)
+    diagnosis, mass = run.rules.diagnosis(judged.model, judged.totals), judged.totals.states[1]
     is_unused = mass < UNUSED * min(mass.sum(), 1)
-    unused, collapsed = (
+    is_separated = judged.model.operator.separated(judged.totals.moves)
+    unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
-        for flags in (is_unused, diagnosis.collapsed & ~is_unused)
+        for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
     )
-    notes = list(diagnosis.notes)
+    notes, problems = list(diagnosis.notes), list[FitWarning]()
+    if left_out:
+        message = f"The column(s) {', '.join(left_out)} are constant, and were left out of the model."
+        problems.append(FitWarning(message))
     if unused:
         notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")
     if collapsed:
-        notes.append(
-            f"The state(s) {listing(collapsed)} collapsed onto one value, where the likelihood has "
-            "no bound; try fewer states, another family or a prior."
+        message = (
+            f"The state(s) {listing(collapsed)} collapsed onto one value, or onto too few to have "
+            "a spread, where the likelihood has no bound; try fewer states or another family."
         )
+        problems.append(diagnostics.CollapseWarning(message))
+    if separated:
+        message = (
+            f"The data puts no bound on some log odds of leaving the state(s) {listing(separated)} "
+            "(separation): a transition never happens, or the covariates predict it perfectly. "
+            "Do not interpret those coefficients; forbid the transition, or try fewer states."
+        )
+        problems.append(diagnostics.SeparationWarning(message))
+    if not converged and tolerance:  # With no tolerance, the caller asked for every iteration.
+        message = (
+            f"EM did not converge in {run.n_iterations:,} iteration(s); "
+            f"raise {option('max_iterations').rstrip('=')}."
+        )
+        problems.append(diagnostics.ConvergenceWarning(message))
+    if found.is_cut_short:
+        message = (
+            f"The search was cut short by its budget{' while it was still gaining' * found.was_gaining}, "
+            "so this may be only a local optimum; compare fits from other seeds."
+        )
+        problems += [diagnostics.SearchWarning(message)] * found.was_gaining
+        notes += [message] * (not found.was_gaining)
     score = run.source.score(model) if run.rules.best_path else run.point.log_likelihood
     return Fit(
-        model, score, np.array(run.history), converged, n_observations, n_starts,
-        n_agreed, unused, collapsed, tuple(notes), run.source, run.rules,
+        model, score, np.array(run.history), converged, n_observations, found.n_starts,
+        found.n_agreed, unused, collapsed, (*map(str, problems), *notes), tuple(problems),
+        run.source, run.rules,
     )  # fmt: skip

@@ -1,19 +1,24 @@
-"""The search for the best of the likelihood's many peaks.
+"""The search for the best of the likelihood's many local optima.
 
-Fresh starts race first. Then starts near the leader race against it, for as long as that pays.
+Fresh starts race first. Then starts near the leader race against it, for as long as that pays:
+first the splits and mergers of states that promise most, then random changes. Large data is
+searched on a sample, and again with the stretches added that the result explains worst.
 The effort is counted in operations, not seconds, so a seed gives the same fit on any machine.
 """
 
 import math
-from collections.abc import Callable
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from markovia.core.priors import FLAT
 from markovia.hmm.model import HMM
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import Run
+from markovia.learning.outliers import worst_explained
 from markovia.learning.race import SAME, Race, rank
 from markovia.learning.rules import Rules
 from markovia.learning.sources import InMemory, Source
@@ -23,18 +28,25 @@ from markovia.sequences import Sequences
 SAMPLE = 50_000
 """The steps that are searched. The best starts are then finished on all the data."""
 DOUBT = 0.01
-"""The log-likelihood per step by which a sample may misjudge a peak."""
+"""The log-likelihood per step by which a sample may misjudge a local optimum."""
 BUDGET = 2e10
-"""Nanoseconds, roughly, after which a search enters no more starts."""
+"""Nanoseconds, roughly, after which a search enters no more random starts."""
+OVERTIME = 3
+"""The budgets for which splits and mergers go on, so long as they pay."""
 PATIENCE = 3
-"""The rounds in a row that may fail to find a better peak."""
+"""The rounds in a row that may fail to find a better optimum."""
 STEPS_A_START = 15
+MAX_FRESH = 24
 
 
 class Found(NamedTuple):
     run: Run
-    n_starts: int
-    n_agreed: int
+    n_starts: int = 1
+    n_agreed: int = 1
+    is_cut_short: bool = False
+    """Whether the budget ended the search."""
+    was_gaining: bool = False
+    """Whether it did so while splits and mergers still found better optima."""
 
 
 def search(
@@ -50,66 +62,126 @@ def search(
     max_iterations, tolerance = limits
     if source.is_labelled():
         run = Run(source, rules, blueprint.template)
+        run.require_possible()
         run.advance(max_iterations, tolerance, watch)
-        return Found(run, 1, 1)
+        return Found(run)
     sample = _sample(source, blueprint, rng)
-    ground = InMemory(_without_repeats(sample or source.survey()))
-    race = Race(ground, rules, max_iterations)
-    if blueprint.template.operator.owners is not None and n_starts is None:
-        race.enter(_from_plain_fits(race, blueprint, rng))
-    _explore(race, Starts(blueprint, ground.observed(blueprint.template), rng), n_starts)
-    run = leader = race.leaders[0]
-    if leader.objective == -math.inf:
+    first = last = Search(sample or source.survey(), blueprint, rules, rng, max_iterations)
+    first.begin(n_starts)
+    if first.leader.objective == -math.inf:
         source.require_possible(blueprint.template)
-    reached = leader.objective
+    run, n_agreed = first.leader, first.race.n_agreeing(first.leader.objective)
     if sample is not None:
-        # A sample cannot tell apart peaks that are close on it.
-        bar = reached - DOUBT * sample.n_steps
-        close = [each for each in race.leaders if each.objective > bar]
+        finalists = first.finalists()
+        if n_starts is None and len(blueprint.states) > 1:
+            sample = _sample(source, blueprint, rng, worst_explained(source, finalists[0]))
+            assert sample is not None
+            last = Search(sample, blueprint, rules, rng, max_iterations)
+            last.race.enter(finalists)
+            last.improve(at_random=False)
+            finalists = [finalists[0], *last.finalists()]
         final = Race(source, rules, max_iterations)
-        final.enter(rules.softened(each.model) for each in close)
+        final.enter(finalists)
         run = final.leaders[0]
     run.advance(max_iterations - run.n_iterations, tolerance, watch)
     if not rank(run)[0] and sample is None:  # A run may collapse only as it converges.
-        for other in race.leaders[1:]:
+        for other in first.race.leaders[1:]:
             other.advance(max_iterations - other.n_iterations, tolerance, watch)
-        run = max(race.leaders, key=rank)
+        run = max(first.race.leaders, key=rank)
     run.source = source
-    if rules.is_symmetric:
-        order = np.lexsort(run.model.emissions.sort_keys().T[::-1])
-        run.relabel(run.model.reordered(order).replace(states=blueprint.states))
-    return Found(run, len(race.objectives), race.n_agreeing(reached))
+    run.require_possible()
+    is_cut_short = first.is_cut_short or last.is_cut_short
+    return Found(run, len(first.race.objectives), n_agreed, is_cut_short, last.was_gaining)
 
 
-def _from_plain_fits(race: Race, blueprint: Blueprint, rng: np.random.Generator) -> list[HMM]:
-    """Starts for transitions with memory. A plain matrix finds the states at far less cost."""
-    plain, ground = blueprint.without_memory(), InMemory(race.source.survey())
-    heat = Race(ground, race.rules, race.max_iterations)
-    _explore(heat, Starts(plain, ground.observed(plain.template), rng), None)
-    close = [run.model for run in heat.leaders if run.objective >= heat.leaders[0].objective - 10]
-    blur = 1e-3 / len(blueprint.states)
-    return [blueprint.model(m.emissions, m.start + blur, m.transitions + blur) for m in close]
+class Search:
+    """A race among starts on data in memory, within a budget."""
 
+    def __init__(
+        self,
+        data: Sequences,
+        blueprint: Blueprint,
+        rules: Rules,
+        rng: np.random.Generator,
+        max_iterations: int,
+    ) -> None:
+        self.data, ground = data, InMemory(_without_repeats(data))
+        self.starts = Starts(blueprint, ground.observed(blueprint.template), rng)
+        self.race, self.max_iterations = Race(ground, rules, max_iterations), max_iterations
+        self.budget = BUDGET
+        self.is_cut_short = self.was_gaining = False
 
-def _explore(race: Race, starts: Starts, n_starts: int | None) -> None:
-    count = starts.n_states
-    # Runs that are in the race already have had a search of their own.
-    affordable = BUDGET / (5 if race.leaders else 1) / _step_time(starts, race) / STEPS_A_START
-    usual = 1 if count == 1 else min(4 + 3 * count, int(affordable / 2))
-    race.enter(starts.fresh(range(n_starts or max(usual, 0 if race.leaders else min(count, 2)))))
-    failures, patience = 0, 0 if n_starts else min(count - 1, PATIENCE)
-    while failures < patience and race.leaders[0].objective > -math.inf:
-        room = int(affordable - race.n_steps / STEPS_A_START)
-        if room < 2:
-            return
-        before, tried = race.leaders[0], len(race.objectives)
-        # Once the leader has held out, the way to a better peak may start from another.
-        origin = race.leaders[1] if failures == 1 and race.leaders[1:] else before
-        fresh = starts.fresh(range(tried, tried + (count if failures else 0)))
-        entrants = chain(starts.near(origin.model), fresh)
-        race.enter(model for _, model in zip(range(room), entrants, strict=False))
-        is_sound, objective = rank(before)
-        failures = 0 if rank(race.leaders[0]) > (is_sound, objective + SAME) else failures + 1
+    @property
+    def leader(self) -> Run:
+        return self.race.leaders[0]
+
+    def begin(self, n_starts: int | None) -> None:
+        """Search from the data alone; with `n_starts`, by just so many fresh starts."""
+        count = self.starts.n_states
+        if n_starts is not None:
+            return self.race.enter(self.starts.fresh(range(n_starts)))
+        if self.starts.blueprint.template.operator.owners is not None:
+            self.race.enter(self._from_plain_fits())
+            self.budget /= 5  # Those have had a search of their own.
+        usual = 1 if count == 1 else min(4 + 3 * count, MAX_FRESH, self._room() // 4)
+        least = 0 if self.race.leaders else min(count, 2)
+        self._enter(self.starts.fresh(range(max(usual, least))))
+        return self.improve()
+
+    def improve(self, at_random: bool = True) -> None:
+        """Race starts near the leader, until some rounds in a row find no better optimum."""
+        starts, count, failures = self.starts, self.starts.n_states, 0
+        patience = min(count - 1, PATIENCE if at_random else 1)
+        while failures < patience and self.leader.objective > -math.inf:
+            if self._room(OVERTIME) < 1:
+                self.is_cut_short, self.was_gaining = True, not failures
+                return
+            if self._enter(starts.split_and_merged(self.leader.model)):
+                failures = 0
+                continue
+            if at_random and (room := self._room()) < 2:
+                self.is_cut_short = True
+            elif at_random:
+                # Once the leader has held out, the way to a better optimum may start from another.
+                origin = self.race.leaders[:2][-1] if failures == 1 else self.leader
+                tried = len(self.race.objectives)
+                fresh = starts.fresh(range(tried, tried + (count if failures else 0)))
+                if self._enter(islice(chain(starts.near(origin.model), fresh), room)):
+                    failures = -1
+            failures += 1
+
+    def finalists(self) -> list[HMM]:
+        """The leaders that a sample cannot tell apart, made ready for data that they never saw."""
+        bar = self.leader.objective - DOUBT * self.data.n_steps
+        close = [run for run in self.race.leaders if run.objective >= bar]
+        return [self.race.rules.softened(run.model) for run in close]
+
+    def _enter(self, models: Iterable[HMM]) -> bool:
+        """Whether any of these starts found a better optimum."""
+        is_sound, objective = rank(self.leader) if self.race.leaders else (False, -math.inf)
+        # No one run may crawl through the budget while a split would gain far more.
+        share = int(self.budget / _step_time(self.starts, self.race) / 10)
+        self.race.max_iterations = min(self.max_iterations, max(share, 2 * STEPS_A_START))
+        self.race.enter(models)
+        return rank(self.leader) > (is_sound, objective + SAME)
+
+    def _room(self, budgets: float = 1) -> int:
+        """The starts that can still be afforded."""
+        steps = budgets * self.budget / _step_time(self.starts, self.race)
+        return int((steps - self.race.n_steps) / STEPS_A_START)
+
+    def _from_plain_fits(self) -> list[HMM]:
+        """Starts for transitions with memory. A plain matrix finds the states at far less cost."""
+        blueprint, rules = self.starts.blueprint, self.race.rules
+        if rules.prior is not None:
+            rules = replace(rules, prior=rules.prior._replace(transitions=FLAT))
+        plain = Search(
+            self.data, blueprint.without_memory(), rules, self.starts.rng, self.max_iterations
+        )
+        plain.begin(None)
+        bar, blur = plain.leader.objective - 10, 1e-3 / len(blueprint.states)
+        close = [run.model for run in plain.race.leaders if run.objective >= bar]
+        return [blueprint.model(m.emissions, m.start + blur, m.transitions + blur) for m in close]
 
 
 def _step_time(starts: Starts, race: Race) -> float:
@@ -123,10 +195,10 @@ def _step_time(starts: Starts, race: Race) -> float:
     return float(300_000 + 20 * parameters + rows * per_row)
 
 
-def _sample(source: Source, blueprint: Blueprint, rng: np.random.Generator) -> Sequences | None:
+def _sample(source: Source, blueprint: Blueprint, rng: np.random.Generator, including: Any = ()) -> Sequences | None:
     steps = min(SAMPLE, 20_000_000 // len(blueprint.states))
     has_order = blueprint.start is not None or not blueprint.allowed.all()
-    return source.sample(steps, rng, has_order)
+    return source.sample(steps, rng, has_order, including)
 
 
 def _without_repeats(data: Sequences) -> Sequences:

@@ -11,11 +11,13 @@ from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import listing, unknown_name
+from markovia.core.notes import option
 from markovia.core.types import Data, Floats
+from markovia.learning import diagnostics
 from markovia.learning.blueprint import MOST_STATES
 from markovia.learning.fitting import fit, sequences_to_fit
 from markovia.learning.pieces import source_for
-from markovia.learning.result import Fit
+from markovia.learning.result import METHODS, Fit
 from markovia.learning.sources import Source
 from markovia.sequences import Sequences
 from markovia.sequences.pieces import Pieces
@@ -54,6 +56,7 @@ class Selection(Displayed):
         rows = zip(self.fits.values(), *self.criteria.values(), strict=True)
         cells = [[each.n_parameters, each.log_likelihood, *values] for each, *values in rows]
         lines = [f"The best by {CRITERIA[self.criterion]} has {self.n_states} state(s)."]
+        lines.append(METHODS[self.best.prior])
         if self.n_states == max(self.fits):
             lines.append("That is the most that were tried; more may do better.")
         if collapsed := [count for count, each in self.fits.items() if each.collapsed_states]:
@@ -79,7 +82,7 @@ def select(
         criterion: "bic", "aic", "icl" or "held_out"; by default BIC, unless `held_out` is given.
         held_out: other data to score. Without it, "held_out" cross-validates: over whole
             sequences if there are five or more, or else by predicting the second half of each.
-            A symbol that a fit never saw counts as missing.
+            A symbol that a fit never saw is charged as rare.
 
     >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 6
     >>> select(counts, range(1, 4), "poisson").n_states
@@ -105,7 +108,8 @@ def select(
 
     def fitted(part: Data, count: int) -> Fit:
         progress.report(f"Fitting {count} state(s)")
-        return fit(part, count, emissions, **options)
+        with diagnostics.withheld():
+            return fit(part, count, emissions, **options)
 
     def validated(count: int) -> float:
         total = 0.0
@@ -126,15 +130,17 @@ def select(
     losses = criteria[criterion] * (-1 if criterion == "held_out" else 1)
     if (losses == np.inf).all():
         raise ValueError(
-            "every fit finds the held-out data impossible; a prior, such as "
-            "Prior(start=1, transitions=1, emissions=1), leaves room for what was never seen"
+            "every fit finds the held-out data impossible; "
+            f"{option('prior', 'auto')} leaves room for what was never seen, unless it is forbidden"
         )
     has_collapsed = [bool(each.collapsed_states) for each in fits.values()]
-    return Selection(fits, criteria, criterion, counts[np.lexsort((losses, has_collapsed))[0]])
+    best = counts[np.lexsort((losses, has_collapsed))[0]]
+    diagnostics.issue(fits[best].warnings)
+    return Selection(fits, criteria, criterion, best)
 
 
 def _score(trained: Fit, data: Data) -> float:
-    return trained.model.log_likelihood(data, unknown="missing")
+    return trained.model.log_likelihood(data, unknown="rare")
 
 
 def _folds(data: Sequences) -> Iterator[tuple[Sequences, Sequences, bool]]:

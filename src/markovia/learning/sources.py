@@ -1,7 +1,7 @@
 """Where expected statistics come from. They add, so EM never learns where the data lies."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from markovia.sequences.windows import checksum, snapshot
 
 STRETCH = 250
 """The steps that a sample takes together from a long sequence."""
+SURVEY = 500_000
+"""Data with no more steps is looked at whole, to tell the model's shape."""
 
 
 class Totals(NamedTuple):
@@ -41,11 +43,12 @@ class Source:
         raise NotImplementedError
 
     def sample(
-        self, steps: int, rng: np.random.Generator, in_order: bool = False
+        self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()
     ) -> Sequences | None:
         """About so many steps from all over the data; None if `survey` is all, and no larger.
 
         `in_order` is for a model that a stretch from the middle of a sequence would not suit.
+        The stretches that hold the steps in `including` are added.
         """
         raise NotImplementedError
 
@@ -95,12 +98,12 @@ class InMemory(Source):
         return self.data
 
     def sample(
-        self, steps: int, rng: np.random.Generator, in_order: bool = False
+        self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()
     ) -> Sequences | None:
         data = self.data
         if data.n_steps <= steps or (in_order and data.lengths.max() > steps // 16):
             return None
-        return data.spans(*stretches(data.offsets, steps, rng))
+        return data.spans(*stretches(data.offsets, steps, rng, including))
 
     def is_labelled(self) -> bool:
         known = self.data.known_states
@@ -128,14 +131,20 @@ class InMemory(Source):
             require_possible(trellis, engine.log_totals(trellis))
 
 
-def stretches(offsets: Ints, steps: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+def stretches(
+    offsets: Ints, steps: int, rng: np.random.Generator, including: Any = ()
+) -> tuple[Ints, Ints]:
     """Where stretches start and stop that hold about so many steps, evenly spread."""
     # Short sequences stay whole, since their first and last steps may be special.
     lengths = np.diff(offsets)
     cuts = np.where(lengths > steps // 16, -(-lengths // STRETCH), 1)
     ends = cuts.cumsum()
     count = max(int(ends[-1]) * steps // int(offsets[-1]), 1)
-    chosen = np.unique(((np.arange(count) + rng.random(count)) * ends[-1] / count).astype(np.int64))
+    chosen = ((np.arange(count) + rng.random(count)) * ends[-1] / count).astype(np.int64)
+    added = np.asarray(including, np.int64)
+    own = offsets.searchsorted(added, "right") - 1
+    ranks = ((added - offsets[own] + 1) * cuts[own] - 1) // lengths[own]
+    chosen = np.union1d(chosen, ends[own] - cuts[own] + ranks)
     owners = ends.searchsorted(chosen, "right")
     rank = chosen - ends[owners] + cuts[owners]
     first, last = (offsets[owners] + (rank + at) * lengths[owners] // cuts[owners] for at in (0, 1))
@@ -174,3 +183,10 @@ def n_observations(model: HMM, observed: Observed, repeats: bool = False) -> flo
     if observed.data.weights is None:
         return float(np.count_nonzero(seen))
     return float(np.add.reduceat(seen, observed.offsets[:-1], dtype=float) @ observed.data.weights)
+
+
+def surveyed(source: Source, model: HMM) -> Observed:
+    """The survey of a source, encoded; of very long data, a sample."""
+    if type(source) is InMemory:
+        return source.observed(model)
+    return Observed(model, source.sample(SURVEY, np.random.default_rng(0)) or source.survey())

@@ -82,6 +82,7 @@ def check(fit: Fit, level: float) -> None:
     """Refuse what has no meaningful interval."""
     if not isinstance(fit, Fit):
         raise ValueError(f"pass the result of fit(), not {type(fit).__name__}")
+    fit.source.require_unchanged()
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does; it is {level!r}")
     if fit.collapsed_states:

@@ -13,12 +13,13 @@ from sklearn.utils import check_random_state
 from markovia.chain.model import MarkovChain
 from markovia.core.checks import numbers, whole_number
 from markovia.core.labels import unknown_name
+from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Array, Floats, Ints
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.sequences import Sequences
 from markovia.sklearn.monitor import ConvergenceMonitor
-from markovia.sklearn.priors import Belief, pseudo_counts
+from markovia.sklearn.priors import Covariances, pseudo_counts
 from markovia.sklearn.training import Wishes, trained
 
 __all__ = ["DECODER_ALGORITHMS", "ConvergenceMonitor", "Estimator"]
@@ -64,8 +65,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         raise NotImplementedError
 
-    def _belief(self, width: int) -> Belief:
-        return Belief()
+    def _emission_prior(self, width: int) -> Conjugate:
+        return FLAT
+
+    def _covariances(self, prior: Any) -> Covariances:
+        return Covariances()
 
     def _emission_counts(self) -> Any:
         return 0
@@ -103,6 +107,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         family, count = self._provisional(data), whole_number(self.n_components, "n_components", 1)
         if self.implementation not in ("log", "scaling"):
             raise unknown_name("implementation", self.implementation, ("log", "scaling"))
+        if self.prior not in ("auto", None):
+            raise ValueError(f'prior must be "auto" or None; for {self.prior!r:.40}, see markovia.fit')
         if self.monitor_ is self._own_monitor:
             self.monitor_.tol, self.monitor_.n_iter = self.tol, self.n_iter
             self.monitor_.verbose = self.verbose
@@ -120,7 +126,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             pseudo_counts(self.startprob_prior, "startprob_prior", count),
             pseudo_counts(self.transmat_prior, "transmat_prior", count, count),
             self._emission_counts(),
-            self._belief(data.values[0:1].size),
+            prior := self._emission_prior(data.values[0:1].size),
+            self._covariances(prior),
+            self.prior is not None,
         )
         limit = whole_number(self.n_iter, "n_iter")
         model = trained(data, wishes, limit, self.monitor_, lambda: _generator(self.random_state))

@@ -6,16 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from markovia.core.checks import whole_number
+from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions, refuse
 from markovia.emissions.categorical import Categorical
 from markovia.emissions.multinomial import Multinomial
-from markovia.emissions.poisson import Poisson
+from markovia.emissions.poisson import GammaRates, Poisson
 from markovia.hmm.model import HMM
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE
 from markovia.sequences import Sequences
 from markovia.sklearn.base import Estimator, shaped
-from markovia.sklearn.priors import Belief, OnRates, pseudo_counts, spread_over
+from markovia.sklearn.priors import pseudo_counts, spread_over
 
 MOST_SYMBOLS = 10_000_000
 
@@ -61,6 +62,7 @@ class CategoricalHMM(_OfOutcomes):
         params: str = "ste",
         init_params: str = "ste",
         implementation: str = "log",
+        prior: str | None = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -97,7 +99,7 @@ class CategoricalHMM(_OfOutcomes):
 class MultinomialHMM(_OfOutcomes):
     """Rows of counts, each out of `n_trials`. `emissionprob_` is (n_components, n_features).
 
-    >>> MultinomialHMM(1).fit([[3, 1], [3, 1]]).emissionprob_
+    >>> MultinomialHMM(1, prior=None).fit([[3, 1], [3, 1]]).emissionprob_
     array([[0.75, 0.25]])
     """
 
@@ -117,6 +119,8 @@ class MultinomialHMM(_OfOutcomes):
         params: str = "ste",
         init_params: str = "ste",
         implementation: str = "log",
+        *,
+        prior: str | None = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -165,6 +169,8 @@ class PoissonHMM(Estimator):
         params: str = "stl",
         init_params: str = "stl",
         implementation: str = "log",
+        *,
+        prior: str | None = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -183,7 +189,7 @@ class PoissonHMM(Estimator):
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         return {"l": self.n_components * width}
 
-    def _belief(self, width: int) -> Belief:
+    def _emission_prior(self, width: int) -> Conjugate:
         def by_state(name: str) -> Floats:
             value = np.asarray(getattr(self, name))
             value = value[:, None] if value.shape == (self.n_components,) else value
@@ -191,4 +197,4 @@ class PoissonHMM(Estimator):
 
         events, steps = by_state("lambdas_prior"), by_state("lambdas_weight")
         is_felt = "l" in self.params and (events.any() or steps.any())
-        return OnRates(events, steps) if is_felt else Belief()
+        return GammaRates(events, steps) if is_felt else FLAT

@@ -7,14 +7,17 @@ import numpy as np
 
 from markovia.core.checks import whole_number
 from markovia.core.labels import unknown_name
+from markovia.core.priors import FLAT, Conjugate, Dirichlet
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions
+from markovia.emissions.composite import Joint
 from markovia.emissions.gaussian import SPREADS, Gaussian
+from markovia.emissions.gaussian_prior import NormalInverseWishart
 from markovia.emissions.mixture import Mixture
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE
 from markovia.sequences import Sequences
 from markovia.sklearn.base import Estimator, shaped
-from markovia.sklearn.priors import Belief, OnGaussians, OnMixture, pseudo_counts, spread_over
+from markovia.sklearn.priors import Covariances, pseudo_counts, spread_over
 
 STRUCTURES = {"diag": "diagonal", "spherical": "spherical", "full": "full", "tied": "tied"}
 
@@ -37,16 +40,23 @@ class _OfGaussians(Estimator):
         spreads = size * (width + 1) // (2 * width) if covary else size
         return {"m": int(np.prod(counts)) * width, "c": spreads}
 
-    def _on_gaussians(self, width: int, scatter: Floats, degrees: Floats, *counts: int) -> Belief:
+    def _on_gaussians(self, width: int, scatter: Floats, degrees: Floats, *counts: int) -> Conjugate:
         centres = spread_over(self.means_prior, "means_prior", *counts, width).reshape(-1, width)
         given = np.asarray(self.means_weight)
         given = given[:, 0] if given.shape == (*counts, 1) and len(counts) == 1 else given
         weights = spread_over(given, "means_weight", *counts, least=0).ravel()
+        if not (weights.any() or scatter.any() or degrees.any()):
+            return FLAT
+        # Gaussians that share a covariance matrix share its prior.
+        sharing, alike = len(centres) // len(scatter), np.ones(centres.shape)
+        degrees = (degrees * np.ones(scatter.shape)).reshape(len(scatter), width, -1)[..., 0]
+        scatter, degrees = (each.repeat(sharing, axis=0) / sharing for each in (scatter, degrees))
+        scatter = scatter.reshape(centres.shape) if width == 1 else scatter
+        return NormalInverseWishart(centres, weights[:, None] * alike, scatter, degrees)
+
+    def _covariances(self, prior: Any) -> Covariances:
         floor = float(spread_over(self.min_covar, "min_covar", least=0))
-        is_tied_by_state = self.covariance_type == "tied" and len(counts) > 1
-        if floor or is_tied_by_state or weights.any() or scatter.any() or degrees.any():
-            return OnGaussians(centres, weights, scatter, degrees, floor, self.params)
-        return Belief()
+        return Covariances(floor * ("c" in self.params))
 
 
 class GaussianHMM(_OfGaussians):
@@ -82,6 +92,8 @@ class GaussianHMM(_OfGaussians):
         params: str = "stmc",
         init_params: str = "stmc",
         implementation: str = "log",
+        *,
+        prior: str | None = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -127,7 +139,7 @@ class GaussianHMM(_OfGaussians):
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         return self._n_gaussian_scalars(width, self.n_components)
 
-    def _belief(self, width: int) -> Belief:
+    def _emission_prior(self, width: int) -> Conjugate:
         count, covary = self.n_components, SPREADS[self._structure()] == "covariances"
         shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + covary))
         scatter = spread_over(self.covars_prior, "covars_prior", *shape)
@@ -173,6 +185,8 @@ class GMMHMM(_OfGaussians):
         params: str = "stmcw",
         init_params: str = "stmcw",
         implementation: str = "log",
+        *,
+        prior: str | None = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -209,7 +223,7 @@ class GMMHMM(_OfGaussians):
         weights = self.n_components * (self.n_mix - 1)
         return {**self._n_gaussian_scalars(width, *self._counts()), "w": weights}
 
-    def _belief(self, width: int) -> Belief:
+    def _emission_prior(self, width: int) -> Conjugate:
         counts, kind = self._counts(), self.covariance_type
         shape = self._spread_shape(width, *counts)
 
@@ -230,7 +244,15 @@ class GMMHMM(_OfGaussians):
             degrees = given("covars_prior", shape, scale, 1 + scale).reshape(rows, -1)
         inner = self._on_gaussians(width, scatter, degrees, *counts)
         sizes = pseudo_counts(self.weights_prior, "weights_prior", *counts) * ("w" in self.params)
-        return inner if type(inner) is Belief and not np.any(sizes) else OnMixture(sizes, inner)
+        if inner is FLAT and not np.any(sizes):
+            return FLAT
+        return Joint({"components": inner}, [Dirichlet(sizes * np.ones(counts), "weights")])
+
+    def _covariances(self, prior: Any) -> Covariances:
+        inner = FLAT if prior is FLAT else prior.parts["components"]
+        degrees = 0 if inner is FLAT else inner.degrees[:, 0]
+        is_tied = self.covariance_type == "tied" and "c" in self.params
+        return super()._covariances(prior)._replace(n_tied=self.n_mix if is_tied else 1, degrees=degrees)
 
 
 def _started(structure: str) -> Callable[[Sequences, int], Emissions]:

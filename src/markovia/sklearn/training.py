@@ -1,24 +1,28 @@
 """`fit` for the estimators: the usual search and EM, held to the parameters that were given."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovia.core.parameters import frozen_masks
+from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
+from markovia.hmm.observed import Observed
+from markovia.learning import diagnostics, ordering
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import MOST_ITERATIONS, Run
-from markovia.learning.priors import ImaginaryData, Prior
+from markovia.learning.priors import ModelPrior, Prior, given_prior, weak_prior
+from markovia.learning.result import concluded
 from markovia.learning.rules import Rules
-from markovia.learning.search import search
+from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Totals
 from markovia.sequences import Sequences
 from markovia.sklearn.monitor import ConvergenceMonitor
-from markovia.sklearn.priors import Belief
+from markovia.sklearn.priors import Covariances
 
 PLACING = set("eml")
 """The letters of the parameters that say which state is which, and so leave nothing to search."""
@@ -36,7 +40,10 @@ class Wishes(NamedTuple):
     start_counts: Any
     move_counts: Any
     emission_counts: Any
-    belief: Belief
+    on_emissions: Conjugate
+    covariances: Covariances
+    is_auto: bool
+    """Whether the default weak prior stands in for those that were not given."""
 
 
 class _Begun(Blueprint):
@@ -44,7 +51,7 @@ class _Begun(Blueprint):
 
     def __init__(self, data: Sequences, wishes: Wishes) -> None:
         self.with_given = wishes.with_given
-        super().__init__(data, wishes.n_states, None, wishes.family, None, None, None)
+        super().__init__(data, wishes.n_states, None, wishes.family, None, None, None, keeps_constants=True)
         self.allowed = self.template.transitions > 0
         self.is_one_way = wishes.n_states > 1 and not np.tril(self.allowed, -1).any()
         self.start = self.template.start if "s" in wishes.given else None
@@ -54,18 +61,27 @@ class _Begun(Blueprint):
 
 
 @dataclass(frozen=True)
-class _Believing(Rules):
-    belief: Belief = field(default_factory=Belief)
+class _Constrained(Rules):
+    covariances: Covariances = Covariances()
 
     def completed(self, model: HMM) -> HMM:
-        return _with(model, self.belief.constrained(model.emissions))
-
-    def objective(self, model: HMM, log_likelihood: float) -> float:
-        return super().objective(model, log_likelihood) + self.belief.log_density(model.emissions)
+        return _with(model, self.covariances.applied(model.emissions))
 
     def maximised(self, model: HMM, totals: Totals) -> HMM:
-        plain = Rules(self.template, self.frozen, prior=self.prior).maximised(model, totals)
-        return self.completed(_with(plain, self.belief.mode(plain.emissions, totals.states)))
+        free = super().maximised(model, totals)
+        return _with(free, self.covariances.applied(free.emissions, totals.states))
+
+
+def _prior(wishes: Wishes, template: HMM, observed: Observed) -> ModelPrior | None:
+    counts = Prior(wishes.start_counts, wishes.move_counts, wishes.emission_counts)
+    prior = given_prior(counts, template, observed)
+    if wishes.on_emissions is not FLAT:
+        prior = prior._replace(emissions=wishes.on_emissions)
+    if wishes.is_auto and not PLACING & set(wishes.given):
+        weak = weak_prior(template, observed, "start" not in wishes.frozen)
+        parts = (weak[at] if prior[at] is FLAT else prior[at] for at in range(3))
+        return ModelPrior._make((*parts, prior.emissions is FLAT))
+    return None if all(part is FLAT for part in prior[:3]) else prior
 
 
 def _with(model: HMM, family: Emissions) -> HMM:
@@ -84,23 +100,28 @@ def trained(
     template = blueprint.template
     if not source.n_observations(template):
         raise ValueError("every observation is missing")
-    counts = wishes.start_counts, wishes.move_counts, wishes.emission_counts
-    prior = ImaginaryData(Prior(*counts), template, data) if any(map(np.any, counts)) else None
-    is_symmetric = not wishes.given and prior is None and wishes.belief.is_symmetric
     spreads = next((n for n in template.parameters() if n.endswith("variances")), "")
     frozen = frozen_masks(template, [spreads if n == "spreads" else n for n in wishes.frozen])
-    rules = _Believing(template, frozen, False, prior, False, is_symmetric, wishes.belief)
+    prior = _prior(wishes, template, source.observed(template))
+    rules = _Constrained(template, frozen, prior=prior, covariances=wishes.covariances)
     monitor._reset()
     if PLACING & set(wishes.given):
         # A script that counts its iterations means plain ones.
         run = Run(source, rules, template, accelerated=n_iter == MOST_ITERATIONS)
         run.require_possible()
+        found = Found(run)
     else:
         limits = n_iter, max(monitor.tol, 0)
-        run = search(source, blueprint, rules, rng(), None, limits, lambda run: None).run
+        found = search(source, blueprint, rules, rng(), None, limits, lambda run: None)
+        run, counts = found.run, (wishes.start_counts, wishes.move_counts, wishes.emission_counts)
+        if not (wishes.given or any(map(np.ndim, counts))) and wishes.on_emissions is FLAT:
+            ordering.put_in_order(run, None, ordering.Constraints.of(blueprint, data), None)
         for objective in run.history[:-1]:
             monitor.report(objective)
     while monitor.iter < n_iter and not (monitor.iter and monitor.converged):
         monitor.report(run.objective)
         run.step(is_last=monitor.iter == n_iter or monitor.converged)
+    # An `n_iter` of the caller's own is a count of steps, as it is in hmmlearn.
+    tolerance = 0 if monitor.converged or n_iter < MOST_ITERATIONS else max(monitor.tol, 0)
+    diagnostics.issue(concluded(found, data.n_steps, tolerance).warnings)
     return run.model

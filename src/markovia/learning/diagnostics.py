@@ -1,0 +1,56 @@
+"""The warnings of a fit. Each is also among its `notes`."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from sys import _getframe
+
+
+class FitWarning(UserWarning):
+    """A fit should not be taken as it stands. Filter this class, or one of its kinds.
+
+    >>> import warnings, markovia as mk
+    >>> with warnings.catch_warnings(record=True, action="always", category=mk.FitWarning) as seen:
+    ...     fit = mk.fit([0.5] * 10 + [1.5] * 10, 2)
+    >>> seen[0].category.__name__
+    'CollapseWarning'
+    """
+
+
+class CollapseWarning(FitWarning):
+    """A state has shrunk onto one value, where the likelihood has no bound."""
+
+
+class ConvergenceWarning(FitWarning):
+    """EM reached its limit of iterations."""
+
+
+class SeparationWarning(FitWarning):
+    """The data puts no bound on some coefficients of logit transitions."""
+
+
+class SearchWarning(FitWarning):
+    """The search ran out of its budget while it was still finding better local optima."""
+
+
+_is_withheld = ContextVar("is_withheld", default=False)
+
+
+@contextmanager
+def withheld() -> Iterator[None]:
+    """For a caller that makes many fits, and then warns of those that it returns."""
+    token = _is_withheld.set(True)
+    try:
+        yield
+    finally:
+        _is_withheld.reset(token)
+
+
+def issue(problems: Iterable[FitWarning]) -> None:
+    """Warn at the line that called into the library."""
+    for problem in () if _is_withheld.get() else problems:
+        modules = (_getframe(depth).f_globals.get("__name__", "") for depth in count())
+        level = next(at for at, name in enumerate(modules) if not name.startswith("markovia."))
+        warnings.warn(problem, stacklevel=level)
