@@ -1,10 +1,12 @@
 """The probability of observed sequences, with missing steps summed over."""
 
-from math import prod
+from math import log, prod
+from typing import NamedTuple
 
 import numpy as np
 
 from markovia.chain.matrices import Matrix, dense, is_sparse, sparse
+from markovia.chain.solvers.wide import BITS, narrowed, plus, times, widened
 from markovia.core.labels import MISSING, UNKNOWN, Labels, unknown_name
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.kernels.compiling import lean_kernel
@@ -77,47 +79,72 @@ def log_likelihoods(
         chances[firsts] = start[codes[firsts]]
         with np.errstate(divide="ignore"):
             return np.add.reduceat(np.log(chances, out=chances), firsts)
-    size, totals = len(start), np.zeros(len(firsts))
+    shown = np.arange(len(start)) if shown is None else shown
+    return forward(matrix, start, codes, offsets, shown).log_likelihoods
+
+
+class Forward(NamedTuple):
+    """What the forward algorithm gives."""
+
+    log_likelihoods: Floats
+    """(sequences,)"""
+    filtered: Floats
+    """(states,) the distribution at the last step of the last sequence; 0 if it is impossible."""
+    n_possible: int
+    """The steps of the last sequence before any that is impossible."""
+
+
+def forward(matrix: Matrix, start: Floats, codes: Ints, offsets: Ints, shown: Ints) -> Forward:
+    """Sum over the paths whose states show the `codes`, with numbers that cannot underflow.
+
+    The engine visits every transition at every step. This follows only those out of the states
+    that are still possible, so a short gap in a large sparse chain costs next to nothing.
+    """
     matrix = matrix if is_sparse(matrix) else sparse(dense(matrix, "summing over missing steps"))
     # The start is one more row, from which every sequence sets out.
     rows = (
         np.append(matrix.indptr, matrix.nnz + np.count_nonzero(start)),
         np.append(matrix.indices, start.nonzero()[0]),
-        np.append(matrix.data, start[start > 0]),
+        widened(np.append(matrix.data, start[start > 0])),
     )
-    shown = np.arange(size) if shown is None else shown.copy()
-    possible, chances = np.empty((2, size + 1), np.int64), np.zeros((2, size + 1))
-    _forward(rows, shown, codes, offsets, possible, chances, totals)
-    return totals
+    shape, totals = (2, len(start) + 1), np.zeros(len(offsets) - 1, np.complex128)
+    possible, joint = np.empty(shape, np.int64), np.zeros(shape, np.complex128)
+    count, n_possible = _forward(rows, shown.copy(), codes, offsets, possible, joint, totals)
+    filtered = np.zeros(len(start))
+    last = narrowed(joint[0, :count] - 1j * totals[-1].imag)
+    filtered[possible[0, :count]] = last / totals[-1].real
+    with np.errstate(divide="ignore"):
+        return Forward(np.log(totals.real) + totals.imag * (BITS * log(2)), filtered, n_possible)
 
 
 @lean_kernel
 def _forward(
-    rows: tuple[Ints, Ints, Floats],
+    rows: tuple[Ints, Ints, Array],
     shown: Ints,
     codes: Ints,
     offsets: Ints,
     possible: Ints,
-    chances: Floats,
-    totals: Floats,
-) -> None:
-    """Follow only the states that are still possible: one, except after missing steps."""
+    joint: Array,
+    totals: Array,
+) -> tuple[int, int]:
+    """Returns how many states are `possible` at the end, and the last sequence's `n_possible`."""
     begins, successors, weights = rows
-    now, later = chances[0], chances[1]
+    now, later, count, n_possible = joint[0], joint[1], 0, 0
     for sequence in range(len(totals)):
-        count, possible[0, 0], now[0] = 1, len(shown), 1
+        count, n_possible, possible[0, 0], now[0] = 1, 0, len(shown), 1
         for code in codes[offsets[sequence] : offsets[sequence + 1]]:
-            found, mass = 0, 0.0
+            reached = 0
             for index in range(count):
                 for at in range(begins[possible[0, index]], begins[possible[0, index] + 1]):
-                    state, chance = successors[at], now[index] * weights[at]
-                    if chance and code in (shown[state], MISSING):
-                        possible[1, found] = state
-                        found += later[state] == 0
-                        later[state] += chance
-                        mass += chance
-            for index in range(found):
+                    state = successors[at]
+                    if weights[at].real and code in (shown[state], MISSING):
+                        possible[1, reached] = state
+                        reached += later[state].real == 0
+                        later[state] = plus(later[state], times(now[index], weights[at]))
+            for index in range(reached):
                 state = possible[0, index] = possible[1, index]
-                now[index], later[state] = later[state] / mass, 0
-            count = found
-            totals[sequence] += np.log(mass)
+                now[index], later[state] = later[state], 0
+            count, n_possible = reached, n_possible + (reached > 0)
+        for index in range(count):
+            totals[sequence] = plus(totals[sequence], now[index])
+    return count, n_possible

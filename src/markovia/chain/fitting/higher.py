@@ -204,12 +204,13 @@ class HigherOrderChain(Displayed, Value):
         if len(sure):
             shares, last = np.zeros(len(shown)), sure[-1]
             shares[self._tree.longest(codes[last::-1][: self.order, None]) - 1] = 1
-        for step in range(last + 1, len(codes)):
-            shares = shares @ chain.transitions * ((shown == codes[step]) | (codes[step] < 0))
-            if not shares.any():
-                raise ValueError(f"step {step} of the history cannot follow what came before it")
-            shares /= shares.sum()
-        return shares
+        rest = codes[last:]
+        _, filtered, n_possible = likelihood.forward(
+            chain.transitions, shares, rest, np.array([0, len(rest)]), shown
+        )
+        if (step := last + n_possible) < len(codes):
+            raise ValueError(f"step {step} of the history cannot follow what came before it")
+        return filtered
 
     def _sections(self) -> list[str | Table]:
         (codes, table), count = self._table, len(self.states)
