@@ -73,7 +73,9 @@ def test_questions_of_an_irreducible_chain(build):
         visits = [exact.gathered(rows, others, np.eye(size, dtype=object)[j])[1] for j in others]
         assert_exact(chain.expected_visits(1, until=0), [0, *visits])
         worth = exact.gathered(rows, range(size), range(size), Fraction(0.875))
-        assert_exact(chain.expected_rewards(range(size), discount=0.875), list(worth.values()))
+        assert_exact(
+            chain.expected_rewards(range(size), discount_factor=0.875), list(worth.values())
+        )
 
 
 @pytest.mark.parametrize("storage", STORAGES)

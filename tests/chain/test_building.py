@@ -83,7 +83,7 @@ def test_a_damped_chain_answers_as_its_full_matrix_does():
         lambda chain: chain.committor(0, 3),
         lambda chain: chain.expected_visits(0, until=3),
         lambda chain: chain.expected_visits(0, 10**6),
-        lambda chain: chain.expected_rewards([1, 2, 3, 4], discount=0.5),
+        lambda chain: chain.expected_rewards([1, 2, 3, 4], discount_factor=0.5),
         lambda chain: chain.log_likelihood([3, 0, None, 2]),
     ):
         assert_exact(ask(web), ask(full), 1e-11)

@@ -77,7 +77,7 @@ def test_finite_horizons_against_every_path(chain_of):
     assert_exact(chain.passage_distribution(0, 0, steps=4), arrivals)
     assert_exact(chain.expected_visits(0, 5), visits)
     assert_exact(chain.expected_visits(0, 5, until=2), before)
-    assert_exact(chain.expected_rewards(rewards, 5, discount=0.5)[0], worth)
+    assert_exact(chain.expected_rewards(rewards, 5, discount_factor=0.5)[0], worth)
 
 
 @pytest.mark.parametrize("rare", [1e-4, 1e-9, 1e-18])

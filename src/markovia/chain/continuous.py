@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovia.chain import simulation, uniformisation
+from markovia.chain.discounting import as_rate, refusing_unnamed_discount
 from markovia.chain.edges import labelled
 from markovia.chain.matrices import (
     Matrix,
@@ -129,13 +131,28 @@ class ContinuousChain(Questions, Value):
         """(states,) the mean time in each before reaching `until`; infinite where it has no end."""
         return self._visits(start, until)
 
-    def expected_rewards(self, rewards: Any, until: Any = (), discount_rate: float = 0.0) -> Floats:
+    @refusing_unnamed_discount
+    def expected_rewards(
+        self,
+        rewards: Any,
+        until: Any = (),
+        *,
+        discount_rate: float | None = None,
+        discount_factor: float | None = None,
+    ) -> Floats:
         """(states,) the mean total, from each state, of `rewards` earned per unit time.
 
-        The reward at time t is multiplied by exp(-`discount_rate` t), and ends on reaching `until`.
+        Args:
+            until: the states at which the total ends.
+            discount_rate: compounded continuously. Its factor per unit time is exp(-rate).
+            discount_factor: instead of a rate; the reward at time t is multiplied by factor ** t.
+
+        >>> ContinuousChain([[0.0]]).expected_rewards([60], discount_rate=0.06)
+        array([1000.])
         """
         gains = per_state(rewards, self.states, "rewards")
-        return self._rewards(gains, until, _duration(discount_rate, "discount_rate"))
+        rate = as_rate(discount_rate, discount_factor, lambda factor: -log(factor))
+        return self._rewards(gains, until, rate)
 
     def sample(self, duration: float, start: Any = None, seed: Seed = None) -> Events:
         """One random path from time 0 until `duration`."""

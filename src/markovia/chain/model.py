@@ -9,6 +9,7 @@ import numpy as np
 
 from markovia.chain import likelihood, long_run, mixing, powers, simulation
 from markovia.chain.damping import DampedMatrix
+from markovia.chain.discounting import as_rate, refusing_unnamed_discount
 from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
 from markovia.chain.questions import Questions
@@ -180,22 +181,36 @@ class MarkovChain(Questions, Value):
             self._from(start) * going, self.transitions, going, _steps(steps), True
         )
 
+    @refusing_unnamed_discount
     def expected_rewards(
-        self, rewards: Any, steps: int | None = None, until: Any = (), discount: float = 1.0
+        self,
+        rewards: Any,
+        steps: int | None = None,
+        until: Any = (),
+        *,
+        discount_rate: float | None = None,
+        discount_factor: float | None = None,
     ) -> Floats:
         """(states,) the mean total, from each state, of a reward for each visit, step 0 included.
 
-        The reward of step t is multiplied by `discount` ** t. `steps` and `until` end the total
-        as in `expected_visits`.
+        Args:
+            steps, until: end the total, as in `expected_visits`.
+            discount_rate: per step, such as 0.06 for 6%. Its factor is 1 / (1 + rate).
+            discount_factor: instead of a rate; the reward of step t is multiplied by factor ** t.
+
+        >>> annuity = MarkovChain([[1.0]])
+        >>> annuity.expected_rewards([60], discount_rate=0.06)
+        array([1060.])
+        >>> annuity.expected_rewards([60], discount_factor=0.94)
+        array([1000.])
         """
         gains = per_state(rewards, self.states, "rewards")
-        if not isinstance(discount, Real) or not 0 < discount <= 1:
-            raise ValueError(f"discount must be above 0 and at most 1, not {discount!r}")
+        rate = as_rate(discount_rate, discount_factor, lambda factor: (1 - factor) / factor)
         if steps is None:
-            return self._rewards(gains, until, (1.0 - discount) / discount) / discount
+            return self._rewards(gains, until, rate) * (1 + rate)
         going = 1.0 - self._marked(until)[: self.n_states]
         return powers.series(
-            gains * going, self.transitions, going * discount, _steps(steps), False
+            gains * going, self.transitions, going / (1 + rate), _steps(steps), False
         )
 
     def spectral_gap(self) -> float:
