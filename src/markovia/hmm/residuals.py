@@ -8,13 +8,16 @@ from markovia import engine
 from markovia.core.checks import generator
 from markovia.core.labels import unknown_name
 from markovia.core.logs import log_sum
-from markovia.core.types import Array, Data, Floats, Ints, Seed
+from markovia.core.types import Array, Bools, Data, Floats, Seed
 from markovia.emissions.marginals import Marginals
-from markovia.engine.evaluation import require_possible
+from markovia.engine.evaluation import require_possible, with_evidence
+from markovia.engine.support import impossible_rows
 from markovia.hmm.forecasting_results import Prediction
 from markovia.hmm.observed import Observed
 from markovia.hmm.parts import Parts
+from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue, as_numbers
+from markovia.sequences.windows import window
 
 GIVEN = ("past", "others")
 ROWS = 1 << 13
@@ -53,8 +56,9 @@ class Residuals(Parts):
     def step_log_likelihoods(self, data: Data, *, unknown: str = "error") -> Floats:
         """(steps,) log P(observation | the earlier ones). A low one marks an anomaly.
 
-        They add up to the log-likelihood, so a missing observation gets 0. One that no state can
-        give gets minus infinity, and the later steps are scored as if it were missing.
+        They add up to the log-likelihood, so a missing observation gets 0. A step that is
+        impossible given the earlier ones gets minus infinity, and the later steps are scored as if
+        its observation, and any known state, were missing.
 
         >>> from markovia.examples.textbook import urns
         >>> np.exp(urns.step_log_likelihoods(["red", "white", "red"])).round(3)
@@ -64,13 +68,8 @@ class Residuals(Parts):
         trellis = observed.trellis(self)
         scores = _scores(trellis)
         if scores.min() == -np.inf:
-            by_state = replace(trellis, owners=None)
-
-            def forgiving(rows: Ints) -> Floats:
-                logs = by_state.log_evidence(rows)
-                return np.where((logs == -np.inf).all(axis=1, keepdims=True), 0, logs)
-
-            scores = _scores(trellis, replace(trellis, evidence=forgiving))
+            skipping, is_impossible = _skipping_impossible(self, observed, trellis, unknown)
+            scores = np.where(is_impossible, -np.inf, _scores(skipping))
         return observed.data.to_source_order(scores)
 
     def one_step_ahead(self, data: Data, *, unknown: str = "error") -> OneStep:
@@ -108,9 +107,40 @@ class Residuals(Parts):
         return _predicted(self, data, unknown, given == "others")._residuals(seed)
 
 
-def _scores(trellis: engine.Trellis, past: engine.Trellis | None = None) -> Floats:
-    """(rows,) minus infinity from where a sequence has become impossible in `past`."""
-    reached = engine.log_messages(past or trellis).relative
+def _skipping_impossible(
+    model: Parts, observed: Observed, trellis: engine.Trellis, unknown: str
+) -> tuple[engine.Trellis, Bools]:
+    """The trellis with every impossible step missing, and (rows,) which steps those are."""
+    data, lags = observed.data, model.emissions.lags
+    logs, is_impossible = _log_emissions(trellis), np.zeros(data.n_steps, np.bool_)
+    for rows in impossible_rows(trellis, logs, singly=lags > 0):
+        is_impossible[rows] = True
+        if lags and len(rows):  # The next steps of an autoregression lose the value as a lag.
+            row = int(rows[0])
+            begin, end = data.offsets[int(data.sequence_at(row)) :][:2]
+            first, stop = max(row - lags, begin), min(row + lags + 1, end)
+            near = window(data, first, stop)
+            values = near.values.astype(object)
+            values[is_impossible[first:stop]] = None
+            blanked = Sequences(
+                values, None, near.covariates, near.known_states, columns=near.columns
+            )
+            again = Observed(model, blanked, unknown).trellis(model)
+            logs[row:stop] = _log_emissions(again)[row - first :]
+    logs[is_impossible] = 0
+    return replace(trellis, evidence=logs.__getitem__), is_impossible
+
+
+def _log_emissions(trellis: engine.Trellis) -> Floats:
+    """(rows, states)"""
+    slots = trellis.moves.graph.n_slots
+    n_states = slots if trellis.owners is None else trellis.owners[-1] + 1
+    return with_evidence(replace(trellis, owners=None), np.zeros((trellis.offsets[-1], n_states)))
+
+
+def _scores(trellis: engine.Trellis) -> Floats:
+    """(rows,) minus infinity from where a sequence has become impossible."""
+    reached = engine.log_messages(trellis).relative
     scores = np.empty(len(reached))
     for first in range(0, len(reached), ROWS):
         logs = np.ascontiguousarray(reached[first : first + ROWS].T)
