@@ -63,7 +63,9 @@ def gaussians(rng):
     ]:  # fmt: skip
         family = normal(rng, count, columns, deviation, "diagonal")
         yield problem("diagonal", family, steps, "diagonal_gaussian", uneven(rng, count))
-    tied = mk.Gaussian(rng.normal(0, 1, (7, 6)), covariances=0.7 + 0.3 * np.eye(6), structure="tied")
+    tied = mk.Gaussian(
+        rng.normal(0, 1, (7, 6)), covariances=0.7 + 0.3 * np.eye(6), structure="tied"
+    )
     yield problem("tied", tied, 4000, "tied_gaussian")
     roots = rng.normal(size=(5, 4, 4))
     shapes = mk.Gaussian(np.zeros((5, 4)), covariances=roots @ roots.mT + 0.1 * np.eye(4))

@@ -111,7 +111,11 @@ class Training:
             raise ValueError("pass either --left-to-right or --forbid, not both")
         plain = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
         options = {name: value for name in plain if (value := getattr(self, name)) is not None}
-        options |= {"states": names, "order_by": self.order_by, "seed": whole_number(self.seed, "--seed")}
+        options |= {
+            "states": names,
+            "order_by": self.order_by,
+            "seed": whole_number(self.seed, "--seed"),
+        }
         options["prior"] = typed.prior_of(self.prior)
         options["allowed"] = "left_to_right" if self.left_to_right else None
         source, options["initial"] = self.read(file, reading)

@@ -173,7 +173,9 @@ def _recipe(choice: Any) -> Recipe:
     return Recipe(getattr(choice, "provisional", choice))
 
 
-def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int, left_out: Collection[int] = ()) -> Emissions:
+def _by_column(
+    builders: Mapping[Any, Builder], data: Sequences, n_states: int, left_out: Collection[int] = ()
+) -> Emissions:
     """The families come in the order of the data's columns."""
     count, keys = data.values[0:1].size, list(builders)
     given = [(name, key) for key in keys for name in names_in(key)]
@@ -192,7 +194,10 @@ def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int, 
         raise ValueError(f"the column {known[owners.index(None)]!r} is observed, but has no family")
     if left_out:
         kept = [at for at in range(count) if at not in left_out]
-        data, owners, known = columns_at(data, kept), *([x[at] for at in kept] for x in (owners, known))
+        data, owners, known = (
+            columns_at(data, kept),
+            *([x[at] for at in kept] for x in (owners, known)),
+        )
     runs = [(key, list(run)) for key, run in groupby(range(len(owners)), owners.__getitem__)]
     if len(runs) > len(set(owners)):
         raise ValueError("columns that share a family must stand side by side in the data")
@@ -206,7 +211,9 @@ def _by_column(builders: Mapping[Any, Builder], data: Sequences, n_states: int, 
     return Independent(families if is_named else families.values())
 
 
-def provisional(choice: Any, data: Sequences, n_states: int, left_out: Collection[int] = ()) -> Emissions:
+def provisional(
+    choice: Any, data: Sequences, n_states: int, left_out: Collection[int] = ()
+) -> Emissions:
     """`choice` is a spelling, a class, what `using` returns, {column: one of those}, or None."""
     recipe = _recipe(inferred(data) if choice is None else choice)
     if recipe.by_column is not None:

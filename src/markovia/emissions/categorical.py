@@ -131,7 +131,9 @@ class Categorical(Emissions):
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         """NaN unless the symbols are numbers."""
-        points = np.array(self.symbols if self._are_numbers else [np.nan] * len(self.symbols), float)
+        points = np.array(
+            self.symbols if self._are_numbers else [np.nan] * len(self.symbols), float
+        )
         means = self.probabilities @ points
         variances = np.vecdot(self.probabilities, (points - means[:, None]) ** 2)
         return np.array((means, variances))[..., None]

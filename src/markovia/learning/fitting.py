@@ -122,7 +122,11 @@ def fit(
     else:
         shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
         model = _initial(
-            initial, n_states, states, fixed_start, {"symbols": symbols, **shape_given, "n_starts": n_starts, "order_by": order_by}
+            initial,
+            n_states,
+            states,
+            fixed_start,
+            {"symbols": symbols, **shape_given, "n_starts": n_starts, "order_by": order_by},
         )
     key = None if order_by is None else ordering.sort_key(order_by, model)
     if final_state is not None:

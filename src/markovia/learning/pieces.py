@@ -13,10 +13,17 @@ from markovia.hmm.evaluation import weighted_sum
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.hmm.relay import Relay, carried
-from markovia.learning.sources import SURVEY, InMemory, Source, Totals, expected, n_observations, stretches
+from markovia.learning.sources import (
+    SURVEY,
+    InMemory,
+    Source,
+    Totals,
+    expected,
+    n_observations,
+    stretches,
+)
 from markovia.sequences import Sequences
 from markovia.sequences.pieces import Pieces, Windows
-
 
 
 def source_for(data: Sequences | Pieces, client: Any = None) -> Source:

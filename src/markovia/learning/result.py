@@ -133,7 +133,9 @@ def concluded(
     )
     notes, problems = list(diagnosis.notes), list[FitWarning]()
     if left_out:
-        message = f"The column(s) {', '.join(left_out)} are constant, and were left out of the model."
+        message = (
+            f"The column(s) {', '.join(left_out)} are constant, and were left out of the model."
+        )
         problems.append(FitWarning(message))
     if unused:
         notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")

@@ -16,7 +16,6 @@ from markovia.learning.sources import Totals
 from markovia.learning.stationary import stationary_start, with_start_counted, with_stationary_start
 from markovia.transitions.matrix import DenseMatrix
 
-
 Model = TypeVar("Model", bound=Parametric)
 
 

@@ -195,7 +195,9 @@ def _step_time(starts: Starts, race: Race) -> float:
     return float(300_000 + 20 * parameters + rows * per_row)
 
 
-def _sample(source: Source, blueprint: Blueprint, rng: np.random.Generator, including: Any = ()) -> Sequences | None:
+def _sample(
+    source: Source, blueprint: Blueprint, rng: np.random.Generator, including: Any = ()
+) -> Sequences | None:
     steps = min(SAMPLE, 20_000_000 // len(blueprint.states))
     has_order = blueprint.start is not None or not blueprint.allowed.all()
     return source.sample(steps, rng, has_order, including)

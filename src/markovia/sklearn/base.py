@@ -108,7 +108,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if self.implementation not in ("log", "scaling"):
             raise unknown_name("implementation", self.implementation, ("log", "scaling"))
         if self.prior not in ("auto", None):
-            raise ValueError(f'prior must be "auto" or None; for {self.prior!r:.40}, see markovia.fit')
+            raise ValueError(
+                f'prior must be "auto" or None; for {self.prior!r:.40}, see markovia.fit'
+            )
         if self.monitor_ is self._own_monitor:
             self.monitor_.tol, self.monitor_.n_iter = self.tol, self.n_iter
             self.monitor_.verbose = self.verbose

@@ -40,7 +40,9 @@ class _OfGaussians(Estimator):
         spreads = size * (width + 1) // (2 * width) if covary else size
         return {"m": int(np.prod(counts)) * width, "c": spreads}
 
-    def _on_gaussians(self, width: int, scatter: Floats, degrees: Floats, *counts: int) -> Conjugate:
+    def _on_gaussians(
+        self, width: int, scatter: Floats, degrees: Floats, *counts: int
+    ) -> Conjugate:
         centres = spread_over(self.means_prior, "means_prior", *counts, width).reshape(-1, width)
         given = np.asarray(self.means_weight)
         given = given[:, 0] if given.shape == (*counts, 1) and len(counts) == 1 else given
@@ -252,7 +254,11 @@ class GMMHMM(_OfGaussians):
         inner = FLAT if prior is FLAT else prior.parts["components"]
         degrees = 0 if inner is FLAT else inner.degrees[:, 0]
         is_tied = self.covariance_type == "tied" and "c" in self.params
-        return super()._covariances(prior)._replace(n_tied=self.n_mix if is_tied else 1, degrees=degrees)
+        return (
+            super()
+            ._covariances(prior)
+            ._replace(n_tied=self.n_mix if is_tied else 1, degrees=degrees)
+        )
 
 
 def _started(structure: str) -> Callable[[Sequences, int], Emissions]:

@@ -51,7 +51,9 @@ class _Begun(Blueprint):
 
     def __init__(self, data: Sequences, wishes: Wishes) -> None:
         self.with_given = wishes.with_given
-        super().__init__(data, wishes.n_states, None, wishes.family, None, None, None, keeps_constants=True)
+        super().__init__(
+            data, wishes.n_states, None, wishes.family, None, None, None, keeps_constants=True
+        )
         self.allowed = self.template.transitions > 0
         self.is_one_way = wishes.n_states > 1 and not np.tril(self.allowed, -1).any()
         self.start = self.template.start if "s" in wishes.given else None

@@ -18,7 +18,14 @@ from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import Moves
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import BadValue
-from markovia.transitions.base import PseudoTransitions, Transitions, driving, graph_of, only, shares
+from markovia.transitions.base import (
+    PseudoTransitions,
+    Transitions,
+    driving,
+    graph_of,
+    only,
+    shares,
+)
 
 MOST_SHOWN = 12
 
