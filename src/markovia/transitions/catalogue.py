@@ -115,6 +115,27 @@ OPERATORS: dict[str, Callable[[list[str]], Builder]] = {
     "order": _order,
     "durations": _durations,
 }
+SPELLINGS: dict[type, str] = {
+    DenseMatrix: "matrix",
+    SparseMatrix: "sparse",
+    LogitTransitions: "logit",
+    PerStepTransitions: "per_step",
+    HigherOrderTransitions: "order",
+    NegativeBinomialDurations: "durations(negative_binomial)",
+    PoissonDurations: "durations(poisson)",
+    TableDurations: "durations(table)",
+}
+
+
+def _spelled(choice: Any) -> Any:
+    """An operator's class as the kind that it stands for, and any other choice as it is."""
+    if not (isinstance(choice, type) and issubclass(choice, Transitions)):
+        return choice
+    if choice not in SPELLINGS:
+        raise ValueError(
+            f"{choice.__name__} cannot start from data alone; pass a model with it as initial="
+        )
+    return SPELLINGS[choice]
 
 
 def _expect(is_well_formed: bool, *examples: str) -> None:
@@ -128,6 +149,7 @@ def named_covariates(choice: Any) -> list[str]:
     >>> named_covariates("logit(wind, rain)")
     ['wind', 'rain']
     """
+    choice = _spelled(choice)
     name, options = parsed(choice) if isinstance(choice, str) else ("", [])
     if name == "per_step":
         return take_number(options, "period")[1]
@@ -136,12 +158,12 @@ def named_covariates(choice: Any) -> list[str]:
 
 def is_timed(choice: Any) -> bool:
     """Whether a kind of transitions has explicit durations."""
-    return isinstance(choice, str) and parsed(choice)[0] == "durations"
+    return isinstance(choice := _spelled(choice), str) and parsed(choice)[0] == "durations"
 
 
 def builder(choice: Any) -> Builder:
-    """`choice` is a kind with any options, a `Builder`, or None for a constant matrix."""
-    if callable(choice):
+    """`choice` is a kind with any options, an operator's class, a `Builder`, or None: a matrix."""
+    if callable(choice := _spelled(choice)):
         found: Builder = choice
         return found
     if not isinstance(choice, str | None):
