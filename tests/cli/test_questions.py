@@ -138,3 +138,16 @@ def test_a_column_that_the_model_left_out_may_be_there_or_not(run, columns, save
         assert record["log_likelihood"] == pytest.approx(expected.sum())
     surprises = [line.split(",")[-1] for line in run("watch m.json rows.csv").splitlines()[-2:]]
     assert_allclose(np.array(surprises, float), -expected)
+
+
+def test_a_final_state_is_required_of_the_path_and_the_score(run):
+    Path("two.csv").write_text("t,n\n2,1\n1,0\n")
+    given = "traffic.json two.csv --sort-by t --final-state busy"
+    expected = stats.poisson.logpmf([0, 1], [2, 10]).sum() + log(0.5)
+    for method in ("viterbi", "posterior"):
+        record = run(f"decode {given} --method {method} --best 2 --json")
+        assert record["table"]["state"] == record["table"]["best_1"] == ["busy", "calm"]
+    assert run(f"score {given} --json")["log_likelihood"] == pytest.approx(expected)
+    assert "--final-state needs its data in memory" in run(f"score {given} --scan", fails=True)
+    assert "--final-state needs its data in memory" in run(f"decode {given} --scan", fails=True)
+    assert "rows so far" in run(f"decode {given} --method filter", fails=True)

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from markovia.cli.options import DEFAULT_READING, Reading
 
 if TYPE_CHECKING:
+    from markovia.core.labels import Labels
     from markovia.files.reading import Source
     from markovia.hmm.model import HMM
     from markovia.sequences.layout import Expected
@@ -79,6 +80,17 @@ def reading_for(model: "HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
 
     columns = DEFAULT_READING.layout({"columns": model.columns, **saved}).columns
     return {**saved, "columns": observed_among(model, columns), "left_out": model.left_out}
+
+
+def final_state_named(typed: str | None, states: "Labels") -> Any:
+    """The state that --final-state names, if it is given."""
+    from markovia.cli.chain_input import named_states
+
+    if typed is None:
+        return None
+    if len(named := named_states([typed], states)) > 1:
+        raise ValueError("--final-state takes one state")
+    return named[0]
 
 
 def read_to_learn(

@@ -4,7 +4,14 @@ from pathlib import Path as FilePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from markovia.cli.chain_input import named_states
-from markovia.cli.data import DEFAULT_EVIDENCE, Evidence, covariate_values, load_hmm, read_for_model
+from markovia.cli.data import (
+    DEFAULT_EVIDENCE,
+    Evidence,
+    covariate_values,
+    final_state_named,
+    load_hmm,
+    read_for_model,
+)
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit, say, wants_json
 from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
@@ -16,6 +23,7 @@ if TYPE_CHECKING:
     from markovia.files.scan import Scan
     from markovia.hmm.decoding import Path
     from markovia.hmm.model import HMM
+    from markovia.sequences import Sequences
 
 
 def command(
@@ -25,6 +33,7 @@ def command(
     *,
     output: Output = None,
     method: Literal["viterbi", "posterior", "filter"] = "viterbi",
+    final_state: str | None = None,
     segments: bool = False,
     best: int | None = None,
     draws: int | None = None,
@@ -43,6 +52,7 @@ def command(
         output: Write the table here (.csv, .tsv, .xlsx, .parquet, .jsonl), not to the screen.
         method: viterbi, the default, finds the likeliest path. posterior adds each state's
             probability given all the data, and filter given only the rows so far.
+        final_state: The state in which every sequence ends.
         segments: Write a row for each stay in a state, in place of one for each step.
         best: Add so many of the likeliest paths.
         draws: Add so many paths drawn at random, given the data.
@@ -52,6 +62,7 @@ def command(
     """
     from markovia.core import progress
     from markovia.core.checks import whole_number
+    from markovia.hmm.observed import ending_in
     from markovia.hmm.path_questions import MOST_RANKED
 
     check_output(None if output and FilePath(output).is_dir() else output, model, file)
@@ -59,20 +70,27 @@ def command(
         raise ValueError(
             "--segments lists one path: it takes no filter, --best, --draws or --until"
         )
+    if final_state is not None and (method == "filter" or until):
+        raise ValueError(
+            "the filter and --until use only the rows so far, so take no --final-state"
+        )
     if covariates and not until:
         raise ValueError("--covariates goes with --until; the model finds its columns by itself")
     hmm, saved = load_hmm(model)
     targets = named_states(until or [], hmm.states)
     with scale.reading(file, reading) as reading:
         source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
-        if scan := scan_of(source, segments=segments, best=best, draws=draws, until=until):
+        if scan := scan_of(
+            source, final_state=final_state, segments=segments, best=best, draws=draws, until=until
+        ):
             _decode_scan(scan, hmm, output, method, evidence.unknown)
             return
-    data, unknown = source.data, evidence.unknown
+    data = ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
+    unknown = evidence.unknown
     progress.report(f"Decoding {data.n_steps:,} steps")
     record: dict[str, Any] = {"method": method, "states": hmm.states}
     with source.locating():
-        path, columns = _states(hmm, source, method, unknown)
+        path, columns = _states(hmm, data, method, unknown)
         summaries = []
         if path is not None:
             record["log_probability"] = path.log_probability
@@ -116,18 +134,18 @@ def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unkn
 
 
 def _states(
-    hmm: "HMM", source: "Source", method: str, unknown: str
+    hmm: "HMM", data: "Sequences", method: str, unknown: str
 ) -> tuple["Path | None", dict[str, "Array"]]:
     if method == "filter":
         # Each row's likeliest state need not make a possible path, so it is not called one.
-        chances = hmm.filter(source.data, unknown=unknown)
+        chances = hmm.filter(data, unknown=unknown)
         likeliest = hmm.states.take(chances.argmax(axis=1))
         return None, {"likeliest_state": likeliest} | by_label("p", chances, hmm.states)
     if method == "viterbi":
-        path = hmm.decode(source.data, unknown=unknown)
+        path = hmm.decode(data, unknown=unknown)
         return path, {"state": path.states}
-    path = hmm.posterior_path(source.data, unknown=unknown)
-    chances = hmm.posterior(source.data, unknown=unknown)
+    path = hmm.posterior_path(data, unknown=unknown)
+    chances = hmm.posterior(data, unknown=unknown)
     return path, {"state": path.states} | by_label("p", chances, hmm.states)
 
 

@@ -2,7 +2,13 @@
 
 from typing import Literal
 
-from markovia.cli.data import DEFAULT_EVIDENCE, Evidence, load_hmm, read_for_model
+from markovia.cli.data import (
+    DEFAULT_EVIDENCE,
+    Evidence,
+    final_state_named,
+    load_hmm,
+    read_for_model,
+)
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit
 from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
@@ -19,6 +25,7 @@ def command(
     residuals: Literal["past", "others"] | None = None,
     seed: int | None = None,
     weights: str | None = None,
+    final_state: str | None = None,
     evidence: Evidence = DEFAULT_EVIDENCE,
     reading: Reading = DEFAULT_READING,
     scale: Scale = DEFAULT_SCALE,
@@ -33,12 +40,14 @@ def command(
         residuals: Add each row's pseudo-residual, given the past or given all the other rows.
         seed: Spread the residuals of counts at random, so that they are exactly normal.
         weights: The column of how much each sequence counts in the total.
+        final_state: Count only the paths on which every sequence ends in this state.
     """
     import numpy as np
 
     from markovia.core import progress
     from markovia.core.checks import whole_number
     from markovia.hmm.evaluation import weighted_sum
+    from markovia.hmm.observed import ending_in
 
     check_output(output, model, file)
     if residuals and per == "sequence":
@@ -49,8 +58,11 @@ def command(
     roles = {"known_states": evidence.known_states, "weights": weights}
     with scale.reading(file, reading, output) as reading:
         source = read_for_model(file, reading, hmm, saved, **roles)
-        scan = scan_of(source, residuals=residuals, **{"per step": per == "step"})
-        data, unknown = scan or source.data, evidence.unknown
+        scan = scan_of(
+            source, residuals=residuals, final_state=final_state, **{"per step": per == "step"}
+        )
+        data = scan or ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
+        unknown = evidence.unknown
         progress.report(f"Scoring {data.n_steps:,} steps")
         columns = {}
         with source.locating():

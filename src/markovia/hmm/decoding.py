@@ -10,7 +10,7 @@ from markovia import engine
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label
 from markovia.hmm import piecewise
-from markovia.hmm.observed import Observed, sequences_for
+from markovia.hmm.observed import Observed, ending_in, sequences_for
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
 
@@ -75,16 +75,21 @@ class Decoding(Parts):
     """Viterbi's algorithm, the filter and the posterior.
 
     For data that the model cannot produce, each raises an error that names the step.
+    `final_state` is a state in which every sequence is known to end.
     """
 
-    def decode(self, data: Data, *, unknown: str = "error") -> Path:
+    def decode(self, data: Data, *, final_state: Label = None, unknown: str = "error") -> Path:
         """The most probable path. Of equally good states, the first is taken.
+
+        With `final_state`, it is the most probable of those on which each sequence ends there.
 
         >>> from markovia.examples.textbook import seaweed
         >>> seaweed.decode(["dry", "damp", "soggy"]).states.tolist()
         ['sunny', 'cloudy', 'rainy']
+        >>> seaweed.decode(["dry", "damp", "soggy"], final_state="cloudy").states.tolist()
+        ['sunny', 'sunny', 'cloudy']
         """
-        if (data := sequences_for(self, data)).n_steps > piecewise.LONG:
+        if (data := ending_in(self, data, final_state)).n_steps > piecewise.LONG:
             return Path(*piecewise.windowed_path(self, data, unknown), self.states, data)
         with Observed(self, data, unknown) as observed:
             slots, totals = engine.best_paths(observed.trellis(self))
@@ -101,7 +106,7 @@ class Decoding(Parts):
         """
         return self._probabilities(data, unknown, look_ahead=False)
 
-    def posterior(self, data: Data, *, unknown: str = "error") -> Floats:
+    def posterior(self, data: Data, *, final_state: Label = None, unknown: str = "error") -> Floats:
         """(steps, states) each state's probability, given the whole of its sequence.
 
         >>> from markovia.examples.textbook import seaweed
@@ -109,7 +114,7 @@ class Decoding(Parts):
         array([[0.79, 0.17, 0.03],
                [0.12, 0.44, 0.45]])
         """
-        return self._probabilities(data, unknown, look_ahead=True)
+        return self._probabilities(ending_in(self, data, final_state), unknown, look_ahead=True)
 
     def _probabilities(self, data: Data, unknown: str, look_ahead: bool) -> Floats:
         if (data := sequences_for(self, data)).n_steps > piecewise.LONG:

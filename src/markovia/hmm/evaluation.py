@@ -3,10 +3,10 @@
 import numpy as np
 
 from markovia import engine
-from markovia.core.types import Data, Floats
+from markovia.core.types import Data, Floats, Label
 from markovia.engine.evaluation import with_evidence
 from markovia.hmm import piecewise
-from markovia.hmm.observed import Observed, sequences_for
+from markovia.hmm.observed import Observed, ending_in, sequences_for
 from markovia.hmm.parts import Parts
 from markovia.hmm.relay import Relay
 from markovia.sequences.pieces import Pieces, Windows
@@ -18,36 +18,46 @@ WINDOW = 1 << 20
 class Evaluation(Parts):
     """The forward and backward algorithms."""
 
-    def log_likelihood(self, data: Data, *, unknown: str = "error") -> float:
+    def log_likelihood(
+        self, data: Data, *, final_state: Label = None, unknown: str = "error"
+    ) -> float:
         """The log probability of the data, with each sequence counted by its weight.
 
         Minus infinity means impossible. `unknown="missing"` takes a symbol that the model lacks
         as a missing observation, and `unknown="rare"` charges it the family's `rare` probability,
         here and in every other method.
 
+        `final_state` counts only the paths on which every sequence ends in that state, as in
+        `fit`: the result is then log P(observations, final state).
+
         >>> from markovia.examples.textbook import urns
         >>> round(float(np.exp(urns.log_likelihood(["red", "white", "red"]))), 6)
         0.130218
         """
         data = data if isinstance(data, Pieces) else sequences_for(self, data)
-        return weighted_sum(self.log_likelihoods(data, unknown=unknown), data.weights)
+        totals = self.log_likelihoods(data, final_state=final_state, unknown=unknown)
+        return weighted_sum(totals, data.weights)
 
-    def log_likelihoods(self, data: Data, *, unknown: str = "error") -> Floats:
+    def log_likelihoods(
+        self, data: Data, *, final_state: Label = None, unknown: str = "error"
+    ) -> Floats:
         """(sequences,) the log probability of each sequence.
 
         >>> from markovia.examples.textbook import urns
         >>> np.exp(urns.log_likelihoods([["red"], ["red", "white", "red"]]))
         array([0.54    , 0.130218])
         """
-        if isinstance(data, Pieces):
+        if isinstance(data, Pieces) and final_state is None:
             return piecewise.log_totals(Relay(data, self, unknown))
-        data = sequences_for(self, data)
+        data = ending_in(self, data, final_state)
         size = min(max((WINDOW << 7) // len(self._log_start), 1024), WINDOW)
         if data.n_steps <= size:
             return engine.log_totals(Observed(self, data, unknown).trellis(self))
         return self.log_likelihoods(Windows(data, size), unknown=unknown)
 
-    def log_forward(self, data: Data, *, unknown: str = "error") -> Floats:
+    def log_forward(
+        self, data: Data, *, final_state: Label = None, unknown: str = "error"
+    ) -> Floats:
         """(steps, states) log α: of the observations up to a step, and of the state there.
 
         >>> from markovia.examples.textbook import urns
@@ -55,11 +65,13 @@ class Evaluation(Parts):
         array([[0.1   , 0.16  , 0.28  ],
                [0.077 , 0.1104, 0.0606]])
         """
-        observed = Observed(self, data, unknown)
+        observed = Observed(self, ending_in(self, data, final_state), unknown)
         logs = _by_state(self, _log_alpha(observed.trellis(self)))
         return observed.data.to_source_order(logs)
 
-    def log_backward(self, data: Data, *, unknown: str = "error") -> Floats:
+    def log_backward(
+        self, data: Data, *, final_state: Label = None, unknown: str = "error"
+    ) -> Floats:
         """(steps, states) log β: of the observations after a step, given the state there.
 
         Where the transitions have memory, it is given the observations so far as well.
@@ -69,7 +81,7 @@ class Evaluation(Parts):
         array([[0.46, 0.51, 0.43],
                [1.  , 1.  , 1.  ]])
         """
-        observed = Observed(self, data, unknown)
+        observed = Observed(self, ending_in(self, data, final_state), unknown)
         trellis = observed.trellis(self)
         logs, constants = engine.log_messages(trellis, backward=True)
         if trellis.owners is not None:

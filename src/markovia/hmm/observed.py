@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from markovia.core.labels import MISSING, UNKNOWN, plain, unknown_name
-from markovia.core.types import Array, Bools, Data, Floats, Ints
+from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
 from markovia.emissions.base import Emissions, is_finite
 from markovia.engine import Impossible, Trellis
 from markovia.hmm.parts import Parts
@@ -19,6 +19,7 @@ from markovia.kernels.packing import gather
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
 from markovia.sequences.conversion import columns_at
+from markovia.sequences.pieces import Pieces
 from markovia.sequences.texts import NumberedText, numbered_text
 
 T = TypeVar("T")
@@ -48,6 +49,25 @@ def sequences_for(model: Parts, data: Data) -> Sequences:
                 "or give covariates= to Sequences, from_table or read"
             )
     return _without_left_out(model, found)
+
+
+def ending_in(model: Parts, data: Data, state: Label) -> Sequences:
+    """`sequences_for`, with the last step of each sequence known to be in `state`, unless None."""
+    if state is None:
+        return sequences_for(model, data)
+    if isinstance(data, Pieces):
+        raise ValueError("final_state needs data in memory; in files, mark it as a known state")
+    position = model.states.position(state, "state")
+    ended: Sequences = copy.copy(sequences_for(model, data))
+    given, lasts = ended.known_states, ended.offsets[1:] - 1
+    known = np.full(ended.n_steps, None) if given is None else given.astype(object)
+    codes = model.states.codes(known[lasts])
+    if len(conflicts := lasts[(codes != MISSING) & (codes != position)]):
+        step = int(conflicts[0])
+        raise ValueError(f"{ended.place(step)} is known to be {known[step]!r}, not {state!r}")
+    known[lasts] = model.states.array[[position]]
+    ended.known_states = known
+    return ended
 
 
 def observed_among(model: Parts, columns: Sequence[T]) -> list[T]:

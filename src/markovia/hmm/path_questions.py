@@ -11,10 +11,10 @@ from markovia.chain.matrices import require_room
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import marked_states
 from markovia.core.checks import generator, whole_number
-from markovia.core.types import Data, Floats, Ints, Seed
+from markovia.core.types import Data, Floats, Ints, Label, Seed
 from markovia.engine.evaluation import require_possible, weighed_messages
 from markovia.hmm.decoding import Decoded, Path
-from markovia.hmm.observed import Observed, ruled_out
+from markovia.hmm.observed import Observed, ending_in, ruled_out
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences
 
@@ -42,9 +42,14 @@ class PathList(Decoded):
 
 
 class PathQuestions(Parts):
-    """For data that the model cannot produce, each raises an error that names the step."""
+    """For data that the model cannot produce, each raises an error that names the step.
 
-    def best_paths(self, data: Data, k: int, *, unknown: str = "error") -> PathList:
+    `final_state` is a state in which every sequence is known to end.
+    """
+
+    def best_paths(
+        self, data: Data, k: int, *, final_state: Label = None, unknown: str = "error"
+    ) -> PathList:
         """The `k` most probable paths, the best first; fewer if fewer are possible.
 
         Each sequence is ranked by itself. One that runs out of paths before the others repeats
@@ -56,7 +61,7 @@ class PathQuestions(Parts):
         ([[3, 3, 3], [3, 2, 2]], array([0.0147 , 0.01008]))
         """
         k = whole_number(k, "k", 1, MOST_RANKED)
-        with Observed(self, data, unknown) as observed:
+        with Observed(self, ending_in(self, data, final_state), unknown) as observed:
             found = engine.k_best_paths(_whole_trellis(self, observed, k), k)
         ranks = np.arange(max(len(logs) for _, logs in found))
         slots = np.hstack([paths.take(ranks, axis=0, mode="clip") for paths, _ in found])
@@ -64,7 +69,13 @@ class PathQuestions(Parts):
         return _listed(self, observed.data, slots.T, np.array(padded))
 
     def sample_paths(
-        self, data: Data, count: int, seed: Seed = None, *, unknown: str = "error"
+        self,
+        data: Data,
+        count: int,
+        seed: Seed = None,
+        *,
+        final_state: Label = None,
+        unknown: str = "error",
     ) -> PathList:
         """Independent draws of the whole path, given the observations.
 
@@ -73,11 +84,13 @@ class PathQuestions(Parts):
         (100, 3)
         """
         count, rng = whole_number(count, "count", 1), generator(seed)
-        with Observed(self, data, unknown) as observed:
+        with Observed(self, ending_in(self, data, final_state), unknown) as observed:
             found = engine.draw_paths(_whole_trellis(self, observed, count), count, rng)
         return _listed(self, observed.data, *found)
 
-    def posterior_path(self, data: Data, *, unknown: str = "error") -> Path:
+    def posterior_path(
+        self, data: Data, *, final_state: Label = None, unknown: str = "error"
+    ) -> Path:
         """Of the paths that can happen, the one expected to be right at the most steps.
 
         It is each step's likeliest state, unless those would make an impossible path.
@@ -86,7 +99,7 @@ class PathQuestions(Parts):
         >>> urns.posterior_path(["red", "white", "red"]).states.tolist()
         [3, 2, 3]
         """
-        with Observed(self, data, unknown) as observed:
+        with Observed(self, ending_in(self, data, final_state), unknown) as observed:
             trellis = observed.trellis(self)
             chances = engine.posterior(trellis)
         evidence, logs = replace(trellis, owners=None).log_evidence, trellis.moves.log_weights

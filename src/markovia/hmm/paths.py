@@ -11,8 +11,15 @@ from markovia import engine
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
-from markovia.core.types import Array, Data, Floats, Ints
-from markovia.hmm.observed import Observed, Placing, ruled_out, sequences_for, state_codes
+from markovia.core.types import Array, Data, Floats, Ints, Label
+from markovia.hmm.observed import (
+    Observed,
+    Placing,
+    ending_in,
+    ruled_out,
+    sequences_for,
+    state_codes,
+)
 from markovia.hmm.parts import Parts
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
@@ -83,7 +90,9 @@ class Paths(Parts):
         observed, path = _aligned(self, data, states, unknown)
         return float(_of_paths(self, observed.data, path).sum()) + _given_path(self, observed, path)
 
-    def enumerate_paths(self, data: Data, *, unknown: str = "error") -> Enumeration:
+    def enumerate_paths(
+        self, data: Data, *, final_state: Label = None, unknown: str = "error"
+    ) -> Enumeration:
         """Try every path through one sequence: the slow way that the forward algorithm replaces.
 
         >>> from markovia.examples.textbook import urns
@@ -91,7 +100,7 @@ class Paths(Parts):
         >>> len(every.states), round(float(np.exp(every.log_likelihood)), 6)
         (27, 0.130218)
         """
-        observed = Observed(self, data, unknown)
+        observed = Observed(self, ending_in(self, data, final_state), unknown)
         data, steps = observed.data, observed.data.n_steps
         if data.n_sequences > 1:
             raise ValueError("paths are enumerated for one sequence at a time")
