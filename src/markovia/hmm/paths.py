@@ -62,7 +62,7 @@ class Paths(Parts):
         >>> round(float(np.exp(urns.path_log_probability([3, 3, 3]))), 6)
         0.1
         """
-        path = as_sequences(states)
+        path = as_sequences(states, may_be_rows=False)
         if covariates is not None:
             covariates = at_each_step(covariates, self.operator.covariates, path.n_steps)
             path = Sequences(path.values, path.lengths, covariates)
@@ -131,7 +131,7 @@ def _codes(model: Parts, data: Sequences, states: Array) -> Ints:
 
 
 def _aligned(model: Parts, data: Data, states: Data, unknown: str) -> tuple[Observed, Ints]:
-    data, path = copy.copy(sequences_for(model, data)), as_sequences(states)
+    data, path = copy.copy(sequences_for(model, data)), as_sequences(states, may_be_rows=False)
     if path.n_sequences > 1 and not np.array_equal(path.offsets, data.offsets):
         raise ValueError("the paths and the sequences differ in their lengths")
     data.known_states = None

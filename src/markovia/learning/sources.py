@@ -79,7 +79,8 @@ class InMemory(Source):
     def __init__(self, data: Sequences) -> None:
         # A fit outlives the call, and kernels index by codes that are checked only once.
         is_long = data.n_steps > piecewise.LONG
-        self.data, self._checksum = (data, checksum(data)) if is_long else (snapshot(data), None)
+        self.data: Sequences = data if is_long else snapshot(data)
+        self._checksum: int | None = checksum(data) if is_long else None
         self._observed: Observed | None = None
 
     def require_unchanged(self) -> None:

@@ -67,19 +67,6 @@ def as_array(values: Any) -> Array:
     return np.array(values, dtype=object) if array.dtype.kind in "US" else array
 
 
-def declared_orders(*columns: Any) -> tuple[tuple[Any, ...], ...]:
-    """The categories of those columns that order them: in pandas, or as a Polars or Arrow type."""
-    found = []
-    for column in columns:
-        kind: Any = getattr(column, "dtype", None)
-        if getattr(kind, "ordered", False) is True or type(kind).__name__ == "Enum":
-            found.append(plain(list(kind.categories)))
-        elif getattr(getattr(column, "type", None), "ordered", False) is True:
-            whole = column.combine_chunks() if hasattr(column, "chunks") else column
-            found.append(tuple(whole.dictionary.to_pylist()))
-    return tuple(found)
-
-
 def as_numbers(values: Array) -> Floats:
     """The values as floats, NaN where missing. Text is refused, even text made of digits."""
     if values.dtype.kind in "Mm":

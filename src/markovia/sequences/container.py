@@ -8,16 +8,27 @@ import numpy as np
 from markovia.core.checks import numbers, require
 from markovia.core.labels import Labels, plain
 from markovia.core.types import Array, Floats, Ints, Label
-from markovia.sequences.arrays import BadValue, as_array, as_numbers, declared_orders
-from markovia.sequences.nesting import WIDEST_ROW, are_rows, is_table, parts_of
+from markovia.sequences.arrays import BadValue, as_array, as_numbers
+from markovia.sequences.levels import (
+    Key,
+    Levels,
+    keyed,
+    levels_of,
+    pooled_by_key,
+    pooled_levels,
+    renamed,
+    require_numeric,
+)
+from markovia.sequences.nesting import are_rows, is_table, parts_of
 
 
 class Sequences:
     """Observations of one or many sequences, laid end to end.
 
     Args:
-        values: (steps,) or (steps, columns); a table; or a list of sequences. Short lists of equal
-            length are rows, unless each has a weight. NaN or None is a missing observation.
+        values: (steps,) or (steps, columns); a table; or a list of sequences. A list of lists is
+            several sequences, unless `lengths` add up to their number or `columns` names each of
+            their entries: then they are rows. NaN or None is a missing observation.
         lengths: the steps in each sequence; one sequence if not given.
         covariates: a mapping or table of named (steps,) columns, or an array whose columns
             are then named "x0", "x1", ...
@@ -38,8 +49,6 @@ class Sequences:
 
     elapsed: Ints | None = None
     """(sequences,) for stretches cut from longer data, the steps that came before each."""
-    orders: tuple[tuple[Label, ...], ...] = ()
-    """The categories of each ordered column that the values or known states came from."""
 
     def __init__(
         self,
@@ -55,12 +64,16 @@ class Sequences:
     ) -> None:
         if columns is not None:
             columns = (columns,) if isinstance(columns, str) else tuple(columns)
+        levels: dict[Key, Levels] = {}
         is_plain = type(values) is np.ndarray and values.dtype.kind != "O"
         if not is_plain and (read := _gathered(values, lengths, columns, weights, known_states)):
             if columns and read.columns and set(columns) <= set(read.columns):
                 read = _converted(read, columns)
-            values, columns, self.orders = read.values, columns or read.columns, read.orders
+            values, columns = read.values, columns or read.columns
+            levels = read.levels_under(columns)
             lengths = read.lengths if lengths is None else lengths
+        elif not is_plain:
+            levels = keyed("columns", {columns[0] if columns else None: levels_of(values)})
         self.values: Array = as_array(values)
         if self.values.ndim not in (1, 2):
             raise ValueError(
@@ -74,10 +87,14 @@ class Sequences:
         """(sequences + 1,) where each sequence begins, then where the last one ends."""
         self.offsets.setflags(write=False)  # Kernels index by them, with no further check.
         self.n_sequences = len(self.offsets) - 1
-        self.covariates = {} if covariates is None else _covariates(covariates, self.offsets)
-        self.known_states = (
-            None if known_states is None else _per_step(known_states, self.offsets, "known_states")
-        )
+        self.known_states: Array | None = None
+        if known_states is not None:
+            self.known_states = _per_step(known_states, self.offsets, "known_states")
+            levels |= keyed("known_states", {None: levels_of(known_states)})
+        self.covariates: dict[str, Floats] = {}
+        if covariates is not None:
+            self.covariates, covariate_levels = _covariates(covariates, self.offsets)
+            levels |= covariate_levels
         self.weights = None if weights is None else _weights(weights, self.n_sequences)
         self.names = (
             None if names is None else _column(names, self.n_sequences, "names", "sequence")
@@ -86,8 +103,8 @@ class Sequences:
         if columns and self.values.ndim == 2 and len(columns) != (width := self.values.shape[1]):
             raise ValueError(f"{len(columns)} columns are named, but the data has {width}")
         self.source_rows = None if source_rows is None else np.array(source_rows)
-        if type(values) is not np.ndarray or known_states is not None:
-            self.orders += declared_orders(values, known_states)
+        self.levels: Mapping[Key, Levels] = levels
+        """Of each categorical column that the values, known states or covariates came from."""
 
     @staticmethod
     def from_table(
@@ -136,6 +153,35 @@ class Sequences:
     def lengths(self) -> Ints:
         """(sequences,) the number of steps in each sequence."""
         return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def orders(self) -> tuple[tuple[Label, ...], ...]:
+        """The levels of each ordered column that the values or known states came from."""
+        keyed_levels = sorted(self.levels.items(), key=lambda item: item[0][0])
+        return tuple(
+            each.labels
+            for (role, _), each in keyed_levels
+            if role != "covariates" and each.is_ordered
+        )
+
+    def declared_levels(self) -> tuple[Label, ...] | None:
+        """The levels that the one observed column declares, unused ones too; or else None.
+
+        A pandas categorical, a Polars Enum and an Arrow dictionary declare their levels.
+
+        >>> import pandas as pd
+        >>> Sequences(pd.Categorical(["read"], ["read", "write"])).declared_levels()
+        ('read', 'write')
+        """
+        levels = self.levels.get(("columns", self.columns[0] if self.columns else None))
+        is_single = self.values.shape[1:] in ((), (1,))
+        return levels.labels if is_single and levels and levels.is_declared else None
+
+    def levels_under(self, columns: Iterable[str] | None) -> dict[Key, Levels]:
+        """`levels`, were the observed columns to take these names in turn."""
+        unnamed: Iterable[str | None] = [None]
+        pairs = zip(self.columns or unnamed, columns or unnamed, strict=False)
+        return renamed(self.levels, {("columns", old): ("columns", new) for old, new in pairs})
 
     def labels_in(self, values: Array) -> Labels:
         """The distinct values of a column: in the order of its categories, or else sorted."""
@@ -188,7 +234,7 @@ class Sequences:
             columns=self.columns,
             names=None if self.names is None else self.names[owners],
         )
-        cut.elapsed, cut.orders = self.steps_before(starts, owners), self.orders
+        cut.elapsed, cut.levels = self.steps_before(starts, owners), self.levels
         return cut
 
     def steps_before(self, steps: Ints, owners: Ints) -> Ints:
@@ -201,10 +247,12 @@ class Sequences:
         return f"Sequences(n_sequences={self.n_sequences}, n_steps={self.n_steps}{columns})"
 
 
-def _converted(data: Any, columns: tuple[str, ...] | None = None) -> Sequences:
+def _converted(
+    data: Any, columns: tuple[str, ...] | None = None, may_be_rows: bool = False
+) -> Sequences:
     from markovia.sequences.conversion import as_sequences
 
-    return as_sequences(data, columns)
+    return as_sequences(data, columns, may_be_rows=may_be_rows)
 
 
 def _gathered(
@@ -216,12 +264,12 @@ def _gathered(
     if not (parts := parts_of(values)):
         return None
     if lengths is not None:
-        is_steps = numbers(lengths, "lengths", 1).sum() == len(parts)
-    else:
-        is_each = np.size(weights) > 1 or bool(parts_of(known_states)) or parts is not values
-        is_each |= not isinstance(parts[0], list | tuple)
-        is_steps = are_rows(parts, max(len(columns or ()), 0 if is_each else WIDEST_ROW))
-    return None if is_steps else _converted(parts)
+        if numbers(lengths, "lengths", 1).sum() == len(parts):
+            return None
+    elif columns and are_rows(parts, len(columns)):
+        return None
+    is_settled = lengths is not None or np.size(weights) > 1 or bool(parts_of(known_states))
+    return _converted(parts, may_be_rows=parts is values and not is_settled)
 
 
 def _per_step(values: Any, offsets: Ints, name: str) -> Array:
@@ -259,32 +307,38 @@ def _weights(weights: Any, count: int) -> Floats:
     return checked
 
 
-def _covariates(covariates: Any, offsets: Ints) -> dict[str, Floats]:
+def _covariates(covariates: Any, offsets: Ints) -> tuple[dict[str, Floats], dict[Key, Levels]]:
     if isinstance(covariates, str):
         raise ValueError(
             f"covariates takes values, as in {{{covariates!r}: values}}; "
             "to name a table's column, use Sequences.from_table"
         )
     if len(parts := parts_of(covariates)) == len(offsets) - 1 != offsets[-1]:
-        each = [
-            _covariates(part, np.array((0, n)))
-            for part, n in zip(parts, np.diff(offsets), strict=True)
-        ]
+        pairs = zip(parts, np.diff(offsets), strict=True)
+        each, levels = zip(*(_covariates(part, np.array((0, n))) for part, n in pairs), strict=True)
         if any(part.keys() != each[0].keys() for part in each):
             raise ValueError("the sequences differ in their covariates")
-        return {name: np.concatenate([part[name] for part in each]) for name in each[0]}
+        joined = {name: np.concatenate([part[name] for part in each]) for name in each[0]}
+        return joined, pooled_by_key(levels)
     if hasattr(covariates, "columns"):
         names = getattr(covariates, "column_names", covariates.columns)
         covariates = {name: covariates[name] for name in names}
     elif isinstance(name := getattr(covariates, "name", None), str) and name:
         covariates = {name: covariates}
+    elif levels_of(covariates):
+        covariates = {"x0": covariates}
     elif not isinstance(covariates, Mapping):
         table = as_array(covariates)
         covariates = {f"x{at}": column for at, column in enumerate(np.atleast_2d(table.T))}
+    by_name = {
+        str(name): pooled_levels(parts_of(column) or [column])
+        for name, column in covariates.items()
+    }
     found = {}
     for name, column in covariates.items():
+        require_numeric(str(name), by_name[str(name)])
         try:
             found[str(name)] = as_numbers(_per_step(column, offsets, f"covariate {name!r}"))
         except BadValue as error:
             raise ValueError(f"covariate {name!r}: {error}") from None
-    return found
+    return found, keyed("covariates", by_name)

@@ -9,19 +9,25 @@ import numpy as np
 
 from markovia.core.labels import listing
 from markovia.core.types import Data
-from markovia.sequences.arrays import as_array, declared_orders
+from markovia.sequences.arrays import as_array
 from markovia.sequences.container import Sequences
-from markovia.sequences.nesting import is_sequence, is_table, parts_of
+from markovia.sequences.levels import keyed, pooled_by_key, pooled_levels, renamed, require_numeric
+from markovia.sequences.nesting import is_sequence, is_table, parts_of, refuse_likely_rows
 from markovia.sequences.pieces import Pieces
 
 
 def as_sequences(
-    data: Data, columns: Sequence[str] | None = None, covariates: Sequence[str] = ()
+    data: Data,
+    columns: Sequence[str] | None = None,
+    covariates: Sequence[str] = (),
+    *,
+    may_be_rows: bool = True,
 ) -> Sequences:
     """Read `data` by the library's conventions.
 
     An array, a flat list or a table is one sequence. A list of lists, arrays or tables is several.
-    `columns` and `covariates` are a model's, and pick a table's columns by name.
+    `columns` and `covariates` are a model's, and pick a table's columns by name. Unless
+    `may_be_rows` is false, a list of lists that looks like the rows of one sequence is refused.
     """
     if type(data) is np.ndarray:
         return Sequences(data)
@@ -37,9 +43,24 @@ def as_sequences(
         )
     if is_table(data):
         return _from_tables([data], columns, covariates)
-    if parts := parts_of(data):
-        return _from_tables(parts, columns, covariates) if is_table(parts[0]) else _joined(parts)
-    return Sequences(data)
+    if not (parts := parts_of(data)):
+        return Sequences(data)
+    if is_table(parts[0]):
+        return _from_tables(parts, columns, covariates)
+    joined = _joined(parts)
+    if may_be_rows:
+        refuse_likely_rows(data, joined.values, joined.lengths)
+    return joined
+
+
+def names_of(data: Data) -> Sequence[str]:
+    """The names of the columns of `Sequences`, of a table, or of the first of several tables."""
+    from markovia.sequences.frames import FrameTable
+
+    if isinstance(data, Sequences):
+        return data.columns or ()
+    first = data if is_table(data) else (parts_of(data) or [None])[0]
+    return FrameTable(first).names if is_table(first) else ()
 
 
 def _from_tables(
@@ -63,7 +84,7 @@ def _from_tables(
     joined = _joined([part.values for part in parts])
     named = {n: np.concatenate([part.covariates[n] for part in parts]) for n in parts[0].covariates}
     data = Sequences(joined.values, joined.lengths, named, columns=columns)
-    data.orders = parts[0].orders
+    data.levels = pooled_by_key([part.levels for part in parts])
     return data
 
 
@@ -79,7 +100,14 @@ def _with_covariates(data: Sequences, names: Sequence[str]) -> Sequences:
             continue
         if len(places := matching(name, known)) == 1:
             found.covariates[name] = found.covariates.pop(known[places[0]])
+            found.levels = renamed(
+                found.levels, {("covariates", known[places[0]]): ("covariates", name)}
+            )
         elif len(columns) > 1 and len(places := matching(name, columns)) == 1:
+            found.levels = renamed(
+                found.levels, {("columns", columns[places[0]]): ("covariates", name)}
+            )
+            require_numeric(name, found.levels.get(("covariates", name)))
             column = {name: found.values[:, places[0]]}
             found.covariates |= Sequences(found.values, covariates=column).covariates
             found = columns_at(found, [at for at in range(len(columns)) if at not in places])
@@ -100,7 +128,7 @@ def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
                 f"the model needs the column {name!r}, but the data has {listing(data.columns)}"
             )
     chosen = columns_at(data, [positions[0] for positions in found])
-    chosen.columns = tuple(columns)
+    chosen.columns, chosen.levels = tuple(columns), chosen.levels_under(columns)
     return chosen
 
 
@@ -128,5 +156,6 @@ def _joined(parts: Sequence[Any]) -> Sequences:
     except ValueError:
         raise ValueError("the sequences differ in their number of columns") from None
     data = Sequences(values, lengths)
-    data.orders = declared_orders(parts[0])
+    if kinds != {np.ndarray}:
+        data.levels = keyed("columns", {None: pooled_levels(parts)})
     return data

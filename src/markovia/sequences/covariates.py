@@ -10,6 +10,7 @@ from markovia.core.labels import unknown_name
 from markovia.core.notes import on_command_line, option
 from markovia.core.types import Floats
 from markovia.sequences.container import Sequences
+from markovia.sequences.levels import categorical_covariate
 from markovia.sequences.nesting import is_table
 
 
@@ -22,14 +23,23 @@ def position_of(name: str, known: Sequence[str], noun: str) -> int:
     return places[0]
 
 
-def chosen_covariates(data: Sequences, names: Iterable[str], user: str) -> list[str]:
-    """The data's own spelling of these covariates, or all that it has. `user` needs them."""
+def chosen_covariates(
+    data: Sequences, names: Iterable[str], user: str, *, slopes: bool = True
+) -> list[str]:
+    """The data's own spelling of these covariates, or all that it has. `user` needs them.
+
+    `slopes` says that each gets one, which has no meaning for the codes of three or more levels.
+    """
     if not (known := list(data.covariates)):
         where = "" if on_command_line.get() else " of Sequences, from_table or read"
         raise ValueError(
             f"{user} needs covariates, and the data has none; see {option('covariates')}{where}"
         )
-    return [known[position_of(name, known, "covariate")] for name in names] or known
+    chosen = [known[position_of(name, known, "covariate")] for name in names] or known
+    for name in chosen if slopes else ():
+        if (levels := data.levels.get(("covariates", name))) and (count := len(levels.labels)) > 2:
+            raise categorical_covariate(name, f"and {user} would give its {count} levels one slope")
+    return chosen
 
 
 def at_each_step(given: Any, names: Sequence[str], steps: int) -> Any:

@@ -8,7 +8,8 @@ import numpy as np
 
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Label
-from markovia.sequences.arrays import as_array, declared_orders
+from markovia.sequences.arrays import as_array
+from markovia.sequences.levels import Levels, levels_of
 from markovia.sequences.nesting import is_sequence
 from markovia.sequences.results import flat_columns, unused_names
 from markovia.sequences.table import Cells, Table, name_key
@@ -61,8 +62,8 @@ class FrameTable(Table):
         distinct = np.fromiter(cells.distinct, object, len(cells.distinct))
         return Cells(np.where(is_missing(distinct), np.array(None), distinct).tolist(), cells.codes)
 
-    def orders(self, columns: Iterable[int]) -> tuple[tuple[Any, ...], ...]:
-        return declared_orders(*(self._native[self._keys[at]] for at in columns))
+    def levels(self, column: int) -> Levels | None:
+        return levels_of(self._native[self._keys[column]])
 
     def _series(self, column: int) -> Any:
         assert self._frame is not None

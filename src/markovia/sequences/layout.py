@@ -12,6 +12,7 @@ from markovia.core.types import Array, Floats
 from markovia.sequences.columns import Expect, column_values
 from markovia.sequences.container import Sequences
 from markovia.sequences.dates import DATE_ORDERS, is_time
+from markovia.sequences.levels import keyed, pooled, require_numeric
 from markovia.sequences.ordering import Arrangement, arrange
 from markovia.sequences.table import Table, text_of
 
@@ -97,6 +98,11 @@ class Layout:
                 for name, column in zip(full.columns, at["columns"], strict=True)
             ]
             values = _in_order(_side_by_side(parts), order)
+        covariate_levels = dict(
+            zip(full.covariates, map(table.levels, at["covariates"]), strict=True)
+        )
+        for name, levels in covariate_levels.items():
+            require_numeric(name, levels)
         covariates = {
             name: _in_order(column_values(table, [column], "numbers"), order)
             for name, column in zip(full.covariates, at["covariates"], strict=True)
@@ -114,7 +120,12 @@ class Layout:
             names=order.names,
             source_rows=None if self.wide else order.rows,
         )
-        data.orders = table.orders(at["columns"] + at["known_states"])
+        observed = dict(zip(full.columns, map(table.levels, at["columns"]), strict=True))
+        data.levels = (
+            keyed("columns", {None: pooled(observed.values())} if self.wide else observed)
+            | keyed("known_states", {None: pooled(map(table.levels, at["known_states"]))})
+            | keyed("covariates", covariate_levels)
+        )
         return data
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from markovia.core.labels import listing, unknown_name
 from markovia.core.types import Array, Ints
+from markovia.sequences.levels import Levels
 from markovia.sequences.spelling import Spelling
 
 
@@ -51,15 +52,15 @@ class Table(ABC):
         """The quick way to a column of plain numbers or times; None for any other column."""
         return None
 
-    def orders(self, columns: Iterable[int]) -> tuple[tuple[Any, ...], ...]:
-        """The categories of each of these columns whose type puts them in order."""
-        return ()
+    def levels(self, column: int) -> Levels | None:
+        """Those of a column whose type is categorical."""
+        return None
 
     def ranks(self, column: int) -> Array | None:
-        """(rows,) each cell's place in that order, if the column has one."""
-        if not (orders := self.orders([column])):
+        """(rows,) each cell's place among the column's levels, if they are ordered."""
+        if (levels := self.levels(column)) is None or not levels.is_ordered:
             return None
-        cells, ranks = self.cells(column), {name: at for at, name in enumerate(orders[0])}
+        cells, ranks = self.cells(column), {name: at for at, name in enumerate(levels.labels)}
         return np.array([ranks.get(cell, np.nan) for cell in cells.distinct])[cells.codes]
 
     def place(self, row: int) -> str:

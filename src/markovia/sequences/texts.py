@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Array, Ints
-from markovia.sequences.arrays import declared_orders
 from markovia.sequences.container import Sequences
+from markovia.sequences.levels import keyed, levels_of
 
 LONG = 5000
 """With fewer steps, asking the library takes longer than it saves."""
@@ -44,5 +44,5 @@ def numbered_text(series: Any) -> NumberedText | None:
     if set(map(type, distinct)) != {str}:
         return None
     data = NumberedText(distinct, numbers)
-    data.orders = declared_orders(series)
+    data.levels = keyed("columns", {None: levels_of(series)})
     return data

@@ -59,7 +59,7 @@ def _per_step(options: list[str]) -> Builder:
         if period is not None:
             return period, {"cyclic": True}
         if names:
-            name = chosen_covariates(data, names, "per_step")[0]
+            name = chosen_covariates(data, names, "per_step", slopes=False)[0]
             values = classes_of(data, name)
             return len(values), {"covariate": name, "values": values}
         if data.n_sequences == 1:

@@ -1,0 +1,86 @@
+"""The levels that a categorical column declares, whether or not its rows use them all."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from markovia.core.types import Label
+
+Role: TypeAlias = Literal["columns", "covariates", "known_states"]
+Key: TypeAlias = tuple[Role, str | None]
+"""A column's role and name. Known states have no name, and nor may a lone observed column."""
+
+
+class Levels(NamedTuple):
+    """What the type of a categorical column says."""
+
+    labels: tuple[Label, ...]
+    is_ordered: bool
+    is_declared: bool = True
+    """False if the column is categorical, but these are not a list made for the whole of it."""
+
+
+def levels_of(column: Any) -> Levels | None:
+    """Of a pandas categorical, a Polars Enum or Categorical, or an Arrow dictionary; else None."""
+    kind: Any = getattr(column, "dtype", None)
+    if hasattr(kind, "pyarrow_dtype") and hasattr(kind.pyarrow_dtype, "ordered"):
+        column = getattr(column, "array", column).__arrow_array__()
+    elif (name := type(kind).__name__) in ("CategoricalDtype", "Enum"):
+        return Levels(tuple(kind.categories.to_list()), name == "Enum" or bool(kind.ordered))
+    elif name == "Categorical":  # Polars shares one pool of categories among unrelated columns.
+        return Levels(tuple(column.drop_nulls().unique().to_list()), False, False)
+    if not hasattr(type(getattr(column, "type", None)), "ordered"):
+        return None
+    whole = column.combine_chunks() if hasattr(column, "chunks") else column
+    return Levels(tuple(whole.dictionary.drop_null().to_pylist()), column.type.ordered)
+
+
+def pooled(parts: Iterable[Levels | None]) -> Levels | None:
+    """The levels of columns laid end to end: the longest list, then what the others add."""
+    distinct = list(dict.fromkeys(parts))
+    if not (given := [levels for levels in distinct if levels is not None]):
+        return None
+    longest_first = sorted(given, key=lambda levels: -len(levels.labels))
+    return Levels(
+        tuple(dict.fromkeys(label for levels in longest_first for label in levels.labels)),
+        distinct[0] is not None and distinct[0].is_ordered,
+        all(levels is not None and levels.is_declared for levels in distinct),
+    )
+
+
+def pooled_levels(columns: Iterable[Any]) -> Levels | None:
+    """`pooled`, of series. Those cut from one pandas column share its type, which is read once."""
+    typed = [(getattr(column, "dtype", column), column) for column in columns]
+    return pooled(map(levels_of, {id(kind): column for kind, column in typed}.values()))
+
+
+def keyed(role: Role, by_name: Mapping[Any, Levels | None]) -> dict[Key, Levels]:
+    """Entries for `Sequences.levels`, of those columns that have any."""
+    return {(role, name): levels for name, levels in by_name.items() if levels is not None}
+
+
+def pooled_by_key(parts: Sequence[Mapping[Key, Levels]]) -> dict[Key, Levels]:
+    """`pooled`, for each column of sequences that are laid end to end."""
+    keys = dict.fromkeys(key for part in parts for key in part)
+    return {key: levels for key in keys if (levels := pooled(part.get(key) for part in parts))}
+
+
+def renamed(levels: Mapping[Key, Levels], new_keys: Mapping[Key, Key]) -> dict[Key, Levels]:
+    """The same levels, after some columns have changed their names or roles."""
+    taken = set(new_keys.values())
+    kept = {key: each for key, each in levels.items() if key not in new_keys and key not in taken}
+    return {new: levels[old] for old, new in new_keys.items() if old in levels} | kept
+
+
+def categorical_covariate(name: str, problem: str) -> ValueError:
+    """The error for a categorical covariate that would be taken for a measurement."""
+    return ValueError(
+        f"the covariate {name!r} is categorical, {problem}: give an indicator column for each "
+        f'level but one, use transitions="per_step({name})" on numeric levels for a matrix for '
+        "each, or convert the column to numbers if a slope is meant"
+    )
+
+
+def require_numeric(name: str, levels: Levels | None) -> None:
+    """Refuse a covariate whose levels are words, with the remedy."""
+    if levels is not None and any(isinstance(label, str) for label in levels.labels):
+        raise categorical_covariate(name, "and its levels are not numbers")
