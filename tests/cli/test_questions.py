@@ -151,3 +151,13 @@ def test_a_final_state_is_required_of_the_path_and_the_score(run):
     assert "--final-state needs its data in memory" in run(f"score {given} --scan", fails=True)
     assert "--final-state needs its data in memory" in run(f"decode {given} --scan", fails=True)
     assert "rows so far" in run(f"decode {given} --method filter", fails=True)
+
+
+@pytest.mark.parametrize("text", ["b,a\n-1,-2\n-4,-3\n", "b,x,a\n-1,7,-2\n-4,5,-3\n"])
+def test_log_densities_are_matched_to_the_states_by_name(run, text):
+    mk.save(mk.HMM("a", np.eye(2), mk.LogDensities(2), ["a", "b"]), "m.json")
+    Path("rows.csv").write_text(text)
+    for options in ("", "--scan", "--columns b,a"):
+        assert run(f"score m.json rows.csv --json {options}")["log_likelihood"] == pytest.approx(-5)
+    surprises = [line.split(",")[-1] for line in run("watch m.json rows.csv").splitlines()[1:]]
+    assert_allclose(np.array(surprises, float), [2, 3])

@@ -55,3 +55,9 @@ def test_it_survives_every_copy(tmp_path):
 def test_bad_positions_are_refused(left_out):
     with pytest.raises(ValueError, match="left_out"):
         model_of([1, 3], False).replace(left_out=left_out)
+
+
+def test_a_picture_shows_the_observed_column():
+    from markovia.plot.subjects import Subject
+
+    assert_allclose(Subject(model_of([1, 3], False), WHOLE).column(1).values, WHOLE[:, 3])

@@ -53,14 +53,15 @@ def read_for_model(
     file: str, reading: Reading, model: "HMM", saved: Mapping[str, Any], **roles: Any
 ) -> "Source":
     """The data in a file, found by the names that the model and its file remember."""
-    from markovia.hmm.observed import observed_among
+    from markovia.hmm.observed import columns_for, observed_among
     from markovia.sequences.table import name_key
 
     saved = {**reading_for(model, saved), "covariates": model.covariates}
     source = reading.read(file, saved, held_by(model.emissions, model.columns), **roles)
     data, count = source.data, model.emissions.n_columns
     kept = observed_among(model, range(width := data.values[:1].size))
-    if len(kept) != count:
+    is_by_state = not model.columns and columns_for(model, lambda: data.columns or ())
+    if len(kept) != count and not is_by_state:
         raise ValueError(
             f"the model observes {count} column(s), but {source.table.title} gives {width}; "
             "name them with --columns, or pass --wide if each row is a sequence"

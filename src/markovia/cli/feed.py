@@ -14,7 +14,7 @@ from markovia.files.delimited import find_separator
 from markovia.files.grid import GridTable
 from markovia.files.reading import request_for
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import observed_among
+from markovia.hmm.observed import columns_for, observed_among
 from markovia.sequences.arrays import BadValue
 from markovia.sequences.columns import column_values
 from markovia.sequences.results import unused_names
@@ -109,7 +109,14 @@ class Feed:
         self.observed, self.by, self.driving = (
             list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
         )
-        self.observed = observed_among(self.model, self.observed)
+        wanted = columns_for(self.model, lambda: layout.columns) or ()
+        places = [at for name in wanted for at in matching(name, layout.columns)]
+        is_named = len(wanted) == len(set(places)) == count
+        self.observed = (
+            [self.observed[at] for at in places]
+            if is_named
+            else observed_among(self.model, self.observed)
+        )
         if len(self.observed) != count:
             raise ValueError(
                 f"the model observes {count} column(s), but {table.title} gives "

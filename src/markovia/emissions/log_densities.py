@@ -1,17 +1,19 @@
 """Evidence that was worked out elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.core.checks import whole_number
+from markovia.core.labels import listing
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
-from markovia.core.types import Array, Floats, Ints
-from markovia.emissions.base import Emissions, as_columns, refuse
+from markovia.core.types import Array, Floats, Ints, Label
+from markovia.emissions.base import Emissions, as_columns, counting, refuse
 from markovia.emissions.marginals import Marginals
 from markovia.sequences import Sequences
+from markovia.sequences.table import matching
 
 _UNKNOWN = "a table of log densities does not say what was observed, so it has nothing to {}"
 
@@ -21,6 +23,7 @@ class LogDensities(Emissions):
 
     Minus infinity rules a state out, and a row of NaN is missing. From a classifier's
     log P(state | observation), first subtract the log of each state's share in its training data.
+    Columns that are named after the model's states are matched to them, in whatever order.
 
     Args:
         order: the column of each state; by default, they come in turn.
@@ -44,7 +47,38 @@ class LogDensities(Emissions):
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
-        return cls(n_states)
+        return cls(n_states).matched(range(n_states), data.columns or ())
+
+    def matched(self, states: Sequence[Label], names: Sequence[str]) -> Self:
+        """With each state reading the column of its name, if these columns are so named."""
+        order = self._positions(states, names) if len(names) == self.n_columns else None
+        return self if order is None else type(self)(self.n_states, order)
+
+    def columns_among(self, states: Sequence[Label], names: Sequence[str]) -> list[str] | None:
+        """The columns named after the states, in the order in which this family reads them."""
+        if (positions := self._positions(states, names)) is None:
+            return None
+        return [names[positions[state]] for state in np.argsort(self._columns)]
+
+    def _positions(self, states: Sequence[Label], names: Sequence[str]) -> list[int] | None:
+        """Where each state's name stands. None if the columns are to be taken in turn."""
+        if all(name == str(at) for at, name in enumerate(names)):  # pandas' names for no names.
+            return None
+        places = [matching(str(state), names) for state in states]
+        positions = [each[0] for each in places if len(each) == 1]
+        if len(set(positions)) == len(states):
+            return positions
+        for state, each, column in zip(states, places, self._columns, strict=True):
+            if isinstance(state, str) and each and column not in each:
+                raise ValueError(
+                    f"the column {names[each[0]]!r} is named after a state, but not every state "
+                    f"has a column: the states are {listing(states)}; the columns, {listing(names)}"
+                )
+        return None
+
+    @property
+    def _columns(self) -> Ints:
+        return np.array(self.order or range(self.n_states))
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         values = as_columns(data.values, self.n_columns)
@@ -64,10 +98,11 @@ class LogDensities(Emissions):
         return {}
 
     def reordered(self, order: Ints) -> Self:
-        return type(self)(len(order), self.sort_keys()[order, 0].astype(int))
+        return type(self)(len(order), self._columns[order])
 
     def sort_keys(self) -> Floats:
-        return np.array(self.order or range(self.n_states), dtype=np.float64)[:, None]
+        """Each state is tied to its column, so a fit leaves them as they are."""
+        return counting(self.n_states)
 
     def features(self, values: Floats) -> Floats:
         finite = np.nan_to_num(values, neginf=-1e300)

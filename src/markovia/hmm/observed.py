@@ -1,7 +1,7 @@
 """Data made ready for a model: checked and encoded once, then laid before the engine."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import TracebackType
@@ -12,13 +12,14 @@ import numpy as np
 from markovia.core.labels import MISSING, UNKNOWN, plain, unknown_name
 from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
 from markovia.emissions.base import Emissions, is_finite
+from markovia.emissions.log_densities import LogDensities
 from markovia.engine import Impossible, Trellis
 from markovia.hmm.parts import Parts
 from markovia.kernels.memory import empty
 from markovia.kernels.packing import gather
 from markovia.sequences import Sequences, as_sequences
 from markovia.sequences.arrays import BadValue
-from markovia.sequences.conversion import columns_at
+from markovia.sequences.conversion import columns_at, names_of
 from markovia.sequences.pieces import Pieces
 from markovia.sequences.texts import NumberedText, numbered_text
 
@@ -36,12 +37,8 @@ def sequences_for(model: Parts, data: Data) -> Sequences:
     """Any form of data, read as this model needs it."""
     if type(data) is np.ndarray and not model.covariates:
         return _without_left_out(model, Sequences(data))
-    found = numbered_text(data) or as_sequences(data, model.columns, model.covariates)
-    if 1 < found.n_sequences == found.n_steps and is_nested_list(data) and found.values.ndim == 1:
-        raise ValueError(
-            "each inner list has one value: pass a flat list for one sequence, "
-            "or Sequences(values, lengths) for many sequences of one step"
-        )
+    columns = columns_for(model, lambda: names_of(data))
+    found = numbered_text(data) or as_sequences(data, columns, model.covariates)
     for name in model.covariates:
         if name not in found.covariates:
             raise ValueError(
@@ -49,6 +46,13 @@ def sequences_for(model: Parts, data: Data) -> Sequences:
                 "or give covariates= to Sequences, from_table or read"
             )
     return _without_left_out(model, found)
+
+
+def columns_for(model: Parts, names: Callable[[], Sequence[str]]) -> Sequence[str] | None:
+    """The model's columns, among the `names` that data has. None if they are taken in turn."""
+    if model.columns or not isinstance(model.emissions, LogDensities):
+        return model.columns
+    return model.emissions.columns_among(model.states, names())
 
 
 def ending_in(model: Parts, data: Data, state: Label) -> Sequences:

@@ -15,6 +15,7 @@ from markovia.core.labels import Labels
 from markovia.core.parameters import Parametric
 from markovia.core.types import Floats, Ints, Label
 from markovia.emissions.base import Emissions
+from markovia.emissions.log_densities import LogDensities
 from markovia.transitions.base import Transitions
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix, as_operator
 
@@ -66,6 +67,9 @@ class Parts(Parametric):
         labels = Labels.of(states, count, "state")
         if rows and rows != labels and set(rows) == set(labels):
             emissions = emissions.reordered(np.array([rows.index(state) for state in labels]))
+        # `reordered` gives the default names, which must not undo the order that it chose.
+        if isinstance(emissions, LogDensities) and columns and not labels.are_positions:
+            emissions = emissions.matched(labels, columns)
         is_matrix = isinstance(operator, DenseMatrix | SparseMatrix)
         is_vector = type(start) is np.ndarray and start.shape == (count,)
         self._set(

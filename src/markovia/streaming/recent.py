@@ -13,7 +13,7 @@ from markovia.emissions.base import wrong_shape
 from markovia.hmm.forecasting import forecast_from
 from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import observed_among, sequences_for
+from markovia.hmm.observed import columns_for, observed_among, sequences_for
 from markovia.sequences import Sequences
 from markovia.sequences.arrays import as_array
 from markovia.sequences.joining import Columns, continued
@@ -121,7 +121,8 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
     if hasattr(observation, "keys"):  # A row of a pandas table is not a Mapping.
         cells = {str(name): cell for name, cell in dict(observation).items()}
         given = {n: cells[n] for n in model.covariates if n in cells} | given
-        names = model.columns or [name for name in cells if name not in given]
+        others = [name for name in cells if name not in given]
+        names = columns_for(model, lambda: others) or others
         if lacking := [name for name in names if name not in cells]:
             raise ValueError(f"the observation lacks {lacking[0]!r}; pass None if it is missing")
         observation = [cells[name] for name in names]
