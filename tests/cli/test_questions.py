@@ -138,3 +138,26 @@ def test_a_column_that_the_model_left_out_may_be_there_or_not(run, columns, save
         assert record["log_likelihood"] == pytest.approx(expected.sum())
     surprises = [line.split(",")[-1] for line in run("watch m.json rows.csv").splitlines()[-2:]]
     assert_allclose(np.array(surprises, float), -expected)
+
+
+def test_a_final_state_is_required_of_the_path_and_the_score(run):
+    Path("two.csv").write_text("t,n\n2,1\n1,0\n")
+    given = "traffic.json two.csv --sort-by t --final-state busy"
+    expected = stats.poisson.logpmf([0, 1], [2, 10]).sum() + log(0.5)
+    for method in ("viterbi", "posterior"):
+        record = run(f"decode {given} --method {method} --best 2 --json")
+        assert record["table"]["state"] == record["table"]["best_1"] == ["busy", "calm"]
+    assert run(f"score {given} --json")["log_likelihood"] == pytest.approx(expected)
+    assert "--final-state needs its data in memory" in run(f"score {given} --scan", fails=True)
+    assert "--final-state needs its data in memory" in run(f"decode {given} --scan", fails=True)
+    assert "rows so far" in run(f"decode {given} --method filter", fails=True)
+
+
+@pytest.mark.parametrize("text", ["b,a\n-1,-2\n-4,-3\n", "b,x,a\n-1,7,-2\n-4,5,-3\n"])
+def test_log_densities_are_matched_to_the_states_by_name(run, text):
+    mk.save(mk.HMM("a", np.eye(2), mk.LogDensities(2), ["a", "b"]), "m.json")
+    Path("rows.csv").write_text(text)
+    for options in ("", "--scan", "--columns b,a"):
+        assert run(f"score m.json rows.csv --json {options}")["log_likelihood"] == pytest.approx(-5)
+    surprises = [line.split(",")[-1] for line in run("watch m.json rows.csv").splitlines()[1:]]
+    assert_allclose(np.array(surprises, float), [2, 3])
