@@ -51,7 +51,7 @@ def test_scores_go_on_after_a_value_that_no_state_gives():
     expected = model.step_log_likelihoods([0, None, 1])
     assert_allclose(model.step_log_likelihoods([0, 2, 1]), [expected[0], -np.inf, expected[2]])
     stuck = mk.HMM([1, 0], np.eye(2), mk.Categorical(np.eye(2)))
-    assert stuck.step_log_likelihoods([[0, 1, 0], [0, 0]]).tolist() == [0, -np.inf, -np.inf, 0, 0]
+    assert stuck.step_log_likelihoods([[0, 1, 0], [0, 0]]).tolist() == [0, -np.inf, 0, 0, 0]
 
 
 def test_long_data_adds_up():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from cyclopts import Group, Parameter
 
 from markovia.cli.chain_input import named_states, typed_start
-from markovia.cli.data import load_hmm, read_for_model, read_to_learn
+from markovia.cli.data import final_state_named, load_hmm, read_for_model, read_to_learn
 from markovia.cli.options import Reading
 
 if TYPE_CHECKING:
@@ -156,10 +156,7 @@ class Training:
             found["start"] = typed_start(self.start, states)
         if self.forbid:
             found["allowed"] = allowed_moves(self.forbid, states)
-        if self.final_state:
-            found["final_state"], *others = named_states([self.final_state], states)
-            if others:
-                raise ValueError("--final-state takes one state")
+        found["final_state"] = final_state_named(self.final_state, states)
         return found
 
 

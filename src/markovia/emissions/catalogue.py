@@ -69,7 +69,9 @@ def _with_trials(place: str, is_needed: bool, options: list[str]) -> Recipe:
     trials, names = take_number(given, "trials")
 
     def build(data: Sequences, n_states: int) -> Emissions:
-        chosen = chosen_covariates(data, names, f"this {name}")[0] if names else trials
+        chosen = (
+            chosen_covariates(data, names, f"this {name}", slopes=False)[0] if names else trials
+        )
         return _provisional(place, data, n_states, trials=chosen)
 
     return Recipe(build, tuple(names))

@@ -67,6 +67,7 @@ class Categorical(Emissions):
         cls, data: Sequences, n_states: int, symbols: Iterable[Label] | None = None
     ) -> Self:
         values = _column(data.values)
+        symbols = data.declared_levels() if symbols is None else symbols
         alphabet = data.labels_in(values) if symbols is None else list(symbols)
         if not alphabet:
             raise ValueError("every observation is missing")

@@ -81,7 +81,7 @@ class NormalInverseWishart(Conjugate):
         counts = (mass.mean() if owner.structure == "tied" else mass) + self.degrees[:, 0]
         whitened = _whitened(owner, self._about(owner._centres)[1])
         if whitened.ndim == 3:
-            whitened = np.linalg.eigvalsh(whitened)
+            whitened = np.asarray(np.linalg.eigvalsh(whitened), np.float64)
         largest = whitened.mean(axis=1) if owner.structure == "spherical" else whitened.max(axis=1)
         return (largest > MAX_PRIOR_SHARE * counts) & (mass > 1e-3)
 

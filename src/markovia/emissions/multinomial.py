@@ -36,7 +36,7 @@ class Multinomial(Counts):
             name of a covariate. Without it, a partly missing row is scored on the rest alone.
 
     >>> dice = Multinomial([[0.5, 0.5], [0.9, 0.1]])
-    >>> np.exp(dice.log_density(dice.encode(Sequences([[1, 1]]))))
+    >>> np.exp(dice.log_density(dice.encode(Sequences(np.array([[1, 1]])))))
     array([[0.5 , 0.18]])
     """
 

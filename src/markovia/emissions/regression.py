@@ -19,7 +19,7 @@ from markovia.emissions.regression_paths import lagged_outlook, run_forward
 from markovia.emissions.regression_sums import LeastSquares, OnNoise, products
 from markovia.emissions.scalar import pooled
 from markovia.sequences import Sequences
-from markovia.sequences.covariates import require_distinct
+from markovia.sequences.covariates import chosen_covariates, require_distinct
 
 MOST_TERMS = 2000
 """Covariates, and lags times columns."""
@@ -114,6 +114,8 @@ class Regression(Emissions):
         shared_variance: bool = False,
     ) -> Self:
         names = tuple(data.covariates if covariates is None else covariates)
+        if names:
+            chosen_covariates(data, names, "a regression")  # It refuses a categorical one.
         plain, lags = Gaussian.provisional(data, 1), whole_number(lags, "lags")
         side = (plain.n_columns,) * (plain.n_columns > 1)
         whole_number(

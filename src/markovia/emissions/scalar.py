@@ -157,11 +157,11 @@ class Natural(Scalar):
 class NaturalConjugate(Conjugate):
     """The conjugate prior of an exponential family (Diaconis and Ylvisaker, 1979).
 
-    For a binomial's probability it is the beta distribution, and for an exponential's rate the gamma.
+    It is the beta distribution for a binomial's probability, and the gamma for an exponential rate.
     """
 
     sums: Floats
-    """(1 + summands, states, columns) the pseudo-observations' count, and the sum of each summand."""
+    """(1 + summands, states, columns) the pseudo-observations' count, then their sums."""
 
     def log_density(self, owner: Natural) -> float:
         return weighted_logs(self.sums, np.array(owner.coefficients()))

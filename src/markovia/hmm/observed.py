@@ -88,10 +88,6 @@ def _without_left_out(model: Parts, data: Sequences) -> Sequences:
     return data if len(kept) == width else columns_at(data, kept)
 
 
-def is_nested_list(data: Data) -> bool:
-    return isinstance(data, list | tuple) and isinstance(data[0], list | tuple)
-
-
 def state_codes(model: Parts, states: Array) -> Ints:
     """The position of each state label, or `MISSING`."""
     codes = model.states.codes(states)

@@ -38,6 +38,7 @@ class Blueprint:
         transitions: Any,
         allowed: Any,
         start: Any,
+        *,
         keeps_constants: bool = False,
     ) -> None:
         self.states = _states(data, n_states, states)

@@ -1,24 +1,21 @@
 """`fit`: from data and a few wishes to a model."""
 
-import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from markovia.core import progress
 from markovia.core.checks import generator, whole_number
-from markovia.core.labels import is_missing, listing, unknown_name
+from markovia.core.labels import listing, unknown_name
 from markovia.core.notes import option
 from markovia.core.parameters import frozen_masks
 from markovia.core.types import Data, Label, Seed
 from markovia.emissions.catalogue import named_columns, named_covariates
 from markovia.emissions.categorical import Categorical
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import is_nested_list, sequences_for
+from markovia.hmm.observed import ending_in, sequences_for
 from markovia.learning import diagnostics, ordering
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
@@ -130,7 +127,12 @@ def fit(
         )
     key = None if order_by is None else ordering.sort_key(order_by, model)
     if final_state is not None:
-        source = source_for(_ending_in(source, model, final_state), client)
+        source = source_for(
+            ending_in(
+                model, source.data if isinstance(source, InMemory) else source.pieces, final_state
+            ),
+            client,
+        )
     if not (n_observations := source.n_observations(model)):
         raise ValueError("every observation is missing")
     masks = {
@@ -197,7 +199,9 @@ def sequences_to_fit(
         (*named_covariates(emissions), *operators.named_covariates(transitions))
     )
     found = as_sequences(data, columns, list(covariates))
-    if is_nested_list(data) and found.values.ndim == 1:
+    # With no model to say how many columns there are, whole numbers may be rows as well.
+    is_nested = isinstance(data, list | tuple) and isinstance(data[0], list | tuple)
+    if is_nested and found.values.ndim == 1:
         lengths = found.lengths
         is_symbols = emissions is Categorical or str(emissions).lower() == "categorical"
         is_symbols |= found.values.dtype.kind in "OU"
@@ -221,21 +225,6 @@ def _initial(
             raise ValueError(f"{name}= has no meaning with initial=, which settles it")
     model = model if states is None else model.replace(states=states)
     return model if start is None else model.replace(start=start)
-
-
-def _ending_in(source: Source, model: HMM, state: Label) -> Sequences:
-    if not isinstance(source, InMemory):
-        raise ValueError("final_state needs data in memory; in files, mark it as a known state")
-    model.states.position(state, "state")
-    data = copy.copy(source.data)
-    blank = data.known_states is None
-    known = np.full(data.n_steps, None) if blank else np.array(data.known_states, dtype=object)
-    for step in data.offsets[1:] - 1:
-        if not is_missing(known[step : step + 1])[0] and known[step] != state:
-            raise ValueError(f"{data.place(step)} is known to be {known[step]!r}, not {state!r}")
-        known[step] = state
-    data.known_states = known
-    return data
 
 
 def _report(run: Run) -> None:

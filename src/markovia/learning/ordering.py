@@ -18,6 +18,7 @@ from markovia.learning.outliers import worst_explained
 from markovia.learning.priors import Prior, PriorChoice
 from markovia.learning.result import Fit
 from markovia.learning.sources import Source
+from markovia.sequences import Sequences
 from markovia.sequences.table import matching
 
 MAX_CELLS = 1 << 22
@@ -64,8 +65,10 @@ class Constraints(NamedTuple):
         """From the model that was asked for, the known states in `data`, and a given prior."""
         count = len(blueprint.states)
         known = () if data.known_states is None else Labels.seen_in(data.known_states)
-        own = [[at if state in known else -1 for at, state in enumerate(blueprint.states)]]
-        own += [blueprint.start] * (blueprint.start is not None)
+        own: list[Any] = [
+            [at if state in known else -1 for at, state in enumerate(blueprint.states)]
+        ]
+        own += [] if blueprint.start is None else [blueprint.start]
         pairs = blueprint.allowed.astype(np.float64)
         if isinstance(prior, Prior):
             own += [each for each in (prior.start, prior.emissions) if np.ndim(each)]

@@ -8,7 +8,6 @@ from markovia.core.types import Floats, Ints
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.hmm.relay import Relay
-from markovia.learning.pieces import InPieces
 from markovia.learning.sources import STRETCH, InMemory, Source
 from markovia.sequences.pieces import Pieces, Windows
 
@@ -26,7 +25,6 @@ def worst_explained(source: Source, model: HMM) -> Ints:
     if isinstance(source, InMemory):
         pieces = Windows(source.data, max(CELLS // len(model._log_start), 1024))
     else:
-        assert isinstance(source, InPieces)
         pieces = source.pieces
     relay = Relay(pieces, model)
     relay.settle()
@@ -47,7 +45,8 @@ def _worst_in_piece(model: HMM, observed: Observed, entry: Floats | None) -> Flo
     logs = np.where(shares > 0, model.emissions.evidence(observed.values_at(rows)), 0)
     masses = np.maximum(shares.sum(axis=0), 1e-300)
     # Against each state's own mean, or a wide state would always seem the worst.
-    shortfalls = shares @ (np.vecdot(shares, logs, axis=0) / masses) - np.vecdot(shares, logs)
+    logs *= shares
+    shortfalls = shares @ (logs.sum(axis=0) / masses) - logs.sum(axis=1)
     rarities = -shares @ log(masses / masses.sum()).clip(-30)
     sums = np.append(0, shortfalls).cumsum()
     worst = np.zeros((2, len(WIDTHS), N_WORST))

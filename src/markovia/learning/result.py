@@ -159,8 +159,9 @@ def concluded(
         )
         problems.append(diagnostics.ConvergenceWarning(message))
     if found.is_cut_short:
+        when = " while it was still gaining" * found.was_gaining
         message = (
-            f"The search was cut short by its budget{' while it was still gaining' * found.was_gaining}, "
+            f"The search was cut short by its budget{when}, "
             "so this may be only a local optimum; compare fits from other seeds."
         )
         problems += [diagnostics.SearchWarning(message)] * found.was_gaining

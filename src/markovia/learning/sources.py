@@ -16,6 +16,7 @@ from markovia.hmm.evaluation import weighted_sum
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.sequences import Sequences
+from markovia.sequences.pieces import Pieces
 from markovia.sequences.windows import checksum, snapshot
 
 STRETCH = 250
@@ -37,6 +38,9 @@ class Totals(NamedTuple):
 
 class Source:
     """Data to learn from. Every model that one source sees has the same shape."""
+
+    pieces: Pieces
+    """The data, unless it is `InMemory`."""
 
     def survey(self) -> Sequences:
         """Data from which a model's shape can be told: it holds every symbol and known state."""

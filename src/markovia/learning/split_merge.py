@@ -59,7 +59,8 @@ class SplitMerge:
         explained = (self.responsibilities * self.weights) @ relative.T
         losses = explained.diagonal()[:, None] - explained
         pairs = np.argwhere(np.triu(np.ones_like(losses), 1))
-        return pairs[np.minimum(losses, losses.T)[tuple(pairs.T)].argsort(kind="stable")]
+        order = np.minimum(losses, losses.T)[tuple(pairs.T)].argsort(kind="stable")
+        return np.asarray(pairs[order])
 
     def proposals(self) -> Iterator[Floats]:
         """New responsibilities: with all the changes that seem to pay, with half, and with one."""

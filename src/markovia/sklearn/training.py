@@ -1,7 +1,7 @@
 """`fit` for the estimators: the usual search and EM, held to the parameters that were given."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class _Begun(Blueprint):
 
 @dataclass(frozen=True)
 class _Constrained(Rules):
-    covariances: Covariances = Covariances()
+    covariances: Covariances = field(kw_only=True)
 
     def completed(self, model: HMM) -> HMM:
         return _with(model, self.covariances.applied(model.emissions))

@@ -102,7 +102,7 @@ def _spells(sequences: Sequences, times: Data, until: Any) -> Floats:
             raise ValueError(f"the data has no covariate {times!r} to take the times from")
         times = sequences.covariates[times]
     else:
-        given = as_sequences(times)
+        given = as_sequences(times, may_be_rows=False)
         same = given.n_sequences == 1 or np.array_equal(given.offsets, sequences.offsets)
         if not same or given.values.size != sequences.n_steps:
             raise ValueError("times must have one value for each state in the data")
