@@ -43,7 +43,10 @@ def compare(name, data, n_states, emissions, target, seeds, start=None):
     """Print one row, and return the ratio of times if hmmlearn has the model."""
     mk.fit(data, n_states, emissions, start=start, n_starts=1, max_iterations=5)
     began = time.perf_counter()
-    fits = [mk.fit(data, n_states, emissions, start=start, seed=seed) for seed in range(seeds)]
+    fits = [
+        mk.fit(data, n_states, emissions, start=start, prior=None, seed=seed)
+        for seed in range(seeds)
+    ]
     ours = (time.perf_counter() - began) / seeds
     reached = sum(fit.log_likelihood > target - 0.01 and not fit.collapsed_states for fit in fits)
     cells = name, f"{reached} of {seeds}", f"{ours * 1e3:.0f}"

@@ -17,7 +17,7 @@ class Case(NamedTuple):
         return mk.read(folder / self.file, **self.reading)
 
     def fit(self, data, seed=0):
-        return mk.fit(data, self.n_states, self.emissions, start=self.start, seed=seed)
+        return mk.fit(data, self.n_states, self.emissions, start=self.start, prior=None, seed=seed)
 
 
 QUAKES = "earthquakes.csv", {"columns": "count"}
@@ -25,7 +25,7 @@ GEYSER = "geyser.csv", {"columns": "waiting"}
 CASES = {
     "earthquakes 2": Case(*QUAKES, 2, "poisson", -341.8787),
     "earthquakes 3": Case(*QUAKES, 3, "poisson", -328.5275),
-    "earthquakes 4": Case(*QUAKES, 4, "poisson", -326.411),
+    "earthquakes 4": Case(*QUAKES, 4, "poisson", -326.285),
     "earthquakes 2, stationary": Case(*QUAKES, 2, "poisson", -342.3183, "stationary"),
     "earthquakes 3, stationary": Case(*QUAKES, 3, "poisson", -329.4603, "stationary"),
     "earthquakes 4, stationary": Case(*QUAKES, 4, "poisson", -327.8316, "stationary"),

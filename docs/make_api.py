@@ -36,7 +36,9 @@ WITH_MEMBERS = [
 def row(name, thing):
     call = ""
     if inspect.isroutine(thing) or (
-        inspect.isclass(thing) and not hasattr(thing, "__match_args__")
+        inspect.isclass(thing)
+        and not hasattr(thing, "__match_args__")
+        and not issubclass(thing, Warning)
     ):
         arguments = inspect.signature(thing).parameters.values()
         named = [each.name for each in arguments if each.kind == each.POSITIONAL_OR_KEYWORD]

@@ -14,7 +14,7 @@ COUNTS = "fit counts.csv --columns n --emissions poisson"
 
 def test_the_model_file_remembers_how_to_read(run):
     Path("visits.csv").write_text("id,t,x\n1,2,b\n2,1,a\n1,1,a\n2,2,a\n")
-    fit = "fit visits.csv --columns x --by id --sort-by t --states 1 -o m.json"
+    fit = "fit visits.csv --columns x --by id --sort-by t --states 1 --prior none -o m.json"
     assert "HMM with 1 states" in run(fit)
     record = run("score m.json visits.csv --json")
     assert record["n_sequences"] == 2
@@ -55,7 +55,7 @@ def test_standard_errors_and_the_bootstrap(run):
 
 def test_a_range_of_states_on_the_earthquakes(run, reference_data):
     fit = f"fit {reference_data}/earthquakes.csv --emissions poisson --start stationary"
-    record = run(f"{fit} --states 2-3 --json")
+    record = run(f"{fit} --states 2-3 --prior None --json")
     assert_allclose(record["selection"]["log_likelihood"], [-342.3183, -329.4603], atol=1e-3)
     assert (record["n_states"], record["bic"]) == (3, pytest.approx(700.976, abs=1e-2))
 
@@ -67,7 +67,7 @@ def test_held_out_data(run):
 
 def test_a_backtest_uses_only_the_past(run):
     line = "backtest counts.csv --columns n --emissions poisson --states 1 --first 5 --every 35"
-    scores = run(f"{line} --json")["table"]["log_likelihood"]
+    scores = run(f"{line} --prior none --json")["table"]["log_likelihood"]
     assert scores[:5] == [None] * 5
     assert scores[10] == pytest.approx(-1)  # The first five have mean 1, and this count is 1.
     assert run(line).splitlines()[1] == "0,1,,,,"

@@ -27,8 +27,10 @@ def test_selection_finds_the_true_count(lengths):
 
 
 def test_held_out_data_may_have_a_new_symbol():
-    found = mk.select("aaab", [1], held_out="abz")
-    close(found.criteria["held_out"], [math.log(3 / 16)])
+    found = mk.select("aaab", [1], held_out="abz", prior=None)
+    close(
+        found.criteria["held_out"], [math.log(3 / 16 * 0.5 / (4 + 3 / 2))]
+    )  # Half a count, of three.
     assert found.criterion == "held_out"
 
 

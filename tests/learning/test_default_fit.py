@@ -14,7 +14,7 @@ TWO = np.array(([-1, 1] * 5 + [9, 11] * 5) * 2, float)
 )
 def test_the_same_fit_for_any_seed_in_any_units(scale, shift, expected):
     for seed in range(5):
-        fit = mk.fit(TWO * scale + shift, 2, "gaussian", seed=seed)
+        fit = mk.fit(TWO * scale + shift, 2, "gaussian", seed=seed, prior=None)
         assert fit.log_likelihood == pytest.approx(expected, abs=1e-4)
         np.testing.assert_allclose((fit.model.emissions.means - shift) / scale, [0, 10], atol=1e-5)
         assert fit.converged
@@ -23,9 +23,9 @@ def test_the_same_fit_for_any_seed_in_any_units(scale, shift, expected):
 
 @pytest.mark.parametrize(("other", "word"), [(TWO, "repeat"), (np.full(40, 7.0), "constant")])
 def test_a_useless_column_is_named_and_does_no_harm(other, word):
-    fit = mk.fit(np.column_stack((TWO, other)), 2, "gaussian")
+    fit = mk.fit(np.column_stack((TWO, other)), 2, "gaussian", prior=None)
     assert (np.linalg.eigvalsh(fit.model.emissions.covariances) > 0).all()
-    np.testing.assert_allclose(fit.model.emissions.means[:, 0], [0, 10], atol=1e-5)
+    np.testing.assert_allclose(fit.model.emissions.means.reshape(2, -1)[:, 0], [0, 10], atol=1e-5)
     assert word in " ".join(fit.notes)
 
 

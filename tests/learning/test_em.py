@@ -71,7 +71,7 @@ def test_a_weight_counts_as_copies():
 
 
 def test_known_states_are_counted():
-    fit = mk.fit(mk.Sequences(list("aabba"), [3, 2], known_states=list("XXYYY")))
+    fit = mk.fit(mk.Sequences(list("aabba"), [3, 2], known_states=list("XXYYY")), prior=None)
     assert fit.model.states == ("X", "Y")
     close(fit.model.start, HALF)
     close(fit.model.transitions, [HALF, [0, 1]])
@@ -119,7 +119,7 @@ def test_single_entries_can_be_frozen():
 
 def test_a_forbidden_move_stays_forbidden_and_is_no_parameter():
     allowed = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 1]])
-    fit = mk.fit(np.tile(np.repeat([2, 20, 60], 5), 6), 3, "poisson", allowed=allowed)
+    fit = mk.fit(np.tile(np.repeat([2, 20, 60], 5), 6), 3, "poisson", allowed=allowed, prior=None)
     assert not fit.model.transitions[allowed == 0].any()
     assert fit.n_parameters == 2 + 3 + 3
     close(np.sort(fit.model.emissions.rates), [2, 20, 60], rtol=1e-3)
@@ -137,7 +137,7 @@ def test_every_unit_can_be_made_to_end_in_failure():
 
 def test_a_stationary_start_is_at_a_peak_of_its_own_likelihood():
     data = NOISY.sample([8] * 30, seed=0).data
-    fit = mk.fit(data, 2, start="stationary")
+    fit = mk.fit(data, 2, start="stationary", prior=None)
     close(fit.model.start @ fit.model.transitions, fit.model.start)
     for row, change in [(0, 1e-3), (0, -1e-3), (1, 1e-3), (1, -1e-3)]:
         moves = fit.model.transitions + np.outer(np.eye(2)[row], [change, -change])

@@ -24,7 +24,7 @@ def test_earthquake_trace_and_criteria(reference_data):
     history = mk.fit(counts, initial=initial).history
     np.testing.assert_allclose(history[:3], [-413.27542, -343.76023, -343.13618], atol=1e-5)
     assert history[-1] == pytest.approx(-341.8787, abs=1e-4)
-    chosen = mk.select(counts, range(1, 4), "poisson", start="stationary")
+    chosen = mk.select(counts, range(1, 4), "poisson", start="stationary", prior=None)
     assert chosen.n_states == 3
     assert (chosen.best.aic, chosen.best.bic) == pytest.approx((676.9206, 700.976), abs=1e-3)
 
@@ -78,4 +78,4 @@ def test_a_rare_symbol_finds_its_state(reference_data):
     by_hand = mk.HMM([0.9, 0.1], [[0.9, 0.1], [0, 1]], mk.Categorical(table))
     peak = mk.fit(lives, initial=by_hand).log_likelihood
     for seed in range(3):
-        assert mk.fit(lives, 2, "categorical", seed=seed).log_likelihood > peak - 0.01
+        assert mk.fit(lives, 2, "categorical", seed=seed, prior=None).log_likelihood > peak - 0.01

@@ -75,7 +75,7 @@ SIZES, SEEN = ["low", "middle", "high", "unused"], ["high", "low", "middle", "lo
 )
 def test_ordered_categories_keep_their_order_as_symbols_and_states(frame):
     for data in (frame, frame["x"], [frame["x"]] * 2, [frame] * 2):
-        assert list(mk.fit(data, 1).model.emissions.symbols) == SIZES[:3]
+        assert list(mk.fit(data, 1).model.emissions.symbols) == SIZES
         assert list(mk.fit_chain(data).model.states) == SIZES[:3]
     known = mk.Sequences(list("abab"), known_states=frame["x"])
     assert list(mk.fit(known).model.states) == SIZES[:3]

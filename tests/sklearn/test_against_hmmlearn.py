@@ -133,5 +133,7 @@ def test_a_prior_on_symbols_is_honoured():
 def test_arguments_and_methods_are_hmmlearns(name):
     mine, other = getattr(ours, name), getattr(theirs, name)
     listed = [inspect.signature(each).parameters.values() for each in (mine, other)]
-    assert [(p.name, p.kind) for p in listed[0]] == [(p.name, p.kind) for p in listed[1]]
+    assert [(p.name, p.kind) for p in listed[0] if p.name != "prior"] == [
+        (p.name, p.kind) for p in listed[1]
+    ]
     assert {each for each in dir(other) if each[0] != "_"} <= set(dir(mine))

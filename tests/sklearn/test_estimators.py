@@ -22,14 +22,16 @@ COUNTS = np.abs(NOISY).round().astype(int)
 
 @pytest.mark.parametrize(("scale", "expected"), [(1, -67.1768), (1e-4, 301.2368)])
 def test_the_default_fit_is_right_in_any_units(scale, expected):
-    model = GaussianHMM(2, random_state=0).fit(TWO * scale)
+    model = GaussianHMM(2, random_state=0, prior=None).fit(TWO * scale)
     assert model.score(TWO * scale) == pytest.approx(expected, abs=1e-3)
     assert model.monitor_.converged
 
 
 def test_the_earthquakes_reach_the_published_fit(reference_data):
     counts = pd.read_csv(reference_data / "earthquakes.csv").iloc[:, -1:]
-    assert PoissonHMM(3, random_state=1).fit(counts).score(counts) == pytest.approx(-328.5275)
+    assert PoissonHMM(3, random_state=1, prior=None).fit(counts).score(counts) == pytest.approx(
+        -328.5275
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ TWO = np.tile([-1.0, 1] * 5 + [9, 11] * 5, 2)
 def test_the_speed_experiment_is_reached_from_the_default_start(reference_data, shift, published):
     table = pd.read_csv(reference_data / "speed.csv")
     data = mk.Sequences(table.rt, covariates={"Pacc": table.Pacc.shift(shift)})
-    fit = mk.fit(data, 2, transitions="logit")
+    fit = mk.fit(data, 2, transitions="logit", prior=None)
     assert fit.log_likelihood == pytest.approx(published, abs=1e-3)
     assert fit.n_parameters == 9
 
@@ -44,7 +44,7 @@ def test_the_default_fit_does_as_well_as_a_start_at_the_truth(kind, spelling, n_
     x = np.random.default_rng(0).integers(3, size=960)
     data = model.sample([12] * 80, seed=0, covariates={"x": x}).data
     data.values[::17] = np.nan
-    fit = mk.fit(data, 2, transitions=spelling)
+    fit = mk.fit(data, 2, transitions=spelling, prior=None)
     assert fit.converged
     assert fit.n_parameters == n_parameters + 5
     assert fit.log_likelihood > mk.fit(data, initial=model).log_likelihood - 0.01
@@ -55,7 +55,7 @@ def test_long_regular_stays_are_found_under_heavy_noise():
     stays = mk.PoissonDurations(SWAP, [30, 60])
     model = mk.HMM(0, stays, mk.Gaussian([0, 0.8], variances=[1, 1]))
     data = model.sample([150] * 8, seed=0).data
-    fit = mk.fit(data, 2, transitions="durations(poisson)")
+    fit = mk.fit(data, 2, transitions="durations(poisson)", prior=None)
     assert fit.log_likelihood > mk.fit(data, initial=model).log_likelihood - 0.01
     assert_allclose(fit.model.transitions.means, [30, 60], rtol=0.25)
 
@@ -68,7 +68,9 @@ def labelled(*paths, **others):
 def test_a_duration_table_is_kaplan_and_meiers():
     """State 0 has finished stays of 1 and 3, and one that is cut off at 2."""
     data = labelled([0, 1, 0, 0, 0, 1, 0, 0])
-    model = mk.fit(data, emissions="categorical", transitions="durations(table, 3)").model
+    model = mk.fit(
+        data, emissions="categorical", transitions="durations(table, 3)", prior=None
+    ).model
     assert_allclose(model.transitions.probabilities[0], [1 / 3, 0, 2 / 3])
 
 
@@ -79,13 +81,15 @@ def test_an_unfinished_stay_is_censored():
         return -stats.poisson.logpmf([1, 4], rate).sum() - stats.poisson.logsf(7, rate)
 
     best = optimize.minimize_scalar(loss, bounds=(1, 20)).x
-    model = mk.fit(data, emissions="categorical", transitions="durations(poisson)").model
+    model = mk.fit(
+        data, emissions="categorical", transitions="durations(poisson)", prior=None
+    ).model
     assert_allclose(model.transitions.means, [1 + best, 3.5], rtol=1e-4)
 
 
 def test_a_higher_order_counts_weighted_runs():
     data = labelled([0, 1, 1], [0, 1, 0], weights=[3, 1])
-    model = mk.fit(data, emissions="categorical", transitions="order(2)").model
+    model = mk.fit(data, emissions="categorical", transitions="order(2)", prior=None).model
     assert_allclose(model.transitions.probabilities[0], [[0, 1], [0.25, 0.75]])
 
 
@@ -94,7 +98,7 @@ def test_logit_on_known_states_is_logistic_regression():
     paths = [[0, 0], [0, 1], [0, 0], [0, 1], [1, 0], [1, 1]]
     x = 1e9 + np.array([np.nan, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0])
     data = labelled(*paths, covariates={"x": x}, weights=[3, 1, 1, 4, 1, 1])
-    moves = mk.fit(data, emissions="categorical", transitions="logit").model.transitions
+    moves = mk.fit(data, emissions="categorical", transitions="logit", prior=None).model.transitions
     assert_allclose(moves.at({"x": [1e9, 1e9 + 1]})[:, 0, 1], [0.25, 0.8], atol=1e-4)
 
 

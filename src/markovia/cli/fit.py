@@ -75,9 +75,6 @@ def command(
             elif errors:
                 spread = mk.standard_errors(found, level)
     model = found.model
-    for name in task.source.data.covariates:
-        if name not in model.covariates:
-            say(f"note: nothing in this model follows {name!r}")
     saved = reading.to_save(task.source.layout.updated(covariates=model.covariates))
     if output:
         mk.save(model, output, reading=saved)

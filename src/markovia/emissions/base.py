@@ -165,7 +165,7 @@ class Emissions(Parametric):
 
     def continuous_columns(self) -> Sequence[int]:
         """Those that have a density, and so need more than one value."""
-        return () if self.discrete or not self.parameters() else range(self.n_columns)
+        return () if self.discrete else range(self.n_columns)
 
     def sort_keys(self) -> Floats:
         """(states, keys) by which a fit puts its states in ascending order."""

@@ -85,7 +85,7 @@ class Binomial(Counts, Natural):
         return super().mean_and_variance(self._proportions(values), weights)
 
     def _proportions(self, values: Floats) -> Floats:
-        trials = np.maximum(values[:, -1:], 1) if self.covariates else 1
+        trials = np.maximum(values[:, -1:], 1) if self.covariates else self.trials
         return values[:, : self.n_columns] / trials
 
     def features(self, values: Floats) -> Floats:

@@ -114,6 +114,11 @@ class Gaussian(Emissions):
         """(states,) the log density at the mean."""
         return np.asarray(self._terms[:, 1].reshape(self.n_states, -1).sum(axis=1))
 
+    @property
+    def whitening(self) -> Floats:
+        """(states, columns, columns or 1) Σ^(−½) / √2; for independent columns, its diagonal."""
+        return self._terms.reshape(self.n_states, self.n_columns, -1)[..., 2:]
+
     @cached_property
     def singly(self) -> list[Self]:
         """Each state as a family of its own."""

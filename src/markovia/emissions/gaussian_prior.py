@@ -110,5 +110,4 @@ def _whitened(normal: Any, squares: Floats) -> Floats:
     """Sums of squares in units of each state's own spread."""
     if squares.ndim == 2:
         return np.asarray(squares / normal._spreads)
-    inverse_factors = normal._terms.reshape(*squares.shape[:2], -1)[..., 2:]
-    return np.asarray(2 * inverse_factors @ squares @ inverse_factors.mT)
+    return np.asarray(2 * normal.whitening @ squares @ normal.whitening.mT)

@@ -7,7 +7,7 @@ import numpy as np
 
 from markovia.core.checks import whole_number
 from markovia.core.labels import listing
-from markovia.core.parameters import Frozen
+from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.emissions.base import Emissions, as_columns, counting, refuse
@@ -104,6 +104,9 @@ class LogDensities(Emissions):
         """Each state is tied to its column, so a fit leaves them as they are."""
         return counting(self.n_states)
 
+    def continuous_columns(self) -> Sequence[int]:
+        return ()
+
     def features(self, values: Floats) -> Floats:
         finite = np.nan_to_num(values, neginf=-1e300)
         return np.asarray(np.exp(finite - finite.max(axis=1, keepdims=True)))
@@ -115,3 +118,8 @@ class LogDensities(Emissions):
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
     ) -> Array:
         raise ValueError(_UNKNOWN.format("sample; model.chain.sample draws the states"))
+
+
+def has_fixed_states(family: Parametric) -> bool:
+    """Whether the data's columns say which state is which, so that none can be split or renamed."""
+    return isinstance(family, LogDensities) or any(map(has_fixed_states, family.parts().values()))

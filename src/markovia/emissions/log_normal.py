@@ -62,9 +62,6 @@ class LogNormal(Scalar):
         new = self._normal.update(statistics, mass, held)
         return {"log_means": new["means"], "log_deviations": np.sqrt(new["variances"])}
 
-    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
-        return OnNormal(self._normal.prior_from(np.log(values), weights))
-
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         return OnNormal(self._normal.weak_prior(np.log(values), weight))
 

@@ -172,13 +172,17 @@ class Regression(Emissions):
 
     def log_density(self, values: Floats) -> Floats:
         residuals = self._residuals(values)
-        if self.n_columns > 1:
+        if self.n_columns > 1 and np.isnan(residuals[0].min()):
             pairs = zip(self.noise.singly, residuals, strict=True)
             return np.vstack([noise.log_density(each.T).T for noise, each in pairs]).T
-        logs = np.square(residuals[:, 0], out=residuals[:, 0])
-        logs *= -0.5 / self.variances[:, None]
-        logs += self.noise.peaks[:, None]
-        return np.asarray(logs.T)
+        factors = self.noise.whitening
+        scores = (
+            factors @ residuals
+            if self.n_columns > 1
+            else np.multiply(factors, residuals, out=residuals)
+        )
+        logs = np.einsum("scr,scr->sr", scores, scores)
+        return np.asarray(np.subtract(self.noise.peaks[:, None], logs, out=logs).T)
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         return products(values[:, self.n_columns :], self._residuals(values), weights, self.noise)

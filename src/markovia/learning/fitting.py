@@ -18,6 +18,7 @@ from markovia.hmm.model import HMM
 from markovia.hmm.observed import ending_in, sequences_for
 from markovia.learning import diagnostics, ordering
 from markovia.learning.blueprint import Blueprint
+from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
 from markovia.learning.oversight import overseeing
 from markovia.learning.pieces import source_for
@@ -115,7 +116,7 @@ def fit(
         shape = n_states, states, emissions, transitions, allowed, fixed_start
         blueprint = Blueprint(source.survey(), *shape)
         model, fixed_start = blueprint.template, blueprint.start
-        _require_covariates_used(model, blueprint.data, transitions)
+        omissions = _omissions(blueprint, transitions)
     else:
         shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
         model = _initial(
@@ -154,7 +155,7 @@ def fit(
         limits = max_iterations, tolerance
         found = search(source, blueprint, rules, generator(seed), n_starts, limits, _report)
         is_clear = ordering.put_in_order(found.run, key, constraints, states)
-    result = concluded(found, n_observations, tolerance, blueprint.left_out.values())
+    result = concluded(found, n_observations, tolerance, omissions)
     if not is_clear:
         raise ordering.unclear_order(result, model.states)
     return _announced(result)
@@ -176,16 +177,23 @@ def _with_alphabet(emissions: Any, symbols: Iterable[Label]) -> Any:
     return Categorical.using(symbols=list(symbols))
 
 
-def _require_covariates_used(model: HMM, data: Sequences, transitions: Any) -> None:
-    """A model with no regression in it would pass over them in silence."""
-    unused = [name for name in data.covariates if name not in model.covariates]
-    has_regression = any(name.endswith(".slopes") for name in model.parameters())
-    if unused and not (has_regression or model.operator.covariates or transitions == "matrix"):
-        raise ValueError(
-            f"nothing in this model follows the covariate(s) {listing(unused)}: use them with "
-            f"{option('transitions', 'logit')} or {option('emissions', 'regression')}, or pass "
-            f"{option('transitions', 'matrix')} to fit without them"
-        )
+def _omissions(blueprint: Blueprint, transitions: Any) -> list[FitWarning]:
+    """What the caller passed and the model does without. Covariates need a word to be left out."""
+    model, omissions = blueprint.template, []
+    if names := ", ".join(blueprint.left_out.values()):
+        omissions.append(f"The column(s) {names} are constant, and were left out of the model.")
+    unused = [name for name in blueprint.data.covariates if name not in model.covariates]
+    has_slopes = any(name.endswith(".slopes") for name in model.parameters())
+    if unused and not (has_slopes or model.operator.covariates or transitions == "matrix"):
+        problem = f"nothing in this model follows the covariate(s) {listing(unused)}"
+        if transitions is None:
+            raise ValueError(
+                f"{problem}: use them with {option('transitions', 'logit')} or "
+                f"{option('emissions', 'regression')}, or pass {option('transitions', 'matrix')} "
+                "to fit without them"
+            )
+        omissions.append(f"{problem[0].upper()}{problem[1:]}.")
+    return list(map(FitWarning, omissions))
 
 
 def sequences_to_fit(

@@ -30,7 +30,7 @@ def standard_errors(fit: Fit, level: float = 0.95) -> Uncertainty:
     data does not determine. With a prior, the curvature is the posterior's.
 
     >>> import markovia as mk
-    >>> found = standard_errors(mk.fit([3, 5, 4, 4], 1, "poisson"))
+    >>> found = standard_errors(mk.fit([3, 5, 4, 4], 1, "poisson", prior=None))
     >>> found.errors["emissions.rates"].round(4)
     array([1.])
     """

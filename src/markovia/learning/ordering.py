@@ -9,7 +9,7 @@ from markovia import engine
 from markovia.core.labels import Labels, listing, unknown_name
 from markovia.core.notes import option
 from markovia.core.types import Bools, Floats, Ints
-from markovia.emissions.log_densities import LogDensities
+from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
 from markovia.learning.blueprint import Blueprint
@@ -120,7 +120,7 @@ def sort_key(order_by: Any, model: HMM) -> Key:
         moment, name = MOMENTS.index(spelled[1].lower()), spelled[2] or columns[0]
     if len(places := matching(name, columns)) != 1:
         raise unknown_name("choice for order_by", name, [*MOMENTS, *(symbols or columns)])
-    if isinstance(model.emissions, LogDensities):
+    if has_fixed_states(model.emissions):
         raise ValueError("order_by has no meaning with log densities, whose columns are the states")
     alike = np.ones((1, model.n_states))
     blank = np.full((1, model.emissions.width), np.nan)
@@ -185,7 +185,7 @@ def _is_plainly_ordered(model: HMM, source: Source, groups: Ints) -> bool:
     """Whether the mean of the first column rises plainly from each state to its next twin."""
     order = groups.argsort(kind="stable")
     are_twins: Bools = np.diff(groups[order]) == 0
-    if not are_twins.any() or isinstance(model.emissions, LogDensities):
+    if not are_twins.any() or has_fixed_states(model.emissions):
         return True
     means, variances = state_moments(model, source)[:, order]
     variances = np.maximum(variances, 1e-300)

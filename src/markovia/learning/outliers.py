@@ -22,8 +22,8 @@ CELLS = 1 << 21
 def worst_explained(source: Source, model: HMM) -> Ints:
     """Steps in and around the stretches of all the data that `model` explains worst."""
     pieces: Pieces
-    if isinstance(source, InMemory):
-        pieces = Windows(source.data, max(CELLS // len(model._log_start), 1024))
+    if isinstance(source, InMemory) or source.pieces.n_steps == source.survey().n_steps:
+        pieces = Windows(source.survey(), max(CELLS // len(model._log_start), 1024))
     else:
         pieces = source.pieces
     relay = Relay(pieces, model)

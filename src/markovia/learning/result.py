@@ -1,7 +1,7 @@
 """What a fit returns."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -116,9 +116,9 @@ class Fit(Displayed):
 
 
 def concluded(
-    found: Found, n_observations: float, tolerance: float, left_out: Collection[str] = ()
+    found: Found, n_observations: float, tolerance: float, problems: Iterable[FitWarning] = ()
 ) -> Fit:
-    """The result of a search that has ended, whose model is without the columns `left_out`."""
+    """The result of a search that has ended, with any `problems` that are known already."""
     run = found.run
     model, converged = run.model, run.remaining <= tolerance
     # The statistics of the step before the last say as much, and spare an E step.
@@ -131,12 +131,7 @@ def concluded(
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
     )
-    notes, problems = list(diagnosis.notes), list[FitWarning]()
-    if left_out:
-        message = (
-            f"The column(s) {', '.join(left_out)} are constant, and were left out of the model."
-        )
-        problems.append(FitWarning(message))
+    notes, problems = list(diagnosis.notes), list(problems)
     if unused:
         notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")
     if collapsed:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia.core.priors import FLAT
+from markovia.emissions.gaussian import Gaussian
 from markovia.hmm.model import HMM
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import Run
@@ -29,7 +30,7 @@ SAMPLE = 50_000
 """The steps that are searched. The best starts are then finished on all the data."""
 DOUBT = 0.01
 """The log-likelihood per step by which a sample may misjudge a local optimum."""
-BUDGET = 2e10
+BUDGET = 1.5e10
 """Nanoseconds, roughly, after which a search enters no more random starts."""
 OVERTIME = 3
 """The budgets for which splits and mergers go on, so long as they pay."""
@@ -145,7 +146,9 @@ class Search:
                 # Once the leader has held out, the way to a better optimum may start from another.
                 origin = self.race.leaders[:2][-1] if failures == 1 else self.leader
                 tried = len(self.race.objectives)
-                fresh = starts.fresh(range(tried, tried + (count if failures else 0)))
+                fresh = starts.fresh(
+                    range(tried, tried + (min(count, MAX_FRESH // 3) if failures else 0))
+                )
                 if self._enter(islice(chain(starts.near(origin.model), fresh), room)):
                     failures = -1
             failures += 1
@@ -190,8 +193,10 @@ def _step_time(starts: Starts, race: Race) -> float:
     model = race.leaders[0].model if race.leaders else model
     graph = model.operator.moves(starts.observed.design).graph
     parameters = sum(each.size for each in model.emissions.parameters().values())
-    densities = min(parameters, model.n_states * width**2)
-    per_row = 10 + 4 * graph.n_slots + graph.n_edges * (15 if graph.memory else 0.2) + densities / 2
+    densities = min(parameters, model.n_states * width**2) / 16
+    if not (starts.observed.coded or isinstance(model.emissions, Gaussian)):  # Those are compiled.
+        densities += model.n_states * (30 + width)
+    per_row = 10 + 4 * graph.n_slots + graph.n_edges * (15 if graph.memory else 0.2) + densities
     return float(300_000 + 20 * parameters + rows * per_row)
 
 

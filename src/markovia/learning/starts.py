@@ -9,6 +9,7 @@ from markovia.core.labels import MISSING
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Emissions
 from markovia.emissions.categorical import Categorical
+from markovia.emissions.log_densities import has_fixed_states
 from markovia.emissions.mixture import Mixture
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import Observed
@@ -16,6 +17,8 @@ from markovia.learning.blueprint import Blueprint
 from markovia.learning.guesses import Guesses
 from markovia.learning.rules import softened
 from markovia.learning.split_merge import SplitMerge
+
+MAX_RANDOM_SPLITS = 16
 
 
 class Starts:
@@ -56,6 +59,8 @@ class Starts:
 
     def split_and_merged(self, model: HMM) -> Iterator[HMM]:
         """Starts from a fitted model, with the splits and mergers that promise most."""
+        if has_fixed_states(model.emissions):
+            return iter(())
         return map(self._model, self._changes_to(model).proposals())
 
     def near(self, model: HMM) -> Iterator[HMM]:
@@ -72,7 +77,7 @@ class Starts:
 
     def _merged_and_split(self, pairs: Ints, guess: Floats) -> Iterator[Floats]:
         """Two similar states become one, and another becomes two."""
-        for split in list(range(self.n_states)) * 2:
+        for split in self.rng.permutation(2 * self.n_states)[:MAX_RANDOM_SPLITS] // 2:
             freed, keeper = pairs[int(len(pairs) * self.rng.random() ** 5)]
             halved = keeper if split == freed else split
             changed = guess.copy()
