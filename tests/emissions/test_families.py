@@ -128,7 +128,7 @@ def test_a_table_of_log_densities():
     learned = mk.fit(table, initial=model, max_iterations=1).model.transitions
     assert_allclose(learned, counts / counts.sum(axis=1, keepdims=True))
     assert (
-        mk.fit(table, 2, "log_densities").log_likelihood
+        mk.fit(table, 2, "log_densities", prior=None).log_likelihood
         >= mk.fit(table, initial=model).log_likelihood - 1e-4
     )
     with pytest.raises(ValueError, match="only a whole row"):

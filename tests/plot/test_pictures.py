@@ -106,7 +106,7 @@ def test_chains_of_every_kind():
 
 
 def test_fits_and_the_trellis():
-    selection = mk.select([1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3, [1, 2], "poisson")
+    selection = mk.select([1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3, [1, 2], "poisson", prior=None)
     assert plot.comparison(selection).lines[0].get_ydata().tolist() == [
         fit.aic for fit in selection.fits.values()
     ]

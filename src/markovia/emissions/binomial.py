@@ -85,8 +85,8 @@ class Binomial(Counts, Natural):
         return super().mean_and_variance(self._proportions(values), weights)
 
     def _proportions(self, values: Floats) -> Floats:
-        trials = np.maximum(values[:, -1:], 1) if self.covariates else self.trials
-        return values[:, : self.n_columns] / trials
+        trials: Any = np.maximum(values[:, -1:], 1) if self.covariates else self.trials
+        return np.asarray(values[:, : self.n_columns] / trials)
 
     def features(self, values: Floats) -> Floats:
         return standardised(np.arcsin(np.sqrt(self._proportions(values))))

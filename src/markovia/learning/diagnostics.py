@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import count
 from sys import _getframe
 
 
@@ -51,6 +50,7 @@ def withheld() -> Iterator[None]:
 def issue(problems: Iterable[FitWarning]) -> None:
     """Warn at the line that called into the library."""
     for problem in () if _is_withheld.get() else problems:
-        modules = (_getframe(depth).f_globals.get("__name__", "") for depth in count())
-        level = next(at for at, name in enumerate(modules) if not name.startswith("markovia."))
+        level = 1
+        while _getframe(level - 1).f_globals.get("__name__", "").startswith("markovia."):
+            level += 1
         warnings.warn(problem, stacklevel=level)

@@ -42,10 +42,11 @@ class Run:
 
     def __init__(self, source: Source, rules: Rules, model: HMM, accelerated: bool = False) -> None:
         self.source, self.rules = source, rules
-        self.accelerated = accelerated and not rules.best_path
         self.point = self._evaluated(rules.completed(model))
         if self.objective == -math.inf < self.point.log_likelihood:  # Only the prior rules it out.
             self.point = self._evaluated(rules.maximised(self.model, self.totals))
+        # A note says that a floor binds. A leap could slip under it, and gain what is not there.
+        self.accelerated = accelerated and not (rules.best_path or self.diagnosis().notes)
         self.history = [self.objective]
         self.remaining = math.inf
         """An estimate of what the objective has still to gain."""

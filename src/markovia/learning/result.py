@@ -131,7 +131,7 @@ def concluded(
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
     )
-    notes, problems = list(diagnosis.notes), list(problems)
+    notes, problems = [], [*problems, *map(FitWarning, diagnosis.notes)]
     if unused:
         notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")
     if collapsed:

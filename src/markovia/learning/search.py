@@ -78,9 +78,8 @@ def search(
             sample = _sample(source, blueprint, rng, worst_explained(source, finalists[0]))
             assert sample is not None
             last = Search(sample, blueprint, rules, rng, max_iterations)
-            last.race.enter(finalists)
-            last.improve(at_random=False)
-            finalists = [finalists[0], *last.finalists()]
+            if last.gains_on(finalists[0]):
+                finalists = [*last.finalists(), *finalists[:2]]
         final = Race(source, rules, max_iterations)
         final.enter(finalists)
         run = final.leaders[0]
@@ -129,6 +128,15 @@ class Search:
         self._enter(self.starts.fresh(range(max(usual, least))))
         return self.improve()
 
+    def gains_on(self, model: HMM) -> bool:
+        """Whether this data leads to another optimum than `model`, from a sample of its like."""
+        self._enter([model])
+        refitted = self.leader
+        self.improve(at_random=False)
+        by_chance = 10 + 2 * self.race.rules.n_parameters
+        gain = self.leader.objective - refitted.objective
+        return gain > SAME or refitted.objective > refitted.history[0] + by_chance
+
     def improve(self, at_random: bool = True) -> None:
         """Race starts near the leader, until some rounds in a row find no better optimum."""
         starts, count, failures = self.starts, self.starts.n_states, 0
@@ -137,10 +145,11 @@ class Search:
             if self._room(OVERTIME) < 1:
                 self.is_cut_short, self.was_gaining = True, not failures
                 return
-            if self._enter(starts.split_and_merged(self.leader.model)):
+            room = self._room()
+            if (not failures or room < 2) and self._enter(starts.split_and_merged(self.leader.model)):
                 failures = 0
                 continue
-            if at_random and (room := self._room()) < 2:
+            if at_random and room < 2:
                 self.is_cut_short = True
             elif at_random:
                 # Once the leader has held out, the way to a better optimum may start from another.

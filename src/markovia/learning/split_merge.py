@@ -186,4 +186,4 @@ class PartialEM:
     def smaller_share(self) -> Floats:
         """(rows,) the posterior probability of the state that has fewer."""
         posterior = engine.posterior(self._trellis())
-        return np.asarray(posterior[:, posterior.sum(axis=0).argmin()])
+        return np.asarray(posterior[:, posterior.sum(axis=0).argmin()].clip(0, 1))
