@@ -134,3 +134,31 @@ def test_a_wide_table_and_a_genome(run, reference_data):
 )
 def test_complaints_speak_of_the_options_as_typed(run, line, complaint):
     assert complaint in run(line, fails=True)
+
+
+def test_names_follow_a_stated_order(run):
+    Path("pump.csv").write_text(
+        "pressure,vibration\n" + "5.1,1.1\n4.9,1\n5,1.3\n" * 5 + "3.1,4\n2.8,4.2\n3,3.7\n" * 5
+    )
+    fit = "fit pump.csv --states normal,fault"
+    assert "--order-by" in run(fit, fails=True)
+    for order in ("vibration", "-pressure", "'pressure descending'"):
+        model = run(f"{fit} --order-by {order} --json")["model"]
+        assert model["emissions"]["means"][0][0] == pytest.approx(5, abs=0.01)
+
+
+def test_an_alphabet_and_a_rare_symbol(run):
+    Path("old.csv").write_text("x\n1\n1\n2\n")
+    Path("new.csv").write_text("x\n3\n9\n")
+    record = run("fit old.csv --states 1 --symbols 1,2,3 -o m.json --json")
+    assert (record["prior"], record["model"]["emissions"]["symbols"]) == ("auto", [1, 2, 3])
+    score = run("score m.json new.csv --unknown rare --json")["log_likelihood"]
+    assert score == pytest.approx(np.log(0.1 / 3 / 3.1 * 0.5 / 5))
+
+
+def test_a_constant_column_is_left_out(run):
+    Path("old.csv").write_text("a,setpoint\n0.5,1480\n1.5,1480\n2.5,1480\n")
+    Path("new.csv").write_text("setpoint,a\n1481,1.5\n")
+    assert "'setpoint'" in run("fit old.csv --states 1 --prior none -o m.json")
+    score = run("score m.json new.csv --json")["log_likelihood"]
+    assert score == pytest.approx(-np.log(2 * np.pi * 2 / 3) / 2)

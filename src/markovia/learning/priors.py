@@ -144,7 +144,7 @@ def _on_emissions(prior: Prior, model: HMM, observed: Observed) -> Conjugate:
     pooled = family.updated(family.summarise(values, np.ones_like(weights)), {})
     conjugate = pooled.prior_from(values, weights)
     if _rules_something_out(pooled):  # The data cannot stand in for what it never shows.
-        return Product((conjugate, pooled.weak_prior(values, WEAK * min(counts.max(), 1))))
+        return Product((conjugate, family.weak_prior(values, WEAK * min(counts.max(), 1))))
     return conjugate
 
 

@@ -146,7 +146,9 @@ class Search:
                 self.is_cut_short, self.was_gaining = True, not failures
                 return
             room = self._room()
-            if (not failures or room < 2) and self._enter(starts.split_and_merged(self.leader.model)):
+            if (not failures or room < 2) and self._enter(
+                starts.split_and_merged(self.leader.model)
+            ):
                 failures = 0
                 continue
             if at_random and room < 2:
