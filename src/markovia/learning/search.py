@@ -146,11 +146,13 @@ class Search:
                 self.is_cut_short, self.was_gaining = True, not failures
                 return
             room = self._room()
-            if (not failures or room < 2) and self._enter(
-                starts.split_and_merged(self.leader.model)
-            ):
-                failures = 0
-                continue
+            if not failures or room < 2:
+                directed = starts.split_and_merged(self.leader.model)
+                if directed is None and rank(self.leader)[0]:
+                    return
+                if self._enter(directed or ()):
+                    failures = 0
+                    continue
             if at_random and room < 2:
                 self.is_cut_short = True
             elif at_random:

@@ -5,6 +5,7 @@ The loss from each merger and the gain from each split are estimated without a p
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ TRIAL_ITERATIONS, FINAL_ITERATIONS = 2, 6
 N_SINGLE = 3
 """The best changes are each tried alone, even if they seem to lose."""
 MIN_ROWS = 6
+MARGIN, MIN_GAIN = 4, 10
+"""How far a split's gain may be underestimated, and the least that it is taken to be."""
 
 
 class Merger(NamedTuple):
@@ -62,9 +65,15 @@ class SplitMerge:
         order = np.minimum(losses, losses.T)[tuple(pairs.T)].argsort(kind="stable")
         return np.asarray(pairs[order])
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether every merger loses so much more than any split gains that no change can pay."""
+        gain = max((split.gain for split in self._splits), default=np.inf)
+        return self._mergers[0].loss > MARGIN * max(gain, MIN_GAIN)
+
     def proposals(self) -> Iterator[Floats]:
         """New responsibilities: with all the changes that seem to pay, with half, and with one."""
-        mergers, splits = self._mergers(), self._splits()
+        mergers, splits = self._mergers, self._splits
         changes = sorted(
             ((m, s) for m in mergers for s in splits if s.state not in (m.keeper, m.freed)),
             key=lambda change: change[0].loss - change[1].gain,
@@ -93,6 +102,7 @@ class SplitMerge:
             changed[merger.freed, split.rows] = split.shares
         return changed
 
+    @cached_property
     def _mergers(self) -> list[Merger]:
         """Each row is scored again, with what its neighbours say of its state held as it is."""
         shares, logs = self.responsibilities, self.logs
@@ -109,6 +119,7 @@ class SplitMerge:
         losses = -np.log(ratios) @ self.weights
         return sorted(map(Merger, losses.tolist(), keepers.tolist(), freed.tolist()))
 
+    @cached_property
     def _splits(self) -> list[Split]:
         # Drawn, not the likeliest, so that where states overlap neither loses its tail.
         cumulative = self.responsibilities.cumsum(axis=0)[:-1]

@@ -18,7 +18,7 @@ from markovia.learning.guesses import Guesses
 from markovia.learning.rules import softened
 from markovia.learning.split_merge import SplitMerge
 
-MAX_RANDOM_SPLITS = 16
+MAX_RANDOM_SPLITS, MAX_SYMBOLS_MOVED = 16, 24
 
 
 class Starts:
@@ -57,11 +57,18 @@ class Starts:
         guess = np.ascontiguousarray(engine.posterior(self.observed.trellis(model)).T)
         return SplitMerge(model.emissions, self.values, self.seen, guess, self.rng)
 
-    def split_and_merged(self, model: HMM) -> Iterator[HMM]:
-        """Starts from a fitted model, with the splits and mergers that promise most."""
-        if has_fixed_states(model.emissions):
+    def split_and_merged(self, model: HMM) -> Iterator[HMM] | None:
+        """Starts with the splits and mergers that promise most. None if no change at all can pay."""
+        if has_fixed_states(family := model.emissions):
             return iter(())
-        return map(self._model, self._changes_to(model).proposals())
+        changes = self._changes_to(model)
+        # Symbols, components, memory and constraints make local optima that no split shows.
+        is_plain = not (isinstance(family, Categorical) or family.parts() or model.covariates)
+        is_plain &= model.operator.n_distributions == self.n_states and model.operator.owners is None
+        is_plain &= bool(self.blueprint.allowed.all()) and self.observed.known is None
+        if is_plain and self.blueprint.start is None and changes.is_settled:
+            return None
+        return map(self._model, changes.proposals())
 
     def near(self, model: HMM) -> Iterator[HMM]:
         """Starts that differ from a fitted model at random, in ways that EM would never find."""
@@ -93,7 +100,7 @@ class Starts:
         locked = counts.max(axis=0) > 0.7 * counts.sum(axis=0)
         locked &= counts.max(axis=0) < 0.9 * counts.sum(axis=1)[owners]
         moves = np.argwhere(locked & (np.arange(self.n_states)[:, None] != owners))
-        for state, symbol in self.rng.permutation(moves)[: max(3 * self.n_states, 24)]:
+        for state, symbol in self.rng.permutation(moves)[:MAX_SYMBOLS_MOVED]:
             taken = np.arange(self.n_states)[:, None] == state
             yield np.where(self.values[:, 0] == symbol, taken, guess)
 
