@@ -2,6 +2,9 @@
 
 import importlib
 import sys
+import warnings
+
+import markovia as mk
 
 PARTS = [
     "inference",
@@ -23,6 +26,7 @@ PARTS = [
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
+    warnings.simplefilter("ignore", mk.ConvergenceWarning)  # Many parts time a few iterations.
     for part in sys.argv[1:] or PARTS:
         print(f"\n## {part}\n", flush=True)
         importlib.import_module(f"benchmarks.{part}").main()

@@ -59,7 +59,7 @@ from .learning.diagnostics import SearchWarning as SearchWarning
 from .learning.diagnostics import SeparationWarning as SeparationWarning
 from .learning.fitting import fit as fit
 from .learning.information import standard_errors as standard_errors
-from .learning.ordering import StateOrderError as StateOrderError
+from .learning.naming import StateOrderError as StateOrderError
 from .learning.oversight import Interrupted as Interrupted
 from .learning.priors import Prior as Prior
 from .learning.result import Fit as Fit

@@ -98,3 +98,18 @@ def test_slopes_may_keep_the_axis_of_their_one_column():
     slopes, lags = np.arange(6.0).reshape(2, 3), np.array([[0.5, 0.1], [0.2, 0.3]])
     flat = mk.Regression([0, 1], slopes, 1, lag_slopes=lags)
     assert mk.Regression([[0], [1]], slopes[:, None], 1, lag_slopes=lags[..., None, None]) == flat
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_tails_do_not_hide_a_collapse_onto_a_rounded_value(seed):
+    data = np.random.default_rng(0).normal(20 + 5 * np.tile(np.repeat([0, 1], 30), 10), 0.6).round()
+    fit = mk.fit(data, 2, "student_t", seed=seed)
+    assert fit.collapsed_states or fit.model.emissions.scales.min() > 0.3
+
+
+def test_a_covariate_that_is_passed_over_is_named():
+    data = mk.Sequences(DATA, covariates={"wind": DATA[::-1], "rain": DATA**2})
+    with pytest.warns(mk.FitWarning, match="'rain'"):
+        model = mk.fit(data, 1, "regression(wind)").model
+    with pytest.warns(mk.FitWarning, match="'rain'"):
+        mk.fit(data, initial=model)

@@ -111,7 +111,15 @@ def test_held_out_sequences_choose_the_true_number_of_states(seed):
 
 @pytest.mark.parametrize("prior", ["auto", mk.Prior(start=1, transitions=1, emissions=1)])
 @pytest.mark.parametrize(
-    "family", ["poisson", "negative_binomial", "bernoulli", "binomial(3)", "multinomial"]
+    "family",
+    [
+        "poisson",
+        "negative_binomial",
+        "bernoulli",
+        "binomial(3)",
+        "multinomial",
+        "zero_inflated(poisson)",
+    ],
 )
 def test_a_count_that_was_always_0_may_become_1(family, prior):
     counts = np.column_stack((np.random.default_rng(0).integers(2, size=(200, 2)), np.zeros(200)))
@@ -202,3 +210,23 @@ def test_the_estimators_have_the_same_default(kind):
     close(kind(2, random_state=0, prior=None).fit(X).startprob_, [1, 0], atol=1e-6)
     with pytest.raises(ValueError, match="prior must be"):
         kind(2, prior="none").fit(X)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "gamma", "diagonal_gaussian"])
+def test_a_column_that_one_state_never_showed_is_like_the_rest_of_the_data(family):
+    rng, states = np.random.default_rng(0), np.tile(np.repeat([0, 1], 30), 10)
+    whole = np.column_stack((1 + rng.poisson(3 + 60 * states), rng.poisson(50, 600))) * 1.0
+    fit = mk.fit(np.where(np.outer(states == 0, [0, 1]), np.nan, whole), 2, family)
+    assert (fit.model.decode(whole).indices == states).all()
+    assert not fit.warnings
+
+
+def test_a_flag_that_was_always_false_may_become_true():
+    assert np.isfinite(mk.fit(np.zeros(20, bool), 1).model.log_likelihood([True]))
+
+
+def test_a_column_may_be_constant_up_to_rounding_or_but_for_weights_of_0():
+    x = np.random.default_rng(0).normal(size=40)
+    assert mk.fit(np.column_stack((x, x + 0.3 - x)), 1).model.left_out == (1,)
+    data = mk.Sequences(np.column_stack((x, np.arange(40) // 20)), [20, 20], weights=[1, 0])
+    assert mk.fit(data, 1).model.left_out == (1,)

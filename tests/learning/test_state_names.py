@@ -114,3 +114,77 @@ def test_a_backtest_and_a_selection_take_the_order():
 def test_an_order_that_cannot_be_followed_is_refused(data, options, message):
     with pytest.raises(ValueError, match=message):
         mk.fit(data + 0.5 if isinstance(data, np.ndarray) else data, 2, **options)
+
+
+REGIME = np.tile(np.repeat([0, 1], 30), 10)
+NOISE = np.random.default_rng(0).normal(size=600)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"start": [0.4, 0.6]},
+        {"start": [0.4, 0.6], "order_by": "mean"},
+        {"prior": mk.Prior(transitions=[[9, 1], [2, 8]])},
+        {"prior": mk.Prior(start=[1, 2])},
+    ],
+)
+def test_a_slight_preference_does_not_decide_the_names(options):
+    fit = mk.fit(8 * REGIME + NOISE, states=["low", "high"], **options)
+    np.testing.assert_allclose(fit.model.emissions.means, [0, 8], atol=0.2)
+    assert fit.converged
+    assert "start" not in options or fit.model.start.tolist() == [0.4, 0.6]
+
+
+def test_a_start_that_many_sequences_bear_out_decides_them():
+    units = list((8 - 8 * REGIME + NOISE).reshape(10, 60))
+    model = mk.fit(units, states=["new", "worn"], start=[0.9, 0.1]).model
+    np.testing.assert_allclose(model.emissions.means, [8, 0], atol=0.2)
+
+
+def test_a_cycle_does_not_say_where_it_begins():
+    ring, names = np.eye(3) + np.roll(np.eye(3), 1, axis=1), ["empty", "half", "full"]
+    rising = np.tile(np.repeat([5, 10, 0], 20), 10) + NOISE
+    for seed in range(3):
+        model = mk.fit(rising, states=names, allowed=ring, seed=seed).model
+        np.testing.assert_allclose(model.emissions.means, [0, 5, 10], atol=0.3)
+    with pytest.raises(mk.StateOrderError):
+        mk.fit(rising[::-1], states=names, allowed=ring)
+
+
+def test_a_column_of_text_may_be_what_separates_the_states():
+    table = {"pressure": 100 - 0.8 * REGIME + NOISE, "log": np.array(["ok", "error"])[REGIME]}
+    options = {"emissions": "pressure=gaussian, log=categorical", "states": ["normal", "fault"]}
+    with pytest.raises(mk.StateOrderError, match="'error'"):
+        mk.fit(table, **options)
+    assert (mk.fit(table, order_by="error", **options).model.decode(table).indices == REGIME).all()
+
+
+def test_counts_may_differ_in_their_spread_and_codes_are_not_sizes():
+    rng = np.random.default_rng(0)
+    counts = np.where(REGIME, rng.negative_binomial(0.7, 0.7 / 20.7, 600), rng.poisson(22, 600))
+    rolls = np.where(REGIME * (rng.random(600) < 0.6), 1, rng.integers(1, 7, 600))
+    for data, family in [(counts, "negative_binomial"), (rolls, "categorical")]:
+        with pytest.raises(mk.StateOrderError):
+            mk.fit(data, emissions=family, states=["usual", "odd"])
+
+
+@pytest.mark.parametrize(
+    ("family", "data"),
+    [
+        ("zero_inflated(poisson)", REGIME * (10 + 2 * NOISE).round()),
+        ("log_normal", np.exp(10 * REGIME + 2 * NOISE)),
+        ("gaussian", 10 * REGIME + NOISE * np.where(REGIME, 0.5, 3)),
+    ],
+)
+def test_names_follow_the_means_not_the_first_parameter(family, data):
+    model = mk.fit(data, emissions=family, states=["low", "high"]).model
+    assert (model.decode(data).indices == REGIME).mean() > 0.98
+
+
+def test_positions_count_a_column_that_is_left_out():
+    data = np.column_stack((np.full(600, 1480.0), 5 * REGIME + NOISE, NOISE[::-1] - 5 * REGIME))
+    assert mk.fit(data, 2, order_by=1).model.emissions.means[0, 0] < 1
+    assert mk.fit(data, 2, order_by=2).model.emissions.means[0, 0] > 4
+    with pytest.raises(ValueError, match="share one variance"):
+        mk.fit(data, 2, "tied_gaussian", order_by="variance")

@@ -11,6 +11,7 @@ from cyclopts import Group, Parameter
 from markovia.cli.chain_input import named_states, typed_start
 from markovia.cli.data import final_state_named, load_hmm, read_for_model, read_to_learn
 from markovia.cli.options import Reading
+from markovia.cli.printing import say
 
 if TYPE_CHECKING:
     from markovia.files.reading import Source
@@ -166,8 +167,14 @@ DEFAULT_TRAINING = Training()
 @contextmanager
 def learning_from(source: "Source") -> Iterator[None]:
     """Make a fit's complaints name the file's lines and the command's options."""
+    from markovia.learning.naming import StateOrderError
+
     try:
         with source.locating():
             yield
     except ValueError as error:
+        if isinstance(error, StateOrderError):
+            for line in error.table.splitlines():
+                say(line)
+            raise ValueError(error.advice) from None
         raise ValueError(_PYTHON_NAME.sub(lambda name: _AS_TYPED[name[0]], str(error))) from None

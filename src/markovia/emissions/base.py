@@ -260,6 +260,11 @@ def weak_prior_of(family: Emissions, values: Floats, weight: float) -> Conjugate
     return family.weak_prior(np.asfortranarray(values), weight) if len(values) else FLAT
 
 
+def columns_seen(counts: Floats) -> Bools:
+    """(states, columns) from the weight of each. A trace in a column says nothing of its spread."""
+    return np.asarray(counts > np.maximum(1e-6 * counts.max(axis=1, keepdims=True), EMPTY))
+
+
 def counting(n_values: int) -> Floats:
     """(n_values, 1) the values that `tabulate` codes."""
     return np.arange(n_values, dtype=np.float64)[:, None]

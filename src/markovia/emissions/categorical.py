@@ -68,6 +68,7 @@ class Categorical(Emissions):
     ) -> Self:
         values = _column(data.values)
         symbols = data.declared_levels() if symbols is None else symbols
+        symbols = (False, True) if symbols is None and values.dtype == bool else symbols
         alphabet = data.labels_in(values) if symbols is None else list(symbols)
         if not alphabet:
             raise ValueError("every observation is missing")

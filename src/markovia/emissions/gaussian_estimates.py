@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.parameters import Frozen
 from markovia.core.types import Bools, Floats, Ints
-from markovia.emissions.base import EMPTY, Diagnosis
+from markovia.emissions.base import EMPTY, Diagnosis, columns_seen
 from markovia.emissions.gaussian_sums import Moments
 
 NARROWEST = 1e-20
@@ -142,7 +142,9 @@ class Estimate:
         if is_plain and (self.best.ndim == 2 or not _flat_directions(self.best).any()):
             return Diagnosis(np.zeros(len(self.means), bool))
         total, constant, floors = self._scale()
-        collapsed = ((variances_of(self.best) <= 2 * floors) & ~constant & self.seen).any(axis=1)
+        collapsed = (
+            (variances_of(self.best) <= 2 * floors) & ~constant & columns_seen(self.counts)
+        ).any(axis=1)
         notes = []
         if constant.any():
             which = ", ".join(map(str, np.flatnonzero(constant)))

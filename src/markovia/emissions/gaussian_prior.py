@@ -76,14 +76,15 @@ class NormalInverseWishart(Conjugate):
         moments = Moments(self.weights, sums, squares, observed, self.degrees - self.weights)
         return moments, np.maximum(self.weights, self.degrees)[:, 0]
 
-    def collapsed(self, owner: Any, summary: Statistics) -> Any:
+    def collapsed(self, owner: Any, summary: Statistics, most: float = np.inf) -> Any:
+        """`most` is a limit on the prior's scatter, in units of a state's own variance."""
         mass = summary[1]
         counts = (mass.mean() if owner.structure == "tied" else mass) + self.degrees[:, 0]
         whitened = _whitened(owner, self._about(owner._centres)[1])
         if whitened.ndim == 3:
             whitened = np.asarray(np.linalg.eigvalsh(whitened), np.float64)
         largest = whitened.mean(axis=1) if owner.structure == "spherical" else whitened.max(axis=1)
-        return (largest > MAX_PRIOR_SHARE * counts) & (mass > 1e-3)
+        return (largest > np.minimum(MAX_PRIOR_SHARE * counts, most)) & (mass > 1e-3)
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,10 @@ class LogNormal(Scalar):
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         return OnNormal(self._normal.weak_prior(np.log(values), weight))
 
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        """Of the logarithms."""
+        return super().mean_and_variance(np.log(values), weights)
+
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         return self._normal.diagnose(statistics, mass)
 

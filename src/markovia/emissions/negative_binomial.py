@@ -64,9 +64,12 @@ class NegativeBinomial(Counts, Scalar):
         return means, capped(log_newton(sizes, slope, curvature), sizes, POISSON * (1 + means))
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        """A count of 1, with so little weight that it holds back not even the highest mean."""
+        """Each column's quantiles, with too little weight to hold back even the highest mean."""
+        places = np.outer(np.linspace(0.1, 0.9, 5), (values == values).sum(axis=0)).astype(np.intp)
+        rows = np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+        rows[-1] = np.fmax(rows[-1], 1)
         each = divided(weight, self.means.size) / np.fmax.reduce(values, axis=None, initial=1)
-        return self.prior_from(np.ones((1, self.n_columns)), np.full((1, self.n_states), each))
+        return self.prior_from(rows, np.full((len(rows), self.n_states), each / len(rows)))
 
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import betainc, betaincc

@@ -69,9 +69,11 @@ class Poisson(Counts):
         return GammaRates(*self.statistics(values, weights))
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        """`weight` events, in an exposure so short that it holds back not even the highest rate."""
-        events = np.full((self.n_states, self.n_columns), divided(weight, self.rates.size))
-        return GammaRates(events, events / np.fmax.reduce(values, initial=1))
+        """At each column's mean, in an exposure too short to hold back even the highest rate."""
+        exposure = divided(weight, self.rates.size) / np.fmax.reduce(values, initial=1)
+        means = np.nansum(values, axis=0) / np.maximum((values == values).sum(axis=0), 1)
+        exposure = np.tile(exposure, (self.n_states, 1))
+        return GammaRates(exposure * np.maximum(means, 1), exposure)
 
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import pdtr, pdtrc

@@ -14,7 +14,14 @@ from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.emissions.base import EMPTY, Diagnosis, Emissions, refuse, require_squarable
+from markovia.emissions.base import (
+    EMPTY,
+    Diagnosis,
+    Emissions,
+    columns_seen,
+    refuse,
+    require_squarable,
+)
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scales import MAX_PRIOR_SHARE, harmless_weight
 from markovia.emissions.special import SHAPE
@@ -114,7 +121,7 @@ class Scalar(Emissions):
         }
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        return Diagnosis((self.is_sharp() & (statistics[0] > EMPTY)).any(axis=1))
+        return Diagnosis((self.is_sharp() & columns_seen(statistics[0])).any(axis=1))
 
     def sample(
         self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
@@ -177,7 +184,10 @@ class NaturalConjugate(Conjugate):
             getattr(alone, name) * (1 - MAX_PRIOR_SHARE) > getattr(owner, name) + bool(owner.angles)
             for name in names
         ]
-        return np.reshape(sharper, (len(names), *self.sums.shape[1:])).any(axis=(0, 2))
+        is_seen = columns_seen(summary[0][0])
+        return (np.array(sharper, bool).reshape(len(names), *is_seen.shape) & is_seen).any(
+            axis=(0, 2)
+        )
 
 
 def pooled(family: Family, data: Sequences, n_states: int) -> Family:

@@ -178,6 +178,10 @@ class OnLocationsAndScales(OnNormal):
         sums, mass = super().statistics(owner)
         return (sums, 0, 0), mass
 
+    def collapsed(self, owner: Any, summary: Statistics) -> Any:
+        """Heavy tails let a state collapse onto one value and still hold all the others."""
+        return self.inner.collapsed(owner._normal, summary, most=10)
+
 
 def _for_each(given: Any, name: str, count: int) -> Floats:
     values = numbers(given, name, (0, 1))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -76,6 +77,9 @@ class ZeroInflated(Wrapper):
     ) -> Self:
         rest, is_zero = _without_zeros(data)
         if np.isnan(rest.values).all() and is_zero.any():
+            with suppress(ValueError):  # A family of counts can give the zeros itself.
+                if (inner := family(data, n_states)).discrete:
+                    return cls(np.full(n_states, 0.5), inner)
             raise ValueError("every observation is 0, which leaves nothing for the family to fit")
         return cls(np.full(n_states, max(is_zero.mean() / 2, 1e-3)), family(rest, n_states))
 

@@ -14,7 +14,7 @@ from markovia.core.types import Data, Floats, Ints
 from markovia.hmm.model import HMM
 from markovia.learning import diagnostics
 from markovia.learning.fitting import fit, sequences_to_fit
-from markovia.learning.ordering import StateOrderError
+from markovia.learning.naming import StateOrderError
 from markovia.learning.refits import aligned, refit
 from markovia.learning.result import Fit
 from markovia.sequences import Sequences, windows

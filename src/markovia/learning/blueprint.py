@@ -24,6 +24,8 @@ from markovia.transitions.catalogue import builder, is_timed
 MOST_STATES = 2000
 """For a fit from data alone, whose matrix is dense."""
 LEFT_TO_RIGHT = "left_to_right"
+ROUNDING = 1e-14
+"""Values that differ by this share of their size are one value, computed in two ways."""
 
 
 class Blueprint:
@@ -87,9 +89,11 @@ def _constant_columns(family: Emissions, data: Sequences) -> dict[int, str]:
     """Continuous columns with one value, which have no density. Not if they are all there is."""
     candidates = family.continuous_columns() if family.n_columns > 1 else ()
     constant = {}
+    rows = slice(None) if data.weights is None else np.repeat(data.weights > 0, data.lengths)
     for at in candidates:
-        column = as_numbers(data.values[:, at])
-        if np.fmin.reduce(column) == np.fmax.reduce(column):
+        column = as_numbers(data.values[rows, at])
+        lowest, highest = np.fmin.reduce(column), np.fmax.reduce(column)
+        if highest - lowest <= ROUNDING * abs(highest):
             constant[at] = repr(data.columns[at]) if data.columns else f"{at} (counting from 0)"
     return constant if len(constant) < family.n_columns else {}
 

@@ -1,7 +1,7 @@
 """`fit`: from data and a few wishes to a model."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -16,7 +16,7 @@ from markovia.emissions.catalogue import named_columns, named_covariates
 from markovia.emissions.categorical import Categorical
 from markovia.hmm.model import HMM
 from markovia.hmm.observed import ending_in, sequences_for
-from markovia.learning import diagnostics, ordering
+from markovia.learning import diagnostics, naming, ordering
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
@@ -101,8 +101,8 @@ def fit(
     if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
     prior, states = checked_prior(prior), list(states) if isinstance(states, Iterable) else states
-    if symbols is not None:
-        emissions = _with_alphabet(emissions, symbols)
+    family = emissions if symbols is None else _with_alphabet(emissions, symbols)
+    emissions = emissions if symbols is None else Categorical
     stationary = isinstance(start, str) and start == "stationary"
     fixed_start = None if stationary else start
     source = data
@@ -113,10 +113,9 @@ def fit(
     if initial is None:
         if frozen:
             raise ValueError("frozen parameters need values: give them in a model, as initial=")
-        shape = n_states, states, emissions, transitions, allowed, fixed_start
+        shape = n_states, states, family, transitions, allowed, fixed_start
         blueprint = Blueprint(source.survey(), *shape)
         model, fixed_start = blueprint.template, blueprint.start
-        omissions = _omissions(blueprint, transitions)
     else:
         shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
         model = _initial(
@@ -126,7 +125,11 @@ def fit(
             fixed_start,
             {"symbols": symbols, **shape_given, "n_starts": n_starts, "order_by": order_by},
         )
-    key = None if order_by is None else ordering.sort_key(order_by, model)
+    omissions = []
+    if transitions != "matrix":
+        may_be_meant = initial is not None or transitions is not None
+        omissions = _unused_covariates(model, source.survey(), may_be_meant)
+    key = None if order_by is None else naming.sort_key(order_by, model)
     if final_state is not None:
         source = source_for(
             ending_in(
@@ -146,7 +149,10 @@ def fit(
     if initial is not None:
         with overseeing(checkpoint):
             run = _from_initial(Run(source, rules, model), max_iterations, tolerance)
-        return _announced(concluded(Found(run), n_observations, tolerance))
+        return _announced(concluded(Found(run), n_observations, tolerance, omissions))
+    if names := ", ".join(blueprint.left_out.values()):
+        message = f"The column(s) {names} are constant, and were left out of the model."
+        omissions.append(FitWarning(message))
     if prior == "auto":
         rules = replace(rules, prior=weak_prior(model, surveyed(source, model), start is None))
     constraints = ordering.Constraints.of(blueprint, source.survey(), prior)
@@ -154,10 +160,10 @@ def fit(
     with overseeing(checkpoint):
         limits = max_iterations, tolerance
         found = search(source, blueprint, rules, generator(seed), n_starts, limits, _report)
-        is_clear = ordering.put_in_order(found.run, key, constraints, states)
+        is_clear = ordering.put_in_order(found.run, constraints, key, states, limits)
     result = concluded(found, n_observations, tolerance, omissions)
     if not is_clear:
-        raise ordering.unclear_order(result, model.states)
+        raise naming.StateOrderError(result, model.states)
     return _announced(result)
 
 
@@ -172,28 +178,22 @@ def _with_alphabet(emissions: Any, symbols: Iterable[Label]) -> Any:
             f"{option('symbols')} is the alphabet of the family categorical; for one column "
             "among several, give it the family Categorical.using(symbols=...)"
         )
-    if not isinstance(symbols, Iterable) or isinstance(symbols, set | frozenset):
+    if not isinstance(symbols, Collection) or isinstance(symbols, set | frozenset):
         raise ValueError(f"symbols must be a list of names, not {symbols!r:.60}")
     return Categorical.using(symbols=list(symbols))
 
 
-def _omissions(blueprint: Blueprint, transitions: Any) -> list[FitWarning]:
-    """What the caller passed and the model does without. Covariates need a word to be left out."""
-    model, omissions = blueprint.template, []
-    if names := ", ".join(blueprint.left_out.values()):
-        omissions.append(f"The column(s) {names} are constant, and were left out of the model.")
-    unused = [name for name in blueprint.data.covariates if name not in model.covariates]
-    has_slopes = any(name.endswith(".slopes") for name in model.parameters())
-    if unused and not (has_slopes or model.operator.covariates or transitions == "matrix"):
-        problem = f"nothing in this model follows the covariate(s) {listing(unused)}"
-        if transitions is None:
-            raise ValueError(
-                f"{problem}: use them with {option('transitions', 'logit')} or "
-                f"{option('emissions', 'regression')}, or pass {option('transitions', 'matrix')} "
-                "to fit without them"
-            )
-        omissions.append(f"{problem[0].upper()}{problem[1:]}.")
-    return list(map(FitWarning, omissions))
+def _unused_covariates(model: HMM, data: Sequences, may_be_meant: bool) -> list[FitWarning]:
+    """A warning that names them; an error if nothing suggests that the caller knows."""
+    if not (unused := listing(name for name in data.covariates if name not in model.covariates)):
+        return []
+    if not (may_be_meant or any(name.endswith(".slopes") for name in model.parameters())):
+        raise ValueError(
+            f"nothing in this model follows the covariate(s) {unused}: use them with "
+            f"{option('transitions', 'logit')} or {option('emissions', 'regression')}, or pass "
+            f"{option('transitions', 'matrix')} to fit without them"
+        )
+    return [FitWarning(f"Nothing in this model follows the covariate(s) {unused}.")]
 
 
 def sequences_to_fit(

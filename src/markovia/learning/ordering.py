@@ -1,214 +1,155 @@
-"""Which state gets which name. The likelihood cannot tell, so a rule must (label switching)."""
+"""The order of a fit's states, which the likelihood cannot settle (label switching)."""
 
-import re
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from markovia import engine
-from markovia.core.labels import Labels, listing, unknown_name
+from markovia.core.labels import Labels
 from markovia.core.notes import option
 from markovia.core.types import Bools, Floats, Ints
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import Run
-from markovia.learning.outliers import worst_explained
+from markovia.learning.naming import Key, rises_plainly, state_moments
 from markovia.learning.priors import Prior, PriorChoice
-from markovia.learning.result import Fit
-from markovia.learning.sources import Source
 from markovia.sequences import Sequences
-from markovia.sequences.table import matching
 
-MAX_CELLS = 1 << 22
-"""Rows times states, from which the states' means and variances are found."""
-MAX_KINDS = 4
-"""The distinct constraints on a pair of states among which twins are looked for."""
-APART = 0.5
-"""The standard deviations by which two means must differ, to tell their states apart plainly."""
-MOMENTS = ("mean", "variance")
-
-
-class StateOrderError(ValueError):
-    """Names were given, and it is not plain which state each belongs to.
-
-    `fit` is the finished fit, with its states numbered, so no work is lost.
-
-    >>> import markovia as mk
-    >>> returns = [0.1, -0.1, 0.2, -0.2] * 10 + [3.0, -3.0, 2.0, -2.0] * 10
-    >>> try:
-    ...     mk.fit(returns, states=["calm", "turbulent"])
-    ... except StateOrderError as error:
-    ...     error.fit.model.states
-    (0, 1)
-    """
-
-    def __init__(self, message: str, fit: Fit) -> None:
-        super().__init__(message, fit)
-        self.fit = fit
-
-    def __str__(self) -> str:
-        return str(self.args[0])
+DECISIVE = 3.0
+"""The log posterior odds by which a given start or prior must prefer an order, to settle it."""
 
 
 class Constraints(NamedTuple):
     """All that tells states apart before any is fitted."""
 
-    pairs: Floats
-    """(states, states) such as the transitions that are allowed."""
-    own: Floats
-    """(states, any) such as a fixed start."""
+    allowed: Bools
+    """(states, states)"""
+    pinned: Floats
+    """(states, any) what settles a state: that it is known, cannot start, or has its own prior."""
+    leanings: Floats
+    """(states, any) what only leans towards an order: a fixed start, or pseudo-counts."""
 
     @classmethod
     def of(cls, blueprint: Blueprint, data: Sequences, prior: PriorChoice = None) -> Self:
         """From the model that was asked for, the known states in `data`, and a given prior."""
-        count = len(blueprint.states)
+        states, prior = blueprint.states, prior if isinstance(prior, Prior) else Prior()
         known = () if data.known_states is None else Labels.seen_in(data.known_states)
-        own: list[Any] = [
-            [at if state in known else -1 for at, state in enumerate(blueprint.states)]
+        start = np.ones(len(states)) if blueprint.start is None else blueprint.start
+        pinned: list[Any] = [
+            [at if each in known else -1 for at, each in enumerate(states)],
+            start > 0,
         ]
-        own += [] if blueprint.start is None else [blueprint.start]
-        pairs = blueprint.allowed.astype(np.float64)
-        if isinstance(prior, Prior):
-            own += [each for each in (prior.start, prior.emissions) if np.ndim(each)]
-            pairs *= 1 + np.asarray(prior.transitions, dtype=np.float64)
-        return cls(pairs, np.hstack([np.reshape(each, (count, -1)) for each in own]).astype(float))
+        leanings = [start, prior.start]
+        (pinned if np.ndim(prior.emissions) == 2 else leanings).append(prior.emissions)
+        counts = np.asarray(prior.transitions, np.float64)
+        is_even = not counts.ndim or np.array_equal(
+            counts, np.where(np.eye(len(counts)), counts[0, 0], counts[0, -1])
+        )
+        leanings.append(0 if is_even else np.arange(len(states)))
 
-    def groups(self) -> Ints:
+        def side_by_side(parts: list[Any]) -> Floats:
+            return np.column_stack([np.asarray(each, float) for each in parts if np.ndim(each)])
+
+        return cls(blueprint.allowed, side_by_side(pinned), side_by_side(leanings))
+
+    def groups(self, with_leanings: bool = True) -> Ints:
         """(states,) equal for two states that can swap places."""
-        count, diagonal = len(self.pairs), self.pairs.diagonal()
+        count = len(self.allowed)
+        own = self.allowed.diagonal(), self.pinned, self.leanings * with_leanings
         groups = np.arange(count)
         # Twins have equal rows and columns, once the diagonal holds what lies between them.
-        for between in np.unique(self.pairs)[:MAX_KINDS]:
-            pairs = np.where(np.eye(count, dtype=bool), between, self.pairs)
-            rows = np.column_stack((pairs, pairs.T, diagonal, self.own))
+        for between in (False, True):
+            pairs = np.where(np.eye(count, dtype=bool), between, self.allowed)
+            rows = np.column_stack((np.packbits(pairs, 1), np.packbits(pairs.T, 1), *own))
             firsts: dict[bytes, int] = {}
             twins = [firsts.setdefault(row.tobytes(), at) for at, row in enumerate(rows)]
             groups = np.minimum(groups, twins)
         return groups
 
-    def hold_under(self, order: Ints) -> bool:
-        """Whether the states can be put in this order."""
-        pairs, own = self.pairs[np.ix_(order, order)], self.own[order]
-        return np.array_equal(pairs, self.pairs) and np.array_equal(own, self.own)
+    def classes(self) -> Ints:
+        """(states,) equal for twins, and for states that lie alike, as those of a cycle do."""
+        rows, count = np.column_stack((self.pinned, self.allowed.diagonal())), 0
+        while True:  # Colour refinement.
+            classes = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+            if count == (count := classes.max() + 1):
+                return classes
+            members = np.eye(count)[classes]
+            rows = np.column_stack((classes, self.allowed @ members, self.allowed.T @ members))
+
+    def sorting(self, keys: Floats, with_leanings: bool) -> Ints:
+        """The order that sorts (states, any) keys; or if that breaks a constraint, each group's."""
+        order, groups = np.lexsort(keys.T[::-1]), self.groups(with_leanings)
+        own = np.column_stack((self.pinned, self.leanings * with_leanings))
+        if (own[order] == own).all() and (self.allowed[np.ix_(order, order)] == self.allowed).all():
+            return order
+        within = np.empty_like(order)
+        within[groups.argsort(kind="stable")] = order[groups[order].argsort(kind="stable")]
+        return within
 
 
-class Key(NamedTuple):
-    """An `order_by` that has been understood."""
-
-    moment: int
-    """A position in `MOMENTS`."""
-    column: int
-    symbol: int | None
-    sign: int
-
-
-def sort_key(order_by: Any, model: HMM) -> Key:
-    """From "variance", "pressure", "variance(pressure)" or a symbol; with "-" or "descending"."""
-    symbols = list(map(str, getattr(model.emissions, "symbols", ())))
-    columns = list(model.columns or map(str, range(model.emissions.n_columns)))
-    text, sign = str(order_by).strip(), 1
-    if text not in (*symbols, *columns):
-        sign = -1 if re.search(r"^-|\bdesc(ending)?\b", text, re.IGNORECASE) else 1
-        text = re.sub(r"(?i)^-|\b(desc|asc)(ending)?\b", "", text).strip(" ,") or "mean"
-    if text in symbols:
-        return Key(0, 0, symbols.index(text), sign)
-    moment, name = 0, text
-    spelled = re.fullmatch(r"(?i)(mean|variance)s?(?:\s*\((.+)\))?", text)
-    if spelled and text not in columns:
-        moment, name = MOMENTS.index(spelled[1].lower()), spelled[2] or columns[0]
-    if len(places := matching(name, columns)) != 1:
-        raise unknown_name("choice for order_by", name, [*MOMENTS, *(symbols or columns)])
-    if has_fixed_states(model.emissions):
-        raise ValueError("order_by has no meaning with log densities, whose columns are the states")
-    alike = np.ones((1, model.n_states))
-    blank = np.full((1, model.emissions.width), np.nan)
-    if np.isnan(model.emissions.mean_and_variance(blank, alike)[0, 0, places[0]]):
-        choice = f"; order by the probability of one of {listing(symbols)}" if symbols else ""
-        raise ValueError(f"symbols that are not numbers have no mean or variance{choice}")
-    return Key(moment, places[0], None, sign)
-
-
-def state_moments(model: HMM, source: Source) -> Floats:
-    """(2, states, columns) the mean and the variance of each state's observations."""
-    data, steps, rng = source.survey(), MAX_CELLS // model.n_states, np.random.default_rng(0)
-    if source.sample(steps, rng) is not None:
-        data = source.sample(steps, rng, including=worst_explained(source, model)) or data
-        # A stretch from the middle of a sequence may begin in any state.
-        model = model.replace(start=np.full(model.n_states, 1 / model.n_states))
-    observed = Observed(model, data)
-    weights = engine.posterior(observed.trellis(model))
-    if data.weights is not None:
-        weights *= np.repeat(data.weights, data.lengths)[:, None]
-    return model.emissions.mean_and_variance(observed.values_at(np.arange(len(weights))), weights)
-
-
-def put_in_order(run: Run, key: Key | None, constraints: Constraints, names: Any) -> bool:
+def put_in_order(
+    run: Run,
+    constraints: Constraints,
+    key: Key | None = None,
+    names: Any = None,
+    limits: tuple[int, float] = (0, 0),
+) -> bool:
     """Order the states of a run. False if it is unclear whose `names` are whose: they get none."""
-    model, groups = run.model, constraints.groups()
-    order = _ascending(model, key, run.source, constraints)
-    if (np.diff(order) < 0).any():
-        model = model.reordered(order).replace(states=model.states)
     # Numbers say nothing of a state, so they cannot land on a wrong one.
-    is_named = key is None and any(isinstance(name, str) for name in names or ())
-    is_clear = not is_named or _is_plainly_ordered(model, run.source, groups)
-    model = model if is_clear else model.replace(states=range(model.n_states))
-    if model is not run.model:
-        run.relabel(model)
+    is_named = any(isinstance(name, str) for name in names or ())
+    is_clear = True
+    if key is not None or (is_named and not has_fixed_states(run.model.emissions)):
+        is_clear = _follow(run, constraints, key, limits)
+    if not is_clear or not (key or is_named):
+        order = constraints.sorting(run.model.emissions.sort_keys(), with_leanings=True)
+        states = run.model.states if is_clear else range(len(order))
+        if (np.diff(order) < 0).any() or not is_clear:
+            run.relabel(run.model.reordered(order).replace(states=states))
     return is_clear
 
 
-def _ascending(model: HMM, key: Key | None, source: Source, constraints: Constraints) -> Ints:
-    """The order of the states: by `key`, or by default by the family's first parameter."""
-    family: Any = model.emissions
-    if key is None:
-        keys = family.sort_keys()
-    elif key.symbol is not None:
-        keys = key.sign * family.probabilities[:, [key.symbol]]
-    else:
-        keys = key.sign * state_moments(model, source)[key.moment, :, key.column, None]
-    order = np.lexsort(keys.T[::-1])
-    if constraints.hold_under(order):
-        return order
-    groups, within = constraints.groups(), np.empty_like(order)
-    if key is not None and len(set(groups)) == len(groups):
+def _follow(run: Run, constraints: Constraints, key: Key | None, limits: tuple[int, float]) -> bool:
+    """Order by `key`, or else by the mean; whether that is sure to be what the caller meant."""
+    model, classes = run.model, constraints.classes()
+    if key is None and len(set(classes)) == len(classes):
+        return True
+    moments = state_moments(model, run.source)
+    keys = (key or Key()).of(model, moments)
+    order = constraints.sorting(keys[:, None], with_leanings=False)
+    n_groups = len(set(constraints.groups(with_leanings=False)))
+    if key is not None and n_groups == len(order) and (np.diff(keys[order]) < 0).any():
         raise ValueError(
             f"{option('order_by')} cannot be followed: the known states, the start or the "
             "allowed transitions settle the order of the states, and they lie in another"
         )
-    within[groups.argsort(kind="stable")] = order[groups[order].argsort(kind="stable")]
-    return within
-
-
-def _is_plainly_ordered(model: HMM, source: Source, groups: Ints) -> bool:
-    """Whether the mean of the first column rises plainly from each state to its next twin."""
-    order = groups.argsort(kind="stable")
-    are_twins: Bools = np.diff(groups[order]) == 0
-    if not are_twins.any() or has_fixed_states(model.emissions):
+    is_leaning = len(set(constraints.groups())) > n_groups
+    if key is None and is_leaning and _is_settled_by_leanings(run, constraints, order, limits):
         return True
-    means, variances = state_moments(model, source)[:, order]
-    variances = np.maximum(variances, 1e-300)
-    rises = (np.diff(means, axis=0) / np.sqrt((variances[1:] + variances[:-1]) / 2))[are_twins]
-    first, falls = rises[:, 0], np.fmax.reduce(-rises, axis=1)
-    # The variance of a count follows from its mean, so even a small rise is all that there is.
-    least = 0 if model.emissions.discrete and rises.shape[1] == 1 else APART
-    is_plain = (first > least) & (falls < np.minimum(first / 2, 2 * APART))
-    if not model.emissions.discrete:
-        # On the scale on which a change of spread carries as much information as one of mean.
-        narrowing = -np.diff(np.log(variances), axis=0)[are_twins] / 2**0.5
-        is_plain &= np.fmax.reduce(narrowing, axis=1) < first / 2
-    return bool(is_plain.all())
+    if (np.diff(order) < 0).any():
+        run.relabel(_reordered(run, order))
+        if is_leaning:
+            run.remaining = np.inf
+            run.advance(*limits)
+    return key is not None or rises_plainly(model, moments[:, order], classes)
 
 
-def unclear_order(fit: Fit, names: Any) -> StateOrderError:
-    """The error that shows the states of a fit, and how to name them."""
-    model = fit.model
-    tables = "\n\n".join(map(str, model.emissions.tables(model.states, model.columns)))
-    choices = getattr(model.emissions, "symbols", None) or (*MOMENTS, *(model.columns or ()))
-    message = (
-        f"it is not plain which of these states is which of {listing(names)}:\n\n{tables}\n\n"
-        f"Say what rises from the first name to the last, with {option('order_by')} and one of "
-        f"{listing(choices)}; or what falls, as in {option('order_by', f'{choices[0]} descending')}"
-    )
-    return StateOrderError(message, fit)
+def _reordered(run: Run, order: Ints) -> HMM:
+    model = run.model.reordered(order).replace(states=run.model.states)
+    return model.replace(start=run.model.start) if "start" in run.rules.frozen else model
+
+
+def _is_settled_by_leanings(
+    run: Run, constraints: Constraints, order: Ints, limits: tuple[int, float]
+) -> bool:
+    """Whether every swap of two states that are neighbours in `order` is decisively worse."""
+    groups = constraints.groups(with_leanings=False)
+    for group in set(groups):
+        for pair in pairwise(order[groups == group]):
+            swapped = np.arange(len(order))
+            swapped[list(pair)] = pair[::-1]
+            other = Run(run.source, run.rules, _reordered(run, swapped), accelerated=True)
+            other.advance(limits[0], 0.1)
+            if other.objective > run.objective - DECISIVE:
+                return False
+    return True

@@ -20,7 +20,7 @@ from markovia.hmm.model import HMM
 from markovia.learning.blueprint import Blueprint
 from markovia.learning.em import Run
 from markovia.learning.outliers import worst_explained
-from markovia.learning.race import SAME, Race, rank
+from markovia.learning.race import PLATEAU, SAME, Race, rank
 from markovia.learning.rules import Rules
 from markovia.learning.sources import InMemory, Source
 from markovia.learning.starts import Starts
@@ -141,7 +141,10 @@ class Search:
         """Race starts near the leader, until some rounds in a row find no better optimum."""
         starts, count, failures = self.starts, self.starts.n_states, 0
         patience = min(count - 1, PATIENCE if at_random else 1)
-        while failures < patience and self.leader.objective > -math.inf:
+        while (
+            failures < patience + (at_random and self._is_rugged())
+            and self.leader.objective > -math.inf
+        ):
             if self._room(OVERTIME) < 1:
                 self.is_cut_short, self.was_gaining = True, not failures
                 return
@@ -171,6 +174,10 @@ class Search:
         bar = self.leader.objective - DOUBT * self.data.n_steps
         close = [run for run in self.race.leaders if run.objective >= bar]
         return [self.race.rules.softened(run.model) for run in close]
+
+    def _is_rugged(self) -> bool:
+        """Where two optima are nearly level, a third is likely to be, so one more round is due."""
+        return any(run.objective > self.leader.objective - PLATEAU for run in self.race.leaders[1:])
 
     def _enter(self, models: Iterable[HMM]) -> bool:
         """Whether any of these starts found a better optimum."""

@@ -58,13 +58,15 @@ class Starts:
         return SplitMerge(model.emissions, self.values, self.seen, guess, self.rng)
 
     def split_and_merged(self, model: HMM) -> Iterator[HMM] | None:
-        """Starts with the splits and mergers that promise most. None if no change at all can pay."""
+        """Starts with the splits and mergers that promise most. None if no change can pay."""
         if has_fixed_states(family := model.emissions):
             return iter(())
         changes = self._changes_to(model)
         # Symbols, components, memory and constraints make local optima that no split shows.
         is_plain = not (isinstance(family, Categorical) or family.parts() or model.covariates)
-        is_plain &= model.operator.n_distributions == self.n_states and model.operator.owners is None
+        is_plain &= (
+            model.operator.n_distributions == self.n_states and model.operator.owners is None
+        )
         is_plain &= bool(self.blueprint.allowed.all()) and self.observed.known is None
         if is_plain and self.blueprint.start is None and changes.is_settled:
             return None

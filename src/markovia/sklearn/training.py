@@ -117,7 +117,7 @@ def trained(
         found = search(source, blueprint, rules, rng(), None, limits, lambda run: None)
         run, counts = found.run, (wishes.start_counts, wishes.move_counts, wishes.emission_counts)
         if not (wishes.given or any(map(np.ndim, counts))) and wishes.on_emissions is FLAT:
-            ordering.put_in_order(run, None, ordering.Constraints.of(blueprint, data), None)
+            ordering.put_in_order(run, ordering.Constraints.of(blueprint, data))
         for objective in run.history[:-1]:
             monitor.report(objective)
     while monitor.iter < n_iter and not (monitor.iter and monitor.converged):
