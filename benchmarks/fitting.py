@@ -1,4 +1,4 @@
-"""The default fit: how often it finds the best peak, and its time beside ten hmmlearn starts."""
+"""The search, with no prior: how often it finds the best optimum, and its time beside ten hmmlearn starts."""
 
 import logging
 import os
@@ -79,7 +79,7 @@ def main():
     logging.getLogger("hmmlearn").setLevel(logging.CRITICAL)
     warnings.simplefilter("ignore")
     print_row(
-        "Data, states", "Seeds at the best peak", "ms", "Faster", "hmmlearn's best, less ours"
+        "Data, states", "Seeds at the best optimum", "ms", "Faster", "hmmlearn's best, less ours"
     )
     print_row(*["---"] * 5)
     if folder := os.environ.get("MARKOVIA_DATA"):

@@ -45,7 +45,7 @@ class Run:
         self.point = self._evaluated(rules.completed(model))
         if self.objective == -math.inf < self.point.log_likelihood:  # Only the prior rules it out.
             self.point = self._evaluated(rules.maximised(self.model, self.totals))
-        # A note says that a floor binds. A leap could slip under it, and gain what is not there.
+        # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
         self.accelerated = accelerated and not (rules.best_path or self.diagnosis().notes)
         self.history = [self.objective]
         self.remaining = math.inf

@@ -38,6 +38,8 @@ PATIENCE = 3
 """The rounds in a row that may fail to find a better optimum."""
 STEPS_A_START = 15
 MAX_FRESH = 24
+SPLIT_TIME = 4e6
+"""Nanoseconds, roughly, to estimate the split of one state, beyond the passes over its rows."""
 
 
 class Found(NamedTuple):
@@ -151,6 +153,7 @@ class Search:
             room = self._room()
             if not failures or room < 2:
                 directed = starts.split_and_merged(self.leader.model)
+                self.race.n_steps += 3 + int(count * SPLIT_TIME / _step_time(starts, self.race))
                 if directed is None and rank(self.leader)[0]:
                     return
                 if self._enter(directed or ()):

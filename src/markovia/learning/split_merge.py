@@ -21,6 +21,8 @@ TRIAL_ITERATIONS, FINAL_ITERATIONS = 2, 6
 """Of partial EM: for each way to divide a state, and then for the best way."""
 N_SINGLE = 3
 """The best changes are each tried alone, even if they seem to lose."""
+MAX_RANKED = 64
+"""The best mergers, and the best splits, that are paired with each other."""
 MIN_ROWS = 6
 MARGIN, MIN_GAIN = 4, 10
 """How far a split's gain may be underestimated, and the least that it is taken to be."""
@@ -73,7 +75,7 @@ class SplitMerge:
 
     def proposals(self) -> Iterator[Floats]:
         """New responsibilities: with all the changes that seem to pay, with half, and with one."""
-        mergers, splits = self._mergers, self._splits
+        mergers, splits = self._mergers[:MAX_RANKED], self._splits[:MAX_RANKED]
         changes = sorted(
             ((m, s) for m in mergers for s in splits if s.state not in (m.keeper, m.freed)),
             key=lambda change: change[0].loss - change[1].gain,
