@@ -1,4 +1,4 @@
-"""The search, with no prior: how often it finds the best optimum, and its time beside ten hmmlearn starts."""
+"""The search, with no prior: how often it succeeds, and its time beside ten hmmlearn starts."""
 
 import logging
 import os
