@@ -26,7 +26,7 @@ PARTS = [
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
-    warnings.simplefilter("ignore", mk.ConvergenceWarning)  # Many parts time a few iterations.
+    warnings.simplefilter("ignore", mk.FitWarning)  # Many parts time just a few iterations.
     for part in sys.argv[1:] or PARTS:
         print(f"\n## {part}\n", flush=True)
         importlib.import_module(f"benchmarks.{part}").main()

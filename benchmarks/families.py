@@ -118,7 +118,7 @@ def against_statsmodels():
     for name, (states, *arrays) in cases.items():
         values, table = map(np.asarray, arrays)
         data = mk.Sequences(values, covariates=table)
-        ours = partial(mk.fit, data, states, "regression", start="stationary")
+        ours = partial(mk.fit, data, states, "regression", start="stationary", prior=None)
         peer = MarkovRegression(values, states, exog=table, switching_variance=True)
         theirs = partial(peer.fit, return_params=True)  # Without its standard errors.
         with warnings.catch_warnings(action="ignore"):

@@ -59,7 +59,9 @@ def jobs(n, folder):
         ("student_t", None), ("mixture(2)", None), ("autoregression(2)", None),
         (None, "logit"), (None, "order(2)"), (None, "durations(table, longest=20)"),
     ]:  # fmt: skip
-        model = mk.fit(short, 3, emissions, transitions=transitions, n_starts=1, max_iterations=5)
+        model = mk.fit(
+            short, 3, emissions, transitions=transitions or "matrix", n_starts=1, max_iterations=5
+        )
         yield f"EM step, {emissions or transitions}", partial(step, model.model, windy)
     yield "default fit", partial(mk.fit, values, 3)
     yield "counting known states", partial(mk.fit, mk.Sequences(words, known_states=drawn.states))
