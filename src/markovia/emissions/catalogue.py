@@ -195,11 +195,9 @@ def _by_column(
     if None in owners:
         raise ValueError(f"the column {known[owners.index(None)]!r} is observed, but has no family")
     if left_out:
-        kept = [at for at in range(count) if at not in left_out]
-        data, owners, known = (
-            columns_at(data, kept),
-            *([x[at] for at in kept] for x in (owners, known)),
-        )
+        data = columns_without(data, left_out)
+        owners = [each for at, each in enumerate(owners) if at not in left_out]
+        known = [each for at, each in enumerate(known) if at not in left_out]
     runs = [(key, list(run)) for key, run in groupby(range(len(owners)), owners.__getitem__)]
     if len(runs) > len(set(owners)):
         raise ValueError("columns that share a family must stand side by side in the data")

@@ -28,7 +28,7 @@ from markovia.learning.rules import Rules
 from markovia.learning.search import Found, search
 from markovia.learning.sources import InMemory, Source, surveyed
 from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.nesting import WIDEST_ROW
+from markovia.sequences.nesting import refuse_likely_rows
 from markovia.sequences.pieces import Pieces
 from markovia.transitions import catalogue as operators
 
@@ -208,16 +208,9 @@ def sequences_to_fit(
     )
     found = as_sequences(data, columns, list(covariates))
     # With no model to say how many columns there are, whole numbers may be rows as well.
-    is_nested = isinstance(data, list | tuple) and isinstance(data[0], list | tuple)
-    if is_nested and found.values.ndim == 1:
-        lengths = found.lengths
-        is_symbols = emissions is Categorical or str(emissions).lower() == "categorical"
-        is_symbols |= found.values.dtype.kind in "OU"
-        if lengths.min() == lengths.max() <= min(1 if is_symbols else WIDEST_ROW, len(lengths) - 1):
-            raise ValueError(
-                f"{len(lengths)} lists of {lengths[0]} could be the steps of one sequence (pass "
-                "numpy.array(data)) or separate sequences (pass a list of arrays); say which"
-            )
+    is_symbols = emissions is Categorical or str(emissions).lower() == "categorical"
+    if isinstance(data, list | tuple) and not is_symbols:
+        refuse_likely_rows(data, found.values, found.lengths, whole_too=True)
     return found
 
 

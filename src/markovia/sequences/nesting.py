@@ -39,16 +39,18 @@ def are_rows(parts: Sequence[Any], width: int) -> bool:
     return all(is_sequence(part) and len(part) == width for part in parts)
 
 
-def refuse_likely_rows(nested: Any, values: Array, lengths: Ints) -> None:
+def refuse_likely_rows(nested: Any, values: Array, lengths: Ints, whole_too: bool = False) -> None:
     """Refuse a list of lists, read as these sequences, that was likely meant as the rows of one.
 
     Those are many short lists of one length that hold measurements, or a single value each.
-    Short runs of symbols or whole numbers are what panel data looks like, and pass.
+    Short runs of symbols or whole numbers are what panel data looks like, and pass; with
+    `whole_too`, only text does.
     """
     is_nested = isinstance(nested, list | tuple) and isinstance(nested[0], list | tuple)
     count, width = len(lengths), int(lengths[0])
     is_short = is_nested and values.ndim == 1 and width <= min(WIDEST_ROW, count - 1)
-    if is_short and (lengths == width).all() and (width == 1 or _has_fractions(values)):
+    is_suspect = width == 1 or (whole_too and values.dtype.kind not in "OU")
+    if is_short and (lengths == width).all() and (is_suspect or _has_fractions(values)):
         raise ValueError(
             f"{count} lists of {width} could be the steps of one sequence (pass numpy.array(data)"
             f"{' or a flat list' * (width == 1)}) or separate sequences (pass a list of arrays); "
