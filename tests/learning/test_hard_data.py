@@ -76,3 +76,17 @@ def test_a_search_that_its_budget_ends_says_so(monkeypatch):
     data = sticky(mk.Gaussian(3.0 * np.arange(6), 1)).sample(2000, 0).data
     with pytest.warns(mk.SearchWarning, match="cut short"):
         assert "only a local optimum" in str(mk.fit(data, 6))
+
+
+def test_so_does_one_whose_first_stage_with_a_plain_matrix_was_cut_short(monkeypatch):
+    improve = search.Search.improve
+
+    def only_the_plain_stage_runs_out(self, at_random=True):
+        if self.starts.blueprint.template.operator.owners is None:
+            self.budget = 1e6
+        improve(self, at_random)
+
+    monkeypatch.setattr(search.Search, "improve", only_the_plain_stage_runs_out)
+    data = sticky(mk.Gaussian([0, 4], 1)).sample(300, 0).data
+    with pytest.warns(mk.SearchWarning, match="cut short"):
+        mk.fit(data, 2, transitions="order(2)")

@@ -205,6 +205,7 @@ class Search:
             self.data, blueprint.without_memory(), rules, self.starts.rng, self.max_iterations
         )
         plain.begin(None)
+        self.is_cut_short, self.was_gaining = plain.is_cut_short, plain.was_gaining
         bar, blur = plain.leader.objective - 10, 1e-3 / len(blueprint.states)
         close = [run.model for run in plain.race.leaders if run.objective >= bar]
         return [blueprint.model(m.emissions, m.start + blur, m.transitions + blur) for m in close]
