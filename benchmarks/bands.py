@@ -48,7 +48,7 @@ def coverage(truth, family, moves, rng):
         coming = {
             name: each.reshape(SERIES, -1)[:, PAST:] for name, each in data.covariates.items()
         }
-        past = data.spans(data.offsets[:-1], data.offsets[:-1] + PAST)
+        past = data.slice(data.offsets[:-1], data.offsets[:-1] + PAST)
         forecasts = model.forecasts(past, AHEAD, covariates=coming)
         for forecast, came in zip(
             forecasts, data.values.reshape(SERIES, -1)[:, PAST:], strict=True

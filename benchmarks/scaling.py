@@ -16,7 +16,7 @@ import numpy as np
 import markovia as mk
 from benchmarks.timing import best_time, print_row
 from markovia.core import threads
-from markovia.learning.pieces import source_for
+from markovia.out_of_core.source import source_for
 
 STATES, SYMBOLS, FILE_ROWS = 8, 16, 2_000_000
 
@@ -137,15 +137,15 @@ def long():
 def iteration(data, model, client):
     """An E step's log-likelihood and seconds; and its rounds and bytes, both ways."""
     source = source_for(data, client)
-    score, runner = source.expect(model).log_likelihood, source.pieces.runner
+    score, runner = source.e_step(model).log_likelihood, source.pieces.runner
     runner.bytes_sent = runner.bytes_received = runner.n_rounds = 0
-    source.expect(model)
+    source.e_step(model)
     traffic = runner.n_rounds, runner.bytes_sent, runner.bytes_received
-    return score, best_time(lambda: source.expect(model), 4, 2), *traffic
+    return score, best_time(lambda: source.e_step(model), 4, 2), *traffic
 
 
 def cluster():
-    from markovia.dask.clients import connected
+    from markovia.out_of_core.dask.clients import connected
 
     print_row("E step", "workers", "pieces", "ms", "rounds", "bytes out", "bytes back")
     print_row(*["---"] * 7)

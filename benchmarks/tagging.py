@@ -16,7 +16,7 @@ from nltk.tag.tnt import TnT
 
 import markovia as mk
 from benchmarks.timing import best_time, print_row
-from markovia.tagging.scoring import score_words
+from markovia.nlp.scoring import score_words
 
 TREEBANKS = {"English": "english_ewt", "Chinese": "chinese_gsd"}
 

@@ -17,9 +17,9 @@ SECTIONS = {
     "Emission families": ["emissions"],
     "Transitions": ["transitions"],
     "Visible chains": ["chain"],
-    "Language": ["tagging"],
-    "Data and files": ["sequences", "files"],
-    "Streams, clusters and threads": ["streaming", "dask", "core"],
+    "Language": ["nlp"],
+    "Data and files": ["data", "io", "saving"],
+    "Streams, clusters and threads": ["streaming", "out_of_core", "core"],
     "Explaining": ["explanation", "report"],
 }
 WITH_MEMBERS = [

@@ -14,29 +14,29 @@ def log(values):
         return np.log(np.asarray(values, dtype=float))
 
 
-def every_path(log_start, log_moves, log_evidence):
+def every_path(log_start, log_moves, log_emissions_at):
     """All paths (paths, steps) and their log weights. `log_moves[t]` leads into step t."""
-    steps, states = log_evidence.shape
+    steps, states = log_emissions_at.shape
     log_moves = np.broadcast_to(log_moves, (steps, states, states))
     paths = np.array(list(itertools.product(range(states), repeat=steps)))
     at = np.arange(steps)
     moves = log_moves[at[1:], paths[:, :-1], paths[:, 1:]].sum(axis=1)
-    return paths, log_start[paths[:, 0]] + moves + log_evidence[at, paths].sum(axis=1)
+    return paths, log_start[paths[:, 0]] + moves + log_emissions_at[at, paths].sum(axis=1)
 
 
-def path_weight(path, log_start, log_moves, log_evidence):
-    steps, states = log_evidence.shape
+def path_weight(path, log_start, log_moves, log_emissions_at):
+    steps, states = log_emissions_at.shape
     at = np.arange(steps)
     moves = np.broadcast_to(log_moves, (steps, states, states))[at[1:], path[:-1], path[1:]]
-    return log_start[path[0]] + moves.sum() + log_evidence[at, path].sum()
+    return log_start[path[0]] + moves.sum() + log_emissions_at[at, path].sum()
 
 
 class LogDomain:
     """The textbook recursions on logarithms, in extended precision, for one sequence."""
 
-    def __init__(self, log_start, log_moves, log_evidence):
-        steps, states = log_evidence.shape
-        evidence = log_evidence.astype(np.longdouble)
+    def __init__(self, log_start, log_moves, log_emissions_at):
+        steps, states = log_emissions_at.shape
+        evidence = log_emissions_at.astype(np.longdouble)
         moves = np.broadcast_to(log_moves, (steps, states, states))
         alpha, beta = np.zeros_like(evidence), np.zeros_like(evidence)
         delta = alpha[0] = log_start + evidence[0]

@@ -19,7 +19,7 @@ def build(request, monkeypatch):
     """Send small chains down each of the roads that large ones take."""
     if request.param == "blocked":
         monkeypatch.setattr(dense, "BLOCK", 2)
-        monkeypatch.setattr("markovia.chain.passage.FEW", 2)
+        monkeypatch.setattr("markovia.chain.analysis.passage.FEW", 2)
     if request.param == "wide":
         monkeypatch.setattr(choice, "LONGEST_STAY", 0)
     if request.param == "sparse to the end":

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.sparse import issparse
 
 import markovia as mk
-from markovia.chain.fitting.counting import count_pieces, count_steps
+from markovia.chain.fitting.counting import count_chunks, count_steps
 from tests.chain.exact import assert_exact
 
 FORMS = {
@@ -80,7 +80,7 @@ def test_pieces_count_as_the_whole_does(size):
         for values in data
         for at in range(0, len(values), size)
     ]
-    counts = count_pieces(pieces, 3)
+    counts = count_chunks(pieces, 3)
     for order in (0, 1, 3):
         assert mk.fit_chain(counts, order).model == mk.fit_chain(data, order).model
     with pytest.raises(ValueError, match="reach order 1"):

@@ -41,7 +41,7 @@ def test_a_well_mixing_chain_is_iterated():
 
 @pytest.mark.parametrize("joined_by", [1e-2, 1e-6, 1e-10, 1e-18])
 def test_a_nearly_decomposable_chain_is_right_or_refused(joined_by, monkeypatch):
-    monkeypatch.setattr(choice, "MOST_WORK", 2e8)  # Only so that a refusal comes sooner.
+    monkeypatch.setattr(choice, "MAX_WORK", 2e8)  # Only so that a refusal comes sooner.
     chain, shares = circulation(20_000, 8, 1, joined_by)
     try:
         assert_exact(chain.stationary(), shares)

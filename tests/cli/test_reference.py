@@ -14,8 +14,8 @@ PAGE = (ROOT / "docs/commands.md").read_text("utf-8")
 
 def options_by_command():
     found = {}
-    for name in launcher._registered:
-        command = import_module(f"markovia.cli.{name}").command
+    for name, module in launcher._registered.items():
+        command = import_module(f"markovia.cli.{module}").command
         if isinstance(command, App):
             apps = {f"{name} {part}": command[part] for part in command if part[0] != "-"}
         else:

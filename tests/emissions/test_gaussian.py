@@ -31,7 +31,7 @@ def mixture_em(family, values, steps, frozen=None):
     """EM for an even mixture: the last member, the scores on the way, and its diagnosis."""
     values, scores = values.reshape(len(values), -1), []
     for _ in range(steps):
-        logs = family.evidence(values)
+        logs = family.log_likelihoods(values)
         totals = log_sum(logs, axis=1)
         summary = family.summarise(values, np.exp(logs - totals[:, None]))
         diagnosis = family.diagnose(*summary)
@@ -58,7 +58,7 @@ def test_densities_are_those_of_the_observed_columns(structure, columns):
         for row in values
     ]
     for rows in 1, 20, 43:
-        assert_allclose(family.evidence(values[:rows]), expected[:rows], rtol=1e-11)
+        assert_allclose(family.log_likelihoods(values[:rows]), expected[:rows], rtol=1e-11)
     assert pickle.loads(pickle.dumps(family)) == family
 
 

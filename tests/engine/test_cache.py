@@ -10,9 +10,9 @@ import pytest
 from numba.core import caching as numba_caching
 from numba.core.codegen import JITCPUCodegen
 
-from markovia.kernels import caching
+from markovia.core.jit import cache
 
-KERNEL = """from markovia.kernels.compiling import lean_kernel
+KERNEL = """from markovia.core.jit import lean_kernel
 from tiny.inner.callee import (
     doubled,
 )
@@ -64,7 +64,7 @@ class Package:
         return subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, text=True)
 
     def files(self):
-        return sorted(self.root.rglob(f"*{caching.SUFFIX}"))
+        return sorted(self.root.rglob(f"*{cache.SUFFIX}"))
 
 
 @pytest.fixture
@@ -171,10 +171,10 @@ def test_two_first_runs_at_once(tiny):
 
 
 def test_the_oldest_files_go_beyond_the_limit(tiny, monkeypatch):
-    monkeypatch.setattr(caching, "MAX_FILES", 3)
+    monkeypatch.setattr(cache, "MAX_FILES", 3)
     (folder := tiny.folder / "__pycache__").mkdir()
     for age in range(5):
-        (path := folder / f"removed{age}{caching.SUFFIX}").touch()
+        (path := folder / f"removed{age}{cache.SUFFIX}").touch()
         os.utime(path, (10**9 - age,) * 2)
     tiny.run()
     assert [path.name[:8] for path in tiny.files()] == ["removed0", "removed1", "tiny.mai"]

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import markovia as mk
 from markovia import engine
 from markovia.core.labels import MISSING, UNKNOWN, Labels
-from markovia.kernels import packing
-from markovia.kernels.conversion import from_logs
-from markovia.kernels.operations import VECTOR
+from markovia.engine.cpu.simd import packing
+from markovia.engine.cpu.simd.conversion import from_logs
+from markovia.engine.cpu.simd.operations import VECTOR
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 8, 13])
@@ -49,14 +49,15 @@ def test_the_exponential_is_exact_to_the_last_places():
 def test_a_carried_best_message_gives_the_whole_best_path():
     rng = np.random.default_rng(0)
     start, logs = np.log([0.2, 0.3, 0.5]), -rng.exponential(1, (60, 3))
-    graph = engine.Graph(3, *np.ones((3, 3)).nonzero())
-    moves = engine.Moves(graph, np.log(rng.dirichlet(np.ones(3), 3)).ravel())
+    graph = engine.TransitionGraph(3, *np.ones((3, 3)).nonzero())
+    moves = engine.TransitionWeights(graph, np.log(rng.dirichlet(np.ones(3), 3)).ravel())
     whole, left, right = (
         engine.Trellis(np.array([0, len(part)]), start, moves, part.__getitem__)
         for part in (logs, logs[:31], logs[30:])
     )
-    _, right.entry, gain = engine.carry(left, best=True)
-    assert_allclose(gain + engine.best_paths(right)[1], engine.best_paths(whole)[1], rtol=1e-13)
+    _, right.log_start, gain = engine.boundary_message(left, best=True)
+    right.continues = True
+    assert_allclose(gain + engine.viterbi(right)[1], engine.viterbi(whole)[1], rtol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import markovia as mk
 from markovia import engine
-from markovia.engine import plan
+from markovia.core.errors import ImpossibleDataError
+from markovia.engine.cpu import plan
 from tests.oracles import LogDomain, every_path, log, log_sum, path_weight
 
 SHAPES = ["dense", "sticky", "sparse", "periodic", "left-to-right", "never-mixing", "faint"]
@@ -43,14 +44,16 @@ class Case:
         codes = np.repeat(rng.integers(-1, 12, rows), rng.integers(1, 6, rows))[:rows]
         self.evidence = np.vstack((table, np.zeros(states)))[codes]
         self.moves = np.broadcast_to(log(matrix), (rows, states, states))
-        self.graph = graph = engine.Graph(states, *np.nonzero(matrix))
+        self.graph = graph = engine.TransitionGraph(states, *np.nonzero(matrix))
         weights = log(matrix[graph.sources, graph.targets])
         if form == "varying":
             self.moves = self.moves + rng.normal(3, 1, self.moves.shape)
             weights = self.moves[:, graph.sources, graph.targets].__getitem__
-        evidence = (engine.Lookup(table), codes) if form == "lookup" else self.evidence.__getitem__
+        evidence = (
+            (engine.EmissionTable(table), codes) if form == "lookup" else self.evidence.__getitem__
+        )
         self.trellis = engine.Trellis(
-            self.offsets, self.start, engine.Moves(graph, weights), evidence
+            self.offsets, self.start, engine.TransitionWeights(graph, weights), evidence
         )
         self.codes, self.form = codes, form
 
@@ -76,7 +79,7 @@ def check_against_logs(case):
         return np.concatenate([getattr(truth, name) for truth in truths])
 
     totals = [truth.total for truth in truths]
-    assert_allclose(engine.log_totals(trellis), totals, rtol=1e-11, atol=1e-11)
+    assert_allclose(engine.log_likelihoods(trellis), totals, rtol=1e-11, atol=1e-11)
     close = {"rtol": 1e-8, "atol": 1e-200}
     assert_allclose(engine.posterior(trellis), joined("posterior"), **close)
     assert_allclose(engine.posterior(trellis, look_ahead=False), joined("filter"), **close)
@@ -84,14 +87,16 @@ def check_against_logs(case):
         relative, constants = engine.log_messages(trellis, backward)
         assert_allclose(relative + constants[:, None] + added, joined(name), rtol=1e-10, atol=1e-9)
 
-    path, weights = engine.best_paths(trellis)
+    path, weights = engine.viterbi(trellis)
     assert_allclose(weights, [truth.best for truth in truths], rtol=1e-11, atol=1e-11)
     walked = [path_weight(path[span], *parts) for span, parts in case.sequences()]
     assert_allclose(walked, weights, rtol=1e-11, atol=1e-11)
 
     times = np.arange(1.0, len(truths) + 1)
-    found = engine.expectations(trellis, times, case.by_code, lambda _, counts: counts.sum(axis=0))
-    assert_allclose(found.log_totals, totals, rtol=1e-11, atol=1e-11)
+    found = engine.expected_counts(
+        trellis, times, case.by_code, lambda _, counts: counts.sum(axis=0)
+    )
+    assert_allclose(found.log_likelihoods, totals, rtol=1e-11, atol=1e-11)
     assert_allclose(found.start, times @ [truth.posterior[0] for truth in truths], **close)
     pairs = sum(n * truth.pairs.sum(axis=0) for n, truth in zip(times, truths, strict=True))
     assert_allclose(found.moves, pairs[graph.sources, graph.targets], rtol=1e-8, atol=1e-100)
@@ -116,7 +121,7 @@ def test_short_sequences_match_enumeration(shape, form):
         lengths = [[5], [1], [1, 4, 2, 5, 3, 1, 5, 5, 2, 4]][seed // 2]
         case = Case(shape, form, 2 + seed % 3, lengths, seed)
         check_against_logs(case)
-        totals, posterior = engine.log_totals(case.trellis), engine.posterior(case.trellis)
+        totals, posterior = engine.log_likelihoods(case.trellis), engine.posterior(case.trellis)
         ranked = engine.k_best_paths(case.trellis, 7)
         for index, (span, parts) in enumerate(case.sequences()):
             paths, weights = every_path(*parts)
@@ -162,8 +167,8 @@ def test_the_thread_count_changes_no_bit():
     results = []
     for threads in (1, 3):
         mk.set_threads(threads)
-        counts = engine.expectations(case.trellis, None, case.by_code)
-        results.append([*counts, engine.posterior(case.trellis), *engine.best_paths(case.trellis)])
+        counts = engine.expected_counts(case.trellis, None, case.by_code)
+        results.append([*counts, engine.posterior(case.trellis), *engine.viterbi(case.trellis)])
     mk.set_threads(None)
     for first, second in zip(*results, strict=True):
         assert_array_equal(first, second)
@@ -175,19 +180,19 @@ def test_the_thread_count_changes_no_bit():
 def test_an_impossible_row_is_named(shape, row):
     case = Case(shape, "function", 4, [10, 1000], 0)
     case.evidence[10 + row] = -np.inf
-    assert_array_equal(np.isneginf(engine.log_totals(case.trellis)), [False, True])
-    for question in engine.posterior, engine.best_paths:
-        with pytest.raises(engine.Impossible) as caught:
+    assert_array_equal(np.isneginf(engine.log_likelihoods(case.trellis)), [False, True])
+    for question in engine.posterior, engine.viterbi:
+        with pytest.raises(ImpossibleDataError) as caught:
             question(case.trellis)
-        assert caught.value.row == 10 + row
+        assert caught.value.step == 10 + row
 
 
 @pytest.mark.usefixtures("small_pieces")
 def test_ties_go_to_the_first_slot_across_seams():
     """Two alternating paths tie at every step; the one that ends in slot 0 wins."""
-    moves = engine.Moves(engine.Graph(2, [0, 1], [1, 0]), np.zeros(2))
-    evidence = engine.Lookup(np.zeros((1, 2))), np.zeros(1000, int)
-    path, _ = engine.best_paths(engine.Trellis(np.array([0, 1000]), np.zeros(2), moves, evidence))
+    moves = engine.TransitionWeights(engine.TransitionGraph(2, [0, 1], [1, 0]), np.zeros(2))
+    evidence = engine.EmissionTable(np.zeros((1, 2))), np.zeros(1000, int)
+    path, _ = engine.viterbi(engine.Trellis(np.array([0, 1000]), np.zeros(2), moves, evidence))
     assert_array_equal(path, np.arange(1, 1001) % 2)
 
 
@@ -199,20 +204,22 @@ def test_two_halves_with_carried_messages_equal_the_whole(shape, form):
     whole, cut = case.trellis, 150
     left = replace(whole, offsets=np.array([0, cut + 1]))
     weights = whole.moves.log_weights
-    moves = engine.Moves(case.graph, (lambda r: weights(r + cut)) if callable(weights) else weights)
+    moves = engine.TransitionWeights(
+        case.graph, (lambda r: weights(r + cut)) if callable(weights) else weights
+    )
     right = engine.Trellis(
         np.array([0, 400 - cut]), case.start, moves, lambda r: case.evidence[r + cut]
     )
-    carried = engine.carry(left)
-    right = replace(right, entry=carried.message)
-    left = replace(left, exit=engine.carry(right, backward=True).message)
+    carried = engine.boundary_message(left)
+    right = replace(right, log_start=carried.message, continues=True)
+    left = replace(left, exit=engine.boundary_message(right, backward=True).message)
     assert_allclose(
-        carried.log_gain + engine.log_totals(right), engine.log_totals(whole), rtol=1e-12
+        carried.log_gain + engine.log_likelihoods(right), engine.log_likelihoods(whole), rtol=1e-12
     )
     halves = np.vstack((engine.posterior(left), engine.posterior(right)[1:]))
     assert_allclose(halves, engine.posterior(whole), atol=1e-11)
     first, second, both = (
-        engine.expectations(each, None, lambda _, counts: counts.sum(axis=0))
+        engine.expected_counts(each, None, lambda _, counts: counts.sum(axis=0))
         for each in (left, right, whole)
     )
     for name in "start", "moves", "states":

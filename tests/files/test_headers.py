@@ -7,7 +7,7 @@ import pytest
 
 import markovia as mk
 from markovia.core.notes import ReadingNote
-from markovia.files.reading import open_table
+from markovia.io.tables.reading import open_table
 
 
 def rows_and_notes(text, tmp_path, **form):

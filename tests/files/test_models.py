@@ -10,8 +10,8 @@ from scipy import sparse
 import markovia as mk
 from markovia.core.labels import Labels
 from markovia.core.value import Value
-from markovia.files.atomic import check_writable, write_text
-from markovia.files.models import load_with_reading
+from markovia.io.atomic import check_writable, write_text
+from markovia.saving.models import load_with_reading
 
 
 class Box(Value):

@@ -11,7 +11,7 @@ import pytest
 
 import markovia as mk
 from markovia.examples import textbook
-from markovia.files.models import model_text
+from markovia.saving.models import model_text
 from tests.emissions.test_conformance import CASES
 from tests.transitions.operators import KINDS, build
 

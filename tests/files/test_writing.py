@@ -8,10 +8,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from markovia.files import delimited, writing
-from markovia.files.reading import read_source
-from markovia.files.writing import write_table
-from markovia.sequences.layout import Layout
+from markovia.data.tables.layout import Layout
+from markovia.io.tables import delimited, writing
+from markovia.io.tables.reading import read_source
+from markovia.io.tables.writing import write_table
 
 ROWS = [
     ["id", "state", "x", "remark"],

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import markovia as mk
-from markovia.hmm import piecewise
+from markovia.inference import encoding
 
 COUNTS = [1, 0, 2, 1, 3, 1, 2, 2]
 
@@ -31,7 +31,7 @@ def test_a_fit_keeps_its_covariates_and_known_states():
 
 
 def test_data_too_long_to_copy_is_checked_again(monkeypatch):
-    monkeypatch.setattr(piecewise, "LONG", 4)
+    monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 4)
     values = np.array(COUNTS)
     fit = mk.fit(values, 1, "categorical")
     assert np.shares_memory(fit.source.data.values, values)

@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import markovia as mk
-from markovia.hmm import evaluation, piecewise
+from markovia.hmm import evaluation
+from markovia.inference import encoding
+from markovia.out_of_core import queries
 
 START, MATRIX = np.array([0.6, 0.4]), np.array([[0.7, 0.3], [0.2, 0.8]])
 EMISSIONS, SEEN = np.array([[0.9, 0.1], [0.35, 0.65]]), [0, 1, 0, 0]
@@ -36,7 +38,11 @@ def test_every_question_keeps_to_the_paths_that_end_there(states):
 
 
 def test_long_data_goes_by_windows(monkeypatch):
-    for module, name in ((piecewise, "LONG"), (piecewise, "WINDOW"), (evaluation, "WINDOW")):
+    for module, name in (
+        (encoding, "MAX_ENCODED_STEPS"),
+        (queries, "WINDOW"),
+        (evaluation, "WINDOW"),
+    ):
         monkeypatch.setattr(module, name, 3)
     assert HMM.log_likelihood(SEEN, final_state="b") == pytest.approx(np.log(JOINT.sum()))
     assert_allclose(HMM.decode(SEEN, final_state="b").indices, PATHS[JOINT.argmax()])

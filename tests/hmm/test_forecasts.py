@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 import markovia as mk
-from markovia.emissions import regression_paths
+from markovia.emissions.regression import forecasting
 from tests.oracles import every_path
 
 START, MATRIX = np.array([0.3, 0.7]), np.array([[0.8, 0.2], [0.4, 0.6]])
@@ -71,7 +71,7 @@ def normal_along_each_path(family, present, steps):
 
 @pytest.mark.parametrize(("steps", "error"), [(5, 1e-12), (16, 1e-4)])
 def test_an_autoregression_against_every_path(steps, error):
-    assert (2**steps > regression_paths.MOST_PATHS) == (error > 1e-12)
+    assert (2**steps > forecasting.MAX_PATHS) == (error > 1e-12)
     model = mk.HMM(START, MATRIX, LAGGED.replace(slopes=None, covariates=None))
     found, present = model.forecast(SERIES, steps), model.filter(SERIES)[-1]
     weights, means, deviations = normal_along_each_path(model.emissions, present, steps)

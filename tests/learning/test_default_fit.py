@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import markovia as mk
-from markovia.learning import search
+from markovia.learning.initialisation import search
 
 TWO = np.array(([-1, 1] * 5 + [9, 11] * 5) * 2, float)
 

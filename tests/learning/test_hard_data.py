@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import markovia as mk
-from markovia.learning import search
+from markovia.learning.initialisation import search
 from tests.learning.models import sticky
 
 
@@ -82,7 +82,7 @@ def test_so_does_one_whose_first_stage_with_a_plain_matrix_was_cut_short(monkeyp
     improve = search.Search.improve
 
     def only_the_plain_stage_runs_out(self, at_random=True):
-        if self.starts.blueprint.template.operator.owners is None:
+        if self.starts.blueprint.template.operator.state_of is None:
             self.budget = 1e6
         improve(self, at_random)
 

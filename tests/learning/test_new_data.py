@@ -8,9 +8,9 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import markovia as mk
-from markovia.emissions.catalogue import FAMILIES
+from markovia.emissions.registry import FAMILIES
 from markovia.sklearn import hmm as estimators
-from markovia.transitions.catalogue import OPERATORS
+from markovia.transitions.registry import OPERATORS
 from tests.learning.models import sticky
 
 close = np.testing.assert_allclose

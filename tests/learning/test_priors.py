@@ -6,8 +6,8 @@ from scipy import stats
 
 import markovia as mk
 from markovia.core.priors import Dirichlet
-from markovia.emissions.gaussian_prior import NormalInverseWishart
-from markovia.emissions.poisson import GammaRates
+from markovia.emissions.discrete.poisson import GammaRates
+from markovia.emissions.gaussian.prior import NormalInverseWishart
 from tests.learning.models import sticky
 
 close = np.testing.assert_allclose

@@ -11,7 +11,7 @@ import markovia as mk
 from markovia import plot
 from markovia.examples.textbook import seaweed
 from markovia.plot import style
-from markovia.plot.moves import moves_of
+from markovia.plot.matrices import transition_matrix_of
 from tests.plot.models import MODELS, NORMAL, START, STICKY, data_for
 
 PLAIN = mk.HMM(START, STICKY, NORMAL, ["low", "high"])
@@ -81,11 +81,15 @@ def test_a_million_steps_make_a_small_picture_that_keeps_its_outlier():
 
 
 def test_memory_is_averaged_into_a_matrix():
-    np.testing.assert_allclose(moves_of(MODELS["second order"]).chain.transitions.toarray(), STICKY)
-    stays = moves_of(MODELS["durations"]).chain.transitions.diagonal()
+    np.testing.assert_allclose(
+        transition_matrix_of(MODELS["second order"]).chain.transitions.toarray(), STICKY
+    )
+    stays = transition_matrix_of(MODELS["durations"]).chain.transitions.diagonal()
     np.testing.assert_allclose(1 / (1 - stays), [4, 2])
     logit = MODELS["logit"]
-    np.testing.assert_allclose(moves_of(logit, data_for(logit)).chain.transitions.toarray(), STICKY)
+    np.testing.assert_allclose(
+        transition_matrix_of(logit, data_for(logit)).chain.transitions.toarray(), STICKY
+    )
 
 
 def test_chains_of_every_kind():

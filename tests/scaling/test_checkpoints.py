@@ -10,14 +10,14 @@ import pytest
 
 import markovia as mk
 from markovia.core import progress
-from markovia.learning.sources import InMemory
+from markovia.inference.sources import MemorySource
 from tests.scaling.models import MODELS, drawn
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """The E steps that were really done. Setting `limit` makes that one a Ctrl-C."""
-    expect, done = InMemory.expect, {"count": 0, "limit": None}
+    expect, done = MemorySource.e_step, {"count": 0, "limit": None}
 
     def counted(*arguments):
         done["count"] += 1
@@ -25,7 +25,7 @@ def passes(monkeypatch):
             raise KeyboardInterrupt
         return expect(*arguments)
 
-    monkeypatch.setattr(InMemory, "expect", counted)
+    monkeypatch.setattr(MemorySource, "e_step", counted)
     return done
 
 
@@ -43,7 +43,7 @@ def test_every_kind_of_statistics_is_kept(kind, passes, tmp_path):
 
 
 def test_a_search_resumes_from_any_point(passes, tmp_path, monkeypatch):
-    monkeypatch.setattr("markovia.learning.search.SAMPLE", 500)
+    monkeypatch.setattr("markovia.learning.initialisation.search.SAMPLE", 500)
     data = drawn(MODELS["gaussian"], [2000])
     expected = mk.fit(data, 3, n_starts=4)
     total = passes["count"]
@@ -82,7 +82,7 @@ def test_ctrl_c_in_a_search_keeps_a_good_start():
 
 
 SCRIPT = """
-import sys, markovia as mk, markovia.learning.checkpoints as checkpoints
+import sys, markovia as mk, markovia.learning.em.checkpoints as checkpoints
 from tests.scaling.models import MODELS, drawn
 checkpoints.INTERVAL, checkpoints.SHARE = 0, 1e9
 mk.fit(drawn(MODELS["gaussian"], [3000]), 4, n_starts=6, checkpoint=sys.argv[1])

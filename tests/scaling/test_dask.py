@@ -8,7 +8,7 @@ import pytest
 
 import markovia as mk
 from markovia.core import progress, threads
-from markovia.dask.clients import connected
+from markovia.out_of_core.dask.clients import connected
 from tests.scaling.models import MODELS, assert_same, drawn
 from tests.scaling.test_scan import ORDERS, table_of, write
 

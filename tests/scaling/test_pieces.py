@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import markovia as mk
-from markovia.hmm import piecewise, relay
-from markovia.sequences.pieces import Runner, Windows
+from markovia.inference import encoding
+from markovia.out_of_core import messages, queries
+from markovia.out_of_core.chunks import MemoryChunks, Runner
 from tests.scaling.models import MODELS, assert_same, drawn
 
 
@@ -20,12 +21,12 @@ class Guessing(Runner):
 @pytest.mark.parametrize("runner", [Runner, Guessing])
 @pytest.mark.parametrize("kind", MODELS)
 def test_cuts_change_nothing(kind, runner, monkeypatch):
-    monkeypatch.setattr(relay, "RUN_UP", 20)
+    monkeypatch.setattr(messages, "RUN_UP", 20)
     model = MODELS[kind]
     for lengths, size in (([150, 1, 2, 47, 100], 50), ([9, 3], 1)):
         data = drawn(model, lengths)
         data.weights = np.arange(1.0, len(lengths) + 1)
-        pieces = Windows(data, size).run_by(runner())
+        pieces = MemoryChunks(data, size).run_by(runner())
         np.testing.assert_allclose(model.log_likelihoods(pieces), model.log_likelihoods(data), 1e-9)
         for method in ("em", "viterbi"):
             options = {"initial": model, "max_iterations": 1, "method": method}
@@ -42,8 +43,9 @@ def test_very_long_data_is_decoded_by_windows(kind, monkeypatch):
     data = drawn(model, [2300, 1, 900])
     data.source_rows = np.random.default_rng(0).permutation(data.n_steps)
     path, posterior, filtered = model.decode(data), model.posterior(data), model.filter(data)
-    for name, value in {"LONG": 10, "WINDOW": 333, "CELLS": 1}.items():
-        monkeypatch.setattr(piecewise, name, value)
+    monkeypatch.setattr("markovia.inference.encoding.MAX_ENCODED_STEPS", 10)
+    for name, value in {"WINDOW": 333, "CELLS": 1}.items():
+        monkeypatch.setattr(queries, name, value)
     assert np.array_equal(model.decode(data).indices, path.indices)
     np.testing.assert_allclose(model.decode(data).log_probabilities, path.log_probabilities, 1e-9)
     np.testing.assert_allclose(model.posterior(data), posterior, atol=1e-9)
@@ -55,15 +57,15 @@ def test_a_state_far_below_underflow_crosses_the_cuts():
     symbols = mk.Categorical([[0.01, 0.99], [1, 0]])
     model, data = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], symbols), mk.Sequences([0] * 1000 + [1])
     expected = 1000 * np.log(0.005) + np.log(0.99)
-    assert model.log_likelihood(Windows(data, 90)) == pytest.approx(expected, 1e-12)
+    assert model.log_likelihood(MemoryChunks(data, 90)) == pytest.approx(expected, 1e-12)
 
 
 def test_faults_are_placed_in_the_whole(monkeypatch):
-    monkeypatch.setattr(piecewise, "LONG", 10)
-    monkeypatch.setattr(piecewise, "WINDOW", 7)
+    monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 10)
+    monkeypatch.setattr(queries, "WINDOW", 7)
     model = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Categorical(np.eye(2)))
     data = [[0] * 5, [0] * 9 + [1] * 9 + [0] * 20]
-    assert model.log_likelihood(Windows(mk.Sequences(data[1]), 7)) == -np.inf
+    assert model.log_likelihood(MemoryChunks(mk.Sequences(data[1]), 7)) == -np.inf
     for call in (model.decode, model.posterior, lambda data: mk.fit(data, initial=model)):
         with pytest.raises(ValueError, match=r"impossible .* at step 18 of sequence 1"):
             call(data)
@@ -72,8 +74,8 @@ def test_faults_are_placed_in_the_whole(monkeypatch):
 
 
 def test_memory_does_not_follow_the_length(monkeypatch):
-    monkeypatch.setattr(piecewise, "LONG", 10)
-    monkeypatch.setattr(piecewise, "WINDOW", 50_000)
+    monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 10)
+    monkeypatch.setattr(queries, "WINDOW", 50_000)
     model = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], mk.Categorical([[0.9, 0.1], [0.3, 0.7]]))
     symbols, peaks = np.random.default_rng(0).integers(0, 2, 2_000_000, np.uint8), []
     for steps in (200_000, 200_000, 2_000_000):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import markovia as mk
-from markovia.learning import pieces
+from markovia.out_of_core import source
 from tests.scaling.models import MODELS, assert_same, drawn
 
 LENGTHS = [260, 1, 90, 49]
@@ -88,8 +88,8 @@ def test_probabilities_go_to_one_file_or_to_a_file_for_each(tmp_path):
 
 @pytest.mark.parametrize("survey", [500_000, 200])
 def test_the_default_start(survey, tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "SURVEY", survey)
-    monkeypatch.setattr("markovia.learning.search.SAMPLE", 150)
+    monkeypatch.setattr(source, "SURVEY", survey)
+    monkeypatch.setattr("markovia.learning.initialisation.search.SAMPLE", 150)
     table = table_of(MODELS["symbols"])[0]
     table.loc[333, "y"] = "rare"
     parts, whole = write(table, tmp_path, ".csv")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import markovia as mk
-from markovia.sequences import as_sequences
+from markovia.data import as_sequences
 
 COLUMNS = {
     "Site": ["b", "a", "b", "a"],

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pytest
 
 import markovia as mk
-from markovia.emissions.independent import on_columns
-from markovia.sequences import as_sequences
-from markovia.sequences.windows import window
+from markovia.data import as_sequences
+from markovia.emissions.composite.independent import on_columns
 
 LEVELS, SEEN = ("z", "unused", "a"), ["a", "z", "a"]
 DICTIONARY = pa.DictionaryArray.from_arrays([2, 0, 2], list(LEVELS))
@@ -31,7 +30,7 @@ def test_levels_follow_their_column(make, column):
     one, both = mk.Sequences.from_table(table, "event"), mk.Sequences(table)
     declaring = [
         *(mk.Sequences(column), mk.Sequences(column, columns="x"), mk.Sequences([column] * 2)),
-        *(one, one.spans(np.array([1]), np.array([3])), window(one, 0, 1)),
+        *(one, one.slice(np.array([1]), np.array([3])), one.slice(0, 1)),
         *(as_sequences([table] * 2, ["event"]), as_sequences(both, ["EVENT"])),
         mk.Sequences(make({"event": column}), columns="other"),
         mk.Sequences.from_table(make({"t1": column, "t2": column}), wide=True),

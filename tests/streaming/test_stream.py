@@ -9,7 +9,6 @@ import pytest
 
 import markovia as mk
 from markovia.examples.textbook import seaweed
-from markovia.sequences.windows import window
 from tests.scaling.models import MODELS, drawn
 
 LAG = 3
@@ -33,12 +32,12 @@ def test_a_stream_equals_the_batch_however_it_is_fed_and_saved(kind, tmp_path):
         mk.save(stream.state(), tmp_path / "state.json")
         stream = pickle.loads(pickle.dumps(mk.Stream.resume(mk.load(tmp_path / "state.json"))))
         if turn % 2:
-            updates.append(stream.extend(window(data, start, stop)))
+            updates.append(stream.extend(data.slice(start, stop)))
         else:
             updates += row_by_row(stream, data, start, stop)
         coming = {name: [0.3, -1] for name in model.covariates}
         found = stream.forecast(2, covariates=coming)
-        expected = model.forecast(window(data, 0, stop), 2, covariates=coming)
+        expected = model.forecast(data.slice(0, stop), 2, covariates=coming)
         np.testing.assert_allclose(found.state_probabilities, expected.state_probabilities, 1e-9)
         if kind not in ("symbols", "mixed columns") and (kind != "lags" or stop in (20, 59, 60)):
             np.testing.assert_allclose(found.mean, expected.mean, 1e-9)
@@ -46,7 +45,7 @@ def test_a_stream_equals_the_batch_however_it_is_fed_and_saved(kind, tmp_path):
     np.testing.assert_allclose(chances, model.filter(data), atol=1e-9)
     np.testing.assert_allclose(-surprises, model.step_log_likelihoods(data), atol=1e-9)
     assert stream.log_likelihood == pytest.approx(model.log_likelihood(data), 1e-9)
-    lagged = [model.posterior(window(data, 0, min(at + LAG + 1, 90)))[at] for at in range(90)]
+    lagged = [model.posterior(data.slice(0, min(at + LAG + 1, 90)))[at] for at in range(90)]
     np.testing.assert_allclose([*smoothed, *stream.pending().smoothed], lagged, atol=1e-9)
     assert [*decided, *stream.pending().decided] == model.decode(data).states.tolist()
     assert len(decided) > 60 or kind in ("one way", "durations")  # Their doubts last.

@@ -3,7 +3,7 @@ import random
 import pytest
 
 import markovia as mk
-from markovia.tagging.scoring import score_words
+from markovia.nlp.scoring import score_words
 
 PIECES = [*"我们喜欢北京研究生 \t\r\n\u3000aZé1１.,'。𠮷🙂🇨\u0301\u200d\ufe0f\ufeff\0\x1f\ud800"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import markovia as mk
-from markovia.tagging.scoring import score_tags
-from markovia.tagging.smoothing import kneser_ney
+from markovia.nlp.scoring import score_tags
+from markovia.nlp.smoothing import kneser_ney
 
 
 def random_sentences(count, longest):

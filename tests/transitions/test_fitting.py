@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
 import markovia as mk
-from markovia.transitions.catalogue import named_covariates
+from markovia.transitions.registry import named_covariates
 from tests.transitions import operators
 
 SWAP, EVEN = [[0, 1], [1, 0]], [[0.5, 0.5]] * 2

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import markovia as mk
-from markovia.transitions.durations import jumps_and_means
+from markovia.transitions.durations.semi_markov import jumps_and_means
 from tests.oracles import LogDomain, log, log_sum
 
 STICKY, EVEN = [[0.9, 0.1], [0.1, 0.9]], [[0.5, 0.5]] * 2

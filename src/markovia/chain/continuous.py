@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.chain import simulation, uniformisation
-from markovia.chain.discounting import as_rate, refusing_unnamed_discount
+from markovia.chain import simulation
+from markovia.chain.analysis import uniformisation
+from markovia.chain.analysis.discounting import as_rate, refusing_unnamed_discount
 from markovia.chain.edges import labelled
 from markovia.chain.matrices import (
     Matrix,
@@ -28,7 +29,7 @@ from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Label, Seed
 from markovia.core.value import Value
 
-MOST_JUMPS = 100_000_000
+MAX_JUMPS = 100_000_000
 
 
 class Events(NamedTuple):
@@ -165,11 +166,11 @@ class ContinuousChain(Questions, Value):
             # Where the pace so far and that of the long run agree, there is no need to wait.
             is_hopeless = (
                 batch == 2**20
-                and batch * duration > 2 * MOST_JUMPS * times[-1][-1]
-                and self.long_run(here) @ self._leaving * duration > 2 * MOST_JUMPS
+                and batch * duration > 2 * MAX_JUMPS * times[-1][-1]
+                and self.long_run(here) @ self._leaving * duration > 2 * MAX_JUMPS
             )
-            if is_hopeless or batch > MOST_JUMPS:
-                raise ValueError(f"a path this long is above the limit of {MOST_JUMPS:,} jumps")
+            if is_hopeless or batch > MAX_JUMPS:
+                raise ValueError(f"a path this long is above the limit of {MAX_JUMPS:,} jumps")
             path = simulation.walk(jumps, here, batch + 1, rng)
             waits = rng.standard_exponential(batch) * means[path[:-1]]
             states.append(path[1:])

@@ -8,9 +8,10 @@ import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse
 from markovia.core.checks import numbers, require
-from markovia.core.labels import MISSING, Labels, listing, unknown_name
+from markovia.core.errors import UnknownNameError, listing
+from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Floats, Ints, Label
-from markovia.sequences.arrays import as_array
+from markovia.data.arrays import as_array
 
 _ROLES = (
     ("source", "from", "src", "origin"),
@@ -48,7 +49,7 @@ def edge_matrix(
         place = f"edge {at % len(weights)}"
         if codes[at] == MISSING:
             raise ValueError(f"{place} lacks one of its two states")
-        raise unknown_name("state", ends[at], labels, place)
+        raise UnknownNameError("state", ends[at], labels, place)
     sources, targets = codes.astype(np.int32).reshape(2, -1)
     if not directed:
         back = sources != targets

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia.chain.matrices import Matrix, dense, is_sparse, sparse
-from markovia.chain.solvers.wide import BITS, narrowed, plus, times, widened
-from markovia.core.labels import MISSING, UNKNOWN, Labels, unknown_name
+from markovia.chain.solvers.extended import BITS, narrowed, plus, times, widened
+from markovia.core.errors import UnknownNameError
+from markovia.core.jit import lean_kernel
+from markovia.core.labels import MISSING, UNKNOWN, Labels
 from markovia.core.types import Array, Data, Floats, Ints
-from markovia.kernels.compiling import lean_kernel
-from markovia.sequences import Sequences, as_sequences
+from markovia.data import Sequences, as_sequences
 
 SHORT = 200
 
@@ -28,12 +29,12 @@ def single_column(data: Sequences) -> Array:
 def encoded(data: Sequences, states: Labels, unknown: str = "error") -> Ints:
     """(steps,) the position of each observed state, or `MISSING`."""
     if unknown not in ("error", "missing"):
-        raise unknown_name("choice for unknown", unknown, ("error", "missing"))
+        raise UnknownNameError("choice for unknown", unknown, ("error", "missing"))
     values = single_column(data)
     codes = states.codes(values)
     if codes[step := int(codes.argmin())] == UNKNOWN:
         if unknown == "error":
-            raise unknown_name("state", values[step], states, data.place(step))
+            raise UnknownNameError("state", values[step], states, data.place(step))
         codes[codes == UNKNOWN] = MISSING
     return codes
 

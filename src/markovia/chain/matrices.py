@@ -10,7 +10,7 @@ from markovia.core.types import Array, Floats, Ints
 Matrix: TypeAlias = Any
 """A square array, a `scipy.sparse.csr_array`, or where a chain is damped a `DampedMatrix`."""
 
-MOST_CELLS = 200_000_000
+MAX_CELLS = 200_000_000
 """The largest dense table that is ever made: 1.6 GB, or 14,142 states by as many."""
 
 
@@ -110,11 +110,11 @@ def dense(matrix: Matrix, purpose: str) -> Floats:
 
 
 def require_room(rows: int, columns: int, purpose: str) -> None:
-    """Refuse a dense table beyond `MOST_CELLS`."""
-    if int(rows) * int(columns) > MOST_CELLS:
+    """Refuse a dense table beyond `MAX_CELLS`."""
+    if int(rows) * int(columns) > MAX_CELLS:
         raise ValueError(
             f"{purpose} needs a table of {rows:,} by {columns:,} numbers, "
-            f"above the limit of {MOST_CELLS:,} in all"
+            f"above the limit of {MAX_CELLS:,} in all"
         )
 
 

@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from markovia.chain import likelihood, long_run, mixing, powers, simulation
-from markovia.chain.damping import DampedMatrix
-from markovia.chain.discounting import as_rate, refusing_unnamed_discount
+from markovia.chain import likelihood, simulation
+from markovia.chain.analysis import long_run, mixing, powers
+from markovia.chain.analysis.discounting import as_rate, refusing_unnamed_discount
+from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
 from markovia.chain.questions import Questions
@@ -19,9 +20,9 @@ from markovia.core.display import Table
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Label, Seed
 from markovia.core.value import Value
-from markovia.sequences import as_sequences
+from markovia.data import as_sequences
 
-MOST_STEPS = 10**100
+MAX_STEPS = 10**100
 
 
 class MarkovChain(Questions, Value):
@@ -217,7 +218,7 @@ class MarkovChain(Questions, Value):
         """1 minus the second largest modulus of an eigenvalue; 0 if the chain never forgets."""
         if self._network.n_closed > 1 or self.period > 1:
             return 0.0
-        small = self.n_states <= mixing.MOST_DENSE or not isinstance(self.transitions, DampedMatrix)
+        small = self.n_states <= mixing.MAX_DENSE or not isinstance(self.transitions, DampedMatrix)
         return mixing.spectral_gap(self.transitions, self._shares, small and self.is_reversible)
 
     def mixing_time(self, start: Any = None, distance: float = 0.25) -> float:
@@ -280,4 +281,4 @@ class MarkovChain(Questions, Value):
 
 
 def _steps(steps: int) -> int:
-    return whole_number(steps, "steps", 0, MOST_STEPS)
+    return whole_number(steps, "steps", 0, MAX_STEPS)

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from markovia.chain import hitting, long_run, passage, reshaping
-from markovia.chain.damping import DampedMatrix
+from markovia.chain.analysis import hitting, long_run, passage, transformations
+from markovia.chain.analysis.network import Network
+from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.matrices import Matrix, dense, require_room
-from markovia.chain.network import Network
 from markovia.chain.structure import States, Structure
-from markovia.core.labels import Labels, listing
+from markovia.core.errors import listing
+from markovia.core.labels import Labels
 from markovia.core.types import Floats
 
 
@@ -133,7 +134,7 @@ class Questions(Structure):
     @property
     def is_reversible(self) -> bool:
         """Whether, once stationary, the chain moves between any two states equally both ways."""
-        return reshaping.is_balanced(self._explicit, self._shares)
+        return transformations.is_balanced(self._explicit, self._shares)
 
     def reversed(self) -> Self:
         """The stationary chain with time run backwards. It starts from `long_run()`."""
@@ -142,8 +143,8 @@ class Questions(Structure):
     def _backwards(self) -> Matrix:
         if transient := self.transient_states:
             raise ValueError(f"a chain with transient states ({listing(transient)}) has no reverse")
-        if self._shares.min() > reshaping.TINY:
-            return reshaping.reversed_matrix(self._explicit, self._shares)
+        if self._shares.min() > transformations.TINY:
+            return transformations.reversed_matrix(self._explicit, self._shares)
         raise ValueError("some states are too improbable, below 1e-290, to reverse the chain")
 
     def lump(self, groups: Any, approximate: bool = False) -> Self:
@@ -152,13 +153,13 @@ class Questions(Structure):
         States left out stay as they are. A group's members must all move alike between groups,
         or the result would not be Markov; `approximate` averages them by their long-run shares.
         """
-        names, owners = reshaping.partition(groups, self.states)
+        names, owners = transformations.partition(groups, self.states)
         matrix, weights = self._explicit, np.ones(self.n_states)
         if approximate:
             shares = self.long_run()
             weights = np.where(np.bincount(owners, shares)[owners] > 0, shares, 1)
-        merged = reshaping.lumped(matrix, owners, weights)
-        if not approximate and (odd := reshaping.misfit(matrix, owners, merged)) is not None:
+        merged = transformations.lumped(matrix, owners, weights)
+        if not approximate and (odd := transformations.misfit(matrix, owners, merged)) is not None:
             raise ValueError(
                 f"the state {self.states[odd]!r} moves differently from the rest of the group "
                 f"{names[owners[odd]]!r}, so the groups do not form a Markov chain; "

@@ -7,13 +7,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from markovia.chain.damping import DampedMatrix
+from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.matrices import Matrix
+from markovia.core.jit import lean_kernel
 from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.kernels.compiling import lean_kernel
 
-MOST_STEPS = 2_000_000_000
+MAX_STEPS = 2_000_000_000
 LONG = 50_000
 LANES = 8
 
@@ -40,8 +40,8 @@ def walks(
     transitions: Matrix, start: Floats, count: int, steps: int, rng: np.random.Generator
 ) -> Ints:
     """(count, steps) state indices of independent walks."""
-    if count * steps > MOST_STEPS:
-        raise ValueError(f"{count * steps:,} steps in all is above the limit of {MOST_STEPS:,}")
+    if count * steps > MAX_STEPS:
+        raise ValueError(f"{count * steps:,} steps in all is above the limit of {MAX_STEPS:,}")
     paths, hub = np.empty((count, steps), np.int64), -1
     if not steps:
         return paths
@@ -197,9 +197,9 @@ def _walk_lanes(table: Table, seed: np.uint64, first: int, length: int, path: In
 
 
 @lean_kernel
-def _mend(table: Table, seed: np.uint64, length: int, stretches: int, path: Ints) -> None:
-    for stretch in range(1, stretches + 1):
-        first, is_guessed = 1 + stretch * length, stretch < stretches
+def _mend(table: Table, seed: np.uint64, length: int, random_slices: int, path: Ints) -> None:
+    for stretch in range(1, random_slices + 1):
+        first, is_guessed = 1 + stretch * length, stretch < random_slices
         state = path[first - 1]
         for step in range(first, first + length if is_guessed else len(path)):
             state = _step(table, state, _random_bits(seed + np.uint64(step) * _STRIDE))

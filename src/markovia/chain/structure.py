@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from markovia.chain.damping import DampedMatrix
+from markovia.chain.analysis.network import Network
+from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.matrices import Matrix
-from markovia.chain.network import Network
 from markovia.core.checks import numbers, probabilities
 from markovia.core.display import Displayed, Table
-from markovia.core.labels import Labels, unknown_name
+from markovia.core.errors import UnknownNameError
+from markovia.core.labels import Labels
 from markovia.core.types import Bools, Floats, Ints, Label
 
 States = tuple[Label, ...]
@@ -52,7 +53,7 @@ def marked_states(states: Any, labels: Labels, name: str = "") -> Bools:
         # True equals 1, so a mask would otherwise pass for a list of the states 0 and 1.
         at = labels.position(member, "state")
         if isinstance(member, bool | np.bool_) and not isinstance(labels[at], bool):
-            raise unknown_name("state", member, labels)
+            raise UnknownNameError("state", member, labels)
         marked[at] = True
     return marked
 

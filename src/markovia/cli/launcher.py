@@ -26,13 +26,15 @@ app = App(
 )
 app.meta.suppress_keyboard_interrupt = False
 _EVERY_COMMAND = Group("Options of every command", sort_key=100)
-_registered: list[str] = []
+_registered: dict[str, str] = {}
 
 
-def register(name: str, summary: str) -> None:
-    """Offer `markovia.cli.<name>.command`, which is imported only when it is used."""
-    _registered.append(name)
-    app.command(f"markovia.cli.{name}:command", name=name, help=summary, sort_key=len(_registered))
+def register(name: str, module: str, summary: str) -> None:
+    """Offer `markovia.cli.<module>.command`, which is imported only when it is used."""
+    _registered[name] = module
+    app.command(
+        f"markovia.cli.{module}:command", name=name, help=summary, sort_key=len(_registered)
+    )
 
 
 @app.meta.default

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
-    from markovia.files.reading import Source
-    from markovia.sequences.layout import Expected, Layout
+    from markovia.data.tables.layout import Expected, Layout
+    from markovia.io.tables.reading import TableData
 
 Output = Annotated[str | None, Parameter(name=("--output", "-o"))]
 
@@ -50,7 +50,7 @@ class Reading:
 
     def layout(self, saved: Mapping[str, Any] | None = None, **roles: Any) -> "Layout":
         """The columns' parts: those `saved` in a model file, overruled by those given now."""
-        from markovia.sequences.layout import Layout
+        from markovia.data.tables.layout import Layout
 
         given = {**(saved or {}), **_given(asdict(self)), **_given(roles)}
         return Layout().updated(**{k: v for k, v in given.items() if k not in (*_FORM, "expect")})
@@ -66,10 +66,10 @@ class Reading:
         saved: Mapping[str, Any] | None = None,
         expect: "Expected" = None,
         **roles: Any,
-    ) -> "Source":
+    ) -> "TableData":
         """The data in a file. `roles` name the columns of covariates, known states or weights."""
         from markovia.core import progress
-        from markovia.files.reading import read_source
+        from markovia.io.tables.reading import read_source
 
         progress.report(f"Reading {path}")
         layout = self.layout(saved, **roles)

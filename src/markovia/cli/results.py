@@ -7,13 +7,13 @@ from markovia.cli.printing import emit, end_progress, say, wants_json
 
 if TYPE_CHECKING:
     from markovia.core.types import Array
-    from markovia.files.reading import Source
+    from markovia.io.tables.reading import TableData
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
     """Refuse, before the work, a table that could not be written."""
-    from markovia.files.atomic import check_writable
-    from markovia.files.writing import output_format
+    from markovia.io.atomic import check_writable
+    from markovia.io.tables.writing import output_format
 
     check_writable(output, *inputs)
     output_format(output)
@@ -26,14 +26,14 @@ def deliver(
     output: str | None,
     record: Mapping[str, Any],
     summary: str = "",
-    beside: "Source | None" = None,
+    beside: "TableData | None" = None,
 ) -> None:
     """Hand over `columns`, `beside` the user's rows if they have a value for each step.
 
     Under --json they are the `record`'s "table", unless they go to a file.
     """
     from markovia.core import progress
-    from markovia.files.writing import write_table
+    from markovia.io.tables.writing import write_table
 
     is_filed = output not in (None, "-")
     if wants_json() and not is_filed:
@@ -54,12 +54,12 @@ def deliver(
 
 def by_label(name: str, values: "Array", labels: Any) -> dict[str, "Array"]:
     """(rows, labels) values as a column for each label; (rows,) values as one."""
-    from markovia.sequences.results import flat_columns
+    from markovia.data.tables.results import flat_columns
 
     return flat_columns({name: values}, len(values), labels)
 
 
-def sequence_names(source: "Source", sequences: Any) -> dict[str, "Array"]:
+def sequence_names(source: "TableData", sequences: Any) -> dict[str, "Array"]:
     """The columns that name the sequences at these positions: the user's, or a number from 1."""
     import numpy as np
 
@@ -75,6 +75,6 @@ def sequence_names(source: "Source", sequences: Any) -> dict[str, "Array"]:
 
 def joined(first: Mapping[str, "Array"], second: Mapping[str, "Array"]) -> dict[str, "Array"]:
     """Both sets of columns, with the second renamed where a name is taken."""
-    from markovia.sequences.results import unused_names
+    from markovia.data.tables.results import unused_names
 
     return {**first, **unused_names(second, first)}

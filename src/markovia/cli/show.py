@@ -9,7 +9,7 @@ def command(model: str, /) -> None:
     Args:
         model: A model file.
     """
-    from markovia.files.models import load_with_reading, model_text
+    from markovia.saving.models import load_with_reading, model_text
 
     loaded, reading = load_with_reading(model)
     if wants_json():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-MOST_ROWS, MOST_COLUMNS = 30, 12
+MAX_ROWS, MAX_COLUMNS = 30, 12
 ELLIPSIS = "…"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -61,12 +61,12 @@ class Table:
 
     def _caption(self) -> str:
         rows, columns = len(self.row_labels), len(self.column_labels)
-        is_cut = not self.whole and (rows > MOST_ROWS or columns > MOST_COLUMNS)
+        is_cut = not self.whole and (rows > MAX_ROWS or columns > MAX_COLUMNS)
         return visible(f"{self.title} ({rows:,} × {columns:,})".lstrip() if is_cut else self.title)
 
     def _lines(self) -> list[list[str]]:
-        rows = self._shown(len(self.row_labels), MOST_ROWS)
-        columns = self._shown(len(self.column_labels), MOST_COLUMNS)
+        rows = self._shown(len(self.row_labels), MAX_ROWS)
+        columns = self._shown(len(self.column_labels), MAX_COLUMNS)
 
         def label(labels: Sequence[Any], at: int | None) -> str:
             return ELLIPSIS if at is None else _one_line(str(labels[at]))

@@ -3,25 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from difflib import get_close_matches
 from functools import cached_property
-from itertools import islice, repeat
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
+from markovia.core.errors import UnknownNameError, plain
 from markovia.core.types import Array, Bools, Ints, Label
 
 MISSING = -1
 UNKNOWN = -2
-
-
-def plain(label: Any) -> Any:
-    """A NumPy scalar as its Python twin, and a list (JSON's tuple) as a tuple."""
-    if isinstance(label, list | tuple):
-        return tuple(map(plain, label))
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def is_missing(values: Array) -> Bools:
@@ -51,12 +44,6 @@ def _hashing() -> Iterator[None]:
         raise ValueError(f"a state or symbol must be a single value ({error})") from None
 
 
-def listing(labels: Iterable[Any], most: int = 8) -> str:
-    """The first few labels, for a message."""
-    shown = [repr(plain(label)) for label in islice(labels, most + 1)]
-    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
-
-
 def row_names(table: Any) -> tuple[Any, ...] | None:
     """The index of a pandas series or frame, unless it only counts the rows."""
     if not hasattr(table, "iloc") or type(table.index).__name__ == "RangeIndex":
@@ -71,15 +58,6 @@ def aligned(table: Any, other: Any) -> Any:
             if own.is_unique and set(own) == set(wanted):
                 table = table.reindex(wanted, axis=axis)
     return table
-
-
-def unknown_name(noun: str, name: Any, known: Iterable[Any], place: str = "") -> ValueError:
-    """The error for a name that does not exist, with the nearest real one."""
-    known = list(known)
-    spellings = {str(label).casefold(): label for label in known[:50_000]}
-    near = get_close_matches(str(name).casefold(), spellings, n=1) if isinstance(name, str) else []
-    hint = f"did you mean {spellings[near[0]]!r}?" if near else f"expected one of {listing(known)}"
-    return ValueError(f"unknown {noun} {plain(name)!r}{place and ' at ' + place}; {hint}")
 
 
 class Labels(tuple[Any, ...]):
@@ -142,7 +120,7 @@ class Labels(tuple[Any, ...]):
         try:
             return self._positions[label]
         except (KeyError, TypeError):
-            raise unknown_name(noun, label, self) from None
+            raise UnknownNameError(noun, label, self) from None
 
     def take(self, positions: Ints) -> Array:
         """The labels at these positions."""

@@ -17,3 +17,10 @@ def log_sum(logs: Floats, axis: int = -1) -> Floats:
     """The logarithm of a sum, from the logarithms of its terms."""
     top: Floats = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
     return log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def weighted_sum(totals: Floats, weights: Floats | None) -> float:
+    """Of log probabilities. One with no weight does not count, even if it is minus infinity."""
+    if weights is None:
+        return float(totals[0] if len(totals) == 1 else totals.sum())
+    return float((np.where(weights > 0, totals, 0) * weights).sum())

@@ -9,7 +9,7 @@ import numpy as np
 
 from markovia.core.display import Table
 from markovia.core.domains import Domain
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 from markovia.core.types import Bools, Floats, Ints
 from markovia.core.value import Value
 
@@ -114,7 +114,7 @@ def frozen_masks(value: Parametric, frozen: Iterable[str] | Mapping[str, Any] | 
         names = [name for name in parameters if f".{given}." in f".{name}."]
         words = sorted({word for name in parameters for word in name.split(".")})
         if not names:
-            raise unknown_name("parameter", given, words)
+            raise UnknownNameError("parameter", given, words)
         if given not in parameters and sum(name.endswith(f".{given}") for name in names) > 1:
             raise ValueError(f"{given!r} could be {' or '.join(map(repr, names))}; say which")
         for name in names:

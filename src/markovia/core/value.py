@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 
 
 class Value:
@@ -22,6 +22,10 @@ class Value:
 
     def __init_subclass__(cls) -> None:
         Value.types[cls.__name__] = cls
+
+    def __init__(self, **attributes: Any) -> None:
+        """Store a subclass's attributes. Its arrays become read-only."""
+        self._set(**attributes)
 
     def _set(self, **attributes: Any) -> None:
         for value in attributes.values():
@@ -43,7 +47,7 @@ class Value:
         """A copy with some of the constructor's arguments changed."""
         known = self._parameter_names()
         for name in changes.keys() - known:
-            raise unknown_name("argument", name, known)
+            raise UnknownNameError("argument", name, known)
         return type(self)(**{**self.arguments(), **changes})
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from markovia.core.errors import ObservationError
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.priors import FLAT, Conjugate, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.emissions.marginals import Future, Marginals, Outlook
+from markovia.data import Sequences
+from markovia.data.arrays import as_numbers
+from markovia.emissions.marginals import Horizon, Marginals, Predictive
 from markovia.emissions.scales import standardised
-from markovia.engine import Lookup
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import BadValue, as_numbers
+from markovia.engine import EmissionTable
 
 EMPTY = 1e-200
 """A state with no more weight than this has no data, and keeps its parameters."""
@@ -102,17 +103,20 @@ class Emissions(Parametric):
         """
         raise ValueError(f"{type(self).__name__} has no means or quantiles: it lacks `marginals`")
 
-    def outlook(self, future: Future) -> Outlook:
+    def predictive(self, future: Horizon) -> Predictive:
         """The distribution at each future step. A family with lags must work out its own."""
         if self.lags:
-            raise ValueError(f"{type(self).__name__} has lags, so forecasts need its own `outlook`")
+            raise ValueError(
+                f"{type(self).__name__} has lags, so forecasts need its own `predictive`"
+            )
 
         def encoded(values: Array) -> Floats:
             return self.encode(Sequences(values, covariates=future.covariates))
 
         blank = np.full((future.steps, self.n_columns), np.nan)
-        return Outlook(
-            lambda: self.marginals(encoded(blank)), lambda values: self.evidence(encoded(values))
+        return Predictive(
+            lambda: self.marginals(encoded(blank)),
+            lambda values: self.log_likelihoods(encoded(values)),
         )
 
     def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
@@ -133,7 +137,7 @@ class Emissions(Parametric):
         return FLAT
 
     def check(self, values: Floats) -> None:
-        """Raise `BadValue`, through `refuse`, for an observation outside the family's support."""
+        """Raise `ObservationError`, through `refuse`, for an observation outside the family's support."""
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         """(steps, width) all that a density depends on, NaN where missing.
@@ -192,7 +196,7 @@ class Emissions(Parametric):
         """This family with options for its `provisional`, to pass to `fit` as `emissions`."""
         return partial(cls.provisional, **options)
 
-    def evidence(self, values: Floats) -> Floats:
+    def log_likelihoods(self, values: Floats) -> Floats:
         """`log_density` of any rows: 0 for those that are missing."""
         if self.takes_missing:
             return self.log_density(values)
@@ -226,14 +230,14 @@ class Emissions(Parametric):
                     new[name] = np.where(mass > EMPTY, new[name].T, old.T).T
         return self.rebuilt(self.restored(new, frozen), {})
 
-    def lookup(self, n_values: int) -> Lookup:
+    def lookup(self, n_values: int) -> EmissionTable:
         """The densities of the values that `tabulate` codes."""
         if n_values not in self._lookups:
-            self._lookups[n_values] = Lookup(self.log_density(counting(n_values)))
+            self._lookups[n_values] = EmissionTable(self.log_density(counting(n_values)))
         return self._lookups[n_values]
 
     @cached_property
-    def _lookups(self) -> dict[int, Lookup]:
+    def _lookups(self) -> dict[int, EmissionTable]:
         return {}
 
 
@@ -248,7 +252,7 @@ class PseudoObservations(Conjugate):
     weights: Floats
 
     def log_density(self, owner: Emissions) -> float:
-        return weighted_logs(self.weights, owner.evidence(self.values))
+        return weighted_logs(self.weights, owner.log_likelihoods(self.values))
 
     def statistics(self, owner: Emissions) -> Statistics:
         return owner.summarise(self.values, self.weights)
@@ -304,10 +308,10 @@ def wrong_shape(values: Array, n_columns: int) -> ValueError:
 
 
 def refuse(wrong: Bools, values: Floats, problem: str, hint: str = "") -> None:
-    """Raise `BadValue` for the first entry of (steps, columns) `values` that is `wrong`."""
+    """Raise `ObservationError` for the first entry of (steps, columns) `values` that is `wrong`."""
     if wrong.any():
         step, column = np.argwhere(wrong)[0]
-        raise BadValue(int(step), f"{values[step, column]:.15g} {problem}", hint)
+        raise ObservationError(int(step), f"{values[step, column]:.15g} {problem}", hint)
 
 
 def _filled(values: Floats, missing: Bools) -> Floats:

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from markovia.core.checks import whole_number
-from markovia.core.labels import listing
+from markovia.core.errors import listing
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
+from markovia.data import Sequences
+from markovia.data.tables.table import matching
 from markovia.emissions.base import Emissions, as_columns, counting, refuse
 from markovia.emissions.marginals import Marginals
-from markovia.sequences import Sequences
-from markovia.sequences.table import matching
 
 _UNKNOWN = "a table of log densities does not say what was observed, so it has nothing to {}"
 

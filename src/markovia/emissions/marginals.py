@@ -22,7 +22,7 @@ class Marginals(NamedTuple):
     """P(Y > y), which keeps its digits in the upper tail."""
 
 
-class Future(NamedTuple):
+class Horizon(NamedTuple):
     """The steps that follow one sequence."""
 
     steps: int
@@ -38,8 +38,8 @@ class Future(NamedTuple):
     """The sources, targets and probabilities of the moves into a step, counted from 0."""
 
 
-class Outlook(NamedTuple):
-    """The distribution at each step of a `Future`, given the state there."""
+class Predictive(NamedTuple):
+    """The distribution at each step of a `Horizon`, given the state there."""
 
     marginals: Callable[[], Marginals]
     log_density: Callable[[Array], Floats]
@@ -70,7 +70,7 @@ def atoms(points: Floats, probabilities: Floats) -> Marginals:
     )
 
 
-def blend(parts: Marginals, weights: Floats) -> Marginals:
+def mixture_of(parts: Marginals, weights: Floats) -> Marginals:
     """Mixtures of runs of consecutive states, by `weights` ([rows,] mixtures, parts)."""
     *_, mixtures, count = weights.shape
     shares = weights[..., None]

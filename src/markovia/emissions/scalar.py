@@ -14,6 +14,7 @@ from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
+from markovia.data import Sequences
 from markovia.emissions.base import (
     EMPTY,
     Diagnosis,
@@ -25,7 +26,6 @@ from markovia.emissions.base import (
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.scales import MAX_PRIOR_SHARE, harmless_weight
 from markovia.emissions.special import SHAPE
-from markovia.sequences import Sequences
 
 Family = TypeVar("Family", bound=Emissions)
 

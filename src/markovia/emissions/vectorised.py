@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Floats
-from markovia.kernels import families
-from markovia.kernels.operations import VECTOR
+from markovia.emissions import kernels
+from markovia.engine.cpu.simd.operations import VECTOR
 
 FEW = 256
 """Below this many, NumPy is sooner."""
@@ -18,13 +18,13 @@ def _apply(function: int, plain: Any, values: Floats) -> Floats:
         return np.asarray(plain(values))
     values = np.require(values, np.float64, ["C", "W"])
     results = np.empty_like(values)
-    families.elementwise(VECTOR, function, values.reshape(-1), results.reshape(-1))
+    kernels.elementwise(VECTOR, function, values.reshape(-1), results.reshape(-1))
     return results
 
 
-log = partial(_apply, families.LOG, np.log)
+log = partial(_apply, kernels.LOG, np.log)
 """Of finite numbers above 0, or NaN."""
-log1p = partial(_apply, families.LOG1P, np.log1p)
+log1p = partial(_apply, kernels.LOG1P, np.log1p)
 """Of finite numbers above -1, or NaN."""
-exp = partial(_apply, families.EXP, np.exp)
+exp = partial(_apply, kernels.EXP, np.exp)
 """Of numbers below 700."""

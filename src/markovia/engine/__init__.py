@@ -4,27 +4,26 @@ Sequences are cut into pieces (`plan`), pieces are packed into blocks that fit i
 and the messages at the seams between pieces are guessed, checked and repaired (`passes`).
 """
 
-from markovia.engine.decoding import best_paths
-from markovia.engine.drawing import draw_paths
-from markovia.engine.evaluation import carry, log_messages, log_totals
-from markovia.engine.moves import Graph, Moves
-from markovia.engine.ranking import k_best_paths
-from markovia.engine.smoothing import Expectations, expectations, posterior
-from markovia.engine.trellis import Impossible, Lookup, Trellis
+from markovia.engine.cpu.forward import boundary_message, log_likelihoods, log_messages
+from markovia.engine.cpu.forward_backward import ExpectedCounts, expected_counts, posterior
+from markovia.engine.cpu.viterbi import viterbi
+from markovia.engine.graph import TransitionGraph, TransitionWeights
+from markovia.engine.k_best import k_best_paths
+from markovia.engine.sampling import sample_paths
+from markovia.engine.trellis import EmissionTable, Trellis
 
 __all__ = [
-    "Expectations",
-    "Graph",
-    "Impossible",
-    "Lookup",
-    "Moves",
+    "EmissionTable",
+    "ExpectedCounts",
+    "TransitionGraph",
+    "TransitionWeights",
     "Trellis",
-    "best_paths",
-    "carry",
-    "draw_paths",
-    "expectations",
+    "boundary_message",
+    "expected_counts",
     "k_best_paths",
+    "log_likelihoods",
     "log_messages",
-    "log_totals",
     "posterior",
+    "sample_paths",
+    "viterbi",
 ]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from markovia.core.jit import lean_kernel
 from markovia.core.types import Bools, Floats, Ints
-from markovia.engine.plan import BLOCK_CELLS
+from markovia.engine.cpu.plan import BLOCK_CELLS
 from markovia.engine.trellis import Trellis
-from markovia.kernels.compiling import lean_kernel
 
 
 def impossible_rows(trellis: Trellis, log_emissions: Floats, singly: bool) -> Iterator[Ints]:
@@ -17,11 +17,17 @@ def impossible_rows(trellis: Trellis, log_emissions: Floats, singly: bool) -> It
     trellis's own. With `singly` a batch ends at each such row, and the caller may then change
     `log_emissions` in the rows after it.
     """
-    graph, log_weights, n_rows = trellis.moves.graph, trellis.moves.log_weights, len(log_emissions)
-    state_of = np.arange(graph.n_slots) if trellis.owners is None else np.array(trellis.owners)
+    graph, log_weights, n_rows = (
+        trellis.transitions.graph,
+        trellis.transitions.log_weights,
+        len(log_emissions),
+    )
+    state_of = (
+        np.arange(graph.n_expanded) if trellis.state_of is None else np.array(trellis.state_of)
+    )
     opens = np.zeros(n_rows, np.bool_)
     opens[trellis.offsets[:-1]] = True
-    start, support = trellis.log_start > -np.inf, np.zeros((2, graph.n_slots), np.bool_)
+    start, support = trellis.log_start > -np.inf, np.zeros((2, graph.n_expanded), np.bool_)
     size = max(BLOCK_CELLS // graph.n_edges, 1) if callable(log_weights) else n_rows
     for first in range(0, n_rows, size):
         rows = np.arange(first, min(first + size, n_rows))

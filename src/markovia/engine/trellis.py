@@ -11,19 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from markovia.core.types import Floats, Ints
-from markovia.engine.moves import ByRow, Moves, to_planes
-from markovia.kernels.numbers import Number
+from markovia.engine.cpu.simd.semirings import Number
+from markovia.engine.graph import ByRow, TransitionWeights, to_planes
 
 
-class Impossible(ValueError):
-    """No path reaches `row` with any weight."""
-
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
-        self.row = row
-
-
-class Lookup:
+class EmissionTable:
     """Evidence for data with few distinct values: log weights (values, states), at most 0."""
 
     def __init__(self, log_weights: Floats) -> None:
@@ -46,22 +38,26 @@ class Trellis:
     """(sequences + 1,) the row at which each sequence begins, then the number of rows."""
     log_start: Floats
     """(slots,) none far above 0."""
-    moves: Moves
-    evidence: ByRow | tuple[Lookup, Ints]
+    transitions: TransitionWeights
+    log_emissions: ByRow | tuple[EmissionTable, Ints]
     """The log weight of each state at each row: a function, or a table and each row's code."""
-    owners: Ints | None = None
+    state_of: Ints | None = None
     """(slots,) the state of each slot, ascending and with none left out, where they differ."""
-    entry: Floats | None = None
-    """If the first sequence began in earlier data: the message that `carry` brought to its last
-    row. That row is repeated as the first one here, and is not counted again."""
-    exit: Floats | None = None
-    """If the last sequence goes on: the message that `carry` brought back to the last row here."""
+    log_end: Floats | None = None
+    """(expanded,) or (sequences, expanded) the log weight of ending in each state."""
+    continues: bool = False
+    """Whether the first sequence began in earlier data. Its start is then the boundary message at
+    that data's last row, which is repeated as the first row here and is not counted again."""
 
-    def log_evidence(self, rows: Ints) -> Floats:
+    @property
+    def has_shared_ends(self) -> bool:
+        return self.log_start.ndim == 1 and self.log_end is None and not self.continues
+
+    def log_emissions_at(self, rows: Ints) -> Floats:
         """(len(rows), slots)"""
-        if callable(self.evidence):
-            logs = self.evidence(rows)
+        if callable(self.log_emissions):
+            logs = self.log_emissions(rows)
         else:
-            lookup, codes = self.evidence
+            lookup, codes = self.log_emissions
             logs = lookup.logs[codes[rows] + 1]
-        return logs if self.owners is None else logs[:, self.owners]
+        return logs if self.state_of is None else logs[:, self.state_of]

@@ -6,22 +6,3 @@ seattle-weather
     Administration (NOAA) and are in the public domain. This table of them, with its `weather`
     column, was made by the Vega project and is copied from its `vega_datasets` package.
 """
-
-from pathlib import Path
-
-PREFIX = "example:"
-
-
-def path(name: str) -> Path:
-    """Where an example is.
-
-    >>> path("seattle-weather").name
-    'seattle-weather.csv'
-    """
-    from markovia.core.labels import unknown_name
-
-    files = sorted(Path(__file__).parent.iterdir())
-    known = {file.stem: file for file in files if file.suffix in (".csv", ".json")}
-    if name not in known:
-        raise unknown_name("example", name, known)
-    return known[name]

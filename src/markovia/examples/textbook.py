@@ -1,6 +1,6 @@
 """Two small models that courses use."""
 
-from markovia.emissions.categorical import Categorical
+from markovia.emissions.discrete.categorical import Categorical
 from markovia.hmm.model import HMM
 
 seaweed = HMM(

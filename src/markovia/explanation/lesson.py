@@ -13,9 +13,9 @@ from markovia.core.types import Data, Floats
 from markovia.explanation.tables import Tables
 from markovia.explanation.working import Working, written
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed
+from markovia.inference.encoding import EncodedData
 
-MOST_STATES, MOST_STEPS = 12, 100
+MAX_STATES, MAX_STEPS = 12, 100
 ANSWER_DIGITS = 10
 
 NOTATION = """\
@@ -129,12 +129,12 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
     if not isinstance(model, HMM):
         raise ValueError(f"explain needs an HMM, not a {type(model).__name__}")
     whole_number(digits, "digits", 1, 12)
-    data = copy.copy(Observed(model, data).data)
+    data = copy.copy(EncodedData(model, data).data)
     if data.n_sequences > 1:
         raise ValueError(f"explain works through one sequence, not {data.n_sequences:,}")
-    if model.n_states > MOST_STATES or data.n_steps > MOST_STEPS:
+    if model.n_states > MAX_STATES or data.n_steps > MAX_STEPS:
         raise ValueError(
-            f"explain writes out every number, for up to {MOST_STATES} states and {MOST_STEPS} "
+            f"explain writes out every number, for up to {MAX_STATES} states and {MAX_STEPS} "
             f"steps, and here are {model.n_states:,} and {data.n_steps:,}; log_forward, "
             "log_backward and decode have no such limit"
         )

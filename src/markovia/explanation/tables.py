@@ -9,10 +9,10 @@ from markovia.chain.matrices import dense
 from markovia.core.labels import is_missing
 from markovia.core.logs import log
 from markovia.core.types import Array, Floats, Ints
+from markovia.data import Sequences
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed
+from markovia.inference.encoding import EncodedData
 from markovia.learning.fitting import fit
-from markovia.sequences import Sequences
 
 TIE = 1e-12
 """Products this close are equal on paper, whatever rounding made of them."""
@@ -45,8 +45,8 @@ class Tables:
     @cached_property
     def log_b(self) -> Floats:
         """Of each step's observation in each state; 0 where it is missing."""
-        trellis = Observed(self.model, self.data).trellis(self.model)
-        return trellis.log_evidence(np.arange(self.data.n_steps))
+        trellis = EncodedData(self.model, self.data).trellis(self.model)
+        return trellis.log_emissions_at(np.arange(self.data.n_steps))
 
     @cached_property
     def log_alpha(self) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 from markovia.core.labels import is_missing
 from markovia.core.logs import log
 from markovia.core.types import Floats
-from markovia.emissions.categorical import Categorical
-from markovia.emissions.gaussian import Gaussian
-from markovia.emissions.poisson import Poisson
+from markovia.emissions.discrete.categorical import Categorical
+from markovia.emissions.discrete.poisson import Poisson
+from markovia.emissions.gaussian.family import Gaussian
 from markovia.explanation.tables import Tables, near_best
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")

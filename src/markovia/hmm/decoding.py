@@ -9,10 +9,11 @@ import numpy as np
 from markovia import engine
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label
-from markovia.hmm import piecewise
-from markovia.hmm.observed import Observed, ending_in, sequences_for
+from markovia.data import Sequences
 from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences
+from markovia.inference import encoding
+from markovia.inference.encoding import EncodedData, ending_in, sequences_for
+from markovia.out_of_core import queries
 
 
 class Segment(NamedTuple):
@@ -89,10 +90,10 @@ class Decoding(Parts):
         >>> seaweed.decode(["dry", "damp", "soggy"], final_state="cloudy").states.tolist()
         ['sunny', 'sunny', 'cloudy']
         """
-        if (data := ending_in(self, data, final_state)).n_steps > piecewise.LONG:
-            return Path(*piecewise.windowed_path(self, data, unknown), self.states, data)
-        with Observed(self, data, unknown) as observed:
-            slots, totals = engine.best_paths(observed.trellis(self))
+        if (data := ending_in(self, data, final_state)).n_steps > encoding.MAX_ENCODED_STEPS:
+            return Path(*queries.windowed_path(self, data, unknown), self.states, data)
+        with EncodedData(self, data, unknown) as observed:
+            slots, totals = engine.viterbi(observed.trellis(self))
         indices = self.operator.states_of(slots)
         return Path(observed.data.to_source_order(indices), totals, self.states, observed.data)
 
@@ -117,8 +118,8 @@ class Decoding(Parts):
         return self._probabilities(ending_in(self, data, final_state), unknown, look_ahead=True)
 
     def _probabilities(self, data: Data, unknown: str, look_ahead: bool) -> Floats:
-        if (data := sequences_for(self, data)).n_steps > piecewise.LONG:
-            return piecewise.windowed_probabilities(self, data, unknown, look_ahead)
-        with Observed(self, data, unknown) as observed:
+        if (data := sequences_for(self, data)).n_steps > encoding.MAX_ENCODED_STEPS:
+            return queries.windowed_probabilities(self, data, unknown, look_ahead)
+        with EncodedData(self, data, unknown) as observed:
             found = engine.posterior(observed.trellis(self), look_ahead)
         return observed.data.to_source_order(found)

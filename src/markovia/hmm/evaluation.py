@@ -3,13 +3,15 @@
 import numpy as np
 
 from markovia import engine
+from markovia.core.logs import weighted_sum
 from markovia.core.types import Data, Floats, Label
-from markovia.engine.evaluation import with_evidence
-from markovia.hmm import piecewise
-from markovia.hmm.observed import Observed, ending_in, sequences_for
+from markovia.engine.cpu.forward import add_log_emissions
 from markovia.hmm.parts import Parts
-from markovia.hmm.relay import Relay
-from markovia.sequences.pieces import Pieces, Windows
+from markovia.inference.encoding import EncodedData, ending_in, sequences_for
+from markovia.inference.model import Model
+from markovia.out_of_core import queries
+from markovia.out_of_core.chunks import Chunks, MemoryChunks
+from markovia.out_of_core.messages import BoundaryMessages
 
 WINDOW = 1 << 20
 """The most rows that are scored at a time, so that memory does not follow the length."""
@@ -34,7 +36,7 @@ class Evaluation(Parts):
         >>> round(float(np.exp(urns.log_likelihood(["red", "white", "red"]))), 6)
         0.130218
         """
-        data = data if isinstance(data, Pieces) else sequences_for(self, data)
+        data = data if isinstance(data, Chunks) else sequences_for(self, data)
         totals = self.log_likelihoods(data, final_state=final_state, unknown=unknown)
         return weighted_sum(totals, data.weights)
 
@@ -47,13 +49,13 @@ class Evaluation(Parts):
         >>> np.exp(urns.log_likelihoods([["red"], ["red", "white", "red"]]))
         array([0.54    , 0.130218])
         """
-        if isinstance(data, Pieces) and final_state is None:
-            return piecewise.log_totals(Relay(data, self, unknown))
+        if isinstance(data, Chunks) and final_state is None:
+            return queries.log_likelihoods(BoundaryMessages(data, self, unknown))
         data = ending_in(self, data, final_state)
-        size = min(max((WINDOW << 7) // len(self._log_start), 1024), WINDOW)
+        size = min(max((WINDOW << 7) // self.operator.n_expanded, 1024), WINDOW)
         if data.n_steps <= size:
-            return engine.log_totals(Observed(self, data, unknown).trellis(self))
-        return self.log_likelihoods(Windows(data, size), unknown=unknown)
+            return engine.log_likelihoods(EncodedData(self, data, unknown).trellis(self))
+        return self.log_likelihoods(MemoryChunks(data, size), unknown=unknown)
 
     def log_forward(
         self, data: Data, *, final_state: Label = None, unknown: str = "error"
@@ -65,7 +67,7 @@ class Evaluation(Parts):
         array([[0.1   , 0.16  , 0.28  ],
                [0.077 , 0.1104, 0.0606]])
         """
-        observed = Observed(self, ending_in(self, data, final_state), unknown)
+        observed = EncodedData(self, ending_in(self, data, final_state), unknown)
         logs = _by_state(self, _log_alpha(observed.trellis(self)))
         return observed.data.to_source_order(logs)
 
@@ -81,10 +83,10 @@ class Evaluation(Parts):
         array([[0.46, 0.51, 0.43],
                [1.  , 1.  , 1.  ]])
         """
-        observed = Observed(self, ending_in(self, data, final_state), unknown)
+        observed = EncodedData(self, ending_in(self, data, final_state), unknown)
         trellis = observed.trellis(self)
         logs, constants = engine.log_messages(trellis, backward=True)
-        if trellis.owners is not None:
+        if trellis.state_of is not None:
             alpha = _log_alpha(trellis)
             reached = _by_state(self, alpha)
             logs = _by_state(self, alpha + logs) - np.where(reached > -np.inf, reached, 0)
@@ -92,20 +94,13 @@ class Evaluation(Parts):
         return observed.data.to_source_order(logs)
 
 
-def weighted_sum(totals: Floats, weights: Floats | None) -> float:
-    """Of log probabilities. One with no weight does not count, even if it is minus infinity."""
-    if weights is None:
-        return float(totals[0] if len(totals) == 1 else totals.sum())
-    return float((np.where(weights > 0, totals, 0) * weights).sum())
-
-
 def _log_alpha(trellis: engine.Trellis) -> Floats:
     logs, constants = engine.log_messages(trellis)
     logs += constants[:, None]
-    return with_evidence(trellis, logs)
+    return add_log_emissions(trellis, logs)
 
 
-def _by_state(model: Parts, logs: Floats) -> Floats:
-    if (owners := model.operator.owners) is None:
+def _by_state(model: Model, logs: Floats) -> Floats:
+    if (owners := model.operator.state_of) is None:
         return logs
     return np.logaddexp.reduceat(logs, np.searchsorted(owners, np.arange(model.n_states)), axis=1)

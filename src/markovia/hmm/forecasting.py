@@ -10,15 +10,15 @@ from markovia.core.checks import numbers, whole_number
 from markovia.core.labels import is_missing
 from markovia.core.logs import log_sum
 from markovia.core.types import Data, Floats, Ints
-from markovia.emissions.marginals import Future
-from markovia.engine.evaluation import require_possible
+from markovia.data import Sequences
+from markovia.emissions.marginals import Horizon
+from markovia.engine.cpu.forward import require_possible
 from markovia.hmm.forecasting_results import Forecast
-from markovia.hmm.observed import Observed, Placing, sequences_for
 from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences
-from markovia.sequences.windows import window
+from markovia.inference.encoding import EncodedData, ErrorLocation, sequences_for
+from markovia.inference.model import Model
 
-MOST_STEPS = 1_000_000
+MAX_STEPS = 1_000_000
 
 
 class Forecasting(Parts):
@@ -58,27 +58,27 @@ class Forecasting(Parts):
         >>> [each.density("red").round(3) for each in urns.forecasts([["red"], ["white"] * 2])]
         [array([0.541]), array([0.522])]
         """
-        data, steps = sequences_for(self, data), whole_number(steps, "steps", 1, MOST_STEPS)
+        data, steps = sequences_for(self, data), whole_number(steps, "steps", 1, MAX_STEPS)
         coming = _coming(self, covariates, (data.n_sequences, steps))
         found = []
         for index, (start, stop) in enumerate(zip(data.offsets, data.offsets[1:], strict=False)):
             own = {name: column[index] for name, column in coming.items()}
-            with Placing(data, start):
-                rows = window(data, start, stop)
-                slots = _last_filter(self, window(rows, 0, _n_known(self, rows)), unknown)
+            with ErrorLocation(data, start):
+                rows = data.slice(start, stop)
+                slots = _last_filter(self, rows.slice(0, _n_known(self, rows)), unknown)
                 found.append(_forecast(self, rows, steps, own, slots))
         return found
 
 
 def forecast_from(
-    model: Parts, data: Sequences, slots: Floats, steps: int, covariates: Any
+    model: Model, data: Sequences, slots: Floats, steps: int, covariates: Any
 ) -> Forecast:
     """From the last rows of a sequence, and its filter (slots,) at the last that was observed."""
-    coming = _coming(model, covariates, (1, whole_number(steps, "steps", 1, MOST_STEPS)))
+    coming = _coming(model, covariates, (1, whole_number(steps, "steps", 1, MAX_STEPS)))
     return _forecast(model, data, steps, {name: each[0] for name, each in coming.items()}, slots)
 
 
-def _coming(model: Parts, given: Any, shape: tuple[int, int]) -> dict[str, Floats]:
+def _coming(model: Model, given: Any, shape: tuple[int, int]) -> dict[str, Floats]:
     """The future values of each covariate that the model uses."""
     if isinstance(given, list | tuple | np.ndarray) and model.covariates:
         table = numbers(given, "the future covariates", (1, 2))
@@ -99,7 +99,7 @@ def _coming(model: Parts, given: Any, shape: tuple[int, int]) -> dict[str, Float
     return found
 
 
-def _n_known(model: Parts, data: Sequences) -> int:
+def _n_known(model: Model, data: Sequences) -> int:
     """With lags, the missing steps at the end are lags to come, and are forecast too."""
     if not model.emissions.lags:
         return data.n_steps
@@ -108,24 +108,24 @@ def _n_known(model: Parts, data: Sequences) -> int:
 
 
 def _forecast(
-    model: Parts, data: Sequences, steps: int, coming: dict[str, Floats], slots: Floats
+    model: Model, data: Sequences, steps: int, coming: dict[str, Floats], slots: Floats
 ) -> Forecast:
     values, known = data.values.reshape(data.n_steps, -1), _n_known(model, data)
     whole = {name: np.append(data.covariates[name], each) for name, each in coming.items()}
     length, operator = data.n_steps + steps, model.operator
     extended = Sequences(np.broadcast_to(0, length), covariates=whole)
     extended.elapsed = data.elapsed
-    moves = operator.moves(operator.encode(extended))
+    moves = operator.weights(operator.encode(extended))
     graph, logs = moves.graph, moves.log_weights
 
     def moves_into(step: int) -> tuple[Ints, Ints, Floats]:
         weights = logs(np.array([known + step]))[0] if callable(logs) else logs
         return graph.sources, graph.targets, np.exp(weights)
 
-    owners = np.arange(model.n_states) if operator.owners is None else operator.owners
+    owners = np.arange(model.n_states) if operator.state_of is None else operator.state_of
     later = {name: column[known:] for name, column in whole.items()}
     past = values[max(known - model.emissions.lags, 0) : known].copy()
-    future = Future(length - known, later, past, slots, owners, moves_into)
+    future = Horizon(length - known, later, past, slots, owners, moves_into)
     probabilities = np.empty((future.steps, model.n_states))
     for step in range(future.steps):
         sources, targets, chances = moves_into(step)
@@ -135,10 +135,10 @@ def _forecast(
     return Forecast(model, probabilities, slice(future.steps - steps, None), future)
 
 
-def _last_filter(model: Parts, data: Sequences, unknown: str) -> Floats:
+def _last_filter(model: Model, data: Sequences, unknown: str) -> Floats:
     """(slots,) at the last row of one sequence."""
-    trellis = Observed(model, data, unknown).trellis(model)
-    totals, message, _ = engine.carry(trellis)
+    trellis = EncodedData(model, data, unknown).trellis(model)
+    totals, message, _ = engine.boundary_message(trellis)
     require_possible(trellis, totals)
-    logs = message + trellis.log_evidence(np.array([data.n_steps - 1]))[0]
+    logs = message + trellis.log_emissions_at(np.array([data.n_steps - 1]))[0]
     return np.asarray(np.exp(logs - log_sum(logs)))

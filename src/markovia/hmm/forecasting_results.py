@@ -9,10 +9,10 @@ from markovia.core.checks import numbers, require
 from markovia.core.display import Displayed, Table
 from markovia.core.logs import log, log_sum
 from markovia.core.types import Floats, Ints
-from markovia.emissions.categorical import Categorical
-from markovia.emissions.marginals import Future, Marginals, Outlook, blend, quantile
-from markovia.hmm.parts import Parts
-from markovia.sequences.arrays import as_array
+from markovia.data.arrays import as_array
+from markovia.emissions.discrete.categorical import Categorical
+from markovia.emissions.marginals import Horizon, Marginals, Predictive, mixture_of, quantile
+from markovia.inference.model import Model
 
 
 class Band(NamedTuple):
@@ -25,7 +25,7 @@ class Band(NamedTuple):
 class Prediction(Displayed):
     """Results have a row for each step, and where several are observed, a column for each."""
 
-    def __init__(self, model: Parts, probabilities: Floats, shown: slice | Ints) -> None:
+    def __init__(self, model: Model, probabilities: Floats, shown: slice | Ints) -> None:
         self._model, self._probabilities, self._shown = model, probabilities, shown
         self.state_probabilities: Floats = probabilities[shown]
         """(steps, states)"""
@@ -35,7 +35,7 @@ class Prediction(Displayed):
 
     @cached_property
     def _marginals(self) -> Marginals:
-        return blend(self._by_state(), self._probabilities[:, None])
+        return mixture_of(self._by_state(), self._probabilities[:, None])
 
     @property
     def _shape(self) -> tuple[int, int, int]:
@@ -113,13 +113,13 @@ class Forecast(Prediction):
     (array([2.8 , 3.36]), array([2., 2.]))
     """
 
-    def __init__(self, model: Parts, probabilities: Floats, shown: slice, future: Future) -> None:
+    def __init__(self, model: Model, probabilities: Floats, shown: slice, future: Horizon) -> None:
         super().__init__(model, probabilities, shown)
         self._future = future
 
     @cached_property
-    def _outlook(self) -> Outlook:
-        return self._model.emissions.outlook(self._future)
+    def _outlook(self) -> Predictive:
+        return self._model.emissions.predictive(self._future)
 
     def _by_state(self) -> Marginals:
         return self._outlook.marginals()

@@ -93,10 +93,6 @@ class Parts(Parametric):
         """The covariates that data for this model must have."""
         return tuple(dict.fromkeys((*self.operator.covariates, *self.emissions.covariates)))
 
-    @cached_property
-    def _log_start(self) -> Floats:
-        return self.operator.log_start(self.start)
-
     def domains(self) -> dict[str, Domain]:
         return {"start": SIMPLEX}
 

@@ -12,13 +12,14 @@ from markovia.chain.model import MarkovChain
 from markovia.chain.structure import marked_states
 from markovia.core.checks import generator, whole_number
 from markovia.core.types import Data, Floats, Ints, Label, Seed
-from markovia.engine.evaluation import require_possible, weighed_messages
+from markovia.data import Sequences
+from markovia.engine.cpu.forward import log_messages_with_emissions, require_possible
 from markovia.hmm.decoding import Decoded, Path
-from markovia.hmm.observed import Observed, ending_in, ruled_out
 from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences
+from markovia.inference.encoding import EncodedData, ending_in, ruled_out
+from markovia.inference.model import Model
 
-MOST_RANKED = 10_000
+MAX_RANKED = 10_000
 
 
 class PathList(Decoded):
@@ -60,8 +61,8 @@ class PathQuestions(Parts):
         >>> ranked.states.tolist(), np.exp(ranked.log_probabilities).ravel()
         ([[3, 3, 3], [3, 2, 2]], array([0.0147 , 0.01008]))
         """
-        k = whole_number(k, "k", 1, MOST_RANKED)
-        with Observed(self, ending_in(self, data, final_state), unknown) as observed:
+        k = whole_number(k, "k", 1, MAX_RANKED)
+        with EncodedData(self, ending_in(self, data, final_state), unknown) as observed:
             found = engine.k_best_paths(_whole_trellis(self, observed, k), k)
         ranks = np.arange(max(len(logs) for _, logs in found))
         slots = np.hstack([paths.take(ranks, axis=0, mode="clip") for paths, _ in found])
@@ -84,8 +85,8 @@ class PathQuestions(Parts):
         (100, 3)
         """
         count, rng = whole_number(count, "count", 1), generator(seed)
-        with Observed(self, ending_in(self, data, final_state), unknown) as observed:
-            found = engine.draw_paths(_whole_trellis(self, observed, count), count, rng)
+        with EncodedData(self, ending_in(self, data, final_state), unknown) as observed:
+            found = engine.sample_paths(_whole_trellis(self, observed, count), count, rng)
         return _listed(self, observed.data, *found)
 
     def posterior_path(
@@ -99,23 +100,26 @@ class PathQuestions(Parts):
         >>> urns.posterior_path(["red", "white", "red"]).states.tolist()
         [3, 2, 3]
         """
-        with Observed(self, ending_in(self, data, final_state), unknown) as observed:
+        with EncodedData(self, ending_in(self, data, final_state), unknown) as observed:
             trellis = observed.trellis(self)
             chances = engine.posterior(trellis)
-        evidence, logs = replace(trellis, owners=None).log_evidence, trellis.moves.log_weights
+        evidence, logs = (
+            replace(trellis, state_of=None).log_emissions_at,
+            trellis.transitions.log_weights,
+        )
         allowed = (lambda rows: _if_possible(logs(rows))) if callable(logs) else _if_possible(logs)
         scored = replace(
             trellis,
             log_start=_if_possible(trellis.log_start),
-            moves=engine.Moves(trellis.moves.graph, allowed),
-            evidence=lambda rows: chances[rows] + _if_possible(evidence(rows)),
+            transitions=engine.TransitionWeights(trellis.transitions.graph, allowed),
+            log_emissions=lambda rows: chances[rows] + _if_possible(evidence(rows)),
         )
-        path = self.operator.states_of(engine.best_paths(scored)[0])
+        path = self.operator.states_of(engine.viterbi(scored)[0])
 
         def on_the_path(rows: Ints) -> Floats:
             return np.where(ruled_out(path[rows], self.n_states), -np.inf, evidence(rows))
 
-        totals = engine.best_paths(replace(trellis, evidence=on_the_path))[1]
+        totals = engine.viterbi(replace(trellis, log_emissions=on_the_path))[1]
         return Path(observed.data.to_source_order(path), totals, self.states, observed.data)
 
     def time_until(
@@ -141,11 +145,11 @@ class PathQuestions(Parts):
         slots = np.flatnonzero(is_target[self.operator.states_of(np.arange(matrix.shape[0]))])
         times = MarkovChain(matrix).hitting_times(slots.tolist())
         endless = np.isinf(times)
-        with Observed(self, data, unknown) as observed:
+        with EncodedData(self, data, unknown) as observed:
             trellis = _whole_trellis(self, observed, 1)
-            require_possible(trellis, engine.log_totals(trellis))
+            require_possible(trellis, engine.log_likelihoods(trellis))
         # Logarithms, since a chance of never arriving counts however far it underflows.
-        logs = weighed_messages(trellis)
+        logs = log_messages_with_emissions(trellis)
         may_miss = logs.max(axis=1, where=endless, initial=-np.inf) > -np.inf
         logs -= logs.max(axis=1, keepdims=True)
         chances = np.exp(logs, out=logs)
@@ -153,13 +157,13 @@ class PathQuestions(Parts):
         return observed.data.to_source_order(np.where(may_miss, np.inf, means))
 
 
-def _whole_trellis(model: Parts, observed: Observed, n_paths: int) -> engine.Trellis:
+def _whole_trellis(model: Model, observed: EncodedData, n_paths: int) -> engine.Trellis:
     """For a question that keeps a number for every row in each slot, and in each path."""
-    require_room(observed.data.n_steps, max(len(model._log_start), n_paths), "this question")
+    require_room(observed.data.n_steps, max(model.operator.n_expanded, n_paths), "this question")
     return observed.trellis(model)
 
 
-def _listed(model: Parts, data: Sequences, slots: Ints, logs: Floats) -> PathList:
+def _listed(model: Model, data: Sequences, slots: Ints, logs: Floats) -> PathList:
     """From slots (steps, paths) and log probabilities (sequences, paths)."""
     return PathList(
         data.to_source_order(model.operator.states_of(slots)).T, logs.T, model.states, data

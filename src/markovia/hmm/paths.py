@@ -9,23 +9,24 @@ import numpy as np
 
 from markovia import engine
 from markovia.core.display import Displayed, Table
+from markovia.core.errors import ObservationError
 from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints, Label
-from markovia.hmm.observed import (
-    Observed,
-    Placing,
+from markovia.data import Sequences, as_sequences
+from markovia.data.covariates import at_each_step
+from markovia.hmm.parts import Parts
+from markovia.inference.encoding import (
+    EncodedData,
+    ErrorLocation,
     ending_in,
     ruled_out,
     sequences_for,
     state_codes,
 )
-from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.arrays import BadValue
-from markovia.sequences.covariates import at_each_step
+from markovia.inference.model import Model
 
-MOST_ENUMERATED = 20_000_000
+MAX_ENUMERATED = 20_000_000
 """Paths times steps."""
 
 
@@ -100,14 +101,14 @@ class Paths(Parts):
         >>> len(every.states), round(float(np.exp(every.log_likelihood)), 6)
         (27, 0.130218)
         """
-        observed = Observed(self, ending_in(self, data, final_state), unknown)
+        observed = EncodedData(self, ending_in(self, data, final_state), unknown)
         data, steps = observed.data, observed.data.n_steps
         if data.n_sequences > 1:
             raise ValueError("paths are enumerated for one sequence at a time")
-        if self.n_states ** min(steps, 64) * steps > MOST_ENUMERATED:
+        if self.n_states ** min(steps, 64) * steps > MAX_ENUMERATED:
             raise ValueError(
                 f"{self.n_states}^{steps} paths are too many to list (the limit is "
-                f"{MOST_ENUMERATED:,} steps in all); log_likelihood and decode need no list"
+                f"{MAX_ENUMERATED:,} steps in all); log_likelihood and decode need no list"
             )
         paths = np.array(list(product(range(self.n_states), repeat=steps)))
         copies = {name: np.tile(column, len(paths)) for name, column in data.covariates.items()}
@@ -120,43 +121,45 @@ class Paths(Parts):
         return Enumeration(self.states.take(paths), priors, given, priors + given, total)
 
 
-def _codes(model: Parts, data: Sequences, states: Array) -> Ints:
+def _codes(model: Model, data: Sequences, states: Array) -> Ints:
     if states.ndim != 1 or len(states) != data.n_steps:
         raise ValueError(f"the path has shape {states.shape}, but there are {data.n_steps} steps")
-    with Placing(data):
+    with ErrorLocation(data):
         codes = state_codes(model, data.from_source_order(states))
         if codes.min() == MISSING:
-            raise BadValue(int(codes.argmin()), "the path has no state")
+            raise ObservationError(int(codes.argmin()), "the path has no state")
     return codes
 
 
-def _aligned(model: Parts, data: Data, states: Data, unknown: str) -> tuple[Observed, Ints]:
+def _aligned(model: Model, data: Data, states: Data, unknown: str) -> tuple[EncodedData, Ints]:
     data, path = copy.copy(sequences_for(model, data)), as_sequences(states, may_be_rows=False)
     if path.n_sequences > 1 and not np.array_equal(path.offsets, data.offsets):
         raise ValueError("the paths and the sequences differ in their lengths")
     data.known_states = None
     if path.n_sequences > 1:  # Paths given one by one are already in the order of the steps.
         data.source_rows = None
-    return Observed(model, data, unknown), _codes(model, data, path.values)
+    return EncodedData(model, data, unknown), _codes(model, data, path.values)
 
 
-def _of_paths(model: Parts, data: Sequences, path: Ints) -> Floats:
+def _of_paths(model: Model, data: Sequences, path: Ints) -> Floats:
     """(sequences,) the weight of all routes through slots that keep to the path."""
 
     def only_the_path(rows: Ints) -> Floats:
         return np.where(ruled_out(path[rows], model.n_states), -np.inf, 0)
 
     operator = model.operator
-    moves = operator.moves(operator.encode(data))
-    trellis = engine.Trellis(data.offsets, model._log_start, moves, only_the_path, operator.owners)
-    return engine.log_totals(trellis)
+    moves = operator.weights(operator.encode(data))
+    trellis = engine.Trellis(
+        data.offsets, model.operator.log_start(model.start), moves, only_the_path, operator.state_of
+    )
+    return engine.log_likelihoods(trellis)
 
 
-def _log_densities(model: Parts, observed: Observed, rows: Ints) -> Floats:
-    return replace(observed.trellis(model), owners=None).log_evidence(rows)
+def _log_densities(model: Model, observed: EncodedData, rows: Ints) -> Floats:
+    return replace(observed.trellis(model), state_of=None).log_emissions_at(rows)
 
 
-def _given_path(model: Parts, observed: Observed, path: Ints) -> float:
+def _given_path(model: Model, observed: EncodedData, path: Ints) -> float:
     total, size = 0.0, max((1 << 17) // model.n_states, 8)
     for first in range(0, len(path), size):
         rows = np.arange(first, min(first + size, len(path)))

@@ -6,18 +6,18 @@ import numpy as np
 
 from markovia import engine
 from markovia.core.checks import generator
-from markovia.core.labels import unknown_name
+from markovia.core.errors import ObservationError, UnknownNameError
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Bools, Data, Floats, Seed
+from markovia.data import Sequences
+from markovia.data.arrays import as_numbers
 from markovia.emissions.marginals import Marginals
-from markovia.engine.evaluation import require_possible, with_evidence
+from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.engine.support import impossible_rows
 from markovia.hmm.forecasting_results import Prediction
-from markovia.hmm.observed import Observed
 from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import BadValue, as_numbers
-from markovia.sequences.windows import window
+from markovia.inference.encoding import EncodedData
+from markovia.inference.model import Model
 
 GIVEN = ("past", "others")
 ROWS = 1 << 13
@@ -27,7 +27,7 @@ ROWS = 1 << 13
 class OneStep(Prediction):
     """The distribution of each observation, given the earlier ones of its sequence."""
 
-    def __init__(self, model: Parts, observed: Observed, probabilities: Floats) -> None:
+    def __init__(self, model: Model, observed: EncodedData, probabilities: Floats) -> None:
         self._observed, self._rows = observed, np.arange(len(probabilities))
         super().__init__(model, probabilities, observed.data.to_source_order(self._rows))
 
@@ -64,7 +64,7 @@ class Residuals(Parts):
         >>> np.exp(urns.step_log_likelihoods(["red", "white", "red"])).round(3)
         array([0.54 , 0.459, 0.525])
         """
-        observed = Observed(self, data, unknown)
+        observed = EncodedData(self, data, unknown)
         trellis = observed.trellis(self)
         scores = _scores(trellis)
         if scores.min() == -np.inf:
@@ -99,7 +99,7 @@ class Residuals(Parts):
         array([ -0.5,   1.5, -10. ])
         """
         if given not in GIVEN:
-            raise unknown_name("choice for given", given, GIVEN)
+            raise UnknownNameError("choice for given", given, GIVEN)
         if given == "others" and self.emissions.lags:
             raise ValueError(
                 'in an autoregression later steps depend on the value itself; use given="past"'
@@ -108,7 +108,7 @@ class Residuals(Parts):
 
 
 def _skipping_impossible(
-    model: Parts, observed: Observed, trellis: engine.Trellis, unknown: str
+    model: Model, observed: EncodedData, trellis: engine.Trellis, unknown: str
 ) -> tuple[engine.Trellis, Bools]:
     """The trellis with every impossible step missing, and (rows,) which steps those are."""
     data, lags = observed.data, model.emissions.lags
@@ -119,23 +119,25 @@ def _skipping_impossible(
             row = int(rows[0])
             begin, end = data.offsets[int(data.sequence_at(row)) :][:2]
             first, stop = max(row - lags, begin), min(row + lags + 1, end)
-            near = window(data, first, stop)
+            near = data.slice(first, stop)
             values = near.values.astype(object)
             values[is_impossible[first:stop]] = None
             blanked = Sequences(
                 values, None, near.covariates, near.known_states, columns=near.columns
             )
-            again = Observed(model, blanked, unknown).trellis(model)
+            again = EncodedData(model, blanked, unknown).trellis(model)
             logs[row:stop] = _log_emissions(again)[row - first :]
     logs[is_impossible] = 0
-    return replace(trellis, evidence=logs.__getitem__), is_impossible
+    return replace(trellis, log_emissions=logs.__getitem__), is_impossible
 
 
 def _log_emissions(trellis: engine.Trellis) -> Floats:
     """(rows, states)"""
-    slots = trellis.moves.graph.n_slots
-    n_states = slots if trellis.owners is None else trellis.owners[-1] + 1
-    return with_evidence(replace(trellis, owners=None), np.zeros((trellis.offsets[-1], n_states)))
+    slots = trellis.transitions.graph.n_expanded
+    n_states = slots if trellis.state_of is None else trellis.state_of[-1] + 1
+    return add_log_emissions(
+        replace(trellis, state_of=None), np.zeros((trellis.offsets[-1], n_states))
+    )
 
 
 def _scores(trellis: engine.Trellis) -> Floats:
@@ -145,20 +147,20 @@ def _scores(trellis: engine.Trellis) -> Floats:
     for first in range(0, len(reached), ROWS):
         logs = np.ascontiguousarray(reached[first : first + ROWS].T)
         rows, total = np.arange(first, first + logs.shape[1]), log_sum(logs, 0)
-        found = log_sum(logs + trellis.log_evidence(rows).T, 0)
+        found = log_sum(logs + trellis.log_emissions_at(rows).T, 0)
         scores[rows] = found - np.where(total > -np.inf, total, 0)
     return scores
 
 
-def _predicted(model: Parts, data: Data, unknown: str, look_ahead: bool) -> OneStep:
-    with Observed(model, data, unknown) as observed:
+def _predicted(model: Model, data: Data, unknown: str, look_ahead: bool) -> OneStep:
+    with EncodedData(model, data, unknown) as observed:
         trellis = observed.trellis(model)
-        require_possible(trellis, engine.log_totals(trellis))
+        require_possible(trellis, engine.log_likelihoods(trellis))
     logs = engine.log_messages(trellis).relative
     if look_ahead:
         logs += engine.log_messages(trellis, backward=True).relative
     found = np.exp(logs - log_sum(logs)[:, None])
-    if (owners := trellis.owners) is not None:
+    if (owners := trellis.state_of) is not None:
         found = np.add.reduceat(found, owners.searchsorted(np.arange(model.n_states)), axis=1)
     return OneStep(model, observed, found)
 
@@ -166,5 +168,5 @@ def _predicted(model: Parts, data: Data, unknown: str, look_ahead: bool) -> OneS
 def _numbers(column: Array) -> Floats:
     try:
         return as_numbers(column)
-    except BadValue:  # Words have no place in a distribution.
+    except ObservationError:  # Words have no place in a distribution.
         return np.full(column.shape, np.nan)

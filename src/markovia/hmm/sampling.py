@@ -12,13 +12,13 @@ from markovia.chain.simulation import walks
 from markovia.core.checks import generator, whole_number
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Seed
-from markovia.hmm.observed import sequences_for
+from markovia.data import Sequences
+from markovia.data.covariates import at_each_step
 from markovia.hmm.parts import Parts
-from markovia.sequences import Sequences
-from markovia.sequences.covariates import at_each_step
+from markovia.inference.encoding import sequences_for
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
 
-MOST_VALUES = 2_000_000_000
+MAX_VALUES = 2_000_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +62,7 @@ class Sampling(Parts):
             n if type(n) is int and n > 0 else whole_number(n, "steps", 1)
             for n in (steps if np.ndim(steps) else [steps])
         ]
-        most = MOST_VALUES // self.emissions.n_columns
+        most = MAX_VALUES // self.emissions.n_columns
         blank = np.broadcast_to(0, whole_number(sum(lengths), "steps", 1, most))
         covariates = at_each_step(covariates, self.covariates, len(blank))
         data = Sequences(blank, lengths if len(lengths) > 1 else None, covariates)

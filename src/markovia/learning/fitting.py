@@ -8,29 +8,29 @@ from typing import Any
 
 from markovia.core import progress
 from markovia.core.checks import generator, whole_number
-from markovia.core.labels import listing, unknown_name
+from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import option
 from markovia.core.parameters import frozen_masks
 from markovia.core.types import Data, Label, Seed
-from markovia.emissions.catalogue import named_columns, named_covariates
-from markovia.emissions.categorical import Categorical
+from markovia.data import Sequences, as_sequences
+from markovia.data.nesting import refuse_likely_rows
+from markovia.emissions.discrete.categorical import Categorical
+from markovia.emissions.registry import named_columns, named_covariates
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import ending_in, sequences_for
+from markovia.inference.encoding import ending_in, sequences_for
+from markovia.inference.sources import MemorySource, Source, surveyed
 from markovia.learning import diagnostics, naming, ordering
-from markovia.learning.blueprint import Blueprint
 from markovia.learning.diagnostics import FitWarning
-from markovia.learning.em import MOST_ITERATIONS, TOLERANCE, Run
-from markovia.learning.oversight import overseeing
-from markovia.learning.pieces import source_for
+from markovia.learning.em.checkpointing import checkpointing
+from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE, EMRun
+from markovia.learning.em.m_step import Objective
+from markovia.learning.initialisation.search import SearchResult, search
 from markovia.learning.priors import Prior, PriorChoice, checked_prior, given_prior, weak_prior
-from markovia.learning.result import Fit, concluded
-from markovia.learning.rules import Rules
-from markovia.learning.search import Found, search
-from markovia.learning.sources import InMemory, Source, surveyed
-from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.nesting import refuse_likely_rows
-from markovia.sequences.pieces import Pieces
-from markovia.transitions import catalogue as operators
+from markovia.learning.result import Fit, fit_result
+from markovia.learning.specification import ModelSpecification
+from markovia.out_of_core.chunks import Chunks
+from markovia.out_of_core.source import source_for
+from markovia.transitions import registry as operators
 
 METHODS = ("em", "viterbi")
 
@@ -52,7 +52,7 @@ def fit(
     prior: PriorChoice = "auto",
     method: str = "em",
     n_starts: int | None = None,
-    max_iterations: int = MOST_ITERATIONS,
+    max_iterations: int = MAX_ITERATIONS,
     tolerance: float = TOLERANCE,
     seed: Seed = 0,
     client: Any = None,
@@ -97,7 +97,7 @@ def fit(
     if n_starts is not None:
         whole_number(n_starts, "n_starts", 1, 100_000)
     if method not in METHODS:
-        raise unknown_name("method", method, METHODS)
+        raise UnknownNameError("method", method, METHODS)
     if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
     prior, states = checked_prior(prior), list(states) if isinstance(states, Iterable) else states
@@ -107,14 +107,14 @@ def fit(
     fixed_start = None if stationary else start
     source = data
     if not isinstance(data, Source):
-        if not isinstance(data, Pieces):
+        if not isinstance(data, Chunks):
             data = sequences_to_fit(data, initial, emissions, transitions)
         source = source_for(data, client)
     if initial is None:
         if frozen:
             raise ValueError("frozen parameters need values: give them in a model, as initial=")
         shape = n_states, states, family, transitions, allowed, fixed_start
-        blueprint = Blueprint(source.survey(), *shape)
+        blueprint = ModelSpecification(source.survey(), *shape)
         model, fixed_start = blueprint.template, blueprint.start
     else:
         shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
@@ -133,7 +133,9 @@ def fit(
     if final_state is not None:
         source = source_for(
             ending_in(
-                model, source.data if isinstance(source, InMemory) else source.pieces, final_state
+                model,
+                source.data if isinstance(source, MemorySource) else source.pieces,
+                final_state,
             ),
             client,
         )
@@ -143,13 +145,13 @@ def fit(
         **frozen_masks(model, frozen),
         **frozen_masks(model, None if fixed_start is None else "start"),
     }
-    rules = Rules(model, masks, stationary, best_path=method == "viterbi")
+    rules = Objective(model, masks, stationary, best_path=method == "viterbi")
     if isinstance(prior, Prior):
         rules = replace(rules, prior=given_prior(prior, model, surveyed(source, model)))
     if initial is not None:
-        with overseeing(checkpoint):
-            run = _from_initial(Run(source, rules, model), max_iterations, tolerance)
-        return _announced(concluded(Found(run), n_observations, tolerance, omissions))
+        with checkpointing(checkpoint):
+            run = _from_initial(EMRun(source, rules, model), max_iterations, tolerance)
+        return _announced(fit_result(SearchResult(run), n_observations, tolerance, omissions))
     if names := ", ".join(blueprint.left_out.values()):
         message = f"The column(s) {names} are constant, and were left out of the model."
         omissions.append(FitWarning(message))
@@ -157,11 +159,11 @@ def fit(
         rules = replace(rules, prior=weak_prior(model, surveyed(source, model), start is None))
     constraints = ordering.Constraints.of(blueprint, source.survey(), prior)
     rules = replace(rules, groups=constraints.groups())
-    with overseeing(checkpoint):
+    with checkpointing(checkpoint):
         limits = max_iterations, tolerance
         found = search(source, blueprint, rules, generator(seed), n_starts, limits, _report)
         is_clear = ordering.put_in_order(found.run, constraints, key, states, limits)
-    result = concluded(found, n_observations, tolerance, omissions)
+    result = fit_result(found, n_observations, tolerance, omissions)
     if not is_clear:
         raise naming.StateOrderError(result, model.states)
     return _announced(result)
@@ -228,11 +230,11 @@ def _initial(
     return model if start is None else model.replace(start=start)
 
 
-def _report(run: Run) -> None:
+def _report(run: EMRun) -> None:
     progress.report(f"Iteration {run.n_iterations}: log-likelihood {run.objective:.4f}")
 
 
-def _from_initial(run: Run, max_iterations: int, tolerance: float) -> Run:
+def _from_initial(run: EMRun, max_iterations: int, tolerance: float) -> EMRun:
     run.require_possible()
     run.advance(max_iterations - 1, tolerance, _report)
     if max_iterations and run.remaining > tolerance:

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia import engine
-from markovia.core.labels import listing, unknown_name
+from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import option
 from markovia.core.parameters import Parametric
 from markovia.core.types import Floats, Ints
-from markovia.emissions.categorical import Categorical
+from markovia.data.tables.table import matching
+from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed, observed_among
-from markovia.learning.outliers import worst_explained
+from markovia.inference.encoding import EncodedData, observed_among
+from markovia.inference.sources import Source
+from markovia.learning.initialisation.outliers import worst_explained
 from markovia.learning.result import Fit
-from markovia.learning.sources import Source
-from markovia.sequences.table import matching
 
 MAX_CELLS = 1 << 22
 """Rows times states, from which the states' means and variances are found."""
@@ -109,7 +109,7 @@ def sort_key(order_by: Any, model: HMM) -> Key:
     if spelled and text not in columns:
         moment, name = MOMENTS.index(spelled[1].lower()), spelled[2] or columns[0]
     if len(places := matching(name, columns)) != 1:
-        raise unknown_name("choice for order_by", name, _choices(model))
+        raise UnknownNameError("choice for order_by", name, _choices(model))
     blank, alike = np.full((1, family.width), np.nan), np.ones((1, model.n_states))
     if np.isnan(family.mean_and_variance(blank, alike)[0, 0, places[0]]):
         raise ValueError(
@@ -128,7 +128,7 @@ def state_moments(model: HMM, source: Source) -> Floats:
         data = source.sample(steps, rng, including=worst_explained(source, model)) or data
         # A stretch from the middle of a sequence may begin in any state.
         model = model.replace(start=np.full(model.n_states, 1 / model.n_states))
-    observed = Observed(model, data)
+    observed = EncodedData(model, data)
     weights = engine.posterior(observed.trellis(model))
     if data.weights is not None:
         weights *= np.repeat(data.weights, data.lengths)[:, None]

@@ -8,13 +8,13 @@ import numpy as np
 from markovia.core.labels import Labels
 from markovia.core.notes import option
 from markovia.core.types import Bools, Floats, Ints
+from markovia.data import Sequences
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
-from markovia.learning.blueprint import Blueprint
-from markovia.learning.em import Run
+from markovia.learning.em.driver import EMRun
 from markovia.learning.naming import Key, rises_plainly, state_moments
 from markovia.learning.priors import Prior, PriorChoice
-from markovia.sequences import Sequences
+from markovia.learning.specification import ModelSpecification
 
 DECISIVE = 3.0
 """The log posterior odds by which a given start or prior must prefer an order, to settle it."""
@@ -31,7 +31,7 @@ class Constraints(NamedTuple):
     """(states, any) what only leans towards an order: a fixed start, or pseudo-counts."""
 
     @classmethod
-    def of(cls, blueprint: Blueprint, data: Sequences, prior: PriorChoice = None) -> Self:
+    def of(cls, blueprint: ModelSpecification, data: Sequences, prior: PriorChoice = None) -> Self:
         """From the model that was asked for, the known states in `data`, and a given prior."""
         states, prior = blueprint.states, prior if isinstance(prior, Prior) else Prior()
         known = () if data.known_states is None else Labels.seen_in(data.known_states)
@@ -89,7 +89,7 @@ class Constraints(NamedTuple):
 
 
 def put_in_order(
-    run: Run,
+    run: EMRun,
     constraints: Constraints,
     key: Key | None = None,
     names: Any = None,
@@ -109,7 +109,9 @@ def put_in_order(
     return is_clear
 
 
-def _follow(run: Run, constraints: Constraints, key: Key | None, limits: tuple[int, float]) -> bool:
+def _follow(
+    run: EMRun, constraints: Constraints, key: Key | None, limits: tuple[int, float]
+) -> bool:
     """Order by `key`, or else by the mean; whether that is sure to be what the caller meant."""
     model, classes = run.model, constraints.classes()
     if key is None and len(set(classes)) == len(classes):
@@ -134,13 +136,13 @@ def _follow(run: Run, constraints: Constraints, key: Key | None, limits: tuple[i
     return key is not None or rises_plainly(model, moments[:, order], classes)
 
 
-def _reordered(run: Run, order: Ints) -> HMM:
+def _reordered(run: EMRun, order: Ints) -> HMM:
     model = run.model.reordered(order).replace(states=run.model.states)
     return model.replace(start=run.model.start) if "start" in run.rules.frozen else model
 
 
 def _is_settled_by_leanings(
-    run: Run, constraints: Constraints, order: Ints, limits: tuple[int, float]
+    run: EMRun, constraints: Constraints, order: Ints, limits: tuple[int, float]
 ) -> bool:
     """Whether every swap of two states that are neighbours in `order` is decisively worse."""
     groups = constraints.groups(with_leanings=False)
@@ -148,7 +150,7 @@ def _is_settled_by_leanings(
         for pair in pairwise(order[groups == group]):
             swapped = np.arange(len(order))
             swapped[list(pair)] = pair[::-1]
-            other = Run(run.source, run.rules, _reordered(run, swapped), accelerated=True)
+            other = EMRun(run.source, run.rules, _reordered(run, swapped), accelerated=True)
             other.advance(limits[0], 0.1)
             if other.objective > run.objective - DECISIVE:
                 return False

@@ -12,8 +12,8 @@ from markovia.core.statistics import add
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions, counting, weak_prior_of
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed
-from markovia.learning.sources import Totals
+from markovia.inference.encoding import EncodedData
+from markovia.inference.sources import SufficientStatistics
 
 WEAK_START, WEAK = 1.0, 0.1
 """The default prior: pseudo-sequences on the start; pseudo-observations on each other part."""
@@ -70,12 +70,14 @@ class ModelPrior(NamedTuple):
             + self.emissions.log_density(model.emissions)
         )
 
-    def added(self, model: HMM, totals: Totals) -> Totals:
+    def added(self, model: HMM, totals: SufficientStatistics) -> SufficientStatistics:
         """The sufficient statistics of the posterior."""
         start, _ = self.start.statistics(model) or (None, None)
         transitions = self.transitions.statistics(model.operator)
         emissions = self.emissions.statistics(model.emissions)
-        posterior: Totals = add(totals, Totals(0, start, transitions, emissions))  # type: ignore[arg-type]
+        posterior: SufficientStatistics = add(
+            totals, SufficientStatistics(0, start, transitions, emissions)
+        )  # type: ignore[arg-type]
         return posterior
 
 
@@ -88,7 +90,7 @@ def checked_prior(prior: Any) -> PriorChoice:
     return prior  # type: ignore[return-value]
 
 
-def weak_prior(model: HMM, observed: Observed, learns_start: bool) -> ModelPrior:
+def weak_prior(model: HMM, observed: EncodedData, learns_start: bool) -> ModelPrior:
     """The default prior, under which only what `model` forbids is impossible."""
     weights = observed.data.weights
     # Weights that sum to 1, say, must not let the prior outweigh the data.
@@ -102,12 +104,12 @@ def weak_prior(model: HMM, observed: Observed, learns_start: bool) -> ModelPrior
     )
 
 
-def given_prior(prior: Prior, model: HMM, observed: Observed) -> ModelPrior:
+def given_prior(prior: Prior, model: HMM, observed: EncodedData) -> ModelPrior:
     """The caller's pseudo-counts, laid out for models of this shape."""
     count = model.n_states
     start = _counts(prior.start, "start", (count,)) * (model.start > 0)
     transitions = _counts(prior.transitions, "transitions", (count, count))
-    if transitions.any() and not model.operator.counts_moves:
+    if transitions.any() and not model.operator.has_transition_counts:
         raise ValueError(
             "a prior on transitions counts them step by step, which has no meaning where "
             "explicit durations say how long a state lasts"
@@ -119,10 +121,10 @@ def given_prior(prior: Prior, model: HMM, observed: Observed) -> ModelPrior:
     )
 
 
-def _on_emissions(prior: Prior, model: HMM, observed: Observed) -> Conjugate:
+def _on_emissions(prior: Prior, model: HMM, observed: EncodedData) -> Conjugate:
     family, count = model.emissions, model.n_states
     if prior.observations is not None:
-        given = Observed(model, prior.observations)
+        given = EncodedData(model, prior.observations)
         values = given.values_at(np.arange(given.data.n_steps))
         weights = _counts(prior.emissions, "emissions", (count, len(values))).T
         if not weights.any() or family.missing_rows(values).all():
@@ -157,7 +159,7 @@ def _rules_something_out(family: Emissions) -> bool:
     )
 
 
-def _some_rows(observed: Observed, most: int) -> Floats:
+def _some_rows(observed: EncodedData, most: int) -> Floats:
     steps = observed.data.n_steps
     return observed.values_at(np.linspace(0, steps - 1, min(steps, most)).astype(np.int64))
 

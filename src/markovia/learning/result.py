@@ -1,21 +1,21 @@
 """What a fit returns."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from markovia.core.display import Displayed, Table
-from markovia.core.labels import listing
+from markovia.core.display import Table
+from markovia.core.errors import listing
 from markovia.core.notes import option
+from markovia.core.results import FitResult
 from markovia.core.types import Floats, Label
 from markovia.hmm.model import HMM
+from markovia.inference.sources import Source
 from markovia.learning import diagnostics
 from markovia.learning.diagnostics import FitWarning
-from markovia.learning.rules import Rules
-from markovia.learning.search import Found
-from markovia.learning.sources import Source
+from markovia.learning.em.m_step import Objective
+from markovia.learning.initialisation.search import SearchResult
 
 UNUSED = 1e-3
 """A state that is expected to hold fewer observations than this is unused."""
@@ -27,7 +27,7 @@ METHODS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Displayed):
+class Fit(FitResult):
     """A fitted model, and how far it can be trusted.
 
     >>> import markovia as mk
@@ -57,14 +57,14 @@ class Fit(Displayed):
     warnings: tuple[FitWarning, ...]
     """Those of the notes that `fit` also issues as warnings."""
     source: Source
-    rules: Rules
+    rules: Objective
 
     @property
     def n_iterations(self) -> int:
         return len(self.history) - 1
 
     @property
-    def n_parameters(self) -> int:
+    def n_parameters(self) -> int:  # type: ignore[override]
         """Only the free ones: not those that are frozen, forbidden or implied."""
         return self.rules.n_parameters
 
@@ -79,23 +79,13 @@ class Fit(Displayed):
         return None if self.rules.prior is None else "auto" if self.rules.prior.is_weak else "given"
 
     @property
-    def aic(self) -> float:
-        """Akaike's information criterion. Lower is better."""
-        return 2 * self.n_parameters - 2 * self.log_likelihood
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion. Lower is better."""
-        return self.n_parameters * math.log(self.n_observations) - 2 * self.log_likelihood
-
-    @property
     def icl(self) -> float:
         """The integrated completed likelihood: BIC, scored along the best path. Lower is better.
 
         It favours states that can be told apart.
         """
         self.source.require_unchanged()
-        best_path = self.source.expect(self.model, best_path=True).log_likelihood
+        best_path = self.source.e_step(self.model, best_path=True).log_likelihood
         return self.bic + 2 * (self.log_likelihood - best_path)
 
     def _sections(self) -> list[str | Table]:
@@ -115,8 +105,11 @@ class Fit(Displayed):
         )
 
 
-def concluded(
-    found: Found, n_observations: float, tolerance: float, problems: Iterable[FitWarning] = ()
+def fit_result(
+    found: SearchResult,
+    n_observations: float,
+    tolerance: float,
+    problems: Iterable[FitWarning] = (),
 ) -> Fit:
     """The result of a search that has ended, with any `problems` that are known already."""
     run = found.run
@@ -124,9 +117,9 @@ def concluded(
     # The statistics of the step before the last say as much, and spare an E step.
     judged = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
     assert judged.totals is not None
-    diagnosis, mass = run.rules.diagnosis(judged.model, judged.totals), judged.totals.states[1]
+    diagnosis, mass = run.rules.diagnosis(judged.model, judged.totals), judged.totals.emissions[1]
     is_unused = mass < UNUSED * min(mass.sum(), 1)
-    is_separated = judged.model.operator.separated(judged.totals.moves)
+    is_separated = judged.model.operator.separated(judged.totals.transitions)
     unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)

@@ -4,10 +4,10 @@ import numpy as np
 
 from markovia.chain.model import MarkovChain
 from markovia.chain.solvers.dense import BLOCK, invert
+from markovia.core.jit import lean_kernel
 from markovia.core.labels import Labels
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
-from markovia.kernels.compiling import lean_kernel
 from markovia.transitions.base import Transitions
 from markovia.transitions.matrix import DenseMatrix
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Data, Floats
 from markovia.hmm.model import HMM
 from markovia.plot import style
 from markovia.plot.style import canvas, colours, evenly, finished, label, legend, name_ticks
 from markovia.plot.subjects import Column, Subject
 
-MOST_SYMBOLS, MOST_BARS, CURVE_POINTS, MOST_ROWS, MOST_LAGS = 30, 60, 240, 200, 40
+MAX_SYMBOLS, MAX_BARS, CURVE_POINTS, MAX_ROWS, MAX_LAGS = 30, 60, 240, 200, 40
 TITLE = "Each state's distribution, over the data"
 
 
@@ -50,7 +50,7 @@ def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | N
     handles: list[Any] = [ax.stairs(heights, bins, fill=True, color=style.PALE)]
     handles += ax.plot(middles, curves.sum(axis=0), "--", color=style.INK, linewidth=1.1, zorder=3)
     for state, (curve, colour) in enumerate(zip(curves, colours(len(curves)), strict=True)):
-        marked = [int(curve.argmax())] if len(curve) > MOST_BARS else None
+        marked = [int(curve.argmax())] if len(curve) > MAX_BARS else None
         look: dict[str, Any] = {"marker": style.marker(state), "markevery": marked}
         handles += ax.plot(middles, curve, color=colour, markersize=6 if marked else 4, **look)
     # A state that has collapsed onto a point would flatten all the rest.
@@ -66,7 +66,7 @@ def _edges(seen: Floats, column: Column) -> tuple[Floats, Floats]:
     low, high = np.quantile(seen, (0.01, 0.99), method="nearest")
     slack = (high - low) / 3 or np.inf
     low, high = max(low - slack, seen.min()), min(high + slack, seen.max())
-    count = int(np.clip(1.4 * len(seen) ** 0.5, 10, MOST_BARS))
+    count = int(np.clip(1.4 * len(seen) ** 0.5, 10, MAX_BARS))
     if column.family.discrete:
         low = np.floor(low)
     if column.is_angle:
@@ -99,7 +99,7 @@ def _cdf(subject: Subject, column: Column, chances: Floats, points: Floats) -> F
     family = subject.hmm.emissions
     encoded, rows = family.encode(subject.data), np.flatnonzero(column.values == column.values)
     varies = family.width > family.n_columns or family.covariates or family.lags
-    rows = rows[evenly(len(rows), MOST_ROWS if varies else 1)]
+    rows = rows[evenly(len(rows), MAX_ROWS if varies else 1)]
     marginals = family.marginals(encoded[rows if varies else rows.repeat(len(points))])
     if not varies:
         grid = np.broadcast_to(points[:, None, None], (len(points), 1, family.n_columns))
@@ -112,7 +112,7 @@ def _cdf(subject: Subject, column: Column, chances: Floats, points: Floats) -> F
 
 def _bars(ax: Axes, hmm: HMM, name: str, symbols: Any, seen: Array, parts: Floats) -> Axes:
     """Each symbol's share of the data, beside a stack of the states' `parts` (states, symbols)."""
-    kept = np.sort(np.argsort(-seen, kind="stable")[:MOST_SYMBOLS])
+    kept = np.sort(np.argsort(-seen, kind="stable")[:MAX_SYMBOLS])
     places, parts = np.arange(len(kept)), parts[:, kept]
     handles = [ax.bar(places - 0.2, seen[kept], 0.36, color=style.PALE)]
     for part, top, colour in zip(parts, parts.cumsum(axis=0), colours(len(parts)), strict=True):
@@ -140,7 +140,7 @@ def residuals(
     memory that the model misses. Counts are spread at random over their intervals, with seed 0.
     """
     if kind not in ("quantiles", "correlation"):
-        raise unknown_name("kind", kind, ("quantiles", "correlation"))
+        raise UnknownNameError("kind", kind, ("quantiles", "correlation"))
     subject = Subject(model, data)
     chosen, steps = subject.column(column), subject.data
     scores = subject.hmm.pseudo_residuals(steps, seed=0).reshape(steps.n_steps, -1)[:, chosen.at]
@@ -171,7 +171,7 @@ def _correlations(ax: Axes, scores: Floats, owners: Array) -> None:
     """Only between steps of one sequence."""
     is_seen = scores == scores
     centred = np.where(is_seen, (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1), 0)
-    lags, totals, pairs = np.arange(1, min(MOST_LAGS, max(len(scores) // 4, 1)) + 1), [], []
+    lags, totals, pairs = np.arange(1, min(MAX_LAGS, max(len(scores) // 4, 1)) + 1), [], []
     for lag in lags:
         counted = (owners[lag:] == owners[:-lag]) & is_seen[lag:] & is_seen[:-lag]
         totals.append((centred[lag:] * counted) @ centred[:-lag])

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from markovia.learning.evaluation.selection import CRITERIA, Selection
 from markovia.learning.result import Fit
-from markovia.learning.selection import CRITERIA, Selection
 from markovia.plot import style
 from markovia.plot.style import canvas, finished, legend
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from markovia.chain.fitting.higher import HigherOrderChain
+from markovia.chain.higher_order import HigherOrderChain
 from markovia.core.checks import whole_number
 from markovia.core.types import Data, Floats
 from markovia.plot import style

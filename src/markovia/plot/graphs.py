@@ -13,10 +13,10 @@ from matplotlib.path import Path
 from markovia.core.display import width_of
 from markovia.core.types import Array, Data
 from markovia.plot import style
-from markovia.plot.moves import moves_of
+from markovia.plot.matrices import transition_matrix_of
 from markovia.plot.style import canvas, chance, colours, finished, ink_on, label, name_ticks
 
-MOST_NODES, MOST_ARROWS, MOST_CELLS, MOST_NUMBERED = 16, 24, 300, 16
+MAX_NODES, MAX_ARROWS, MAX_CELLS, MAX_NUMBERED = 16, 24, 300, 16
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 4}
 
 
@@ -25,19 +25,17 @@ def transitions(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axe
 
     Transitions that vary by step need `data`, over which they are averaged.
     """
-    moves = moves_of(model, data)
-    kept, matrix, title = moves.busiest(MOST_CELLS if moves.chain.n_states <= MOST_CELLS else 30)
+    moves = transition_matrix_of(model, data)
+    kept, matrix, title = moves.busiest(MAX_CELLS if moves.chain.n_states <= MAX_CELLS else 30)
     names, count = [moves.chain.states[at] for at in kept], len(kept)
     side = float(np.clip(2.8 + 0.38 * count, 4.4, 7.4))
     ax = canvas(ax, (side + 0.8, side))
     # Roots keep rare moves visible beside the stays.
-    scale = PowerNorm(
-        0.5, 0, (matrix.max() or 1) if moves.are_rates or count > MOST_NUMBERED else 1
-    )
+    scale = PowerNorm(0.5, 0, (matrix.max() or 1) if moves.are_rates or count > MAX_NUMBERED else 1)
     image = ax.imshow(
         np.ma.masked_equal(matrix, 0), "Blues", scale, interpolation="nearest", origin="upper"
     )
-    if count <= MOST_NUMBERED:
+    if count <= MAX_NUMBERED:
         size = 10 if count <= 8 else 8 if count <= 12 else 6.5
         for (row, column), value in np.ndenumerate(matrix):
             text = chance(value)
@@ -60,15 +58,15 @@ def diagram(model: Any, data: Data = None, *, least: float = 1e-6, ax: Axes | No
     Moves below `least` are left out, and so are all but the 24 likeliest between different states.
     Transitions that vary by step need `data`, over which they are averaged.
     """
-    moves = moves_of(model, data)
-    kept, matrix, title = moves.busiest(MOST_NODES)
+    moves = transition_matrix_of(model, data)
+    kept, matrix, title = moves.busiest(MAX_NODES)
     count, palette = len(kept), colours(moves.chain.n_states)
     ax = canvas(ax, (6.4, 2.9) if count <= 2 else (min(5.6 + count / 4, 8.5),) * 2)
     # Points of the plane are complex numbers. The states go clockwise from the left.
     centres = -np.exp(-2j * np.pi * np.arange(count) / count)
     radius = min(0.34, 0.62 * np.sin(np.pi / max(count, 2)), 1.1 / np.sqrt(count + 6))
     between = matrix * (1 - np.eye(count))
-    strongest = np.argsort(-between, axis=None, kind="stable")[:MOST_ARROWS]
+    strongest = np.argsort(-between, axis=None, kind="stable")[:MAX_ARROWS]
     drawn = np.isin(np.arange(count**2), strongest).reshape(count, count) | np.eye(
         count, dtype=bool
     )

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.plot import style
 from markovia.plot.style import canvas, colours, evenly, finished, label, legend, name_ticks
@@ -18,7 +18,7 @@ from markovia.plot.timeline import Timeline
 
 GRID = 450, 150
 """Of many points, one is drawn for each cell of this grid, so that every outlier stays."""
-MOST_POINTS, MOST_JOINED, MOST_BINS, MOST_LANES = 10_000, 2000, 900, 24
+MAX_POINTS, MAX_JOINED, MAX_BINS, MAX_LANES = 10_000, 2000, 900, 24
 
 
 def states(
@@ -45,7 +45,7 @@ def states(
     else:
         values, symbols, name = np.where(path < 0, np.nan, path), names, "state"
     ax, gaps = canvas(ax), np.isnan(values)
-    if len(values) <= MOST_JOINED and symbols is None:
+    if len(values) <= MAX_JOINED and symbols is None:
         cuts = subject.data.offsets[1:-1]
         line = (np.insert(each, cuts, np.nan) for each in (time.places, values))
         ax.plot(*line, color=style.PALE, linewidth=0.8, zorder=1)
@@ -71,7 +71,7 @@ def states(
 
 
 def _visible(x: Floats, y: Floats, rows: Ints) -> Ints:
-    if len(rows) <= MOST_POINTS:
+    if len(rows) <= MAX_POINTS:
         return rows
     across, up = (
         ((each - each.min()) * ((count - 1) / (np.ptp(each) or 1))).astype(np.int64)
@@ -86,7 +86,7 @@ def _ribbon(ax: Axes, time: Timeline, path: Ints, count: int) -> None:
     """The path as a band under the data. It shows the state where the observation is missing."""
     low, high = ax.get_ylim()
     edges = time.edges
-    steps = edges[1:-1].searchsorted(np.linspace(edges[0], edges[-1], 2 * MOST_BINS))
+    steps = edges[1:-1].searchsorted(np.linspace(edges[0], edges[-1], 2 * MAX_BINS))
     top, bottom = (low - (high - low) * share for share in (0.01, 0.07))
     pixels, extent = _painted(path[steps][None], count), (edges[0], edges[-1], bottom, top)
     ax.imshow(pixels, aspect="auto", extent=extent, interpolation="nearest", origin="upper")
@@ -112,15 +112,15 @@ def probabilities(
     `sequence` and `x` are as in `states`. Steps that share a pixel are averaged.
     """
     if given not in ("all", "past"):
-        raise unknown_name("choice for given", given, ("all", "past"))
+        raise UnknownNameError("choice for given", given, ("all", "past"))
     subject = Subject(model, data, sequence, x)
     hmm, time = subject.hmm, Timeline(subject)
     chances = (hmm.posterior if given == "all" else hmm.filter)(subject.data)
-    cuts = evenly(len(chances) + 1, MOST_BINS)
+    cuts = evenly(len(chances) + 1, MAX_BINS)
     means, edges = np.add.reduceat(chances, cuts[:-1]).T / np.diff(cuts), time.edges[cuts]
     count = hmm.n_states
-    ax = canvas(ax, (style.WIDE[0], 1.3 + 0.32 * np.clip(count, 4, MOST_LANES * 2 / 3)))
-    if count > MOST_LANES:
+    ax = canvas(ax, (style.WIDE[0], 1.3 + 0.32 * np.clip(count, 4, MAX_LANES * 2 / 3)))
+    if count > MAX_LANES:
         lanes = np.arange(count + 1) - 0.5
         ax.pcolormesh(edges, lanes, means, cmap="Blues", vmin=0, vmax=1, rasterized=True)
     else:
@@ -143,10 +143,10 @@ def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None =
     subject = Subject(model, data)
     path, names = subject.path, subject.model.states
     firsts, lengths = subject.data.offsets[:-1], subject.data.lengths
-    is_named = len(lengths) <= MOST_LANES
+    is_named = len(lengths) <= MAX_LANES
     sort = sort and not is_named
     order = np.argsort(np.add.reduceat(path, firsts) / lengths * sort, kind="stable")
-    rows, steps = order[evenly(len(order), MOST_BINS)], evenly(lengths.max(), 2 * MOST_BINS)
+    rows, steps = order[evenly(len(order), MAX_BINS)], evenly(lengths.max(), 2 * MAX_BINS)
     cells = path.take(firsts[rows, None] + steps, mode="clip")
     pixels = _painted(np.where(steps < lengths[rows, None], cells, -1), len(names))
     ax = canvas(ax, (style.WIDE[0], float(np.clip(1.5 + 0.2 * len(rows), style.WIDE[1], 6))))

@@ -8,20 +8,20 @@ import numpy as np
 
 from markovia.chain import likelihood
 from markovia.chain.continuous import ContinuousChain
-from markovia.chain.fitting.higher import HigherOrderChain
+from markovia.chain.higher_order import HigherOrderChain
 from markovia.chain.model import MarkovChain
-from markovia.core.labels import Labels, unknown_name
+from markovia.core.errors import UnknownNameError
+from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Ints
+from markovia.data import Sequences, as_sequences
+from markovia.data.arrays import as_numbers
+from markovia.data.tables.table import matching
 from markovia.emissions.base import Emissions
-from markovia.emissions.categorical import Categorical
-from markovia.emissions.independent import Independent
+from markovia.emissions.composite.independent import Independent
+from markovia.emissions.discrete.categorical import Categorical
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Placing, sequences_for
+from markovia.inference.encoding import ErrorLocation, sequences_for
 from markovia.plot.style import label
-from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.arrays import as_numbers
-from markovia.sequences.table import matching
-from markovia.sequences.windows import window
 
 MODELS = HMM, MarkovChain, HigherOrderChain, ContinuousChain
 
@@ -63,7 +63,7 @@ class Subject:
         """Leave out all the sequences but one."""
         if self.data.n_sequences > 1:
             start, stop = self.data.offsets[index : index + 2]
-            self.data = window(self.data, start, stop)
+            self.data = self.data.slice(start, stop)
             self.x = None if self.x is None else self.x[start:stop]
             self.suffix = f", sequence {label(self.sequence_names[index])}"
             self.sequence_names = Labels([self.sequence_names[index]])
@@ -80,7 +80,7 @@ class Subject:
         """(steps,) the most probable states, as positions; of a chain, those seen, or -1."""
         if self.is_hidden:
             return self.hmm.decode(self.data).indices
-        with Placing(self.data):
+        with ErrorLocation(self.data):
             return likelihood.encoded(self.data, self.model.states)
 
     def column(self, wanted: Any) -> "Column":
@@ -90,7 +90,7 @@ class Subject:
         if not found and isinstance(wanted, int) and 0 <= wanted < len(names):
             found = [wanted]
         if not found:
-            raise unknown_name("column", wanted, names)
+            raise UnknownNameError("column", wanted, names)
         return self.column_at(found[0])
 
     def column_at(self, at: int) -> "Column":

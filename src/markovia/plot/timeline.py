@@ -12,7 +12,7 @@ from markovia.core.types import Array, Floats
 from markovia.plot.style import GREY, evenly, label, name_ticks
 from markovia.plot.subjects import Subject
 
-MOST_DIVIDED = 40
+MAX_DIVIDED = 40
 """Sequences that are shown with lines between them."""
 
 
@@ -43,7 +43,7 @@ class Timeline:
             locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        elif 1 < data.n_sequences <= MOST_DIVIDED:
+        elif 1 < data.n_sequences <= MAX_DIVIDED:
             for boundary in data.offsets[1:-1]:
                 ax.axvline(boundary - 0.5, color=GREY, linewidth=0.6, linestyle=":")
             middles = data.offsets[:-1] + (data.lengths - 1) / 2

@@ -4,8 +4,8 @@ from typing import Any
 
 from markovia.core.extras import require
 from markovia.core.types import Data
-from markovia.files.atomic import check_writable, write_text
-from markovia.files.streams import PathLike
+from markovia.io.atomic import check_writable, write_text
+from markovia.io.streams import PathLike
 
 
 def write_report(

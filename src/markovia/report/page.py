@@ -17,12 +17,12 @@ from markovia import plot
 from markovia.core import progress
 from markovia.core.display import Table, cell_text
 from markovia.core.types import Data
-from markovia.plot.moves import moves_of
+from markovia.plot.matrices import transition_matrix_of
 from markovia.plot.style import colours, detached
 from markovia.plot.subjects import Subject, unpacked
 from markovia.report.sentences import described, telling_columns
 
-MOST_COLUMNS = 6
+MAX_COLUMNS = 6
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -69,7 +69,7 @@ def _extent(subject: Subject) -> str:
 def _states(model: Any, subject: Subject | None) -> Iterator[str]:
     moves, names = None, model.states
     with suppress(ValueError):  # The pictures of the moves say why there are none.
-        moves = moves_of(model, subject and subject.data)
+        moves = transition_matrix_of(model, subject and subject.data)
     sentences, palette = described(model, subject, moves), colours(len(names))
     yield "<h2>The states</h2>"
     if len(sentences) < len(names):
@@ -98,7 +98,7 @@ def _pictures(
     if subject is not None and subject.is_hidden:
         # A panel of short sequences says nothing when it is laid end to end.
         one = {"sequence": subject.sequence_names[0]} if subject.data.n_sequences > 40 else {}
-        for at, name in enumerate(telling_columns(model, subject)[:MOST_COLUMNS]):
+        for at, name in enumerate(telling_columns(model, subject)[:MAX_COLUMNS]):
             time.append(of(plot.states, f"{name} by state", column=name, x=x, **one))
             checks.append(of(plot.densities, f"The distribution of {name}", column=name))
             if subject.column_at(at).symbols is None:
@@ -118,7 +118,12 @@ def _pictures(
     if fit is not given:
         checks.append(("The numbers of states compared", partial(plot.comparison, given)))
     moves = [of(plot.diagram, "The state diagram"), of(plot.transitions, "The transition matrix")]
-    return {"Through time": time, "Moves": moves, "The fit": checks, "What comes next": ahead}
+    return {
+        "Through time": time,
+        "TransitionMatrix": moves,
+        "The fit": checks,
+        "What comes next": ahead,
+    }
 
 
 def _needs_covariates() -> None:

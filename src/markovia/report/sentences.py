@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Floats, Ints
-from markovia.emissions.categorical import Categorical
+from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.marginals import quantile
 from markovia.hmm.model import HMM
-from markovia.plot.moves import Moves
+from markovia.plot.matrices import TransitionMatrix
 from markovia.plot.subjects import Subject, column_names, family_of
 
-MOST_STATES, MOST_COLUMNS = 40, 8
+MAX_STATES, MAX_COLUMNS = 40, 8
 LEVELS = 0.1, 0.5, 0.9
 
 
-def described(model: Any, subject: Subject | None, moves: Moves | None) -> dict[int, str]:
+def described(
+    model: Any, subject: Subject | None, moves: TransitionMatrix | None
+) -> dict[int, str]:
     """A few sentences on each of the most visited states, by position.
 
     With data they tell of its most probable path, and without, of what the model expects.
@@ -34,7 +36,7 @@ def described(model: Any, subject: Subject | None, moves: Moves | None) -> dict[
     else:
         shares = np.zeros(count) if moves is None else moves.chain.long_run()
     found = {}
-    for state in np.sort(np.argsort(-shares, kind="stable")[:MOST_STATES]).tolist():
+    for state in np.sort(np.argsort(-shares, kind="stable")[:MAX_STATES]).tolist():
         row = None if moves is None else moves.entries(np.array(state), np.arange(count))
         said = []
         if subject is not None:
@@ -112,7 +114,7 @@ def _next(row: Floats, state: int, names: Any) -> str:
 
 
 def _typical(model: HMM, subject: Subject | None, state: int) -> Iterator[str]:
-    names = telling_columns(model, subject)[:MOST_COLUMNS]
+    names = telling_columns(model, subject)[:MAX_COLUMNS]
     rows = None if subject is None else np.flatnonzero(subject.path == state)
     for at, name in enumerate(names):
         family, lead = family_of(model.emissions, at), "" if name == "value" else f" of {name}"

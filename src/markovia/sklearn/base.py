@@ -12,12 +12,12 @@ from sklearn.utils import check_random_state
 
 from markovia.chain.model import MarkovChain
 from markovia.core.checks import numbers, whole_number
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Array, Floats, Ints
+from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
-from markovia.sequences import Sequences
 from markovia.sklearn.monitor import ConvergenceMonitor
 from markovia.sklearn.priors import Covariances, pseudo_counts
 from markovia.sklearn.training import Wishes, trained
@@ -106,7 +106,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         data = self._data(X, _one_of(y, lengths))
         family, count = self._provisional(data), whole_number(self.n_components, "n_components", 1)
         if self.implementation not in ("log", "scaling"):
-            raise unknown_name("implementation", self.implementation, ("log", "scaling"))
+            raise UnknownNameError("implementation", self.implementation, ("log", "scaling"))
         if self.prior not in ("auto", None):
             raise ValueError(
                 f'prior must be "auto" or None; for {self.prior!r:.40}, see markovia.fit'
@@ -171,7 +171,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def decode(self, X: Any, lengths: Any = None, algorithm: Any = None) -> tuple[float, Ints]:
         """log P(observations, path) and the path: Viterbi's, or by the posterior ("map")."""
         if (algorithm := algorithm or self.algorithm) not in DECODER_ALGORITHMS:
-            raise unknown_name("algorithm", algorithm, DECODER_ALGORITHMS)
+            raise UnknownNameError("algorithm", algorithm, DECODER_ALGORITHMS)
         model, data = self.model_, self._data(X, lengths)
         path = model.decode(data) if algorithm == "viterbi" else model.posterior_path(data)
         return path.log_probability, path.indices
@@ -218,7 +218,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _compute_log_likelihood(self, X: Any) -> Floats:
         family = self.model_.emissions
-        return family.evidence(family.encode(self._data(X, None)))
+        return family.log_likelihoods(family.encode(self._data(X, None)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(name in vars(self) for name, _ in self._LETTERS.values())

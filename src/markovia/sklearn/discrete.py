@@ -8,17 +8,17 @@ import numpy as np
 from markovia.core.checks import whole_number
 from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Floats
+from markovia.data import Sequences
 from markovia.emissions.base import Emissions, refuse
-from markovia.emissions.categorical import Categorical
-from markovia.emissions.multinomial import Multinomial
-from markovia.emissions.poisson import GammaRates, Poisson
+from markovia.emissions.discrete.categorical import Categorical
+from markovia.emissions.discrete.multinomial import Multinomial
+from markovia.emissions.discrete.poisson import GammaRates, Poisson
 from markovia.hmm.model import HMM
-from markovia.learning.em import MOST_ITERATIONS, TOLERANCE
-from markovia.sequences import Sequences
+from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.sklearn.base import Estimator, shaped
 from markovia.sklearn.priors import pseudo_counts, spread_over
 
-MOST_SYMBOLS = 10_000_000
+MAX_SYMBOLS = 10_000_000
 
 
 class _OfOutcomes(Estimator):
@@ -56,7 +56,7 @@ class CategoricalHMM(_OfOutcomes):
         n_features: int | None = None,
         algorithm: str = "viterbi",
         random_state: Any = None,
-        n_iter: int = MOST_ITERATIONS,
+        n_iter: int = MAX_ITERATIONS,
         tol: float = TOLERANCE,
         verbose: bool = False,
         params: str = "ste",
@@ -87,8 +87,8 @@ class CategoricalHMM(_OfOutcomes):
             self.n_features = np.shape(self.emissionprob_)[-1]
         elif self.n_features is None:
             largest = np.fmax.reduce(data.values, None, initial=0)
-            self.n_features = int(min(float(largest), MOST_SYMBOLS)) + 1
-        count = whole_number(self.n_features, "n_features", 1, MOST_SYMBOLS)
+            self.n_features = int(min(float(largest), MAX_SYMBOLS)) + 1
+        count = whole_number(self.n_features, "n_features", 1, MAX_SYMBOLS)
         return Categorical.using(symbols=range(count))
 
     def _emission_counts(self) -> Any:
@@ -113,7 +113,7 @@ class MultinomialHMM(_OfOutcomes):
         transmat_prior: Any = 1.0,
         algorithm: str = "viterbi",
         random_state: Any = None,
-        n_iter: int = MOST_ITERATIONS,
+        n_iter: int = MAX_ITERATIONS,
         tol: float = TOLERANCE,
         verbose: bool = False,
         params: str = "ste",
@@ -163,7 +163,7 @@ class PoissonHMM(Estimator):
         lambdas_weight: Any = 0.0,
         algorithm: str = "viterbi",
         random_state: Any = None,
-        n_iter: int = MOST_ITERATIONS,
+        n_iter: int = MAX_ITERATIONS,
         tol: float = TOLERANCE,
         verbose: bool = False,
         params: str = "stl",

@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from markovia.core.checks import whole_number
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 from markovia.core.priors import FLAT, Conjugate, Dirichlet
 from markovia.core.types import Floats
+from markovia.data import Sequences
 from markovia.emissions.base import Emissions
-from markovia.emissions.composite import Joint
-from markovia.emissions.gaussian import SPREADS, Gaussian
-from markovia.emissions.gaussian_prior import NormalInverseWishart
-from markovia.emissions.mixture import Mixture
-from markovia.learning.em import MOST_ITERATIONS, TOLERANCE
-from markovia.sequences import Sequences
+from markovia.emissions.composite.base import Joint
+from markovia.emissions.composite.mixture import Mixture
+from markovia.emissions.gaussian.family import SPREADS, Gaussian
+from markovia.emissions.gaussian.prior import NormalInverseWishart
+from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.sklearn.base import Estimator, shaped
 from markovia.sklearn.priors import Covariances, pseudo_counts, spread_over
 
@@ -25,7 +25,7 @@ STRUCTURES = {"diag": "diagonal", "spherical": "spherical", "full": "full", "tie
 class _OfGaussians(Estimator):
     def _structure(self) -> str:
         if self.covariance_type not in STRUCTURES:
-            raise unknown_name("covariance_type", self.covariance_type, STRUCTURES)
+            raise UnknownNameError("covariance_type", self.covariance_type, STRUCTURES)
         return STRUCTURES[self.covariance_type]
 
     def _spread_shape(self, width: int, *counts: int) -> tuple[int, ...]:
@@ -88,7 +88,7 @@ class GaussianHMM(_OfGaussians):
         covars_weight: Any = 1,
         algorithm: str = "viterbi",
         random_state: Any = None,
-        n_iter: int = MOST_ITERATIONS,
+        n_iter: int = MAX_ITERATIONS,
         tol: float = TOLERANCE,
         verbose: bool = False,
         params: str = "stmc",
@@ -181,7 +181,7 @@ class GMMHMM(_OfGaussians):
         algorithm: str = "viterbi",
         covariance_type: str = "diag",
         random_state: Any = None,
-        n_iter: int = MOST_ITERATIONS,
+        n_iter: int = MAX_ITERATIONS,
         tol: float = TOLERANCE,
         verbose: bool = False,
         params: str = "stmcw",

@@ -6,7 +6,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.types import Floats
-from markovia.emissions.gaussian import SPREADS
+from markovia.emissions.gaussian.family import SPREADS
 
 
 def spread_over(value: Any, name: str, *shape: int, least: float = -np.inf) -> Floats:

@@ -9,18 +9,18 @@ import numpy as np
 from markovia.core.parameters import frozen_masks
 from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Floats
+from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed
+from markovia.inference.encoding import EncodedData
+from markovia.inference.sources import MemorySource, SufficientStatistics
 from markovia.learning import diagnostics, ordering
-from markovia.learning.blueprint import Blueprint
-from markovia.learning.em import MOST_ITERATIONS, Run
+from markovia.learning.em.driver import MAX_ITERATIONS, EMRun
+from markovia.learning.em.m_step import Objective
+from markovia.learning.initialisation.search import SearchResult, search
 from markovia.learning.priors import ModelPrior, Prior, given_prior, weak_prior
-from markovia.learning.result import concluded
-from markovia.learning.rules import Rules
-from markovia.learning.search import Found, search
-from markovia.learning.sources import InMemory, Totals
-from markovia.sequences import Sequences
+from markovia.learning.result import fit_result
+from markovia.learning.specification import ModelSpecification
 from markovia.sklearn.monitor import ConvergenceMonitor
 from markovia.sklearn.priors import Covariances
 
@@ -46,7 +46,7 @@ class Wishes(NamedTuple):
     """Whether the default weak prior stands in for those that were not given."""
 
 
-class _Begun(Blueprint):
+class _Begun(ModelSpecification):
     """Every start has the given parameters."""
 
     def __init__(self, data: Sequences, wishes: Wishes) -> None:
@@ -55,7 +55,7 @@ class _Begun(Blueprint):
             data, wishes.n_states, None, wishes.family, None, None, None, keeps_constants=True
         )
         self.allowed = self.template.transitions > 0
-        self.is_one_way = wishes.n_states > 1 and not np.tril(self.allowed, -1).any()
+        self.is_left_to_right = wishes.n_states > 1 and not np.tril(self.allowed, -1).any()
         self.start = self.template.start if "s" in wishes.given else None
 
     def model(self, emissions: Any, openings: Floats, moves: Floats) -> HMM:
@@ -63,18 +63,18 @@ class _Begun(Blueprint):
 
 
 @dataclass(frozen=True)
-class _Constrained(Rules):
+class _Constrained(Objective):
     covariances: Covariances = field(kw_only=True)
 
     def completed(self, model: HMM) -> HMM:
         return _with(model, self.covariances.applied(model.emissions))
 
-    def maximised(self, model: HMM, totals: Totals) -> HMM:
-        free = super().maximised(model, totals)
-        return _with(free, self.covariances.applied(free.emissions, totals.states))
+    def m_step(self, model: HMM, totals: SufficientStatistics) -> HMM:
+        free = super().m_step(model, totals)
+        return _with(free, self.covariances.applied(free.emissions, totals.emissions))
 
 
-def _prior(wishes: Wishes, template: HMM, observed: Observed) -> ModelPrior | None:
+def _prior(wishes: Wishes, template: HMM, observed: EncodedData) -> ModelPrior | None:
     counts = Prior(wishes.start_counts, wishes.move_counts, wishes.emission_counts)
     prior = given_prior(counts, template, observed)
     if wishes.on_emissions is not FLAT:
@@ -98,7 +98,7 @@ def trained(
     rng: Callable[[], np.random.Generator],
 ) -> HMM:
     """The model at which `monitor` calls a halt, or after `n_iter` iterations."""
-    source, blueprint = InMemory(data), _Begun(data, wishes)
+    source, blueprint = MemorySource(data), _Begun(data, wishes)
     template = blueprint.template
     if not source.n_observations(template):
         raise ValueError("every observation is missing")
@@ -109,9 +109,9 @@ def trained(
     monitor._reset()
     if PLACING & set(wishes.given):
         # A script that counts its iterations means plain ones.
-        run = Run(source, rules, template, accelerated=n_iter == MOST_ITERATIONS)
+        run = EMRun(source, rules, template, accelerated=n_iter == MAX_ITERATIONS)
         run.require_possible()
-        found = Found(run)
+        found = SearchResult(run)
     else:
         limits = n_iter, max(monitor.tol, 0)
         found = search(source, blueprint, rules, rng(), None, limits, lambda run: None)
@@ -124,6 +124,6 @@ def trained(
         monitor.report(run.objective)
         run.step(is_last=monitor.iter == n_iter or monitor.converged)
     # An `n_iter` of the caller's own is a count of steps, as it is in hmmlearn.
-    tolerance = 0 if monitor.converged or n_iter < MOST_ITERATIONS else max(monitor.tol, 0)
-    diagnostics.issue(concluded(found, data.n_steps, tolerance).warnings)
+    tolerance = 0 if monitor.converged or n_iter < MAX_ITERATIONS else max(monitor.tol, 0)
+    diagnostics.issue(fit_result(found, data.n_steps, tolerance).warnings)
     return run.model

@@ -7,15 +7,15 @@ import numpy as np
 
 from markovia import engine
 from markovia.core.checks import numbers
+from markovia.core.errors import ObservationError
 from markovia.core.parameters import frozen_masks, within
 from markovia.core.types import Data, Floats, Ints
+from markovia.data import Sequences
+from markovia.data.joining import continued
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed, sequences_for
-from markovia.learning.rules import Rules
-from markovia.learning.sources import Totals, expected
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import BadValue
-from markovia.sequences.joining import continued
+from markovia.inference.encoding import EncodedData, sequences_for
+from markovia.inference.sources import SufficientStatistics, expected
+from markovia.learning.em.m_step import Objective
 from markovia.streaming.past import PRIOR_ROWS, PastMoves, PastRows
 
 FADING = 3
@@ -55,7 +55,7 @@ class OnlineEM:
         if half_life is not None and not numbers(half_life, "half_life", 0) > 0:
             raise ValueError(f"half_life must be above 0, not {half_life!r}")
         self.model, self.half_life, self.n_steps = model, half_life, 0
-        self._rules = Rules(model, frozen_masks(model, frozen))
+        self._rules = Objective(model, frozen_masks(model, frozen))
         self._seen = np.full(model.n_states, PRIOR_ROWS)
         self._openings, self._moves = PRIOR_ROWS * model.start, PastMoves(model.operator)
         self._rows: PastRows | None = None
@@ -72,14 +72,14 @@ class OnlineEM:
         whole, entry = data, None
         if self._last and (data.n_sequences == 1 if continues is None else continues):
             whole = continued(self._last[0], data)
-            entry = _in_new_slots(*self._last[1:], model.operator.owners)
+            entry = _in_new_slots(*self._last[1:], model.operator.state_of)
         repeats = int(entry is not None)
         context = whole.n_steps - data.n_steps - repeats
         try:
-            with Observed(model, whole, context=context) as observed:
+            with EncodedData(model, whole, context=context) as observed:
                 trellis = observed.trellis(model, entry)
                 posterior = engine.posterior(trellis)[repeats:]
-        except BadValue as error:
+        except ObservationError as error:
             step = max(error.step - context - repeats, 0)
             raise error.at(step, data.place(step)) from None
         if data.weights is not None:
@@ -88,12 +88,12 @@ class OnlineEM:
         self._rows = self._rows or PastRows.imagined(model, data)
         self._maximise(expected(model, observed, trellis), values, posterior)
         stop = whole.offsets[-1:]
-        tail = whole.spans(np.maximum(stop - model.emissions.lags - 1, whole.offsets[-2]), stop)
-        self._last = tail, engine.carry(trellis).message, model.operator.owners
+        tail = whole.slice(np.maximum(stop - model.emissions.lags - 1, whole.offsets[-2]), stop)
+        self._last = tail, engine.boundary_message(trellis).message, model.operator.state_of
         self.n_steps += data.n_steps
         return self.model
 
-    def _maximise(self, totals: Totals, values: Floats, posterior: Floats) -> None:
+    def _maximise(self, totals: SufficientStatistics, values: Floats, posterior: Floats) -> None:
         model, frozen, mass = self.model, self._rules.frozen, posterior.sum(axis=0)
         # Each state has its own clock, so one that is long absent is not forgotten.
         if self.half_life is None:
@@ -104,7 +104,7 @@ class OnlineEM:
         assert self._rows is not None
         summary = self._rows.summary(model.emissions, fading, values, posterior)
         operator = self._moves.updated(
-            model.operator, totals.moves, fading, mass, within("transitions", frozen)
+            model.operator, totals.transitions, fading, mass, within("transitions", frozen)
         )
         emissions = model.emissions.updated(summary, within("emissions", frozen))
         own = model.restored({"start": self._openings / self._openings.sum()}, frozen)

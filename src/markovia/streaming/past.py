@@ -8,11 +8,11 @@ import numpy as np
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics, add
 from markovia.core.types import Floats
+from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
-from markovia.sequences import Sequences
 from markovia.transitions.base import Transitions
-from markovia.transitions.higher import HigherOrderTransitions
+from markovia.transitions.higher_order import HigherOrderTransitions
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
 
 PRIOR_ROWS = 10.0
@@ -84,7 +84,7 @@ class PastMoves:
         self.weight, self.gathered = PRIOR_ROWS * operator.n_states, 0.0
         self.is_counted = isinstance(operator, DenseMatrix | SparseMatrix | HigherOrderTransitions)
         if self.is_counted:
-            moves = operator.moves(None)
+            moves = operator.weights(None)
             assert not callable(moves.log_weights)
             self.states = operator.states_of(moves.graph.sources)
             self.statistics = self.prior = PRIOR_ROWS * np.exp(moves.log_weights)

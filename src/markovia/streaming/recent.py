@@ -9,15 +9,14 @@ from markovia.core.checks import whole_number
 from markovia.core.labels import is_missing
 from markovia.core.types import Data, Floats
 from markovia.core.value import Value
+from markovia.data import Sequences
+from markovia.data.arrays import as_array
+from markovia.data.joining import Columns, continued
 from markovia.emissions.base import wrong_shape
 from markovia.hmm.forecasting import forecast_from
 from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import columns_for, observed_among, sequences_for
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import as_array
-from markovia.sequences.joining import Columns, continued
-from markovia.sequences.windows import window
+from markovia.inference.encoding import columns_for, observed_among, sequences_for
 
 
 class StreamState(Value):
@@ -105,7 +104,7 @@ def one_sequence(model: HMM, data: Data) -> Sequences:
             f"a stream follows one sequence, but the data has {data.n_sequences}; use a stream for "
             "each, or pass an array if these are rows"
         )
-    own = window(data, 0, data.n_steps)
+    own = data.slice(0, data.n_steps)
     own.covariates = {name: data.covariates[name] for name in model.covariates}
     own.source_rows, own.elapsed = data.source_rows, None
     if own.values.shape[1:] == (1,):

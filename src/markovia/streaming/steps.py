@@ -1,6 +1,6 @@
 """One row at a time, in logarithms. The engine's lanes and seams repay only whole sequences.
 
-`edges` is `Graph.arrivals` as one array: each target's bounds, then the sources, then the edges'
+`edges` is `TransitionGraph.arrivals` as one array: each target's bounds, then the sources, then the edges'
 own indices. A row of `moves` holds the log weight of each edge, then the weight itself.
 """
 
@@ -8,15 +8,15 @@ import math
 
 import numpy as np
 
+from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
-from markovia.engine import Graph
-from markovia.kernels.compiling import lean_kernel
+from markovia.engine import TransitionGraph
 
 FAINT = 1e-200
 """A sum below this may have lost terms to underflow, and is taken again in logarithms."""
 
 
-def packed(graph: Graph) -> Ints:
+def packed(graph: TransitionGraph) -> Ints:
     """A graph as `edges`."""
     return np.concatenate(graph.arrivals).astype(np.int64)
 

@@ -8,21 +8,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from markovia.core.checks import whole_number
+from markovia.core.errors import ObservationError
 from markovia.core.types import Array, Data, Floats
+from markovia.data import Sequences
 from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
-from markovia.hmm.observed import Observed, check_unknown
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import BadValue
-from markovia.sequences.windows import window
+from markovia.inference.encoding import EncodedData, check_unknown
 from markovia.streaming import steps
-from markovia.streaming.evidence import shortcut
-from markovia.streaming.hindsight import Decoder, Rows, Smoother
+from markovia.streaming.densities import shortcut
+from markovia.streaming.fixed_lag import Decoder, Rows, Smoother
 from markovia.streaming.recent import Recent, StreamState, one_row, one_sequence
 
 CELLS = 1 << 18
 """The most numbers in a table, while a batch is worked through."""
-MOST_LAG = 100_000
+MAX_LAG = 100_000
 
 
 class Update(NamedTuple):
@@ -63,18 +62,27 @@ class Stream:
         if not isinstance(model, HMM):
             raise ValueError(f"a stream follows an HMM, not a {type(model).__name__}")
         check_unknown(unknown)
-        self.model, self.lag, self.unknown = model, whole_number(lag, "lag", 0, MOST_LAG), unknown
+        self.model, self.lag, self.unknown = model, whole_number(lag, "lag", 0, MAX_LAG), unknown
         self.decodes, self.n_steps, self.log_likelihood = bool(decode), 0, 0.0
         operator, count = model.operator, model.n_states
         blank = Sequences([0], covariates={name: [np.nan] for name in operator.covariates})
-        moves = operator.moves(operator.encode(blank))
-        self._owners = np.arange(count) if operator.owners is None else np.array(operator.owners)
-        self._edges, self._work = steps.packed(moves.graph), np.tile(model._log_start, (3, 1))
+        moves = operator.weights(operator.encode(blank))
+        self._owners = (
+            np.arange(count) if operator.state_of is None else np.array(operator.state_of)
+        )
+        self._edges, self._work = (
+            steps.packed(moves.graph),
+            np.tile(model.operator.log_start(model.start), (3, 1)),
+        )
         varies = callable(logs := moves.log_weights)
         self._moves = np.empty(0) if callable(logs) else np.append(logs, np.exp(logs))
         self._size = max(CELLS // max(len(self._owners), varies * moves.graph.n_edges), 1)
         self._smoother = Smoother(moves.graph, self._owners, lag, varies) if lag else None
-        self._decoder = Decoder(self._edges, self._owners, model._log_start) if decode else None
+        self._decoder = (
+            Decoder(self._edges, self._owners, model.operator.log_start(model.start))
+            if decode
+            else None
+        )
         self._nothing = np.empty((0, count)), model.states.take(np.empty(0, np.int64))
         is_plain = not (varies or model.emissions.lags or model.covariates)
         self._shortcut = shortcut(model, unknown) if is_plain else None
@@ -108,7 +116,7 @@ class Stream:
         try:
             for start in starts:
                 found.append(
-                    self._extended(window(data, start, min(start + self._size, starts.stop)))
+                    self._extended(data.slice(start, min(start + self._size, starts.stop)))
                 )
         except BaseException:
             if before is not None:
@@ -123,23 +131,25 @@ class Stream:
         # The last row before stays in, so that no move into a new row is taken for a start.
         context = max(whole.n_steps - count - 1, 0)
         try:
-            observed = Observed(model, whole, self.unknown, context)
-        except BadValue as error:
+            observed = EncodedData(model, whole, self.unknown, context)
+        except ObservationError as error:
             raise error.at(self.n_steps + count - whole.n_steps + error.step, "") from None
-        trellis = replace(observed.trellis(model), owners=None)
+        trellis = replace(observed.trellis(model), state_of=None)
         new = np.arange(trellis.offsets[-1] - count, trellis.offsets[-1])
         moves = self._moves[None]
-        if callable(logs := trellis.moves.log_weights):
+        if callable(logs := trellis.transitions.log_weights):
             weights = logs(new)
             moves = np.ascontiguousarray(np.hstack((weights, np.exp(weights))))
-        evidence = np.array(trellis.log_evidence(new), np.float64, order="C")
+        evidence = np.array(trellis.log_emissions_at(new), np.float64, order="C")
         rows = Rows(moves, evidence, np.empty((count, len(self._owners))))
         work, chances, scores = self._work.copy(), np.empty(evidence.shape), np.empty(count)
         possible = steps.advance_rows(
             work, opens, self._edges, self._owners, moves, evidence, chances, scores, rows.filters
         )
         if possible < count:
-            raise BadValue(self.n_steps + possible, "the data becomes impossible under this model")
+            raise ObservationError(
+                self.n_steps + possible, "the data becomes impossible under this model"
+            )
         self._recent.keep(whole, rows.filters)
         self._work, self.n_steps = work, self.n_steps + count
         self.log_likelihood += float(scores.sum())

@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose
 from markovia.core.parameters import Coordinates, frozen_masks
 from markovia.core.statistics import add
 from markovia.core.types import Floats
+from markovia.data import Sequences
 from markovia.emissions.base import Emissions
-from markovia.files.models import load, save
 from markovia.hmm.model import HMM
 from markovia.learning.fitting import fit
-from markovia.sequences import Sequences
+from markovia.saving.models import load, save
 
 
 def check_family(
@@ -87,11 +87,13 @@ class _Trial:
     def density(self, expected: Callable[[Sequences], Any] | None) -> None:
         family, values = self.family, self.values
         _require(values.shape[1] == family.width, "`width` is not that of what `encode` gives")
-        before, found = values.copy(), family.evidence(values)
+        before, found = values.copy(), family.log_likelihoods(values)
         _require(found.shape == self.weights.shape, f"{found.shape} is not (rows, states)")
         _require((found < np.inf).all(), "a log density is NaN or infinite")
         assert_allclose(values, before, err_msg="it changed the values that it was given")
-        assert_allclose(family.evidence(values[-1:]), found[-1:], 1e-9, 1e-9, err_msg="one row")
+        assert_allclose(
+            family.log_likelihoods(values[-1:]), found[-1:], 1e-9, 1e-9, err_msg="one row"
+        )
         if expected is not None:
             assert_allclose(found[family.lags :], expected(self.data)[family.lags :], 1e-9, 1e-9)
 
@@ -120,8 +122,8 @@ class _Trial:
         coordinates = Coordinates(self.family, {})
         _same(coordinates.at(coordinates.vector(self.family)), self.family, "as a vector")
         order = np.roll(np.arange(self.family.n_states), 1)
-        found = self.family.reordered(order).evidence(self.values)
-        assert_allclose(found, self.family.evidence(self.values)[:, order], 1e-9, 1e-9)
+        found = self.family.reordered(order).log_likelihoods(self.values)
+        assert_allclose(found, self.family.log_likelihoods(self.values)[:, order], 1e-9, 1e-9)
 
     def climb(self, data: Sequences, frozen: tuple[str, ...] = ()) -> None:
         """From a nearby start, EM never falls, and ends where no free parameter can gain."""
@@ -150,7 +152,9 @@ class _Trial:
     def missing(self) -> None:
         gone = self.rng.random(self.data.n_steps) < 0.1
         values = self.family.encode(self._without(gone))
-        _require(not self.family.evidence(values)[gone].any(), "a missing row holds evidence")
+        _require(
+            not self.family.log_likelihoods(values)[gone].any(), "a missing row holds evidence"
+        )
         kept = self.updated(values[~gone], self.weights[~gone])
         _same(self.updated(values, self.weights), kept, "missing rows count")
         self.climb(self._without(self.rng.random(self.data.values.shape) < 0.1))

@@ -13,18 +13,18 @@ from markovia.chain.simulation import walk
 from markovia.core.checks import numbers
 from markovia.core.display import Table
 from markovia.core.domains import Domain
+from markovia.core.errors import ObservationError
 from markovia.core.logs import log
 from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.priors import Conjugate, divided, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.engine import Graph, Moves
-from markovia.engine.drawing import draw_walk
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import BadValue
+from markovia.data import Sequences
+from markovia.engine import TransitionGraph, TransitionWeights
+from markovia.engine.sampling import sample_walk
 
-MOST_EDGES = 5_000_000
+MAX_EDGES = 5_000_000
 """Between the slots of an operator with memory."""
 MAX_PRIOR_ROWS = 32
 """The steps of the data at which a prior on varying transitions is placed."""
@@ -45,16 +45,16 @@ class Transitions(Parametric):
     n_states: int
     covariates: tuple[str, ...] = ()
     """The covariates that `encode` reads."""
-    owners: Ints | None = None
+    state_of: Ints | None = None
     """(slots,) the state of each slot, ascending, unless the slots are the states."""
-    counts_moves = True
+    has_transition_counts = True
     """Whether a count of moves between two states, as in a prior, has a meaning."""
 
     def encode(self, data: Sequences) -> Any:
         """What the moves depend on in the data. It holds for every operator of the same shape."""
         return None
 
-    def moves(self, encoded: Any) -> Moves:
+    def weights(self, encoded: Any) -> TransitionWeights:
         """The edges between slots and their log probabilities, constant or into each row."""
         raise NotImplementedError
 
@@ -75,14 +75,14 @@ class Transitions(Parametric):
 
     def prior_from(self, counts: Floats, encoded: Any) -> Conjugate:
         """The prior that is worth these (states, states) transitions, for data like `encoded`."""
-        if not callable(self.moves(encoded).log_weights):
+        if not callable(self.weights(encoded).log_weights):
             return PseudoTransitions(counts)
         design = encoded[np.linspace(0, len(encoded) - 1, MAX_PRIOR_ROWS).astype(np.int64)]
         return PseudoTransitions(counts / len(design), design)
 
     def weak_prior(self, encoded: Any, weight: float) -> Conjugate:
         """The default prior: about `weight` transitions out of each state, spread evenly."""
-        graph, allowed = self.moves(encoded).graph, np.zeros((self.n_states,) * 2)
+        graph, allowed = self.weights(encoded).graph, np.zeros((self.n_states,) * 2)
         allowed[self.states_of(graph.sources), self.states_of(graph.targets)] = 1
         counts = allowed / allowed.sum(axis=1, keepdims=True)
         return self.prior_from(counts * divided(weight, self.n_distributions), encoded)
@@ -90,9 +90,9 @@ class Transitions(Parametric):
     @property
     def n_distributions(self) -> int:
         """The distributions of the next state that are learned separately."""
-        return self.n_states if self.owners is None else len(self.owners)
+        return self.n_states if self.state_of is None else len(self.state_of)
 
-    def on_edges(self, counts: Floats, graph: Graph) -> Floats:
+    def on_edges(self, counts: Floats, graph: TransitionGraph) -> Floats:
         """(edges,) from (states, states) counts of transitions."""
         return counts[self.states_of(graph.sources), self.states_of(graph.targets)]
 
@@ -105,14 +105,19 @@ class Transitions(Parametric):
     ) -> Ints:
         """(steps,) the states of one sequence."""
         blank = Sequences(np.broadcast_to(0, steps), covariates=covariates)
-        moves, log_start = self.moves(self.encode(blank)), self.log_start(start)
+        moves, log_start = self.weights(self.encode(blank)), self.log_start(start)
         if callable(moves.log_weights):
-            return self.states_of(draw_walk(moves, log_start, steps, rng))
-        return self.states_of(walk(slot_matrix(moves), np.exp(log_start), steps, rng))
+            return self.states_of(sample_walk(moves, log_start, steps, rng))
+        return self.states_of(walk(expanded_matrix(moves), np.exp(log_start), steps, rng))
+
+    @property
+    def n_expanded(self) -> int:
+        """The number of expanded states."""
+        return self.n_states if self.state_of is None else len(self.state_of)
 
     def states_of(self, slots: Ints) -> Ints:
         """The state of each of these slots."""
-        return slots if self.owners is None else self.owners[slots]
+        return slots if self.state_of is None else self.state_of[slots]
 
     def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
         """(slots, slots) the matrix that holds for as long as the covariates keep these values."""
@@ -125,7 +130,7 @@ class Transitions(Parametric):
                 f"say at what value it stays, with {option('covariates')}"
             )
         held = {name: np.full(2, numbers(value, name, 0)) for name, value in covariates.items()}
-        return slot_matrix(self.moves(self.encode(Sequences(np.zeros(2), covariates=held))))
+        return expanded_matrix(self.weights(self.encode(Sequences(np.zeros(2), covariates=held))))
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         return [Table("transitions", states, states, self.state_matrix())]
@@ -149,7 +154,7 @@ class PseudoTransitions(Conjugate):
 
     def _on_edges(self, owner: Transitions) -> tuple[Floats, Floats]:
         """([rows,] edges) the pseudo-counts and the log probabilities."""
-        moves = owner.moves(self.design)
+        moves = owner.weights(self.design)
         logs = moves.log_weights
         logs = logs(np.arange(len(self.design))) if callable(logs) else logs
         return owner.on_edges(self.counts, moves.graph) * (logs > -np.inf), logs
@@ -165,10 +170,10 @@ class PseudoTransitions(Conjugate):
 
 
 @lru_cache(maxsize=64)
-def graph_of(pattern: bytes, n_states: int) -> Graph:
+def graph_of(pattern: bytes, n_states: int) -> TransitionGraph:
     """The graph of a square array of flags. A fit asks for the same one at every step."""
     sources, targets = np.frombuffer(pattern, bool).reshape(n_states, -1).nonzero()
-    return Graph(n_states, sources, targets)
+    return TransitionGraph(n_states, sources, targets)
 
 
 def shares(counts: Array, otherwise: Floats) -> Floats:
@@ -177,11 +182,11 @@ def shares(counts: Array, otherwise: Floats) -> Floats:
     return np.asarray(np.divide(counts, totals, out=otherwise.copy(), where=totals > 0))
 
 
-def slot_matrix(moves: Moves) -> Matrix:
+def expanded_matrix(moves: TransitionWeights) -> Matrix:
     """(slots, slots) the sparse matrix of constant moves; of varying ones, that into row 1."""
     graph, logs = moves.graph, moves.log_weights
     chances = np.exp(logs(np.array([1]))[0] if callable(logs) else logs)
-    matrix = sparse((chances, (graph.sources, graph.targets)), (graph.n_slots, graph.n_slots))
+    matrix = sparse((chances, (graph.sources, graph.targets)), (graph.n_expanded, graph.n_expanded))
     matrix.eliminate_zeros()
     return matrix
 
@@ -207,5 +212,5 @@ def driving(data: Sequences, name: str, filler: float) -> Floats:
         step = int(finite.argmin())
         problem = "missing" if np.isnan(column[step]) else "infinite"
         hint = "every move needs its covariates, so fill it in, or end the sequence before it"
-        raise BadValue(step, f"the covariate {name!r} is {problem}", hint)
+        raise ObservationError(step, f"the covariate {name!r} is {problem}", hint)
     return column

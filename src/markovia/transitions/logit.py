@@ -9,19 +9,19 @@ import numpy as np
 from markovia.core.checks import numbers, whole_number
 from markovia.core.display import Table
 from markovia.core.domains import REAL, Domain
-from markovia.core.labels import unknown_name
+from markovia.core.errors import UnknownNameError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
-from markovia.engine import Graph, Moves
-from markovia.sequences import Sequences
-from markovia.sequences.covariates import require_distinct
+from markovia.data import Sequences
+from markovia.data.covariates import require_distinct
+from markovia.engine import TransitionGraph, TransitionWeights
 from markovia.transitions.base import PseudoTransitions, Transitions, driving, only
-from markovia.transitions.regression import is_separated, log_chances, newton_step, sums
+from markovia.transitions.multinomial_logit import is_separated, log_chances, newton_step, sums
 
-MOST_CURVATURE = 50_000_000
+MAX_CURVATURE = 50_000_000
 """States times the square of the coefficients of one state."""
 
 
@@ -32,7 +32,7 @@ class Choices(NamedTuple):
     """Indexes a (states, states) array as (states, choices)."""
     is_move: Bools
     """(states, choices) False where a state has fewer moves than another."""
-    graph: Graph
+    graph: TransitionGraph
 
 
 @lru_cache(maxsize=16)
@@ -42,7 +42,9 @@ def _choices(pattern: bytes, n_states: int) -> Choices:
     targets = rank.argsort(axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
     cells = np.arange(n_states)[:, None], targets
     is_move = allowed[cells]
-    return Choices(cells, is_move, Graph(n_states, is_move.nonzero()[0], targets[is_move]))
+    return Choices(
+        cells, is_move, TransitionGraph(n_states, is_move.nonzero()[0], targets[is_move])
+    )
 
 
 class LogitTransitions(Transitions):
@@ -113,7 +115,7 @@ class LogitTransitions(Transitions):
         """The member that is this constant matrix, whatever the named covariates are."""
         allowed = matrix > 0
         size = len(matrix) * (int(allowed.sum(axis=1).max()) * (len(centres) + 1)) ** 2
-        whole_number(size, "states × (moves from one state × coefficients)²", 1, MOST_CURVATURE)
+        whole_number(size, "states × (moves from one state × coefficients)²", 1, MAX_CURVATURE)
         intercepts, slopes = np.where(allowed, log(matrix), 0), (*matrix.shape, len(centres))
         return cls(intercepts, np.zeros(slopes), centres, list(centres.values()), allowed)
 
@@ -127,7 +129,7 @@ class LogitTransitions(Transitions):
             raise ValueError(f"give the values by name, as in {{{self.covariates[0]!r}: 1}}")
         for name, value in (covariates or {}).items():
             if name not in values:
-                raise unknown_name("covariate", name, values)
+                raise UnknownNameError("covariate", name, values)
             values[name] = numbers(value, name, (0, 1))
         points = np.stack(np.broadcast_arrays(*values.values()), axis=-1) - self.centres
         logs = log_chances(self._coefficients, np.vstack((np.ones(points.size // len(values)),
@@ -163,8 +165,8 @@ class LogitTransitions(Transitions):
         is_move = self._choices.is_move
         return (logs.reshape(-1, len(rows)) if is_move.all() else logs[is_move]).T
 
-    def moves(self, encoded: Floats) -> Moves:
-        return Moves(self._choices.graph, partial(self._log_weights, encoded))
+    def weights(self, encoded: Floats) -> TransitionWeights:
+        return TransitionWeights(self._choices.graph, partial(self._log_weights, encoded))
 
     def statistics(self, encoded: Floats, rows: Ints, counts: Floats) -> Statistics:
         is_move = self._choices.is_move

@@ -15,7 +15,7 @@ from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
-from markovia.engine import Graph, Moves
+from markovia.engine import TransitionGraph, TransitionWeights
 from markovia.transitions.base import Transitions, graph_of, shares
 from markovia.transitions.per_step import PerStepTransitions
 
@@ -33,12 +33,12 @@ class DenseMatrix(Transitions):
         return {"probabilities": SIMPLEX}
 
     @cached_property
-    def _moves(self) -> Moves:
+    def _moves(self) -> TransitionWeights:
         allowed = self.probabilities > 0
         graph = graph_of(allowed.tobytes(), self.n_states)
-        return Moves(graph, np.log(self.probabilities[allowed]))
+        return TransitionWeights(graph, np.log(self.probabilities[allowed]))
 
-    def moves(self, encoded: Any) -> Moves:
+    def weights(self, encoded: Any) -> TransitionWeights:
         return self._moves
 
     def counts(self, statistics: Statistics) -> Floats:
@@ -97,12 +97,12 @@ class SparseMatrix(Transitions):
     """A SciPy sparse matrix whose rows sum to 1. Its parameters are the stored entries."""
 
     matrix: Any
-    _graph: Graph
+    _graph: TransitionGraph
 
     def __init__(self, matrix: Any) -> None:
         matrix = transition_matrix(matrix)
-        graph = Graph(matrix.shape[0], entry_rows(matrix), matrix.indices)
-        self._set(matrix=matrix, n_states=graph.n_slots, _graph=graph)
+        graph = TransitionGraph(matrix.shape[0], entry_rows(matrix), matrix.indices)
+        self._set(matrix=matrix, n_states=graph.n_expanded, _graph=graph)
 
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": StoredRows(self._graph.sources)}
@@ -120,10 +120,10 @@ class SparseMatrix(Transitions):
         return new
 
     @cached_property
-    def _moves(self) -> Moves:
-        return Moves(self._graph, log(self.matrix.data))
+    def _moves(self) -> TransitionWeights:
+        return TransitionWeights(self._graph, log(self.matrix.data))
 
-    def moves(self, encoded: Any) -> Moves:
+    def weights(self, encoded: Any) -> TransitionWeights:
         return self._moves
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:

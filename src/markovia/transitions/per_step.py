@@ -10,14 +10,14 @@ from markovia.chain.matrices import Matrix
 from markovia.core.checks import numbers, probabilities
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.errors import ObservationError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
-from markovia.engine import Moves
-from markovia.sequences import Sequences
-from markovia.sequences.arrays import BadValue
+from markovia.data import Sequences
+from markovia.engine import TransitionWeights
 from markovia.transitions.base import (
     PseudoTransitions,
     Transitions,
@@ -27,7 +27,7 @@ from markovia.transitions.base import (
     shares,
 )
 
-MOST_SHOWN = 12
+MAX_SHOWN = 12
 
 
 class PerStepTransitions(Transitions):
@@ -94,12 +94,16 @@ class PerStepTransitions(Transitions):
             strangers[data.offsets[:-1]] = False
             if strangers.any():
                 step = int(strangers.argmax())
-                raise BadValue(step, f"no matrix is for {self.covariate} = {column[step]:.15g}")
+                raise ObservationError(
+                    step, f"no matrix is for {self.covariate} = {column[step]:.15g}"
+                )
             return chosen
         steps, count = positions(data), len(self.matrices)
         if not self.cyclic and steps.max() >= count:
             hint = "matrices[t] drives the move into step t, so every step needs one, the first too"
-            raise BadValue(int((steps >= count).argmax()), f"the {count} matrices run out", hint)
+            raise ObservationError(
+                int((steps >= count).argmax()), f"the {count} matrices run out", hint
+            )
         return steps % count if self.cyclic else steps
 
     @cached_property
@@ -114,9 +118,9 @@ class PerStepTransitions(Transitions):
     def _log_weights(self, chosen: Ints, rows: Ints) -> Floats:
         return self._logs.take(chosen[rows], axis=1).T
 
-    def moves(self, encoded: Ints) -> Moves:
+    def weights(self, encoded: Ints) -> TransitionWeights:
         graph = graph_of(self._allowed.tobytes(), self.n_states)
-        return Moves(graph, partial(self._log_weights, encoded))
+        return TransitionWeights(graph, partial(self._log_weights, encoded))
 
     def statistics(self, encoded: Ints, rows: Ints, counts: Floats) -> Statistics:
         """The counts of a run of matrices, in a list, so that a block costs what its rows do."""
@@ -145,11 +149,11 @@ class PerStepTransitions(Transitions):
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         count = len(self.matrices)
         found = []
-        for at in range(self._first_used, min(count, MOST_SHOWN)):
+        for at in range(self._first_used, min(count, MAX_SHOWN)):
             where = f"into step {at}" + f" of {count} in a cycle" * self.cyclic
             if self.values is not None:
                 where = f"at {self.covariate} = {self.values[at]:g}"
-            more = f" ({count - at - 1:,} more follow)" * (at + 1 == MOST_SHOWN < count)
+            more = f" ({count - at - 1:,} more follow)" * (at + 1 == MAX_SHOWN < count)
             found.append(Table(f"transitions {where}{more}", states, states, self.matrices[at]))
         return found
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.chain.fitting.counting import MOST_ORDER, StepCounts, as_counts, state_codes
-from markovia.chain.fitting.windows import complete, lagged, row_numbers, tally
+from markovia.chain.fitting.counting import MAX_ORDER, StepCounts, as_counts, state_codes
+from markovia.chain.fitting.ngrams import complete, lagged, row_numbers, tally
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import Labels
 from markovia.core.notes import note
 from markovia.core.types import Data, Floats, Ints, Label
-from markovia.sequences import as_sequences
-from markovia.sequences.arrays import as_array
+from markovia.data import as_sequences
+from markovia.data.arrays import as_array
 
 USUAL_MAX_ORDER = 8
 STEPS_PER_DEGREE = 5
@@ -60,7 +60,7 @@ def order_counts(
 ) -> StepCounts:
     """The counts at the highest order that is to be compared."""
     if max_order is not None:
-        return as_counts(data, whole_number(max_order, "max_order", 0, MOST_ORDER), states)
+        return as_counts(data, whole_number(max_order, "max_order", 0, MAX_ORDER), states)
     most = min(USUAL_MAX_ORDER, data.order) if isinstance(data, StepCounts) else USUAL_MAX_ORDER
     counted = as_counts(data, most, states)
     usable = counted.totals @ np.logical_and.accumulate(counted.windows[:, ::-1] >= 0, axis=1)
@@ -98,7 +98,7 @@ def order_test(data: Data, order: int = 1, against: int | None = None) -> ChiSqu
     >>> order_test("aab" * 20, order=1).p_value < 0.001
     True
     """
-    order = whole_number(order, "order", 0, MOST_ORDER - 1)
+    order = whole_number(order, "order", 0, MAX_ORDER - 1)
     against = order + 1 if against is None else whole_number(against, "against", order + 1)
     counted = as_counts(data, against)
     return _independence(*complete(counted.windows, counted.totals, required=True), order)
@@ -118,7 +118,7 @@ def homogeneity_test(
     >>> homogeneity_test("ab" * 30 + "aabb" * 15).p_value < 0.001
     True
     """
-    order, sequences = whole_number(order, "order", 0, MOST_ORDER), as_sequences(data)
+    order, sequences = whole_number(order, "order", 0, MAX_ORDER), as_sequences(data)
     (states, codes), lengths, offsets = state_codes(sequences), sequences.lengths, sequences.offsets
     if groups is not None and periods is not None:
         raise ValueError("compare either groups or periods, not both")

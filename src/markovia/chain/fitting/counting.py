@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from markovia.chain.edges import coded
-from markovia.chain.fitting.tables import Run, fits_a_table, table_counts
-from markovia.chain.fitting.windows import lagged, tally
+from markovia.chain.fitting.ngrams import lagged, tally
+from markovia.chain.fitting.tables import EMRun, fits_a_table, table_counts
 from markovia.chain.likelihood import encoded, single_column
 from markovia.core.checks import whole_number
 from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label
-from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.pieces import Pieces
+from markovia.data import Sequences, as_sequences
+from markovia.data.chunked import ChunkedData
 
-MOST_ORDER = 50
-MOST_MEASURED = 20
+MAX_ORDER = 50
+MAX_MEASURED = 20
 """More distinct fractional values than this are measurements, not states."""
 LONG = 20_000
 """Arrays of this many steps are counted where they lie, since joining them would cost more."""
@@ -75,17 +75,17 @@ class StepCounts:
 
 def as_counts(data: Data, order: int, states: Iterable[Label] | None = None) -> StepCounts:
     """The counts of anything that a chain can be fitted to."""
-    if isinstance(data, Pieces):
-        data = count_pieces(data.in_turn(), whole_number(order, "order", 0, MOST_ORDER))
+    if isinstance(data, ChunkedData):
+        data = count_chunks(data.in_turn(), whole_number(order, "order", 0, MAX_ORDER))
     if not isinstance(data, StepCounts):
         return count_steps(data, order, states)
-    counts = data.at_order(whole_number(order, "order", 0, MOST_ORDER))
+    counts = data.at_order(whole_number(order, "order", 0, MAX_ORDER))
     return (
         counts if states is None else counts.with_states(Labels.of(s := [*states], len(s), "state"))
     )
 
 
-def count_pieces(pieces: Iterable[tuple[Sequences, bool]], order: int = 1) -> StepCounts:
+def count_chunks(pieces: Iterable[tuple[Sequences, bool]], order: int = 1) -> StepCounts:
     """The counts of data that comes a piece at a time.
 
     With each piece comes whether its first sequence continues the last one of the piece before.
@@ -114,7 +114,7 @@ def count_steps(
         before: where the first sequence continues one already counted, that one's last `order`
             steps or more.
     """
-    order, is_plain = whole_number(order, "order", 0, MOST_ORDER), states is None and before is None
+    order, is_plain = whole_number(order, "order", 0, MAX_ORDER), states is None and before is None
     if is_plain and _are_long_arrays(data):
         runs = [(values, np.array([0, len(values)])) for values in data]
         if found := _as_they_stand(runs, order):
@@ -146,7 +146,7 @@ def state_codes(data: Sequences, states: Iterable[Label] | None = None) -> tuple
         labels = Labels.of(names := list(states), len(names), "state")
         return labels, encoded(data, labels)
     labels, codes = coded(single_column(data))
-    if sum(isinstance(state, float) and not state.is_integer() for state in labels) > MOST_MEASURED:
+    if sum(isinstance(state, float) and not state.is_integer() for state in labels) > MAX_MEASURED:
         raise ValueError(
             f"the data has {len(labels):,} different numbers, which look like measurements rather "
             "than states; put them into classes, name the states, or fit a hidden Markov model"
@@ -165,7 +165,7 @@ def _are_long_arrays(data: Data) -> bool:
     )
 
 
-def _as_they_stand(runs: list[Run], order: int) -> StepCounts | None:
+def _as_they_stand(runs: list[EMRun], order: int) -> StepCounts | None:
     """Count integers in a narrow range with no coding, first trying the range of a few of them."""
     if {values.dtype.kind for values, _ in runs} != {"i"}:
         return None

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.chain.damping import DampedMatrix
+from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.fitting.assessment import OrderComparison, compare_orders, order_counts
 from markovia.chain.fitting.counting import StepCounts, as_counts
-from markovia.chain.fitting.higher import HigherOrderChain, checked_smoothing
-from markovia.chain.fitting.windows import MOST_DENSE_CELLS, are_complete, count_table
+from markovia.chain.fitting.ngrams import MAX_DENSE_CELLS, are_complete, count_table
+from markovia.chain.higher_order import HigherOrderChain, checked_smoothing
 from markovia.chain.matrices import Matrix, dense, normalised, require_room, sparse
 from markovia.chain.model import MarkovChain
 from markovia.chain.structure import States
 from markovia.core.display import Displayed, Table, cell_text
-from markovia.core.labels import listing, unknown_name
+from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import note, option
 from markovia.core.types import Data, Floats, Ints, Label
 
@@ -166,7 +166,7 @@ def fit_chain(
     """
     smoothing, orders = checked_smoothing(smoothing), None
     if dead_ends not in (None, *DEAD_END_RULES):
-        raise unknown_name("rule for dead ends", dead_ends, DEAD_END_RULES)
+        raise UnknownNameError("rule for dead ends", dead_ends, DEAD_END_RULES)
     if isinstance(order, str):
         if order.casefold() != "bic":
             raise ValueError(f"order must be a whole number or 'bic', not {order!r}")
@@ -211,7 +211,7 @@ def _with_ways_out(counted: StepCounts, stuck: Ints, start: Floats | None) -> St
 
 def _memoryless(counted: StepCounts, shares: Floats) -> MarkovChain:
     count = len(shares)
-    if count * count <= MOST_DENSE_CELLS:
+    if count * count <= MAX_DENSE_CELLS:
         return MarkovChain(np.tile(shares, (count, 1)), counted.states, shares)
     return MarkovChain(DampedMatrix(sparse((count, count)), 0, shares), counted.states, shares)
 

@@ -9,14 +9,14 @@ import numpy as np
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.fitting.counting import state_codes
 from markovia.chain.fitting.estimation import Intervals, tail_of
-from markovia.chain.fitting.windows import count_table, tally
+from markovia.chain.fitting.ngrams import count_table, tally
 from markovia.chain.matrices import Matrix, dense, divide_rows
 from markovia.chain.structure import States
 from markovia.core.display import Displayed, Table, cell_text
-from markovia.core.labels import listing
+from markovia.core.errors import ObservationError, listing
 from markovia.core.types import Data, Floats, Label
-from markovia.sequences import Sequences, as_sequences
-from markovia.sequences.arrays import BadValue, as_array, as_numbers
+from markovia.data import Sequences, as_sequences
+from markovia.data.arrays import as_array, as_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,10 +114,12 @@ def _spells(sequences: Sequences, times: Data, until: Any) -> Floats:
         raise ValueError(f"until must be one time, or one for each of the {len(lasts):,} sequences")
     later[lasts] = ends
     if not (known := np.isfinite(moments)).all():
-        raise BadValue(step := int(known.argmin()), "a time is missing", "", sequences.place(step))
+        raise ObservationError(
+            step := int(known.argmin()), "a time is missing", "", sequences.place(step)
+        )
     if (spells := later - moments)[step := int(spells.argmin())] < 0:
         problem = "the time is later than " + ("until" if step in lasts else "the next one")
-        raise BadValue(step, problem, "events must be in order", sequences.place(step))
+        raise ObservationError(step, problem, "events must be in order", sequences.place(step))
     return spells
 
 

@@ -5,16 +5,16 @@ A window's cell is its codes, each plus 1, side by side in `bits` bits each.
 
 import numpy as np
 
+from markovia.core.jit import lean_kernel
 from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array, Floats, Ints
-from markovia.kernels.compiling import lean_kernel
 
 BLOCK = 1024
 STEPS_PER_THREAD = 200_000
 COPIES = 4
 """A small table is kept several times over, so that a run of one state does not queue at a cell."""
 
-Run = tuple[Array, Ints]
+EMRun = tuple[Array, Ints]
 """Sequences of integers end to end, and their offsets."""
 
 
@@ -24,7 +24,7 @@ def fits_a_table(count: int, order: int, steps: int) -> bool:
 
 
 def table_counts(
-    runs: list[Run], low: int, count: int, order: int, skipped: int = 0
+    runs: list[EMRun], low: int, count: int, order: int, skipped: int = 0
 ) -> tuple[Ints, Floats, bool]:
     """Windows of the values less `low`, their totals, and whether all values were in range.
 

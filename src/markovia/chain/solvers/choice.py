@@ -9,7 +9,7 @@ from markovia.chain.solvers.dense import DenseFactors, restricted
 from markovia.core.types import Bools, Floats, Ints
 
 ALWAYS_DENSE = 400
-MOST_WORK = 6e10
+MAX_WORK = 6e10
 """In sparse multiplications: about a minute."""
 LONGEST_STAY = 1e100
 """Underflow loses under 1e-300 a step, which is nothing over a mean stay shorter than this."""
@@ -64,12 +64,12 @@ def _in_floats(moves: Matrix, exits: Floats, sources: Floats, left: bool) -> Flo
         factors = DenseFactors(np.column_stack((moves.toarray(), exits)))
     else:
         sweep_work = (moves.nnz + 4 * size) * (sources.size // size)
-        quick = min(MOST_WORK, 3e7 + 100 * sweep_work)
+        quick = min(MAX_WORK, 3e7 + 100 * sweep_work)
         steps = plan(moves, quick) if 32 * moves.nnz**2 / size < quick else None
         if not steps and (found := _iterated(moves, exits, sources, left, 100)) is not None:
             return found
-        if not (steps := steps or plan(moves, MOST_WORK)):
-            most = min(4 * isqrt(size), int(MOST_WORK / 10 / sweep_work))
+        if not (steps := steps or plan(moves, MAX_WORK)):
+            most = min(4 * isqrt(size), int(MAX_WORK / 10 / sweep_work))
             if (found := _iterated(moves, exits, sources, left, max(most, 1))) is None:
                 raise _refusal(size, "it mixes too slowly for iteration to prove an answer")
             return found
@@ -94,12 +94,12 @@ def _iterated(
 def _in_wide_numbers(
     moves: Matrix, exits: Floats, sources: Floats, left: bool, groups: Ints | None
 ) -> Floats:
+    from markovia.chain.solvers.extended import narrowed
     from markovia.chain.solvers.ordering import plan
     from markovia.chain.solvers.sparse import SparseFactors
-    from markovia.chain.solvers.wide import narrowed
 
-    steps = plan(moves, MOST_WORK / 2)
-    if not steps or steps.core**3 > MOST_WORK * 2:
+    steps = plan(moves, MAX_WORK / 2)
+    if not steps or steps.core**3 > MAX_WORK * 2:
         raise _refusal(len(exits), "its probabilities span more than floating point can hold")
     return narrowed(SparseFactors(moves, exits, steps, wide=True).solve(sources, left), groups)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from markovia.core.jit import kernel, lean_kernel
 from markovia.core.types import Bools, Floats, Ints
-from markovia.kernels.compiling import kernel, lean_kernel
 
 BLOCK = 96
 

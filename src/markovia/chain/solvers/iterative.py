@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from markovia.chain import graph
+from markovia.chain.analysis import graph
 from markovia.chain.matrices import Matrix, sparse
+from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats
-from markovia.kernels.compiling import lean_kernel
 
 TOLERANCE = 5e-13
 ROUNDS = 10

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.chain.matrices import MOST_CELLS, Matrix, sparse
+from markovia.chain.matrices import MAX_CELLS, Matrix, sparse
+from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Ints
-from markovia.kernels.compiling import lean_kernel
 
-MOST_FILL = 80_000_000
-MOST_CORE = isqrt(MOST_CELLS)
+MAX_FILL = 80_000_000
+MAX_CORE = isqrt(MAX_CELLS)
 DENSE_SPEEDUP = 30
 
 _WAITING, _HUB, _ELIMINATED, _ABSORBED = range(4)
@@ -47,7 +47,7 @@ def plan(moves: Matrix, most_work: float) -> Plan | None:
     links = sparse(links + links.T)
     tables = np.full((9, size + 1), -1, np.int32)
     begins = np.zeros(size + 1, np.int64)
-    neighbours = np.empty(min(MOST_FILL, size * size // 2) + size, np.int32)
+    neighbours = np.empty(min(MAX_FILL, size * size // 2) + size, np.int32)
     hub = max(64, 10 * isqrt(size))
     count = _choose(links.indptr, links.indices, hub, float(most_work), tables, begins, neighbours)
     if count < 0:
@@ -98,10 +98,10 @@ def _choose(
             degree += 1
         left, count = float(size - rank), begins[rank]
         dense_work = left**3 / (3 * DENSE_SPEEDUP)
-        if degree == size or (DENSE_SPEEDUP * degree**2 > left**2 and left <= MOST_CORE):
-            return rank if work + dense_work <= most_work and left <= MOST_CORE else -1
+        if degree == size or (DENSE_SPEEDUP * degree**2 > left**2 and left <= MAX_CORE):
+            return rank if work + dense_work <= most_work and left <= MAX_CORE else -1
         ahead = min(left * degree**2 / 3, dense_work)
-        if work + ahead > most_work or count + left * degree / 2 > MOST_FILL:
+        if work + ahead > most_work or count + left * degree / 2 > MAX_FILL:
             return -1
         pivot = np.int64(firsts[degree])
         _file(pivot, np.int64(-1), tables)

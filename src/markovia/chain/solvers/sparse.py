@@ -4,10 +4,10 @@ import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse
 from markovia.chain.solvers.dense import DenseFactors
+from markovia.chain.solvers.extended import over, plus, times, widened
 from markovia.chain.solvers.ordering import Plan
-from markovia.chain.solvers.wide import over, plus, times, widened
+from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
-from markovia.kernels.compiling import lean_kernel
 
 Rows = tuple[Array, Array, Array]
 

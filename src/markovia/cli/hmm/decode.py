@@ -1,0 +1,167 @@
+"""`markovia decode`."""
+
+from pathlib import Path as FilePath
+from typing import TYPE_CHECKING, Any, Literal
+
+from markovia.cli.chain.inputs import named_states
+from markovia.cli.hmm.data import (
+    DEFAULT_EVIDENCE,
+    Evidence,
+    covariate_values,
+    final_state_named,
+    load_hmm,
+    read_for_model,
+)
+from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
+from markovia.cli.options import DEFAULT_READING, Output, Reading
+from markovia.cli.printing import emit, say, wants_json
+from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+
+if TYPE_CHECKING:
+    from markovia.core.types import Array
+    from markovia.data import Sequences
+    from markovia.hmm.decoding import Path
+    from markovia.hmm.model import HMM
+    from markovia.io.tables.reading import TableData
+    from markovia.out_of_core.scan.dataset import Scan
+
+
+def command(
+    model: str,
+    file: str,
+    /,
+    *,
+    output: Output = None,
+    method: Literal["viterbi", "posterior", "filter"] = "viterbi",
+    final_state: str | None = None,
+    segments: bool = False,
+    best: int | None = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    until: list[str] | None = None,
+    covariates: str | None = None,
+    evidence: Evidence = DEFAULT_EVIDENCE,
+    reading: Reading = DEFAULT_READING,
+    scale: Scale = DEFAULT_SCALE,
+) -> None:
+    """Write the file's rows again, with the hidden state of each.
+
+    Args:
+        model: A model file. It remembers --columns, --by and --sort-by.
+        file: The data; - is standard input.
+        output: Write the table here (.csv, .tsv, .xlsx, .parquet, .jsonl), not to the screen.
+        method: viterbi, the default, finds the likeliest path. posterior adds each state's
+            probability given all the data, and filter given only the rows so far.
+        final_state: The state in which every sequence ends.
+        segments: Write a row for each stay in a state, in place of one for each step.
+        best: Add so many of the likeliest paths.
+        draws: Add so many paths drawn at random, given the data.
+        seed: Makes --draws repeatable.
+        until: Add the expected steps until one of these states, given the rows so far.
+        covariates: For --until: the values at which covariates stay, as in wind=3,rain=0.
+    """
+    from markovia.core import progress
+    from markovia.core.checks import whole_number
+    from markovia.hmm.path_questions import MAX_RANKED
+    from markovia.inference.encoding import ending_in
+
+    check_output(None if output and FilePath(output).is_dir() else output, model, file)
+    if segments and (method == "filter" or until or (best, draws) != (None, None)):
+        raise ValueError(
+            "--segments lists one path: it takes no filter, --best, --draws or --until"
+        )
+    if final_state is not None and (method == "filter" or until):
+        raise ValueError(
+            "the filter and --until use only the rows so far, so take no --final-state"
+        )
+    if covariates and not until:
+        raise ValueError("--covariates goes with --until; the model finds its columns by itself")
+    hmm, saved = load_hmm(model)
+    targets = named_states(until or [], hmm.states)
+    with scale.reading(file, reading) as reading:
+        source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
+        if scan := scan_of(
+            source, final_state=final_state, segments=segments, best=best, draws=draws, until=until
+        ):
+            _decode_scan(scan, hmm, output, method, evidence.unknown)
+            return
+    data = ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
+    unknown = evidence.unknown
+    progress.report(f"Decoding {data.n_steps:,} steps")
+    record: dict[str, Any] = {"method": method, "states": hmm.states}
+    with source.locating():
+        path, columns = _states(hmm, data, method, unknown)
+        summaries = []
+        if path is not None:
+            record["log_probability"] = path.log_probability
+            summaries.append(f"Log probability of the path {path.log_probability:.4f}")
+        lists = {}
+        if best is not None:
+            count = whole_number(best, "--best", 1, MAX_RANKED)
+            lists["best"] = hmm.best_paths(data, count, unknown=unknown)
+        if draws is not None:
+            seed = seed and whole_number(seed, "--seed")
+            count = whole_number(draws, "--draws", 1, MAX_RANKED)
+            lists["draw"] = hmm.sample_paths(data, count, seed, unknown=unknown)
+        for name, paths in lists.items():
+            columns |= by_label(name, paths.states.T, range(1, len(paths) + 1))
+            record[f"{name}_log_probabilities"] = paths.log_probabilities
+        if "best" in lists:
+            totals = (f"{total:.4f}" for total in lists["best"].log_probabilities.sum(axis=1)[:10])
+            summaries.append(f"the best paths have {', '.join(totals)}")
+        if targets:
+            held = covariate_values(covariates, hmm, reading)
+            held = {name: held[name] for name in hmm.operator.covariates if name in held}
+            columns["steps_until"] = hmm.time_until(data, targets, held, unknown=unknown)
+    if segments and path is not None:
+        deliver(_segments(path, source), output, record, "; ".join(summaries))
+    else:
+        deliver(columns, output, record, "; ".join(summaries), source)
+
+
+def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unknown: str) -> None:
+    is_filed = output not in (None, "-")
+    if wants_json() and not is_filed:
+        raise ValueError("the rows of a scan are too many for one JSON object; add -o FILE.jsonl")
+    record: dict[str, Any] = {"method": method, "states": hmm.states, "output": output}
+    total, summary = scan.decode(hmm, output or "-", method, unknown=unknown), ""
+    if total is not None:
+        record["log_probability"], summary = total, f"Log probability of the path {total:.4f}"
+    if is_filed:
+        emit(record, f"{summary}\nWrote {scan.n_steps:,} steps to {output}".lstrip())
+    elif summary:
+        say(summary)
+
+
+def _states(
+    hmm: "HMM", data: "Sequences", method: str, unknown: str
+) -> tuple["Path | None", dict[str, "Array"]]:
+    if method == "filter":
+        # Each row's likeliest state need not make a possible path, so it is not called one.
+        chances = hmm.filter(data, unknown=unknown)
+        likeliest = hmm.states.take(chances.argmax(axis=1))
+        return None, {"likeliest_state": likeliest} | by_label("p", chances, hmm.states)
+    if method == "viterbi":
+        path = hmm.decode(data, unknown=unknown)
+        return path, {"state": path.states}
+    path = hmm.posterior_path(data, unknown=unknown)
+    chances = hmm.posterior(data, unknown=unknown)
+    return path, {"state": path.states} | by_label("p", chances, hmm.states)
+
+
+def _segments(path: "Path", source: "TableData") -> dict[str, "Array"]:
+    """Steps count from 1, and both ends belong to the stay."""
+    import numpy as np
+
+    data, layout = source.data, source.layout
+    lengths = np.array([segment.length for segment in path.segments()])
+    lasts = lengths.cumsum() - 1
+    ends = {"first": lasts - lengths + 1, "last": lasts}
+    owners = data.sequence_at(lasts)
+    columns = {"state": data.from_source_order(path.states)[lasts]}
+    columns |= {end: steps - data.offsets[owners] + 1 for end, steps in ends.items()}
+    columns["length"] = lengths
+    for name, at in source.table.select(layout.sort_by).items():
+        times = data.from_source_order(np.array(source.table.texts(at), dtype=object))
+        columns |= {f"{end}_{name}": times[steps] for end, steps in ends.items()}
+    return joined(sequence_names(source, owners), columns)

@@ -1,0 +1,205 @@
+"""The lines that `markovia watch` reads, one at a time, and the state that it keeps."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+from markovia.cli.hmm.data import held_by, reading_for
+from markovia.cli.options import Reading
+from markovia.core.errors import ObservationError
+from markovia.core.labels import Labels
+from markovia.core.value import Value
+from markovia.data.tables.columns import column_values
+from markovia.data.tables.notation import is_number
+from markovia.data.tables.results import unused_names
+from markovia.data.tables.table import matching, text_of
+from markovia.hmm.model import HMM
+from markovia.inference.encoding import columns_for, observed_among
+from markovia.io.tables.delimited import find_separator
+from markovia.io.tables.grid import GridTable
+from markovia.io.tables.reading import request_for
+from markovia.streaming.recent import StreamState
+from markovia.streaming.stream import Stream
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[str]
+    name: str
+    """Of its sequence."""
+    given: dict[str, Any] | None = None
+    """The object on a line of JSON."""
+    fault: str = ""
+
+
+class Feed:
+    """The first line says how the others are laid out. Cells mean what they would in a file."""
+
+    def __init__(self, model: HMM, reading: Reading, saved: Mapping[str, Any], title: str) -> None:
+        if reading.sort_by or reading.wide or reading.sheet:
+            raise ValueError("a feed is taken as it comes: it has no --sort-by, --wide or --sheet")
+        self.model, self.layout = model, reading.layout(reading_for(model, saved))
+        form = {k: v for k, v in reading.form(saved).items() if k != "encoding"}
+        self.request = request_for(title, self.layout, None, **form)
+        held, count = held_by(model.emissions, model.columns), model.emissions.n_columns
+        self.kinds: list[Any] = list(held.values()) if isinstance(held, Mapping) else [held] * count
+        self.kinds += [None] * (count - len(self.kinds))
+        self.names: list[str] = []
+        self.header_line: int | None = None
+        self.is_json, self.separator = False, ","
+
+    def row(self, line: str, number: int) -> Row | None:
+        """None for the header, and for blank lines before the first row."""
+        line = line.removeprefix("\ufeff")
+        if not self.names:
+            if not line.strip():
+                return None
+            self._lay_out(line, number)
+        if self.header_line == number:
+            return None
+        given, fault = None, ""
+        if self.is_json and line.strip():
+            given = _object_in(line)
+            fault = "it is not a JSON object" * (given is None)
+            cells = [text_of((given or {}).get(name)) for name in self.names]
+        else:
+            cells = self._split(line) if line.strip() else [""] * len(self.names)
+        if len(cells) != len(self.names):
+            fault = f"it has {len(cells)} cell(s), not {len(self.names)}"
+            cells = (cells + [""] * len(self.names))[: len(self.names)]
+        name = json.dumps([cells[at].strip() for at in self.by])
+        return Row(number, cells, name, given, fault)
+
+    def _split(self, line: str) -> list[str]:
+        if self.separator == " ":
+            line = " ".join(line.split())
+        return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+
+    def _lay_out(self, line: str, number: int) -> None:
+        count, covariates, layout = (
+            self.model.emissions.n_columns,
+            self.model.covariates,
+            self.layout,
+        )
+        self.is_json = (given := _object_in(line)) is not None
+        has_left_out = self.model.left_out and len(line.split()) > len(self.model.left_out)
+        spaced = " " if count + len(covariates) > 1 or has_left_out else ","
+        self.separator = self.request.separator or find_separator([line]) or spaced
+        cells = list(given) if given is not None else self._split(line)
+        if given is None and self._is_header(cells):
+            self.header_line = number
+        if given is not None:  # A key that is left out is a missing value.
+            absent = [name for name in self.model.columns or () if not matching(name, cells)]
+            cells += absent if len(absent) < count else []
+        elif self.header_line is None:
+            width = len(cells) - len(covariates)
+            if len(kept := observed_among(self.model, range(width))) != count:
+                raise ValueError(
+                    f"{self.request.title} has no header, so a line must hold just the "
+                    f"{count} observed value(s)" + "".join(f", then {n}" for n in covariates)
+                )
+            named = dict(zip(kept, self.model.columns or (), strict=False))
+            cells = [*(named.get(at, f"column{at + 1}") for at in range(width)), *covariates]
+            layout = layout.updated(columns=[cells[at] for at in kept], by=())
+        self.names = cells
+        table = GridTable(self.request, cells, [cells], [number])
+        layout = layout.updated(covariates=covariates, sort_by=()).resolved(table)
+        self.observed, self.by, self.driving = (
+            list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
+        )
+        wanted = columns_for(self.model, lambda: layout.columns) or ()
+        places = [at for name in wanted for at in matching(name, layout.columns)]
+        is_named = len(wanted) == len(set(places)) == count
+        self.observed = (
+            [self.observed[at] for at in places]
+            if is_named
+            else observed_among(self.model, self.observed)
+        )
+        if len(self.observed) != count:
+            raise ValueError(
+                f"the model observes {count} column(s), but {table.title} gives "
+                f"{len(self.observed)}; name them with --columns"
+            )
+
+    def _is_header(self, cells: list[str]) -> bool:
+        if self.request.header is not None:
+            return self.request.header
+        symbols = {text_of(s) for kind in self.kinds if isinstance(kind, Labels) for s in kind}
+        values = symbols | set(self.request.spelling.missing_words)
+        if any(is_number(cell.strip()) or cell.strip() in values - {""} for cell in cells):
+            return False
+        # A lone word may as well be a symbol that the model lacks, and that must be reported.
+        return not symbols or len(cells) > 1 or bool(matching(cells[0], self.layout.columns))
+
+    def _values(self, row: Row, columns: list[int], kinds: list[Any]) -> list[Any]:
+        table = GridTable(self.request, self.names, [row.cells], [row.number])
+        pairs = zip(columns, kinds, strict=True)
+        return [column_values(table, [at], kind).tolist()[0] for at, kind in pairs]
+
+    def covariates(self, row: Row) -> dict[str, float]:
+        values = self._values(row, self.driving, ["numbers"] * len(self.driving))
+        return dict(zip(self.model.covariates, values, strict=True))
+
+    def observation(self, row: Row) -> tuple[Any, dict[str, float]]:
+        """The arguments of `Stream.update`."""
+        if row.fault:
+            raise ObservationError(0, row.fault)
+        values = self._values(row, self.observed, self.kinds)
+        return values[0] if len(values) == 1 else values, self.covariates(row)
+
+    @contextmanager
+    def locating(self, row: Row) -> Iterator[None]:
+        """Turn a complaint about a step into one about its line."""
+        try:
+            yield
+        except ObservationError as error:
+            place = f"{self.request.title}, line {row.number}"
+            raise ValueError(
+                f"{place}: {error.problem}{error.hint and '; ' + error.hint}"
+            ) from None
+
+    def record(self, row: Row, added: list[str], values: list[Any]) -> dict[str, Any]:
+        """A row and its results, for JSON."""
+        own = row.given or dict(zip(self.names, row.cells, strict=True))
+        return own | unused_names(dict(zip(added, values, strict=True)), own)
+
+    def spelled(self, values: list[Any]) -> list[Any]:
+        """Results as cells."""
+        mark = self.request.spelling.likely_decimal
+        cells = (" ".join(map(str, each)) if isinstance(each, list) else each for each in values)
+        return [repr(cell).replace(".", mark) if type(cell) is float else cell for cell in cells]
+
+
+def _object_in(line: str) -> dict[str, Any] | None:
+    try:
+        found = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+class Watched(Value):
+    """A stream for each sequence of a feed, with their model written once."""
+
+    model: HMM
+    lag: int
+    decode: bool
+    streams: dict[str, list[Any]]
+
+    def __init__(self, model: HMM, lag: int, decode: bool, streams: dict[str, list[Any]]) -> None:
+        self._set(model=model, lag=lag, decode=decode, streams=streams)
+
+    @classmethod
+    def of(cls, streams: Mapping[str, Stream]) -> Self:
+        states, first = (
+            {n: each.state() for n, each in streams.items()},
+            next(iter(streams.values())),
+        )
+        own = {name: [s.n_steps, s.log_likelihood, s.memory] for name, s in states.items()}
+        return cls(first.model, first.lag, first.decodes, own)
+
+    def resumed(self, unknown: str) -> dict[str, Stream]:
+        shared = self.model, self.lag, self.decode, unknown
+        return {n: Stream.resume(StreamState(*shared, *own)) for n, own in self.streams.items()}

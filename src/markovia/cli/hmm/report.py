@@ -1,0 +1,63 @@
+"""`markovia report`."""
+
+from pathlib import Path
+from typing import Any
+
+from markovia.cli.chain.inputs import DEFAULT_CHAIN_FILE
+from markovia.cli.hmm.data import read_for_model
+from markovia.cli.options import DEFAULT_READING, Output, Reading
+from markovia.cli.printing import emit
+
+USUAL_OUTPUT = "report.html"
+
+
+def command(
+    model: str,
+    file: str | None = None,
+    /,
+    *,
+    output: Output = None,
+    title: str = "",
+    reading: Reading = DEFAULT_READING,
+) -> None:
+    """Write one HTML page about an HMM or a chain: each state in words, pictures and tables.
+
+    Args:
+        model: A model file, or a table of a chain's probabilities.
+        file: The data to show it with; - is standard input.
+        output: The page to write; by default report.html, unless that exists.
+        title: The page's heading.
+    """
+    from markovia.hmm.model import HMM
+    from markovia.io.atomic import check_writable
+    from markovia.io.streams import suffix_of
+    from markovia.report import write_report
+    from markovia.saving.models import load_with_reading
+
+    if output is None and Path(USUAL_OUTPUT).exists():
+        raise ValueError(f"{USUAL_OUTPUT} exists; to replace it, pass -o {USUAL_OUTPUT}")
+    output = output or USUAL_OUTPUT
+    check_writable(output, model, file)
+    is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
+    loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)
+    if not isinstance(loaded, HMM) and not hasattr(loaded, "long_run"):
+        raise ValueError(f"{model} holds a {type(loaded).__name__}, not an HMM or a chain")
+    if file is None:
+        write_report(loaded, output, title=title)
+    else:
+        if isinstance(loaded, HMM):
+            source = read_for_model(file, reading, loaded, saved)
+        else:
+            source = reading.read(file, saved, loaded.states)
+        with source.locating():
+            write_report(loaded, output, source.data, title=title, x=_times(source))
+    if output != "-":
+        emit({"output": output}, f"Wrote {output}")
+
+
+def _times(source: Any) -> Any:
+    """The text of the column that puts the rows in order."""
+    import numpy as np
+
+    columns = list(source.table.select(source.layout.sort_by).values())
+    return np.array(source.table.texts(columns[0]), dtype=object) if len(columns) == 1 else None

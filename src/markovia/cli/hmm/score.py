@@ -1,0 +1,88 @@
+"""`markovia score`."""
+
+from typing import Literal
+
+from markovia.cli.hmm.data import (
+    DEFAULT_EVIDENCE,
+    Evidence,
+    final_state_named,
+    load_hmm,
+    read_for_model,
+)
+from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
+from markovia.cli.options import DEFAULT_READING, Output, Reading
+from markovia.cli.printing import emit
+from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+
+
+def command(
+    model: str,
+    file: str,
+    /,
+    *,
+    output: Output = None,
+    per: Literal["sequence", "step"] | None = None,
+    residuals: Literal["past", "others"] | None = None,
+    seed: int | None = None,
+    weights: str | None = None,
+    final_state: str | None = None,
+    evidence: Evidence = DEFAULT_EVIDENCE,
+    reading: Reading = DEFAULT_READING,
+    scale: Scale = DEFAULT_SCALE,
+) -> None:
+    """Print the log-likelihood of the data under a model.
+
+    Args:
+        model: A model file. It remembers --columns, --by and --sort-by.
+        file: The data; - is standard input.
+        output: Write the table here; by default it has a row for each sequence.
+        per: Write a table. A step is scored given the earlier ones, so a low one is an anomaly.
+        residuals: Add each row's pseudo-residual, given the past or given all the other rows.
+        seed: Spread the residuals of counts at random, so that they are exactly normal.
+        weights: The column of how much each sequence counts in the total.
+        final_state: Count only the paths on which every sequence ends in this state.
+    """
+    import numpy as np
+
+    from markovia.core import progress
+    from markovia.core.checks import whole_number
+    from markovia.core.logs import weighted_sum
+    from markovia.inference.encoding import ending_in
+
+    check_output(output, model, file)
+    if residuals and per == "sequence":
+        raise ValueError("--residuals belong to steps, and cannot go with --per sequence")
+    hmm, saved = load_hmm(model)
+    if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
+        raise ValueError("words have no residuals; --per step scores each one")
+    roles = {"known_states": evidence.known_states, "weights": weights}
+    with scale.reading(file, reading, output) as reading:
+        source = read_for_model(file, reading, hmm, saved, **roles)
+        scan = scan_of(
+            source, residuals=residuals, final_state=final_state, **{"per step": per == "step"}
+        )
+        data = scan or ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
+        unknown = evidence.unknown
+        progress.report(f"Scoring {data.n_steps:,} steps")
+        columns = {}
+        with source.locating():
+            totals = hmm.log_likelihoods(data, unknown=unknown)
+            if per == "step" or residuals:
+                columns["log_likelihood"] = hmm.step_log_likelihoods(data, unknown=unknown)
+            if residuals:
+                seed = seed and whole_number(seed, "--seed")
+                found = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
+                columns |= by_label("residual", found, hmm.columns)
+    total = weighted_sum(totals, data.weights)
+    record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
+    summary = (
+        f"Log-likelihood {total:.6f} ({data.n_steps:,} steps in {data.n_sequences:,} sequence(s))"
+    )
+    if columns:
+        deliver(columns, output, record, summary, source)
+    elif per or output:
+        names = sequence_names(source, np.arange(data.n_sequences))
+        scores = {"steps": data.lengths, "log_likelihood": totals}
+        deliver(joined(names, scores), output, record, summary)
+    else:
+        emit(record, summary)

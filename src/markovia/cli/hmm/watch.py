@@ -1,0 +1,191 @@
+"""`markovia watch`."""
+
+import csv
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from markovia.cli.hmm.data import Unknown, load_hmm
+from markovia.cli.options import DEFAULT_READING, Reading
+from markovia.cli.printing import say, to_json, wants_json
+
+if TYPE_CHECKING:
+    from markovia.streaming.stream import Stream, Update
+
+SECONDS_BETWEEN_SAVES = 1.0
+
+
+def command(
+    model: str,
+    file: str = "-",
+    /,
+    *,
+    lag: int = 0,
+    decode: bool = False,
+    forecast: bool = False,
+    state: str | None = None,
+    keep_going: bool = False,
+    unknown: Unknown = "error",
+    reading: Reading = DEFAULT_READING,
+) -> None:
+    """Follow a live feed: for each line that comes in, write one out at once.
+
+    Args:
+        model: A model file. It remembers --columns and --by.
+        file: Lines of CSV, with or without a header, or of JSON; standard input by default.
+        lag: Add the probabilities of the row so many lines back, given the rows since.
+        decode: Add the states of the best path that have just become certain.
+        forecast: Add the next observation's mean, or the probability of each symbol.
+        state: Keep the filter in this file, and go on from it if it exists.
+        keep_going: Report a bad or impossible line, and take it as missing, rather than stop.
+        unknown: Whether a symbol that the model lacks is an error (the default), missing, or
+            rare, which charges it the model's rare probability.
+    """
+    from markovia.cli.hmm.feed import Feed
+    from markovia.io.atomic import check_writable
+    from markovia.io.lines import stream_lines
+    from markovia.io.streams import name_of
+    from markovia.streaming.stream import Stream
+
+    check_writable(state, model, file)
+    hmm, saved = load_hmm(model)
+    if forecast and hmm.covariates:
+        raise ValueError("--forecast needs the next values of the covariates, which a feed lacks")
+    feed, fresh = (
+        Feed(hmm, reading, saved, name_of(file)),
+        Stream(hmm, lag, decode, unknown=unknown),
+    )
+    streams, added = _resumed(state, fresh), _headings(fresh, forecast)
+    due = time.monotonic() + SECONDS_BETWEEN_SAVES
+    with _Stopping() as stopping:
+        try:
+            for number, line in enumerate(stream_lines(file, reading.encoding), 1):
+                with stopping.held():
+                    if (row := feed.row(line, number)) is None:
+                        if feed.header_line == number and not wants_json():
+                            _write([*feed.names, *added], feed.separator)
+                        continue
+                    if feed.header_line is None and not (streams or wants_json() or feed.is_json):
+                        say(f"Adding {', '.join(added)}")
+                    if row.name not in streams:
+                        streams[row.name] = Stream(hmm, lag, decode, unknown=unknown)
+                    values = _followed(streams[row.name], feed, row, keep_going, forecast)
+                    if wants_json() or feed.is_json:
+                        print(to_json(feed.record(row, added, values)), flush=True)
+                    else:
+                        _write([*row.cells, *feed.spelled(values)], feed.separator)
+                    if state and time.monotonic() > due:
+                        _save(state, streams)
+                        due = time.monotonic() + SECONDS_BETWEEN_SAVES
+        finally:
+            if state and streams:
+                _save(state, streams)
+
+
+def _followed(stream: "Stream", feed: Any, row: Any, keep_going: bool, forecast: bool) -> list[Any]:
+    """The cells to add to a row."""
+    try:
+        with feed.locating(row):
+            update = stream.update(*feed.observation(row))
+    except ValueError as error:
+        if not keep_going:
+            raise
+        say(f"note: {error}")
+        try:
+            update = stream.update(None, feed.covariates(row))._replace(surprise=float("inf"))
+        except ValueError:  # Without its covariates, the step cannot be taken at all.
+            return [None] * len(_headings(stream, forecast))
+    return _cells(stream, update, forecast)
+
+
+def _headings(stream: "Stream", forecast: bool) -> list[str]:
+    model = stream.model
+    names = ["likeliest_state", *(f"p_{state}" for state in model.states), "surprise"]
+    names += [f"lagged_{state}" for state in model.states if stream.lag]
+    names += ["decided"] * stream.decodes
+    if forecast and hasattr(model.emissions, "symbols"):
+        names += [f"next_{symbol}" for symbol in model.emissions.symbols]
+    elif forecast:
+        columns = model.columns or range(model.emissions.n_columns)
+        names += [f"next_{column}" for column in columns] if len(columns) > 1 else ["next_mean"]
+    return names
+
+
+def _cells(stream: "Stream", update: "Update", forecast: bool) -> list[Any]:
+    model, chances = stream.model, update.probabilities
+    cells = [model.states[chances.argmax()], *chances.tolist(), update.surprise + 0.0]
+    if stream.lag:
+        cells += update.smoothed[0].tolist() if len(update.smoothed) else [None] * len(chances)
+    cells += [update.decided.tolist()] * stream.decodes
+    if forecast and hasattr(model.emissions, "symbols"):
+        cells += stream.forecast().symbol_probabilities[0].tolist()
+    elif forecast:
+        try:
+            cells += stream.forecast().mean.ravel().tolist()
+        except ValueError:  # An autoregression has none until it has seen its lags.
+            cells += [None] * model.emissions.n_columns
+    return cells
+
+
+def _write(cells: list[Any], separator: str) -> None:
+    csv.writer(sys.stdout, delimiter=separator, lineterminator="\n").writerow(cells)
+    sys.stdout.flush()
+
+
+def _resumed(path: str | None, fresh: "Stream") -> dict[str, "Stream"]:
+    from markovia.cli.hmm.feed import Watched
+    from markovia.saving.models import load
+
+    if path is None or not Path(path).expanduser().exists():
+        return {}
+    if not isinstance(saved := load(path), Watched):
+        raise ValueError(
+            f"{path} is not the state of a watch, and would be lost; name another file"
+        )
+    if (saved.model, saved.lag, saved.decode) != (fresh.model, fresh.lag, fresh.decodes):
+        raise ValueError(
+            f"{path} was kept with another model, --lag or --decode; name another file"
+        )
+    return saved.resumed(fresh.unknown)
+
+
+def _save(path: str, streams: dict[str, "Stream"]) -> None:
+    from markovia.cli.hmm.feed import Watched
+    from markovia.saving.models import save
+
+    save(Watched.of(streams), path)
+
+
+class _Stopping:
+    """Makes Ctrl-C, or a request to terminate, wait for the line in hand to be written."""
+
+    def __init__(self) -> None:
+        self.is_held = self.is_asked = False
+        self.before: dict[int, Any] = {}
+
+    def __enter__(self) -> "_Stopping":
+        if threading.current_thread() is threading.main_thread():
+            self.before = {n: signal.signal(n, self._ask) for n in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self.before.items():
+            signal.signal(number, handler)
+
+    def _ask(self, *_: object) -> None:
+        if self.is_asked or not self.is_held:
+            raise KeyboardInterrupt
+        self.is_asked = True
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.is_held = True
+        yield
+        self.is_held = False
+        if self.is_asked:
+            raise KeyboardInterrupt

@@ -1,0 +1,103 @@
+"""`markovia segment`."""
+
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from markovia.cli.nlp import shared
+from markovia.cli.nlp.shared import Dictionary, Encoding, Format, ModelOutput
+from markovia.cli.options import Output
+from markovia.cli.printing import emit, to_json, wants_json
+
+command = App(name="segment", help="Cut text that has no spaces, such as Chinese, into words.")
+
+
+@command.command(sort_key=1)
+def train(
+    *files: str,
+    output: ModelOutput,
+    dictionary: Dictionary = None,
+    format: Format = None,
+    encoding: Encoding = None,
+) -> None:
+    """Learn a segmenter from segmented text.
+
+    Args:
+        files: CoNLL-U, word/TAG text or words between spaces; - is standard input.
+    """
+    from markovia.io.atomic import check_writable
+    from markovia.nlp.formats.treebanks import read_dictionary
+    from markovia.nlp.segmenter.model import Segmenter
+
+    check_writable(output, *files, dictionary)
+    words = read_dictionary(dictionary) if dictionary else []
+    sentences = shared.read_sentences(files, format, encoding)
+    shared.save_trained(Segmenter.train(sentences, words), output, sentences)
+
+
+@command.command(sort_key=2)
+def apply(
+    model: str,
+    file: str = "-",
+    /,
+    *,
+    output: Output = None,
+    dictionary: Dictionary = None,
+    separator: Annotated[str, Parameter(allow_leading_hyphen=True)] = " ",
+    encoding: Encoding = None,
+) -> None:
+    """Segment each line of a text. With --json, each line gives its words and their offsets.
+
+    Args:
+        model: A file made by `markovia segment train`.
+        file: Raw text; by default, standard input.
+        output: The file to write; by default, standard output.
+        separator: What to put between two words, unless the text has white space there.
+    """
+    from markovia.io.atomic import check_writable
+    from markovia.io.lines import stream_lines
+
+    check_writable(output, model, file, dictionary)
+    segmenter = shared.load_segmenter(model, dictionary)
+
+    def job(lines: list[str]) -> Iterable[str]:
+        for line, words in zip(lines, segmenter.segment_all(lines), strict=True):
+            yield (_record(words) if wants_json() else _separated(line, words, separator)) + "\n"
+
+    shared.write_as_ready(stream_lines(file, encoding), file, output, job)
+
+
+@command.command(sort_key=3)
+def evaluate(
+    model: str,
+    /,
+    *files: str,
+    dictionary: Dictionary = None,
+    format: Format = None,
+    encoding: Encoding = None,
+) -> None:
+    """Word precision, recall and F1 on segmented text.
+
+    Args:
+        model: A file made by `markovia segment train`.
+        files: CoNLL-U, word/TAG text or words between spaces; - is standard input.
+    """
+    segmenter = shared.load_segmenter(model, dictionary)
+    score = segmenter.evaluate(shared.read_sentences(files, format, encoding))
+    emit(vars(score), str(score))
+
+
+def _record(words: list[str]) -> str:
+    offsets = list(pairwise(accumulate(map(len, words), initial=0)))
+    return to_json({"words": words, "offsets": offsets})
+
+
+def _separated(line: str, words: list[str], separator: str) -> str:
+    if line.split(maxsplit=1) == [line]:
+        return separator.join(words)
+    return "".join(
+        word if word.isspace() or following.isspace() else word + separator
+        for word, following in pairwise([*words, " "])
+    )

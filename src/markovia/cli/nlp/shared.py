@@ -1,0 +1,77 @@
+"""What `markovia tag` and `markovia segment` share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from markovia.cli.printing import emit, end_progress, say
+
+if TYPE_CHECKING:
+    from markovia.nlp.segmenter.model import Segmenter
+    from markovia.nlp.sentences import Sentence
+
+Format = Annotated[
+    Literal["conllu", "tagged", "words"] | None,
+    Parameter(help="How the input is written, where that cannot be told; tagged is word/TAG."),
+]
+Encoding = Annotated[str | None, Parameter(help="The input's encoding, such as gbk.")]
+Dictionary = Annotated[str | None, Parameter(help="A file of words to keep whole, one on a line.")]
+ModelOutput = Annotated[str, Parameter(name=["--output", "-o"], help="The model file to write.")]
+
+
+def load_model(path: str, kind: str, command: str) -> tuple[Any, dict[str, Any]]:
+    """A saved model of the class named `kind`, and how it reads its data."""
+    from markovia.saving.models import load_with_reading
+
+    model, reading = load_with_reading(path)
+    if (found := type(model).__name__) != kind:
+        raise ValueError(f"{path} holds a {found}, not the {kind} that `{command} train` makes")
+    return model, reading
+
+
+def load_segmenter(path: str, dictionary: str | None) -> "Segmenter":
+    from markovia.nlp.formats.treebanks import read_dictionary
+
+    segmenter: Segmenter = load_model(path, "Segmenter", "markovia segment")[0]
+    return segmenter.with_dictionary(read_dictionary(dictionary)) if dictionary else segmenter
+
+
+def read_sentences(
+    files: Sequence[str], format: Any, encoding: str | None, column: str = "upos"
+) -> list["Sentence"]:
+    from markovia.nlp.formats.treebanks import read_treebank
+
+    if not files:
+        raise ValueError("name a file of sentences, or - for standard input")
+    read = (read_treebank(file, format, column=column, encoding=encoding) for file in files)
+    return [sentence for sentences in read for sentence in sentences]
+
+
+def save_trained(
+    model: Any, output: str, sentences: list["Sentence"], reading: dict[str, Any] | None = None
+) -> None:
+    from markovia.saving.models import save
+
+    save(model, output, reading=reading)
+    record = {"n_sentences": sum(map(bool, sentences)), "n_words": sum(map(len, sentences))}
+    text = "Learned from {n_words:,} words in {n_sentences:,} sentences.".format(**record)
+    if output == "-":
+        say(text)
+    else:
+        emit(record | {"model": output}, f"{text} Saved as {output}.")
+
+
+def write_as_ready(
+    items: Iterable[Any], file: str, output: str | None, job: Callable[[list[Any]], Iterable[str]]
+) -> None:
+    """Write the text that a job makes of each batch of the items, which come from `file`."""
+    from markovia.io.atomic import write_text
+    from markovia.io.lines import batches
+
+    with write_text(output) as stream:
+        for batch in batches(items, file):
+            text = "".join(job(batch))
+            end_progress()
+            stream.write(text)
+            stream.flush()

@@ -1,0 +1,113 @@
+"""pandas, Polars and Arrow tables, in and out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from markovia.core.labels import is_missing
+from markovia.core.types import Array, Label
+from markovia.data.arrays import as_array
+from markovia.data.levels import Levels, levels_of
+from markovia.data.nesting import is_sequence
+from markovia.data.tables.results import flat_columns, unused_names
+from markovia.data.tables.table import Cells, Table, name_key
+
+
+class FrameTable(Table):
+    """A table in memory. Its cells keep the types that the user gave them.
+
+    Those levels of a pandas index that are `wanted` count as columns.
+    """
+
+    def __init__(self, frame: Any, wanted: Iterable[str] = ()) -> None:
+        if hasattr(frame, "iloc") and frame.ndim == 2:
+            keys = {name_key(name) for names in wanted for name in names.split(",")}
+            keys -= {name_key(str(name)) for name in frame.columns}
+            if levels := [n for n in frame.index.names if n and name_key(str(n)) in keys]:
+                frame = frame.reset_index(levels)
+        self._columns: dict[int, Array] = {}
+        if isinstance(frame, Mapping):
+            self._frame, self._keys = None, list(frame)
+            if not all(is_sequence(each) or isinstance(each, str) for each in frame.values()):
+                raise ValueError(
+                    "a dict of data must hold columns; make a data frame of a list of records"
+                )
+            self._columns = dict(enumerate(map(as_array, frame.values())))
+            shapes = {column.shape for column in self._columns.values()}
+            if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+                raise ValueError("a dict of data must hold columns of equal length")
+            self.n_rows = shape[0]
+        else:
+            self._frame = _eager(frame)
+            self._keys, self.n_rows = self._frame.columns, len(self._frame)
+        self._native = frame if self._frame is None else self._frame.to_native()
+        self.names = list(map(str, self._keys))
+
+    def typed(self, column: int) -> Array | None:
+        if self._frame is not None and self._series(column).dtype == nw.String:
+            return None
+        values = self._values(column)
+        return values if values.dtype.kind in "fiubMm" else None
+
+    def cells(self, column: int) -> Cells:
+        values = self._values(column)
+        if values.dtype.kind in "Mm":
+            values = values.astype(f"{values.dtype.kind}8[us]")
+        try:
+            cells = Cells.of(values.tolist())
+        except TypeError:
+            raise ValueError(f"the column {self.names[column]!r} holds lists, not values") from None
+        distinct = np.fromiter(cells.distinct, object, len(cells.distinct))
+        return Cells(np.where(is_missing(distinct), np.array(None), distinct).tolist(), cells.codes)
+
+    def levels(self, column: int) -> Levels | None:
+        return levels_of(self._native[self._keys[column]])
+
+    def _series(self, column: int) -> Any:
+        assert self._frame is not None
+        return self._frame.get_column(self._keys[column])
+
+    def _values(self, column: int) -> Array:
+        if column not in self._columns:
+            series = self._series(column)
+            values = series.to_numpy()
+            if values.dtype.kind == "O" and series.null_count():
+                values = np.where(series.is_null().to_numpy(), np.array(None), values)
+            self._columns[column] = values
+        return self._columns[column]
+
+
+def attach(frame: Any, /, *, labels: Sequence[Label] | None = None, **results: Any) -> Any:
+    """A copy of a table, of the same library, with results per step as new columns.
+
+    A (steps,) result becomes one column. A (steps, states) result becomes one for each state,
+    named with its label in `labels`, or else its position. No column of the user's is replaced.
+
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"count": [3, 9]})
+    >>> attach(frame, state=["low", "high"], p=[[0.9, 0.1], [0.2, 0.8]], labels=["low", "high"])
+       count state  p_low  p_high
+    0      3   low    0.9     0.1
+    1      9  high    0.2     0.8
+    """
+    table = None if isinstance(frame, Mapping) else _eager(frame)
+    existing: Iterable[Any] = frame if table is None else table.columns
+    added = unused_names(flat_columns(results, FrameTable(frame).n_rows, labels), existing)
+    if table is None:
+        return {**frame, **added}
+    backend = table.implementation
+    return table.with_columns(
+        nw.new_series(name, v.tolist() if v.dtype.kind in "OU" else v, backend=backend)
+        for name, v in added.items()
+    ).to_native()
+
+
+def _eager(frame: Any) -> Any:
+    try:
+        table = nw.from_native(frame)
+    except TypeError:
+        kind = type(frame).__name__
+        raise ValueError(f"expected a pandas, Polars or Arrow table, not a {kind}") from None
+    return table.collect() if isinstance(table, nw.LazyFrame) else table

@@ -1,0 +1,89 @@
+"""The ways in which people write numbers, truth and "no value"."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Number: TypeAlias = int | float
+
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+MISSING_NUMBER = frozenset(word.casefold() for word in (*MISSING, "none", "."))
+"""Among numbers more words can mean "no value", since none of them can be a symbol there."""
+TRUTH = {"true": True, "false": False}
+
+_TYPOGRAPHY = str.maketrans("−－＋．，\u00a0\u202f\u2009’", "--+.,   '")
+_GROUPING = {".": ",", ",": "."}
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:(?:\d{{1,400}}|[1-9]\d{{0,2}}(?:[{other} ']\d{{3}}){{1,9}})(?:[{mark}]\d*)?"
+        rf"|[{mark}]\d+)(?:e[-+]?\d+)?|inf|infinity)",
+        re.IGNORECASE,
+    ).fullmatch
+    for mark, other in _GROUPING.items()
+}
+_PLAIN = {mark: str.maketrans(mark, ".", other + " '") for mark, other in _GROUPING.items()}
+
+has_unit = re.compile(r"[-+]?[$€£¥(<>~]? ?[-+]?\d[\d., ]{0,40}[^\d]{0,8}").fullmatch
+is_zero_padded = re.compile(r"0\d+").fullmatch
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What a file's text is known to mean.
+
+    Args:
+        decimal: the decimal mark, if the user stated it.
+        missing: the words for "no value", if the user or the format stated them.
+        has_decimal_commas: whether the file shows numbers such as 1,5 between other separators.
+    """
+
+    decimal: str | None = None
+    missing: tuple[str, ...] | None = None
+    has_decimal_commas: bool = False
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        return MISSING if self.missing is None else ("", *self.missing)
+
+    @property
+    def likely_decimal(self) -> str:
+        return self.decimal or ("," if self.has_decimal_commas else ".")
+
+    def is_missing_number(self, word: str) -> bool:
+        return self.missing is None and word.casefold() in MISSING_NUMBER
+
+    def numbers(self, words: Sequence[str]) -> tuple[list[Number | None], int | None]:
+        """The words as numbers under one decimal mark, None where a word is no number.
+
+        With them comes the position of a word, such as 1,234, that leaves the mark in doubt.
+        """
+        mark = self.likely_decimal
+        likely = [number(word, mark) for word in words]
+        if self.decimal or not (mark == "," or any("," in word for word in words)):
+            return likely, None
+        other = [number(word, _GROUPING[mark]) for word in words]
+        if likely.count(None) != other.count(None):
+            return min(likely, other, key=lambda found: found.count(None)), None
+        grouped = (at for at, word in enumerate(words) if _GROUPING[mark] in word)
+        doubts = (at for at in grouped if None not in (likely[at], other[at]))
+        return likely, next(doubts, None)
+
+
+def number(word: str, mark: str = ".") -> Number | None:
+    """The number that a word spells, exactly if it is an integer."""
+    if not word.isascii():
+        word = word.translate(_TYPOGRAPHY)
+    if not _NUMBER[mark](word):
+        return None
+    plain = word.translate(_PLAIN[mark])
+    return int(plain) if len(plain) < 300 and plain.lstrip("+-").isdecimal() else float(plain)
+
+
+def is_number(word: str) -> bool:
+    """Whether a word is a number under either decimal mark."""
+    return number(word) is not None or number(word, ",") is not None

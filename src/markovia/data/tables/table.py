@@ -1,0 +1,124 @@
+"""What the rest of the reader needs of a table, whether it is a file or a data frame."""
+
+import datetime
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovia.core.errors import UnknownNameError, listing
+from markovia.core.types import Array, Ints
+from markovia.data.levels import Levels
+from markovia.data.tables.notation import Notation
+
+
+class Cells(NamedTuple):
+    """A column as its distinct cells, so that each is interpreted once."""
+
+    distinct: list[Any]
+    codes: Ints
+    """(rows,) positions in `distinct`."""
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> "Cells":
+        positions: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))
+        return cls(list(positions), codes)
+
+    def first_of(self, chosen: Iterable[int]) -> int:
+        """The first row that holds one of these distinct cells."""
+        return int(np.isin(self.codes, list(chosen)).argmax())
+
+
+class Table(ABC):
+    """Named columns of equal length, addressed by position."""
+
+    names: list[str]
+    n_rows: int
+    title = "the table"
+    spelling: Notation | None = None
+    """How values are written in a file, whose cells are all text. None for a frame."""
+
+    @abstractmethod
+    def cells(self, column: int) -> Cells:
+        """One column as it stands."""
+
+    def typed(self, column: int) -> Array | None:
+        """The quick way to a column of plain numbers or times; None for any other column."""
+        return None
+
+    def levels(self, column: int) -> Levels | None:
+        """Those of a column whose type is categorical."""
+        return None
+
+    def ranks(self, column: int) -> Array | None:
+        """(rows,) each cell's place among the column's levels, if they are ordered."""
+        if (levels := self.levels(column)) is None or not levels.is_ordered:
+            return None
+        cells, ranks = self.cells(column), {name: at for at, name in enumerate(levels.labels)}
+        return np.array([ranks.get(cell, np.nan) for cell in cells.distinct])[cells.codes]
+
+    def place(self, row: int) -> str:
+        """Where a row is, in words."""
+        return f"row {row}"
+
+    def error(self, row: int, column: int, problem: str) -> ValueError:
+        """A complaint about one cell."""
+        place = f"{self.title}, {self.place(row)}, column {self.names[column]!r}"
+        return ValueError(f"{place}: {problem}")
+
+    def select(self, wanted: Iterable[str]) -> dict[str, int]:
+        """The positions of named columns. "a,b" names two, and "a:z" all from one to the other."""
+        pairs = [pair for name in wanted for pair in self._expand(name)]
+        positions = Cells.of([position for _, position in pairs])
+        if len(positions.distinct) < len(pairs):
+            twice = self.names[positions.distinct[np.bincount(positions.codes).argmax()]]
+            raise ValueError(f"the column {twice!r} is named twice")
+        if len(chosen := dict(pairs)) < len(pairs):
+            self.select(chosen)  # It names the heading that two columns share.
+        return chosen
+
+    def _expand(self, name: str) -> list[tuple[str, int]]:
+        found = matching(name, self.names)
+        if len(found) > 1:
+            raise ValueError(f"{self.title} has {len(found)} columns called {name!r}")
+        if found:
+            return [(name.strip(), found[0])]
+        if "," in name:
+            return [pair for part in name.split(",") if part for pair in self._expand(part)]
+        if len(ends := re.split(r":|\.\.", name)) == 2:
+            first, last = (self._expand(end)[0][1] for end in ends)
+            step = 1 if first <= last else -1
+            return [(self.names[at], at) for at in range(first, last + step, step)]
+        error = str(UnknownNameError("column", name, self.names))
+        known = f" It has {listing(self.names)}" if error.endswith("?") else ""
+        raise ValueError(f"{self.title}: {error}{known}")
+
+
+def name_key(name: str) -> str:
+    """A column's name without what typing and exporting change: case, spaces and separators."""
+    return re.sub(r"[\s_.\-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def matching(name: str, names: Sequence[str]) -> list[int]:
+    """The positions of the `names` that `name` means: exactly, or else by `name_key`."""
+    key = name_key(name)
+    return [at for at, other in enumerate(names) if other == name] or [
+        at for at, other in enumerate(names) if name_key(other) == key
+    ]
+
+
+def text_of(cell: Any) -> str:
+    """A typed cell as a CSV file would hold it."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return "" if cell is None else str(cell)

@@ -1,0 +1,100 @@
+"""What the families that are built from others share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.parameters import Frozen, within
+from markovia.core.priors import Conjugate, Dirichlet
+from markovia.core.statistics import Statistics
+from markovia.core.types import Floats, Ints
+from markovia.data import Sequences
+from markovia.emissions.base import Diagnosis, Emissions
+
+
+class Composite(Emissions):
+    """Its statistics are a dict that holds each part's `summarise` under the part's label."""
+
+    def parts(self) -> Mapping[str, Emissions]:
+        raise NotImplementedError
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        return {}
+
+    def updated(self, summary: Statistics, frozen: Frozen) -> Self:
+        if summary is None:
+            return self
+        parts = {
+            label: part.updated(summary[0][label], within(label, frozen))
+            for label, part in self.parts().items()
+        }
+        return super().updated(summary, frozen).rebuilt({}, parts)
+
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        collapsed, notes = np.zeros(self.n_states, bool), []
+        for label, part in self.parts().items():
+            if statistics[label] is not None:
+                found = part.diagnose(*statistics[label])
+                collapsed |= found.collapsed.reshape(self.n_states, -1).any(axis=1)
+                notes += [f"{label}: {note}" for note in found.notes]
+        return Diagnosis(collapsed, tuple(notes))
+
+
+@dataclass(frozen=True)
+class Joint(Conjugate):
+    """Independent priors on the parts of a `Composite`, by label, and on its own probabilities."""
+
+    parts: Mapping[str, Conjugate]
+    own: Sequence[Dirichlet] = ()
+
+    def log_density(self, owner: Composite) -> float:
+        inner = (self.parts[label].log_density(part) for label, part in owner.parts().items())
+        return sum(inner) + sum(prior.log_density(owner) for prior in self.own)
+
+    def statistics(self, owner: Composite) -> Statistics:
+        sums = {label: self.parts[label].statistics(part) for label, part in owner.parts().items()}
+        sums |= {prior.name: prior.counts for prior in self.own}
+        return sums, sum(prior.counts.sum(axis=1) for prior in self.own)
+
+    def collapsed(self, owner: Composite, summary: Statistics) -> Any:
+        collapsed = np.zeros(owner.n_states, bool)
+        for label, part in owner.parts().items():
+            if (inner := summary[0][label]) is not None:
+                flags = np.broadcast_to(self.parts[label].collapsed(part, inner), part.n_states)
+                collapsed |= flags.reshape(owner.n_states, -1).any(axis=1)
+        return collapsed
+
+
+class Wrapper(Composite):
+    """It observes what its one part does."""
+
+    _inner: Emissions
+
+    def _wrap(self, inner: Any, name: str) -> None:
+        if not isinstance(inner, Emissions):
+            raise ValueError(f"{name} must be a family, such as Poisson(rates), not {inner!r:.60}")
+        if inner.lags:
+            raise ValueError(
+                f"a {type(self).__name__} cannot hold an autoregression, whose lags would come "
+                "from outside it; give the model more states instead"
+            )
+        kept = "n_columns", "covariates", "columns", "angles", "discrete"
+        self._set(**{each: getattr(inner, each) for each in kept}, **{name: inner}, _inner=inner)
+
+    def encode(self, data: Sequences, unknown: str = "error") -> Floats:
+        return self._inner.encode(data, unknown)
+
+    @property
+    def width(self) -> int:
+        return self._inner.width
+
+    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        return self._inner.tabulate(data, unknown)
+
+    def missing_rows(self, values: Floats) -> Any:
+        return self._inner.missing_rows(values)
+
+    def features(self, values: Floats) -> Floats:
+        return self._inner.features(values)

@@ -1,0 +1,142 @@
+"""Several distributions in each state."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core import checks
+from markovia.core.display import Table
+from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Floats, Ints
+from markovia.data import Sequences
+from markovia.emissions.base import Clusters, Emissions
+from markovia.emissions.composite.base import Joint, Wrapper
+from markovia.emissions.discrete.categorical import Categorical
+from markovia.emissions.gaussian.family import Gaussian
+from markovia.emissions.kernels import mix
+from markovia.emissions.marginals import Marginals, mixture_of
+from markovia.emissions.sampling import draw
+from markovia.engine.cpu.simd.memory import empty, padded
+from markovia.engine.cpu.simd.operations import VECTOR
+
+MAX_COMPONENTS = 1000
+
+
+class Mixture(Wrapper):
+    """In each state, one of several components gives the observation. Of Gaussians, a GMM-HMM.
+
+    Args:
+        weights: (states, components), with rows that sum to 1.
+        components: a family with states × components rows: the first state's, then the second's.
+
+    >>> import markovia as mk
+    >>> counts = Mixture([[0.5, 0.5], [1, 0]], mk.Poisson([0, 50, 1, 9]))
+    >>> np.exp(counts.log_density(np.array([[0.0]]))).round(3)
+    array([[0.5  , 0.368]])
+    """
+
+    weights: Floats
+    components: Emissions
+
+    def __init__(self, weights: Any, components: Emissions) -> None:
+        table = checks.probabilities(weights, "the mixture's weights", 2)
+        self._wrap(components, "components")
+        if components.n_states != table.size:
+            raise ValueError(
+                f"weights of shape {table.shape} need {table.size} components, each state's in "
+                f"turn, but there are {components.n_states}"
+            )
+        self._set(weights=table, n_states=len(table))
+
+    def domains(self) -> dict[str, Domain]:
+        return {"weights": SIMPLEX}
+
+    def parts(self) -> Mapping[str, Emissions]:
+        return {"components": self.components}
+
+    @classmethod
+    def provisional(
+        cls,
+        data: Sequences,
+        n_states: int,
+        n_components: int = 2,
+        family: Callable[[Sequences, int], Emissions] | None = None,
+    ) -> Self:
+        count = checks.whole_number(n_components, "the number of components", 1, MAX_COMPONENTS)
+        components = (family or Gaussian.provisional)(data, count)
+        if isinstance(components, Categorical):
+            raise ValueError("a mixture of categoricals is just a categorical; use that family")
+        one = cls(np.full((1, count), 1 / count), components)
+        values = one.encode(data)
+        one = one.started(values, np.ones((len(values), 1)), _in_bands)
+        return one.reordered(np.zeros(n_states, int))
+
+    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+        points, count = self.features(values), self.weights.shape[1]
+        by_state = weights.T * ~self.missing_rows(values)
+        # Far rows that a state barely holds would draw a component away, to collapse there.
+        held = by_state / np.maximum(by_state.sum(axis=0), 1e-300)
+        cores = by_state * (held >= held.max(axis=1, keepdims=True) / 4)
+        groups = np.array([clusters(points, core, count) for core in cores])
+        # Each component gets a little of all its state's rows, so that none starts out narrow.
+        shares = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
+        sizes = shares.sum(axis=2) + 1e-300
+        components = self.components.started(values, shares.reshape(-1, len(values)).T, clusters)
+        return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)
+
+    def log_density(self, values: Floats) -> Floats:
+        logs = padded(self.components.log_density(values).T)
+        found = empty(self.n_states, logs.shape[1])
+        mix(VECTOR, logs, log(self.weights), found, False)
+        return found[:, : len(values)].T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        shares = padded(self.components.log_density(values).T)
+        mix(VECTOR, shares, log(self.weights), padded(weights.T), True)
+        inner = self.components.summarise(values, shares[:, : len(values)].T)
+        return {"components": inner, "weights": inner[1].reshape(self.weights.shape)}
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        sizes = statistics["weights"]
+        return {"weights": sizes / sizes.sum(axis=1, keepdims=True)}
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        inner = self.components.weak_prior(values, weight / self.weights.shape[1])
+        own = Dirichlet(uniform_counts(self.weights > 0, weight), "weights")
+        return Joint({"components": inner}, [own])
+
+    def reordered(self, order: Ints) -> Self:
+        rows = np.arange(self.weights.size).reshape(self.weights.shape)[order].ravel()
+        return type(self)(self.weights[order], self.components.reordered(rows))
+
+    def sort_keys(self) -> Floats:
+        keys = self.components.sort_keys().reshape(*self.weights.shape, -1)
+        return np.asarray((keys * self.weights[..., None]).sum(axis=1))
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        numbers = range(self.weights.shape[1])
+        inner = self.components.tables([f"{s}/{at}" for s in states for at in numbers], columns)
+        titled = (replace(table, title=f"components: {table.title}") for table in inner)
+        return [Table("weights of the components", states, numbers, self.weights), *titled]
+
+    def marginals(self, values: Floats) -> Marginals:
+        return mixture_of(self.components.marginals(values), self.weights)
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        rows = states * self.weights.shape[1] + draw(self.weights, states, rng)
+        return self.components.sample(rows, rng, covariates)
+
+
+def _in_bands(points: Floats, weights: Floats, count: int) -> Floats:
+    """Groups of equal weight, along the first feature."""
+    order, groups = points[:, 0].argsort(), np.empty(len(points))
+    groups[order] = weights[order].cumsum() / max(weights.sum(), 1e-300) * count
+    return np.asarray(np.arange(count)[:, None] == np.minimum(groups // 1, count - 1), np.float64)

@@ -1,0 +1,116 @@
+"""Successes in so many trials, or in one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from markovia.core.checks import require
+from markovia.core.domains import UNIT, Domain
+from markovia.core.logs import log
+from markovia.core.priors import Conjugate, divided
+from markovia.core.types import Array, Bools, Floats, Ints
+from markovia.data import Sequences
+from markovia.emissions.base import refuse
+from markovia.emissions.discrete.counts import Counts, checked_trials, log_factorial, trials_at
+from markovia.emissions.marginals import Marginals
+from markovia.emissions.scalar import Natural, NaturalConjugate, from_scipy
+from markovia.emissions.scales import standardised
+
+
+class Binomial(Counts, Natural):
+    """The number of successes.
+
+    Args:
+        probabilities: of a success: (states,), or (states, columns) for independent counts.
+        trials: their number, or the name of the covariate that holds it for each step.
+
+    >>> np.exp(Binomial([0.5, 1], trials=2).log_density(np.array([[1.0]])))
+    array([[0.5, 0. ]])
+    """
+
+    DOMAINS: ClassVar[dict[str, Domain]] = {"probabilities": UNIT}
+    probabilities: Floats
+    trials: int | str
+
+    def __init__(self, probabilities: Any, trials: int | str) -> None:
+        self._store(probabilities, may_be_zero="probabilities")
+        require(self.probabilities <= 1, self.probabilities, "probabilities", "at most 1")
+        self._set(**checked_trials(trials))
+
+    def encode(self, data: Sequences, unknown: str = "error") -> Floats:
+        counts = super().encode(data, unknown)
+        trials = trials_at(self.trials, data.covariates, ~np.isnan(counts).all(axis=1))[:, None]
+        limit = f"the {self.trials!r} of its step" if self.covariates else self.trials
+        refuse(counts > trials, counts, f"is more than {limit}, the number of trials")
+        return np.hstack((counts, trials)) if self.covariates else counts
+
+    @property
+    def width(self) -> int:
+        return self.n_columns + len(self.covariates)
+
+    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        if isinstance(self.trials, str) or (found := super().tabulate(data, unknown)) is None:
+            return None
+        # Too many successes are left for `encode` to name.
+        return (found[0], min(found[1], self.trials + 1)) if found[0].max() <= self.trials else None
+
+    def missing_rows(self, values: Floats) -> Bools:
+        return super().missing_rows(values[:, : self.n_columns])
+
+    def summands(self, x: Floats) -> Sequence[Floats]:
+        successes = x[: self.n_columns]
+        trials = x[-1:] if self.covariates else np.array([[self.trials]], dtype=np.float64)
+        failures = trials - successes
+        if self.trials == 1:
+            return successes, failures
+        ways = log_factorial(trials) - log_factorial(successes) - log_factorial(failures)
+        return successes, failures, ways
+
+    def coefficients(self) -> Sequence[Floats]:
+        (chances,) = self._tables
+        found = 0 * chances, log(chances), log(1 - chances), np.ones_like(chances)
+        return found[: 3 if self.trials == 1 else 4]
+
+    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+        return (averages[0] / (averages[0] + averages[1]),)
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """Half a success and half a failure, in each pseudo-observation of one trial."""
+        shares = np.array((1, 0.5, 0.5, 0))[: len(self.coefficients()), None, None]
+        each = divided(weight, self.probabilities.size)
+        return NaturalConjugate(shares * np.full(self._tables[0].shape, each))
+
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        return super().mean_and_variance(self._proportions(values), weights)
+
+    def _proportions(self, values: Floats) -> Floats:
+        trials: Any = np.maximum(values[:, -1:], 1) if self.covariates else self.trials
+        return np.asarray(values[:, : self.n_columns] / trials)
+
+    def features(self, values: Floats) -> Floats:
+        return standardised(np.arcsin(np.sqrt(self._proportions(values))))
+
+    def marginals(self, values: Floats) -> Marginals:
+        trials = values[:, -1, None, None] if self.covariates else self.trials
+        return from_scipy("binom", trials, self._tables[0])
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        trials = trials_at(self.trials, covariates, np.ones(len(states), bool)).astype(np.int64)
+        return np.asarray(rng.binomial(trials, self.probabilities[states].T).T)
+
+
+class Bernoulli(Binomial):
+    """1 or 0. `probabilities` of a 1 are (states,), or (states, columns) for independent flags.
+
+    >>> np.exp(Bernoulli([[0.5, 0.2]]).log_density(np.array([[1.0, 0.0]])))
+    array([[0.4]])
+    """
+
+    def __init__(self, probabilities: Any) -> None:
+        super().__init__(probabilities, 1)
+
+    def check(self, values: Floats) -> None:
+        refuse((values != 0) & (values != 1) & (values == values), values, "is neither 0 nor 1")

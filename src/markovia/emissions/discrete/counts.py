@@ -1,0 +1,67 @@
+"""What the families of counts share."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from markovia.core.checks import whole_number
+from markovia.core.types import Floats, Ints
+from markovia.data import Sequences
+from markovia.emissions.base import Emissions, refuse
+
+LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
+
+
+def log_factorial(counts: Floats) -> Floats:
+    """Of whole numbers. Small ones come from a table, which spares the import of SciPy."""
+    if counts.max() < len(LOG_FACTORIALS):
+        return LOG_FACTORIALS[counts.astype(np.intp)]
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(counts + 1))
+
+
+class Counts(Emissions):
+    """A family over 0, 1, 2, ... Where there are few of them, their densities are looked up."""
+
+    discrete = True
+
+    def check(self, values: Floats) -> None:
+        refuse((values < 0) | (np.floor(values) < values), values, "is not a count")
+
+    def features(self, values: Floats) -> Floats:
+        """The square root gives Poisson counts the same variance at every rate."""
+        return super().features(np.sqrt(values))
+
+    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        codes = data.values
+        if self.n_columns > 1:
+            return None
+        if codes.dtype != np.int64 or codes.ndim > 1 or codes.min() < 0:
+            values = self.encode(data, unknown)[:, 0]
+            codes = np.where(values == values, np.minimum(values, 2.0**62), -1).astype(np.int64)
+        # Powers of two let many calls share a table.
+        n_values = 1 << max(int(codes.max()), 1).bit_length()
+        return (codes, n_values) if n_values <= max(256, len(codes) // 2) else None
+
+
+def checked_trials(trials: Any) -> dict[str, Any]:
+    """The attributes of a family with so many trials, or with a covariate that counts them."""
+    if isinstance(trials, str):
+        return {"trials": trials, "covariates": (trials,)}
+    return {"trials": whole_number(trials, "trials", 1, 2**53)}
+
+
+def trials_at(trials: int | str, covariates: Mapping[str, Floats], needed: Any) -> Floats:
+    """(steps,) the number of trials, which may be missing only where it is not `needed`."""
+    if not isinstance(trials, str):
+        return np.full(len(needed), float(trials))
+    if trials not in covariates:
+        raise ValueError(f"the number of trials is the covariate {trials!r}, which the data lacks")
+    column = covariates[trials]
+    is_count = np.isfinite(column) & (column >= 0) & (np.floor(column) == column)
+    wrong = ~is_count & (needed | (column == column))
+    refuse(wrong[:, None], column[:, None], f"in {trials!r} is not a number of trials")
+    return column

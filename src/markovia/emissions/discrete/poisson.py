@@ -1,0 +1,119 @@
+"""Counts of events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.checks import numbers, require
+from markovia.core.domains import POSITIVE, Domain
+from markovia.core.labels import row_names
+from markovia.core.logs import log
+from markovia.core.parameters import Frozen
+from markovia.core.priors import Conjugate, divided, weighted_logs
+from markovia.core.statistics import Statistics
+from markovia.core.types import Array, Floats, Ints
+from markovia.data import Sequences
+from markovia.emissions.discrete.counts import Counts, log_factorial
+from markovia.emissions.marginals import Marginals
+from markovia.emissions.special import log_ratio
+
+_LARGE = 1000
+"""From here on, the terms of the plain formula cancel by more than a few digits."""
+
+
+class Poisson(Counts):
+    """Counts with a rate in each state: (states,), or (states, columns) for independent counts.
+
+    >>> Poisson([1, 10]).log_density(np.array([[0.0]]))
+    array([[ -1., -10.]])
+    """
+
+    rates: Floats
+
+    def __init__(self, rates: Any) -> None:
+        self._set(row_names=row_names(rates))
+        rates = numbers(rates, "rates", (1, 2))
+        require(rates >= 0, rates, "rates", "at least 0")
+        self._set(rates=rates, n_states=len(rates), n_columns=rates.size // len(rates))
+
+    def domains(self) -> dict[str, Domain]:
+        return {"rates": POSITIVE}
+
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int) -> Self:
+        columns = data.values[0:1].size
+        return cls(np.ones((n_states, columns) if columns > 1 else n_states))
+
+    def log_density(self, values: Floats) -> Floats:
+        by_column = self.rates.reshape(self.n_states, -1)
+        if values.max() < _LARGE and by_column.all():  # False too where a count is missing.
+            shared = log_factorial(values).sum(axis=1)
+            return np.asarray(np.log(by_column) @ values.T - by_column.sum(1)[:, None] - shared).T
+        total = np.zeros((self.n_states, len(values)))
+        for counts, rates in zip(values.T, by_column.T, strict=True):
+            seen = counts == counts
+            total += np.where(seen, _log_probability(np.where(seen, counts, 0), rates[:, None]), 0)
+        return total.T
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        seen = values == values
+        return weights.T @ np.where(seen, values, 0), weights.T @ seen
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        totals, seen = (each.reshape(self.rates.shape) for each in statistics)
+        return {"rates": np.where(seen > 0, totals / seen, self.rates)}
+
+    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+        return GammaRates(*self.statistics(values, weights))
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """At each column's mean, in an exposure too short to hold back even the highest rate."""
+        exposure = divided(weight, self.rates.size) / np.fmax.reduce(values, initial=1)
+        means = np.nansum(values, axis=0) / np.maximum((values == values).sum(axis=0), 1)
+        exposure = np.tile(exposure, (self.n_states, 1))
+        return GammaRates(exposure * np.maximum(means, 1), exposure)
+
+    def marginals(self, values: Floats) -> Marginals:
+        from scipy.special import pdtr, pdtrc
+
+        rates = self.rates.reshape(self.n_states, -1)
+        return Marginals(
+            lambda: rates,
+            lambda y: np.where(y < 0, 0, pdtr(np.floor(y), rates)),
+            lambda y: np.where(y < 0, 1, pdtrc(np.floor(y), rates)),
+        )
+
+    def sample(
+        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Array:
+        return rng.poisson(self.rates[states])
+
+
+@dataclass(frozen=True)
+class GammaRates(Conjugate):
+    """Gamma(shape 1 + events, rate exposure) on each Poisson rate. Both are (states, columns)."""
+
+    events: Floats
+    exposure: Floats
+
+    def log_density(self, owner: Poisson) -> float:
+        rates = owner.rates.reshape(self.events.shape)
+        return weighted_logs(self.events, log(rates)) - float(np.vdot(self.exposure, rates))
+
+    def statistics(self, owner: Poisson) -> Statistics:
+        return (self.events, self.exposure), self.exposure.max(axis=1)
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _log_probability(counts: Floats, rates: Floats) -> Floats:
+    logs = np.where(counts > 0, counts * log(rates), 0) - rates - log_factorial(counts)
+    if counts.max() < _LARGE:
+        return np.asarray(logs)
+    # Stirling's series, arranged about the count.
+    excess = (rates - counts) / counts
+    series = np.log(2 * np.pi * counts) / 2 + 1 / (12 * counts) - 1 / (360 * counts**3)
+    return np.where(
+        counts < _LARGE, logs, counts * (log_ratio(rates / counts, excess) - excess) - series
+    )

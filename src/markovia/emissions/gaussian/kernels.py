@@ -1,0 +1,196 @@
+"""Gaussian densities and moments. Data is (columns, rows), so that rows lie across the lanes."""
+
+import math
+from typing import Any
+
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Floats
+from markovia.emissions.kernels import quick_log
+from markovia.engine.cpu.simd.operations import (
+    WIDTH,
+    fill,
+    flush_denormals,
+    get,
+    if_number,
+    lane_count,
+    lane_sum,
+    load_floats,
+    put,
+    reciprocal,
+    restore_denormals,
+    store,
+)
+from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, empty_tile
+
+STRIP = 512
+"""Rows taken at a time, so that they stay in the first-level cache."""
+LOG_TAU = math.log(math.tau)
+
+
+@lean_kernel
+def independent_densities(form: Any, data: Floats, terms: Floats, logs: Floats) -> None:
+    """Fill `logs` (states, rows), leaving out what is NaN. There are as many rows as lanes or more.
+
+    Args:
+        terms: (states * columns, 3) a mean, the column's share of the log normaliser, and the
+            factor that standardises it and halves its square.
+    """
+    (columns, rows), nothing = data.shape, fill(form, 0.0)
+    for first in range(0, rows, lane_count(form)):
+        row, check = min(first, rows - lane_count(form)), nothing
+        for column in range(columns):
+            check = check + load_floats(form, data, column, row)
+        has_gaps = math.isnan(lane_sum(check))
+        for state in range(len(logs)):
+            total, peak = nothing, 0.0
+            for column in range(columns):
+                at = state * columns + column
+                offset = load_floats(form, data, column, row) - fill(form, get(terms, at, 0))
+                score = offset * fill(form, get(terms, at, 2))
+                if has_gaps:
+                    share = fill(form, get(terms, at, 1))
+                    total = if_number(total + (share - score * score), offset, total)
+                else:
+                    total, peak = total - score * score, peak + get(terms, at, 1)
+            store(total + fill(form, peak), logs, state, row)
+
+
+@lean_kernel
+def joint_densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
+    """The same where columns covary. Returns whether all the densities are numbers.
+
+    Args:
+        terms: as above, but ending in a row of the lower triangle that whitens the columns.
+        centred: (columns, lanes) room to work.
+    """
+    columns, rows = data.shape
+    nothing = check = fill(form, 0.0)
+    for first in range(0, rows, lane_count(form)):
+        row = min(first, rows - lane_count(form))
+        for state in range(len(logs)):
+            total, peak, at = nothing, 0.0, state * columns
+            for column in range(columns):
+                mean = fill(form, get(terms, at + column, 0))
+                store(load_floats(form, data, column, row) - mean, centred, column, 0)
+                peak += get(terms, at + column, 1)
+            # Two rows of the triangle share their loads. An odd first row goes alone.
+            if columns % 2:
+                score = load_floats(form, centred, 0, 0) * fill(form, get(terms, at, 2))
+                total = total - score * score
+            for column in range(columns % 2, columns, 2):
+                entry = fill(form, get(terms, at + column + 1, column + 3))
+                upper, lower = nothing, load_floats(form, centred, column + 1, 0) * entry
+                for other in range(column + 1):
+                    offset = load_floats(form, centred, other, 0)
+                    upper = upper + offset * fill(form, get(terms, at + column, 2 + other))
+                    lower = lower + offset * fill(form, get(terms, at + column + 1, 2 + other))
+                total = total - upper * upper - lower * lower
+            store(total + fill(form, peak), logs, state, row)
+        check = check + total
+    return not math.isnan(lane_sum(check))
+
+
+@lean_kernel
+def moments(
+    form: Any, data: Floats, weights: Floats, means: Floats, sums: Floats, work: Floats
+) -> None:
+    """Add weighted sums about each state's mean, leaving out what is NaN.
+
+    Args:
+        sums: (states * columns, 3 + band) gets the weight, the sum and the sum of squares, then,
+            unless the band is 0, the sums of products with the earlier columns.
+        work: (columns + 1, STRIP).
+    """
+    columns, rows = data.shape
+    mode = flush_denormals(form)
+    nothing = fill(form, 0.0)
+    for strip in range(0, rows, STRIP):
+        length = min(STRIP, rows - strip)
+        check = nothing
+        for column in range(columns):
+            for row in range(strip, strip + length, WIDTH):
+                check = check + load_floats(form, data, column, row)
+        has_gaps = math.isnan(lane_sum(check))
+        state, column = 0, -1
+        for at in range(len(sums)):
+            state, column = (state, column + 1) if column + 1 < columns else (state + 1, 0)
+            mean = fill(form, get(means, state, column))
+            count = first = second = nothing
+            for row in range(0, length, WIDTH):
+                offset = load_floats(form, data, column, strip + row) - mean
+                weight = load_floats(form, weights, state, strip + row)
+                if has_gaps:
+                    weight = if_number(weight, offset, nothing)
+                    offset = if_number(offset, offset, nothing)
+                weighted = weight * offset
+                count, first, second = count + weight, first + weighted, second + weighted * offset
+                if sums.shape[1] > 3:
+                    store(offset, work, column, row)
+                    store(weighted, work, columns, row)
+            put(sums, at, 0, get(sums, at, 0) + lane_sum(count))
+            put(sums, at, 1, get(sums, at, 1) + lane_sum(first))
+            put(sums, at, 2, get(sums, at, 2) + lane_sum(second))
+            for other in range(0, column if sums.shape[1] > 3 else 0, TILE):
+                tile = empty_tile(form)
+                for row in range(0, length, WIDTH):
+                    weighted = load_floats(form, work, columns, row)
+                    tile = add_products(tile, weighted, work, other, row)
+                add_lane_sums(tile, sums, at, 3 + other)
+    restore_denormals(form, mode)
+
+
+@lean_kernel
+def condition(
+    form: Any,
+    data: Floats,
+    mean: Floats,
+    covariance: Floats,
+    weights: Floats,
+    logs: Floats,
+    doubt: Floats,
+    work: Floats,
+) -> None:
+    """Condition one Gaussian on the columns that each row has, by eliminating them in turn.
+
+    Args:
+        weights: (1, rows); or empty, to ask for `logs` instead.
+        data: given weights, each NaN is overwritten by its expected value.
+        logs: (rows,) gets the log density of the columns that are not NaN.
+        doubt: (columns, columns * WIDTH) gets, by lane, the weighted covariances that remain.
+        work: (columns + 2, columns * WIDTH): the covariance, the residuals and the pivot's row.
+    """
+    columns, rows = data.shape
+    nothing, half, log_tau = fill(form, 0.0), fill(form, 0.5), fill(form, LOG_TAU)
+    for row in range(0, rows, WIDTH):
+        for one in range(columns):
+            offset = load_floats(form, data, one, row) - fill(form, get(mean, 0, one))
+            store(if_number(offset, offset, nothing), work, columns, one * WIDTH)
+            for other in range(columns):
+                store(fill(form, get(covariance, one, other)), work, one, other * WIDTH)
+        total = nothing
+        for pivot in range(columns):
+            seen = load_floats(form, data, pivot, row)
+            variance = load_floats(form, work, pivot, pivot * WIDTH)
+            residual = load_floats(form, work, columns, pivot * WIDTH)
+            inverse = if_number(reciprocal(variance), seen, nothing)
+            if not weights.size:
+                term = residual * residual * inverse + quick_log(variance) + log_tau
+                total = if_number(total - half * term, seen, total)
+            first = 0 if weights.size else pivot + 1
+            for other in range(first, columns):
+                entry = load_floats(form, work, pivot, other * WIDTH)
+                store(entry * inverse, work, columns + 1, other * WIDTH)
+            for one in range(first, columns + 1):
+                lead = load_floats(form, work, one, pivot * WIDTH)
+                for at in range(first * WIDTH, columns * WIDTH, WIDTH):
+                    slope = load_floats(form, work, columns + 1, at)
+                    store(load_floats(form, work, one, at) - lead * slope, work, one, at)
+        store(total, logs, 0, row)
+        for one in range(columns if weights.size else 0):
+            seen = load_floats(form, data, one, row)
+            guess = fill(form, get(mean, 0, one)) - load_floats(form, work, columns, one * WIDTH)
+            store(if_number(seen, seen, guess), data, one, row)
+            weight = if_number(nothing, seen, load_floats(form, weights, 0, row))
+            for at in range(0, columns * WIDTH, WIDTH):
+                left = weight * load_floats(form, work, one, at)
+                store(load_floats(form, doubt, one, at) + left, doubt, one, at)

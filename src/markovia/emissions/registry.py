@@ -1,0 +1,287 @@
+"""From what a caller says of the emissions to a family of the right shape for the data.
+
+A family is spelled with its options in brackets, such as "mixture(3, gamma)", and families for
+different columns as "step=gamma, angle=von_mises".
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from importlib import import_module
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from markovia.core.errors import ObservationError, UnknownNameError, listing
+from markovia.core.labels import Labels
+from markovia.core.notes import option
+from markovia.core.specification import parsed, plain_name, split_outside_brackets, take_number
+from markovia.core.types import Array
+from markovia.data import Sequences
+from markovia.data.arrays import as_numbers
+from markovia.data.conversion import columns_at
+from markovia.data.covariates import chosen_covariates, position_of
+from markovia.data.tables.columns import FEW_SYMBOLS
+from markovia.data.tables.notation import number
+from markovia.emissions.base import Emissions
+from markovia.emissions.composite.independent import Independent, names_in, on_columns
+
+Builder: TypeAlias = Callable[[Sequences, int], Emissions]
+
+
+class Recipe(NamedTuple):
+    """A choice that has been understood."""
+
+    build: Builder
+    covariates: tuple[str, ...] = ()
+    """Those that it names."""
+    columns: tuple[str, ...] = ()
+    by_column: Mapping[Any, Builder] | None = None
+    """Where the choice names a family for each column."""
+
+
+def _provisional(place: str, data: Sequences, n_states: int, **options: Any) -> Emissions:
+    """Only the family that is asked for is imported."""
+    module, name = place.rsplit(".", 1)
+    family: Any = getattr(import_module(f"markovia.emissions.{module}"), name)
+    found: Emissions = family.provisional(data, n_states, **options)
+    return found
+
+
+def _expect(is_well_formed: bool, *examples: str) -> None:
+    if not is_well_formed:
+        raise ValueError(f"write this family in the form {' or '.join(map(repr, examples))}")
+
+
+def _plain(place: str, **settings: Any) -> Callable[[list[str]], Recipe]:
+    def read(options: list[str]) -> Recipe:
+        if options:
+            raise ValueError(f"this family takes no options, but got {listing(options)}")
+        return Recipe(partial(_provisional, place, **settings))
+
+    return read
+
+
+def _with_trials(place: str, is_needed: bool, options: list[str]) -> Recipe:
+    name = place.rsplit(".", 1)[0]
+    _expect(is_needed <= len(options) <= 1, f"{name}(10)", f"{name}(column with the trials)")
+    given = [re.sub(r"^trials\s*=\s*", "", each) for each in options]
+    trials, names = take_number(given, "trials")
+
+    def build(data: Sequences, n_states: int) -> Emissions:
+        chosen = (
+            chosen_covariates(data, names, f"this {name}", slopes=False)[0] if names else trials
+        )
+        return _provisional(place, data, n_states, trials=chosen)
+
+    return Recipe(build, tuple(names))
+
+
+def _linear(least_lags: int, options: list[str]) -> Recipe:
+    lags, names = take_number(options, "lags")
+    shares = [each for each in names if plain_name(each) == "shared_variance"]
+    names, lags = [each for each in names if each not in shares], lags or least_lags
+    place = "regression.autoregression.Autoregression" if lags else "regression.family.Regression"
+
+    def build(data: Sequences, n_states: int) -> Emissions:
+        chosen = chosen_covariates(data, names, "a regression") if names or not least_lags else []
+        return _provisional(
+            place, data, n_states, covariates=chosen, lags=lags, shared_variance=bool(shares)
+        )
+
+    return Recipe(build, tuple(names))
+
+
+def _mixture(options: list[str]) -> Recipe:
+    count, names = take_number(options, "components")
+    _expect(len(names) <= 1, "mixture(3)", "mixture(3, diagonal_gaussian)")
+    inner = _recipe(names[0] if names else "gaussian")
+    build = partial(
+        _provisional, "composite.mixture.Mixture", n_components=count or 2, family=inner.build
+    )
+    return inner._replace(build=build)
+
+
+def _zero_inflated(options: list[str]) -> Recipe:
+    _expect(len(options) == 1, "zero_inflated(poisson)", "zero_inflated(gamma)")
+    inner = _recipe(options[0])
+    single = partial(_provisional, "composite.zero_inflated.ZeroInflated", family=inner.build)
+
+    def build(data: Sequences, n_states: int) -> Emissions:
+        if (count := data.values[0:1].size) == 1:
+            return single(data, n_states)
+        return _by_column(dict.fromkeys(data.columns or range(count), single), data, n_states)
+
+    return inner._replace(build=build)
+
+
+FAMILIES: dict[str, Callable[[list[str]], Recipe]] = {
+    "categorical": _plain("discrete.categorical.Categorical"),
+    "gaussian": _plain("gaussian.family.Gaussian"),
+    "diagonal_gaussian": _plain("gaussian.family.Gaussian", structure="diagonal"),
+    "spherical_gaussian": _plain("gaussian.family.Gaussian", structure="spherical"),
+    "tied_gaussian": _plain("gaussian.family.Gaussian", structure="tied"),
+    "poisson": _plain("discrete.poisson.Poisson"),
+    "bernoulli": _plain("discrete.binomial.Bernoulli"),
+    "binomial": partial(_with_trials, "discrete.binomial.Binomial", True),
+    "multinomial": partial(_with_trials, "discrete.multinomial.Multinomial", False),
+    "negative_binomial": _plain("discrete.negative_binomial.NegativeBinomial"),
+    "exponential": _plain("continuous.exponential.Exponential"),
+    "gamma": _plain("continuous.gamma.Gamma"),
+    "log_normal": _plain("continuous.log_normal.LogNormal"),
+    "weibull": _plain("continuous.weibull.Weibull"),
+    "beta": _plain("continuous.beta.Beta"),
+    "von_mises": _plain("continuous.von_mises.VonMises"),
+    "student_t": _plain("continuous.student.StudentT"),
+    "regression": partial(_linear, 0),
+    "autoregression": partial(_linear, 1),
+    "mixture": _mixture,
+    "zero_inflated": _zero_inflated,
+    "log_densities": _plain("log_densities.LogDensities"),
+}
+
+
+def _spelled(choice: str) -> Recipe:
+    items = [split_outside_brackets(each, "=") for each in split_outside_brackets(choice)]
+    if len(items) > 1 or (items and len(items[0]) > 1):
+        _expect(all(len(item) == 2 for item in items), "step=gamma, angle=von_mises")
+        keys = [tuple(split_outside_brackets(names, "+")) for names, _ in items]
+        _expect(all(keys) and len(set(keys)) == len(keys), "a=gamma, b+c=gaussian")
+        return _recipe(dict(zip(keys, (family for _, family in items), strict=True)))
+    name, options = parsed(choice)
+    if name.startswith("zero_inflated_"):
+        return _zero_inflated([choice.strip()[len("zero_inflated_") :]])
+    name = re.sub(r"^(diagonal_|spherical_|tied_|)normal$", r"\1gaussian", name)
+    found = [key for key in FAMILIES if key.replace("_", "") == name.replace("_", "")]
+    if not found:
+        raise UnknownNameError("family", name, FAMILIES)
+    return FAMILIES[found[0]](options)
+
+
+def _recipe(choice: Any) -> Recipe:
+    if choice is None:
+        return Recipe(lambda data, n_states: provisional(inferred(data), data, n_states))
+    if isinstance(choice, str):
+        return _spelled(choice)
+    if isinstance(choice, Mapping):
+        inner = {key: _recipe(each) for key, each in choice.items()}
+        covariates = dict.fromkeys(name for each in inner.values() for name in each.covariates)
+        names = (name for key in choice for name in (key if isinstance(key, tuple) else [key]))
+        builders = {key: each.build for key, each in inner.items()}
+        columns = tuple(name for name in names if isinstance(name, str))
+        return Recipe(partial(_by_column, builders), tuple(covariates), columns, builders)
+    if isinstance(choice, Emissions):
+        raise ValueError("emissions= names a family; to start from given parameters use initial=")
+    if not callable(choice):
+        raise ValueError(f"emissions must be a family's name or class, not {choice!r:.60}")
+    return Recipe(getattr(choice, "provisional", choice))
+
+
+def _by_column(
+    builders: Mapping[Any, Builder], data: Sequences, n_states: int, left_out: Collection[int] = ()
+) -> Emissions:
+    """The families come in the order of the data's columns."""
+    count, keys = data.values[0:1].size, list(builders)
+    given = [(name, key) for key in keys for name in names_in(key)]
+    known = data.columns or [str(at) for at in range(count)]
+    if data.columns is None and not all(name.isdecimal() for name, _ in given):
+        known = [name for name, _ in given][:count]  # They name an array's columns in turn.
+        known += [str(at) for at in range(len(known), count)]
+    owners: list[Any] = [None] * count
+    for name, key in given:
+        is_position = name.isdecimal() and name not in known and int(name) < count
+        at = int(name) if is_position else position_of(name, known, "column")
+        if owners[at] is not None:
+            raise ValueError(f"the column {name!r} is given two families")
+        owners[at] = key
+    if None in owners:
+        raise ValueError(f"the column {known[owners.index(None)]!r} is observed, but has no family")
+    if left_out:
+        data = columns_without(data, left_out)
+        owners = [each for at, each in enumerate(owners) if at not in left_out]
+        known = [each for at, each in enumerate(known) if at not in left_out]
+    runs = [(key, list(run)) for key, run in groupby(range(len(owners)), owners.__getitem__)]
+    if len(runs) > len(set(owners)):
+        raise ValueError("columns that share a family must stand side by side in the data")
+    families = {}
+    for key, places in runs:
+        span = slice(places[0], places[-1] + 1)
+        names = tuple(known[span])
+        found = on_columns(builders[key], data, span, "+".join(names), n_states)
+        families[names if len(names) > 1 else names[0]] = found
+    is_named = data.columns is not None or not all(name.isdecimal() for name in known)
+    return Independent(families if is_named else families.values())
+
+
+def provisional(
+    choice: Any, data: Sequences, n_states: int, left_out: Collection[int] = ()
+) -> Emissions:
+    """`choice` is a spelling, a class, what `using` returns, {column: one of those}, or None."""
+    recipe = _recipe(inferred(data) if choice is None else choice)
+    if recipe.by_column is not None:
+        return _by_column(recipe.by_column, data, n_states, left_out)
+    return recipe.build(columns_without(data, left_out) if left_out else data, n_states)
+
+
+def columns_without(data: Sequences, left_out: Collection[int]) -> Sequences:
+    """The same data, less the columns at these positions."""
+    return columns_at(data, [at for at in range(data.values.shape[1]) if at not in left_out])
+
+
+def named_columns(choice: Any) -> list[str]:
+    """The columns that a choice names, to be read as the observations.
+
+    >>> named_columns("step=zero_inflated(gamma), x+y=gaussian")
+    ['step', 'x', 'y']
+    """
+    return list(_recipe(choice).columns)
+
+
+def named_covariates(choice: Any) -> list[str]:
+    """The covariates that a choice names, to be read with the data.
+
+    >>> named_covariates("autoregression(2, wind, shared_variance)")
+    ['wind']
+    """
+    return list(_recipe(choice).covariates)
+
+
+def _are_mostly_fractions(values: Array) -> bool:
+    """Whether what cannot be read as numbers is still plainly measurements, not an alphabet."""
+    distinct = Labels.seen_in(values)
+    fractions = sum(bool((number(str(each).strip()) or 0) % 1) for each in distinct)
+    return fractions > max(FEW_SYMBOLS, len(distinct) // 2)
+
+
+def inferred(data: Sequences) -> str:
+    """The family, where the data leaves no doubt: text is symbols, and fractions are measures."""
+    try:
+        values = as_numbers(data.values)
+    except ObservationError as error:
+        if data.values.dtype.kind in "Mmc":
+            raise
+        if data.values[:1].size > 1:
+            raise ValueError(
+                "the data has several columns, with symbols among them: choose one, give each a "
+                'family, as in emissions={"a": "gaussian", "b": "categorical"}, or pass '
+                "list(data) if each row is a sequence"
+            ) from None
+        if _are_mostly_fractions(data.values[:1000].ravel()):
+            hint = f"if these values are symbols, pass {option('emissions', 'categorical')}"
+            raise ObservationError(error.step, error.problem, hint) from None
+        return "categorical"
+    if (np.floor(values) < values).any():
+        return "gaussian"
+    distinct = Labels.seen_in(values.ravel())
+    if len(distinct) <= 2 and values.size == len(values):
+        return "categorical"
+    if distinct and distinct[0] < 0:
+        return "gaussian"
+    poisson, categorical, gaussian = (
+        option("emissions", name) for name in ("poisson", "categorical", "gaussian")
+    )
+    raise ValueError(
+        f"whole numbers can be counts ({poisson}), codes ({categorical}) "
+        f"or measurements ({gaussian}); say which"
+    )

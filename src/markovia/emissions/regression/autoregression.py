@@ -1,0 +1,40 @@
+"""Series that follow their own past."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from markovia.data import Sequences
+from markovia.emissions.regression.family import Regression
+
+
+class Autoregression(Regression):
+    """A `Regression` on earlier observations, with covariates as an option.
+
+    >>> rates = Autoregression([0, 1], lag_slopes=[[0.9], [0.5]], variances=1)
+    >>> rates.marginals(rates.encode(Sequences([10.0, 8.0]))).mean()[1].ravel()
+    array([9., 6.])
+    """
+
+    def __init__(
+        self,
+        intercepts: Any,
+        lag_slopes: Any,
+        variances: Any,
+        slopes: Any = None,
+        covariates: str | Iterable[str] | None = None,
+        shared_variance: bool = False,
+    ) -> None:
+        if lag_slopes is None:
+            raise ValueError("an autoregression needs at least one lag")
+        super().__init__(intercepts, slopes, variances, covariates, lag_slopes, shared_variance)
+
+    @classmethod
+    def provisional(
+        cls,
+        data: Sequences,
+        n_states: int,
+        covariates: Iterable[str] | None = (),
+        lags: int = 1,
+        shared_variance: bool = False,
+    ) -> Self:
+        return super().provisional(data, n_states, covariates, lags, shared_variance)

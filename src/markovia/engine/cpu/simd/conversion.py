@@ -1,0 +1,56 @@
+"""Between logarithms and the planes of an arithmetic."""
+
+import math
+from typing import Any
+
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Floats
+from markovia.engine.cpu.simd.operations import (
+    WIDTH,
+    any_below,
+    fill,
+    from_log,
+    if_above,
+    larger,
+    load,
+    load_floats,
+    store,
+    to_log,
+)
+from markovia.engine.cpu.simd.semirings import LOWEST
+
+STRIP = 128
+"""Columns taken at a time, so that they are still in cache when they are read again."""
+
+
+@lean_kernel
+def from_logs(form: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
+    """Convert `logs` (rows, columns), in place if wished. False if any is NaN or +inf.
+
+    Unless `shifts` is empty, each column's largest entry is taken out and put there.
+    """
+    rows, columns = logs.shape
+    valid, nothing, infinity = fill(form, 1.0), fill(form, 0.0), fill(form, math.inf)
+    for strip in range(0, columns, STRIP):
+        stop = min(strip + STRIP, columns)
+        for column in range(strip, stop, WIDTH):
+            top = fill(form, LOWEST)
+            for row in range(rows):
+                log = load_floats(form, logs, row, column)
+                top = larger(log, top)
+                valid = if_above(valid, infinity, log, nothing)
+            if shifts.size:
+                store(top, shifts, 0, column)
+        for row in range(rows):
+            for column in range(strip, stop, WIDTH):
+                top = load_floats(form, shifts, 0, column) if shifts.size else nothing
+                number = from_log(form, load_floats(form, logs, row, column) - top)
+                store(number, planes, row, column)
+    return not any_below(valid, 1.0)
+
+
+@lean_kernel
+def to_logs(form: Any, planes: Floats, logs: Floats) -> None:
+    for row in range(logs.shape[0]):
+        for column in range(0, logs.shape[1], WIDTH):
+            store(to_log(load(form, planes, row, column)), logs, row, column)

@@ -1,0 +1,145 @@
+"""What lets a Numba kernel hold `Number`s in variables and call Python functions of them."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, wraps
+from typing import Any, Generic, TypeVar, cast
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from markovia.engine.cpu.simd.semirings import Number
+from markovia.engine.cpu.simd.vectors import DOUBLE, INT64, Vector
+
+N = TypeVar("N", bound=Number)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class NumberType(types.Type):  # type: ignore[misc]
+    """Numba's name for a `Number` with so many lanes."""
+
+    def __init__(self, kind: type[Number], lanes: int) -> None:
+        self.kind, self.lanes = kind, lanes
+        super().__init__(f"{kind.__name__}x{lanes}")
+
+
+@extending.register_model(NumberType)
+class _NumberModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, number: NumberType) -> None:
+        layout = ir.ArrayType(ir.VectorType(DOUBLE, number.lanes), len(number.kind.ZERO))
+        super().__init__(manager, number, layout)
+
+
+class Form(Generic[N]):
+    """An argument that tells a kernel which arithmetic to use, and on how many lanes.
+
+    Inside the kernel it is a number of that type, with no meaningful value.
+    """
+
+    def __init__(self, kind: type[N], lanes: int) -> None:
+        self.kind, self.lanes, self.parts = kind, lanes, len(kind.ZERO)
+        self._numba_type_ = NumberType(kind, lanes)
+
+
+form = cast(Callable[[type[Number], int], Form[Any]], cache(Form))
+
+
+@extending.unbox(NumberType)  # type: ignore[untyped-decorator]
+def _unbox_form(number: NumberType, _: Any, unboxer: Any) -> Any:
+    return extending.NativeValue(unboxer.context.get_constant_null(number))
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A C-contiguous array, as the functions that emit instructions see it."""
+
+    builder: Any
+    data: Any
+    shape: list[Any]
+
+    def address(self, *indices: Any) -> Any:
+        """Of an entry. Indices that are left out at the front are 0; none is checked."""
+        offset = INT64(0)
+        for size, index in zip(self.shape[-len(indices) :], indices, strict=True):
+            index = INT64(index) if isinstance(index, int) else index
+            offset = self.builder.add(self.builder.mul(offset, size), index)
+        return self.builder.gep(self.data, [offset])
+
+    def read(self, address: Any, lanes: int, repeat: bool = False) -> Vector:
+        if repeat:
+            return Vector.filled(self.builder, self.builder.load(address), lanes)
+        pointer = self.builder.bitcast(address, ir.VectorType(DOUBLE, lanes).as_pointer())
+        return Vector(self.builder, self.builder.load(pointer, align=8))
+
+    def write(self, address: Any, vector: Vector) -> None:
+        pointer = self.builder.bitcast(address, vector.value.type.as_pointer())
+        self.builder.store(vector.value, pointer, align=8)
+
+
+def _lift(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, NumberType):
+        return kind.kind(*(Vector(builder, part) for part in cgutils.unpack_tuple(builder, value)))
+    if isinstance(kind, types.Array):
+        assert kind.layout == "C"
+        array = context.make_array(kind)(context, builder, value)
+        return Memory(builder, array.data, cgutils.unpack_tuple(builder, array.shape))
+    if isinstance(kind, types.BaseTuple):
+        items = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        return tuple(_lift(context, builder, *item) for item in items)
+    if isinstance(kind, types.Integer):
+        return context.cast(builder, value, kind, types.int64)
+    return value
+
+
+def _lower(context: Any, builder: Any, kind: Any, result: Any) -> Any:
+    if isinstance(result, Number):
+        return cgutils.pack_array(builder, [part.value for part in result.parts])
+    if isinstance(result, tuple):
+        items = [_lower(context, builder, *item) for item in zip(kind, result, strict=True)]
+        return context.make_tuple(builder, kind, items)
+    return context.get_dummy_value() if result is None else result
+
+
+def _generator(function: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lifted = [
+            _lift(context, builder, *each) for each in zip(signature.args, values, strict=True)
+        ]
+        return _lower(context, builder, signature.return_type, function(*lifted))
+
+    return generate
+
+
+def emitted(result: Callable[[Any], Any]) -> Callable[[Function], Callable[..., Any]]:
+    """Let kernels call a function of `Number`s and `Memory`; it is expanded where it is called.
+
+    `result` gives the Numba type of its result from that of its first argument.
+    """
+
+    def decorate(function: Function) -> Callable[..., Any]:
+        @wraps(function)
+        def typed(_: Any, *arguments: Any) -> Any:
+            return result(arguments[0])(*arguments), _generator(function)
+
+        signature = inspect.signature(function)
+        context = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_ONLY)
+        parameters = [context, *signature.parameters.values()]
+        typed.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return cast(Callable[..., Any], extending.intrinsic(typed))
+
+    return decorate
+
+
+def _allow(operation: Callable[[Any, Any], Any]) -> None:
+    @extending.type_callable(operation)  # type: ignore[untyped-decorator]
+    def typer(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, NumberType) and a == b else None
+
+    extending.lower_builtin(operation, NumberType, NumberType)(_generator(operation))
+
+
+for _operation in (operator.add, operator.sub, operator.mul):
+    _allow(_operation)

@@ -1,0 +1,215 @@
+"""Data made ready for a model: checked and encoded once, then laid before the engine."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from markovia.core.errors import ObservationError, UnknownNameError, plain
+from markovia.core.labels import MISSING, UNKNOWN
+from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
+from markovia.data import Sequences, as_sequences
+from markovia.data.chunked import ChunkedData
+from markovia.data.conversion import columns_at, names_of
+from markovia.data.texts import NumberedText, numbered_text
+from markovia.emissions.base import Emissions, is_finite
+from markovia.emissions.log_densities import LogDensities
+from markovia.engine import Trellis
+from markovia.engine.cpu.simd.memory import empty
+from markovia.engine.cpu.simd.packing import gather
+from markovia.inference.model import Model
+
+T = TypeVar("T")
+MAX_ENCODED_STEPS = 1 << 24
+"""Longer data in memory is taken in chunks, so that it is never encoded all at once."""
+UNKNOWN_CHOICES = ("error", "missing", "rare")
+
+
+def check_unknown(unknown: str) -> None:
+    """Refuse a treatment of unknown symbols that does not exist."""
+    if unknown not in UNKNOWN_CHOICES:
+        raise UnknownNameError("choice for unknown", unknown, UNKNOWN_CHOICES)
+
+
+def sequences_for(model: Model, data: Data) -> Sequences:
+    """Any form of data, read as this model needs it."""
+    if type(data) is np.ndarray and not model.covariates:
+        return _without_left_out(model, Sequences(data))
+    columns = columns_for(model, lambda: names_of(data))
+    found = numbered_text(data) or as_sequences(data, columns, model.covariates)
+    for name in model.covariates:
+        if name not in found.covariates:
+            raise ValueError(
+                f"the model needs the covariate {name!r}: pass a table with that column, "
+                "or give covariates= to Sequences, from_table or read"
+            )
+    return _without_left_out(model, found)
+
+
+def columns_for(model: Model, names: Callable[[], Sequence[str]]) -> Sequence[str] | None:
+    """The model's columns, among the `names` that data has. None if they are taken in turn."""
+    if model.columns or not isinstance(model.emissions, LogDensities):
+        return model.columns
+    return model.emissions.columns_among(model.states, names())
+
+
+def ending_in(model: Model, data: Data, state: Label) -> Sequences:
+    """`sequences_for`, with the last step of each sequence known to be in `state`, unless None."""
+    if state is None:
+        return sequences_for(model, data)
+    if isinstance(data, ChunkedData):
+        raise ValueError("final_state needs data in memory; in files, mark it as a known state")
+    position = model.states.position(state, "state")
+    ended: Sequences = copy.copy(sequences_for(model, data))
+    given, lasts = ended.known_states, ended.offsets[1:] - 1
+    known = np.full(ended.n_steps, None) if given is None else given.astype(object)
+    codes = model.states.codes(known[lasts])
+    if len(conflicts := lasts[(codes != MISSING) & (codes != position)]):
+        step = int(conflicts[0])
+        raise ValueError(f"{ended.place(step)} is known to be {known[step]!r}, not {state!r}")
+    known[lasts] = model.states.array[[position]]
+    ended.known_states = known
+    return ended
+
+
+def observed_among(model: Model, columns: Sequence[T]) -> list[T]:
+    """Of as many columns as the training data had, those not left out; of any others, all."""
+    left_out = model.left_out or ()
+    is_whole = len(columns) == model.emissions.n_columns + len(left_out)
+    return [column for at, column in enumerate(columns) if not (is_whole and at in left_out)]
+
+
+def _without_left_out(model: Model, data: Sequences) -> Sequences:
+    if not model.left_out:
+        return data
+    kept = observed_among(model, range(width := data.values[:1].size))
+    return data if len(kept) == width else columns_at(data, kept)
+
+
+def state_codes(model: Model, states: Array) -> Ints:
+    """The position of each state label, or `MISSING`."""
+    codes = model.states.codes(states)
+    if codes.min() == UNKNOWN:
+        step = int(codes.argmin())
+        error = UnknownNameError("state", plain(states[step]), model.states)
+        raise ObservationError(step, error.problem, error.hint)
+    return codes
+
+
+class ErrorLocation:
+    """A context in which errors come to name the sequence and the step of `data`.
+
+    Errors count their rows from `first`.
+    """
+
+    def __init__(self, data: Sequences, first: int = 0) -> None:
+        self.data, self.first = data, first
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: Any, error: BaseException | None, trace: TracebackType | None) -> None:
+        if isinstance(error, ObservationError):
+            step = self.first + error.step
+            raise error.at(step, self.data.place(step)) from None
+
+
+class EncodedData(ErrorLocation):
+    """Data encoded for a model, and for every other model of the same shape.
+
+    Use it as a context around calls to the engine. The first `context` rows only serve as the
+    past of an autoregression; they belong to the first sequence, and are left out of the trellis.
+    """
+
+    def __init__(self, model: Model, data: Data, unknown: str = "error", context: int = 0) -> None:
+        check_unknown(unknown)
+        self.data = data = sequences_for(model, data)
+        self.first, self.offsets = 0, data.offsets
+        self.known: Ints | None = None
+        """(rows,) the state at each row, or `MISSING`."""
+        self.coded: tuple[Ints, int] | None = None
+        with self:
+            if data.known_states is None:
+                self.coded = _tabulated(model.emissions, data, unknown)
+            else:
+                self.known = state_codes(model, data.known_states)[context:]
+            if self.coded is None:
+                self.values = np.ascontiguousarray(model.emissions.encode(data, unknown)[context:])
+            else:
+                self.coded = np.ascontiguousarray(self.coded[0][context:]), self.coded[1]
+            self.design = model.operator.encode(data)
+        if context:
+            self.first, self.offsets = context, np.maximum(data.offsets - context, 0)
+            self.design = None if self.design is None else self.design[context:]
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether no entry of `values` is missing."""
+        return is_finite(self.values)
+
+    def revealing(self, known: Ints) -> Self:
+        """The same data, with these states known."""
+        revealed = copy.copy(self)
+        if self.coded is not None:
+            revealed.values = self.values_at(np.arange(len(known)))
+        revealed.known, revealed.coded = known, None
+        return revealed
+
+    def values_at(self, rows: Ints) -> Floats:
+        """(len(rows), width) the encoded observations, column-major."""
+        if self.coded is not None:
+            codes = self.coded[0][rows]
+            return np.where(codes == MISSING, np.nan, codes)[:, None]
+        if len(rows) < 256:
+            return np.asfortranarray(self.values.take(rows, 0))
+        found = empty(self.values.shape[1], len(rows))
+        gather(self.values, rows, found)
+        return found.T
+
+    def trellis(
+        self, model: Model, entry: Floats | None = None, exit: Floats | None = None
+    ) -> Trellis:
+        """All paths of `model` through the data."""
+        emissions, operator = model.emissions, model.operator
+        evidence: Any
+        if self.coded is not None:
+            evidence = emissions.lookup(self.coded[1]), self.coded[0]
+        else:
+            is_plain = emissions.takes_missing or self.complete
+            density = emissions.log_density if is_plain else emissions.log_likelihoods
+
+            def evidence(rows: Ints) -> Floats:
+                logs = density(self.values_at(rows))
+                if self.known is not None:
+                    np.copyto(logs, -np.inf, where=ruled_out(self.known[rows], model.n_states))
+                return logs
+
+        moves = operator.weights(self.design)
+        log_start, log_end = operator.log_start(model.start), None
+        shape = len(self.offsets) - 1, len(log_start)
+        if entry is not None:
+            log_start = np.full(shape, log_start)
+            log_start[0] = entry
+        if exit is not None:
+            log_end = np.zeros(shape)
+            log_end[-1] = exit
+        return Trellis(
+            self.offsets, log_start, moves, evidence, operator.state_of, log_end, entry is not None
+        )
+
+
+def _tabulated(emissions: Emissions, data: Sequences, unknown: str) -> tuple[Ints, int] | None:
+    if isinstance(data, NumberedText) and data.is_current:
+        with suppress(ObservationError):  # It is raised again below, with its true step.
+            if found := emissions.tabulate(Sequences(data.distinct), unknown):
+                return found[0].take(data.numbers), found[1]
+    return emissions.tabulate(data, unknown)
+
+
+def ruled_out(known: Ints, n_states: int) -> Bools:
+    """(rows, states) the states that are not the known one."""
+    return np.asarray((np.arange(n_states)[:, None] != known) & (known != MISSING)).T

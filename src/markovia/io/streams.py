@@ -1,0 +1,92 @@
+"""A path or standard input as bytes or as text, whatever its compression and encoding."""
+
+import gzip
+import io
+import math
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from markovia.core.notes import note, option
+from markovia.io import examples
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+STANDARD = "-"
+"""The name of standard input and output."""
+
+_HEAD = 1 << 20
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+"""Among all encodings, a few words in a table of numbers get a wild guess."""
+
+
+def checked_path(path: PathLike) -> PathLike:
+    """An argument that must name a file."""
+    if not isinstance(path, str | os.PathLike):
+        hint = "; for a table, use Sequences.from_table" if hasattr(path, "columns") else ""
+        raise ValueError(f"expected the path of a file, not {type(path).__name__}{hint}")
+    return path
+
+
+def name_of(path: PathLike) -> str:
+    """What messages call an input."""
+    return "standard input" if checked_path(path) == STANDARD else str(path)
+
+
+@contextmanager
+def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
+    """The content of a file or of standard input ("-"), unpacked if it is gzip."""
+    with ExitStack() as stack:
+        stream: Any
+        if isinstance(checked_path(path), str) and str(path).startswith(examples.PREFIX):
+            path = examples.path(str(path).removeprefix(examples.PREFIX))
+        if path != STANDARD:
+            stream = stack.enter_context(Path(path).expanduser().open("rb", _HEAD))
+        elif not hasattr(stream := sys.stdin.buffer, "peek"):
+            stream = io.BufferedReader(stream)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _HEAD)
+        try:
+            yield stream
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise ValueError(f"{name_of(path)} is a damaged or unfinished gzip file") from None
+
+
+def read_text(path: PathLike, encoding: str | None = None) -> str:
+    """The whole of a file or of standard input, with every line end read as "\\n"."""
+    with open_bytes(path) as stream:
+        content = stream.read()
+    return decode(content, path, encoding or encoding_of(content, path))
+
+
+def encoding_of(content: bytes, path: PathLike) -> str:
+    """The codec that reads `content`, the bytes of the file `path`."""
+    from charset_normalizer import from_bytes
+
+    # A table looks like a mess beside prose, so no reading is refused for looking like one.
+    best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    remedy = f"pass {option('encoding')}"
+    if best is None:
+        raise ValueError(f"{name_of(path)} is not text in a usual encoding; {remedy}")
+    if not best.encoding.startswith(("ascii", "utf")):
+        note(f"{name_of(path)} was read as {best.encoding} text; if it is not, {remedy}")
+    return best.encoding
+
+
+def decode(content: bytes, path: PathLike, encoding: str) -> str:
+    """The text of the file `path`, whose bytes are `content`."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}; try utf-8, gbk or cp1252") from None
+    except UnicodeError as error:
+        raise ValueError(f"{name_of(path)} is not {encoding} text ({error})") from None
+
+
+def suffix_of(path: PathLike) -> str:
+    """The part of a name that tells the format: ".csv" for "Data.CSV.gz"."""
+    return Path(str(path).lower().removesuffix(".gz")).suffix

@@ -1,0 +1,186 @@
+"""Large CSV files and Parquet, read by DuckDB."""
+
+import glob
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from markovia.core.threads import get_threads
+from markovia.core.types import Array
+from markovia.data.tables.notation import Notation
+from markovia.data.tables.table import Cells, text_of
+from markovia.io.tables.table import TOP, FileTable, Request
+
+_INTEGERS = ("tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger")
+_FLOATS = ("float", "double", "decimal")
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A private database in memory, which downloads nothing and prints nothing."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": "",
+            "threads": get_threads(),
+        }
+    )
+    connection.execute("set enable_progress_bar = false; set python_enable_replacements = false")
+    return connection
+
+
+def literal(text: str) -> str:
+    """Text as an SQL string."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """One local file as an SQL string, whatever its name holds."""
+    return literal(glob.escape(str(path.resolve())))
+
+
+def copy_to(path: Path, options: str, connection: duckdb.DuckDBPyConnection, query: str) -> None:
+    """Write the result of a query."""
+    try:
+        connection.execute(
+            f"copy ({query}) to {literal(str(path))} ({options}, use_tmp_file false)"
+        )
+    except duckdb.IOException as error:
+        raise OSError(f"the output could not be written: {error}") from None
+
+
+def register(connection: duckdb.DuckDBPyConnection, name: str, columns: Sequence[Array]) -> None:
+    """Offer arrays as a table with the columns c0, c1, ..."""
+    connection.register(name, {f"c{at}": _uniform(column) for at, column in enumerate(columns)})
+
+
+def _uniform(column: Array) -> Array:
+    """A column of one type, since DuckDB would judge a mixed one by a sample."""
+    if column.dtype.kind != "O":
+        return column.astype(object) if column.dtype.kind == "U" else np.ascontiguousarray(column)
+    cells = column.tolist()
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds in ({float}, {int, float}):
+        return column.astype(np.float64)
+    if kinds == {int} and all(cell is None or abs(cell) < 2**63 for cell in cells):
+        gaps = np.equal(column, np.array(None))
+        return np.ma.array(np.where(gaps, 0, column).astype(np.int64), mask=gaps)
+    if len(kinds) == 1 and kinds.isdisjoint({int, tuple}):
+        return column
+    return np.array([None if cell is None else text_of(cell) for cell in cells], dtype=object)
+
+
+class DatabaseTable(FileTable):
+    """The table or view `kept` of a connection, whose columns are c0, c1, ..."""
+
+    spelling: Notation
+
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        request: Request,
+        headings: list[str] | None,
+        place: Callable[[int], str],
+    ) -> None:
+        self.connection, self._place = connection, place
+        self.title, self.spelling = request.title, request.spelling
+        self._types = [kind.id for kind in connection.sql("from kept").types]
+        self.name_columns(headings, len(self._types))
+        self.n_rows = self.rows("select count(*) from kept")[0][0]
+        self.is_text = False
+        # Cached methods would make a cycle, and a scan's tables would wait for the collector.
+        self._typed: dict[int, Array | None] = {}
+        self._cells: dict[int, Cells] = {}
+
+    def rows(self, query: str) -> list[Any]:
+        return self.connection.execute(query).fetchall()
+
+    def place(self, row: int) -> str:
+        return self._place(row)
+
+    def typed(self, column: int) -> Array | None:
+        if column not in self._typed:
+            self._typed[column] = self._read_typed(column)
+        return self._typed[column]
+
+    def cells(self, column: int) -> Cells:
+        if column not in self._cells:
+            self._cells[column] = self._read_cells(column)
+        return self._cells[column]
+
+    def top(self, column: int) -> list[str]:
+        return [row[0] or "" for row in self.rows(f"select c{column}::text from kept limit {TOP}")]
+
+    def natives(self, column: int) -> list[Any]:
+        if self.is_text:
+            return super().natives(column)
+        plain = self._types[column] in (*_INTEGERS, *_FLOATS, "boolean", "date", "timestamp")
+        return [row[0] for row in self.rows(f"select c{column}{'::text' * (not plain)} from kept")]
+
+    def database(self, typed: bool) -> duckdb.DuckDBPyConnection:
+        return super().database(typed) if typed and self.is_text else self.connection
+
+    def _fetch(self, expression: str, limit: str = "") -> Array:
+        found = self.connection.execute(f"select {expression} as x from kept {limit}").fetchnumpy()
+        return np.asanyarray(found["x"])
+
+    def _read_typed(self, column: int) -> Array | None:
+        kind, cell = self._types[column], f"c{column}"
+        if self.is_text:
+            return self._read_numbers(cell)
+        if kind in _FLOATS:
+            return self._fetch(f"coalesce({cell}::double, 'nan')")
+        if kind in _INTEGERS:
+            values = self._fetch(f"{cell}::bigint")
+        elif kind == "date" or kind.startswith("timestamp"):
+            values = self._fetch(
+                f"epoch_ns({cell})" if kind == "timestamp_ns" else f"epoch_us({cell})"
+            )
+            values = values.view("M8[ns]" if kind == "timestamp_ns" else "M8[us]")
+        else:
+            return None
+        return None if np.ma.is_masked(values) else np.asarray(values)
+
+    def _read_numbers(self, cell: str) -> Array | None:
+        """Only cells that any reader would take for the same number; `Notation` judges the rest."""
+        doubtful = f"contains({cell}, '_') or ({cell} >= '00' and {cell} < '0:')"
+        written = cell
+        if self.spelling.likely_decimal == ",":
+            doubtful += f" or contains({cell}, '.')"
+            written = f"replace({cell}, ',', '.')"
+        missing = ", ".join(map(literal, self.spelling.missing_words))
+        expression = (
+            f"case when {cell} is null or {cell} in ({missing}) then 'nan'::double "
+            f"when not ({doubtful}) then try_cast({written} as double) end"
+        )
+        for limit in ("limit 100", ""):
+            if np.ma.is_masked(values := self._fetch(expression, limit)):
+                return None
+        return None if (np.abs(values) >= 2**53).any() else np.asarray(values)
+
+    def _read_cells(self, column: int) -> Cells:
+        text = f"coalesce(c{column}::text, '')"
+        self.connection.execute(f"create type words{column} as enum (select {text} from kept)")
+        distinct = self.rows(f"select enum_range(null::words{column})::text[]")[0][0]
+        return Cells(distinct, np.asarray(self._fetch(f"enum_code({text}::words{column})::bigint")))
+
+
+def read_parquet(
+    path: Path, request: Request, copy: bool = False, rows: range | None = None
+) -> DatabaseTable:
+    """A Parquet file, whose columns are read when asked for, or all at once with `copy`."""
+    connection = connect()
+    source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+    try:
+        names = connection.sql(f"from {source}").columns
+        columns = ", ".join(f"c{at}" for at in range(len(names)))
+        source += f" t({columns})"
+        if rows is not None:
+            source += f" where file_row_number >= {rows.start} and file_row_number < {rows.stop}"
+        connection.execute(f"create {'table' if copy else 'view'} kept as from {source}")
+        return DatabaseTable(connection, request, names, lambda row: f"row {row + 1}")
+    except duckdb.Error:
+        raise ValueError(f"{request.title} is a damaged or unfinished Parquet file") from None

@@ -1,0 +1,226 @@
+"""Where a table begins and ends among the titles, notes and totals that people put round it.
+
+A row is left out only on evidence that it is not data, and a note then says so.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+from markovia.core.notes import note, on_command_line
+from markovia.data.tables.notation import MISSING, is_number, number
+from markovia.data.tables.table import name_key
+from markovia.io.tables.table import Request
+
+Row: TypeAlias = Sequence[str]
+
+HEAD = 300
+"""The rows that are looked at to find the header."""
+
+_DEEPEST = 50
+"""The rows of title that a table may have."""
+_is_figure = re.compile(r"[-+−]?[.,]?0(?:[-+.,:/ eET]{0,2}0)*Z?").fullmatch
+"""Whether a `_shape` is that of a number, a date or a time."""
+_TOTAL = re.compile(
+    r"(grand )?totals?|sum|mean|average|summe|gesamt|合计|总计|总和|平均值?", re.IGNORECASE
+).fullmatch
+
+
+class Start(NamedTuple):
+    headings: list[str] | None
+    first_row: int
+
+
+def filled(row: Row) -> list[str]:
+    """The cells that hold something, trimmed."""
+    return [word for cell in row if (word := cell.strip())]
+
+
+def is_remark(row: Row) -> bool:
+    """Whether a row is a comment, or the fence round a pasted table."""
+    if not row or not row[0].startswith(("# ", "##", "```")):
+        return False
+    # A row such as "# 12,3.5," is data, whose first cell is a name.
+    others = filled(row[1:])
+    return not others or (len(others) < len(row) - 1 and not any(map(is_number, others)))
+
+
+def is_footer(row: Row, above: Sequence[Row]) -> bool:
+    """Whether a table's last row is its total, or a line of prose such as its source."""
+    words = filled(row)
+    if not words or not above or any(words[0] in map(str.strip, other) for other in above):
+        return False
+    if _TOTAL(words[0].rstrip(":：")):
+        return len(words) > 1 and all(map(is_number, words[1:]))
+    if len(words) > 1 or not row[0] or not re.search(r"[^\d][:：]|\w \w+ \w", row[0]):
+        return False
+    return all(len(filled(other)) > 1 and _shape(other[0]) != _shape(row[0]) for other in above)
+
+
+def wanted_names(request: Request) -> list[set[str]]:
+    """For each column asked for, the keys of the headings that would answer."""
+    return [
+        {name_key(part) for part in (name, *re.split(r"[,:]|\.\.", name)) if part}
+        for name in request.layout.named
+    ]
+
+
+def matches(row: Row, wanted: list[set[str]]) -> int:
+    """How many of the wanted columns a row names."""
+    keys = set(map(name_key, filled(row)))
+    return sum(not keys.isdisjoint(names) for names in wanted)
+
+
+def find_start(head: Sequence[Row], request: Request) -> Start:
+    """The header among the first rows, if there is one, and the first row of data."""
+    top = _Top(head, request.symbols)
+    if not top.used:
+        raise ValueError(f"{request.title} is empty")
+    first = None if request.header is False else top.named(wanted_names(request))
+    is_header = first is not None
+    if first is None:
+        first = next(at for at in top.used if not top.is_title(at))
+        is_header = not top.is_data(first) if request.header is None else request.header
+        if is_header and request.header is None and not top.is_surely_header(first):
+            remedy = "--no-header" if on_command_line.get() else "header=False"
+            note(
+                f"{request.title}: {_quoted(head[first])} was read as the header; "
+                f"if it is data, pass {remedy}"
+            )
+    if titles := [at for at in top.used if at < first]:
+        note(
+            f"{request.title}: left out {len(titles)} row(s) above the table, "
+            f"from {_quoted(head[titles[0]])} on"
+        )
+    return Start(list(head[first]), first + 1) if is_header else Start(None, first)
+
+
+class _Top:
+    """The first rows of a file, each judged by those below it."""
+
+    def __init__(self, head: Sequence[Row], symbols: frozenset[str]) -> None:
+        self.rows, self.symbols = [[cell.strip() for cell in row] for row in head], symbols
+        self.used = [at for at, row in enumerate(self.rows) if any(row) and not is_remark(row)]
+        sizes = Counter(len(filled(self.rows[at])) for at in self.used)
+        self.width = max(sizes, key=lambda size: (sizes[size], size), default=0)
+
+    def named(self, wanted: list[set[str]]) -> int | None:
+        """The row that names the most of the wanted columns, if no data stands above it."""
+        # A title may be the very name of a column, but it stands alone.
+        ranks = {
+            at: (matches(self.rows[at], wanted), len(filled(self.rows[at])) > 1)
+            for at in self.used[: _DEEPEST * bool(wanted)]
+        }
+        best = max(ranks, key=ranks.__getitem__, default=0)
+        if not ranks or not ranks[best][0]:
+            return None
+        # Headings above numbers leave no doubt; a name that is also a value does.
+        above = [] if self.is_surely_header(best) else [at for at in self.used if at < best]
+        return None if any(map(self.is_data, above)) else best
+
+    def is_title(self, at: int) -> bool:
+        below = [other for other in self.used if other > at]
+        if not below or at > _DEEPEST or self.is_data(at):
+            return False
+        row = self.rows[at]
+        size, lacks_corner = len(filled(row)), not row[0] and len(filled(row)) == self.width - 1
+        if size <= 0.6 * self.width and not lacks_corner:
+            # A lone name may be a row with gaps; a lone phrase is a title.
+            full = next((o for o in below if len(filled(self.rows[o])) > 0.6 * self.width), at)
+            return self.is_surely_header(full) or len(row) < self.width or " " in filled(row)[0]
+        # It is as wide as the table, so only a gap and then a header show it up.
+        for before, other in pairwise([at, *below[:20]]):
+            if self.is_data(other) or other == below[-1]:
+                return False
+            if other > before + 1:
+                heads_symbols = before == at and other + 1 in below and self.is_data(other + 1)
+                return heads_symbols or self.is_surely_header(other)
+        return False
+
+    def is_surely_header(self, at: int) -> bool:
+        """Whether a word, or an empty corner, stands above a column of numbers or dates."""
+        row, below = self.rows[at], self._below(at)
+        if any(map(is_number, row)) and not _are_steps(list(filter(is_number, row))):
+            return False
+        for column, word in enumerate(row):
+            shapes = [_shape(cell) for cell in _column(below, column) if cell not in MISSING]
+            figures = sum(bool(_is_figure(shape)) for shape in shapes)
+            is_corner = not column and not word
+            is_name = is_corner or not (word in MISSING or _is_figure(_shape(word)))
+            if is_name and 2 * figures > len(shapes):
+                return True
+        return False
+
+    def is_data(self, at: int) -> bool:
+        """Whether a row is like those below it."""
+        row, below = self.rows[at], self._below(at)
+        words = {column: word for column, word in enumerate(row) if word not in MISSING}
+        if self.symbols.issuperset(words.values()):
+            return True
+        numbers = {column: word for column, word in words.items() if is_number(word)}
+        if _counts_columns(list(words.values()), below):
+            return False
+        if not below:
+            return len(numbers) == len(words)
+        everywhere = {cell for other in below for cell in other}
+
+        def is_usual(column: int, word: str) -> bool:
+            cells = _column(below, column)
+            if column in numbers:
+                return any(map(is_number, cells)) or word in everywhere or not any(cells)
+            return word in everywhere or _shape(word) in map(_shape, cells)
+
+        usual = {column for column, word in words.items() if is_usual(column, word)}
+        if len(usual) == len(words):
+            return True
+        # Names may all differ. Beside a measurement they are data, unless they head numbers.
+        heads_numbers = any(
+            all(map(is_number, filled(_column(below, column)))) for column in words.keys() - usual
+        )
+        is_measured = any(type(number(word)) is not int for word in numbers.values())
+        has_values = (
+            bool(numbers) and usual >= numbers.keys() and not _are_steps([*numbers.values()])
+        )
+        return has_values and len(row) >= self.width and (is_measured or not heads_numbers)
+
+    def _below(self, at: int) -> list[list[str]]:
+        below = [self.rows[other] for other in self.used if other > at]
+        # Files joined end to end repeat their header.
+        others = [row for row in below if row != self.rows[at]]
+        return others if others and len(filled(self.rows[at])) > 1 else below
+
+
+def _column(rows: Sequence[Row], column: int) -> list[str]:
+    return [row[column] for row in rows if column < len(row)]
+
+
+def _quoted(row: Row) -> str:
+    return f"{', '.join(filled(row))!r:.60}"
+
+
+def _shape(word: str) -> str:
+    """What dates, and names such as p1 and p2, have in common."""
+    return re.sub(r"(?<=\d[ -])[^\W\d]{3,9}(?=[ -]\d)|\d+", "0", word)
+
+
+def _are_steps(words: list[str]) -> bool:
+    """Whether numbers rise evenly, as the headings of a wide table do."""
+    values = [number(word) or number(word, ",") or 0 for word in words]
+    gaps = {round(second - first, 9) for first, second in pairwise(values)}
+    return len(gaps) == 1 and min(gaps) > 0 and (len(values) > 2 or gaps == {1})
+
+
+def _counts_columns(words: list[str], below: Sequence[Row]) -> bool:
+    """Whether a row is 0, 1, ..., as pandas names columns, or a run of years or steps."""
+    if len(words) < 2 or not all(word.isdecimal() and len(word) < 5 for word in words):
+        return False
+    first = int(words[0])
+    if list(map(int, words)) != list(range(first, first + len(words))):
+        return False
+    cells = [cell for row in below for cell in row[-len(words) :] if cell]
+    if first == 0 and cells and not any(map(str.isdecimal, cells)):
+        return True
+    is_value = set(words) <= set(cells)
+    return not is_value and (len(words) > 4 or (first > 999 and len(words) > 2))

@@ -1,0 +1,205 @@
+"""The one EM driver."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovia.core.parameters import Coordinates
+from markovia.core.types import Floats
+from markovia.emissions.base import Diagnosis
+from markovia.hmm.model import HMM
+from markovia.inference.sources import Source, SufficientStatistics
+from markovia.learning.em.checkpointing import enrol, recalled
+from markovia.learning.em.m_step import Objective
+
+MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
+HALVINGS = 12
+GLIDE_EVERY = 7
+ROUNDING = 1e-14
+"""A change of this share of the objective cannot be told from noise."""
+
+
+class Point(NamedTuple):
+    """A model, with its E step done."""
+
+    model: HMM
+    objective: float
+    log_likelihood: float
+    totals: SufficientStatistics | None
+    """None if it was only scored."""
+
+
+class EMRun:
+    """EM from one start. The objective never falls.
+
+    With `accelerated`, every second step is followed by a leap along the path of the last two
+    (SQUAREM). On a long ridge those steps zigzag, so every few of them are followed by a leap
+    along their net direction. A leap is kept only if it pays.
+    """
+
+    def __init__(
+        self, source: Source, rules: Objective, model: HMM, accelerated: bool = False
+    ) -> None:
+        self.source, self.rules = source, rules
+        self.point = self._evaluated(rules.completed(model))
+        if self.objective == -math.inf < self.point.log_likelihood:  # Only the prior rules it out.
+            self.point = self._evaluated(rules.m_step(self.model, self.totals))
+        # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
+        self.accelerated = accelerated and not (rules.best_path or self.diagnosis().notes)
+        self.history = [self.objective]
+        self.remaining = math.inf
+        """An estimate of what the objective has still to gain."""
+        self.trail = [self.point]
+        """The points since the last leap."""
+        self.reach = 4.0
+        """The longest leap to try."""
+        enrol(self)
+        self.landmark, self.momentum = self.model, 1.0
+        """The model of a few steps ago, and how many times as far again to try."""
+
+    @property
+    def model(self) -> HMM:
+        return self.point.model
+
+    @property
+    def objective(self) -> float:
+        return self.point.objective
+
+    @property
+    def n_iterations(self) -> int:
+        return len(self.history) - 1
+
+    @property
+    def totals(self) -> SufficientStatistics:
+        if self.point.totals is None:
+            self.point = self._evaluated(self.model)
+        assert self.point.totals is not None
+        return self.point.totals
+
+    def require_possible(self) -> None:
+        """Raise the error that says where the model finds the data impossible, if it does."""
+        if self.objective == -math.inf:
+            self.source.require_possible(self.model)
+            raise ValueError("the prior's observations are impossible under the initial model")
+
+    def diagnosis(self) -> Diagnosis:
+        return self.rules.diagnosis(self.model, self.totals)
+
+    def advance(
+        self, steps: int, tolerance: float, watch: Callable[["EMRun"], None] | None = None
+    ) -> None:
+        """Take up to so many steps, until less than `tolerance` remains to be gained."""
+        for _ in range(steps):
+            if self.remaining <= tolerance or self.objective == -math.inf:
+                return
+            self.step()
+            if watch is not None:
+                watch(self)
+
+    def step(self, is_last: bool = False) -> None:
+        """One iteration. The last needs only a score, not a whole E step."""
+        if self.accelerated and (self._glide() or self._leap()):
+            return
+        before = self.point
+        noise = ROUNDING * max(abs(before.objective), 1)
+        proposal = self.rules.m_step(before.model, self.totals)
+        found = self._evaluated(proposal, is_last)
+        if not found.objective >= before.objective - 100 * noise:
+            found = self._halved(proposal)
+        gain = found.objective - before.objective
+        self._move_to(found if gain >= -100 * noise else before)
+        self.trail = [*self.trail[-2:], self.point]
+        if gain <= noise:
+            self.remaining = 0
+        elif len(self.trail) == 3:
+            # Gains fall off geometrically. After a leap they fall faster than they later will.
+            earlier = self.trail[1].objective - self.trail[0].objective
+            steps_left = gain / (earlier - gain) if earlier > gain else math.inf
+            self.remaining = gain * max(steps_left, self.reach if self.accelerated else 1)
+
+    def relabel(self, model: HMM) -> None:
+        """Go on from the same model with its states in another order."""
+        self.point = self._evaluated(model)
+        self.history[-1], self.trail = self.objective, [self.point]
+
+    def _move_to(self, point: Point) -> None:
+        self.point = point
+        self.history.append(point.objective)
+
+    def _evaluated(self, model: HMM, only_score: bool = False) -> Point:
+        source, best_path = self.source, self.rules.best_path
+        if only_score and not best_path:
+            totals, score = None, recalled(source, model, "score", lambda: source.score(model))
+        else:
+            totals = recalled(
+                source, model, f"{best_path=}", lambda: source.e_step(model, best_path)
+            )
+            score = totals.log_likelihood
+        return Point(model, self.rules.objective(model, score), score, totals)
+
+    def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Point:
+        """The point that `build` gives; a hopeless one if that is beyond what a model can be."""
+        with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
+            return self._evaluated(self.rules.completed(build(*arguments)))
+        return Point(self.model, -math.inf, -math.inf, None)
+
+    def _halved(self, proposal: HMM) -> Point:
+        """Part of the way to a proposal that overshot, as one with no closed form may."""
+        coordinates = self.rules.coordinates(self.model)
+        here, there = coordinates.vector(self.model), coordinates.vector(proposal)
+        for halving in range(1, HALVINGS):
+            found = self._tried(coordinates.at, here + (there - here) / 2**halving)
+            if found.objective >= self.objective:
+                return found
+        return self.point
+
+    def _leap(self) -> bool:
+        if len(self.trail) < 3:
+            return False
+        first, second, third = self.trail
+        self.trail = [third]
+        # The length comes from the gains, not from the parameters, so no unit has a say in it.
+        earlier, later = second.objective - first.objective, third.objective - second.objective
+        rate = math.sqrt(later / earlier) if 0 < later < earlier else 1
+        length = min(1 / max(1 - rate, 1e-9), self.reach)
+        if length < 1.5:
+            return False
+        coordinates = self.rules.coordinates(third.model)
+        a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
+        if not self._land(
+            coordinates, c, a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a), 1
+        ):
+            self.reach = max(length / 4, 2)
+            return False
+        self.reach *= 4 if length == self.reach else 1
+        return True
+
+    def _glide(self) -> bool:
+        if self.n_iterations % GLIDE_EVERY:
+            return False
+        earlier, self.landmark = self.landmark, self.model
+        if self.n_iterations < 3 * GLIDE_EVERY:  # Most runs are over by then.
+            return False
+        coordinates = self.rules.coordinates(self.model)
+        here = coordinates.vector(self.model)
+        pays = self._land(
+            coordinates, here, self.momentum * (here - coordinates.vector(earlier)), 2
+        )
+        self.momentum = min(self.momentum * 1.5, 8) if pays else max(self.momentum / 3, 0.25)
+        return pays
+
+    def _land(self, coordinates: Coordinates, here: Floats, move: Floats, repairs: int) -> bool:
+        """Make a move if it pays, at once or after a few EM steps from where it lands."""
+        strides = coordinates.strides()
+        found = self._tried(coordinates.at, here + np.minimum(np.maximum(move, -strides), strides))
+        for _ in range(repairs):
+            if -math.inf < found.objective < self.objective:
+                found = self._tried(self.rules.m_step, found.model, found.totals)
+        if not found.objective > self.objective:
+            return False
+        self._move_to(found)
+        self.trail = [found]
+        return True

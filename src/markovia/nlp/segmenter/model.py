@@ -1,0 +1,174 @@
+"""The word segmenter."""
+
+from collections.abc import Iterable
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Array, Ints
+from markovia.core.value import Value
+from markovia.nlp.characters import CASED, KIND, LETTER, characters, code_points, text_of
+from markovia.nlp.hashed import HashedWeights
+from markovia.nlp.inputs import WordList, in_batches, listed, require_strings, word_lists
+from markovia.nlp.scoring import SegmentationScore, score_words
+from markovia.nlp.segmenter.dictionary import index_words, keep_whole
+from markovia.nlp.segmenter.features import add_clues
+from markovia.nlp.segmenter.positions import CELLS, grams, look_up_cells, position_trellis
+from markovia.nlp.segmenter.training import learn_positions
+from markovia.nlp.segmenter.units import BEGIN, END, MIDDLE, SINGLE, START, STOP, split_units
+from markovia.nlp.tables import WeightTable
+
+_RARE = 0x1F
+"""A control character that marks the cuts, in a text that does not have it."""
+
+
+class Span(NamedTuple):
+    """A word, which is `text[start:stop]`."""
+
+    word: str
+    start: int
+    stop: int
+
+
+class Segmenter(Value):
+    """Cuts text that is written without spaces into words. Make one with `train`.
+
+    The words always join to give the text back, so each run of white space is one of them.
+    Numbers, Latin words and emoji are never split.
+
+    >>> segmenter = Segmenter.train([["我们", "喜欢", "北京"], ["他们", "在", "上海"]])
+    >>> segmenter.segment("他们喜欢 Python")
+    ['他们', '喜欢', ' ', 'Python']
+    >>> segmenter.with_dictionary(["在北京"]).segment("我们在北京")
+    ['我们', '在北京']
+    """
+
+    terms: WeightTable
+    clues: HashedWeights
+    splits_letters: bool
+    """Whether the training text was itself mostly in a cased alphabet, such as Latin."""
+    dictionary: tuple[str, ...]
+    _index: WeightTable
+
+    def __init__(
+        self,
+        terms: WeightTable,
+        clues: HashedWeights,
+        splits_letters: bool,
+        dictionary: Iterable[str] = (),
+    ) -> None:
+        entries = tuple(sorted({word.strip() for word in _strings(dictionary, "word")} - {""}))
+        self._set(terms=terms.require_labels_below(CELLS), clues=clues)
+        self._set(splits_letters=bool(splits_letters))
+        self._set(dictionary=entries, _index=index_words(entries))
+
+    @classmethod
+    def train(cls, sentences: Iterable[WordList], dictionary: Iterable[str] = ()) -> Self:
+        """Learn from sentences that are lists of words. See `with_dictionary` for `dictionary`."""
+        lists = [words for words in _segmented(sentences) if words]
+        if all(len(words) == 1 for words in lists) and max(len(word) for [word] in lists) > 10:
+            raise ValueError("no sentence is cut into words; a segmenter learns from text that is")
+        texts = [" ".join(words) + " " for words in lists]
+        kinds = characters(code_points("".join(texts))) & KIND
+        splits_letters = bool((kinds == CASED).sum() > 9 * (kinds == LETTER).sum())
+        units = split_units(texts, splits_letters)
+        ends = np.cumsum([len(word) + 1 for word in chain.from_iterable(lists)])
+        owners = ends.searchsorted(units.rows[:, START], side="right")
+        owners[units.offsets[:-1]], owners[units.offsets[1:] - 1] = -1, -2
+        opens, closes = owners != np.roll(owners, 1), owners != np.roll(owners, -1)
+        answers = np.where(opens, np.where(closes, SINGLE, BEGIN), np.where(closes, END, MIDDLE))
+        return cls(*learn_positions(units, answers), splits_letters, dictionary)
+
+    def with_dictionary(self, words: Iterable[str]) -> Self:
+        """A segmenter that also keeps these words whole, in any letter case, wherever they occur.
+
+        Where two overlap, the one that starts first wins, and then the longer.
+        """
+        return self.replace(dictionary=[*self.dictionary, *_strings(words, "word")])
+
+    def segment(self, text: str) -> list[str]:
+        """The words of one text. `segment_all` is much quicker for many."""
+        return self.segment_all([text])[0]
+
+    def segment_all(self, texts: Iterable[str]) -> list[list[str]]:
+        """The words of each text."""
+        return in_batches(self._segment_batch, _strings(texts, "text"))
+
+    def spans(self, text: str) -> list[Span]:
+        """The words of one text with their offsets, in characters."""
+        words = self.segment(text)
+        ends = list(accumulate(map(len, words), initial=0))
+        return list(map(Span, words, ends, ends[1:]))
+
+    def evaluate(self, sentences: Iterable[WordList]) -> SegmentationScore:
+        """Join the words of each sentence, segment the result, and compare."""
+        right = _segmented(sentences)
+        return score_words(right, self.segment_all(map("".join, right)))
+
+    def __repr__(self) -> str:
+        size = f"{len(self.terms.keys):,} n-grams"
+        return f"<Segmenter with {size} and {len(self.dictionary):,} dictionary words>"
+
+    def _segment_batch(self, texts: list[str]) -> list[list[str]]:
+        units = split_units(texts, self.splits_letters)
+        keep_whole(units, self._index)
+        keys = grams(units.rows)
+        cells = look_up_cells(units.rows, keys, self.terms)
+        add_clues(units.rows, keys, self.clues, cells)
+        slots, _ = engine.viterbi(position_trellis(units, cells))
+        cuts, bounds = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
+        _find_cuts(units.rows, units.offsets, slots, cuts, bounds)
+        words = _cut_up(units.points, cuts[: bounds[-1] + 1])
+        return [words[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+
+def _cut_up(points: Array, cuts: Ints) -> list[str]:
+    """The text between each two cuts. One `split` is three times quicker than many slices."""
+    if _RARE in points:
+        text = text_of(points)
+        return [text[start:stop] for start, stop in pairwise(cuts.tolist())]
+    marked = np.empty(len(points) + len(cuts) - 1, points.dtype)
+    _mark_cuts(points, cuts, marked)
+    return text_of(marked).split(chr(_RARE))
+
+
+@lean_kernel
+def _mark_cuts(points: Array, cuts: Ints, marked: Array) -> None:
+    word = 0
+    for at in range(len(points)):
+        marked[at + word], marked[at + word + 1] = points[at], _RARE
+        word += at + 1 == cuts[word + 1]
+
+
+@lean_kernel
+def _find_cuts(rows: Ints, offsets: Ints, slots: Ints, cuts: Ints, bounds: Ints) -> None:
+    """Write where each word stops, and how many words there are up to the end of each text."""
+    count = 0
+    for text in range(len(offsets) - 1):
+        for row in range(offsets[text], offsets[text + 1] - 1):
+            if slots[row] // 2 >= END:
+                for cut in (rows[row, STOP], rows[row + 1, START]):
+                    if cut > cuts[count]:
+                        count += 1
+                        cuts[count] = cut
+        bounds[text + 1] = count
+
+
+def _strings(items: Iterable[str], noun: str) -> list[str]:
+    found = listed(items, f"the {noun}s", "a list of strings")
+    if not set(map(type, found)) <= {str}:
+        for at, item in enumerate(found):
+            if not isinstance(item, str):
+                raise ValueError(f"{noun} {at} is {item!r:.40}, not a string")
+    return found
+
+
+def _segmented(sentences: Iterable[WordList]) -> list[list[str]]:
+    lists = word_lists(sentences)
+    require_strings(lists)
+    if not any(word.strip() for word in chain.from_iterable(lists)):
+        raise ValueError("there are no words")
+    return list(map(list, lists))

@@ -1,0 +1,119 @@
+"""Raw text as rows of *units*: the pieces that a segmenter never splits.
+
+A unit is a character with its combining marks, a whole emoji, a number, or a run of cased letters
+with the digits and apostrophes in it. White space lies between units. Each text has an *edge* row
+at both ends. A unit's *position* says where it stands in its word.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Array, Ints
+from markovia.nlp.characters import (
+    ALIAS,
+    CASED,
+    DIGIT,
+    FLAG,
+    JOINER,
+    KIND,
+    MARK,
+    SPACE,
+    SYMBOL,
+    characters,
+    code_points,
+)
+from markovia.nlp.tables import mix
+
+START, STOP, TOKEN, CLASS, ALLOWED, N_COLUMNS = range(6)
+"""Columns: where the unit is in the text, what the model sees, its kind, and its positions."""
+EDGE = 0
+"""The token and class of an edge row."""
+BEGIN, MIDDLE, END, SINGLE = range(4)
+OPENS, CLOSES = 1 << BEGIN | 1 << SINGLE, 1 << END | 1 << SINGLE
+"""The positions, as bits, of a word's first unit and of its last."""
+ANYWHERE = 15
+_POINT, _COMMA, _APOSTROPHE = map(ord, ".,'")
+
+
+class Units(NamedTuple):
+    points: Array
+    text: Array
+    rows: Ints
+    offsets: Ints
+
+
+def split_units(texts: Sequence[str], splits_letters: bool) -> Units:
+    """The units of some texts. Starts and stops count through the texts laid end to end."""
+    points = code_points("".join(texts))
+    text = characters(points)
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    rows = np.empty((len(text) + 2 * len(texts), N_COLUMNS), np.int64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    _split(text, lengths, splits_letters, rows, offsets)
+    return Units(points, text, rows[: offsets[-1]], offsets)
+
+
+@lean_kernel
+def _split(text: Array, lengths: Ints, splits_letters: bool, rows: Ints, offsets: Ints) -> None:
+    row = at = 0
+    for number in range(len(lengths)):
+        end, first = at + lengths[number], row
+        rows[row, START] = rows[row, STOP] = at
+        row, allowed = row + 1, OPENS
+        while at < end:
+            kind = text[at] & KIND
+            if kind == SPACE:
+                rows[row - 1, ALLOWED] &= CLOSES
+                at, allowed = at + 1, OPENS
+                continue
+            stop, token = _unit_at(text, at, end, splits_letters)
+            rows[row, START], rows[row, STOP], rows[row, TOKEN] = at, stop, token
+            rows[row, CLASS], rows[row, ALLOWED] = kind, allowed
+            row, at, allowed = row + 1, stop, ANYWHERE
+        rows[row, START] = rows[row, STOP] = end
+        rows[row - 1, ALLOWED] &= CLOSES
+        for edge in (first, row):
+            rows[edge, TOKEN], rows[edge, CLASS], rows[edge, ALLOWED] = EDGE, EDGE, 1 << SINGLE
+        row += 1
+        offsets[number + 1] = row
+
+
+@lean_kernel
+def _unit_at(text: Array, start: int, end: int, splits_letters: bool) -> tuple[int, int]:
+    """Where the unit stops, and its token: all numbers of a length are alike, and all runs."""
+    kind, stop, token = text[start] & KIND, start + 1, (text[start] >> 8) + 16
+    if kind == CASED and not splits_letters:
+        while stop < end and (
+            text[stop] & KIND in (CASED, DIGIT, MARK)
+            or (
+                text[stop] >> 8 == _APOSTROPHE and stop + 1 < end and text[stop + 1] & KIND == CASED
+            )
+        ):
+            stop += 1
+        return stop, 1 if stop - start > 1 else 2
+    if kind == DIGIT:
+        stop = _digits_end(text, stop, end)
+        token = 3 + min(stop - start, 5)
+        while stop < end and not text[stop] & ALIAS:
+            sign, digits = text[stop] >> 8, _digits_end(text, stop + 1, end) - stop - 1
+            if not ((sign == _POINT and digits) or (sign == _COMMA and digits == 3)):
+                break
+            stop, token = stop + 1 + digits, 3
+    elif kind == FLAG and stop < end and text[stop] & KIND == FLAG:
+        stop += 1
+    while stop < end:
+        following, previous = text[stop] & KIND, text[stop - 1] & KIND
+        if not (following in (MARK, JOINER) or (previous == JOINER and following == SYMBOL)):
+            break
+        stop, token = stop + 1, mix(token, np.int64(text[stop] >> 8))
+    return stop, token
+
+
+@lean_kernel
+def _digits_end(text: Array, at: int, end: int) -> int:
+    while at < end and text[at] & KIND == DIGIT:
+        at += 1
+    return at

@@ -1,0 +1,180 @@
+"""Sentences as rows of word keys, and the features of a word's form and of its neighbours.
+
+Each sentence has an *edge* row before and after it, so every word has neighbours and an empty
+sentence is no special case. Saved models depend on how each key and feature is put together.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Array, Bools, Ints
+from markovia.nlp.characters import ALIAS, KIND, PUNCTUATION, SYMBOL, UPPER, characters, code_points
+from markovia.nlp.tables import Packed, find, inlined, mix
+
+START, STOP, EXACT, PLAIN, LOWER, SHAPE, ENDING, N_COLUMNS = range(8)
+"""Columns: where the word is in the text, and keys of it: as written, with plain punctuation (`'s`
+for `’s`), in lower case too, and of its shape and its ending."""
+EDGE = 0
+"""Every key of an edge row."""
+N_FORM_FEATURES = 33
+N_CONTEXT_FEATURES = 20
+_SEED = 1
+
+
+class Words(NamedTuple):
+    text: Array
+    rows: Ints
+    offsets: Ints
+
+    @property
+    def real(self) -> Bools:
+        """Which rows are words, not edges."""
+        return np.asarray(self.rows[:, EXACT] != EDGE)
+
+
+def lay_out(sentences: Sequence[Sequence[str]]) -> Words:
+    words = list(chain.from_iterable(sentences))
+    points = code_points("".join(words))
+    text = characters(points)
+    lengths = np.fromiter(map(len, words), np.int64, len(words))
+    sizes = np.fromiter(map(len, sentences), np.int64, len(sentences))
+    rows = np.zeros((len(words) + 2 * len(sizes), N_COLUMNS), np.int64)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    _describe_words(text, points, lengths, sizes, rows, offsets)
+    return Words(text, rows, offsets)
+
+
+@lean_kernel
+def _describe_words(
+    text: Array, points: Array, lengths: Ints, sizes: Ints, rows: Ints, offsets: Ints
+) -> None:
+    word = start = 0
+    for sentence in range(len(sizes)):
+        offsets[sentence + 1] = offsets[sentence] + sizes[sentence] + 2
+        for row in range(offsets[sentence] + 1, offsets[sentence + 1] - 1):
+            stop = start + lengths[word]
+            lower = shape = _SEED
+            capitals = aliases = last = 0
+            for at in range(start, stop):
+                character = text[np.uint64(at)]
+                kind = character & KIND
+                lower = mix(lower, character >> 8)
+                if character & UPPER:
+                    capitals ^= 1 << (at - start) % 62
+                if character & ALIAS:
+                    aliases = mix(aliases, np.int64(points[at]))
+                look = character >> 8 << 8 if kind in (PUNCTUATION, SYMBOL) else character & 31
+                if look != last:
+                    shape, last = mix(shape, look), look
+            rows[row, START], rows[row, STOP] = start, stop
+            rows[row, LOWER], rows[row, SHAPE] = lower, shape
+            rows[row, PLAIN] = lower ^ capitals << 1
+            rows[row, EXACT] = rows[row, PLAIN] ^ aliases
+            rows[row, ENDING] = _key(text, max(stop - (2 if stop - start > 3 else 1), start), stop)
+            word, start = word + 1, stop
+
+
+@inlined
+def _key(text: Array, start: int, stop: int) -> int:
+    """The key of a stretch of text in lower case. Its capitalised form has this key ^ 2."""
+    key = _SEED
+    for at in range(start, stop):
+        key = mix(key, text[np.uint64(at)] >> 8)
+    return key
+
+
+@inlined
+def _usual_tag(counts: Packed, key: int) -> int:
+    """The tag that a word has most often, or 0 if the word is unknown."""
+    span = find(counts, key)
+    tag = most = 0
+    for at in range(span >> 32, span & 0xFFFFFFFF):
+        if counts[1][at, 1] > most:
+            tag, most = counts[1][at, 0], counts[1][at, 1]
+    return tag
+
+
+@lean_kernel
+def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> int:
+    """Write what a word's spelling says of it, and return the number of features."""
+    start, stop, lower = word[START], word[STOP], word[LOWER]
+    length = stop - start
+    case = min((word[PLAIN] ^ lower) >> 1, 2)
+    other_case = _usual_tag(counts, lower if case else lower ^ 2)
+    features[0] = mix(1, case)
+    features[1] = mix(2, word[SHAPE])
+    features[2] = mix(mix(3, min(length, 9)), case)
+    features[3] = mix(mix(4, other_case), case)
+    features[4] = mix(mix(5, word[ENDING]), word[SHAPE])
+    capitalised = _usual_tag(counts, lower ^ 2)
+    features[5] = mix(6, capitalised if case == 2 else -1)
+    # A sign that training never saw, such as an emoji, has nothing else to go by.
+    kinds = (text[start] & KIND) << 4 | text[stop - 1] & KIND if length else 0
+    features[6] = mix(15, kinds)
+    n = 7
+    prefix = suffix = _SEED
+    for size in range(1, min(length, 5) + 1):
+        suffix = mix(suffix, text[stop - size] >> 8)
+        features[n] = mix(7, suffix)
+        n += 1
+        if size <= 4:
+            prefix = mix(prefix, text[start + size - 1] >> 8)
+            features[n] = mix(8, prefix)
+            n += 1
+        if size == 1:
+            features[n], features[n + 1] = mix(mix(9, length), prefix), mix(mix(10, length), suffix)
+            n += 2
+        if size <= 4 and size < length <= 40:
+            stem = _usual_tag(counts, _key(text, start, stop - size))
+            if stem:
+                features[n], features[n + 1] = (
+                    mix(mix(11, stem), suffix),
+                    mix(mix(12, stem), min(length - size, 4)),
+                )
+                n += 2
+    # The longest known ending is often the head of a compound.
+    for at in range(max(start + 1, stop - 12), stop):
+        head = _usual_tag(counts, _key(text, at, stop))
+        if head:
+            features[n] = mix(mix(mix(13, head), min(stop - at, 5)), case)
+            n += 1
+            break
+    # In a script of syllables or ideographs every character means something.
+    for at in range(start, min(stop, start + 6)):
+        if text[at] >> 8 >= 0x1100:
+            features[n] = mix(14, text[at] >> 8)
+            n += 1
+    return n
+
+
+@inlined
+def context_features(rows: Ints, guesses: Ints, row: int, features: Ints) -> None:
+    """Write what the neighbours say of a word. `guesses` are each row's likely tags, as keys."""
+    word, before, after = rows[row, LOWER], rows[row - 1, LOWER], rows[row + 1, LOWER]
+    # Counted from the end, the row after the last edge is the first edge.
+    far = row + 2 - len(rows)
+    own, left, right = guesses[row], guesses[row - 1], guesses[row + 1]
+    features[0] = mix(21, before)
+    features[1] = mix(22, after)
+    features[2] = mix(mix(23, word), before)
+    features[3] = mix(mix(24, word), after)
+    features[4] = mix(mix(25, word), left)
+    features[5] = mix(mix(26, word), right)
+    features[6] = mix(mix(27, own), right)
+    features[7] = mix(mix(28, own), left)
+    features[8] = mix(mix(mix(29, rows[row - 1, SHAPE]), rows[row, SHAPE]), rows[row + 1, SHAPE])
+    features[9] = mix(30, rows[row - 2, LOWER])
+    features[10] = mix(31, rows[far, LOWER])
+    features[11] = mix(mix(32, right), guesses[far])
+    features[12] = mix(mix(33, left), guesses[row - 2])
+    features[13] = mix(34, rows[row - 1, ENDING])
+    features[14] = mix(35, rows[row + 1, ENDING])
+    features[15] = mix(mix(36, word), guesses[far])
+    features[16] = mix(37, rows[row, ENDING])
+    features[17] = mix(38, word)
+    features[18] = mix(mix(39, left), right)
+    features[19] = mix(mix(40, word), guesses[row - 2])

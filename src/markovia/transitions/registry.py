@@ -1,0 +1,177 @@
+"""From what a caller says of the transitions to an operator of the right shape for the data.
+
+A kind is spelled with its options in brackets, such as "logit(wind, rain)".
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from markovia.chain.matrices import sparse
+from markovia.core.checks import whole_number
+from markovia.core.errors import UnknownNameError
+from markovia.core.specification import parsed, plain_name, take_number
+from markovia.core.types import Floats
+from markovia.data import Sequences
+from markovia.data.covariates import chosen_covariates
+from markovia.transitions.base import MAX_EDGES, Transitions
+from markovia.transitions.durations.parametric import (
+    CountDurations,
+    NegativeBinomialDurations,
+    PoissonDurations,
+)
+from markovia.transitions.durations.semi_markov import TableDurations
+from markovia.transitions.higher_order import HigherOrderTransitions
+from markovia.transitions.logit import LogitTransitions, centres_of
+from markovia.transitions.matrix import DenseMatrix, SparseMatrix
+from markovia.transitions.per_step import PerStepTransitions, classes_of, positions
+
+Builder: TypeAlias = Callable[[Floats, Sequences], Transitions]
+"""Gives an operator that behaves like a (states, states) matrix, whose zeros are forbidden."""
+
+
+def _matrix(options: list[str]) -> Builder:
+    _expect(not options, "matrix")
+    return lambda matrix, _: DenseMatrix(matrix)
+
+
+def _sparse(options: list[str]) -> Builder:
+    _expect(not options, "sparse")
+    return lambda matrix, _: SparseMatrix(sparse(matrix))
+
+
+def _logit(options: list[str]) -> Builder:
+    @lru_cache(maxsize=1)
+    def centres(data: Sequences) -> dict[str, float]:
+        return centres_of(data, chosen_covariates(data, options, "a logit model"))
+
+    return lambda matrix, data: LogitTransitions.like(matrix, centres(data))
+
+
+def _per_step(options: list[str]) -> Builder:
+    period, names = take_number(options, "period")
+    _expect(len(options) <= 1, "per_step", "per_step(period=12)", "per_step(month)")
+
+    @lru_cache(maxsize=1)
+    def shape(data: Sequences) -> tuple[int, dict[str, Any]]:
+        if period is not None:
+            return period, {"cyclic": True}
+        if names:
+            name = chosen_covariates(data, names, "per_step", slopes=False)[0]
+            values = classes_of(data, name)
+            return len(values), {"covariate": name, "values": values}
+        if data.n_sequences == 1:
+            raise ValueError(
+                "one sequence makes each step's move just once, which is too little to learn its "
+                "matrix from; share matrices, as in per_step(period=12) or per_step(month)"
+            )
+        return int(positions(data).max()) + 1, {}
+
+    def build(matrix: Floats, data: Sequences) -> Transitions:
+        count, choice = shape(data)
+        whole_number(count * matrix.size, "matrices × states²", 1, MAX_EDGES)
+        return PerStepTransitions(np.broadcast_to(matrix, (count, *matrix.shape)), **choice)
+
+    return build
+
+
+def _order(options: list[str]) -> Builder:
+    order, others = take_number(options, "order")
+    _expect(order is not None and not others, "order(2)", "order(3)")
+    if order == 1:
+        return _matrix([])
+    return lambda matrix, _: HigherOrderTransitions.like(matrix, order)
+
+
+def _second_order(options: list[str]) -> Builder:
+    _expect(not options, "second_order")
+    return _order(["2"])
+
+
+def _durations(options: list[str]) -> Builder:
+    longest, names = take_number(options, "longest")
+    _expect(len(names) <= 1, "durations", "durations(poisson)", "durations(poisson, longest=200)")
+    law = plain_name(names[0]) if names else "negative_binomial"
+    if law == "table":
+        _expect(longest is not None, "durations(table, longest=30)")
+        return lambda matrix, _: TableDurations.like(matrix, longest)
+    if law not in LAWS:
+        raise UnknownNameError("kind of durations", law, [*LAWS, "table"])
+    return lambda matrix, data: LAWS[law].like(matrix, longest, int(data.lengths.max()))
+
+
+LAWS: dict[str, type[CountDurations]] = {
+    "negative_binomial": NegativeBinomialDurations,
+    "poisson": PoissonDurations,
+}
+OPERATORS: dict[str, Callable[[list[str]], Builder]] = {
+    "matrix": _matrix,
+    "sparse": _sparse,
+    "logit": _logit,
+    "per_step": _per_step,
+    "second_order": _second_order,
+    "order": _order,
+    "durations": _durations,
+}
+SPELLINGS: dict[type, str] = {
+    DenseMatrix: "matrix",
+    SparseMatrix: "sparse",
+    LogitTransitions: "logit",
+    PerStepTransitions: "per_step",
+    HigherOrderTransitions: "order",
+    NegativeBinomialDurations: "durations(negative_binomial)",
+    PoissonDurations: "durations(poisson)",
+    TableDurations: "durations(table)",
+}
+
+
+def _spelled(choice: Any) -> Any:
+    """An operator's class as the kind that it stands for, and any other choice as it is."""
+    if not (isinstance(choice, type) and issubclass(choice, Transitions)):
+        return choice
+    if choice not in SPELLINGS:
+        raise ValueError(
+            f"{choice.__name__} cannot start from data alone; pass a model with it as initial="
+        )
+    return SPELLINGS[choice]
+
+
+def _expect(is_well_formed: bool, *examples: str) -> None:
+    if not is_well_formed:
+        raise ValueError(f"write these transitions in the form {' or '.join(map(repr, examples))}")
+
+
+def named_covariates(choice: Any) -> list[str]:
+    """The covariates that a kind of transitions names, to be read with the data.
+
+    >>> named_covariates("logit(wind, rain)")
+    ['wind', 'rain']
+    """
+    choice = _spelled(choice)
+    name, options = parsed(choice) if isinstance(choice, str) else ("", [])
+    if name == "per_step":
+        return take_number(options, "period")[1]
+    return options if name == "logit" else []
+
+
+def is_semi_markov(choice: Any) -> bool:
+    """Whether a kind of transitions has explicit durations."""
+    return isinstance(choice := _spelled(choice), str) and parsed(choice)[0] == "durations"
+
+
+def builder(choice: Any) -> Builder:
+    """`choice` is a kind with any options, an operator's class, a `Builder`, or None: a matrix."""
+    if callable(choice := _spelled(choice)):
+        found: Builder = choice
+        return found
+    if not isinstance(choice, str | None):
+        raise ValueError(
+            "transitions= names a kind of model; give forbidden moves in allowed=, "
+            "and given parameters in initial="
+        )
+    name, options = parsed("matrix" if choice is None else choice)
+    if name not in OPERATORS:
+        raise UnknownNameError("kind of transitions", name, [*OPERATORS, "left_to_right"])
+    return OPERATORS[name](options)
