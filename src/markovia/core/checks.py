@@ -31,7 +31,7 @@ def numbers(values: Any, name: str, ndim: int | tuple[int, ...]) -> Floats:
 
 def require(holds: Any, array: Floats, name: str, quality: str) -> None:
     """Name the first entry of `array` at which `holds` is false."""
-    if np.count_nonzero(holds) < holds.size:  # Several times sooner than `all`, if small.
+    if np.count_nonzero(holds) < holds.size:  # Several times faster than `all`, if small.
         where = np.argwhere(~holds)[0].tolist()
         entry = f"{name}{where}" if where else "it"
         raise ValueError(f"{name} must be {quality}, but {entry} is {array[tuple(where)]:g}")

@@ -123,7 +123,7 @@ def cell_text(value: Any) -> str:
 
 def visible(text: str) -> str:
     """Text with a terminal's control codes spelled out."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def width_of(text: str) -> int:

@@ -1,4 +1,8 @@
-"""The sets that parameters live in, each with a way to and from unconstrained numbers."""
+"""The domains of parameters: `REAL`, `POSITIVE`, `UNIT`, `SIMPLEX` and `COVARIANCE`.
+
+Each maps natural parameters to unconstrained working parameters and back (Zucchini, MacDonald and
+Langrock, 2016, section 3.3), for acceleration and for standard errors.
+"""
 
 from functools import lru_cache
 
@@ -11,16 +15,16 @@ class Real:
     """Any numbers. `free` has the shape of `values`, and marks the entries that may move."""
 
     stride = np.inf
-    """The furthest that a coordinate should be moved on a guess."""
+    """The most by which an extrapolation may change a working parameter."""
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
-        """One unconstrained number for each degree of freedom."""
-        return self._opened(values[free])
+        """The working parameters, one for each degree of freedom."""
+        return self._link(values[free])
 
     def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
         """The inverse of `to_vector`. What is not free is as in `like`."""
         values = like.copy()
-        values[free] = self._closed(vector)
+        values[free] = self._inverse_link(vector)
         return values
 
     def movable(self, values: Floats) -> Bools:
@@ -31,14 +35,14 @@ class Real:
         """`new`, but with the frozen entries of `old`."""
         return np.where(frozen, old, new)
 
-    def bound(self, values: Floats, reach: Floats) -> Floats:
-        """`values` moved by about `reach`, on a scale on which they cannot leave the domain."""
-        return values + reach
+    def bound(self, values: Floats, distance: Floats) -> Floats:
+        """`values` changed by about `distance`, on the working scale: so within the domain."""
+        return values + distance
 
-    def _opened(self, values: Floats) -> Floats:
+    def _link(self, values: Floats) -> Floats:
         return values
 
-    def _closed(self, vector: Floats) -> Floats:
+    def _inverse_link(self, vector: Floats) -> Floats:
         return vector
 
 
@@ -46,33 +50,35 @@ Domain = Real
 
 
 class Positive(Real):
-    """Numbers from 0 upward."""
+    """Numbers from 0 upward, as logarithms."""
 
     stride = 4.0
 
-    def bound(self, values: Floats, reach: Floats) -> Floats:
-        return values * self._closed(reach / np.maximum(values, 1e-150))
+    def bound(self, values: Floats, distance: Floats) -> Floats:
+        return values * self._inverse_link(distance / np.maximum(values, 1e-150))
 
-    def _opened(self, values: Floats) -> Floats:
+    def _link(self, values: Floats) -> Floats:
         return _log(values)
 
-    def _closed(self, vector: Floats) -> Floats:
+    def _inverse_link(self, vector: Floats) -> Floats:
         return np.exp(np.minimum(vector, 700))
 
 
 class Unit(Real):
-    """Single probabilities."""
+    """Single probabilities, as log odds."""
 
     stride = 8.0
 
-    def bound(self, values: Floats, reach: Floats) -> Floats:
+    def bound(self, values: Floats, distance: Floats) -> Floats:
         slopes = np.maximum(values * (1 - values), 1e-150)
-        return np.where(reach == 0, values, self._closed(self._opened(values) + reach / slopes))
+        return np.where(
+            distance == 0, values, self._inverse_link(self._link(values) + distance / slopes)
+        )
 
-    def _opened(self, values: Floats) -> Floats:
+    def _link(self, values: Floats) -> Floats:
         return _log(values) - _log(1 - values)
 
-    def _closed(self, vector: Floats) -> Floats:
+    def _inverse_link(self, vector: Floats) -> Floats:
         return np.exp(-np.logaddexp(0, -vector))
 
 
@@ -84,8 +90,8 @@ class Simplex(Real):
     def movable(self, values: Floats) -> Bools:
         return values > 0
 
-    def bound(self, values: Floats, reach: Floats) -> Floats:
-        return UNIT.bound(values, reach)
+    def bound(self, values: Floats, distance: Floats) -> Floats:
+        return UNIT.bound(values, distance)
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         logs = _log(values)
@@ -103,10 +109,10 @@ class Simplex(Real):
         else:
             logs = np.where(free, 0.0, -np.inf)
             logs[free & (np.add.accumulate(free, axis=-1, dtype=np.intp) > 1)] = vector
-        shares = np.exp(logs - np.maximum.reduce(logs, axis=-1, keepdims=True, initial=0))
+        odds = np.exp(logs - np.maximum.reduce(logs, axis=-1, keepdims=True, initial=0))
         if is_whole:
-            return np.asarray(shares / np.add.reduce(shares, axis=-1, keepdims=True))
-        return self.restored(shares, like, ~free)
+            return np.asarray(odds / np.add.reduce(odds, axis=-1, keepdims=True))
+        return self.restored(odds, like, ~free)
 
     def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         """The free entries share what the frozen ones leave, in the proportions of `new`."""
@@ -116,13 +122,13 @@ class Simplex(Real):
 
 
 class Covariance(Real):
-    """Positive definite matrices on the last two axes, each free or frozen as a whole."""
+    """Positive definite matrices on the last two axes, as Cholesky factors."""
 
     stride = 2.0
 
-    def bound(self, values: Floats, reach: Floats) -> Floats:
+    def bound(self, values: Floats, distance: Floats) -> Floats:
         is_variance = np.eye(values.shape[-1], dtype=bool)
-        return np.where(is_variance, POSITIVE.bound(values, reach), values + reach)
+        return np.where(is_variance, POSITIVE.bound(values, distance), values + distance)
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         factors = np.linalg.cholesky(values[free.all(axis=(-2, -1))])

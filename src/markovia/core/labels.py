@@ -127,7 +127,7 @@ class Labels(tuple[Any, ...]):
         return positions if self.are_positions else self.array.take(positions)
 
     def codes(self, values: Array) -> Ints:
-        """The position of each value: `MISSING` for NaN and None, `UNKNOWN` for a stranger."""
+        """The position of each value: `MISSING` for NaN and None, `UNKNOWN` for any other."""
         if values.dtype == "=U1":
             points = {ord(k): at for k, at in self._positions.items() if _is_character(k)}
             return _look_up(values.view(np.uint32), points)
@@ -145,14 +145,14 @@ class Labels(tuple[Any, ...]):
             return self.codes(distinct.astype(object))[inverse]
         items = values.tolist()
         if len(self) <= 256 and len(items) > 1:
-            with suppress(KeyError, TypeError):  # Twice as quick, if all are known.
+            with suppress(KeyError, TypeError):  # Twice as fast, if all are known.
                 positions = bytes(itemgetter(*items)(self._positions))
                 return np.frombuffer(positions, np.uint8).astype(np.int64)
-        found = map(self._positions.get, items, repeat(UNKNOWN))
+        looked_up = map(self._positions.get, items, repeat(UNKNOWN))
         with _hashing():
-            codes = np.fromiter(found, np.int64, len(values))
-        strangers = np.flatnonzero(codes == UNKNOWN)
-        codes[strangers[is_missing(values[strangers])]] = MISSING
+            codes = np.fromiter(looked_up, np.int64, len(values))
+        unmatched = np.flatnonzero(codes == UNKNOWN)
+        codes[unmatched[is_missing(values[unmatched])]] = MISSING
         return codes
 
 

@@ -19,8 +19,8 @@ def log_sum(logs: Floats, axis: int = -1) -> Floats:
     return log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)
 
 
-def weighted_sum(totals: Floats, weights: Floats | None) -> float:
-    """Of log probabilities. One with no weight does not count, even if it is minus infinity."""
+def weighted_sum(logs: Floats, weights: Floats | None) -> float:
+    """Of log-likelihoods. One with no weight does not count, even if it is minus infinity."""
     if weights is None:
-        return float(totals[0] if len(totals) == 1 else totals.sum())
-    return float((np.where(weights > 0, totals, 0) * weights).sum())
+        return float(logs[0] if len(logs) == 1 else logs.sum())
+    return float((np.where(weights > 0, logs, 0) * weights).sum())

@@ -1,4 +1,4 @@
-"""How a reader speaks to the user, who may be in Python or on the command line."""
+"""Notes and arguments worded for the user, who may be in Python or on the command line."""
 
 import warnings
 from contextvars import ContextVar

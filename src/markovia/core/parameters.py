@@ -57,8 +57,8 @@ class Parametric(Value):
         return self.domains() | self._of_parts("all_domains") if self.parts() else self.domains()
 
     def _of_parts(self, method: str) -> dict[str, Any]:
-        found = {label: getattr(part, method)() for label, part in self.parts().items()}
-        return {f"{label}.{name}": item for label in found for name, item in found[label].items()}
+        inner = {label: getattr(part, method)() for label, part in self.parts().items()}
+        return {f"{label}.{name}": item for label in inner for name, item in inner[label].items()}
 
     def with_parameters(self, changes: Mapping[str, Floats]) -> Self:
         """A copy with some of `parameters` changed."""
@@ -69,7 +69,9 @@ class Parametric(Value):
     def reordered(self, order: Ints) -> Self:
         """A copy whose state `k` is this one's state `order[k]`. A state may be repeated."""
         own = {
-            n: each[order] for n, each in self.own_parameters().items() if n not in self.shared()
+            n: values[order]
+            for n, values in self.own_parameters().items()
+            if n not in self.shared()
         }
         return self.rebuilt(own, {label: p.reordered(order) for label, p in self.parts().items()})
 
@@ -79,13 +81,15 @@ class Parametric(Value):
             return dict(new)
         old, domains = self.own_parameters(), self.domains()
         return {
-            name: domains[name].restored(each, old[name], frozen[name]) if name in frozen else each
-            for name, each in new.items()
+            name: domains[name].restored(values, old[name], frozen[name])
+            if name in frozen
+            else values
+            for name, values in new.items()
         }
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         """The parameters for print, with a row for each state."""
-        found = []
+        tables = []
         for name, values in self.own_parameters().items():
             rows = ["all"] if name in self.shared() else states
             cells = values.reshape(len(rows), -1)
@@ -93,11 +97,11 @@ class Parametric(Value):
                 rows = [f"{row}: {column}" for row in rows for column in columns]
                 cells = values.reshape(len(rows), -1)
             named = columns if columns and len(columns) == cells.shape[1] else None
-            found.append(Table(name, rows, named or self._headings(cells.shape[1]), cells))
+            tables.append(Table(name, rows, named or self._headings(cells.shape[1]), cells))
         for label, part in self.parts().items():
             inner = part.tables(states, columns)
-            found += [replace(table, title=f"{label}: {table.title}") for table in inner]
-        return found
+            tables += [replace(table, title=f"{label}: {table.title}") for table in inner]
+        return tables
 
     def _headings(self, count: int) -> Sequence[Any]:
         return range(count) if count > 1 else [""]
@@ -126,32 +130,32 @@ def frozen_masks(value: Parametric, frozen: Iterable[str] | Mapping[str, Any] | 
 
 
 class Coordinates:
-    """The free parameters of a value, and of others like it, as one unconstrained vector.
+    """The working parameters: those that are free in a value, as one unconstrained vector.
 
     A probability that is 0 in `value` is taken to be forbidden, and is not a parameter.
     """
 
     def __init__(self, value: Parametric, frozen: Frozen) -> None:
         self.value, self.domains, self.like = value, value.all_domains(), value.parameters()
-        self.free = {name: self.domains[name].movable(each) for name, each in self.like.items()}
+        self.free = {name: self.domains[name].movable(values) for name, values in self.like.items()}
         for name in self.free.keys() & frozen.keys():
             self.free[name] = self.free[name] & ~frozen[name]
-        self._own = self._pieces(self.like)
+        self._own = self._vectors(self.like)
         ends = [0, *accumulate(map(len, self._own))]
         self.spans = dict(zip(self.like, map(slice, ends, ends[1:]), strict=True))
         """Where each parameter lies in the vector."""
         self.size = ends[-1]
 
-    def _pieces(self, parameters: Mapping[str, Floats]) -> list[Floats]:
+    def _vectors(self, parameters: Mapping[str, Floats]) -> list[Floats]:
         return [self.domains[n].to_vector(parameters[n], free) for n, free in self.free.items()]
 
     def vector(self, value: Parametric) -> Floats:
         return np.concatenate(
-            self._own if value is self.value else self._pieces(value.parameters())
+            self._own if value is self.value else self._vectors(value.parameters())
         )
 
     def strides(self) -> Floats:
-        """The furthest that each coordinate should be moved on a guess."""
+        """The most by which an extrapolation may change each working parameter."""
         sizes = [span.stop - span.start for span in self.spans.values()]
         return np.array([self.domains[name].stride for name in self.spans]).repeat(sizes)
 

@@ -20,15 +20,15 @@ MAX_AT_FULL_WEIGHT = 10
 class Conjugate:
     """A prior on the parameters of a family, or of transitions. This base class is flat."""
 
-    def log_density(self, owner: Any) -> float:
-        """At the parameters of `owner`, up to a constant."""
+    def log_density(self, component: Any) -> float:
+        """At the parameters of `component`, up to a constant."""
         return 0.0
 
-    def statistics(self, owner: Any) -> Statistics:
-        """The pseudo-data, in the form that the M step of `owner` takes. None if there is none."""
+    def statistics(self, component: Any) -> Statistics:
+        """The pseudo-counts, in the form that the component's M step takes; or None."""
         return None
 
-    def collapsed(self, owner: Any, summary: Statistics) -> Any:
+    def collapsed(self, component: Any, summary: Statistics) -> Any:
         """(states,) which owe their spread to this prior, and would collapse on the data alone."""
         return False
 
@@ -43,10 +43,10 @@ class Dirichlet(Conjugate):
     counts: Floats
     name: str = "probabilities"
 
-    def log_density(self, owner: Any) -> float:
-        return weighted_logs(self.counts, log(getattr(owner, self.name)))
+    def log_density(self, component: Any) -> float:
+        return weighted_logs(self.counts, log(getattr(component, self.name)))
 
-    def statistics(self, owner: Any) -> Statistics:
+    def statistics(self, component: Any) -> Statistics:
         return self.counts, self.counts.sum(axis=-1)
 
 
@@ -56,11 +56,11 @@ class Product(Conjugate):
 
     factors: tuple[Conjugate, ...]
 
-    def log_density(self, owner: Any) -> float:
-        return sum(factor.log_density(owner) for factor in self.factors)
+    def log_density(self, component: Any) -> float:
+        return sum(factor.log_density(component) for factor in self.factors)
 
-    def statistics(self, owner: Any) -> Statistics:
-        return reduce(add, (factor.statistics(owner) for factor in self.factors))
+    def statistics(self, component: Any) -> Statistics:
+        return reduce(add, (factor.statistics(component) for factor in self.factors))
 
 
 def weighted_logs(counts: Floats, logs: Floats) -> float:

@@ -1,4 +1,4 @@
-"""How long work tells whoever is listening what it is doing. The library itself prints nothing."""
+"""Progress reports from long computations. The library itself prints nothing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

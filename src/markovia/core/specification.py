@@ -1,4 +1,4 @@
-"""Choices that are spelled as a name with its options in brackets, such as "mixture(3, gamma)"."""
+"""The parser of specifications: a name with options in brackets, such as "mixture(3, gamma)"."""
 
 import re
 from typing import Any
@@ -13,18 +13,18 @@ def plain_name(name: str) -> str:
 
 def split_outside_brackets(text: str, separator: str = ",") -> list[str]:
     """The pieces between separators, stripped, and without the empty ones."""
-    pieces, depth = [""], 0
+    items, depth = [""], 0
     for character in text:
         depth += (character == "(") - (character == ")")
         if depth < 0:
             break
         if character == separator and not depth:
-            pieces.append("")
+            items.append("")
         else:
-            pieces[-1] += character
+            items[-1] += character
     if depth:
         raise ValueError(f"the brackets in {text!r} do not match")
-    return [piece.strip() for piece in pieces if piece.strip()]
+    return [item.strip() for item in items if item.strip()]
 
 
 def parsed(choice: str) -> tuple[str, list[str]]:
@@ -33,16 +33,16 @@ def parsed(choice: str) -> tuple[str, list[str]]:
     >>> parsed("Zero-inflated(mixture(2, gamma))")
     ('zero_inflated', ['mixture(2, gamma)'])
     """
-    found = re.fullmatch(r"([^(]*)\((.*)\)", choice.strip())
-    name, inside = found.groups() if found else (choice, "")
+    match = re.fullmatch(r"([^(]*)\((.*)\)", choice.strip())
+    name, inside = match.groups() if match else (choice, "")
     return plain_name(name), split_outside_brackets(inside)
 
 
 def take_number(options: list[str], name: str) -> tuple[Any, list[str]]:
     """The whole number given as "name=3" or as "3", or else None; and the other options."""
     for at, text in enumerate(options):
-        if found := re.fullmatch(rf"{name}\s*=\s*(.*)|([-+.\d]+)", text, re.IGNORECASE):
-            value = found[1] or found[2] or ""
+        if match := re.fullmatch(rf"{name}\s*=\s*(.*)|([-+.\d]+)", text, re.IGNORECASE):
+            value = match[1] or match[2] or ""
             number = whole_number(int(value) if value.isdecimal() else value, name, 1)
             return number, options[:at] + options[at + 1 :]
     return None, options

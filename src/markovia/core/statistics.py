@@ -1,4 +1,4 @@
-"""Statistics: arrays and numbers, alone or in tuples and dicts, that add across pieces of data."""
+"""Sufficient statistics: arrays and numbers, in any tuples and dicts, that add across data."""
 
 from typing import Any, TypeAlias
 

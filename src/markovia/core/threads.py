@@ -84,11 +84,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         finally:
             _this_thread.busy = False
 
-    helpers = [_pool(threads - 1).submit(work) for _ in range(min(threads, len(items)) - 1)]
+    workers = [_pool(threads - 1).submit(work) for _ in range(min(threads, len(items)) - 1)]
     work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for worker in workers:
+        if not worker.cancel():
+            worker.result()
     if failures:
         raise failures[min(failures)]
     return results

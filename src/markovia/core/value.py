@@ -40,8 +40,8 @@ class Value:
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that build this value again."""
-        found = {name: getattr(self, name) for name in self._parameter_names()}
-        return {name: value for name, value in found.items() if value is not None}
+        stored = {name: getattr(self, name) for name in self._parameter_names()}
+        return {name: value for name, value in stored.items() if value is not None}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed."""

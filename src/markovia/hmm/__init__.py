@@ -1,1 +1,1 @@
-"""The hidden Markov model, its questions and their results. `model` gathers the topics."""
+"""The hidden Markov model. `model` is the class; each other file works out some of its methods."""

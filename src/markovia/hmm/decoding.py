@@ -1,125 +1,85 @@
-"""Which states lie behind the data."""
+"""Decoding: the paths of hidden states that best explain the data, or that are drawn given it."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from markovia import engine
-from markovia.core.labels import Labels
-from markovia.core.types import Array, Data, Floats, Ints, Label
+from markovia.chain.matrices import require_room
+from markovia.core.checks import generator, whole_number
+from markovia.core.types import Floats, Ints, Seed
 from markovia.data import Sequences
-from markovia.hmm.parts import Parts
+from markovia.hmm.paths import Path, PathList
 from markovia.inference import encoding
-from markovia.inference.encoding import EncodedData, ending_in, sequences_for
+from markovia.inference.encoding import EncodedData, ruled_out
+from markovia.inference.model import Model
 from markovia.out_of_core import queries
 
-
-class Segment(NamedTuple):
-    """A stay in one state. Steps count from the beginning of the sequence."""
-
-    sequence: Label
-    """Its name, or else its number."""
-    state: Label
-    start: int
-    stop: int
-    """The step after the last."""
-    length: int
+MAX_RANKED = 10_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Decoded:
-    """What `Path` and `PathList` share. The arrays of a list have a first axis for its paths."""
-
-    indices: Ints
-    """(steps,) positions among the model's states."""
-    log_probabilities: Floats
-    """(sequences,) log P(observations, path)."""
-    labels: Labels = field(repr=False)
-    data: Sequences = field(repr=False)
-
-    @cached_property
-    def states(self) -> Array:
-        """(steps,) state labels."""
-        return self.labels.take(self.indices)
+def viterbi(model: Model, data: Sequences, unknown: str) -> Path:
+    """The most probable path (Viterbi, 1967)."""
+    if data.n_steps > encoding.MAX_ENCODED_STEPS:
+        return Path(*queries.windowed_path(model, data, unknown), model.states, data)
+    with EncodedData(model, data, unknown) as encoded:
+        expanded, log_probabilities = engine.viterbi(encoded.trellis(model))
+    indices = data.to_source_order(model.operator.states_of(expanded))
+    return Path(indices, log_probabilities, model.states, data)
 
 
-class Path(Decoded):
-    """A state for every step, in the order of the rows that came in."""
+def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
+    """Viterbi on the posterior probabilities, along feasible paths only.
 
-    @property
-    def log_probability(self) -> float:
-        """log P(observations, path), over all the sequences."""
-        return float(self.log_probabilities.sum())
-
-    def segments(self) -> list[Segment]:
-        """The stays in order, sequence by sequence. `pandas.DataFrame` takes the list as it is.
-
-        >>> from markovia.examples.textbook import seaweed
-        >>> seaweed.decode(["dry", "soggy", "soggy", "soggy"]).segments()[0]
-        Segment(sequence=0, state='sunny', start=0, stop=1, length=1)
-        """
-        indices, offsets = self.data.from_source_order(self.indices), self.data.offsets
-        bounds = np.union1d(offsets, np.flatnonzero(indices[1:] != indices[:-1]) + 1)
-        owners = self.data.sequence_at(bounds[:-1])
-        names = owners if self.data.names is None else self.data.names[owners]
-        starts, lengths = bounds[:-1] - offsets[owners], np.diff(bounds)
-        columns = names, self.labels.take(indices[bounds[:-1]]), starts, starts + lengths, lengths
-        return list(map(Segment, *(column.tolist() for column in columns)))
-
-    def __repr__(self) -> str:
-        return f"Path(states={self.states!r}, log_probability={self.log_probability!r})"
-
-
-class Decoding(Parts):
-    """Viterbi's algorithm, the filter and the posterior.
-
-    For data that the model cannot produce, each raises an error that names the step.
-    `final_state` is a state in which every sequence is known to end.
+    It maximises their sum, as the optimal-accuracy decoder of Käll, Krogh and Sonnhammer (2005).
     """
+    with EncodedData(model, data, unknown) as encoded:
+        trellis = encoded.trellis(model)
+        posterior = engine.posterior(trellis)
+    log_emissions = replace(trellis, state_of=None).log_emissions_at
+    logs = trellis.transitions.log_weights
+    allowed = (lambda rows: _feasible(logs(rows))) if callable(logs) else _feasible(logs)
+    accuracies = replace(
+        trellis,
+        log_start=_feasible(trellis.log_start),
+        transitions=engine.TransitionWeights(trellis.transitions.graph, allowed),
+        log_emissions=lambda rows: posterior[rows] + _feasible(log_emissions(rows)),
+    )
+    path = model.operator.states_of(engine.viterbi(accuracies)[0])
 
-    def decode(self, data: Data, *, final_state: Label = None, unknown: str = "error") -> Path:
-        """The most probable path. Of equally good states, the first is taken.
+    def on_the_path(rows: Ints) -> Floats:
+        return np.where(ruled_out(path[rows], model.n_states), -np.inf, log_emissions(rows))
 
-        With `final_state`, it is the most probable of those on which each sequence ends there.
+    _, log_probabilities = engine.viterbi(replace(trellis, log_emissions=on_the_path))
+    return Path(data.to_source_order(path), log_probabilities, model.states, data)
 
-        >>> from markovia.examples.textbook import seaweed
-        >>> seaweed.decode(["dry", "damp", "soggy"]).states.tolist()
-        ['sunny', 'cloudy', 'rainy']
-        >>> seaweed.decode(["dry", "damp", "soggy"], final_state="cloudy").states.tolist()
-        ['sunny', 'sunny', 'cloudy']
-        """
-        if (data := ending_in(self, data, final_state)).n_steps > encoding.MAX_ENCODED_STEPS:
-            return Path(*queries.windowed_path(self, data, unknown), self.states, data)
-        with EncodedData(self, data, unknown) as observed:
-            slots, totals = engine.viterbi(observed.trellis(self))
-        indices = self.operator.states_of(slots)
-        return Path(observed.data.to_source_order(indices), totals, self.states, observed.data)
 
-    def filter(self, data: Data, *, unknown: str = "error") -> Floats:
-        """(steps, states) each state's probability, given the observations up to that step.
+def k_best_viterbi(model: Model, data: Sequences, k: int, unknown: str) -> PathList:
+    """The `k` most probable paths of each sequence, side by side."""
+    k = whole_number(k, "k", 1, MAX_RANKED)
+    require_room(data.n_steps, max(model.operator.n_expanded, k), "this list of paths")
+    with EncodedData(model, data, unknown) as encoded:
+        by_sequence = engine.k_best_paths(encoded.trellis(model), k)
+    ranks = np.arange(max(len(logs) for _, logs in by_sequence))
+    expanded = np.hstack([paths.take(ranks, axis=0, mode="clip") for paths, _ in by_sequence])
+    padded = [np.append(logs, -np.inf).take(ranks, mode="clip") for _, logs in by_sequence]
+    return _path_list(model, data, expanded.T, np.array(padded))
 
-        >>> from markovia.examples.textbook import seaweed
-        >>> seaweed.filter(["dry", "soggy"]).round(2)
-        array([[0.88, 0.1 , 0.02],
-               [0.12, 0.44, 0.45]])
-        """
-        return self._probabilities(data, unknown, look_ahead=False)
 
-    def posterior(self, data: Data, *, final_state: Label = None, unknown: str = "error") -> Floats:
-        """(steps, states) each state's probability, given the whole of its sequence.
+def sample_paths(model: Model, data: Sequences, count: int, seed: Seed, unknown: str) -> PathList:
+    """Paths drawn from the posterior."""
+    count, rng = whole_number(count, "count", 1), generator(seed)
+    require_room(data.n_steps, max(model.operator.n_expanded, count), "this list of paths")
+    with EncodedData(model, data, unknown) as encoded:
+        return _path_list(model, data, *engine.sample_paths(encoded.trellis(model), count, rng))
 
-        >>> from markovia.examples.textbook import seaweed
-        >>> seaweed.posterior(["dry", "soggy"]).round(2)
-        array([[0.79, 0.17, 0.03],
-               [0.12, 0.44, 0.45]])
-        """
-        return self._probabilities(ending_in(self, data, final_state), unknown, look_ahead=True)
 
-    def _probabilities(self, data: Data, unknown: str, look_ahead: bool) -> Floats:
-        if (data := sequences_for(self, data)).n_steps > encoding.MAX_ENCODED_STEPS:
-            return queries.windowed_probabilities(self, data, unknown, look_ahead)
-        with EncodedData(self, data, unknown) as observed:
-            found = engine.posterior(observed.trellis(self), look_ahead)
-        return observed.data.to_source_order(found)
+def _path_list(model: Model, data: Sequences, expanded: Ints, logs: Floats) -> PathList:
+    """From expanded states (steps, paths) and log probabilities (sequences, paths)."""
+    indices = data.to_source_order(model.operator.states_of(expanded))
+    return PathList(indices.T, logs.T, model.states, data)
+
+
+def _feasible(logs: Floats) -> Floats:
+    """0 where possible, and minus infinity where not."""
+    return np.where(logs > -np.inf, 0.0, logs)

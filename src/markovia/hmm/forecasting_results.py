@@ -16,7 +16,7 @@ from markovia.inference.model import Model
 
 
 class Band(NamedTuple):
-    """The two ends of a central interval, each in the shape of `mean`."""
+    """The two ends of a central prediction interval, each in the shape of `mean`."""
 
     lower: Floats
     upper: Floats
@@ -41,27 +41,27 @@ class Prediction(Displayed):
     def _shape(self) -> tuple[int, int, int]:
         return len(self._probabilities), 1, self._model.emissions.n_columns
 
-    def _result(self, found: Floats) -> Floats:
-        rows = np.broadcast_to(found, self._shape)[:, 0][self._shown]
+    def _result(self, values: Floats) -> Floats:
+        rows = np.broadcast_to(values, self._shape)[:, 0][self._shown]
         return np.array(rows if rows.shape[1] > 1 else rows[:, 0])
 
     @cached_property
     def mean(self) -> Floats:
         """The expected observation. Of an angle, it is the mean direction."""
-        found = np.broadcast_to(self._marginals.mean(), self._shape)
-        means, angles = found.real.copy(), list(self._model.emissions.angles)
-        means[..., angles] = np.angle(found[..., angles])
+        moments = np.broadcast_to(self._marginals.mean(), self._shape)
+        means, angles = moments.real.copy(), list(self._model.emissions.angles)
+        means[..., angles] = np.angle(moments[..., angles])
         return self._result(means)
 
     def quantile(self, levels: Any) -> Floats:
         """The least value whose `cdf` reaches the level. Several levels add a first axis."""
         levels = numbers(levels, "levels", (0, 1))
         require((levels > 0) & (levels < 1), levels, "levels", "between 0 and 1")
-        found = [self._result(quantile(self._marginals, each, self._shape)) for each in levels.flat]
-        return np.array(found) if levels.ndim else found[0]
+        points = [self._result(quantile(self._marginals, p, self._shape)) for p in levels.flat]
+        return np.array(points) if levels.ndim else points[0]
 
     def interval(self, level: float = 0.9) -> Band:
-        """The central band that holds the observation with at least this probability."""
+        """The central interval that holds the observation with at least this probability."""
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level!r}")
         return Band(*self.quantile([(1 - level) / 2, (1 + level) / 2]))
@@ -69,8 +69,10 @@ class Prediction(Displayed):
     def cdf(self, values: Any) -> Floats:
         """P(observation ≤ value) in each column, for values that broadcast to `mean`'s shape."""
         points = np.zeros(self._shape)
-        given = numbers(values, "values", (0, 1, 2))
-        points[self._shown, 0] = given.reshape(-1, 1) if points.shape[2] == 1 else given
+        observations = numbers(values, "values", (0, 1, 2))
+        points[self._shown, 0] = (
+            observations.reshape(-1, 1) if points.shape[2] == 1 else observations
+        )
         return self._result(self._marginals.cdf(points))
 
     @property
@@ -84,18 +86,18 @@ class Prediction(Displayed):
         model, family = self._model, self._model.emissions
         first = isinstance(self, Forecast)
         steps = range(first, first + len(self.state_probabilities))
-        found: list[str | Table] = [
+        sections: list[str | Table] = [
             Table("state probabilities", steps, model.states, self.state_probabilities, "step")
         ]
         if isinstance(family, Categorical):
-            return [*found, Table("symbols", steps, family.symbols, self.symbol_probabilities)]
+            return [*sections, Table("symbols", steps, family.symbols, self.symbol_probabilities)]
         try:
             cells = np.dstack([x.reshape(len(steps), -1) for x in (self.mean, *self.interval())])
         except ValueError as error:
-            return [*found, str(error)]
+            return [*sections, str(error)]
         names = model.columns or [f"column {at}" for at in range(family.n_columns)]
         headings = "mean", "5%", "95%"
-        return found + [
+        return sections + [
             Table(n, steps, headings, cells[:, at], "step") for at, n in enumerate(names)
         ]
 
@@ -113,37 +115,39 @@ class Forecast(Prediction):
     (array([2.8 , 3.36]), array([2., 2.]))
     """
 
-    def __init__(self, model: Model, probabilities: Floats, shown: slice, future: Horizon) -> None:
+    def __init__(self, model: Model, probabilities: Floats, shown: slice, horizon: Horizon) -> None:
         super().__init__(model, probabilities, shown)
-        self._future = future
+        self._horizon = horizon
 
     @cached_property
-    def _outlook(self) -> Predictive:
-        return self._model.emissions.predictive(self._future)
+    def _predictive(self) -> Predictive:
+        return self._model.emissions.predictive(self._horizon)
 
     def _by_state(self) -> Marginals:
-        return self._outlook.marginals()
+        return self._predictive.marginals()
 
     def log_density(self, values: Any) -> Floats:
         """(steps,) of one observation at every step, or of one for each step.
 
         Further axes in front are kept, so `grid[:, None]` gives (len(grid), steps).
         """
-        given = as_array(values if np.ndim(values) else [values])
+        observations = as_array(values if np.ndim(values) else [values])
         steps, (rows, _, columns) = len(self.state_probabilities), self._shape
-        given = given[..., None] if columns == 1 else np.atleast_2d(given)
-        if given.shape[-1] != columns or given.shape[-2] not in (1, steps):
+        observations = observations[..., None] if columns == 1 else np.atleast_2d(observations)
+        if observations.shape[-1] != columns or observations.shape[-2] not in (1, steps):
             raise ValueError(
                 f"pass one observation of {columns} column(s), or one for each of the {steps} "
                 "steps; for a grid of values, pass grid[:, None]"
             )
         # The rows that are not shown take the first one's values.
-        order = np.arange(steps - rows, steps).clip(0, given.shape[-2] - 1)
-        found = [
-            log_sum(self._outlook.log_density(each[order]) + log(self._probabilities))[self._shown]
-            for each in given.reshape(-1, *given.shape[-2:])
+        order = np.arange(steps - rows, steps).clip(0, observations.shape[-2] - 1)
+        logs = [
+            log_sum(self._predictive.log_density(each[order]) + log(self._probabilities))[
+                self._shown
+            ]
+            for each in observations.reshape(-1, *observations.shape[-2:])
         ]
-        return np.reshape(found, (*given.shape[:-2], steps))
+        return np.reshape(logs, (*observations.shape[:-2], steps))
 
     def density(self, values: Any) -> Floats:
         """The density, or for symbols and counts the probability. See `log_density`."""

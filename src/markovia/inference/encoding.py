@@ -1,4 +1,4 @@
-"""Data made ready for a model: checked and encoded once, then laid before the engine."""
+"""Data for a model: read, checked and encoded once, then given to the engine as a trellis."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -40,14 +40,14 @@ def sequences_for(model: Model, data: Data) -> Sequences:
     if type(data) is np.ndarray and not model.covariates:
         return _without_left_out(model, Sequences(data))
     columns = columns_for(model, lambda: names_of(data))
-    found = numbered_text(data) or as_sequences(data, columns, model.covariates)
+    data = numbered_text(data) or as_sequences(data, columns, model.covariates)
     for name in model.covariates:
-        if name not in found.covariates:
+        if name not in data.covariates:
             raise ValueError(
                 f"the model needs the covariate {name!r}: pass a table with that column, "
                 "or give covariates= to Sequences, from_table or read"
             )
-    return _without_left_out(model, found)
+    return _without_left_out(model, data)
 
 
 def columns_for(model: Model, names: Callable[[], Sequence[str]]) -> Sequence[str] | None:
@@ -64,7 +64,7 @@ def ending_in(model: Model, data: Data, state: Label) -> Sequences:
     if isinstance(data, ChunkedData):
         raise ValueError("final_state needs data in memory; in files, mark it as a known state")
     position = model.states.position(state, "state")
-    ended: Sequences = copy.copy(sequences_for(model, data))
+    ended = sequences_for(model, data)
     given, lasts = ended.known_states, ended.offsets[1:] - 1
     known = np.full(ended.n_steps, None) if given is None else given.astype(object)
     codes = model.states.codes(known[lasts])
@@ -72,8 +72,7 @@ def ending_in(model: Model, data: Data, state: Label) -> Sequences:
         step = int(conflicts[0])
         raise ValueError(f"{ended.place(step)} is known to be {known[step]!r}, not {state!r}")
     known[lasts] = model.states.array[[position]]
-    ended.known_states = known
-    return ended
+    return ended.replace(known_states=known)
 
 
 def observed_among(model: Model, columns: Sequence[T]) -> list[T]:
@@ -101,9 +100,9 @@ def state_codes(model: Model, states: Array) -> Ints:
 
 
 class ErrorLocation:
-    """A context in which errors come to name the sequence and the step of `data`.
+    """A context in which an `ObservationError` comes to name its sequence and step in `data`.
 
-    Errors count their rows from `first`.
+    The errors count their steps from `first`.
     """
 
     def __init__(self, data: Sequences, first: int = 0) -> None:
@@ -119,19 +118,23 @@ class ErrorLocation:
 
 
 class EncodedData(ErrorLocation):
-    """Data encoded for a model, and for every other model of the same shape.
+    """Data encoded for a model, and so for every other model of the same shape.
 
     Use it as a context around calls to the engine. The first `context` rows only serve as the
-    past of an autoregression; they belong to the first sequence, and are left out of the trellis.
+    lags of an autoregression; they belong to the first sequence, and are left out of the trellis.
     """
+
+    values: Floats
+    """(rows, width) the encoded observations, unless they are `coded`."""
 
     def __init__(self, model: Model, data: Data, unknown: str = "error", context: int = 0) -> None:
         check_unknown(unknown)
         self.data = data = sequences_for(model, data)
         self.first, self.offsets = 0, data.offsets
         self.known: Ints | None = None
-        """(rows,) the state at each row, or `MISSING`."""
+        """(rows,) the known state at each row, or `MISSING`."""
         self.coded: tuple[Ints, int] | None = None
+        """For symbols and small counts: each row's code, and the number of codes."""
         with self:
             if data.known_states is None:
                 self.coded = _tabulated(model.emissions, data, unknown)
@@ -142,6 +145,9 @@ class EncodedData(ErrorLocation):
             else:
                 self.coded = np.ascontiguousarray(self.coded[0][context:]), self.coded[1]
             self.design = model.operator.encode(data)
+            """What the transitions depend on, by row."""
+            self.start_design = model.start_model.encode(data)
+            """What the start depends on, by sequence."""
         if context:
             self.first, self.offsets = context, np.maximum(data.offsets - context, 0)
             self.design = None if self.design is None else self.design[context:]
@@ -153,11 +159,11 @@ class EncodedData(ErrorLocation):
 
     def revealing(self, known: Ints) -> Self:
         """The same data, with these states known."""
-        revealed = copy.copy(self)
+        labelled = copy.copy(self)
         if self.coded is not None:
-            revealed.values = self.values_at(np.arange(len(known)))
-        revealed.known, revealed.coded = known, None
-        return revealed
+            labelled.values = self.values_at(np.arange(len(known)))
+        labelled.known, labelled.coded = known, None
+        return labelled
 
     def values_at(self, rows: Ints) -> Floats:
         """(len(rows), width) the encoded observations, column-major."""
@@ -166,50 +172,73 @@ class EncodedData(ErrorLocation):
             return np.where(codes == MISSING, np.nan, codes)[:, None]
         if len(rows) < 256:
             return np.asfortranarray(self.values.take(rows, 0))
-        found = empty(self.values.shape[1], len(rows))
-        gather(self.values, rows, found)
-        return found.T
+        columns = empty(self.values.shape[1], len(rows))
+        gather(self.values, rows, columns)
+        return columns.T
 
     def trellis(
         self, model: Model, entry: Floats | None = None, exit: Floats | None = None
     ) -> Trellis:
-        """All paths of `model` through the data."""
+        """All paths of `model` through the data.
+
+        For a chunk, `entry` is the boundary message into its first sequence, and `exit` the one
+        back into its last.
+        """
         emissions, operator = model.emissions, model.operator
-        evidence: Any
+        log_emissions: Any
         if self.coded is not None:
-            evidence = emissions.lookup(self.coded[1]), self.coded[0]
+            log_emissions = emissions.lookup(self.coded[1]), self.coded[0]
         else:
             is_plain = emissions.takes_missing or self.complete
-            density = emissions.log_density if is_plain else emissions.log_likelihoods
+            log_density = emissions.log_density if is_plain else emissions.log_likelihoods
 
-            def evidence(rows: Ints) -> Floats:
-                logs = density(self.values_at(rows))
+            def log_emissions(rows: Ints) -> Floats:
+                logs = log_density(self.values_at(rows))
                 if self.known is not None:
                     np.copyto(logs, -np.inf, where=ruled_out(self.known[rows], model.n_states))
                 return logs
 
-        moves = operator.weights(self.design)
-        log_start, log_end = operator.log_start(model.start), None
-        shape = len(self.offsets) - 1, len(log_start)
+        log_start, log_end = log_start_of(model, self.start_design), None
         if entry is not None:
-            log_start = np.full(shape, log_start)
+            log_start = np.full((len(self.offsets) - 1, len(entry)), log_start)
             log_start[0] = entry
         if exit is not None:
-            log_end = np.zeros(shape)
+            log_end = np.zeros((len(self.offsets) - 1, len(exit)))
             log_end[-1] = exit
+        transitions, continues = operator.weights(self.design), entry is not None
         return Trellis(
-            self.offsets, log_start, moves, evidence, operator.state_of, log_end, entry is not None
+            self.offsets,
+            log_start,
+            transitions,
+            log_emissions,
+            operator.state_of,
+            log_end,
+            continues,
         )
+
+
+def log_start_of(model: Model, start_design: Any) -> Floats:
+    """([sequences,] expanded) the log start of a trellis."""
+    if start_design is None:
+        return model._log_start
+    return model.operator.log_start(model.start_model.probabilities(start_design))
 
 
 def _tabulated(emissions: Emissions, data: Sequences, unknown: str) -> tuple[Ints, int] | None:
     if isinstance(data, NumberedText) and data.is_current:
         with suppress(ObservationError):  # It is raised again below, with its true step.
-            if found := emissions.tabulate(Sequences(data.distinct), unknown):
-                return found[0].take(data.numbers), found[1]
+            if coded := emissions.tabulate(Sequences(data.distinct), unknown):
+                return coded[0].take(data.numbers), coded[1]
     return emissions.tabulate(data, unknown)
 
 
 def ruled_out(known: Ints, n_states: int) -> Bools:
     """(rows, states) the states that are not the known one."""
     return np.asarray((np.arange(n_states)[:, None] != known) & (known != MISSING)).T
+
+
+def sum_by_state(model: Model, values: Floats, add: np.ufunc = np.add) -> Floats:
+    """(..., states) from (..., expanded)."""
+    if (state_of := model.operator.state_of) is None:
+        return values
+    return np.asarray(add.reduceat(values, state_of.searchsorted(range(model.n_states)), axis=-1))

@@ -1,17 +1,19 @@
-"""What inference needs of a model. `HMM` is the class that has it."""
+"""What inference needs of a model."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from markovia.core.labels import Labels
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions
 from markovia.transitions.base import Transitions
+from markovia.transitions.start import Start
 
 
 class Model(Protocol):
     """The attributes of `HMM`, which documents them."""
 
-    start: Floats
+    start: Any
+    start_model: Start
     operator: Transitions
     emissions: Emissions
     states: Labels
@@ -21,3 +23,6 @@ class Model(Protocol):
 
     @property
     def covariates(self) -> tuple[str, ...]: ...
+
+    @property
+    def _log_start(self) -> Floats: ...

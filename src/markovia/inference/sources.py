@@ -1,38 +1,25 @@
-"""Where expected statistics come from. They add, so EM never learns where the data lies."""
+"""The data as EM sees it: something that gives an E step, whether in memory, files or a cluster."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from markovia import engine
 from markovia.core.labels import MISSING, is_missing
 from markovia.core.logs import weighted_sum
-from markovia.core.statistics import Statistics
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Ints
 from markovia.data import Sequences
 from markovia.data.snapshots import checksum, snapshot
-from markovia.emissions.base import counting
 from markovia.engine.cpu.forward import require_possible
 from markovia.inference import encoding
+from markovia.inference.e_step import SufficientStatistics, expected
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 
 SLICE_LENGTH = 250
-"""The steps that a sample takes together from a long sequence."""
+"""The consecutive steps that a sample takes from a long sequence."""
 SURVEY = 500_000
 """Data with no more steps is looked at whole, to tell the model's shape."""
-
-
-class SufficientStatistics(NamedTuple):
-    """What an E step finds."""
-
-    log_likelihood: float
-    start: Floats
-    """(states,) how many sequences each state opens."""
-    transitions: Statistics
-    emissions: Statistics
-    """The sum of `Emissions.summarise`."""
 
 
 class Source:
@@ -50,8 +37,8 @@ class Source:
     ) -> Sequences | None:
         """About so many steps from all over the data; None if `survey` is all, and no larger.
 
-        `in_order` is for a model that a stretch from the middle of a sequence would not suit.
-        The stretches that hold the steps in `including` are added.
+        `in_order` is for a model that a slice from the middle of a sequence would not suit.
+        The slices that hold the steps in `including` are added.
         """
         raise NotImplementedError
 
@@ -117,14 +104,13 @@ class MemorySource(Source):
         observed = self.observed(model)
         if best_path:
             with observed:
-                slots, _ = engine.viterbi(observed.trellis(model))
-            owners = model.operator.state_of
-            observed = observed.revealing(slots if owners is None else owners[slots])
+                path, _ = engine.viterbi(observed.trellis(model))
+            observed = observed.revealing(model.operator.states_of(path))
         return expected(model, observed, observed.trellis(model))
 
     def score(self, model: Model) -> float:
-        totals = engine.log_likelihoods(self.observed(model).trellis(model))
-        return weighted_sum(totals, self.data.weights)
+        by_sequence = engine.log_likelihoods(self.observed(model).trellis(model))
+        return weighted_sum(by_sequence, self.data.weights)
 
     def n_observations(self, model: Model) -> float:
         return n_observations(model, self.observed(model))
@@ -138,7 +124,7 @@ class MemorySource(Source):
 def random_slices(
     offsets: Ints, steps: int, rng: np.random.Generator, including: Any = ()
 ) -> tuple[Ints, Ints]:
-    """Where stretches start and stop that hold about so many steps, evenly spread."""
+    """The starts and stops of slices with about so many steps in all: a stratified sample."""
     # Short sequences stay whole, since their first and last steps may be special.
     lengths = np.diff(offsets)
     cuts = np.where(lengths > steps // 16, -(-lengths // SLICE_LENGTH), 1)
@@ -146,37 +132,20 @@ def random_slices(
     count = max(int(ends[-1]) * steps // int(offsets[-1]), 1)
     chosen = ((np.arange(count) + rng.random(count)) * ends[-1] / count).astype(np.int64)
     added = np.asarray(including, np.int64)
-    own = offsets.searchsorted(added, "right") - 1
-    ranks = ((added - offsets[own] + 1) * cuts[own] - 1) // lengths[own]
-    chosen = np.union1d(chosen, ends[own] - cuts[own] + ranks)
-    owners = ends.searchsorted(chosen, "right")
-    rank = chosen - ends[owners] + cuts[owners]
-    first, last = (offsets[owners] + (rank + at) * lengths[owners] // cuts[owners] for at in (0, 1))
+    added_to = offsets.searchsorted(added, "right") - 1
+    ranks = ((added - offsets[added_to] + 1) * cuts[added_to] - 1) // lengths[added_to]
+    chosen = np.union1d(chosen, ends[added_to] - cuts[added_to] + ranks)
+    sequence_of = ends.searchsorted(chosen, "right")
+    rank = chosen - ends[sequence_of] + cuts[sequence_of]
+    first, last = (
+        offsets[sequence_of] + (rank + at) * lengths[sequence_of] // cuts[sequence_of]
+        for at in (0, 1)
+    )
     return first, last
 
 
-def expected(
-    model: Model, observed: EncodedData, trellis: engine.Trellis, gain: float | None = None
-) -> SufficientStatistics:
-    """The E step on one piece. If its last sequence goes on, `gain` is its part of the score."""
-    emissions, operator, weights = model.emissions, model.operator, observed.data.weights
-
-    def summarise(rows: Ints, counts: Floats) -> Statistics:
-        return emissions.summarise(observed.values_at(rows), counts, observed.complete)
-
-    by_row = partial(operator.statistics, observed.design)
-    totals, start, moves, states = engine.expected_counts(trellis, weights, summarise, by_row)
-    if observed.coded is not None:
-        states = emissions.summarise(counting(observed.coded[1]), states[1:], True)
-    if operator.state_of is not None:
-        start = np.bincount(operator.state_of, start).astype(np.float64)
-    if gain is not None:
-        totals[-1] = gain
-    return SufficientStatistics(weighted_sum(totals, weights), start, moves, states)
-
-
 def n_observations(model: Model, observed: EncodedData, repeats: bool = False) -> float:
-    """The rows of one piece that are not missing, by weight; less the first, if it `repeats`."""
+    """The rows of one chunk that are not missing, by weight; less the first, if it `repeats`."""
     if observed.coded is not None:
         seen = observed.coded[0] != MISSING
     elif observed.complete:

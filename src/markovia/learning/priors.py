@@ -8,7 +8,7 @@ import numpy as np
 from markovia.core.checks import numbers, require
 from markovia.core.domains import POSITIVE, Simplex, Unit
 from markovia.core.priors import FLAT, Conjugate, Dirichlet, Product, uniform_counts
-from markovia.core.statistics import add
+from markovia.core.statistics import Statistics, add
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions, counting, weak_prior_of
 from markovia.hmm.model import HMM
@@ -30,7 +30,7 @@ class Prior:
     A part that is not named has a flat prior.
 
     Args:
-        start: how often each state opened a sequence: a number, or (states,).
+        start: how many sequences began in each state: a number, or (states,).
         transitions: how often each transition was made: a number, or (states, states).
         emissions: for symbols, how often each state gave each one: a number, or (states, symbols).
             Otherwise how many observations each state gave, spread as the whole data is:
@@ -70,15 +70,11 @@ class ModelPrior(NamedTuple):
             + self.emissions.log_density(model.emissions)
         )
 
-    def added(self, model: HMM, totals: SufficientStatistics) -> SufficientStatistics:
-        """The sufficient statistics of the posterior."""
+    def added(self, model: HMM, statistics: SufficientStatistics) -> Statistics:
+        """The data's sufficient statistics plus the pseudo-counts."""
         start, _ = self.start.statistics(model) or (None, None)
         transitions = self.transitions.statistics(model.operator)
-        emissions = self.emissions.statistics(model.emissions)
-        posterior: SufficientStatistics = add(
-            totals, SufficientStatistics(0, start, transitions, emissions)
-        )  # type: ignore[arg-type]
-        return posterior
+        return add(statistics, (0, start, transitions, self.emissions.statistics(model.emissions)))
 
 
 def checked_prior(prior: Any) -> PriorChoice:
@@ -90,21 +86,21 @@ def checked_prior(prior: Any) -> PriorChoice:
     return prior  # type: ignore[return-value]
 
 
-def weak_prior(model: HMM, observed: EncodedData, learns_start: bool) -> ModelPrior:
+def weak_prior(model: HMM, encoded: EncodedData, learns_start: bool) -> ModelPrior:
     """The default prior, under which only what `model` forbids is impossible."""
-    weights = observed.data.weights
+    weights = encoded.data.weights
     # Weights that sum to 1, say, must not let the prior outweigh the data.
     unit = 1.0 if weights is None else min(float(weights[weights > 0].mean()), 1)
     start = Dirichlet(uniform_counts(model.start > 0, WEAK_START * unit), "start")
     return ModelPrior(
         start if learns_start else FLAT,
-        model.operator.weak_prior(observed.design, WEAK * unit),
-        weak_prior_of(model.emissions, _some_rows(observed, MAX_ROWS), WEAK * unit),
+        model.operator.weak_prior(encoded.design, WEAK * unit),
+        weak_prior_of(model.emissions, _evenly_spaced_rows(encoded, MAX_ROWS), WEAK * unit),
         is_weak=True,
     )
 
 
-def given_prior(prior: Prior, model: HMM, observed: EncodedData) -> ModelPrior:
+def given_prior(prior: Prior, model: HMM, encoded: EncodedData) -> ModelPrior:
     """The caller's pseudo-counts, laid out for models of this shape."""
     count = model.n_states
     start = _counts(prior.start, "start", (count,)) * (model.start > 0)
@@ -116,12 +112,12 @@ def given_prior(prior: Prior, model: HMM, observed: EncodedData) -> ModelPrior:
         )
     return ModelPrior(
         Dirichlet(start, "start") if start.any() else FLAT,
-        model.operator.prior_from(transitions, observed.design) if transitions.any() else FLAT,
-        _on_emissions(prior, model, observed),
+        model.operator.prior_from(transitions, encoded.design) if transitions.any() else FLAT,
+        _on_emissions(prior, model, encoded),
     )
 
 
-def _on_emissions(prior: Prior, model: HMM, observed: EncodedData) -> Conjugate:
+def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
     family, count = model.emissions, model.n_states
     if prior.observations is not None:
         given = EncodedData(model, prior.observations)
@@ -137,7 +133,7 @@ def _on_emissions(prior: Prior, model: HMM, observed: EncodedData) -> Conjugate:
     if hasattr(family, "symbols"):
         weights = _counts(prior.emissions, "emissions", (count, len(family.symbols))).T
         return family.prior_from(counting(len(weights)), weights) if weights.any() else FLAT
-    values = _some_rows(observed, MAX_PSEUDO_OBSERVATIONS)
+    values = _evenly_spaced_rows(encoded, MAX_PSEUDO_OBSERVATIONS)
     values = np.asfortranarray(values[~family.missing_rows(values)])
     counts = _counts(prior.emissions, "emissions", (count,))
     if not (counts.any() and len(values)):
@@ -159,9 +155,9 @@ def _rules_something_out(family: Emissions) -> bool:
     )
 
 
-def _some_rows(observed: EncodedData, most: int) -> Floats:
-    steps = observed.data.n_steps
-    return observed.values_at(np.linspace(0, steps - 1, min(steps, most)).astype(np.int64))
+def _evenly_spaced_rows(encoded: EncodedData, most: int) -> Floats:
+    steps = encoded.data.n_steps
+    return encoded.values_at(np.linspace(0, steps - 1, min(steps, most)).astype(np.int64))
 
 
 def _counts(given: Any, name: str, shape: tuple[int, ...]) -> Floats:

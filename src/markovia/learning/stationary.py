@@ -1,4 +1,4 @@
-"""Learning where the first state is drawn from the chain's own long-run distribution."""
+"""The M step where the start is the stationary distribution, and so depends on the transitions."""
 
 import numpy as np
 
@@ -32,43 +32,44 @@ def stationary_start(operator: Transitions, states: Labels) -> Floats:
     return MarkovChain(matrix, states).stationary()
 
 
-def with_start_counted(model: HMM, counts: Floats, openings: Floats) -> Floats:
-    """(states, states) counts of moves, adjusted for the pull of the first states on the matrix.
+def with_start_counted(model: HMM, transitions: Floats, first_states: Floats) -> Floats:
+    """(edges,) expected transitions, adjusted for what the first states say of the matrix.
 
-    The gradient of Σ openings · log π in the entry (i, j) is π[i] · gain[j], where the gains solve
-    Poisson's equation. Each row then maximises Σ counts · log a + gradient · a.
+    The gradient of Σ first_states · log π in the entry (i, j) is π[i] · gain[j], where the gains
+    solve Poisson's equation. Each row then maximises Σ counts · log a + gradient · a.
     """
-    matrix, shares = model.transitions, model.start
-    ratios = np.divide(openings, shares, out=np.zeros(len(shares)), where=shares > 0)
-    system = shares - matrix
-    system.flat[:: len(shares) + 1] += 1
+    matrix, start = model.transitions, model.start
+    ratios = np.divide(first_states, start, out=np.zeros(len(start)), where=start > 0)
+    system = start - matrix
+    system.flat[:: len(start) + 1] += 1
     try:
         gains = np.linalg.solve(system, ratios)
-    except np.linalg.LinAlgError:  # The chain has all but fallen apart.
+    except np.linalg.LinAlgError:  # The chain is all but reducible.
         gains = np.linalg.lstsq(system, ratios)[0]
-    rows = np.zeros(counts.shape)
-    _maximise_rows(counts, shares[:, None] * gains, rows)
-    return rows
+    counts, rows = np.zeros((2, *matrix.shape))
+    counts[matrix > 0] = transitions
+    _maximise_rows(counts, start[:, None] * gains, rows)
+    return rows[matrix > 0]  # type: ignore[no-any-return]
 
 
 @lean_kernel
-def _maximise_rows(counts: Floats, pulls: Floats, rows: Floats) -> None:
+def _maximise_rows(counts: Floats, gradients: Floats, rows: Floats) -> None:
     size = len(counts)
     for row in range(size):
         top, multiplier = -1e300, 1e-300
         for at in range(size):
-            top = pulls[row, at] if counts[row, at] > 0 and pulls[row, at] > top else top
-        # Newton's method on the multiplier rises to the root from this bound.
+            top = gradients[row, at] if counts[row, at] > 0 and gradients[row, at] > top else top
+        # Newton's method on the Lagrange multiplier rises to the root from this bound.
         for at in range(size):
-            bound = counts[row, at] - (top - pulls[row, at])
+            bound = counts[row, at] - (top - gradients[row, at])
             multiplier = bound if counts[row, at] > 0 and bound > multiplier else multiplier
         for _ in range(50):
             total = slope = 0.0
             for at in range(size):
                 if counts[row, at] > 0:
-                    room = multiplier + (top - pulls[row, at])
-                    rows[row, at] = counts[row, at] / room
-                    total, slope = total + rows[row, at], slope + rows[row, at] / room
+                    denominator = multiplier + (top - gradients[row, at])
+                    rows[row, at] = counts[row, at] / denominator
+                    total, slope = total + rows[row, at], slope + rows[row, at] / denominator
             if total < 1 + 1e-12:
                 break
             multiplier += total * (total - 1) / slope

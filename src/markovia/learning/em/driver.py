@@ -1,4 +1,7 @@
-"""The one EM driver."""
+"""The EM driver (Dempster, Laird and Rubin, 1977), which for an HMM is Baum-Welch.
+
+`EMRun.step` is one iteration: the M step of `m_step.py`, then the E step of `inference/e_step.py`.
+"""
 
 import math
 from collections.abc import Callable
@@ -16,14 +19,15 @@ from markovia.learning.em.checkpointing import enrol, recalled
 from markovia.learning.em.m_step import Objective
 
 MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
-HALVINGS = 12
-GLIDE_EVERY = 7
+MAX_HALVINGS = 12
+MOMENTUM_INTERVAL = 7
+"""The iterations between momentum steps."""
 ROUNDING = 1e-14
-"""A change of this share of the objective cannot be told from noise."""
+"""A change of this fraction of the objective cannot be told from noise."""
 
 
 class Point(NamedTuple):
-    """A model, with its E step done."""
+    """One iterate of EM: a model and its E step."""
 
     model: HMM
     objective: float
@@ -35,9 +39,10 @@ class Point(NamedTuple):
 class EMRun:
     """EM from one start. The objective never falls.
 
-    With `accelerated`, every second step is followed by a leap along the path of the last two
-    (SQUAREM). On a long ridge those steps zigzag, so every few of them are followed by a leap
-    along their net direction. A leap is kept only if it pays.
+    With `accelerated`, every second EM step is followed by an extrapolation from the last two:
+    SQUAREM (Varadhan and Roland, 2008). On a long ridge those steps zigzag, so every few of them
+    are followed by a momentum step, along their net direction. Either is accepted only if it
+    raises the objective.
     """
 
     def __init__(
@@ -53,12 +58,12 @@ class EMRun:
         self.remaining = math.inf
         """An estimate of what the objective has still to gain."""
         self.trail = [self.point]
-        """The points since the last leap."""
-        self.reach = 4.0
-        """The longest leap to try."""
+        """The iterates since the last extrapolation."""
+        self.step_bound = 4.0
+        """The bound on SQUAREM's step length."""
         enrol(self)
-        self.landmark, self.momentum = self.model, 1.0
-        """The model of a few steps ago, and how many times as far again to try."""
+        self.momentum_origin, self.momentum = self.model, 1.0
+        """The model at the last momentum step, and the next one's multiple of the change since."""
 
     @property
     def model(self) -> HMM:
@@ -101,31 +106,31 @@ class EMRun:
 
     def step(self, is_last: bool = False) -> None:
         """One iteration. The last needs only a score, not a whole E step."""
-        if self.accelerated and (self._glide() or self._leap()):
+        if self.accelerated and (self._momentum_step() or self._squarem_step()):
             return
         before = self.point
         noise = ROUNDING * max(abs(before.objective), 1)
         proposal = self.rules.m_step(before.model, self.totals)
-        found = self._evaluated(proposal, is_last)
-        if not found.objective >= before.objective - 100 * noise:
-            found = self._halved(proposal)
-        gain = found.objective - before.objective
-        self._move_to(found if gain >= -100 * noise else before)
+        candidate = self._evaluated(proposal, is_last)
+        if not candidate.objective >= before.objective - 100 * noise:
+            candidate = self._halved(proposal)
+        gain = candidate.objective - before.objective
+        self._record(candidate if gain >= -100 * noise else before)
         self.trail = [*self.trail[-2:], self.point]
         if gain <= noise:
             self.remaining = 0
         elif len(self.trail) == 3:
-            # Gains fall off geometrically. After a leap they fall faster than they later will.
+            # Gains fall off geometrically. Just after SQUAREM they fall faster than later.
             earlier = self.trail[1].objective - self.trail[0].objective
             steps_left = gain / (earlier - gain) if earlier > gain else math.inf
-            self.remaining = gain * max(steps_left, self.reach if self.accelerated else 1)
+            self.remaining = gain * max(steps_left, self.step_bound if self.accelerated else 1)
 
     def relabel(self, model: HMM) -> None:
         """Go on from the same model with its states in another order."""
         self.point = self._evaluated(model)
         self.history[-1], self.trail = self.objective, [self.point]
 
-    def _move_to(self, point: Point) -> None:
+    def _record(self, point: Point) -> None:
         self.point = point
         self.history.append(point.objective)
 
@@ -141,65 +146,69 @@ class EMRun:
         return Point(model, self.rules.objective(model, score), score, totals)
 
     def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Point:
-        """The point that `build` gives; a hopeless one if that is beyond what a model can be."""
+        """The iterate that `build` gives; of objective minus infinity if it is no valid model."""
         with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
             return self._evaluated(self.rules.completed(build(*arguments)))
         return Point(self.model, -math.inf, -math.inf, None)
 
     def _halved(self, proposal: HMM) -> Point:
-        """Part of the way to a proposal that overshot, as one with no closed form may."""
+        """Step halving, for an M step with no closed form that has overshot."""
         coordinates = self.rules.coordinates(self.model)
         here, there = coordinates.vector(self.model), coordinates.vector(proposal)
-        for halving in range(1, HALVINGS):
-            found = self._tried(coordinates.at, here + (there - here) / 2**halving)
-            if found.objective >= self.objective:
-                return found
+        for halving in range(1, MAX_HALVINGS):
+            candidate = self._tried(coordinates.at, here + (there - here) / 2**halving)
+            if candidate.objective >= self.objective:
+                return candidate
         return self.point
 
-    def _leap(self) -> bool:
+    def _squarem_step(self) -> bool:
         if len(self.trail) < 3:
             return False
         first, second, third = self.trail
         self.trail = [third]
-        # The length comes from the gains, not from the parameters, so no unit has a say in it.
+        # The length comes from the gains, not from the parameters, so no unit affects it.
         earlier, later = second.objective - first.objective, third.objective - second.objective
         rate = math.sqrt(later / earlier) if 0 < later < earlier else 1
-        length = min(1 / max(1 - rate, 1e-9), self.reach)
+        length = min(1 / max(1 - rate, 1e-9), self.step_bound)
         if length < 1.5:
             return False
         coordinates = self.rules.coordinates(third.model)
         a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
-        if not self._land(
+        if not self._accept_step(
             coordinates, c, a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a), 1
         ):
-            self.reach = max(length / 4, 2)
+            self.step_bound = max(length / 4, 2)
             return False
-        self.reach *= 4 if length == self.reach else 1
+        self.step_bound *= 4 if length == self.step_bound else 1
         return True
 
-    def _glide(self) -> bool:
-        if self.n_iterations % GLIDE_EVERY:
+    def _momentum_step(self) -> bool:
+        if self.n_iterations % MOMENTUM_INTERVAL:
             return False
-        earlier, self.landmark = self.landmark, self.model
-        if self.n_iterations < 3 * GLIDE_EVERY:  # Most runs are over by then.
+        earlier, self.momentum_origin = self.momentum_origin, self.model
+        if self.n_iterations < 3 * MOMENTUM_INTERVAL:  # Most runs are over by then.
             return False
         coordinates = self.rules.coordinates(self.model)
         here = coordinates.vector(self.model)
-        pays = self._land(
+        is_accepted = self._accept_step(
             coordinates, here, self.momentum * (here - coordinates.vector(earlier)), 2
         )
-        self.momentum = min(self.momentum * 1.5, 8) if pays else max(self.momentum / 3, 0.25)
-        return pays
+        self.momentum = min(self.momentum * 1.5, 8) if is_accepted else max(self.momentum / 3, 0.25)
+        return is_accepted
 
-    def _land(self, coordinates: Coordinates, here: Floats, move: Floats, repairs: int) -> bool:
-        """Make a move if it pays, at once or after a few EM steps from where it lands."""
+    def _accept_step(
+        self, coordinates: Coordinates, here: Floats, change: Floats, em_steps: int
+    ) -> bool:
+        """Accept a step that raises the objective, at once or after up to so many EM steps."""
         strides = coordinates.strides()
-        found = self._tried(coordinates.at, here + np.minimum(np.maximum(move, -strides), strides))
-        for _ in range(repairs):
-            if -math.inf < found.objective < self.objective:
-                found = self._tried(self.rules.m_step, found.model, found.totals)
-        if not found.objective > self.objective:
+        candidate = self._tried(
+            coordinates.at, here + np.minimum(np.maximum(change, -strides), strides)
+        )
+        for _ in range(em_steps):
+            if -math.inf < candidate.objective < self.objective:
+                candidate = self._tried(self.rules.m_step, candidate.model, candidate.totals)
+        if not candidate.objective > self.objective:
             return False
-        self._move_to(found)
-        self.trail = [found]
+        self._record(candidate)
+        self.trail = [candidate]
         return True

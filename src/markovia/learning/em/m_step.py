@@ -1,8 +1,13 @@
-"""What a fit maximises, and the M step that does it."""
+"""The M step, and the objective that it raises.
+
+The expected complete-data log-likelihood is a sum of three terms, for the start, the transitions
+and the emissions. So each component updates itself, from its own sufficient statistics and the
+prior's pseudo-counts. `inference/e_step.py` has the E step, and `driver.py` the loop.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,31 +19,31 @@ from markovia.hmm.model import HMM
 from markovia.inference.sources import SufficientStatistics
 from markovia.learning.priors import ModelPrior
 from markovia.learning.stationary import stationary_start, with_start_counted, with_stationary_start
-from markovia.transitions.matrix import DenseMatrix
+from markovia.transitions.start import Start
 
-Model = TypeVar("Model", bound=Parametric)
+Parameters = TypeVar("Parameters", bound=Parametric)
 
 
-def softened(model: Model, neutral: Model, share: float) -> Model:
-    """What `model` rules out, and `neutral` does not, becomes unlikely."""
+def softened(model: Parameters, neutral: Parameters, weight: float) -> Parameters:
+    """`model` mixed with a little of `neutral`, since EM cannot bring a probability back from 0."""
     domains, others, changes = model.all_domains(), neutral.parameters(), {}
     for name, values in model.parameters().items():
         if isinstance(domains[name], Simplex | Unit):
-            changes[name] = values + share * (others[name] - values)
+            changes[name] = values + weight * (others[name] - values)
         elif domains[name] is POSITIVE and not values.all():
-            changes[name] = np.where(values > 0, values, share * np.minimum(others[name], 1))
+            changes[name] = np.where(values > 0, values, weight * np.minimum(others[name], 1))
     return model.with_parameters(changes) if changes else model
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The constraints on a fit, and its objective."""
+    """What a fit maximises, and under which constraints."""
 
     template: HMM
     """A model in which nothing is impossible that the caller allows."""
     frozen: Frozen = field(default_factory=dict)
     stationary: bool = False
-    """Whether the start follows from the transitions."""
+    """Whether the start is the stationary distribution of the transitions."""
     prior: ModelPrior | None = None
     best_path: bool = False
     """Whether to count along the best path only: Viterbi training."""
@@ -49,9 +54,9 @@ class Objective:
     def n_parameters(self) -> int:
         return self.coordinates(self.template).size
 
-    def softened(self, model: HMM, share: float = 1e-5) -> HMM:
-        """What the data never showed, and the rules allow, becomes unlikely, not impossible."""
-        return softened(model, self.template, share)
+    def softened(self, model: HMM, weight: float = 1e-5) -> HMM:
+        """What is allowed, but was never seen in the data, becomes unlikely and not impossible."""
+        return softened(model, self.template, weight)
 
     def coordinates(self, model: HMM) -> Coordinates:
         """The free parameters. Pass what `Coordinates.at` gives through `completed`."""
@@ -63,32 +68,34 @@ class Objective:
         return with_stationary_start(model) if self.stationary else model
 
     def objective(self, model: HMM, log_likelihood: float) -> float:
+        """The log-likelihood plus the log prior."""
         return log_likelihood + (self.prior.log_density(model) if self.prior else 0)
 
-    def diagnosis(self, model: HMM, totals: SufficientStatistics) -> Diagnosis:
+    def diagnosis(self, model: HMM, statistics: SufficientStatistics) -> Diagnosis:
         """A weak prior bounds the likelihood of a collapsed state, but must not hide it."""
-        if totals.emissions is None:
+        if statistics.emissions is None:
             return Diagnosis(np.zeros(model.n_states, bool))
-        collapsed, notes = model.emissions.diagnose(*totals.emissions)
+        collapsed, notes = model.emissions.diagnose(*statistics.emissions)
         if self.prior and self.prior.is_weak:
             collapsed = collapsed | self.prior.emissions.collapsed(
-                model.emissions, totals.emissions
+                model.emissions, statistics.emissions
             )
         return Diagnosis(collapsed, notes)
 
-    def m_step(self, model: HMM, totals: SufficientStatistics) -> HMM:
-        """The M step."""
-        _, start, moves, states = self.prior.added(model, totals) if self.prior else totals
-        operator = model.operator
+    def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
+        """The next model of EM, from the E step of `model`."""
+        _, start, transitions, emissions = (
+            self.prior.added(model, statistics) if self.prior else statistics
+        )
+        frozen, operator = self.frozen, model.operator
         if self.stationary:
-            assert isinstance(operator, DenseMatrix)
-            moves = with_start_counted(model, operator.counts(moves), start)[model.transitions > 0]
-        parts: dict[str, Any] = {
-            "transitions": operator.updated(moves, within("transitions", self.frozen)),
-            "emissions": model.emissions.updated(states, within("emissions", self.frozen)),
+            transitions = with_start_counted(model, transitions, start)
+        operator = operator.updated(transitions, within("transitions", frozen))
+        components = {
+            "start": Start(stationary_start(operator, model.states))
+            if self.stationary
+            else model.start_model.updated(start, frozen),
+            "transitions": operator,
+            "emissions": model.emissions.updated(emissions, within("emissions", frozen)),
         }
-        if self.stationary:
-            own = {"start": stationary_start(parts["transitions"], model.states)}
-        else:
-            own = model.restored({"start": start / np.add.reduce(start)}, self.frozen)
-        return model.rebuilt(own, parts)
+        return model.rebuilt({}, components)

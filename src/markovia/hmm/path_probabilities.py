@@ -1,0 +1,124 @@
+"""The probability of a given path, and of every path in turn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from markovia import engine
+from markovia.core.display import Displayed, Table
+from markovia.core.errors import ObservationError
+from markovia.core.labels import MISSING
+from markovia.core.logs import log_sum
+from markovia.core.types import Array, Data, Floats, Ints
+from markovia.data import Sequences, as_sequences
+from markovia.data.covariates import at_each_step
+from markovia.inference.encoding import (
+    EncodedData,
+    ErrorLocation,
+    log_start_of,
+    ruled_out,
+    sequences_for,
+    state_codes,
+)
+from markovia.inference.model import Model
+
+MAX_ENUMERATED = 20_000_000
+"""Paths times steps."""
+
+
+@dataclass(frozen=True, repr=False)
+class Enumeration(Displayed):
+    """Every path through one short sequence, in dictionary order, from `HMM.enumerate_paths`."""
+
+    states: Array
+    """(paths, steps) labels."""
+    path_log_probabilities: Floats
+    """(paths,) log P(path)."""
+    conditional_log_probabilities: Floats
+    """(paths,) log P(observations | path)."""
+    joint_log_probabilities: Floats
+    """(paths,) their sum."""
+    log_likelihood: float
+    """log P(observations), from adding up all the paths."""
+
+    def _sections(self) -> list[str | Table]:
+        logs = self.path_log_probabilities, self.conditional_log_probabilities
+        cells = np.exp(np.column_stack((*logs, self.joint_log_probabilities)))
+        headings = "P(path)", "P(observations | path)", "product"
+        total = f"P(observations) = {np.exp(self.log_likelihood):.10g}"
+        return [Table("", list(self.states), headings, cells, "path"), total]
+
+
+def prior(model: Model, states: Data, covariates: Any) -> float:
+    """log P(path)."""
+    path = as_sequences(states, may_be_rows=False)
+    if covariates is not None:
+        covariates = at_each_step(covariates, model.operator.covariates, path.n_steps)
+        path = Sequences(path.values, path.lengths, covariates)
+    return float(_log_priors(model, path, _codes(model, path, path.values)).sum())
+
+
+def given_path(model: Model, data: Data, states: Data, unknown: str, joint: bool) -> float:
+    """log P(observations | path), or if `joint` log P(observations, path)."""
+    data, paths = sequences_for(model, data), as_sequences(states, may_be_rows=False)
+    if paths.n_sequences > 1:
+        if not np.array_equal(paths.offsets, data.offsets):
+            raise ValueError("the paths and the sequences differ in their lengths")
+        data = data.replace(source_rows=None)  # Paths given one by one are in the order of time.
+    log_emissions = _log_emissions(model, data.replace(known_states=None), unknown)
+    path = _codes(model, data, paths.values)
+    total, size = 0.0, max((1 << 17) // model.n_states, 8)
+    for first in range(0, len(path), size):
+        rows = np.arange(first, min(first + size, len(path)))
+        total += log_emissions(rows)[rows - first, path[rows]].sum()
+    return float(total + (_log_priors(model, data, path).sum() if joint else 0))
+
+
+def enumeration(model: Model, data: Sequences, unknown: str) -> Enumeration:
+    """The direct calculation of the likelihood (Rabiner, 1989, equation 17)."""
+    log_emissions, steps = _log_emissions(model, data, unknown), data.n_steps
+    if data.n_sequences > 1:
+        raise ValueError("paths are enumerated for one sequence at a time")
+    if model.n_states ** min(steps, 64) * steps > MAX_ENUMERATED:
+        raise ValueError(
+            f"{model.n_states}^{steps} paths are too many to list (the limit is "
+            f"{MAX_ENUMERATED:,} steps in all); log_likelihood and decode need no list"
+        )
+    paths, rows = np.array(list(product(range(model.n_states), repeat=steps))), np.arange(steps)
+    covariates = {name: np.tile(column, len(paths)) for name, column in data.covariates.items()}
+    copies = Sequences(paths.ravel(), [steps] * len(paths), covariates)
+    priors = _log_priors(model, copies, paths.ravel())
+    conditional = log_emissions(rows)[rows, paths].sum(axis=1)
+    joint = priors + conditional
+    return Enumeration(model.states.take(paths), priors, conditional, joint, float(log_sum(joint)))
+
+
+def _codes(model: Model, data: Sequences, states: Array) -> Ints:
+    if states.ndim != 1 or len(states) != data.n_steps:
+        raise ValueError(f"the path has shape {states.shape}, but there are {data.n_steps} steps")
+    with ErrorLocation(data):
+        codes = state_codes(model, data.from_source_order(states))
+        if codes.min() == MISSING:
+            raise ObservationError(int(codes.argmin()), "the path has no state")
+    return codes
+
+
+def _log_priors(model: Model, data: Sequences, path: Ints) -> Floats:
+    """(sequences,) log P(path), summed over the paths of expanded states that keep to it."""
+
+    def only_the_path(rows: Ints) -> Floats:
+        return np.where(ruled_out(path[rows], model.n_states), -np.inf, 0)
+
+    operator, log_start = model.operator, log_start_of(model, model.start_model.encode(data))
+    transitions = operator.weights(operator.encode(data))
+    return engine.log_likelihoods(
+        engine.Trellis(data.offsets, log_start, transitions, only_the_path, operator.state_of)
+    )
+
+
+def _log_emissions(model: Model, data: Sequences, unknown: str) -> Callable[[Ints], Floats]:
+    """From rows to their emission log-likelihoods (rows, states)."""
+    return replace(EncodedData(model, data, unknown).trellis(model), state_of=None).log_emissions_at

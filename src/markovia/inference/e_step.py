@@ -1,0 +1,58 @@
+"""The E step of Baum-Welch (Baum, Petrie, Soules and Weiss, 1970).
+
+Forward-backward gives the responsibilities γ and the expected transitions ξ, a block of rows at a
+time. Each component of the model reduces its own to sufficient statistics, which add across blocks,
+chunks and workers. `engine/reference.py` has the textbook's form of γ and ξ, and
+`learning/em/m_step.py` the M step.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from markovia import engine
+from markovia.core.logs import weighted_sum
+from markovia.core.statistics import Statistics
+from markovia.core.types import Floats, Ints
+from markovia.emissions.base import counting
+from markovia.inference.encoding import EncodedData, sum_by_state
+from markovia.inference.model import Model
+
+
+class SufficientStatistics(NamedTuple):
+    """The result of an E step, with each sequence counted by its weight."""
+
+    log_likelihood: float
+    start: Statistics
+    """For a plain start, (states,) the expected number of sequences that begin in each."""
+    transitions: Statistics
+    """For constant transitions, (edges,) the expected count of each."""
+    emissions: Statistics
+    """The family's statistics, and (states,) the sum of each state's responsibilities."""
+
+
+def expected(
+    model: Model, encoded: EncodedData, trellis: engine.Trellis, log_scale: float | None = None
+) -> SufficientStatistics:
+    """The E step on encoded data.
+
+    If its last sequence goes on in another chunk, `log_scale` is this chunk's part of that
+    sequence's log-likelihood.
+    """
+    emissions, operator, weights = model.emissions, model.operator, encoded.data.weights
+
+    def emission_statistics(rows: Ints, responsibilities: Floats) -> Statistics:
+        return emissions.summarise(encoded.values_at(rows), responsibilities, encoded.complete)
+
+    log_likelihoods, first_states, transitions, emitted = engine.expected_counts(
+        trellis, weights, emission_statistics, partial(operator.statistics, encoded.design)
+    )
+    if encoded.coded is not None:  # The engine has counted each code; the first is "missing".
+        emitted = emissions.summarise(counting(encoded.coded[1]), emitted[1:], True)
+    if encoded.start_design is not None:
+        _, first_states, *_ = engine.expected_counts(
+            trellis, weights, lambda *_: None, by_sequence=True
+        )
+    start = model.start_model.statistics(encoded.start_design, sum_by_state(model, first_states))
+    if log_scale is not None:
+        log_likelihoods[-1] = log_scale
+    return SufficientStatistics(weighted_sum(log_likelihoods, weights), start, transitions, emitted)

@@ -1,0 +1,53 @@
+"""The initial distribution, as a component of a model beside its transitions and emissions."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from markovia.core.checks import probabilities
+from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.parameters import Frozen, Parametric
+from markovia.core.statistics import Statistics
+from markovia.core.types import Floats, Ints
+from markovia.data import Sequences
+
+
+class Start(Parametric):
+    """The distribution of the first state, (states,), which is the same for every sequence.
+
+    A subclass that differs by sequence overrides `encode`, `probabilities`, `statistics` and
+    `updated`, as a transition operator does. Its parameters are the model's, with no prefix.
+    """
+
+    start: Floats
+    n_states: int
+    covariates: tuple[str, ...] = ()
+    """The covariates that `encode` reads."""
+
+    def __init__(self, start: Any) -> None:
+        start = probabilities(start, "start", 1)
+        self._set(start=start, n_states=len(start))
+
+    def domains(self) -> dict[str, Domain]:
+        return {"start": SIMPLEX}
+
+    def encode(self, data: Sequences) -> Any:
+        """What the start depends on, with a row for each sequence; None if on nothing."""
+        return None
+
+    def probabilities(self, encoded: Any) -> Floats:
+        """(states,), or (sequences, states) if `encode` gives anything."""
+        return self.start
+
+    def statistics(self, encoded: Any, counts: Floats) -> Statistics:
+        """Sufficient statistics, from the expected first states in the shape of `probabilities`."""
+        return counts
+
+    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+        """The M step."""
+        return type(self)(
+            **self.restored({"start": statistics / np.add.reduce(statistics)}, frozen)
+        )
+
+    def reordered(self, order: Ints) -> Self:
+        return type(self)(self.start[order] / self.start[order].sum())
