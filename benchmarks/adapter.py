@@ -53,7 +53,7 @@ def engine(case, X, lengths):
 
 def main():
     print("The adapter's time, that as a multiple of the engine's, and its lead over hmmlearn's")
-    print(f"quicker mode, scaling. A fit is {ITERATIONS} iterations.\n")
+    print(f"faster mode, scaling. A fit is {ITERATIONS} iterations.\n")
     print_row("", "score", "predict", "predict_proba", "fit")
     print_row(*["---"] * 5)
     for title, shape in SHAPES.items():
@@ -62,9 +62,9 @@ def main():
         lengths = case.lengths if len(case.lengths) > 1 else None
         ours, theirs = (script(library, case, X, lengths) for library in (adapter, hmmlearn))
         cells = []
-        for question, direct in engine(case, X, lengths).items():
-            np.testing.assert_allclose(ours[question](), theirs[question](), rtol=1e-9, atol=1e-9)
-            calls = ours[question], direct, theirs[question]
+        for operation, direct in engine(case, X, lengths).items():
+            np.testing.assert_allclose(ours[operation](), theirs[operation](), rtol=1e-9, atol=1e-9)
+            calls = ours[operation], direct, theirs[operation]
             own, bare, peer = (best_time(call, repeats=200, budget=0.2) for call in calls)
             cells.append(f"{own * 1e3:.3g} ms, {own / bare:.2f}, {peer / own:.1f}x")
         print_row(title, *cells)

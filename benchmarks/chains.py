@@ -82,7 +82,7 @@ def page_rank(size=50_000):
     race(f"PageRank, {len(edges):,} edges", "NetworkX, its graph ready", ours, theirs)
 
 
-def questions(size):
+def operations(size):
     """Name, matrix, our way and PyDTMC's. Both give the same answer unless theirs ends in None."""
     mixing, ending = random_matrix(size), random_matrix(size, 1)
     ending[:2] = np.eye(size)[:2]
@@ -173,7 +173,7 @@ def against_pydtmc(size):
     print_row(f"{size} states", "PyDTMC ms", "Markovia ms", "question alone", "from the matrix")
     print_row(*["---"] * 5)
     built = {}
-    for name, matrix, ours, theirs in questions(size):
+    for name, matrix, ours, theirs in operations(size):
         if id(matrix) not in built:
             makers = pydtmc.MarkovChain, mk.MarkovChain
             built[id(matrix)] = [first_answer(matrix.copy, maker) for maker in makers]

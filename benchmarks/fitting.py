@@ -58,7 +58,7 @@ def compare(name, data, n_states, emissions, target, seeds, start=None):
 
 
 def simulated():
-    """Data from known models. The peak to reach is the one that EM climbs from the truth."""
+    """Data from known models. The optimum to reach is the one that EM climbs from the truth."""
     rng = np.random.default_rng(0)
     families = {
         "poisson": (mk.Poisson(np.arange(1, 7) ** 2), 2000),

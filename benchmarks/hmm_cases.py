@@ -37,7 +37,7 @@ class Case:
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *self.lengths]))]
 
 
-def questions(model, data):
+def operations(model, data):
     """Our answers, in the form that `hmm_peers` describes."""
     return {
         "score": lambda: model.log_likelihood(data),

@@ -122,7 +122,7 @@ def dynamax(case):
             sums = weights.T @ values, jnp.einsum("tk,ti,tj->kij", weights, values, values)
         return found.trans_probs.sum(axis=0), sums
 
-    questions = {
+    operations = {
         "score": lambda *given: mapped(dynamax_hmm.hmm_filter, *given).marginal_loglik.sum(),
         "Viterbi": lambda *given: mapped(dynamax_hmm.hmm_posterior_mode, *given).ravel(),
         "posterior": lambda *given: mapped(dynamax_hmm.hmm_smoother, *given).smoothed_probs,
@@ -132,7 +132,9 @@ def dynamax(case):
     def awaited(compiled):
         return jax.tree.leaves(jax.block_until_ready(compiled(*arguments)))[0]
 
-    compiled = {name: jax.jit(each).lower(*arguments).compile() for name, each in questions.items()}
+    compiled = {
+        name: jax.jit(each).lower(*arguments).compile() for name, each in operations.items()
+    }
     return {name: partial(awaited, each) for name, each in compiled.items()}
 
 
@@ -143,13 +145,13 @@ PEERS = {
 }
 
 
-def check(case, question, ours, theirs, peer):
+def check(case, operation, ours, theirs, peer):
     """Stop the benchmark unless the two answers agree."""
     theirs = np.asarray(theirs).reshape(np.shape(ours))
-    if question == "Viterbi":  # Paths may differ where they tie.
+    if operation == "Viterbi":  # Paths may differ where they tie.
         model, data = case.model(), case.data()
         ours, theirs = (model.joint_log_probability(data, path) for path in (ours, theirs))
-    elif question == "EM step":
+    elif operation == "EM step":
         theirs = theirs / theirs.sum(axis=1, keepdims=True)
     slack = {"rtol": 1e-9} if np.ndim(ours) == 0 else {"atol": 1e-6}
-    np.testing.assert_allclose(ours, theirs, err_msg=f"{question} differs from {peer}'s", **slack)
+    np.testing.assert_allclose(ours, theirs, err_msg=f"{operation} differs from {peer}'s", **slack)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 import markovia as mk
-from benchmarks.hmm_cases import build, questions
+from benchmarks.hmm_cases import build, operations
 from benchmarks.hmm_peers import PEERS, check, hmmlearn
 from benchmarks.timing import best_time, geometric_mean, print_heading, print_row, timed
 
@@ -28,7 +28,7 @@ LEFT_TO_RIGHT = {
     "left-to-right categorical 20 x 1,000, 30 states": ("categorical", [1000] * 20, 30),
     "left-to-right diagonal 13-D 500 x 200, 8 states": ("diagonal", [200] * 500, 8, 13),
 }
-QUESTIONS = "score", "Viterbi", "posterior", "EM step"
+OPERATIONS = "score", "Viterbi", "posterior", "EM step"
 LOG_MODE = {"hmmlearn log": hmmlearn}
 LONG = 1.0
 """Seconds beyond which a peer's first call is taken for its time."""
@@ -40,19 +40,19 @@ def compare(title, case, peers):
     """Print a row of ratios to the fastest of `peers`. Returns the ratios and our seconds."""
     offered = {name: peer(case) for name, peer in peers.items()}
     ratios, seconds, cells = {}, {}, []
-    for question, call in questions(case.model(), case.data()).items():
+    for operation, call in operations(case.model(), case.data()).items():
         answer, theirs = call(), {}
         for name, calls in offered.items():
-            if question in calls:
-                found, theirs[name] = timed(calls[question])
-                check(case, question, answer, found, name)
+            if operation in calls:
+                found, theirs[name] = timed(calls[operation])
+                check(case, operation, answer, found, name)
         close = [name for name, first in theirs.items() if first < 2 * min(theirs.values())]
         for name in close if min(theirs.values()) < LONG else ():
-            theirs[name] = min(theirs[name], best_time(offered[name][question], budget=0.3))
+            theirs[name] = min(theirs[name], best_time(offered[name][operation], budget=0.3))
         fastest = min(theirs, key=theirs.get)
-        seconds[question] = best_time(call, budget=0.4)
-        ratios[question] = theirs[fastest] / seconds[question]
-        cells.append(f"{seconds[question] * 1e3:.3g} ms, {ratios[question]:.1f}x {fastest}")
+        seconds[operation] = best_time(call, budget=0.4)
+        ratios[operation] = theirs[fastest] / seconds[operation]
+        cells.append(f"{seconds[operation] * 1e3:.3g} ms, {ratios[operation]:.1f}x {fastest}")
     print_row(title, *cells)
     return list(ratios.values()), seconds
 
@@ -78,7 +78,7 @@ def main(words=()):
         ratios = []
         for title, shape in chosen(SHAPES, source).items():
             if not ratios:
-                print_heading(f"data: {source}", *QUESTIONS)
+                print_heading(f"data: {source}", *OPERATIONS)
             case = build(*shape, noise=source == "noise")
             states = len(case.start)
             with_logs = states <= LOG_MODE_MOST and source == "drawn"
@@ -89,7 +89,7 @@ def main(words=()):
                 rates[title] = product / seconds["score"], 2 * product / seconds["posterior"]
         summarise(ratios)
     if shapes := chosen(LEFT_TO_RIGHT, "drawn").items():
-        print_heading("where only the log mode is exact", *QUESTIONS)
+        print_heading("where only the log mode is exact", *OPERATIONS)
     rows = [
         compare(title, build(*shape, moves="left-to-right"), LOG_MODE) for title, shape in shapes
     ]

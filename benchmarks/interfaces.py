@@ -13,7 +13,7 @@ import pandas as pd
 import polars as pl
 
 import markovia as mk
-from benchmarks.hmm_cases import SYMBOLS, build, questions
+from benchmarks.hmm_cases import SYMBOLS, build, operations
 from benchmarks.hmm_peers import check, hmmlearn, hmmlearn_model
 from benchmarks.timing import best_time, print_heading, print_row, timed
 
@@ -88,10 +88,10 @@ def compare_uses():
     for title, case, model, data in uses():
         peer, cells = hmmlearn(case), []
         coding = coding_time(model, case) if "strings" in title else 0
-        for question, call in questions(model, data).items():
-            found, seconds = timed(peer[question])
-            seconds = best_time(peer[question], 200, 0.1) if seconds < 0.2 else seconds
-            check(case, question, call(), found, "hmmlearn")
+        for operation, call in operations(model, data).items():
+            found, seconds = timed(peer[operation])
+            seconds = best_time(peer[operation], 200, 0.1) if seconds < 0.2 else seconds
+            check(case, operation, call(), found, "hmmlearn")
             cells.append(cell(best_time(call, 200, 0.1), coding + seconds))
         print_row(title, *cells)
 
@@ -103,7 +103,7 @@ def compare_gaps():
         case = build(family, [10**5], 5, columns)
         is_missing = np.random.default_rng(0).random(case.values.shape) < 0.3
         both = np.where(is_missing, np.nan, case.values), case.values
-        times = [map(best_time, questions(case.model(), data).values()) for data in both]
+        times = [map(best_time, operations(case.model(), data).values()) for data in both]
         print_row(f"{family}, {columns} column(s)", *map(cell, *times))
 
 

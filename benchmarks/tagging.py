@@ -1,7 +1,7 @@
 """The tagger beside NLTK's, and the segmenter beside jieba's HMM, on the treebanks' test parts.
 
 Every timing runs from Python strings to Python strings. NLTK's TnT remembers the unknown words
-that it has met, so the repeats show it at its quickest.
+that it has met, so the repeats show it at its fastest.
 """
 
 import os

@@ -7,7 +7,7 @@ __all__ = ["best_time", "geometric_mean", "print_heading", "print_row", "timed"]
 
 
 def best_time(call, repeats=15, budget=1.0):
-    """Seconds for the quickest of several calls, after one that warms caches and compilers."""
+    """Seconds for the fastest of several calls, after one that warms caches and compilers."""
     call()
     times = []
     while len(times) < repeats and (len(times) < 2 or sum(times) < budget):

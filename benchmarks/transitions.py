@@ -7,7 +7,7 @@ import markovia as mk
 from benchmarks.timing import best_time, print_row
 
 SYMBOLS = 8
-QUESTIONS = {
+OPERATIONS = {
     "score": lambda model, data: model.log_likelihood(data),
     "Viterbi": lambda model, data: model.decode(data),
     "posterior": lambda model, data: model.posterior(data),
@@ -52,12 +52,12 @@ def duration_case(longest, steps=5000):
 
 def report(heading, unit, cases):
     """Milliseconds for each question, then the power of the size that they grow with."""
-    print_row(heading, unit, *(f"{name}, ms" for name in QUESTIONS))
-    print_row(*["---"] * (2 + len(QUESTIONS)))
+    print_row(heading, unit, *(f"{name}, ms" for name in OPERATIONS))
+    print_row(*["---"] * (2 + len(OPERATIONS)))
     sizes, times = [], []
     for label, (size, model, data, expected) in cases:
         np.testing.assert_allclose(model.log_likelihood(data), expected, rtol=1e-10)
-        calls = (lambda ask=ask, m=model, d=data: ask(m, d) for ask in QUESTIONS.values())
+        calls = (lambda ask=ask, m=model, d=data: ask(m, d) for ask in OPERATIONS.values())
         sizes.append(size)
         times.append([best_time(call, 5, 0.3) for call in calls])
         print_row(label, f"{size:,}", *(f"{1e3 * each:.1f}" for each in times[-1]))

@@ -18,8 +18,8 @@ def test_a_fit_keeps_its_data(family, dtype):
     fit, untouched = (mk.fit(each, 1, family, prior=None) for each in (values, values.copy()))
     values[:] = 10**9
     assert fit.icl == pytest.approx(fit.bic)  # One state has one path.
-    for question in (mk.standard_errors, lambda each: mk.bootstrap(each, 5)):
-        np.testing.assert_equal(dict(question(fit).errors), dict(question(untouched).errors))
+    for method in (mk.standard_errors, lambda each: mk.bootstrap(each, 5)):
+        np.testing.assert_equal(dict(method(fit).errors), dict(method(untouched).errors))
 
 
 def test_a_fit_keeps_its_covariates_and_known_states():

@@ -21,7 +21,7 @@ HMM = mk.HMM(START, MATRIX, mk.Categorical(EMISSIONS), ["a", "b"])
 
 
 @pytest.mark.parametrize("states", [("a", "b"), (1, 0), ((0, 0), (0, 1)), ("a", 2)])
-def test_every_question_keeps_to_the_paths_that_end_there(states):
+def test_every_method_keeps_to_the_paths_that_end_there(states):
     hmm, end = HMM.replace(states=states), {"final_state": states[1]}
     assert hmm.log_likelihood(SEEN, **end) == pytest.approx(np.log(JOINT.sum()))
     assert hmm.enumerate_paths(SEEN, **end).log_likelihood == pytest.approx(np.log(JOINT.sum()))
@@ -37,7 +37,7 @@ def test_every_question_keeps_to_the_paths_that_end_there(states):
     assert_allclose(drawn.mean(axis=0), SECOND, atol=0.03)
 
 
-def test_long_data_goes_by_windows(monkeypatch):
+def test_long_data_goes_by_chunks(monkeypatch):
     for module, name in (
         (encoding, "MAX_ENCODED_STEPS"),
         (queries, "WINDOW"),

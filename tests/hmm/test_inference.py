@@ -106,7 +106,7 @@ def test_many_sequences_are_each_their_own(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_scoring_in_windows_changes_nothing(shape, monkeypatch):
+def test_scoring_in_chunks_changes_nothing(shape, monkeypatch):
     model, seen, _ = problem(shape, "gaussian", 3, 9000, 1)
     data = mk.Sequences(seen, [1, 4000, 499, 3000, 1500])
     whole = model.log_likelihoods(data)

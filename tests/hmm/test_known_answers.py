@@ -55,14 +55,14 @@ def test_a_state_that_underflowed_comes_back():
     np.testing.assert_allclose(posterior, [[math.exp(-50), 1]] * 41, rtol=1e-9)
 
 
-@pytest.mark.parametrize("question", ["decode", "filter", "posterior"])
-def test_an_impossible_sequence_is_named(question):
+@pytest.mark.parametrize("method", ["decode", "filter", "posterior"])
+def test_an_impossible_sequence_is_named(method):
     model = mk.HMM([1, 0], np.eye(2), mk.Categorical(np.eye(2)))
     assert model.log_likelihood([0, 1]) == -math.inf
     with pytest.raises(ValueError, match="step 1"):
-        getattr(model, question)([0, 1])
+        getattr(model, method)([0, 1])
     with pytest.raises(ValueError, match="step 2 of sequence 1"):
-        getattr(model, question)([[0, 0], [0, 0, 1]])
+        getattr(model, method)([[0, 0], [0, 0, 1]])
 
 
 @pytest.mark.parametrize("stranger", [2, -1])

@@ -117,7 +117,7 @@ def test_single_entries_can_be_frozen():
     assert fit.n_parameters == 5
 
 
-def test_a_forbidden_move_stays_forbidden_and_is_no_parameter():
+def test_a_forbidden_transition_stays_forbidden_and_is_no_parameter():
     allowed = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 1]])
     fit = mk.fit(np.tile(np.repeat([2, 20, 60], 5), 6), 3, "poisson", allowed=allowed, prior=None)
     assert not fit.model.transitions[allowed == 0].any()
@@ -135,7 +135,7 @@ def test_every_unit_can_be_made_to_end_in_failure():
     assert fit.model.start.tolist() == [1, 0, 0]
 
 
-def test_a_stationary_start_is_at_a_peak_of_its_own_likelihood():
+def test_a_stationary_start_is_at_a_maximum_of_its_own_likelihood():
     data = NOISY.sample([8] * 30, seed=0).data
     fit = mk.fit(data, 2, start="stationary", prior=None)
     close(fit.model.start @ fit.model.transitions, fit.model.start)

@@ -76,7 +76,7 @@ def test_the_wait_averages_over_the_filter():
     assert_allclose(wearing.time_until([0], [1, 2]), [5])
 
 
-def test_any_chance_of_never_arriving_makes_the_wait_endless():
+def test_any_probability_of_never_arriving_makes_the_time_infinite():
     matrix = [[0.5, 0.5, 0], [0, 1, 0], [0, 0, 1]]
     family = mk.Gaussian([0, 5, 100], variances=[1, 1, 1])
     assert mk.HMM([0.5, 0, 0.5], matrix, family).time_until([0.0], 1) == np.inf
@@ -110,6 +110,6 @@ def test_the_wait_needs_the_future_covariates():
         (lambda: urns.time_until(["red"], []), "at least one state"),
     ],
 )
-def test_bad_questions_say_why(attempt, message):
+def test_bad_arguments_say_why(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
