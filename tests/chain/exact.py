@@ -1,4 +1,4 @@
-"""Chains with very rare moves, and their answers in rational arithmetic."""
+"""Chains with very rare transitions, and their answers in rational arithmetic."""
 
 from fractions import Fraction
 from math import inf
@@ -29,9 +29,9 @@ def rational(matrix):
     return rows
 
 
-def solve(system, sources):
+def solve(system, rhs):
     """Gauss-Jordan elimination."""
-    rows = [[*row, source] for row, source in zip(system, sources, strict=True)]
+    rows = [[*row, value] for row, value in zip(system, rhs, strict=True)]
     for at in range(len(rows)):
         rows[at:] = sorted(rows[at:], key=lambda row: row[at] == 0)
         pivot = [Fraction(entry) / rows[at][at] for entry in rows[at]]
@@ -40,18 +40,18 @@ def solve(system, sources):
     return [row[-1] for row in rows]
 
 
-def gathered(rows, inside, gains, discount=1):
-    """{state: x} where x = gains + discount P x within `inside`."""
+def total_reward(rows, inside, rewards, discount=1):
+    """{state: x} where x = rewards + discount P x within `inside`."""
     system = [[(i == j) - discount * rows[i][j] for j in inside] for i in inside]
-    return dict(zip(inside, solve(system, [gains[i] for i in inside]), strict=True))
+    return dict(zip(inside, solve(system, [rewards[i] for i in inside]), strict=True))
 
 
 def reachable(rows, origin, stops=()):
-    found = [origin]
-    for state in found:
+    visited = [origin]
+    for state in visited:
         if state not in stops:
-            found += [j for j, p in enumerate(rows[state]) if p and j not in found]
-    return set(found)
+            visited += [j for j, p in enumerate(rows[state]) if p and j not in visited]
+    return set(visited)
 
 
 def closed_classes(rows):
@@ -63,25 +63,29 @@ def closed_classes(rows):
 def stationary(rows, members=None):
     members = members or range(len(rows))
     system = [[rows[i][j] - (i == j) for i in members] for j in members[1:]]
-    shares = solve([[1] * len(members), *system], [1] + [0] * len(system))
-    return [dict(zip(members, shares, strict=True)).get(state, 0) for state in range(len(rows))]
+    probabilities = solve([[1] * len(members), *system], [1] + [0] * len(system))
+    return [
+        dict(zip(members, probabilities, strict=True)).get(state, 0) for state in range(len(rows))
+    ]
 
 
 def hitting_probabilities(rows, targets, avoided=()):
     states, stops = range(len(rows)), {*targets, *avoided}
     inside = [i for i in states if i not in stops and reachable(rows, i, stops) & set(targets)]
-    found = gathered(rows, inside, [sum(row[j] for j in targets) for row in rows])
-    return [found.get(state, int(state in targets)) for state in states]
+    solution = total_reward(rows, inside, [sum(row[j] for j in targets) for row in rows])
+    return [solution.get(state, int(state in targets)) for state in states]
 
 
 def hitting_times(rows, targets):
-    chances = hitting_probabilities(rows, targets)
-    inside = [i for i, chance in enumerate(chances) if chance == 1 and i not in targets]
-    found = gathered(rows, inside, [1] * len(rows))
-    return [found.get(state, 0 if state in targets else inf) for state in range(len(rows))]
+    probabilities = hitting_probabilities(rows, targets)
+    inside = [
+        i for i, probability in enumerate(probabilities) if probability == 1 and i not in targets
+    ]
+    solution = total_reward(rows, inside, [1] * len(rows))
+    return [solution.get(state, 0 if state in targets else inf) for state in range(len(rows))]
 
 
-def assert_exact(found, expected, tolerance=1e-12):
+def assert_exact(actual, expected, tolerance=1e-12):
     """Relatively close in every entry, so that zeros and infinities must match."""
-    found = found.toarray() if hasattr(found, "toarray") else found
-    np.testing.assert_allclose(found, np.array(expected, dtype=float), rtol=tolerance, atol=0)
+    actual = actual.toarray() if hasattr(actual, "toarray") else actual
+    np.testing.assert_allclose(actual, np.array(expected, dtype=float), rtol=tolerance, atol=0)

@@ -64,12 +64,12 @@ def test_edges(edges):
     assert_exact(chain.transitions, ROWS)
 
 
-def test_a_damped_chain_answers_as_its_full_matrix_does():
+def test_a_damped_chain_agrees_with_its_full_matrix():
     start = np.array([0.1, 0.2, 0.3, 0.4])
     web = MarkovChain.from_edges([(0, 1), (0, 2), (1, 2), (2, 3)], start=start, damping=0.75)
     links = np.array([[0, 0.5, 0.5, 0], [0, 0, 1, 0], [0, 0, 0, 1], start])
     full = MarkovChain(0.75 * links + 0.25 * start, start=start)
-    for ask in (
+    for call in (
         MarkovChain.stationary,
         MarkovChain.passage_times,
         MarkovChain.kemeny_constant,
@@ -86,7 +86,7 @@ def test_a_damped_chain_answers_as_its_full_matrix_does():
         lambda chain: chain.expected_rewards([1, 2, 3, 4], discount_factor=0.5),
         lambda chain: chain.log_likelihood([3, 0, None, 2]),
     ):
-        assert_exact(ask(web), ask(full), 1e-11)
+        assert_exact(call(web), call(full), 1e-11)
 
 
 @pytest.mark.parametrize("storage", STORAGES)

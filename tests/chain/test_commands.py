@@ -23,14 +23,14 @@ FILES = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """What a command prints, parsed if it is JSON, or its complaint."""
+    """What a command prints, parsed if it is JSON, or its error."""
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         Path(name).write_text(text)
 
     def run(line, status=0):
-        found, printed = main(["chain", *shlex.split(line)]), capsys.readouterr()
-        assert found == status, printed.err
+        code, printed = main(["chain", *shlex.split(line)]), capsys.readouterr()
+        assert code == status, printed.err
         if status:
             return printed.err
         return json.loads(printed.out) if "--json" in line else printed.out
@@ -64,8 +64,8 @@ def test_analyse_edges_and_rates(run):
 
 
 def test_forecast(run):
-    shares = run("forecast weather.csv --start sunny --steps 4 --json")["shares"]
-    assert [row[0] for row in shares] == [1, 0.5, 0.75, 0.625, 0.6875]
+    rows = run("forecast weather.csv --start sunny --steps 4 --json")["shares"]
+    assert [row[0] for row in rows] == [1, 0.5, 0.75, 0.625, 0.6875]
     run("forecast weather.csv --start rainy=50%,sunny=50% --steps 1 -o out.csv")
     assert Path("out.csv").read_text().split() == ["step,sunny,rainy", "0,0.5,0.5", "1,0.75,0.25"]
     record = run("forecast rates.csv --holds rates --start up --interval 2 --json")
@@ -109,5 +109,5 @@ def test_simulations_are_fitted_back(run):
         ("simulate weather.csv --steps 100000000000", "above the limit"),
     ],
 )
-def test_complaints(run, line, message):
+def test_errors(run, line, message):
     assert message in run(line, status=1)

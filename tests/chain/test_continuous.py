@@ -1,6 +1,6 @@
 """Continuous time, against closed forms."""
 
-from math import exp, factorial, inf, log
+from math import exp, factorial, inf, log, nan
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def test_rare_entries_keep_their_digits(storage):
 
 
 @every_storage
-def test_a_machine_that_fails_and_is_mended(storage):
+def test_a_machine_that_fails_and_is_repaired(storage):
     machine = mk.ContinuousChain(storage([[0, 0.1], [0.4, 0]]), ["up", "down"])
     assert_exact(machine.limit(), [0.8, 0.2])
     assert_exact(machine.holding_times(), [10, 2.5])
@@ -47,12 +47,12 @@ def test_a_machine_that_fails_and_is_mended(storage):
 
 
 @every_storage
-def test_competing_ends(storage):
+def test_competing_risks(storage):
     chain = mk.ContinuousChain(storage([[0, 1e-18, 3e-18], [0, 0, 0], [0, 0, 0]]))
     assert_exact(chain.absorption().probabilities[0], [0.25, 0.75])
     assert_exact(chain.absorption().times, [2.5e17, 0, 0])
     assert_exact(chain.hitting_times(1), [inf, 0, inf])
-    assert len(chain.sample(1e30, 0, seed=0).states) == 2
+    assert len(chain.sample(1e30, start=0, seed=0).states) == 2
 
 
 def test_a_simulation_is_fitted_back():
@@ -62,7 +62,7 @@ def test_a_simulation_is_fitted_back():
     np.testing.assert_allclose(fit.model.rates, RATES, rtol=0.08)
 
 
-def test_a_fit_counts_unfinished_spells():
+def test_a_fit_counts_censored_sojourns():
     fit = mk.fit_continuous_chain([list("aba"), list("ac")], [[0, 2, 3], [1, 5]], until=[5, 9])
     assert_exact(fit.exposure, [8, 1, 4])
     assert_exact(fit.model.rates, [[-0.25, 0.125, 0.125], [1, -1, 0], [0, 0, 0]])
@@ -72,13 +72,29 @@ def test_a_fit_counts_unfinished_spells():
     assert_exact([end[0, 1] for end in fit.intervals()], ends, 1e-9)
 
 
+def test_the_criteria_and_standard_errors_of_a_fit():
+    fit = mk.fit_continuous_chain("ababc", [0, 1, 3, 6, 8], until=9, states="abcd")
+    assert isinstance(fit, mk.FitResult) and fit.converged
+    assert fit.notes == ("Never left in the data: 'c', 'd'",)
+    assert (fit.n_parameters, fit.n_observations) == (9, 4)  # No time was spent in d.
+    score = 2 * log(2 / 4) + 2 * log(1 / 4) - 4
+    assert_exact([fit.aic, fit.bic], [18 - 2 * score, 9 * log(4) - 2 * score])
+    # The information in n jumps at the rate q is n / q².
+    errors = [[nan, 0.5 / 2**0.5, 0, 0], [0.25, nan, 0.25, 0], [0, 0, nan, 0], [nan] * 4]
+    assert_exact(fit.standard_errors(), errors)
+
+
+def test_a_fit_with_no_jump_has_a_finite_bic():
+    assert mk.fit_continuous_chain("aa", [0, 1], states="ab").bic == 0
+
+
 def test_dates_count_in_days():
     dates = np.array(["2024-02-28", "2024-03-01", "2024-03-01T12"], "datetime64[h]")
     assert_exact(mk.fit_continuous_chain("aba", dates).model.holding_times(), [2, 0.5])
 
 
 @pytest.mark.parametrize(
-    ("ask", "message"),
+    ("call", "message"),
     [
         (lambda: mk.ContinuousChain(RATES.T), "transpose"),
         (lambda: mk.ContinuousChain([[0.5, 0.5], [1, 0]]), "sum to 1, not 0"),
@@ -90,6 +106,6 @@ def test_dates_count_in_days():
         (lambda: mk.fit_continuous_chain("aba", [0, 1, 1]), "'b' is always left at once"),
     ],
 )
-def test_wrong_input(ask, message):
+def test_wrong_input(call, message):
     with pytest.raises(ValueError, match=message):
-        ask()
+        call()

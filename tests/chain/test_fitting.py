@@ -25,12 +25,12 @@ FORMS = {
 
 
 def tallied(sequences, order, weights=None):
-    found = Counter()
+    counts = Counter()
     for values, weight in zip(sequences, weights or [1] * len(sequences), strict=True):
-        for run in zip(*(values.tolist()[lag:] for lag in range(order + 1)), strict=False):
-            if all(value is not None and value == value for value in run):
-                found[run] += weight
-    return found
+        for ngram in zip(*(values.tolist()[lag:] for lag in range(order + 1)), strict=False):
+            if all(value is not None and value == value for value in ngram):
+                counts[ngram] += weight
+    return counts
 
 
 def listed(fit):
@@ -73,14 +73,14 @@ def test_long_data_with_one_stray_value(stray):
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
-def test_pieces_count_as_the_whole_does(size):
+def test_chunks_count_as_the_whole_does(size):
     data = [np.array(list(word)) for word in ("abbabaabcab", "c", "ccabca")]
-    pieces = [
+    chunks = [
         (mk.Sequences(values[at : at + size]), at > 0)
         for values in data
         for at in range(0, len(values), size)
     ]
-    counts = count_chunks(pieces, 3)
+    counts = count_chunks(chunks, 3)
     for order in (0, 1, 3):
         assert mk.fit_chain(counts, order).model == mk.fit_chain(data, order).model
     with pytest.raises(ValueError, match="reach order 1"):
@@ -95,7 +95,9 @@ def test_estimates_and_scores():
     score = log(0.4**2 * 0.6**3 * 0.5**2 * 4 / 27)
     assert_exact([fit.log_likelihood, fit.model.log_likelihood(data)], [score, score])
     assert_exact([fit.aic, fit.bic], [6 - 2 * score, 3 * log(10) - 2 * score])
-    assert_exact(fit.standard_errors[0], [(0.4 * 0.6 / 5) ** 0.5] * 2)
+    assert_exact(fit.standard_errors()[0], [(0.4 * 0.6 / 5) ** 0.5] * 2)
+    assert isinstance(fit, mk.FitResult)
+    assert (fit.n_parameters, fit.n_observations, fit.converged, fit.notes) == (3, 10, True, ())
     smooth = mk.fit_chain(data, states="bac", smoothing=1).model
     assert_exact(smooth.transitions, [[0.4, 0.4, 0.2], [0.5, 0.375, 0.125], [1 / 3] * 3])
 
@@ -126,8 +128,8 @@ def test_prediction_falls_back_on_the_longest_context_seen():
 @pytest.mark.parametrize("smoothing", [0, 0.5])
 def test_a_higher_order_against_every_path(smoothing):
     fit = mk.fit_chain(data := second_order(200), 2, smoothing=smoothing)
-    model, runs = fit.model, tallied([np.array(data)], 2)
-    table = np.array([runs[run] + smoothing for run in product(range(3), repeat=3)])
+    model, ngrams = fit.model, tallied([np.array(data)], 2)
+    table = np.array([ngrams[ngram] + smoothing for ngram in product(range(3), repeat=3)])
     table = table.reshape(3, 3, 3) / table.reshape(3, 3, 3).sum(axis=2, keepdims=True)
     assert_exact(model.transitions, table.reshape(9, 3))
     ahead = np.einsum("a,ab,abc->c", table[0, 1], table[1], table)
@@ -144,31 +146,34 @@ def test_bic_finds_the_order():
     assert mk.fit_chain(second_order(2000), "bic").order == 2
     assert mk.fit_chain(np.random.default_rng(0).integers(0, 3, 2000), "bic").order == 0
     assert (
-        mk.fit_chain(mk.MarkovChain([[0.9, 0.1], [0.3, 0.7]]).sample(2000, 0, 0), "bic").order == 1
+        mk.fit_chain(
+            mk.MarkovChain([[0.9, 0.1], [0.3, 0.7]]).sample(2000, start=0, seed=0), "bic"
+        ).order
+        == 1
     )
 
 
-def assert_sums_contingency_tests(found, tables):
+def assert_sums_contingency_tests(actual, tables):
     pearson, ratio = (
         [stats.chi2_contingency(table, correction=False, lambda_=power) for table in tables]
         for power in (1, 0)
     )
     statistic, freedom = sum(test.statistic for test in pearson), sum(test.dof for test in pearson)
     expected = sum(test.statistic for test in ratio), statistic, freedom
-    assert found == pytest.approx((*expected, stats.chi2.sf(statistic, freedom)), rel=1e-9)
+    assert actual == pytest.approx((*expected, stats.chi2.sf(statistic, freedom)), rel=1e-9)
 
 
 def test_the_test_of_order():
-    runs = tallied([data := np.array(second_order(600))], 2)
-    tables = [[[runs[a, b, c] for c in range(3)] for a in range(3)] for b in range(3)]
+    ngrams = tallied([data := np.array(second_order(600))], 2)
+    tables = [[[ngrams[a, b, c] for c in range(3)] for a in range(3)] for b in range(3)]
     assert_sums_contingency_tests(mk.order_test(data, 1), tables)
     assert mk.order_test(data, 1).p_value < 1e-9 and mk.order_test(data, 2).p_value > 0.01
 
 
 def test_the_test_of_homogeneity():
     def tables(*groups):
-        runs = [tallied(group, 1) for group in groups]
-        return [[[own[a, b] for b in range(3)] for own in runs] for a in range(3)]
+        ngrams = [tallied(group, 1) for group in groups]
+        return [[[counts[a, b] for b in range(3)] for counts in ngrams] for a in range(3)]
 
     a, b, c = data = list(np.random.default_rng(1).integers(0, 3, (3, 301)))
     assert_sums_contingency_tests(mk.homogeneity_test(data), tables([a], [b], [c]))

@@ -51,11 +51,11 @@ def test_two_weakly_joined_pairs(storage, e):
 
 @every_storage
 @pytest.mark.parametrize("e", RARE)
-def test_two_rare_ways_out(storage, e):
+def test_two_rare_exits(storage, e):
     rows = [[0, 1 - e, e, 0], [1 - 3 * e, 0, 0, 3 * e], [0, 0, 1, 0], [0, 0, 0, 1]]
-    chain, chance = mk.MarkovChain(storage(rows)), 1 / (4 - 3 * Fraction(e))
-    assert_exact(chain.hitting_probabilities([2])[0], chance, 1e-14)
-    assert_exact(chain.absorption().probabilities[0], [chance, 1 - chance], 1e-14)
+    chain, probability = mk.MarkovChain(storage(rows)), 1 / (4 - 3 * Fraction(e))
+    assert_exact(chain.hitting_probabilities([2])[0], probability, 1e-14)
+    assert_exact(chain.absorption().probabilities[0], [probability, 1 - probability], 1e-14)
 
 
 def test_a_state_that_occurs_only_at_the_end():

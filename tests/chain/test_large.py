@@ -5,12 +5,12 @@ import pytest
 from scipy.sparse import coo_array, diags_array, eye_array, kron
 
 import markovia as mk
-from markovia.chain.solvers import choice
+from markovia.chain.solvers import dispatch
 from tests.chain.exact import assert_exact
 
 
 def circulation(size, cycles, seed, joined_by=None):
-    """Flows round random cycles. They balance, so shares are in proportion to row sums.
+    """Flows round random cycles. They balance, so π is proportional to the row sums.
 
     With `joined_by`, there are two such parts, of unequal weight, and only that flow between them.
     """
@@ -33,26 +33,26 @@ def circulation(size, cycles, seed, joined_by=None):
 
 
 def test_a_well_mixing_chain_is_iterated():
-    chain, shares = circulation(20_000, 8, seed=0)
-    assert_exact(chain.stationary(), shares)
-    # Kac: one step out of a state, and the way back, take 1 / its share.
-    assert_exact(1 + (chain.transitions @ chain.hitting_times(7))[7], 1 / shares[7])
+    chain, stationary = circulation(20_000, 8, seed=0)
+    assert_exact(chain.stationary(), stationary)
+    # Kac: one step out of a state, and the way back, take 1 / its probability.
+    assert_exact(1 + (chain.transitions @ chain.hitting_times(7))[7], 1 / stationary[7])
 
 
 @pytest.mark.parametrize("joined_by", [1e-2, 1e-6, 1e-10, 1e-18])
 def test_a_nearly_decomposable_chain_is_right_or_refused(joined_by, monkeypatch):
-    monkeypatch.setattr(choice, "MAX_WORK", 2e8)  # Only so that a refusal comes sooner.
-    chain, shares = circulation(20_000, 8, 1, joined_by)
+    monkeypatch.setattr(dispatch, "MAX_WORK", 2e8)  # Only so that the error comes faster.
+    chain, stationary = circulation(20_000, 8, 1, joined_by)
     try:
-        assert_exact(chain.stationary(), shares)
-    except choice.TooHard as refusal:
+        assert_exact(chain.stationary(), stationary)
+    except dispatch.TooHard as error:
         assert joined_by < 1e-6
-        assert "20,000 states" in str(refusal)
+        assert "20,000 states" in str(error)
 
 
 def test_a_nearly_decomposable_chain_that_can_be_eliminated():
-    chain, shares = circulation(2_000, 8, 2, joined_by=1e-18)
-    assert_exact(chain.stationary(), shares)
+    chain, stationary = circulation(2_000, 8, 2, joined_by=1e-18)
+    assert_exact(chain.stationary(), stationary)
 
 
 def test_a_grid():

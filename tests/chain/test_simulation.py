@@ -1,4 +1,4 @@
-"""Walks follow their probabilities, and depend on the seed alone."""
+"""Simulated paths follow their probabilities, and depend on the seed alone."""
 
 import numpy as np
 import pytest
@@ -31,17 +31,24 @@ def test_a_damped_walk():
 
 
 @pytest.mark.parametrize("rows", [ROWS, csr_array(ROWS), np.roll(np.eye(7), 1, axis=1)])
-def test_stretches_on_any_threads_give_the_walk_in_order(rows, monkeypatch):
-    chain, found = mk.MarkovChain(rows), []
+def test_parallel_simulation_on_any_threads_equals_the_serial_one(rows, monkeypatch):
+    chain, paths = mk.MarkovChain(rows), []
     for threads in ("1", "3"):
         monkeypatch.setenv("MARKOVIA_THREADS", threads)
-        found.append(chain.sample_paths(2, 160_001, seed=5))
-    monkeypatch.setattr(simulation, "LONG", 10**9)
-    assert (np.array(found) == chain.sample_paths(2, 160_001, seed=5)).all()
+        paths.append(chain.sample_paths(2, 160_001, seed=5))
+    monkeypatch.setattr(simulation, "MIN_PARALLEL_STEPS", 10**9)
+    assert (np.array(paths) == chain.sample_paths(2, 160_001, seed=5)).all()
 
 
 def test_names_and_starts():
     chain = mk.MarkovChain([[0, 1], [1, 0]], ["on", "off"], start=[0.9, 0.1])
-    assert chain.sample(3, "off").tolist() == ["off", "on", "off"]
+    assert chain.sample(3, start="off").tolist() == ["off", "on", "off"]
     assert (chain.sample_paths(10_000, 1, seed=0) == "on").mean() == pytest.approx(0.9, abs=0.012)
     assert chain.sample(0).shape == (0,)
+
+
+def test_start_and_seed_must_be_named():
+    chain, rates = mk.MarkovChain(ROWS), mk.ContinuousChain([[0, 1], [1, 0]])
+    for method, sizes in ((chain.sample, [5]), (chain.sample_paths, [2, 5]), (rates.sample, [5])):
+        with pytest.raises(TypeError, match="positional"):
+            method(*sizes, 0)

@@ -1,4 +1,4 @@
-"""Matrices from the other forms in which users hold a chain: edge lists and labelled tables."""
+"""Matrices from edge lists, data frames and nested mappings."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
@@ -7,30 +7,29 @@ from typing import Any
 import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse
+from markovia.chain.structure import state_labels
 from markovia.core.checks import numbers, require
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data.arrays import as_array
 
-_ROLES = (
+_COLUMN_NAMES = (
     ("source", "from", "src", "origin"),
     ("target", "to", "dst", "destination"),
     ("weight", "count"),
 )
 
 
-def coded(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
+def encode_states(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
     """The states, which are those seen unless given, and the code of each value."""
+    kind = values.dtype.kind
     if states is not None:
-        states = states if isinstance(states, Labels) else list(states)
-        labels = Labels.of(states, len(states), "state")
+        labels = state_labels(states)
     elif values.dtype == "U1" and values.view(np.int32).all():
-        points, codes = coded(values.view(np.int32))
+        points, codes = encode_states(values.view(np.int32))
         return Labels(map(chr, points)), codes
-    elif values.dtype.kind == "i" and (low := int(values.min())) + 4 * len(values) > int(
-        values.max()
-    ):
+    elif kind == "i" and int(values.max()) - (low := int(values.min())) < 4 * values.size:
         offsets = np.subtract(values, low, dtype=np.int64)
         seen = np.bincount(offsets) > 0
         return Labels((seen.nonzero()[0] + low).tolist()), (seen.cumsum() - 1).take(offsets)
@@ -39,33 +38,42 @@ def coded(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels,
     return labels, labels.codes(values)
 
 
+def join_states(first: Array, second: Array) -> Array:
+    """Two arrays of states end to end, without turning numbers into strings."""
+    same_kind = first.dtype.kind == second.dtype.kind
+    return np.concatenate((first, second), dtype=None if same_kind else object)
+
+
 def edge_matrix(
     edges: Any, states: Iterable[Label] | None, directed: bool
 ) -> tuple[Matrix, Labels]:
     """The sparse matrix of total weights, and its states."""
-    ends, weights = _columns(edges)
-    labels, codes = coded(ends, states)
+    endpoints, weights = _endpoints_and_weights(edges)
+    labels, codes = encode_states(endpoints, states)
     if codes[at := int(codes.argmin())] < 0:
         place = f"edge {at % len(weights)}"
         if codes[at] == MISSING:
             raise ValueError(f"{place} lacks one of its two states")
-        raise UnknownNameError("state", ends[at], labels, place)
+        raise UnknownNameError("state", endpoints[at], labels, place)
     sources, targets = codes.astype(np.int32).reshape(2, -1)
     if not directed:
-        back = sources != targets
-        sources, targets = np.append(sources, targets[back]), np.append(targets, sources[back])
-        weights = np.append(weights, weights[back])
+        not_loop = sources != targets
+        sources, targets = (
+            np.append(sources, targets[not_loop]),
+            np.append(targets, sources[not_loop]),
+        )
+        weights = np.append(weights, weights[not_loop])
     return sparse((weights, (sources, targets)), (len(labels), len(labels))), labels
 
 
 def edge_columns(names: Sequence[Any]) -> list[int]:
-    """Where the source, the target and any weight stand: by their names, or else in that order.
+    """The columns of the source, the target and any weight: by name, or else in that order.
 
-    Empty if the names show that an end is lacking.
+    Empty if the names show that the source or the target is lacking.
     """
     words = [str(name).strip().casefold() for name in names]
     source, target, weight = (
-        [at for at, word in enumerate(words) if word in role][:1] for role in _ROLES
+        [at for at, word in enumerate(words) if word in aliases][:1] for aliases in _COLUMN_NAMES
     )
     if source and target:
         others = [at for at in range(len(words)) if at not in source + target]
@@ -73,14 +81,14 @@ def edge_columns(names: Sequence[Any]) -> list[int]:
     return [] if weight and weight[0] < 2 else list(range(len(words)))
 
 
-def _columns(edges: Any) -> tuple[Array, Floats]:
+def _endpoints_and_weights(edges: Any) -> tuple[Array, Floats]:
     """The sources followed by the targets, and the weights."""
     is_named = isinstance(edges, Mapping) and not all(isinstance(key, tuple) for key in edges)
     if hasattr(edges, "edges") and not hasattr(edges, "columns"):
         raise ValueError(
             "pass a graph's edges, graph.edges, with directed=False if it is undirected"
         )
-    if is_named and any(set(role).isdisjoint(edges) for role in _ROLES[:2]):
+    if is_named and any(set(aliases).isdisjoint(edges) for aliases in _COLUMN_NAMES[:2]):
         raise ValueError(
             "edges in a mapping must be {(source, target): weight}, or the columns 'source' and "
             "'target'; from_counts takes {from: {to: weight}}"
@@ -97,23 +105,24 @@ def _columns(edges: Any) -> tuple[Array, Floats]:
         widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
         width = widths.pop() if len(widths) == 1 else 0
         if width == 3 and all(isinstance(row[2], Mapping) for row in rows):  # As NetworkX has it.
-            rows = [(source, target, about.get("weight", 1)) for source, target, about in rows]
+            rows = [
+                (source, target, attributes.get("weight", 1)) for source, target, attributes in rows
+            ]
         columns = [np.fromiter(map(itemgetter(at), rows), object, len(rows)) for at in range(width)]
     shapes = {column.shape for column in columns}
     if len(columns) not in (2, 3) or shapes != {(columns[0].size,)} or not columns[0].size:
         raise ValueError("edges must be rows, all (source, target) or all (source, target, weight)")
     weights = numbers(columns[2], "weights", 1) if columns[2:] else np.ones(len(columns[0]))
     require(weights >= 0, weights, "weights", "at least 0")
-    alike = columns[0].dtype.kind == columns[1].dtype.kind
-    return np.concatenate(columns[:2], dtype=None if alike else object), weights
+    return join_states(*columns[:2]), weights
 
 
 def labelled(
-    values: Any, states: Iterable[Label] | None, sparing: bool = False
+    values: Any, states: Iterable[Label] | None, allow_partial: bool = False
 ) -> tuple[Any, Iterable[Label] | None]:
     """A matrix and its states. A data frame, or {from: {to: number}}, is matched by name.
 
-    A `sparing` frame may leave out rows and columns of zeros, as a cross-tabulation does.
+    With `allow_partial`, a frame may omit rows and columns of zeros, as a cross-tabulation does.
     """
     if hasattr(values, "to_dicts"):  # Polars has no index: names of rows stand in a first column.
         names = values.columns[values.width == values.height + 1 :]
@@ -124,8 +133,8 @@ def labelled(
         if not all(isinstance(row, Mapping) for row in values.values()):
             raise ValueError("a matrix given as a mapping must be {from: {to: number}}")
         seen = dict.fromkeys([*values, *(state for row in values.values() for state in row)])
-        names = list(seen if states is None else states)
-        labels, matrix = Labels.of(names, len(names), "state"), np.zeros((len(names),) * 2, object)
+        labels = state_labels(seen if states is None else states)
+        matrix = np.zeros((len(labels), len(labels)), object)
         for source, row in values.items():
             for target, number in row.items():
                 matrix[labels.position(source, "state"), labels.position(target, "state")] = number
@@ -135,14 +144,18 @@ def labelled(
     rows, columns = list(values.index), list(values.columns)
     if set(rows) != set(columns):
         unnamed = list(range(len(rows)))
-        has_one_side = len(rows) == len(columns) and unnamed in (rows, columns)
-        has_one_side &= None in (values.index.name, values.columns.name)
-        if sparing and not has_one_side and set(rows) & set(columns):
-            every = list(dict.fromkeys(columns + rows))
-            return labelled(values.reindex(index=every, columns=every, fill_value=0), states)
-        if not has_one_side:
-            odd = listing(name for name in rows + columns if (name in rows) != (name in columns))
-            raise ValueError(f"the rows and the columns must name the same states, but not {odd}")
+        one_axis_named = len(rows) == len(columns) and unnamed in (rows, columns)
+        one_axis_named &= None in (values.index.name, values.columns.name)
+        if allow_partial and not one_axis_named and set(rows) & set(columns):
+            names = list(dict.fromkeys(columns + rows))
+            return labelled(values.reindex(index=names, columns=names, fill_value=0), states)
+        if not one_axis_named:
+            unmatched = listing(
+                name for name in rows + columns if (name in rows) != (name in columns)
+            )
+            raise ValueError(
+                f"the rows and the columns must name the same states, but not {unmatched}"
+            )
         rows = columns = columns if rows == unnamed else rows
         values = values.set_axis(rows, axis=0).set_axis(rows, axis=1)
     if states is not None and set(states := list(states)) == set(rows):

@@ -22,7 +22,7 @@ def is_sparse(values: Any) -> bool:
 def transition_matrix(values: Any, name: str = "transitions", remedy: str = "") -> Matrix:
     """A checked copy of a square matrix whose rows sum to 1: an array, or CSR if it was sparse.
 
-    `remedy` tells how to pass a matrix whose columns sum to 1 instead.
+    `remedy` says how to pass a matrix whose columns sum to 1 instead.
 
     >>> transition_matrix([[0.5, 0.5], [1, 0]]).tolist()
     [[0.5, 0.5], [1.0, 0.0]]
@@ -30,16 +30,16 @@ def transition_matrix(values: Any, name: str = "transitions", remedy: str = "") 
     if not is_sparse(values):
         return _square(probabilities(values, name, 2, remedy), name)
     matrix = weight_matrix(values, name)
-    totals = matrix.sum(axis=1)
-    errors = np.abs(totals - 1)
+    sums = matrix.sum(axis=1)
+    errors = np.abs(sums - 1)
     if errors.max() > PRINT_ROUNDING:
         if np.abs(matrix.sum(axis=0) - 1).max() <= PRINT_ROUNDING:
             remedy = remedy or "pass its transpose, matrix.T"
             raise ValueError(f"the columns of {name} sum to 1, but its rows must: {remedy}")
         row = np.argmax(errors > PRINT_ROUNDING)
-        raise ValueError(f"row {row} of {name} sums to {totals[row]:.6g}, not 1")
+        raise ValueError(f"row {row} of {name} sums to {sums[row]:.6g}, not 1")
     if errors.max() > EXACT_ENOUGH:
-        matrix = divide_rows(matrix, np.where(errors > EXACT_ENOUGH, totals, 1))
+        matrix = divide_rows(matrix, np.where(errors > EXACT_ENOUGH, sums, 1))
     return frozen(matrix)
 
 
@@ -153,15 +153,15 @@ def with_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
 
 
 def normalised(weights: Matrix) -> Matrix:
-    """Each row divided by its total. A state whose row is empty stays where it is."""
-    totals = weights.sum(axis=1)
-    if not totals.all():
-        weights = with_diagonal(weights, weights.diagonal() + (totals == 0))
-    return divide_rows(weights, np.where(totals > 0, totals, 1))
+    """Each row divided by its sum. A state whose row is empty becomes absorbing."""
+    sums = weights.sum(axis=1)
+    if not sums.all():
+        weights = with_diagonal(weights, weights.diagonal() + (sums == 0))
+    return divide_rows(weights, np.where(sums > 0, sums, 1))
 
 
 def group_sums(matrix: Matrix, groups: Ints, count: int) -> Matrix:
-    """(rows, count) the total of each row within each group of columns. Group -1 is dropped."""
+    """(rows, count) the sum of each row within each group of columns. Group -1 is dropped."""
     members = (groups >= 0).nonzero()[0]
     if isinstance(matrix, np.ndarray):
         membership = np.zeros((len(groups), count))

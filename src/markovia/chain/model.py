@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from markovia.chain import likelihood, simulation
-from markovia.chain.analysis import long_run, mixing, powers
-from markovia.chain.analysis.discounting import as_rate, refusing_unnamed_discount
+from markovia.chain.analysis import mixing, powers, stationary
+from markovia.chain.analysis.discounting import as_rate, requires_named_discount
 from markovia.chain.analysis.pagerank import DampedMatrix
+from markovia.chain.base import BaseChain
 from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
-from markovia.chain.questions import Questions
 from markovia.chain.structure import per_state, start_vector
 from markovia.core.checks import generator, whole_number
 from markovia.core.display import Table
@@ -25,8 +25,8 @@ from markovia.data import as_sequences
 MAX_STEPS = 10**100
 
 
-class MarkovChain(Questions, Value):
-    """A chain whose next state depends only on its present one.
+class MarkovChain(BaseChain, Value):
+    """A Markov chain in discrete time: P[i, j] is the probability that state j follows state i.
 
     Args:
         transitions: (states, states) probabilities whose rows sum to 1: an array, a SciPy sparse
@@ -54,27 +54,25 @@ class MarkovChain(Questions, Value):
             transitions, states = labelled(transitions, states)
             transitions = transition_matrix(transitions, remedy="use MarkovChain.from_columns")
         labels = Labels.of(states, transitions.shape[0], "state")
-        self._set(transitions=transitions, states=labels, start=start_vector(start, labels))
+        start = start_vector(start, labels)
+        self._set(transitions=transitions, _weights=transitions, states=labels, start=start)
 
     @classmethod
     def from_columns(
         cls, transitions: Any, states: Iterable[Label] | None = None, start: Any = None
     ) -> Self:
-        """From a matrix whose columns sum to 1, each giving the moves out of one state."""
+        """From a matrix whose columns sum to 1, each giving the transitions out of one state."""
         matrix, states = labelled(transitions, states)
-        turned = weight_matrix(matrix, "transitions").T
+        transposed = weight_matrix(matrix, "transitions").T
         remedy = "the matrix has rows that sum to 1, so use MarkovChain itself"
-        return cls(transition_matrix(turned, "the transposed matrix", remedy), states, start)
+        return cls(transition_matrix(transposed, "the transposed matrix", remedy), states, start)
 
     @classmethod
     def from_counts(
         cls, counts: Any, states: Iterable[Label] | None = None, start: Any = None
     ) -> Self:
-        """From how often, or how heavily, each row's state went to each column's.
-
-        A state with an empty row is absorbing.
-        """
-        matrix, states = labelled(counts, states, sparing=True)
+        """From transition counts or weights, by row. A state with an empty row is absorbing."""
+        matrix, states = labelled(counts, states, allow_partial=True)
         return cls(normalised(weight_matrix(matrix, "counts")), states, start)
 
     @classmethod
@@ -90,7 +88,7 @@ class MarkovChain(Questions, Value):
         """The sparse random walk on rows of (source, target) or (source, target, weight).
 
         Repeated edges add up. A state with no edge out is absorbing, unless `damping` is below 1:
-        then the walk jumps to `start` from there, and with probability 1 - `damping` from
+        then the walk teleports to `start` from there, and with probability 1 - `damping` from
         anywhere, and `stationary()` is PageRank.
 
         >>> web = MarkovChain.from_edges([("a", "b"), ("a", "c"), ("b", "c")], damping=0.85)
@@ -102,15 +100,11 @@ class MarkovChain(Questions, Value):
             return cls.from_counts(links, labels, start)
         return cls(DampedMatrix(links, damping, start_vector(start, labels)), labels, start)
 
-    @property
-    def _matrix(self) -> Matrix:
-        return self.transitions
-
-    def _like(self, matrix: Matrix, states: Labels, start: Floats) -> Any:
-        return MarkovChain(matrix, states, start)
+    def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Any:
+        return MarkovChain(weights, states, start)
 
     def _sections(self) -> list[str | Table]:
-        return self._described("Markov chain", "Transitions", self.transitions)
+        return self._tables("Markov chain", "Transitions", self.transitions)
 
     def transition_probability(self, source: Label, target: Label) -> float:
         """The probability of one step from `source` to `target`."""
@@ -119,21 +113,23 @@ class MarkovChain(Questions, Value):
 
     def distribution(self, start: Any = None, steps: int = 1) -> Floats:
         """(states,) the probability of each state after `steps` steps."""
-        return powers.advance(self._from(start), self.transitions, _steps(steps))
+        return powers.distribution_after(
+            self._initial(start), self.transitions, _checked_steps(steps)
+        )
 
     def forecast(self, start: Any = None, steps: int = 1) -> Floats:
         """(steps + 1, states) the distribution now, in row 0, and after each step."""
-        return powers.history(self._from(start), self.transitions, _steps(steps))
+        return powers.distributions(self._initial(start), self.transitions, _checked_steps(steps))
 
     def power(self, steps: int) -> Matrix:
-        """(states, states) the probabilities of `steps` steps; sparse if the chain is."""
-        return powers.power(self.transitions, _steps(steps))
+        """(states, states) the `steps`-step transition matrix; sparse if the chain is."""
+        return powers.power(self.transitions, _checked_steps(steps))
 
     def limit(self, start: Any = None) -> Floats:
-        """(states,) what `distribution` tends to; an error if it keeps cycling instead."""
-        network, average = self._network, self.long_run(start)
-        phase = long_run.lasting_phase(network, average, self._from(start))
-        if not np.allclose(phase, average, long_run.SAME, 0):
+        """(states,) the limiting distribution; an error if periodicity prevents one."""
+        average = self.long_run(start)
+        limit = stationary.periodic_limit(self._graph, average, self._initial(start))
+        if not np.allclose(limit, average, stationary.TOLERANCE, 0):
             raise ValueError(
                 f"the chain has period {self.period}, and from this start its distribution has no "
                 "limit; long_run() gives the average over time"
@@ -143,12 +139,12 @@ class MarkovChain(Questions, Value):
     @property
     def periods(self) -> list[int]:
         """For each of `communicating_classes`, the gcd of its return times; 0 if there are none."""
-        return list(self._network.classes.periods.tolist())
+        return list(self._graph.classes.periods.tolist())
 
     @property
     def period(self) -> int:
-        """The length of the cycle that the chain settles into: the lcm over its closed classes."""
-        classes = self._network.classes
+        """The least common multiple of the periods of the closed classes."""
+        classes = self._graph.classes
         return lcm(*set(classes.periods[classes.closed].tolist()))
 
     @property
@@ -157,16 +153,18 @@ class MarkovChain(Questions, Value):
         return self.is_irreducible and self.period == 1
 
     def return_times(self) -> Floats:
-        """(states,) the mean steps from a state until it is next visited; infinite if transient."""
-        return self._between_visits(1.0)
+        """(states,) the mean recurrence time of each state; infinite if transient."""
+        return self._return_times(1.0)
 
     def passage_distribution(self, targets: Any, start: Any = None, *, steps: int) -> Floats:
-        """(steps + 1,) the probability that each step is the first, after step 0, in `targets`.
+        """(steps + 1,) the distribution of the first passage time to `targets`, after step 0.
 
         From a target, this is the distribution of the return time.
         """
-        hit = self._marked(targets, "targets")[: self.n_states]
-        return powers.arrivals(self._from(start), self.transitions, hit, _steps(steps))
+        hit = self._mask(targets, "targets")[: self.n_states]
+        return powers.first_passage(
+            self._initial(start), self.transitions, hit, _checked_steps(steps)
+        )
 
     def expected_visits(
         self, start: Any = None, steps: int | None = None, until: Any = ()
@@ -176,13 +174,12 @@ class MarkovChain(Questions, Value):
         Counting stops after `steps` states have been visited, or on reaching one in `until`.
         """
         if steps is None:
-            return self._visits(start, until)
-        going = 1.0 - self._marked(until)[: self.n_states]
-        return powers.series(
-            self._from(start) * going, self.transitions, going, _steps(steps), True
-        )
+            return self._occupation_times(start, until)
+        survival = 1.0 - self._mask(until)[: self.n_states]
+        initial = self._initial(start) * survival
+        return powers.series(initial, self.transitions, survival, _checked_steps(steps), left=True)
 
-    @refusing_unnamed_discount
+    @requires_named_discount
     def expected_rewards(
         self,
         rewards: Any,
@@ -205,42 +202,44 @@ class MarkovChain(Questions, Value):
         >>> annuity.expected_rewards([60], discount_factor=0.94)
         array([1000.])
         """
-        gains = per_state(rewards, self.states, "rewards")
+        rewards = per_state(rewards, self.states, "rewards")
         rate = as_rate(discount_rate, discount_factor, lambda factor: (1 - factor) / factor)
         if steps is None:
-            return self._rewards(gains, until, rate) * (1 + rate)
-        going = 1.0 - self._marked(until)[: self.n_states]
-        return powers.series(
-            gains * going, self.transitions, going / (1 + rate), _steps(steps), False
-        )
+            return self._net_reward(rewards, until, rate) * (1 + rate)
+        survival = 1.0 - self._mask(until)[: self.n_states]
+        rewards, survival = rewards * survival, survival / (1 + rate)
+        return powers.series(rewards, self.transitions, survival, _checked_steps(steps), left=False)
 
     def spectral_gap(self) -> float:
-        """1 minus the second largest modulus of an eigenvalue; 0 if the chain never forgets."""
-        if self._network.n_closed > 1 or self.period > 1:
+        """1 minus the second largest modulus of an eigenvalue; 0 if the chain does not mix."""
+        if self._graph.n_closed > 1 or self.period > 1:
             return 0.0
         small = self.n_states <= mixing.MAX_DENSE or not isinstance(self.transitions, DampedMatrix)
-        return mixing.spectral_gap(self.transitions, self._shares, small and self.is_reversible)
+        return mixing.spectral_gap(self.transitions, self._stationary, small and self.is_reversible)
 
     def mixing_time(self, start: Any = None, distance: float = 0.25) -> float:
         """The steps until within this total variation `distance` of the stationary distribution.
 
         Without a `start`, from the worst state. Infinite if a period keeps it further away.
+
+        >>> MarkovChain([[0.9, 0.1], [0.1, 0.9]]).mixing_time(distance=0.01)
+        18
         """
         if not isinstance(distance, Real) or not 1e-12 <= distance < 1:
             raise ValueError(f"distance must be at least 1e-12 and below 1, not {distance!r}")
-        first = None if start is None else self._from(start)
-        stationary = self.stationary()
+        initial = None if start is None else self._initial(start)
+        target = self.stationary()
         if self.period > 1:
-            apart = 1 - 1 / self.period
-            if first is not None:
-                phase = long_run.lasting_phase(self._network, stationary, first)
-                apart = np.abs(phase - stationary).sum() / 2
-            if apart > distance:
+            least_distance = 1 - 1 / self.period
+            if initial is not None:
+                limit = stationary.periodic_limit(self._graph, target, initial)
+                least_distance = np.abs(limit - target).sum() / 2
+            if least_distance > distance:
                 return np.inf
-        return mixing.mixing_time(self.transitions, stationary, first, distance)
+        return mixing.mixing_time(self.transitions, target, initial, distance)
 
     def entropy_rate(self) -> float:
-        """The mean surprise of a step in the long run, in nats."""
+        """The entropy of the next state given the present one, at stationarity, in nats."""
         return float(self.stationary() @ mixing.row_entropies(self.transitions))
 
     def log_likelihoods(self, data: Data, unknown: str = "error") -> Floats:
@@ -253,14 +252,14 @@ class MarkovChain(Questions, Value):
         return likelihood.log_likelihoods(self.transitions, self.start, codes, sequences.offsets)
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
-        """The total for the sequences, each by its weight; minus infinity if one cannot happen."""
+        """The weighted sum over the sequences; minus infinity if one is impossible."""
         sequences = as_sequences(data)
         return likelihood.total(self.log_likelihoods(sequences, unknown), sequences)
 
     def probability(self, data: Data) -> float:
         """The probability of a short sequence, its first state included."""
-        chance = likelihood.of_short_path(self.transitions, self.start, self.states, data)
-        return exp(self.log_likelihood(data)) if chance is None else chance
+        product = likelihood.of_short_path(self.transitions, self.start, self.states, data)
+        return exp(self.log_likelihood(data)) if product is None else product
 
     def predict(self, history: Data) -> Floats:
         """(states,) the probability of each next state, after one sequence."""
@@ -270,15 +269,22 @@ class MarkovChain(Questions, Value):
             return self.distribution(None, len(codes))
         return self.distribution(self.states[codes[seen[-1]]], len(codes) - seen[-1])
 
-    def sample(self, steps: int, start: Any = None, seed: Seed = None) -> Array:
-        """(steps,) the states of one random walk, the first drawn from `start`."""
-        return self.sample_paths(1, steps, start, seed).reshape(-1)
+    def sample(self, steps: int, *, start: Any = None, seed: Seed = None) -> Array:
+        """(steps,) the states of one simulated path, the first drawn from `start`.
 
-    def sample_paths(self, count: int, steps: int, start: Any = None, seed: Seed = None) -> Array:
-        """(count, steps) the states of independent random walks."""
-        shape, rng = (whole_number(count, "count", 1), _steps(steps)), generator(seed)
-        return self.states.take(simulation.walks(self.transitions, self._from(start), *shape, rng))
+        >>> MarkovChain([[0, 1], [1, 0]], ["on", "off"]).sample(3, start="off", seed=0).tolist()
+        ['off', 'on', 'off']
+        """
+        return self.sample_paths(1, steps, start=start, seed=seed).reshape(-1)
+
+    def sample_paths(
+        self, count: int, steps: int, *, start: Any = None, seed: Seed = None
+    ) -> Array:
+        """(count, steps) the states of independent simulated paths."""
+        shape, rng = (whole_number(count, "count", 1), _checked_steps(steps)), generator(seed)
+        paths = simulation.walks(self.transitions, self._initial(start), *shape, rng)
+        return self.states.take(paths)
 
 
-def _steps(steps: int) -> int:
+def _checked_steps(steps: int) -> int:
     return whole_number(steps, "steps", 0, MAX_STEPS)

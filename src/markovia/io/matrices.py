@@ -15,7 +15,7 @@ from markovia.core.notes import option
 from markovia.core.types import Array, Floats
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.layout import Layout, Names
-from markovia.io.matrix_files import Square
+from markovia.io.matrix_files import MatrixTable
 from markovia.io.streams import PathLike
 from markovia.io.tables.reading import open_table
 from markovia.io.tables.table import FileTable
@@ -27,9 +27,9 @@ _UNORDERED = Layout(wide=True)
 
 
 def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any:
-    """The chain in a square table: a row for each state that is left, a column for each entered.
+    """The chain in a square table, with transitions from each row's state to each column's.
 
-    Names may stand above the columns, before the rows, both or neither. A cell is a decimal, a
+    States may be named in the first row or column, both or neither. A cell is a decimal, a
     percentage or a fraction such as 1/3; a blank or a dash is 0.
 
     Args:
@@ -45,23 +45,23 @@ def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any
     """
     if holds not in CONTENTS:
         raise UnknownNameError("kind of table", holds, CONTENTS)
-    square = Square(_table(path, _UNORDERED, {**form, "header": False}))
-    states, matrix = square.states, square.numbers(may_be_negative=holds == "rates")
+    cells = MatrixTable(_open(path, _UNORDERED, {**form, "header": False}))
+    states, matrix = cells.states, cells.numbers(may_be_negative=holds == "rates")
     try:
         if holds == "rates":
             return ContinuousChain(matrix, states)
         if holds != "counts":
             matrix = matrix.T if holds == "columns" else matrix
-            _check_totals(matrix, states, holds == "columns")
+            _check_row_sums(matrix, states, holds == "columns")
             if matrix.sum() < 2 * len(matrix):
                 return MarkovChain(matrix, states)
         return MarkovChain.from_counts(matrix, states)
     except ValueError as error:
-        raise ValueError(f"{square.table.title}: {error}") from None
+        raise ValueError(f"{cells.table.title}: {error}") from None
 
 
-def _table(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
-    """A chain needs several columns, so where none are found, spaces must part them."""
+def _open(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
+    """A chain needs several columns, so a table of one is read again, separated by spaces."""
     table = open_table(path, layout, **form)
     if form.get("separator") or (len(table.names) > 1 and table.fixed_layout is None):
         return table
@@ -70,18 +70,18 @@ def _table(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
     return open_table(path, layout, **{**form, "separator": "space"})
 
 
-def _check_totals(matrix: Floats, states: Labels, is_turned: bool) -> None:
+def _check_row_sums(matrix: Floats, states: Labels, is_transposed: bool) -> None:
     """Rows must all sum to 1, or all to 100."""
     rows, columns = matrix.sum(axis=1), matrix.sum(axis=0)
-    whole = 100 if abs(np.median(rows) - 100) < 10 else 1
-    if not (wrong := np.abs(rows / whole - 1) > PRINT_ROUNDING).any():
+    expected = 100 if abs(np.median(rows) - 100) < 10 else 1
+    if not (wrong := np.abs(rows / expected - 1) > PRINT_ROUNDING).any():
         return
     if any(np.allclose(columns, total, PRINT_ROUNDING, 0) for total in (1, 100)):
-        line, holds = ("rows", "probabilities") if is_turned else ("columns", "columns")
+        line, holds = ("rows", "probabilities") if is_transposed else ("columns", "columns")
         raise ValueError(f"it is the {line} that sum to 1, so pass {option('holds', holds)}")
     raise ValueError(
         f"the probabilities from {states[wrong.argmax()]!r} sum to {rows[wrong.argmax()]:.6g}, "
-        f"not {whole}; {option('holds', 'counts')} divides each row by its total"
+        f"not {expected}; {option('holds', 'counts')} divides each row by its total"
     )
 
 
@@ -107,25 +107,25 @@ def read_edges(
     [0.25, 0.5, 0.25]
     """
     layout = _UNORDERED.updated(columns=columns)
-    table = _table(path, layout, form)
+    table = _open(path, layout, form)
     if not table.n_rows:
         raise ValueError(f"{table.title} has no rows of data")
-    places = list(table.select(layout.columns).values()) or edge_columns(table.names)
-    if len(places) not in (2, 3):
+    indices = list(table.select(layout.columns).values()) or edge_columns(table.names)
+    if len(indices) not in (2, 3):
         raise ValueError(
             f"{table.title} must have rows of source, target and perhaps weight; "
             f"{option('columns')} picks them from {listing(table.names)}"
         )
-    ends = column_values(table, places[:2], "symbols")
-    edges: dict[str, Array] = {"source": ends[::2], "target": ends[1::2]}
-    if (gaps := is_missing(ends)).any():
-        row, side = divmod(int(gaps.argmax()), 2)
-        raise table.error(row, places[side], "an edge needs both of its states")
-    if places[2:]:
-        edges["weight"] = weights = column_values(table, places[2:], "numbers").astype(np.float64)
-        if not (sound := np.isfinite(weights) & (weights >= 0)).all():
+    endpoints = column_values(table, indices[:2], "symbols")
+    edges: dict[str, Array] = {"source": endpoints[::2], "target": endpoints[1::2]}
+    if (missing := is_missing(endpoints)).any():
+        row, side = divmod(int(missing.argmax()), 2)
+        raise table.error(row, indices[side], "an edge needs both of its states")
+    if indices[2:]:
+        edges["weight"] = weights = column_values(table, indices[2:], "numbers").astype(np.float64)
+        if not (valid := np.isfinite(weights) & (weights >= 0)).all():
             raise table.error(
-                int(sound.argmin()), places[2], "a weight must be a number, at least 0"
+                int(valid.argmin()), indices[2], "a weight must be a number, at least 0"
             )
     chain = MarkovChain.from_edges(edges, directed=directed, damping=damping)
     is_guessed = table.headings is not None and not layout.columns and "header" not in form

@@ -1,4 +1,4 @@
-"""The square of numbers in a table, and the names that stand round it."""
+"""Parsing a square matrix from a table whose rows and columns may be labelled."""
 
 import re
 from typing import TypeAlias
@@ -13,26 +13,27 @@ from markovia.data.tables.notation import Notation, is_number
 from markovia.data.tables.table import Cells, matching, text_of
 from markovia.io.tables.table import FileTable
 
-Places: TypeAlias = dict[str, int]
+_Positions: TypeAlias = dict[str, int]
 """The row, or the column, of each state."""
 
 _ZEROS = ("", "-", "–", "—", ".")
 _TOTAL = re.compile(r"(row |grand )?(totals?|sums?)|all|summe|gesamt|合计|总计", re.IGNORECASE)
-_WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
-class Square:
-    """A table's cells, parted into the names of the states and their numbers."""
+class MatrixTable:
+    """A table's cells, split into the names of the states and their numbers."""
 
     def __init__(self, table: FileTable) -> None:
         if not table.n_rows:
             raise ValueError(f"{table.title} has no rows of data")
-        self.table, self.words = table, _words(table)
-        top, side = self.words[0].tolist(), self.words[:, 0].tolist()
-        has_top, has_side = _where_names_stand(self.words)
-        rows, columns = self._places(side, has_top, has_side), self._places(top, has_side, has_top)
+        self.table, self.texts = table, _cell_texts(table)
+        top, side = self.texts[0].tolist(), self.texts[:, 0].tolist()
+        has_top, has_side = _find_labels(self.texts)
+        rows = self._positions(side, has_top, has_side)
+        columns = self._positions(top, has_side, has_top)
         if has_top and has_side and len(rows) < 2 * len(columns):
-            rows = self._matched(rows, columns)
+            rows = self._aligned(rows, columns)
         if len(rows) != len(columns) or not rows:
             raise self._not_square(
                 f"it has {len(rows):,} rows and {len(columns):,} columns of numbers, but a "
@@ -40,20 +41,20 @@ class Square:
             )
         self.rows, self.columns = list(rows.values()), list(columns.values())
         names = list(columns if has_top else rows)
-        self.states = Labels(map(int, names) if all(map(_WHOLE.fullmatch, names)) else names)
+        self.states = Labels(map(int, names) if all(map(_INTEGER.fullmatch, names)) else names)
 
     def numbers(self, may_be_negative: bool) -> Floats:
         """(states, states) the value of each cell."""
-        cells = Cells.of(self.words[np.ix_(self.rows, self.columns)].ravel().tolist())
-        parts = [part for word in cells.distinct for part in _fraction(word)]
-        found, doubt = (self.table.spelling or Notation()).numbers(parts)
+        cells = Cells.of(self.texts[np.ix_(self.rows, self.columns)].ravel().tolist())
+        parts = [part for text in cells.distinct for part in _fraction(text)]
+        terms, ambiguous = (self.table.spelling or Notation()).numbers(parts)
         with np.errstate(all="ignore"):
-            values = np.divide(*np.array(found, np.float64).reshape(-1, 2).T)
+            values = np.divide(*np.array(terms, np.float64).reshape(-1, 2).T)
         decimal = f"may have decimals or thousands; state the decimal mark with {option('decimal')}"
         negative = f"is negative; for rates in continuous time pass {option('holds', 'rates')}"
         for wrong, problem in (
             (np.flatnonzero(~np.isfinite(values)), "is not a number"),
-            ([] if doubt is None else [doubt // 2], decimal),
+            ([] if ambiguous is None else [ambiguous // 2], decimal),
             ([] if may_be_negative else np.flatnonzero(values < 0), negative),
         ):
             if len(wrong):
@@ -72,82 +73,82 @@ class Square:
     def _place(self, row: int) -> str:
         return f"{self.table.title}, {self.table.place(row - (self.table.headings is not None))}"
 
-    def _places(self, line: list[str], skipped: int, is_named: bool) -> Places:
-        """Where each state stands along the first row or column, without a closing total."""
+    def _positions(self, line: list[str], skipped: int, is_named: bool) -> _Positions:
+        """The position of each state in the first row or column, without a final total."""
         names = line[skipped:] if is_named else list(map(str, range(len(line) - skipped)))
-        places = {name: at for at, name in enumerate(names, skipped)}
-        if "" in places:
+        positions = {name: at for at, name in enumerate(names, skipped)}
+        if "" in positions:
             raise ValueError(f"{self.table.title}: a row or a column of the table has no name")
-        if len(places) < len(names):
-            twice = next(name for at, name in enumerate(names, skipped) if places[name] != at)
-            raise self._not_square(f"the state {twice!r} is named twice")
+        if len(positions) < len(names):
+            repeated = next(name for at, name in enumerate(names, skipped) if positions[name] != at)
+            raise self._not_square(f"the state {repeated!r} is named twice")
         if len(names) > 1 and self._is_total(names[-1]):
-            del places[names[-1]]
-        return places
+            del positions[names[-1]]
+        return positions
 
     def _is_total(self, name: str) -> bool:
         if name.casefold() == "all":  # pandas' name for margins, which are counts.
-            return all(map(_WHOLE.fullmatch, self.words[-1, 1:]))
+            return all(map(_INTEGER.fullmatch, self.texts[-1, 1:]))
         return bool(_TOTAL.fullmatch(name))
 
-    def _matched(self, rows: Places, columns: Places) -> Places:
+    def _aligned(self, rows: _Positions, columns: _Positions) -> _Positions:
         """The rows in the order of the columns."""
-        names, found = list(columns), {}
+        names, aligned = list(columns), {}
         for name, at in rows.items():
-            alike = [name] if name in columns else [names[i] for i in matching(name, names)]
-            if len(alike) != 1:
+            candidates = [name] if name in columns else [names[i] for i in matching(name, names)]
+            if len(candidates) != 1:
                 raise ValueError(f"{self._place(at)}: {UnknownNameError('state', name, names)}")
-            found[alike[0]] = at
-        if absent := [name for name in names if name not in found]:
+            aligned[candidates[0]] = at
+        if absent := [name for name in names if name not in aligned]:
             raise ValueError(
                 f"{self.table.title} has no row for {listing(absent)}; a state that is never left "
                 "needs one too, with 1 in its own column"
             )
-        if len(found) < len(rows):
+        if len(aligned) < len(rows):
             raise ValueError(f"{self.table.title} has two rows for one state")
-        return {name: found[name] for name in names}
+        return {name: aligned[name] for name in names}
 
 
-def _words(table: FileTable) -> Array:
+def _cell_texts(table: FileTable) -> Array:
     """Every cell as text, the headings too."""
     columns = map(table.cells, range(len(table.names)))
-    words = np.column_stack(
+    texts = np.column_stack(
         [np.array([text_of(cell).strip() for cell in cells], object)[at] for cells, at in columns]
     )
     if table.headings is not None:
-        words = np.vstack((np.array([name.strip() for name in table.headings], object), words))
-    top = words[0].tolist()
-    if len(top) > 2 and not top[-1] and top[:-1] == words[1:, 0].tolist():  # R writes no corner.
-        words[0] = ["", *top[:-1]]
-    return words
+        texts = np.vstack((np.array([name.strip() for name in table.headings], object), texts))
+    top = texts[0].tolist()
+    if len(top) > 2 and not top[-1] and top[:-1] == texts[1:, 0].tolist():  # R writes no corner.
+        texts[0] = ["", *top[:-1]]
+    return texts
 
 
-def _where_names_stand(words: Array) -> tuple[bool, bool]:
+def _find_labels(texts: Array) -> tuple[bool, bool]:
     """Whether the first row holds names, and whether the first column does.
 
-    Names that are numbers show themselves by standing in both places, or by the table's shape.
+    Numeric names are recognised by being in both places, or by the table's shape.
     """
-    top, side = words[0].tolist(), words[:, 0].tolist()
+    top, side = texts[0].tolist(), texts[:, 0].tolist()
     is_distinct = len(set(top)) == len(top)
     if is_distinct and len(top) > 1 and set(top[1:]) == set(side[1:]):
         # Under a corner that is a number too, this may be a symmetric table of counts.
-        is_whole = all(map(_WHOLE.fullmatch, top[1:]))
-        if not is_number(top[0]) or (is_whole and not all(map(_WHOLE.fullmatch, words[1:].flat))):
+        integral = all(map(_INTEGER.fullmatch, top[1:]))
+        if not is_number(top[0]) or (integral and not all(map(_INTEGER.fullmatch, texts[1:].flat))):
             return True, True
     has_top, has_side = (not all(map(_is_entry, line[1:])) for line in (top, side))
     has_top = has_top or (is_distinct and len(side) == len(top) - has_side + 1)
     return has_top, has_side or (not has_top and len(top) == len(side) + 1 and all(side))
 
 
-def _fraction(word: str) -> tuple[str, str]:
+def _fraction(text: str) -> tuple[str, str]:
     """A cell as a numerator and a denominator."""
-    if word in _ZEROS:
+    if text in _ZEROS:
         return "0", "1"
-    if word.endswith(("%", "％")):
-        return word[:-1].strip(), "100"
-    above, line, below = word.partition("/")
-    return (above.strip(), below.strip()) if line else (word, "1")
+    if text.endswith(("%", "％")):
+        return text[:-1].strip(), "100"
+    numerator, line, denominator = text.partition("/")
+    return (numerator.strip(), denominator.strip()) if line else (text, "1")
 
 
-def _is_entry(word: str) -> bool:
-    return all(map(is_number, _fraction(word)))
+def _is_entry(text: str) -> bool:
+    return all(map(is_number, _fraction(text)))

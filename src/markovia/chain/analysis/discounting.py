@@ -6,13 +6,13 @@ from math import inf
 from numbers import Real
 from typing import Any, TypeVar, cast
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
-SPELLINGS = "discount_rate=0.06 for a rate of 6%, or discount_factor=0.94 to multiply by 0.94"
+_HINT = "discount_rate=0.06 for a rate of 6%, or discount_factor=0.94 to multiply by 0.94"
 
 
-def refusing_unnamed_discount(method: Method) -> Method:
-    """Make a chain's method answer `discount=`, or a positional discount, with both spellings."""
+def requires_named_discount(method: _Method) -> _Method:
+    """Make `discount=`, or a positional discount, an error that gives the two valid names."""
 
     @wraps(method)
     def checked(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -21,10 +21,10 @@ def refusing_unnamed_discount(method: Method) -> Method:
             for value in arguments[1:]
         )
         if is_positional or "discount" in keywords:
-            raise ValueError(f"a discount may be a rate or a factor, so name it: {SPELLINGS}")
+            raise ValueError(f"a discount may be a rate or a factor, so name it: {_HINT}")
         return method(self, *arguments, **keywords)
 
-    return cast(Method, checked)
+    return cast(_Method, checked)
 
 
 def as_rate(rate: Any, factor: Any, rate_of: Callable[[float], float]) -> float:
@@ -34,13 +34,11 @@ def as_rate(rate: Any, factor: Any, rate_of: Callable[[float], float]) -> float:
     if factor is not None:
         if not _is_number(factor) or not 0 < factor <= 1:
             raise ValueError(
-                f"discount_factor must be above 0 and at most 1, not {factor!r}; pass {SPELLINGS}"
+                f"discount_factor must be above 0 and at most 1, not {factor!r}; pass {_HINT}"
             )
         return rate_of(float(factor))
     if rate is not None and not (_is_number(rate) and 0 <= rate < inf):
-        raise ValueError(
-            f"discount_rate must be finite and at least 0, not {rate!r}; pass {SPELLINGS}"
-        )
+        raise ValueError(f"discount_rate must be finite and at least 0, not {rate!r}; pass {_HINT}")
     return float(rate or 0)
 
 

@@ -1,4 +1,4 @@
-"""The random surfer of PageRank, whose matrix is full but is never stored that way."""
+"""PageRank (Brin and Page, 1998), whose transition matrix is stored as sparse plus rank one."""
 
 from functools import cached_property
 from numbers import Real
@@ -12,19 +12,19 @@ from markovia.core.types import Floats, Ints
 from markovia.core.value import Value
 
 TOLERANCE = 1e-12
-MAX_SWEEPS = 1000
+MAX_ITERATIONS = 1000
 
 
 class DampedMatrix(Value):
-    """Transitions that follow a link with probability `damping`, and otherwise jump.
+    """Transitions that follow a link with probability `damping`, and otherwise teleport.
 
     It multiplies vectors with `@`, takes `[rows, columns]`, and has `toarray()`.
 
     Args:
-        links: (states, states) weights. A state with no link always jumps.
+        links: (states, states) weights. A state with no link always teleports.
         damping: at least 0 and below 1, or 1 if there is a `prior`.
-        teleport: (states,) where a jump lands; uniform if not given.
-        prior: a weight that every state gives to jumping, beside those of its links.
+        teleport: (states,) the distribution after teleporting; uniform if not given.
+        prior: a weight that every state gives to teleporting, beside those of its links.
 
     >>> DampedMatrix([[0, 1], [0, 0]], 0.5).toarray().tolist()
     [[0.25, 0.75], [0.5, 0.5]]
@@ -35,8 +35,8 @@ class DampedMatrix(Value):
     teleport: Floats
     prior: float
     shape: tuple[int, int]
-    _followed: Any
-    _jumps: Floats
+    _link_part: Any
+    _teleporting: Floats
 
     __array_ufunc__ = None  # So that `array @ self` comes here.
 
@@ -49,43 +49,45 @@ class DampedMatrix(Value):
             raise ValueError(f"prior must be a number, at least 0, not {prior!r}")
         if not isinstance(damping, Real) or not (0 <= damping < 1 or (damping == 1 and prior)):
             raise ValueError(f"damping must be at least 0 and below 1, not {damping!r}")
-        landing = np.full(size, 1 / size) if teleport is None else teleport
-        landing = probabilities(landing, "teleport", 1)
-        if len(landing) != size:
-            raise ValueError(f"teleport has {len(landing)} entries, but there are {size} states")
-        totals = links.sum(axis=1)
-        whole = np.where(totals > 0, totals + prior, 1)
-        jumps = np.where(totals > 0, (1.0 - damping) * (totals / whole) + prior / whole, 1)
-        followed = divide_rows(links, whole)
-        followed.data *= damping
-        self._set(links=links, damping=float(damping), teleport=landing, shape=links.shape)
-        self._set(prior=float(prior), _followed=followed, _jumps=jumps)
+        target = np.full(size, 1 / size) if teleport is None else teleport
+        target = probabilities(target, "teleport", 1)
+        if len(target) != size:
+            raise ValueError(f"teleport has {len(target)} entries, but there are {size} states")
+        sums = links.sum(axis=1)
+        divisors = np.where(sums > 0, sums + prior, 1)
+        teleporting = np.where(sums > 0, (1.0 - damping) * (sums / divisors) + prior / divisors, 1)
+        link_part = divide_rows(links, divisors)
+        link_part.data *= damping
+        self._set(links=links, damping=float(damping), teleport=target, shape=links.shape)
+        self._set(prior=float(prior), _link_part=link_part, _teleporting=teleporting)
 
     @cached_property
-    def _arriving(self) -> Any:
-        return self._followed.T
+    def _link_part_transposed(self) -> Any:
+        return self._link_part.T
 
     def __matmul__(self, values: Floats) -> Any:
-        return self._followed @ values + np.multiply.outer(self._jumps, self.teleport @ values)
+        teleported = np.multiply.outer(self._teleporting, self.teleport @ values)
+        return self._link_part @ values + teleported
 
-    def __rmatmul__(self, shares: Floats) -> Any:
-        jumped = np.multiply.outer(shares @ self._jumps, self.teleport)
-        return (self._arriving @ shares.T).T + jumped
+    def __rmatmul__(self, current: Floats) -> Any:
+        teleported = np.multiply.outer(current @ self._teleporting, self.teleport)
+        return (self._link_part_transposed @ current.T).T + teleported
 
     def __getitem__(self, pairs: tuple[Ints, Ints]) -> Any:
-        return self._followed[pairs] + self._jumps[pairs[0]] * self.teleport[pairs[1]]
+        return self._link_part[pairs] + self._teleporting[pairs[0]] * self.teleport[pairs[1]]
 
     def toarray(self) -> Any:
         """The whole (states, states) matrix."""
-        return self._followed.toarray() + np.outer(self._jumps, self.teleport)
+        return self._link_part.toarray() + np.outer(self._teleporting, self.teleport)
 
     @cached_property
-    def with_hub(self) -> Any:
-        """A sparse matrix with one more state, through which every jump passes in no time."""
+    def augmented(self) -> Any:
+        """A sparse matrix with one more state, through which every teleport passes in no time."""
         from scipy.sparse import block_array
 
-        # The hub's own loop changes no route. It shows that a jump breaks any period.
-        blocks = [[self._followed, self._jumps[:, None]], [self.teleport[None], np.ones((1, 1))]]
+        # That state's self-loop changes no result, but shows that teleporting breaks any period.
+        last_row = [self.teleport[None], np.ones((1, 1))]
+        blocks = [[self._link_part, self._teleporting[:, None]], last_row]
         matrix = sparse(block_array([[sparse(block) for block in row] for row in blocks]))
         matrix.eliminate_zeros()
         return matrix
@@ -94,20 +96,21 @@ class DampedMatrix(Value):
         """(states,) the entropy of each row, in nats."""
         from scipy.special import entr
 
-        links = self._followed.tocoo()
-        jumped = self._jumps[links.row] * self.teleport[links.col]
-        extra = np.bincount(links.row, entr(jumped + links.data) - entr(jumped), self.shape[0])
-        return extra + entr(self._jumps) + self._jumps * entr(self.teleport).sum()
+        links = self._link_part.tocoo()
+        teleported = self._teleporting[links.row] * self.teleport[links.col]
+        excess = entr(teleported + links.data) - entr(teleported)
+        extra = np.bincount(links.row, excess, self.shape[0])
+        return extra + entr(self._teleporting) + self._teleporting * entr(self.teleport).sum()
 
     def page_rank(self) -> Floats | None:
-        """The stationary distribution, or None where damping is too near 1 to find it quickly.
+        """The stationary distribution by power iteration; None if damping is too near 1 for that.
 
-        A step shrinks the total error by the least chance of a jump, so the last change bounds it.
+        A step shrinks the error by the least teleport probability, so the last change bounds it.
         """
-        allowed = TOLERANCE * self._jumps.min()
-        shares = self.teleport
-        for _ in range(MAX_SWEEPS):
-            before, shares = shares, shares @ self
-            if (np.abs(shares - before) <= allowed * shares).all():
-                return np.asarray(shares / shares.sum())
+        allowed = TOLERANCE * self._teleporting.min()
+        current = self.teleport
+        for _ in range(MAX_ITERATIONS):
+            previous, current = current, current @ self
+            if (np.abs(current - previous) <= allowed * current).all():
+                return np.asarray(current / current.sum())
         return None

@@ -1,67 +1,68 @@
-"""Mean passage times between every pair of states, in cubic time and without subtraction.
+"""Mean first passage times between every pair of states, in cubic time and without subtraction.
 
-The textbook takes differences of entries of a fundamental matrix, which rare moves make huge.
-Here each half of the states is eliminated in turn, and the other half solved the same way.
+The textbook formula takes differences of entries of a fundamental matrix, which rare transitions
+make huge. Here each half of the states is eliminated in turn, which leaves the censored chain on
+the other half (its stochastic complement: Meyer, 1989), and that is solved in the same way.
 """
 
 import numpy as np
 
 from markovia.chain.analysis import hitting
-from markovia.chain.analysis.network import Network
+from markovia.chain.analysis.transition_graph import TransitionGraph
 from markovia.chain.matrices import dense
-from markovia.chain.solvers.choice import LONGEST_STAY
 from markovia.chain.solvers.dense import DenseFactors, invert
+from markovia.chain.solvers.dispatch import MAX_EXIT_TIME
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats
 
-FEW = 16
+BASE_CASE_SIZE = 16
 
 
-def mean_times(network: Network) -> Floats:
+def mean_times(graph: TransitionGraph) -> Floats:
     """(size, size) the mean time from the row's state to the column's; 0 on the diagonal."""
-    weights, size = dense(network.weights, "a passage time for every pair"), network.size
-    if network.n_closed == 1 and network.recurrent.all():
+    weights, size = dense(graph.weights, "a passage time for every pair"), graph.size
+    if graph.n_closed == 1 and graph.recurrent.all():
         with np.errstate(all="ignore"):
-            times = _within(weights, network.clock)
-        pending = ~(times.max(axis=0) < LONGEST_STAY)
+            times = _irreducible(weights, graph.clock)
+        unsolved = ~(times.max(axis=0) < MAX_EXIT_TIME)
     else:
-        times, pending = np.full((size, size), np.inf), ~network.recurrent
-        for number in range(network.n_closed):
-            own = network.destination == number
-            others = network.leading_to(network.recurrent & ~own, network.nowhere)
-            inner, sure = np.ix_(own, own), ~others & ~own
+        times, unsolved = np.full((size, size), np.inf), ~graph.recurrent
+        for number in range(graph.n_closed):
+            members = graph.closed_class == number
+            may_miss = graph.leading_to(graph.recurrent & ~members, graph.no_states)
+            block, basin = np.ix_(members, members), ~may_miss & ~members
             with np.errstate(all="ignore"):
-                times[inner] = _within(weights[inner], network.clock[own])
-            if not times[inner].max() < LONGEST_STAY:
-                pending |= own
-            elif sure.any():
-                gains = network.clock[:, None] + weights[:, own] @ times[inner]
-                times[np.ix_(sure, own)] = network.gathered(sure, gains)[sure]
-    for state in pending.nonzero()[0]:
-        times[:, state] = hitting.totals(network, network.clock, np.arange(size) == state)
+                times[block] = _irreducible(weights[block], graph.clock[members])
+            if not times[block].max() < MAX_EXIT_TIME:
+                unsolved |= members
+            elif basin.any():
+                rewards = graph.clock[:, None] + weights[:, members] @ times[block]
+                times[np.ix_(basin, members)] = graph.reward_until_exit(basin, rewards)[basin]
+    for state in unsolved.nonzero()[0]:
+        times[:, state] = hitting.total_reward(graph, graph.clock, np.arange(size) == state)
     return times
 
 
-def _within(weights: Floats, clock: Floats) -> Floats:
+def _irreducible(weights: Floats, clock: Floats) -> Floats:
     size = len(clock)
     times = np.zeros((size, size))
-    if size <= FEW:
-        _one_by_one(np.array(weights), clock.copy(), np.empty((size - 1, size)), times)
+    if size <= BASE_CASE_SIZE:
+        _target_by_target(np.array(weights), clock.copy(), np.empty((size - 1, size)), times)
         return times
     halves = slice(size // 2), slice(size // 2, size)
-    for kept, gone in (halves, halves[::-1]):
-        leaving, entering = weights[gone, kept], weights[kept, gone]
-        factors = DenseFactors(np.column_stack((weights[gone, gone], leaving.sum(axis=1))))
-        solved = factors.solve(np.column_stack((leaving, clock[gone])))
-        landings, delays = solved[:, :-1], solved[:, -1]
-        censored = weights[kept, kept] + entering @ landings
-        times[kept, kept] = _within(censored, clock[kept] + entering @ delays)
-        times[gone, kept] = delays[:, None] + landings @ times[kept, kept]
+    for kept, removed in (halves, halves[::-1]):
+        inward, outward = weights[removed, kept], weights[kept, removed]
+        factors = DenseFactors(np.column_stack((weights[removed, removed], inward.sum(axis=1))))
+        solution = factors.solve(np.column_stack((inward, clock[removed])))
+        entry_probabilities, entry_times = solution[:, :-1], solution[:, -1]
+        censored = weights[kept, kept] + outward @ entry_probabilities
+        times[kept, kept] = _irreducible(censored, clock[kept] + outward @ entry_times)
+        times[removed, kept] = entry_times[:, None] + entry_probabilities @ times[kept, kept]
     return times
 
 
 @lean_kernel
-def _one_by_one(weights: Floats, clock: Floats, table: Floats, times: Floats) -> None:
+def _target_by_target(weights: Floats, clock: Floats, table: Floats, times: Floats) -> None:
     last = len(clock) - 1
     for target in range(last + 1):
         # The target changes places with the last state, whose column is the exit.
@@ -72,5 +73,5 @@ def _one_by_one(weights: Floats, clock: Floats, table: Floats, times: Floats) ->
         invert(table)
         for row in range(last):
             for column in range(last):
-                stay = table[row, column] * clock[last if column == target else column]
-                times[last if row == target else row, target] += stay
+                occupation = table[row, column] * clock[last if column == target else column]
+                times[last if row == target else row, target] += occupation

@@ -1,7 +1,7 @@
-"""Probabilities after a time, from rates, by sums that have no negative term.
+"""P(t) = exp(Q t) by uniformisation (Jensen, 1953), a sum that has no negative term.
 
-Let a clock tick at a rate above every state's own. The moves at each tick make a discrete chain,
-and the number of ticks is Poisson. The usual matrix exponential subtracts, and loses rare entries.
+With a rate λ above every exit rate, R = I + Q / λ is a transition matrix, and P(t) is the mean of
+Rⁿ for a Poisson n with mean λ t. The usual matrix exponential subtracts, and loses small entries.
 """
 
 from itertools import count
@@ -13,45 +13,46 @@ from markovia.chain.analysis import powers
 from markovia.chain.matrices import Matrix, dense, with_diagonal
 from markovia.core.types import Floats
 
-MAX_TICKS = 200
-"""The largest Poisson mean that is summed at once, so that its terms stay in range."""
+MAX_POISSON_MEAN = 200
+"""The largest that is summed at once, so that the terms stay in range."""
 NEGLIGIBLE = 1e-17
 
 
-def _ticking(moves: Matrix) -> tuple[Matrix, float]:
-    """The chain of ticks, and their rate. The margin keeps the diagonal clear of cancellation."""
-    leaving = moves.sum(axis=1)
-    rate = 1.125 * float(leaving.max()) or 1.0
-    return with_diagonal(moves / rate, 1 - leaving / rate), rate
+def _uniformised(rates: Matrix) -> tuple[Matrix, float]:
+    """R and λ. The margin in λ keeps the diagonal of R clear of cancellation."""
+    exit_rates = rates.sum(axis=1)
+    rate = 1.125 * float(exit_rates.max()) or 1.0
+    return with_diagonal(rates / rate, 1 - exit_rates / rate), rate
 
 
-def _poisson_mixture(shares: Floats, ticks: Matrix, mean: float) -> Floats:
-    total, term = shares.copy(), shares
-    for tick in count(1):
-        term = term @ ticks * (mean / tick)
+def _poisson_mixture(start: Floats, matrix: Matrix, mean: float) -> Floats:
+    total, term = start.copy(), start
+    for n in count(1):
+        term = term @ matrix * (mean / n)
         total += term
-        if tick > mean and (term <= NEGLIGIBLE * total).all():
+        if n > mean and (term <= NEGLIGIBLE * total).all():
             break
     return np.asarray(total / total.sum(axis=-1, keepdims=True))
 
 
-def matrix_after(moves: Matrix, time: float) -> Floats:
-    """P(t) for rates with no diagonal: a short time's, squared again and again."""
-    ticks, rate = _ticking(dense(moves, "the matrix of probabilities after a time"))
+def matrix_after(rates: Matrix, time: float) -> Floats:
+    """P(t) for rates with no diagonal, by scaling and squaring."""
+    uniformised, rate = _uniformised(dense(rates, "the matrix of probabilities after a time"))
     halvings = max(0, ceil(log2(rate) + log2(time)) + 3) if time else 0
-    matrix = _poisson_mixture(np.eye(len(ticks)), ticks, rate * np.ldexp(time, -halvings))
+    mean = rate * np.ldexp(time, -halvings)
+    matrix = _poisson_mixture(np.eye(len(uniformised)), uniformised, mean)
     for _ in range(halvings):
         matrix = powers.product(matrix, matrix)
     return matrix
 
 
-def shares_after(shares: Floats, moves: Matrix, time: float) -> Floats:
-    """The distribution after `time`."""
-    ticks, rate = _ticking(moves)
+def distribution_after(distribution: Floats, rates: Matrix, time: float) -> Floats:
+    """The distribution `time` later, for rates with no diagonal."""
+    uniformised, rate = _uniformised(rates)
     mean = min(rate * time, 1e300)
-    if mean > MAX_TICKS and powers.squaring_is_quicker(ticks, mean / 4):
-        return shares @ matrix_after(moves, time)
-    pieces = max(1, ceil(mean / MAX_TICKS))
-    for _ in range(pieces):
-        shares = _poisson_mixture(shares, ticks, mean / pieces)
-    return shares
+    if mean > MAX_POISSON_MEAN and powers.squaring_is_faster(uniformised, mean / 4):
+        return distribution @ matrix_after(rates, time)
+    intervals = max(1, ceil(mean / MAX_POISSON_MEAN))
+    for _ in range(intervals):
+        distribution = _poisson_mixture(distribution, uniformised, mean / intervals)
+    return distribution

@@ -1,4 +1,4 @@
-"""Which order the data supports, and whether one chain serves for all of it."""
+"""Order selection by BIC, and Anderson and Goodman's (1957) tests of order and homogeneity."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,14 +17,17 @@ from markovia.core.types import Data, Floats, Ints, Label
 from markovia.data import as_sequences
 from markovia.data.arrays import as_array
 
-USUAL_MAX_ORDER = 8
+DEFAULT_MAX_ORDER = 8
 STEPS_PER_DEGREE = 5
 """With fewer steps than this for each degree of freedom, chi-square is a poor guide."""
 
 
 @dataclass(frozen=True, eq=False)
 class OrderComparison(Displayed):
-    """Scores of the orders 0, 1, ..., each on the same steps. Arrays are indexed by order."""
+    """The result of `compare_orders`: the orders 0, 1, ..., each scored on the same steps.
+
+    Every array is indexed by order. Lower `aic` and `bic` are better.
+    """
 
     log_likelihoods: Floats
     n_parameters: Ints
@@ -43,7 +46,7 @@ class OrderComparison(Displayed):
 
 
 class ChiSquareTest(NamedTuple):
-    """A test by Anderson and Goodman (1957). A small `p_value` rejects the simpler chain."""
+    """The result of `order_test` or `homogeneity_test`. A small p-value rejects the null."""
 
     statistic: float
     """Twice the log of the likelihood ratio."""
@@ -61,12 +64,11 @@ def order_counts(
     """The counts at the highest order that is to be compared."""
     if max_order is not None:
         return as_counts(data, whole_number(max_order, "max_order", 0, MAX_ORDER), states)
-    most = min(USUAL_MAX_ORDER, data.order) if isinstance(data, StepCounts) else USUAL_MAX_ORDER
-    counted = as_counts(data, most, states)
-    usable = counted.totals @ np.logical_and.accumulate(counted.windows[:, ::-1] >= 0, axis=1)
-    return counted.at_order(
-        int((3 * usable[1:] >= 2 * usable[1:2]).sum()) if usable[1:].any() else 0
-    )
+    available = data.order if isinstance(data, StepCounts) else MAX_ORDER
+    statistics = as_counts(data, min(DEFAULT_MAX_ORDER, available), states)
+    usable = statistics.counts @ np.logical_and.accumulate(statistics.ngrams[:, ::-1] >= 0, axis=1)
+    keeps_two_thirds = 3 * usable[1:] >= 2 * usable[1:2]
+    return statistics.at_order(int(keeps_two_thirds.sum()) if usable[1:].any() else 0)
 
 
 def compare_orders(data: Data, max_order: int | None = None) -> OrderComparison:
@@ -77,21 +79,21 @@ def compare_orders(data: Data, max_order: int | None = None) -> OrderComparison:
     >>> compare_orders("aab" * 20, max_order=3).best
     2
     """
-    counted = order_counts(data, max_order)
-    windows, totals = complete(counted.windows, counted.totals, required=True)
+    statistics = order_counts(data, max_order)
+    ngrams, counts = complete(statistics.ngrams, statistics.counts, required=True)
     scores, sizes = [], []
-    for _ in range(counted.order + 1):
-        contexts = row_numbers(windows[:, :-1])
-        scores.append(totals @ np.log(totals / _margin(contexts, totals)))
-        sizes.append((contexts.max() + 1) * (len(counted.states) - 1))
-        if windows.shape[1] > 1:
-            windows, totals = tally(windows.T[1:], len(totals), len(counted.states), totals)
+    for _ in range(statistics.order + 1):
+        contexts = row_numbers(ngrams[:, :-1])
+        scores.append(counts @ np.log(counts / _margin(contexts, counts)))
+        sizes.append((contexts.max() + 1) * (len(statistics.states) - 1))
+        if ngrams.shape[1] > 1:
+            ngrams, counts = tally(ngrams.T[1:], len(counts), len(statistics.states), counts)
     score, size = np.array(scores[::-1]), np.array(sizes[::-1])
-    return OrderComparison(score, size, 2 * size - 2 * score, size * log(totals.sum()) - 2 * score)
+    return OrderComparison(score, size, 2 * size - 2 * score, size * log(counts.sum()) - 2 * score)
 
 
 def order_test(data: Data, order: int = 1, against: int | None = None) -> ChiSquareTest:
-    """Whether `order` is enough, or the order `against` (by default the next) fits better.
+    """Test the null hypothesis `order` against a higher order, by default the next.
 
     Order 0 tests whether steps are independent, and order 1 the Markov property.
 
@@ -100,20 +102,21 @@ def order_test(data: Data, order: int = 1, against: int | None = None) -> ChiSqu
     """
     order = whole_number(order, "order", 0, MAX_ORDER - 1)
     against = order + 1 if against is None else whole_number(against, "against", order + 1)
-    counted = as_counts(data, against)
-    return _independence(*complete(counted.windows, counted.totals, required=True), order)
+    statistics = as_counts(data, against)
+    ngrams, counts = complete(statistics.ngrams, statistics.counts, required=True)
+    return _conditional_independence(ngrams, counts, order)
 
 
 def homogeneity_test(
     data: Data, order: int = 1, *, groups: Any = None, periods: int | None = None
 ) -> ChiSquareTest:
-    """Whether the same transition probabilities hold throughout the data.
+    """Test the null hypothesis that the same transition probabilities hold throughout the data.
 
     By default several sequences are compared with each other, and a single one's two halves.
 
     Args:
         groups: (sequences,) a label for each; compare these groups.
-        periods: compare this many equal stretches of time, counted from each sequence's start.
+        periods: compare this many equal periods of time, counted from each sequence's start.
 
     >>> homogeneity_test("ab" * 30 + "aabb" * 15).p_value < 0.001
     True
@@ -125,40 +128,40 @@ def homogeneity_test(
     if groups is not None:
         if (names := as_array(groups)).shape != lengths.shape:
             raise ValueError(f"groups needs one label for each of the {len(lengths):,} sequences")
-        parts = np.repeat(Labels.seen_in(names).codes(names), lengths)
+        group_of = np.repeat(Labels.seen_in(names).codes(names), lengths)
     elif periods is None and len(lengths) > 1:
-        parts = np.repeat(np.arange(len(lengths)), lengths)
+        group_of = np.repeat(np.arange(len(lengths)), lengths)
     else:
         periods = 2 if periods is None else whole_number(periods, "periods", 2, len(codes))
         times = np.arange(len(codes)) - np.repeat(offsets[:-1], lengths) - order
-        parts = (times * periods // max(lengths.max() - order, 1)).clip(0)
-    columns = [parts, *(lagged(codes, offsets, lag) for lag in range(order, -1, -1))]
+        group_of = (times * periods // max(lengths.max() - order, 1)).clip(0)
+    columns = [group_of, *(lagged(codes, offsets, lag) for lag in range(order, -1, -1))]
     weights = None if sequences.weights is None else np.repeat(sequences.weights, lengths)
-    windows, totals = tally(columns, len(codes), max(len(states), int(parts.max()) + 1), weights)
-    windows, totals = complete(windows[totals > 0], totals[totals > 0], required=True)
-    if windows[0, 0] == windows[-1, 0]:
+    ngrams, counts = tally(columns, len(codes), max(len(states), int(group_of.max()) + 1), weights)
+    ngrams, counts = complete(ngrams[counts > 0], counts[counts > 0], required=True)
+    if ngrams[0, 0] == ngrams[-1, 0]:
         raise ValueError("the transitions all fall in one group, so there is nothing to compare")
-    return _independence(windows, totals, order)
+    return _conditional_independence(ngrams, counts, order)
 
 
-def _margin(numbers: Ints, totals: Floats) -> Floats:
-    return np.asarray(np.bincount(numbers, totals)[numbers])
+def _margin(numbers: Ints, counts: Floats) -> Floats:
+    return np.asarray(np.bincount(numbers, counts)[numbers])
 
 
-def _independence(windows: Ints, totals: Floats, order: int) -> ChiSquareTest:
-    """Whether, given the `order` columns before it, the last is independent of the others."""
+def _conditional_independence(ngrams: Ints, counts: Floats, order: int) -> ChiSquareTest:
+    """Test that, given the `order` columns before it, the last is independent of the others."""
     from scipy.special import chdtrc
 
-    tables = row_numbers(windows[:, -order - 1 : -1])
-    rows, columns = row_numbers(windows[:, :-1]), row_numbers(windows[:, -order - 1 :])
-    expected = _margin(rows, totals) * _margin(columns, totals) / _margin(tables, totals)
+    tables = row_numbers(ngrams[:, -order - 1 : -1])
+    rows, columns = row_numbers(ngrams[:, :-1]), row_numbers(ngrams[:, -order - 1 :])
+    expected = _margin(rows, counts) * _margin(columns, counts) / _margin(tables, counts)
     height, width = (
         np.bincount(tables[np.unique(numbers, return_index=True)[1]]) for numbers in (rows, columns)
     )
-    freedom, steps = int((height - 1) @ (width - 1)), totals.sum()
-    statistic = max(2 * float(totals @ np.log(totals / expected)), 0.0)
-    pearson = max(float(totals @ (totals / expected - 1)), 0.0)
-    if steps < STEPS_PER_DEGREE * freedom:
-        note(f"{steps:,.0f} steps are few for {freedom:,} degrees of freedom: the p-value is rough")
-    p_value = float(chdtrc(freedom, pearson)) if freedom else 1.0
-    return ChiSquareTest(statistic, pearson, freedom, p_value)
+    degrees, steps = int((height - 1) @ (width - 1)), counts.sum()
+    statistic = max(2 * float(counts @ np.log(counts / expected)), 0.0)
+    pearson = max(float(counts @ (counts / expected - 1)), 0.0)
+    if steps < STEPS_PER_DEGREE * degrees:
+        note(f"{steps:,.0f} steps are few for {degrees:,} degrees of freedom: the p-value is rough")
+    p_value = float(chdtrc(degrees, pearson)) if degrees else 1.0
+    return ChiSquareTest(statistic, pearson, degrees, p_value)

@@ -1,4 +1,4 @@
-"""Windows: rows of state codes for steps in a row, oldest first, with -1 where none is known."""
+"""N-grams: rows of the state codes at consecutive steps, oldest first, with -1 where unknown."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -22,40 +22,40 @@ def lagged(codes: Ints, offsets: Ints, lag: int) -> Ints:
     return earlier
 
 
-def _packed(columns: Iterable[Ints], size: int, count: int) -> tuple[Ints, list[Ints | None]]:
+def _packed(columns: Iterable[Ints], size: int, n_states: int) -> tuple[Ints, list[Ints | None]]:
     """A key for each row that sorts as the row does, and the renumberings that kept it in range."""
     keys, bound = np.zeros(size, np.int64), 1
     renumberings: list[Ints | None] = []
     for column in columns:
         distinct = None
-        if bound * (count + 1) >= 2**63:
+        if bound * (n_states + 1) >= 2**63:
             distinct, keys = np.unique(keys, return_inverse=True)
             bound = len(distinct)
         renumberings.append(distinct)
-        keys *= count + 1
+        keys *= n_states + 1
         keys += column
         keys += 1
-        bound *= count + 1
+        bound *= n_states + 1
     return keys, renumberings
 
 
 def tally(
-    columns: Iterable[Ints], size: int, count: int, weights: Floats | None = None
+    columns: Iterable[Ints], size: int, n_states: int, weights: Floats | None = None
 ) -> tuple[Ints, Floats]:
-    """The distinct rows of `size` codes below `count`, in order, and the weight of each."""
-    keys, renumberings = _packed(columns, size, count)
+    """The distinct rows of `size` codes below `n_states`, in order, and the weight of each."""
+    keys, renumberings = _packed(columns, size, n_states)
     if weights is None:
-        keys, times = np.unique(keys, return_counts=True)
-        totals = times.astype(np.float64)
+        keys, occurrences = np.unique(keys, return_counts=True)
+        counts = occurrences.astype(np.float64)
     else:
         keys, inverse = np.unique(keys, return_inverse=True)
-        totals = np.bincount(inverse, weights).astype(np.float64)
+        counts = np.bincount(inverse, weights).astype(np.float64)
     require_room(len(keys), len(renumberings), "counting at this order")
     rows = np.empty((len(keys), len(renumberings)), np.int64)
     for at, distinct in reversed(list(enumerate(renumberings))):
-        keys, rows[:, at] = np.divmod(keys, count + 1)
+        keys, rows[:, at] = np.divmod(keys, n_states + 1)
         keys = keys if distinct is None else distinct[keys]
-    return rows - 1, totals
+    return rows - 1, counts
 
 
 def row_numbers(rows: Ints) -> Ints:
@@ -64,9 +64,9 @@ def row_numbers(rows: Ints) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def are_complete(windows: Ints, required: bool = False) -> Bools:
-    """In which windows every step is known. If they are `required`, none is an error."""
-    known: Bools = reduce(and_, (column >= 0 for column in windows.T))
+def are_complete(ngrams: Ints, required: bool = False) -> Bools:
+    """Which n-grams have every step known. If `required`, it is an error that none has."""
+    known: Bools = reduce(and_, (column >= 0 for column in ngrams.T))
     if required and not known.any():
         raise ValueError(
             "the data has no transition to count: no sequence has enough observed steps in a row "
@@ -75,29 +75,29 @@ def are_complete(windows: Ints, required: bool = False) -> Bools:
     return known
 
 
-def complete(windows: Ints, totals: Floats, required: bool = False) -> tuple[Ints, Floats]:
-    """The windows that `are_complete`, and their totals."""
-    known = are_complete(windows, required)
-    return (windows, totals) if known.all() else (windows.compress(known, 0), totals[known])
+def complete(ngrams: Ints, counts: Floats, required: bool = False) -> tuple[Ints, Floats]:
+    """The n-grams that `are_complete`, and their counts."""
+    known = are_complete(ngrams, required)
+    return (ngrams, counts) if known.all() else (ngrams.compress(known, 0), counts[known])
 
 
-def count_table(windows: Ints, totals: Floats, count: int) -> tuple[Ints, Matrix]:
-    """The contexts of distinct windows, and (contexts, states) how often each led to each state.
+def count_table(ngrams: Ints, counts: Floats, n_states: int) -> tuple[Ints, Matrix]:
+    """The contexts of distinct n-grams, and the (contexts, states) table of transition counts.
 
     At order 1 every state is a context, whether or not it was ever left.
     """
-    if windows.shape[1] == 2 and count * count <= MAX_DENSE_CELLS:
-        table = np.zeros((count + 1, count))  # Code -1 falls in the spare last row.
-        table.ravel()[windows[:, 0] * count + windows[:, 1]] = totals
-        return np.arange(count)[:, None], table[:-1]
-    windows, totals = complete(windows, totals)
-    if windows.shape[1] == 2:
-        contexts, rows = np.arange(count)[:, None], windows[:, 0]
+    if ngrams.shape[1] == 2 and n_states * n_states <= MAX_DENSE_CELLS:
+        table = np.zeros((n_states + 1, n_states))  # Code -1 falls in the spare last row.
+        table.ravel()[ngrams[:, 0] * n_states + ngrams[:, 1]] = counts
+        return np.arange(n_states)[:, None], table[:-1]
+    ngrams, counts = complete(ngrams, counts)
+    if ngrams.shape[1] == 2:
+        contexts, rows = np.arange(n_states)[:, None], ngrams[:, 0]
     else:
-        rows = row_numbers(windows[:, :-1])
-        contexts = windows[np.unique(rows, return_index=True)[1], :-1]
-    if len(contexts) * count > MAX_DENSE_CELLS:
-        return contexts, sparse((totals, (rows, windows[:, -1])), (len(contexts), count))
-    table = np.zeros((len(contexts), count))
-    table[rows, windows[:, -1]] = totals
+        rows = row_numbers(ngrams[:, :-1])
+        contexts = ngrams[np.unique(rows, return_index=True)[1], :-1]
+    if len(contexts) * n_states > MAX_DENSE_CELLS:
+        return contexts, sparse((counts, (rows, ngrams[:, -1])), (len(contexts), n_states))
+    table = np.zeros((len(contexts), n_states))
+    table[rows, ngrams[:, -1]] = counts
     return contexts, table

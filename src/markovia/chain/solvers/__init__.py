@@ -1,7 +1,11 @@
 """The one linear system behind stationary, hitting and absorption results.
 
-Take moves `W` between some states, with no diagonal, and the `exits` by which each state leaves
-them. With `D` the total of each row and its exit, the system is (D - W) x = b, or from the left
-x (D - W) = b. Elimination finds each pivot as a sum of what is left of its row (Grassmann, Taksar
-and Heyman), so it never subtracts, and every entry of x keeps its relative accuracy.
+Let W hold the transition probabilities or rates among a set of states, without the diagonal, and
+`exits` those out of the set. With D the diagonal matrix of each row's sum plus its exit, the system
+is (D - W) x = b, or from the left x (D - W) = b. GTH elimination (Grassmann, Taksar and Heyman,
+1985) computes each pivot as the sum of what remains of its row. It never subtracts, so every entry
+of x keeps its relative accuracy.
+
+`dispatch.solve` chooses between GTH elimination (`dense`, or `sparse` with its `ordering`) and
+`iterative`. `extended` has extended-exponent numbers, and `graph` the graph searches.
 """

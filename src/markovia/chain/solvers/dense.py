@@ -1,4 +1,4 @@
-"""Elimination without subtraction, a block at a time so that matrix products do the work."""
+"""Dense GTH elimination, a block at a time so that matrix products do the work."""
 
 import numpy as np
 
@@ -9,27 +9,24 @@ BLOCK = 96
 
 
 @kernel
-def restricted(weights: Floats, states: Ints, exiting: Bools, leaks: Floats) -> Floats:
-    """(states, states + 1) the moves among `states`, then the exit: moves into `exiting`."""
+def subsystem(weights: Floats, states: Ints, exiting: Bools, killing: Floats) -> Floats:
+    """(states, states + 1) W among `states`, then a column of exits."""
     size = len(states)
     table = np.empty((size, size + 1))
     exits = np.nonzero(exiting)[0]
     for row in range(size):
-        moves, total = weights[states[row]], leaks[states[row]]
+        outgoing, total = weights[states[row]], killing[states[row]]
         for column in range(size):
-            table[row, column] = 0 if exiting[states[column]] else moves[states[column]]
+            table[row, column] = 0 if exiting[states[column]] else outgoing[states[column]]
         for other in exits:
-            total += moves[other] if other != states[row] else 0
+            total += outgoing[other] if other != states[row] else 0
         table[row, row], table[row, size] = 0, total
     return table
 
 
 @lean_kernel
 def invert(block: Floats) -> float:
-    """Turn (size, size + 1) moves and exits into the inverse of their system, by Gauss-Jordan.
-
-    Returns the sum of the inverse's entries.
-    """
+    """Overwrite (size, size + 1) W and exits with (D - W)⁻¹ by Gauss-Jordan; return its sum."""
     size = len(block)
     for state in range(size):
         pivot_row, pivot = block[state], 0.0
@@ -52,11 +49,11 @@ def invert(block: Floats) -> float:
 
 
 class DenseFactors:
-    """The factors of a (size, size + 1) table of moves and exits, which they overwrite.
+    """The block LU factors of a (size, size + 1) table of W and exits, which they overwrite.
 
-    A diagonal block holds its own inverse. To its left are its moves into earlier blocks, and to
-    its right the chances of where it is left for. `stays` is the mean time to exit, summed over
-    the states.
+    A diagonal block holds its own inverse. To its left are its transitions into earlier blocks,
+    and to its right its exit probabilities to later states. `total_exit_time` is the mean time to
+    exit, summed over the states.
     """
 
     def __init__(self, table: Floats) -> None:
@@ -64,26 +61,26 @@ class DenseFactors:
         self.table = table[:, :size]
         self.blocks: list[tuple[int, int]] = []
         if size <= BLOCK:
-            self.stays = invert(table)
+            self.total_exit_time = invert(table)
             return
         self.blocks = [(begin, min(begin + BLOCK, size)) for begin in range(0, size, BLOCK)]
         for begin, end in self.blocks:
-            own = slice(begin, end)
+            rows = slice(begin, end)
             if begin:
-                table[own, begin:] += table[own, :begin] @ table[:begin, begin:]
-                table[end:, own] += table[end:, :begin] @ table[:begin, own]
-            block = np.column_stack((table[own, own], table[own, end:].sum(axis=1)))
+                table[rows, begin:] += table[rows, :begin] @ table[:begin, begin:]
+                table[end:, rows] += table[end:, :begin] @ table[:begin, rows]
+            block = np.column_stack((table[rows, rows], table[rows, end:].sum(axis=1)))
             invert(block)
-            table[own, own] = block[:, :-1]
-            table[own, end:] = block[:, :-1] @ table[own, end:]
-        self.stays = self.solve(np.ones(size)).sum()
+            table[rows, rows] = block[:, :-1]
+            table[rows, end:] = block[:, :-1] @ table[rows, end:]
+        self.total_exit_time = self.solve(np.ones(size)).sum()
 
-    def solve(self, sources: Floats, left: bool = False) -> Floats:
+    def solve(self, rhs: Floats, left: bool = False) -> Floats:
         """The solution for (size,) or (size, columns) right-hand sides."""
         table = self.table.T if left else self.table
         if not self.blocks:
-            return table @ sources
-        values = sources.copy()
+            return table @ rhs
+        values = rhs.copy()
         for begin, end in self.blocks:
             total = values[begin:end] + table[begin:end, :begin] @ values[:begin]
             values[begin:end] = total if left else table[begin:end, begin:end] @ total

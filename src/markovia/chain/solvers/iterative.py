@@ -1,9 +1,9 @@
-"""Iteration for systems too large to eliminate. It answers only with a proof of its accuracy.
+"""Iterative refinement with a verified error bound, for systems too large to eliminate.
 
 A small residual proves nothing, since a nearly decomposable chain has one at a wrong answer. But
-the inverse of A = D - W has no negative entry. So if some y has A y > 0, and the residual of x is
-at most δ A y in every row, then the error of x is at most δ y in every row. Residuals are summed in
-twice the working precision, and what rounding is left in them is counted against the proof.
+A = D - W is an M-matrix, whose inverse has no negative entry. So if some y has A y > 0, and the
+residual of x is at most δ A y in every row, then the error of x is at most δ y in every row.
+Residuals are summed in twice the working precision, and the bound allows for their rounding.
 """
 
 from collections.abc import Callable
@@ -11,95 +11,106 @@ from typing import Any
 
 import numpy as np
 
-from markovia.chain.analysis import graph
 from markovia.chain.matrices import Matrix, sparse
+from markovia.chain.solvers import graph
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats
 
 TOLERANCE = 5e-13
-ROUNDS = 10
+MAX_REFINEMENTS = 10
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-def iterate(moves: Matrix, exits: Floats, sources: Floats, left: bool, most: int) -> Floats | None:
-    """The solution to within `TOLERANCE` of each entry, or None. `most` limits each inner solve."""
+def iterate(
+    weights: Matrix, exits: Floats, rhs: Floats, left: bool, max_iterations: int
+) -> Floats | None:
+    """The solution to a relative `TOLERANCE` in every entry, or None if that is not proved."""
     size = len(exits)
-    ones, totals = np.ones(size), np.zeros((2, size))
-    for part in totals:  # D as a float, then what rounding took from that.
-        part[:] = _System(moves, totals).residual(ones, exits)
-    turned = sparse(moves.T)
-    rows, columns = (turned, moves) if left else (moves, turned)
-    positive = graph.reached(graph.edges(columns), sources > 0, np.zeros(size, np.bool_))
-    order = graph.classes(graph.edges(rows)).finishing_order
-    order = order[positive[order]]
-    solution = np.zeros(size)
-    if len(order):
-        system = _System(sparse(rows[order][:, order]), totals.take(order, axis=1))
-        del turned, rows, columns
-        shape = 1 / system.diagonal if left else np.ones(len(order))
-        if (found := system.solve(sources[order], shape, most)) is None:
-            return None
-        solution[order] = found
+    ones, diagonal = np.ones(size), np.zeros((2, size))
+    for term in diagonal:  # D rounded to a float, then its rounding error.
+        term[:] = _System(weights, diagonal).residual(ones, exits)
+    solution = np.zeros(rhs.shape)
+    for column, out in zip(rhs.reshape(size, -1).T, solution.reshape(size, -1).T, strict=True):
+        order, system = _on_support(weights, diagonal, column, left)
+        if len(order):
+            scale = 1 / system.diagonal if left else np.ones(len(order))
+            if (values := system.solve(column[order], scale, max_iterations)) is None:
+                return None
+            out[order] = values
     return solution
 
 
+def _on_support(
+    weights: Matrix, diagonal: Floats, rhs: Floats, left: bool
+) -> tuple[Array, "_System"]:
+    """The states whose solution is positive, in an order that suits Gauss-Seidel; their system."""
+    transposed = sparse(weights.T)
+    rows, columns = (transposed, weights) if left else (weights, transposed)
+    positive = graph.reachable(graph.adjacency(columns), rhs > 0, np.zeros(len(rhs), np.bool_))
+    order = graph.classes(graph.adjacency(rows)).postorder
+    order = order[positive[order]]
+    return order, _System(sparse(rows[order][:, order]), diagonal.take(order, axis=1))
+
+
 class _System:
-    """A x = b for a solution with no zero in it."""
+    """A x = b, where x has no zero. `diagonal` is (2, size): D, and its rounding error."""
 
-    def __init__(self, moves: Matrix, totals: Floats) -> None:
-        self.begins, self.others = moves.indptr.astype(np.int64), moves.indices.astype(np.uint32)
-        self.weights, self.totals, self.diagonal = moves.data, totals, totals[0]
+    def __init__(self, weights: Matrix, diagonal: Floats) -> None:
+        self.csr = weights.indptr.astype(np.int64), weights.indices.astype(np.uint32), weights.data
+        self.diagonal_terms, self.diagonal = diagonal, diagonal[0]
 
-    def solve(self, sources: Floats, shape: Floats, most: int) -> Floats | None:
-        """Refine a guess of this shape until its error is proved to be small."""
-        guess = shape * (sources / (self.diagonal * shape)).max()
-        for _ in range(ROUNDS):
-            residual = self.residual(guess, sources)
-            if (change := self.roughly(residual, guess, 1e-11, most)) is None:
+    def solve(self, rhs: Floats, scale: Floats, max_iterations: int) -> Floats | None:
+        """Refine a multiple of `scale` until its error is proved to be small."""
+        x = scale * (rhs / (self.diagonal * scale)).max()
+        for _ in range(MAX_REFINEMENTS):
+            residual = self.residual(x, rhs)
+            if (correction := self.approximate(residual, x, 1e-11, max_iterations)) is None:
                 return None
-            if (np.abs(change) < 1e-2 * guess).all():
-                if (witness := self.roughly(self.diagonal * guess, guess, 1e-6, most)) is None:
+            if (np.abs(correction) < 1e-2 * x).all():
+                if (y := self.approximate(self.diagonal * x, x, 1e-6, max_iterations)) is None:
                     return None
-                if self.proves(witness, guess, residual, change):
-                    return np.asarray(guess + change)
-                guess = guess + change
+                if self.is_verified(y, x, residual, correction):
+                    return np.asarray(x + correction)
+                x = x + correction
             else:
                 # Entries lost in the noise of larger ones are rebuilt from their neighbours.
-                floor, guess = 1e-9 * guess, guess + change
-                guess[guess < floor] = 0
+                floor, x = 1e-9 * x, x + correction
+                x[x < floor] = 0
                 for _ in range(3):
-                    _sweep(self.begins, self.others, self.weights, self.diagonal, sources, guess)
-                guess = np.where(guess > 0, guess, floor)
+                    _gauss_seidel(*self.csr, self.diagonal, rhs, x)
+                x = np.where(x > 0, x, floor)
         return None
 
-    def proves(self, witness: Floats, guess: Floats, residual: Floats, change: Floats) -> bool:
-        """Whether `witness`, the y above, shows that `guess + change` is close enough."""
-        rounding = self.diagonal * (2 * EPSILON * (np.diff(self.begins) + 3)) ** 2
-        push = -self.residual(witness, np.zeros(len(guess))) - rounding * np.abs(witness)
-        slack = np.abs(self.residual(change, residual)) + EPSILON * np.abs(residual)
-        worst = ((slack + rounding * guess) / push).max()
-        return bool((push > 0).all() and (worst * witness <= TOLERANCE * guess).all())
+    def is_verified(self, y: Floats, x: Floats, residual: Floats, correction: Floats) -> bool:
+        """Whether `y` proves that `x + correction` is within the tolerance."""
+        rounding = self.diagonal * (2 * EPSILON * (np.diff(self.csr[0]) + 3)) ** 2
+        a_times_y = -self.residual(y, np.zeros(len(x))) - rounding * np.abs(y)
+        remainder = np.abs(self.residual(correction, residual)) + EPSILON * np.abs(residual)
+        delta = ((remainder + rounding * x) / a_times_y).max()
+        return bool((a_times_y > 0).all() and (delta * y <= TOLERANCE * x).all())
 
-    def residual(self, values: Floats, sources: Floats) -> Floats:
+    def residual(self, x: Floats, rhs: Floats) -> Floats:
         """b - A x, correct to about its last bit."""
-        residual = sources.copy()
-        _add_residual(self.begins, self.others, self.weights, self.totals, values, residual)
+        residual = rhs.copy()
+        _add_residual(*self.csr, self.diagonal_terms, x, residual)
         return residual
 
-    def roughly(self, sources: Floats, scale: Floats, tolerance: float, most: int) -> Floats | None:
-        """BiCGSTAB over Gauss-Seidel sweeps, on the unknowns divided by `scale`."""
+    def approximate(
+        self, rhs: Floats, scale: Floats, tolerance: float, max_iterations: int
+    ) -> Floats | None:
+        """BiCGSTAB preconditioned by a Gauss-Seidel sweep, on the unknowns divided by `scale`."""
         zeros = np.zeros(len(scale))
 
-        def swept(values: Floats, added: Floats) -> Floats:
-            values = values * scale
-            _sweep(self.begins, self.others, self.weights, self.diagonal, added, values)
-            return values / scale
+        def sweep(x: Floats, b: Floats) -> Floats:
+            x = x * scale
+            _gauss_seidel(*self.csr, self.diagonal, b, x)
+            return x / scale
 
-        target = swept(zeros, sources)
+        target = sweep(zeros, rhs)
         if not (largest := np.abs(target).max()):
             return zeros
-        found = _bicgstab(lambda v: v - swept(v, zeros), target / largest, tolerance, most)
-        return None if found is None else found * scale * largest
+        x = _bicgstab(lambda v: v - sweep(v, zeros), target / largest, tolerance, max_iterations)
+        return None if x is None else x * scale * largest
 
 
 def _dot(first: Floats, second: Floats) -> Any:
@@ -108,66 +119,65 @@ def _dot(first: Floats, second: Floats) -> Any:
 
 
 def _bicgstab(
-    product: Callable[[Floats], Floats], target: Floats, tolerance: float, most: int
+    operator: Callable[[Floats], Floats], rhs: Floats, tolerance: float, max_iterations: int
 ) -> Floats | None:
-    """Van der Vorst's method for product(x) = target; None if `most` rounds are too few."""
-    # The usual shadow, the first residual, breaks down where that is nearly all zeros.
-    shadow = np.random.default_rng(0).random(len(target))
-    found, residual, direction = np.zeros(len(target)), target.copy(), target.copy()
-    goal, rho = tolerance**2 * _dot(target, target), _dot(shadow, target)
-    for _ in range(most):
-        pushed = product(direction)
-        alpha = rho / _dot(shadow, pushed)
-        found += alpha * direction
-        residual -= alpha * pushed
-        if not _dot(residual, residual) > goal:
+    """BiCGSTAB (van der Vorst, 1992) for operator(x) = rhs; None if it does not converge."""
+    # The usual shadow residual, the first residual, breaks down where that is nearly all zeros.
+    shadow = np.random.default_rng(0).random(len(rhs))
+    x, residual, direction = np.zeros(len(rhs)), rhs.copy(), rhs.copy()
+    threshold, rho = tolerance**2 * _dot(rhs, rhs), _dot(shadow, rhs)
+    for _ in range(max_iterations):
+        v = operator(direction)
+        alpha = rho / _dot(shadow, v)
+        x += alpha * direction
+        residual -= alpha * v
+        if not _dot(residual, residual) > threshold:
             break
-        turned = product(residual)
-        omega = _dot(turned, residual) / _dot(turned, turned)
-        found += omega * residual
-        residual -= omega * turned
-        if not _dot(residual, residual) > goal:
+        t = operator(residual)
+        omega = _dot(t, residual) / _dot(t, t)
+        x += omega * residual
+        residual -= omega * t
+        if not _dot(residual, residual) > threshold:
             break
-        before, rho = rho, _dot(shadow, residual)
-        direction -= omega * pushed
-        direction *= rho / before * alpha / omega
+        previous_rho, rho = rho, _dot(shadow, residual)
+        direction -= omega * v
+        direction *= rho / previous_rho * alpha / omega
         direction += residual
     else:
         return None
-    return found if np.isfinite(found).all() else None
+    return x if np.isfinite(x).all() else None
 
 
 @lean_kernel
-def _sweep(
-    begins: Array, others: Array, weights: Floats, diagonal: Floats, sources: Floats, values: Floats
+def _gauss_seidel(
+    indptr: Array, indices: Array, weights: Floats, diagonal: Floats, rhs: Floats, x: Floats
 ) -> None:
-    for state in range(len(values)):
-        total = sources[state]
-        for at in range(np.uint64(begins[state]), np.uint64(begins[state + 1])):
-            total += weights[at] * values[others[at]]
-        values[state] = total / diagonal[state]
+    for state in range(len(x)):
+        total = rhs[state]
+        for at in range(np.uint64(indptr[state]), np.uint64(indptr[state + 1])):
+            total += weights[at] * x[indices[at]]
+        x[state] = total / diagonal[state]
 
 
 @lean_kernel
-def _add_product(total: float, lost: float, first: float, second: float) -> tuple[float, float]:
-    """Add a product to `total`, and its rounding errors to `lost` (Dekker; Knuth)."""
-    product, splitter = first * second, 2.0**27 + 1
-    first_high = first * splitter - (first * splitter - first)
-    second_high = second * splitter - (second * splitter - second)
-    first_low, second_low = first - first_high, second - second_high
-    error = first_high * second_high - product + first_high * second_low + first_low * second_high
+def _add_product(total: float, error: float, a: float, b: float) -> tuple[float, float]:
+    """Add a × b to `total`, and the rounding to `error`: Dekker's (1971) product, Knuth's sum."""
+    product, splitter = a * b, 2.0**27 + 1
+    a_high, b_high = a * splitter - (a * splitter - a), b * splitter - (b * splitter - b)
+    a_low, b_low = a - a_high, b - b_high
+    product_error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
     added = (total + product) - total
-    dropped = (total - (total + product - added)) + (product - added)
-    return total + product, lost + dropped + (error + first_low * second_low)
+    sum_error = (total - (total + product - added)) + (product - added)
+    return total + product, error + sum_error + product_error
 
 
 @lean_kernel
 def _add_residual(
-    begins: Array, others: Array, weights: Floats, totals: Floats, values: Floats, out: Floats
+    indptr: Array, indices: Array, weights: Floats, diagonal: Floats, x: Floats, out: Floats
 ) -> None:
-    for state in range(len(values)):
-        lost = -totals[1, state] * values[state]
-        total, lost = _add_product(out[state], lost, -totals[0, state], values[state])
-        for at in range(begins[state], begins[state + 1]):
-            total, lost = _add_product(total, lost, weights[at], values[others[at]])
-        out[state] = total + lost
+    for state in range(len(x)):
+        error = -diagonal[1, state] * x[state]
+        total, error = _add_product(out[state], error, -diagonal[0, state], x[state])
+        for at in range(indptr[state], indptr[state + 1]):
+            total, error = _add_product(total, error, weights[at], x[indices[at]])
+        out[state] = total + error

@@ -1,7 +1,7 @@
-"""The order in which to eliminate a sparse chain's states, and what that will cost.
+"""A fill-reducing elimination order, by approximate minimum degree (Amestoy, Davis and Duff, 1996).
 
-States go by approximate minimum degree (Amestoy, Davis and Duff) until the rest, the core, are so
-well connected that dense products are quicker. Work is counted in sparse multiplications.
+States are ordered until the rest, the core, are so well connected that dense elimination is faster.
+Work is counted in sparse multiplications.
 """
 
 from math import isqrt
@@ -17,130 +17,131 @@ MAX_FILL = 80_000_000
 MAX_CORE = isqrt(MAX_CELLS)
 DENSE_SPEEDUP = 30
 
-_WAITING, _HUB, _ELIMINATED, _ABSORBED = range(4)
+_VARIABLE, _DENSE, _ELEMENT, _ABSORBED = range(4)
 
 
-class Plan(NamedTuple):
-    """The states in order, and by that order the later neighbours of each one before the core."""
+class Ordering(NamedTuple):
+    """The elimination order, and the factors' pattern: each pivot's later neighbours, as CSR."""
 
     order: Ints
-    begins: Ints
+    indptr: Ints
     neighbours: Array
 
     @property
-    def core(self) -> int:
+    def core_size(self) -> int:
         """How many states are left for dense elimination."""
-        return len(self.order) - len(self.begins) + 1
+        return len(self.order) - len(self.indptr) + 1
 
-    def without_core(self) -> "Plan":
-        """The plan that carries on through the core, one state at a time."""
-        later = np.triu_indices(self.core, 1)[1] + len(self.begins) - 1
-        ends = self.begins[-1] + np.arange(self.core)[::-1].cumsum()
+    def without_core(self) -> "Ordering":
+        """The ordering that carries on through the core, one state at a time."""
+        later = np.triu_indices(self.core_size, 1)[1] + len(self.indptr) - 1
+        ends = self.indptr[-1] + np.arange(self.core_size)[::-1].cumsum()
         neighbours = np.concatenate((self.neighbours, later.astype(np.uint32)))
-        return Plan(self.order, np.concatenate((self.begins, ends)), neighbours)
+        return Ordering(self.order, np.concatenate((self.indptr, ends)), neighbours)
 
 
-def plan(moves: Matrix, most_work: float) -> Plan | None:
-    """How to eliminate a CSR matrix without a diagonal; None if it takes too much work or room."""
-    size = moves.shape[0]
-    links = sparse((np.ones(moves.nnz, np.bool_), moves.indices, moves.indptr), moves.shape)
+def minimum_degree(weights: Matrix, max_work: float) -> Ordering | None:
+    """Order a CSR matrix with no diagonal; None if elimination takes too much work or memory."""
+    size = weights.shape[0]
+    links = sparse((np.ones(weights.nnz, np.bool_), weights.indices, weights.indptr), weights.shape)
     links = sparse(links + links.T)
     tables = np.full((9, size + 1), -1, np.int32)
-    begins = np.zeros(size + 1, np.int64)
+    indptr = np.zeros(size + 1, np.int64)
     neighbours = np.empty(min(MAX_FILL, size * size // 2) + size, np.int32)
-    hub = max(64, 10 * isqrt(size))
-    count = _choose(links.indptr, links.indices, hub, float(most_work), tables, begins, neighbours)
+    limits = max(64, 10 * isqrt(size)), float(max_work)
+    count = _rank_states(links.indptr, links.indices, limits, tables, indptr, neighbours)
     if count < 0:
         return None
     ranks = tables[0, :size]
     ranks[ranks < 0] = np.arange(count, size)
-    begins, later = begins[: count + 1], ranks[neighbours[: begins[count]]]
-    pattern = sparse((np.ones(len(later), np.bool_), later, begins), (count, size))
+    indptr, later = indptr[: count + 1], ranks[neighbours[: indptr[count]]]
+    pattern = sparse((np.ones(len(later), np.bool_), later, indptr), (count, size))
     pattern.sort_indices()
-    return Plan(np.argsort(ranks), begins, pattern.indices.view(np.uint32))
+    return Ordering(np.argsort(ranks), indptr, pattern.indices.view(np.uint32))
 
 
 @lean_kernel
-def _file(state: np.int64, degree: int | np.int64, tables: Array) -> None:
+def _set_degree(state: np.int64, degree: int | np.int64, tables: Array) -> None:
     """Move a state to the list of those with this degree; to no list if it is -1."""
-    degrees, firsts, nexts, previous = tables[5], tables[6], tables[7], tables[8]
+    degrees, heads, nexts, previous = tables[5], tables[6], tables[7], tables[8]
     if degrees[state] >= 0:
         previous[nexts[state]] = previous[state]
         if previous[state] < 0:
-            firsts[degrees[state]] = nexts[state]
+            heads[degrees[state]] = nexts[state]
         else:
             nexts[previous[state]] = nexts[state]
     degrees[state] = degree
     if degree >= 0:
-        nexts[state], previous[state] = firsts[degree], -1
-        previous[firsts[degree]] = firsts[degree] = state
+        nexts[state], previous[state] = heads[degree], -1
+        previous[heads[degree]] = heads[degree] = state
 
 
 @lean_kernel
-def _choose(
-    starts: Array, links: Array, hub: int, most_work: float, tables: Array, begins: Ints, out: Array
+def _rank_states(
+    starts: Array, links: Array, limits: tuple[int, float], tables: Array, indptr: Ints, out: Array
 ) -> int:
     """Rank states until the core is left, and return how many; -1 where a limit would be passed.
 
-    An eliminated state stays in its neighbours' `links`, standing for the clique that it left.
-    Hubs, which have more than `hub` links, are kept for the core: updating them is quadratic.
+    In the quotient graph `links`, an eliminated state remains as an element, which stands for the
+    clique that it left. States above `dense_degree` go to the core: updating them is quadratic.
     """
-    ranks, kinds, ends, marks, beyond = tables[0], tables[1], tables[2], tables[3], tables[4]
-    size, firsts = len(starts) - 1, tables[6]
+    dense_degree, max_work = limits
+    ranks, kinds, ends, marks, external = tables[0], tables[1], tables[2], tables[3], tables[4]
+    size, heads = len(starts) - 1, tables[6]
     for state in range(size):
         ends[state] = starts[state + 1]
-        kinds[state] = _HUB if ends[state] - starts[state] > hub else _WAITING
-        if kinds[state] == _WAITING:
-            _file(np.int64(state), np.int64(ends[state] - starts[state]), tables)
+        kinds[state] = _DENSE if ends[state] - starts[state] > dense_degree else _VARIABLE
+        if kinds[state] == _VARIABLE:
+            _set_degree(np.int64(state), np.int64(ends[state] - starts[state]), tables)
     degree, work = 0, 0.0
     for rank in range(size):
-        while degree < size and firsts[degree] < 0:
+        while degree < size and heads[degree] < 0:
             degree += 1
-        left, count = float(size - rank), begins[rank]
-        dense_work = left**3 / (3 * DENSE_SPEEDUP)
-        if degree == size or (DENSE_SPEEDUP * degree**2 > left**2 and left <= MAX_CORE):
-            return rank if work + dense_work <= most_work and left <= MAX_CORE else -1
-        ahead = min(left * degree**2 / 3, dense_work)
-        if work + ahead > most_work or count + left * degree / 2 > MAX_FILL:
+        remaining, count = float(size - rank), indptr[rank]
+        dense_work = remaining**3 / (3 * DENSE_SPEEDUP)
+        if degree == size or (DENSE_SPEEDUP * degree**2 > remaining**2 and remaining <= MAX_CORE):
+            return rank if work + dense_work <= max_work and remaining <= MAX_CORE else -1
+        future_work = min(remaining * degree**2 / 3, dense_work)
+        if work + future_work > max_work or count + remaining * degree / 2 > MAX_FILL:
             return -1
-        pivot = np.int64(firsts[degree])
-        _file(pivot, np.int64(-1), tables)
+        pivot = np.int64(heads[degree])
+        _set_degree(pivot, np.int64(-1), tables)
         ranks[pivot] = marks[pivot] = rank
         for link in links[starts[pivot] : ends[pivot]]:
-            if kinds[link] == _ELIMINATED:
+            if kinds[link] == _ELEMENT:
                 kinds[link] = _ABSORBED
-                for other in out[begins[ranks[link]] : begins[ranks[link] + 1]]:
+                for other in out[indptr[ranks[link]] : indptr[ranks[link] + 1]]:
                     if marks[other] != rank:
                         marks[other], out[count] = rank, other
                         count += 1
             elif kinds[link] != _ABSORBED and marks[link] != rank:
                 marks[link], out[count] = rank, link
                 count += 1
-        kinds[pivot], begins[rank + 1] = _ABSORBED, count  # Until its old links are dropped.
-        clique = out[begins[rank] : count]
+        kinds[pivot], indptr[rank + 1] = _ABSORBED, count  # Until its old links are dropped.
+        clique = out[indptr[rank] : count]
         work += len(clique) ** 2
         for state in clique:
-            for link in links[starts[state] : ends[state] if kinds[state] == _WAITING else 0]:
-                if kinds[link] == _ELIMINATED:
+            for link in links[starts[state] : ends[state] if kinds[state] == _VARIABLE else 0]:
+                if kinds[link] == _ELEMENT:
                     if marks[link] != rank:
                         marks[link] = rank
-                        beyond[link] = begins[ranks[link] + 1] - begins[ranks[link]]
-                    beyond[link] -= 1
+                        external[link] = indptr[ranks[link] + 1] - indptr[ranks[link]]
+                    external[link] -= 1
         for state in clique:
-            if kinds[state] == _HUB:
+            if kinds[state] == _DENSE:
                 continue
             end, bound = starts[state], len(clique) - 1
             work += 4 * (ends[state] - end)
             for link in links[end : ends[state]]:
-                if kinds[link] == _ELIMINATED and not beyond[link]:
+                if kinds[link] == _ELEMENT and not external[link]:
                     kinds[link] = _ABSORBED
-                if kinds[link] == _ELIMINATED or (kinds[link] <= _HUB and marks[link] != rank):
-                    bound += beyond[link] if kinds[link] == _ELIMINATED else 1
+                if kinds[link] == _ELEMENT or (kinds[link] <= _DENSE and marks[link] != rank):
+                    bound += external[link] if kinds[link] == _ELEMENT else 1
                     links[end] = link
                     end += 1
             links[end], ends[state] = pivot, end + 1
             bound = min(bound, size - rank - 2)
-            _file(np.int64(state), bound, tables)
+            _set_degree(np.int64(state), bound, tables)
             degree = min(degree, bound)
-        kinds[pivot] = _ELIMINATED
+        kinds[pivot] = _ELEMENT
     return size

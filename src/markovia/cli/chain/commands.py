@@ -14,7 +14,7 @@ from markovia.cli.chain.inputs import (
 )
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit, end_progress, say, wants_json
-from markovia.core.display import Table
+from markovia.core.display import Table, cell_text
 
 MAX_LISTED = 1_000_000
 """The cells of a matrix that --json or --intervals lists. A model file holds any size."""
@@ -44,12 +44,12 @@ def fit(
         file: The data.
         order: How many earlier steps the next depends on (1 by default), or bic to choose.
         max_order: The highest order that bic considers.
-        smoothing: A number added to every count.
+        smoothing: A pseudo-count added to every transition.
         dead_ends: What a state does if the data never leaves it.
         weights: The column of how much each sequence counts.
         times: The column of when each state was entered; fits rates in continuous time.
         intervals: Show a 95% interval for each transition.
-        tests: Test the order, and whether one chain serves for all the data.
+        tests: Test the order, and the homogeneity of the transition probabilities.
         output: Save the model here.
     """
     import markovia as mk
@@ -65,50 +65,48 @@ def fit(
         )
     with source.locating():
         if times:
-            found: Any = mk.fit_continuous_chain(source.data, event_times(source, times))
+            result: Any = mk.fit_continuous_chain(source.data, event_times(source, times))
         else:
             chosen = int(order) if order.isdecimal() else order
             settings: Any = {"smoothing": smoothing, "dead_ends": dead_ends, "max_order": max_order}
-            found = mk.fit_chain(source.data, chosen, **settings)
-    record, sections = _fit_record(found), [str(found)]
+            result = mk.fit_chain(source.data, chosen, **settings)
+    record, sections = _fit_record(result), [str(result)]
     if intervals:
-        if found.counts.shape[0] * found.counts.shape[1] > MAX_LISTED:
+        if result.counts.shape[0] * result.counts.shape[1] > MAX_LISTED:
             raise ValueError(f"--intervals lists at most {MAX_LISTED:,} transitions")
-        record["lower"], record["upper"] = ends = found.intervals()
-        sections.append(str(_interval_table(found, *ends)))
+        record["lower"], record["upper"] = bounds = result.intervals()
+        sections.append(str(_interval_table(result, *bounds)))
     if tests:
         results = {
-            "order": mk.order_test(source.data, found.order),
-            "homogeneity": mk.homogeneity_test(source.data, found.order),
+            "order": mk.order_test(source.data, result.order),
+            "homogeneity": mk.homogeneity_test(source.data, result.order),
         }
-        record["tests"] = {name: result._asdict() for name, result in results.items()}
+        record["tests"] = {name: test._asdict() for name, test in results.items()}
         parts = "sequences" if source.data.n_sequences > 1 else "halves"
-        claims = [f"order {found.order} is enough", f"the {parts} are alike"]
+        claims = [f"order {result.order} is enough", f"the {parts} are alike"]
         columns = ["chi-square", "degrees of freedom", "p-value"]
-        cells = [result[1:] for result in results.values()]
+        cells = [test[1:] for test in results.values()]
         sections.append(str(Table("A small p-value rejects the claim", claims, columns, cells)))
     if output:
-        mk.save(found.model, output, reading=reading.to_save(source.layout))
+        mk.save(result.model, output, reading=reading.to_save(source.layout))
     emit(record, "\n\n".join(sections))
 
 
-def _fit_record(found: Any) -> dict[str, Any]:
-    model = found.model
+def _fit_record(result: Any) -> dict[str, Any]:
+    model = result.model
     names = ("order", "log_likelihood", "n_parameters", "aic", "bic", "exposure", "dead_ends")
     record = {"states": model.states, "start": model.start}
-    record |= {name: getattr(found, name) for name in names if hasattr(found, name)}
-    if wants_json() and max(found.counts.shape) * len(model.states) <= MAX_LISTED:
+    record |= {name: getattr(result, name) for name in names if hasattr(result, name)}
+    if wants_json() and max(result.counts.shape) * len(model.states) <= MAX_LISTED:
         name = "rates" if hasattr(model, "rates") else "transitions"
-        record |= {name: getattr(model, name), "counts": found.counts}
-        record |= {"contexts": found.contexts} if hasattr(found, "contexts") else {}
-    return record | ({"orders": vars(found.orders)} if getattr(found, "orders", None) else {})
+        record |= {name: getattr(model, name), "counts": result.counts}
+        record |= {"contexts": result.contexts} if hasattr(result, "contexts") else {}
+    return record | ({"orders": vars(result.orders)} if getattr(result, "orders", None) else {})
 
 
-def _interval_table(found: Any, lower: Any, upper: Any) -> Table:
-    from markovia.core.display import cell_text
-
-    states = found.model.states
-    contexts = getattr(found, "contexts", [(state,) for state in states])
+def _interval_table(result: Any, lower: Any, upper: Any) -> Table:
+    states = result.model.states
+    contexts = getattr(result, "contexts", [(state,) for state in states])
     cells = [
         [
             None if low != low else f"{cell_text(low)} to {cell_text(high)}"
@@ -135,11 +133,11 @@ def forecast(
     output: Output = None,
     file: ChainFile = DEFAULT_CHAIN_FILE,
 ) -> None:
-    """Print the share of each state, step by step.
+    """Print the probability of each state, step by step.
 
     Args:
         chain: A saved model, or a table.
-        start: A state, or shares such as a=0.3,b=0.7; by default the chain's own start.
+        start: A state, or probabilities such as a=0.3,b=0.7; by default the chain's own start.
         history: The latest states, oldest first: a,b.
         steps: How many steps ahead; 10 by default.
         interval: In continuous time, the length of a step; 1 by default.
@@ -152,20 +150,20 @@ def forecast(
         model = model.at_interval(interval := 1.0 if interval is None else interval)
     elif interval is not None:
         raise ValueError("--interval is for a chain in continuous time")
-    shares = model.forecast(_origin(model, start, history), steps)
-    unit, times = ("step", 1) if interval is None else ("time", interval)
-    moments = np.arange(steps + 1) * times
-    record = {"states": model.states, f"{unit}s": moments, "shares": shares}
+    distributions = model.forecast(**_initial_condition(model, start, history), steps=steps)
+    unit, spacing = ("step", 1) if interval is None else ("time", interval)
+    times = np.arange(steps + 1) * spacing
+    record = {"states": model.states, f"{unit}s": times, "shares": distributions}
     if output:
         from markovia.io.tables.writing import write_table
 
-        named = dict(zip(map(str, model.states), shares.T, strict=True))
+        named = dict(zip(map(str, model.states), distributions.T, strict=True))
         while unit in named:
             unit += "_"
-        write_table(output, {unit: moments} | named)
-    labels = [f"{moment:.10g}" for moment in moments.tolist()]
+        write_table(output, {unit: times} | named)
+    labels = [f"{time:.10g}" for time in times.tolist()]
     is_whole = len(model.states) <= 100 and not output
-    emit(record, str(Table("", labels, model.states, shares, unit, is_whole)))
+    emit(record, str(Table("", labels, model.states, distributions, unit, is_whole)))
 
 
 @command.command(sort_key=3)
@@ -189,7 +187,7 @@ def simulate(
         steps: The length of each sequence; 100 by default.
         duration: In continuous time, how long each runs.
         count: How many sequences; 1 by default.
-        start: A state, or shares such as a=0.3,b=0.7; by default the chain's own start.
+        start: A state, or probabilities such as a=0.3,b=0.7; by default the chain's own start.
         history: The latest states, oldest first: a,b. A sequence begins with the last of them.
         seed: Makes the result repeatable.
         output: Write the table here, not to standard output.
@@ -201,21 +199,20 @@ def simulate(
 
     model, count = file.read(chain), whole_number(count, "--count", 1, 10**8)
     rng = np.random.default_rng(seed if seed is None else whole_number(seed, "--seed"))
-    origin = _origin(model, start, history)
+    initial = _initial_condition(model, start, history)
     if hasattr(model, "rates") != (duration is not None) or None not in (steps, duration):
         raise ValueError("a chain in continuous time needs --duration, and any other takes --steps")
     if duration is None:
         steps = 100 if steps is None else whole_number(steps, "--steps", 1)
-        states = model.sample_paths(count, steps, origin, rng).ravel()
+        states = model.sample_paths(count, steps, **initial, seed=rng).ravel()
         lengths, columns = [steps], {"step": np.tile(np.arange(steps), count), "state": states}
     else:
-        paths, times = zip(
-            *(model.sample(duration, origin, rng) for _ in range(count)), strict=True
-        )
+        events = [model.sample(duration, **initial, seed=rng) for _ in range(count)]
+        paths, times = zip(*events, strict=True)
         # A closing row says that the last state was still held, which a fit needs to know.
         lengths = [len(path) + 1 for path in paths]
         columns = {
-            "time": np.concatenate([np.append(moments, duration) for moments in times]),
+            "time": np.concatenate([np.append(entries, duration) for entries in times]),
             "state": np.concatenate([np.append(path, path[-1:]) for path in paths]),
         }
     if count > 1:
@@ -229,12 +226,13 @@ def simulate(
         say(f"Wrote {len(columns['state']):,} rows to {output}")
 
 
-def _origin(model: Any, start: str | None, history: list[str] | None) -> Any:
-    """What the model sets out from: a distribution, or above order 1 a history."""
+def _initial_condition(model: Any, start: str | None, history: list[str] | None) -> dict[str, Any]:
+    """The model's `start` argument or, above order 1, its `history`."""
+    states = model.states
     if start is not None and history:
         raise ValueError("pass either --start or --history, not both")
     if hasattr(model, "order"):
-        if start is not None and "=" in start and start not in map(str, model.states):
-            raise ValueError(f"a chain of order {model.order} sets out from --history, not shares")
-        return named_states([start] if start is not None else history or [], model.states)
-    return named_states(history, model.states)[-1] if history else typed_start(start, model.states)
+        if start is not None and "=" in start and start not in map(str, states):
+            raise ValueError(f"a chain of order {model.order} takes --history, not probabilities")
+        return {"history": named_states(history or ([] if start is None else [start]), states)}
+    return {"start": named_states(history, states)[-1] if history else typed_start(start, states)}

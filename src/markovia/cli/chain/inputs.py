@@ -1,6 +1,7 @@
 """How the `chain` commands read a chain, and the states that are typed after an option."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from markovia.core.types import Floats
     from markovia.io.tables.reading import TableData
 
-_FORM = ("encoding", "sheet", "separator", "decimal", "header")
+_FORMAT = ("encoding", "sheet", "separator", "decimal", "header")
 
 
 @Parameter(name="*", group=Group("Reading the chain", sort_key=50))
@@ -21,7 +22,7 @@ class ChainFile:
     Args:
         holds: What the table holds; by default, probabilities whose rows sum to 1. "columns" is
             probabilities whose columns do, and "edges" rows of source, target and perhaps weight.
-        damping: For edges: the chance of following one rather than jumping; 0.85 gives PageRank.
+        damping: For edges: the probability of following one, not teleporting; 0.85 is PageRank.
         undirected: For edges: each goes both ways.
         columns: For edges: the source, target and weight columns.
         header: For edges: whether the file has a row of column names.
@@ -46,7 +47,7 @@ class ChainFile:
         from markovia.io.matrices import read_chain, read_edges
         from markovia.io.streams import suffix_of
 
-        form = {name: value for name in _FORM if (value := getattr(self, name)) is not None}
+        form = {name: value for name in _FORMAT if (value := getattr(self, name)) is not None}
         for_edges = self.damping is not None or self.undirected or self.columns
         if self.holds == "edges" or (for_edges and self.holds is None):
             damping = 1.0 if self.damping is None else self.damping
@@ -64,8 +65,6 @@ DEFAULT_CHAIN_FILE = ChainFile()
 
 
 def _is_saved_model(path: str) -> bool:
-    from pathlib import Path
-
     from markovia.io.streams import open_bytes
 
     if not Path(path).is_file():
@@ -87,12 +86,12 @@ def named_states(words: list[str], states: "Labels") -> list[Any]:
     """The states that were typed, singly or with commas between them."""
     from markovia.core.errors import UnknownNameError
 
-    spelled = {str(state): state for state in states}
-    parts = [part for word in words for part in ([word] if word in spelled else word.split(","))]
+    by_text = {str(state): state for state in states}
+    parts = [part for word in words for part in ([word] if word in by_text else word.split(","))]
     for part in parts:
-        if part not in spelled and part.strip() not in spelled:
-            raise UnknownNameError("state", part, spelled)
-    return [spelled[part if part in spelled else part.strip()] for part in parts]
+        if part not in by_text and part.strip() not in by_text:
+            raise UnknownNameError("state", part, by_text)
+    return [by_text[part if part in by_text else part.strip()] for part in parts]
 
 
 def typed_start(text: str | None, states: "Labels") -> "Floats | None":
@@ -109,14 +108,13 @@ def typed_start(text: str | None, states: "Labels") -> "Floats | None":
     names, _, words = zip(*(part.rpartition("=") for part in text.split(",")), strict=True)
     amounts = [number(word.strip().removesuffix("%")) for word in words]
     if None in amounts or any(names) != all(names) or len(set(names)) not in (1, len(names)):
-        raise ValueError(f"--start takes a state, or shares such as a=0.3,b=0.7, not {text!r}")
-    given = named_states(list(names), states) if all(names) else []
-    if len(set(given)) < len(given):
+        raise ValueError(f"--start takes a state, or probabilities as in a=0.3,b=0.7, not {text!r}")
+    named = named_states(list(names), states) if all(names) else []
+    if len(set(named)) < len(named):
         raise ValueError("--start names a state twice")
-    shares = per_state(
-        dict(zip(given, amounts, strict=True)) if given else amounts, states, "--start"
-    )
-    return start_vector(shares / 100 if np.isclose(shares.sum(), 100, 1e-3) else shares, states)
+    values = dict(zip(named, amounts, strict=True)) if named else amounts
+    vector = per_state(values, states, "--start")
+    return start_vector(vector / 100 if np.isclose(vector.sum(), 100, 1e-3) else vector, states)
 
 
 def event_times(source: "TableData", column: str) -> "Floats":

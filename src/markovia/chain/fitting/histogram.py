@@ -1,6 +1,6 @@
-"""Counting windows in a table with a cell for every possible one, where that is small enough.
+"""Counting n-grams in a table with a cell for every possible one, where that is small enough.
 
-A window's cell is its codes, each plus 1, side by side in `bits` bits each.
+An n-gram's index is its codes, each plus 1, packed side by side in `bits` bits each.
 """
 
 import numpy as np
@@ -12,40 +12,41 @@ from markovia.core.types import Array, Floats, Ints
 BLOCK = 1024
 STEPS_PER_THREAD = 200_000
 COPIES = 4
-"""A small table is kept several times over, so that a run of one state does not queue at a cell."""
+"""A small table has several copies, so that repeats of one state do not stall on one cell."""
 
-EMRun = tuple[Array, Ints]
+Batch = tuple[Array, Ints]
 """Sequences of integers end to end, and their offsets."""
 
 
-def fits_a_table(count: int, order: int, steps: int) -> bool:
-    """Whether a table for `count` states is in proportion to the data."""
-    return 1 << count.bit_length() * (order + 1) <= min(4 * steps + 4096, 2**24) and steps < 2**32
+def fits_histogram(n_states: int, order: int, steps: int) -> bool:
+    """Whether the table's size is in proportion to the data."""
+    cells = 1 << n_states.bit_length() * (order + 1)
+    return cells <= min(4 * steps + 4096, 2**24) and steps < 2**32
 
 
-def table_counts(
-    runs: list[EMRun], low: int, count: int, order: int, skipped: int = 0
+def histogram(
+    batches: list[Batch], low: int, n_states: int, order: int, skipped: int = 0
 ) -> tuple[Ints, Floats, bool]:
-    """Windows of the values less `low`, their totals, and whether all values were in range.
+    """The n-grams of the values less `low`, their counts, and whether all values were in range.
 
-    The range is the `count` codes from 0, and any more that take no more bits. -1 is out of
+    The range is the `n_states` codes from 0, and any more that take no more bits. -1 is out of
     range, but is counted properly as a missing step. The first `skipped` steps are context only.
     """
-    bits, steps = count.bit_length(), sum(len(values) for values, _ in runs)
-    runs = [(np.ascontiguousarray(values, np.int64), offsets) for values, offsets in runs]
+    bits, steps = n_states.bit_length(), sum(len(values) for values, _ in batches)
+    batches = [(np.ascontiguousarray(values, np.int64), offsets) for values, offsets in batches]
     cells = 1 << bits * (order + 1)
-    parts = max(1, min(get_threads(), steps // max(STEPS_PER_THREAD, cells)))
-    tables = np.zeros((parts, COPIES if cells <= 1024 else 1, cells + 16), np.uint32)
+    n_threads = max(1, min(get_threads(), steps // max(STEPS_PER_THREAD, cells)))
+    tables = np.zeros((n_threads, COPIES if cells <= 1024 else 1, cells + 16), np.uint32)
 
-    def count_part(part: int) -> int:
+    def count_on_thread(thread: int) -> int:
         used, keys = 0, np.empty(BLOCK, np.uint32)
-        for values, offsets in runs:
+        for values, offsets in batches:
             size = len(values) - skipped
-            span = skipped + size * part // parts, skipped + size * (part + 1) // parts
-            used |= _count(values, low, bits, order, offsets, span, keys, tables[part])
+            begin, end = (skipped + size * at // n_threads for at in (thread, thread + 1))
+            used |= _count(values, low, bits, order, offsets, (begin, end), keys, tables[thread])
         return used
 
-    in_range = not any(used >> bits for used in parallel_map(count_part, range(parts)))
+    in_range = not any(used >> bits for used in parallel_map(count_on_thread, range(n_threads)))
     table, *others = tables.reshape(-1, cells + 16)
     for other in others:
         table += other
@@ -63,14 +64,14 @@ def _count(
     bits: int,
     order: int,
     offsets: Ints,
-    span: tuple[int, int],
+    bounds: tuple[int, int],
     keys: Array,
     tables: Array,
 ) -> int:
-    """Count a span a block at a time, and return every bit that a code, or a code plus 1, used."""
+    """Count the steps within `bounds`. Returns every bit that a code, or a code plus 1, used."""
     used, sequence, mask = 0, 0, (1 << bits) - 1
-    for begin in range(span[0], span[1], BLOCK):
-        size = min(BLOCK, span[1] - begin)
+    for begin in range(bounds[0], bounds[1], BLOCK):
+        size = min(BLOCK, bounds[1] - begin)
         latest = values[begin : begin + size]
         for at in range(size):
             used |= (latest[at] - low) | (latest[at] - low + 1)
@@ -80,7 +81,7 @@ def _count(
             earlier, later = values[begin + absent - lag :], keys[absent:]
             for at in range(size - absent):
                 later[at] |= ((earlier[at] - low + 1) & mask) << bits * lag
-        # The opening steps of a sequence must forget the one before it.
+        # The first steps of a sequence take no context from the sequence before it.
         while offsets[sequence + 1] <= begin:
             sequence += 1
         for first in offsets[sequence:]:

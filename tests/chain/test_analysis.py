@@ -1,4 +1,4 @@
-"""Each question on small chains whose answers follow from algebra or enumeration."""
+"""Each method on small chains whose results follow from algebra or enumeration."""
 
 from itertools import product
 from math import inf, log, prod
@@ -66,18 +66,18 @@ def test_a_gamblers_ruin(chain_of):
 
 def test_finite_horizons_against_every_path(chain_of):
     chain, rewards = chain_of(SKEWED), np.array([1.0, 2, 4])
-    arrivals, visits, before, worth = np.zeros(5), np.zeros(3), np.zeros(3), 0
-    for path, chance in paths(0, 5):
-        assert chain.probability(list(path)) == pytest.approx(chance / 3, rel=1e-12)
-        visits += chance * np.bincount(path, minlength=3)
-        before += chance * np.bincount(path[: (*path, 2).index(2)], minlength=3)
-        worth += chance * rewards[list(path)] @ 0.5 ** np.arange(5)
+    arrivals, visits, before, discounted = np.zeros(5), np.zeros(3), np.zeros(3), 0
+    for path, probability in paths(0, 5):
+        assert chain.probability(list(path)) == pytest.approx(probability / 3, rel=1e-12)
+        visits += probability * np.bincount(path, minlength=3)
+        before += probability * np.bincount(path[: (*path, 2).index(2)], minlength=3)
+        discounted += probability * rewards[list(path)] @ 0.5 ** np.arange(5)
         if 0 in path[1:]:
-            arrivals[path.index(0, 1)] += chance
+            arrivals[path.index(0, 1)] += probability
     assert_exact(chain.passage_distribution(0, 0, steps=4), arrivals)
     assert_exact(chain.expected_visits(0, 5), visits)
     assert_exact(chain.expected_visits(0, 5, until=2), before)
-    assert_exact(chain.expected_rewards(rewards, 5, discount_factor=0.5)[0], worth)
+    assert_exact(chain.expected_rewards(rewards, 5, discount_factor=0.5)[0], discounted)
 
 
 @pytest.mark.parametrize("rare", [1e-4, 1e-9, 1e-18])
@@ -86,16 +86,16 @@ def test_totals_over_very_many_steps(chain_of, rare):
     away = (steps + np.expm1(steps * np.log1p(-4 * rare)) / (4 * rare)) / 4
     assert_exact(chain.expected_visits(0, steps), [steps - away, away])
     assert_exact(chain.expected_rewards([0, 1], steps)[0], away)
-    stay = -np.expm1(steps * np.log1p(-rare)) / rare
-    assert_exact(chain.expected_visits(0, steps, until=1), [stay, 0])
-    assert_exact(chain.expected_rewards([1, 1], steps, until=1), [stay, 0])
+    sojourn = -np.expm1(steps * np.log1p(-rare)) / rare
+    assert_exact(chain.expected_visits(0, steps, until=1), [sojourn, 0])
+    assert_exact(chain.expected_rewards([1, 1], steps, until=1), [sojourn, 0])
 
 
 def test_likelihood_sums_over_missing_steps(chain_of):
     chain = chain_of(SKEWED)
-    chance = sum(chance for path, chance in paths(0, 4) if path[3] == 1) / 3
-    assert_exact(chain.log_likelihoods([[0, None, None, 1], [1, 1]]), [log(chance), -inf])
-    assert_exact(chain.log_likelihood([0, 7, 7, 1], unknown="missing"), log(chance))
+    probability = sum(probability for path, probability in paths(0, 4) if path[3] == 1) / 3
+    assert_exact(chain.log_likelihoods([[0, None, None, 1], [1, 1]]), [log(probability), -inf])
+    assert_exact(chain.log_likelihood([0, 7, 7, 1], unknown="missing"), log(probability))
     assert_exact(chain.predict([0, 1, None]), SKEWED[1] @ SKEWED)
     weighted = mk.Sequences([0, 1, 1, 1], [2, 2], weights=[3, 0])
     assert_exact(chain.log_likelihood(weighted), 3 * log(0.6 / 3))
@@ -103,9 +103,9 @@ def test_likelihood_sums_over_missing_steps(chain_of):
 
 def test_the_reversed_chain(chain_of):
     chain = chain_of(SKEWED)
-    shares = np.linalg.matrix_power(SKEWED, 200)[0]
+    stationary = np.linalg.matrix_power(SKEWED, 200)[0]
     assert not chain.is_reversible
-    assert_exact(chain.reversed().transitions, SKEWED.T * shares / shares[:, None])
+    assert_exact(chain.reversed().transitions, SKEWED.T * stationary / stationary[:, None])
 
 
 @pytest.mark.parametrize("distance", [0.25, 1e-3, 1e-9])
@@ -117,7 +117,7 @@ def test_mixing_time_against_powers(chain_of, distance):
     assert chain_of(lazy).mixing_time(1, distance) == is_near[:, 1].argmax()
 
 
-def test_a_periodic_chain_settles_from_a_start_that_balances_its_phases(chain_of):
+def test_a_periodic_chain_converges_from_a_start_that_balances_its_phases(chain_of):
     chain, balanced = chain_of([[0, 1, 0], [0.5, 0, 0.5], [0, 1, 0]]), [0.5, 0.5, 0]
     assert_exact(chain.limit(balanced), [0.25, 0.5, 0.25])
     assert_exact(chain.long_run(0), [0.25, 0.5, 0.25])
@@ -132,7 +132,7 @@ def test_approximate_lumping_keeps_the_long_run(chain_of):
 
 
 @pytest.mark.parametrize(
-    ("rows", "ask", "message"),
+    ("rows", "call", "message"),
     [
         (OZ, lambda c: c.distribution(3), "unknown state 3"),
         (OZ, lambda c: c.distribution(0, -1), "steps must be a whole number"),
@@ -150,6 +150,6 @@ def test_approximate_lumping_keeps_the_long_run(chain_of):
         (RUIN, lambda c: c.kemeny_constant(), "all lead to each other"),
     ],
 )
-def test_a_question_with_no_answer(chain_of, rows, ask, message):
+def test_an_undefined_result_is_an_error(chain_of, rows, call, message):
     with pytest.raises(ValueError, match=message):
-        ask(chain_of(rows))
+        call(chain_of(rows))

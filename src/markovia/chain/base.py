@@ -1,0 +1,262 @@
+"""The methods that chains in discrete and in continuous time share."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from markovia.chain.analysis import hitting, passage, stationary, transformations
+from markovia.chain.analysis.pagerank import DampedMatrix
+from markovia.chain.analysis.transition_graph import TransitionGraph
+from markovia.chain.matrices import Matrix, dense, require_room
+from markovia.chain.structure import States, marked_states, start_vector
+from markovia.core.display import Displayed, Table
+from markovia.core.errors import listing
+from markovia.core.labels import Labels
+from markovia.core.types import Bools, Floats, Ints
+
+
+class Absorption(NamedTuple):
+    """Which closed class a chain ends in, and when.
+
+    >>> import markovia as mk
+    >>> end = mk.MarkovChain([[1, 0, 0], [0.125, 0.5, 0.375], [0, 0, 1]]).absorption()
+    >>> end.classes, end.probabilities[1], end.times
+    ([(0,), (2,)], array([0.25, 0.75]), array([0., 2., 0.]))
+    """
+
+    classes: list[States]
+    """The closed classes. An absorbing state is a class of one."""
+    probabilities: Floats
+    """(states, classes) the probability of ending in each class, from each state."""
+    times: Floats
+    """(states,) the mean time until some closed class is entered."""
+
+
+class BaseChain(Displayed):
+    """Time is in steps, or in the unit of the rates. A result per state follows `states`."""
+
+    states: Labels
+    start: Floats
+    _weights: Matrix
+    """The transition probabilities, or the rates without their diagonal."""
+
+    def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Self:
+        """Another chain of this kind."""
+        raise NotImplementedError
+
+    @cached_property
+    def _graph(self) -> TransitionGraph:
+        return TransitionGraph(self._weights)
+
+    @cached_property
+    def _stationary(self) -> Floats:
+        """Each state's stationary probability within its own closed class."""
+        ranks = self._weights.page_rank() if isinstance(self._weights, DampedMatrix) else None
+        return stationary.within_classes(self._graph)[: self.n_states] if ranks is None else ranks
+
+    @property
+    def _explicit_weights(self) -> Matrix:
+        weights = self._weights
+        return dense(weights, "a damped chain") if isinstance(weights, DampedMatrix) else weights
+
+    @property
+    def n_states(self) -> int:
+        """The number of states."""
+        return len(self.states)
+
+    @property
+    def communicating_classes(self) -> list[States]:
+        """The largest sets of states that all lead to each other, by their first state."""
+        return self._grouped(self._graph.classes.of_state, len(self._graph.classes.closed))
+
+    @property
+    def recurrent_classes(self) -> list[States]:
+        """The communicating classes that are closed: once entered, they are never left."""
+        return self._grouped(self._graph.closed_class, self._graph.n_closed)
+
+    @property
+    def recurrent_states(self) -> States:
+        """The states that the chain is certain to return to."""
+        return self._names(self._graph.recurrent)
+
+    @property
+    def transient_states(self) -> States:
+        """The states that the chain eventually leaves for ever."""
+        return self._names(~self._graph.recurrent)
+
+    @property
+    def absorbing_states(self) -> States:
+        """The states that are never left."""
+        return tuple(members[0] for members in self.recurrent_classes if len(members) == 1)
+
+    @property
+    def is_irreducible(self) -> bool:
+        """Whether every state leads to every other."""
+        return len(self._graph.classes.closed) == 1
+
+    def reachable(self, origins: Any) -> States:
+        """The states that one or more `origins` lead to, in zero or more steps."""
+        return self._names(self._graph.reachable_from(self._mask(origins, "origins")))
+
+    def stationary(self) -> Floats:
+        """(states,) the stationary distribution, π = π P; an error unless it is unique."""
+        if not isinstance(self._weights, DampedMatrix) and self._graph.n_closed > 1:
+            classes = self.recurrent_classes
+            named = ", ".join("{" + listing(members, 4) + "}" for members in classes[:6])
+            raise ValueError(
+                f"the stationary distribution is not unique: there are {len(classes):,} closed "
+                f"classes, {named}{', ...' * (len(classes) > 6)}; stationary_distributions() "
+                "gives one for each, and long_run(start) their mixture from a start"
+            )
+        return self._stationary.copy()
+
+    def stationary_distributions(self) -> Floats:
+        """(closed classes, states) a stationary distribution for each of `recurrent_classes`."""
+        count = self._graph.n_closed
+        require_room(count, self.n_states, "a distribution for every closed class")
+        is_member = self._graph.closed_class[: self.n_states] == np.arange(count)[:, None]
+        return np.asarray(is_member * self._stationary)
+
+    def class_shares(self) -> Floats:
+        """(states,) each one's stationary probability within its closed class; 0 if transient."""
+        return self._stationary.copy()
+
+    def long_run(self, start: Any = None) -> Floats:
+        """(states,) the expected long-run proportion of time in each state. It always exists."""
+        graph = self._graph
+        within, initial = graph.padded(self._stationary), graph.padded(self._initial(start))
+        return stationary.time_average(graph, within, initial)[: self.n_states]
+
+    def hitting_probabilities(self, targets: Any, avoiding: Any = ()) -> Floats:
+        """(states,) the probability of ever being in `targets`, before any state in `avoiding`."""
+        hit, avoided = self._mask(targets, "targets"), self._mask(avoiding)
+        if np.count_nonzero(both := hit & avoided):
+            raise ValueError(f"{listing(self._names(both))} cannot be both reached and avoided")
+        return hitting.probabilities(self._graph, hit, avoided)[: self.n_states]
+
+    def hitting_times(self, targets: Any) -> Floats:
+        """(states,) the mean time to reach `targets`: 0 in them, infinite if they may be missed."""
+        hit = self._mask(targets, "targets")
+        return hitting.total_reward(self._graph, self._graph.clock, hit)[: self.n_states]
+
+    def committor(self, source: Any, target: Any, backward: bool = False) -> Floats:
+        """(states,) the probability of reaching `target` before `source`.
+
+        With `backward`, that of having been in `source` more recently than in `target`.
+        """
+        if not backward:
+            return self.hitting_probabilities(target, avoiding=source)
+        sources = marked_states(source, self.states, "source")
+        targets = marked_states(target, self.states, "target")
+        if (both := sources & targets).any():
+            raise ValueError(f"{listing(self._names(both))} cannot be both source and target")
+        return hitting.probabilities(TransitionGraph(self._reversed_weights()), sources, targets)
+
+    def absorption(self) -> Absorption:
+        """Which closed class the chain ends in from each state, and how long that takes."""
+        solution = hitting.absorption(self._graph)[: self.n_states]
+        return Absorption(self.recurrent_classes, solution[:, :-1], solution[:, -1])
+
+    def passage_times(self) -> Floats:
+        """(states, states) the mean first passage time from row to column; 0 on the diagonal."""
+        return passage.mean_times(self._graph)[: self.n_states, : self.n_states]
+
+    def fundamental_matrix(self) -> Floats:
+        """The expected time in the column's state from the row's, over `transient_states`."""
+        graph = self._graph
+        transient = (~graph.recurrent).nonzero()[0]
+        require_room(graph.size, len(transient), "the fundamental matrix")
+        indicators = np.equal.outer(np.arange(graph.size), transient).astype(np.float64)
+        return graph.reward_until_exit(~graph.recurrent, indicators)[transient]
+
+    def kemeny_constant(self) -> float:
+        """The mean time to reach a state drawn from the stationary distribution, from any start.
+
+        Being there already counts as 0. Authors who count a return instead get 1 step more.
+        """
+        if not self.is_irreducible:
+            raise ValueError("Kemeny's constant needs a chain whose states all lead to each other")
+        if not np.isfinite(times := self.passage_times()).all():
+            raise ValueError("some passage times are beyond the range of floating point")
+        return float(self._stationary @ times @ self._stationary)
+
+    @property
+    def is_reversible(self) -> bool:
+        """Whether detailed balance holds: π[i] P[i, j] = π[j] P[j, i] for every pair of states."""
+        return transformations.has_detailed_balance(self._explicit_weights, self._stationary)
+
+    def reversed(self) -> Self:
+        """The time reversal of the stationary chain. It starts from `long_run()`."""
+        return self._from_weights(self._reversed_weights(), self.states, self.long_run())
+
+    def _reversed_weights(self) -> Matrix:
+        if transient := self.transient_states:
+            raise ValueError(f"a chain with transient states ({listing(transient)}) has no reverse")
+        if self._stationary.min() > transformations.MIN_FLOW:
+            return transformations.time_reversal(self._explicit_weights, self._stationary)
+        raise ValueError("some states are too improbable, below 1e-290, to reverse the chain")
+
+    def lump(self, groups: Any, approximate: bool = False) -> Self:
+        """The chain of groups of states, given as {name: states} or as lists of states.
+
+        States left out stay as they are. A group's members must have equal transitions to each
+        other group, or the result is not Markov; `approximate` averages them by `long_run()`.
+
+        >>> import markovia as mk
+        >>> oz = mk.MarkovChain.from_counts([[2, 1, 1], [2, 0, 2], [1, 1, 2]], "RNS")
+        >>> oz.lump({"wet": ["R", "S"]}).transitions.tolist()
+        [[0.75, 0.25], [1.0, 0.0]]
+        """
+        names, group_of = transformations.partition(groups, self.states)
+        matrix, mixture = self._explicit_weights, np.ones(self.n_states)
+        if approximate:
+            long_run = self.long_run()
+            mixture = np.where(np.bincount(group_of, long_run)[group_of] > 0, long_run, 1)
+        lumped = transformations.lump(matrix, group_of, mixture)
+        state = None if approximate else transformations.unlumpable_state(matrix, group_of, lumped)
+        if state is not None:
+            raise ValueError(
+                f"the transitions of {self.states[state]!r} differ from the rest of the group "
+                f"{names[group_of[state]]!r}, so the groups do not form a Markov chain; "
+                "approximate=True averages them"
+            )
+        start = np.bincount(group_of, self.start).astype(np.float64)
+        return self._from_weights(lumped, names, start)
+
+    def _occupation_times(self, start: Any, until: Any) -> Floats:
+        initial = self._graph.padded(self._initial(start))
+        return hitting.occupation_times(self._graph, initial, self._mask(until))[: self.n_states]
+
+    def _net_reward(self, rewards: Floats, until: Any, rate: float) -> Floats:
+        rewards = self._graph.padded(rewards)
+        return hitting.net_reward(self._graph, rewards, self._mask(until), rate)[: self.n_states]
+
+    def _return_times(self, exit_rates: Floats | float) -> Floats:
+        """Kac's formula."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / (self._stationary * exit_rates)
+
+    def _tables(self, kind: str, title: str, matrix: Matrix) -> list[str | Table]:
+        heading = f"{kind} with {self.n_states:,} state{'s' * (self.n_states > 1)}"
+        tables = [Table(title, self.states, self.states, matrix, "from")]
+        if (self.start != self.start[0]).any():
+            tables.append(Table("", ["start"], self.states, self.start[None]))
+        return [heading, *tables]
+
+    def _grouped(self, group_of: Ints, count: int) -> list[States]:
+        groups: list[list[Any]] = [[] for _ in range(count + 1)]  # The last is for group -1.
+        for state, group in zip(self.states, group_of.tolist(), strict=False):
+            groups[group].append(state)
+        return list(map(tuple, groups[:count]))
+
+    def _names(self, mask: Bools) -> States:
+        return tuple(self.states[at] for at in mask[: self.n_states].nonzero()[0].tolist())
+
+    def _mask(self, states: Any, name: str = "") -> Bools:
+        """One state or several, as a mask over the states of the graph."""
+        mask = marked_states(states, self.states, name)
+        return np.append(mask, False) if isinstance(self._weights, DampedMatrix) else mask
+
+    def _initial(self, start: Any) -> Floats:
+        return self.start if start is None else start_vector(start, self.states)
