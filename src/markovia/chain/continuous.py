@@ -175,7 +175,7 @@ class ContinuousChain(BaseChain, Value):
 
 
 def _matches(stated: Floats, sums: Floats) -> Any:
-    """Whether a diagonal matches the sums of its rows, to within the rounding of a printed table."""
+    """Whether a diagonal matches its row sums, to within the rounding of a printed table."""
     allowed = np.maximum(PRINT_ROUNDING * sums, np.minimum(PRINT_ROUNDING, 0.05 * sums))
     return np.abs(stated - sums) <= allowed
 

@@ -82,7 +82,7 @@ def _durations(sequences: Sequences, times: Data, until: Any) -> Floats:
     if (durations := later - times)[step := int(durations.argmin())] < 0:
         problem = "the time is later than " + ("until" if step in lasts else "the next one")
         raise ObservationError(step, problem, "events must be in order", sequences.place(step))
-    return durations
+    return np.asarray(durations)
 
 
 def _as_days(times: Any) -> Floats:

@@ -42,7 +42,8 @@ def histogram(
         used, keys = 0, np.empty(BLOCK, np.uint32)
         for values, offsets in batches:
             size = len(values) - skipped
-            begin, end = (skipped + size * at // n_threads for at in (thread, thread + 1))
+            begin = skipped + size * thread // n_threads
+            end = skipped + size * (thread + 1) // n_threads
             used |= _count(values, low, bits, order, offsets, (begin, end), keys, tables[thread])
         return used
 
