@@ -19,7 +19,7 @@ FILES = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """What a command prints, parsed if it is JSON, or its one line of complaint."""
+    """What a command prints, parsed if it is JSON, or its one-line error message."""
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         Path(name).write_text(text)
@@ -29,8 +29,8 @@ def run(tmp_path, monkeypatch, capsys):
         assert bool(status) == fails, printed.err
         if fails:
             assert not printed.out
-            (complaint,) = (x for x in printed.err.splitlines() if x.startswith("markovia: "))
-            return complaint
+            (error,) = (x for x in printed.err.splitlines() if x.startswith("markovia: "))
+            return error
         return json.loads(printed.out) if "--json" in line else printed.out
 
     return run

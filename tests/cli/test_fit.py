@@ -32,7 +32,7 @@ def test_known_states_are_counted_with_weights_and_a_prior(run):
     assert_allclose(model["emissions"]["probabilities"], [[0, 1], [5 / 6, 1 / 6]])
 
 
-def test_frozen_entries_stay(run):
+def test_frozen_entries_are_held_fixed(run):
     frozen = "--frozen 'rates[busy], transitions[calm, busy]'"
     model = run(f"fit counts.csv --initial traffic.json {frozen} --method viterbi --json")["model"]
     assert_allclose(model["emissions"]["rates"], [1, 10])
@@ -104,25 +104,25 @@ def test_every_command_follows_a_fit(options, run):
     assert run(f"forecast m.json d.csv --steps 2 {given} --json")["table"]["id"] == list("ppqq")
     run(f"sample m.json --steps 7 --count 3 --seed 0 {given} -o drawn.csv")
     run("decode m.json drawn.csv --method posterior -o out.parquet")
-    found = pd.read_parquet("out.parquet")
-    assert_allclose(found["p_0"] + found["p_1"], np.ones(21))
+    decoded = pd.read_parquet("out.parquet")
+    assert_allclose(decoded["p_0"] + decoded["p_1"], np.ones(21))
 
 
 def test_a_wide_table_and_a_genome(run, reference_data):
     wide = f"{reference_data}/mvad.csv --wide --columns Jul.93:Jun.99 --by id --weights weight"
     run(f"fit {wide} --states 2 --n-starts 1 --max-iterations 2 -o m.json")
     run(f"decode m.json {reference_data}/mvad.csv -o out.csv")
-    original, found = pd.read_csv(reference_data / "mvad.csv"), pd.read_csv("out.csv")
-    pd.testing.assert_frame_equal(found.iloc[:, :-72], original)
+    original, decoded = pd.read_csv(reference_data / "mvad.csv"), pd.read_csv("out.csv")
+    pd.testing.assert_frame_equal(decoded.iloc[:, :-72], original)
     path = mk.load("m.json").decode(original.loc[5, "Jul.93":"Jun.99"].tolist())
-    assert found.iloc[5, -72:].tolist() == path.states.tolist()
+    assert decoded.iloc[5, -72:].tolist() == path.states.tolist()
     run(f"fit {reference_data}/lambda_phage.fasta --states 2 -o phage.json")
     table = run(f"decode phage.json {reference_data}/lambda_phage.fasta --segments --json")["table"]
     assert table["last"] == [176, 22499, 31224, 33186, 38365, 46493, 48502]
 
 
 @pytest.mark.parametrize(
-    ("line", "complaint"),
+    ("line", "message"),
     [
         ("forecast traffic.json counts.csv --steps 0", "--steps must"),
         ("backtest counts.csv --states 2 --first 20 --every 0", "--every must"),
@@ -132,8 +132,8 @@ def test_a_wide_table_and_a_genome(run, reference_data):
         ("fit seen.csv --states 2 --columns weed,day", "weed=categorical, day=gaussian"),
     ],
 )
-def test_complaints_speak_of_the_options_as_typed(run, line, complaint):
-    assert complaint in run(line, fails=True)
+def test_errors_name_the_options_as_typed(run, line, message):
+    assert message in run(line, fails=True)
 
 
 def test_names_follow_a_stated_order(run):

@@ -13,8 +13,8 @@ PAGE = (ROOT / "docs/commands.md").read_text("utf-8")
 
 
 def options_by_command():
-    found = {}
-    for name, module in launcher._registered.items():
+    options = {}
+    for name, (module, _) in launcher.COMMANDS.items():
         command = import_module(f"markovia.cli.{module}").command
         if isinstance(command, App):
             apps = {f"{name} {part}": command[part] for part in command if part[0] != "-"}
@@ -22,8 +22,8 @@ def options_by_command():
             apps = {name: App(default_command=command)}
         for title, app in apps.items():
             arguments = app.assemble_argument_collection()
-            found[title] = {each.names[0] for each in arguments if each.names and not each.children}
-    return {title: {n for n in names if n.startswith("--")} for title, names in found.items()}
+            options[title] = {arg.names[0] for arg in arguments if arg.names and not arg.children}
+    return {title: {n for n in names if n.startswith("--")} for title, names in options.items()}
 
 
 def test_the_page_names_each_command_and_option_and_no_other():

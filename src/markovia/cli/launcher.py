@@ -1,4 +1,4 @@
-"""What surrounds every command: the shared options, progress, and one line for a failure."""
+"""The list of commands, their shared options, and the entry point that reports their errors."""
 
 import atexit
 import gc
@@ -11,7 +11,24 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Group, Parameter
 
 import markovia
-from markovia.cli import printing
+from markovia.cli.printing import reporting, say
+
+COMMANDS = {
+    "fit": ("hmm.fit", "Estimate a hidden Markov model from a file."),
+    "decode": ("hmm.decode", "Find the hidden state of each row."),
+    "score": ("hmm.score", "Compute the log-likelihood: in all, by sequence or by row."),
+    "forecast": ("hmm.forecast", "Forecast the states and observations that follow the data."),
+    "sample": ("hmm.sample", "Simulate data from a model."),
+    "backtest": ("hmm.backtest", "Refit along a sequence, and score each step out of sample."),
+    "watch": ("hmm.watch", "Filter a live feed, with a line out for each line in."),
+    "report": ("hmm.report", "Write one HTML page about a model, with plots."),
+    "explain": ("hmm.explain", "Work through a small example, with every number shown."),
+    "show": ("show", "Print a saved model."),
+    "tag": ("nlp.tag", "Train, apply or evaluate a part-of-speech tagger."),
+    "segment": ("nlp.segment", "Train, apply or evaluate a word segmenter for Chinese."),
+    "chain": ("chain.commands", "Fit, analyse, forecast and simulate a visible Markov chain."),
+}
+"""Each command's module, which is imported only when it is used, and its summary."""
 
 app = App(
     name="markovia",
@@ -26,15 +43,8 @@ app = App(
 )
 app.meta.suppress_keyboard_interrupt = False
 _EVERY_COMMAND = Group("Options of every command", sort_key=100)
-_registered: dict[str, str] = {}
-
-
-def register(name: str, module: str, summary: str) -> None:
-    """Offer `markovia.cli.<module>.command`, which is imported only when it is used."""
-    _registered[name] = module
-    app.command(
-        f"markovia.cli.{module}:command", name=name, help=summary, sort_key=len(_registered)
-    )
+for position, (name, (module, summary)) in enumerate(COMMANDS.items(), 1):
+    app.command(f"markovia.cli.{module}:command", name=name, help=summary, sort_key=position)
 
 
 @app.meta.default
@@ -48,7 +58,7 @@ def _launch(
     if threads is not None:
         markovia.set_threads(threads)
     try:
-        with printing.reporting(json):
+        with reporting(json):
             app(tokens)
     finally:
         if threads is not None:
@@ -58,8 +68,8 @@ def _launch(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     if arguments is None:
-        # The process is ours. Searching Numba's objects for cycles, as they are imported and
-        # again on the way out, would take much of a short command's time.
+        # Only when run as a program. Searching Numba's objects for cycles, as they are imported
+        # and again at exit, would take much of a short command's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
@@ -71,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError as error:
         return _fail(str(error), 2)
     except BrokenPipeError:
-        # The reader has all that it wants. Python would flush again on its way out.
+        # The reader has closed the pipe, and Python would flush to it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
@@ -86,5 +96,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int = 1) -> int:
-    printing.say(f"markovia: {message}")
+    say(f"markovia: {message}")
     return status

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 Output = Annotated[str | None, Parameter(name=("--output", "-o"))]
 
-_FORM = ("encoding", "sheet", "separator", "decimal", "missing", "header")
+_FILE_FORMAT = ("encoding", "sheet", "separator", "decimal", "missing", "header")
 
 
 @Parameter(name="*", group=Group("Reading the file", sort_key=50))
@@ -22,16 +22,16 @@ class Reading:
 
     Args:
         columns: The observed columns: a,b or first:last.
-        by: The columns that tell which sequence a row belongs to.
+        by: The columns that identify each row's sequence.
         sort_by: The columns that put a sequence in order: numbers, dates or times.
         wide: Each row is a sequence, and the columns are its steps.
-        expect: What the observed columns hold, where their cells leave doubt.
+        expect: What the observed columns hold, where that is ambiguous.
         date_order: How to read a date such as 01/02/03.
         encoding: The text's encoding, such as utf-8, gbk or cp1252.
         sheet: The sheet of a workbook.
         separator: The character between cells, or tab, or space.
         decimal: The decimal mark.
-        missing: The words for no value, such as NA,-999.
+        missing: The codes for a missing value, such as NA,-999.
         header: Whether the file has a row of column names.
     """
 
@@ -49,16 +49,17 @@ class Reading:
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
 
     def layout(self, saved: Mapping[str, Any] | None = None, **roles: Any) -> "Layout":
-        """The columns' parts: those `saved` in a model file, overruled by those given now."""
+        """The columns' roles: those `saved` in a model file, overridden by the options."""
         from markovia.data.tables.layout import Layout
 
-        given = {**(saved or {}), **_given(asdict(self)), **_given(roles)}
-        return Layout().updated(**{k: v for k, v in given.items() if k not in (*_FORM, "expect")})
+        settings = {**(saved or {}), **_without_none(asdict(self)), **_without_none(roles)}
+        ignored = (*_FILE_FORMAT, "expect")
+        return Layout().updated(**{k: v for k, v in settings.items() if k not in ignored})
 
     def form(self, saved: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The arguments of `read` that describe the file itself."""
-        given = {**(saved or {}), **_given(asdict(self))}
-        return {name: given[name] for name in _FORM if name in given}
+        """The arguments of `read` that describe the file's format."""
+        settings = {**(saved or {}), **_without_none(asdict(self))}
+        return {name: settings[name] for name in _FILE_FORMAT if name in settings}
 
     def read(
         self,
@@ -81,11 +82,11 @@ class Reading:
         Known states and weights belong to training, and an encoding or a sheet to one file.
         """
         kept = layout.updated(known_states=(), weights=(), left_out=()).settings()
-        return kept | _given({"missing": self.missing})
+        return kept | _without_none({"missing": self.missing})
 
 
 DEFAULT_READING = Reading()
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}

@@ -41,8 +41,8 @@ def to_json(record: Any) -> str:
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     """Aligned columns, the first to the left and the others to the right. Nothing is cut."""
-    listed = [[f"{c:.6g}" if isinstance(c, float) else c for c in row] for row in rows]
-    labels, cells = [row[0] for row in listed], [row[1:] for row in listed]
+    formatted = [[f"{c:.6g}" if isinstance(c, float) else c for c in row] for row in rows]
+    labels, cells = [row[0] for row in formatted], [row[1:] for row in formatted]
     return str(Table("", labels, header[1:], cells, str(header[0]), whole=True))
 
 

@@ -1,4 +1,4 @@
-"""How a command hands over a table: as CSV on standard output, in a file, or as JSON."""
+"""How a command writes a table of results: as CSV on standard output, in a file, or as JSON."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
-    """Refuse, before the work, a table that could not be written."""
+    """Refuse an output that could not be written, before any work is done."""
     from markovia.io.atomic import check_writable
     from markovia.io.tables.writing import output_format
 
@@ -28,23 +28,23 @@ def deliver(
     summary: str = "",
     beside: "TableData | None" = None,
 ) -> None:
-    """Hand over `columns`, `beside` the user's rows if they have a value for each step.
+    """Write `columns`, `beside` the user's rows if they have a value for each step.
 
     Under --json they are the `record`'s "table", unless they go to a file.
     """
     from markovia.core import progress
     from markovia.io.tables.writing import write_table
 
-    is_filed = output not in (None, "-")
-    if wants_json() and not is_filed:
+    to_file = output not in (None, "-")
+    if wants_json() and not to_file:
         emit({**record, "table": columns}, "")
         return
-    if is_filed:
+    if to_file:
         progress.report(f"Writing {output}")
     else:
         end_progress()
     (write_table if beside is None else beside.write)(output, columns)
-    if is_filed:
+    if to_file:
         count = len(next(iter(columns.values()))) if beside is None else beside.table.n_rows
         written = {**record, "output": output, "n_rows": count}
         emit(written, f"{summary}\nWrote {count:,} rows to {output}".lstrip())
@@ -69,8 +69,8 @@ def sequence_names(source: "TableData", sequences: Any) -> dict[str, "Array"]:
         return {"sequence": sequences + 1} if data.n_sequences > 1 else {}
     if len(by) < 2:
         return {by[0] if by else "sequence": names[sequences]}
-    parts = np.array(names.tolist(), dtype=object)[sequences].T
-    return dict(zip(by, parts, strict=True))
+    keys = np.array(names.tolist(), dtype=object)[sequences].T
+    return dict(zip(by, keys, strict=True))
 
 
 def joined(first: Mapping[str, "Array"], second: Mapping[str, "Array"]) -> dict[str, "Array"]:

@@ -1,7 +1,7 @@
-"""Text as an array of characters, each with its kind and its folded form.
+"""Text as an array of encoded characters, each with its kind and its folded form.
 
-A character is `fold << 8 | flags | kind`. Folding removes differences of case and width, so that
-a model trained on `,` knows `，`.
+A character's code is `fold << 8 | flags | kind`. Folding removes differences of case and width,
+so that a model trained on `,` knows `，`.
 """
 
 import sys
@@ -12,15 +12,13 @@ import numpy as np
 from markovia.core.types import Array
 
 SPACE, CASED, DIGIT, NUMERAL, LETTER, PUNCTUATION, SYMBOL, FLAG, MARK, JOINER = range(1, 11)
-"""Kinds. A LETTER has no case, a NUMERAL is such as 三, and a FLAG is half of one."""
-KIND = 15
-UPPER = 16
-ALIAS = 32
-"""Set on punctuation that is written differently from its fold."""
+"""Kinds. A LETTER has no case, a NUMERAL is such as 三, and a FLAG is half of a flag emoji."""
+KIND, UPPER, ALIAS = 15, 16, 32
+"""Masks of a code. ALIAS is set on punctuation that is written differently from its fold."""
 
 _ALIASES = dict(zip("。｡“”„「」‘’『』", '.."""""\'\'\'\'', strict=True))
-_described = np.zeros(sys.maxunicode + 1, np.int32)
-"""Filled as characters are met: describing all of Unicode would take a second."""
+_codes = np.zeros(sys.maxunicode + 1, np.int32)
+"""A cache, filled as characters are met: encoding all of Unicode would take a second."""
 
 
 def code_points(text: str) -> Array:
@@ -32,16 +30,16 @@ def text_of(points: Array) -> str:
 
 
 def characters(points: Array) -> Array:
-    """One described character for each code point."""
-    found = _described.take(points)
-    if np.count_nonzero(found) < len(found):
-        for point in np.unique(points[found == 0]).tolist():
-            _described[point] = _describe(chr(point))
-        found = _described.take(points)
-    return found
+    """The character code of each code point."""
+    codes = _codes.take(points)
+    if np.count_nonzero(codes) < len(codes):
+        for point in np.unique(points[codes == 0]).tolist():
+            _codes[point] = _encode(chr(point))
+        codes = _codes.take(points)
+    return codes
 
 
-def _describe(character: str) -> int:
+def _encode(character: str) -> int:
     normal = unicodedata.normalize("NFKC", character)
     plain = _ALIASES.get(character, normal if len(normal) == 1 else character)
     fold, kind = plain.lower()[0], _kind(character)

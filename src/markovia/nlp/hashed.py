@@ -1,8 +1,8 @@
-"""Log-linear weights that are found by a feature's key alone, with no search.
+"""Log-linear weights stored by feature hashing (Weinberger et al., 2009).
 
-The weight of a feature and a label lies at `key ^ label`, cut to the table's size, so a feature's
+The weight of a feature and a label lies at `key ^ label`, modulo the table's size, so a feature's
 labels share a cache line. Features that collide share a weight, and training allows for that.
-This is ten times quicker to consult than a `WeightTable`, and suits choices among few labels.
+A look-up is ten times faster than in a `WeightTable`, and suits choices among few labels.
 """
 
 from base64 import b64decode, b64encode
@@ -13,26 +13,26 @@ import numpy as np
 from markovia.core.types import Array, Floats, Ints
 from markovia.core.value import Value
 from markovia.engine.cpu.simd.operations import get
-from markovia.nlp.tables import NAT, inlined
+from markovia.nlp.tables import SCALE, inlined
 
-SMALLEST, LARGEST = 1 << 14, 1 << 24
-"""Weights in a table. Every label is below the first."""
+MIN_SIZE, MAX_SIZE = 1 << 14, 1 << 24
+"""Every label is below the first. Below the second, a key's low 32 bits are all that count."""
 
 
 class HashedWeights(Value):
-    """A power of two of weights, each one byte in units of 1/`NAT`."""
+    """A table whose size is a power of two. Each weight is one byte, in units of 1/`SCALE`."""
 
     values: Array
 
     def __init__(self, values: Array | str) -> None:
-        found = np.frombuffer(b64decode(values) if isinstance(values, str) else values, np.int8)
-        if len(found) < SMALLEST or len(found).bit_count() != 1:
-            raise ValueError(f"{len(found):,} hashed weights are not a whole table")
-        self._set(values=found.copy())
+        table = np.frombuffer(b64decode(values) if isinstance(values, str) else values, np.int8)
+        if len(table) < MIN_SIZE or len(table).bit_count() != 1:
+            raise ValueError(f"{len(table):,} hashed weights are not a whole table")
+        self._set(values=table.copy())
 
     @classmethod
-    def rounding(cls, weights: Floats) -> Self:
-        return cls(np.rint(weights * NAT).clip(-127, 127).astype(np.int8))
+    def quantised(cls, weights: Floats) -> Self:
+        return cls(np.rint(weights * SCALE).clip(-127, 127).astype(np.int8))
 
     def arguments(self) -> dict[str, Any]:
         return {"values": b64encode(self.values.tobytes()).decode()}
@@ -42,34 +42,15 @@ class HashedWeights(Value):
 
 
 @inlined
-def weight_of(values: Array, features: Ints, label: int) -> int:
+def hashed_index(table: Array, key: int, label: int) -> Any:
+    """Where the weight of a (feature, label) pair lies."""
+    return np.uint64((key ^ label) & (len(table) - 1))
+
+
+@inlined
+def hashed_score(values: Array, features: Ints, label: int) -> int:
     """The sum of the features' weights for a label."""
     total = 0
     for at in range(len(features)):
-        total += get(values, 0, (get(features, 0, at) ^ label) & (len(values) - 1))
+        total += get(values, 0, hashed_index(values, get(features, 0, at), label))
     return total
-
-
-def untrained(n_examples: int, caution: float) -> Array:
-    """(size, 2) each weight, and AdaGrad's sum of squared gradients, which begins at `caution`."""
-    state = np.zeros((min(max(8 << n_examples.bit_length(), SMALLEST), LARGEST), 2), np.float32)
-    state[:, 1] = caution
-    return state
-
-
-@inlined
-def weight_so_far(state: Array, features: Ints, label: int) -> float:
-    total = np.float32(0)
-    for at in range(len(features)):
-        total += get(state, (get(features, 0, at) ^ label) & (len(state) - 1), 0)
-    return float(total)
-
-
-@inlined
-def correct(state: Array, features: Ints, label: int, error: float, rate: float) -> None:
-    """One step of AdaGrad, for a label whose probability was too high by `error`."""
-    if abs(error) > 0.005:
-        for key in features:
-            cell = np.uint64((key ^ label) & (len(state) - 1))
-            state[cell, 1] += np.float32(error * error)
-            state[cell, 0] -= np.float32(rate * error) / np.sqrt(state[cell, 1])

@@ -1,4 +1,4 @@
-"""Checks of the sentences that users pass, and their division into batches."""
+"""Validation of the sentences that users pass, and their division into batches."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
 from itertools import chain, pairwise
@@ -9,67 +9,67 @@ import numpy as np
 from markovia.core.threads import parallel_map
 from markovia.nlp.sentences import Sentence
 
-Item = TypeVar("Item", bound=Sized)
-Result = TypeVar("Result")
+_Item = TypeVar("_Item", bound=Sized)
+_Result = TypeVar("_Result")
 WordList: TypeAlias = Iterable[str] | Sentence
 
-BATCH = 12_000
-"""Words or characters in a batch: enough to dwarf the Python around it, yet still in cache."""
+_BATCH_SIZE = 12_000
+"""Words or characters in a batch: enough to hide Python's overhead, yet still in cache."""
 
 
-def in_batches(job: Callable[[list[Item]], list[Result]], items: list[Item]) -> list[Result]:
-    """A job's results for all the items, from runs of them shared among the threads."""
+def in_batches(job: Callable[[list[_Item]], list[_Result]], items: list[_Item]) -> list[_Result]:
+    """The result for each item, from batches of similar size that are processed in parallel."""
     if len(items) < 2:
         return job(items) if items else []
     ends = (np.fromiter(map(len, items), np.int64, len(items)) + 2).cumsum()
-    count = 2 * -(-ends[-1] // (2 * BATCH)) if ends[-1] > BATCH // 2 else 1
-    cuts = ends.searchsorted(np.arange(count + 1) * ends[-1] // count, side="right").tolist()
-    batches = [items[start:stop] for start, stop in pairwise(cuts) if start < stop]
+    count = 2 * -(-ends[-1] // (2 * _BATCH_SIZE)) if ends[-1] > _BATCH_SIZE // 2 else 1
+    bounds = ends.searchsorted(np.arange(count + 1) * ends[-1] // count, side="right").tolist()
+    batches = [items[start:stop] for start, stop in pairwise(bounds) if start < stop]
     return list(chain.from_iterable(parallel_map(job, batches)))
 
 
-def listed(items: Any, name: str, wanted: str) -> list[Any]:
+def as_list(items: Any, name: str, expected: str) -> list[Any]:
     """The items as a list. A string is refused, since it would pass as its characters."""
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-        raise ValueError(f"{name} must be {wanted}, not {items!r:.40}")
+        raise ValueError(f"{name} must be {expected}, not {items!r:.40}")
     return list(items)
 
 
 def word_lists(sentences: Any) -> list[Sequence[str]]:
     """Each sentence's words. `require_strings` checks the words themselves."""
-    sentences = listed(sentences, "the sentences", "a list of lists of words")
+    sentences = as_list(sentences, "the sentences", "a list of lists of words")
     if set(map(type, sentences)) <= {list, tuple}:
         return list(sentences)
-    wanted = "a list of words, such as text.split()"
+    expected = "a list of words, such as text.split()"
     return [
         sentence.words
         if isinstance(sentence, Sentence)
-        else listed(sentence, f"sentence {at}", wanted)
+        else as_list(sentence, f"sentence {at}", expected)
         for at, sentence in enumerate(sentences)
     ]
 
 
 def require_strings(sentences: Sequence[Sequence[Any]]) -> None:
-    """Name the first word that is not a string."""
+    """Raise an error that names the first word that is not a string."""
     for at, sentence in enumerate(sentences):
         for place, word in enumerate(sentence):
             if not isinstance(word, str):
                 raise ValueError(f"word {place} of sentence {at} is {word!r:.40}, not a string")
 
 
-def split_pairs(sentences: Any) -> tuple[list[Sequence[str]], list[Any]]:
+def words_and_tags(sentences: Any) -> tuple[list[Sequence[str]], list[Any]]:
     """Each sentence's words, and all their tags end to end."""
     words: list[Sequence[str]] = []
     tags: list[Any] = []
-    wanted = "a list of (word, tag) pairs"
-    for at, given in enumerate(listed(sentences, "the sentences", f"a list, each one {wanted}")):
-        if isinstance(given, Sentence) and given.place and None in given.tags:
-            word = given.words[given.tags.index(None)]
-            raise ValueError(f"{given.place}: in this sentence, {word!r:.40} has no tag")
-        sentence = listed(given, f"sentence {at}", wanted)
+    expected = "a list of (word, tag) pairs"
+    for at, item in enumerate(as_list(sentences, "the sentences", f"a list, each one {expected}")):
+        if isinstance(item, Sentence) and item.place and None in item.tags:
+            word = item.words[item.tags.index(None)]
+            raise ValueError(f"{item.place}: in this sentence, {word!r:.40} has no tag")
+        sentence = as_list(item, f"sentence {at}", expected)
         for place, pair in enumerate(sentence):
             if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
-                raise ValueError(f"sentence {at} must be {wanted}, but holds {pair!r:.40}")
+                raise ValueError(f"sentence {at} must be {expected}, but holds {pair!r:.40}")
             if pair[1] is None or pair[1] != pair[1]:
                 raise ValueError(f"word {place} of sentence {at}, {pair[0]!r}, has no tag")
         words.append([word for word, _ in sentence])

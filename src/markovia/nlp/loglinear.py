@@ -1,69 +1,135 @@
-"""Log-linear choice among many labels, with weights only for the pairs that were seen together."""
+"""Log-linear (softmax) classifiers, trained by AdaGrad (Duchi, Hazan and Singer, 2011).
+
+A label's score is the sum of the weights of its (feature, label) pairs. `fit_sparse` keeps a weight
+for each pair that was observed, which suits many labels; `fit_hashed` uses feature hashing.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
+from markovia.engine.cpu.simd.operations import get
+from markovia.nlp.hashed import MAX_SIZE, MIN_SIZE, hashed_index
+from markovia.nlp.tables import SCALE, inlined
 
-ABSENT = 0
-"""The key that fills the place of a feature which an example lacks."""
-RATE, CAUTION = 0.2, 0.3
-STEPS, PASSES = 20_000, (3, 8)
-"""A small vocabulary needs more passes to take enough steps."""
+_WEIGHT, _SQUARES, _LABEL = range(3)
+"""Columns of the optimiser's state. `_SQUARES` is AdaGrad's sum of squared gradients."""
+_NEGLIGIBLE = 0.005
+"""A smaller gradient is not worth the time of an update."""
 
 
-def fit_log_linear(features: Ints, answers: Ints, n_labels: int) -> tuple[Ints, Ints, Floats]:
-    """(keys, labels, log weights) that predict each answer, from 1 to `n_labels`.
+def fit_sparse(
+    features: Ints, gold: Ints, n_labels: int, epochs: int, rate: float, damping: float
+) -> tuple[Ints, Ints, Floats]:
+    """(keys, labels, weights) of the observed pairs. Labels count from 1.
 
-    `features` is (examples, features). The method is AdaGrad, whose sums of squared gradients
-    begin at `CAUTION`.
+    `features` is (examples, features), padded with 0. The sums of squares start at `damping`.
     """
-    present = features != ABSENT
-    keys, numbers = np.unique(features[present], return_inverse=True)
+    present = features != 0
+    keys, codes = np.unique(features[present], return_inverse=True)
     sizes = present.sum(axis=1)
-    cells = np.sort(numbers * (n_labels + 1) + answers.repeat(sizes))
-    owners, labels = np.divmod(cells[np.diff(cells, prepend=-1) > 0], n_labels + 1)
-    offsets = np.searchsorted(owners, np.arange(len(keys) + 1))
-    spans = np.stack([offsets[:-1], offsets[1:]], axis=1).astype(np.uint32)[numbers]
-    bounds = np.append(0, sizes.cumsum())
+    pairs = np.sort(codes * (n_labels + 1) + gold.repeat(sizes))
+    feature_of, labels = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], n_labels + 1)
+    firsts = np.searchsorted(feature_of, np.arange(len(keys) + 1))
+    extents = np.stack([firsts[:-1], firsts[1:]], axis=1).astype(np.uint32)[codes]
+    offsets, scores = np.append(0, sizes.cumsum()), np.empty(n_labels, np.float32)
     state = np.zeros((len(labels), 3), np.float32)
-    state[:, 0], state[:, 2] = labels - 1, CAUTION
-    errors, shuffler = np.empty(n_labels, np.float32), np.random.default_rng(0)
-    for _ in range(np.clip(STEPS // max(len(answers), 1), *PASSES)):
-        _descend(shuffler.permutation(len(answers)), bounds, spans, answers, state, RATE, errors)
-    return keys[owners], labels, state[:, 1].astype(np.float64)
+    state[:, _SQUARES], state[:, _LABEL] = damping, labels - 1
+    for order in _shuffles(len(gold), epochs):
+        _sparse_epoch(order, offsets, extents, gold - 1, state, np.float32(rate), scores)
+    return keys[feature_of], labels, state[:, _WEIGHT].astype(np.float64)
+
+
+def fit_hashed(
+    features: Array,
+    candidates: tuple[Array, Array, Array],
+    gold: Ints,
+    size: int,
+    epochs: int,
+    rate: float,
+    damping: float,
+) -> Array:
+    """A table of more than `size` hashed weights, within the limits on a table's size.
+
+    `candidates` holds the labels among which each example chooses, the scores that the weights are
+    added to (times `SCALE`), and how many there are. `gold` is the column of the correct one.
+    """
+    state = np.zeros((np.clip(1 << size.bit_length(), MIN_SIZE, MAX_SIZE), 2), np.float32)
+    state[:, _SQUARES] = damping
+    scores = np.empty(candidates[0].shape[1])
+    for order in _shuffles(len(gold), epochs):
+        _hashed_epoch(order, features, *candidates, gold, state, rate, scores)
+    return state[:, _WEIGHT]
+
+
+def _shuffles(n_examples: int, epochs: int) -> Iterator[Ints]:
+    """The order of the examples in each epoch. The fixed seed makes training deterministic."""
+    generator = np.random.default_rng(0)
+    return (generator.permutation(n_examples) for _ in range(epochs))
+
+
+@inlined
+def _softmax_gradient(scores: Array, n_labels: int, gold: int) -> None:
+    """Turn scores, in place, into the gradient of the cross-entropy: softmax less 1 at `gold`."""
+    top, total = scores[0], np.float32(0)
+    for label in range(n_labels):
+        top = max(top, scores[label])
+    for label in range(n_labels):
+        scores[label] = np.exp(scores[label] - top)
+        total += scores[label]
+    for label in range(n_labels):
+        scores[label] /= total
+    scores[gold] -= 1
+
+
+@inlined
+def _adagrad_step(state: Array, at: int, gradient: float, rate: float) -> None:
+    state[at, _SQUARES] += np.float32(gradient * gradient)
+    state[at, _WEIGHT] -= np.float32(rate * gradient) / np.sqrt(state[at, _SQUARES])
 
 
 @lean_kernel
-def _descend(
+def _sparse_epoch(
+    order: Ints, offsets: Ints, extents: Array, gold: Ints, state: Array, rate: float, scores: Array
+) -> None:
+    for example in order:
+        for label in range(len(scores)):
+            scores[label] = 0
+        for feature in range(offsets[example], offsets[example + 1]):
+            for at in range(extents[feature, 0], extents[feature, 1]):
+                scores[np.uint32(state[at, _LABEL])] += state[at, _WEIGHT]
+        _softmax_gradient(scores, len(scores), gold[example])
+        if scores[gold[example]] > -_NEGLIGIBLE:
+            continue
+        for feature in range(offsets[example], offsets[example + 1]):
+            for at in range(extents[feature, 0], extents[feature, 1]):
+                _adagrad_step(state, at, scores[np.uint32(state[at, _LABEL])], rate)
+
+
+@lean_kernel
+def _hashed_epoch(
     order: Ints,
-    bounds: Ints,
-    spans: Array,
-    answers: Ints,
+    features: Array,
+    labels: Array,
+    base_scores: Array,
+    sizes: Array,
+    gold: Ints,
     state: Array,
     rate: float,
-    errors: Array,
+    scores: Floats,
 ) -> None:
-    """One pass. A row of `state` is a label less 1, its weight and its sum of squared gradients."""
     for example in order:
-        for label in range(len(errors)):
-            errors[label] = 0
-        for feature in range(bounds[example], bounds[example + 1]):
-            for at in range(spans[feature, 0], spans[feature, 1]):
-                errors[np.uint32(state[at, 0])] += state[at, 1]
-        top, total = errors[0], np.float32(0)
-        for label in range(len(errors)):
-            top = max(top, errors[label])
-        for label in range(len(errors)):
-            errors[label] = np.exp(errors[label] - top)
-            total += errors[label]
-        for label in range(len(errors)):
-            errors[label] /= total
-        errors[answers[example] - 1] -= 1
-        if errors[answers[example] - 1] > -0.005:
-            continue
-        for feature in range(bounds[example], bounds[example + 1]):
-            for at in range(spans[feature, 0], spans[feature, 1]):
-                error = errors[np.uint32(state[at, 0])]
-                state[at, 2] += error * error
-                state[at, 1] -= np.float32(rate) * error / np.sqrt(state[at, 2])
+        keys, size = features[example], sizes[example]
+        for rank in range(size):
+            total = np.float32(0)
+            for key in keys:
+                total += get(state, hashed_index(state, key, labels[example, rank]), _WEIGHT)
+            scores[rank] = base_scores[example, rank] / SCALE + total
+        _softmax_gradient(scores, size, gold[example])
+        for rank in range(size):
+            label, gradient = labels[example, rank], scores[rank]
+            if abs(gradient) > _NEGLIGIBLE:
+                for key in keys:
+                    _adagrad_step(state, hashed_index(state, key, label), gradient, rate)

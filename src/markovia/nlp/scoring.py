@@ -1,7 +1,7 @@
-"""How well tags and words agree with the right ones."""
+"""Evaluation against a gold standard: tagging accuracy, and word precision, recall and F1."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from typing import Any
@@ -11,41 +11,49 @@ from markovia.core.display import Displayed, Table
 
 @dataclass(frozen=True)
 class TaggingScore(Displayed):
-    """Shares of words tagged rightly. The share of no words is NaN."""
+    """Per-word accuracy, over all words, known words and unknown ones. With no words it is NaN.
+
+    >>> score_tags(gold="NV", predicted="NN", known=[True, False])
+    <accuracy 50.00% on 2 words: 100.00% on known, 0.00% on 1 unknown>
+    """
 
     accuracy: float
     known_accuracy: float
     unknown_accuracy: float
     n_words: int
     n_unknown: int
-    """Words that training never saw."""
+    """The words that did not occur in training."""
     confusions: dict[tuple[Any, Any], int]
-    """How often each mistake (right tag, given tag) was made, commonest first."""
+    """The count of each error, as (gold tag, predicted tag), most frequent first."""
 
     def __repr__(self) -> str:
+        overall = f"accuracy {self.accuracy:.2%} on {self.n_words:,} words"
         if not 0 < self.n_unknown < self.n_words:
-            kind = "unknown" if self.n_unknown else "known"
-            return f"<{self.accuracy:.2%} of {self.n_words:,} words right, all {kind}>"
-        return (
-            f"<{self.accuracy:.2%} of {self.n_words:,} words right: {self.known_accuracy:.2%} of"
-            f" known, {self.unknown_accuracy:.2%} of {self.n_unknown:,} unknown>"
-        )
+            return f"<{overall}, all {'unknown' if self.n_unknown else 'known'}>"
+        unknown = f"{self.unknown_accuracy:.2%} on {self.n_unknown:,} unknown"
+        return f"<{overall}: {self.known_accuracy:.2%} on known, {unknown}>"
 
     def _sections(self) -> list[str | Table]:
-        shares = self.accuracy, self.known_accuracy, self.unknown_accuracy
+        rates = self.accuracy, self.known_accuracy, self.unknown_accuracy
         counts = self.n_words, self.n_words - self.n_unknown, self.n_unknown
-        cells = [[f"{n:,}", f"{s:.2%}" if n else None] for n, s in zip(counts, shares, strict=True)]
-        tables = [Table("Accuracy", ["all", "known", "unknown"], ["words", "right"], cells)]
-        if commonest := list(islice(self.confusions.items(), 10)):
-            right = [tag for (tag, _), _ in commonest]
-            cells = [[str(given), f"{count:,}"] for (_, given), count in commonest]
-            tables.append(Table("Commonest confusions", right, ["given", "words"], cells, "right"))
+        cells = [[f"{n:,}", f"{r:.2%}" if n else None] for n, r in zip(counts, rates, strict=True)]
+        tables = [Table("Accuracy", ["all", "known", "unknown"], ["words", "correct"], cells)]
+        if errors := list(islice(self.confusions.items(), 10)):
+            gold = [tag for (tag, _), _ in errors]
+            cells = [[str(predicted), f"{count:,}"] for (_, predicted), count in errors]
+            tables.append(Table("Commonest errors", gold, ["predicted", "words"], cells, "gold"))
         return [*tables]
 
 
 @dataclass(frozen=True)
 class SegmentationScore(Displayed):
-    """A word is right if both its ends are. White space is not counted."""
+    """Of `n_found` predicted words and `n_words` gold ones, ignoring white space.
+
+    A word is correct if both its boundaries are.
+
+    >>> score_words(gold=[["我们", "在"]], predicted=[["我", "们", "在"]])
+    <F1 40.00% on 2 words: precision 33.33%, recall 50.00%>
+    """
 
     precision: float
     recall: float
@@ -54,50 +62,46 @@ class SegmentationScore(Displayed):
     n_found: int
 
     def __repr__(self) -> str:
-        return (
-            f"<F1 {self.f1:.2%} on {self.n_words:,} words:"
-            f" precision {self.precision:.2%}, recall {self.recall:.2%}>"
-        )
+        rates = f"precision {self.precision:.2%}, recall {self.recall:.2%}"
+        return f"<F1 {self.f1:.2%} on {self.n_words:,} words: {rates}>"
 
     def _sections(self) -> list[str | Table]:
-        cells = [[f"{share:.2%}"] for share in (self.precision, self.recall, self.f1)]
-        title = f"Found {self.n_found:,} words where there are {self.n_words:,}"
+        cells = [[f"{rate:.2%}"] for rate in (self.precision, self.recall, self.f1)]
+        title = f"{self.n_found:,} predicted words against {self.n_words:,} gold words"
         return [Table(title, ["precision", "recall", "F1"], ["words"], cells)]
 
 
-def score_tags(right: Sequence[Any], given: Sequence[Any], known: Sequence[bool]) -> TaggingScore:
+def score_tags(gold: Iterable[Any], predicted: Iterable[Any], known: list[bool]) -> TaggingScore:
     """Compare tags word by word."""
-    cases = list(zip(right, given, known, strict=True))
-    mistakes = Counter((wanted, tag) for wanted, tag, _ in cases if wanted != tag)
-    hits = Counter(seen for wanted, tag, seen in cases if wanted == tag)
+    cases = list(zip(gold, predicted, known, strict=True))
+    errors = Counter((correct, tag) for correct, tag, _ in cases if correct != tag)
+    hits = Counter(is_known for correct, tag, is_known in cases if correct == tag)
     n_known = sum(known)
     return TaggingScore(
-        accuracy=_share(hits.total(), len(cases)),
-        known_accuracy=_share(hits[True], n_known),
-        unknown_accuracy=_share(hits[False], len(cases) - n_known),
+        accuracy=_ratio(hits.total(), len(cases)),
+        known_accuracy=_ratio(hits[True], n_known),
+        unknown_accuracy=_ratio(hits[False], len(cases) - n_known),
         n_words=len(cases),
         n_unknown=len(cases) - n_known,
-        confusions=dict(mistakes.most_common()),
+        confusions=dict(errors.most_common()),
     )
 
 
-def score_words(
-    right: Iterable[Sequence[str]], given: Iterable[Sequence[str]]
-) -> SegmentationScore:
+def score_words(gold: Iterable[list[str]], predicted: Iterable[list[str]]) -> SegmentationScore:
     """Compare two segmentations of the same sentences."""
     hits = n_words = n_found = 0
-    for wanted, found in zip(map(_spans, right), map(_spans, given), strict=True):
-        hits += len(wanted & found)
-        n_words += len(wanted)
-        n_found += len(found)
-    f1 = _share(2 * hits, n_words + n_found)
-    return SegmentationScore(_share(hits, n_found), _share(hits, n_words), f1, n_words, n_found)
+    for correct, spans in zip(map(_spans, gold), map(_spans, predicted), strict=True):
+        hits += len(correct & spans)
+        n_words += len(correct)
+        n_found += len(spans)
+    f1 = _ratio(2 * hits, n_words + n_found)
+    return SegmentationScore(_ratio(hits, n_found), _ratio(hits, n_words), f1, n_words, n_found)
 
 
-def _spans(words: Sequence[str]) -> set[tuple[int, int]]:
+def _spans(words: list[str]) -> set[tuple[int, int]]:
     lengths = (len("".join(word.split())) for word in words)
     return set(pairwise(accumulate(filter(None, lengths), initial=0)))
 
 
-def _share(part: int, whole: int) -> float:
-    return part / whole if whole else float("nan")
+def _ratio(count: int, total: int) -> float:
+    return count / total if total else float("nan")

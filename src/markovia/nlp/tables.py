@@ -1,8 +1,8 @@
-"""Sparse tables of integers: how taggers and segmenters keep their counts and log probabilities.
+"""Sparse hash tables of integers, in which taggers and segmenters keep counts and log weights.
 
 A *key* is a 64-bit hash of something observed: a word, a suffix, a pair of neighbours. Its row
 holds values for a few *labels*. Saved models hold keys, so `mix` and the way that each key is
-put together can never change.
+computed can never change.
 """
 
 from base64 import b64decode, b64encode
@@ -16,25 +16,25 @@ from markovia.core.types import Array, Bools, Ints
 from markovia.core.value import Value
 from markovia.engine.cpu.simd.operations import get
 
-NAT = 32
+SCALE = 32
 """Log weights are stored as whole multiples of 1/32, which keeps files small and sums exact."""
 
 Packed: TypeAlias = tuple[Array, Array]
-"""A table for kernels: hash slots of (key, span), and entries of (label, value). A row's *span*
-is `start << 32 | stop` among the entries."""
+"""A table for kernels: buckets of (key, extent) with linear probing, and entries of (label, value).
+A row's *extent* is `start << 32 | stop` among the entries."""
 
 _Column: TypeAlias = Array | list[int] | str
 _SAVED = {"keys": "<i8", "sizes": "<u2", "labels": "<u2", "values": "<i4"}
 
 
 def inlined(function: Function) -> Function:
-    """A `lean_kernel` that is expanded in its callers, since passing arrays would cost more."""
+    """A `lean_kernel` that is inlined in its callers, since passing arrays would cost more."""
     return kernel(function, _nrt=False, forceinline=True)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
 def mix(first: Any, second: Any) -> Any:
-    """The key of an ordered pair. It takes arrays too, and integers only inside kernels."""
+    """The hash of an ordered pair. It takes arrays too, and integers only inside kernels."""
     product = ((first * 0x2545F4914F6CDD1D) ^ second ^ 0x1B873593CC9E2D51) * 0x5851F42D4C957F2D
     return product ^ ((product >> 32) & 0xFFFFFFFF)
 
@@ -42,7 +42,7 @@ def mix(first: Any, second: Any) -> Any:
 class WeightTable(Value):
     """Rows by key: row i has `sizes[i]` of the `labels` and `values`.
 
-    The four arrays are saved as base 64, which loads several times sooner than digits do.
+    The four arrays are saved as base 64, which loads several times faster than digits do.
     """
 
     keys: Array
@@ -64,93 +64,93 @@ class WeightTable(Value):
             and sizes.all()
         ):
             raise ValueError("the keys, sizes, labels and values of a weight table do not match")
-        slots = np.zeros((2 << len(keys).bit_length(), 2), np.int64)
-        _fill_slots(slots, keys.astype(np.int64), sizes.astype(np.int64))
+        buckets = np.zeros((2 << len(keys).bit_length(), 2), np.int64)
+        _fill_buckets(buckets, keys.astype(np.int64), sizes.astype(np.int64))
         entries = np.stack([labels, values], axis=1, dtype=np.int32)
-        self._set(keys=keys, sizes=sizes, labels=labels, values=values, packed=(slots, entries))
+        self._set(keys=keys, sizes=sizes, labels=labels, values=values, packed=(buckets, entries))
 
     def arguments(self) -> dict[str, Any]:
         return {name: b64encode(getattr(self, name).tobytes()).decode() for name in _SAVED}
 
     @classmethod
-    def summing(cls, *parts: tuple[Ints, Any, Any]) -> Self:
-        """The rounded totals of (keys, labels, values), less the zeros, in order of label."""
+    def from_sums(cls, *entries: tuple[Ints, Any, Any]) -> Self:
+        """Sum (keys, labels, values) by key and label, round, and drop zeros. Rows are sorted."""
         keys, labels, values = map(
-            np.concatenate, zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
+            np.concatenate, zip(*(np.broadcast_arrays(*entry) for entry in entries), strict=True)
         )
         distinct, rows = np.unique(keys, return_inverse=True)
         width = labels.max(initial=0) + 1
-        cells, places = np.unique(rows * width + labels, return_inverse=True)
-        totals = np.rint(np.bincount(places, values))
-        rows, labels = np.divmod(cells[totals != 0], width)
+        pairs, pair_of = np.unique(rows * width + labels, return_inverse=True)
+        sums = np.rint(np.bincount(pair_of, values))
+        rows, labels = np.divmod(pairs[sums != 0], width)
         rows, sizes = np.unique(rows, return_counts=True)
-        return cls(distinct[rows], sizes, labels, totals[totals != 0].astype(np.int64))
+        return cls(distinct[rows], sizes, labels, sums[sums != 0].astype(np.int64))
 
     def require_labels_below(self, limit: int) -> Self:
-        """Kernels use labels as indices unchecked, so a damaged file must stop here."""
+        """Kernels index by label with no bounds check, so a damaged file must be refused here."""
         if self.labels.max(initial=0) >= limit:
             raise ValueError(f"a weight table has label {self.labels.max()}; {limit} labels fit")
         return self
 
-    def holds(self, keys: Ints) -> Bools:
+    def contains(self, keys: Ints) -> Bools:
         """Which of the keys have a row."""
-        found = np.empty(len(keys), bool)
-        _find_all(self.packed, keys.copy(), found)
-        return found
+        is_present = np.empty(len(keys), bool)
+        _find_all(self.packed, keys.copy(), is_present)
+        return is_present
 
     def __repr__(self) -> str:
         return f"<WeightTable of {len(self.values):,} values>"
 
 
 @inlined
-def _slot(slots: Array, key: int) -> int:
-    """Where the key is, or else the empty slot where it belongs."""
-    mask = len(slots) - 1
+def _bucket(buckets: Array, key: int) -> int:
+    """Where the key is, or else the empty bucket where it belongs."""
+    mask = len(buckets) - 1
     at = key & mask
-    while (get(slots, at, 0) != key) & (get(slots, at, 1) != 0):
+    while (get(buckets, at, 0) != key) & (get(buckets, at, 1) != 0):
         at = (at + 1) & mask
     return at
 
 
 @lean_kernel
-def _fill_slots(slots: Array, keys: Ints, sizes: Ints) -> None:
+def _fill_buckets(buckets: Array, keys: Ints, sizes: Ints) -> None:
     start = 0
     for row in range(len(keys)):
-        at = _slot(slots, keys[row])
-        slots[at, 0] = keys[row]
-        slots[at, 1] = start << 32 | (start + sizes[row])
+        at = _bucket(buckets, keys[row])
+        buckets[at, 0] = keys[row]
+        buckets[at, 1] = start << 32 | (start + sizes[row])
         start += sizes[row]
 
 
 @inlined
 def find(table: Packed, key: int) -> int:
-    """The span of a key's row, or 0 where it has none."""
-    return np.int64(get(table[0], _slot(table[0], key), 1))  # type: ignore[return-value]
+    """The extent of a key's row, or 0 where it has none."""
+    return np.int64(get(table[0], _bucket(table[0], key), 1))  # type: ignore[return-value]
 
 
 @lean_kernel
-def _find_all(table: Packed, keys: Ints, found: Bools) -> None:
+def _find_all(table: Packed, keys: Ints, is_present: Bools) -> None:
     for at in range(len(keys)):
-        found[at] = find(table, keys[at]) != 0
+        is_present[at] = find(table, keys[at]) != 0
 
 
 @inlined
-def add_row(table: Packed, span: int, totals: Array) -> int:
-    """Add each value of a row to `totals[label]`, and return their sum."""
+def add_row(table: Packed, extent: int, sums: Array) -> int:
+    """Add each value of a row to `sums[label]`, and return their sum."""
     entries, total = table[1], 0
-    for at in range(span >> 32, span & 0xFFFFFFFF):
-        totals[np.uint64(get(entries, at, 0))] += get(entries, at, 1)
+    for at in range(extent >> 32, extent & 0xFFFFFFFF):
+        sums[np.uint64(get(entries, at, 0))] += get(entries, at, 1)
         total += get(entries, at, 1)
     return total
 
 
 @inlined
-def value_in(table: Packed, span: int, label: Any) -> int:
-    """The value of one label in a row that is in order of label; 0 where it has none."""
-    entries, at = table[1], span >> 32
-    size = (span & 0xFFFFFFFF) - at
+def value_in(table: Packed, extent: int, label: Any) -> int:
+    """The value of one label in a sorted row, by binary search; 0 where it has none."""
+    entries, at = table[1], extent >> 32
+    size = (extent & 0xFFFFFFFF) - at
     while size > 1:
         half = size >> 1
         at += half * (get(entries, at + half, 0) <= label)
         size -= half
-    return get(entries, at, 1) * (get(entries, at, 0) == label) if span else 0
+    return get(entries, at, 1) * (get(entries, at, 0) == label) if extent else 0

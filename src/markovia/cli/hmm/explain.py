@@ -7,7 +7,7 @@ from typing import Any
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit
 
-_MISSING, _PICTURES = ("?", "NA"), ("png", "svg", "pdf")
+_MISSING, _IMAGE_FORMATS = ("?", "NA"), ("png", "svg", "pdf")
 
 
 def command(
@@ -24,7 +24,7 @@ def command(
 
     Args:
         model: A model file, example:seaweed or example:urns.
-        observations: What was seen, with spaces or commas between and ? for a gap; or a file.
+        observations: With spaces or commas between, and ? for a missing one; or a file.
         digits: The significant digits to print.
         output: Draw the trellis and its best path in this .png, .svg or .pdf file.
     """
@@ -33,66 +33,66 @@ def command(
     from markovia.saving.models import load_with_reading
 
     kind = Path(output or "").suffix[1:].lower()
-    if output is not None and kind not in _PICTURES:
+    if output is not None and kind not in _IMAGE_FORMATS:
         raise ValueError(f"the trellis is drawn in a .png, .svg or .pdf file, not in {output}")
     check_writable(output, model, *filter(_is_file, observations[:1]))
     loaded, saved = load_with_reading(model)
     symbols = getattr(getattr(loaded, "emissions", loaded), "symbols", None)
-    named = {str(symbol): symbol for symbol in symbols or ()}
+    by_name = {str(symbol): symbol for symbol in symbols or ()}
     if not observations:
-        sample = f", such as {' '.join(list(named)[:3])}" if named else ""
+        sample = f", such as {' '.join(list(by_name)[:3])}" if by_name else ""
         raise ValueError(f"give the observations after the model{sample}")
     first = observations[0]
-    if len(observations) == 1 and first not in named and _is_file(first):
+    if len(observations) == 1 and first not in by_name and _is_file(first):
         source = reading.read(first, saved, symbols)
         with source.locating():
-            worked = explain(loaded, source.data, digits=digits)
+            example = explain(loaded, source.data, digits=digits)
     else:
-        worked = explain(loaded, _typed(observations, named, loaded), digits=digits)
-    text = str(worked)
+        example = explain(loaded, _parse_observations(observations, by_name, loaded), digits=digits)
+    text = str(example)
     if output is not None:
         from markovia.plot import trellis
         from markovia.plot.style import detached
 
         with detached(), replacing(output) as draft:
-            figure: Any = trellis(worked).figure
+            figure: Any = trellis(example).figure
             figure.savefig(draft, format=kind, dpi=150)
-    emit(_record(worked), text)
+    emit(_record(example), text)
 
 
 def _is_file(word: str) -> bool:
     return word == "-" or bool(re.search(r"\.[A-Za-z]{2,8}$", word)) or Path(word[:200]).is_file()
 
 
-def _typed(words: tuple[str, ...], named: dict[str, Any], model: Any) -> Any:
+def _parse_observations(words: tuple[str, ...], by_name: dict[str, Any], model: Any) -> Any:
     import numpy as np
 
     from markovia.data.tables.notation import number
 
-    found: list[Any] = []
+    tokens: list[Any] = []
     for word in words:
-        for part in [word] if word in named else re.findall(r"[^\s,，、]+", word):
-            is_run = part not in named and set(part) <= {*named, "?"}
-            found += part if is_run else [part]
+        for part in [word] if word in by_name else re.findall(r"[^\s,，、]+", word):
+            is_run = part not in by_name and set(part) <= {*by_name, "?"}
+            tokens += part if is_run else [part]
 
-    def meaning(word: str) -> Any:
-        if word in named or word in _MISSING:
-            return named.get(word)
-        return word if named or (value := number(word)) is None else value
+    def value_of(word: str) -> Any:
+        if word in by_name or word in _MISSING:
+            return by_name.get(word)
+        return word if by_name or (value := number(word)) is None else value
 
-    values = np.array(list(map(meaning, found)), dtype=object)
+    values = np.array(list(map(value_of, tokens)), dtype=object)
     width = getattr(getattr(model, "emissions", None), "n_columns", 1)
     if len(values) % width:
         raise ValueError(f"each step needs {width} values, and {len(values)} were given")
     return values.reshape(-1, width) if width > 1 else values
 
 
-def _record(worked: Any) -> dict[str, Any]:
-    states = worked.model.states
+def _record(example: Any) -> dict[str, Any]:
+    states = example.model.states
     names = ["observations", "probability", "log_likelihood", "alpha", "beta", "delta"]
-    record = {"states": states, **{name: getattr(worked, name) for name in names}}
-    record["psi"] = [[None if at < 0 else states[at] for at in row] for row in worked.psi]
-    if worked.is_possible:
-        record |= {n: getattr(worked, n) for n in ("path", "path_probability", "gamma", "xi")}
-        record["updated"] = worked.updated.parameters()
+    record = {"states": states, **{name: getattr(example, name) for name in names}}
+    record["psi"] = [[None if at < 0 else states[at] for at in row] for row in example.psi]
+    if example.is_possible:
+        record |= {n: getattr(example, n) for n in ("path", "path_probability", "gamma", "xi")}
+        record["updated"] = example.updated.parameters()
     return record

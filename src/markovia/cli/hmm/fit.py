@@ -5,8 +5,9 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from markovia.cli.hmm.data import read_for_model
+from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitArguments, FitOptions, fit_errors
 from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
-from markovia.cli.hmm.training import DEFAULT_TRAINING, Task, Training, learning_from
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit, say, wants_json
 
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
     from markovia.learning.evaluation.selection import Selection
     from markovia.learning.result import Fit
 
-_FACTS = ("log_likelihood", "aic", "bic", "n_parameters", "n_observations", "converged", "prior")
-_FACTS_OF_SEARCH = ("n_iterations", "n_starts", "n_agreed", "unused_states", "collapsed_states")
+_FIELDS = ("log_likelihood", "aic", "bic", "n_parameters", "n_observations", "converged", "prior")
+_SEARCH_FIELDS = ("n_iterations", "n_starts", "n_agreed", "unused_states", "collapsed_states")
 
 
 def command(
@@ -30,28 +31,28 @@ def command(
     bootstrap: int | None = None,
     level: float = 0.95,
     checkpoint: str | None = None,
-    training: Training = DEFAULT_TRAINING,
+    options: FitOptions = DEFAULT_FIT_OPTIONS,
     reading: Reading = DEFAULT_READING,
     scale: Scale = DEFAULT_SCALE,
 ) -> None:
-    """Learn a hidden Markov model, and print it.
+    """Estimate a hidden Markov model by EM (Baum-Welch), and print it.
 
     Args:
         file: The data: CSV, Excel, Parquet, JSON Lines, FASTA or text; - is standard input.
-            A folder or a quoted pattern is read a piece at a time.
+            A folder or a quoted pattern is read a chunk at a time.
         output: Save the model here.
-        criterion: How a range of --states is judged; bic by default. held-out cross-validates.
-        held_out: Other data, on which a range of --states is judged.
-        errors: Add standard errors and intervals, from the likelihood's curvature.
-        bootstrap: Add them from so many refits to simulated data.
-        level: The coverage of the intervals; 0.95 by default.
-        checkpoint: Keep the work done in this file. The same command then resumes from it.
+        criterion: What selects among a range of --states; bic by default. held-out cross-validates.
+        held_out: Test data, whose log-likelihood selects among a range of --states.
+        errors: Add standard errors and confidence intervals, from the observed information.
+        bootstrap: Add them from this many parametric bootstrap samples.
+        level: The confidence level; 0.95 by default.
+        checkpoint: Save the progress in this file. The same command then resumes from it.
     """
     import markovia as mk
     from markovia.core.checks import whole_number
     from markovia.io.atomic import check_writable
 
-    check_writable(output, file, held_out, training.initial, checkpoint)
+    check_writable(output, file, held_out, options.initial, checkpoint)
     if checkpoint and output and Path(checkpoint).resolve() == Path(output).resolve():
         raise ValueError("--checkpoint and --output need a file each")
     if not 0 < level < 1:
@@ -59,48 +60,49 @@ def command(
     if bootstrap is not None:
         whole_number(bootstrap, "--bootstrap", 2, 1_000_000)
     with scale.reading(file, reading, output, checkpoint) as reading:
-        task = training.task(file, reading)
-        scan_of(task.source, bootstrap=bootstrap, final_state=training.final_state)
-        task.options["checkpoint"] = checkpoint
-        other = None if held_out is None else _held_out(held_out, task, training, reading)
-        with learning_from(task.source):
+        arguments = options.arguments(file, reading)
+        scan_of(arguments.source, bootstrap=bootstrap, final_state=options.final_state)
+        arguments.keywords["checkpoint"] = checkpoint
+        test = None if held_out is None else _read_held_out(held_out, arguments, options, reading)
+        with fit_errors(arguments.source):
             try:
-                found, selection = _learned(task, criterion, other)
+                fit, selection = _fit_or_select(arguments, criterion, test)
             except mk.Interrupted as stop:
-                _keep(stop.model, output, reading.to_save(task.source.layout))
+                _save_interrupted(stop.model, output, reading.to_save(arguments.source.layout))
                 raise
-            spread = None
+            uncertainty = None
             if bootstrap is not None:
-                spread = mk.bootstrap(found, bootstrap, level, training.seed)
+                uncertainty = mk.bootstrap(fit, bootstrap, level, options.seed)
             elif errors:
-                spread = mk.standard_errors(found, level)
-    model = found.model
-    saved = reading.to_save(task.source.layout.updated(covariates=model.covariates))
+                uncertainty = mk.standard_errors(fit, level)
+    model = fit.model
+    saved = reading.to_save(arguments.source.layout.updated(covariates=model.covariates))
     if output:
         mk.save(model, output, reading=saved)
     if output != "-":
-        record = _record(found, selection, spread, saved) if wants_json() else None
-        parts = (selection, found, spread, output and f"Saved to {output}")
+        record = _record(fit, selection, uncertainty, saved) if wants_json() else None
+        parts = (selection, fit, uncertainty, output and f"Saved to {output}")
         emit(record, "\n\n".join(str(part) for part in parts if part))
 
 
-def _learned(
-    task: Task, criterion: str | None, other: "TableData | None"
+def _fit_or_select(
+    arguments: FitArguments, criterion: str | None, test: "TableData | None"
 ) -> tuple["Fit", "Selection | None"]:
     import markovia as mk
 
-    data, counts, options = scan_of(task.source) or task.source.data, task.counts, task.options
-    if not (criterion or other or len(counts or ()) > 1):
-        return mk.fit(data, counts[0] if counts else None, **options), None
+    source, counts, keywords = arguments
+    data = scan_of(source) or source.data
+    if not (criterion or test or len(counts or ()) > 1):
+        return mk.fit(data, counts[0] if counts else None, **keywords), None
     if counts is None:
         raise ValueError("--criterion and --held-out compare numbers of states; add --states 2-5")
-    held_out = other and other.data
-    selection = mk.select(data, counts, criterion=criterion, held_out=held_out, **options)
+    held_out = test and test.data
+    selection = mk.select(data, counts, criterion=criterion, held_out=held_out, **keywords)
     return selection.best, selection
 
 
-def _keep(model: Any, output: str | None, saved: dict[str, Any]) -> None:
-    """An unfinished model never takes the place of a file that is there."""
+def _save_interrupted(model: Any, output: str | None, saved: dict[str, Any]) -> None:
+    """An unfinished model never replaces an existing file."""
     from markovia.saving.models import model_text, save
 
     if output in (None, "-"):
@@ -108,46 +110,40 @@ def _keep(model: Any, output: str | None, saved: dict[str, Any]) -> None:
         emit({"interrupted": True, "model": json.loads(text)}, text if output else str(model))
         return
     path = Path(output or "").expanduser()
-    others = (path.with_stem(f"{path.stem}.unfinished{at or ''}") for at in count())
-    free = next(each for each in others if not each.exists()) if path.exists() else path
+    candidates = (path.with_stem(f"{path.stem}.unfinished{at or ''}") for at in count())
+    free = next(name for name in candidates if not name.exists()) if path.exists() else path
     save(model, free, reading=saved)
     say(f"Saved the best model so far to {free}")
 
 
-def _held_out(file: str, task: Task, training: Training, reading: Reading) -> "TableData":
-    """Checked before the fits, while a fault can still be placed in the right file."""
-    from markovia.cli.hmm.data import read_for_model
+def _read_held_out(
+    file: str, arguments: FitArguments, options: FitOptions, reading: Reading
+) -> "TableData":
+    """The test data, checked before the fits so that an error is located in the right file."""
     from markovia.learning.specification import ModelSpecification
 
-    with learning_from(task.source):
-        shape = (
-            task.counts[0] if task.counts else None,
-            None,
-            training.emissions,
-            training.transitions,
-        )
-        like = (
-            task.options["initial"]
-            or ModelSpecification(task.source.data, *shape, None, None).template
-        )
-    saved = reading.to_save(task.source.layout)
-    other = read_for_model(file, reading, like, saved, weights=training.weights)
-    with other.locating():
-        like.log_likelihood(other.data, unknown="missing")
-    return other
+    source, counts, keywords = arguments
+    with fit_errors(source):
+        parts = counts[0] if counts else None, None, options.emissions, options.transitions
+        model = keywords["initial"] or ModelSpecification(source.data, *parts, None, None).template
+    saved = reading.to_save(source.layout)
+    test = read_for_model(file, reading, model, saved, weights=options.weights)
+    with test.locating():
+        model.log_likelihood(test.data, unknown="missing")
+    return test
 
 
-def _record(found: "Fit", selection: Any, spread: Any, saved: dict[str, Any]) -> dict[str, Any]:
+def _record(fit: "Fit", selection: Any, uncertainty: Any, saved: dict[str, Any]) -> dict[str, Any]:
     from markovia.saving.models import model_text
 
-    record = {name: getattr(found, name) for name in (*_FACTS, *_FACTS_OF_SEARCH, "notes")}
-    record |= {"family": found.family, "n_states": found.model.n_states, "history": found.history}
-    record["model"] = json.loads(model_text(found.model, saved))
+    record = {name: getattr(fit, name) for name in (*_FIELDS, *_SEARCH_FIELDS, "notes")}
+    record |= {"family": fit.family, "n_states": fit.model.n_states, "history": fit.history}
+    record["model"] = json.loads(model_text(fit.model, saved))
     if selection:
-        scores = [each.log_likelihood for each in selection.fits.values()]
+        scores = [candidate.log_likelihood for candidate in selection.fits.values()]
         tried = {"n_states": list(selection.fits), "log_likelihood": scores}
         record["selection"] = {"criterion": selection.criterion} | tried | selection.criteria
-    if spread:
+    if uncertainty:
         names = ("level", "estimates", "errors", "lower", "upper", "notes")
-        record["uncertainty"] = {name: getattr(spread, name) for name in names}
+        record["uncertainty"] = {name: getattr(uncertainty, name) for name in names}
     return record

@@ -8,7 +8,6 @@ from markovia.cli.hmm.data import (
     covariate_values,
     load_hmm,
     read_for_model,
-    require_covariates,
 )
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit, table, wants_json
@@ -33,16 +32,16 @@ def command(
     evidence: Evidence = DEFAULT_EVIDENCE,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Print the distribution of the steps that follow each sequence.
+    """Print the forecast distributions of the states and observations after each sequence.
 
     Args:
         model: A model file. It remembers --columns, --by and --sort-by.
         file: The data so far; - is standard input.
         output: Write the table here.
         steps: How many steps ahead; by default 10, or the rows of --covariates.
-        quantiles: Their levels; 0.05,0.95 by default, which is a 90% band.
+        quantiles: Their levels; 0.05,0.95 by default, which is a 90% prediction interval.
         density: Add the density of this observation, with commas between its columns.
-        covariates: Their coming values: wind=3,rain=0, or a file with a row for each step.
+        covariates: Their future values: wind=3,rain=0, or a file with a row for each step.
     """
     import numpy as np
 
@@ -55,29 +54,28 @@ def command(
     if not all(level and 0 < level < 1 for level in levels):
         raise ValueError(f"--quantiles takes levels between 0 and 1, not {quantiles!r}")
     hmm, saved = load_hmm(model)
-    coming = covariate_values(covariates, hmm, reading)
-    require_covariates(coming, hmm)
+    future = covariate_values(covariates, hmm, reading)
     if steps is None:
-        steps = next((len(values) for values in coming.values() if np.ndim(values)), 10)
+        steps = next((len(values) for values in future.values() if np.ndim(values)), 10)
     whole_number(steps, "--steps", 1)
     source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
     with source.locating():
-        forecasts = hmm.forecasts(source.data, steps, covariates=coming, unknown=evidence.unknown)
-    parts: list[dict[str, Array]] = []
-    for each in forecasts:
-        progress.report(f"Forecasting sequence {len(parts) + 1:,} of {len(forecasts):,}")
-        densities = {f"density_{text}": _density(each, hmm, text) for text in density or ()}
-        parts.append(joined(_described(each, hmm, levels), densities))
-    owners, ahead = np.divmod(np.arange(len(parts) * steps), steps)
-    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    columns = joined(sequence_names(source, owners), {"step": ahead + 1} | found)
+        forecasts = hmm.forecasts(source.data, steps, covariates=future, unknown=evidence.unknown)
+    tables: list[dict[str, Array]] = []
+    for forecast in forecasts:
+        progress.report(f"Forecasting sequence {len(tables) + 1:,} of {len(forecasts):,}")
+        densities = {f"density_{text}": _density(forecast, hmm, text) for text in density or ()}
+        tables.append(joined(_summary_columns(forecast, hmm, levels), densities))
+    sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)
+    stacked = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
+    columns = joined(sequence_names(source, sequence_of), {"step": ahead + 1} | stacked)
     if output or wants_json():
         deliver(columns, output, {"states": hmm.states})
     else:
         emit(None, table(list(columns), zip(*(c.tolist() for c in columns.values()), strict=True)))
 
 
-def _described(forecast: "Forecast", hmm: "HMM", levels: list[float]) -> dict[str, "Array"]:
+def _summary_columns(forecast: "Forecast", hmm: "HMM", levels: list[float]) -> dict[str, "Array"]:
     from markovia.emissions.base import Emissions
 
     columns = by_label("p", forecast.state_probabilities, hmm.states)

@@ -8,7 +8,7 @@ from markovia.cli.hmm.data import read_for_model
 from markovia.cli.options import DEFAULT_READING, Output, Reading
 from markovia.cli.printing import emit
 
-USUAL_OUTPUT = "report.html"
+_DEFAULT_OUTPUT = "report.html"
 
 
 def command(
@@ -20,10 +20,10 @@ def command(
     title: str = "",
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Write one HTML page about an HMM or a chain: each state in words, pictures and tables.
+    """Write one HTML page about an HMM or a chain: each state in words, plots and tables.
 
     Args:
-        model: A model file, or a table of a chain's probabilities.
+        model: A model file, or a chain's transition matrix.
         file: The data to show it with; - is standard input.
         output: The page to write; by default report.html, unless that exists.
         title: The page's heading.
@@ -34,9 +34,9 @@ def command(
     from markovia.report import write_report
     from markovia.saving.models import load_with_reading
 
-    if output is None and Path(USUAL_OUTPUT).exists():
-        raise ValueError(f"{USUAL_OUTPUT} exists; to replace it, pass -o {USUAL_OUTPUT}")
-    output = output or USUAL_OUTPUT
+    if output is None and Path(_DEFAULT_OUTPUT).exists():
+        raise ValueError(f"{_DEFAULT_OUTPUT} exists; to replace it, pass -o {_DEFAULT_OUTPUT}")
+    output = output or _DEFAULT_OUTPUT
     check_writable(output, model, file)
     is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
     loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)

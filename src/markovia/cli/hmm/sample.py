@@ -1,10 +1,10 @@
 """`markovia sample`."""
 
-from markovia.cli.hmm.data import covariate_values, load_hmm, require_covariates
+from markovia.cli.hmm.data import covariate_values, load_hmm
 from markovia.cli.options import DEFAULT_READING, Output
 from markovia.cli.results import check_output, deliver, joined
 
-MAX_ROWS = 100_000_000
+_MAX_ROWS = 100_000_000
 
 
 def command(
@@ -17,7 +17,7 @@ def command(
     seed: int | None = None,
     covariates: str | None = None,
 ) -> None:
-    """Write random sequences and their states, in a table that the model can read again.
+    """Simulate sequences and their states, in a table that the model can read again.
 
     Args:
         model: A model file.
@@ -31,30 +31,28 @@ def command(
 
     from markovia.core import progress
     from markovia.core.checks import whole_number
+    from markovia.data.covariates import resolve_covariates
 
     check_output(output, model, covariates)
     hmm, saved = load_hmm(model)
-    given = covariate_values(covariates, hmm, DEFAULT_READING)
-    require_covariates(given, hmm)
-    rows = next((len(values) for values in given.values() if np.ndim(values)), None)
-    steps = whole_number((rows or 100) if steps is None else steps, "--steps", 1)
-    if rows not in (None, steps):
-        raise ValueError(f"--steps is {steps:,}, but {covariates} has {rows:,} rows")
-    total = steps * whole_number(count, "--count", 1)
-    whole_number(total, "--steps × --count", 1, MAX_ROWS)
-    given = {name: np.tile(np.broadcast_to(each, steps), count) for name, each in given.items()}
-    progress.report(f"Drawing {total:,} steps")
+    values = covariate_values(covariates, hmm, DEFAULT_READING)
+    if steps is None:
+        steps = next((len(column) for column in values.values() if np.ndim(column)), 100)
+    shape = whole_number(count, "--count", 1), whole_number(steps, "--steps", 1)
+    total = whole_number(steps * count, "--steps × --count", 1, _MAX_ROWS)
+    resolved = resolve_covariates(values, hmm.covariates, shape, "a sample")
+    by_row = {name: column.ravel() for name, column in resolved.items()}
+    progress.report(f"Sampling {total:,} steps")
     seed = seed and whole_number(seed, "--seed")
-    drawn = hmm.sample([steps] * count, seed, covariates=given)
+    sample = hmm.sample([steps] * count, seed, covariates=by_row)
 
     layout = DEFAULT_READING.layout({} if saved.get("wide") else saved)
     sequence, step = np.divmod(np.arange(total), steps)
-    places = dict.fromkeys(layout.by or ["sequence"] * (count > 1), sequence + 1)
-    places |= dict.fromkeys(layout.sort_by, step + 1)
-    values = drawn.observations.reshape(total, -1).T
-    plain = ["value"] if len(values) == 1 else [f"value_{at + 1}" for at in range(len(values))]
-    names = hmm.columns or (layout.columns if len(layout.columns) == len(values) else plain)
-    columns = joined(
-        places | given | dict(zip(names, values, strict=True)), {"state": drawn.states}
-    )
-    deliver(columns, output, {"states": hmm.states})
+    index = dict.fromkeys(layout.by or ["sequence"] * (count > 1), sequence + 1)
+    index |= dict.fromkeys(layout.sort_by, step + 1)
+    observed = sample.observations.reshape(total, -1).T
+    width = len(observed)
+    numbered = ["value"] if width == 1 else [f"value_{at + 1}" for at in range(width)]
+    names = hmm.columns or (layout.columns if len(layout.columns) == width else numbered)
+    columns = index | by_row | dict(zip(names, observed, strict=True))
+    deliver(joined(columns, {"state": sample.states}), output, {"states": hmm.states})

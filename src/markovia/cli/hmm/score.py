@@ -38,9 +38,9 @@ def command(
         output: Write the table here; by default it has a row for each sequence.
         per: Write a table. A step is scored given the earlier ones, so a low one is an anomaly.
         residuals: Add each row's pseudo-residual, given the past or given all the other rows.
-        seed: Spread the residuals of counts at random, so that they are exactly normal.
-        weights: The column of how much each sequence counts in the total.
-        final_state: Count only the paths on which every sequence ends in this state.
+        seed: Randomise the pseudo-residuals of counts, so that they are exactly normal.
+        weights: The column of each sequence's weight in the total.
+        final_state: Sum only over the paths on which every sequence ends in this state.
     """
     import numpy as np
 
@@ -54,26 +54,25 @@ def command(
         raise ValueError("--residuals belong to steps, and cannot go with --per sequence")
     hmm, saved = load_hmm(model)
     if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
-        raise ValueError("words have no residuals; --per step scores each one")
+        raise ValueError("categorical data has no pseudo-residuals; --per step scores each one")
     roles = {"known_states": evidence.known_states, "weights": weights}
     with scale.reading(file, reading, output) as reading:
         source = read_for_model(file, reading, hmm, saved, **roles)
-        scan = scan_of(
-            source, residuals=residuals, final_state=final_state, **{"per step": per == "step"}
-        )
+        in_memory = {"residuals": residuals, "final_state": final_state, "per step": per == "step"}
+        scan = scan_of(source, **in_memory)
         data = scan or ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
         unknown = evidence.unknown
         progress.report(f"Scoring {data.n_steps:,} steps")
         columns = {}
         with source.locating():
-            totals = hmm.log_likelihoods(data, unknown=unknown)
+            by_sequence = hmm.log_likelihoods(data, unknown=unknown)
             if per == "step" or residuals:
                 columns["log_likelihood"] = hmm.step_log_likelihoods(data, unknown=unknown)
             if residuals:
                 seed = seed and whole_number(seed, "--seed")
-                found = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
-                columns |= by_label("residual", found, hmm.columns)
-    total = weighted_sum(totals, data.weights)
+                normal = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
+                columns |= by_label("residual", normal, hmm.columns)
+    total = weighted_sum(by_sequence, data.weights)
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
     summary = (
         f"Log-likelihood {total:.6f} ({data.n_steps:,} steps in {data.n_sequences:,} sequence(s))"
@@ -82,7 +81,7 @@ def command(
         deliver(columns, output, record, summary, source)
     elif per or output:
         names = sequence_names(source, np.arange(data.n_sequences))
-        scores = {"steps": data.lengths, "log_likelihood": totals}
+        scores = {"steps": data.lengths, "log_likelihood": by_sequence}
         deliver(joined(names, scores), output, record, summary)
     else:
         emit(record, summary)

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from markovia.cli.nlp import shared
-from markovia.cli.nlp.shared import Dictionary, Encoding, Format, ModelOutput
+from markovia.cli.nlp import corpora
+from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput
 from markovia.cli.options import Output
 from markovia.cli.printing import emit, to_json, wants_json
 
-command = App(name="segment", help="Cut text that has no spaces, such as Chinese, into words.")
+command = App(name="segment", help="Split text that has no spaces, such as Chinese, into words.")
 
 
 @command.command(sort_key=1)
@@ -22,7 +22,7 @@ def train(
     format: Format = None,
     encoding: Encoding = None,
 ) -> None:
-    """Learn a segmenter from segmented text.
+    """Train a segmenter on segmented text.
 
     Args:
         files: CoNLL-U, word/TAG text or words between spaces; - is standard input.
@@ -33,8 +33,8 @@ def train(
 
     check_writable(output, *files, dictionary)
     words = read_dictionary(dictionary) if dictionary else []
-    sentences = shared.read_sentences(files, format, encoding)
-    shared.save_trained(Segmenter.train(sentences, words), output, sentences)
+    sentences = corpora.read_sentences(files, format, encoding)
+    corpora.save_trained(Segmenter.train(sentences, words), output, sentences)
 
 
 @command.command(sort_key=2)
@@ -60,13 +60,13 @@ def apply(
     from markovia.io.lines import stream_lines
 
     check_writable(output, model, file, dictionary)
-    segmenter = shared.load_segmenter(model, dictionary)
+    segmenter = corpora.load_segmenter(model, dictionary)
 
     def job(lines: list[str]) -> Iterable[str]:
         for line, words in zip(lines, segmenter.segment_all(lines), strict=True):
             yield (_record(words) if wants_json() else _separated(line, words, separator)) + "\n"
 
-    shared.write_as_ready(stream_lines(file, encoding), file, output, job)
+    corpora.stream_output(stream_lines(file, encoding), file, output, job)
 
 
 @command.command(sort_key=3)
@@ -84,8 +84,8 @@ def evaluate(
         model: A file made by `markovia segment train`.
         files: CoNLL-U, word/TAG text or words between spaces; - is standard input.
     """
-    segmenter = shared.load_segmenter(model, dictionary)
-    score = segmenter.evaluate(shared.read_sentences(files, format, encoding))
+    segmenter = corpora.load_segmenter(model, dictionary)
+    score = segmenter.evaluate(corpora.read_sentences(files, format, encoding))
     emit(vars(score), str(score))
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from markovia.cli.nlp import shared
-from markovia.cli.nlp.shared import Dictionary, Encoding, Format, ModelOutput
+from markovia.cli.nlp import corpora
+from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput
 from markovia.cli.options import Output
 from markovia.cli.printing import emit, to_json, wants_json
 
@@ -30,7 +30,7 @@ def train(
     format: Format = None,
     encoding: Encoding = None,
 ) -> None:
-    """Learn a tagger from tagged sentences.
+    """Train a tagger on tagged sentences.
 
     Args:
         files: CoNLL-U or word/TAG text; - is standard input.
@@ -39,9 +39,9 @@ def train(
     from markovia.nlp.tagger.model import Tagger
 
     check_writable(output, *files)
-    sentences = shared.read_sentences(files, format, encoding, column)
+    sentences = corpora.read_sentences(files, format, encoding, column)
     reading = None if column == "upos" else {"column": column}
-    shared.save_trained(Tagger.train(sentences), output, sentences, reading)
+    corpora.save_trained(Tagger.train(sentences), output, sentences, reading)
 
 
 @command.command(sort_key=2)
@@ -64,9 +64,9 @@ def apply(
         model: A file made by `markovia tag train`.
         file: CoNLL-U, or a line of words or of word/TAG for each sentence (or standard input).
         output: The file to write; by default, standard output.
-        segmenter: A model that first cuts each line of raw text into words.
+        segmenter: A model that first splits each line of raw text into words.
         to: The output's format; by default, CoNLL-U for CoNLL-U and otherwise word/TAG.
-        probabilities: Write JSON, with the probability of each word's tag.
+        probabilities: Write JSON, with the posterior probability of each word's tag.
     """
     from markovia.io.atomic import check_writable
     from markovia.io.lines import stream_lines
@@ -77,29 +77,29 @@ def apply(
         raise ValueError("--dictionary is for raw text, which needs --segmenter")
     check_writable(output, model, file, segmenter, dictionary)
     tagger, column = _load(model)
-    cutter = shared.load_segmenter(segmenter, dictionary) if segmenter else None
+    splitter = corpora.load_segmenter(segmenter, dictionary) if segmenter else None
     is_conllu, lines = treebanks.detect_conllu(stream_lines(file, encoding), file)
-    if not (format or is_conllu or cutter):
+    if not (format or is_conllu or splitter):
         is_tagged, lines = treebanks.detect_tagged(lines, tagger.tags)
         format = "tagged" if is_tagged else None
     format = format or ("conllu" if is_conllu else "words")
-    if cutter and format != "words":
+    if splitter and format != "words":
         raise ValueError(f"--segmenter is for raw text, but the input is {format}")
-    written = to or treebanks.format_named_by(output)
-    written = written or ("conllu" if format == "conllu" else "tagged")
+    output_format = to or treebanks.format_by_suffix(output)
+    output_format = output_format or ("conllu" if format == "conllu" else "tagged")
 
     def job(batch: list[Any]) -> Iterable[str]:
-        if cutter:
-            batch = list(map(segmented_sentence, cutter.segment_all(batch)))
+        if splitter:
+            batch = list(map(segmented_sentence, splitter.segment_all(batch)))
         for sentence, tags in zip(batch, tagger.tag_all(batch), strict=True):
             tagged = sentence.with_tags(tags)
             if wants_json() or probabilities:
                 yield _record(tagged, tagger if probabilities else None) + "\n"
             else:
-                yield treebanks.sentence_text(tagged, written, column)
+                yield treebanks.sentence_text(tagged, output_format, column)
 
-    items = lines if cutter else treebanks.parse(lines, file, format, column)
-    shared.write_as_ready(items, file, output, job)
+    items = lines if splitter else treebanks.parse(lines, file, format, column)
+    corpora.stream_output(items, file, output, job)
 
 
 @command.command(sort_key=3)
@@ -111,16 +111,16 @@ def evaluate(model: str, /, *files: str, format: Format = None, encoding: Encodi
         files: CoNLL-U or word/TAG text; - is standard input.
     """
     tagger, column = _load(model)
-    score = tagger.evaluate(shared.read_sentences(files, format, encoding, column))
+    score = tagger.evaluate(corpora.read_sentences(files, format, encoding, column))
     confusions = [
-        {"right": right, "given": given, "count": count}
-        for (right, given), count in score.confusions.items()
+        {"right": gold, "given": predicted, "count": count}
+        for (gold, predicted), count in score.confusions.items()
     ]
     emit(vars(score) | {"confusions": confusions}, str(score))
 
 
 def _load(path: str) -> tuple["Tagger", str]:
-    tagger, reading = shared.load_model(path, "Tagger", "markovia tag")
+    tagger, reading = corpora.load_model(path, "Tagger", "markovia tag")
     return tagger, str(reading.get("column", "upos"))
 
 

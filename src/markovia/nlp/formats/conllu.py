@@ -12,8 +12,8 @@ _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 """The ID of a multiword range or of an empty node."""
 
 
-def field_of(column: str) -> int:
-    """Where a column of tags stands in a line."""
+def field_index(column: str) -> int:
+    """The index, among a line's fields, of a column of tags."""
     if column.lower() not in _FIELDS:
         raise UnknownNameError("column", column, _FIELDS)
     return _FIELDS[column.lower()]
@@ -21,16 +21,16 @@ def field_of(column: str) -> int:
 
 def parse_conllu(lines: Iterable[str], name: str, field: int) -> Iterator[Sentence]:
     """Each sentence of the file `name`, as soon as the empty line after it is read."""
-    kept: list[str] = []
+    block: list[str] = []
     words: list[str] = []
     tags: list[str | None] = []
     for number, line in enumerate(chain(lines, [""]), 1):
         if not line.strip():
-            if kept:
-                yield Sentence(words, tags, tuple(kept), f"{name}, line {number - len(kept)}")
-                kept, words, tags = [], [], []
+            if block:
+                yield Sentence(words, tags, tuple(block), f"{name}, line {number - len(block)}")
+                block, words, tags = [], [], []
             continue
-        kept.append(line)
+        block.append(line)
         if line.lstrip().startswith("#"):
             continue
         fields = line.strip().split("\t")
@@ -51,12 +51,12 @@ def parse_conllu(lines: Iterable[str], name: str, field: int) -> Iterator[Senten
             )
 
 
-def segmented_sentence(pieces: list[str]) -> Sentence:
-    """A segmenter's words, less the white space, with lines that tell where the text had it."""
-    pairs = [pair for pair in pairwise([*pieces, " "]) if not pair[0].isspace()]
+def segmented_sentence(tokens: list[str]) -> Sentence:
+    """A segmenter's words without the white space, which `SpaceAfter` records instead."""
+    pairs = [pair for pair in pairwise([*tokens, " "]) if not pair[0].isspace()]
     notes = ("_" if following.isspace() else "SpaceAfter=No" for _, following in pairs)
     lines = (str(number) + "\t_" * 8 + "\t" + note for number, note in enumerate(notes, 1))
-    text = " ".join("".join(pieces).split())
+    text = " ".join("".join(tokens).split())
     words = [word for word, _ in pairs]
     return Sentence(words, [None] * len(words), (f"# text = {text}", *lines) if words else ())
 
@@ -66,10 +66,10 @@ def conllu_text(sentence: Sentence, field: int) -> str:
     blank = (f"{number}" + "\t_" * 9 for number in range(1, len(sentence) + 1))
     rows = [line.strip().split("\t") for line in sentence.lines or blank]
     written = list(sentence.lines) or [""] * len(rows)
-    places = [at for at, row in enumerate(rows) if row[0].isdecimal()]
-    if len(places) != len(sentence):
-        raise ValueError(f"a sentence has {len(sentence)} words, but lines for {len(places)}")
-    for at, (word, tag) in zip(places, sentence, strict=True):
+    word_lines = [at for at, row in enumerate(rows) if row[0].isdecimal()]
+    if len(word_lines) != len(sentence):
+        raise ValueError(f"a sentence has {len(sentence)} words, but lines for {len(word_lines)}")
+    for at, (word, tag) in zip(word_lines, sentence, strict=True):
         rows[at][1], rows[at][field] = word, "_" if tag is None else str(tag)
         written[at] = line = "\t".join(rows[at])
         if not word or line.count("\t") != 9 or "\n" in line or "\r" in line:

@@ -9,17 +9,17 @@ from markovia.core.errors import UnknownNameError
 from markovia.core.notes import option
 from markovia.io.atomic import write_text
 from markovia.io.streams import PathLike, name_of, read_text, suffix_of
-from markovia.nlp.formats.conllu import conllu_text, field_of, parse_conllu
-from markovia.nlp.inputs import listed
+from markovia.nlp.formats.conllu import conllu_text, field_index, parse_conllu
+from markovia.nlp.inputs import as_list
 from markovia.nlp.sentences import Sentence
 
 Format: TypeAlias = Literal["conllu", "tagged", "words"]
 
 _CONLLU_LINE = re.compile(r"\s*\d+(?:[-.]\d+)?(?:(?:\t[^\t]*){9}|(?:\s+\S+){8}\s+_\s*$)")
-"""One whose tabs have become spaces matches too, so that it gets an error and is not misread."""
+"""A line whose tabs have become spaces matches too, so that it is refused and not misread."""
 _TAGGED_WORD = re.compile(r".+/[^/]+")
 _COMPOUND_END = re.compile(r"(.+/\w+)\]\w+")
-_LONGEST_PREAMBLE = 1000
+_MAX_PREAMBLE = 1000
 _DICTIONARY_ENTRY = re.compile(r"(\S+) \d+ [a-z]+|((?=\S*[^\0-\u2e7f])\S+)(?: \d+| [a-z]{1,3})")
 
 
@@ -65,11 +65,11 @@ def write_treebank(
     ...     pathlib.Path(folder, "tagged.txt").read_text().split()
     ['Time/NOUN', 'flies/VERB']
     """
-    given = list(map(_as_sentence, listed(sentences, "the sentences", "a list of sentences")))
-    tagged = any(tag is not None for sentence in given for tag in sentence.tags)
-    chosen = format or format_named_by(path) or ("tagged" if tagged else "words")
+    corpus = list(map(_as_sentence, as_list(sentences, "the sentences", "a list of sentences")))
+    tagged = any(tag is not None for sentence in corpus for tag in sentence.tags)
+    format = format or format_by_suffix(path) or ("tagged" if tagged else "words")
     with write_text(path) as stream:
-        stream.writelines(sentence_text(sentence, chosen, column) for sentence in given)
+        stream.writelines(sentence_text(sentence, format, column) for sentence in corpus)
 
 
 def read_dictionary(path: PathLike, *, encoding: str | None = None) -> list[str]:
@@ -93,33 +93,32 @@ def read_dictionary(path: PathLike, *, encoding: str | None = None) -> list[str]
     return list(filter(None, words))
 
 
-def format_named_by(path: PathLike | None) -> Format | None:
+def format_by_suffix(path: PathLike | None) -> Format | None:
     return "conllu" if suffix_of(path or "") == ".conllu" else None
 
 
 def detect_conllu(lines: Iterable[str], path: PathLike) -> tuple[bool, Iterator[str]]:
     """Whether the lines are CoNLL-U, by the first that is no comment; and all of them again."""
-    rest, seen = iter(lines), [""]
-    for line in islice(rest, _LONGEST_PREAMBLE):
-        seen.append(line)
+    rest, head = iter(lines), [""]
+    for line in islice(rest, _MAX_PREAMBLE):
+        head.append(line)
         if line.strip() and not line.lstrip().startswith("#"):
             break
-    return bool(format_named_by(path) or _CONLLU_LINE.match(seen[-1])), chain(seen[1:], rest)
+    return bool(format_by_suffix(path) or _CONLLU_LINE.match(head[-1])), chain(head[1:], rest)
 
 
 def detect_tagged(lines: Iterator[str], tags: Iterable[Any]) -> tuple[bool, Iterator[str]]:
     """Whether the first line is all word/TAG with these tags; and all the lines again."""
-    seen, names = list(islice(lines, 1)), set(map(str, tags))
-    tokens = [token.rpartition("/") for line in seen for token in line.split()]
-    return bool(tokens) and all(word and tag in names for word, _, tag in tokens), chain(
-        seen, lines
-    )
+    head, names = list(islice(lines, 1)), set(map(str, tags))
+    tokens = [token.rpartition("/") for line in head for token in line.split()]
+    is_tagged = bool(tokens) and all(word and tag in names for word, _, tag in tokens)
+    return is_tagged, chain(head, lines)
 
 
 def parse(lines: Iterable[str], path: PathLike, format: Format, column: str) -> Iterator[Sentence]:
     """The sentences in the lines of the file `path`, one at a time."""
-    name, field = name_of(path), field_of(column)
-    if _checked(format) == "conllu":
+    name, field = name_of(path), field_index(column)
+    if _known_format(format) == "conllu":
         yield from parse_conllu(lines, name, field)
         return
     for number, line in enumerate(lines, 1):
@@ -132,8 +131,8 @@ def parse(lines: Iterable[str], path: PathLike, format: Format, column: str) -> 
 
 def sentence_text(sentence: Sentence, format: Format, column: str) -> str:
     """One sentence as it is written, with its line end. What would be misread is refused."""
-    if _checked(format) == "conllu":
-        return conllu_text(sentence, field_of(column))
+    if _known_format(format) == "conllu":
+        return conllu_text(sentence, field_index(column))
     tokens = sentence.words
     if format == "tagged":
         for tag in set(sentence.tags):
@@ -147,7 +146,7 @@ def sentence_text(sentence: Sentence, format: Format, column: str) -> str:
     return line + "\n"
 
 
-def _checked(format: str) -> str:
+def _known_format(format: str) -> str:
     if format not in get_args(Format):
         raise UnknownNameError("format", format, get_args(Format))
     return format
@@ -184,10 +183,10 @@ def _tagged_sentence(tokens: list[str], place: str) -> Sentence:
     return Sentence(words, tags, (), place)
 
 
-def _as_sentence(given: Any) -> Sentence:
-    if isinstance(given, Sentence):
-        return given
-    items = listed(given, "a sentence", "a list of words or of (word, tag) pairs")
+def _as_sentence(sentence: Any) -> Sentence:
+    if isinstance(sentence, Sentence):
+        return sentence
+    items = as_list(sentence, "a sentence", "a list of words or of (word, tag) pairs")
     pairs = [(item, None) if isinstance(item, str) else item for item in items]
     for pair in pairs:
         if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], str)):

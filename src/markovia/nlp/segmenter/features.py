@@ -1,106 +1,104 @@
-"""The segmenter's log-linear model: what the units nearby say of a unit's position.
+"""The segmenter's log-linear model of a unit's BMES tag, given the units nearby (Xue, 2003).
 
-A run of units has a *standing*, which tells how it fared as a word in training.
+Beside the units themselves, its features use the *lexicon code* of each n-gram: a small integer
+that says how often it was a word in training. Saved models depend on how each feature is computed.
 """
 
 import numpy as np
 
 from markovia.core.jit import lean_kernel
-from markovia.core.types import Array, Floats, Ints
+from markovia.core.types import Array, Ints
 from markovia.engine.cpu.simd.operations import get
-from markovia.nlp.hashed import HashedWeights, correct, weight_of, weight_so_far
-from markovia.nlp.segmenter.positions import BY_POSITION, FOUR, ONE, THREE, TWO
-from markovia.nlp.segmenter.units import CLASS, EDGE
+from markovia.nlp.hashed import HashedWeights, hashed_score
+from markovia.nlp.loglinear import fit_hashed
+from markovia.nlp.segmenter.trellis import BY_TAG, FOUR, ONE, THREE, TWO
+from markovia.nlp.segmenter.units import CLASS, PADDING
 from markovia.nlp.tables import inlined, mix
 
-N_CLUES = 29
+_N_FEATURES = 29
 
 
-def add_clues(rows: Ints, keys: Ints, clues: HashedWeights, cells: Array) -> None:
-    """Add the weight of each position to each row's cells, which begin with its standings."""
-    _add_clues(rows, keys, clues.values, np.empty(N_CLUES, np.int64), cells)
+def fit_features(rows: Ints, keys: Ints, codes: Array, tags: Ints) -> HashedWeights:
+    """The features' weights, from the rows' n-gram keys, lexicon codes and correct tags."""
+    examples = np.flatnonzero(rows[:, CLASS] != PADDING)
+    count = len(examples)
+    features = np.empty((count, _N_FEATURES), np.int32)
+    _list_features(examples, rows, keys, codes, features)
+    labels, scores = (np.broadcast_to(row, (count, 4)) for row in (range(4), 0))
+    choices = labels, scores, np.broadcast_to(4, count)
+    weights = fit_hashed(features, choices, tags[examples], 4 * count, 4, rate=0.1, damping=0.2)
+    return HashedWeights.quantised(weights)
+
+
+def add_feature_scores(rows: Ints, keys: Ints, weights: HashedWeights, scores: Array) -> None:
+    """Add each tag's weight to the `ngram_scores`, whose first columns are the lexicon codes."""
+    _add_scores(rows, keys, weights.values, np.empty(_N_FEATURES, np.int64), scores)
 
 
 @inlined
-def _list_clues(rows: Ints, keys: Ints, standings: Array, row: int, clues: Ints) -> None:
-    """For a row that is no edge. Nothing is read beyond the edges of its text."""
+def _features_at(rows: Ints, keys: Ints, codes: Array, row: int, features: Array) -> None:
+    """Write the features of a unit. Nothing is read beyond the padding of its text."""
     before, after = row - 1, row + 1
-    far = after + (get(rows, after, CLASS) != EDGE)
-    farther = far + (get(rows, far, CLASS) != EDGE)
-    back = before - (get(rows, before, CLASS) != EDGE)
-    first, own, following = get(keys, before, ONE), get(keys, row, ONE), get(keys, after, ONE)
-    left, right = get(standings, row, TWO), get(standings, after, TWO)
-    # Weights of one key for different rows lie side by side, so that they are fetched together.
-    clues[0], clues[1], clues[2] = first ^ 4, own, following ^ 8
-    clues[3], clues[4] = get(keys, row, TWO), get(keys, after, TWO) ^ 4
-    clues[5] = mix(first, following)
+    two_after = after + (get(rows, after, CLASS) != PADDING)
+    three_after = two_after + (get(rows, two_after, CLASS) != PADDING)
+    two_before = before - (get(rows, before, CLASS) != PADDING)
+
+    # The units. One key's weights for different rows are adjacent, so they are fetched together.
+    previous, unit, following = get(keys, before, ONE), get(keys, row, ONE), get(keys, after, ONE)
+    features[0], features[1], features[2] = previous ^ 4, unit, following ^ 8
+    features[3], features[4] = get(keys, row, TWO), get(keys, after, TWO) ^ 4
+    features[5] = mix(previous, following)
     kinds = get(rows, before, CLASS) << 8 | get(rows, row, CLASS) << 4 | get(rows, after, CLASS)
-    clues[6] = mix(1, kinds)
-    repeats = (own == get(keys, back, ONE)) + 2 * (own == first) + 4 * (own == following)
-    clues[7] = mix(2, repeats + 8 * (own == get(keys, far, ONE)))
-    clues[8] = own ^ (16 + 4 * (left > 0) + 8 * (right > 0))
-    earlier, later = get(standings, before, TWO), get(standings, far, TWO)
-    clues[9] = mix(3, left << 8 | right << 4 | (earlier > 0) << 1 | (later > 0))
-    clues[10], clues[11] = mix(4, left << 4 | earlier), mix(5, right << 4 | later)
-    ends, holds, begins = (
-        get(standings, row, THREE),
-        get(standings, after, THREE),
-        get(standings, far, THREE),
-    )
-    clues[12], clues[13] = mix(6, ends << 4 | right), mix(7, begins << 4 | left)
-    clues[14] = mix(8, holds)
-    clues[15] = mix(9, get(standings, row, FOUR) << 4 | get(standings, farther, FOUR))
-    clues[16] = mix(10, get(standings, after, FOUR) << 4 | get(standings, far, FOUR))
-    # A unit often makes a prefix or a suffix only beside a whole word.
+    features[6] = mix(1, kinds)
+    repeats = (unit == get(keys, two_before, ONE)) + 2 * (unit == previous)
+    repeats += 4 * (unit == following) + 8 * (unit == get(keys, two_after, ONE))
+    features[7] = mix(2, repeats)
+
+    # The codes of the bigrams that hold the unit, of those beside it, and of longer n-grams.
+    left, right = get(codes, row, TWO), get(codes, after, TWO)
+    earlier, later = get(codes, before, TWO), get(codes, two_after, TWO)
+    features[8] = unit ^ (16 + 4 * (left > 0) + 8 * (right > 0))
+    features[9] = mix(3, left << 8 | right << 4 | (earlier > 0) << 1 | (later > 0))
+    features[10], features[11] = mix(4, left << 4 | earlier), mix(5, right << 4 | later)
+    features[12] = mix(6, get(codes, row, THREE) << 4 | right)
+    features[13] = mix(7, get(codes, two_after, THREE) << 4 | left)
+    features[14] = mix(8, get(codes, after, THREE))
+    features[15] = mix(9, get(codes, row, FOUR) << 4 | get(codes, three_after, FOUR))
+    features[16] = mix(10, get(codes, after, FOUR) << 4 | get(codes, two_after, FOUR))
+
+    # A unit is often a prefix or a suffix only beside a whole word.
     word_before, word_after = 0 < earlier < 7, 0 < later < 7
-    clues[17] = own ^ (32 + 4 * word_before + 8 * word_after)
-    clues[18] = following ^ (48 + 4 * (0 < left < 7) + 8 * word_after)
-    clues[19] = first ^ (64 + 4 * word_before + 8 * (0 < right < 7))
-    clues[20] = own ^ (128 + 4 * get(rows, before, CLASS))
-    clues[21] = own ^ (192 + 4 * get(rows, after, CLASS))
-    habit = get(standings, row, ONE)
-    previous, coming = get(standings, before, ONE), get(standings, after, ONE)
-    two_back, two_on = get(standings, back, ONE), get(standings, far, ONE)
-    # Units that are mostly seen in long words, as those of foreign names are, run together.
-    in_long_words = previous >> 6 << 8 | habit >> 6 << 6 | coming >> 6 << 4
-    clues[22] = mix(16, in_long_words | (left > 0) << 1 | (right > 0))
-    clues[23] = mix(17, in_long_words | two_back >> 6 << 2 | two_on >> 6)
-    habit, previous, coming = habit & 63, previous & 63, coming & 63
-    clues[24] = mix(11, previous << 16 | habit << 4 | left)
-    clues[25] = mix(12, coming << 16 | habit << 4 | right)
-    clues[26] = mix(13, previous << 16 | habit << 8 | coming)
-    clues[27] = mix(14, habit << 8 | earlier << 4 | later)
-    clues[28] = mix(15, (two_back & 63) << 8 | two_on & 63)
+    features[17] = unit ^ (32 + 4 * word_before + 8 * word_after)
+    features[18] = following ^ (48 + 4 * (0 < left < 7) + 8 * word_after)
+    features[19] = previous ^ (64 + 4 * word_before + 8 * (0 < right < 7))
+    features[20] = unit ^ (128 + 4 * get(rows, before, CLASS))
+    features[21] = unit ^ (192 + 4 * get(rows, after, CLASS))
+
+    # The unigram codes. Units that mostly occur in long words, as in foreign names, run together.
+    code_before, code = get(codes, before, ONE), get(codes, row, ONE)
+    code_after = get(codes, after, ONE)
+    far_before, far_after = get(codes, two_before, ONE), get(codes, two_after, ONE)
+    in_long_words = code_before >> 6 << 8 | code >> 6 << 6 | code_after >> 6 << 4
+    features[22] = mix(16, in_long_words | (left > 0) << 1 | (right > 0))
+    features[23] = mix(17, in_long_words | far_before >> 6 << 2 | far_after >> 6)
+    code_before, code, code_after = code_before & 63, code & 63, code_after & 63
+    features[24] = mix(11, code_before << 16 | code << 4 | left)
+    features[25] = mix(12, code_after << 16 | code << 4 | right)
+    features[26] = mix(13, code_before << 16 | code << 8 | code_after)
+    features[27] = mix(14, code << 8 | earlier << 4 | later)
+    features[28] = mix(15, (far_before & 63) << 8 | far_after & 63)
 
 
 @lean_kernel
-def _add_clues(rows: Ints, keys: Ints, weights: Array, clues: Ints, cells: Array) -> None:
+def _list_features(examples: Ints, rows: Ints, keys: Ints, codes: Array, features: Array) -> None:
+    for example, row in enumerate(examples):
+        _features_at(rows, keys, codes, row, features[example])
+
+
+@lean_kernel
+def _add_scores(rows: Ints, keys: Ints, weights: Array, features: Ints, scores: Array) -> None:
     for row in range(len(rows)):
-        if rows[row, CLASS] != EDGE:
-            _list_clues(rows, keys, cells, row, clues)
-            for position in range(4):
-                cells[row, BY_POSITION + position] += weight_of(weights, clues, position)
-
-
-@lean_kernel
-def descend(
-    order: Ints,
-    rows: Ints,
-    keys: Ints,
-    standings: Array,
-    answers: Ints,
-    state: Array,
-    rate: float,
-    shares: Floats,
-    clues: Ints,
-) -> None:
-    """One pass of training over the rows in `order`."""
-    for row in order:
-        _list_clues(rows, keys, standings, row, clues)
-        total = 0.0
-        for position in range(4):
-            shares[position] = np.exp(weight_so_far(state, clues, position))
-            total += shares[position]
-        for position in range(4):
-            error = shares[position] / total - (position == answers[row])
-            correct(state, clues, position, error, rate)
+        if rows[row, CLASS] != PADDING:
+            _features_at(rows, keys, scores, row, features)
+            for tag in range(4):
+                scores[row, BY_TAG + tag] += hashed_score(weights, features, tag)

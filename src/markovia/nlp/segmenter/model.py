@@ -12,21 +12,25 @@ from markovia.core.types import Array, Ints
 from markovia.core.value import Value
 from markovia.nlp.characters import CASED, KIND, LETTER, characters, code_points, text_of
 from markovia.nlp.hashed import HashedWeights
-from markovia.nlp.inputs import WordList, in_batches, listed, require_strings, word_lists
+from markovia.nlp.inputs import WordList, as_list, in_batches, require_strings, word_lists
 from markovia.nlp.scoring import SegmentationScore, score_words
 from markovia.nlp.segmenter.dictionary import index_words, keep_whole
-from markovia.nlp.segmenter.features import add_clues
-from markovia.nlp.segmenter.positions import CELLS, grams, look_up_cells, position_trellis
-from markovia.nlp.segmenter.training import learn_positions
+from markovia.nlp.segmenter.features import add_feature_scores
+from markovia.nlp.segmenter.training import fit_weights
+from markovia.nlp.segmenter.trellis import N_SCORES, bmes_trellis, ngram_keys, ngram_scores
 from markovia.nlp.segmenter.units import BEGIN, END, MIDDLE, SINGLE, START, STOP, split_units
 from markovia.nlp.tables import WeightTable
 
-_RARE = 0x1F
-"""A control character that marks the cuts, in a text that does not have it."""
+_SEPARATOR = 0x1F
+"""A control character that marks the word boundaries, in a text that does not have it."""
 
 
 class Span(NamedTuple):
-    """A word, which is `text[start:stop]`."""
+    """A word, which is `text[start:stop]`.
+
+    >>> Segmenter.train([["在", "北京"]]).spans("北京")
+    [Span(word='北京', start=0, stop=2)]
+    """
 
     word: str
     start: int
@@ -34,10 +38,12 @@ class Span(NamedTuple):
 
 
 class Segmenter(Value):
-    """Cuts text that is written without spaces into words. Make one with `train`.
+    """Splits text that is written without spaces into words. Make one with `train`.
 
     The words always join to give the text back, so each run of white space is one of them.
-    Numbers, Latin words and emoji are never split.
+    Numbers, Latin words and emoji are never split. The model tags characters as the beginning,
+    middle or end of a word, or a single one (BMES), by a second-order HMM (`terms`) and
+    log-linear weights (`clues`).
 
     >>> segmenter = Segmenter.train([["我们", "喜欢", "北京"], ["他们", "在", "上海"]])
     >>> segmenter.segment("他们喜欢 Python")
@@ -61,26 +67,26 @@ class Segmenter(Value):
         dictionary: Iterable[str] = (),
     ) -> None:
         entries = tuple(sorted({word.strip() for word in _strings(dictionary, "word")} - {""}))
-        self._set(terms=terms.require_labels_below(CELLS), clues=clues)
+        self._set(terms=terms.require_labels_below(N_SCORES), clues=clues)
         self._set(splits_letters=bool(splits_letters))
         self._set(dictionary=entries, _index=index_words(entries))
 
     @classmethod
     def train(cls, sentences: Iterable[WordList], dictionary: Iterable[str] = ()) -> Self:
-        """Learn from sentences that are lists of words. See `with_dictionary` for `dictionary`."""
-        lists = [words for words in _segmented(sentences) if words]
+        """Supervised training on lists of words. See `with_dictionary` for `dictionary`."""
+        lists = [words for words in _gold_words(sentences) if words]
         if all(len(words) == 1 for words in lists) and max(len(word) for [word] in lists) > 10:
             raise ValueError("no sentence is cut into words; a segmenter learns from text that is")
         texts = [" ".join(words) + " " for words in lists]
         kinds = characters(code_points("".join(texts))) & KIND
         splits_letters = bool((kinds == CASED).sum() > 9 * (kinds == LETTER).sum())
         units = split_units(texts, splits_letters)
-        ends = np.cumsum([len(word) + 1 for word in chain.from_iterable(lists)])
-        owners = ends.searchsorted(units.rows[:, START], side="right")
-        owners[units.offsets[:-1]], owners[units.offsets[1:] - 1] = -1, -2
-        opens, closes = owners != np.roll(owners, 1), owners != np.roll(owners, -1)
-        answers = np.where(opens, np.where(closes, SINGLE, BEGIN), np.where(closes, END, MIDDLE))
-        return cls(*learn_positions(units, answers), splits_letters, dictionary)
+        stops = np.cumsum([len(word) + 1 for word in chain.from_iterable(lists)])
+        word_of = stops.searchsorted(units.rows[:, START], side="right")
+        word_of[units.offsets[:-1]], word_of[units.offsets[1:] - 1] = -1, -2
+        begins, ends = word_of != np.roll(word_of, 1), word_of != np.roll(word_of, -1)
+        tags = np.where(begins, np.where(ends, SINGLE, BEGIN), np.where(ends, END, MIDDLE))
+        return cls(*fit_weights(units, tags), splits_letters, dictionary)
 
     def with_dictionary(self, words: Iterable[str]) -> Self:
         """A segmenter that also keeps these words whole, in any letter case, wherever they occur.
@@ -90,7 +96,7 @@ class Segmenter(Value):
         return self.replace(dictionary=[*self.dictionary, *_strings(words, "word")])
 
     def segment(self, text: str) -> list[str]:
-        """The words of one text. `segment_all` is much quicker for many."""
+        """The words of one text. `segment_all` is much faster for many."""
         return self.segment_all([text])[0]
 
     def segment_all(self, texts: Iterable[str]) -> list[list[str]]:
@@ -100,13 +106,13 @@ class Segmenter(Value):
     def spans(self, text: str) -> list[Span]:
         """The words of one text with their offsets, in characters."""
         words = self.segment(text)
-        ends = list(accumulate(map(len, words), initial=0))
-        return list(map(Span, words, ends, ends[1:]))
+        offsets = list(accumulate(map(len, words), initial=0))
+        return list(map(Span, words, offsets, offsets[1:]))
 
     def evaluate(self, sentences: Iterable[WordList]) -> SegmentationScore:
-        """Join the words of each sentence, segment the result, and compare."""
-        right = _segmented(sentences)
-        return score_words(right, self.segment_all(map("".join, right)))
+        """Precision, recall and F1: each sentence's words are joined, segmented and compared."""
+        gold = _gold_words(sentences)
+        return score_words(gold, self.segment_all(map("".join, gold)))
 
     def __repr__(self) -> str:
         size = f"{len(self.terms.keys):,} n-grams"
@@ -115,58 +121,58 @@ class Segmenter(Value):
     def _segment_batch(self, texts: list[str]) -> list[list[str]]:
         units = split_units(texts, self.splits_letters)
         keep_whole(units, self._index)
-        keys = grams(units.rows)
-        cells = look_up_cells(units.rows, keys, self.terms)
-        add_clues(units.rows, keys, self.clues, cells)
-        slots, _ = engine.viterbi(position_trellis(units, cells))
-        cuts, bounds = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
-        _find_cuts(units.rows, units.offsets, slots, cuts, bounds)
-        words = _cut_up(units.points, cuts[: bounds[-1] + 1])
-        return [words[start:stop] for start, stop in pairwise(bounds.tolist())]
+        keys = ngram_keys(units.rows)
+        scores = ngram_scores(units.rows, keys, self.terms)
+        add_feature_scores(units.rows, keys, self.clues, scores)
+        states, _ = engine.viterbi(bmes_trellis(units, scores))
+        cuts, n_words = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
+        _find_boundaries(units.rows, units.offsets, states, cuts, n_words)
+        words = _substrings(units.points, cuts[: n_words[-1] + 1])
+        return [words[start:stop] for start, stop in pairwise(n_words.tolist())]
 
 
-def _cut_up(points: Array, cuts: Ints) -> list[str]:
-    """The text between each two cuts. One `split` is three times quicker than many slices."""
-    if _RARE in points:
+def _substrings(points: Array, cuts: Ints) -> list[str]:
+    """The text between the `cuts`. One `split` is three times faster than many slices."""
+    if _SEPARATOR in points:
         text = text_of(points)
         return [text[start:stop] for start, stop in pairwise(cuts.tolist())]
     marked = np.empty(len(points) + len(cuts) - 1, points.dtype)
-    _mark_cuts(points, cuts, marked)
-    return text_of(marked).split(chr(_RARE))
+    _insert_separators(points, cuts, marked)
+    return text_of(marked).split(chr(_SEPARATOR))
 
 
 @lean_kernel
-def _mark_cuts(points: Array, cuts: Ints, marked: Array) -> None:
+def _insert_separators(points: Array, cuts: Ints, marked: Array) -> None:
     word = 0
     for at in range(len(points)):
-        marked[at + word], marked[at + word + 1] = points[at], _RARE
+        marked[at + word], marked[at + word + 1] = points[at], _SEPARATOR
         word += at + 1 == cuts[word + 1]
 
 
 @lean_kernel
-def _find_cuts(rows: Ints, offsets: Ints, slots: Ints, cuts: Ints, bounds: Ints) -> None:
+def _find_boundaries(rows: Ints, offsets: Ints, states: Ints, cuts: Ints, n_words: Ints) -> None:
     """Write where each word stops, and how many words there are up to the end of each text."""
     count = 0
     for text in range(len(offsets) - 1):
         for row in range(offsets[text], offsets[text + 1] - 1):
-            if slots[row] // 2 >= END:
-                for cut in (rows[row, STOP], rows[row + 1, START]):
-                    if cut > cuts[count]:
+            if states[row] // 2 >= END:
+                for at in (rows[row, STOP], rows[row + 1, START]):
+                    if at > cuts[count]:
                         count += 1
-                        cuts[count] = cut
-        bounds[text + 1] = count
+                        cuts[count] = at
+        n_words[text + 1] = count
 
 
 def _strings(items: Iterable[str], noun: str) -> list[str]:
-    found = listed(items, f"the {noun}s", "a list of strings")
-    if not set(map(type, found)) <= {str}:
-        for at, item in enumerate(found):
+    strings = as_list(items, f"the {noun}s", "a list of strings")
+    if not set(map(type, strings)) <= {str}:
+        for at, item in enumerate(strings):
             if not isinstance(item, str):
                 raise ValueError(f"{noun} {at} is {item!r:.40}, not a string")
-    return found
+    return strings
 
 
-def _segmented(sentences: Iterable[WordList]) -> list[list[str]]:
+def _gold_words(sentences: Iterable[WordList]) -> list[list[str]]:
     lists = word_lists(sentences)
     require_strings(lists)
     if not any(word.strip() for word in chain.from_iterable(lists)):

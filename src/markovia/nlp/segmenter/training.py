@@ -1,4 +1,4 @@
-"""Learning a segmenter's two tables from units whose positions are known."""
+"""Supervised training of a segmenter: the lexicon codes, the HMM and the log-linear weights."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,100 +6,85 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Array, Ints
-from markovia.nlp.hashed import HashedWeights, untrained
-from markovia.nlp.segmenter.features import N_CLUES, descend
-from markovia.nlp.segmenter.positions import (
-    BY_EDGE,
-    BY_POSITION,
-    BY_SLOT,
-    ONE,
-    THREE,
-    TWO,
-    edge_of,
-    grams,
-    slot_of,
-)
-from markovia.nlp.segmenter.units import BEGIN, CLASS, EDGE, END, SINGLE, Units
-from markovia.nlp.smoothing import kneser_ney
-from markovia.nlp.tables import NAT, WeightTable, mix
+from markovia.nlp.hashed import HashedWeights
+from markovia.nlp.kneser_ney import kneser_ney
+from markovia.nlp.segmenter.features import fit_features
+from markovia.nlp.segmenter.trellis import BY_EDGE, BY_STATE, BY_TAG, edge_at, ngram_keys, state_at
+from markovia.nlp.segmenter.units import BEGIN, END, SINGLE, Units
+from markovia.nlp.tables import SCALE, WeightTable, mix
 
-FOLDS = 10
-PASSES, RATE, CAUTION = 4, 0.1, 0.2
-HMM_TRUST = 0.4
-DISCOUNT = 0.85
-WORD_COST = 0.5
-"""Unknown words are cut up more often than known ones are run together."""
+_FOLDS = 10
+_HMM_WEIGHT = 0.4
+"""The factor on the HMM's log probabilities, which are added to the log-linear scores."""
+_WORD_PENALTY = 0.5
+"""Unknown words are split more often than known ones are joined, so each word costs this much."""
 
-_Part = tuple[Ints, Any, Array]
-"""Keys, their cells and the values to add there."""
+_Entries = tuple[Ints, Any, Array]
+"""Keys of n-grams, columns of their scores, and the values to add there."""
 
 
-def learn_positions(units: Units, answers: Ints) -> tuple[WeightTable, HashedWeights]:
-    """The standings and HMM terms of each gram, and the weights of the clues."""
-    keys, examples = grams(units.rows), np.flatnonzero(units.rows[:, CLASS] != EDGE)
-    held_out, standings = _standings(keys, answers)
-    state, shuffler = untrained(len(examples) // 2, CAUTION), np.random.default_rng(0)
-    scratch = np.empty(4), np.empty(N_CLUES, np.int64)
-    for _ in range(PASSES):
-        order = shuffler.permutation(examples)
-        descend(order, units.rows, keys, held_out, answers, state, RATE, *scratch)
-    terms = ((k, cells, HMM_TRUST * NAT * w) for k, cells, w in _hmm_terms(units, keys, answers))
-    return WeightTable.summing(*standings, *terms), HashedWeights.rounding(state[:, 0])
+def fit_weights(units: Units, tags: Ints) -> tuple[WeightTable, HashedWeights]:
+    """The lexicon code and HMM terms of each n-gram, and the weights of the features."""
+    keys = ngram_keys(units.rows)
+    jackknifed, codes = _lexicon_codes(keys, tags)
+    weights = fit_features(units.rows, keys, jackknifed, tags)
+    terms = _hmm_terms(units, keys, tags)
+    scaled = ((ngrams, columns, _HMM_WEIGHT * SCALE * logs) for ngrams, columns, logs in terms)
+    return WeightTable.from_sums(*codes, *scaled), weights
 
 
-def _standings(keys: Ints, answers: Ints) -> tuple[Array, list[_Part]]:
-    """Each run's standing in the *other* parts of the text, as if it were new; and in the whole."""
-    numbers = np.arange(len(keys))
-    folds = numbers * FOLDS // len(keys)
-    opens, closes = np.isin(answers, (BEGIN, SINGLE)), np.isin(answers, (END, SINGLE))
-    lengths = numbers + 1 - np.maximum.accumulate(np.where(opens, numbers, 0))
-    in_long_word = lengths[closes][opens.cumsum() - 1] > 2
-    held_out, parts = np.zeros(keys.shape, np.int16), []
+def _lexicon_codes(keys: Ints, tags: Ints) -> tuple[Array, list[_Entries]]:
+    """Each row's codes from the other folds, as if its text were new; and those from all folds."""
+    rows = np.arange(len(keys))
+    folds = rows * _FOLDS // len(keys)
+    begins, ends = np.isin(tags, (BEGIN, SINGLE)), np.isin(tags, (END, SINGLE))
+    lengths = rows + 1 - np.maximum.accumulate(np.where(begins, rows, 0))
+    in_long_word = lengths[ends][begins.cumsum() - 1] > 2
+    jackknifed, entries = np.zeros(keys.shape, np.int16), []
     for column, length in enumerate((1, 2, 3, 4)):
-        distinct, run = np.unique(keys[:, column], return_inverse=True)
-        _, run_in_fold = np.unique(run * FOLDS + folds, return_inverse=True)
+        distinct, ngram = np.unique(keys[:, column], return_inverse=True)
+        _, by_fold = np.unique(ngram * _FOLDS + folds, return_inverse=True)
         inside = lengths >= length if length > 1 else in_long_word
-        events = np.ones(len(keys)), closes & (lengths == length), inside, opens, closes
-        totals = np.array([np.bincount(run, event) for event in events])
-        here = np.array([np.bincount(run_in_fold, event)[run_in_fold] for event in events])
-        held_out[:, column] = _standing(length, *(totals[:, run] - here))
-        parts.append((distinct, column, _standing(length, *totals)))
-    return held_out, parts
+        events = np.ones(len(keys)), ends & (lengths == length), inside, begins, ends
+        counts = np.array([np.bincount(ngram, event) for event in events])
+        fold_counts = np.array([np.bincount(by_fold, event)[by_fold] for event in events])
+        jackknifed[:, column] = _code(length, *(counts[:, ngram] - fold_counts))
+        entries.append((distinct, column, _code(length, *counts)))
+    return jackknifed, entries
 
 
-def _standing(length: int, seen: Any, as_word: Any, inside: Any, opens: Any, closes: Any) -> Any:
-    """A small number for a run, from how often it was seen, was a word, and so on.
+def _code(length: int, seen: Any, as_word: Any, inside: Any, begins: Any, ends: Any) -> Any:
+    """Quantise how often an n-gram was seen, was a word, lay inside one, began one and ended one.
 
-    A single unit is `inside` if its word is long. A longer run's standing is 1 to 6 if it was ever
-    a word.
+    A single unit is `inside` if its word is long. A longer n-gram's code is 1 to 6 if it was ever
+    a word, and that of any other bigram that was seen is 7 to 10.
     """
     if length == 1:
-        start, end, long = (np.int64(4 * (n + 0.5) / (seen + 1)) for n in (opens, closes, inside))
-        return np.where(seen > 0, 1 + start + 4 * end + 16 * (seen > 20) + 64 * long, 0)
-    grade = 1 + (as_word > 1) + 2 * (2 * as_word > seen) + 2 * (as_word == seen)
-    mere_pair = (length == 2) * (seen > 0) * (7 + (seen > 2) + 2 * (2 * inside > seen))
-    return np.where(as_word > 0, grade, mere_pair)
+        begin, end, long = (np.int64(4 * (n + 0.5) / (seen + 1)) for n in (begins, ends, inside))
+        return np.where(seen > 0, 1 + begin + 4 * end + 16 * (seen > 20) + 64 * long, 0)
+    word_code = 1 + (as_word > 1) + 2 * (2 * as_word > seen) + 2 * (as_word == seen)
+    bigram_code = (length == 2) * (seen > 0) * (7 + (seen > 2) + 2 * (2 * inside > seen))
+    return np.where(as_word > 0, word_code, bigram_code)
 
 
-def _hmm_terms(units: Units, keys: Ints, answers: Ints) -> Iterator[_Part]:
-    rows = np.delete(np.arange(len(answers)), units.offsets[:-1])
-    second, first, own = answers[rows - 2], answers[rows - 1], answers[rows]
-    one, two, three = keys[:, ONE], keys[:, TWO], keys[:, THREE]
-    histories = [own * 0, mix(one[rows - 1], first), mix(mix(two[rows - 1], first), second)]
-    units_seen = np.unique(one)
-    orders = kneser_ney(histories, mix(one[rows], own), 1 / (4 * len(units_seen)), DISCOUNT)
-    gains = [
-        (one[rows], BY_POSITION + own),
-        (two[rows], BY_SLOT + slot_of(first, own)),
-        (three[rows], BY_EDGE + edge_of(second, first, own)),
-    ]
-    # A history is the previous row's event, so its back-off is added in that row.
-    back_offs = [
-        (one[rows - 1], BY_POSITION + first),
-        (two[rows - 1], BY_SLOT + slot_of(second, first)),
-    ]
-    terms = [order.gains for order in orders] + [order.back_offs for order in orders[1:]]
-    for (key, cells), (examples, weights) in zip(gains + back_offs, terms, strict=True):
-        yield key[examples], cells[examples], weights
-    for position in (BEGIN, SINGLE):
-        yield units_seen, BY_POSITION + position, np.full(1, -WORD_COST / HMM_TRUST)
+def _hmm_terms(units: Units, keys: Ints, tags: Ints) -> Iterator[_Entries]:
+    """The Kneser-Ney terms of a trigram model of (unit, tag) pairs, and the word penalty."""
+    rows = np.delete(np.arange(len(tags)), units.offsets[:-1])
+    earlier, previous, current = tags[rows - 2], tags[rows - 1], tags[rows]
+    one, two, three, _ = keys.T
+    vocabulary = np.unique(one)
+    last_pair, last_two = mix(one[rows - 1], previous), mix(mix(two[rows - 1], previous), earlier)
+    histories, uniform = [current * 0, last_pair, last_two], 1 / (4 * len(vocabulary))
+    orders = kneser_ney(histories, mix(one[rows], current), uniform, discount=0.85)
+    back_offs, corrections = zip(*orders, strict=True)
+    for ngrams, columns, (examples, weights) in (
+        (one[rows], BY_TAG + current, corrections[0]),
+        (two[rows], BY_STATE + state_at(previous, current), corrections[1]),
+        (three[rows], BY_EDGE + edge_at(earlier, previous, current), corrections[2]),
+        # A history is an n-gram that ends in the previous row, so its back-off is added there.
+        (one[rows - 1], BY_TAG + previous, back_offs[1]),
+        (two[rows - 1], BY_STATE + state_at(earlier, previous), back_offs[2]),
+    ):
+        yield ngrams[examples], columns[examples], weights
+    for tag in (BEGIN, SINGLE):
+        yield vocabulary, BY_TAG + tag, np.full(1, -_WORD_PENALTY / _HMM_WEIGHT)

@@ -1,8 +1,8 @@
-"""Raw text as rows of *units*: the pieces that a segmenter never splits.
+"""Raw text as rows of *units*: the substrings that a segmenter never splits.
 
 A unit is a character with its combining marks, a whole emoji, a number, or a run of cased letters
-with the digits and apostrophes in it. White space lies between units. Each text has an *edge* row
-at both ends. A unit's *position* says where it stands in its word.
+with the digits and apostrophes in it. White space lies between units. Each text has a *padding* row
+at both ends. A unit's *BMES tag* is its place in its word: begin, middle, end or single.
 """
 
 from collections.abc import Sequence
@@ -28,17 +28,19 @@ from markovia.nlp.characters import (
 from markovia.nlp.tables import mix
 
 START, STOP, TOKEN, CLASS, ALLOWED, N_COLUMNS = range(6)
-"""Columns: where the unit is in the text, what the model sees, its kind, and its positions."""
-EDGE = 0
-"""The token and class of an edge row."""
+"""Columns: where the unit is in the text, what the model sees, its kind, and its allowed tags."""
+PADDING = 0
+"""The token and class of a padding row."""
 BEGIN, MIDDLE, END, SINGLE = range(4)
-OPENS, CLOSES = 1 << BEGIN | 1 << SINGLE, 1 << END | 1 << SINGLE
-"""The positions, as bits, of a word's first unit and of its last."""
-ANYWHERE = 15
+WORD_INITIAL, WORD_FINAL = 1 << BEGIN | 1 << SINGLE, 1 << END | 1 << SINGLE
+"""The tags, as a bit mask, of a word's first unit and of its last."""
+_ANY_TAG = 15
 _POINT, _COMMA, _APOSTROPHE = map(ord, ".,'")
 
 
 class Units(NamedTuple):
+    """Texts end to end: their code points and character codes, the units, and their first rows."""
+
     points: Array
     text: Array
     rows: Ints
@@ -62,28 +64,28 @@ def _split(text: Array, lengths: Ints, splits_letters: bool, rows: Ints, offsets
     for number in range(len(lengths)):
         end, first = at + lengths[number], row
         rows[row, START] = rows[row, STOP] = at
-        row, allowed = row + 1, OPENS
+        row, allowed = row + 1, WORD_INITIAL
         while at < end:
             kind = text[at] & KIND
             if kind == SPACE:
-                rows[row - 1, ALLOWED] &= CLOSES
-                at, allowed = at + 1, OPENS
+                rows[row - 1, ALLOWED] &= WORD_FINAL
+                at, allowed = at + 1, WORD_INITIAL
                 continue
             stop, token = _unit_at(text, at, end, splits_letters)
             rows[row, START], rows[row, STOP], rows[row, TOKEN] = at, stop, token
             rows[row, CLASS], rows[row, ALLOWED] = kind, allowed
-            row, at, allowed = row + 1, stop, ANYWHERE
+            row, at, allowed = row + 1, stop, _ANY_TAG
         rows[row, START] = rows[row, STOP] = end
-        rows[row - 1, ALLOWED] &= CLOSES
-        for edge in (first, row):
-            rows[edge, TOKEN], rows[edge, CLASS], rows[edge, ALLOWED] = EDGE, EDGE, 1 << SINGLE
+        rows[row - 1, ALLOWED] &= WORD_FINAL
+        for pad in (first, row):
+            rows[pad, TOKEN], rows[pad, CLASS], rows[pad, ALLOWED] = PADDING, PADDING, 1 << SINGLE
         row += 1
         offsets[number + 1] = row
 
 
 @lean_kernel
 def _unit_at(text: Array, start: int, end: int, splits_letters: bool) -> tuple[int, int]:
-    """Where the unit stops, and its token: all numbers of a length are alike, and all runs."""
+    """Where the unit stops, and its token. Numbers of one length share one, as cased runs do."""
     kind, stop, token = text[start] & KIND, start + 1, (text[start] >> 8) + 16
     if kind == CASED and not splits_letters:
         while stop < end and (

@@ -1,105 +1,89 @@
-"""How the words around a word change the odds of its candidate tags."""
+"""A log-linear model that rescores each word's candidate tags from the words around it.
+
+It is a maximum-entropy tagger in the manner of Ratnaparkhi (1996), which sees the neighbours'
+ambiguity classes in place of their tags.
+"""
 
 import numpy as np
 
 from markovia.core.jit import lean_kernel
 from markovia.core.threads import parallel_map
-from markovia.core.types import Array, Floats, Ints
-from markovia.nlp.hashed import HashedWeights, correct, untrained, weight_of, weight_so_far
-from markovia.nlp.tables import NAT
+from markovia.core.types import Array, Ints
+from markovia.nlp.hashed import HashedWeights, hashed_score
+from markovia.nlp.loglinear import fit_hashed
+from markovia.nlp.tables import SCALE
+from markovia.nlp.tagger.features import N_CONTEXT_FEATURES, Words, context_features
 from markovia.nlp.tagger.lexicon import Candidates, Lexicon
-from markovia.nlp.tagger.words import N_CONTEXT_FEATURES, Words, context_features
 
-FOLDS = 4
-PASSES, RATE, CAUTION = 3, 0.2, 2.0
-TRUST = 0.7
-"""These weights share the decision with the HMM, which sees some of the same evidence."""
-FEW = 400
-"""Weights learned from so few doubtful words get half that trust."""
-MARGIN = 2.5
-"""The HMM seldom overturns a greater lead in log odds, so it need not be asked."""
-FINALISTS = 3
-"""The most candidates of a word that the HMM chooses among. Its work grows with the cube."""
+_FOLDS = 4
+_MODEL_WEIGHT = 0.7
+"""Below 1, because the HMM that this model is added to sees some of the same words."""
+_SHRINKAGE = 400
+"""Weights that are estimated from this many ambiguous words are halved."""
+_BEAM = 2.5 * SCALE
+"""The HMM seldom overturns a greater lead in log odds, so such candidates are pruned."""
+_MAX_CANDIDATES = 3
+"""The most that are left for the HMM, whose work grows with their cube."""
 
 
-def learn_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedWeights]:
-    """The lexicon of tagged words, and the weights that correct its mistakes.
+def fit_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedWeights]:
+    """The lexicon of the tagged words, and the context weights that correct its errors.
 
-    A lexicon is too sure of the text that it came from. So each part of the text is given its
-    candidates by a lexicon of the other parts, and has unknown words as new text will.
+    A lexicon is overconfident on its own training text. So each fold gets its candidates from a
+    lexicon of the other folds (jackknifing), and has unknown words as new text will.
     """
-    examples = np.flatnonzero(words.real)
-    folds = np.arange(len(tags)) * FOLDS // len(tags)
+    examples = np.flatnonzero(words.is_word)
+    folds = np.arange(len(tags)) * _FOLDS // len(tags)
 
-    def without(fold: int) -> Lexicon:
-        return Lexicon.learn(words, tags, examples[folds[examples] != fold], n_tags)
+    def lexicon_without(fold: int) -> Lexicon:
+        return Lexicon.fit(words, tags, examples[folds[examples] != fold], n_tags)
 
-    *others, whole = parallel_map(without, range(FOLDS + 1))
-    parts = [
-        lexicon.candidates(words._replace(rows=words.rows[folds == fold]))
-        for fold, lexicon in enumerate(others)
+    *jackknifed, lexicon = parallel_map(lexicon_without, range(_FOLDS + 1))
+    by_fold = [
+        held_out.candidates(words._replace(rows=words.rows[folds == fold]))
+        for fold, held_out in enumerate(jackknifed)
     ]
-    found = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    offered = np.arange(whole.width) < found.sizes[:, None]
-    rows = np.flatnonzero((found.sizes > 1) & (offered & (found.tags == tags[:, None])).any(axis=1))
-    state, shuffler = untrained(len(rows), CAUTION), np.random.default_rng(0)
-    shares, features = np.empty(whole.width), np.empty(N_CONTEXT_FEATURES, np.int64)
-    for _ in range(PASSES):
-        _descend(shuffler.permutation(rows), words.rows, tags, found, state, RATE, shares, features)
-    return whole, HashedWeights.rounding(TRUST * len(rows) / (len(rows) + FEW) * state[:, 0])
+    labels, scores, sizes, ambiguity = map(np.concatenate, zip(*by_fold, strict=True))
+    is_gold = (labels == tags[:, None]) & (np.arange(lexicon.width) < sizes[:, None])
+    rows, gold = np.nonzero(is_gold & (sizes > 1)[:, None])
+    features = np.empty((len(rows), N_CONTEXT_FEATURES), np.int32)
+    _list_features(rows.copy(), words.rows, ambiguity, features)
+    choices = labels[rows], scores[rows], sizes[rows]
+    weights = fit_hashed(features, choices, gold, 8 * len(rows), epochs=3, rate=0.2, damping=2.0)
+    factor = _MODEL_WEIGHT * len(rows) / (len(rows) + _SHRINKAGE)
+    return lexicon, HashedWeights.quantised(factor * weights)
 
 
-def weigh_context(words: Words, context: HashedWeights, found: Candidates) -> None:
-    """Rank each word's candidates again in its context, and cut their number to the finalists."""
-    features = np.empty(N_CONTEXT_FEATURES, np.int64)
-    _weigh(words.rows, context.values, found, features, MARGIN * NAT, FINALISTS)
-
-
-@lean_kernel
-def _descend(
-    order: Ints,
-    rows: Ints,
-    answers: Ints,
-    found: Candidates,
-    state: Array,
-    rate: float,
-    shares: Floats,
-    features: Ints,
-) -> None:
-    tags, scores, sizes, guesses = found
-    for row in order:
-        context_features(rows, guesses, row, features)
-        total = 0.0
-        for rank in range(sizes[row]):
-            weight = weight_so_far(state, features, tags[row, rank])
-            shares[rank] = np.exp(scores[row, rank] / NAT + weight)
-            total += shares[rank]
-        for rank in range(sizes[row]):
-            error = shares[rank] / total - (tags[row, rank] == answers[row])
-            correct(state, features, tags[row, rank], error, rate)
+def rescore(words: Words, context: HashedWeights, candidates: Candidates) -> None:
+    """Add the context's weights to the candidates, then sort and prune them, all in place."""
+    _rescore(words.rows, context.values, candidates, np.empty(N_CONTEXT_FEATURES, np.int64))
 
 
 @lean_kernel
-def _weigh(
-    rows: Ints, context: Array, found: Candidates, features: Ints, margin: float, most: int
-) -> None:
-    tags, scores, sizes, guesses = found
-    for row in range(len(rows)):
+def _list_features(rows: Ints, words: Ints, ambiguity: Ints, features: Array) -> None:
+    for example, row in enumerate(rows):
+        context_features(words, ambiguity, row, features[example])
+
+
+@lean_kernel
+def _rescore(words: Ints, weights: Array, candidates: Candidates, features: Ints) -> None:
+    tags, scores, sizes, ambiguity = candidates
+    for row in range(len(words)):
         size = sizes[row]
         if size == 1:
             continue
-        context_features(rows, guesses, row, features)
+        context_features(words, ambiguity, row, features)
         top = scores[row, 0]
         for rank in range(size):
             tag, at = tags[row, rank], rank
-            score = scores[row, rank] + weight_of(context, features, tag)
-            while at > 0 and score > scores[row, at - 1]:
+            score = scores[row, rank] + hashed_score(weights, features, tag)
+            while at > 0 and score > scores[row, at - 1]:  # An insertion sort.
                 tags[row, at], scores[row, at] = tags[row, at - 1], scores[row, at - 1]
                 at -= 1
             tags[row, at], scores[row, at] = tag, score
-        # The best score stays as it was, so that the tags outside the beam keep their distance.
-        shift, close = top - scores[row, 0], 0
+        # The best score stays as it was, so that the tags already pruned keep their distance.
+        shift, n_in_beam = top - scores[row, 0], 0
         for rank in range(size):
             scores[row, rank] += shift
-            close += scores[row, rank] > top - margin
-        sizes[row] = min(close, most)
+            n_in_beam += scores[row, rank] > top - _BEAM
+        sizes[row] = min(n_in_beam, _MAX_CANDIDATES)

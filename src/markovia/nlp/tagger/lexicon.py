@@ -1,6 +1,6 @@
-"""What tags a word can have, out of context: from its counts, and from its form.
+"""P(tag | word) out of context: the word's counts, smoothed by a log-linear model of its form.
 
-Tags count from 1, and an edge row has tag 0.
+Tags count from 1, and a padding row has tag 0.
 """
 
 from typing import NamedTuple, Self
@@ -9,30 +9,30 @@ import numpy as np
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
-from markovia.nlp.loglinear import fit_log_linear
-from markovia.nlp.tables import NAT, Packed, WeightTable, add_row, find, mix
-from markovia.nlp.tagger.words import EDGE, EXACT, N_FORM_FEATURES, PLAIN, Words, form_features
+from markovia.nlp.loglinear import fit_sparse
+from markovia.nlp.tables import SCALE, Packed, WeightTable, add_row, find, mix
+from markovia.nlp.tagger.features import EXACT, N_FORM_FEATURES, PLAIN, Words, form_features
 
-FORM_COUNT = 0.5
-"""A word's form counts as this many sightings of the word."""
-BEAM = np.log(0.005) * NAT
-"""The context is asked about tags that score within this of the word's likeliest."""
-RIVAL = np.log(0.2) * NAT
-"""A second tag with this score is part of what a word's neighbours are told about it."""
-_FALLING = np.exp(-np.arange(20 * NAT) / NAT)
-"""The exponential of each stored weight below the top, which is quicker to look up."""
+_PSEUDO_COUNT = 0.5
+"""The form model's distribution counts as this many occurrences of the word."""
+_BEAM = np.log(0.005) * SCALE
+"""Tags that score further than this below a word's best are pruned."""
+_AMBIGUOUS = np.log(0.2) * SCALE
+"""A second tag above this score is part of the word's ambiguity class."""
+_EXP_OF_NEGATIVE = np.exp(-np.arange(20 * SCALE) / SCALE)
+"""Scores are whole numbers, so their exponentials are faster to look up."""
 
 
 class Candidates(NamedTuple):
-    """Each row's likeliest tags, best first."""
+    """Each row's most probable tags, best first."""
 
     tags: Array
     scores: Array
-    """Log weights, in units of 1/`NAT`."""
+    """Log weights, in units of 1/`SCALE`."""
     sizes: Array
-    """How many of them are still in the running."""
-    guesses: Ints
-    """The key of each row's likeliest tag and its rival."""
+    """How many of them have not been pruned."""
+    ambiguity: Ints
+    """The key of each row's ambiguity class: its best tag, and a second if that is probable."""
 
 
 class Lexicon(NamedTuple):
@@ -40,25 +40,27 @@ class Lexicon(NamedTuple):
     counts: WeightTable
     forms: WeightTable
     known: WeightTable
-    """The candidates of each word in `counts`, worked out beforehand."""
+    """The candidates of each word in `counts`, computed in advance."""
 
     @classmethod
-    def learn(cls, words: Words, tags: Ints, examples: Ints, n_tags: int) -> Self:
-        """From the rows `examples` of tagged words."""
+    def fit(cls, words: Words, tags: Ints, examples: Ints, n_tags: int) -> Self:
+        """Estimate from the rows `examples` of tagged words."""
         keys = words.rows[examples, EXACT]
-        # New words resemble the vocabulary, not running text, so each counts once for each tag.
-        _, first, times = np.unique(mix(keys, tags[examples]), True, False, True)
+        # Unknown words resemble types, not tokens, so the form model sees each (word, tag) once.
+        _, first, frequencies = np.unique(mix(keys, tags[examples]), True, False, True)
         rows, tags = words.rows[examples[first]], tags[examples[first]]
-        counts = WeightTable.summing((keys[first], tags, times))
+        counts = WeightTable.from_sums((keys[first], tags, frequencies))
         features = np.zeros((len(rows), N_FORM_FEATURES), np.int64)
-        _list_form_features(words.text, rows, counts.packed, features)
-        keys, labels, weights = fit_log_linear(features, tags, n_tags)
-        forms = WeightTable.summing((keys, labels, NAT * weights))
+        _list_features(words.text, rows, counts.packed, features)
+        # A small vocabulary needs more epochs to take enough steps.
+        epochs = np.clip(20_000 // max(len(rows), 1), 3, 8)
+        keys, labels, weights = fit_sparse(features, tags, n_tags, epochs, rate=0.2, damping=0.3)
+        forms = WeightTable.from_sums((keys, labels, SCALE * weights))
         lexicon = cls(n_tags, counts, forms, WeightTable([], [], [], []))
         keys, first = np.unique(rows[:, EXACT], return_index=True)
-        found = lexicon.candidates(words._replace(rows=rows[first]))
+        candidates = lexicon.candidates(words._replace(rows=rows[first]))
         sizes = np.full(len(keys), lexicon.width)
-        known = WeightTable(keys, sizes, found.tags.ravel(), found.scores.ravel())
+        known = WeightTable(keys, sizes, candidates.tags.ravel(), candidates.scores.ravel())
         return lexicon._replace(known=known)
 
     @property
@@ -67,95 +69,94 @@ class Lexicon(NamedTuple):
         return min(self.n_tags, 4 if self.n_tags <= 64 else 8)
 
     def candidates(self, words: Words) -> Candidates:
-        """Each word's likeliest tags, scored by their log probability."""
-        tags, scores = np.zeros((2, len(words.rows), self.width), np.int32)
-        found = Candidates(tags, scores, np.ones(len(tags), np.int8), np.zeros(len(tags), np.int64))
-        shares, features = np.empty(self.n_tags + 1), np.empty(N_FORM_FEATURES, np.int64)
+        """Each word's most probable tags, scored by their log probability."""
+        n_rows = len(words.rows)
+        tags, scores = np.zeros((2, n_rows, self.width), np.int32)
+        candidates = Candidates(tags, scores, np.ones(n_rows, np.int8), np.zeros(n_rows, np.int64))
+        smoothed, features = np.empty(self.n_tags + 1), np.empty(N_FORM_FEATURES, np.int64)
         tables = self.counts.packed, self.forms.packed, self.known.packed
-        _choose(words.text, words.rows, *tables, shares, features, found)
-        return found
+        _list_candidates(words.text, words.rows, tables, smoothed, features, candidates)
+        return candidates
 
     def probabilities(self, words: Words) -> Floats:
         """(rows, 1 + tags) every tag's probability."""
-        shares = np.empty((len(words.rows), self.n_tags + 1))
+        smoothed = np.empty((len(words.rows), self.n_tags + 1))
         tables = self.counts.packed, self.forms.packed
-        _list_shares(words.text, words.rows, *tables, shares, np.empty(N_FORM_FEATURES, np.int64))
-        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+        _smooth_all(words.text, words.rows, *tables, smoothed, np.empty(N_FORM_FEATURES, np.int64))
+        return np.asarray(smoothed / smoothed.sum(axis=1, keepdims=True))
 
 
 @lean_kernel
-def _list_form_features(text: Array, rows: Ints, counts: Packed, features: Ints) -> None:
+def _list_features(text: Array, rows: Ints, counts: Packed, features: Ints) -> None:
     for row in range(len(rows)):
         form_features(text, rows[row], counts, features[row])
 
 
 @lean_kernel
-def _share_out(
-    text: Array, word: Ints, counts: Packed, forms: Packed, shares: Floats, features: Ints
+def _smooth(
+    text: Array, word: Ints, counts: Packed, forms: Packed, smoothed: Floats, features: Ints
 ) -> float:
-    """Write the word's count of each tag, its form's share included, and return their total."""
-    for tag in range(len(shares)):
-        shares[tag] = 0
+    """Write each tag's count plus its pseudo-count from the form model, and return their sum."""
+    for tag in range(len(smoothed)):
+        smoothed[tag] = 0
     n_features = form_features(text, word, counts, features)
-    # Finding every row first lets the processor wait for several of them at once.
+    # Finding every row first lets the processor overlap the cache misses.
     for at in range(n_features):
         features[at] = find(forms, features[at])
     for at in range(n_features):
-        add_row(forms, features[at], shares)
-    top, total = -np.inf, 0.0
-    for tag in range(1, len(shares)):
-        top = max(top, shares[tag])
-    for tag in range(1, len(shares)):
-        shares[tag] = _FALLING[np.uint64(min(top - shares[tag], len(_FALLING) - 1))]
-        total += shares[tag]
-    scale = FORM_COUNT / total
-    for tag in range(1, len(shares)):
-        shares[tag] *= scale
-    return (
-        add_row(counts, find(counts, word[EXACT]) or find(counts, word[PLAIN]), shares) + FORM_COUNT
-    )
+        add_row(forms, features[at], smoothed)
+    top, total, last = -np.inf, 0.0, len(_EXP_OF_NEGATIVE) - 1
+    for tag in range(1, len(smoothed)):
+        top = max(top, smoothed[tag])
+    for tag in range(1, len(smoothed)):
+        smoothed[tag] = _EXP_OF_NEGATIVE[np.uint64(min(top - smoothed[tag], last))]
+        total += smoothed[tag]
+    factor = _PSEUDO_COUNT / total
+    for tag in range(1, len(smoothed)):
+        smoothed[tag] *= factor
+    extent = find(counts, word[EXACT]) or find(counts, word[PLAIN])
+    return add_row(counts, extent, smoothed) + _PSEUDO_COUNT
 
 
 @lean_kernel
-def _list_shares(
-    text: Array, rows: Ints, counts: Packed, forms: Packed, shares: Floats, features: Ints
+def _smooth_all(
+    text: Array, rows: Ints, counts: Packed, forms: Packed, smoothed: Floats, features: Ints
 ) -> None:
     for row in range(len(rows)):
-        _share_out(text, rows[row], counts, forms, shares[row], features)
+        _smooth(text, rows[row], counts, forms, smoothed[row], features)
 
 
 @lean_kernel
-def _choose(
+def _list_candidates(
     text: Array,
     rows: Ints,
-    counts: Packed,
-    forms: Packed,
-    known: Packed,
-    shares: Floats,
+    tables: tuple[Packed, Packed, Packed],
+    smoothed: Floats,
     features: Ints,
-    found: Candidates,
+    candidates: Candidates,
 ) -> None:
-    tags, scores, sizes, guesses = found
-    width = tags.shape[1]
+    counts, forms, known = tables
+    tags, scores, sizes, ambiguity = candidates
+    width, extents = tags.shape[1], ambiguity  # Each extent is read before it is overwritten.
     for row in range(len(rows)):
-        guesses[row] = find(known, rows[row, EXACT])
+        extents[row] = find(known, rows[row, EXACT])
     for row in range(len(rows)):
-        if rows[row, EXACT] == EDGE:
+        if not rows[row, EXACT]:  # Padding.
             continue
-        if guesses[row]:
+        if extents[row]:
             for rank in range(width):
-                entry = np.uint64((guesses[row] >> 32) + rank)
+                entry = np.uint64((extents[row] >> 32) + rank)
                 tags[row, rank], scores[row, rank] = known[1][entry, 0], known[1][entry, 1]
         else:
-            total = _share_out(text, rows[row], counts, forms, shares, features)
+            total = _smooth(text, rows[row], counts, forms, smoothed, features)
             for rank in range(width):
-                best, most = 0, 0.0
-                for tag in range(1, len(shares)):
-                    best, most = (tag if shares[tag] > most else best), max(shares[tag], most)
-                tags[row, rank], scores[row, rank] = best, np.rint(NAT * np.log(most / total))
-                shares[best] = 0
+                best, top = 0, 0.0
+                for tag in range(1, len(smoothed)):
+                    best, top = (tag if smoothed[tag] > top else best), max(smoothed[tag], top)
+                tags[row, rank], scores[row, rank] = best, np.rint(SCALE * np.log(top / total))
+                smoothed[best] = 0
         size = 1
         for rank in range(1, width):
-            size += scores[row, rank] > scores[row, 0] + BEAM
-        rival = tags[row, 1] * (scores[row, 1] > RIVAL) if width > 1 else 0
-        sizes[row], guesses[row] = size, mix(np.int64(tags[row, 0]), np.int64(rival))
+            size += scores[row, rank] > scores[row, 0] + _BEAM
+        second = tags[row, 1] * (scores[row, 1] > _AMBIGUOUS) if width > 1 else 0
+        sizes[row], ambiguity[row] = size, mix(np.int64(tags[row, 0]), np.int64(second))

@@ -13,23 +13,27 @@ from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Label
 from markovia.core.value import Value
 from markovia.nlp.hashed import HashedWeights
-from markovia.nlp.inputs import WordList, in_batches, require_strings, split_pairs, word_lists
+from markovia.nlp.inputs import WordList, in_batches, require_strings, word_lists, words_and_tags
 from markovia.nlp.scoring import TaggingScore, score_tags
 from markovia.nlp.segmenter.model import Segmenter
-from markovia.nlp.tables import NAT, WeightTable
-from markovia.nlp.tagger.context import learn_context, weigh_context
-from markovia.nlp.tagger.lattice import learn_moves, tag_trellis, undecided
+from markovia.nlp.tables import SCALE, WeightTable
+from markovia.nlp.tagger.context import fit_context, rescore
+from markovia.nlp.tagger.features import EXACT, Words, encode_words
 from markovia.nlp.tagger.lexicon import Candidates, Lexicon
-from markovia.nlp.tagger.words import EXACT, Words, lay_out
+from markovia.nlp.tagger.trellis import ambiguous_rows, fit_hmm, tag_trellis
 
-MAX_TAGS = 10_000
-MAX_TAGGINGS = 10_000
+_MAX_TAGS = 10_000
+_MAX_TAGGINGS = 10_000
 
-Tagged = Iterable[Iterable[tuple[str, Label]]]
+_Tagged = Iterable[Iterable[tuple[str, Label]]]
 
 
 class Tagging(NamedTuple):
-    """One way to tag a sentence, and the probability that all of it is right."""
+    """One tag sequence for a sentence, with its posterior probability.
+
+    >>> Tagger.train([[("go", "VERB")]]).best_taggings(["go"])
+    [Tagging(tags=['VERB'], probability=1.0, log_probability=0.0)]
+    """
 
     tags: list[Any]
     probability: float
@@ -39,8 +43,9 @@ class Tagging(NamedTuple):
 class Tagger(Value):
     """Tags words with their parts of speech, or any other labels. Make one with `train`.
 
-    It is a second-order HMM over each word's likeliest tags, with log-linear models of the word's
-    form and of its neighbours. `tags` lists the tags, in the order of `probabilities`' columns.
+    It is a second-order HMM over each word's most probable tags, with log-linear models of the
+    word's form and context. `tags` lists the tags, in the order of `probabilities`' columns.
+    `counts`, `forms` and `known` are the lexicon, and `moves` holds the HMM's n-gram terms.
 
     >>> tagger = Tagger.train([
     ...     [("the", "DET"), ("can", "NOUN"), ("rusts", "VERB")],
@@ -70,7 +75,7 @@ class Tagger(Value):
         moves: WeightTable,
     ) -> None:
         tags = list(tags)
-        n_tags = whole_number(len(tags), "the number of tags", 1, MAX_TAGS)
+        n_tags = whole_number(len(tags), "the number of tags", 1, _MAX_TAGS)
         lexicon = Lexicon(n_tags, counts, forms, known)
         for table in (counts, forms, known):
             table.require_labels_below(n_tags + 1)
@@ -83,24 +88,24 @@ class Tagger(Value):
         self._set(_names=np.fromiter((None, *self.tags), object, n_tags + 1))
 
     @classmethod
-    def train(cls, sentences: Tagged) -> Self:
-        """Learn from sentences of (word, tag) pairs, in any language and with any tag set."""
-        texts, given = split_pairs(sentences)
-        names = np.fromiter(given, object, len(given))
+    def train(cls, sentences: _Tagged) -> Self:
+        """Supervised training on sentences of (word, tag) pairs, in any language and tag set."""
+        texts, gold = words_and_tags(sentences)
+        names = np.fromiter(gold, object, len(gold))
         labels = Labels.seen_in(names)
-        whole_number(len(labels), "the number of tags", 1, MAX_TAGS)
-        words = lay_out([text for text in texts if text])
+        whole_number(len(labels), "the number of tags", 1, _MAX_TAGS)
+        words = encode_words([text for text in texts if text])
         tags = np.zeros(len(words.rows), np.int64)
-        tags[words.real] = labels.codes(names) + 1
-        lexicon, context = learn_context(words, tags, len(labels))
-        return cls(labels, *lexicon[1:], context, learn_moves(words, tags))
+        tags[words.is_word] = labels.codes(names) + 1
+        lexicon, context = fit_context(words, tags, len(labels))
+        return cls(labels, *lexicon[1:], context, fit_hmm(words, tags))
 
     def tag(self, words: WordList) -> list[Any]:
-        """The likeliest tags of one sentence. `tag_all` is much quicker for many."""
+        """The most probable tags of one sentence, by Viterbi. `tag_all` is much faster for many."""
         return self.tag_all([words])[0]
 
     def tag_all(self, sentences: Iterable[WordList]) -> list[list[Any]]:
-        """The likeliest tags of each sentence."""
+        """The most probable tags of each sentence."""
         lists = word_lists(sentences)
         try:
             return in_batches(self._tag_batch, lists)
@@ -121,85 +126,85 @@ class Tagger(Value):
         return list(zip(chain(*lines), chain(*self.tag_all(lines)), strict=True))
 
     def probabilities(self, words: WordList) -> Floats:
-        """(words, tags) the probability of each tag for each word, given the whole sentence.
+        """(words, tags) the posterior probability of each tag, by forward-backward.
 
-        A tag that is too unlikely to be a candidate keeps the probability that the word alone
-        gives it, so none is ruled out.
+        A tag too improbable to be a candidate keeps its probability out of context, so none is 0.
         """
-        laid_out = self._one_sentence(words)
-        found, trellis = self._whole_trellis(laid_out)
+        encoded = self._encode_sentence(words)
+        candidates, trellis = self._unpruned_trellis(encoded)
         width = self._lexicon.width
         by_rank = engine.posterior(trellis).reshape(-1, width, width).sum(axis=1)
-        shares = self._outsiders(laid_out, found)
-        inside = 1 - shares.sum(axis=1, keepdims=True)
-        shares[np.arange(len(shares))[:, None], found.tags] += by_rank * inside
-        return shares[1:-1, 1:]
+        probabilities = self._excluded(encoded, candidates)
+        mass = 1 - probabilities.sum(axis=1, keepdims=True)
+        probabilities[np.arange(len(probabilities))[:, None], candidates.tags] += by_rank * mass
+        return probabilities[1:-1, 1:]
 
     def best_taggings(self, words: WordList, k: int = 5) -> list[Tagging]:
-        """The `k` likeliest taggings of a sentence, best first; the first is that of `tag`.
+        """The `k` most probable taggings, by k-best Viterbi. The first is that of `tag`.
 
         There are fewer if the words' candidate tags allow fewer.
         """
-        k = whole_number(k, "k", 1, MAX_TAGGINGS)
-        laid_out = self._one_sentence(words)
-        found, trellis = self._whole_trellis(laid_out)
+        k = whole_number(k, "k", 1, _MAX_TAGGINGS)
+        encoded = self._encode_sentence(words)
+        candidates, trellis = self._unpruned_trellis(encoded)
         [(paths, weights)] = engine.k_best_paths(trellis, k)
-        inside = np.log1p(-self._outsiders(laid_out, found)[1:-1].sum(axis=1)).sum()
-        logs = np.minimum(weights - engine.log_likelihoods(trellis)[0] + inside, 0)
-        tags = self._names[found.tags[np.arange(len(found.tags)), paths % self._lexicon.width]]
+        log_mass = np.log1p(-self._excluded(encoded, candidates)[1:-1].sum(axis=1)).sum()
+        logs = np.minimum(weights - engine.log_likelihoods(trellis)[0] + log_mass, 0)
+        ranks = paths % self._lexicon.width
+        tags = self._names[candidates.tags[np.arange(len(encoded.rows)), ranks]]
         return list(map(Tagging, tags[:, 1:-1].tolist(), np.exp(logs).tolist(), logs.tolist()))
 
     def knows(self, words: WordList) -> list[bool]:
-        """Whether training saw each of the words, in the same letter case."""
-        return list(self.counts.holds(self._one_sentence(words).rows[1:-1, EXACT]).tolist())
+        """Whether each word occurred in training, in the same letter case."""
+        return list(self.counts.contains(self._encode_sentence(words).rows[1:-1, EXACT]).tolist())
 
-    def evaluate(self, sentences: Tagged) -> TaggingScore:
-        """Tag the words of sentences of (word, tag) pairs, and compare."""
-        texts, right = split_pairs(sentences)
-        given = list(chain.from_iterable(self.tag_all(texts)))
-        return score_tags(right, given, self.knows(chain.from_iterable(texts)))
+    def evaluate(self, sentences: _Tagged) -> TaggingScore:
+        """The accuracy on sentences of (word, gold tag) pairs."""
+        texts, gold = words_and_tags(sentences)
+        predicted = chain.from_iterable(self.tag_all(texts))
+        return score_tags(gold, predicted, self.knows(chain.from_iterable(texts)))
 
     def __repr__(self) -> str:
         words = f"{len(self.counts.keys):,} words"
         return f"<Tagger that knows {words} and {len(self.tags)} tags: {listing(self.tags)}>"
 
-    def _one_sentence(self, words: WordList) -> Words:
+    def _encode_sentence(self, words: WordList) -> Words:
         sentences = word_lists([words])
         require_strings(sentences)
-        return lay_out(sentences)
+        return encode_words(sentences)
 
     def _candidates(self, words: Words) -> Candidates:
-        found = self._lexicon.candidates(words)
-        weigh_context(words, self.context, found)
-        return found
+        candidates = self._lexicon.candidates(words)
+        rescore(words, self.context, candidates)
+        return candidates
 
-    def _whole_trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
-        """One sentence with all its candidates, and the same best path as its finalists have."""
-        found, width = self._candidates(words), self._lexicon.width
-        finalists, rows = found.sizes.copy(), np.arange(len(words.rows))
-        found.sizes[1:-1] = width
-        trellis = tag_trellis(words, found, self.moves, rows, words.offsets, width)
-        # Once in some thousands of words the HMM would pick a tag that `tag` does not ask it about.
+    def _unpruned_trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
+        """One sentence with all its candidates, and the same Viterbi path as after pruning."""
+        candidates, width = self._candidates(words), self._lexicon.width
+        n_unpruned, rows = candidates.sizes.copy(), np.arange(len(words.rows))
+        candidates.sizes[1:-1] = width
+        trellis = tag_trellis(words, candidates, self.moves, rows, words.offsets, width)
+        # Once in some thousands of words, Viterbi would pick a candidate that `tag` has pruned.
         while True:
             ranks = engine.viterbi(trellis)[0] % width
-            upsets = np.flatnonzero(ranks >= finalists)
-            if not len(upsets):
-                return found, trellis
-            found.scores[upsets, ranks[upsets]] -= NAT // 2
+            pruned = np.flatnonzero(ranks >= n_unpruned)
+            if not len(pruned):
+                return candidates, trellis
+            candidates.scores[pruned, ranks[pruned]] -= SCALE // 2
 
-    def _outsiders(self, words: Words, found: Candidates) -> Floats:
+    def _excluded(self, words: Words, candidates: Candidates) -> Floats:
         """(rows, 1 + tags) the lexicon's probability of each tag that is no candidate."""
-        shares = self._lexicon.probabilities(words)
-        np.put_along_axis(shares, found.tags, 0, axis=1)
-        return shares
+        probabilities = self._lexicon.probabilities(words)
+        np.put_along_axis(probabilities, candidates.tags, 0, axis=1)
+        return probabilities
 
     def _tag_batch(self, sentences: list[Sequence[str]]) -> list[list[Any]]:
-        words = lay_out(sentences)
-        found = self._candidates(words)
-        chosen, width = found.tags[:, 0], int(found.sizes.max())
+        words = encode_words(sentences)
+        candidates = self._candidates(words)
+        best, width = candidates.tags[:, 0], int(candidates.sizes.max())
         if width > 1:
-            rows, offsets = undecided(words, found)
-            slots, _ = engine.viterbi(tag_trellis(words, found, self.moves, rows, offsets, width))
-            chosen[rows] = found.tags[rows, slots % width]
-        tags = self._names.take(chosen).tolist()
+            rows, offsets = ambiguous_rows(words, candidates)
+            trellis = tag_trellis(words, candidates, self.moves, rows, offsets, width)
+            best[rows] = candidates.tags[rows, engine.viterbi(trellis)[0] % width]
+        tags = self._names.take(best).tolist()
         return [tags[start + 1 : stop - 1] for start, stop in pairwise(words.offsets.tolist())]

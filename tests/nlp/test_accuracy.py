@@ -10,16 +10,16 @@ def parts(folder):
 
 
 @pytest.mark.parametrize(("treebank", "floor"), [("english_ewt", 0.95), ("chinese_gsd", 0.925)])
-def test_tags_are_right_about_as_often_as_they_claim(reference_data, treebank, floor):
+def test_tagging_accuracy_and_calibration(reference_data, treebank, floor):
     train, test = parts(reference_data / treebank)
     tagger = mk.Tagger.train(train)
     assert tagger.evaluate(test).accuracy > floor
     sample = test[::4]
-    claimed = sum(tagger.probabilities(sentence).max(axis=1).sum() for sentence in sample)
+    expected = sum(tagger.probabilities(sentence).max(axis=1).sum() for sentence in sample)
     accuracy = tagger.evaluate(sample).accuracy
-    assert claimed / sum(map(len, sample)) == pytest.approx(accuracy, abs=0.02)
+    assert expected / sum(map(len, sample)) == pytest.approx(accuracy, abs=0.02)
 
 
-def test_words(reference_data):
+def test_segmentation_f1(reference_data):
     train, test = parts(reference_data / "chinese_gsd")
     assert mk.Segmenter.train(train).evaluate(test).f1 > 0.938

@@ -33,7 +33,7 @@ def test_the_filter_never_looks_ahead_and_the_posterior_does(run):
     assert smoothed["p_sunny"][1] < filtered["p_sunny"][1]
 
 
-def test_best_and_drawn_paths(run):
+def test_k_best_and_sampled_paths(run):
     record = run("decode example:urns balls.txt --best 2 --draws 2000 --seed 0 --json")
     assert (record["table"]["best_1"], record["table"]["best_2"]) == ([3, 3, 3], [3, 2, 2])
     assert_allclose(np.exp(record["best_log_probabilities"]), [[0.0147], [0.01008]])
@@ -57,20 +57,20 @@ def test_scores_in_all_by_sequence_and_by_step(run):
     assert run(f"score {SEAWEED} --json")["log_likelihood"] == pytest.approx(log(0.02690140625))
     Path("two.csv").write_text("id,w,n\na,2,1\nb,3,4\n")
     record = run("score traffic.json two.csv --by id --weights w --per sequence --json")
-    each = stats.poisson(2).logpmf([1, 4])
+    expected = stats.poisson(2).logpmf([1, 4])
     assert record["table"]["id"] == ["a", "b"]
-    assert_allclose(record["table"]["log_likelihood"], each)
-    assert record["log_likelihood"] == pytest.approx(each @ [2, 3])
+    assert_allclose(record["table"]["log_likelihood"], expected)
+    assert record["log_likelihood"] == pytest.approx(expected @ [2, 3])
     table = run("score traffic.json two.csv --by id --residuals past --json")["table"]
-    assert_allclose(table["log_likelihood"], each)
-    middle = stats.poisson(2).cdf([1, 4]) - np.exp(each) / 2
+    assert_allclose(table["log_likelihood"], expected)
+    middle = stats.poisson(2).cdf([1, 4]) - np.exp(expected) / 2
     assert_allclose(table["residual"], stats.norm.ppf(middle))
 
 
-def test_an_unknown_symbol_is_placed_or_passed_over(run):
+def test_an_unknown_symbol_is_located_or_taken_as_missing(run):
     Path("odd.csv").write_text("ball\nred\nwhit\n")
-    complaint = run("score example:urns odd.csv --columns ball", fails=True)
-    assert "odd.csv, line 3: unknown symbol 'whit'; did you mean 'white'?" in complaint
+    error = run("score example:urns odd.csv --columns ball", fails=True)
+    assert "odd.csv, line 3: unknown symbol 'whit'; did you mean 'white'?" in error
     record = run("score example:urns odd.csv --columns ball --unknown missing --json")
     assert record["log_likelihood"] == pytest.approx(log(0.54))
 
@@ -81,8 +81,8 @@ def test_forecast(run):
     assert_allclose(table["p_calm"], [0.5, 0.375])
     assert_allclose(table["mean"], [6, 7])
     assert table["density_3"][0] == pytest.approx(stats.poisson([2, 10]).pmf(3).mean())
-    chances = stats.poisson([2, 10]).cdf(np.arange(30)[:, None]).mean(axis=1)
-    assert table["q95"][0] == chances.searchsorted(0.95)
+    cdf = stats.poisson([2, 10]).cdf(np.arange(30)[:, None]).mean(axis=1)
+    assert table["q95"][0] == cdf.searchsorted(0.95)
     assert "symbol_soggy" in run(f"forecast {SEAWEED}")
 
 
@@ -114,11 +114,11 @@ def test_a_sample_follows_the_model_and_its_seed(run):
         ("fit counts.csv --states 1-2 --emissions poisson --held-out bad.csv", "bad.csv, line 3"),
         ("fit counts.csv --initial traffic.json --emissions poisson", "--emissions has no meaning"),
         ("fit counts.csv --initial traffic.json --frozen rates[clam]", "did you mean 'calm'"),
-        ("fit seen.csv --states 2", "give each a family"),
+        ("fit seen.csv --states 2", "give expected a family"),
         ("fit balls.txt --states 2 --by id", "no columns to name"),
     ],
 )
-def test_a_fault_gets_one_line_and_changes_no_file(line, message, run):
+def test_an_error_takes_one_line_and_changes_no_file(line, message, run):
     Path("bad.csv").write_text("n\n1\n-4\n")
     Path("old.csv").write_text("n\n1\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -1,7 +1,7 @@
 """Sentences as rows of word keys, and the features of a word's form and of its neighbours.
 
-Each sentence has an *edge* row before and after it, so every word has neighbours and an empty
-sentence is no special case. Saved models depend on how each key and feature is put together.
+Each sentence has a *padding* row before and after it, so every word has neighbours and an empty
+sentence is no special case. Saved models depend on how each key and feature is computed.
 """
 
 from collections.abc import Sequence
@@ -17,26 +17,25 @@ from markovia.nlp.tables import Packed, find, inlined, mix
 
 START, STOP, EXACT, PLAIN, LOWER, SHAPE, ENDING, N_COLUMNS = range(8)
 """Columns: where the word is in the text, and keys of it: as written, with plain punctuation (`'s`
-for `’s`), in lower case too, and of its shape and its ending."""
-EDGE = 0
-"""Every key of an edge row."""
+for `’s`), in lower case too, and of its shape and its ending. A padding row is all 0."""
 N_FORM_FEATURES = 33
 N_CONTEXT_FEATURES = 20
 _SEED = 1
 
 
 class Words(NamedTuple):
+    """Sentences end to end: their character codes, a row for each word, and their first rows."""
+
     text: Array
     rows: Ints
     offsets: Ints
 
     @property
-    def real(self) -> Bools:
-        """Which rows are words, not edges."""
-        return np.asarray(self.rows[:, EXACT] != EDGE)
+    def is_word(self) -> Bools:
+        return np.asarray(self.rows[:, EXACT] != 0)
 
 
-def lay_out(sentences: Sequence[Sequence[str]]) -> Words:
+def encode_words(sentences: Sequence[Sequence[str]]) -> Words:
     words = list(chain.from_iterable(sentences))
     points = code_points("".join(words))
     text = characters(points)
@@ -44,12 +43,12 @@ def lay_out(sentences: Sequence[Sequence[str]]) -> Words:
     sizes = np.fromiter(map(len, sentences), np.int64, len(sentences))
     rows = np.zeros((len(words) + 2 * len(sizes), N_COLUMNS), np.int64)
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    _describe_words(text, points, lengths, sizes, rows, offsets)
+    _hash_words(text, points, lengths, sizes, rows, offsets)
     return Words(text, rows, offsets)
 
 
 @lean_kernel
-def _describe_words(
+def _hash_words(
     text: Array, points: Array, lengths: Ints, sizes: Ints, rows: Ints, offsets: Ints
 ) -> None:
     word = start = 0
@@ -67,9 +66,9 @@ def _describe_words(
                     capitals ^= 1 << (at - start) % 62
                 if character & ALIAS:
                     aliases = mix(aliases, np.int64(points[at]))
-                look = character >> 8 << 8 if kind in (PUNCTUATION, SYMBOL) else character & 31
-                if look != last:
-                    shape, last = mix(shape, look), look
+                mark = character >> 8 << 8 if kind in (PUNCTUATION, SYMBOL) else character & 31
+                if mark != last:
+                    shape, last = mix(shape, mark), mark
             rows[row, START], rows[row, STOP] = start, stop
             rows[row, LOWER], rows[row, SHAPE] = lower, shape
             rows[row, PLAIN] = lower ^ capitals << 1
@@ -80,7 +79,7 @@ def _describe_words(
 
 @inlined
 def _key(text: Array, start: int, stop: int) -> int:
-    """The key of a stretch of text in lower case. Its capitalised form has this key ^ 2."""
+    """The key of a substring in lower case. Its capitalised form has this key ^ 2."""
     key = _SEED
     for at in range(start, stop):
         key = mix(key, text[np.uint64(at)] >> 8)
@@ -88,11 +87,11 @@ def _key(text: Array, start: int, stop: int) -> int:
 
 
 @inlined
-def _usual_tag(counts: Packed, key: int) -> int:
-    """The tag that a word has most often, or 0 if the word is unknown."""
-    span = find(counts, key)
+def _modal_tag(counts: Packed, key: int) -> int:
+    """A word's most frequent tag, or 0 if the word is unknown."""
+    extent = find(counts, key)
     tag = most = 0
-    for at in range(span >> 32, span & 0xFFFFFFFF):
+    for at in range(extent >> 32, extent & 0xFFFFFFFF):
         if counts[1][at, 1] > most:
             tag, most = counts[1][at, 0], counts[1][at, 1]
     return tag
@@ -100,19 +99,19 @@ def _usual_tag(counts: Packed, key: int) -> int:
 
 @lean_kernel
 def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> int:
-    """Write what a word's spelling says of it, and return the number of features."""
+    """Write the features of a word's case, shape, affixes and stems, and return their number."""
     start, stop, lower = word[START], word[STOP], word[LOWER]
     length = stop - start
     case = min((word[PLAIN] ^ lower) >> 1, 2)
-    other_case = _usual_tag(counts, lower if case else lower ^ 2)
+    other_case = _modal_tag(counts, lower if case else lower ^ 2)
     features[0] = mix(1, case)
     features[1] = mix(2, word[SHAPE])
     features[2] = mix(mix(3, min(length, 9)), case)
     features[3] = mix(mix(4, other_case), case)
     features[4] = mix(mix(5, word[ENDING]), word[SHAPE])
-    capitalised = _usual_tag(counts, lower ^ 2)
+    capitalised = _modal_tag(counts, lower ^ 2)
     features[5] = mix(6, capitalised if case == 2 else -1)
-    # A sign that training never saw, such as an emoji, has nothing else to go by.
+    # An unknown sign, such as an emoji, has no other informative feature.
     kinds = (text[start] & KIND) << 4 | text[stop - 1] & KIND if length else 0
     features[6] = mix(15, kinds)
     n = 7
@@ -129,16 +128,14 @@ def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> in
             features[n], features[n + 1] = mix(mix(9, length), prefix), mix(mix(10, length), suffix)
             n += 2
         if size <= 4 and size < length <= 40:
-            stem = _usual_tag(counts, _key(text, start, stop - size))
+            stem = _modal_tag(counts, _key(text, start, stop - size))
             if stem:
-                features[n], features[n + 1] = (
-                    mix(mix(11, stem), suffix),
-                    mix(mix(12, stem), min(length - size, 4)),
-                )
+                features[n] = mix(mix(11, stem), suffix)
+                features[n + 1] = mix(mix(12, stem), min(length - size, 4))
                 n += 2
     # The longest known ending is often the head of a compound.
     for at in range(max(start + 1, stop - 12), stop):
-        head = _usual_tag(counts, _key(text, at, stop))
+        head = _modal_tag(counts, _key(text, at, stop))
         if head:
             features[n] = mix(mix(mix(13, head), min(stop - at, 5)), case)
             n += 1
@@ -152,29 +149,29 @@ def form_features(text: Array, word: Ints, counts: Packed, features: Ints) -> in
 
 
 @inlined
-def context_features(rows: Ints, guesses: Ints, row: int, features: Ints) -> None:
-    """Write what the neighbours say of a word. `guesses` are each row's likely tags, as keys."""
+def context_features(rows: Ints, ambiguity: Ints, row: int, features: Array) -> None:
+    """Write the features of the five words centred on `row`, and of their ambiguity classes."""
     word, before, after = rows[row, LOWER], rows[row - 1, LOWER], rows[row + 1, LOWER]
-    # Counted from the end, the row after the last edge is the first edge.
-    far = row + 2 - len(rows)
-    own, left, right = guesses[row], guesses[row - 1], guesses[row + 1]
+    # Counted from the end, the row after the last padding row is the first padding row.
+    two_after = row + 2 - len(rows)
+    centre, left, right = ambiguity[row], ambiguity[row - 1], ambiguity[row + 1]
     features[0] = mix(21, before)
     features[1] = mix(22, after)
     features[2] = mix(mix(23, word), before)
     features[3] = mix(mix(24, word), after)
     features[4] = mix(mix(25, word), left)
     features[5] = mix(mix(26, word), right)
-    features[6] = mix(mix(27, own), right)
-    features[7] = mix(mix(28, own), left)
+    features[6] = mix(mix(27, centre), right)
+    features[7] = mix(mix(28, centre), left)
     features[8] = mix(mix(mix(29, rows[row - 1, SHAPE]), rows[row, SHAPE]), rows[row + 1, SHAPE])
     features[9] = mix(30, rows[row - 2, LOWER])
-    features[10] = mix(31, rows[far, LOWER])
-    features[11] = mix(mix(32, right), guesses[far])
-    features[12] = mix(mix(33, left), guesses[row - 2])
+    features[10] = mix(31, rows[two_after, LOWER])
+    features[11] = mix(mix(32, right), ambiguity[two_after])
+    features[12] = mix(mix(33, left), ambiguity[row - 2])
     features[13] = mix(34, rows[row - 1, ENDING])
     features[14] = mix(35, rows[row + 1, ENDING])
-    features[15] = mix(mix(36, word), guesses[far])
+    features[15] = mix(mix(36, word), ambiguity[two_after])
     features[16] = mix(37, rows[row, ENDING])
     features[17] = mix(38, word)
     features[18] = mix(mix(39, left), right)
-    features[19] = mix(mix(40, word), guesses[row - 2])
+    features[19] = mix(mix(40, word), ambiguity[row - 2])

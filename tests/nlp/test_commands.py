@@ -92,5 +92,5 @@ def test_evaluating(run):
         ("segment apply words.json zh.txt -o zh.txt", "zh.txt"),
     ],
 )
-def test_mistakes(run, command, message):
+def test_errors(run, command, message):
     assert message in run(command, "plain words", status=1)

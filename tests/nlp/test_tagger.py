@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import markovia as mk
+from markovia.nlp.kneser_ney import kneser_ney
 from markovia.nlp.scoring import score_tags
-from markovia.nlp.smoothing import kneser_ney
 
 
 def random_sentences(count, longest):
@@ -54,28 +54,28 @@ def test_tags_come_back_as_they_were_given(tags):
 def test_probabilities_are_the_sums_over_every_tagging(tagger):
     for words in random_sentences(12, 4):
         taggings = tagger.best_taggings(words, 1000)
-        assert sorted(tuple(each.tags) for each in taggings) == list(
+        assert sorted(tuple(tagging.tags) for tagging in taggings) == list(
             product(tagger.tags, repeat=len(words))
         )
-        shares = [each.probability for each in taggings]
-        assert (np.diff(shares) <= 1e-12).all()
-        assert sum(shares) == pytest.approx(1)
+        probabilities = [tagging.probability for tagging in taggings]
+        assert (np.diff(probabilities) <= 1e-12).all()
+        assert sum(probabilities) == pytest.approx(1)
         sums = np.zeros((len(words), len(tagger.tags)))
-        for each in taggings:
-            sums[range(len(words)), list(map(list(tagger.tags).index, each.tags))] += (
-                each.probability
+        for tagging in taggings:
+            sums[range(len(words)), list(map(list(tagger.tags).index, tagging.tags))] += (
+                tagging.probability
             )
         np.testing.assert_allclose(tagger.probabilities(words), sums, atol=1e-12)
 
 
 def test_no_tag_is_ruled_out(chinese):
-    shares = mk.Tagger.train(chinese).probabilities(["我", "爱", "北京"])
-    assert shares.shape == (3, 7)
-    assert shares.min() > 0
-    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    probabilities = mk.Tagger.train(chinese).probabilities(["我", "爱", "北京"])
+    assert probabilities.shape == (3, 7)
+    assert probabilities.min() > 0
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 
-def test_every_way_of_asking_gives_the_same_tags(tagger):
+def test_batched_single_and_k_best_tags_agree(tagger):
     sentences = random_sentences(2000, 12)
     together = tagger.tag_all(sentences)
     for words, tags in list(zip(sentences, together, strict=True))[::10]:
@@ -102,9 +102,9 @@ def test_a_million_characters(tagger):
 
 
 def test_raw_text_is_segmented_and_tagged(chinese, segmenter):
-    found = mk.Tagger.train(chinese).tag_text("我们喜欢 上海。\r\n\n他学习", segmenter)
+    pairs = mk.Tagger.train(chinese).tag_text("我们喜欢 上海。\r\n\n他学习", segmenter)
     words = ["我们", "喜欢", "上海", "。", "他", "学习"]
-    assert found == list(zip(words, "rvnwrv", strict=True))
+    assert pairs == list(zip(words, "rvnwrv", strict=True))
 
 
 def test_saving_and_pickling(tagger, tmp_path):

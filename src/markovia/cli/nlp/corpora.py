@@ -1,4 +1,4 @@
-"""What `markovia tag` and `markovia segment` share."""
+"""The corpora and models of `markovia tag` and `markovia segment`: options, input and output."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Format = Annotated[
     Literal["conllu", "tagged", "words"] | None,
-    Parameter(help="How the input is written, where that cannot be told; tagged is word/TAG."),
+    Parameter(help="The input's format, where that is ambiguous; tagged is word/TAG."),
 ]
 Encoding = Annotated[str | None, Parameter(help="The input's encoding, such as gbk.")]
 Dictionary = Annotated[str | None, Parameter(help="A file of words to keep whole, one on a line.")]
@@ -25,8 +25,8 @@ def load_model(path: str, kind: str, command: str) -> tuple[Any, dict[str, Any]]
     from markovia.saving.models import load_with_reading
 
     model, reading = load_with_reading(path)
-    if (found := type(model).__name__) != kind:
-        raise ValueError(f"{path} holds a {found}, not the {kind} that `{command} train` makes")
+    if (saved := type(model).__name__) != kind:
+        raise ValueError(f"{path} holds a {saved}, not the {kind} that `{command} train` makes")
     return model, reading
 
 
@@ -55,17 +55,17 @@ def save_trained(
 
     save(model, output, reading=reading)
     record = {"n_sentences": sum(map(bool, sentences)), "n_words": sum(map(len, sentences))}
-    text = "Learned from {n_words:,} words in {n_sentences:,} sentences.".format(**record)
+    text = "Trained on {n_words:,} words in {n_sentences:,} sentences.".format(**record)
     if output == "-":
         say(text)
     else:
         emit(record | {"model": output}, f"{text} Saved as {output}.")
 
 
-def write_as_ready(
+def stream_output(
     items: Iterable[Any], file: str, output: str | None, job: Callable[[list[Any]], Iterable[str]]
 ) -> None:
-    """Write the text that a job makes of each batch of the items, which come from `file`."""
+    """Write `job`'s text for each batch of the items, as soon as they are read from `file`."""
     from markovia.io.atomic import write_text
     from markovia.io.lines import batches
 

@@ -5,18 +5,22 @@ import pytest
 import markovia as mk
 from markovia.nlp.scoring import score_words
 
-PIECES = [*"我们喜欢北京研究生 \t\r\n\u3000aZé1１.,'。𠮷🙂🇨\u0301\u200d\ufe0f\ufeff\0\x1f\ud800"]
+CHARACTERS = [
+    *"我们喜欢北京研究生 \t\r\n\u3000aZé1１.,'。𠮷🙂🇨\u0301\u200d\ufe0f\ufeff\0\x1f\ud800"
+]
 
 
 def test_known_words_in_new_sentences(segmenter):
-    found = segmenter.segment("他们喜欢图书馆，我们研究语言。")
-    assert found == ["他们", "喜欢", "图书馆", "，", "我们", "研究", "语言", "。"]
+    words = segmenter.segment("他们喜欢图书馆，我们研究语言。")
+    assert words == ["他们", "喜欢", "图书馆", "，", "我们", "研究", "语言", "。"]
 
 
-@pytest.mark.parametrize("pieces", [PIECES, [piece for piece in PIECES if piece != "\x1f"]])
-def test_nothing_is_lost_or_changed(segmenter, pieces):
+@pytest.mark.parametrize(
+    "alphabet", [CHARACTERS, [character for character in CHARACTERS if character != "\x1f"]]
+)
+def test_nothing_is_lost_or_changed(segmenter, alphabet):
     rng = random.Random(0)
-    texts = ["".join(rng.choices(pieces, k=rng.randint(0, 30))) for _ in range(1500)]
+    texts = ["".join(rng.choices(alphabet, k=rng.randint(0, 30))) for _ in range(1500)]
     segmenter = segmenter.with_dictionary(["们喜", "a 1", "🙂"])
     together = segmenter.segment_all(texts)
     assert list(map("".join, together)) == texts
@@ -82,8 +86,8 @@ def test_text_in_a_cased_alphabet_is_cut_between_letters():
 def test_a_million_characters(segmenter):
     words = ["我们", "喜欢", "上海", "。"] * 143_000
     assert segmenter.segment("".join(words)) == words
-    for piece in "𠮷 1\u0301":
-        assert "".join(segmenter.segment(piece * 1_000_000)) == piece * 1_000_000
+    for character in "𠮷 1\u0301":
+        assert "".join(segmenter.segment(character * 1_000_000)) == character * 1_000_000
 
 
 def test_saving_keeps_the_dictionary(segmenter, tmp_path):
@@ -91,7 +95,7 @@ def test_saving_keeps_the_dictionary(segmenter, tmp_path):
     assert mk.load(tmp_path / "words.json.gz").segment("我们喜欢北京") == ["我们", "喜欢北京"]
 
 
-def test_a_word_is_right_only_in_its_own_place():
+def test_a_word_is_correct_only_with_both_boundaries():
     score = score_words([["a", "ab", "c"], ["de"]], [["aa", "b", " ", "c"], ["d", "e"]])
     assert (score.precision, score.recall, score.f1) == (1 / 5, 1 / 4, 2 / 9)
 

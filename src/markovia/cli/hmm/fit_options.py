@@ -1,0 +1,156 @@
+"""The options of `fit` and `backtest` that specify a model, and their conversion to arguments."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+
+from cyclopts import Group, Parameter
+
+from markovia.cli.chain.inputs import named_states, typed_start
+from markovia.cli.hmm.data import final_state_named, load_hmm, read_for_fit, read_for_model
+from markovia.cli.options import Reading
+from markovia.cli.printing import say
+
+if TYPE_CHECKING:
+    from markovia.io.tables.reading import TableData
+
+_UNPARSED = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
+"""The options that `markovia.fit` takes as they are."""
+
+
+class FitArguments(NamedTuple):
+    """The data, the numbers of states to try (None if implied), and `markovia.fit`'s keywords."""
+
+    source: "TableData"
+    n_states: list[int] | None
+    keywords: dict[str, Any]
+
+
+@Parameter(name="*", group=Group("The model", sort_key=10))
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """The model to estimate, and the method.
+
+    Args:
+        states: Their number (3), a range to compare (2-5), or their names (calm,busy).
+        order_by: Sort the states by mean, variance, a column or a symbol; or in reverse, as in
+            "variance descending".
+        symbols: The alphabet, as a,b,c, where the data does not show all of it.
+        emissions: A family, such as gaussian, poisson, categorical or "mixture(2, gamma)"; or one
+            for each column, as in "step=gamma, angle=von_mises". Text and fractions need none.
+        transitions: Such as "logit(wind)", "per_step(month)", "order(2)", durations or sparse.
+        covariates: The columns on which the transitions or a regression depend.
+        known_states: The column of known states, for a supervised fit; it may have gaps.
+        weights: The column of each sequence's weight.
+        start: The initial distribution: stationary; or, held fixed, a state or a=0.3,b=0.7.
+        left_to_right: Begin in the first state, and only stay or go on to the next.
+        forbid: Transitions of probability 0, as from:to,from:to.
+        final_state: The state in which every sequence ends.
+        initial: A model file to run Baum-Welch from, in place of the multi-start search.
+        frozen: The parameters of --initial to hold fixed, such as means or "transitions[a, b]".
+        prior: auto by default, which is weak; none for maximum likelihood; or pseudo-counts: a
+            number, or start=1,transitions=1,emissions=0.5.
+        method: em (Baum-Welch) by default, or viterbi for Viterbi training.
+        n_starts: Run EM from exactly this many initial models.
+        max_iterations: The limit on the iterations of each run.
+        tolerance: Stop when the log-likelihood has less than this left to gain.
+        seed: For the initial models; 0 by default.
+    """
+
+    states: str | None = None
+    order_by: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    symbols: str | None = None
+    emissions: str | None = None
+    transitions: str | None = None
+    covariates: list[str] | None = None
+    known_states: str | None = None
+    weights: str | None = None
+    start: str | None = None
+    left_to_right: bool = False
+    forbid: list[str] | None = None
+    final_state: str | None = None
+    initial: str | None = None
+    frozen: list[str] | None = None
+    prior: str = "auto"
+    method: Literal["em", "viterbi"] = "em"
+    n_starts: int | None = None
+    max_iterations: int | None = None
+    tolerance: float | None = None
+    seed: int = 0
+
+    def arguments(self, file: str, reading: Reading) -> FitArguments:
+        """Read the data, and parse the options, some of which depend on it."""
+        from markovia.cli.hmm import parsing
+        from markovia.core.checks import whole_number
+
+        if not (self.states or self.initial or self.known_states):
+            raise ValueError("say how many states to fit, as in --states 3 or --states 2-5")
+        n_states, names = parsing.parse_states(self.states) if self.states else (None, None)
+        if n_states and len(n_states) > 1 and (self.initial or self.forbid):
+            raise ValueError("--initial and --forbid fix the states, so --states takes no range")
+        if self.frozen and not self.initial:
+            raise ValueError("--frozen holds a model's parameters fixed; give one with --initial")
+        if self.forbid and (self.left_to_right or (self.transitions or "").startswith("left")):
+            raise ValueError("pass either --left-to-right or --forbid, not both")
+        keywords = {name: value for name in _UNPARSED if (value := getattr(self, name)) is not None}
+        keywords |= {"states": names, "order_by": self.order_by}
+        keywords["seed"] = whole_number(self.seed, "--seed")
+        keywords["prior"] = parsing.parse_prior(self.prior)
+        keywords["allowed"] = "left_to_right" if self.left_to_right else None
+        source, keywords["initial"] = self._read(file, reading)
+        if self.symbols:
+            keywords["symbols"] = parsing.parse_symbols(self.symbols, source.data.values)
+        if self.frozen:
+            keywords["frozen"] = parsing.parse_frozen(self.frozen, keywords["initial"])
+        if self.start or self.forbid or self.final_state:
+            states = self._states(source, n_states and n_states[0], names, keywords["initial"])
+            keywords["start"] = _parse_start(self.start, states)
+            if self.forbid:
+                keywords["allowed"] = parsing.parse_forbidden(self.forbid, states)
+            keywords["final_state"] = final_state_named(self.final_state, states)
+        return FitArguments(source, n_states, keywords)
+
+    def _read(self, file: str, reading: Reading) -> tuple["TableData", Any]:
+        """The data in a file, and the initial model if there is one."""
+        roles = {"known_states": self.known_states, "weights": self.weights}
+        if self.initial:
+            model, saved = load_hmm(self.initial)
+            return read_for_model(file, reading, model, saved, **roles), model
+        parts = self.emissions or (self.symbols and "categorical"), self.transitions
+        return read_for_fit(file, reading, *parts, covariates=self.covariates, **roles), None
+
+    def _states(self, source: "TableData", count: Any, names: Any, initial: Any) -> Any:
+        """The labels that the fitted states will have, which the known states may decide."""
+        from markovia.core.labels import Labels
+        from markovia.learning.specification import ModelSpecification
+
+        if initial is not None:
+            return Labels(names or initial.states)
+        with source.locating():
+            return ModelSpecification(source.data, count, names, self.emissions, *[None] * 3).states
+
+
+DEFAULT_FIT_OPTIONS = FitOptions()
+
+
+def _parse_start(text: str | None, states: Any) -> Any:
+    if text == "stationary":
+        return text
+    if text in set(map(str, states)):
+        return named_states([text or ""], states)[0]
+    return typed_start(text, states)
+
+
+@contextmanager
+def fit_errors(source: "TableData") -> Iterator[None]:
+    """Locate a fit's errors in the file, and print the states that could not be named."""
+    from markovia.learning.naming import StateOrderError
+
+    try:
+        with source.locating():
+            yield
+    except StateOrderError as error:
+        for line in error.table.splitlines():
+            say(line)
+        raise ValueError(error.advice) from None

@@ -1,0 +1,53 @@
+"""Interpolated Kneser-Ney smoothing (Kneser and Ney, 1995; Chen and Goodman, 1999).
+
+It is written as a sum of sparse terms. log P(outcome | history) is that of a base distribution
+plus, for each order, a log *back-off weight* if that history was seen, and a *correction* if the
+outcome was seen after it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.nlp.tables import mix
+
+
+class Terms(NamedTuple):
+    """Log weights, each with the index of one example of its history or n-gram."""
+
+    examples: Ints
+    weights: Floats
+
+
+def kneser_ney(
+    histories: Sequence[Ints],
+    outcomes: Ints,
+    base: Floats | float,
+    discount: float,
+    pseudo_count: float = 0.0,
+) -> list[tuple[Terms, Terms]]:
+    """Each order's (back-offs, corrections), from the examples' history keys, shortest first.
+
+    Each count gives up `discount` to the lower order, which also gets `pseudo_count`.
+    Below the lowest order, each example's outcome has the probability `base`.
+    """
+    ngrams = []
+    examples = np.arange(len(outcomes))
+    for history in reversed(histories):
+        # Continuation counts: an n-gram counts once for each distinct longer one that ends in it.
+        keys = mix(history[examples], outcomes[examples])
+        _, first, suffix_of, counts = np.unique(keys, True, True, True)
+        examples = examples[first]
+        ngrams.append((examples, counts, suffix_of))
+    orders = []
+    lower_order = np.broadcast_to(base, len(outcomes))[examples]
+    for history, (examples, counts, suffix_of) in zip(histories, reversed(ngrams), strict=True):
+        _, first, history_of, n_types = np.unique(history[examples], True, True, True)
+        reserved = discount * n_types + pseudo_count
+        back_offs = reserved / (np.bincount(history_of, counts) + pseudo_count)
+        ratios = 1 + (counts - discount) / (reserved[history_of] * lower_order)
+        orders.append((Terms(examples[first], np.log(back_offs)), Terms(examples, np.log(ratios))))
+        lower_order = (lower_order * back_offs[history_of] * ratios)[suffix_of]
+    return orders
