@@ -114,7 +114,7 @@ def test_a_sample_follows_the_model_and_its_seed(run):
         ("fit counts.csv --states 1-2 --emissions poisson --held-out bad.csv", "bad.csv, line 3"),
         ("fit counts.csv --initial traffic.json --emissions poisson", "--emissions has no meaning"),
         ("fit counts.csv --initial traffic.json --frozen rates[clam]", "did you mean 'calm'"),
-        ("fit seen.csv --states 2", "give expected a family"),
+        ("fit seen.csv --states 2", "give each a family"),
         ("fit balls.txt --states 2 --by id", "no columns to name"),
     ],
 )

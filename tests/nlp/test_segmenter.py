@@ -15,9 +15,7 @@ def test_known_words_in_new_sentences(segmenter):
     assert words == ["他们", "喜欢", "图书馆", "，", "我们", "研究", "语言", "。"]
 
 
-@pytest.mark.parametrize(
-    "alphabet", [CHARACTERS, [character for character in CHARACTERS if character != "\x1f"]]
-)
+@pytest.mark.parametrize("alphabet", [CHARACTERS, [c for c in CHARACTERS if c != "\x1f"]])
 def test_nothing_is_lost_or_changed(segmenter, alphabet):
     rng = random.Random(0)
     texts = ["".join(rng.choices(alphabet, k=rng.randint(0, 30))) for _ in range(1500)]

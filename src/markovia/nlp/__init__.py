@@ -2,5 +2,5 @@
 
 Both models are second-order HMMs with log-linear weights added, trained supervised and decoded by
 the engine. They share `kneser_ney` and `loglinear` for estimation, `tables` and `hashed` for their
-weights, `characters`, `sentences` and `inputs` for text, and `scoring` for evaluation.
+weights, `characters` and `sentences` for text, and `scoring` for evaluation.
 """

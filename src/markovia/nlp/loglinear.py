@@ -5,11 +5,12 @@ for each pair that was observed, which suits many labels; `fit_hashed` uses feat
 """
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from markovia.core.jit import lean_kernel
-from markovia.core.types import Array, Floats, Ints
+from markovia.core.types import Array, Ints
 from markovia.engine.cpu.simd.operations import get
 from markovia.nlp.hashed import MAX_SIZE, MIN_SIZE, hashed_index
 from markovia.nlp.tables import SCALE, inlined
@@ -19,14 +20,25 @@ _WEIGHT, _SQUARES, _LABEL = range(3)
 _NEGLIGIBLE = 0.005
 """A smaller gradient is not worth the time of an update."""
 
+Choices: TypeAlias = tuple[Array, Array, Array]
+"""Each example's labels, the scores that weights add to (times `SCALE`), and how many it has."""
 
-def fit_sparse(
-    features: Ints, gold: Ints, n_labels: int, epochs: int, rate: float, damping: float
-) -> tuple[Ints, Ints, Floats]:
-    """(keys, labels, weights) of the observed pairs. Labels count from 1.
 
-    `features` is (examples, features), padded with 0. The sums of squares start at `damping`.
-    """
+class AdaGrad(NamedTuple):
+    """The optimiser's settings. Each sum of squared gradients starts at `damping`."""
+
+    epochs: int
+    rate: float
+    damping: float
+
+    def shuffles(self, n_examples: int) -> Iterator[Ints]:
+        """The order of the examples in each epoch. The fixed seed makes training deterministic."""
+        generator = np.random.default_rng(0)
+        return (generator.permutation(n_examples) for _ in range(self.epochs))
+
+
+def fit_sparse(features: Ints, gold: Ints, n_labels: int, adagrad: AdaGrad) -> tuple[Array, ...]:
+    """(keys, labels, weights) of the observed pairs. Labels count from 1; 0 pads `features`."""
     present = features != 0
     keys, codes = np.unique(features[present], return_inverse=True)
     sizes = present.sum(axis=1)
@@ -36,38 +48,20 @@ def fit_sparse(
     extents = np.stack([firsts[:-1], firsts[1:]], axis=1).astype(np.uint32)[codes]
     offsets, scores = np.append(0, sizes.cumsum()), np.empty(n_labels, np.float32)
     state = np.zeros((len(labels), 3), np.float32)
-    state[:, _SQUARES], state[:, _LABEL] = damping, labels - 1
-    for order in _shuffles(len(gold), epochs):
-        _sparse_epoch(order, offsets, extents, gold - 1, state, np.float32(rate), scores)
+    state[:, _SQUARES], state[:, _LABEL] = adagrad.damping, labels - 1
+    for order in adagrad.shuffles(len(gold)):
+        _sparse_epoch(order, offsets, extents, gold - 1, state, np.float32(adagrad.rate), scores)
     return keys[feature_of], labels, state[:, _WEIGHT].astype(np.float64)
 
 
-def fit_hashed(
-    features: Array,
-    candidates: tuple[Array, Array, Array],
-    gold: Ints,
-    size: int,
-    epochs: int,
-    rate: float,
-    damping: float,
-) -> Array:
-    """A table of more than `size` hashed weights, within the limits on a table's size.
-
-    `candidates` holds the labels among which each example chooses, the scores that the weights are
-    added to (times `SCALE`), and how many there are. `gold` is the column of the correct one.
-    """
+def fit_hashed(features: Array, gold: Ints, among: Choices, size: int, adagrad: AdaGrad) -> Array:
+    """A table of over `size` weights, within its limits. `gold` is each correct label's column."""
     state = np.zeros((np.clip(1 << size.bit_length(), MIN_SIZE, MAX_SIZE), 2), np.float32)
-    state[:, _SQUARES] = damping
-    scores = np.empty(candidates[0].shape[1])
-    for order in _shuffles(len(gold), epochs):
-        _hashed_epoch(order, features, *candidates, gold, state, rate, scores)
+    state[:, _SQUARES] = adagrad.damping
+    scores = np.empty(among[0].shape[1])
+    for order in adagrad.shuffles(len(gold)):
+        _hashed_epoch(order, features, gold, among, state, adagrad.rate, scores)
     return state[:, _WEIGHT]
-
-
-def _shuffles(n_examples: int, epochs: int) -> Iterator[Ints]:
-    """The order of the examples in each epoch. The fixed seed makes training deterministic."""
-    generator = np.random.default_rng(0)
-    return (generator.permutation(n_examples) for _ in range(epochs))
 
 
 @inlined
@@ -92,7 +86,7 @@ def _adagrad_step(state: Array, at: int, gradient: float, rate: float) -> None:
 
 @lean_kernel
 def _sparse_epoch(
-    order: Ints, offsets: Ints, extents: Array, gold: Ints, state: Array, rate: float, scores: Array
+    order: Ints, offsets: Ints, extents: Array, gold: Ints, state: Array, rate: Any, scores: Array
 ) -> None:
     for example in order:
         for label in range(len(scores)):
@@ -110,26 +104,19 @@ def _sparse_epoch(
 
 @lean_kernel
 def _hashed_epoch(
-    order: Ints,
-    features: Array,
-    labels: Array,
-    base_scores: Array,
-    sizes: Array,
-    gold: Ints,
-    state: Array,
-    rate: float,
-    scores: Floats,
+    order: Ints, keys: Array, gold: Ints, among: Choices, state: Array, rate: float, scores: Array
 ) -> None:
+    labels, base_scores, sizes = among
     for example in order:
-        keys, size = features[example], sizes[example]
+        features, size = keys[example], sizes[example]
         for rank in range(size):
             total = np.float32(0)
-            for key in keys:
+            for key in features:
                 total += get(state, hashed_index(state, key, labels[example, rank]), _WEIGHT)
             scores[rank] = base_scores[example, rank] / SCALE + total
         _softmax_gradient(scores, size, gold[example])
         for rank in range(size):
             label, gradient = labels[example, rank], scores[rank]
             if abs(gradient) > _NEGLIGIBLE:
-                for key in keys:
+                for key in features:
                     _adagrad_step(state, hashed_index(state, key, label), gradient, rate)

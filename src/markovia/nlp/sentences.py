@@ -1,8 +1,13 @@
-"""A sentence of a treebank."""
+"""Sentences: a treebank's `Sentence`, validation of those that users pass, and batching."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from markovia.core.threads import parallel_map
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,3 +40,77 @@ class Sentence:
 
     def __len__(self) -> int:
         return len(self.words)
+
+
+_Item = TypeVar("_Item", bound=Sized)
+_Result = TypeVar("_Result")
+WordList: TypeAlias = Iterable[str] | Sentence
+
+_BATCH_SIZE = 12_000
+"""Words or characters in a batch: enough to hide Python's overhead, yet still in cache."""
+
+
+def in_batches(job: Callable[[list[_Item]], list[_Result]], items: list[_Item]) -> list[_Result]:
+    """The result for each item, from batches of similar size that are processed in parallel."""
+    if len(items) < 2:
+        return job(items) if items else []
+    ends = (np.fromiter(map(len, items), np.int64, len(items)) + 2).cumsum()
+    count = 2 * -(-ends[-1] // (2 * _BATCH_SIZE)) if ends[-1] > _BATCH_SIZE // 2 else 1
+    bounds = ends.searchsorted(np.arange(count + 1) * ends[-1] // count, side="right").tolist()
+    batches = [items[start:stop] for start, stop in pairwise(bounds) if start < stop]
+    return list(chain.from_iterable(parallel_map(job, batches)))
+
+
+def as_list(items: Any, name: str, expected: str) -> list[Any]:
+    """The items as a list. A string is refused, since it would pass as its characters."""
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise ValueError(f"{name} must be {expected}, not {items!r:.40}")
+    return list(items)
+
+
+def word_lists(sentences: Any) -> list[Sequence[str]]:
+    """Each sentence's words. `require_strings` checks the words themselves."""
+    sentences = as_list(sentences, "the sentences", "a list of lists of words")
+    if set(map(type, sentences)) <= {list, tuple}:
+        return list(sentences)
+    expected = "a list of words, such as text.split()"
+    return [
+        sentence.words
+        if isinstance(sentence, Sentence)
+        else as_list(sentence, f"sentence {at}", expected)
+        for at, sentence in enumerate(sentences)
+    ]
+
+
+def require_strings(sentences: Sequence[Sequence[Any]]) -> None:
+    """Raise an error that names the first word that is not a string."""
+    for at, sentence in enumerate(sentences):
+        for place, word in enumerate(sentence):
+            if not isinstance(word, str):
+                raise ValueError(f"word {place} of sentence {at} is {word!r:.40}, not a string")
+
+
+def words_and_tags(sentences: Any) -> tuple[list[Sequence[str]], list[Any]]:
+    """Each sentence's words, and all their tags end to end."""
+    words: list[Sequence[str]] = []
+    tags: list[Any] = []
+    expected = "a list of (word, tag) pairs"
+    for at, item in enumerate(as_list(sentences, "the sentences", f"a list, each one {expected}")):
+        if isinstance(item, Sentence) and item.place and None in item.tags:
+            word = item.words[item.tags.index(None)]
+            raise ValueError(f"{item.place}: in this sentence, {word!r:.40} has no tag")
+        sentence = as_list(item, f"sentence {at}", expected)
+        for place, pair in enumerate(sentence):
+            if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+                raise ValueError(f"sentence {at} must be {expected}, but holds {pair!r:.40}")
+            if pair[1] is None or pair[1] != pair[1]:
+                raise ValueError(f"word {place} of sentence {at}, {pair[0]!r}, has no tag")
+        words.append([word for word, _ in sentence])
+        tags += [tag for _, tag in sentence]
+    require_strings(words)
+    if not all(issubclass(kind, Hashable) for kind in set(map(type, tags))):
+        tag = next(tag for tag in tags if not isinstance(tag, Hashable))
+        raise ValueError(f"a tag must be a string, a number or a tuple, not {tag!r:.40}")
+    if not tags:
+        raise ValueError("there are no tagged words")
+    return words, tags

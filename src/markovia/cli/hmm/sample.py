@@ -40,8 +40,9 @@ def command(
         steps = next((len(column) for column in values.values() if np.ndim(column)), 100)
     shape = whole_number(count, "--count", 1), whole_number(steps, "--steps", 1)
     total = whole_number(steps * count, "--steps × --count", 1, _MAX_ROWS)
-    resolved = resolve_covariates(values, hmm.covariates, shape, "a sample")
-    by_row = {name: column.ravel() for name, column in resolved.items()}
+    resolve_covariates(values, hmm.covariates, shape, "a sample")
+    # The resolved values are floats, and the table is to show a file's integers as they were.
+    by_row = {name: np.broadcast_to(column, shape).ravel() for name, column in values.items()}
     progress.report(f"Sampling {total:,} steps")
     seed = seed and whole_number(seed, "--seed")
     sample = hmm.sample([steps] * count, seed, covariates=by_row)

@@ -10,8 +10,7 @@ from markovia.core.notes import option
 from markovia.io.atomic import write_text
 from markovia.io.streams import PathLike, name_of, read_text, suffix_of
 from markovia.nlp.formats.conllu import conllu_text, field_index, parse_conllu
-from markovia.nlp.inputs import as_list
-from markovia.nlp.sentences import Sentence
+from markovia.nlp.sentences import Sentence, as_list
 
 Format: TypeAlias = Literal["conllu", "tagged", "words"]
 

@@ -10,12 +10,13 @@ from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Ints
 from markovia.engine.cpu.simd.operations import get
 from markovia.nlp.hashed import HashedWeights, hashed_score
-from markovia.nlp.loglinear import fit_hashed
+from markovia.nlp.loglinear import AdaGrad, fit_hashed
 from markovia.nlp.segmenter.trellis import BY_TAG, FOUR, ONE, THREE, TWO
 from markovia.nlp.segmenter.units import CLASS, PADDING
 from markovia.nlp.tables import inlined, mix
 
 _N_FEATURES = 29
+_ADAGRAD = AdaGrad(epochs=4, rate=0.1, damping=0.2)
 
 
 def fit_features(rows: Ints, keys: Ints, codes: Array, tags: Ints) -> HashedWeights:
@@ -26,7 +27,7 @@ def fit_features(rows: Ints, keys: Ints, codes: Array, tags: Ints) -> HashedWeig
     _list_features(examples, rows, keys, codes, features)
     labels, scores = (np.broadcast_to(row, (count, 4)) for row in (range(4), 0))
     choices = labels, scores, np.broadcast_to(4, count)
-    weights = fit_hashed(features, choices, tags[examples], 4 * count, 4, rate=0.1, damping=0.2)
+    weights = fit_hashed(features, tags[examples], choices, 4 * count, _ADAGRAD)
     return HashedWeights.quantised(weights)
 
 

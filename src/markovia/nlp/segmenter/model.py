@@ -12,13 +12,13 @@ from markovia.core.types import Array, Ints
 from markovia.core.value import Value
 from markovia.nlp.characters import CASED, KIND, LETTER, characters, code_points, text_of
 from markovia.nlp.hashed import HashedWeights
-from markovia.nlp.inputs import WordList, as_list, in_batches, require_strings, word_lists
 from markovia.nlp.scoring import SegmentationScore, score_words
 from markovia.nlp.segmenter.dictionary import index_words, keep_whole
 from markovia.nlp.segmenter.features import add_feature_scores
 from markovia.nlp.segmenter.training import fit_weights
 from markovia.nlp.segmenter.trellis import N_SCORES, bmes_trellis, ngram_keys, ngram_scores
 from markovia.nlp.segmenter.units import BEGIN, END, MIDDLE, SINGLE, START, STOP, split_units
+from markovia.nlp.sentences import WordList, as_list, in_batches, require_strings, word_lists
 from markovia.nlp.tables import WeightTable
 
 _SEPARATOR = 0x1F

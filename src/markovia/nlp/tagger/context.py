@@ -10,12 +10,13 @@ from markovia.core.jit import lean_kernel
 from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Ints
 from markovia.nlp.hashed import HashedWeights, hashed_score
-from markovia.nlp.loglinear import fit_hashed
+from markovia.nlp.loglinear import AdaGrad, fit_hashed
 from markovia.nlp.tables import SCALE
 from markovia.nlp.tagger.features import N_CONTEXT_FEATURES, Words, context_features
 from markovia.nlp.tagger.lexicon import Candidates, Lexicon
 
 _FOLDS = 4
+_ADAGRAD = AdaGrad(epochs=3, rate=0.2, damping=2.0)
 _MODEL_WEIGHT = 0.7
 """Below 1, because the HMM that this model is added to sees some of the same words."""
 _SHRINKAGE = 400
@@ -47,9 +48,9 @@ def fit_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedW
     is_gold = (labels == tags[:, None]) & (np.arange(lexicon.width) < sizes[:, None])
     rows, gold = np.nonzero(is_gold & (sizes > 1)[:, None])
     features = np.empty((len(rows), N_CONTEXT_FEATURES), np.int32)
-    _list_features(rows.copy(), words.rows, ambiguity, features)
+    _list_features(rows, words.rows, ambiguity, features)
     choices = labels[rows], scores[rows], sizes[rows]
-    weights = fit_hashed(features, choices, gold, 8 * len(rows), epochs=3, rate=0.2, damping=2.0)
+    weights = fit_hashed(features, gold, choices, 8 * len(rows), _ADAGRAD)
     factor = _MODEL_WEIGHT * len(rows) / (len(rows) + _SHRINKAGE)
     return lexicon, HashedWeights.quantised(factor * weights)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
-from markovia.nlp.loglinear import fit_sparse
+from markovia.nlp.loglinear import AdaGrad, fit_sparse
 from markovia.nlp.tables import SCALE, Packed, WeightTable, add_row, find, mix
 from markovia.nlp.tagger.features import EXACT, N_FORM_FEATURES, PLAIN, Words, form_features
 
@@ -53,8 +53,8 @@ class Lexicon(NamedTuple):
         features = np.zeros((len(rows), N_FORM_FEATURES), np.int64)
         _list_features(words.text, rows, counts.packed, features)
         # A small vocabulary needs more epochs to take enough steps.
-        epochs = np.clip(20_000 // max(len(rows), 1), 3, 8)
-        keys, labels, weights = fit_sparse(features, tags, n_tags, epochs, rate=0.2, damping=0.3)
+        adagrad = AdaGrad(np.clip(20_000 // max(len(rows), 1), 3, 8), rate=0.2, damping=0.3)
+        keys, labels, weights = fit_sparse(features, tags, n_tags, adagrad)
         forms = WeightTable.from_sums((keys, labels, SCALE * weights))
         lexicon = cls(n_tags, counts, forms, WeightTable([], [], [], []))
         keys, first = np.unique(rows[:, EXACT], return_index=True)

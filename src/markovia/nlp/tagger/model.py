@@ -13,9 +13,9 @@ from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Label
 from markovia.core.value import Value
 from markovia.nlp.hashed import HashedWeights
-from markovia.nlp.inputs import WordList, in_batches, require_strings, word_lists, words_and_tags
 from markovia.nlp.scoring import TaggingScore, score_tags
 from markovia.nlp.segmenter.model import Segmenter
+from markovia.nlp.sentences import WordList, in_batches, require_strings, word_lists, words_and_tags
 from markovia.nlp.tables import SCALE, WeightTable
 from markovia.nlp.tagger.context import fit_context, rescore
 from markovia.nlp.tagger.features import EXACT, Words, encode_words
