@@ -86,7 +86,7 @@ class FitOptions:
 
         if not (self.states or self.initial or self.known_states):
             raise ValueError("say how many states to fit, as in --states 3 or --states 2-5")
-        n_states, names = parsing.parse_states(self.states) if self.states else (None, None)
+        n_states, names = parsing.parse_n_states(self.states) if self.states else (None, None)
         if n_states and len(n_states) > 1 and (self.initial or self.forbid):
             raise ValueError("--initial and --forbid fix the states, so --states takes no range")
         if self.frozen and not self.initial:

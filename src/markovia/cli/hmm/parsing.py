@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 _PRIOR_PARTS = ("start", "transitions", "emissions")
 
 
-def parse_states(text: str) -> tuple[list[int], list[str] | None]:
+def parse_n_states(text: str) -> tuple[list[int], list[str] | None]:
     """The numbers of states to try, and their names if those were given.
 
-    >>> parse_states("2-4,8"), parse_states("calm, busy")
+    >>> parse_n_states("2-4,8"), parse_n_states("calm, busy")
     (([2, 3, 4, 8], None), ([2], ['calm', 'busy']))
     """
     from markovia.learning.specification import MAX_STATES
