@@ -13,7 +13,7 @@ STEPS = 1000
 TRIALS = {"n": np.random.default_rng(0).integers(0, 30, STEPS)}
 MEANS = np.array([[0.0, 0], [4, 3], [-4, 5], [8, -2]])
 MATRICES = np.array([[[1, 0.6], [0.6, 1]], [[2, -0.5], [-0.5, 1]], np.eye(2), np.eye(2) / 2])
-CHANCES = np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]])
+PROBABILITIES = np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]])
 LAG_MATRICES = np.array([[[0.5, 0.3], [-0.2, 0.4]], [[-0.3, 0], [0.5, 0.1]]])
 
 
@@ -22,18 +22,20 @@ def of(distribution):
     density = getattr(distribution, "logpdf", None) or distribution.logpmf
 
     def logs(data):
-        found = density(data.values[:, None])
-        return found.sum(axis=2) if found.ndim == 3 else found
+        by_column = density(data.values[:, None])
+        return by_column.sum(axis=2) if by_column.ndim == 3 else by_column
 
     return logs
 
 
-def each(densities):
+def per_state(densities):
     return lambda data: np.transpose([density(data.values) for density in densities])
 
 
 def normals(count):
-    return each([stats.multivariate_normal(MEANS[k], MATRICES[k]).logpdf for k in range(count)])
+    return per_state(
+        [stats.multivariate_normal(MEANS[k], MATRICES[k]).logpdf for k in range(count)]
+    )
 
 
 def mixed(weights, logs):
@@ -70,7 +72,10 @@ def x(data, name):
 
 
 CASES = {
-    "categorical": (mk.Categorical(CHANCES), lambda data: np.log(CHANCES.T[data.values])),
+    "categorical": (
+        mk.Categorical(PROBABILITIES),
+        lambda data: np.log(PROBABILITIES.T[data.values]),
+    ),
     "gaussian": (mk.Gaussian(MEANS[:2], covariances=MATRICES[:2]), normals(2)),
     "diagonal_gaussian": (mk.Gaussian([0, 4], [1, 4]), of(stats.norm([0, 4], [1, 2]))),
     "spherical_gaussian": (
@@ -79,17 +84,17 @@ CASES = {
     ),
     "tied_gaussian": (mk.Gaussian([0, 4], 4, structure="tied"), of(stats.norm([0, 4], 2))),
     "poisson": (mk.Poisson([[1, 5], [8, 2]]), of(stats.poisson([[1, 5], [8, 2]]))),
-    "bernoulli": (mk.Bernoulli(CHANCES), of(stats.bernoulli(CHANCES))),
+    "bernoulli": (mk.Bernoulli(PROBABILITIES), of(stats.bernoulli(PROBABILITIES))),
     "binomial(10)": (mk.Binomial([0.2, 0.7], 10), of(stats.binom(10, [0.2, 0.7]))),
     "binomial(n)": (
         mk.Binomial([0.2, 0.7], "n"),
         lambda data: of(stats.binom(x(data, "n"), [0.2, 0.7]))(data),
     ),
     "multinomial": (
-        mk.Multinomial(CHANCES, 6),
-        each([stats.multinomial(6, row).logpmf for row in CHANCES]),
+        mk.Multinomial(PROBABILITIES, 6),
+        per_state([stats.multinomial(6, row).logpmf for row in PROBABILITIES]),
     ),
-    "multinomial(n)": (mk.Multinomial(CHANCES, "n"), None),
+    "multinomial(n)": (mk.Multinomial(PROBABILITIES, "n"), None),
     "negative_binomial": (
         mk.NegativeBinomial([2, 20], [2, 5]),
         of(stats.nbinom([2, 5], [2 / 4, 5 / 25])),
@@ -106,7 +111,7 @@ CASES = {
     "student_t": (mk.StudentT([0, 6], [1, 2], [3, 6]), of(stats.t([3, 6], [0, 6], [1, 2]))),
     "student t": (
         mk.StudentT(MEANS[:2], MATRICES[:2], 4),
-        each([stats.multivariate_t(MEANS[k], MATRICES[k], 4).logpdf for k in range(2)]),
+        per_state([stats.multivariate_t(MEANS[k], MATRICES[k], 4).logpdf for k in range(2)]),
     ),
     "regression(wind)": (
         mk.Regression([0, 1], [2, -1], [1, 0.25], "wind"),
@@ -148,10 +153,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("spelling", CASES)
-def test_every_family_conforms(spelling):
-    covariates = TRIALS if spelling.endswith("(n)") else None
-    check_family(*CASES[spelling], emissions=spelling, covariates=covariates, steps=STEPS)
+@pytest.mark.parametrize("specification", CASES)
+def test_every_family_conforms(specification):
+    covariates = TRIALS if specification.endswith("(n)") else None
+    check_family(*CASES[specification], emissions=specification, covariates=covariates, steps=STEPS)
 
 
 class Geometric(mk.Emissions):
@@ -159,30 +164,32 @@ class Geometric(mk.Emissions):
 
     discrete = True
 
-    def __init__(self, chances):
-        self._set(chances=np.array(chances, dtype=float), n_states=len(chances))
+    def __init__(self, probabilities):
+        super().__init__(
+            probabilities=np.array(probabilities, dtype=float), n_states=len(probabilities)
+        )
 
     def domains(self):
-        return {"chances": UNIT}
+        return {"probabilities": UNIT}
 
     @classmethod
     def provisional(cls, data, n_states):
         return cls(np.full(n_states, 0.5))
 
     def log_density(self, values):
-        return np.log(self.chances) + (values - 1) * np.log1p(-self.chances)
+        return np.log(self.probabilities) + (values - 1) * np.log1p(-self.probabilities)
 
     def statistics(self, values, weights):
         return weights.T @ values[:, 0]
 
     def update(self, statistics, mass, frozen):
-        return {"chances": mass / statistics}
+        return {"probabilities": mass / statistics}
 
     def marginals(self, values):
-        return stats.geom(self.chances[:, None])
+        return stats.geom(self.probabilities[:, None])
 
     def sample(self, states, rng, covariates):
-        return rng.geometric(self.chances[states])
+        return rng.geometric(self.probabilities[states])
 
 
 def test_a_family_of_ones_own_conforms():
@@ -191,7 +198,7 @@ def test_a_family_of_ones_own_conforms():
 
 class BiasedUpdate(Geometric):
     def update(self, statistics, mass, frozen):
-        return {"chances": 0.9 * mass / statistics}
+        return {"probabilities": 0.9 * mass / statistics}
 
 
 class Averaged(Geometric):
@@ -201,12 +208,12 @@ class Averaged(Geometric):
 
 class OtherSampler(Geometric):
     def sample(self, states, rng, covariates):
-        return rng.geometric(0.7 * self.chances[states])
+        return rng.geometric(0.7 * self.probabilities[states])
 
 
 class OtherMarginals(Geometric):
     def marginals(self, values):
-        return stats.geom(self.chances[:, None], loc=1)
+        return stats.geom(self.probabilities[:, None], loc=1)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Units, edges, gaps and priors."""
+"""Units, edges, missing values and priors."""
 
 import math
 
@@ -19,7 +19,7 @@ def score(data, emissions, **options):
     return mk.fit(data, 2, emissions, n_starts=2, **options).log_likelihood
 
 
-def alone(family):
+def one_state(family):
     return mk.HMM([1], [[1]], family)
 
 
@@ -53,25 +53,31 @@ def test_a_collapsed_state_does_not_win(family):
 
 @pytest.mark.parametrize("family", [*POSITIVE, "negative_binomial", "autoregression", "mixture"])
 def test_a_prior_counts_as_data(family):
-    data, imagined = np.ceil(AMOUNTS[:50]), np.ceil(AMOUNTS[50:])
+    data, pseudo_observations = np.ceil(AMOUNTS[:50]), np.ceil(AMOUNTS[50:])
     start = mk.fit(data, 1, family).model
-    found = mk.fit(data, initial=start, prior=mk.Prior(emissions=1, observations=imagined))
-    assert found.history[-1] == pytest.approx(mk.fit([data, imagined], initial=start).history[-1])
+    fitted = mk.fit(
+        data, initial=start, prior=mk.Prior(emissions=1, observations=pseudo_observations)
+    )
+    assert fitted.history[-1] == pytest.approx(
+        mk.fit([data, pseudo_observations], initial=start).history[-1]
+    )
 
 
 def test_known_states_give_each_its_own_mixture():
     truth = mk.Mixture([[0.5, 0.5]] * 3, mk.Gaussian([0, 6, 100, 106, 200, 206], 1))
-    drawn = mk.HMM(np.full(3, 1 / 3), np.full((3, 3), 1 / 3), truth).sample(900, seed=0)
-    data = mk.Sequences(drawn.observations, known_states=drawn.states)
-    found = mk.fit(data, emissions="mixture(2)").model.emissions.components
-    assert_allclose(np.sort(found.means), truth.components.means, atol=0.3)
+    sample = mk.HMM(np.full(3, 1 / 3), np.full((3, 3), 1 / 3), truth).sample(900, seed=0)
+    data = mk.Sequences(sample.observations, known_states=sample.states)
+    fitted = mk.fit(data, emissions="mixture(2)").model.emissions.components
+    assert_allclose(np.sort(fitted.means), truth.components.means, atol=0.3)
 
 
 def test_counts_at_their_extremes():
     count, mean = 10**15, 2e15
     geometric = count * math.log1p(-1 / (1 + mean)) - math.log1p(mean)
-    assert alone(mk.NegativeBinomial([mean], 1)).log_likelihood([count]) == pytest.approx(geometric)
-    poisson = alone(mk.NegativeBinomial([3], 1e14)).log_likelihood([0, 5])
+    assert one_state(mk.NegativeBinomial([mean], 1)).log_likelihood([count]) == pytest.approx(
+        geometric
+    )
+    poisson = one_state(mk.NegativeBinomial([3], 1e14)).log_likelihood([0, 5])
     assert poisson == pytest.approx(stats.poisson.logpmf([0, 5], 3).sum(), 1e-12)
 
 
@@ -87,8 +93,8 @@ def test_counts_at_their_extremes():
     ],
 )
 def test_impossible_is_minus_infinity(family, certain, impossible):
-    assert alone(family).log_likelihood(np.array([certain])) == 0
-    assert alone(family).log_likelihood(np.array([impossible])) == -np.inf
+    assert one_state(family).log_likelihood(np.array([certain])) == 0
+    assert one_state(family).log_likelihood(np.array([impossible])) == -np.inf
 
 
 def test_missing_columns_are_integrated_out():
@@ -103,16 +109,16 @@ def test_missing_columns_are_integrated_out():
         (mk.Multinomial([[0.2, 0.5, 0.3]]), stats.binom.logpmf(2, 3, 0.4)),
         (mk.Gamma([[1, 2, 3]], 1), stats.gamma.logpdf([2, 1], [1, 3]).sum()),
     ):
-        assert alone(family).log_likelihood(row) == pytest.approx(expected)
+        assert one_state(family).log_likelihood(row) == pytest.approx(expected)
 
 
-def test_lags_stop_at_the_start_of_a_sequence_and_cross_the_windows_of_long_data(monkeypatch):
-    model = alone(mk.Autoregression([1], [[0.5, 0.2]], 1))
+def test_lags_stop_at_the_start_of_a_sequence_and_cross_the_slices_of_long_data(monkeypatch):
+    model = one_state(mk.Autoregression([1], [[0.5, 0.2]], 1))
     values = model.sample(5000, seed=0).observations
     logs = stats.norm.logpdf(values[2:], 1 + 0.5 * values[1:-1] + 0.2 * values[:-2])
     monkeypatch.setattr("markovia.hmm.evaluation.WINDOW", 1024)
-    found = model.log_likelihoods([values[:3000], values[3000:]])
-    assert_allclose(found, [logs[:2998].sum(), logs[3000:].sum()])
+    by_sequence = model.log_likelihoods([values[:3000], values[3000:]])
+    assert_allclose(by_sequence, [logs[:2998].sum(), logs[3000:].sum()])
 
 
 def test_a_table_of_log_densities():

@@ -18,27 +18,27 @@ TWO = np.tile([-1.0, 1] * 5 + [9, 11] * 5, 2)
 def family_of(structure, columns, rng, states=3):
     mixing = rng.normal(size=(states, columns, columns))
     matrices = mixing @ mixing.mT + np.eye(columns)
-    spread = {
+    sigma = {
         "full": {"covariances": matrices},
         "tied": {"covariances": matrices[0]},
         "diagonal": {"variances": rng.uniform(0.5, 2, (states, columns))},
         "spherical": {"variances": rng.uniform(0.5, 2, states)},
     }[structure]
-    return mk.Gaussian(rng.normal(0, 3, (states, columns)), structure=structure, **spread)
+    return mk.Gaussian(rng.normal(0, 3, (states, columns)), structure=structure, **sigma)
 
 
 def mixture_em(family, values, steps, frozen=None):
-    """EM for an even mixture: the last member, the scores on the way, and its diagnosis."""
-    values, scores = values.reshape(len(values), -1), []
+    """EM for an even mixture: the last family, the log-likelihoods, and its diagnosis."""
+    values, history = values.reshape(len(values), -1), []
     for _ in range(steps):
         logs = family.log_likelihoods(values)
-        totals = log_sum(logs, axis=1)
-        summary = family.summarise(values, np.exp(logs - totals[:, None]))
+        marginal = log_sum(logs, axis=1)
+        summary = family.summarise(values, np.exp(logs - marginal[:, None]))
         diagnosis = family.diagnose(*summary)
         family = family.updated(summary, frozen_masks(family, frozen))
-        scores.append(totals.sum())
-    assert np.diff(scores).min(initial=0) > -1e-6 * len(values)
-    return family, scores, diagnosis
+        history.append(marginal.sum())
+    assert np.diff(history).min(initial=0) > -1e-6 * len(values)
+    return family, history, diagnosis
 
 
 @pytest.mark.parametrize("columns", [1, 2, 11])
@@ -64,13 +64,13 @@ def test_densities_are_those_of_the_observed_columns(structure, columns):
 
 @pytest.mark.parametrize("offset", [0, 1.7e9])
 @pytest.mark.parametrize("structure", STRUCTURES)
-def test_an_update_is_the_weighted_mean_and_covariance(structure, offset):
+def test_the_m_step_is_the_weighted_mean_and_covariance(structure, offset):
     rng = np.random.default_rng(0)
     values, weights = rng.integers(-9, 9, (601, 10)).astype(float), rng.random((601, 3))
     family = family_of(structure, 10, rng)
     family = family.replace(means=family.means + offset)
-    new = family.updated(family.summarise(values + offset, weights), {})
-    full = np.array([np.cov(values.T, aweights=each, ddof=0) for each in weights.T])
+    new = family.reestimated(values + offset, weights)
+    full = np.array([np.cov(values.T, aweights=weight, ddof=0) for weight in weights.T])
     diagonal = full.diagonal(axis1=1, axis2=2)
     expected = {
         "full": full,
@@ -83,27 +83,27 @@ def test_an_update_is_the_weighted_mean_and_covariance(structure, offset):
 
 
 def test_missing_entries_give_the_factored_likelihood_estimate():
-    """With gaps in the second column only, the best fit is a regression on the first."""
+    """With missing values in the second column only, the best fit is a regression on the first."""
     values = np.random.default_rng(1).multivariate_normal([1, 2], [[2, 1], [1, 3]], 90)
     values[60:, 1] = np.nan
     slope, intercept = np.polyfit(*values[:60].T, 1)
     rest = (values[:60, 1] - slope * values[:60, 0]).var()
     mean, variance = values[:, 0].mean(), values[:, 0].var()
-    found, _, _ = mixture_em(mk.Gaussian([[0, 0]], covariances=[np.eye(2)]), values, 60)
-    assert_allclose(found.means[0], [mean, intercept + slope * mean])
+    fitted, _, _ = mixture_em(mk.Gaussian([[0, 0]], covariances=[np.eye(2)]), values, 60)
+    assert_allclose(fitted.means[0], [mean, intercept + slope * mean])
     assert_allclose(
-        found.covariances[0], variance * np.outer(*[[1, slope]] * 2) + np.diag([0, rest])
+        fitted.covariances[0], variance * np.outer(*[[1, slope]] * 2) + np.diag([0, rest])
     )
 
 
 @pytest.mark.parametrize("frozen", [None, {"means": np.eye(3, 4, dtype=bool)}])
 @pytest.mark.parametrize("structure", STRUCTURES)
-def test_em_never_falls_with_gaps_and_frozen_entries(structure, frozen):
+def test_em_is_monotone_with_missing_and_frozen_entries(structure, frozen):
     rng = np.random.default_rng(2)
     values = family_of(structure, 4, rng).sample(rng.integers(0, 3, 300), rng, {})
     values[rng.random(values.shape) < 0.3] = np.nan
-    _, scores, diagnosis = mixture_em(family_of(structure, 4, rng), values, 25, frozen)
-    assert scores[-1] > scores[0] + 50
+    _, history, diagnosis = mixture_em(family_of(structure, 4, rng), values, 25, frozen)
+    assert history[-1] > history[0] + 50
     assert not diagnosis.collapsed.any()
     assert not diagnosis.notes
 
@@ -118,46 +118,46 @@ def test_samples_have_the_stated_moments(structure):
 
 
 def test_a_frozen_mean_is_the_centre_of_the_variance():
-    found, _, _ = mixture_em(mk.Gaussian([3], [1]), np.array([-1.0, 1, -1, 1]), 2, "means")
-    assert_allclose([found.means[0], found.variances[0]], [3, 10])
+    fitted, _, _ = mixture_em(mk.Gaussian([3], [1]), np.array([-1.0, 1, -1, 1]), 2, "means")
+    assert_allclose([fitted.means[0], fitted.variances[0]], [3, 10])
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-4, 0), (1, 1.7e9), (1e-60, 0), (1e60, 0)])
 def test_floors_follow_the_units_of_the_data(unit, offset):
     values = TWO * unit + offset
     first = mk.Gaussian.provisional(mk.Sequences(values), 2)
-    found, _, diagnosis = mixture_em(first.replace(means=values[[0, 11]]), values, 30)
-    assert_allclose((found.means - offset) / unit, [0, 10], atol=1e-6)
-    assert_allclose(found.variances / unit**2, 1, rtol=1e-6)
+    fitted, _, diagnosis = mixture_em(first.replace(means=values[[0, 11]]), values, 30)
+    assert_allclose((fitted.means - offset) / unit, [0, 10], atol=1e-6)
+    assert_allclose(fitted.variances / unit**2, 1, rtol=1e-6)
     assert not diagnosis.collapsed.any()
 
 
 def test_narrow_states_far_apart_are_not_floored():
     values = np.array([-1, 1, 1e8 - 1, 1e8 + 1])
-    found, _, diagnosis = mixture_em(mk.Gaussian([1e7, 9e7], 1e14), values, 6)
-    assert_allclose(found.variances, 1)
+    fitted, _, diagnosis = mixture_em(mk.Gaussian([1e7, 9e7], 1e14), values, 6)
+    assert_allclose(fitted.variances, 1)
     assert not diagnosis.collapsed.any()
 
 
 def test_an_unused_state_keeps_its_parameters():
-    found, _, diagnosis = mixture_em(mk.Gaussian([0, 1000], 1), TWO[:10], 3)
-    assert_allclose([found.means, found.variances], [[0, 1000], [1, 1]], atol=1e-12)
+    fitted, _, diagnosis = mixture_em(mk.Gaussian([0, 1000], 1), TWO[:10], 3)
+    assert_allclose([fitted.means, fitted.variances], [[0, 1000], [1, 1]], atol=1e-12)
     assert not diagnosis.collapsed.any()
 
 
-@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize(
     ("structure", "second", "word"),
     [(name, 2 * TWO, "repeat") for name in ("full", "tied")]
     + [(name, 0 * TWO + c, "constant") for name in ("full", "tied", "diagonal") for c in (0, 0.1)],
 )
-def test_a_column_that_adds_nothing_is_noted(structure, second, word, gaps):
+def test_a_column_that_adds_nothing_is_noted(structure, second, word, missing):
     values = np.column_stack((TWO, second))
-    values[: 3 * gaps, 1] = np.nan
+    values[: 3 * missing, 1] = np.nan
     first = mk.Gaussian.provisional(mk.Sequences(values), 2, structure)
-    found, _, diagnosis = mixture_em(first.replace(means=values[[4, 11]]), values, 40)
-    assert_allclose(found.means[:, 0], [0, 10], atol=1e-5)
-    assert_allclose(found.variances[:, 0], 1, rtol=1e-4)
+    fitted, _, diagnosis = mixture_em(first.replace(means=values[[4, 11]]), values, 40)
+    assert_allclose(fitted.means[:, 0], [0, 10], atol=1e-5)
+    assert_allclose(fitted.variances[:, 0], 1, rtol=1e-4)
     assert not diagnosis.collapsed.any()
     assert word in diagnosis.notes[0]
 
@@ -167,11 +167,11 @@ def test_a_column_that_adds_nothing_is_noted(structure, second, word, gaps):
 def test_a_state_on_one_value_has_collapsed(structure, columns, point):
     values = np.random.default_rng(4).normal(20, 2, (60, columns))
     values[:20] = point
-    found, _, diagnosis = mixture_em(
+    fitted, _, diagnosis = mixture_em(
         mk.Gaussian(values[[0, 30]] + 1, 9, None, structure), values, 9
     )
     assert_array_equal(diagnosis.collapsed, [True, False])
-    assert found.variances.min() > 0
+    assert fitted.variances.min() > 0
 
 
 def test_a_state_on_one_line_has_collapsed():

@@ -1,1 +1,9 @@
-"""Families of distributions for what each hidden state gives off. `base` has the protocol."""
+"""Emission families: the distribution of an observation in each state.
+
+`base` is the protocol, and `continuous.gamma` a short example of it. The families are in
+`discrete`, `continuous`, `gaussian`, `regression`, `composite` and `log_densities`.
+
+To add a built-in family, subclass `base.Emissions`; or, for a distribution of one number,
+`univariate.Univariate` or `ExponentialFamily`. Name it in `registry.FAMILIES`, export it from
+markovia/__init__.pyi, and add a row to tests/emissions/test_conformance.py and docs/families.md.
+"""

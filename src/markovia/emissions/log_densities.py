@@ -1,6 +1,6 @@
-"""Evidence that was worked out elsewhere."""
+"""Emission log-likelihoods that were computed elsewhere, such as by a neural network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,18 +12,19 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
 from markovia.data.tables.table import matching
-from markovia.emissions.base import Emissions, as_columns, counting, refuse
+from markovia.emissions.base import Covariates, Emissions
 from markovia.emissions.marginals import Marginals
+from markovia.emissions.observations import as_columns, counting, refuse
 
-_UNKNOWN = "a table of log densities does not say what was observed, so it has nothing to {}"
+_UNOBSERVED = "a table of log densities does not say what was observed, so it has nothing to {}"
 
 
 class LogDensities(Emissions):
     """The data is itself a (steps, states) table of log P(observation | state).
 
     Minus infinity rules a state out, and a row of NaN is missing. From a classifier's
-    log P(state | observation), first subtract the log of each state's share in its training data.
-    Columns that are named after the model's states are matched to them, in whatever order.
+    log P(state | observation), first subtract the log of each state's frequency in its training
+    data. Columns that are named after the model's states are matched to them, in whatever order.
 
     Args:
         order: the column of each state; by default, they come in turn.
@@ -42,8 +43,8 @@ class LogDensities(Emissions):
             order = tuple(whole_number(at, "a column in order", 0, count - 1) for at in order)
             if len(order) != count:
                 raise ValueError(f"order needs a column for each of the {count} states")
-        is_plain = order == tuple(range(count))
-        self._set(n_states=count, n_columns=count, order=None if is_plain else order)
+        is_default = order == tuple(range(count))
+        self._set(n_states=count, n_columns=count, order=None if is_default else order)
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
@@ -61,17 +62,17 @@ class LogDensities(Emissions):
         return [names[positions[state]] for state in np.argsort(self._columns)]
 
     def _positions(self, states: Sequence[Label], names: Sequence[str]) -> list[int] | None:
-        """Where each state's name stands. None if the columns are to be taken in turn."""
+        """The column named after each state. None if the columns are to be taken in turn."""
         if all(name == str(at) for at, name in enumerate(names)):  # pandas' names for no names.
             return None
-        places = [matching(str(state), names) for state in states]
-        positions = [each[0] for each in places if len(each) == 1]
+        matches = [matching(str(state), names) for state in states]
+        positions = [match[0] for match in matches if len(match) == 1]
         if len(set(positions)) == len(states):
             return positions
-        for state, each, column in zip(states, places, self._columns, strict=True):
-            if isinstance(state, str) and each and column not in each:
+        for state, match, column in zip(states, matches, self._columns, strict=True):
+            if isinstance(state, str) and match and column not in match:
                 raise ValueError(
-                    f"the column {names[each[0]]!r} is named after a state, but not every state "
+                    f"the column {names[match[0]]!r} is named after a state, but not every state "
                     f"has a column: the states are {listing(states)}; the columns, {listing(names)}"
                 )
         return None
@@ -83,8 +84,8 @@ class LogDensities(Emissions):
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         values = as_columns(data.values, self.n_columns)
         if not values.max() < np.inf:
-            gaps = np.isnan(values)
-            wrong = (values == np.inf) | (gaps & ~gaps.all(axis=1, keepdims=True))
+            missing = np.isnan(values)
+            wrong = (values == np.inf) | (missing & ~missing.all(axis=1, keepdims=True))
             refuse(wrong, values, "is not a log density", "only a whole row can be missing")
         return values
 
@@ -112,12 +113,10 @@ class LogDensities(Emissions):
         return np.asarray(np.exp(finite - finite.max(axis=1, keepdims=True)))
 
     def marginals(self, values: Floats) -> Marginals:
-        raise ValueError(_UNKNOWN.format("forecast but the states"))
+        raise ValueError(_UNOBSERVED.format("forecast but the states"))
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        raise ValueError(_UNKNOWN.format("sample; model.chain.sample draws the states"))
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        raise ValueError(_UNOBSERVED.format("sample; model.chain.sample draws the states"))
 
 
 def has_fixed_states(family: Parametric) -> bool:

@@ -1,4 +1,4 @@
-"""The distribution of each column by itself, from which means, quantiles and residuals follow."""
+"""Marginal and predictive distributions, from which means, quantiles and residuals follow."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from markovia.core.types import Array, Floats, Ints
 
 
 class Marginals(NamedTuple):
-    """Three functions whose results broadcast to (rows, states, columns).
+    """The distribution of each column: functions that broadcast to (rows, states, columns).
 
     A frozen SciPy distribution with parameters of that shape serves as well.
     """
@@ -19,23 +19,23 @@ class Marginals(NamedTuple):
     cdf: Callable[[Floats], Floats]
     """P(Y ≤ y), for any numbers (rows, 1, columns)."""
     sf: Callable[[Floats], Floats]
-    """P(Y > y), which keeps its digits in the upper tail."""
+    """The survival function P(Y > y), which keeps its digits in the upper tail."""
 
 
 class Horizon(NamedTuple):
-    """The steps that follow one sequence."""
+    """The steps to forecast after one sequence."""
 
     steps: int
     covariates: Mapping[str, Floats]
     """(steps,) each."""
     past: Array
     """(rows, columns) the last observations."""
-    slots: Floats
-    """(slots,) their probabilities at the last observation."""
-    owners: Ints
-    """(slots,) the state of each."""
-    moves: Callable[[int], tuple[Ints, Ints, Floats]]
-    """The sources, targets and probabilities of the moves into a step, counted from 0."""
+    filtered: Floats
+    """(expanded states,) their probabilities at the last observation."""
+    state_of: Ints
+    """(expanded states,) the state of each."""
+    transitions: Callable[[int], tuple[Ints, Ints, Floats]]
+    """The sources, targets and probabilities of the transitions into a step, counted from 0."""
 
 
 class Predictive(NamedTuple):
@@ -44,6 +44,16 @@ class Predictive(NamedTuple):
     marginals: Callable[[], Marginals]
     log_density: Callable[[Array], Floats]
     """(steps, states) from an observation for each step, (steps, columns)."""
+
+
+UNDEFINED = Marginals(lambda: np.nan, lambda y: y * np.nan, lambda y: y * np.nan)
+
+
+def from_scipy(name: str, *parameters: Any, **named: Any) -> Marginals:
+    from scipy import stats
+
+    frozen = getattr(stats, name)(*parameters, **named)
+    return Marginals(*map(np.errstate(over="ignore"), (frozen.mean, frozen.cdf, frozen.sf)))
 
 
 def normal(means: Floats, variances: Floats) -> Marginals:
@@ -57,12 +67,12 @@ def normal(means: Floats, variances: Floats) -> Marginals:
     )
 
 
-def atoms(points: Floats, probabilities: Floats) -> Marginals:
+def point_masses(points: Floats, probabilities: Floats) -> Marginals:
     """Of one column that takes these (points,) values with (states, points) probabilities."""
-    order, nothing = points.argsort(), np.zeros((1, len(probabilities)))
+    order, zeros = points.argsort(), np.zeros((1, len(probabilities)))
     ascending, table = points[order], probabilities.T[order]
-    below = np.vstack((nothing, table.cumsum(axis=0)))
-    above = np.vstack((table[::-1].cumsum(axis=0)[::-1], nothing))
+    below = np.vstack((zeros, table.cumsum(axis=0)))
+    above = np.vstack((table[::-1].cumsum(axis=0)[::-1], zeros))
     return Marginals(
         lambda: (probabilities @ points)[:, None],
         lambda y: below[ascending.searchsorted(y[:, 0, 0], "right"), :, None],
@@ -71,60 +81,54 @@ def atoms(points: Floats, probabilities: Floats) -> Marginals:
 
 
 def mixture_of(parts: Marginals, weights: Floats) -> Marginals:
-    """Mixtures of runs of consecutive states, by `weights` ([rows,] mixtures, parts)."""
+    """Mixtures of runs of consecutive states, by `weights` ([rows,] mixtures, components)."""
     *_, mixtures, count = weights.shape
-    shares = weights[..., None]
+    weights = weights[..., None]
 
-    def mixed(found: Any) -> Floats:
-        found = np.broadcast_to(found, np.broadcast_shapes(np.shape(found), (mixtures * count, 1)))
-        found = found.reshape(-1, mixtures, count, found.shape[-1])
-        return np.asarray((np.where(shares > 0, found, 0) * shares).sum(axis=2))
+    def mixed(terms: Any) -> Floats:
+        terms = np.broadcast_to(terms, np.broadcast_shapes(np.shape(terms), (mixtures * count, 1)))
+        terms = terms.reshape(-1, mixtures, count, terms.shape[-1])
+        return np.asarray((np.where(weights > 0, terms, 0) * weights).sum(axis=2))
 
     return Marginals(
         lambda: mixed(parts.mean()), lambda y: mixed(parts.cdf(y)), lambda y: mixed(parts.sf(y))
     )
 
 
-def side_by_side(parts: list[Marginals], spans: list[slice], shape: tuple[int, int]) -> Marginals:
-    """Each part gives a span of the columns. `shape` is (rows, states)."""
+def side_by_side(parts: list[Marginals], columns: list[slice], shape: tuple[int, int]) -> Marginals:
+    """The marginals of all columns, of which each part gives a slice. `shape` is (rows, states)."""
 
-    def joined(found: list[Any]) -> Floats:
-        pairs = zip(found, spans, strict=True)
-        return np.dstack(
-            [np.broadcast_to(each, (*shape, at.stop - at.start)) for each, at in pairs]
-        )
+    def joined(evaluate: Callable[[Marginals, slice], Any]) -> Floats:
+        pairs = zip(map(evaluate, parts, columns), columns, strict=True)
+        return np.dstack([np.broadcast_to(x, (*shape, at.stop - at.start)) for x, at in pairs])
 
-    pairs = list(zip(parts, spans, strict=True))
     return Marginals(
-        lambda: joined([part.mean() for part in parts]),
-        lambda y: joined([part.cdf(y[..., span]) for part, span in pairs]),
-        lambda y: joined([part.sf(y[..., span]) for part, span in pairs]),
+        lambda: joined(lambda part, _: part.mean()),
+        lambda y: joined(lambda part, at: part.cdf(y[..., at])),
+        lambda y: joined(lambda part, at: part.sf(y[..., at])),
     )
-
-
-UNDEFINED = Marginals(lambda: np.nan, lambda y: y * np.nan, lambda y: y * np.nan)
 
 
 @np.errstate(all="ignore")
 def quantile(marginals: Marginals, level: float, shape: tuple[int, int, int]) -> Floats:
-    """The least number whose `cdf` reaches the level.
+    """The least number whose `cdf` is at least the level.
 
     It bisects the floats in the order of their bits, so it needs no bracket and no scale, and
-    lands exactly on a count or any other atom.
+    gives exactly a count or any other atom.
     """
     largest = np.array(1e300).view(np.int64)
     low, high = np.full(shape, -largest), np.full(shape, largest)
 
-    def number(keys: Ints) -> Floats:
-        return np.asarray(np.copysign(np.abs(keys).view(np.float64), keys))
+    def as_float(bits: Ints) -> Floats:
+        return np.asarray(np.copysign(np.abs(bits).view(np.float64), bits))
 
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        # The slack is for a level that is an atom's own, but for rounding.
+        # The tolerance is for a level that equals the cdf at an atom, but for rounding.
         if level <= 0.5:
-            gap = marginals.cdf(number(middle)) - level * (1 - 1e-14)
+            excess = marginals.cdf(as_float(middle)) - level * (1 - 1e-14)
         else:
-            gap = (1 - level) * (1 + 1e-14) - marginals.sf(number(middle))
-        reached = np.where(np.isnan(gap), middle > 0, gap >= 0)
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return np.where(np.isnan(marginals.cdf(np.zeros(shape))), np.nan, number(high))
+            excess = (1 - level) * (1 + 1e-14) - marginals.sf(as_float(middle))
+        is_above = np.where(np.isnan(excess), middle > 0, excess >= 0)
+        low, high = np.where(is_above, low, middle), np.where(is_above, middle, high)
+    return np.where(np.isnan(marginals.cdf(np.zeros(shape))), np.nan, as_float(high))

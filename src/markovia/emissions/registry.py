@@ -1,7 +1,7 @@
-"""From what a caller says of the emissions to a family of the right shape for the data.
+"""The families by name, and the parser of `emissions=`, which gives a provisional family.
 
-A family is spelled with its options in brackets, such as "mixture(3, gamma)", and families for
-different columns as "step=gamma, angle=von_mises".
+A specification has its options in brackets, such as "mixture(3, gamma)". Families for different
+columns are written "step=gamma, angle=von_mises".
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
 from itertools import groupby
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,29 +24,26 @@ from markovia.data.conversion import columns_at
 from markovia.data.covariates import chosen_covariates, position_of
 from markovia.data.tables.columns import FEW_SYMBOLS
 from markovia.data.tables.notation import number
-from markovia.emissions.base import Emissions
+from markovia.emissions.base import Builder, Emissions
 from markovia.emissions.composite.independent import Independent, names_in, on_columns
 
-Builder: TypeAlias = Callable[[Sequences, int], Emissions]
 
-
-class Recipe(NamedTuple):
-    """A choice that has been understood."""
+class _Specification(NamedTuple):
+    """A parsed `emissions=`."""
 
     build: Builder
     covariates: tuple[str, ...] = ()
     """Those that it names."""
     columns: tuple[str, ...] = ()
     by_column: Mapping[Any, Builder] | None = None
-    """Where the choice names a family for each column."""
+    """Where it names a family for each column."""
 
 
-def _provisional(place: str, data: Sequences, n_states: int, **options: Any) -> Emissions:
+def _provisional(path: str, data: Sequences, n_states: int, **options: Any) -> Emissions:
     """Only the family that is asked for is imported."""
-    module, name = place.rsplit(".", 1)
-    family: Any = getattr(import_module(f"markovia.emissions.{module}"), name)
-    found: Emissions = family.provisional(data, n_states, **options)
-    return found
+    module, name = path.rsplit(".", 1)
+    family: type[Emissions] = getattr(import_module(f"markovia.emissions.{module}"), name)
+    return family.provisional(data, n_states, **options)
 
 
 def _expect(is_well_formed: bool, *examples: str) -> None:
@@ -54,69 +51,64 @@ def _expect(is_well_formed: bool, *examples: str) -> None:
         raise ValueError(f"write this family in the form {' or '.join(map(repr, examples))}")
 
 
-def _plain(place: str, **settings: Any) -> Callable[[list[str]], Recipe]:
-    def read(options: list[str]) -> Recipe:
+def _plain(path: str, **settings: Any) -> Callable[[list[str]], _Specification]:
+    def parse(options: list[str]) -> _Specification:
         if options:
             raise ValueError(f"this family takes no options, but got {listing(options)}")
-        return Recipe(partial(_provisional, place, **settings))
+        return _Specification(partial(_provisional, path, **settings))
 
-    return read
+    return parse
 
 
-def _with_trials(place: str, is_needed: bool, options: list[str]) -> Recipe:
-    name = place.rsplit(".", 1)[0]
+def _with_trials(path: str, is_needed: bool, options: list[str]) -> _Specification:
+    name = path.rsplit(".", 1)[0]
     _expect(is_needed <= len(options) <= 1, f"{name}(10)", f"{name}(column with the trials)")
-    given = [re.sub(r"^trials\s*=\s*", "", each) for each in options]
-    trials, names = take_number(given, "trials")
+    trials, names = take_number([re.sub(r"^trials\s*=\s*", "", text) for text in options], "trials")
 
     def build(data: Sequences, n_states: int) -> Emissions:
-        chosen = (
-            chosen_covariates(data, names, f"this {name}", slopes=False)[0] if names else trials
-        )
-        return _provisional(place, data, n_states, trials=chosen)
+        chosen = names and chosen_covariates(data, names, f"this {name}", slopes=False)
+        return _provisional(path, data, n_states, trials=chosen[0] if chosen else trials)
 
-    return Recipe(build, tuple(names))
+    return _Specification(build, tuple(names))
 
 
-def _linear(least_lags: int, options: list[str]) -> Recipe:
+def _regression(min_lags: int, options: list[str]) -> _Specification:
     lags, names = take_number(options, "lags")
-    shares = [each for each in names if plain_name(each) == "shared_variance"]
-    names, lags = [each for each in names if each not in shares], lags or least_lags
-    place = "regression.autoregression.Autoregression" if lags else "regression.family.Regression"
+    flags = [name for name in names if plain_name(name) == "shared_variance"]
+    names, lags = [name for name in names if name not in flags], lags or min_lags
+    path = "regression.autoregression.Autoregression" if lags else "regression.family.Regression"
 
     def build(data: Sequences, n_states: int) -> Emissions:
-        chosen = chosen_covariates(data, names, "a regression") if names or not least_lags else []
+        chosen = chosen_covariates(data, names, "a regression") if names or not min_lags else []
         return _provisional(
-            place, data, n_states, covariates=chosen, lags=lags, shared_variance=bool(shares)
+            path, data, n_states, covariates=chosen, lags=lags, shared_variance=bool(flags)
         )
 
-    return Recipe(build, tuple(names))
+    return _Specification(build, tuple(names))
 
 
-def _mixture(options: list[str]) -> Recipe:
+def _mixture(options: list[str]) -> _Specification:
     count, names = take_number(options, "components")
     _expect(len(names) <= 1, "mixture(3)", "mixture(3, diagonal_gaussian)")
-    inner = _recipe(names[0] if names else "gaussian")
-    build = partial(
-        _provisional, "composite.mixture.Mixture", n_components=count or 2, family=inner.build
-    )
-    return inner._replace(build=build)
+    inner = _parse(names[0] if names else "gaussian")
+    mixture = partial(_provisional, "composite.mixture.Mixture", n_components=count or 2)
+    return inner._replace(build=partial(mixture, family=inner.build))
 
 
-def _zero_inflated(options: list[str]) -> Recipe:
+def _zero_inflated(options: list[str]) -> _Specification:
     _expect(len(options) == 1, "zero_inflated(poisson)", "zero_inflated(gamma)")
-    inner = _recipe(options[0])
+    inner = _parse(options[0])
     single = partial(_provisional, "composite.zero_inflated.ZeroInflated", family=inner.build)
 
     def build(data: Sequences, n_states: int) -> Emissions:
-        if (count := data.values[0:1].size) == 1:
+        if (count := data.values[:1].size) == 1:
             return single(data, n_states)
         return _by_column(dict.fromkeys(data.columns or range(count), single), data, n_states)
 
     return inner._replace(build=build)
 
 
-FAMILIES: dict[str, Callable[[list[str]], Recipe]] = {
+FAMILIES: dict[str, Callable[[list[str]], _Specification]] = {
     "categorical": _plain("discrete.categorical.Categorical"),
     "gaussian": _plain("gaussian.family.Gaussian"),
     "diagonal_gaussian": _plain("gaussian.family.Gaussian", structure="diagonal"),
@@ -134,82 +126,83 @@ FAMILIES: dict[str, Callable[[list[str]], Recipe]] = {
     "beta": _plain("continuous.beta.Beta"),
     "von_mises": _plain("continuous.von_mises.VonMises"),
     "student_t": _plain("continuous.student.StudentT"),
-    "regression": partial(_linear, 0),
-    "autoregression": partial(_linear, 1),
+    "regression": partial(_regression, 0),
+    "autoregression": partial(_regression, 1),
     "mixture": _mixture,
     "zero_inflated": _zero_inflated,
     "log_densities": _plain("log_densities.LogDensities"),
 }
+"""The parser of each family's options."""
 
 
-def _spelled(choice: str) -> Recipe:
-    items = [split_outside_brackets(each, "=") for each in split_outside_brackets(choice)]
+def _parse_text(choice: str) -> _Specification:
+    items = [split_outside_brackets(item, "=") for item in split_outside_brackets(choice)]
     if len(items) > 1 or (items and len(items[0]) > 1):
         _expect(all(len(item) == 2 for item in items), "step=gamma, angle=von_mises")
         keys = [tuple(split_outside_brackets(names, "+")) for names, _ in items]
         _expect(all(keys) and len(set(keys)) == len(keys), "a=gamma, b+c=gaussian")
-        return _recipe(dict(zip(keys, (family for _, family in items), strict=True)))
+        return _parse(dict(zip(keys, (family for _, family in items), strict=True)))
     name, options = parsed(choice)
     if name.startswith("zero_inflated_"):
         return _zero_inflated([choice.strip()[len("zero_inflated_") :]])
     name = re.sub(r"^(diagonal_|spherical_|tied_|)normal$", r"\1gaussian", name)
-    found = [key for key in FAMILIES if key.replace("_", "") == name.replace("_", "")]
-    if not found:
-        raise UnknownNameError("family", name, FAMILIES)
-    return FAMILIES[found[0]](options)
+    for key, parse in FAMILIES.items():
+        if key.replace("_", "") == name.replace("_", ""):
+            return parse(options)
+    raise UnknownNameError("family", name, FAMILIES)
 
 
-def _recipe(choice: Any) -> Recipe:
+def _parse(choice: Any) -> _Specification:
     if choice is None:
-        return Recipe(lambda data, n_states: provisional(inferred(data), data, n_states))
+        return _Specification(partial(provisional, None))
     if isinstance(choice, str):
-        return _spelled(choice)
+        return _parse_text(choice)
     if isinstance(choice, Mapping):
-        inner = {key: _recipe(each) for key, each in choice.items()}
-        covariates = dict.fromkeys(name for each in inner.values() for name in each.covariates)
+        inner = {key: _parse(family) for key, family in choice.items()}
+        covariates = dict.fromkeys(name for part in inner.values() for name in part.covariates)
         names = (name for key in choice for name in (key if isinstance(key, tuple) else [key]))
-        builders = {key: each.build for key, each in inner.items()}
+        builders = {key: part.build for key, part in inner.items()}
         columns = tuple(name for name in names if isinstance(name, str))
-        return Recipe(partial(_by_column, builders), tuple(covariates), columns, builders)
+        return _Specification(partial(_by_column, builders), tuple(covariates), columns, builders)
     if isinstance(choice, Emissions):
-        raise ValueError("emissions= names a family; to start from given parameters use initial=")
+        remedy = f"to start from given parameters use {option('initial')}"
+        raise ValueError(f"{option('emissions')} names a family; {remedy}")
     if not callable(choice):
         raise ValueError(f"emissions must be a family's name or class, not {choice!r:.60}")
-    return Recipe(getattr(choice, "provisional", choice))
+    return _Specification(getattr(choice, "provisional", choice))
 
 
 def _by_column(
     builders: Mapping[Any, Builder], data: Sequences, n_states: int, left_out: Collection[int] = ()
 ) -> Emissions:
     """The families come in the order of the data's columns."""
-    count, keys = data.values[0:1].size, list(builders)
-    given = [(name, key) for key in keys for name in names_in(key)]
+    count, keys = data.values[:1].size, list(builders)
+    named = [(name, key) for key in keys for name in names_in(key)]
     known = data.columns or [str(at) for at in range(count)]
-    if data.columns is None and not all(name.isdecimal() for name, _ in given):
-        known = [name for name, _ in given][:count]  # They name an array's columns in turn.
+    if data.columns is None and not all(name.isdecimal() for name, _ in named):
+        known = [name for name, _ in named][:count]  # They name an array's columns in turn.
         known += [str(at) for at in range(len(known), count)]
-    owners: list[Any] = [None] * count
-    for name, key in given:
+    key_of: list[Any] = [None] * count
+    for name, key in named:
         is_position = name.isdecimal() and name not in known and int(name) < count
         at = int(name) if is_position else position_of(name, known, "column")
-        if owners[at] is not None:
+        if key_of[at] is not None:
             raise ValueError(f"the column {name!r} is given two families")
-        owners[at] = key
-    if None in owners:
-        raise ValueError(f"the column {known[owners.index(None)]!r} is observed, but has no family")
+        key_of[at] = key
+    if None in key_of:
+        raise ValueError(f"the column {known[key_of.index(None)]!r} is observed, but has no family")
     if left_out:
         data = columns_without(data, left_out)
-        owners = [each for at, each in enumerate(owners) if at not in left_out]
-        known = [each for at, each in enumerate(known) if at not in left_out]
-    runs = [(key, list(run)) for key, run in groupby(range(len(owners)), owners.__getitem__)]
-    if len(runs) > len(set(owners)):
+        key_of = [key for at, key in enumerate(key_of) if at not in left_out]
+        known = [name for at, name in enumerate(known) if at not in left_out]
+    runs = [(key, list(run)) for key, run in groupby(range(len(key_of)), key_of.__getitem__)]
+    if len(runs) > len(set(key_of)):
         raise ValueError("columns that share a family must stand side by side in the data")
     families = {}
-    for key, places in runs:
-        span = slice(places[0], places[-1] + 1)
-        names = tuple(known[span])
-        found = on_columns(builders[key], data, span, "+".join(names), n_states)
-        families[names if len(names) > 1 else names[0]] = found
+    for key, run in runs:
+        names = tuple(known[columns := slice(run[0], run[-1] + 1)])
+        family = on_columns(builders[key], data, columns, "+".join(names), n_states)
+        families[names if len(names) > 1 else names[0]] = family
     is_named = data.columns is not None or not all(name.isdecimal() for name in known)
     return Independent(families if is_named else families.values())
 
@@ -217,11 +210,11 @@ def _by_column(
 def provisional(
     choice: Any, data: Sequences, n_states: int, left_out: Collection[int] = ()
 ) -> Emissions:
-    """`choice` is a spelling, a class, what `using` returns, {column: one of those}, or None."""
-    recipe = _recipe(inferred(data) if choice is None else choice)
-    if recipe.by_column is not None:
-        return _by_column(recipe.by_column, data, n_states, left_out)
-    return recipe.build(columns_without(data, left_out) if left_out else data, n_states)
+    """`choice` is a string, a class, what `using` returns, {column: one of those}, or None."""
+    specification = _parse(_default_family(data) if choice is None else choice)
+    if specification.by_column is not None:
+        return _by_column(specification.by_column, data, n_states, left_out)
+    return specification.build(columns_without(data, left_out) if left_out else data, n_states)
 
 
 def columns_without(data: Sequences, left_out: Collection[int]) -> Sequences:
@@ -230,32 +223,32 @@ def columns_without(data: Sequences, left_out: Collection[int]) -> Sequences:
 
 
 def named_columns(choice: Any) -> list[str]:
-    """The columns that a choice names, to be read as the observations.
+    """The columns that a specification names, to be read as the observations.
 
     >>> named_columns("step=zero_inflated(gamma), x+y=gaussian")
     ['step', 'x', 'y']
     """
-    return list(_recipe(choice).columns)
+    return list(_parse(choice).columns)
 
 
 def named_covariates(choice: Any) -> list[str]:
-    """The covariates that a choice names, to be read with the data.
+    """The covariates that a specification names, to be read with the data.
 
     >>> named_covariates("autoregression(2, wind, shared_variance)")
     ['wind']
     """
-    return list(_recipe(choice).covariates)
+    return list(_parse(choice).covariates)
 
 
 def _are_mostly_fractions(values: Array) -> bool:
     """Whether what cannot be read as numbers is still plainly measurements, not an alphabet."""
     distinct = Labels.seen_in(values)
-    fractions = sum(bool((number(str(each).strip()) or 0) % 1) for each in distinct)
+    fractions = sum(bool((number(str(label).strip()) or 0) % 1) for label in distinct)
     return fractions > max(FEW_SYMBOLS, len(distinct) // 2)
 
 
-def inferred(data: Sequences) -> str:
-    """The family, where the data leaves no doubt: text is symbols, and fractions are measures."""
+def _default_family(data: Sequences) -> str:
+    """The family, where the data leaves no doubt: text is symbols, and fractions are Gaussian."""
     try:
         values = as_numbers(data.values)
     except ObservationError as error:
@@ -264,7 +257,7 @@ def inferred(data: Sequences) -> str:
         if data.values[:1].size > 1:
             raise ValueError(
                 "the data has several columns, with symbols among them: choose one, give each a "
-                'family, as in emissions={"a": "gaussian", "b": "categorical"}, or pass '
+                f"family, as in {option('emissions', 'a=gaussian,b=categorical')}, or pass "
                 "list(data) if each row is a sequence"
             ) from None
         if _are_mostly_fractions(data.values[:1000].ravel()):

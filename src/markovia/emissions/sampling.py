@@ -1,4 +1,4 @@
-"""Random choices from the rows of a table."""
+"""Sampling from categorical distributions, by inverting their cumulative probabilities."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 
 
-def draw(probabilities: Floats, rows: Ints, rng: np.random.Generator) -> Ints:
+def sample_categorical(probabilities: Floats, rows: Ints, rng: np.random.Generator) -> Ints:
     """For each entry of `rows`, a column drawn from that row of `probabilities`."""
     cumulative = probabilities.cumsum(axis=1)
     cumulative /= cumulative[:, -1:]

@@ -1,4 +1,4 @@
-"""Special functions and one-dimensional steps, for shapes that have no closed form."""
+"""Special functions and one-dimensional solvers, for M steps that have no closed form."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,16 +8,16 @@ import numpy as np
 from markovia.core.domains import Positive
 from markovia.core.types import Floats
 
-SHARPEST = 1e8
+MAX_SHAPE = 1e8
 """A state with this shape or concentration is a ten-thousandth wide: it has collapsed."""
 
 SHAPE = Positive()
-"""For a shape whose likelihood levels off, and would never draw it back from a wild guess."""
+"""The domain of a shape. Its likelihood levels off, so EM would not undo a long extrapolation."""
 SHAPE.stride = 3.0
 
 
 def capped(new: Floats, old: Floats, cap: Any) -> Floats:
-    """A cap never lies below the previous value, so that it cannot lower the likelihood."""
+    """`new`, up to a cap that is never below `old`, so that it cannot lower the likelihood."""
     return np.asarray(np.minimum(new, np.maximum(cap, old)))
 
 
@@ -28,47 +28,46 @@ def digamma(x: Any) -> Floats:
 
 
 def trigamma(x: Any) -> Floats:
-    """To nine digits, which is plenty for a curvature, and far sooner than SciPy's."""
+    """By its asymptotic series: nine digits, plenty for a curvature, and faster than SciPy's."""
     inverse = 1 / (x + 6)
     square = inverse * inverse
-    series = (
-        1 + inverse / 2 + square * (1 / 6 - square * (1 / 30 - square * (1 / 42 - square / 30)))
-    )
-    return np.asarray(inverse * series + sum((1 / (x + at)) ** 2 for at in range(6)))
+    tail = square * (1 / 6 - square * (1 / 30 - square * (1 / 42 - square / 30)))
+    head = sum((1 / (x + k)) ** 2 for k in range(6))
+    return np.asarray(inverse * (1 + inverse / 2 + tail) + head)
 
 
-def log_rising(base: Floats, count: Any) -> Floats:
-    """log Γ(base + count) − log Γ(base) − count log(base), exact however large the base."""
-    steps = (base + count - 0.5) * np.log1p(count / base) - count
-    return np.asarray(steps + beyond_stirling(base + count) - beyond_stirling(base))
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def log_ratio(ratio: Floats, excess: Floats) -> Floats:
-    """The logarithm of a ratio that is also known as 1 + `excess`."""
-    return np.where(excess > -0.5, np.log1p(excess), np.log(ratio))
-
-
-def beyond_stirling(x: Floats) -> Floats:
+def stirling_error(x: Floats) -> Floats:
     """log Γ(x), less Stirling's approximation to it."""
     from scipy.special import gammaln
 
     inverse, is_small = 1 / np.maximum(x, 20), x < 20
     square, small = inverse * inverse, x[is_small]
-    found = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
-    found[is_small] = gammaln(small) - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
-    return np.asarray(found)
+    error = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
+    error[is_small] = gammaln(small) - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
+    return np.asarray(error)
 
 
-def log_newton(value: Floats, slope: Floats, curvature: Floats) -> Floats:
-    """Newton's step uphill in the logarithm of a positive value, by a factor of e at most."""
+def log_gamma_ratio(base: Floats, count: Any) -> Floats:
+    """log Γ(base + count) − log Γ(base) − count log(base), accurate however large the base."""
+    leading = (base + count - 0.5) * np.log1p(count / base) - count
+    return np.asarray(leading + stirling_error(base + count) - stirling_error(base))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def log_ratio(ratio: Floats, excess: Floats) -> Floats:
+    """The logarithm of `ratio`, which equals 1 + `excess`, from whichever keeps more digits."""
+    return np.where(excess > -0.5, np.log1p(excess), np.log(ratio))
+
+
+def log_newton_step(value: Floats, slope: Floats, curvature: Floats) -> Floats:
+    """A Newton step uphill in the logarithm of a positive value, by a factor of e at most."""
     gradient = value * slope
-    bend = np.maximum(-value * (value * curvature + slope), np.abs(gradient))
-    return np.asarray(value * np.exp(gradient / np.maximum(bend, 1e-300)))
+    information = np.maximum(-value * (value * curvature + slope), np.abs(gradient))
+    return np.asarray(value * np.exp(gradient / np.maximum(information, 1e-300)))
 
 
-def positive_root(rising: Callable[[Floats], Floats], near: Floats) -> Floats:
-    """Where an increasing function is 0, by bisection within 14 powers of ten of `near`."""
+def positive_root(increasing: Callable[[Floats], Floats], near: Floats) -> Floats:
+    """The root of an increasing function, by bisection within 14 powers of ten of `near`."""
     for halving in range(52):
-        near = near * np.exp(-np.sign(rising(near)) * 16 / 2**halving)
+        near = near * np.exp(-np.sign(increasing(near)) * 16 / 2**halving)
     return near

@@ -15,7 +15,7 @@ from markovia.emissions.base import Diagnosis, Emissions
 
 
 class Composite(Emissions):
-    """Its statistics are a dict that holds each part's `summarise` under the part's label."""
+    """A family with parts. Its statistics are a dict of their `summarise`, by label."""
 
     def parts(self) -> Mapping[str, Emissions]:
         raise NotImplementedError
@@ -36,9 +36,9 @@ class Composite(Emissions):
         collapsed, notes = np.zeros(self.n_states, bool), []
         for label, part in self.parts().items():
             if statistics[label] is not None:
-                found = part.diagnose(*statistics[label])
-                collapsed |= found.collapsed.reshape(self.n_states, -1).any(axis=1)
-                notes += [f"{label}: {note}" for note in found.notes]
+                diagnosis = part.diagnose(*statistics[label])
+                collapsed |= diagnosis.collapsed.reshape(self.n_states, -1).any(axis=1)
+                notes += [f"{label}: {note}" for note in diagnosis.notes]
         return Diagnosis(collapsed, tuple(notes))
 
 
@@ -47,16 +47,16 @@ class Joint(Conjugate):
     """Independent priors on the parts of a `Composite`, by label, and on its own probabilities."""
 
     parts: Mapping[str, Conjugate]
-    own: Sequence[Dirichlet] = ()
+    dirichlets: Sequence[Dirichlet] = ()
 
     def log_density(self, owner: Composite) -> float:
         inner = (self.parts[label].log_density(part) for label, part in owner.parts().items())
-        return sum(inner) + sum(prior.log_density(owner) for prior in self.own)
+        return sum(inner) + sum(prior.log_density(owner) for prior in self.dirichlets)
 
     def statistics(self, owner: Composite) -> Statistics:
         sums = {label: self.parts[label].statistics(part) for label, part in owner.parts().items()}
-        sums |= {prior.name: prior.counts for prior in self.own}
-        return sums, sum(prior.counts.sum(axis=1) for prior in self.own)
+        sums |= {prior.name: prior.counts for prior in self.dirichlets}
+        return sums, sum(prior.counts.sum(axis=1) for prior in self.dirichlets)
 
     def collapsed(self, owner: Composite, summary: Statistics) -> Any:
         collapsed = np.zeros(owner.n_states, bool)
@@ -67,8 +67,8 @@ class Joint(Conjugate):
         return collapsed
 
 
-class Wrapper(Composite):
-    """It observes what its one part does."""
+class SinglePartComposite(Composite):
+    """A composite with one part, whose columns, covariates and encoding it shares."""
 
     _inner: Emissions
 
@@ -80,8 +80,8 @@ class Wrapper(Composite):
                 f"a {type(self).__name__} cannot hold an autoregression, whose lags would come "
                 "from outside it; give the model more states instead"
             )
-        kept = "n_columns", "covariates", "columns", "angles", "discrete"
-        self._set(**{each: getattr(inner, each) for each in kept}, **{name: inner}, _inner=inner)
+        inherited = "n_columns", "covariates", "columns", "angles", "discrete"
+        self._set(**{key: getattr(inner, key) for key in inherited}, **{name: inner}, _inner=inner)
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         return self._inner.encode(data, unknown)

@@ -1,6 +1,6 @@
-"""Several distributions in each state."""
+"""A finite mixture in each state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,21 +15,24 @@ from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
-from markovia.emissions.base import Clusters, Emissions
-from markovia.emissions.composite.base import Joint, Wrapper
+from markovia.emissions.base import Builder, Clusters, Covariates, Emissions
+from markovia.emissions.composite.base import Joint, SinglePartComposite
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.kernels import mix
 from markovia.emissions.marginals import Marginals, mixture_of
-from markovia.emissions.sampling import draw
+from markovia.emissions.sampling import sample_categorical
 from markovia.engine.cpu.simd.memory import empty, padded
 from markovia.engine.cpu.simd.operations import VECTOR
 
-MAX_COMPONENTS = 1000
+_MAX_COMPONENTS = 1000
 
 
-class Mixture(Wrapper):
-    """In each state, one of several components gives the observation. Of Gaussians, a GMM-HMM.
+class Mixture(SinglePartComposite):
+    """The density Σ weight × component density, in each state. Of Gaussians, this is a GMM-HMM.
+
+    EM divides a state's responsibility among its components, which take their own M step
+    (Juang, 1985).
 
     Args:
         weights: (states, components), with rows that sum to 1.
@@ -62,44 +65,40 @@ class Mixture(Wrapper):
 
     @classmethod
     def provisional(
-        cls,
-        data: Sequences,
-        n_states: int,
-        n_components: int = 2,
-        family: Callable[[Sequences, int], Emissions] | None = None,
+        cls, data: Sequences, n_states: int, n_components: int = 2, family: Builder | None = None
     ) -> Self:
-        count = checks.whole_number(n_components, "the number of components", 1, MAX_COMPONENTS)
+        count = checks.whole_number(n_components, "the number of components", 1, _MAX_COMPONENTS)
         components = (family or Gaussian.provisional)(data, count)
         if isinstance(components, Categorical):
             raise ValueError("a mixture of categoricals is just a categorical; use that family")
-        one = cls(np.full((1, count), 1 / count), components)
-        values = one.encode(data)
-        one = one.started(values, np.ones((len(values), 1)), _in_bands)
-        return one.reordered(np.zeros(n_states, int))
+        single = cls(np.full((1, count), 1 / count), components)
+        values = single.encode(data)
+        single = single.started(values, np.ones((len(values), 1)), _quantile_bins)
+        return single.reordered(np.zeros(n_states, int))
 
     def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         points, count = self.features(values), self.weights.shape[1]
         by_state = weights.T * ~self.missing_rows(values)
-        # Far rows that a state barely holds would draw a component away, to collapse there.
-        held = by_state / np.maximum(by_state.sum(axis=0), 1e-300)
-        cores = by_state * (held >= held.max(axis=1, keepdims=True) / 4)
+        # Far rows with little responsibility would attract a component, which would collapse there.
+        relative = by_state / np.maximum(by_state.sum(axis=0), 1e-300)
+        cores = by_state * (relative >= relative.max(axis=1, keepdims=True) / 4)
         groups = np.array([clusters(points, core, count) for core in cores])
         # Each component gets a little of all its state's rows, so that none starts out narrow.
-        shares = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
-        sizes = shares.sum(axis=2) + 1e-300
-        components = self.components.started(values, shares.reshape(-1, len(values)).T, clusters)
+        weights = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
+        sizes = weights.sum(axis=2) + 1e-300
+        components = self.components.started(values, weights.reshape(-1, len(values)).T, clusters)
         return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)
 
     def log_density(self, values: Floats) -> Floats:
         logs = padded(self.components.log_density(values).T)
-        found = empty(self.n_states, logs.shape[1])
-        mix(VECTOR, logs, log(self.weights), found, False)
-        return found[:, : len(values)].T
+        mixed = empty(self.n_states, logs.shape[1])
+        mix(VECTOR, logs, log(self.weights), mixed, False)
+        return mixed[:, : len(values)].T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        shares = padded(self.components.log_density(values).T)
-        mix(VECTOR, shares, log(self.weights), padded(weights.T), True)
-        inner = self.components.summarise(values, shares[:, : len(values)].T)
+        by_component = padded(self.components.log_density(values).T)
+        mix(VECTOR, by_component, log(self.weights), padded(weights.T), True)
+        inner = self.components.summarise(values, by_component[:, : len(values)].T)
         return {"components": inner, "weights": inner[1].reshape(self.weights.shape)}
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
@@ -108,8 +107,8 @@ class Mixture(Wrapper):
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         inner = self.components.weak_prior(values, weight / self.weights.shape[1])
-        own = Dirichlet(uniform_counts(self.weights > 0, weight), "weights")
-        return Joint({"components": inner}, [own])
+        dirichlet = Dirichlet(uniform_counts(self.weights > 0, weight), "weights")
+        return Joint({"components": inner}, [dirichlet])
 
     def reordered(self, order: Ints) -> Self:
         rows = np.arange(self.weights.size).reshape(self.weights.shape)[order].ravel()
@@ -128,15 +127,13 @@ class Mixture(Wrapper):
     def marginals(self, values: Floats) -> Marginals:
         return mixture_of(self.components.marginals(values), self.weights)
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        rows = states * self.weights.shape[1] + draw(self.weights, states, rng)
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        rows = states * self.weights.shape[1] + sample_categorical(self.weights, states, rng)
         return self.components.sample(rows, rng, covariates)
 
 
-def _in_bands(points: Floats, weights: Floats, count: int) -> Floats:
-    """Groups of equal weight, along the first feature."""
+def _quantile_bins(points: Floats, weights: Floats, count: int) -> Floats:
+    """Clusters of equal weight, between quantiles of the first feature."""
     order, groups = points[:, 0].argsort(), np.empty(len(points))
     groups[order] = weights[order].cumsum() / max(weights.sum(), 1e-300) * count
     return np.asarray(np.arange(count)[:, None] == np.minimum(groups // 1, count - 1), np.float64)

@@ -1,7 +1,6 @@
-"""More zeros than a family would give."""
+"""Zero inflation: a point mass at 0, mixed with another family."""
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -16,17 +15,19 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
-from markovia.emissions.base import Clusters, Emissions, weak_prior_of
-from markovia.emissions.composite.base import Joint, Wrapper
+from markovia.emissions.base import Builder, Clusters, Covariates, Emissions
+from markovia.emissions.composite.base import Joint, SinglePartComposite
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.discrete.poisson import Poisson
 from markovia.emissions.marginals import Marginals
+from markovia.emissions.priors import weak_prior_of
 
 
-class ZeroInflated(Wrapper):
+class ZeroInflated(SinglePartComposite):
     """Exactly 0 with some probability, and otherwise a draw from a family of one column.
 
-    A family of counts may give further zeros of its own. A continuous one never sees them.
+    A family of counts gives zeros too, and EM apportions each between the two (Lambert, 1992). A
+    continuous family never sees the zeros, as in a hurdle model.
 
     Args:
         zeros: (states,) that probability.
@@ -46,13 +47,9 @@ class ZeroInflated(Wrapper):
         require((zeros >= 0) & (zeros <= 1), zeros, "zeros", "between 0 and 1")
         self._wrap(family, "family")
         if isinstance(family, Categorical | ZeroInflated) or getattr(family, "trials", 0) == 1:
-            raise ValueError(
-                f"in a {type(family).__name__}, 0 has a probability of its own already"
-            )
+            raise ValueError(f"a {type(family).__name__} already gives 0 a probability of its own")
         if family.n_columns > 1:
-            raise ValueError(
-                "zeros are inflated in one column at a time; join those by Independent"
-            )
+            raise ValueError("zeros are inflated one column at a time; join those by Independent")
         if len(zeros) != family.n_states:
             raise ValueError(f"zeros has {len(zeros)} states, but the family has {family.n_states}")
         self._set(zeros=zeros, n_states=len(zeros))
@@ -61,7 +58,7 @@ class ZeroInflated(Wrapper):
         return {"zeros": UNIT}
 
     @property
-    def _split(self) -> Floats:
+    def _mixing(self) -> Floats:
         """(states, 2) the probabilities of an extra zero, and of a draw from the family."""
         return np.column_stack((self.zeros, 1 - self.zeros))
 
@@ -70,23 +67,20 @@ class ZeroInflated(Wrapper):
 
     @classmethod
     def provisional(
-        cls,
-        data: Sequences,
-        n_states: int,
-        family: Callable[[Sequences, int], Emissions] = Poisson.provisional,
+        cls, data: Sequences, n_states: int, family: Builder = Poisson.provisional
     ) -> Self:
-        rest, is_zero = _without_zeros(data)
-        if np.isnan(rest.values).all() and is_zero.any():
+        nonzero, is_zero = _without_zeros(data)
+        if np.isnan(nonzero.values).all() and is_zero.any():
             with suppress(ValueError):  # A family of counts can give the zeros itself.
                 if (inner := family(data, n_states)).discrete:
                     return cls(np.full(n_states, 0.5), inner)
             raise ValueError("every observation is 0, which leaves nothing for the family to fit")
-        return cls(np.full(n_states, max(is_zero.mean() / 2, 1e-3)), family(rest, n_states))
+        return cls(np.full(n_states, max(is_zero.mean() / 2, 1e-3)), family(nonzero, n_states))
 
     def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         if not self.discrete:
             self = self.replace(family=self.family.started(_masked(values), weights, clusters))
-            return self.replace(zeros=self.updated(self.summarise(values, weights), {}).zeros)
+            return self.replace(zeros=self.reestimated(values, weights).zeros)
         # Half of the zeros go either way, since EM is slow to leave a probability near 0.
         seen = weights * ~self.missing_rows(values)[:, None]
         extra = seen * (values[:, :1] == 0) / 2
@@ -96,20 +90,20 @@ class ZeroInflated(Wrapper):
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         if self.discrete:
             return self.family.encode(data, unknown)
-        rest, is_zero = _without_zeros(data)
-        values = self.family.encode(rest, unknown)
+        nonzero, is_zero = _without_zeros(data)
+        values = self.family.encode(nonzero, unknown)
         values[is_zero.ravel(), 0] = 0
         return values
 
-    def _logs(self, values: Floats) -> tuple[Floats, Bools]:
-        """(states, rows) of a draw from the family, and (rows,) which are zeros."""
+    def _family_logs(self, values: Floats) -> tuple[Floats, Bools]:
+        """(states, rows) log (1 − zeros) + the family's log density, and (rows,) which are 0."""
         is_zero = values[:, 0] == 0
         logs = self.family.log_likelihoods(values if self.discrete else _masked(values)).T
         logs += log(1 - self.zeros)[:, None]
         return logs, is_zero
 
     def log_density(self, values: Floats) -> Floats:
-        (logs, is_zero), extra = self._logs(values), log(self.zeros)[:, None]
+        (logs, is_zero), extra = self._family_logs(values), log(self.zeros)[:, None]
         if self.discrete:
             logs[:, is_zero] = np.logaddexp(logs[:, is_zero], extra)
         else:
@@ -118,22 +112,22 @@ class ZeroInflated(Wrapper):
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         if self.discrete:
-            (logs, is_zero), zeros = self._logs(values), self.zeros[:, None]
+            (logs, is_zero), zeros = self._family_logs(values), self.zeros[:, None]
             extra = weights.T * is_zero * (zeros / np.maximum(zeros + np.exp(logs), 1e-300))
             extra, inner = extra.sum(axis=1), self.family.summarise(values, weights - extra.T)
         else:
             extra = (values[:, 0] == 0) @ weights
             inner = self.family.summarise(_masked(values), weights)
-        drawn = 0 * extra if inner is None else inner[1]
-        return {"_split": np.column_stack((extra, drawn)), "family": inner}
+        from_family = 0 * extra if inner is None else inner[1]
+        return {"_mixing": np.column_stack((extra, from_family)), "family": inner}
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        return {"zeros": statistics["_split"][:, 0] / statistics["_split"].sum(axis=1)}
+        return {"zeros": statistics["_mixing"][:, 0] / statistics["_mixing"].sum(axis=1)}
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         inner = weak_prior_of(self.family, values if self.discrete else _masked(values), weight)
-        own = Dirichlet(uniform_counts(np.ones((self.n_states, 2)), weight), "_split")
-        return Joint({"family": inner}, [own])
+        beta = Dirichlet(uniform_counts(np.ones((self.n_states, 2)), weight), "_mixing")
+        return Joint({"family": inner}, [beta])
 
     def features(self, values: Floats) -> Floats:
         if self.discrete:
@@ -151,12 +145,10 @@ class ZeroInflated(Wrapper):
             lambda y: (1 - zeros) * inner.sf(y) + zeros * (y < 0),
         )
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        drawn = self.family.sample(states, rng, covariates)
-        drawn[rng.random(len(states)) < self.zeros[states]] = 0
-        return drawn
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        values = self.family.sample(states, rng, covariates)
+        values[rng.random(len(states)) < self.zeros[states]] = 0
+        return values
 
 
 def _masked(values: Floats) -> Floats:
@@ -165,6 +157,5 @@ def _masked(values: Floats) -> Floats:
 
 
 def _without_zeros(data: Sequences) -> tuple[Sequences, Bools]:
-    rest, values = copy.copy(data), as_numbers(data.values)
-    rest.values = np.where(values == 0, np.nan, values)
-    return rest, values == 0
+    values = as_numbers(data.values)
+    return data.replace(values=np.where(values == 0, np.nan, values)), values == 0

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Continuous families other than the Gaussian, one to a file."""

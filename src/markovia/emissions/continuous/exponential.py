@@ -1,30 +1,33 @@
-"""Waits that have no memory."""
+"""The exponential distribution, for waiting times."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from markovia.core.domains import Domain
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats
-from markovia.emissions.base import EMPTY, Diagnosis, refuse
-from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import Natural, from_scipy
+from markovia.emissions.base import Diagnosis
+from markovia.emissions.marginals import Marginals, from_scipy
+from markovia.emissions.observations import refuse
+from markovia.emissions.scales import MIN_WEIGHT
 from markovia.emissions.special import SHAPE, capped
+from markovia.emissions.univariate import ExponentialFamily
 
-SHORTEST = 1e-15
-"""The least mean of a state, as a share of the longest state's. One that small holds only zeros."""
+_MIN_RELATIVE_MEAN = 1e-15
+"""As a fraction of the largest state's mean. A state with so small a mean holds only zeros."""
 
 
-class Exponential(Natural):
-    """Numbers from 0 upward, with mean 1 / rate. `rates` is (states,) or (states, columns).
+class Exponential(ExponentialFamily):
+    """Numbers from 0 upward, with density rate × exp(−rate × x).
+
+    `rates` is (states,) or (states, columns). The M step is the reciprocal of the weighted mean.
 
     >>> Exponential([1, 2]).log_density(np.array([[3.0]])).round(3)
     array([[-3.   , -5.307]])
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]] = {"rates": SHAPE}
+    _DOMAINS: ClassVar = {"rates": SHAPE}
     rates: Floats
 
     def __init__(self, rates: Any) -> None:
@@ -33,26 +36,26 @@ class Exponential(Natural):
     def check(self, values: Floats) -> None:
         refuse(values < 0, values, "is negative, which an exponential value cannot be")
 
-    def summands(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
         return (x,)
 
-    def coefficients(self) -> Sequence[Floats]:
-        return np.log(self._tables[0]), -self._tables[0]
+    def _natural_parameters(self) -> Sequence[Floats]:
+        return np.log(self._parameters[0]), -self._parameters[0]
 
-    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
-        (means,) = averages
-        return (capped(1 / means, self._tables[0], 1 / (SHORTEST * np.fmax.reduce(means))),)
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+        (means,), (old,) = averages, self._parameters
+        return (capped(1 / means, old, 1 / (_MIN_RELATIVE_MEAN * np.fmax.reduce(means))),)
 
-    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        means = statistics[1] / np.maximum(statistics[0], EMPTY)
-        is_flat = (means <= 2 * SHORTEST * means.max(axis=0)) & (statistics[0] > EMPTY)
-        return Diagnosis(is_flat.any(axis=1))
-
-    def sort_keys(self) -> Floats:
-        return -self._tables[0]
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
+        return rng.exponential(1 / parameters[0])
 
     def marginals(self, values: Floats) -> Marginals:
-        return from_scipy("expon", scale=1 / self._tables[0])
+        return from_scipy("expon", scale=1 / self._parameters[0])
 
-    def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        return rng.exponential(1 / parameters[0])
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        means = statistics[1] / np.maximum(statistics[0], MIN_WEIGHT)
+        is_zero = means <= 2 * _MIN_RELATIVE_MEAN * means.max(axis=0)
+        return Diagnosis((is_zero & (statistics[0] > MIN_WEIGHT)).any(axis=1))
+
+    def sort_keys(self) -> Floats:
+        return -self._parameters[0]

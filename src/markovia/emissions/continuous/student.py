@@ -1,6 +1,5 @@
-"""Measurements with heavy tails."""
+"""Student's t distribution, for measurements with heavy tails."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,26 +12,29 @@ from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
-from markovia.emissions.base import Clusters, Diagnosis, Emissions
+from markovia.emissions import special
+from markovia.emissions.base import Clusters, Covariates, Diagnosis, Emissions
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.gaussian.moments import moments
-from markovia.emissions.gaussian.prior import OnNormal
-from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import from_scipy
-from markovia.emissions.scales import MAX_MEDIAN_ROWS, compressed, median_and_deviation
-from markovia.emissions.special import SHAPE, capped, digamma, log_newton, log_rising, trigamma
+from markovia.emissions.gaussian.prior import InnerGaussianPrior
+from markovia.emissions.marginals import Marginals, from_scipy
+from markovia.emissions.scales import MAX_MEDIAN_ROWS, compressed, median_and_mad
 from markovia.emissions.vectorised import log1p
 
-NORMAL = 1e6
+_MAX_DEGREES = 1e6
 """With so many degrees of freedom, the distribution is normal for all purposes."""
-HEAVIEST = 0.5
-"""The fewest that a fit moves to. Towards 0, any one point can hold a state of no width."""
-OUTLYING = 20
-"""The median deviations from which an observation is left out of a first estimate."""
+_MIN_DEGREES = 0.5
+"""The fewest that an M step moves to. Towards 0, a state can collapse onto any one point."""
+_OUTLIER_MADS = 20
+"""An observation so many median absolute deviations out is left out of the initial estimate."""
 
 
 class StudentT(Emissions):
     """Student's t distribution in each state. A row's missing columns are integrated out.
+
+    It is a Gaussian whose precision is scaled by a latent gamma variable. The M step weights each
+    row by that variable's expectation (Lange, Little and Taylor, 1989), and takes one Newton step
+    in the degrees of freedom.
 
     Args:
         locations: (states,) for one column, or (states, columns).
@@ -48,130 +50,128 @@ class StudentT(Emissions):
     locations: Floats
     scales: Floats
     degrees: Floats
-    _normal: Gaussian
+    _gaussian: Gaussian
 
     def __init__(self, locations: Any, scales: Any, degrees: Any) -> None:
         locations = numbers(locations, "locations", (1, 2))
-        count, columns = len(locations), locations[0].size
-        if columns > 1:
-            normal = Gaussian(locations, covariances=numbers(scales, "scales", 3))
-            scales = normal.covariances
+        n_states, n_columns = len(locations), locations[0].size
+        if n_columns > 1:
+            gaussian = Gaussian(locations, covariances=numbers(scales, "scales", 3))
+            scales = gaussian.covariances
         else:
-            locations, scales = locations.ravel(), _for_each(scales, "scales", count)
-            normal = Gaussian(locations, scales**2)
-        self._set(locations=locations, scales=scales, degrees=_for_each(degrees, "degrees", count))
-        self._set(_normal=normal, n_states=count, n_columns=columns)
+            locations, scales = locations.ravel(), _positive_by_state(scales, "scales", n_states)
+            gaussian = Gaussian(locations, scales**2)
+        degrees = _positive_by_state(degrees, "degrees", n_states)
+        self._set(locations=locations, scales=scales, degrees=degrees)
+        self._set(_gaussian=gaussian, n_states=n_states, n_columns=n_columns)
 
     def domains(self) -> dict[str, Domain]:
-        spread = POSITIVE if self.n_columns == 1 else COVARIANCE
-        return {"locations": REAL, "scales": spread, "degrees": SHAPE}
+        scales = POSITIVE if self.n_columns == 1 else COVARIANCE
+        return {"locations": REAL, "scales": scales, "degrees": special.SHAPE}
 
-    @classmethod
-    def provisional(cls, data: Sequences, n_states: int) -> Self:
-        return cls._like(Gaussian.provisional(data, n_states))
-
-    def _standardised(self, values: Floats) -> tuple[Floats, Floats, Ints]:
-        """The normal's peak, the squared distance over the degrees, and the columns seen."""
-        normal, pattern = self._normal, np.zeros((1, self.n_columns))
+    def _mahalanobis(self, values: Floats) -> tuple[Floats, Floats, Ints]:
+        """The Gaussian's log normaliser, the squared distance / degrees, and the columns seen."""
+        gaussian, zeros = self._gaussian, np.zeros((1, self.n_columns))
         if self.n_columns > 1 and np.isnan(values.min()):
-            pattern = values * 0
-            peaks = normal.replace(means=0 * self.locations).log_density(pattern).T
+            zeros = values * 0  # NaN where missing, so that each row gets its own normaliser.
+            normalisers = gaussian.replace(means=0 * self.locations).log_density(zeros).T
         else:
-            peaks = normal.peaks[:, None]
-        distances = peaks - normal.log_density(values).T
+            normalisers = gaussian._log_normalisers[:, None]
+        distances = normalisers - gaussian.log_density(values).T
         distances *= 2 / self.degrees[:, None]
-        return peaks, distances.clip(0, 1e300, out=distances), (pattern == 0).sum(axis=1)
+        return normalisers, distances.clip(0, 1e300, out=distances), (zeros == 0).sum(axis=1)
 
     @cached_property
-    def _by_columns_seen(self) -> tuple[Floats, ...]:
-        """(states, 1 + columns) the log normaliser beyond the normal's, and its ψ and ψ′ terms."""
+    def _gamma_terms(self) -> tuple[Floats, ...]:
+        """(states, 1 + columns) by the columns seen: the normaliser's log Γ, ψ and ψ′ terms."""
         base, more = self.degrees[:, None] / 2, np.arange(self.n_columns + 1) / 2
-        slopes = (each(base + more) - each(base) for each in (digamma, trigamma))
-        return log_rising(base, more), *slopes
+        derivatives = (f(base + more) - f(base) for f in (special.digamma, special.trigamma))
+        return special.log_gamma_ratio(base, more), *derivatives
 
     def log_density(self, values: Floats) -> Floats:
-        (peaks, distances, seen), degrees = self._standardised(values), self.degrees[:, None]
+        normalisers, distances, n_seen = self._mahalanobis(values)
         logs = log1p(distances)
-        logs *= -(degrees + seen) / 2
-        logs += peaks + self._by_columns_seen[0][:, seen]
+        logs *= -(self.degrees[:, None] + n_seen) / 2
+        logs += normalisers + self._gamma_terms[0][:, n_seen]
         return logs.T
 
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        noise = self._gaussian.replace(means=0 * self.locations).sample(states, rng, covariates)
+        degrees = self.degrees[states]
+        latent_scales = np.sqrt(degrees / np.maximum(rng.chisquare(degrees), 1e-200))
+        return np.asarray(self.locations[states] + (noise.T * latent_scales).T)
+
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        (_, distances, seen), degrees = self._standardised(values), self.degrees[:, None]
-        shares, inverses = weights.T, 1 / (1 + distances)
-        # Each row counts by the precision that its hidden scale is expected to have.
-        precisions = shares * inverses
-        precisions *= 1 + seen / degrees
-        sums = moments(values, precisions.T, self._normal._centres, self._normal._spreads, weights)
-        first, second = (each[:, seen] for each in self._by_columns_seen[1:])
-        excess = distances - seen / degrees
+        """The Gaussian's moments, and the log-likelihood's two derivatives in the degrees."""
+        (_, distances, n_seen), degrees = self._mahalanobis(values), self.degrees[:, None]
+        gaussian, inverses = self._gaussian, 1 / (1 + distances)
+        precisions = weights.T * inverses
+        precisions *= 1 + n_seen / degrees
+        sums = moments(values, precisions.T, gaussian._means, gaussian._covariances, weights)
+        digammas, trigammas = (terms[:, n_seen] for terms in self._gamma_terms[1:])
+        excess = distances - n_seen / degrees
         excess *= inverses
-        slopes = np.vecdot(shares, excess - log1p(distances) + first)
+        slopes = np.vecdot(weights.T, excess - log1p(distances) + digammas)
         distances -= excess
         distances *= inverses
-        curvatures = np.vecdot(shares, distances + second * degrees / 2) / self.degrees
+        curvatures = np.vecdot(weights.T, distances + trigammas * degrees / 2) / self.degrees
         return sums, slopes / 2, curvatures / 2
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        sums, slopes, curvatures = statistics
-        held = {"means": frozen["locations"]} if "locations" in frozen else {}
-        new = self._normal.update(sums, mass, held)
-        degrees = capped(log_newton(self.degrees, slopes, curvatures), self.degrees, NORMAL)
+        (sums, slopes, curvatures), old = statistics, self.degrees
+        frozen = {"means": frozen["locations"]} if "locations" in frozen else {}
+        new = self._gaussian.update(sums, mass, frozen)
+        degrees = special.log_newton_step(old, slopes, curvatures)
         return {
             "locations": new["means"],
             "scales": np.sqrt(new["variances"]) if self.n_columns == 1 else new["covariances"],
-            "degrees": np.maximum(degrees, np.minimum(self.degrees, HEAVIEST)),
+            "degrees": degrees.clip(np.minimum(old, _MIN_DEGREES), np.maximum(old, _MAX_DEGREES)),
         }
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        return OnLocationsAndScales(self._normal.weak_prior(values, weight))
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int) -> Self:
+        return cls._from_gaussian(Gaussian.provisional(data, n_states))
 
-    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
-        """Outliers would rule the data's own. Where a variance is infinite, the scales stand in."""
-        degrees = self.degrees[:, None]
-        variances = self._normal.variances.reshape(self.n_states, -1)
-        factors = degrees / (degrees - 2) if degrees.min() > 2 else 1
-        return np.array((self._normal._centres, variances * factors))
+    @classmethod
+    def _from_gaussian(cls, gaussian: Gaussian) -> Self:
+        scales = np.sqrt(gaussian.variances) if gaussian.n_columns == 1 else gaussian.covariances
+        return cls(gaussian.means, scales, degrees=8)
+
+    def marginals(self, values: Floats) -> Marginals:
+        degrees, locations = self.degrees[:, None], self._gaussian._means
+        scales = np.sqrt(self._gaussian.variances).reshape(locations.shape)
+        student = from_scipy("t", degrees, loc=locations, scale=scales)
+        return student._replace(mean=lambda: np.where(degrees > 1, locations, np.nan))
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        return _StudentPrior(self._gaussian.weak_prior(values, weight))
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        return self._normal.diagnose(statistics[0], mass)
+        return self._gaussian.diagnose(statistics[0], mass)
 
     def features(self, values: Floats) -> Floats:
         return compressed(values)
 
     def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
-        """From a normal fit without each state's outliers, which would make all states alike."""
-        usual = weights.T.copy()
-        for own in usual:
-            rows = np.flatnonzero(own >= own.max() / 2)
-            some = values[rows[:: len(rows) // MAX_MEDIAN_ROWS + 1]]
-            centres, deviations = median_and_deviation(some)
-            own[((np.abs(values - centres) > OUTLYING * deviations) & (deviations > 0)).any(1)] = 0
+        """From a Gaussian fit without each state's outliers, which would make all states alike."""
+        trimmed = weights.T.copy()
+        for weight in trimmed:
+            rows = np.flatnonzero(weight >= weight.max() / 2)
+            medians, mads = median_and_mad(values[rows[:: len(rows) // MAX_MEDIAN_ROWS + 1]])
+            weight[((np.abs(values - medians) > _OUTLIER_MADS * mads) & (mads > 0)).any(1)] = 0
         # Twice, since the first sums are taken about a mean that outliers may have put far away.
-        normal = self._normal.started(values, usual.T, clusters).started(values, usual.T, clusters)
-        return Emissions.started(self._like(normal), values, weights, clusters)
+        gaussian = self._gaussian.reestimated(values, trimmed.T).reestimated(values, trimmed.T)
+        return Emissions.started(self._from_gaussian(gaussian), values, weights, clusters)
 
-    @classmethod
-    def _like(cls, normal: Gaussian) -> Self:
-        scales = np.sqrt(normal.variances) if normal.n_columns == 1 else normal.covariances
-        return cls(normal.means, scales, 8)
-
-    def marginals(self, values: Floats) -> Marginals:
-        degrees, centres = self.degrees[:, None], self.locations.reshape(self.n_states, -1)
-        scales = np.sqrt(self._normal.variances).reshape(centres.shape)
-        found = from_scipy("t", degrees, loc=centres, scale=scales)
-        return found._replace(mean=lambda: np.where(degrees > 1, centres, np.nan))
-
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        noise = self._normal.replace(means=0 * self.locations).sample(states, rng, covariates)
-        degrees = self.degrees[states]
-        stretch = np.sqrt(degrees / np.maximum(rng.chisquare(degrees), 1e-200))
-        return np.asarray(self.locations[states] + (noise.T * stretch).T)
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        """From the parameters, which resist outliers. If a variance is infinite, use scales."""
+        degrees = self.degrees[:, None]
+        variances = self._gaussian.variances.reshape(self.n_states, -1)
+        factors = degrees / (degrees - 2) if degrees.min() > 2 else 1
+        return np.array((self._gaussian._means, variances * factors))
 
 
-class OnLocationsAndScales(OnNormal):
+class _StudentPrior(InnerGaussianPrior):
     """Conjugate given each observation's latent scale, and flat in the degrees of freedom."""
 
     def statistics(self, owner: Any) -> Statistics:
@@ -179,13 +179,13 @@ class OnLocationsAndScales(OnNormal):
         return (sums, 0, 0), mass
 
     def collapsed(self, owner: Any, summary: Statistics) -> Any:
-        """Heavy tails let a state collapse onto one value and still hold all the others."""
-        return self.inner.collapsed(owner._normal, summary, most=10)
+        """Heavy tails let a state collapse onto one value and still explain all the others."""
+        return self.inner.collapsed(owner._gaussian, summary, max_scatter=10)
 
 
-def _for_each(given: Any, name: str, count: int) -> Floats:
-    values = numbers(given, name, (0, 1))
+def _positive_by_state(argument: Any, name: str, n_states: int) -> Floats:
+    values = numbers(argument, name, (0, 1))
     require(values > 0, values, name, "above 0")
-    if values.ndim and len(values) != count:
-        raise ValueError(f"{name} must have shape ({count},), not {values.shape}")
-    return np.full(count, values)
+    if values.ndim and len(values) != n_states:
+        raise ValueError(f"{name} must have shape ({n_states},), not {values.shape}")
+    return np.full(n_states, values)

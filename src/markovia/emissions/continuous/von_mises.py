@@ -1,29 +1,30 @@
-"""Angles."""
+"""The von Mises distribution, for angles."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from markovia.core.domains import REAL, Domain
+from markovia.core.domains import REAL
 from markovia.core.types import Array, Bools, Floats
-from markovia.emissions.base import refuse
-from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import Natural, from_scipy
-from markovia.emissions.special import SHAPE, SHARPEST, capped
+from markovia.emissions.marginals import Marginals, from_scipy
+from markovia.emissions.observations import refuse
+from markovia.emissions.special import MAX_SHAPE, SHAPE, capped
+from markovia.emissions.univariate import ExponentialFamily
 
 
-class VonMises(Natural):
-    """Angles in radians, about a mean direction. A concentration of 0 is the whole circle alike.
+class VonMises(ExponentialFamily):
+    """Angles in radians, with density exp(κ cos(x − mean)) / 2π I₀(κ): uniform if κ is 0.
 
-    Each parameter is (states,) or (states, columns). Quantiles run from −π to π.
+    Each parameter is (states,) or (states, columns). Quantiles run from −π to π. The M step finds
+    the concentration κ by Newton's method, from the approximation of Banerjee et al. (2005).
 
     >>> turns = VonMises(means=[0, np.pi], concentrations=[2, 0])
     >>> np.exp(turns.log_density(np.array([[0.0]]))).round(3)
     array([[0.516, 0.159]])
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]] = {"means": REAL, "concentrations": SHAPE}
+    _DOMAINS: ClassVar = {"means": REAL, "concentrations": SHAPE}
     means: Floats
     concentrations: Floats
 
@@ -35,55 +36,51 @@ class VonMises(Natural):
         hint = "angles are in radians; multiply degrees by π / 180"
         refuse(np.abs(values) > 6.3, values, "is more than a full turn", hint)
 
-    def summands(self, x: Floats) -> Sequence[Floats]:
-        # One tangent costs far less than a sine and a cosine.
+    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+        """cos x and sin x, from the tangent of the half angle, which costs far less than both."""
         tangents = np.tan(x / 2)
         doubled = 2 / (1 + tangents * tangents)
         return doubled - 1, doubled * tangents
 
-    def coefficients(self) -> Sequence[Floats]:
+    def _natural_parameters(self) -> Sequence[Floats]:
         from scipy.special import i0e
 
-        means, sharpness = self._tables
-        constant = -np.log(2 * np.pi * i0e(sharpness)) - sharpness
-        return constant, sharpness * np.cos(means), sharpness * np.sin(means)
+        means, kappa = self._parameters
+        return -np.log(2 * np.pi * i0e(kappa)) - kappa, kappa * np.cos(means), kappa * np.sin(means)
 
-    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
         from scipy.special import i0e, i1e
 
         cosines, sines = averages
-        means = np.where(frozen[0], self._tables[0], np.arctan2(sines, cosines))
-        length = (cosines * np.cos(means) + sines * np.sin(means)).clip(1e-100, 1 - 0.1 / SHARPEST)
-        found = length * (2 - length**2) / (1 - length**2)
-        for _ in range(4):  # Newton's method, from a start within 7%.
-            ratio = i1e(found) / i0e(found)
-            found -= (ratio - length) / (1 - ratio / found - ratio**2)
-        found = np.where(length > 1 - 1e-5, 0.5 / (1 - length) + 0.25, found)
-        return means, capped(found, self._tables[1], SHARPEST)
+        means = np.where(frozen[0], self._parameters[0], np.arctan2(sines, cosines))
+        # The mean resultant length, which I₁(κ) / I₀(κ) must equal.
+        length = (cosines * np.cos(means) + sines * np.sin(means)).clip(1e-100, 1 - 0.1 / MAX_SHAPE)
+        kappa = length * (2 - length**2) / (1 - length**2)
+        for _ in range(4):  # Enough, since that first approximation is within 7%.
+            ratio = i1e(kappa) / i0e(kappa)
+            kappa -= (ratio - length) / (1 - ratio / kappa - ratio**2)
+        kappa = np.where(length > 1 - 1e-5, 0.5 / (1 - length) + 0.25, kappa)
+        return means, capped(kappa, self._parameters[1], MAX_SHAPE)
 
-    def is_sharp(self) -> Any:
-        return self._tables[1] >= SHARPEST
-
-    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
-        means, concentrations = self._tables
-        return np.array((means, 1 / (concentrations + 3 / np.pi**2)))
-
-    def features(self, values: Floats) -> Floats:
-        return np.nan_to_num(np.hstack(self.summands(values)))
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
+        return rng.vonmises(parameters[0], parameters[1])
 
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import i0e, i1e
 
-        means, sharpness = self._tables
-        turns = from_scipy("vonmises", sharpness, loc=means).cdf
-        first = turns(np.array(-np.pi))
+        means, kappa = self._parameters
+        unwrapped = from_scipy("vonmises", kappa, loc=means).cdf
+        origin = unwrapped(np.array(-np.pi))
 
         def cdf(y: Floats) -> Floats:
-            share = (turns(y.clip(-np.pi, np.pi)) - first).clip(0, 1)
-            return np.where(y >= np.pi, 1, share)
+            return np.where(y >= np.pi, 1, (unwrapped(y.clip(-np.pi, np.pi)) - origin).clip(0, 1))
 
-        resultants = np.exp(1j * means) * i1e(sharpness) / i0e(sharpness)
+        resultants = np.exp(1j * means) * i1e(kappa) / i0e(kappa)
         return Marginals(lambda: resultants, cdf, lambda y: 1 - cdf(y))
 
-    def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        return rng.vonmises(parameters[0], parameters[1])
+    def features(self, values: Floats) -> Floats:
+        return np.nan_to_num(np.hstack(self._row_statistics(values)))
+
+    def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
+        means, kappa = self._parameters
+        return np.array((means, 1 / (kappa + 3 / np.pi**2)))

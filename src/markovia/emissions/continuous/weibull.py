@@ -1,30 +1,31 @@
-"""Lifetimes and wind speeds."""
+"""The Weibull distribution, for lifetimes and wind speeds."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from markovia.core.domains import POSITIVE, Domain
+from markovia.core.domains import POSITIVE
 from markovia.core.types import Array, Bools, Floats
-from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import Scalar, from_scipy, require_positive
-from markovia.emissions.special import SHAPE, SHARPEST, capped, log_newton
+from markovia.emissions.marginals import Marginals, from_scipy
+from markovia.emissions.special import MAX_SHAPE, SHAPE, capped, log_newton_step
+from markovia.emissions.univariate import Univariate, require_positive
 from markovia.emissions.vectorised import exp, log
 
-LARGEST_EXPONENT = 650.0
+_MAX_LOG_HAZARD = 650.0
 
 
-class Weibull(Scalar):
+class Weibull(Univariate):
     """Numbers above 0, with P(X > x) = exp(−(x / scale)^shape).
 
-    Each parameter is (states,) or (states, columns).
+    Each parameter is (states,) or (states, columns). The M step maximises a second-order expansion
+    of the shape's profile likelihood, so this is generalised EM (Dempster, Laird and Rubin, 1977).
 
     >>> Weibull(shapes=[1, 2], scales=1).log_density(np.array([[2.0]])).round(3)
     array([[-2.   , -2.614]])
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]] = {"shapes": SHAPE, "scales": POSITIVE}
+    _DOMAINS: ClassVar = {"shapes": SHAPE, "scales": POSITIVE}
     rounds = 4
     shapes: Floats
     scales: Floats
@@ -35,54 +36,50 @@ class Weibull(Scalar):
     def check(self, values: Floats) -> None:
         require_positive(values, "weibull")
 
-    def _exponents(self, logs: Floats) -> Floats:
-        """(states, columns, rows) the logarithms of the cumulative hazards."""
-        shapes, scales = self._tables
-        exponents = logs - np.log(scales)[..., None]
-        exponents *= shapes[..., None]
-        return np.asarray(np.minimum(exponents, LARGEST_EXPONENT, out=exponents))
+    def _log_hazards(self, log_x: Floats) -> Floats:
+        """(states, columns, rows) the logarithms of the cumulative hazards, (x / scale)^shape."""
+        shapes, scales = self._parameters
+        logs = log_x - np.log(scales)[..., None]
+        logs *= shapes[..., None]
+        return np.asarray(np.minimum(logs, _MAX_LOG_HAZARD, out=logs))
 
-    def logs(self, x: Floats) -> Floats:
-        logs = log(x)
-        found = self._exponents(logs)
-        found -= exp(found)
-        found -= logs
-        found += np.log(self._tables[0])[..., None]
-        return found
+    def _column_log_densities(self, x: Floats) -> Floats:
+        log_x = log(x)
+        logs = self._log_hazards(log_x)
+        logs -= exp(logs)
+        logs -= log_x
+        logs += np.log(self._parameters[0])[..., None]
+        return logs
 
-    def summands(self, x: Floats) -> Sequence[Floats]:
-        exponents = self._exponents(log(x))
-        hazards = exp(exponents)
-        first = hazards * exponents
-        return exponents, hazards, first, first * exponents
+    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+        logs = self._log_hazards(log(x))
+        hazards = exp(logs)
+        first = hazards * logs
+        return logs, hazards, first, first * logs
 
-    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
-        (exponent, hazard, first, second), (shapes, scales) = averages, self._tables
-        # With the shape times r, the log of the mean hazard is taken to be quadratic in r. The
-        # best scale for each r is then known, and so is the best r.
-        centre = first / hazard
-        spread = np.maximum(second / hazard - centre**2, 0)
-        slope = centre - spread - exponent
-        ratio = (2 / (slope + np.sqrt(slope**2 + 4 * spread))).clip(1 / 3, 3)
-        ratio = np.where(
-            frozen[1], log_newton(1 + 0 * ratio, 1 + exponent - first, -1 - second), ratio
-        )
-        new = np.where(frozen[0], shapes, capped(shapes * ratio, shapes, SHARPEST))
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+        (log_hazard, hazard, first, second), (shapes, scales) = averages, self._parameters
+        # With the shape times a ratio r, the log of the mean hazard is taken to be quadratic in r.
+        # The best scale for each r is then known, and so is the best r.
+        mean = first / hazard
+        variance = np.maximum(second / hazard - mean**2, 0)
+        slope = mean - variance - log_hazard
+        ratio = (2 / (slope + np.sqrt(slope**2 + 4 * variance))).clip(1 / 3, 3)
+        at_old_scale = log_newton_step(1 + 0 * ratio, 1 + log_hazard - first, -1 - second)
+        ratio = np.where(frozen[1], at_old_scale, ratio)
+        new = np.where(frozen[0], shapes, capped(shapes * ratio, shapes, MAX_SHAPE))
         change = new / shapes - 1
-        shift = (np.log(hazard) + change * centre + change**2 * spread / 2) / new
+        shift = (np.log(hazard) + change * mean + change**2 * variance / 2) / new
         return new, scales * np.exp(shift.clip(-200, 200))
 
-    def is_sharp(self) -> Any:
-        return self._tables[0] >= SHARPEST
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
+        return np.maximum(rng.weibull(parameters[0]) * parameters[1], np.finfo(float).tiny)
+
+    def marginals(self, values: Floats) -> Marginals:
+        return from_scipy("weibull_min", self._parameters[0], scale=self._parameters[1])
 
     def features(self, values: Floats) -> Floats:
         return super().features(np.cbrt(values))
 
     def sort_keys(self) -> Floats:
-        return self._tables[1]
-
-    def marginals(self, values: Floats) -> Marginals:
-        return from_scipy("weibull_min", self._tables[0], scale=self._tables[1])
-
-    def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        return np.maximum(rng.weibull(parameters[0]) * parameters[1], np.finfo(float).tiny)
+        return self._parameters[1]

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Families of symbols and counts, one to a file. `counts` holds what they share."""

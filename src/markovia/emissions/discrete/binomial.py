@@ -1,25 +1,26 @@
-"""Successes in so many trials, or in one."""
+"""The binomial and Bernoulli distributions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from markovia.core.checks import require
-from markovia.core.domains import UNIT, Domain
+from markovia.core.domains import UNIT
 from markovia.core.logs import log
 from markovia.core.priors import Conjugate, divided
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
-from markovia.emissions.base import refuse
+from markovia.emissions.base import Covariates
 from markovia.emissions.discrete.counts import Counts, checked_trials, log_factorial, trials_at
-from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import Natural, NaturalConjugate, from_scipy
+from markovia.emissions.marginals import Marginals, from_scipy
+from markovia.emissions.observations import refuse
 from markovia.emissions.scales import standardised
+from markovia.emissions.univariate import ExponentialFamily, ExponentialFamilyPrior
 
 
-class Binomial(Counts, Natural):
-    """The number of successes.
+class Binomial(Counts, ExponentialFamily):
+    """The number of successes in independent trials. The M step is their weighted proportion.
 
     Args:
         probabilities: of a success: (states,), or (states, columns) for independent counts.
@@ -29,7 +30,7 @@ class Binomial(Counts, Natural):
     array([[0.5, 0. ]])
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]] = {"probabilities": UNIT}
+    _DOMAINS: ClassVar = {"probabilities": UNIT}
     probabilities: Floats
     trials: int | str
 
@@ -50,36 +51,35 @@ class Binomial(Counts, Natural):
         return self.n_columns + len(self.covariates)
 
     def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
-        if isinstance(self.trials, str) or (found := super().tabulate(data, unknown)) is None:
+        if isinstance(self.trials, str) or (coded := super().tabulate(data, unknown)) is None:
             return None
         # Too many successes are left for `encode` to name.
-        return (found[0], min(found[1], self.trials + 1)) if found[0].max() <= self.trials else None
+        return (coded[0], min(coded[1], self.trials + 1)) if coded[0].max() <= self.trials else None
 
     def missing_rows(self, values: Floats) -> Bools:
         return super().missing_rows(values[:, : self.n_columns])
 
-    def summands(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
         successes = x[: self.n_columns]
         trials = x[-1:] if self.covariates else np.array([[self.trials]], dtype=np.float64)
         failures = trials - successes
         if self.trials == 1:
             return successes, failures
-        ways = log_factorial(trials) - log_factorial(successes) - log_factorial(failures)
-        return successes, failures, ways
+        log_choose = log_factorial(trials) - log_factorial(successes) - log_factorial(failures)
+        return successes, failures, log_choose
 
-    def coefficients(self) -> Sequence[Floats]:
-        (chances,) = self._tables
-        found = 0 * chances, log(chances), log(1 - chances), np.ones_like(chances)
-        return found[: 3 if self.trials == 1 else 4]
+    def _natural_parameters(self) -> Sequence[Floats]:
+        (p,) = self._parameters
+        return (0 * p, log(p), log(1 - p), np.ones_like(p))[: 3 if self.trials == 1 else 4]
 
-    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
         return (averages[0] / (averages[0] + averages[1]),)
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         """Half a success and half a failure, in each pseudo-observation of one trial."""
-        shares = np.array((1, 0.5, 0.5, 0))[: len(self.coefficients()), None, None]
-        each = divided(weight, self.probabilities.size)
-        return NaturalConjugate(shares * np.full(self._tables[0].shape, each))
+        one_trial = np.array((1, 0.5, 0.5, 0))[: len(self._natural_parameters()), None, None]
+        count = divided(weight, self.probabilities.size)
+        return ExponentialFamilyPrior(one_trial * np.full(self._parameters[0].shape, count))
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         return super().mean_and_variance(self._proportions(values), weights)
@@ -93,17 +93,15 @@ class Binomial(Counts, Natural):
 
     def marginals(self, values: Floats) -> Marginals:
         trials = values[:, -1, None, None] if self.covariates else self.trials
-        return from_scipy("binom", trials, self._tables[0])
+        return from_scipy("binom", trials, self._parameters[0])
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
         trials = trials_at(self.trials, covariates, np.ones(len(states), bool)).astype(np.int64)
         return np.asarray(rng.binomial(trials, self.probabilities[states].T).T)
 
 
 class Bernoulli(Binomial):
-    """1 or 0. `probabilities` of a 1 are (states,), or (states, columns) for independent flags.
+    """1 or 0. `probabilities` of a 1 are (states,), or (states, columns) for independent columns.
 
     >>> np.exp(Bernoulli([[0.5, 0.2]]).log_density(np.array([[1.0, 0.0]])))
     array([[0.4]])

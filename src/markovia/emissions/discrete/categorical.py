@@ -1,4 +1,4 @@
-"""Symbols from an alphabet."""
+"""The categorical distribution, for symbols from an alphabet: the discrete HMM."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -16,19 +16,38 @@ from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
-from markovia.emissions.base import Emissions, wrong_shape
-from markovia.emissions.marginals import Marginals, atoms
-from markovia.emissions.sampling import draw
+from markovia.emissions.base import Covariates, Emissions
+from markovia.emissions.marginals import Marginals, point_masses
+from markovia.emissions.observations import wrong_shape
+from markovia.emissions.sampling import sample_categorical
 
 
-class Categorical(Emissions):
-    """The probability of each symbol in each state.
+class ProbabilityTable(Emissions):
+    """A family whose one parameter is each state's probabilities of some outcomes."""
+
+    probabilities: Floats
+    discrete = True
+
+    def domains(self) -> dict[str, Domain]:
+        return {"probabilities": SIMPLEX}
+
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        return Dirichlet(uniform_counts(self.probabilities > 0, weight))
+
+    def sort_keys(self) -> Floats:
+        return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))
+
+
+class Categorical(ProbabilityTable):
+    """The probability of each symbol in each state: the matrix B of Rabiner (1989).
+
+    The M step is each symbol's proportion of the expected counts.
 
     Args:
         probabilities: (states, symbols), with rows that sum to 1. A pandas frame, or
             {state: {symbol: probability}}, is matched by name.
         symbols: their names; 0, 1, ... if not given.
-        rare: the probability that `unknown="rare"` charges a symbol outside the alphabet, in every
+        rare: the probability that `unknown="rare"` gives a symbol outside the alphabet, in every
             state. A fit sets it to half an occurrence in its data. If not given, it is a
             hundredth of the rarest symbol's.
 
@@ -37,10 +56,8 @@ class Categorical(Emissions):
     (2, ('heads', 'tails'))
     """
 
-    probabilities: Floats
     symbols: Labels
     rare: float | None
-    discrete = True
 
     def __init__(
         self, probabilities: Any, symbols: Iterable[Label] | None = None, rare: float | None = None
@@ -59,9 +76,6 @@ class Categorical(Emissions):
         labels = Labels.of(symbols, table.shape[1], "symbol")
         self._set(probabilities=table, symbols=labels, n_states=len(table), row_names=rows)
 
-    def domains(self) -> dict[str, Domain]:
-        return {"probabilities": SIMPLEX}
-
     @classmethod
     def provisional(
         cls, data: Sequences, n_states: int, symbols: Iterable[Label] | None = None
@@ -73,7 +87,7 @@ class Categorical(Emissions):
         if not alphabet:
             raise ValueError("every observation is missing")
         n_seen = len(values) if data.weights is None else float(data.lengths @ data.weights)
-        # Krichevsky and Trofimov's estimate, for one more symbol that never occurred.
+        # The estimate of Krichevsky and Trofimov (1981), for one more symbol that never occurred.
         rare = 1 / (2 * max(n_seen, len(values)) + len(alphabet) + 1)
         return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet, rare)
 
@@ -82,7 +96,7 @@ class Categorical(Emissions):
         if self.symbols.are_positions and values.dtype == np.int64:
             # Seen as unsigned, a negative number is too large as well.
             unsigned = values.view(np.uint64)
-            # On few values, `argmax` answers several times sooner than `max`.
+            # On few values, `argmax` is several times faster than `max`.
             if (unsigned[unsigned.argmax()] if len(values) < 2048 else unsigned.max()) < count:
                 return values, count
         codes = self.symbols.codes(values)
@@ -90,17 +104,17 @@ class Categorical(Emissions):
             if unknown == "rare":
                 return np.where(codes == UNKNOWN, count, codes), count + 1
             if unknown != "missing":
-                raise self._stranger(values, int(codes.argmin()))
+                raise self._unknown_symbol(values, int(codes.argmin()))
             np.maximum(codes, MISSING, out=codes)
         return codes, count
 
-    def _stranger(self, values: Array, step: int) -> ObservationError:
+    def _unknown_symbol(self, values: Array, step: int) -> ObservationError:
         symbol = plain(values[step])
         error = UnknownNameError("symbol", symbol, self.symbols)
-        problem, hint = error.problem, error.hint
+        hint = error.hint
         if isinstance(symbol, str) and len(symbol) > 1 and set(symbol) <= set(self.symbols):
             hint = "if each string is a sequence, pass [list(text) for text in data]"
-        return ObservationError(step, problem, hint)
+        return ObservationError(step, error.problem, hint)
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         codes, _ = self.tabulate(data, unknown)
@@ -120,8 +134,8 @@ class Categorical(Emissions):
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         count = len(self.symbols)
         cells = np.arange(0, self.n_states * count, count)[:, None] + values[:, 0].astype(np.intp)
-        totals = np.bincount(cells.ravel(), weights.T.ravel(), self.n_states * count)
-        return totals.reshape(self.n_states, count)
+        counts = np.bincount(cells.ravel(), weights.T.ravel(), self.n_states * count)
+        return counts.reshape(self.n_states, count)
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {"probabilities": statistics / statistics.sum(axis=1, keepdims=True)}
@@ -129,14 +143,10 @@ class Categorical(Emissions):
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
         return Dirichlet(self.summarise(values, weights)[0] * (self.probabilities > 0))
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        return Dirichlet(uniform_counts(self.probabilities > 0, weight))
-
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         """NaN unless the symbols are numbers."""
-        points = np.array(
-            self.symbols if self._are_numbers else [np.nan] * len(self.symbols), float
-        )
+        symbols = self.symbols if self._are_numbers else [np.nan] * len(self.symbols)
+        points = np.array(symbols, float)
         means = self.probabilities @ points
         variances = np.vecdot(self.probabilities, (points - means[:, None]) ** 2)
         return np.array((means, variances))[..., None]
@@ -145,14 +155,11 @@ class Categorical(Emissions):
     def _are_numbers(self) -> bool:
         return all(isinstance(symbol, int | float) for symbol in self.symbols)
 
-    def sort_keys(self) -> Floats:
-        return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))
-
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         return [Table("emissions", states, self.symbols, self.probabilities)]
 
     def features(self, values: Floats) -> Floats:
-        # A large alphabet is folded at random onto a few columns.
+        # A large alphabet is projected at random onto a few columns.
         count = len(self.symbols)
         table = np.eye(count) if count <= 32 else np.random.default_rng(0).normal(size=(count, 32))
         codes = np.nan_to_num(values[:, 0], nan=count).astype(np.intp)
@@ -164,12 +171,10 @@ class Categorical(Emissions):
                 "symbols that are not numbers have no mean, quantiles or residuals; "
                 "use a forecast's symbol_probabilities, or step_log_likelihoods"
             )
-        return atoms(np.array(self.symbols, dtype=np.float64), self.probabilities)
+        return point_masses(np.array(self.symbols, dtype=np.float64), self.probabilities)
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        return self.symbols.take(draw(self.probabilities, states, rng))
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        return self.symbols.take(sample_categorical(self.probabilities, states, rng))
 
 
 def _by_name(rows: Mapping[Any, Any], symbols: Iterable[Label] | None) -> tuple[Any, Labels]:

@@ -1,7 +1,6 @@
 """What the families of counts share."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from markovia.core.checks import whole_number
 from markovia.core.types import Floats, Ints
 from markovia.data import Sequences
-from markovia.emissions.base import Emissions, refuse
+from markovia.emissions.base import Covariates, Emissions
+from markovia.emissions.observations import refuse
 
 LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
 
@@ -24,7 +24,7 @@ def log_factorial(counts: Floats) -> Floats:
 
 
 class Counts(Emissions):
-    """A family over 0, 1, 2, ... Where there are few of them, their densities are looked up."""
+    """A family over 0, 1, 2, ... Small counts are looked up in a table of log probabilities."""
 
     discrete = True
 
@@ -32,7 +32,7 @@ class Counts(Emissions):
         refuse((values < 0) | (np.floor(values) < values), values, "is not a count")
 
     def features(self, values: Floats) -> Floats:
-        """The square root gives Poisson counts the same variance at every rate."""
+        """The square root gives Poisson counts nearly the same variance at every rate."""
         return super().features(np.sqrt(values))
 
     def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
@@ -54,7 +54,7 @@ def checked_trials(trials: Any) -> dict[str, Any]:
     return {"trials": whole_number(trials, "trials", 1, 2**53)}
 
 
-def trials_at(trials: int | str, covariates: Mapping[str, Floats], needed: Any) -> Floats:
+def trials_at(trials: int | str, covariates: Covariates, needed: Any) -> Floats:
     """(steps,) the number of trials, which may be missing only where it is not `needed`."""
     if not isinstance(trials, str):
         return np.full(len(needed), float(trials))

@@ -1,20 +1,19 @@
-"""Rows of counts, such as the words of a document."""
+"""The multinomial distribution, for rows of counts such as the words of a document."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.core import checks
-from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
+from markovia.core.priors import Conjugate, Dirichlet
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
-from markovia.emissions.base import as_columns, refuse
+from markovia.emissions.base import Covariates
+from markovia.emissions.discrete.categorical import ProbabilityTable
 from markovia.emissions.discrete.counts import (
     LOG_FACTORIALS,
     Counts,
@@ -23,12 +22,14 @@ from markovia.emissions.discrete.counts import (
     trials_at,
 )
 from markovia.emissions.kernels import tally_rows
-from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import from_scipy
+from markovia.emissions.marginals import Marginals, from_scipy
+from markovia.emissions.observations import as_columns, refuse
 
 
-class Multinomial(Counts):
-    """How often each outcome came up: a column for each. A row is scored given its own total.
+class Multinomial(Counts, ProbabilityTable):
+    """A column of counts for each outcome, multinomial given the total of its row.
+
+    The M step is each outcome's proportion of the weighted counts.
 
     Args:
         probabilities: (states, outcomes), with rows that sum to 1.
@@ -40,7 +41,6 @@ class Multinomial(Counts):
     array([[0.5 , 0.18]])
     """
 
-    probabilities: Floats
     trials: int | str | None = None
 
     def __init__(self, probabilities: Any, trials: int | str | None = None) -> None:
@@ -53,39 +53,34 @@ class Multinomial(Counts):
         self._set(probabilities=table, n_states=len(table), n_columns=table.shape[1])
         self._set(**({} if trials is None else checked_trials(trials)))
 
-    def domains(self) -> dict[str, Domain]:
-        return {"probabilities": SIMPLEX}
-
     @classmethod
     def provisional(cls, data: Sequences, n_states: int, trials: int | str | None = None) -> Self:
-        count = data.values[0:1].size
-        found = cls(np.full((n_states, count), 1 / count), trials)
+        count = data.values[:1].size
+        family = cls(np.full((n_states, count), 1 / count), trials)
         if trials is not None:
-            return found
-        counts = found.encode(data)[:, :count]
-        totals, most = counts.sum(axis=1), np.nansum(counts, axis=1).max()
+            return family
+        counts = family.encode(data)[:, :count]
+        totals, largest = counts.sum(axis=1), np.nansum(counts, axis=1).max()
         totals = totals[totals == totals]
-        is_fixed = 0 < most <= 2**53 and len(totals) > 1 and (totals == most).all()
-        return found.replace(trials=int(most)) if is_fixed else found
+        is_fixed = 0 < largest <= 2**53 and len(totals) > 1 and (totals == largest).all()
+        return family.replace(trials=int(largest)) if is_fixed else family
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
-        """The counts, the log of the ways to order them, and the trials in no observed column."""
+        """The counts, the log multinomial coefficient, and the trials in no observed column."""
         counts = np.require(as_columns(data.values, self.n_columns), requirements=["C", "W"])
         values = np.empty((len(counts), self.width))
         if not tally_rows(counts, LOG_FACTORIALS, values):
             super().encode(data, unknown)  # It names the entry that is not a count.
         totals, rest = values[:, -1].copy(), np.zeros(len(counts))
         if self.trials is not None and np.isnan(counts.min()):
-            gaps = np.isnan(counts)
-            is_gappy = gaps.any(axis=1)
-            trials = trials_at(self.trials, data.covariates, is_gappy & ~gaps.all(axis=1))
-            np.subtract(trials, totals, out=rest, where=is_gappy)
+            missing = np.isnan(counts)
+            incomplete = missing.any(axis=1)
+            trials = trials_at(self.trials, data.covariates, incomplete & ~missing.all(axis=1))
+            np.subtract(trials, totals, out=rest, where=incomplete)
             refuse(rest[:, None] < 0, totals[:, None], "is a total above the number of trials")
             values[:, -2] += log_factorial(np.nan_to_num(rest))
-        values[:, -2], values[:, -1] = (
-            log_factorial(np.fmax(totals + rest, 0)) - values[:, -2],
-            rest,
-        )
+        values[:, -2] = log_factorial(np.fmax(totals + rest, 0)) - values[:, -2]
+        values[:, -1] = rest
         return values
 
     @property
@@ -96,26 +91,27 @@ class Multinomial(Counts):
         return super().missing_rows(values[:, :-2])
 
     @cached_property
-    def _logs(self) -> Floats:
+    def _log_probabilities(self) -> Floats:
         return log(np.where(self.probabilities > 0, self.probabilities, 1))
 
-    def _with_gaps(self, values: Floats) -> tuple[Floats, Bools, Floats, Floats]:
-        """The counts and gaps; the count and the probability of the rest, or else of those seen."""
-        gaps = np.isnan(values[:, :-2].T)
-        counts = np.where(gaps, 0, values[:, :-2].T)
+    def _with_missing(self, values: Floats) -> tuple[Floats, Bools, Floats, Floats]:
+        """The counts, and which are missing. Then the total and the probability of the missing
+        outcomes; or, without `trials`, of the observed outcomes."""
+        missing = np.isnan(values[:, :-2].T)
+        counts = np.where(missing, 0, values[:, :-2].T)
         if self.trials is None:
-            return counts, gaps, counts.sum(axis=0), self.probabilities @ ~gaps
-        return counts, gaps, values[:, -1], self.probabilities @ gaps
+            return counts, missing, counts.sum(axis=0), self.probabilities @ ~missing
+        return counts, missing, values[:, -1], self.probabilities @ missing
 
     def log_density(self, values: Floats) -> Floats:
-        counts, extra = values[:, :-2].T, values[:, -2]
+        counts, constant = values[:, :-2].T, values[:, -2]
         if np.isnan(counts.min()):
-            counts, _, number, chance = self._with_gaps(values)
+            counts, _, total, p = self._with_missing(values)
             if self.trials is None:
-                extra = extra - number * log(np.where(chance > 0, chance, 1))
+                constant = constant - total * log(np.where(p > 0, p, 1))
             else:
-                extra = extra + number * log(np.where(number > 0, chance, 1))
-        logs = self._logs @ counts + extra
+                constant = constant + total * log(np.where(total > 0, p, 1))
+        logs = self._log_probabilities @ counts + constant
         if not self.probabilities.all():
             logs[(self.probabilities == 0) @ counts > 0] = -np.inf
         return logs.T
@@ -123,22 +119,16 @@ class Multinomial(Counts):
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         if not np.isnan(values.min()):
             return weights.T @ values[:, :-2]
-        counts, gaps, number, chance = self._with_gaps(values)
-        unseen = np.divide(weights.T * number, chance, out=0 * chance, where=chance > 1e-290)
-        return weights.T @ counts.T + self.probabilities * (unseen @ gaps.T)
+        counts, missing, total, p = self._with_missing(values)
+        expected = np.divide(weights.T * total, p, out=0 * p, where=p > 1e-290)
+        return weights.T @ counts.T + self.probabilities * (expected @ missing.T)
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        totals = statistics.sum(axis=1, keepdims=True)
-        return {"probabilities": np.where(totals > 0, statistics / totals, self.probabilities)}
+        trials = statistics.sum(axis=1, keepdims=True)
+        return {"probabilities": np.where(trials > 0, statistics / trials, self.probabilities)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
         return Dirichlet(self.summarise(values, weights)[0])
-
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        return Dirichlet(uniform_counts(self.probabilities > 0, weight))
-
-    def sort_keys(self) -> Floats:
-        return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))
 
     def features(self, values: Floats) -> Floats:
         counts = np.nan_to_num(values[:, :-2])
@@ -161,8 +151,6 @@ class Multinomial(Counts):
             totals = values[:, :-2].sum(axis=1)
         return from_scipy("binom", totals[:, None, None], self.probabilities)
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
         trials = trials_at(self._require_trials(), covariates, np.ones(len(states), bool))
         return rng.multinomial(trials.astype(np.int64), self.probabilities[states])

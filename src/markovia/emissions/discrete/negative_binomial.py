@@ -1,38 +1,34 @@
-"""Counts that vary more than Poisson's."""
+"""The negative binomial distribution, for overdispersed counts."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from markovia.core.domains import POSITIVE, Domain
+from markovia.core.domains import POSITIVE
 from markovia.core.priors import Conjugate, divided
 from markovia.core.types import Array, Bools, Floats
+from markovia.emissions import special
 from markovia.emissions.discrete.counts import Counts
 from markovia.emissions.marginals import Marginals
-from markovia.emissions.scalar import Scalar
-from markovia.emissions.special import (
-    SHAPE,
-    beyond_stirling,
-    capped,
-    digamma,
-    log_newton,
-    log_ratio,
-    trigamma,
-)
+from markovia.emissions.special import SHAPE, digamma, log_ratio, stirling_error, trigamma
+from markovia.emissions.univariate import Univariate
 
-POISSON = 1e6
-"""With a size so many times the mean, the counts are Poisson's for all purposes."""
+_MAX_RELATIVE_SIZE = 1e6
+"""With a size so many times the mean, the counts are Poisson for all purposes."""
 
 
-class NegativeBinomial(Counts, Scalar):
-    """Counts with variance mean + mean² / size. Each is (states,) or (states, columns).
+class NegativeBinomial(Counts, Univariate):
+    """Counts with variance mean + mean² / size: Poisson, with a gamma rate of shape `size`.
+
+    Each parameter is (states,) or (states, columns). The M step takes the weighted mean, and one
+    Newton step in the size, as in the EM gradient algorithm (Lange, 1995).
 
     >>> np.exp(NegativeBinomial(means=[1, 3], sizes=1).log_density(np.array([[0.0]])))
     array([[0.5 , 0.25]])
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]] = {"means": POSITIVE, "sizes": SHAPE}
+    _DOMAINS: ClassVar = {"means": POSITIVE, "sizes": SHAPE}
     rounds = 4
     means: Floats
     sizes: Floats
@@ -40,48 +36,49 @@ class NegativeBinomial(Counts, Scalar):
     def __init__(self, means: Any, sizes: Any) -> None:
         self._store(means, sizes, may_be_zero="means")
 
-    def logs(self, x: Floats) -> Floats:
-        # Stirling's series, arranged so that no large terms cancel.
-        means, sizes = (each[..., None] for each in self._tables)
+    def _column_log_densities(self, x: Floats) -> Floats:
+        """By Stirling's series, arranged so that no large terms cancel."""
+        means, sizes = (parameter[..., None] for parameter in self._parameters)
         counts = np.maximum(x, 1)
         both, total = counts + sizes, means + sizes
         excess, ratio = (counts - means) / total, both / total
-        found = sizes * log_ratio(ratio, excess) + np.log(sizes / both / counts / (2 * np.pi)) / 2
-        found += counts * log_ratio(ratio * means / counts, -excess * sizes / counts)
-        found += beyond_stirling(both) - beyond_stirling(sizes) - beyond_stirling(counts)
-        return np.where(x > 0, found, -sizes * np.log1p(means / sizes))
+        logs = sizes * log_ratio(ratio, excess) + np.log(sizes / both / counts / (2 * np.pi)) / 2
+        logs += counts * log_ratio(ratio * means / counts, -excess * sizes / counts)
+        logs += stirling_error(both) - stirling_error(sizes) - stirling_error(counts)
+        return np.where(x > 0, logs, -sizes * np.log1p(means / sizes))
 
-    def summands(self, x: Floats) -> Sequence[Floats]:
-        sizes = self._tables[1][..., None]
+    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+        sizes = self._parameters[1][..., None]
         return x, digamma(x + sizes) - digamma(sizes), trigamma(x + sizes) - trigamma(sizes)
 
-    def estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
-        (average, first, second), (means, sizes) = averages, self._tables
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+        (average, digammas, trigammas), (means, sizes) = averages, self._parameters
         means = np.where(frozen[0], means, average)
         excess = (means - average) / (sizes + means)
-        slope = first - np.log1p(means / sizes) + excess
-        curvature = second + (means / sizes - excess) / (sizes + means)
-        return means, capped(log_newton(sizes, slope, curvature), sizes, POISSON * (1 + means))
+        slope = digammas - np.log1p(means / sizes) + excess
+        curvature = trigammas + (means / sizes - excess) / (sizes + means)
+        new = special.log_newton_step(sizes, slope, curvature)
+        return means, special.capped(new, sizes, _MAX_RELATIVE_SIZE * (1 + means))
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        """Each column's quantiles, with too little weight to hold back even the highest mean."""
-        places = np.outer(np.linspace(0.1, 0.9, 5), (values == values).sum(axis=0)).astype(np.intp)
-        rows = np.take_along_axis(np.sort(values, axis=0), places, axis=0)
-        rows[-1] = np.fmax(rows[-1], 1)
-        each = divided(weight, self.means.size) / np.fmax.reduce(values, axis=None, initial=1)
-        return self.prior_from(rows, np.full((len(rows), self.n_states), each / len(rows)))
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
+        means, sizes = parameters
+        return np.asarray(rng.poisson(rng.gamma(sizes, means / sizes)))
 
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import betainc, betaincc
 
-        means, sizes = self._tables
-        share = means / (sizes + means)
+        means, sizes = self._parameters
+        p = means / (sizes + means)
         return Marginals(
             lambda: means,
-            lambda y: np.where(y < 0, 0, betaincc(np.floor(y) + 1, sizes, share)),
-            lambda y: np.where(y < 0, 1, betainc(np.floor(y) + 1, sizes, share)),
+            lambda y: np.where(y < 0, 0, betaincc(np.floor(y) + 1, sizes, p)),
+            lambda y: np.where(y < 0, 1, betainc(np.floor(y) + 1, sizes, p)),
         )
 
-    def draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        means, sizes = parameters
-        return np.asarray(rng.poisson(rng.gamma(sizes, means / sizes)))
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        """Each column's quantiles, with too little weight to shrink even the highest mean."""
+        ranks = np.outer(np.linspace(0.1, 0.9, 5), (values == values).sum(axis=0)).astype(np.intp)
+        rows = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0)
+        rows[-1] = np.fmax(rows[-1], 1)
+        total = divided(weight, self.means.size) / np.fmax.reduce(values, axis=None, initial=1)
+        return self.prior_from(rows, np.full((len(rows), self.n_states), total / len(rows)))

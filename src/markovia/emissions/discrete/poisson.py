@@ -1,6 +1,5 @@
-"""Counts of events."""
+"""The Poisson distribution, for counts of events."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,8 +14,10 @@ from markovia.core.priors import Conjugate, divided, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
+from markovia.emissions.base import Covariates
 from markovia.emissions.discrete.counts import Counts, log_factorial
 from markovia.emissions.marginals import Marginals
+from markovia.emissions.scales import observed_mean
 from markovia.emissions.special import log_ratio
 
 _LARGE = 1000
@@ -24,7 +25,9 @@ _LARGE = 1000
 
 
 class Poisson(Counts):
-    """Counts with a rate in each state: (states,), or (states, columns) for independent counts.
+    """Counts with probability rate^x exp(−rate) / x!. The M step is the weighted mean.
+
+    `rates` is (states,), or (states, columns) for independent counts.
 
     >>> Poisson([1, 10]).log_density(np.array([[0.0]]))
     array([[ -1., -10.]])
@@ -43,12 +46,13 @@ class Poisson(Counts):
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
-        columns = data.values[0:1].size
+        columns = data.values[:1].size
         return cls(np.ones((n_states, columns) if columns > 1 else n_states))
 
     def log_density(self, values: Floats) -> Floats:
         by_column = self.rates.reshape(self.n_states, -1)
-        if values.max() < _LARGE and by_column.all():  # False too where a count is missing.
+        # With small counts, none missing, and no rate of 0, one product is 2 to 5 times faster.
+        if values.max() < _LARGE and by_column.all():
             shared = log_factorial(values).sum(axis=1)
             return np.asarray(np.log(by_column) @ values.T - by_column.sum(1)[:, None] - shared).T
         total = np.zeros((self.n_states, len(values)))
@@ -62,18 +66,17 @@ class Poisson(Counts):
         return weights.T @ np.where(seen, values, 0), weights.T @ seen
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        totals, seen = (each.reshape(self.rates.shape) for each in statistics)
-        return {"rates": np.where(seen > 0, totals / seen, self.rates)}
+        events, exposure = (sums.reshape(self.rates.shape) for sums in statistics)
+        return {"rates": np.where(exposure > 0, events / exposure, self.rates)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
         return GammaRates(*self.statistics(values, weights))
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        """At each column's mean, in an exposure too short to hold back even the highest rate."""
+        """At each column's mean, in an exposure too short to shrink even the highest rate."""
         exposure = divided(weight, self.rates.size) / np.fmax.reduce(values, initial=1)
-        means = np.nansum(values, axis=0) / np.maximum((values == values).sum(axis=0), 1)
         exposure = np.tile(exposure, (self.n_states, 1))
-        return GammaRates(exposure * np.maximum(means, 1), exposure)
+        return GammaRates(exposure * np.maximum(observed_mean(values), 1), exposure)
 
     def marginals(self, values: Floats) -> Marginals:
         from scipy.special import pdtr, pdtrc
@@ -85,9 +88,7 @@ class Poisson(Counts):
             lambda y: np.where(y < 0, 1, pdtrc(np.floor(y), rates)),
         )
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
         return rng.poisson(self.rates[states])
 
 
@@ -111,7 +112,7 @@ def _log_probability(counts: Floats, rates: Floats) -> Floats:
     logs = np.where(counts > 0, counts * log(rates), 0) - rates - log_factorial(counts)
     if counts.max() < _LARGE:
         return np.asarray(logs)
-    # Stirling's series, arranged about the count.
+    # Stirling's series, in the saddle-point form of Loader (2000).
     excess = (rates - counts) / counts
     series = np.log(2 * np.pi * counts) / 2 + 1 / (12 * counts) - 1 / (360 * counts**3)
     return np.where(

@@ -1,1 +1,1 @@
-"""TODO"""
+"""The Gaussian `family`: its density and `moments` (by `kernels`), `m_step` and `prior`."""

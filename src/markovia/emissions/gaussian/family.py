@@ -1,6 +1,5 @@
-"""Normal distributions, of one column or several."""
+"""The Gaussian family, of one column or several."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,11 +13,12 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
-from markovia.emissions.base import Diagnosis, Emissions, require_squarable
-from markovia.emissions.gaussian.estimates import Estimate
+from markovia.emissions.base import Covariates, Diagnosis, Emissions
+from markovia.emissions.gaussian.m_step import GaussianMStep, variances_of
 from markovia.emissions.gaussian.moments import density_terms, log_densities, moments
 from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.emissions.marginals import Marginals, normal
+from markovia.emissions.observations import require_squarable
 
 SPREADS = {
     "full": "covariances",
@@ -26,11 +26,13 @@ SPREADS = {
     "spherical": "variances",
     "tied": "covariances",
 }
-"""The parameter that each structure learns beside the means."""
+"""The parameter that each covariance structure learns beside the means."""
 
 
 class Gaussian(Emissions):
-    """A normal distribution in each state. A row's missing columns are integrated out.
+    """A normal distribution N(mean, Σ) in each state. A row's missing columns are integrated out.
+
+    The M step is the weighted mean and covariance (Baum, Petrie, Soules and Weiss, 1970).
 
     Args:
         means: (states,) for one column, or (states, columns).
@@ -50,11 +52,12 @@ class Gaussian(Emissions):
 
     means: Floats
     structure: str
-    _centres: Floats
+    _means: Floats
     """(states, columns)"""
-    _spreads: Floats
-    """(states, columns) where the columns are independent, or else (states, columns, columns)."""
+    _covariances: Floats
+    """(states, columns, columns); only the diagonals (states, columns) for independent columns."""
     _terms: Floats
+    """From `density_terms`."""
     takes_missing = True
 
     def __init__(
@@ -72,57 +75,49 @@ class Gaussian(Emissions):
         if structure not in SPREADS:
             raise UnknownNameError("structure", structure, list(SPREADS))
         if covariances is None:
-            spread = _variances(variances, means, structure)
+            sigma = _from_variances(variances, means, structure)
         else:
-            spread = _covariances(covariances, means, structure)
-        try:
-            self._store(means, spread, structure)
-        except np.linalg.LinAlgError:
-            worst = f" of state {np.linalg.eigvalsh(spread)[..., 0].argmin()}" * (spread.ndim > 2)
-            raise ValueError(f"the covariance matrix{worst} is not positive definite") from None
-
-    def _store(self, means: Floats, spread: Floats, structure: str) -> None:
-        centres = means.reshape(len(means), -1).copy()
-        states, columns = centres.shape
+            sigma = _from_covariances(covariances, means, structure)
+        table, by_state = means.reshape(len(means), -1).copy(), sigma
+        n_states, n_columns = table.shape
         if structure == "spherical":
-            spreads = spread[:, None].repeat(columns, axis=1)
+            by_state = sigma[:, None].repeat(n_columns, axis=1)
         elif structure == "tied":
-            spreads = spread[None].repeat(states, axis=0)
-        else:
-            spreads = spread
-        if spreads.size == centres.size:
-            spreads = spreads.reshape(centres.shape)
-        self._set(means=means, structure=structure, n_states=states, n_columns=columns)
-        self._set(_centres=centres, _spreads=spreads, **{SPREADS[structure]: spread})
-        self._set(_terms=density_terms(centres, spreads))
+            by_state = sigma[None].repeat(n_states, axis=0)
+        if by_state.size == table.size:
+            by_state = by_state.reshape(table.shape)
+        self._set(means=means, structure=structure, n_states=n_states, n_columns=n_columns)
+        self._set(_means=table, _covariances=by_state, **{SPREADS[structure]: sigma})
+        try:
+            self._set(_terms=density_terms(table, by_state))
+        except np.linalg.LinAlgError:
+            worst = f" of state {np.linalg.eigvalsh(sigma)[..., 0].argmin()}" * (sigma.ndim > 2)
+            raise ValueError(f"the covariance matrix{worst} is not positive definite") from None
 
     @cached_property
     def variances(self) -> Floats:
         """In the shape of `means`; if spherical, (states,)."""
-        spreads = self._spreads
-        variances = spreads if spreads.ndim == 2 else spreads.diagonal(axis1=1, axis2=2)
-        self._set(variances=variances.reshape(self.means.shape))
+        self._set(variances=variances_of(self._covariances).reshape(self.means.shape))
         return self.variances
 
     @cached_property
     def covariances(self) -> Floats:
         """(states, columns, columns); if tied, (columns, columns)."""
-        self._set(covariances=self._spreads[:, None] * np.eye(self.n_columns))
+        self._set(covariances=self._covariances[:, None] * np.eye(self.n_columns))
         return self.covariances
 
     @cached_property
-    def peaks(self) -> Floats:
+    def _log_normalisers(self) -> Floats:
         """(states,) the log density at the mean."""
         return np.asarray(self._terms[:, 1].reshape(self.n_states, -1).sum(axis=1))
 
     @property
-    def whitening(self) -> Floats:
+    def _whitening(self) -> Floats:
         """(states, columns, columns or 1) Σ^(−½) / √2; for independent columns, its diagonal."""
         return self._terms.reshape(self.n_states, self.n_columns, -1)[..., 2:]
 
     @cached_property
-    def singly(self) -> list[Self]:
-        """Each state as a family of its own."""
+    def _single_states(self) -> list[Self]:
         return [self.reordered(np.array([state])) for state in range(self.n_states)]
 
     def arguments(self) -> dict[str, Any]:
@@ -140,111 +135,107 @@ class Gaussian(Emissions):
     def shared(self) -> tuple[str, ...]:
         return ("covariances",) if self.structure == "tied" else ()
 
-    @classmethod
-    def provisional(cls, data: Sequences, n_states: int, structure: str = "full") -> Self:
-        columns = data.values[0:1].size
-        if columns == 1 and structure == "full":
-            structure = "diagonal"
-        shape = (1, columns) if columns > 1 else (1,)
-        values = cls(np.zeros(shape), 1).encode(data)
-        tops, bottoms = np.fmax.reduce(values), np.fmin.reduce(values)
-        if np.isnan(tops).any():
-            which = f" in column {np.isnan(tops).argmax()}" * (columns > 1)
-            raise ValueError(f"every observation{which} is missing")
-        # A floor never exceeds the previous spread, so the first guess is wider than any data.
-        widths = np.where(tops > bottoms, tops - bottoms, np.maximum(np.abs(tops), 1))
-        require_squarable(widths)
-        wide = cls(
-            ((tops + bottoms) / 2).reshape(shape), widths**2 if columns == 1 else [widths**2]
-        )
-        found = wide.updated(wide.summarise(values, np.ones((len(values), 1))), {})
-        variances = found.variances.ravel() if structure == "tied" else found.variances
-        variances = variances.mean() if structure == "spherical" else variances
-        return cls(found.means, variances, structure=structure).reordered(np.zeros(n_states, int))
-
     def log_density(self, values: Floats) -> Floats:
-        return log_densities(values, self._centres, self._spreads, self._terms)
+        return log_densities(values, self._means, self._covariances, self._terms)
+
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        values = rng.standard_normal((len(states), self.n_columns))
+        if self._covariances.ndim == 2:
+            values *= np.sqrt(self._covariances).take(states, axis=0)
+        else:
+            for state, factor in enumerate(np.linalg.cholesky(self._covariances)):
+                rows = np.flatnonzero(states == state)
+                values[rows] = values.take(rows, axis=0) @ factor.T
+        values += self._means.take(states, axis=0)
+        return values.reshape(len(states), *self.means.shape[1:])
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        return moments(values, weights, self._centres, self._spreads)
+        return moments(values, weights, self._means, self._covariances)
 
     def summarise(self, values: Floats, weights: Floats, complete: bool = False) -> Statistics:
         if not complete and self.n_columns > 1:
             return super().summarise(values, weights)
-        statistics = self.statistics(values, weights)
+        statistics = self.statistics(values, weights)  # The kernel skips NaN, and sums the mass.
         return statistics, statistics.counts[:, 0]
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         name = SPREADS[self.structure]
-        estimate = Estimate(statistics, self._centres, self._spreads, self.structure, frozen)
-        spread = estimate.spreads().reshape(getattr(self, name).shape)
-        return {"means": estimate.means.reshape(self.means.shape), name: spread}
+        step = GaussianMStep(statistics, self._means, self._covariances, self.structure, frozen)
+        sigma = step.covariances().reshape(getattr(self, name).shape)
+        return {"means": step.means.reshape(self.means.shape), name: sigma}
 
-    def prior_from(self, values: Floats, weights: Floats) -> NormalInverseWishart:
-        return NormalInverseWishart.of_moments(self.summarise(values, weights)[0], self._centres)
-
-    def weak_prior(self, values: Floats, weight: float) -> NormalInverseWishart:
-        return NormalInverseWishart.weak(self, values, weight)
-
-    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            estimate = Estimate(statistics, self._centres, self._spreads, self.structure, {})
-            return estimate.diagnosis()
+    @classmethod
+    def provisional(cls, data: Sequences, n_states: int, structure: str = "full") -> Self:
+        n_columns = data.values[:1].size
+        if n_columns == 1 and structure == "full":
+            structure = "diagonal"
+        shape = (1, n_columns) if n_columns > 1 else (1,)
+        values = cls(np.zeros(shape), 1).encode(data)
+        highs, lows = np.fmax.reduce(values), np.fmin.reduce(values)
+        if np.isnan(highs).any():
+            which = f" in column {np.isnan(highs).argmax()}" * (n_columns > 1)
+            raise ValueError(f"every observation{which} is missing")
+        # A floor never exceeds the previous variance, so the first is wider than any data.
+        ranges = np.where(highs > lows, highs - lows, np.maximum(np.abs(highs), 1))
+        require_squarable(ranges)
+        wide = cls(((highs + lows) / 2).reshape(shape), (ranges**2).reshape(shape))
+        pooled = wide.reestimated(values, np.ones((len(values), 1)))
+        variances = pooled.variances.ravel() if structure == "tied" else pooled.variances
+        variances = variances.mean() if structure == "spherical" else variances
+        return cls(pooled.means, variances, structure=structure).reordered(np.zeros(n_states, int))
 
     def marginals(self, values: Floats) -> Marginals:
-        return normal(self._centres, self.variances.reshape(self.n_states, -1))
+        return normal(self._means, self.variances.reshape(self.n_states, -1))
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        values = rng.standard_normal((len(states), self.n_columns))
-        if self._spreads.ndim == 2:
-            values *= np.sqrt(self._spreads).take(states, axis=0)
-        else:
-            for state, factor in enumerate(np.linalg.cholesky(self._spreads)):
-                rows = np.flatnonzero(states == state)
-                values[rows] = values.take(rows, axis=0) @ factor.T
-        values += self._centres.take(states, axis=0)
-        return values.reshape(len(states), *self.means.shape[1:])
+    def prior_from(self, values: Floats, weights: Floats) -> NormalInverseWishart:
+        return NormalInverseWishart.from_moments(self.summarise(values, weights)[0], self._means)
+
+    def weak_prior(self, values: Floats, weight: float) -> NormalInverseWishart:
+        return NormalInverseWishart.weak(self._covariances.shape, values, weight)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        step = GaussianMStep(statistics, self._means, self._covariances, self.structure, {})
+        return step.diagnosis()
 
 
-def _shaped(given: Floats, name: str, shape: tuple[int, ...], structure: str) -> Floats:
-    """Axes of length 1 may be left out or added, where there is one column."""
-    if given.shape == shape:
-        return given
-    if given.size == np.prod(shape) == shape[0]:
-        return given.reshape(shape)
+def _shaped(array: Floats, name: str, shape: tuple[int, ...], structure: str) -> Floats:
+    """Where there is one column, axes of length 1 may be left out or added."""
+    if array.shape == shape:
+        return array
+    if array.size == np.prod(shape) == shape[0]:
+        return array.reshape(shape)
     raise ValueError(
-        f"{structure} {name} for these means have shape {shape}, not {given.shape}; "
-        "structure= can be 'full', 'diagonal', 'spherical' or 'tied'"
+        f"{structure} {name} for these means have shape {shape}, not {array.shape}; "
+        "the structure can be 'full', 'diagonal', 'spherical' or 'tied'"
     )
 
 
-def _variances(given: Any, means: Floats, structure: str) -> Floats:
-    """The structure's own parameter, from variances."""
-    variances = numbers(given, "variances", (0, 1, 2))
+def _from_variances(argument: Any, means: Floats, structure: str) -> Floats:
+    """The parameter that this structure learns, checked."""
+    variances, n_columns = numbers(argument, "variances", (0, 1, 2)), means[0].size
     require(variances > 0, variances, "variances", "above 0")
-    columns = means[0].size
-    shape = {"spherical": means.shape[:1], "tied": (columns,)}.get(structure, means.shape)
+    shape = {"spherical": means.shape[:1], "tied": (n_columns,)}.get(structure, means.shape)
     if variances.ndim:
         variances = _shaped(variances, "variances", shape, structure)
     else:
         variances = np.full(shape, variances)
     if SPREADS[structure] == "variances":
         return variances
-    matrices = variances.reshape(-1, 1, columns) * np.eye(columns)
+    matrices = variances.reshape(-1, 1, n_columns) * np.eye(n_columns)
     return matrices[0] if structure == "tied" else matrices
 
 
-def _covariances(given: Any, means: Floats, structure: str) -> Floats:
+def _from_covariances(argument: Any, means: Floats, structure: str) -> Floats:
     if SPREADS[structure] != "covariances":
         raise ValueError(f"a {structure} Gaussian takes variances, not covariances")
     shape = (len(means), means[0].size, means[0].size)[structure == "tied" :]
-    matrices = _shaped(numbers(given, "covariances", (0, 1, 2, 3)), "covariances", shape, structure)
+    name = "covariances"
+    matrices = _shaped(numbers(argument, name, (0, 1, 2, 3)), name, shape, structure)
     variances = matrices.diagonal(axis1=-2, axis2=-1)
     require(variances > 0, variances, "the diagonal of covariances", "above 0")
     if not np.count_nonzero(matrices != matrices.mT):
         return matrices
-    slack = 1e-6 * np.sqrt(variances[..., None] * variances[..., None, :])
-    require(np.abs(matrices - matrices.mT) <= slack, matrices, "covariances", "symmetric")
+    tolerance = 1e-6 * np.sqrt(variances[..., None] * variances[..., None, :])
+    require(np.abs(matrices - matrices.mT) <= tolerance, matrices, name, "symmetric")
     return (matrices + matrices.mT) / 2

@@ -1,4 +1,4 @@
-"""The densities and weighted sums of Gaussians, for data in which any entry may be NaN."""
+"""Gaussian log densities and sufficient statistics, for data in which any entry may be NaN."""
 
 import math
 from typing import NamedTuple
@@ -13,12 +13,12 @@ from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
 from markovia.engine.cpu.simd.semirings import Scaled
 from markovia.engine.cpu.simd.tiles import TILE
 
-NO_WEIGHTS = np.empty((0, 0))
-HALF_TILE = form(Scaled, TILE * WIDTH // 2)
+_NO_WEIGHTS = np.empty((0, 0))
+_HALF_TILE = form(Scaled, TILE * WIDTH // 2)
 
 
 class Moments(NamedTuple):
-    """Weighted sums about each state's present mean, so that no offset in the data costs digits."""
+    """Weighted sums about each state's current mean, so that no offset in the data costs digits."""
 
     counts: Floats
     """(states, columns)"""
@@ -28,19 +28,19 @@ class Moments(NamedTuple):
     """(states, columns) for independent columns, or else (states, columns, columns)."""
     observed: Floats
     """(states, columns, 3) the count, sum and sum of squares of the entries that are not NaN."""
-    degrees: Floats | float = 0.0
+    extra_degrees: Floats | float = 0.0
     """(states, columns) what a prior adds to the `counts` behind the squares, but not the sums."""
 
 
-def density_terms(means: Floats, spreads: Floats) -> Floats:
-    """What the kernels of densities take, from variances or covariances for every state."""
-    terms = np.empty((*means.shape, 3 if spreads.ndim == 2 else 2 + means.shape[1]))
-    if spreads.ndim == 2:
-        terms[..., 2] = inverses = spreads**-0.5 * 0.5**0.5
+def density_terms(means: Floats, covariances: Floats) -> Floats:
+    """For each state and column: the mean, a term of the log normaliser, a row of Σ^(−½) / √2."""
+    terms = np.empty((*means.shape, 3 if covariances.ndim == 2 else 2 + means.shape[1]))
+    if covariances.ndim == 2:
+        terms[..., 2] = inverses = covariances**-0.5 * 0.5**0.5
     else:
         # Inverting in standard units keeps columns of very different size from mixing.
-        scales = spreads.diagonal(axis1=1, axis2=2) ** -0.5
-        factors = np.linalg.cholesky(spreads) * scales[:, :, None]
+        scales = covariances.diagonal(axis1=1, axis2=2) ** -0.5
+        factors = np.linalg.cholesky(covariances) * scales[:, :, None]
         terms[..., 2:] = np.linalg.inv(factors) * (scales * 0.5**0.5)[:, None]
         inverses = terms[..., 2:].diagonal(axis1=1, axis2=2)
     terms[..., 0] = means
@@ -48,46 +48,50 @@ def density_terms(means: Floats, spreads: Floats) -> Floats:
     return terms.reshape(means.size, -1)
 
 
-def log_densities(values: Floats, means: Floats, spreads: Floats, terms: Floats) -> Floats:
-    """(rows, states) of the columns that each row has."""
-    data = padded(values.T, least=HALF_TILE.lanes)
+def log_densities(values: Floats, means: Floats, covariances: Floats, terms: Floats) -> Floats:
+    """(rows, states) the marginal log density of the columns that each row has."""
+    data = padded(values.T, least=_HALF_TILE.lanes)
     logs = empty(len(means), data.shape[1])
-    if spreads.ndim == 2:
-        kernels.independent_densities(HALF_TILE, data, terms, logs)
+    if covariances.ndim == 2:
+        kernels.independent_densities(_HALF_TILE, data, terms, logs)
     elif not kernels.joint_densities(
-        HALF_TILE, data, terms, logs, workspace(len(data), HALF_TILE.lanes)
+        _HALF_TILE, data, terms, logs, workspace(len(data), _HALF_TILE.lanes)
     ):
-        partial = np.flatnonzero(np.isnan(data).any(axis=0))
-        gappy = padded(data.take(partial, axis=1))
-        for state, each in enumerate(zip(means, spreads, strict=True)):
-            logs[state, partial] = _eliminated(gappy, NO_WEIGHTS, *each)[0][: len(partial)]
+        rows = np.flatnonzero(np.isnan(data).any(axis=0))
+        incomplete = padded(data.take(rows, axis=1))
+        for state, parameters in enumerate(zip(means, covariances, strict=True)):
+            logs[state, rows] = _condition(incomplete, _NO_WEIGHTS, *parameters)[0][: len(rows)]
     return logs[:, : len(values)].T
 
 
 def moments(
-    values: Floats, weights: Floats, means: Floats, spreads: Floats, doubted: Floats | None = None
+    values: Floats,
+    weights: Floats,
+    means: Floats,
+    covariances: Floats,
+    missing_weights: Floats | None = None,
 ) -> Moments:
-    """Where columns covary, a missing entry counts as what is expected of it in each state.
+    """Where columns covary, a missing entry adds its conditional moments (Little and Rubin, 2002).
 
-    `doubted` weighs the variance that such an entry keeps, if `weights` do not.
+    `missing_weights` weigh its conditional covariance, if `weights` do not.
     """
-    data, shares = padded(values.T), padded(weights.T)
-    if spreads.ndim == 2 or not np.isnan(data.min()):
-        return _moments(data, shares, means, spreads.ndim == 3)
-    observed, found = _moments(data, shares, means, False).observed, []
-    doubts = shares if doubted is None else padded(doubted.T)
-    for mean, covariance, share, own in zip(means, spreads, shares, doubts, strict=True):
-        filled, doubt = conditioned(data, own, mean, covariance)
-        counts, sums, squares, *_ = _moments(filled, share[None], mean[None], True)
-        found.append((counts, sums, squares + (doubt + doubt.T) / 2))
-    counts, sums, squares = map(np.concatenate, zip(*found, strict=True))
+    data, weights = padded(values.T), padded(weights.T)
+    if covariances.ndim == 2 or not np.isnan(data.min()):
+        return _moments(data, weights, means, covariances.ndim == 3)
+    observed, by_state = _moments(data, weights, means, False).observed, []
+    missing_weights = weights if missing_weights is None else padded(missing_weights.T)
+    for state, mean in enumerate(means):
+        imputed, conditional = conditioned(data, missing_weights[state], mean, covariances[state])
+        counts, sums, squares, *_ = _moments(imputed, weights[state, None], mean[None], True)
+        by_state.append((counts, sums, squares + (conditional + conditional.T) / 2))
+    counts, sums, squares = map(np.concatenate, zip(*by_state, strict=True))
     return Moments(counts, sums, squares, observed)
 
 
-def _moments(data: Floats, shares: Floats, means: Floats, covary: bool) -> Moments:
+def _moments(data: Floats, weights: Floats, means: Floats, covary: bool) -> Moments:
     columns = len(data)
     sums = np.zeros((means.size, 3 + covary * (columns + TILE)))
-    kernels.moments(VECTOR, data, shares, means, sums, workspace(columns + 1, kernels.STRIP))
+    kernels.moments(VECTOR, data, weights, means, sums, workspace(columns + 1, kernels.STRIP))
     sums = sums.reshape(*means.shape, -1)
     squares = sums[..., 2]
     if covary:
@@ -101,17 +105,17 @@ def _moments(data: Floats, shares: Floats, means: Floats, covary: bool) -> Momen
 def conditioned(
     data: Floats, weights: Floats, mean: Floats, covariance: Floats
 ) -> tuple[Floats, Floats]:
-    """The data (columns, rows) with its gaps filled, and the weighted covariance of the gaps."""
-    filled = padded(data.copy())
-    _, doubt = _eliminated(filled, padded(weights[None]), mean, covariance)
-    return filled[:, : data.shape[1]], doubt
+    """The data (columns, rows) with conditional means for NaN, and their weighted covariance."""
+    imputed = padded(data.copy())
+    _, conditional = _condition(imputed, padded(weights[None]), mean, covariance)
+    return imputed[:, : data.shape[1]], conditional
 
 
-def _eliminated(
+def _condition(
     data: Floats, weights: Floats, mean: Floats, covariance: Floats
 ) -> tuple[Floats, Floats]:
     columns, rows = data.shape
-    logs, doubt = np.empty(rows), np.zeros((columns, columns * WIDTH))
+    logs, by_lane = np.empty(rows), np.zeros((columns, columns * WIDTH))
     work = workspace(columns + 2, columns * WIDTH)
-    kernels.condition(VECTOR, data, mean.copy(), covariance.copy(), weights, logs, doubt, work)
-    return logs, doubt.reshape(columns, columns, WIDTH).sum(axis=2)
+    kernels.condition(VECTOR, data, mean.copy(), covariance.copy(), weights, logs, by_lane, work)
+    return logs, by_lane.reshape(columns, columns, WIDTH).sum(axis=2)

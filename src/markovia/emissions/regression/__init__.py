@@ -1,1 +1,4 @@
-"""TODO"""
+"""Markov-switching regression (`family`) and `autoregression`.
+
+`least_squares` is their M step, and `forecasting` runs an autoregression forward.
+"""

@@ -1,4 +1,4 @@
-"""Series that follow their own past."""
+"""Markov-switching autoregression."""
 
 from collections.abc import Iterable
 from typing import Any, Self
@@ -8,7 +8,9 @@ from markovia.emissions.regression.family import Regression
 
 
 class Autoregression(Regression):
-    """A `Regression` on earlier observations, with covariates as an option.
+    """Markov-switching autoregression (Hamilton, 1990): a `Regression` on earlier observations.
+
+    The intercept switches, not the mean. With several columns it is a vector autoregression.
 
     >>> rates = Autoregression([0, 1], lag_slopes=[[0.9], [0.5]], variances=1)
     >>> rates.marginals(rates.encode(Sequences([10.0, 8.0]))).mean()[1].ravel()

@@ -1,6 +1,6 @@
-"""Normal observations whose means are linear in covariates and in earlier observations."""
+"""Markov-switching regression: Gaussian observations, linear in covariates and in their lags."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,22 +14,24 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.covariates import chosen_covariates, require_distinct
-from markovia.emissions.base import Diagnosis, Emissions, as_columns, refuse
+from markovia.emissions.base import Covariates, Diagnosis, Emissions
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, normal
-from markovia.emissions.regression.forecasting import lagged_outlook, run_forward
-from markovia.emissions.regression.least_squares import LeastSquares, OnNoise, products
-from markovia.emissions.scalar import pooled
+from markovia.emissions.observations import as_columns, refuse
+from markovia.emissions.regression.forecasting import autoregressive_predictive, simulate
+from markovia.emissions.regression.least_squares import NoisePrior, cross_products, least_squares
+from markovia.emissions.univariate import pooled
 
-MAX_TERMS = 2000
+_MAX_REGRESSORS = 2000
 """Covariates, and lags times columns."""
 
 
 class Regression(Emissions):
-    """y = intercept + slopes · covariates + lag_slopes · earlier y + normal noise, in each state.
+    """Markov-switching regression (Goldfeld and Quandt, 1973), fitted by weighted least squares.
 
-    A step that lacks a covariate or a lag counts as missing. So the likelihood is given the first
-    `lags` steps of each sequence.
+    In each state, y = intercept + slopes · covariates + lag_slopes · earlier y + Gaussian noise.
+    A step that lacks a covariate or a lag counts as missing, so the likelihood is conditional on
+    the first `lags` steps of each sequence.
 
     Args:
         intercepts: (states,) for one column, or (states, columns).
@@ -51,8 +53,9 @@ class Regression(Emissions):
     variances: Floats
     shared_variance: bool
     coefficients: Floats
-    """(states, columns, 1 + terms) the intercept, the slopes, then each lag's."""
-    noise: Gaussian
+    """(states, columns, 1 + regressors) the intercept, the slopes, then each lag's."""
+    _gaussian: Gaussian
+    """The distribution of the noise."""
 
     def __init__(
         self,
@@ -64,45 +67,118 @@ class Regression(Emissions):
         shared_variance: bool = False,
     ) -> None:
         intercepts = numbers(intercepts, "intercepts", (1, 2))
-        count, columns = len(intercepts), intercepts[0].size
-        side = (columns,) * (columns > 1)
-        intercepts = intercepts.reshape(count, *side)
-        slopes = _shaped(slopes, "slopes", (count, *side, -1))
-        lag_slopes = _shaped(lag_slopes, "lag_slopes", (count, -1, *side, *side))
+        states, columns = len(intercepts), intercepts[0].size
+        axis = (columns,) * (columns > 1)  # One column has no axis of its own.
+        intercepts = intercepts.reshape(states, *axis)
+        slopes = _shaped(slopes, "slopes", (states, *axis, -1))
+        lag_slopes = _shaped(lag_slopes, "lag_slopes", (states, -1, *axis, *axis))
         width = 0 if slopes is None else slopes.shape[-1]
         if covariates is None:
             covariates = (f"x{at}" for at in range(width))
         names = (covariates,) if isinstance(covariates, str) else tuple(map(str, covariates))
         if not len(names) == len(set(names)) == width:
             raise ValueError(f"the slopes need {width} distinct covariate(s), not {names}")
-        blocks = [
-            each.reshape(count, columns, -1) for each in (intercepts, slopes) if each is not None
-        ]
+        blocks = [b.reshape(states, columns, -1) for b in (intercepts, slopes) if b is not None]
         if lag_slopes is not None:
-            blocks += list(lag_slopes.reshape(count, -1, columns, columns).swapaxes(0, 1))
-        given = {"covariances" if side else "variances": variances}
-        noise = Gaussian(0 * intercepts, **given, structure="tied" if shared_variance else None)
-        spread = noise.covariances if side or shared_variance else noise.variances
+            blocks += list(lag_slopes.reshape(states, -1, columns, columns).swapaxes(0, 1))
+        sigma = {"covariances" if axis else "variances": variances}
+        noise = Gaussian(0 * intercepts, **sigma, structure="tied" if shared_variance else None)
+        variances = noise.covariances if axis or shared_variance else noise.variances
         self._set(intercepts=intercepts, slopes=slopes, lag_slopes=lag_slopes, covariates=names)
-        self._set(variances=spread if side else spread.ravel(), noise=noise)
+        self._set(variances=variances if axis else variances.ravel(), _gaussian=noise)
         self._set(shared_variance=bool(shared_variance), coefficients=np.dstack(blocks))
         lags = 0 if lag_slopes is None else lag_slopes.shape[1]
-        self._set(n_states=count, n_columns=columns, lags=lags)
+        self._set(n_states=states, n_columns=columns, lags=lags)
 
     def arguments(self) -> dict[str, Any]:
         return {"slopes": None, **super().arguments()}
 
     def domains(self) -> dict[str, Domain]:
         linear = (n for n in ("intercepts", "slopes", "lag_slopes") if getattr(self, n) is not None)
-        spread = COVARIANCE if self.n_columns > 1 else POSITIVE
-        return {**dict.fromkeys(linear, REAL), "variances": spread}
+        variances = COVARIANCE if self.n_columns > 1 else POSITIVE
+        return {**dict.fromkeys(linear, REAL), "variances": variances}
 
     def shared(self) -> tuple[str, ...]:
         return ("variances",) if self.shared_variance else ()
 
+    def encode(self, data: Sequences, unknown: str = "error") -> Floats:
+        """The observation, then the regressors: the covariates, and the observation at each lag."""
+        observed = super().encode(data, unknown)
+        blocks = [observed, self._design(data.covariates, data.n_steps, may_be_missing=True)]
+        times = np.arange(data.n_steps) - np.repeat(data.offsets[:-1], data.lengths)
+        for lag in range(1, self.lags + 1):
+            blocks.append(np.where(times[:, None] < lag, np.nan, np.roll(observed, lag, axis=0)))
+        return np.hstack(blocks)
+
+    def _design(self, covariates: Covariates, steps: int, may_be_missing: bool = False) -> Floats:
+        """(steps, covariates)"""
+        design = np.empty((steps, len(self.covariates)))
+        for at, name in enumerate(self.covariates):
+            if name not in covariates:
+                raise ValueError(f"the regression needs the covariate {name!r}")
+            design[:, at] = covariates[name]
+            column = design[:, at, None]
+            wrong = np.isinf(column) if may_be_missing else ~np.isfinite(column)
+            refuse(wrong, column, f"in the covariate {name!r} is not a finite number")
+        return design
+
     @property
     def width(self) -> int:
         return len(self.covariates) + (1 + self.lags) * self.n_columns
+
+    def missing_rows(self, values: Floats) -> Bools:
+        missing, split = np.isnan(values.T), self.n_columns
+        return np.asarray(missing[:split].all(axis=0) | missing[split:].any(axis=0))
+
+    def _means(self, regressors: Floats) -> Floats:
+        """(states, columns, rows) from (rows, regressors), which may leave out the lags."""
+        slopes = self.coefficients[..., 1 : 1 + regressors.shape[1]]
+        means = np.dot(slopes.reshape(self.intercepts.size, regressors.shape[1]), regressors.T)
+        means += self.intercepts.reshape(-1, 1)
+        return np.asarray(means.reshape(self.n_states, self.n_columns, -1))
+
+    def _residuals(self, values: Floats) -> Floats:
+        means = self._means(values[:, self.n_columns :])
+        return np.asarray(np.subtract(values[:, : self.n_columns].T, means, out=means))
+
+    @property
+    def _lag_matrices(self) -> Floats:
+        return self.coefficients[..., 1 + len(self.covariates) :]
+
+    def log_density(self, values: Floats) -> Floats:
+        residuals, noise = self._residuals(values), self._gaussian
+        if self.n_columns == 1:
+            residuals *= noise._whitening
+        elif np.isnan(residuals[0].min()):
+            pairs = zip(noise._single_states, residuals, strict=True)
+            return np.vstack([state.log_density(residual.T).T for state, residual in pairs]).T
+        else:
+            residuals = noise._whitening @ residuals
+        logs = np.einsum("scr,scr->sr", residuals, residuals)
+        return np.asarray(np.subtract(noise._log_normalisers[:, None], logs, out=logs).T)
+
+    def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
+        levels = self._means(self._design(covariates, len(states)))
+        levels = levels[states, :, np.arange(len(states))]
+        values = levels + self._gaussian.sample(states, rng, {}).reshape(levels.shape)
+        if self.lags:
+            values = simulate(values, states, self._lag_matrices, levels[0])
+        return np.asarray(values if self.n_columns > 1 else values[:, 0])
+
+    def statistics(self, values: Floats, weights: Floats) -> Statistics:
+        regressors = values[:, self.n_columns :]
+        return cross_products(regressors, self._residuals(values), weights, self._gaussian)
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        mask, width = None, len(self.covariates)
+        if frozen.keys() - {"variances"}:
+            masks = {n: frozen.get(n, 0 * x) for n, x in self.own_parameters().items()}
+            mask = self.replace(**masks | {"variances": self.variances}).coefficients != 0
+        best, noise = least_squares(statistics, self.coefficients, self._gaussian, mask)
+        lags = best[..., 1 + width :].reshape(self.n_states, self.n_columns, -1, self.n_columns)
+        new = {"intercepts": best[..., 0], "slopes": best[..., 1 : 1 + width]}
+        new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": noise.covariances()}
+        return {name: new[name].reshape(old.shape) for name, old in self.own_parameters().items()}
 
     @classmethod
     def provisional(
@@ -116,150 +192,69 @@ class Regression(Emissions):
         names = tuple(data.covariates if covariates is None else covariates)
         if names:
             chosen_covariates(data, names, "a regression")  # It refuses a categorical one.
-        plain, lags = Gaussian.provisional(data, 1), whole_number(lags, "lags")
-        side = (plain.n_columns,) * (plain.n_columns > 1)
-        whole_number(len(names) + lags * plain.n_columns, "the terms of a regression", 0, MAX_TERMS)
-        spreads = plain.covariances if side else plain.variances
-        one = cls(
-            intercepts=plain.means,
-            slopes=np.zeros((1, *side, len(names))) if names else None,
-            variances=spreads[0] if shared_variance else spreads,
+        gaussian, lags = Gaussian.provisional(data, 1), whole_number(lags, "lags")
+        columns = gaussian.n_columns
+        axis = (columns,) * (columns > 1)
+        whole_number(len(names) + lags * columns, "the terms of a regression", 0, _MAX_REGRESSORS)
+        variances = gaussian.covariances if axis else gaussian.variances
+        single = cls(
+            intercepts=gaussian.means,
+            slopes=np.zeros((1, *axis, len(names))) if names else None,
+            variances=variances[0] if shared_variance else variances,
             covariates=names,
-            lag_slopes=np.zeros((1, lags, *side, *side)) if lags else None,
+            lag_slopes=np.zeros((1, lags, *axis, *axis)) if lags else None,
             shared_variance=shared_variance,
         )
-        values = one.encode(data)
-        require_distinct(values[~one.missing_rows(values), one.n_columns :][:, : len(names)], names)
-        return pooled(one, data, n_states)
-
-    def encode(self, data: Sequences, unknown: str = "error") -> Floats:
-        """The observation, the covariates, then the observation at each lag."""
-        observed = super().encode(data, unknown)
-        blocks = [observed, self._given(data.covariates, data.n_steps)]
-        before = np.arange(data.n_steps) - np.repeat(data.offsets[:-1], data.lengths)
-        for lag in range(1, self.lags + 1):
-            blocks.append(np.where(before[:, None] < lag, np.nan, np.roll(observed, lag, axis=0)))
-        return np.hstack(blocks)
-
-    def _given(self, covariates: Mapping[str, Floats], steps: int, whole: bool = False) -> Floats:
-        """(steps, covariates), with none missing if `whole`."""
-        found = np.empty((steps, len(self.covariates)))
-        for at, name in enumerate(self.covariates):
-            if name not in covariates:
-                raise ValueError(f"the regression needs the covariate {name!r}")
-            found[:, at] = covariates[name]
-            column = found[:, at, None]
-            wrong = ~np.isfinite(column) if whole else np.isinf(column)
-            refuse(wrong, column, f"in the covariate {name!r} is not a finite number")
-        return found
-
-    def missing_rows(self, values: Floats) -> Bools:
-        gaps = np.isnan(values.T)
-        return np.asarray(gaps[: self.n_columns].all(axis=0) | gaps[self.n_columns :].any(axis=0))
-
-    def _means(self, terms: Floats) -> Floats:
-        """(states, columns, rows) from (rows, terms), which may leave out the lags."""
-        slopes = self.coefficients[..., 1 : 1 + terms.shape[1]]
-        found = np.dot(slopes.reshape(self.intercepts.size, terms.shape[1]), terms.T)
-        found += self.intercepts.reshape(-1, 1)
-        return np.asarray(found.reshape(self.n_states, self.n_columns, -1))
-
-    def _residuals(self, values: Floats) -> Floats:
-        means = self._means(values[:, self.n_columns :])
-        return np.asarray(np.subtract(values[:, : self.n_columns].T, means, out=means))
-
-    def log_density(self, values: Floats) -> Floats:
-        residuals = self._residuals(values)
-        if self.n_columns > 1 and np.isnan(residuals[0].min()):
-            pairs = zip(self.noise.singly, residuals, strict=True)
-            return np.vstack([noise.log_density(each.T).T for noise, each in pairs]).T
-        factors = self.noise.whitening
-        scores = (
-            factors @ residuals
-            if self.n_columns > 1
-            else np.multiply(factors, residuals, out=residuals)
-        )
-        logs = np.einsum("scr,scr->sr", scores, scores)
-        return np.asarray(np.subtract(self.noise.peaks[:, None], logs, out=logs).T)
-
-    def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        return products(values[:, self.n_columns :], self._residuals(values), weights, self.noise)
-
-    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        held = None
-        if frozen.keys() - {"variances"}:
-            flags = {n: frozen.get(n, 0 * x) for n, x in self.own_parameters().items()}
-            held = self.replace(**flags | {"variances": self.variances}).coefficients != 0
-        best = LeastSquares(statistics, self.coefficients, self.noise, held)
-        width, found = len(self.covariates), best.coefficients
-        lags = found[..., 1 + width :].reshape(self.n_states, self.n_columns, -1, self.n_columns)
-        new = {"intercepts": found[..., 0], "slopes": found[..., 1 : 1 + width]}
-        new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": best.noise.spreads()}
-        return {name: new[name].reshape(old.shape) for name, old in self.own_parameters().items()}
-
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        noise = self.noise.weak_prior(self._residuals(values)[0].T, weight)
-        return OnNoise(noise, values[:, self.n_columns :].mean(axis=0))
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        return LeastSquares(statistics, self.coefficients, self.noise, None).noise.diagnosis()
-
-    def features(self, values: Floats) -> Floats:
-        """The level, the residual from the first state, and its product with each term."""
-        levels = super().features(values)
-        residuals = super().features(self._residuals(values)[0].T)
-        tilts = residuals[:, :8, None] * levels[:, None, self.n_columns :][..., :8]
-        tilts = tilts.reshape(len(values), -1)
-        found = levels[:, : self.n_columns], np.arcsinh(residuals), np.arcsinh(tilts)
-        return np.hstack(found)
-
-    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        names = columns or [f"column {at}" for at in range(self.n_columns)]
-        lags = [f"{name} lag {lag + 1}" for lag in range(self.lags) for name in names]
-        headings = ["intercept", *self.covariates, *lags]
-        found = [Table(n, states, headings, self.coefficients[:, at]) for at, n in enumerate(names)]
-        return [*found, super().tables(states, columns)[-1]]
+        values = single.encode(data)
+        require_distinct(values[~single.missing_rows(values), columns:][:, : len(names)], names)
+        return pooled(single, data, n_states)
 
     def marginals(self, values: Floats) -> Marginals:
         means = self._means(values[:, self.n_columns :]).transpose(2, 0, 1)
-        return normal(means, self.noise.variances.reshape(self.n_states, -1))
+        return normal(means, self._gaussian.variances.reshape(self.n_states, -1))
 
     def predictive(self, future: Horizon) -> Predictive:
         if not self.lags:
             return super().predictive(future)
-        past = as_columns(future.past[-self.lags :], self.n_columns)
+        past = as_columns(future.past[-self.lags :], self.n_columns)[::-1]
         if len(past) < self.lags or np.isnan(past).any():
             raise ValueError(
                 f"a forecast goes on from the last {self.lags} observation(s), which must be there "
                 "in full; fill them in, or forecast from earlier data"
             )
-        levels = self._means(self._given(future.covariates, future.steps, whole=True))
-        noise = np.broadcast_to(self.noise.covariances, (*levels.shape[:2], self.n_columns))
-        return lagged_outlook(future, past[::-1].ravel(), levels, self._lag_matrices, noise)
+        levels = self._means(self._design(future.covariates, future.steps))
+        noise = np.broadcast_to(self._gaussian.covariances, (*levels.shape[:2], self.n_columns))
+        return autoregressive_predictive(future, past.ravel(), levels, self._lag_matrices, noise)
 
-    @property
-    def _lag_matrices(self) -> Floats:
-        return self.coefficients[..., 1 + len(self.covariates) :]
+    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+        noise = self._gaussian.weak_prior(self._residuals(values)[0].T, weight)
+        return NoisePrior(noise, values[:, self.n_columns :].mean(axis=0))
 
-    def sample(
-        self, states: Ints, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Array:
-        steps = len(states)
-        levels = self._means(self._given(covariates, steps, whole=True))[
-            states, :, np.arange(steps)
-        ]
-        values = levels + self.noise.sample(states, rng, {}).reshape(levels.shape)
-        if self.lags:
-            values = run_forward(values, states, self._lag_matrices, levels[0])
-        return np.asarray(values if self.n_columns > 1 else values[:, 0])
+    @np.errstate(divide="ignore", invalid="ignore")
+    def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
+        return least_squares(statistics, self.coefficients, self._gaussian, None)[1].diagnosis()
+
+    def features(self, values: Floats) -> Floats:
+        """The level, the first state's residual, and its products with the regressors."""
+        levels = super().features(values)
+        residuals = super().features(self._residuals(values)[0].T)
+        products = residuals[:, :8, None] * levels[:, None, self.n_columns :][..., :8]
+        products = products.reshape(len(values), -1)
+        return np.hstack((levels[:, : self.n_columns], np.arcsinh(residuals), np.arcsinh(products)))
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        names = columns or [f"column {at}" for at in range(self.n_columns)]
+        lags = [f"{name} lag {lag + 1}" for lag in range(self.lags) for name in names]
+        header = ["intercept", *self.covariates, *lags]
+        tables = [Table(n, states, header, self.coefficients[:, at]) for at, n in enumerate(names)]
+        return [*tables, super().tables(states, columns)[-1]]
 
 
-def _shaped(given: Any, name: str, shape: tuple[int, ...]) -> Floats | None:
+def _shaped(argument: Any, name: str, shape: tuple[int, ...]) -> Floats | None:
     """The axis of length -1 may have any length, or be left out."""
-    if given is None:
+    if argument is None:
         return None
-    array, axis = numbers(given, name, (1, 2, 3, 4)), shape.index(-1)
+    array, axis = numbers(argument, name, (1, 2, 3, 4)), shape.index(-1)
     if len(shape) == 2 and array.ndim == 3 + (name == "lag_slopes"):
         # One column may keep its axes, as several would have them.
         column_axes = (1,) if array.ndim == 3 else (2, 3)
@@ -268,5 +263,5 @@ def _shaped(given: Any, name: str, shape: tuple[int, ...]) -> Floats | None:
     array = array if array.ndim == len(shape) else np.expand_dims(array, axis)
     if array.shape != (*shape[:axis], array.shape[axis], *shape[axis + 1 :]):
         wanted = str(shape).replace("-1", "any")
-        raise ValueError(f"{name} must have shape {wanted}, not {np.shape(given)}")
+        raise ValueError(f"{name} must have shape {wanted}, not {np.shape(argument)}")
     return array

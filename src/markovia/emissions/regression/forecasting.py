@@ -1,11 +1,10 @@
-"""An autoregression run forward: at random, or along every path of states at once.
+"""Forecasts and samples of a Markov-switching autoregression.
 
-Along one path the future is normal, so a forecast is a mixture with a part for each path. When
-those grow too many, similar ones that end in the same slot are merged into one normal with their
-mean and covariance. The forecast's own mean and covariance therefore stay exact at any horizon.
+Given a path of states the future is Gaussian, so a forecast is a Gaussian mixture with a component
+for each path. When there are too many, similar ones that end in the same expanded state are merged
+by moment matching. The forecast's own mean and covariance therefore stay exact at any horizon.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,45 +12,44 @@ import numpy as np
 from markovia.core.jit import lean_kernel
 from markovia.core.logs import log, log_sum
 from markovia.core.types import Array, Floats, Ints
-from markovia.emissions.base import as_columns
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, normal
+from markovia.emissions.observations import as_columns
 
 MAX_PATHS = 1024
 
 
-class Paths(NamedTuple):
-    """The distribution of the latest lags, along each of some paths."""
+class _Paths(NamedTuple):
+    """A Gaussian mixture over the latest lags, with a component for each path."""
 
-    slots: Ints
+    ends: Ints
+    """(paths,) the expanded state in which each ends; in a finished forecast, the state."""
     weights: Floats
     means: Floats
     """(paths, lags * columns), latest first."""
     covariances: Floats
 
 
-def lagged_outlook(
+def autoregressive_predictive(
     future: Horizon, past: Floats, levels: Floats, matrices: Floats, noise: Floats
 ) -> Predictive:
-    """`levels` (states, columns, steps) are the means without the part that `matrices` add."""
+    """`levels` (states, columns, steps) are the means without what the lag `matrices` add."""
     from scipy.sparse import csr_array
 
-    count, columns, size = matrices.shape
-    companions = np.tile(np.eye(size, k=-columns), (count, 1, 1))
-    companions[:, :columns] = matrices
-    (slots,) = future.slots.nonzero()
-    means = np.tile(past, (len(slots), 1))
-    paths = Paths(slots, future.slots[slots], means, np.zeros((len(slots), size, size)))
-    found = []
+    n_states, columns, size = matrices.shape
+    companions = _companions(matrices)
+    (ends,) = future.filtered.nonzero()
+    means, forecasts = np.tile(past, (len(ends), 1)), []
+    paths = _Paths(ends, future.filtered[ends], means, np.zeros((len(ends), size, size)))
     for step in range(future.steps):
-        sources, targets, chances = future.moves(step)
-        moves = csr_array((chances, (sources, targets)), shape=(len(future.slots),) * 2)
-        taken = moves[paths.slots].tocoo()
-        weights = paths.weights[taken.row] * taken.data
-        parents, slots = (each[weights > 0].astype(np.int64) for each in taken.coords)
-        paths = _merged(
-            paths, parents, slots, weights[weights > 0], matrices[future.owners[slots], 0]
-        )
-        states = future.owners[paths.slots]
+        sources, targets, probabilities = future.transitions(step)
+        matrix = csr_array((probabilities, (sources, targets)), shape=(len(future.filtered),) * 2)
+        branches = matrix[paths.ends].tocoo()
+        weights = paths.weights[branches.row] * branches.data
+        parents, ends = (index[weights > 0].astype(np.int64) for index in branches.coords)
+        paths = _Paths(ends, weights[weights > 0], paths.means[parents], paths.covariances[parents])
+        if len(ends) > MAX_PATHS:
+            paths = _merged(paths, matrices[future.state_of[ends], 0])
+        states = future.state_of[paths.ends]
         with np.errstate(over="ignore", invalid="ignore"):
             means = (companions[states] @ paths.means[..., None])[..., 0]
             covariances = companions[states] @ paths.covariances @ companions[states].mT
@@ -60,91 +58,94 @@ def lagged_outlook(
         means[:, :columns] += levels[states, :, step]
         covariances[:, :columns, :columns] += noise[states]
         paths = paths._replace(means=means, covariances=covariances)
-        shares = paths.weights / np.bincount(states, paths.weights)[states]
+        given_state = paths.weights / np.bincount(states, paths.weights)[states]
         latest = means[:, :columns].copy(), covariances[:, :columns, :columns].copy()
-        found.append(Paths(states, shares, *latest))
-    return Predictive(lambda: _marginals(found, count), lambda y: _log_density(found, count, y))
+        forecasts.append(_Paths(states, given_state, *latest))
+    return Predictive(
+        lambda: _marginals(forecasts, n_states), lambda y: _log_density(forecasts, n_states, y)
+    )
 
 
-def _merged(paths: Paths, parents: Ints, slots: Ints, weights: Floats, leads: Floats) -> Paths:
-    """The paths that go from `parents` to `slots`. `leads` maps their lags to the next value."""
-    means, covariances = paths.means[parents], paths.covariances[parents]
-    if len(slots) <= MAX_PATHS:
-        return Paths(slots, weights, means, covariances)
-    room = max(MAX_PATHS // len(np.unique(slots)), 8)
-    bands = int(room**0.4)
-    groups = np.unique(slots, return_inverse=True)[1]
-    spreads = np.vecdot((covariances @ leads[..., None])[..., 0], leads)
-    for keys, count in (
-        (np.sqrt(np.abs(spreads)), bands),
-        (np.vecdot(means, leads), room // bands),
-    ):
+def _companions(matrices: Floats) -> Floats:
+    """The companion matrix of each state, from its lag matrices (columns, lags * columns)."""
+    n_states, columns, size = matrices.shape
+    companions = np.tile(np.eye(size, k=-columns), (n_states, 1, 1))
+    companions[:, :columns] = matrices
+    return companions
+
+
+def _merged(paths: _Paths, slopes: Floats) -> _Paths:
+    """Paths binned by the standard deviation, then the mean, of `slopes` times their lags."""
+    ends, weights, means, covariances = paths
+    distinct, groups = np.unique(ends, return_inverse=True)
+    n_bins = max(MAX_PATHS // len(distinct), 8)
+    n_bands = int(n_bins**0.4)
+    deviations = np.sqrt(np.abs(np.vecdot((covariances @ slopes[..., None])[..., 0], slopes)))
+    for keys, count in (deviations, n_bands), (np.vecdot(means, slopes), n_bins // n_bands):
         low, high = np.full((2, groups.max() + 1), [[np.inf], [-np.inf]])
         np.minimum.at(low, groups, keys)
         np.maximum.at(high, groups, keys)
-        places = (keys - low[groups]) / np.maximum(high - low, 1e-300)[groups] * (count - 1e-9)
-        cells = groups * count + places.astype(np.int64)
+        bins = (keys - low[groups]) / np.maximum(high - low, 1e-300)[groups] * (count - 1e-9)
+        cells = groups * count + bins.astype(np.int64)
         _, firsts, groups = np.unique(cells, return_index=True, return_inverse=True)
-    totals = _summed(groups, weights, len(firsts))
-    shares = weights / totals[groups]
-    centres = _summed(groups, means * shares[:, None], len(totals))
-    offsets = means - centres[groups]
+    group_weights = _sum_by(groups, weights, len(firsts))
+    proportions = weights / group_weights[groups]
+    group_means = _sum_by(groups, means * proportions[:, None], len(firsts))
+    offsets = means - group_means[groups]
     covariances += offsets[:, None] * offsets[:, :, None]
-    spread = _summed(groups, covariances * shares[:, None, None], len(totals))
-    return Paths(slots[firsts], totals, centres, spread)
+    covariances = _sum_by(groups, covariances * proportions[:, None, None], len(firsts))
+    return _Paths(ends[firsts], group_weights, group_means, covariances)
 
 
-def _summed(groups: Ints, values: Floats, count: int) -> Floats:
-    sums = [np.bincount(groups, each, count) for each in values.reshape(len(values), -1).T]
+def _sum_by(groups: Ints, values: Floats, count: int) -> Floats:
+    sums = [np.bincount(groups, column, count) for column in values.reshape(len(values), -1).T]
     return np.array(sums, dtype=np.float64).T.reshape(count, *values.shape[1:])
 
 
-def _marginals(steps: list[Paths], count: int) -> Marginals:
-    states, shares, means, covariances = map(np.concatenate, zip(*steps, strict=True))
-    rows = np.repeat(np.arange(len(steps)), [len(each.slots) for each in steps])
-    parts = normal(means, covariances.diagonal(axis1=1, axis2=2))
+def _marginals(steps: list[_Paths], n_states: int) -> Marginals:
+    states, weights, means, covariances = map(np.concatenate, zip(*steps, strict=True))
+    rows = np.repeat(np.arange(len(steps)), [len(paths.ends) for paths in steps])
+    _, cdf, sf = normal(means, covariances.diagonal(axis1=1, axis2=2))
 
-    def mixed(found: Floats) -> Floats:
-        sums = _summed(rows * count + states, found * shares[:, None], len(steps) * count)
-        return sums.reshape(len(steps), count, -1)
+    def mixed(terms: Floats) -> Floats:
+        sums = _sum_by(rows * n_states + states, terms * weights[:, None], len(steps) * n_states)
+        return sums.reshape(len(steps), n_states, -1)
 
-    def at(function: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
-        return lambda y: mixed(function(y[rows, 0]))
+    return Marginals(
+        lambda: mixed(means), lambda y: mixed(cdf(y[rows, 0])), lambda y: mixed(sf(y[rows, 0]))
+    )
 
-    return Marginals(lambda: mixed(means), at(parts.cdf), at(parts.sf))
 
-
-def _log_density(steps: list[Paths], count: int, values: Array) -> Floats:
-    found = []
+def _log_density(steps: list[_Paths], n_states: int, values: Array) -> Floats:
+    by_step = []
     for paths, y in zip(steps, as_columns(values, steps[0].means.shape[1]), strict=True):
         seen = y == y
         offsets, covariances = (y - paths.means)[:, seen], paths.covariances[:, seen][..., seen]
         distances = np.vecdot(offsets, np.linalg.solve(covariances, offsets[..., None])[..., 0])
         logs = log(paths.weights) - (distances + np.linalg.slogdet(2 * np.pi * covariances)[1]) / 2
-        found.append(log_sum(np.where(paths.slots == np.arange(count)[:, None], logs, -np.inf)))
-    return np.array(found)
+        by_step.append(log_sum(np.where(paths.ends == np.arange(n_states)[:, None], logs, -np.inf)))
+    return np.array(by_step)
 
 
-def run_forward(shocks: Floats, states: Ints, matrices: Floats, level: Floats) -> Floats:
-    """(steps, columns) the shocks with what the lags add to them.
+def simulate(shocks: Floats, states: Ints, matrices: Floats, level: Floats) -> Floats:
+    """(steps, columns) the shocks, plus what the lags add to them.
 
-    Before the first step, the series rests at the first state's own mean; at 0 if it has none.
+    Before the first step, the series is at the first state's stationary mean; at 0 if it has none.
     """
     _, columns, size = matrices.shape
     first, lags = matrices[states[0]], size // columns
-    companion = np.vstack((first, np.eye(size - columns, size)))
     values = np.vstack((np.zeros((lags, columns)), shocks))
-    if np.abs(np.linalg.eigvals(companion)).max() < 1 - 1e-9:
+    if np.abs(np.linalg.eigvals(_companions(first[None]))).max() < 1 - 1e-9:
         total = first.reshape(columns, lags, columns).sum(axis=1)
         values[:lags] = np.linalg.solve(np.eye(columns) - total, level)
-    _recur(values, np.array(states, dtype=np.int64), matrices.copy())
+    _add_lags(values, np.array(states, dtype=np.int64), matrices.copy())
     if not np.isfinite(values[-1]).all():
         raise ValueError("this autoregression explodes: the sample overflows")
     return values[lags:]
 
 
 @lean_kernel
-def _recur(values: Floats, states: Ints, matrices: Floats) -> None:
+def _add_lags(values: Floats, states: Ints, matrices: Floats) -> None:
     columns, lags = values.shape[1], len(values) - len(states)
     for step in range(lags, len(values)):
         for column in range(columns):

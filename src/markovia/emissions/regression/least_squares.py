@@ -1,124 +1,117 @@
-"""Weighted least squares in every state, from sums that lose no digits to the data's offsets."""
+"""The M step of a regression: weighted least squares, from sums that lose no digits to offsets."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats
-from markovia.emissions.base import EMPTY
-from markovia.emissions.gaussian.estimates import CANCELLATION, Estimate
 from markovia.emissions.gaussian.family import Gaussian
+from markovia.emissions.gaussian.m_step import CANCELLATION, GaussianMStep
 from markovia.emissions.gaussian.moments import Moments, conditioned
-from markovia.emissions.gaussian.prior import NormalInverseWishart
+from markovia.emissions.gaussian.prior import InnerGaussianPrior
+from markovia.emissions.scales import MIN_WEIGHT
 
-DAMPING = 1e-12
-"""Added to the curvature, so that a slope on which a state's data is silent stays as it is."""
+_RIDGE = 1e-12
+"""Damps the step, so that a slope that a state's data does not identify stays as it is."""
 
 
 @dataclass(frozen=True)
-class Products:
-    """Weighted sums of the products of 1, the terms less an origin, and the present residuals."""
+class CrossProducts:
+    """The weighted cross-products of 1, the regressors less an origin, and the residuals."""
 
     origin: Floats
-    """(terms,)"""
+    """(regressors,)"""
     sums: Floats
-    """(states, 1 + terms + columns, the same)"""
+    """(states, 1 + regressors + columns, the same)"""
 
     def about(self, origin: Floats) -> Floats:
         shift = np.eye(self.sums.shape[1])
         shift[1 : 1 + len(origin), 0] = self.origin - origin
         return np.asarray(shift @ self.sums @ shift.T)
 
-    def __add__(self, other: "Products") -> "Products":
-        return Products(self.origin, self.sums + other.about(self.origin))
+    def __add__(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(self.origin, self.sums + other.about(self.origin))
 
 
-def products(terms: Floats, residuals: Floats, weights: Floats, noise: Gaussian) -> Products:
-    """From (rows, terms) and (states, columns, rows). A gap counts as what is expected of it."""
-    (count, columns, rows), width = residuals.shape, 1 + terms.shape[1]
-    origin, sums = terms.sum(axis=0) / rows, np.zeros((count, *[width + columns] * 2))
+def cross_products(x: Floats, residuals: Floats, weights: Floats, noise: Gaussian) -> CrossProducts:
+    """From (rows, regressors) and (states, columns, rows). NaN adds its conditional moments."""
+    (states, columns, rows), width = residuals.shape, 1 + x.shape[1]
+    origin, sums = x.sum(axis=0) / rows, np.zeros((states, *[width + columns] * 2))
     stacked = np.ones((width + columns, rows))
-    np.subtract(terms.T, origin[:, None], out=stacked[1:width])
-    has_gaps = columns > 1 and np.isnan(residuals[0].min())
-    for state, shares in enumerate(weights.T):
+    np.subtract(x.T, origin[:, None], out=stacked[1:width])
+    has_missing = columns > 1 and np.isnan(residuals[0].min())
+    for state, weight in enumerate(weights.T):
         stacked[width:] = residuals[state]
-        if has_gaps:
-            found = conditioned(residuals[state], shares, np.zeros(columns), noise._spreads[state])
-            stacked[width:], sums[state, width:, width:] = found
-        sums[state] += (stacked * shares) @ stacked.T
-    return Products(origin, sums)
+        if has_missing:
+            stacked[width:], sums[state, width:, width:] = conditioned(
+                residuals[state], weight, np.zeros(columns), noise._covariances[state]
+            )
+        sums[state] += (stacked * weight) @ stacked.T
+    return CrossProducts(origin, sums)
 
 
 @dataclass(frozen=True)
-class OnNoise(Conjugate):
+class NoisePrior(InnerGaussianPrior):
     """Inverse Wishart in a regression's noise, and flat in its coefficients."""
 
-    noise: NormalInverseWishart
     origin: Floats
-    """(terms,) a point among the data, about which no digits are lost."""
-
-    def log_density(self, owner: Any) -> float:
-        return self.noise.log_density(owner.noise)
+    """(regressors,) a point among the data, about which no digits are lost."""
 
     def statistics(self, owner: Any) -> Statistics:
-        """Residuals with a mean of 0 about the present coefficients, which pull on none of them."""
-        moments, mass = self.noise.statistics(owner.noise)
-        count, columns, width = owner.coefficients.shape
-        sums = np.zeros((count, width + columns, width + columns))
-        sums[:, 0, 0], sums[:, width:, width:] = mass, moments.squares.reshape(count, columns, -1)
-        return Products(self.origin, sums), mass
-
-    def collapsed(self, owner: Any, summary: Statistics) -> Any:
-        return self.noise.collapsed(owner.noise, summary)
+        """Residuals with a mean of 0 about the current coefficients, which move none of them."""
+        moments, mass = super().statistics(owner)
+        states, columns, width = owner.coefficients.shape
+        sums = np.zeros((states, width + columns, width + columns))
+        sums[:, 0, 0], sums[:, width:, width:] = mass, moments.squares.reshape(states, columns, -1)
+        return CrossProducts(self.origin, sums), mass
 
 
-class LeastSquares:
-    """The best `coefficients` (states, columns, 1 + terms), and the `noise` that they leave."""
+def least_squares(
+    products: CrossProducts, old: Floats, noise: Gaussian, frozen: Bools | None
+) -> tuple[Floats, GaussianMStep]:
+    """The best coefficients (states, columns, 1 + regressors), and the M step of their noise."""
+    states, columns, width = old.shape
+    about_zero = frozen is not None and frozen[..., 0].any()  # An intercept is the level at 0.
+    origin = 0 * products.origin if about_zero else products.origin
+    sums = products.about(origin) if about_zero else products.sums
+    means = sums / np.maximum(sums[:, :1, :1], MIN_WEIGHT)
+    gram, gradient = means[:, :width, :width], means[:, :width, width:]
+    if frozen is None:
+        steps = _solve(gram, gradient).mT
+    else:
+        # With different terms frozen in each column, this is generalised least squares.
+        precisions = np.linalg.inv(noise.covariances).reshape(-1, columns, columns)
+        free = ~frozen.reshape(states, -1, 1)
+        joint = precisions[:, :, None, :, None] * gram[:, None, :, None]
+        joint = joint.reshape(states, columns * width, -1) * (free & free.mT)
+        gradient = (precisions @ gradient.mT).reshape(states, -1, 1) * free
+        steps = _solve(joint, gradient).reshape(old.shape)
+    coefficients = old + steps
+    coefficients[..., 0] -= steps[..., 1:] @ origin
 
-    def __init__(self, found: Products, old: Floats, noise: Gaussian, held: Bools | None) -> None:
-        count, columns, width = old.shape
-        is_anchored = held is not None and held[..., 0].any()  # An intercept is the level at 0.
-        origin = 0 * found.origin if is_anchored else found.origin
-        sums = found.about(origin) if is_anchored else found.sums
-        counts = np.maximum(sums[:, :1, 0], EMPTY)
-        means = sums / counts[..., None]
-        design, slopes = means[:, :width, :width], means[:, :width, width:]
-        if held is None:
-            steps = _solved(design, slopes).mT
-        else:
-            # With different terms held in each column, the columns' correlations matter.
-            precisions = np.linalg.inv(noise.covariances).reshape(-1, columns, columns)
-            free = ~held.reshape(count, -1, 1)
-            joint = precisions[:, :, None, :, None] * design[:, None, :, None]
-            joint = joint.reshape(count, columns * width, -1) * (free & free.mT)
-            slopes = (precisions @ slopes.mT).reshape(count, -1, 1) * free
-            steps = _solved(joint, slopes).reshape(old.shape)
-        self.coefficients = old + steps
-        self.coefficients[..., 0] -= steps[..., 1:] @ origin
-
-        # The new residuals, then the observations less their mean, as sums of what was summed.
-        maps = np.zeros((2, count, columns, width + columns))
-        maps[..., width:] = np.eye(columns)
-        maps[0, ..., :width], maps[1, ..., 1:width] = -steps, old[..., 1:]
-        offsets = (maps[1] @ means[..., :1])[..., 0]
-        maps[1, ..., 0] = -offsets
-        left, whole = maps @ sums @ maps.mT
-        left = (left + left.mT) / 2
-        least = CANCELLATION * sums[:, width:, width:] * np.eye(columns)
-        left += np.maximum(least - left, 0) * np.eye(columns)
-        observed = np.zeros((count, columns, 3))
-        observed[..., 0], observed[..., 2] = sums[:, :1, 0], whole.diagonal(axis1=1, axis2=2)
-        squares = left if columns > 1 else left[..., 0]
-        centres = old[..., 0] + old[..., 1:] @ origin + offsets
-        moments = Moments(observed[..., 0], observed[..., 1], squares, observed)
-        self.noise = Estimate(moments, centres, noise._spreads, noise.structure, {})
+    # The new residuals, and the centred observations, are linear in what was summed.
+    maps = np.zeros((2, states, columns, width + columns))
+    maps[..., width:] = np.eye(columns)
+    maps[0, ..., :width], maps[1, ..., 1:width] = -steps, old[..., 1:]
+    offsets = (maps[1] @ means[..., :1])[..., 0]
+    maps[1, ..., 0] = -offsets
+    residual, total = maps @ sums @ maps.mT
+    residual = (residual + residual.mT) / 2
+    rounding = CANCELLATION * sums[:, width:, width:] * np.eye(columns)
+    residual += np.maximum(rounding - residual, 0) * np.eye(columns)
+    observed = np.zeros((states, columns, 3))
+    observed[..., 0], observed[..., 2] = sums[:, :1, 0], total.diagonal(axis1=1, axis2=2)
+    squares = residual if columns > 1 else residual[..., 0]
+    levels = old[..., 0] + old[..., 1:] @ origin + offsets
+    moments = Moments(observed[..., 0], observed[..., 1], squares, observed)
+    return coefficients, GaussianMStep(moments, levels, noise._covariances, noise.structure, {})
 
 
-def _solved(matrices: Floats, targets: Floats) -> Floats:
+def _solve(matrices: Floats, targets: Floats) -> Floats:
+    """The normal equations, scaled to a unit diagonal."""
     scales = np.sqrt(matrices.diagonal(axis1=1, axis2=2))[..., None]
     scales = np.where(scales > 1e-150, scales, np.inf)
-    scaled = matrices / scales / scales.mT + DAMPING * np.eye(matrices.shape[1])
+    scaled = matrices / scales / scales.mT + _RIDGE * np.eye(matrices.shape[1])
     return np.asarray(np.linalg.solve(scaled, targets / scales) / scales)

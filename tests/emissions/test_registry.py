@@ -38,8 +38,8 @@ def test_a_dict_names_the_columns_of_an_array(keys):
 
 def test_options_shape_the_family():
     table = {name: TABLE[name] for name in ("y", "x")}
-    found = shape_of(table, "autoregression(lags=3, x, shared_variance)").emissions
-    assert (found.lag_slopes.shape, found.covariates, found.variances.shape) == (
+    family = shape_of(table, "autoregression(lags=3, x, shared_variance)").emissions
+    assert (family.lag_slopes.shape, family.covariates, family.variances.shape) == (
         (2, 3),
         ("x",),
         (1,),
