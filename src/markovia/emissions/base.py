@@ -18,7 +18,10 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.marginals import Horizon, Marginals, Predictive
-from markovia.emissions.observations import as_columns, counting, impute_rows, is_finite, refuse
+from markovia.emissions.observations import as_columns, impute_rows
+from markovia.emissions.observations import counting as counting
+from markovia.emissions.observations import is_finite as is_finite
+from markovia.emissions.observations import refuse as refuse
 from markovia.emissions.observations import wrong_shape as wrong_shape
 from markovia.emissions.priors import PseudoObservations
 from markovia.emissions.priors import weak_prior_of as weak_prior_of

@@ -22,10 +22,11 @@ def observed_mean(values: Floats) -> Floats:
 
 def standardised(values: Floats) -> Floats:
     """(rows, columns) with mean 0 and variance 1, and 0 where missing."""
-    centred = values - observed_mean(values)
-    centred /= np.fmax.reduce(np.abs(centred), initial=1e-300)  # So that no square overflows.
-    scores = centred / np.sqrt(np.maximum(observed_mean(centred**2), 1e-300))
-    return np.where(scores == scores, scores, 0)
+    seen = values == values
+    centred = np.where(seen, values - observed_mean(values), 0)
+    centred /= np.maximum(np.abs(centred).max(axis=0), 1e-300)  # So that no square overflows.
+    variances = (centred**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    return np.asarray(centred / np.sqrt(np.maximum(variances, 1e-300)))
 
 
 def compressed(values: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -116,14 +116,16 @@ class Univariate(Emissions):
         placeholder = np.full((1, n_columns) if n_columns > 1 else 1, _PLACEHOLDER)
         return pooled(cls(**dict.fromkeys(cls._DOMAINS, placeholder), **options), data, n_states)
 
-    def _shapes(self) -> Floats:
-        """(shapes, states, columns) the parameters that grow without bound in a collapse."""
-        is_shape = [domain is SHAPE and not self.discrete for domain in self._DOMAINS.values()]
-        return np.array(self._parameters)[is_shape]
+    def _shapes(self) -> list[Floats]:
+        """The parameters that grow without bound as a state collapses. Counts have none."""
+        pairs = zip(self._DOMAINS.values(), self._parameters, strict=True)
+        return [] if self.discrete else [array for domain, array in pairs if domain is SHAPE]
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        at_cap = len(shapes := self._shapes()) > 0 and shapes.min(axis=0) >= MAX_SHAPE
-        return Diagnosis((at_cap & has_data(statistics[0])).any(axis=1))
+        if not (shapes := self._shapes()):
+            return super().diagnose(statistics, mass)
+        at_cap = reduce(np.minimum, shapes) >= MAX_SHAPE
+        return Diagnosis(np.asarray((at_cap & has_data(statistics[0])).any(axis=1)))
 
 
 class ExponentialFamily(Univariate):
@@ -174,10 +176,11 @@ class ExponentialFamilyPrior(Conjugate):
         return self.sums, self.sums[0].max(axis=1)
 
     def collapsed(self, owner: ExponentialFamily, summary: Statistics) -> Any:
-        shapes = owner._shapes()
-        without_prior = owner.updated(summary, {})._shapes() if len(shapes) else shapes
+        if not (shapes := owner._shapes()):
+            return False
+        without_prior = np.array(owner.updated(summary, {})._shapes())
         # A von Mises concentration near 0 can change tenfold, and mean nothing.
-        narrower = without_prior * (1 - MAX_PRIOR_FRACTION) > shapes + bool(owner.angles)
+        narrower = without_prior * (1 - MAX_PRIOR_FRACTION) > np.array(shapes) + bool(owner.angles)
         return (narrower & has_data(summary[0][0])).any(axis=(0, 2))
 
 

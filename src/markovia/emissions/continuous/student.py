@@ -19,6 +19,7 @@ from markovia.emissions.gaussian.moments import moments
 from markovia.emissions.gaussian.prior import InnerGaussianPrior
 from markovia.emissions.marginals import Marginals, from_scipy
 from markovia.emissions.scales import MAX_MEDIAN_ROWS, compressed, median_and_mad
+from markovia.emissions.special import SHAPE, capped, log_newton_step
 from markovia.emissions.vectorised import log1p
 
 _MAX_DEGREES = 1e6
@@ -67,7 +68,7 @@ class StudentT(Emissions):
 
     def domains(self) -> dict[str, Domain]:
         scales = POSITIVE if self.n_columns == 1 else COVARIANCE
-        return {"locations": REAL, "scales": scales, "degrees": special.SHAPE}
+        return {"locations": REAL, "scales": scales, "degrees": SHAPE}
 
     def _mahalanobis(self, values: Floats) -> tuple[Floats, Floats, Ints]:
         """The Gaussian's log normaliser, the squared distance / degrees, and the columns seen."""
@@ -121,11 +122,11 @@ class StudentT(Emissions):
         (sums, slopes, curvatures), old = statistics, self.degrees
         frozen = {"means": frozen["locations"]} if "locations" in frozen else {}
         new = self._gaussian.update(sums, mass, frozen)
-        degrees = special.log_newton_step(old, slopes, curvatures)
+        degrees = capped(log_newton_step(old, slopes, curvatures), old, _MAX_DEGREES)
         return {
             "locations": new["means"],
             "scales": np.sqrt(new["variances"]) if self.n_columns == 1 else new["covariances"],
-            "degrees": degrees.clip(np.minimum(old, _MIN_DEGREES), np.maximum(old, _MAX_DEGREES)),
+            "degrees": np.maximum(degrees, np.minimum(old, _MIN_DEGREES)),
         }
 
     @classmethod

@@ -95,11 +95,10 @@ class Multinomial(Counts, ProbabilityTable):
         return log(np.where(self.probabilities > 0, self.probabilities, 1))
 
     def _with_missing(self, values: Floats) -> tuple[Floats, Bools, Floats, Floats]:
-        """The counts, and which are missing. Then the total and the probability of the missing
-        outcomes; or, without `trials`, of the observed outcomes."""
+        """The counts and which are missing; then the total and probability of those outcomes."""
         missing = np.isnan(values[:, :-2].T)
         counts = np.where(missing, 0, values[:, :-2].T)
-        if self.trials is None:
+        if self.trials is None:  # Their total is unknown, so condition on that of the others.
             return counts, missing, counts.sum(axis=0), self.probabilities @ ~missing
         return counts, missing, values[:, -1], self.probabilities @ missing
 

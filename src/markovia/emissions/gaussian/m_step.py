@@ -8,7 +8,7 @@ value. So it moves no ordinary fit, and never lowers the likelihood. Here `covar
 import numpy as np
 
 from markovia.core.parameters import Frozen
-from markovia.core.types import Bools, Floats, Ints
+from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import Diagnosis
 from markovia.emissions.gaussian.moments import Moments
 from markovia.emissions.scales import MIN_WEIGHT, has_data
@@ -35,7 +35,7 @@ def outer(offsets: Floats, like: Floats) -> Floats:
     return offsets * offsets if like.ndim == 2 else offsets[:, None] * offsets[:, :, None]
 
 
-def aligned_with(counts: Floats, like: Floats) -> Floats:
+def aligned_with(counts: Array, like: Floats) -> Array:
     """(states, columns) counts, with one more axis if `like` holds matrices."""
     return counts if like.ndim == 2 else counts[:, None]
 
