@@ -1,4 +1,4 @@
-"""The edges between slots, and their weights in the forms that the kernels take."""
+"""The transitions as a graph on the expanded states, and their weights as the kernels take them."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -17,26 +17,26 @@ from markovia.engine.cpu.simd.tiles import TILE
 
 ByRow = Callable[[Ints], Floats]
 """Log weights (len(rows), n) for any rows in any order. It is called from several threads, and
-gives up its result to be overwritten. A column-major result saves a copy."""
+its result may be overwritten. A column-major result saves a copy."""
 
 NO_SHIFTS = np.empty(0)
 
 
-def to_planes(kind: type[Number], logs: Floats) -> Floats:
-    """Log weights of any shape, none far above 0, as planes (parts, *shape)."""
-    if kind is not Extended:
-        return (np.exp(logs) if kind is Scaled else logs.copy())[None]
+def to_planes(semiring: type[Number], logs: Floats) -> Floats:
+    """Log weights of any shape, none far above 0, as a semiring's planes (parts, *shape)."""
+    if semiring is not Extended:
+        return (np.exp(logs) if semiring is Scaled else logs.copy())[None]
     flat = padded(logs.reshape(1, -1))
-    planes = np.empty((len(kind.ZERO), *flat.shape))
-    from_logs(form(kind, WIDTH), flat, planes, NO_SHIFTS)
+    planes = np.empty((len(semiring.ZERO), *flat.shape))
+    from_logs(form(semiring, WIDTH), flat, planes, NO_SHIFTS)
     return np.ascontiguousarray(planes[:, 0, : logs.size]).reshape(-1, *logs.shape)
 
 
 class TransitionGraph:
-    """Which slots can follow which: edge `e` leads from `sources[e]` to `targets[e]`.
+    """The possible transitions: edge `e` leads from expanded state `sources[e]` to `targets[e]`.
 
-    No pair of slots has two edges. Keep a graph for as long as it holds, since it remembers
-    how its edges sort. `memory` is the length of any chain of slots with just one way in.
+    No pair has two edges. Reuse a graph where you can, since it caches how its edges sort.
+    `memory` is the length of the longest chain of states that each have one incoming edge.
     """
 
     def __init__(self, n_expanded: int, sources: Ints, targets: Ints, memory: int = 0) -> None:
@@ -45,14 +45,14 @@ class TransitionGraph:
         self.targets = np.array(targets, dtype=np.int64)
         self.n_edges = len(self.sources)
         self.is_full = 4 * self.n_edges >= n_expanded**2
-        """Whether a matrix product beats a walk over the edges."""
+        """Whether a matrix product is faster than a loop over the edges."""
         self._panels: dict[int, Ints] = {}
 
     @cached_property
     def is_left_to_right(self) -> bool:
-        """Whether a slot, once left, is never seen again. Such paths never forget their start."""
-        steps = self.targets - self.sources
-        return self.n_expanded > 1 and bool((steps >= 0).all() or (steps <= 0).all())
+        """Whether no state is entered again once left. Such a chain never forgets its start."""
+        jumps = self.targets - self.sources
+        return self.n_expanded > 1 and bool((jumps >= 0).all() or (jumps <= 0).all())
 
     @cached_property
     def reversed(self) -> "TransitionGraph":
@@ -66,36 +66,35 @@ class TransitionGraph:
         return bounds, self.sources[order], order
 
     @cached_property
-    def places_in_pairs(self) -> Ints:
-        """Where each edge lies among the totals of `count_pairs`."""
+    def pair_indices(self) -> Ints:
+        """Where each edge lies in the flattened result of `count_pairs`."""
         return self.sources * (self.n_expanded + TILE) + self.targets
 
     def panels(self, width: int) -> Ints:
-        """The edge in each place of the panels of `Dense`, or `n_edges` where there is none."""
+        """The edge at each entry of the panels of `Dense`, or `n_edges` where there is none."""
         if width not in self._panels:
             edges = np.full((-(-self.n_expanded // width), self.n_expanded, width), self.n_edges)
-            edges[self.targets // width, self.sources, self.targets % width] = np.arange(
-                self.n_edges
-            )
+            panel, column = np.divmod(self.targets, width)
+            edges[panel, self.sources, column] = np.arange(self.n_edges)
             self._panels[width] = edges
         return self._panels[width]
 
 
 class TransitionWeights:
-    """A graph with log weights: (edges,) and at most 0, or those of the move into each row."""
+    """A graph with log weights: (edges,) and at most 0, or a function of the row that is entered."""
 
     def __init__(self, graph: TransitionGraph, log_weights: Floats | ByRow) -> None:
         self.graph, self.log_weights = graph, log_weights
         self._planes: dict[type[Number], Floats] = {}
-        self._listed: dict[type[Number], Floats] = {}
+        self._with_zero: dict[type[Number], Floats] = {}
         self._operators: dict[tuple[Form[Any], bool], Dense | Edges] = {}
 
-    def planes(self, kind: type[Number]) -> Floats:
-        """Constant weights in an arithmetic."""
-        if kind not in self._planes:
+    def planes(self, semiring: type[Number]) -> Floats:
+        """(parts, edges) the constant weights."""
+        if semiring not in self._planes:
             assert not callable(self.log_weights)
-            self._planes[kind] = to_planes(kind, self.log_weights)
-        return self._planes[kind]
+            self._planes[semiring] = to_planes(semiring, self.log_weights)
+        return self._planes[semiring]
 
     def is_dense(self, form: Form[Any]) -> bool:
         return self.graph.is_full and form.parts == 1 and not callable(self.log_weights)
@@ -104,31 +103,28 @@ class TransitionWeights:
         return Edges(*(self.graph.reversed if backward else self.graph).arrivals, planes)
 
     def operator(self, form: Form[Any], backward: bool) -> Dense | Edges:
-        """The quickest operator for constant weights."""
-        key = form, backward
-        if (operator := self._operators.get(key)) is None:
-            build = self._dense if self.is_dense(form) else self._sparse
-            operator = self._operators[key] = build(form, backward)
+        """The constant weights, in the form that multiplies a message fastest."""
+        if (operator := self._operators.get((form, backward))) is None:
+            if self.is_dense(form):
+                graph = self.graph.reversed if backward else self.graph
+                operator = Dense(self._take(form.kind, graph.panels(TILE * WIDTH // form.lanes)))
+            else:
+                operator = self.edges(self.planes(form.kind), backward)
+            self._operators[form, backward] = operator
         return operator
 
-    def _sparse(self, form: Form[Any], backward: bool) -> Edges:
-        return self.edges(self.planes(form.kind), backward)
-
-    def _dense(self, form: Form[Any], backward: bool) -> Dense:
-        graph = self.graph.reversed if backward else self.graph
-        return Dense(self._spread(form.kind, graph.panels(TILE * WIDTH // form.lanes)))
-
     @cached_property
-    def arrivals(self) -> Floats:
+    def log_matrix_by_target(self) -> Floats:
         """(targets, sources) the constant log weights."""
-        return self._spread(MaxPlus, self.graph.reversed.panels(self.graph.n_expanded)[0])
+        return self._take(MaxPlus, self.graph.reversed.panels(self.graph.n_expanded)[0])
 
     @cached_property
-    def ways_in(self) -> tuple[Any, ...]:
-        """`Edges` with the constant log weights, as a plain tuple, which a kernel takes sooner."""
+    def log_edges(self) -> tuple[Any, ...]:
+        """`Edges` with the constant log weights, as a plain tuple, which a kernel takes faster."""
         return tuple(self.edges(self.planes(MaxPlus)))
 
-    def _spread(self, kind: type[Number], edges: Ints) -> Floats:
-        if kind not in self._listed:
-            self._listed[kind] = np.concatenate((self.planes(kind)[0], kind.ZERO))
-        return self._listed[kind].take(edges)
+    def _take(self, semiring: type[Number], edges: Ints) -> Floats:
+        """The weights of these edges, where `n_edges` stands for a weight of zero."""
+        if semiring not in self._with_zero:
+            self._with_zero[semiring] = np.concatenate((self.planes(semiring)[0], semiring.ZERO))
+        return self._with_zero[semiring].take(edges)

@@ -1,4 +1,9 @@
-"""Paths drawn at random, each move in proportion to its weight and to all that lies ahead."""
+"""Posterior sampling of whole paths, by backward filtering and forward sampling.
+
+This is the mirror image of forward filtering, backward sampling (FFBS; Chib, 1996). From state i,
+the next state j is drawn in proportion to aᵢⱼ bⱼ(Oₜ₊₁) βₜ₊₁(j). With no observations it simulates
+the chain.
+"""
 
 import numpy as np
 
@@ -12,95 +17,99 @@ from markovia.engine.cpu.forward import (
 from markovia.engine.graph import TransitionWeights
 from markovia.engine.trellis import Trellis
 
-CELLS = 1 << 18
+MAX_CELLS = 1 << 18
 """Rows are taken a few at a time, so that no table by row is much larger than this."""
 
 
 def sample_paths(trellis: Trellis, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """Slots (rows, count) from the posterior, and the paths' log weights (sequences, count)."""
+    """Expanded states (rows, count), and each path's log weight (sequences, count)."""
     totals = log_likelihoods(trellis)
     require_possible(trellis, totals)
-    ahead = log_messages_with_emissions(trellis, backward=True)
-    paths, logs = _draw(trellis.transitions, trellis.log_start, trellis.offsets, ahead, count, rng)
-    return paths, logs + totals[:, None]
+    future = log_messages_with_emissions(trellis, backward=True)
+    paths, log_posteriors = _sample(
+        trellis.transitions, trellis.log_start, trellis.offsets, future, count, rng
+    )
+    return paths, log_posteriors + totals[:, None]
 
 
 def sample_walk(
-    moves: TransitionWeights, log_start: Floats, steps: int, rng: np.random.Generator
+    transitions: TransitionWeights, log_start: Floats, steps: int, rng: np.random.Generator
 ) -> Ints:
-    """(steps,) the slots of one walk with no evidence, along moves whose chances sum to 1."""
-    ahead = np.zeros((1, len(log_start)))
-    return _draw(moves, log_start, np.array([0, steps]), ahead, 1, rng)[0].ravel()
+    """(steps,) the expanded states of one simulated path. Each state's weights must sum to 1."""
+    future = np.zeros((1, len(log_start)))
+    return _sample(transitions, log_start, np.array([0, steps]), future, 1, rng)[0].ravel()
 
 
-def _draw(
-    moves: TransitionWeights,
+def _sample(
+    transitions: TransitionWeights,
     log_start: Floats,
     offsets: Ints,
-    ahead: Floats,
+    future: Floats,
     count: int,
     rng: np.random.Generator,
 ) -> tuple[Ints, Floats]:
-    graph, weights, n_rows = moves.graph, moves.log_weights, int(offsets[-1])
-    # A sequence opens with a move from one more slot, whose edges carry the start.
+    graph, weights, n_rows = transitions.graph, transitions.log_weights, int(offsets[-1])
+    # A sequence begins with a transition from one more state, whose edges carry the start.
+    log_start = np.array(log_start, ndmin=2, order="C")
     bounds, targets, edges = graph.reversed.arrivals
-    openings = np.flatnonzero(log_start > -np.inf)
-    bounds = np.append(bounds, len(targets) + len(openings))
-    ways = bounds, np.append(targets, openings), np.append(edges, openings)
-    notes = np.empty(bounds[-1]), np.empty(bounds[-1]), np.full(graph.n_expanded + 1, -1)
+    initial = np.flatnonzero(log_start.max(axis=0) > -np.inf)
+    bounds = np.append(bounds, len(targets) + len(initial))
+    outgoing = bounds, np.append(targets, initial), np.append(edges, initial)
+    cache = np.empty(bounds[-1]), np.empty(bounds[-1]), np.full(graph.n_expanded + 1, -1)
     paths, logs = np.empty((n_rows, count), np.int64), np.zeros((len(offsets) - 1, count))
-    size = max(CELLS // max(count, graph.n_edges * callable(weights)), 1)
+    size = max(MAX_CELLS // max(count, graph.n_edges * callable(weights)), 1)
     for first in range(0, n_rows, size):
         rows = np.arange(first, min(first + size, n_rows))
-        into = np.array(weights(rows) if callable(weights) else weights, ndmin=2, order="C")
-        owners = offsets.searchsorted(rows, "right") - 1
-        steps = rows - offsets[owners]
-        draws = rng.random((len(rows), count))
-        _follow(
-            ways, notes, log_start.copy(), into, ahead, first, owners, steps, draws, paths, logs
-        )
+        log_weights = np.array(weights(rows) if callable(weights) else weights, ndmin=2, order="C")
+        sequence_of = offsets.searchsorted(rows, "right") - 1
+        _extend(
+            outgoing, cache, log_start, log_weights, future, first, sequence_of,
+            rows - offsets[sequence_of], rng.random((len(rows), count)), paths, logs,
+        )  # fmt: skip
     return paths, logs
 
 
 @lean_kernel
-def _follow(
-    ways: tuple[Ints, Ints, Ints],
-    notes: tuple[Floats, Floats, Ints],
+def _extend(
+    outgoing: tuple[Ints, Ints, Ints],
+    cache: tuple[Floats, Floats, Ints],
     log_start: Floats,
-    weights: Floats,
-    ahead: Floats,
+    log_weights: Floats,
+    future: Floats,
     first: int,
-    owners: Ints,
+    sequence_of: Ints,
     steps: Ints,
-    draws: Floats,
+    uniforms: Floats,
     paths: Ints,
-    logs: Floats,
+    log_posteriors: Floats,
 ) -> None:
     """Extend every path over some rows. A table of one row serves for all of them.
 
-    The chances out of a slot are worked out once a row, and noted for the other paths there.
+    A state's transition probabilities are computed once a row, and cached for the other paths.
     """
-    (bounds, targets, edges), (cumulative, log_chances, noted_at) = ways, notes
-    for at in range(len(draws)):
+    (bounds, targets, edges), (cumulative, logs, cached_at) = outgoing, cache
+    for at in range(len(uniforms)):
         row = first + at
-        future = ahead[min(row, len(ahead) - 1)]
-        into = weights[min(at, len(weights) - 1)] if steps[at] else log_start
+        log_future = future[min(row, len(future) - 1)]
+        log_prior = log_weights[min(at, len(log_weights) - 1)]
+        if not steps[at]:
+            log_prior = log_start[min(sequence_of[at], len(log_start) - 1)]
         for path in range(paths.shape[1]):
-            slot = paths[row - 1, path] if steps[at] else len(log_start)
-            begin, end = bounds[slot], bounds[slot + 1]
-            if noted_at[slot] != row:
-                noted_at[slot], top, total = row, -np.inf, 0.0
-                for way in range(begin, end):
-                    log_chances[way] = into[edges[way]] + future[targets[way]]
-                    top = max(top, log_chances[way])
-                for way in range(begin, end):
-                    total += np.exp(log_chances[way] - top)
-                    cumulative[way] = total
+            state = paths[row - 1, path] if steps[at] else len(log_future)
+            begin, end = bounds[state], bounds[state + 1]
+            if cached_at[state] != row:
+                cached_at[state], largest, total = row, -np.inf, 0.0
+                for edge in range(begin, end):
+                    logs[edge] = log_prior[edges[edge]] + log_future[targets[edge]]
+                    largest = max(largest, logs[edge])
+                for edge in range(begin, end):
+                    total += np.exp(logs[edge] - largest)
+                    cumulative[edge] = total
                 log_total = np.log(total)
-                for way in range(begin, end):
-                    log_chances[way] = log_chances[way] - top - log_total
-            drawn, way = draws[at, path] * cumulative[end - 1], begin
-            for other in range(begin, end - 1):
-                way += cumulative[other] <= drawn
-            paths[row, path] = targets[way]
-            logs[owners[at], path] += log_chances[way]
+                for edge in range(begin, end):
+                    logs[edge] = logs[edge] - largest - log_total
+            threshold, chosen = uniforms[at, path] * cumulative[end - 1], begin
+            for edge in range(begin, end - 1):
+                chosen += cumulative[edge] <= threshold
+            paths[row, path] = targets[chosen]
+            log_posteriors[sequence_of[at], path] += logs[chosen]

@@ -1,4 +1,4 @@
-"""The rows that no path reaches. Only the support of the forward message matters, not its size."""
+"""Finding impossible observations: the forward algorithm on booleans, which tracks α's support."""
 
 from collections.abc import Iterator
 
@@ -13,67 +13,70 @@ from markovia.engine.trellis import Trellis
 def impossible_rows(trellis: Trellis, log_emissions: Floats, singly: bool) -> Iterator[Ints]:
     """The rows that are impossible given the earlier ones, with those already found as missing.
 
-    They come in batches, in order, from one pass. `log_emissions` (rows, states) stands for the
-    trellis's own. With `singly` a batch ends at each such row, and the caller may then change
-    `log_emissions` in the rows after it.
+    A sequence's last row is also impossible if no path can end there. The rows come in batches, in
+    order, from one pass. `log_emissions` (rows, states) replaces the trellis's own. With `singly` a
+    batch ends at each such row, and the caller may then change `log_emissions` in later rows.
     """
-    graph, log_weights, n_rows = (
-        trellis.transitions.graph,
-        trellis.transitions.log_weights,
-        len(log_emissions),
-    )
-    state_of = (
-        np.arange(graph.n_expanded) if trellis.state_of is None else np.array(trellis.state_of)
-    )
-    opens = np.zeros(n_rows, np.bool_)
-    opens[trellis.offsets[:-1]] = True
-    start, support = trellis.log_start > -np.inf, np.zeros((2, graph.n_expanded), np.bool_)
+    graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
+    n_rows, n_expanded, offsets = len(log_emissions), graph.n_expanded, np.array(trellis.offsets)
+    state_of = np.arange(n_expanded) if trellis.state_of is None else np.array(trellis.state_of)
+    log_end = np.zeros(n_expanded) if trellis.log_end is None else trellis.log_end
+    start, end = (np.array(e > -np.inf, ndmin=2, order="C") for e in (trellis.log_start, log_end))
+    support = np.zeros((2, n_expanded), np.bool_)
     size = max(BLOCK_CELLS // graph.n_edges, 1) if callable(log_weights) else n_rows
     for first in range(0, n_rows, size):
-        rows = np.arange(first, min(first + size, n_rows))
-        logs = log_weights(rows) if callable(log_weights) else log_weights[None]
-        allowed, is_impossible = np.ascontiguousarray(logs > -np.inf), np.empty(len(rows), np.bool_)
-        row = 0
-        while row < len(rows):
-            span = slice(first + row, first + len(rows))
-            count = _follow_support(
-                start, graph.arrivals, state_of, allowed[min(row, len(allowed) - 1) :],
-                opens[span], log_emissions[span], singly, support, is_impossible,
+        row, stop = first, min(first + size, n_rows)
+        logs = log_weights(np.arange(first, stop)) if callable(log_weights) else log_weights[None]
+        allowed, is_impossible = np.ascontiguousarray(logs > -np.inf), np.empty(stop - row, bool)
+        while row < stop:
+            count = _propagate_support(
+                start, end, graph.arrivals, state_of, allowed[min(row - first, len(allowed) - 1) :],
+                offsets, int(offsets.searchsorted(row, "right")) - 1, row, log_emissions[row:stop],
+                singly, support, is_impossible,
             )  # fmt: skip
-            yield first + row + np.flatnonzero(is_impossible[:count])
+            yield row + np.flatnonzero(is_impossible[:count])
             row += count
 
 
 @lean_kernel
-def _follow_support(
+def _propagate_support(
     start: Bools,
-    arrivals: tuple[Ints, Ints, Ints],
+    end: Bools,
+    incoming: tuple[Ints, Ints, Ints],
     state_of: Ints,
     allowed: Bools,
-    opens: Bools,
+    offsets: Ints,
+    sequence: int,
+    first: int,
     log_emissions: Floats,
     singly: bool,
     support: Bools,
     is_impossible: Bools,
 ) -> int:
-    """Returns the rows taken. `allowed` is (rows, edges), or one row for them all."""
-    bounds, sources, edges = arrivals
+    """Go on from row `first`, of `sequence`, and return the number of rows taken.
+
+    `allowed` is (rows, edges); `start` and `end` are by sequence. One row of each may serve for all.
+    """
+    bounds, sources, edges = incoming
     filtered, predicted = support[0], support[1]
-    for row in range(len(opens)):
-        own, is_possible = allowed[min(row, len(allowed) - 1)], False
-        for slot in range(len(start)):
-            predicted[slot] = opens[row] and start[slot]
-            for at in range(bounds[slot], 0 if opens[row] else bounds[slot + 1]):
-                if filtered[sources[at]] and own[edges[at]]:
-                    predicted[slot] = True
+    for at in range(len(log_emissions)):
+        is_first, is_last = first + at == offsets[sequence], first + at + 1 == offsets[sequence + 1]
+        is_allowed, is_possible = allowed[min(at, len(allowed) - 1)], False
+        for state in range(len(state_of)):
+            predicted[state] = is_first and start[min(sequence, len(start) - 1), state]
+            for edge in range(bounds[state], 0 if is_first else bounds[state + 1]):
+                if filtered[sources[edge]] and is_allowed[edges[edge]]:
+                    predicted[state] = True
                     break
-        for slot in range(len(start)):
-            filtered[slot] = predicted[slot] and log_emissions[row, state_of[slot]] > -np.inf
-            is_possible |= filtered[slot]
-        is_impossible[row] = not is_possible
+        for state in range(len(state_of)):
+            filtered[state] = predicted[state] and log_emissions[at, state_of[state]] > -np.inf
+            if is_last:
+                filtered[state] &= end[min(sequence, len(end) - 1), state]
+            is_possible |= filtered[state]
+        is_impossible[at], sequence = not is_possible, sequence + is_last
         if not is_possible:
-            for slot in range(len(start)):
-                filtered[slot] = predicted[slot]
+            for state in range(len(state_of)):
+                filtered[state] = predicted[state]
             if singly:
-                return row + 1
-    return len(opens)
+                return at + 1
+    return len(log_emissions)

@@ -1,22 +1,29 @@
-"""What the engine works on: weighted paths through slots, with no notion of a model.
+"""The trellis: weighted paths through states over time, with no notion of a model.
 
-A *slot* is what a path occupies at one step. In a plain HMM the slots are the states; a model
-with memory (a higher order, durations) has several slots for each state. A *row* is a position in
-the sequences laid end to end. A path's weight is the product of its start, its moves and its
-evidence; the weights need not sum to anything.
+A path's weight is the product of its start, its transitions, its emissions and its end. The weights
+need not sum to anything. A model with memory (a higher order, durations) has several *expanded
+states* for each state, and its paths run through those. A *row* is a step of the sequences laid
+end to end.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.simd.semirings import Number
 from markovia.engine.graph import ByRow, TransitionWeights, to_planes
 
+Summarise = Callable[[Ints, Floats], Statistics]
+"""The sufficient statistics of some rows, from their expected counts (len(rows), n). A row may come
+more than once, the repeats with counts of 0. It is called from several threads."""
+
 
 class EmissionTable:
-    """Evidence for data with few distinct values: log weights (values, states), at most 0."""
+    """Emissions of data with few distinct values: log probabilities (values, states), at most 0."""
 
     def __init__(self, log_weights: Floats) -> None:
         # The first row serves the code -1, a missing observation.
@@ -24,10 +31,10 @@ class EmissionTable:
         self.logs[1:] = log_weights
         self._planes: dict[type[Number], Floats] = {}
 
-    def planes(self, kind: type[Number]) -> Floats:
-        if kind not in self._planes:
-            self._planes[kind] = to_planes(kind, self.logs)
-        return self._planes[kind]
+    def planes(self, semiring: type[Number]) -> Floats:
+        if semiring not in self._planes:
+            self._planes[semiring] = to_planes(semiring, self.logs)
+        return self._planes[semiring]
 
 
 @dataclass(slots=True)
@@ -37,27 +44,64 @@ class Trellis:
     offsets: Ints
     """(sequences + 1,) the row at which each sequence begins, then the number of rows."""
     log_start: Floats
-    """(slots,) none far above 0."""
+    """(expanded,) or (sequences, expanded) the log weight of starting in each, none far above 0."""
     transitions: TransitionWeights
     log_emissions: ByRow | tuple[EmissionTable, Ints]
-    """The log weight of each state at each row: a function, or a table and each row's code."""
+    """Each state's log-likelihood at each row: a function, or a table and each row's code."""
     state_of: Ints | None = None
-    """(slots,) the state of each slot, ascending and with none left out, where they differ."""
+    """(expanded,) the state of each, ascending and with none left out, where they differ."""
     log_end: Floats | None = None
-    """(expanded,) or (sequences, expanded) the log weight of ending in each state."""
+    """As `log_start`, for ending in each. None stands for zeros."""
     continues: bool = False
     """Whether the first sequence began in earlier data. Its start is then the boundary message at
     that data's last row, which is repeated as the first row here and is not counted again."""
 
-    @property
-    def has_shared_ends(self) -> bool:
-        return self.log_start.ndim == 1 and self.log_end is None and not self.continues
-
     def log_emissions_at(self, rows: Ints) -> Floats:
-        """(len(rows), slots)"""
+        """(len(rows), expanded)"""
         if callable(self.log_emissions):
             logs = self.log_emissions(rows)
         else:
-            lookup, codes = self.log_emissions
-            logs = lookup.logs[codes[rows] + 1]
+            table, codes = self.log_emissions
+            logs = table.logs[codes[rows] + 1]
         return logs if self.state_of is None else logs[:, self.state_of]
+
+    def by_state(self, probabilities: Floats) -> Floats:
+        """(states, n) sums of (expanded, n)."""
+        if self.state_of is None:
+            return probabilities
+        firsts = np.searchsorted(self.state_of, np.arange(self.state_of[-1] + 1))
+        return np.add.reduceat(probabilities, firsts)
+
+
+class Messages(NamedTuple):
+    """log α without the row's own emission, or log β, at every row."""
+
+    relative: Floats
+    """(rows, expanded) up to a constant in each row, which keeps their differences precise."""
+    constants: Floats
+    """(rows,) those constants."""
+
+
+class BoundaryMessage(NamedTuple):
+    """What one chunk of data passes to its neighbour, at the row that they share."""
+
+    log_likelihoods: Floats
+    """(sequences,) as `log_likelihoods` gives them. Meaningful only forwards."""
+    message: Floats
+    """(expanded,) the neighbour's `log_start`, or going backward its `log_end`. At most 0."""
+    log_gain: float
+    """The constant taken out of `message`, which the neighbour's log-likelihood therefore lacks."""
+
+
+class ExpectedCounts(NamedTuple):
+    """The result of the E step. With `by_sequence`, plain counts have a first axis of sequences."""
+
+    log_likelihoods: Floats
+    """(sequences,) not weighted."""
+    start: Floats
+    """(expanded,)"""
+    transitions: Statistics
+    """(edges,), or the sum of what `summarise_transitions` returned."""
+    emissions: Statistics
+    """(values + 1, states) for an `EmissionTable`, with missing first. Otherwise the sum of what
+    `summarise_emissions` returned, or None without it."""

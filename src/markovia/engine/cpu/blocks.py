@@ -1,130 +1,164 @@
-"""One block of pieces, with its evidence loaded in one arithmetic."""
+"""One block of subsequences, loaded in one semiring, and the fallback that prevents underflow."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.recursion import sweep
 from markovia.engine.cpu.plan import Layout
 from markovia.engine.cpu.simd.conversion import from_logs, to_logs
 from markovia.engine.cpu.simd.intrinsics import form
 from markovia.engine.cpu.simd.memory import empty, workspace
-from markovia.engine.cpu.simd.operations import WIDTH
+from markovia.engine.cpu.simd.operations import WIDTH, get, load, store
 from markovia.engine.cpu.simd.packing import look_up
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
-from markovia.engine.graph import NO_SHIFTS
+from markovia.engine.graph import NO_SHIFTS, to_planes
 from markovia.engine.trellis import Trellis
 
 Result = TypeVar("Result")
 
-NOTHING = np.empty((0, 0, 0))
+NO_PLANES = np.empty((0, 0, 0))
 
 
 class Underflow(Exception):
-    """`Scaled` arithmetic could not prove that it lost nothing."""
-
-
-class Block:
-    """The evidence, and any moves that vary by row, for the columns of a layout."""
-
-    def __init__(self, trellis: Trellis, layout: Layout, kind: type[Number], rows: Ints) -> None:
-        self.trellis, self.layout, self.kind, self.rows = trellis, layout, kind, rows
-        self.form = form(kind, layout.lanes)
-        self.slots = trellis.transitions.graph.n_expanded
-        if callable(trellis.log_emissions):
-            self.evidence, self.shifts = self._converted(trellis.log_emissions(rows))
-        else:
-            lookup, codes = trellis.log_emissions
-            table = lookup.planes(kind)
-            self.evidence, self.shifts = empty(len(table), table.shape[2], len(rows)), NO_SHIFTS
-            for part in range(self.form.parts):
-                look_up(table[part], codes, rows, self.evidence[part])
-        if trellis.state_of is not None:
-            self.evidence = self.evidence.take(trellis.state_of, axis=1)
-        self.move_weights: Floats | None = None
-        if callable(trellis.transitions.log_weights):
-            self.move_weights, self.move_shifts = self._converted(
-                trellis.transitions.log_weights(rows)
-            )
-            # What is taken out of a move is put back with the evidence of the row that it enters.
-            self._clear_first_rows(self.move_shifts.reshape(layout.shape))
-            self.shifts = self.move_shifts + (self.shifts if self.shifts.size else 0)
-
-    def _converted(self, log_weights: Floats) -> tuple[Floats, Floats]:
-        logs = np.ascontiguousarray(log_weights.T, dtype=np.float64)
-        if logs.shape[1] != len(self.rows) or not logs.flags.writeable:
-            logs = np.array(np.broadcast_to(logs, (len(logs), len(self.rows))), order="C")
-        planes = logs[None] if self.form.parts == 1 else empty(self.form.parts, *logs.shape)
-        shifts = empty(len(self.rows))
-        if not from_logs(form(self.kind, WIDTH), logs, planes, shifts):
-            raise ValueError("a log density or log weight is NaN or plus infinity")
-        return planes, shifts
-
-    def _clear_first_rows(self, by_column: Floats) -> None:
-        starts, offsets = self.layout.starts, self.trellis.offsets
-        opens = offsets[np.searchsorted(offsets, starts)] == starts
-        if self.trellis.continues:
-            opens &= starts > 0
-        by_column[:, 0][opens] = 0
-        # A piece of one row idles on it, and its total is read from the last of those columns.
-        by_column[:, -1][opens & (self.layout.lengths == 1)] = 0
-
-    def planes(self, lead: bool = False) -> Floats:
-        """Room for a sweep to keep its messages. With `lead`, zeros lie just before it."""
-        return empty(self.form.parts, self.slots + 1, len(self.rows), lead=lead)
-
-    def from_start(self, kept: Floats = NOTHING) -> Floats:
-        """Sweep a lone sequence forwards, keeping weighed messages. Returns (1,) its log total."""
-        start = self.trellis.log_start[None, :, None].copy()
-        return self.sweep(False, start, NOTHING, kept, True)[1, :]
-
-    def logs(self, planes: Floats) -> Floats:
-        logs = empty(*planes.shape[1:])
-        to_logs(form(self.kind, WIDTH), planes, logs)
-        return logs
-
-    def sweep(
-        self,
-        backward: bool,
-        incoming: Floats,
-        outgoing: Floats = NOTHING,
-        kept: Floats = NOTHING,
-        keep_weighed: bool = False,
-    ) -> Floats:
-        """Run `kernels.recursion.sweep`, and return its `logs`."""
-        layout, moves = self.layout, self.trellis.transitions
-        if self.move_weights is None:
-            operator = moves.operator(self.form, backward)
-        else:
-            operator = moves.edges(self.move_weights, backward)
-        logs = np.empty((2, layout.pieces.size))
-        work = workspace(
-            3, self.form.parts, self.slots + -self.slots % (TILE * WIDTH), layout.lanes
-        )
-        if not sweep(
-            self.form, operator, backward, self.evidence, self.shifts, layout.lengths,
-            incoming, outgoing, logs, kept, keep_weighed, work,
-        ):  # fmt: skip
-            raise Underflow
-        return logs
+    """The `Scaled` semiring could not prove that it lost nothing."""
 
 
 def on_block(
-    trellis: Trellis,
-    layout: Layout,
-    job: Callable[[Block], Result],
-    best: bool = False,
+    trellis: Trellis, layout: Layout, job: Callable[["Block"], Result], best: bool = False
 ) -> Result:
-    """Do a job in the quickest arithmetic that is exact for it. `best` asks for Viterbi's."""
-    rows = layout.rows()
+    """Do a job on one block, in the fastest semiring that is exact for it.
+
+    This is why no result underflows. The job first runs in `Scaled` floats, with the message
+    rescaled at every step (Rabiner, 1989, section V.A). Scaling alone is not exact: a state can
+    fall 1e-308 below the others, be rounded to 0, and later be the only one that fits. So the
+    kernels check at every step that each state's sum is at least `SAFE`, which proves that whatever
+    was rounded away could not matter; the proof is at `SAFE` in `kernels/recursion.py`. If a check
+    fails they raise `Underflow`, and this block alone is redone in `Extended`, where each number
+    has its own exponent and cannot underflow. Graphs that nearly always fail go straight there.
+
+    `best` asks for Viterbi's `MaxPlus`, which works on logarithms and needs no check.
+    """
+    rows, graph = layout.rows(), trellis.transitions.graph
     if best:
         return job(Block(trellis, layout, MaxPlus, rows))
-    if not trellis.transitions.graph.is_left_to_right and not trellis.transitions.graph.memory:
+    if not graph.is_left_to_right and not graph.memory:
         try:
             return job(Block(trellis, layout, Scaled, rows))
         except Underflow:
             pass
     return job(Block(trellis, layout, Extended, rows))
+
+
+class Block:
+    """The emissions, and any transitions that vary by row, for the columns of a layout.
+
+    The largest log weight of a column is taken out and kept in `shifts`. The end weights are
+    multiplied into the emissions of each sequence's last row. So every backward pass starts from
+    ones, and the likelihood, Viterbi and the underflow checks all take the end into account.
+    """
+
+    def __init__(
+        self, trellis: Trellis, layout: Layout, semiring: type[Number], rows: Ints
+    ) -> None:
+        self.trellis, self.layout, self.semiring, self.rows = trellis, layout, semiring, rows
+        self.form = form(semiring, layout.lanes)
+        self.states = trellis.transitions.graph.n_expanded
+        if callable(trellis.log_emissions):
+            self.emissions, self.shifts = self._converted(trellis.log_emissions(rows))
+        else:
+            lookup, codes = trellis.log_emissions
+            table = lookup.planes(semiring)
+            self.emissions, self.shifts = empty(len(table), table.shape[2], len(rows)), NO_SHIFTS
+            for part in range(self.form.parts):
+                look_up(table[part], codes, rows, self.emissions[part])
+        if trellis.state_of is not None:
+            self.emissions = self.emissions.take(trellis.state_of, axis=1)
+        if (log_end := trellis.log_end) is not None:
+            by_lane = log_end[None] if log_end.ndim == 1 else log_end[layout.sequence_of.ravel()]
+            end = to_planes(semiring, by_lane)
+            _apply_end(form(semiring, 1), end, layout.ending, layout.lengths, self.emissions)
+        self.transitions: Floats | None = None
+        if callable(log_weights := trellis.transitions.log_weights):
+            self.transitions, self.transition_shifts = self._converted(log_weights(rows))
+            # No transition enters a first row. A sequence of one row repeats it to the last column,
+            # from which its likelihood is read.
+            by_step = self.transition_shifts.reshape(layout.shape)
+            by_step[:, 0][layout.is_first] = 0
+            by_step[:, -1][layout.is_first & (layout.lengths == 1)] = 0
+            # A transition's shift is put back with the emission of the row that it enters.
+            self.shifts = self.transition_shifts + (self.shifts if self.shifts.size else 0)
+
+    def _converted(self, log_weights: Floats) -> tuple[Floats, Floats]:
+        """The planes of (columns, n) log weights, and their shifts."""
+        logs = np.ascontiguousarray(log_weights.T, dtype=np.float64)
+        if logs.shape[1] != len(self.rows) or not logs.flags.writeable:
+            logs = np.array(np.broadcast_to(logs, (len(logs), len(self.rows))), order="C")
+        planes = logs[None] if self.form.parts == 1 else empty(self.form.parts, *logs.shape)
+        shifts = empty(len(self.rows))
+        if not from_logs(form(self.semiring, WIDTH), logs, planes, shifts):
+            raise ValueError("a log density or log weight is NaN or plus infinity")
+        return planes, shifts
+
+    def planes(self, lead: bool = False) -> Floats:
+        """Room for a sweep to store its messages. With `lead`, zeros lie just before it."""
+        return empty(self.form.parts, self.states + 1, len(self.rows), lead=lead)
+
+    def logs(self, planes: Floats) -> Floats:
+        logs = empty(*planes.shape[1:])
+        to_logs(form(self.semiring, WIDTH), planes, logs)
+        return logs
+
+    def forward(self, alpha: Floats = NO_PLANES) -> Floats:
+        """(1,) the log-likelihood of a block that is one whole sequence. `alpha` gets α."""
+        start = self.trellis.log_start.reshape(1, -1, 1).copy()
+        return self.sweep(False, start, NO_PLANES, alpha, True)[1, :]
+
+    def sweep(
+        self,
+        backward: bool,
+        incoming: Floats,
+        outgoing: Floats = NO_PLANES,
+        stored: Floats = NO_PLANES,
+        with_emissions: bool = False,
+    ) -> Floats:
+        """Run `kernels.recursion.sweep`. Returns (2, subsequences) log scales and likelihoods."""
+        layout, transitions = self.layout, self.trellis.transitions
+        if self.transitions is None:
+            operator = transitions.operator(self.form, backward)
+        else:
+            operator = transitions.edges(self.transitions, backward)
+        logs = np.empty((2, layout.subsequences.size))
+        padded_states = self.states + -self.states % (TILE * WIDTH)
+        work = workspace(3, self.form.parts, padded_states, layout.lanes)
+        if not sweep(
+            self.form, operator, backward, self.emissions, self.shifts, layout.lengths,
+            incoming, outgoing, logs, stored, with_emissions, work,
+        ):  # fmt: skip
+            raise Underflow
+        return logs
+
+
+@lean_kernel
+def _apply_end(form: Any, end: Floats, ending: Ints, lengths: Floats, emissions: Floats) -> None:
+    """Multiply `end` (parts, 1 or groups * lanes, states) into the lanes where a sequence ends.
+
+    That is at the lane's last row, and at its last column, from which its likelihood is read.
+    """
+    groups, lanes = ending.shape
+    steps = emissions.shape[2] // ending.size
+    for group in range(groups):
+        for lane in range(lanes):
+            if get(ending, group, lane) < 0:
+                continue
+            index = group * lanes + lane if end.shape[1] > 1 else 0
+            last_row = (group * steps + int(get(lengths, group, lane)) - 1) * lanes + lane
+            last_column = (group * steps + steps - 1) * lanes + lane
+            for state in range(end.shape[2]):
+                product = load(form, emissions, state, last_row) * load(form, end, index, state)
+                store(product, emissions, state, last_row)
+                store(product, emissions, state, last_column)

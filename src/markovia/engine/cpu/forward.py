@@ -1,125 +1,130 @@
-"""The total weight of all paths, and the messages that add up to it."""
+"""The forward algorithm: the log-likelihood, and the messages in either direction."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from markovia.core.errors import ImpossibleDataError
 from markovia.core.types import Floats
+from markovia.engine import uncompiled
 from markovia.engine.cpu.blocks import Block, on_block
-from markovia.engine.cpu.boundaries import on_blocks, prepare, run
-from markovia.engine.cpu.passes import Pass
+from markovia.engine.cpu.boundaries import initialise, sum_over_blocks, sweep_and_repair
+from markovia.engine.cpu.passes import Pass, normalised
 from markovia.engine.cpu.plan import plan_for
 from markovia.engine.cpu.simd.operations import VECTOR
 from markovia.engine.cpu.simd.packing import scatter
-from markovia.engine.trellis import Trellis
+from markovia.engine.trellis import BoundaryMessage, Messages, Trellis
+from markovia.engine.uncompiled import dispatch
 
 
-class BoundaryMessage(NamedTuple):
-    """What one stretch of data hands to its neighbour."""
-
-    log_likelihoods: Floats
-    """(sequences,) as `log_likelihoods` gives them. Meaningful only forwards."""
-    message: Floats
-    """(slots,) the neighbour's `entry`, or going backward its `exit`."""
-    log_gain: float
-    """What the neighbour's total lacks of the sequence that they share."""
+def _completed(one: Pass) -> Pass:
+    if not initialise([one]):
+        sweep_and_repair(one)
+    return one
 
 
-class Messages(NamedTuple):
-    """The log weight of all that comes before each row, or after it, but not of its evidence."""
-
-    relative: Floats
-    """(rows, slots) up to a constant in each row, which keeps their differences precise."""
-    constants: Floats
-    """(rows,) those constants."""
-
-
-def _swept(each: Pass) -> Pass:
-    if not prepare([each]):
-        each.sweep_all(each.plan.layouts)
-        each.settle()
-    return each
-
-
+@dispatch(uncompiled.log_likelihoods)
 def log_likelihoods(trellis: Trellis) -> Floats:
-    """(sequences,) the log of the summed weight of all paths."""
+    """(sequences,) the log of the summed weight of all paths, with their ends."""
     plan = plan_for(trellis.offsets, trellis.transitions.graph, keeps_messages=False)
-    if plan.is_lone and trellis.has_shared_ends:
-        return on_block(trellis, plan.layouts[0], Block.from_start)
-    return _swept(Pass(trellis, plan, False, False)).log_likelihoods()
+    if plan.is_single:
+        return on_block(trellis, plan.layouts[0], Block.forward)
+    return _completed(Pass(trellis, plan, False, False)).log_likelihoods()
 
 
+@dispatch(uncompiled.boundary_message)
 def boundary_message(
     trellis: Trellis, backward: bool = False, best: bool = False
 ) -> BoundaryMessage:
-    """Bring a message to the last row, or backward to the first, to go on from there.
+    """The message at the last row, or backward at the first, from which other data can go on.
 
-    With `best`, the message and the totals are those of the best path.
+    With `best`, the message and the log-likelihoods are those of the best path.
     """
     plan = plan_for(trellis.offsets, trellis.transitions.graph, keeps_messages=False)
-    each = _swept(Pass(trellis, plan, backward, best, carries=True))
+    one = _completed(Pass(trellis, plan, backward, best, track=True))
     first, stop = plan.bounds[:2] if backward else plan.bounds[-2:]
-    message = each.outgoing[first if backward else stop - 1].copy()
-    return BoundaryMessage(each.log_likelihoods(), message, float(each.gains[first:stop].sum()))
+    edge, initial = (first, trellis.log_end) if backward else (stop - 1, trellis.log_start)
+    message, log_scale = one.outgoing[edge].copy(), one.log_scales[first:stop].sum()
+    if plan.lengths[edge] == 1:
+        if initial is not None:  # As in `log_messages`.
+            message, log_scale = normalised(np.atleast_2d(initial)[0 if backward else -1])
+    elif not backward and callable(log_weights := trellis.transitions.log_weights):
+        # The shift of the last transition went with the last emission, which the message lacks.
+        log_scale += log_weights(trellis.offsets[-1:] - 1).max()
+    return BoundaryMessage(one.log_likelihoods(), message, float(log_scale))
 
 
+@dispatch(uncompiled.log_messages)
 def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Messages:
-    """The message that arrives at every row: summed over paths, or that of the `best` path."""
+    """The message that arrives at every row: summed over paths, or that of the `best` path.
+
+    Forward messages begin with the start and have no part of the end, and backward ones the reverse.
+    """
+    if not backward and trellis.log_end is not None:
+        trellis = replace(trellis, log_end=None)
     plan = plan_for(trellis.offsets, trellis.transitions.graph)
-    each = Pass(trellis, plan, backward, best)
-    relative, constants = np.empty((plan.n_rows, plan.size.slots)), np.empty((plan.n_rows, 1))
+    one = Pass(trellis, plan, backward, best)
+    relative, constants = np.empty((plan.n_rows, plan.size.states)), np.empty((plan.n_rows, 1))
     direction = slice(None, None, -1 if backward else 1)
 
     def job(block: Block) -> None:
-        layout, kept = block.layout, block.planes()
-        each.sweep(block, kept)
-        logs = block.logs(kept)
+        layout, stored = block.layout, block.planes()
+        one.sweep(block, stored)
+        logs = block.logs(stored)
         factors = logs[-1].reshape(layout.shape)[:, direction][:, 1:]
         shifts = block.shifts if block.shifts.size else np.zeros(layout.columns)
-        taken = shifts.reshape(layout.shape)[:, direction][:, :-1]
-        gains = np.zeros(layout.shape)
+        shifts = shifts.reshape(layout.shape)[:, direction][:, :-1]
+        scales = np.zeros(layout.shape)
         with np.errstate(over="ignore"):  # Only where a sequence has become impossible.
-            gains[:, direction][:, 1:] = np.where(factors > -np.inf, taken - factors, 0).cumsum(1)
-        by_column = gains.reshape(1, -1)
-        if block.move_weights is not None and not backward:
-            by_column += block.move_shifts
-        counts = layout.counts(plan.opens)
-        scatter(VECTOR, relative, block.rows, counts, logs)
-        scatter(VECTOR, constants, block.rows, counts, by_column)
+            scales[:, direction][:, 1:] = np.where(factors > -np.inf, shifts - factors, 0).cumsum(1)
+        by_column = scales.reshape(1, -1)
+        if block.transitions is not None and not backward:
+            by_column += block.transition_shifts
+        is_counted = layout.column_weights(plan.is_first)
+        scatter(VECTOR, relative, block.rows, is_counted, logs)
+        scatter(VECTOR, constants, block.rows, is_counted, by_column)
 
-    prepare([each])
-    run([each], on_blocks(each, job))
-    if plan.has_seams:
-        before = np.zeros(plan.n_pieces)
-        for giver, taker in zip(each.givers[direction], each.takers[direction], strict=True):
-            before[taker] = before[giver] + each.gains[giver]
+    initialise([one])
+    sum_over_blocks([one], job)
+    if plan.has_boundaries:
+        earlier = np.zeros(plan.n_subsequences)
+        for sender, receiver in zip(one.senders[direction], one.receivers[direction], strict=True):
+            earlier[receiver] = earlier[sender] + one.log_scales[sender]
         with np.errstate(over="ignore"):
-            constants[:, 0] += np.repeat(before, plan.lengths - (plan.opens[:-1] == 0))
+            constants[:, 0] += np.repeat(earlier, plan.lengths - (plan.is_first[:-1] == 0))
+    # The first message is copied: scaling may have lost its small entries, and the end is not in it.
+    if not backward:
+        relative[trellis.offsets[:-1]] = trellis.log_start
+    elif trellis.log_end is not None:
+        relative[trellis.offsets[1:] - 1] = trellis.log_end
     return Messages(relative, constants[:, 0])
 
 
 def log_messages_with_emissions(
     trellis: Trellis, backward: bool = False, best: bool = False
 ) -> Floats:
-    """(rows, slots) the relative `log_messages`, with each row's own evidence."""
+    """(rows, states) the relative `log_messages`, with each row's own emission."""
     return add_log_emissions(trellis, log_messages(trellis, backward, best).relative)
 
 
 def add_log_emissions(trellis: Trellis, logs: Floats) -> Floats:
-    """Add each row's evidence to (rows, slots) logs, in place."""
+    """Add each row's emission log-likelihoods to (rows, states) logs, in place."""
     size = max((1 << 17) // logs.shape[1], 1)
     for first in range(0, len(logs), size):
-        part = logs[first : first + size]
-        part += trellis.log_emissions_at(np.arange(first, first + len(part)))
+        stop = min(first + size, len(logs))
+        logs[first:stop] += trellis.log_emissions_at(np.arange(first, stop))
     return logs
 
 
-def require_possible(trellis: Trellis, totals: Floats) -> None:
-    """Raise `ImpossibleDataError`, at the first row that no path reaches, if any total is minus infinity."""
-    index = totals.argmin()
-    if totals[index] > -np.inf:
+def require_possible(trellis: Trellis, log_likelihoods: Floats) -> None:
+    """Raise `ImpossibleDataError` if any log-likelihood is minus infinity.
+
+    It names the first row that no path reaches, or the last row if no path can end there.
+    """
+    sequence = log_likelihoods.argmin()
+    if log_likelihoods[sequence] > -np.inf:
         return
-    rows = np.arange(*trellis.offsets[index : index + 2])
-    reached = log_messages(trellis).relative[rows] + trellis.log_emissions_at(rows)
-    raise ImpossibleDataError(int(rows[(reached == -np.inf).all(axis=1).argmax()]))
+    rows = np.arange(*trellis.offsets[sequence : sequence + 2])
+    log_alpha = log_messages(trellis).relative[rows] + trellis.log_emissions_at(rows)
+    log_alpha[-1] = -np.inf
+    raise ImpossibleDataError(int(rows[(log_alpha == -np.inf).all(axis=1).argmax()]))

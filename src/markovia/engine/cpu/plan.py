@@ -1,6 +1,6 @@
-"""Cutting sequences into pieces, and arranging pieces across lanes.
+"""Cutting sequences into subsequences, and arranging those across the SIMD lanes in blocks.
 
-Neighbouring pieces of a sequence share one row, their *seam*, so every move lies in one piece.
+Neighbouring subsequences share one row, their *boundary*, so every transition lies in just one.
 A plan depends only on the sizes of the job, never on the number of threads.
 """
 
@@ -10,225 +10,243 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Bools, Floats, Ints
 from markovia.engine.cpu.simd.memory import empty
 from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
 from markovia.engine.cpu.simd.packing import lay_out
 from markovia.engine.graph import TransitionGraph
 
 IDLE = -1
-"""The piece in an unused lane. Arrays by piece have one extra entry at the end for it."""
-LANES, NO_INTS, NO_FLOATS = np.arange(WIDTH), np.empty(0, np.int64), np.empty(0)
+"""The subsequence in an unused lane. Arrays by subsequence have an extra last entry for it."""
+_LANES, _NO_INTS, _NO_FLOATS = np.arange(WIDTH), np.empty(0, np.int64), np.empty(0)
 BLOCK_CELLS = 1 << 18
-"""Slots times columns in a block: enough to dwarf the Python around it, yet still in cache."""
+"""States times columns in a block: enough to dwarf the Python around it, yet still in cache."""
 MAX_CELLS = 1 << 22
 """The same, where there is a reason to leave the cache."""
-SHORTEST, LONGEST = 768, 4096
-"""The usual rows in a piece, between which it is as long as fills a block."""
+MIN_ROWS, MAX_ROWS = 768, 4096
+"""The usual limits on a subsequence, between which it is as long as fills a block."""
 OVERHEAD = 60_000
 """Nanoseconds, roughly, that Python spends on one block."""
-BATCHES = 32
-"""Blocks are dealt out in at most this many batches, each with its own running sums."""
+MAX_BATCHES = 32
+"""Threads take blocks in batches, each of which has its own running sums."""
 
 
 class Size(NamedTuple):
     """What a plan needs to know of a graph."""
 
-    slots: int
+    states: int
     edges: int
     memory: int
 
     @property
     def row_time(self) -> float:
         """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
-        return 10 + 1.5 * self.slots + self.edges / 16
+        return 10 + 1.5 * self.states + self.edges / 16
 
     @property
     def fits_lanes(self) -> bool:
-        return self.slots * WIDTH * 128 <= MAX_CELLS
+        return self.states * WIDTH * 128 <= MAX_CELLS
 
 
 class Layout:
-    """The pieces of one block, in groups that each fill the lanes."""
+    """Where the subsequences of one block lie: in groups that each fill the lanes.
 
-    def __init__(self, pieces: Ints, starts: Ints, lengths: Ints, is_small: bool = False) -> None:
-        """`pieces` (groups, lanes) index `starts` and `lengths`, or are `IDLE`.
+    A *column* is one step of one lane, in the order (groups, steps, lanes).
+    """
 
-        The layouts of a small job remember their columns.
+    def __init__(
+        self, offsets: Ints, subsequences: Ints, starts: Ints, lengths: Ints, is_small: bool = False
+    ) -> None:
+        """`subsequences` (groups, lanes) index `starts` and `lengths`, or are `IDLE`.
+
+        The layouts of a small job cache their arrays by column.
         """
-        self.pieces, self.is_small = pieces, is_small
-        self.groups, self.lanes = pieces.shape
-        self.starts = starts[pieces]
-        self.lengths = np.where(pieces == IDLE, 0.0, lengths[pieces])
+        self._offsets, self.subsequences, self._is_small = offsets, subsequences, is_small
+        self.groups, self.lanes = subsequences.shape
+        self.starts = starts[subsequences]
+        self.lengths = np.where(subsequences == IDLE, 0.0, lengths[subsequences])
         longest = int(self.lengths.max())
         # An odd count keeps the rows of a plane from falling into the same cache sets.
         self.steps = longest + -longest % WIDTH if self.lanes == 1 else longest | (longest > 32)
-        self.columns = pieces.size * self.steps
+        self.columns = subsequences.size * self.steps
         self.shape = self.groups, self.steps, self.lanes
-        self._spans = np.empty((3 * self.groups, WIDTH))
-        firsts, lasts, strides = self._spans.reshape(3, -1, WIDTH)
-        firsts[:] = self.starts + LANES // self.lanes
+        self._ranges = np.empty((3 * self.groups, WIDTH))
+        firsts, lasts, strides = self._ranges.reshape(3, -1, WIDTH)
+        firsts[:] = self.starts + _LANES // self.lanes
         lasts[:], strides[:] = self.starts + np.maximum(self.lengths - 1, 0), WIDTH // self.lanes
         self._rows: Ints | None = None
-        self._counts: Floats | None = None
+        self._weights: Floats | None = None
 
     def rows(self) -> Ints:
-        """(columns,) the row in each column."""
+        """(columns,) the row in each. A lane that has finished repeats its last row."""
         rows = self._rows
         if rows is None:
             rows = empty(self.columns, dtype=np.int64)
-            lay_out(VECTOR, self._spans, self._spans, rows, NO_FLOATS)
-            self._rows = rows if self.is_small else None
+            lay_out(VECTOR, self._ranges, self._ranges, rows, _NO_FLOATS)
+            self._rows = rows if self._is_small else None
         return rows
 
-    def counts(self, opens: Floats, weights: Floats | None = None) -> Floats:
-        """(columns,) the piece's weight in each column whose row it answers for, else 0.
+    def column_weights(self, is_first: Floats, weights: Floats | None = None) -> Floats:
+        """(columns,) the subsequence's weight where its row is to be counted, else 0.
 
-        A seam belongs to the piece that ends there, so a first row counts only if its piece
-        `opens`. Both are by piece. Without `weights`, `opens` must be the plan's own.
+        A boundary belongs to the subsequence that ends there, so a first row counts only where
+        `is_first`. Both are by subsequence. Without `weights`, `is_first` must be the plan's own.
         """
-        if weights is None and self._counts is not None:
-            return self._counts
-        by_lane, counts = np.empty((2, self.groups, WIDTH)), empty(self.columns)
-        by_lane[:] = self.pieces != IDLE if weights is None else weights[self.pieces]
-        by_lane[0, :, : self.lanes] *= opens[self.pieces]
-        lay_out(VECTOR, self._spans, by_lane.reshape(-1, WIDTH), NO_INTS, counts)
-        if weights is None and self.is_small:
-            self._counts = counts
-        return counts
+        if weights is None and self._weights is not None:
+            return self._weights
+        by_lane, by_column = np.empty((2, self.groups, WIDTH)), empty(self.columns)
+        by_lane[:] = self.subsequences != IDLE if weights is None else weights[self.subsequences]
+        by_lane[0, :, : self.lanes] *= is_first[self.subsequences]
+        lay_out(VECTOR, self._ranges, by_lane.reshape(-1, WIDTH), _NO_INTS, by_column)
+        if weights is None and self._is_small:
+            self._weights = by_column
+        return by_column
 
+    @cached_property
+    def sequence_of(self) -> Ints:
+        """(groups, lanes) the sequence in each lane; any one, in an idle lane."""
+        return self._offsets.searchsorted(self.starts, "right") - 1
 
-def arrange(size: Size, pieces: Ints, starts: Ints, lengths: Ints) -> list[Layout]:
-    """Blocks for these pieces, with those of like length together."""
-    is_small = bool(lengths.sum() <= 1 << 16)
-    if len(pieces) == 1:
-        return [Layout(pieces[None], starts, lengths, is_small)]
-    pieces = pieces[np.argsort(-lengths[pieces], kind="stable")]
-    sorted_lengths = lengths[pieces]
-    rows_per_overhead = OVERHEAD / size.row_time * WIDTH / 2
-    total = int(sorted_lengths.sum())
-    wanted = max(total * size.slots / BLOCK_CELLS, min(total / (2 * rows_per_overhead), 8))
-    # An even number of like blocks keeps two threads equally busy.
-    columns = total // (2 * math.ceil(wanted / 2)) + 1 if wanted > 1 else total
-    layouts, first = [], 0
-    while first < len(pieces):
-        steps = int(sorted_lengths[first])
-        in_lanes = size.fits_lanes and sorted_lengths[first : first + WIDTH].sum() > 2.5 * steps
-        lanes = WIDTH if in_lanes else 1
-        idle = np.cumsum(steps - sorted_lengths[first : first + max(columns // steps, 1)])
-        count = int(np.searchsorted(idle, rows_per_overhead * lanes / WIDTH, side="right"))
-        block = np.full(count + -count % lanes, IDLE)
-        taken = pieces[first : first + len(block)]
-        block[: len(taken)] = taken
-        layouts.append(Layout(block.reshape(-1, lanes), starts, lengths, is_small))
-        first += len(taken)
-    return layouts
+    @cached_property
+    def is_first(self) -> Bools:
+        """(groups, lanes) whether each lane begins its sequence."""
+        return np.asarray(self._offsets[self.sequence_of] == self.starts)
+
+    @cached_property
+    def ending(self) -> Ints:
+        """(groups, lanes) the sequence that ends in each lane, or -1."""
+        is_last = self._offsets[self.sequence_of + 1] == self.starts + self.lengths
+        return np.where(is_last, self.sequence_of, -1)
 
 
 class Plan:
-    """The pieces of some sequences, in the order of the rows, and their blocks."""
+    """The subsequences of some sequences, in the order of the rows, and their blocks."""
 
     def __init__(self, offsets: Ints, size: Size, keep_whole: bool) -> None:
-        self.size = size
-        self.n_rows = int(offsets[-1])
-        moves = offsets[1:] - offsets[:-1] - 1
-        longest, usual = self._piece_sizes(len(moves), keep_whole)
+        self.offsets, self.size, self.n_rows = offsets, size, int(offsets[-1])
+        transitions = offsets[1:] - offsets[:-1] - 1
+        longest, usual = self._subsequence_sizes(len(transitions), keep_whole)
         self.can_guess = size.fits_lanes and usual >= 6 * size.memory
-        """Whether a piece may be long enough to forget how it began."""
+        """Whether a subsequence may be long enough to forget how it began."""
         if size.memory and not self.can_guess:
-            longest, usual = self._piece_sizes(len(moves), True)
-        self.has_seams = bool(moves.max() > longest)
-        if self.has_seams:
-            cuts = np.where(moves > longest, -(-moves // usual), 1)
-            self.owners = np.repeat(np.arange(len(moves)), cuts)
-            self.bounds = np.concatenate(((0,), cuts.cumsum()))
-            rank = np.arange(len(self.owners)) - self.bounds[self.owners]
-            # The longer pieces come first, so that a block's pieces are neighbours.
-            least, extra = (each[self.owners] for each in np.divmod(moves, cuts))
+            longest, usual = self._subsequence_sizes(len(transitions), True)
+        self.has_boundaries = bool(transitions.max() > longest)
+        if self.has_boundaries:
+            parts = np.where(transitions > longest, -(-transitions // usual), 1)
+            self.sequence_of = np.repeat(np.arange(len(transitions)), parts)
+            self.bounds = np.concatenate(((0,), parts.cumsum()))
+            """(sequences + 1,) each sequence's first subsequence, then the number of them."""
+            rank = np.arange(len(self.sequence_of)) - self.bounds[self.sequence_of]
+            # The longer subsequences come first, so that those of a block are neighbours.
+            least, extra = (array[self.sequence_of] for array in np.divmod(transitions, parts))
             begin, end = ((rank + k) * least + np.minimum(rank + k, extra) for k in (0, 1))
-            self.starts, self.lengths = offsets[self.owners] + begin, end - begin + 1
+            self.starts, self.lengths = offsets[self.sequence_of] + begin, end - begin + 1
         else:
             self.bounds = np.arange(len(offsets))
-            self.owners, self.starts, self.lengths = (
-                self.bounds[:-1],
-                offsets[:-1].copy(),
-                moves + 1,
-            )
-        self.n_pieces = len(self.starts)
-        self.layouts = self.arrange(np.arange(self.n_pieces))
-        self.is_lone = self.n_pieces == 1
-        """Whether there is one short sequence, for which the Python is most of the cost."""
+            self.sequence_of = self.bounds[:-1]
+            self.starts, self.lengths = offsets[:-1].copy(), transitions + 1
+        self.n_subsequences = len(self.starts)
+        self.layouts = self.arrange(np.arange(self.n_subsequences))
+        self.is_single = self.n_subsequences == 1
+        """Whether there is one short sequence. Python is then most of the cost, and the operations
+        save a quarter of it or more by doing without a `Pass`."""
         self._trials: dict[int, Layout] = {}
-        self._run_ups: dict[tuple[int, bool], list[Layout]] = {}
+        self._warm_ups: dict[tuple[int, bool], list[Layout]] = {}
 
-    def _piece_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
-        """The most moves that are left uncut, and the moves in a piece of what is cut."""
-        slots = self.size.slots
+    def _subsequence_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
+        """The most transitions that are left uncut, and those in a subsequence of what is cut."""
+        states = self.size.states
         if not self.size.fits_lanes:
-            return (max(MAX_CELLS // slots, 64),) * 2
-        if self.n_rows * self.size.row_time < 3 * OVERHEAD or self.n_rows < 4 * SHORTEST:
+            return (max(MAX_CELLS // states, 64),) * 2
+        if self.n_rows * self.size.row_time < 3 * OVERHEAD or self.n_rows < 4 * MIN_ROWS:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (slots * WIDTH), SHORTEST, 16 * self.size.memory)
-        usual = min(usual, LONGEST, MAX_CELLS // (slots * WIDTH))
+        usual = max(BLOCK_CELLS // (states * WIDTH), MIN_ROWS, 16 * self.size.memory)
+        usual = min(usual, MAX_ROWS, MAX_CELLS // (states * WIDTH))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
         even = max(-(-self.n_rows // wanted), 64)
         if keep_whole:
-            return max(even, MAX_CELLS // (slots * min(n_sequences, WIDTH))), even
+            return max(even, MAX_CELLS // (states * min(n_sequences, WIDTH))), even
         return max(even, min(4 * usual, self.n_rows // (2 * WIDTH))), even
 
-    def arrange(self, pieces: Ints) -> list[Layout]:
-        return arrange(self.size, pieces, self.starts, self.lengths)
+    def arrange(self, subsequences: Ints, extents: tuple[Ints, Ints] | None = None) -> list[Layout]:
+        """Blocks with subsequences of like length together. `extents` are other starts and lengths."""
+        size, (starts, lengths) = self.size, extents or (self.starts, self.lengths)
+        is_small = bool(lengths.sum() <= 1 << 16)
+        if len(subsequences) == 1:
+            return [Layout(self.offsets, subsequences[None], starts, lengths, is_small)]
+        subsequences = subsequences[np.argsort(-lengths[subsequences], kind="stable")]
+        descending = lengths[subsequences]
+        rows_per_overhead = OVERHEAD / size.row_time * WIDTH / 2
+        total = int(descending.sum())
+        wanted = max(total * size.states / BLOCK_CELLS, min(total / (2 * rows_per_overhead), 8))
+        # An even number of like blocks keeps two threads equally busy.
+        columns = total // (2 * math.ceil(wanted / 2)) + 1 if wanted > 1 else total
+        layouts, first = [], 0
+        while first < len(subsequences):
+            steps = int(descending[first])
+            in_lanes = size.fits_lanes and descending[first : first + WIDTH].sum() > 2.5 * steps
+            lanes = WIDTH if in_lanes else 1
+            idle = np.cumsum(steps - descending[first : first + max(columns // steps, 1)])
+            count = int(np.searchsorted(idle, rows_per_overhead * lanes / WIDTH, side="right"))
+            block = np.full(count + -count % lanes, IDLE)
+            taken = subsequences[first : first + len(block)]
+            block[: len(taken)] = taken
+            layouts.append(
+                Layout(self.offsets, block.reshape(-1, lanes), starts, lengths, is_small)
+            )
+            first += len(taken)
+        return layouts
 
     def trial(self, steps: int) -> Layout:
         """Up to so many rows at each of a few places, in two lanes each."""
         if steps not in self._trials:
-            pieces = self.seams[LANES // 2 * len(self.seams) * 2 // WIDTH]
-            lengths = np.full(WIDTH, min(steps, self.lengths[pieces].min()))
-            self._trials[steps] = Layout(LANES[None], self.starts[pieces], lengths, True)
+            chosen = self.boundaries[_LANES // 2 * len(self.boundaries) * 2 // WIDTH]
+            starts, lengths = self.starts[chosen], min(steps, self.lengths[chosen].min())
+            self._trials[steps] = Layout(
+                self.offsets, _LANES[None], starts, np.full(WIDTH, lengths), True
+            )
         return self._trials[steps]
 
-    def run_ups(self, steps: int, backward: bool) -> list[Layout]:
-        """Blocks of the `steps` rows that lead to each seam, filed under the piece beyond it."""
-        if (steps, backward) not in self._run_ups:
-            givers, takers = self.seams + backward, self.seams + (not backward)
-            starts, lengths = np.zeros((2, self.n_pieces), np.int64)
-            lengths[takers] = np.minimum(self.lengths[givers], steps)
-            skipped = 0 if backward else self.lengths[givers] - lengths[takers]
-            starts[takers] = self.starts[givers] + skipped
-            self._run_ups[steps, backward] = arrange(self.size, takers, starts, lengths)
-        return self._run_ups[steps, backward]
+    def warm_ups(self, steps: int, backward: bool) -> list[Layout]:
+        """Blocks of the `steps` rows that lead to each boundary, under the subsequence beyond it."""
+        if (steps, backward) not in self._warm_ups:
+            senders, receivers = self.boundaries + backward, self.boundaries + (not backward)
+            starts, lengths = np.zeros((2, self.n_subsequences), np.int64)
+            lengths[receivers] = np.minimum(self.lengths[senders], steps)
+            skipped = 0 if backward else self.lengths[senders] - lengths[receivers]
+            starts[receivers] = self.starts[senders] + skipped
+            self._warm_ups[steps, backward] = self.arrange(receivers, (starts, lengths))
+        return self._warm_ups[steps, backward]
 
     @cached_property
-    def opens(self) -> Floats:
-        """By piece: 1 if it begins its sequence, else 0."""
-        opens = np.zeros(self.n_pieces + 1)
-        opens[self.bounds[:-1]] = 1
-        return opens
+    def is_first(self) -> Floats:
+        """By subsequence: 1 if it begins its sequence, else 0."""
+        is_first = np.zeros(self.n_subsequences + 1)
+        is_first[self.bounds[:-1]] = 1
+        return is_first
 
     @cached_property
-    def seams(self) -> Ints:
-        """The pieces that another follows in the same sequence."""
-        return np.flatnonzero(self.opens[1:-1] == 0)
+    def boundaries(self) -> Ints:
+        """The subsequences that another follows in the same sequence."""
+        return np.flatnonzero(self.is_first[1:-1] == 0)
 
     @cached_property
     def batches(self) -> list[list[Layout]]:
-        count = min(len(self.layouts), BATCHES)
+        count = min(len(self.layouts), MAX_BATCHES)
         # Threads that start far apart do not fault on the same pages of a result.
-        return [
-            self.layouts[at::count]
-            for at in sorted(range(count), key=lambda at: at % -(-count // 2))
-        ]
+        order = sorted(range(count), key=lambda at: at % -(-count // 2))
+        return [self.layouts[at::count] for at in order]
 
 
 @lru_cache(maxsize=32)
-def _remembered(offsets: bytes, size: tuple[int, int, int], keep_whole: bool) -> Plan:
+def _cached_plan(offsets: bytes, size: tuple[int, int, int], keep_whole: bool) -> Plan:
     return Plan(np.frombuffer(offsets, np.int64), Size(*size), keep_whole)
 
 
 def plan_for(offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True) -> Plan:
-    """The plan for a job. Recent ones are remembered, since a fit asks again at every step."""
-    # Cutting what never forgets its start would only add a pass, if memory allows the whole.
+    """The plan for a job. Recent ones are cached, since a fit asks again at every iteration."""
+    # Cutting a chain that never forgets its start only adds a pass, if memory allows the whole.
     keep_whole = keeps_messages and graph.is_left_to_right
-    build = _remembered if len(offsets) <= 1 << 16 else _remembered.__wrapped__
+    build = _cached_plan if len(offsets) <= 1 << 16 else _cached_plan.__wrapped__
     return build(offsets.tobytes(), (graph.n_expanded, graph.n_edges, graph.memory), keep_whole)

@@ -1,82 +1,90 @@
-"""The best path through each sequence."""
+"""The Viterbi algorithm (Viterbi, 1967): the forward recursion in max-plus, then a trace-back."""
 
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from markovia.core.threads import parallel_map
 from markovia.core.types import Floats, Ints
+from markovia.engine import uncompiled
 from markovia.engine.cpu.blocks import Block, on_block
-from markovia.engine.cpu.boundaries import on_blocks, prepare, run
+from markovia.engine.cpu.boundaries import initialise, sum_over_blocks
 from markovia.engine.cpu.forward import require_possible
 from markovia.engine.cpu.kernels.traceback import trace_back
 from markovia.engine.cpu.passes import Pass
-from markovia.engine.cpu.plan import Layout, plan_for
-from markovia.engine.cpu.simd.intrinsics import Form, form
+from markovia.engine.cpu.plan import Plan, plan_for
+from markovia.engine.cpu.simd.intrinsics import form
 from markovia.engine.cpu.simd.memory import empty, workspace
 from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.semirings import MaxPlus
 from markovia.engine.trellis import Trellis
-
-
-def _ways_back(block: Block) -> tuple[Form[MaxPlus], Any]:
-    moves = block.trellis.transitions
-    if block.layout.lanes == WIDTH and moves.is_dense(block.form):
-        return form(MaxPlus, WIDTH), (moves.arrivals, workspace(block.slots, WIDTH))
-    weights = block.move_weights
-    return form(MaxPlus, 1), moves.ways_in if weights is None else tuple(moves.edges(weights))
-
-
-def _traced(block: Block, scores: Floats, ends: Floats, path: Ints) -> Ints:
-    """(columns,) the slot in each. `path` gets them by row, except at each piece's first."""
-    layout, found = block.layout, empty(len(block.rows), dtype=np.int64)
-    trace_back(*_ways_back(block), scores, layout.lengths, ends, layout.starts, path, found)
-    return found
-
-
-def _lone_path(trellis: Trellis, layout: Layout, path: Ints) -> tuple[Ints, Floats]:
-    block = Block(trellis, layout, MaxPlus, layout.rows())
-    scores = block.planes()
-    totals = block.from_start(scores)
-    if totals[0] == -np.inf:
-        require_possible(trellis, totals)
-    path[0] = _traced(block, scores, np.zeros((1, block.slots, 1)), path)[0]
-    return path, totals
+from markovia.engine.uncompiled import dispatch
 
 
 def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
-    """The slot at each row (rows,), and each path's log weight (sequences,).
+    """The expanded state at each row (rows,), and each path's log weight (sequences,).
 
-    Of equally good slots the first is chosen, from the last row backwards.
+    Of equally good states the first is chosen, from the last row backwards.
     """
+    path, log_weights = _viterbi(trellis)
+    require_possible(trellis, log_weights)
+    return path, log_weights
+
+
+@dispatch(uncompiled.viterbi)
+def _viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
     plan = plan_for(trellis.offsets, trellis.transitions.graph)
     path = np.empty(plan.n_rows, np.int64)
-    if plan.is_lone and trellis.has_shared_ends:
-        return _lone_path(trellis, plan.layouts[0], path)
-    # The backward pass only tells each piece where its path is likely to end.
+    if not plan.is_single:
+        return path, _in_subsequences(trellis, plan, path)
+    block = Block(trellis, plan.layouts[0], MaxPlus, plan.layouts[0].rows())
+    delta = block.planes()
+    log_weights = block.forward(delta)
+    path[0] = _trace_back(block, delta, np.zeros((1, block.states, 1)), path)[0]
+    return path, log_weights
+
+
+def _in_subsequences(trellis: Trellis, plan: Plan, path: Ints) -> Floats:
+    """Trace back every subsequence at once, then redo those that do not meet the next one."""
+    # The backward pass only tells each subsequence in which state its path is likely to end.
     forward, backward = (Pass(trellis, plan, direction, True) for direction in (False, True))
-    first_slots = np.empty(plan.n_pieces + 1, np.int64)
+    first_states = np.empty(plan.n_subsequences + 1, np.int64)
 
     def job(block: Block) -> None:
-        layout, scores = block.layout, block.planes()
-        forward.sweep(block, scores, keep_weighed=True)
-        found = _traced(block, scores, backward.messages_into(layout), path)
-        first_slots[layout.pieces] = found.reshape(layout.shape)[:, 0]
+        layout, delta = block.layout, block.planes()
+        forward.sweep(block, delta, with_emissions=True)
+        states = _trace_back(block, delta, backward.messages_into(layout), path)
+        first_states[layout.subsequences] = states.reshape(layout.shape)[:, 0]
 
-    prepare([forward, backward])
-    run([forward], on_blocks(forward, job))
-    totals = forward.log_likelihoods()
-    require_possible(trellis, totals)
-    for attempt in count() if plan.has_seams else ():
-        wrong = plan.seams[path[plan.starts[plan.seams + 1]] != first_slots[plan.seams + 1]]
+    initialise([forward, backward])
+    sum_over_blocks([forward], job)
+    log_weights = forward.log_likelihoods()
+    for attempt in count() if plan.has_boundaries and log_weights.min() > -np.inf else ():
+        later = plan.boundaries + 1
+        wrong = plan.boundaries[path[plan.starts[later]] != first_states[later]]
         if not len(wrong):
             break
-        if attempt > 2:  # One repair may undo the next: settle each sequence from its end.
-            wrong = wrong[np.diff(plan.owners[wrong], append=-1) != 0]
+        if attempt > 2:  # One repair may undo the next, so work back from each sequence's end.
+            wrong = wrong[np.diff(plan.sequence_of[wrong], append=-1) != 0]
         backward.incoming[wrong] = -np.inf
-        backward.incoming[wrong, first_slots[wrong + 1]] = 0
+        backward.incoming[wrong, first_states[wrong + 1]] = 0
         parallel_map(partial(on_block, trellis, job=job, best=True), plan.arrange(wrong))
-    path[trellis.offsets[:-1]] = first_slots[plan.bounds[:-1]]
-    return path, totals
+    path[trellis.offsets[:-1]] = first_states[plan.bounds[:-1]]
+    return log_weights
+
+
+def _trace_back(block: Block, delta: Floats, ends: Floats, path: Ints) -> Ints:
+    """(columns,) the state in each. `path` gets them by row, but for each subsequence's first."""
+    layout, transitions = block.layout, block.trellis.transitions
+    if layout.lanes == WIDTH and transitions.is_dense(block.form):
+        lanes, incoming = WIDTH, (transitions.log_matrix_by_target, workspace(block.states, WIDTH))
+    elif block.transitions is None:
+        lanes, incoming = 1, transitions.log_edges
+    else:
+        lanes, incoming = 1, tuple(transitions.edges(block.transitions))
+    states = empty(len(block.rows), dtype=np.int64)
+    trace_back(
+        form(MaxPlus, lanes), incoming, delta, layout.lengths, ends, layout.starts, path, states
+    )
+    return states

@@ -1,0 +1,145 @@
+"""The engine's operations on `reference.py`, one sequence at a time, for `NUMBA_DISABLE_JIT=1`.
+
+The SIMD kernels cannot run as Python. Each function here stands in for the one in `cpu/` that names
+it in `dispatch`, and is documented there. They are slow, and a debugger can step through them.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+
+from markovia.core.logs import log_sum
+from markovia.core.statistics import add
+from markovia.core.types import Floats, Ints
+from markovia.engine import reference
+from markovia.engine.trellis import BoundaryMessage, ExpectedCounts, Messages, Summarise, Trellis
+
+Operation = TypeVar("Operation", bound=Callable[..., Any])
+
+MAX_CELLS = 1 << 20
+"""The most entries of ξ that are held at one time."""
+
+
+def dispatch(uncompiled: Operation) -> Callable[[Operation], Operation]:
+    """Decorate a compiled operation. If Numba is switched off, `uncompiled` takes its place."""
+    return lambda compiled: uncompiled if cast(Any, numba.config).DISABLE_JIT else compiled
+
+
+class _Sequence(NamedTuple):
+    """One sequence, as the arguments of the functions in `reference`."""
+
+    log_start: Floats
+    log_transitions: Floats
+    log_emissions: Floats
+    log_end: Floats
+
+
+def _sequences(trellis: Trellis) -> Iterator[_Sequence]:
+    graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
+    shape = len(trellis.offsets) - 1, graph.n_expanded
+    log_start = np.broadcast_to(trellis.log_start, shape)
+    log_end = np.broadcast_to(0.0 if trellis.log_end is None else trellis.log_end, shape)
+    for index, (first, stop) in enumerate(pairwise(trellis.offsets)):
+        rows = np.arange(first, stop)
+        by_edge = log_weights(rows)[1:] if callable(log_weights) else log_weights
+        log_b = np.broadcast_to(trellis.log_emissions_at(rows), (len(rows), shape[1]))
+        if not ((by_edge < np.inf).all() and (log_b < np.inf).all()):
+            raise ValueError("a log density or log weight is NaN or plus infinity")
+        log_a = np.full((*by_edge.shape[:-1], shape[1], shape[1]), -np.inf)
+        log_a[..., graph.sources, graph.targets] = by_edge
+        log_a = np.broadcast_to(log_a, (len(rows) - 1, shape[1], shape[1]))
+        yield _Sequence(log_start[index], log_a, log_b, log_end[index])
+
+
+def log_likelihoods(trellis: Trellis) -> Floats:
+    return np.array([log_sum(reference.forward(*s[:3])[-1] + s[3]) for s in _sequences(trellis)])
+
+
+def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Messages:
+    total, parts = np.max if best else log_sum, []
+    for log_start, log_a, log_b, log_end in _sequences(trellis):
+        if backward:
+            parts.append(reference.backward(log_a, log_b, log_end, total))
+        else:  # α without the step's own emission is β of the sequence in reverse.
+            reverse = log_a[::-1].swapaxes(1, 2)
+            parts.append(reference.backward(reverse, log_b[::-1], log_start, total)[::-1])
+    logs = np.concatenate(parts)
+    largest = logs.max(axis=1)
+    constants = np.where(largest > -np.inf, largest, 0)
+    return Messages(logs - constants[:, None], constants)
+
+
+def boundary_message(
+    trellis: Trellis, backward: bool = False, best: bool = False
+) -> BoundaryMessage:
+    relative, constants = log_messages(trellis, backward, best)
+    row = 0 if backward else -1
+    totals = viterbi(trellis)[1] if best else log_likelihoods(trellis)
+    return BoundaryMessage(totals, relative[row], float(constants[row] + relative[row].max()))
+
+
+def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
+    paths, logs = zip(*(reference.viterbi(*s)[:2] for s in _sequences(trellis)), strict=True)
+    return np.concatenate(paths), np.array(logs)
+
+
+def posterior(trellis: Trellis, look_ahead: bool) -> tuple[Floats, Floats]:
+    parts, totals = [], []
+    for log_start, log_a, log_b, log_end in _sequences(trellis):
+        log_alpha = reference.forward(log_start, log_a, log_b)
+        log_beta = reference.backward(log_a, log_b, log_end) if look_ahead else 0.0
+        parts.append(trellis.by_state(reference.gamma(log_alpha, log_beta).T).T)
+        totals.append(log_sum(log_alpha[-1] + log_end))
+    return np.concatenate(parts), np.array(totals)
+
+
+def expected_counts(
+    trellis: Trellis,
+    weights: Floats | None = None,
+    summarise_emissions: Summarise | None = None,
+    summarise_transitions: Summarise | None = None,
+    by_sequence: bool = False,
+) -> ExpectedCounts:
+    graph, totals = trellis.transitions.graph, []
+    size = max(MAX_CELLS // graph.n_expanded**2, 1)
+    if not callable(trellis.transitions.log_weights):
+        summarise_transitions = None
+    # The plain counts are kept by sequence, or all added to one entry.
+    entries = len(trellis.offsets) - 1 if by_sequence else 1
+    start, transitions = np.zeros((entries, graph.n_expanded)), np.zeros((entries, graph.n_edges))
+    lookup = None if callable(trellis.log_emissions) else trellis.log_emissions
+    emissions = np.zeros((entries, *(lookup[0].logs.shape if lookup else ())))
+    transition_summary = emission_summary = None
+    for index, (log_start, log_a, log_b, log_end) in enumerate(_sequences(trellis)):
+        rows, entry = np.arange(*trellis.offsets[index : index + 2]), index % entries
+        weight = 1 if weights is None else weights[index]
+        log_alpha = reference.forward(log_start, log_a, log_b)
+        log_beta = reference.backward(log_a, log_b, log_end)
+        totals.append(log_sum(log_alpha[-1] + log_end))
+        gamma = weight * reference.gamma(log_alpha, log_beta)
+        gamma[0] *= index > 0 or not trellis.continues
+        start[entry] += gamma[0]
+        if lookup:
+            np.add.at(emissions[entry], lookup[1][rows] + 1, trellis.by_state(gamma.T).T)
+        elif summarise_emissions:
+            summary = summarise_emissions(rows, trellis.by_state(gamma.T).T)
+            emission_summary = add(emission_summary, summary)
+        for first in range(0, len(rows), size):
+            steps = slice(first, first + size + 1)
+            xi = reference.xi(log_alpha[steps], log_a[first:][:size], log_b[steps], log_beta[steps])
+            counts = np.zeros((len(xi) + 1, graph.n_edges))
+            counts[1:] = weight * xi[:, graph.sources, graph.targets]
+            transitions[entry] += counts.sum(axis=0)
+            if summarise_transitions:
+                summary = summarise_transitions(rows[steps], counts)
+                transition_summary = add(transition_summary, summary)
+    kept = slice(None) if by_sequence else 0
+    return ExpectedCounts(
+        np.array(totals),
+        start[kept],
+        transition_summary if summarise_transitions else transitions[kept],
+        emissions[kept] if lookup else emission_summary,
+    )
