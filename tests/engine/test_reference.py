@@ -74,6 +74,9 @@ for model in urns, fit.model:
     print(*model.log_likelihoods(data), *model.posterior(data).ravel(), *model.filter(data).ravel())
     print(*model.log_backward(data).ravel(), *model.transitions.ravel())
 print(*fit.model.decode(data).indices)
+durations = mk.TableDurations(1 - np.eye(2), [[0.2, 0, 0.8], [0.5, 0.4, 0.1]])
+hsmm = mk.HMM([0.3, 0.7], durations, mk.Categorical([[0.8, 0.2], [0.3, 0.7]], ["red", "white"]))
+print(*hsmm.posterior(data).ravel(), mk.fit(data, initial=hsmm, max_iterations=2).log_likelihood)
 """
 
 

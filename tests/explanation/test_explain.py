@@ -7,6 +7,7 @@ import pytest
 
 import markovia as mk
 from markovia.cli import main
+from markovia.core.errors import ImpossibleDataError
 from markovia.examples.textbook import seaweed, urns
 
 EVEN = [[0.5, 0.5], [0.5, 0.5]]
@@ -22,18 +23,18 @@ def test_the_textbook_answers():
     assert balls.psi.tolist() == [[-1, -1, -1], [2, 2, 2], [1, 1, 2]]
 
 
-def test_the_moves_are_those_of_every_path():
-    seen, expected = [0, 1, 1, 0], np.zeros((3, 3, 3))
+def test_xi_matches_enumeration():
+    observed, expected = [0, 1, 1, 0], np.zeros((3, 3, 3))
     for path in map(np.array, product(range(3), repeat=4)):
-        moves, emitted = urns.transitions[path[:-1], path[1:]], urns.emissions.probabilities
-        chance = urns.start[path[0]] * moves.prod() * emitted[path, seen].prod()
-        expected[range(3), path[:-1], path[1:]] += chance
-    worked = mk.explain(urns, urns.emissions.symbols.take(np.array(seen)))
+        transitions, emitted = urns.transitions[path[:-1], path[1:]], urns.emissions.probabilities
+        probability = urns.start[path[0]] * transitions.prod() * emitted[path, observed].prod()
+        expected[range(3), path[:-1], path[1:]] += probability
+    worked = mk.explain(urns, urns.emissions.symbols.take(np.array(observed)))
     np.testing.assert_allclose(worked.xi, expected / expected[0].sum())
 
 
 @pytest.mark.parametrize(
-    ("model", "seen"),
+    ("model", "observed"),
     [
         (seaweed, ["dry", None, "soggy", "dry"]),
         (seaweed, ["dry"]),
@@ -42,10 +43,10 @@ def test_the_moves_are_those_of_every_path():
         (mk.HMM([0.5, 0.5], EVEN, mk.Gamma([1, 3], [1, 1])), [0.5, 1, 4]),
     ],
 )
-def test_every_line_of_arithmetic_is_true(model, seen):
-    text = str(mk.explain(model, seen, digits=10))
+def test_every_line_of_arithmetic_is_true(model, observed):
+    text = str(mk.explain(model, observed, digits=10))
     sums = re.findall(r"^  .*? = ((?:max)?[-+×/²()\d.,e ]+) = ([-\d.e]+)", text, re.MULTILINE)
-    assert len(sums) > 3 * len(seen)
+    assert len(sums) > 3 * len(observed)
     for left, right in sums:
         value = eval(left.replace("×", "*").replace("²", "**2"))
         assert value == pytest.approx(float(right), rel=1e-7), left
@@ -58,6 +59,17 @@ def test_ties_underflow_and_impossible_data_are_spelled_out():
     assert "e-869" in str(mk.explain(mk.HMM([1], [[1]], mk.Poisson([1000])), [0, 0]))
     stuck = mk.explain(mk.HMM([1, 0], np.eye(2), mk.Categorical(np.eye(2))), [0, 1])
     assert "no state is possible at step 2" in str(stuck)
+    assert not len(stuck.path)
+    with pytest.raises(ImpossibleDataError, match="step 1"):
+        _ = stuck.xi
+
+
+def test_the_tables_agree_with_the_compiled_engine():
+    observed = ["dry", None, "soggy", "dry"]
+    worked = mk.explain(seaweed, observed)
+    np.testing.assert_allclose(worked.alpha, np.exp(seaweed.log_forward(observed)))
+    np.testing.assert_allclose(worked.beta, np.exp(seaweed.log_backward(observed)))
+    np.testing.assert_allclose(worked.gamma, seaweed.posterior(observed))
 
 
 def test_what_cannot_be_written_out_is_refused():
@@ -69,11 +81,11 @@ def test_what_cannot_be_written_out_is_refused():
         mk.explain(urns.chain, [1, 2])
 
 
-@pytest.mark.parametrize("seen", [["red", "white", "red"], ["red,white，red"], ["balls.csv"]])
-def test_the_command(seen, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("observed", [["red", "white", "red"], ["red,white，red"], ["balls.csv"]])
+def test_the_command(observed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "balls.csv").write_text("ball\nred\nwhite\nred\n")
-    assert main(["explain", "example:urns", *seen, "--json", "-o", "trellis.png"]) == 0
+    assert main(["explain", "example:urns", *observed, "--json", "-o", "trellis.png"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert (record["probability"], record["path"]) == (pytest.approx(0.130218), [3, 3, 3])
     assert (tmp_path / "trellis.png").read_bytes().startswith(b"\x89PNG")
@@ -82,7 +94,7 @@ def test_the_command(seen, tmp_path, monkeypatch, capsys):
 def test_the_command_takes_negative_numbers_and_names_a_mistake(tmp_path, capsys):
     mk.save(mk.HMM([1], [[1]], mk.Gaussian([0], 1)), model := tmp_path / "normal.json")
     assert main(["explain", str(model), "-1.5", "?", "2", "--json"]) == 0
-    found = json.loads(capsys.readouterr().out)["log_likelihood"]
-    assert found == pytest.approx(-np.log(2 * np.pi) - (1.5**2 + 4) / 2)
+    log_likelihood = json.loads(capsys.readouterr().out)["log_likelihood"]
+    assert log_likelihood == pytest.approx(-np.log(2 * np.pi) - (1.5**2 + 4) / 2)
     assert main(["explain", "example:seaweed", "dry", "sogy"]) == 1
     assert "did you mean 'soggy'" in capsys.readouterr().err

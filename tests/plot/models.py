@@ -45,6 +45,6 @@ MODELS |= {name: mk.HMM(START, operator, NORMAL) for name, operator in OPERATORS
 def data_for(model):
     wind = {"wind": np.random.default_rng(0).normal(size=300)} if model.covariates else None
     data = model.sample([150, 50, 100], seed=0, covariates=wind).data
-    data.values = data.values.astype(float if data.values.dtype.kind in "fib" else object)
-    data.values[20:30] = np.nan
-    return data
+    values = data.values.astype(float if data.values.dtype.kind in "fib" else object)
+    values[20:30] = np.nan
+    return data.replace(values=values)

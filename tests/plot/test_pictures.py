@@ -11,7 +11,7 @@ import markovia as mk
 from markovia import plot
 from markovia.examples.textbook import seaweed
 from markovia.plot import style
-from markovia.plot.matrices import transition_matrix_of
+from markovia.plot.matrices import average_transitions
 from tests.plot.models import MODELS, NORMAL, START, STICKY, data_for
 
 PLAIN = mk.HMM(START, STICKY, NORMAL, ["low", "high"])
@@ -44,8 +44,8 @@ def test_every_family_and_operator_is_drawn(name):
         assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(2)
     assert plot.forecast(model, data, 3, covariates={"wind": 0}).get_legend()
     if name != "words":
-        expected, found = plot.residuals(model, data).lines[-1].get_data()
-        assert np.median(abs(found - expected)) < 0.25
+        expected, drawn = plot.residuals(model, data).lines[-1].get_data()
+        assert np.median(abs(drawn - expected)) < 0.25
 
 
 def test_points_follow_their_rows_when_a_table_is_out_of_order():
@@ -67,8 +67,8 @@ def test_curves_and_bands_are_the_models():
 
 def test_correlations_stay_within_sequences():
     normal, data = mk.HMM([1], [[1]], mk.Gaussian([0], 1)), [np.ones(4), -np.ones(4)] * 5
-    found = plot.residuals(normal, data, kind="correlation").lines[-1].get_ydata()
-    np.testing.assert_allclose(found[:4], [1, 1, 1, np.nan])
+    drawn = plot.residuals(normal, data, kind="correlation").lines[-1].get_ydata()
+    np.testing.assert_allclose(drawn[:4], [1, 1, 1, np.nan])
 
 
 def test_a_million_steps_make_a_small_picture_that_keeps_its_outlier():
@@ -82,13 +82,13 @@ def test_a_million_steps_make_a_small_picture_that_keeps_its_outlier():
 
 def test_memory_is_averaged_into_a_matrix():
     np.testing.assert_allclose(
-        transition_matrix_of(MODELS["second order"]).chain.transitions.toarray(), STICKY
+        average_transitions(MODELS["second order"]).chain.transitions.toarray(), STICKY
     )
-    stays = transition_matrix_of(MODELS["durations"]).chain.transitions.diagonal()
-    np.testing.assert_allclose(1 / (1 - stays), [4, 2])
+    staying = average_transitions(MODELS["durations"]).chain.transitions.diagonal()
+    np.testing.assert_allclose(1 / (1 - staying), [4, 2])
     logit = MODELS["logit"]
     np.testing.assert_allclose(
-        transition_matrix_of(logit, data_for(logit)).chain.transitions.toarray(), STICKY
+        average_transitions(logit, data_for(logit)).chain.transitions.toarray(), STICKY
     )
 
 

@@ -81,12 +81,11 @@ class TransitionGraph:
 
 
 class TransitionWeights:
-    """A graph with log weights: (edges,) and at most 0, or a function of the row that is entered."""
+    """A graph with log weights: (edges,) and at most 0, or a function of the row entered."""
 
     def __init__(self, graph: TransitionGraph, log_weights: Floats | ByRow) -> None:
         self.graph, self.log_weights = graph, log_weights
         self._planes: dict[type[Number], Floats] = {}
-        self._with_zero: dict[type[Number], Floats] = {}
         self._operators: dict[tuple[Form[Any], bool], Dense | Edges] = {}
 
     def planes(self, semiring: type[Number]) -> Floats:
@@ -125,6 +124,4 @@ class TransitionWeights:
 
     def _take(self, semiring: type[Number], edges: Ints) -> Floats:
         """The weights of these edges, where `n_edges` stands for a weight of zero."""
-        if semiring not in self._with_zero:
-            self._with_zero[semiring] = np.concatenate((self.planes(semiring)[0], semiring.ZERO))
-        return self._with_zero[semiring].take(edges)
+        return np.concatenate((self.planes(semiring)[0], semiring.ZERO)).take(edges)

@@ -52,9 +52,9 @@ def _sample(
     # A sequence begins with a transition from one more state, whose edges carry the start.
     log_start = np.array(log_start, ndmin=2, order="C")
     bounds, targets, edges = graph.reversed.arrivals
-    initial = np.flatnonzero(log_start.max(axis=0) > -np.inf)
-    bounds = np.append(bounds, len(targets) + len(initial))
-    outgoing = bounds, np.append(targets, initial), np.append(edges, initial)
+    (initial,) = np.nonzero((log_start > -np.inf).any(axis=0))
+    bounds = np.concatenate((bounds, (len(targets) + len(initial),)))
+    outgoing = bounds, np.concatenate((targets, initial)), np.concatenate((edges, initial))
     cache = np.empty(bounds[-1]), np.empty(bounds[-1]), np.full(graph.n_expanded + 1, -1)
     paths, logs = np.empty((n_rows, count), np.int64), np.zeros((len(offsets) - 1, count))
     size = max(MAX_CELLS // max(count, graph.n_edges * callable(weights)), 1)

@@ -55,7 +55,7 @@ def _propagate_support(
 ) -> int:
     """Go on from row `first`, of `sequence`, and return the number of rows taken.
 
-    `allowed` is (rows, edges); `start` and `end` are by sequence. One row of each may serve for all.
+    `allowed` is (rows, edges); `start` and `end` are by sequence. One row may serve for all.
     """
     bounds, sources, edges = incoming
     filtered, predicted = support[0], support[1]

@@ -15,7 +15,14 @@ from markovia.core.logs import log_sum
 from markovia.core.statistics import add
 from markovia.core.types import Floats, Ints
 from markovia.engine import reference
-from markovia.engine.trellis import BoundaryMessage, ExpectedCounts, Messages, Summarise, Trellis
+from markovia.engine.trellis import (
+    INVALID_WEIGHT,
+    BoundaryMessage,
+    ExpectedCounts,
+    Messages,
+    Summarise,
+    Trellis,
+)
 
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 
@@ -47,7 +54,7 @@ def _sequences(trellis: Trellis) -> Iterator[_Sequence]:
         by_edge = log_weights(rows)[1:] if callable(log_weights) else log_weights
         log_b = np.broadcast_to(trellis.log_emissions_at(rows), (len(rows), shape[1]))
         if not ((by_edge < np.inf).all() and (log_b < np.inf).all()):
-            raise ValueError("a log density or log weight is NaN or plus infinity")
+            raise ValueError(INVALID_WEIGHT)
         log_a = np.full((*by_edge.shape[:-1], shape[1], shape[1]), -np.inf)
         log_a[..., graph.sources, graph.targets] = by_edge
         log_a = np.broadcast_to(log_a, (len(rows) - 1, shape[1], shape[1]))

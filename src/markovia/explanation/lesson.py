@@ -1,17 +1,14 @@
-"""`explain`: the three questions of an HMM, answered with every number filled in."""
+"""`explain`: Rabiner's (1989) three problems of an HMM, solved with every number filled in."""
 
-import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.types import Data, Floats
+from markovia.data import Sequences
+from markovia.explanation.arithmetic import Arithmetic, format_log
 from markovia.explanation.tables import Tables
-from markovia.explanation.working import Working, written
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
 
@@ -19,8 +16,8 @@ MAX_STATES, MAX_STEPS = 12, 100
 ANSWER_DIGITS = 10
 
 NOTATION = """\
-Steps count from 1. π is the start, a(i, j) the move from i to j, and bₜ(j) the probability
-(or density) in state j of what was seen at step t."""
+Steps count from 1. π is the start, a(i, j) the transition probability from i to j, and bₜ(j)
+the probability (or density) in state j of the observation at step t."""
 FORWARD = """\
 1. Forward: how probable are the observations?
 α₁(j) = π(j) × b₁(j), then αₜ(j) = (Σᵢ αₜ₋₁(i) × a(i, j)) × bₜ(j)"""
@@ -33,13 +30,14 @@ VITERBI = """\
 BAUM_WELCH = """\
 4. One Baum-Welch step: which model fits better?
 The probability of being in i at step t is γₜ(i) = αₜ(i) × βₜ(i) / P(O)"""
-MOVES = """\
-That of then moving to j is ξₜ(i, j) = αₜ(i) × a(i, j) × bₜ₊₁(j) × βₜ₊₁(j) / P(O)"""
-NEW_CHAIN = "The new start is γ₁, and a′(i, j) = Σₜ ξₜ(i, j) / Σₜ γₜ(i), without the last step"
+XI = """\
+That of then going to j is ξₜ(i, j) = αₜ(i) × a(i, j) × bₜ₊₁(j) × βₜ₊₁(j) / P(O)"""
+NEW_TRANSITIONS = (
+    "The new start is γ₁, and a′(i, j) = Σₜ ξₜ(i, j) / Σₜ γₜ(i), without the last step"
+)
 NEW_EMISSIONS = "Each state's emissions are fitted to the observations, weighted by its γ"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Displayed, Tables):
     """A worked example. It prints in full, and holds its tables as (steps, states) arrays:
 
@@ -47,57 +45,59 @@ class Explanation(Displayed, Tables):
     `path_probability`, and the model after one Baum-Welch step, `updated`.
     """
 
-    digits: int = 6
+    def __init__(self, model: HMM, data: Sequences, digits: int = 6) -> None:
+        Tables.__init__(self, model, data)
+        self.digits = digits
 
     def _sections(self) -> list[str | Table]:
-        work = Working(self, self.digits)
-        pointers = [["-" if at < 0 else work.names[at] for at in row] for row in self.psi]
-        trellis = self._written(self.log_delta)
+        lines = Arithmetic(self, self.digits)
+        pointers = [["-" if at < 0 else lines.names[at] for at in row] for row in self.psi]
+        trellis = self._formatted(self.log_delta)
         for row, at in zip(trellis, self.indices, strict=False):
             row[at] = f"[{row[at]}]"
         sections = [
             *self.model._sections(),
             f"Observations O: {'; '.join(self.observations)}\n{NOTATION}",
-            self._by_step("b", self._written(self.log_b)),
-            _worked(FORWARD, work.forward()),
-            self._by_step("α", self._written(self.log_alpha)),
-            _worked(BACKWARD, work.backward()),
-            self._by_step("β", self._written(self.log_beta)),
-            _worked(VITERBI, work.viterbi()),
+            self._by_step("b", self._formatted(self.log_b)),
+            _worked(FORWARD, lines.forward()),
+            self._by_step("α", self._formatted(self.log_alpha)),
+            _worked(BACKWARD, lines.backward()),
+            self._by_step("β", self._formatted(self.log_beta)),
+            _worked(VITERBI, lines.viterbi()),
             self._by_step("δ, with the best path in brackets", trellis),
             self._by_step("ψ", pointers),
         ]
         if not self.is_possible:
-            step = int(np.isinf(self.log_alpha).all(axis=1).argmax()) + 1
+            step = self._first_impossible_step() + 1
             ending = "so there is no best path and nothing to learn"
             return [*sections, f"P(O) = 0: no state is possible at step {step}, {ending}."]
         before, after, best = (
-            written(each, max(ANSWER_DIGITS, self.digits))
-            for each in (
+            format_log(logarithm, max(ANSWER_DIGITS, self.digits))
+            for logarithm in (
                 self.log_likelihood,
                 self.updated.log_likelihood(self.data),
                 self.log_delta[-1].max(),
             )
         )
-        path = " → ".join(work.names[at] for at in self.indices)
+        path = " → ".join(lines.names[at] for at in self.indices)
         return [
             *sections,
-            f"The greatest last δ is in {work.best(self.log_delta[-1])}; ψ leads back: {path}",
-            _worked(BAUM_WELCH, work.occupancies()),
-            _worked(MOVES, work.moves()),
-            _worked(NEW_CHAIN, work.new_chain()),
-            _worked(NEW_EMISSIONS, work.new_emissions()),
+            f"The greatest last δ is in {lines.argmax(self.log_delta[-1])}; ψ leads back: {path}",
+            _worked(BAUM_WELCH, lines.gamma()),
+            _worked(XI, lines.xi()),
+            _worked(NEW_TRANSITIONS, lines.new_transitions()),
+            _worked(NEW_EMISSIONS, lines.new_emissions()),
             "The new model",
             *self.updated._sections()[1:],
             f"Answers\nP(O) = {before}\nBest path: {path}, with P(O, path) = {best}\n"
             f"After one Baum-Welch step, P(O) = {after}",
         ]
 
-    def _written(self, logs: Floats) -> list[list[str]]:
-        return [[written(each, self.digits) for each in row] for row in logs]
+    def _formatted(self, logs: Floats) -> list[list[str]]:
+        return [[format_log(entry, self.digits) for entry in row] for row in logs]
 
     def _by_step(self, title: str, cells: list[list[str]]) -> Table:
-        steps = [f"{step} {seen}" for step, seen in enumerate(self.observations, 1)]
+        steps = [f"{step} {text}" for step, text in enumerate(self.observations, 1)]
         return Table(title, steps, self.model.states, cells, "step", whole=True)
 
     def __repr__(self) -> str:
@@ -129,7 +129,7 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
     if not isinstance(model, HMM):
         raise ValueError(f"explain needs an HMM, not a {type(model).__name__}")
     whole_number(digits, "digits", 1, 12)
-    data = copy.copy(EncodedData(model, data).data)
+    data = EncodedData(model, data).data
     if data.n_sequences > 1:
         raise ValueError(f"explain works through one sequence, not {data.n_sequences:,}")
     if model.n_states > MAX_STATES or data.n_steps > MAX_STEPS:
@@ -144,5 +144,5 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
             f"the textbook's tables need one transition matrix, not {kind} transitions"
         )
     # The tables run in the order of the steps, and show the states as hidden.
-    data.source_rows = data.known_states = data.weights = None
+    data = data.replace(source_rows=None, known_states=None, weights=None)
     return Explanation(model, data, digits)

@@ -1,4 +1,4 @@
-"""One matrix of moves between states, for any model."""
+"""One transition matrix between the states of any model, averaged where it has no single one."""
 
 from typing import Any, NamedTuple
 
@@ -10,12 +10,13 @@ from markovia.chain.matrices import normalised, scale_rows, sparse
 from markovia.chain.model import MarkovChain
 from markovia.core.types import Data, Floats, Ints
 from markovia.hmm.model import HMM
-from markovia.plot.subjects import Subject, unpacked
+from markovia.plot.style import largest
+from markovia.plot.subjects import Subject, model_and_data
 from markovia.transitions.base import expanded_matrix
 
 
-class TransitionMatrix(NamedTuple):
-    """A model's own chain, or the one that it makes on average."""
+class AverageTransitions(NamedTuple):
+    """A model's own Markov chain, or its average."""
 
     chain: Any
     title: str
@@ -30,60 +31,54 @@ class TransitionMatrix(NamedTuple):
         rows, columns = np.broadcast_arrays(rows, columns)
         return np.asarray(matrix[rows.flatten(), columns.flatten()]).reshape(rows.shape)
 
-    def busiest(self, most: int) -> tuple[Ints, Floats, str]:
+    def most_visited(self, most: int) -> tuple[Ints, Floats, str]:
         """Up to so many states, the matrix among them, and a title that says what was left out."""
         count, title = self.chain.n_states, self.title
         kept = np.arange(count)
         if count > most:
-            kept = np.sort(np.argsort(-self.chain.long_run(), kind="stable")[:most])
+            kept = largest(self.chain.long_run(), most)
             title += f"\namong the {most} most visited of {count:,} states"
-        matrix = self.entries(kept[:, None], kept)
-        return kept, matrix.clip(min=0), title
+        return kept, self.entries(kept[:, None], kept).clip(min=0), title
 
 
-def transition_matrix_of(given: Any, data: Data = None) -> TransitionMatrix:
+def average_transitions(model: Any, data: Data = None) -> AverageTransitions:
     """Transitions with memory are averaged over the long run, and varying ones over the data."""
-    model, data = unpacked(given, data)
+    model, data = model_and_data(model, data)
     if isinstance(model, ContinuousChain):
-        return TransitionMatrix(model, "Transition rates")
+        return AverageTransitions(model, "Transition rates")
     if isinstance(model, HigherOrderChain):
-        owners = np.array([model.states.position(each[-1], "state") for each in model.chain.states])
-        return _averaged(model, model.chain, owners)
+        state_of = [model.states.position(history[-1], "state") for history in model.chain.states]
+        return _over_the_long_run(model, model.chain, np.array(state_of))
     if not isinstance(model, HMM) or model.transitions is not model.operator:
-        return TransitionMatrix(getattr(model, "chain", model), "Transition probabilities")
+        return AverageTransitions(getattr(model, "chain", model), "Transition probabilities")
     operator = model.operator
     if operator.state_of is not None:
-        slots = MarkovChain(
-            expanded_matrix(operator.weights(None)),
-            None,
-            np.exp(model.operator.log_start(model.start)),
-        )
-        return _averaged(model, slots, operator.state_of)
+        start = np.exp(operator.log_start(model.start))
+        expanded = MarkovChain(expanded_matrix(operator.weights(None)), None, start)
+        return _over_the_long_run(model, expanded, operator.state_of)
     if data is None:
-        raise ValueError("these transitions change from step to step, so their average needs data")
-    steps = Subject(model, data).data
-    moves, chances = operator.weights(operator.encode(steps)), model.filter(steps)
-    into = np.delete(np.arange(steps.n_steps), steps.offsets[:-1])
-    if not len(into) or not callable(moves.log_weights):
-        raise ValueError("these transitions change from step to step, and the data has no moves")
-    into = into[:: 1 + len(into) * moves.graph.n_edges // 20_000_000]
-    ends = moves.graph.sources, moves.graph.targets
-    totals = ((chances[into - 1][:, ends[0]] + 1e-100) * np.exp(moves.log_weights(into))).sum(
-        axis=0
-    )
-    matrix = normalised(sparse((totals, ends), (model.n_states,) * 2))
-    chain = MarkovChain(matrix, model.states, model.start)
-    return TransitionMatrix(chain, "Transition probabilities, averaged over the data")
+        raise ValueError("these transitions vary by step, so their average needs data")
+    data = Subject(model, data).data
+    transitions, filtered = operator.weights(operator.encode(data)), model.filter(data)
+    graph, rows = transitions.graph, np.delete(np.arange(data.n_steps), data.offsets[:-1])
+    if not len(rows) or not callable(transitions.log_weights):
+        raise ValueError("these transitions vary by step, and no sequence has a second step")
+    rows = rows[:: 1 + len(rows) * graph.n_edges // 20_000_000]
+    flows = (filtered[rows - 1][:, graph.sources] + 1e-100) * np.exp(transitions.log_weights(rows))
+    return _from_flows(model, flows.sum(axis=0), graph.sources, graph.targets, "the data")
 
 
-def _averaged(model: Any, slots: MarkovChain, owners: Ints) -> TransitionMatrix:
-    count = len(model.states)
-    # A state that is left for good has no share of the long run, but does have its visits.
-    visits = slots.expected_visits()
-    weights = np.where(np.isinf(visits), slots.long_run(), visits * 1e-30) + 1e-200
-    flows = scale_rows(sparse(slots.transitions), weights).tocoo()
-    matrix = normalised(
-        sparse((flows.data, (owners[flows.row], owners[flows.col])), (count, count))
-    )
+def _over_the_long_run(model: Any, expanded: MarkovChain, state_of: Ints) -> AverageTransitions:
+    # A transient state has no probability in the long run, so it is weighted by its visits.
+    visits = expanded.expected_visits()
+    weights = np.where(np.isinf(visits), expanded.long_run(), visits * 1e-30) + 1e-200
+    flows = scale_rows(sparse(expanded.transitions), weights).tocoo()
+    return _from_flows(model, flows.data, state_of[flows.row], state_of[flows.col], "the long run")
+
+
+def _from_flows(
+    model: Any, flows: Floats, sources: Ints, targets: Ints, over: str
+) -> AverageTransitions:
+    matrix = normalised(sparse((flows, (sources, targets)), (len(model.states),) * 2))
     chain = MarkovChain(matrix, model.states, model.start)
-    return TransitionMatrix(chain, "Transition probabilities, averaged over the long run")
+    return AverageTransitions(chain, f"Transition probabilities, averaged over {over}")

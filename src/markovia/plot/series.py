@@ -1,4 +1,4 @@
-"""Pictures of the states through time. None draws more than a screen can show."""
+"""Pictures of the states over time. None draws more than a screen can show."""
 
 from typing import Any
 
@@ -12,13 +12,13 @@ from matplotlib.ticker import MaxNLocator
 from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.plot import style
-from markovia.plot.style import canvas, colours, evenly, finished, label, legend, name_ticks
+from markovia.plot.style import add_labels, colours, get_axes, label, legend, name_ticks, spaced
 from markovia.plot.subjects import Subject
 from markovia.plot.timeline import Timeline
 
 GRID = 450, 150
-"""Of many points, one is drawn for each cell of this grid, so that every outlier stays."""
-MAX_POINTS, MAX_JOINED, MAX_BINS, MAX_LANES = 10_000, 2000, 900, 24
+"""Many points are thinned to one in each cell of this grid, which keeps every outlier."""
+MAX_POINTS, MAX_JOINED, MAX_BINS, MAX_STRIPS = 10_000, 2000, 900, 24
 
 
 def states(
@@ -37,64 +37,65 @@ def states(
         sequence: the name or number of one to show; by default all, end to end.
         x: a time for each row of the data: numbers, dates or labels.
     """
-    subject = Subject(model, data, sequence, x)
-    path, names, time = subject.path, subject.model.states, Timeline(subject)
-    if subject.is_hidden:
-        chosen = subject.column(column)
-        values, symbols, name = chosen.values, chosen.symbols, label(chosen.name)
+    view = Subject(model, data, sequence, x)
+    path, names, timeline = view.path, view.model.states, Timeline(view)
+    if view.is_hidden:
+        observed = view.column(column)
+        values, symbols, name = observed.values, observed.symbols, label(observed.name)
     else:
         values, symbols, name = np.where(path < 0, np.nan, path), names, "state"
-    ax, gaps = canvas(ax), np.isnan(values)
+    ax, is_missing = get_axes(ax), np.isnan(values)
     if len(values) <= MAX_JOINED and symbols is None:
-        cuts = subject.data.offsets[1:-1]
-        line = (np.insert(each, cuts, np.nan) for each in (time.places, values))
+        cuts = view.data.offsets[1:-1]
+        line = (np.insert(axis, cuts, np.nan) for axis in (timeline.positions, values))
         ax.plot(*line, color=style.PALE, linewidth=0.8, zorder=1)
-    rows = _visible(time.places, values, np.flatnonzero(~gaps))
+    rows = _visible(timeline.positions, values, np.flatnonzero(~is_missing))
     size = float(np.clip(125 / np.sqrt(len(values)), 1.8, 6))
     handles = []
     for state, colour in enumerate(colours(len(names))):
-        look: dict[str, Any] = {"color": colour, "linestyle": "", "marker": style.marker(state)}
-        scale = style.MARKERS[look["marker"]]
-        handles.append(Line2D([], [], markeredgewidth=0, markersize=7 * scale, **look))
-        if len(own := rows[path[rows] == state]):
-            look |= {"ms": size * scale, "markeredgewidth": 0, "rasterized": len(rows) > 3000}
-            ax.plot(time.places[own], values[own], **look)
-    ax.set_xlim(*time.edges[[0, -1]])
+        options: dict[str, Any] = {"color": colour, "linestyle": "", "marker": style.marker(state)}
+        scale = style.MARKERS[options["marker"]]
+        handles.append(Line2D([], [], markeredgewidth=0, markersize=7 * scale, **options))
+        if len(in_state := rows[path[rows] == state]):
+            options |= {"ms": size * scale, "markeredgewidth": 0, "rasterized": len(rows) > 3000}
+            ax.plot(timeline.positions[in_state], values[in_state], **options)
+    ax.set_xlim(*timeline.edges[[0, -1]])
     if symbols is not None:
         name_ticks(ax.yaxis, symbols)
         ax.set_ylim(len(symbols) - 0.5, -0.5)
-    if subject.is_hidden:
-        _ribbon(ax, time, path, len(names))
+    if view.is_hidden:
+        _path_band(ax, timeline, path, len(names))
         legend(ax, handles, names, "state")
-    title = "The data by its most probable states" if subject.is_hidden else "The states seen"
-    return finished(ax, title + subject.suffix, time.mark(ax), name)
+    title = "The data by its most probable states" if view.is_hidden else "The observed states"
+    return add_labels(ax, title + view.title_suffix, timeline.add_ticks(ax), name)
 
 
 def _visible(x: Floats, y: Floats, rows: Ints) -> Ints:
+    """The rows to draw: if there are too many, one in each cell of `GRID`."""
     if len(rows) <= MAX_POINTS:
         return rows
     across, up = (
-        ((each - each.min()) * ((count - 1) / (np.ptp(each) or 1))).astype(np.int64)
-        for each, count in zip((x[rows], y[rows]), GRID, strict=True)
+        ((axis - axis.min()) * ((count - 1) / (np.ptp(axis) or 1))).astype(np.int64)
+        for axis, count in zip((x[rows], y[rows]), GRID, strict=True)
     )
     last = np.full(GRID[0] * GRID[1], -1)
     last[across * GRID[1] + up] = rows
     return last[last >= 0]
 
 
-def _ribbon(ax: Axes, time: Timeline, path: Ints, count: int) -> None:
+def _path_band(ax: Axes, timeline: Timeline, path: Ints, count: int) -> None:
     """The path as a band under the data. It shows the state where the observation is missing."""
     low, high = ax.get_ylim()
-    edges = time.edges
+    edges = timeline.edges
     steps = edges[1:-1].searchsorted(np.linspace(edges[0], edges[-1], 2 * MAX_BINS))
-    top, bottom = (low - (high - low) * share for share in (0.01, 0.07))
-    pixels, extent = _painted(path[steps][None], count), (edges[0], edges[-1], bottom, top)
+    top, bottom = (low - (high - low) * fraction for fraction in (0.01, 0.07))
+    pixels, extent = _pixels(path[steps][None], count), (edges[0], edges[-1], bottom, top)
     ax.imshow(pixels, aspect="auto", extent=extent, interpolation="nearest", origin="upper")
     ax.set_ylim(bottom, high)
 
 
-def _painted(path: Ints, count: int) -> Array:
-    """-1 is clear."""
+def _pixels(path: Ints, count: int) -> Array:
+    """The colour of each state, with -1 transparent."""
     return np.asarray(to_rgba_array([*colours(count), "none"])[path])
 
 
@@ -107,22 +108,22 @@ def probabilities(
     x: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each state's probability at each step, in a lane of its own, given "all" data or the "past".
+    """Each state's probability at each step: given "all" data (posterior) or the "past" (filter).
 
     `sequence` and `x` are as in `states`. Steps that share a pixel are averaged.
     """
     if given not in ("all", "past"):
         raise UnknownNameError("choice for given", given, ("all", "past"))
-    subject = Subject(model, data, sequence, x)
-    hmm, time = subject.hmm, Timeline(subject)
-    chances = (hmm.posterior if given == "all" else hmm.filter)(subject.data)
-    cuts = evenly(len(chances) + 1, MAX_BINS)
-    means, edges = np.add.reduceat(chances, cuts[:-1]).T / np.diff(cuts), time.edges[cuts]
+    view = Subject(model, data, sequence, x)
+    hmm, timeline = view.hmm, Timeline(view)
+    by_step = (hmm.posterior if given == "all" else hmm.filter)(view.data)
+    cuts = spaced(len(by_step) + 1, MAX_BINS)
+    means, edges = np.add.reduceat(by_step, cuts[:-1]).T / np.diff(cuts), timeline.edges[cuts]
     count = hmm.n_states
-    ax = canvas(ax, (style.WIDE[0], 1.3 + 0.32 * np.clip(count, 4, MAX_LANES * 2 / 3)))
-    if count > MAX_LANES:
-        lanes = np.arange(count + 1) - 0.5
-        ax.pcolormesh(edges, lanes, means, cmap="Blues", vmin=0, vmax=1, rasterized=True)
+    ax = get_axes(ax, (style.WIDE[0], 1.3 + 0.32 * np.clip(count, 4, MAX_STRIPS * 2 / 3)))
+    if count > MAX_STRIPS:
+        strips = np.arange(count + 1) - 0.5
+        ax.pcolormesh(edges, strips, means, cmap="Blues", vmin=0, vmax=1, rasterized=True)
     else:
         for state, (row, colour) in enumerate(zip(means, colours(count), strict=True)):
             floor = state + 0.43
@@ -131,33 +132,33 @@ def probabilities(
     ax.set(xlim=edges[[0, -1]], ylim=(count - 0.5, -0.5))
     name_ticks(ax.yaxis, hmm.states)
     basis = "all the data" if given == "all" else "the data so far"
-    title = f"Probability of each state, from 0 to 1, given {basis}{subject.suffix}"
-    return finished(ax, title, time.mark(ax), "state")
+    title = f"Probability of each state, from 0 to 1, given {basis}{view.title_suffix}"
+    return add_labels(ax, title, timeline.add_ticks(ax), "state")
 
 
 def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None = None) -> Axes:
     """Many sequences at once: a row for each, coloured by its most probable states.
 
-    If there are too many to name, `sort` orders them by mean state, so that like lies by like.
+    If there are too many to name, `sort` orders them by their mean state.
     """
-    subject = Subject(model, data)
-    path, names = subject.path, subject.model.states
-    firsts, lengths = subject.data.offsets[:-1], subject.data.lengths
-    is_named = len(lengths) <= MAX_LANES
+    view = Subject(model, data)
+    path, names = view.path, view.model.states
+    firsts, lengths = view.data.offsets[:-1], view.data.lengths
+    is_named = len(lengths) <= MAX_STRIPS
     sort = sort and not is_named
     order = np.argsort(np.add.reduceat(path, firsts) / lengths * sort, kind="stable")
-    rows, steps = order[evenly(len(order), MAX_BINS)], evenly(lengths.max(), 2 * MAX_BINS)
+    rows, steps = (order[spaced(len(order), MAX_BINS)], spaced(lengths.max(), 2 * MAX_BINS))
     cells = path.take(firsts[rows, None] + steps, mode="clip")
-    pixels = _painted(np.where(steps < lengths[rows, None], cells, -1), len(names))
-    ax = canvas(ax, (style.WIDE[0], float(np.clip(1.5 + 0.2 * len(rows), style.WIDE[1], 6))))
+    pixels = _pixels(np.where(steps < lengths[rows, None], cells, -1), len(names))
+    ax = get_axes(ax, (style.WIDE[0], float(np.clip(1.5 + 0.2 * len(rows), style.WIDE[1], 6))))
     extent = -0.5, lengths.max() - 0.5, len(order) - 0.5, -0.5
     ax.imshow(pixels, aspect="auto", extent=extent, interpolation="nearest", origin="upper")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if is_named:
-        name_ticks(ax.yaxis, [subject.sequence_names[at] for at in order])
+        name_ticks(ax.yaxis, [view.sequence_names[at] for at in order])
         for row in range(1, len(order)):
             ax.axhline(row - 0.5, color="white", linewidth=1.5)
     legend(ax, [Patch(color=colour) for colour in colours(len(names))], names, "state")
-    title = "The most probable states" if subject.is_hidden else "The states"
-    caption = "sequence" if is_named else "sequences" + ", like beside like" * sort
-    return finished(ax, f"{title} of each sequence", "step", caption)
+    title = "The most probable states" if view.is_hidden else "The states"
+    caption = "sequence" if is_named else "sequences" + ", sorted by mean state" * sort
+    return add_labels(ax, f"{title} of each sequence", "step", caption)

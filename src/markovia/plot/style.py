@@ -41,14 +41,14 @@ def colours(count: int) -> list[str]:
     """One for each state. Beyond the palette they run from dark to light, in the states' order."""
     if count <= len(PALETTE):
         return list(PALETTE[:count])
-    return [to_hex(each) for each in colormaps["viridis"](np.linspace(0, 0.95, count))]
+    return [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.95, count))]
 
 
 def marker(index: int) -> str:
     return list(MARKERS)[index % len(MARKERS)]
 
 
-def ink_on(colour: Any) -> str:
+def text_colour(colour: Any) -> str:
     """The colour of text that can be read against this one."""
     return "black" if np.dot(to_rgb(colour), (0.3, 0.59, 0.11)) > 0.5 else "white"
 
@@ -62,16 +62,21 @@ def label(value: Any, most: int = 28) -> str:
     return text.replace("$", r"\$")
 
 
-def chance(value: float) -> str:
+def probability_text(value: float) -> str:
     """Two digits; more where three are exact, or where two would round to 1."""
     if round(value, 3) == value or value > 10:
         return f"{value:.3g}"
     return next((text for n in range(2, 8) if (text := f"{value:.{n}g}") != "1"), "1")
 
 
-def evenly(count: int, most: int) -> Ints:
+def spaced(count: int, most: int) -> Ints:
     """Up to `most` of the positions below `count`, with both ends among them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def largest(values: Any, most: int) -> Ints:
+    """The positions of up to `most` of the largest values, in ascending order of position."""
+    return np.sort(np.argsort(-values, kind="stable")[:most])
 
 
 @contextmanager
@@ -84,7 +89,7 @@ def detached() -> Iterator[None]:
         _detached.reset(token)
 
 
-def canvas(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
+def get_axes(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
     """The axes to draw on, in a new figure of this size if none are given."""
     if ax is None and _detached.get():
         ax = Figure(size, layout="constrained").add_subplot()
@@ -97,19 +102,19 @@ def canvas(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
 
 
 def name_ticks(
-    axis: Any, names: Sequence[Any], room: int | None = None, places: Any = None
+    axis: Any, names: Sequence[Any], room: int | None = None, positions: Any = None
 ) -> None:
-    """Names at `places`, or at 0, 1, ... They slant if they need over `room` characters."""
-    shown = evenly(len(names), 40 if len(names) <= 40 else 15)
+    """Names at `positions`, or at 0, 1, ... They slant if longer than `room` characters."""
+    shown = spaced(len(names), 40 if len(names) <= 40 else 15)
     texts = [label(names[at]) for at in shown]
     is_tight = room is not None and (max(map(width_of, texts)) + 1) * len(texts) > room
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_tight else {}
-    axis.set_ticks(shown if places is None else places[shown], texts, **slant)
+    axis.set_ticks(shown if positions is None else positions[shown], texts, **slant)
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str = "") -> Any:
     """Beside the axes, where it hides nothing."""
-    shown = evenly(len(handles), len(PALETTE) + 2)
+    shown = spaced(len(handles), len(PALETTE) + 2)
     return ax.legend(
         [handles[at] for at in shown],
         [label(names[at]) for at in shown],
@@ -124,7 +129,7 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str = 
     )
 
 
-def finished(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
+def add_labels(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:
     """Add the captions, and a font for any Chinese, which Matplotlib's own lacks."""
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold")
     ax.set(xlabel=x, ylabel=y)

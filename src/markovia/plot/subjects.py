@@ -1,6 +1,5 @@
-"""What a picture is of: a model or a fit, its data in the order of the steps, and one column."""
+"""The input of a picture: a model or a fit, its data in the order of the steps, and one column."""
 
-import copy
 from functools import cached_property
 from typing import Any
 
@@ -26,20 +25,20 @@ from markovia.plot.style import label
 MODELS = HMM, MarkovChain, HigherOrderChain, ContinuousChain
 
 
-def unpacked(given: Any, data: Data = None) -> tuple[Any, Data]:
+def model_and_data(result: Any, data: Data = None) -> tuple[Any, Data]:
     """A model and its data, if any, from a model, a fit, a selection or an estimator."""
-    given = getattr(given, "best", given)
-    model = getattr(given, "model", None) or getattr(given, "model_", given)
+    result = getattr(result, "best", result)
+    model = getattr(result, "model", None) or getattr(result, "model_", result)
     if not isinstance(model, MODELS):
         raise ValueError(f"expected an HMM, a chain or a fit of one, not a {type(model).__name__}")
-    return model, getattr(getattr(given, "source", None), "data", None) if data is None else data
+    return model, getattr(getattr(result, "source", None), "data", None) if data is None else data
 
 
 class Subject:
-    """A model beside its data, or beside one `sequence` of it, by name or else by number."""
+    """A model with its data, or with one `sequence` of it, by name or else by number."""
 
-    def __init__(self, given: Any, data: Data, sequence: Any = None, x: Any = None) -> None:
-        self.model, data = unpacked(given, data)
+    def __init__(self, result: Any, data: Data, sequence: Any = None, x: Any = None) -> None:
+        self.model, data = model_and_data(result, data)
         if data is None:
             raise ValueError("this picture shows data: pass it after the model")
         if isinstance(self.model, ContinuousChain):
@@ -50,22 +49,20 @@ class Subject:
             raise ValueError(f"x needs a value for each of the {whole.n_steps:,} rows of the data")
         self.x_name = str(getattr(x, "name", None) or "")
         self.x = None if x is None else whole.from_source_order(np.asarray(x))
-        self.data: Sequences = copy.copy(whole)
-        self.data.source_rows, self.suffix = None, ""
-        self.sequence_names = Labels(
-            range(whole.n_sequences) if whole.names is None else whole.names
-        )
+        self.data, self.title_suffix = whole.replace(source_rows=None), ""
+        names = range(whole.n_sequences) if whole.names is None else whole.names
+        self.sequence_names = Labels(names)
         self._columns: dict[int, Column] = {}
         if sequence is not None:
-            self.keep(self.sequence_names.position(sequence, "sequence"))
+            self.keep_sequence(self.sequence_names.position(sequence, "sequence"))
 
-    def keep(self, index: int) -> None:
+    def keep_sequence(self, index: int) -> None:
         """Leave out all the sequences but one."""
         if self.data.n_sequences > 1:
             start, stop = self.data.offsets[index : index + 2]
             self.data = self.data.slice(start, stop)
             self.x = None if self.x is None else self.x[start:stop]
-            self.suffix = f", sequence {label(self.sequence_names[index])}"
+            self.title_suffix = f", sequence {label(self.sequence_names[index])}"
             self.sequence_names = Labels([self.sequence_names[index]])
 
     @property
@@ -77,7 +74,7 @@ class Subject:
 
     @cached_property
     def path(self) -> Ints:
-        """(steps,) the most probable states, as positions; of a chain, those seen, or -1."""
+        """(steps,) the Viterbi path, as positions; of a chain, the observed states, or -1."""
         if self.is_hidden:
             return self.hmm.decode(self.data).indices
         with ErrorLocation(self.data):
@@ -86,18 +83,15 @@ class Subject:
     def column(self, wanted: Any) -> "Column":
         """By name, or by number if the columns have no names. None is the first."""
         names = column_names(self.hmm, self.data)
-        found = [0] if wanted is None else matching(str(wanted), names)
-        if not found and isinstance(wanted, int) and 0 <= wanted < len(names):
-            found = [wanted]
-        if not found:
-            raise UnknownNameError("column", wanted, names)
-        return self.column_at(found[0])
+        if matches := [0] if wanted is None else matching(str(wanted), names):
+            return self.column_at(matches[0])
+        if isinstance(wanted, int) and 0 <= wanted < len(names):
+            return self.column_at(wanted)
+        raise UnknownNameError("column", wanted, names)
 
     def column_at(self, at: int) -> "Column":
         if at not in self._columns:
-            self._columns[at] = Column(
-                self.hmm, at, column_names(self.hmm, self.data)[at], self.data
-            )
+            self._columns[at] = Column(self.hmm, at, self.data)
         return self._columns[at]
 
 
@@ -118,10 +112,11 @@ def family_of(family: Emissions, at: int) -> Emissions:
 
 
 class Column:
-    """One observed column, with the part of the model that explains it."""
+    """One observed column, with the family that models it."""
 
-    def __init__(self, model: HMM, at: int, name: str, data: Sequences) -> None:
-        self.at, self.name, self.family = at, name, family_of(model.emissions, at)
+    def __init__(self, model: HMM, at: int, data: Sequences) -> None:
+        self.at, self.name = at, column_names(model, data)[at]
+        self.family = family_of(model.emissions, at)
         self.is_angle = at in model.emissions.angles
         self.raw: Array = data.values.reshape(data.n_steps, -1)[:, at]
         self.symbols = self.family.symbols if isinstance(self.family, Categorical) else None
@@ -131,12 +126,6 @@ class Column:
         """(steps,) numbers, or the positions of symbols; NaN where missing."""
         if self.symbols is not None:
             return np.asarray(self.family.encode(Sequences(self.raw))[:, 0])
-        found = as_numbers(self.raw)
-        found = np.where(np.isinf(found), np.nan, found)
-        return np.asarray(np.angle(np.exp(1j * found)) if self.is_angle else found)
-
-    def seen(self) -> Floats:
-        """The values that are not missing."""
-        if not len(found := self.values[self.values == self.values]):
-            raise ValueError(f"every value of {self.name!r} is missing")
-        return np.asarray(found)
+        values = as_numbers(self.raw)
+        values = np.where(np.isinf(values), np.nan, values)
+        return np.asarray(np.angle(np.exp(1j * values)) if self.is_angle else values)

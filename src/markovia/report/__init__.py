@@ -1,4 +1,4 @@
-"""One self-contained page about a model."""
+"""One self-contained HTML page about a model: `page.py` lays it out, `descriptions.py` words it."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def write_report(
     >>> from markovia.examples.textbook import seaweed
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_report(seaweed, page := pathlib.Path(folder, "seaweed.html"))
-    ...     "A stay lasts 2 steps on average." in page.read_text("utf-8")
+    ...     "The mean sojourn time is 2 steps." in page.read_text("utf-8")
     True
     """
     require("matplotlib", "A report")

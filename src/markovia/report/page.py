@@ -17,20 +17,23 @@ from markovia import plot
 from markovia.core import progress
 from markovia.core.display import Table, cell_text
 from markovia.core.types import Data
-from markovia.plot.matrices import transition_matrix_of
+from markovia.plot.matrices import average_transitions
 from markovia.plot.style import colours, detached
-from markovia.plot.subjects import Subject, unpacked
-from markovia.report.sentences import described, telling_columns
+from markovia.plot.subjects import Subject, model_and_data
+from markovia.report.descriptions import describe_states, observed_columns
+
+Picture = tuple[str, Callable[[], Any]]
+"""A name, and the function that draws it."""
 
 MAX_COLUMNS = 6
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def page(given: Any, data: Data, title: str, x: Any) -> Iterator[str]:
-    """Its lines of HTML."""
-    fit: Any = getattr(given, "best", given) if data is None else None
-    model, data = unpacked(given, data)
-    subject = None if data is None else Subject(model, data)
+def page(result: Any, data: Data, title: str, x: Any) -> Iterator[str]:
+    """The lines of HTML."""
+    fit: Any = getattr(result, "best", result) if data is None else None
+    model, data = model_and_data(result, data)
+    view = None if data is None else Subject(model, data)
     heading, *tables = model._sections()
     yield '<!doctype html><html lang="en"><head><meta charset="utf-8">'
     yield f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
@@ -38,21 +41,21 @@ def page(given: Any, data: Data, title: str, x: Any) -> Iterator[str]:
     yield f'<title>{_text(title or heading)}</title><link rel="icon" href="data:,">'
     yield f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style></head>"
     yield f"<body><h1>{_text(title or heading)}</h1>"
-    lines = [f"{heading}."] * bool(title) + ([] if subject is None else [_extent(subject)])
+    lines = [f"{heading}."] * bool(title) + ([] if view is None else [_data_size(view)])
     if hasattr(fit, "converged"):
         lines += fit._sections()[-1].splitlines()
-    elif subject is not None:
-        lines.append(f"Log-likelihood {model.log_likelihood(subject.data):.4f}.")
+    elif view is not None:
+        lines.append(f"Log-likelihood {model.log_likelihood(view.data):.4f}.")
     yield f"<p>{'<br>'.join(map(_text, lines))}</p>"
-    yield from _states(model, subject)
-    for name, pictures in _pictures(given, model, data, subject, x).items():
+    yield from _states(model, view)
+    for name, pictures in _pictures(result, model, data, view, x).items():
         if pictures:
             yield f'<h2>{name}</h2><div class="pictures">'
-            yield from dict.fromkeys(_figure(*each) for each in pictures)
+            yield from dict.fromkeys(_figure(*picture) for picture in pictures)
             yield "</div>"
     yield "<h2>Parameters</h2>"
-    for each in tables:
-        inner = each._repr_html_() if isinstance(each, Table) else _text(each)
+    for table in tables:
+        inner = table._repr_html_() if isinstance(table, Table) else _text(table)
         yield f'<div class="table">{inner}</div>'
     yield f"<footer>Made by Markovia {markovia.__version__}</footer></body></html>"
 
@@ -61,69 +64,67 @@ def _text(value: Any) -> str:
     return escape(cell_text(str(value)))
 
 
-def _extent(subject: Subject) -> str:
-    count = subject.data.n_sequences
-    return f"The data has {subject.data.n_steps:,} steps{f' in {count:,} sequences' * (count > 1)}."
+def _data_size(view: Subject) -> str:
+    count = view.data.n_sequences
+    return f"The data has {view.data.n_steps:,} steps{f' in {count:,} sequences' * (count > 1)}."
 
 
-def _states(model: Any, subject: Subject | None) -> Iterator[str]:
-    moves, names = None, model.states
-    with suppress(ValueError):  # The pictures of the moves say why there are none.
-        moves = transition_matrix_of(model, subject and subject.data)
-    sentences, palette = described(model, subject, moves), colours(len(names))
+def _states(model: Any, view: Subject | None) -> Iterator[str]:
+    average, names = None, model.states
+    with suppress(ValueError):  # The pictures of the transitions say why there are none.
+        average = average_transitions(model, view and view.data)
+    descriptions, palette = describe_states(model, view, average), colours(len(names))
     yield "<h2>The states</h2>"
-    if len(sentences) < len(names):
-        yield f"<p>These are the {len(sentences)} most visited of {len(names):,}.</p>"
-    if subject is not None and subject.is_hidden:
+    if len(descriptions) < len(names):
+        yield f"<p>These are the {len(descriptions)} most visited of {len(names):,}.</p>"
+    if view is not None and view.is_hidden:
         yield '<p class="note">Steps are counted along the most probable path.</p>'
     yield "<dl>"
-    for state, said in sentences.items():
+    for state, description in descriptions.items():
         swatch = f'<span style="background:{palette[state]}"></span>'
-        yield f"<dt>{swatch}{_text(names[state])}</dt><dd>{_text(said)}</dd>"
+        yield f"<dt>{swatch}{_text(names[state])}</dt><dd>{_text(description)}</dd>"
     yield "</dl>"
 
 
 def _pictures(
-    given: Any, model: Any, data: Data, subject: Subject | None, x: Any
-) -> dict[str, list[tuple[str, Callable[[], Any]]]]:
-    """By section: each picture's name, and how it is drawn."""
-    fit = getattr(given, "best", given)
+    result: Any, model: Any, data: Data, view: Subject | None, x: Any
+) -> dict[str, list[Picture]]:
+    """The pictures of each section."""
+    fit = getattr(result, "best", result)
 
-    def of(draw: Callable[..., Any], name: str, **options: Any) -> tuple[str, Callable[[], Any]]:
+    def picture(draw: Callable[..., Any], name: str, **options: Any) -> Picture:
         return name, partial(draw, model, data, **options)
 
-    time, checks, ahead = [], [], []
-    if subject is not None and subject.data.n_sequences > 1:
-        time.append(of(plot.paths, "The states of each sequence"))
-    if subject is not None and subject.is_hidden:
-        # A panel of short sequences says nothing when it is laid end to end.
-        one = {"sequence": subject.sequence_names[0]} if subject.data.n_sequences > 40 else {}
-        for at, name in enumerate(telling_columns(model, subject)[:MAX_COLUMNS]):
-            time.append(of(plot.states, f"{name} by state", column=name, x=x, **one))
-            checks.append(of(plot.densities, f"The distribution of {name}", column=name))
-            if subject.column_at(at).symbols is None:
+    series, checks, forecasts = [], [], []
+    if view is not None and view.data.n_sequences > 1:
+        series.append(picture(plot.paths, "The states of each sequence"))
+    if view is not None and view.is_hidden:
+        # Many short sequences cannot be read when they are laid end to end.
+        one = {"sequence": view.sequence_names[0]} if view.data.n_sequences > 40 else {}
+        for at, name in enumerate(observed_columns(model, view)[:MAX_COLUMNS]):
+            series.append(picture(plot.states, f"{name} by state", column=name, x=x, **one))
+            checks.append(picture(plot.densities, f"The distribution of {name}", column=name))
+            if view.column_at(at).symbols is None:
                 checks += [
-                    of(plot.residuals, f"The residuals of {name}", column=name, kind=kind)
+                    picture(plot.residuals, f"The residuals of {name}", column=name, kind=kind)
                     for kind in ("quantiles", "correlation")
                 ]
-            ahead.append(of(plot.forecast, f"The forecast of {name}", column=name, x=x))
-        time.append(of(plot.probabilities, "The probability of each state", x=x, **one))
+            forecasts.append(picture(plot.forecast, f"The forecast of {name}", column=name, x=x))
+        series.append(picture(plot.probabilities, "The probability of each state", x=x, **one))
         if model.covariates:
-            ahead = [("The forecast", _needs_covariates)]
-    elif subject is not None:
-        time = time or [of(plot.states, "The states seen", x=x)]
-        ahead.append(of(plot.forecast, "The forecast"))
+            forecasts = [("The forecast", _needs_covariates)]
+    elif view is not None:
+        series = series or [picture(plot.states, "The observed states", x=x)]
+        forecasts.append(picture(plot.forecast, "The forecast"))
     if hasattr(fit, "history"):
         checks.append(("Convergence", partial(plot.convergence, fit)))
-    if fit is not given:
-        checks.append(("The numbers of states compared", partial(plot.comparison, given)))
-    moves = [of(plot.diagram, "The state diagram"), of(plot.transitions, "The transition matrix")]
-    return {
-        "Through time": time,
-        "TransitionMatrix": moves,
-        "The fit": checks,
-        "What comes next": ahead,
-    }
+    if fit is not result:
+        checks.append(("The numbers of states compared", partial(plot.comparison, result)))
+    chain = [
+        picture(plot.diagram, "The state diagram"),
+        picture(plot.transitions, "The transition matrix"),
+    ]
+    return {"Over time": series, "Transitions": chain, "The fit": checks, "Forecasts": forecasts}
 
 
 def _needs_covariates() -> None:

@@ -17,7 +17,7 @@ from markovia.engine.cpu.simd.packing import look_up
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
 from markovia.engine.graph import NO_SHIFTS, to_planes
-from markovia.engine.trellis import Trellis
+from markovia.engine.trellis import INVALID_WEIGHT, Trellis
 
 Result = TypeVar("Result")
 
@@ -101,7 +101,7 @@ class Block:
         planes = logs[None] if self.form.parts == 1 else empty(self.form.parts, *logs.shape)
         shifts = empty(len(self.rows))
         if not from_logs(form(self.semiring, WIDTH), logs, planes, shifts):
-            raise ValueError("a log density or log weight is NaN or plus infinity")
+            raise ValueError(INVALID_WEIGHT)
         return planes, shifts
 
     def planes(self, lead: bool = False) -> Floats:

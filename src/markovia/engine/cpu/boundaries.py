@@ -81,7 +81,10 @@ def sum_over_blocks(passes: list[Pass], job: Callable[[Block], Statistics]) -> S
     trellis, plan, best = passes[0].trellis, passes[0].plan, passes[0].best
 
     def on_batch(layouts: list[Layout]) -> Statistics:
-        return reduce(add, (on_block(trellis, layout, job, best) for layout in layouts))
+        total = None
+        for layout in layouts:
+            total = add(total, on_block(trellis, layout, job, best))
+        return total
 
     sums = parallel_map(on_batch, plan.batches)
     if plan.has_boundaries:

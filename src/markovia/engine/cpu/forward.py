@@ -58,25 +58,25 @@ def boundary_message(
 def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Messages:
     """The message that arrives at every row: summed over paths, or that of the `best` path.
 
-    Forward messages begin with the start and have no part of the end, and backward ones the reverse.
+    Forward messages begin from the start and leave out the end; backward ones begin from the end.
     """
     if not backward and trellis.log_end is not None:
         trellis = replace(trellis, log_end=None)
     plan = plan_for(trellis.offsets, trellis.transitions.graph)
     one = Pass(trellis, plan, backward, best)
     relative, constants = np.empty((plan.n_rows, plan.size.states)), np.empty((plan.n_rows, 1))
-    direction = slice(None, None, -1 if backward else 1)
+    # In the order of the pass: all steps but the last, and all but the first.
+    earlier, later = np.s_[:0:-1, -2::-1] if backward else np.s_[:-1, 1:]
 
     def job(block: Block) -> None:
         layout, stored = block.layout, block.planes()
         one.sweep(block, stored)
         logs = block.logs(stored)
-        factors = logs[-1].reshape(layout.shape)[:, direction][:, 1:]
-        shifts = block.shifts if block.shifts.size else np.zeros(layout.columns)
-        shifts = shifts.reshape(layout.shape)[:, direction][:, :-1]
+        factors = logs[-1].reshape(layout.shape)[:, later]
+        shifts = block.shifts.reshape(layout.shape)[:, earlier] if block.shifts.size else 0.0
         scales = np.zeros(layout.shape)
         with np.errstate(over="ignore"):  # Only where a sequence has become impossible.
-            scales[:, direction][:, 1:] = np.where(factors > -np.inf, shifts - factors, 0).cumsum(1)
+            np.where(factors > -np.inf, shifts - factors, 0.0).cumsum(1, out=scales[:, later])
         by_column = scales.reshape(1, -1)
         if block.transitions is not None and not backward:
             by_column += block.transition_shifts
@@ -87,12 +87,12 @@ def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -
     initialise([one])
     sum_over_blocks([one], job)
     if plan.has_boundaries:
-        earlier = np.zeros(plan.n_subsequences)
-        for sender, receiver in zip(one.senders[direction], one.receivers[direction], strict=True):
-            earlier[receiver] = earlier[sender] + one.log_scales[sender]
+        carried, order = np.zeros(plan.n_subsequences), -1 if backward else 1
+        for sender, receiver in zip(one.senders[::order], one.receivers[::order], strict=True):
+            carried[receiver] = carried[sender] + one.log_scales[sender]
         with np.errstate(over="ignore"):
-            constants[:, 0] += np.repeat(earlier, plan.lengths - (plan.is_first[:-1] == 0))
-    # The first message is copied: scaling may have lost its small entries, and the end is not in it.
+            constants[:, 0] += np.repeat(carried, plan.lengths - (plan.is_first[:-1] == 0))
+    # Copy each first message: scaling may have lost small entries, and the end was in an emission.
     if not backward:
         relative[trellis.offsets[:-1]] = trellis.log_start
     elif trellis.log_end is not None:

@@ -28,7 +28,7 @@ Job = Callable[[Block, Floats, Floats], Statistics]
 def forward_backward(
     trellis: Trellis, plan: Plan, job: Job, look_ahead: bool = True
 ) -> tuple[Floats, Statistics]:
-    """Each sequence's log-likelihood, and the sum of a job's results. β is only for `look_ahead`."""
+    """Each sequence's log-likelihood, and the sum of a job's results. β needs `look_ahead`."""
 
     def on_single(block: Block) -> tuple[Floats, Statistics]:
         alpha, beta = block.planes(lead=True), block.planes() if look_ahead else NO_PLANES

@@ -149,7 +149,7 @@ class Plan:
         self.layouts = self.arrange(np.arange(self.n_subsequences))
         self.is_single = self.n_subsequences == 1
         """Whether there is one short sequence. Python is then most of the cost, and the operations
-        save a quarter of it or more by doing without a `Pass`."""
+        save a quarter or more of their time by doing without a `Pass`."""
         self._trials: dict[int, Layout] = {}
         self._warm_ups: dict[tuple[int, bool], list[Layout]] = {}
 
@@ -170,7 +170,7 @@ class Plan:
         return max(even, min(4 * usual, self.n_rows // (2 * WIDTH))), even
 
     def arrange(self, subsequences: Ints, extents: tuple[Ints, Ints] | None = None) -> list[Layout]:
-        """Blocks with subsequences of like length together. `extents` are other starts and lengths."""
+        """Blocks of subsequences of like length. `extents` replaces their starts and lengths."""
         size, (starts, lengths) = self.size, extents or (self.starts, self.lengths)
         is_small = bool(lengths.sum() <= 1 << 16)
         if len(subsequences) == 1:
@@ -209,7 +209,7 @@ class Plan:
         return self._trials[steps]
 
     def warm_ups(self, steps: int, backward: bool) -> list[Layout]:
-        """Blocks of the `steps` rows that lead to each boundary, under the subsequence beyond it."""
+        """Blocks of the `steps` rows up to each boundary, numbered as the subsequence past it."""
         if (steps, backward) not in self._warm_ups:
             senders, receivers = self.boundaries + backward, self.boundaries + (not backward)
             starts, lengths = np.zeros((2, self.n_subsequences), np.int64)

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -77,6 +78,7 @@ def _in_subsequences(trellis: Trellis, plan: Plan, path: Ints) -> Floats:
 def _trace_back(block: Block, delta: Floats, ends: Floats, path: Ints) -> Ints:
     """(columns,) the state in each. `path` gets them by row, but for each subsequence's first."""
     layout, transitions = block.layout, block.trellis.transitions
+    incoming: tuple[Any, ...]
     if layout.lanes == WIDTH and transitions.is_dense(block.form):
         lanes, incoming = WIDTH, (transitions.log_matrix_by_target, workspace(block.states, WIDTH))
     elif block.transitions is None:
