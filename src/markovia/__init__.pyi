@@ -85,3 +85,6 @@ from .transitions.durations.semi_markov import TableDurations as TableDurations
 from .transitions.higher_order import HigherOrderTransitions as HigherOrderTransitions
 from .transitions.logit import LogitTransitions as LogitTransitions
 from .transitions.per_step import PerStepTransitions as PerStepTransitions
+from .core import domains as domains
+from .engine import TransitionGraph as TransitionGraph
+from .engine import TransitionWeights as TransitionWeights

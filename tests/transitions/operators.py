@@ -13,7 +13,7 @@ from tests.oracles import log, log_sum
 
 class Case(NamedTuple):
     transitions: Any
-    log_moves: Callable
+    log_transitions: Callable
     """log P(path | its first state), from the path and the covariate x."""
 
 
@@ -22,11 +22,11 @@ def rows(rng, *shape):
 
 
 def by_step(matrix_into):
-    def log_moves(path, x):
-        moves = enumerate(pairwise(path), 1)
-        return sum(log(matrix_into(step, x[step])[move]) for step, move in moves)
+    def log_transitions(path, x):
+        transitions = enumerate(pairwise(path), 1)
+        return sum(log(matrix_into(step, x[step])[pair]) for step, pair in transitions)
 
-    return log_moves
+    return log_transitions
 
 
 def thinned(rng, count):
@@ -80,21 +80,21 @@ def second_order(rng, count):
     table = rows(rng, count, count, count)
     table[0] = thinned(rng, count)
 
-    def log_moves(path, _):
+    def log_transitions(path, _):
         padded = (path[0], *path)
         return sum(log(table[padded[at : at + 3]]) for at in range(len(path) - 1))
 
-    return Case(mk.HigherOrderTransitions(table), log_moves)
+    return Case(mk.HigherOrderTransitions(table), log_transitions)
 
 
 def third_order(rng, count):
     tables = [rows(rng, *[count] * axes) for axes in (2, 3, 4)]
 
-    def log_moves(path, _):
+    def log_transitions(path, _):
         runs = (path[max(at - 3, 0) : at + 1] for at in range(1, len(path)))
         return sum(log(tables[len(run) - 2][run]) for run in runs)
 
-    return Case(mk.HigherOrderTransitions(tables[2], opening=tables[:2]), log_moves)
+    return Case(mk.HigherOrderTransitions(tables[2], opening=tables[:2]), log_transitions)
 
 
 def jumps_of(rng, count):
@@ -102,30 +102,34 @@ def jumps_of(rng, count):
     return jumps / jumps.sum(axis=1, keepdims=True)
 
 
-def by_stay(jumps, laws):
-    """Finished stays by their mass function, and the last by its survival function."""
-    known = [(log(law.pmf(range(10))), log(law.sf(np.arange(10) - 1))) for law in laws]
+def by_sojourn(jumps, distributions):
+    """Completed sojourns by their mass function, and the last by its survival function."""
+    known = [
+        (log(times.pmf(range(10))), log(times.sf(np.arange(10) - 1))) for times in distributions
+    ]
 
-    def log_moves(path, _):
-        *finished, (last, so_far) = stays = [(s, len(list(run))) for s, run in groupby(path)]
-        total = sum(log(jumps[first[0], second[0]]) for first, second in pairwise(stays))
+    def log_transitions(path, _):
+        *finished, (last, so_far) = sojourns = [(s, len(list(run))) for s, run in groupby(path)]
+        total = sum(log(jumps[first[0], second[0]]) for first, second in pairwise(sojourns))
         total += sum(known[state][0][length] for state, length in finished)
         return total + (0 if jumps[last, last] else known[last][1][so_far])
 
-    return log_moves
+    return log_transitions
 
 
 def poisson(rng, count):
     jumps, means = jumps_of(rng, count), 1 + rng.exponential(2, count)
-    laws = [stats.poisson(mean - 1, loc=1) for mean in means]
-    return Case(mk.PoissonDurations(jumps, means), by_stay(jumps, laws))
+    distributions = [stats.poisson(mean - 1, loc=1) for mean in means]
+    return Case(mk.PoissonDurations(jumps, means), by_sojourn(jumps, distributions))
 
 
 def negative_binomial(rng, count, jumps=None):
     jumps = jumps_of(rng, count) if jumps is None else jumps
     means, sizes = 1.5 + rng.exponential(1, count), rng.uniform(0.5, 4, count)
-    laws = [stats.nbinom(n, n / (n + m - 1), loc=1) for m, n in zip(means, sizes, strict=True)]
-    return Case(mk.NegativeBinomialDurations(jumps, means, sizes), by_stay(jumps, laws))
+    distributions = [
+        stats.nbinom(n, n / (n + m - 1), loc=1) for m, n in zip(means, sizes, strict=True)
+    ]
+    return Case(mk.NegativeBinomialDurations(jumps, means, sizes), by_sojourn(jumps, distributions))
 
 
 def one_way(rng, count):
@@ -133,18 +137,18 @@ def one_way(rng, count):
 
 
 def table(rng, count):
-    jumps, chances = jumps_of(rng, count), rows(rng, count, 4)
-    chances[0] = 0.25, 0, 0.75, 0
-    laws = [stats.rv_discrete(values=(range(1, 5), row)) for row in chances]
-    case = Case(mk.TableDurations(jumps, chances), by_stay(jumps, laws))
+    jumps, masses = jumps_of(rng, count), rows(rng, count, 4)
+    masses[0] = 0.25, 0, 0.75, 0
+    distributions = [stats.rv_discrete(values=(range(1, 5), row)) for row in masses]
+    case = Case(mk.TableDurations(jumps, masses), by_sojourn(jumps, distributions))
     # SciPy's survival function is 1 less a sum, which rounding may leave just off 0.
     longest = np.where(np.arange(count), 4, 3)
 
-    def log_moves(path, x):
+    def log_transitions(path, x):
         is_possible = all(len(list(run)) <= longest[state] for state, run in groupby(path))
-        return case.log_moves(path, x) if is_possible else -np.inf
+        return case.log_transitions(path, x) if is_possible else -np.inf
 
-    return Case(case.transitions, log_moves)
+    return Case(case.transitions, log_transitions)
 
 
 KINDS = [
@@ -160,17 +164,17 @@ def build(kind, seed, count=3, spacing=1.5):
         case = kind(rng, count)
     start = np.eye(count)[0] if seed % 2 else rows(rng, count)
     family = mk.Gaussian(spacing * np.arange(count), variances=np.ones(count))
-    return mk.HMM(start, case.transitions, family), case.log_moves
+    return mk.HMM(start, case.transitions, family), case.log_transitions
 
 
 class Enumerated:
     """Every path through one sequence."""
 
-    def __init__(self, model, log_moves, values, x):
+    def __init__(self, model, log_transitions, values, x):
         self.count = model.n_states
         self.paths = np.array(list(product(range(self.count), repeat=len(values))))
-        moves = [log_moves(tuple(path), x) for path in self.paths.tolist()]
-        self.priors = log(model.start)[self.paths[:, 0]] + moves
+        transitions = [log_transitions(tuple(path), x) for path in self.paths.tolist()]
+        self.priors = log(model.start)[self.paths[:, 0]] + transitions
         densities = stats.norm.logpdf(values, model.emissions.means.ravel()[self.paths])
         self.given = np.nancumsum(densities, axis=1)
         self.joint = self.priors + self.given[:, -1]
@@ -185,5 +189,5 @@ class Enumerated:
         passing = self.paths[..., None] == np.arange(self.count)
         return log_sum(np.where(passing, logs[..., None], -np.inf), 0)
 
-    def places(self, paths):
+    def indices_of(self, paths):
         return np.asarray(paths) @ self.count ** np.arange(self.paths.shape[1])[::-1]

@@ -25,7 +25,7 @@ def test_the_speed_experiment_is_reached_from_the_default_start(reference_data, 
 
 
 @pytest.mark.parametrize(
-    ("kind", "spelling", "n_parameters"),
+    ("kind", "specification", "n_parameters"),
     [
         (operators.dense, "sparse", 2),
         (operators.logit, "logit(X)", 4),
@@ -39,21 +39,21 @@ def test_the_speed_experiment_is_reached_from_the_default_start(reference_data, 
         (operators.table, "durations(table, longest=4)", 6),
     ],
 )
-def test_the_default_fit_does_as_well_as_a_start_at_the_truth(kind, spelling, n_parameters):
+def test_the_default_fit_does_as_well_as_a_start_at_the_truth(kind, specification, n_parameters):
     model, _ = operators.build(kind, 0, count=2, spacing=3)
     x = np.random.default_rng(0).integers(3, size=960)
     data = model.sample([12] * 80, seed=0, covariates={"x": x}).data
     data.values[::17] = np.nan
-    fit = mk.fit(data, 2, transitions=spelling, prior=None)
+    fit = mk.fit(data, 2, transitions=specification, prior=None)
     assert fit.converged
     assert fit.n_parameters == n_parameters + 5
     assert fit.log_likelihood > mk.fit(data, initial=model).log_likelihood - 0.01
     assert_allclose(fit.model.emissions.means.ravel(), [0, 3], atol=0.3)
 
 
-def test_long_regular_stays_are_found_under_heavy_noise():
-    stays = mk.PoissonDurations(SWAP, [30, 60])
-    model = mk.HMM(0, stays, mk.Gaussian([0, 0.8], variances=[1, 1]))
+def test_long_regular_sojourns_are_found_under_heavy_noise():
+    sojourns = mk.PoissonDurations(SWAP, [30, 60])
+    model = mk.HMM(0, sojourns, mk.Gaussian([0, 0.8], variances=[1, 1]))
     data = model.sample([150] * 8, seed=0).data
     fit = mk.fit(data, 2, transitions="durations(poisson)", prior=None)
     assert fit.log_likelihood > mk.fit(data, initial=model).log_likelihood - 0.01
@@ -66,7 +66,7 @@ def labelled(*paths, **others):
 
 
 def test_a_duration_table_is_kaplan_and_meiers():
-    """State 0 has finished stays of 1 and 3, and one that is cut off at 2."""
+    """State 0 has completed sojourns of 1 and 3, and one that is censored at 2."""
     data = labelled([0, 1, 0, 0, 0, 1, 0, 0])
     model = mk.fit(
         data, emissions="categorical", transitions="durations(table, 3)", prior=None
@@ -74,7 +74,7 @@ def test_a_duration_table_is_kaplan_and_meiers():
     assert_allclose(model.transitions.probabilities[0], [1 / 3, 0, 2 / 3])
 
 
-def test_an_unfinished_stay_is_censored():
+def test_an_unfinished_sojourn_is_censored():
     data = labelled(np.repeat([0, 1, 0, 1, 0], [2, 3, 5, 4, 9]))
 
     def loss(rate):
@@ -94,18 +94,18 @@ def test_a_higher_order_counts_weighted_runs():
 
 
 def test_logit_on_known_states_is_logistic_regression():
-    """With a covariate of two values, it gives back the shares seen at each."""
+    """With a covariate of two values, it gives back the proportions seen at each."""
     paths = [[0, 0], [0, 1], [0, 0], [0, 1], [1, 0], [1, 1]]
     x = 1e9 + np.array([np.nan, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0])
     data = labelled(*paths, covariates={"x": x}, weights=[3, 1, 1, 4, 1, 1])
-    moves = mk.fit(data, emissions="categorical", transitions="logit", prior=None).model.transitions
-    assert_allclose(moves.at({"x": [1e9, 1e9 + 1]})[:, 0, 1], [0.25, 0.8], atol=1e-4)
+    logit = mk.fit(data, emissions="categorical", transitions="logit", prior=None).model.transitions
+    assert_allclose(logit.at({"x": [1e9, 1e9 + 1]})[:, 0, 1], [0.25, 0.8], atol=1e-4)
 
 
-@pytest.mark.parametrize("spelling", ["sparse", "order(2)", "durations(poisson)", "durations"])
+@pytest.mark.parametrize("specification", ["sparse", "order(2)", "durations(poisson)", "durations"])
 @pytest.mark.parametrize("options", [{}, {"method": "viterbi"}, {"allowed": "left_to_right"}])
-def test_other_options_combine(spelling, options):
-    fit = mk.fit(TWO[:20], 2, "gaussian", transitions=spelling, **options)
+def test_other_options_combine(specification, options):
+    fit = mk.fit(TWO[:20], 2, "gaussian", transitions=specification, **options)
     assert fit.model.decode(TWO[:20]).indices.tolist() == [0] * 10 + [1] * 10
 
 
@@ -129,9 +129,9 @@ def test_sparse_em_is_dense_em_with_entries_frozen():
     assert thin.n_parameters == plain.n_parameters
 
 
-def test_spellings_name_their_covariates():
-    spellings = "per_step(month)", "per_step(period=12)", "durations(poisson)", None
-    assert list(map(named_covariates, spellings)) == [["month"], [], [], []]
+def test_specifications_name_their_covariates():
+    specifications = "per_step(month)", "per_step(period=12)", "durations(poisson)", None
+    assert list(map(named_covariates, specifications)) == [["month"], [], [], []]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_spellings_name_their_covariates():
         ({"transitions": "logti"}, "did you mean 'logit'"),
         ({"transitions": "logit(flat)"}, "'flat' never changes"),
         ({"transitions": "logit(gappy)"}, "'gappy' is missing at step 3"),
-        ({"transitions": "per_step"}, "each step's move just once"),
+        ({"transitions": "per_step"}, "each step's transition just once"),
         ({"transitions": "per_step(time)"}, "hardly repeat"),
         ({"transitions": "order"}, r"in the form 'order\(2\)'"),
         ({"transitions": "order(2.5)"}, "whole number"),

@@ -1,4 +1,4 @@
-"""Long data on which scaled arithmetic goes wrong, with every kind of transitions."""
+"""Long data on which the scaled semiring goes wrong, with every kind of transitions."""
 
 import numpy as np
 import pytest
@@ -27,7 +27,7 @@ def geometric_table(matrix):
     return mk.TableDurations(jumps, table)
 
 
-DISGUISES = {
+FORMS = {
     "sparse": sparse.csr_array,
     "logit": lambda matrix: mk.LogitTransitions.like(matrix, {"x": 0}),
     "per step": lambda matrix: np.tile(matrix, (1110, 1, 1)),
@@ -42,68 +42,73 @@ def with_covariate(values):
     return mk.Sequences(values, covariates={"x": np.arange(len(values))})
 
 
-@pytest.mark.parametrize("disguise", DISGUISES)
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("start", "matrix", "means", "values", "expected"), CASES)
-def test_a_matrix_in_any_form_loses_nothing(disguise, start, matrix, means, values, expected):
+def test_a_matrix_in_any_form_loses_nothing(form, start, matrix, means, values, expected):
     matrix, data = np.array(matrix, float), with_covariate(values)
-    model = mk.HMM(start, DISGUISES[disguise](matrix), mk.Gaussian(means, variances=[1, 1]))
-    evidence = np.nan_to_num(stats.norm.logpdf(np.array(values)[:, None], means))
-    truth = LogDomain(log(start), log(matrix), evidence)
+    model = mk.HMM(start, FORMS[form](matrix), mk.Gaussian(means, variances=[1, 1]))
+    log_emissions = np.nan_to_num(stats.norm.logpdf(np.array(values)[:, None], means))
+    truth = LogDomain(log(start), log(matrix), log_emissions)
     assert model.log_likelihood(data) == pytest.approx(expected, abs=1e-6)
     assert_allclose(model.posterior(data), truth.posterior, rtol=1e-8, atol=1e-200)
     assert_allclose(model.filter(data), truth.filter, rtol=1e-8, atol=1e-200)
     assert model.decode(data).log_probability == pytest.approx(truth.best)
-    drawn = model.sample_paths(data, 1, seed=0)[0]
-    assert drawn.log_probability == pytest.approx(model.joint_log_probability(data, drawn.states))
+    sampled = model.sample_paths(data, 1, seed=0)[0]
+    assert sampled.log_probability == pytest.approx(
+        model.joint_log_probability(data, sampled.states)
+    )
     history = mk.fit(data, initial=model, frozen="emissions", max_iterations=1).history
     assert history[1] >= history[0] == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("disguise", DISGUISES)
-def test_impossible_data_is_named(disguise):
-    model = mk.HMM([1, 0], DISGUISES[disguise](np.eye(2)), mk.Categorical(np.eye(2)))
+@pytest.mark.parametrize("form", FORMS)
+def test_impossible_data_is_named(form):
+    model = mk.HMM([1, 0], FORMS[form](np.eye(2)), mk.Categorical(np.eye(2)))
     data = with_covariate([0, 1])
     assert model.log_likelihood(data) == -np.inf
-    for ask in model.decode, model.posterior, model.posterior_path:
+    for method in model.decode, model.posterior, model.posterior_path:
         with pytest.raises(ValueError, match=r"impossible.* step 1"):
-            ask(data)
-    for ask in model.best_paths, model.sample_paths:
+            method(data)
+    for method in model.best_paths, model.sample_paths:
         with pytest.raises(ValueError, match=r"impossible.* step 1"):
-            ask(data, 2)
+            method(data, 2)
 
 
-def by_segments(evidence, log_lengths, log_unfinished):
-    """The log-likelihood of two states that alternate, summed over where each stay began."""
-    totals = np.vstack((np.zeros(2), evidence.cumsum(axis=0)))
-    begins = np.full((len(evidence) + 1, 2), np.log(0.5))
+def by_segments(log_emissions, log_lengths, log_survival):
+    """The log-likelihood of two states that alternate, summed over where each sojourn began."""
+    sums = np.vstack((np.zeros(2), log_emissions.cumsum(axis=0)))
+    begins = np.full((len(log_emissions) + 1, 2), np.log(0.5))
     for stop in range(1, len(begins)):
         first = max(stop - len(log_lengths), 0)
-        stays = begins[first:stop] + totals[stop] - totals[first:stop]
-        begins[stop] = log_sum(stays + log_lengths[: stop - first][::-1], 0)[::-1]
-    return log_sum(stays + log_unfinished[: stop - first][::-1])
+        sojourns = begins[first:stop] + sums[stop] - sums[first:stop]
+        begins[stop] = log_sum(sojourns + log_lengths[: stop - first][::-1], 0)[::-1]
+    return log_sum(sojourns + log_survival[: stop - first][::-1])
 
 
-@pytest.mark.parametrize("law", [stats.poisson([2, 30]), stats.nbinom([3, 40], [0.6, 40 / 70])])
-def test_stays_far_in_the_tail_follow_their_distribution(law):
-    """The data forces a stay of 300 on a state whose mean is 3."""
+@pytest.mark.parametrize("times", [stats.poisson([2, 30]), stats.nbinom([3, 40], [0.6, 40 / 70])])
+def test_sojourns_far_in_the_tail_follow_their_distribution(times):
+    """The data forces a sojourn of 300 on a state whose mean is 3."""
     values = np.array([0] * 10 + [50] * 100 + [0] * 300)
-    extra = {} if law.dist.name == "poisson" else {"sizes": [3, 40]}
+    extra = {} if times.dist.name == "poisson" else {"sizes": [3, 40]}
     kind = mk.NegativeBinomialDurations if extra else mk.PoissonDurations
-    stays = kind([[0, 1], [1, 0]], [3, 31], longest=410, **extra)
-    model = mk.HMM([0.5, 0.5], stays, mk.Gaussian([0, 50], variances=[1, 1]))
-    lengths = law.logpmf(np.arange(2000)[:, None])
-    unfinished = np.logaddexp.accumulate(lengths[::-1])[::-1]
-    expected = by_segments(stats.norm.logpdf(values[:, None], [0, 50]), lengths, unfinished)
+    sojourns = kind([[0, 1], [1, 0]], [3, 31], longest=410, **extra)
+    model = mk.HMM([0.5, 0.5], sojourns, mk.Gaussian([0, 50], variances=[1, 1]))
+    lengths = times.logpmf(np.arange(2000)[:, None])
+    survival = np.logaddexp.accumulate(lengths[::-1])[::-1]
+    expected = by_segments(stats.norm.logpdf(values[:, None], [0, 50]), lengths, survival)
     assert model.log_likelihood(values) == pytest.approx(expected, rel=1e-11)
 
 
-def test_long_data_with_durations_is_exact_across_seams():
+def test_long_data_with_durations_is_exact_across_boundaries():
     table = np.random.default_rng(0).dirichlet(np.ones(6), 2)
-    stays = mk.TableDurations([[0, 1], [1, 0]], table)
-    model = mk.HMM([0.5, 0.5], stays, mk.Gaussian([0, 2], variances=[1, 1]))
+    sojourns = mk.TableDurations([[0, 1], [1, 0]], table)
+    model = mk.HMM([0.5, 0.5], sojourns, mk.Gaussian([0, 2], variances=[1, 1]))
     values = model.sample(20_000, seed=0).observations
-    evidence, unfinished = stats.norm.logpdf(values[:, None], [0, 2]), table.T[::-1].cumsum(0)[::-1]
-    expected = by_segments(evidence, np.log(table.T), np.log(unfinished))
+    log_emissions, survival = (
+        stats.norm.logpdf(values[:, None], [0, 2]),
+        table.T[::-1].cumsum(0)[::-1],
+    )
+    expected = by_segments(log_emissions, np.log(table.T), np.log(survival))
     assert model.log_likelihood(values) == pytest.approx(expected, rel=1e-11)
 
 

@@ -31,8 +31,8 @@ def as_array(values: Any) -> Array:
     if isinstance(values, str):
         return np.frombuffer(values.encode("utf-32-le", "surrogatepass"), dtype="<U1")
     if isinstance(values, np.ma.MaskedArray):
-        kind = np.float64 if values.dtype.kind in "fiub" else object
-        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(kind))
+        dtype = np.float64 if values.dtype.kind in "fiub" else object
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(dtype))
     if hasattr(values, "isna"):  # pandas has a missing value of its own, which has no truth value.
         array = np.asarray(values)
         return np.where(values.isna(), np.array(None), array) if array.dtype == object else array
@@ -48,7 +48,7 @@ def as_array(values: Any) -> Array:
         array = np.array(values)
     except ValueError:
         raise ValueError("the rows of the data differ in length") from None
-    # NumPy turns a number or a NaN that stands beside text into text.
+    # NumPy turns a number or a NaN in a list with text into text.
     return np.array(values, dtype=object) if array.dtype.kind in "US" else array
 
 

@@ -1,4 +1,4 @@
-"""All that the layers below `out_of_core` know of data that is not in memory."""
+"""The interface of data that is not in memory, for the layers below `out_of_core`."""
 
 from collections.abc import Iterator
 

@@ -1,110 +1,192 @@
-"""Choosing covariates for a model."""
+"""Covariates: their values in every form that a caller may give, and their choice for a model."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from markovia.core.checks import numbers
-from markovia.core.errors import UnknownNameError, listing
+from markovia.core.checks import require
+from markovia.core.errors import ObservationError, UnknownNameError, listing
 from markovia.core.notes import on_command_line, option
-from markovia.core.types import Floats
-from markovia.data.levels import categorical_covariate
-from markovia.data.nesting import is_table
-from markovia.data.sequences import Sequences
+from markovia.core.types import Floats, Ints
+from markovia.data.arrays import as_array, as_numbers
+from markovia.data.gathering import per_step
+from markovia.data.levels import (
+    Key,
+    Levels,
+    categorical_covariate,
+    keyed,
+    levels_of,
+    pooled_levels,
+    require_numeric,
+)
+from markovia.data.nesting import is_sequence, is_table, parts_of
 from markovia.data.tables.table import matching
 
 
-def position_of(name: str, known: Sequence[str], noun: str) -> int:
-    """Where a name stands, whatever its case and spacing."""
-    if len(places := matching(name, known)) != 1:
-        raise UnknownNameError(noun, name, known)
-    return places[0]
-
-
-def chosen_covariates(
-    data: Sequences, names: Iterable[str], user: str, *, slopes: bool = True
-) -> list[str]:
-    """The data's own spelling of these covariates, or all that it has. `user` needs them.
-
-    `slopes` says that each gets one, which has no meaning for the codes of three or more levels.
-    """
-    if not (known := list(data.covariates)):
-        where = "" if on_command_line.get() else " of Sequences, from_table or read"
-        raise ValueError(
-            f"{user} needs covariates, and the data has none; see {option('covariates')}{where}"
-        )
-    chosen = [known[position_of(name, known, "covariate")] for name in names] or known
-    for name in chosen if slopes else ():
-        if (levels := data.levels.get(("covariates", name))) and (count := len(levels.labels)) > 2:
-            raise categorical_covariate(name, f"and {user} would give its {count} levels one slope")
-    return chosen
-
-
 def resolve_covariates(
-    given: Any, names: Sequence[str], shape: tuple[int, ...] | None, needed_by: str
+    given: Any,
+    names: Sequence[str],
+    shape: tuple[int, ...] | None,
+    needed_by: str,
+    offsets: Ints | None = None,
 ) -> dict[str, Floats]:
-    """The values of a model's covariates, from any form in which a caller may give them.
+    """New arrays of a model's covariates, from any form in which a caller may give them.
+
+    NaN passes, since a model may do without a value, as at a first step. In the future, which has
+    the shape (sequences, steps), every value must be finite.
 
     Args:
         given: a mapping or table, whose names match whatever their case and spacing, and whose
-            other columns are ignored; or an array with a column for each of `names`.
+            other columns are ignored; an array with a column for each of `names`; or a list of
+            these, one for each sequence. A column may also be a list with one for each sequence.
         shape: what each is broadcast to, so that one number holds at every step. None leaves
             the shapes as they are.
         needed_by: the subject of the message for one that is not given, such as "a forecast".
+        offsets: those of the sequences, to check lists against.
+
+    >>> resolve_covariates({"Wind": 2, "site": "a"}, ["wind"], (3,), "a forecast")
+    {'wind': array([2., 2., 2.])}
     """
     if not names:
         return {}
-    if given is None:
-        given = {}
-    elif not is_table(given):
-        table = numbers(given, "the covariates", (0, 1, 2))
-        is_row = table.ndim == 1 and len(names) > 1
-        columns = list(table.T) if table.ndim == 2 or is_row else [table]
-        if len(columns) != len(names):
-            raise ValueError(f"the covariates need a column for each of {listing(names)}")
-        given = dict(zip(names, columns, strict=True))
-    keys = list(getattr(given, "column_names", getattr(given, "columns", given)))
-    resolved = {}
+    columns = {} if given is None else _by_name(given, names, shape[-1] if shape else None)
+    known, resolved = list(columns), {}
     for name in names:
-        if len(places := matching(name, list(map(str, keys)))) != 1:
+        if len(positions := matching(name, known)) != 1:
             remedy = f"--covariates {name}=NUMBER, or a table as --covariates FILE"
             if not on_command_line.get():
                 remedy = f"covariates={{{name!r}: ...}}"
             raise ValueError(f"{needed_by} needs the covariate {name!r}: pass {remedy}")
-        values = numbers(given[keys[places[0]]], f"the covariate {name!r}", (0, 1, 2))
+        column = columns[known[positions[0]]]
+        is_flat = shape is not None and len(shape) == 1
+        values, _ = _read_column(name, column, is_flat, offsets)
         if shape is not None and values.shape not in ((), shape[-1:], shape):
             wanted = f"one value or {shape[-1]}" if shape else "one value"
             raise ValueError(f"the covariate {name!r} needs {wanted}, not shape {values.shape}")
-        resolved[name] = values if shape is None else np.full(shape, values)
+        if shape and not is_flat:
+            require(np.isfinite(values), values, f"the covariate {name!r}", "finite")
+        resolved[name] = np.full(values.shape if shape is None else shape, values)
     return resolved
+
+
+def read_covariates(given: Any, offsets: Ints) -> tuple[dict[str, Floats], dict[Key, Levels]]:
+    """Every covariate in an argument of `Sequences`, and the levels of the categorical ones."""
+    columns, levels = {}, {}
+    for name, column in _by_name(given, (), int(offsets[-1])).items():
+        columns[name], levels[name] = _read_column(name, column, True, offsets)
+    return columns, keyed("covariates", levels)
+
+
+def _by_name(given: Any, names: Sequence[str], steps: int | None) -> dict[str, Any]:
+    """Each column as it was given. Those of an array are called `names`, or "x0", "x1", ..."""
+    if isinstance(given, dict | Mapping):
+        return {str(name): column for name, column in given.items()}
+    if isinstance(given, str):
+        raise ValueError(
+            f"covariates takes values, as in {{{given!r}: values}}; "
+            "to name a table's column, use Sequences.from_table"
+        )
+    if is_table(given):
+        table = given.collect() if hasattr(type(given), "collect") else given
+        index = table.index.names if hasattr(type(table), "iloc") else ()
+        wanted = [level for level in index if level and matching(str(level), names)]
+        columns = {str(level): table.index.get_level_values(level) for level in wanted}
+        headings = table.column_names if hasattr(type(table), "column_names") else table.columns
+        return columns | {str(heading): table[heading] for heading in headings}
+    if (parts := parts_of(given)) and (is_table(parts[0]) or steps not in (None, len(parts))):
+        tables = [_by_name(part, names, len(part) if is_sequence(part) else 1) for part in parts]
+        if any(table.keys() != tables[0].keys() for table in tables):
+            raise ValueError("the sequences differ in their covariates")
+        return {name: [table[name] for table in tables] for name in tables[0]}
+    if names and hasattr(given, "keys") and names[0] in given:  # One row of a pandas table.
+        return _by_name(dict(given), names, steps)
+    if isinstance(name := getattr(given, "name", None), str) and name:
+        return {name: given}
+    array = as_array(given) if is_sequence(given) else np.array(given)
+    is_row = array.ndim == 1 and len(names) > 1 and not levels_of(given)
+    unnamed = list(array.T) if array.ndim > 1 or is_row else [given]
+    if names and len(unnamed) != len(names):
+        raise ValueError(f"the covariates need a column for each of {listing(names)}")
+    return dict(zip(names or (f"x{at}" for at in range(len(unnamed))), unnamed, strict=True))
+
+
+def _read_column(
+    name: str, column: Any, joins_sequences: bool, offsets: Ints | None
+) -> tuple[Floats, Levels | None]:
+    """One covariate as floats, NaN where missing, and its levels if it is categorical."""
+    if type(column) is np.ndarray and column.dtype.kind in "fiub":
+        return column.astype(np.float64, copy=False), None
+    if isinstance(column, float | Real):
+        return np.array(column, np.float64), None
+    levels = pooled_levels(parts_of(column) or [column])
+    require_numeric(name, levels)
+    if not is_sequence(column):
+        array = np.array(column, dtype=object)
+    else:
+        array = per_step(column, offsets, f"covariate {name!r}") if joins_sequences else column
+    try:
+        return as_numbers(np.atleast_1d(array := as_array(array))).reshape(array.shape), levels
+    except ObservationError as error:
+        raise ValueError(f"covariate {name!r}: {error}") from None
 
 
 def at_each_step(given: Any, names: Sequence[str], steps: int) -> Any:
     """Covariates for `Sequences`. A number holds throughout, and a table gives only `names`."""
     if isinstance(given, Mapping):
-        return {
-            name: np.full(steps, each) if isinstance(each, Real) else each
-            for name, each in given.items()
-        }
-    if names and is_table(given):
-        table = Sequences.from_table(given, names, expect="numbers")
-        return dict(zip(names, table.values.reshape(table.n_steps, -1).T, strict=True))
-    return given
+        return {n: np.full(steps, c) if isinstance(c, Real) else c for n, c in given.items()}
+    is_named = names and is_table(given)
+    return resolve_covariates(given, names, (steps,), "the model") if is_named else given
+
+
+class _HasCovariates(Protocol):
+    """What this module needs of `Sequences`, which is built on it."""
+
+    covariates: Mapping[str, Floats]
+    levels: Mapping[Key, Levels]
+
+
+def position_of(name: str, known: Sequence[str], noun: str) -> int:
+    """The position of a name, whatever its case and spacing."""
+    if len(positions := matching(name, known)) != 1:
+        raise UnknownNameError(noun, name, known)
+    return positions[0]
+
+
+def chosen_covariates(
+    data: _HasCovariates, names: Iterable[str], needed_by: str, *, slopes: bool = True
+) -> list[str]:
+    """The data's own names for these covariates, or all that it has.
+
+    `slopes` says that each gets one, which has no meaning for the codes of three or more levels.
+    """
+    if not (known := list(data.covariates)):
+        where = "" if on_command_line.get() else " of Sequences, from_table or read"
+        see = f"see {option('covariates')}{where}"
+        raise ValueError(f"{needed_by} needs covariates, and the data has none; {see}")
+    chosen = [known[position_of(name, known, "covariate")] for name in names] or known
+    for name in chosen if slopes else ():
+        if (levels := data.levels.get(("covariates", name))) and (count := len(levels.labels)) > 2:
+            problem = f"and {needed_by} would give its {count} levels one slope"
+            raise categorical_covariate(name, problem)
+    return chosen
 
 
 def require_distinct(terms: Floats, names: Sequence[str]) -> None:
-    """Refuse a covariate whose effect could not be told. `terms` is (rows, covariates)."""
+    """Refuse a constant or collinear covariate, whose effect is not identifiable.
+
+    `terms` is (rows, covariates).
+    """
     if not terms.size:
         return
-    spans = np.ptp(terms, axis=0)
-    scaled = (terms - terms.mean(axis=0)) / np.where(spans > 0, spans, np.inf)
-    # The diagonal of R is what each column has beyond those before it.
-    novel = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r")))
+    ranges = np.ptp(terms, axis=0)
+    scaled = (terms - terms.mean(axis=0)) / np.where(ranges > 0, ranges, np.inf)
+    # The diagonal of R is the norm of each column's residual on those before it.
+    residuals = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r")))
     for at, name in enumerate(names):
-        if at >= len(novel) or novel[at] <= 1e-7 * np.linalg.norm(scaled[:, at]):
-            cause = "follows from the others" if spans[at] else "never changes"
+        if at >= len(residuals) or residuals[at] <= 1e-7 * np.linalg.norm(scaled[:, at]):
+            cause = "follows from the others" if ranges[at] else "never changes"
             raise ValueError(
                 f"the covariate {name!r} {cause}, so it has no effect of its own to learn; "
                 "leave it out (an intercept is always added)"

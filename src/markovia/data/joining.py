@@ -1,4 +1,4 @@
-"""Stretches of data, put end to end."""
+"""Slices of data, put end to end."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -42,33 +42,36 @@ class Columns(NamedTuple):
 
 
 def end_to_end(arrays: Sequence[Array]) -> Array:
-    """Joined so that no number turns into text."""
+    """Concatenate arrays so that no number turns into text."""
     kinds = {array.dtype.kind for array in arrays}
     return np.concatenate(arrays, dtype=None if len(kinds) == 1 or kinds < {*"fiuM"} else object)
 
 
 def concatenate(parts: Sequence[Sequences]) -> Sequences:
     """The steps of all the parts as one sequence, with the columns and levels of the last."""
-    last, known = parts[-1], None
-    if any(part.known_states is not None for part in parts):
-        known = end_to_end(
-            [np.full(p.n_steps, None) if p.known_states is None else p.known_states for p in parts]
-        )
-    values = end_to_end([part.values for part in parts])
-    return last.replace(
-        values=values,
-        offsets=np.array((0, len(values))),
-        covariates={n: end_to_end([p.covariates[n] for p in parts]) for n in parts[0].covariates},
-        known_states=known,
-        **dict.fromkeys(("weights", "names", "source_rows", "elapsed")),
-    )
+    return _joined(parts, lengths=None, weights=None, names=None, elapsed=None)
 
 
 def continued(earlier: Sequences, later: Sequences) -> Sequences:
     """`later`, with `earlier`, a slice of one sequence, put at the head of its first sequence."""
     elapsed = np.zeros(later.n_sequences, np.int64)
     elapsed[0] = 0 if earlier.elapsed is None else earlier.elapsed[0]
-    offsets = np.append(0, later.offsets[1:] + earlier.n_steps)
-    return concatenate([earlier, later]).replace(
-        offsets=offsets, weights=later.weights, names=later.names, elapsed=elapsed
+    offsets = later.offsets + earlier.n_steps
+    offsets[0] = 0
+    return _joined([earlier, later], offsets=offsets, elapsed=elapsed)
+
+
+def _joined(parts: Sequence[Sequences], **changes: Any) -> Sequences:
+    known = None
+    if any(part.known_states is not None for part in parts):
+        known = end_to_end(
+            [np.full(p.n_steps, None) if p.known_states is None else p.known_states for p in parts]
+        )
+    return parts[-1].replace(
+        values=end_to_end([part.values for part in parts]),
+        covariates={n: end_to_end([p.covariates[n] for p in parts]) for n in parts[0].covariates},
+        known_states=known,
+        source_rows=None,
+        levels=parts[-1].levels,
+        **changes,
     )

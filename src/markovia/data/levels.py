@@ -11,21 +11,21 @@ Key: TypeAlias = tuple[Role, str | None]
 
 
 class Levels(NamedTuple):
-    """What the type of a categorical column says."""
+    """The categories of a column, as its type gives them."""
 
     labels: tuple[Label, ...]
     is_ordered: bool
     is_declared: bool = True
-    """False if the column is categorical, but these are not a list made for the whole of it."""
+    """False if the labels were only seen in the rows, or declared for only a part of them."""
 
 
 def levels_of(column: Any) -> Levels | None:
     """Of a pandas categorical, a Polars Enum or Categorical, or an Arrow dictionary; else None."""
-    kind: Any = getattr(column, "dtype", None)
-    if hasattr(kind, "pyarrow_dtype") and hasattr(kind.pyarrow_dtype, "ordered"):
+    dtype: Any = getattr(column, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype") and hasattr(dtype.pyarrow_dtype, "ordered"):
         column = getattr(column, "array", column).__arrow_array__()
-    elif (name := type(kind).__name__) in ("CategoricalDtype", "Enum"):
-        return Levels(tuple(kind.categories.to_list()), name == "Enum" or bool(kind.ordered))
+    elif (name := type(dtype).__name__) in ("CategoricalDtype", "Enum"):
+        return Levels(tuple(dtype.categories.to_list()), name == "Enum" or bool(dtype.ordered))
     elif name == "Categorical":  # Polars shares one pool of categories among unrelated columns.
         return Levels(tuple(column.drop_nulls().unique().to_list()), False, False)
     if not hasattr(type(getattr(column, "type", None)), "ordered"):
@@ -37,9 +37,9 @@ def levels_of(column: Any) -> Levels | None:
 def pooled(parts: Iterable[Levels | None]) -> Levels | None:
     """The levels of columns laid end to end: the longest list, then what the others add."""
     distinct = list(dict.fromkeys(parts))
-    if not (given := [levels for levels in distinct if levels is not None]):
+    if not (categorical := [levels for levels in distinct if levels is not None]):
         return None
-    longest_first = sorted(given, key=lambda levels: -len(levels.labels))
+    longest_first = sorted(categorical, key=lambda levels: -len(levels.labels))
     return Levels(
         tuple(dict.fromkeys(label for levels in longest_first for label in levels.labels)),
         distinct[0] is not None and distinct[0].is_ordered,
@@ -50,7 +50,7 @@ def pooled(parts: Iterable[Levels | None]) -> Levels | None:
 def pooled_levels(columns: Iterable[Any]) -> Levels | None:
     """`pooled`, of series. Those cut from one pandas column share its type, which is read once."""
     typed = [(getattr(column, "dtype", column), column) for column in columns]
-    return pooled(map(levels_of, {id(kind): column for kind, column in typed}.values()))
+    return pooled(map(levels_of, {id(dtype): column for dtype, column in typed}.values()))
 
 
 def keyed(role: Role, by_name: Mapping[Any, Levels | None]) -> dict[Key, Levels]:
@@ -67,8 +67,18 @@ def pooled_by_key(parts: Sequence[Mapping[Key, Levels]]) -> dict[Key, Levels]:
 def renamed(levels: Mapping[Key, Levels], new_keys: Mapping[Key, Key]) -> dict[Key, Levels]:
     """The same levels, after some columns have changed their names or roles."""
     taken = set(new_keys.values())
-    kept = {key: each for key, each in levels.items() if key not in new_keys and key not in taken}
+    kept = {key: levels[key] for key in levels if key not in new_keys and key not in taken}
     return {new: levels[old] for old, new in new_keys.items() if old in levels} | kept
+
+
+def with_column_names(
+    levels: Mapping[Key, Levels], old: Iterable[str] | None, new: Iterable[str] | None
+) -> dict[Key, Levels]:
+    """The same levels, after the observed columns have taken new names in turn."""
+    if not levels:
+        return {}
+    pairs: Iterable[tuple[Any, Any]] = zip(old or [None], new or [None], strict=False)
+    return renamed(levels, {("columns", before): ("columns", after) for before, after in pairs})
 
 
 def categorical_covariate(name: str, problem: str) -> ValueError:

@@ -12,12 +12,12 @@ WIDEST_ROW = 16
 
 
 def is_table(data: Any) -> bool:
-    # Asked of the type, since a pandas series offers its index as attributes.
+    # The type is tested, since a pandas series offers its index as attributes.
     return isinstance(data, Mapping) or hasattr(type(data), "columns")
 
 
 def is_sequence(item: Any) -> bool:
-    """Whether an item of data holds values of its own."""
+    """Whether an item of data is a collection, not a single observation."""
     is_sized = hasattr(item, "__len__") and getattr(item, "ndim", 1) != 0
     return is_sized and not isinstance(item, str | bytes)
 

@@ -1,30 +1,33 @@
-"""One or many sequences, laid end to end in one array."""
+"""`Sequences`: one or many sequences of observations, laid end to end in one array."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from markovia.core.checks import numbers, require
-from markovia.core.errors import ObservationError, plain
+from markovia.core.errors import UnknownNameError, plain
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Label
-from markovia.data.arrays import as_array, as_numbers
-from markovia.data.levels import (
-    Key,
-    Levels,
-    keyed,
-    levels_of,
-    pooled_by_key,
-    pooled_levels,
-    renamed,
-    require_numeric,
+from markovia.data.fields import (
+    OPTIONAL,
+    ReadOnlyDict,
+    as_columns,
+    as_offsets,
+    as_weights,
+    set_optional,
+    shape_fields,
 )
-from markovia.data.nesting import are_rows, is_table, parts_of
+from markovia.data.gathering import Fields, observation_fields, table_fields
+from markovia.data.levels import Key, Levels, with_column_names
+from markovia.data.nesting import parts_of
+
+_REPLACEABLE = frozenset(("values", "lengths", "offsets", *OPTIONAL))
 
 
 class Sequences:
     """Observations of one or many sequences, laid end to end.
+
+    It cannot be changed: `slice` takes some steps, and `replace` gives a changed copy.
 
     Args:
         values: (steps,) or (steps, columns); a table; or a list of sequences. A list of lists is
@@ -49,9 +52,20 @@ class Sequences:
     """
 
     values: Array
+    offsets: Ints
+    """(sequences + 1,) where each sequence begins, then where the last one ends. Read-only."""
     n_steps: int
-    elapsed: Ints | None = None
-    """(sequences,) for stretches cut from longer data, the steps that came before each."""
+    n_sequences: int
+    covariates: Mapping[str, Floats]
+    known_states: Array | None
+    weights: Floats | None
+    columns: tuple[str, ...] | None
+    names: Array | None
+    source_rows: Ints | None
+    elapsed: Ints | None
+    """(sequences,) in a slice, the steps of each sequence that came before it."""
+    levels: Mapping[Key, Levels]
+    """Of each categorical column that the values, known states or covariates came from."""
 
     def __init__(
         self,
@@ -65,49 +79,22 @@ class Sequences:
         names: Any = None,
         source_rows: Ints | None = None,
     ) -> None:
-        if columns is not None:
-            columns = (columns,) if isinstance(columns, str) else tuple(columns)
-        levels: dict[Key, Levels] = {}
-        is_plain = type(values) is np.ndarray and values.dtype.kind != "O"
-        if not is_plain and (read := _gathered(values, lengths, columns, weights, known_states)):
-            if columns and read.columns and set(columns) <= set(read.columns):
-                read = _converted(read, columns)
-            values, columns = read.values, columns or read.columns
-            levels = read.levels_under(columns)
-            lengths = read.lengths if lengths is None else lengths
-        elif not is_plain:
-            levels = keyed("columns", {columns[0] if columns else None: levels_of(values)})
-        self.values = as_array(values)
-        if self.values.ndim not in (1, 2):
-            raise ValueError(
-                f"the data has shape {self.values.shape}, not (steps,) or (steps, columns); "
-                "for several sequences pass a list of arrays"
-            )
-        if not self.values.size:
-            raise ValueError("the data is empty")
-        self.n_steps = steps = len(self.values)
-        self.offsets: Ints = _offsets(lengths, steps)
-        """(sequences + 1,) where each sequence begins, then where the last one ends."""
-        self.offsets.setflags(write=False)  # Kernels index by them, with no further check.
-        self.n_sequences = len(self.offsets) - 1
-        self.known_states: Array | None = None
-        if known_states is not None:
-            self.known_states = _per_step(known_states, self.offsets, "known_states")
-            levels |= keyed("known_states", {None: levels_of(known_states)})
-        self.covariates: dict[str, Floats] = {}
-        if covariates is not None:
-            self.covariates, covariate_levels = _covariates(covariates, self.offsets)
-            levels |= covariate_levels
-        self.weights = None if weights is None else _weights(weights, self.n_sequences)
-        self.names = (
-            None if names is None else _column(names, self.n_sequences, "names", "sequence")
-        )
-        self.columns: tuple[str, ...] | None = columns
-        if columns and self.values.ndim == 2 and len(columns) != (width := self.values.shape[1]):
-            raise ValueError(f"{len(columns)} columns are named, but the data has {width}")
-        self.source_rows = None if source_rows is None else np.array(source_rows)
-        self.levels: Mapping[Key, Levels] = levels
-        """Of each categorical column that the values, known states or covariates came from."""
+        columns, levels = columns if columns is None else as_columns(columns), None
+        if type(values) is not np.ndarray or values.dtype.kind == "O":
+            # Weights or known states for each list show that the lists are sequences.
+            is_settled = (weights is not None and np.size(weights) > 1) or parts_of(known_states)
+            observed = observation_fields(values, lengths, columns, not is_settled)
+            values, lengths, columns, levels = observed.values()
+        fields = vars(self)
+        fields.update(OPTIONAL)
+        fields.update(shape_fields(values, lengths))
+        is_bare = covariates is known_states is weights is columns is names is source_rows is None
+        if is_bare and not levels:
+            return
+        given = {"covariates": covariates, "known_states": known_states, "names": names}
+        given["weights"] = None if weights is None else as_weights(weights)
+        given["source_rows"] = None if source_rows is None else np.array(source_rows)
+        set_optional(fields, given | {"columns": columns, "levels": levels})
 
     @staticmethod
     def from_table(
@@ -126,10 +113,10 @@ class Sequences:
         """The sequences in a pandas, Polars or Arrow table, or in a dict of columns.
 
         Names match whatever their case and spacing, and may be those of a pandas index.
-        "a15:a30" is a run of columns.
+        "a15:a30" is a range of columns.
 
         Args:
-            columns: the observed columns; by default, all that have no other part. One gives
+            columns: the observed columns; by default, all that have no other role. One gives
                 (steps,) values, and several (steps, columns).
             by: the columns that tell which sequence a row belongs to.
             sort_by: the columns that order a sequence: numbers, dates or numbered labels.
@@ -144,13 +131,9 @@ class Sequences:
         >>> data.values.tolist(), data.lengths.tolist(), data.names.tolist()
         ([5, 7, 3], [2, 1], ['b', 'a'])
         """
-        from markovia.data.tables.frames import FrameTable
-        from markovia.data.tables.layout import Layout
-
-        layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
-        layout = layout.updated(covariates=covariates, known_states=known_states)
-        table = FrameTable(frame, layout.named)
-        return layout.updated(date_order=date_order).sequences(table, expect)
+        roles = {"columns": columns, "by": by, "sort_by": sort_by, "covariates": covariates}
+        roles |= {"known_states": known_states, "weights": weights}
+        return from_fields(table_fields(frame, expect, wide=wide, date_order=date_order, **roles))
 
     @property
     def lengths(self) -> Ints:
@@ -160,12 +143,8 @@ class Sequences:
     @property
     def orders(self) -> tuple[tuple[Label, ...], ...]:
         """The levels of each ordered column that the values or known states came from."""
-        keyed_levels = sorted(self.levels.items(), key=lambda item: item[0][0])
-        return tuple(
-            each.labels
-            for (role, _), each in keyed_levels
-            if role != "covariates" and each.is_ordered
-        )
+        keys = sorted((key for key in self.levels if key[0] != "covariates"), key=lambda k: k[0])
+        return tuple(self.levels[key].labels for key in keys if self.levels[key].is_ordered)
 
     def declared_levels(self) -> tuple[Label, ...] | None:
         """The levels that the one observed column declares, unused ones too; or else None.
@@ -179,12 +158,6 @@ class Sequences:
         levels = self.levels.get(("columns", self.columns[0] if self.columns else None))
         is_single = self.values.shape[1:] in ((), (1,))
         return levels.labels if is_single and levels and levels.is_declared else None
-
-    def levels_under(self, columns: Iterable[str] | None) -> dict[Key, Levels]:
-        """`levels`, were the observed columns to take these names in turn."""
-        unnamed: Iterable[str | None] = [None]
-        pairs = zip(self.columns or unnamed, columns or unnamed, strict=False)
-        return renamed(self.levels, {("columns", old): ("columns", new) for old, new in pairs})
 
     def labels_in(self, values: Array) -> Labels:
         """The distinct values of a column: in the order of its categories, or else sorted."""
@@ -211,9 +184,9 @@ class Sequences:
         """Results per step, moved from the order of `values` to that of the user's rows."""
         if self.source_rows is None:
             return results
-        moved = np.empty_like(results)
-        moved[self.source_rows] = results
-        return moved
+        reordered = np.empty_like(results)
+        reordered[self.source_rows] = results
+        return reordered
 
     def from_source_order(self, results: Array) -> Array:
         """The inverse of `to_source_order`."""
@@ -223,7 +196,7 @@ class Sequences:
         """Results per step, as a model returns them, cut into one array per sequence."""
         return np.split(self.from_source_order(np.asarray(results)), self.offsets[1:-1])
 
-    def slice(self, start: int | Ints, stop: int | Ints) -> "Sequences":
+    def slice(self, start: int | Ints, stop: int | Ints) -> Self:
         """The steps from `start` up to `stop`, counted through all the sequences end to end.
 
         Two numbers give a view, in which the first and last sequences may be cut short. Two arrays
@@ -237,17 +210,23 @@ class Sequences:
         if isinstance(start, np.ndarray):
             lengths = stop - start
             offsets, sequences = np.append(0, lengths.cumsum()), self.sequence_at(start)
+            ends = self.offsets.take(sequences + 1, mode="clip")
+            if ((start < 0) | (lengths < 1) | (stop > ends)).any():
+                raise ValueError("each slice must have a step, and lie within one sequence")
             steps = np.repeat(start - offsets[:-1], lengths) + np.arange(offsets[-1])
         else:
+            if not 0 <= start < (stop := min(stop, self.n_steps)):  # type: ignore[type-var]
+                raise ValueError(f"no step of the {self.n_steps} is from {start} up to {stop}")
             first, last = self.sequence_at([start, stop - 1])
-            offsets = self.offsets[first : last + 2].clip(start, stop) - start
+            offsets = self.offsets[first : last + 2] - start
+            offsets[0], offsets[-1] = 0, stop - start
             steps, sequences = np.s_[start:stop], np.arange(first, last + 1)
             start = offsets[:-1] + start
+        offsets.setflags(write=False)
         earlier = 0 if self.elapsed is None else self.elapsed[sequences]
-        return self.replace(
-            values=self.values[steps],
-            offsets=offsets,
-            covariates={name: column[steps] for name, column in self.covariates.items()},
+        return self._copy_with(
+            **shape_fields(self.values[steps], offsets=offsets),
+            covariates=ReadOnlyDict({n: column[steps] for n, column in self.covariates.items()}),
             known_states=None if self.known_states is None else self.known_states[steps],
             weights=None if self.weights is None else self.weights[sequences],
             names=None if self.names is None else self.names[sequences],
@@ -255,114 +234,77 @@ class Sequences:
             elapsed=start - self.offsets[sequences] + earlier,
         )
 
-    def replace(self, **changes: Any) -> "Sequences":
-        """A copy with some attributes changed. It shares the others, and arrays are not copied.
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some of the constructor's arguments changed; None removes one.
 
-        >>> Sequences([3, 1, 4], lengths=[1, 2]).replace(weights=np.array([2.0, 1.0])).weights
-        array([2., 1.])
+        It shares the other arrays, whose lengths must still agree. It also takes the attributes
+        `offsets` (in place of `lengths`), `elapsed` and `levels`.
+
+        >>> data = Sequences([3, 1, 4]).replace(lengths=[1, 2], weights=[2, 1])
+        >>> data.n_sequences, data.weights
+        (2, array([2., 1.]))
         """
-        new = object.__new__(type(self))
-        vars(new).update(vars(self), **changes)
-        vars(new).update(n_steps=int(new.offsets[-1]), n_sequences=len(new.offsets) - 1)
+        if not _REPLACEABLE.issuperset(changes):
+            raise UnknownNameError("argument", min(changes.keys() - _REPLACEABLE), _REPLACEABLE)
+        if "columns" in changes:
+            changes["columns"] = as_columns(changes["columns"])
+        if "levels" not in changes and self.levels:
+            changes["levels"] = self._levels_after(changes)
+        values, offsets = changes.get("values", self.values), self.offsets
+        if "offsets" in changes:
+            if "lengths" in changes:
+                raise ValueError("give lengths or offsets, not both")
+            offsets = as_offsets(changes["offsets"])
+        if type(values) is not np.ndarray:
+            lengths = changes.get("lengths")
+            if lengths is None and len(parts_of(values)) == offsets[-1]:  # A list of rows.
+                lengths = np.diff(offsets)
+            columns = changes.get("columns", self.columns)
+            observed = observation_fields(values, lengths, columns, False)
+            values, lengths, changes["columns"], levels = observed.values()
+            changes["levels"] = (changes.get("levels") or {}) | levels
+            if lengths is not None:
+                changes.setdefault("lengths", lengths)
+        lengths = changes.get("lengths")
+        new = self._copy_with(
+            **shape_fields(values, lengths, None if "lengths" in changes else offsets)
+        )
+        set_optional(vars(new), changes)
         return new
+
+    def _levels_after(self, changes: Fields) -> Mapping[Key, Levels]:
+        """The levels that still hold. An array of values or states is taken to share them."""
+        if "columns" in changes and "values" not in changes:
+            levels = with_column_names(self.levels, self.columns, changes["columns"])
+        else:
+            levels = dict(self.levels)
+        covariates = changes.get("covariates", self.covariates)
+        for role, name in list(levels):
+            if role == "covariates":
+                new = covariates.get(name) if isinstance(covariates, Mapping) else None
+                is_kept = new is not None and new is self.covariates.get(str(name))
+            else:
+                argument = "values" if role == "columns" else role
+                is_kept = type(changes.get(argument, self.values)) is np.ndarray
+            if not is_kept:
+                del levels[role, name]
+        return levels
+
+    def _copy_with(self, **fields: Any) -> Self:
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), **fields)
+        return new
+
+    def __setstate__(self, fields: Fields) -> None:
+        fields["offsets"].setflags(write=False)  # Pickling loses the flag.
+        vars(self).update(fields)
 
     def __repr__(self) -> str:
         columns = f", columns={self.columns}" if self.columns else ""
         return f"Sequences(n_sequences={self.n_sequences}, n_steps={self.n_steps}{columns})"
 
 
-def _converted(
-    data: Any, columns: tuple[str, ...] | None = None, may_be_rows: bool = False
-) -> Sequences:
-    from markovia.data.conversion import as_sequences
-
-    return as_sequences(data, columns, may_be_rows=may_be_rows)
-
-
-def _gathered(
-    values: Any, lengths: Any, columns: tuple[str, ...] | None, weights: Any, known_states: Any
-) -> Sequences | None:
-    """The data in a table or in a collection of sequences. None for plain steps."""
-    if is_table(values):
-        return Sequences.from_table(values, expect="symbols")
-    if not (parts := parts_of(values)):
-        return None
-    if lengths is not None:
-        if numbers(lengths, "lengths", 1).sum() == len(parts):
-            return None
-    elif columns and are_rows(parts, len(columns)):
-        return None
-    is_settled = lengths is not None or np.size(weights) > 1 or bool(parts_of(known_states))
-    return _converted(parts, may_be_rows=parts is values and not is_settled)
-
-
-def _per_step(values: Any, offsets: Ints, name: str) -> Array:
-    """(steps,) from one value for each step, or from a list of them for each sequence."""
-    if (parts := parts_of(values)) and len(parts) == len(offsets) - 1:
-        joined = _converted(parts)
-        if not np.array_equal(joined.offsets, offsets):
-            raise ValueError(f"{name} and the sequences differ in their lengths")
-        values = joined.values
-    return _column(values, int(offsets[-1]), name, "step")
-
-
-def _offsets(lengths: Any, steps: int) -> Ints:
-    if lengths is None:
-        return np.array((0, steps))
-    counts = numbers(lengths, "lengths", 1)
-    require((counts >= 1) & (counts == counts.round()), counts, "lengths", "whole and at least 1")
-    if counts.sum() != steps:
-        raise ValueError(f"lengths sum to {counts.sum():.0f}, but the data has {steps} steps")
-    return np.concatenate(((0,), counts.astype(np.int64).cumsum()))
-
-
-def _column(values: Any, count: int, name: str, unit: str) -> Array:
-    column = as_array(values)
-    if column.shape != (count,):
-        raise ValueError(f"{name} needs one value per {unit} ({count}), not shape {column.shape}")
-    return column
-
-
-def _weights(weights: Any, count: int) -> Floats:
-    checked = _column(numbers(weights, "weights", 1), count, "weights", "sequence")
-    require(checked >= 0, checked, "weights", "at least 0")
-    if not checked.any():
-        raise ValueError("every weight is 0")
-    return checked
-
-
-def _covariates(covariates: Any, offsets: Ints) -> tuple[dict[str, Floats], dict[Key, Levels]]:
-    if isinstance(covariates, str):
-        raise ValueError(
-            f"covariates takes values, as in {{{covariates!r}: values}}; "
-            "to name a table's column, use Sequences.from_table"
-        )
-    if len(parts := parts_of(covariates)) == len(offsets) - 1 != offsets[-1]:
-        pairs = zip(parts, np.diff(offsets), strict=True)
-        each, levels = zip(*(_covariates(part, np.array((0, n))) for part, n in pairs), strict=True)
-        if any(part.keys() != each[0].keys() for part in each):
-            raise ValueError("the sequences differ in their covariates")
-        joined = {name: np.concatenate([part[name] for part in each]) for name in each[0]}
-        return joined, pooled_by_key(levels)
-    if hasattr(covariates, "columns"):
-        names = getattr(covariates, "column_names", covariates.columns)
-        covariates = {name: covariates[name] for name in names}
-    elif isinstance(name := getattr(covariates, "name", None), str) and name:
-        covariates = {name: covariates}
-    elif levels_of(covariates):
-        covariates = {"x0": covariates}
-    elif not isinstance(covariates, Mapping):
-        table = as_array(covariates)
-        covariates = {f"x{at}": column for at, column in enumerate(np.atleast_2d(table.T))}
-    by_name = {
-        str(name): pooled_levels(parts_of(column) or [column])
-        for name, column in covariates.items()
-    }
-    found = {}
-    for name, column in covariates.items():
-        require_numeric(str(name), by_name[str(name)])
-        try:
-            found[str(name)] = as_numbers(_per_step(column, offsets, f"covariate {name!r}"))
-        except ObservationError as error:
-            raise ValueError(f"covariate {name!r}: {error}") from None
-    return found, keyed("covariates", by_name)
+def from_fields(fields: Fields) -> Sequences:
+    """`Sequences` from the constructor's arguments and `levels`, as the readers give them."""
+    levels = fields.pop("levels")
+    return Sequences(**fields).replace(levels=levels) if levels else Sequences(**fields)

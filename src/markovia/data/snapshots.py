@@ -1,19 +1,16 @@
-"""Views of data that copy nothing, and snapshots that share nothing."""
+"""Guards against a caller who changes their arrays after a fit: a copy, or a checksum."""
 
-import copy
 import zlib
-
-import numpy as np
 
 from markovia.data.sequences import Sequences
 
 
 def snapshot(data: Sequences) -> Sequences:
-    """The same data in arrays of its own, out of the reach of whoever supplied it."""
-    own = copy.copy(data)
-    vars(own).update({n: a.copy("K") for n, a in vars(data).items() if isinstance(a, np.ndarray)})
-    own.covariates = {name: column.copy() for name, column in data.covariates.items()}
-    return own
+    """The same data, in arrays that the caller does not hold."""
+    names = "values", "known_states", "weights", "names", "source_rows"
+    arrays = {n: array.copy("K") for n in names if (array := getattr(data, n)) is not None}
+    covariates = {name: column.copy() for name, column in data.covariates.items()}
+    return data.replace(**arrays, covariates=covariates, levels=data.levels)
 
 
 def checksum(data: Sequences) -> int:

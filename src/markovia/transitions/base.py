@@ -1,83 +1,174 @@
-"""The protocol of a transition operator: a model of moves, given to the engine as a graph."""
+"""`Transitions`, the protocol of a transition operator, and what the operators share."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 
-from markovia.chain.matrices import Matrix, sparse
+from markovia.chain.matrices import Matrix, dense, sparse, transition_matrix
 from markovia.chain.simulation import walk
-from markovia.core.checks import numbers
-from markovia.core.display import Table
+from markovia.core.checks import whole_number
 from markovia.core.domains import Domain
 from markovia.core.errors import ObservationError
 from markovia.core.logs import log
-from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.priors import Conjugate, divided, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
+from markovia.data.covariates import resolve_covariates
+from markovia.data.tables.table import matching
 from markovia.engine import TransitionGraph, TransitionWeights
 from markovia.engine.sampling import sample_walk
 
 MAX_EDGES = 5_000_000
-"""Between the slots of an operator with memory."""
-MAX_PRIOR_ROWS = 32
-"""The steps of the data at which a prior on varying transitions is placed."""
+"""The most transitions between the expanded states of an operator."""
+_PRIOR_ROWS = 32
+"""The steps of the data at which a prior on time-varying transitions is placed."""
 
 
 class Transitions(Parametric):
-    """How the hidden state moves.
+    """A transition operator: a model of how the hidden state changes.
 
-    An operator with memory spreads each state over several *slots*, among which it is an
-    ordinary Markov chain. It stores its parameters with `_set`, `n_states` too.
+    A subclass passes its constructor's arguments to `super().__init__`, and names those that are
+    parameters in `domains`. Then it defines one of these sets of methods:
+
+    - for a constant matrix, `state_matrix` and `estimate`;
+    - for any graph of transitions, `weights` and `updated`; if they vary with the step, also
+      `encode` and `statistics`; and if they have memory, `state_of` and `log_start`.
+
+    An operator with memory is a first-order chain on *expanded states*, several to a state.
 
     >>> import markovia as mk
-    >>> shifts = mk.TableDurations([[0, 1], [1, 0]], [[0, 1], [1, 0]])
-    >>> mk.HMM(0, shifts, mk.Poisson([1, 5])).sample(6).states
-    array([0, 0, 1, 0, 0, 1])
+    >>> class Switching(mk.Transitions):
+    ...     def __init__(self, rate):
+    ...         super().__init__(n_states=2, rate=rate)
+    ...     def domains(self):
+    ...         return {"rate": mk.domains.UNIT}
+    ...     def state_matrix(self):
+    ...         return [[1 - self.rate, self.rate], [self.rate, 1 - self.rate]]
+    ...     def estimate(self, counts):
+    ...         return {"rate": 1 - counts.trace() / counts.sum()}
+    >>> mk.HMM(0, Switching(1), mk.Poisson([1, 5])).sample(4).states
+    array([0, 1, 0, 1])
     """
 
     n_states: int
     covariates: tuple[str, ...] = ()
     """The covariates that `encode` reads."""
     state_of: Ints | None = None
-    """(slots,) the state of each slot, ascending, unless the slots are the states."""
+    """(expanded states,) the state of each, ascending; None if the states are not expanded."""
     has_transition_counts = True
-    """Whether a count of moves between two states, as in a prior, has a meaning."""
+    """Whether a count of transitions between two states, as in a prior, has a meaning."""
+
+    def __init__(self, n_states: int, **attributes: Any) -> None:
+        """Store the attributes. Those that `domains` names become arrays of floats."""
+        vars(self).update(attributes, n_states=whole_number(n_states, "n_states", 1))
+        arrays = {name: np.array(attributes[name], np.float64) for name in self.domains()}
+        self._set(**attributes | arrays)
+
+    # A constant matrix.
+
+    def state_matrix(self) -> Any:
+        """(states, states) the transition matrix, dense or sparse, if one holds at every step."""
+        kind = type(self).__name__
+        raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
+
+    def estimate(self, counts: Floats) -> dict[str, Any]:
+        """The M step: parameters by name, from the (states, states) expected transition counts."""
+        raise NotImplementedError(f"to be fitted, {type(self).__name__} needs estimate or updated")
+
+    # Any graph. The defaults serve a constant matrix.
 
     def encode(self, data: Sequences) -> Any:
-        """What the moves depend on in the data. It holds for every operator of the same shape."""
+        """A row for each step, of what the transitions depend on; it must not use parameters."""
         return None
 
     def weights(self, encoded: Any) -> TransitionWeights:
-        """The edges between slots and their log probabilities, constant or into each row."""
-        raise NotImplementedError
-
-    def log_start(self, start: Floats) -> Floats:
-        """(slots,) from the (states,) distribution of the first state."""
-        return log(start)
+        """The graph and its log probabilities: (edges,), or a function of rows: (rows, edges)."""
+        return self._weights
 
     def statistics(self, encoded: Any, rows: Ints, counts: Floats) -> Statistics:
-        """For moves that vary: what `updated` needs of the (rows, edges) moves into these rows."""
+        """Sufficient statistics, from the (rows, edges) expected transitions into these rows."""
         return None
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        """The M step: from each edge's expected count, or the sum of `statistics` if moves vary.
+        """The M step, from each edge's expected count, or the sum of `statistics` if they vary.
 
         It need not improve for certain. A step that lowers the likelihood is halved.
         """
-        raise NotImplementedError
+        estimates = self.estimate(count_matrix(self._matrix, statistics))
+        return self.rebuilt(self.restored(estimates, frozen), {})
+
+    def log_start(self, start: Floats) -> Floats:
+        """(expanded states,) from the (states,) distribution of the first state."""
+        return log(start)
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        name = f"the state_matrix of {type(self).__name__}"
+        matrix = dense(transition_matrix(self.state_matrix(), name), name)
+        if len(matrix) != self.n_states:
+            raise ValueError(f"{name} has {len(matrix)} rows, for {self.n_states} states")
+        return matrix
+
+    @cached_property
+    def _weights(self) -> TransitionWeights:
+        allowed = self._matrix > 0
+        graph = graph_of(allowed.tobytes(), self.n_states)
+        return TransitionWeights(graph, np.log(self._matrix[allowed]))
+
+    # What follows from those. A subclass seldom changes any of it.
+
+    @property
+    def n_expanded(self) -> int:
+        """The number of expanded states."""
+        return self.n_states if self.state_of is None else len(self.state_of)
+
+    def states_of(self, expanded: Ints) -> Ints:
+        """The state of each of these expanded states."""
+        return expanded if self.state_of is None else self.state_of[expanded]
+
+    def shared(self) -> tuple[str, ...]:
+        """The parameters that all states share: by default, those that are single numbers."""
+        return tuple(name for name, values in self.own_parameters().items() if not values.ndim)
+
+    def sample(
+        self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Ints:
+        """(steps,) the states of one simulated sequence."""
+        blank = Sequences(np.broadcast_to(0, steps), covariates=covariates)
+        weights, log_start = self.weights(self.encode(blank)), self.log_start(start)
+        if callable(weights.log_weights):
+            return self.states_of(sample_walk(weights, log_start, steps, rng))
+        return self.states_of(walk(expanded_matrix(weights), np.exp(log_start), steps, rng))
+
+    def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
+        """The matrix on the expanded states, for as long as the covariates keep these values."""
+        values = resolve_covariates(covariates, self.covariates, (), "the time until a state")
+        for name in covariates:
+            if not matching(name, self.covariates):
+                raise ValueError(f"the transitions do not follow a covariate {name!r}")
+        held = {name: np.full(2, value) for name, value in values.items()}
+        return expanded_matrix(self.weights(self.encode(Sequences(np.zeros(2), covariates=held))))
+
+    def separated(self, statistics: Statistics) -> Bools:
+        """(states,) whose coefficients the likelihood alone would send to infinity."""
+        return np.zeros(self.n_states, bool)
+
+    @property
+    def n_distributions(self) -> int:
+        """The number of distributions of the next state that are learned separately."""
+        return self.n_expanded
 
     def prior_from(self, counts: Floats, encoded: Any) -> Conjugate:
-        """The prior that is worth these (states, states) transitions, for data like `encoded`."""
+        """The prior of these (states, states) pseudo-counts, for data like `encoded`."""
         if not callable(self.weights(encoded).log_weights):
             return PseudoTransitions(counts)
-        design = encoded[np.linspace(0, len(encoded) - 1, MAX_PRIOR_ROWS).astype(np.int64)]
+        design = encoded[np.linspace(0, len(encoded) - 1, _PRIOR_ROWS).astype(np.int64)]
         return PseudoTransitions(counts / len(design), design)
 
     def weak_prior(self, encoded: Any, weight: float) -> Conjugate:
@@ -87,58 +178,9 @@ class Transitions(Parametric):
         counts = allowed / allowed.sum(axis=1, keepdims=True)
         return self.prior_from(counts * divided(weight, self.n_distributions), encoded)
 
-    @property
-    def n_distributions(self) -> int:
-        """The distributions of the next state that are learned separately."""
-        return self.n_states if self.state_of is None else len(self.state_of)
-
-    def on_edges(self, counts: Floats, graph: TransitionGraph) -> Floats:
-        """(edges,) from (states, states) counts of transitions."""
+    def _edge_counts(self, counts: Floats, graph: TransitionGraph) -> Floats:
+        """(edges,) from (states, states) pseudo-counts."""
         return counts[self.states_of(graph.sources), self.states_of(graph.targets)]
-
-    def separated(self, statistics: Statistics) -> Bools:
-        """(states,) whose coefficients the likelihood alone would send to infinity."""
-        return np.zeros(self.n_states, bool)
-
-    def sample(
-        self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Ints:
-        """(steps,) the states of one sequence."""
-        blank = Sequences(np.broadcast_to(0, steps), covariates=covariates)
-        moves, log_start = self.weights(self.encode(blank)), self.log_start(start)
-        if callable(moves.log_weights):
-            return self.states_of(sample_walk(moves, log_start, steps, rng))
-        return self.states_of(walk(expanded_matrix(moves), np.exp(log_start), steps, rng))
-
-    @property
-    def n_expanded(self) -> int:
-        """The number of expanded states."""
-        return self.n_states if self.state_of is None else len(self.state_of)
-
-    def states_of(self, slots: Ints) -> Ints:
-        """The state of each of these slots."""
-        return slots if self.state_of is None else self.state_of[slots]
-
-    def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
-        """(slots, slots) the matrix that holds for as long as the covariates keep these values."""
-        for name in covariates:
-            if name not in self.covariates:
-                raise ValueError(f"the transitions do not follow a covariate {name!r}")
-        if lacking := [name for name in self.covariates if name not in covariates]:
-            raise ValueError(
-                f"the future depends on the covariate {lacking[0]!r}; "
-                f"say at what value it stays, with {option('covariates')}"
-            )
-        held = {name: np.full(2, numbers(value, name, 0)) for name, value in covariates.items()}
-        return expanded_matrix(self.weights(self.encode(Sequences(np.zeros(2), covariates=held))))
-
-    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        return [Table("transitions", states, states, self.state_matrix())]
-
-    def state_matrix(self) -> Any:
-        """(states, states) the constant matrix, dense or sparse, where the states have one."""
-        kind = type(self).__name__
-        raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
 
 
 @dataclass(frozen=True)
@@ -152,12 +194,12 @@ class PseudoTransitions(Conjugate):
     """(states, states)"""
     design: Any = None
 
-    def _on_edges(self, owner: Transitions) -> tuple[Floats, Floats]:
+    def _on_edges(self, operator: Transitions) -> tuple[Floats, Floats]:
         """([rows,] edges) the pseudo-counts and the log probabilities."""
-        moves = owner.weights(self.design)
-        logs = moves.log_weights
+        weights = operator.weights(self.design)
+        logs = weights.log_weights
         logs = logs(np.arange(len(self.design))) if callable(logs) else logs
-        return owner.on_edges(self.counts, moves.graph) * (logs > -np.inf), logs
+        return operator._edge_counts(self.counts, weights.graph) * (logs > -np.inf), logs
 
     def log_density(self, owner: Transitions) -> float:
         return weighted_logs(*self._on_edges(owner))
@@ -171,37 +213,46 @@ class PseudoTransitions(Conjugate):
 
 @lru_cache(maxsize=64)
 def graph_of(pattern: bytes, n_states: int) -> TransitionGraph:
-    """The graph of a square array of flags. A fit asks for the same one at every step."""
+    """The graph of a square array of flags. A fit asks for the same one at every iteration."""
     sources, targets = np.frombuffer(pattern, bool).reshape(n_states, -1).nonzero()
     return TransitionGraph(n_states, sources, targets)
 
 
-def shares(counts: Array, otherwise: Floats) -> Floats:
+def count_matrix(matrix: Floats, edge_counts: Floats) -> Floats:
+    """The counts of a matrix's positive entries, in its shape."""
+    if edge_counts.size == matrix.size:
+        return edge_counts.reshape(matrix.shape)
+    counts = np.zeros(matrix.shape)
+    counts[matrix > 0] = edge_counts
+    return counts
+
+
+def proportions(counts: Array, otherwise: Floats) -> Floats:
     """Counts as distributions along the last axis, with `otherwise` where there are none."""
     totals = counts.sum(axis=-1, keepdims=True)
     return np.asarray(np.divide(counts, totals, out=otherwise.copy(), where=totals > 0))
 
 
-def expanded_matrix(moves: TransitionWeights) -> Matrix:
-    """(slots, slots) the sparse matrix of constant moves; of varying ones, that into row 1."""
-    graph, logs = moves.graph, moves.log_weights
-    chances = np.exp(logs(np.array([1]))[0] if callable(logs) else logs)
-    matrix = sparse((chances, (graph.sources, graph.targets)), (graph.n_expanded, graph.n_expanded))
+def expanded_matrix(weights: TransitionWeights) -> Matrix:
+    """The sparse transition matrix on the expanded states; if it varies, the one into row 1."""
+    graph, logs = weights.graph, weights.log_weights
+    entries = np.exp(logs(np.array([1]))[0] if callable(logs) else logs)
+    matrix = sparse((entries, (graph.sources, graph.targets)), (graph.n_expanded, graph.n_expanded))
     matrix.eliminate_zeros()
     return matrix
 
 
-def only(domain: Domain, entries: Bools) -> Domain:
+def restricted(domain: Domain, entries: Bools) -> Domain:
     """The domain, for a parameter of which only these entries have any effect."""
     limited: Any = copy.copy(domain)
     limited.movable = lambda values: domain.movable(values) & entries
     return limited  # type: ignore[no-any-return]
 
 
-def driving(data: Sequences, name: str, filler: float) -> Floats:
-    """(steps,) a covariate, with `filler` if missing at a first step, which no move enters.
+def covariate_column(data: Sequences, name: str, filler: float) -> Floats:
+    """(steps,) a covariate, with `filler` if missing at a first step, which no transition enters.
 
-    A value that is there stays, since windows of one sequence must agree on the row they share.
+    A value that is there is kept, since two slices of a sequence must agree on a row they share.
     """
     if name not in data.covariates:
         raise ValueError(f"the transitions need the covariate {name!r}")
@@ -211,6 +262,6 @@ def driving(data: Sequences, name: str, filler: float) -> Floats:
     if not (finite := np.isfinite(column)).all():
         step = int(finite.argmin())
         problem = "missing" if np.isnan(column[step]) else "infinite"
-        hint = "every move needs its covariates, so fill it in, or end the sequence before it"
+        hint = "every transition needs its covariates, so fill it in, or end the sequence before it"
         raise ObservationError(step, f"the covariate {name!r} is {problem}", hint)
     return column

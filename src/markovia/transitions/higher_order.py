@@ -1,4 +1,7 @@
-"""Transitions that remember several states."""
+"""Higher-order transitions, as a first-order chain on histories of states.
+
+The construction is that of Zucchini, MacDonald and Langrock (2016) for second-order HMMs.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -13,65 +16,67 @@ from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
-from markovia.core.types import Bools, Floats, Ints
+from markovia.core.types import Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import MAX_EDGES, Transitions, shares
+from markovia.transitions.base import MAX_EDGES, Transitions, count_matrix, proportions
 
-MAX_ORDER = 16
+_MAX_ORDER = 16
 
 
-class Histories(NamedTuple):
-    """The runs of states that are remembered: any opening ones, then the full, in table order."""
+class _Histories(NamedTuple):
+    """The histories in table order: any short ones that open a sequence, then the full ones."""
 
     states: Ints
     """(histories, order) oldest first, and -1 before a sequence's beginning."""
-    slots: Ints
-    """(histories,) sorted by the latest state, then the one before, so that ties go as usual."""
+    expanded: Ints
+    """(histories,) the expanded state of each. These are sorted by the latest state, then by the
+    one before, so that Viterbi breaks ties as it does with a matrix."""
     successors: Ints
-    """(histories, states) the slot that each next state leads to."""
+    """(histories, states) the expanded state that each next state leads to."""
     state_of: Ints
-    first_slots: Ints
-    """(states,) where a sequence begins."""
+    initial: Ints
+    """(states,) the expanded state in which a sequence begins."""
 
 
 @lru_cache(maxsize=8)
-def _histories(count: int, order: int, has_opening: bool) -> Histories:
+def _histories(count: int, order: int, has_opening: bool) -> _Histories:
     lengths = range(1 if has_opening else order, order + 1)
     tables = [np.indices((count,) * length).reshape(length, -1).T for length in lengths]
     padded = (np.pad(t, ((0, 0), (order - t.shape[1], 0)), constant_values=-1) for t in tables)
     states = np.vstack(list(padded))
-    places = (count + 1) ** np.arange(order)
-    keys = (states + 1) @ places
+    digit_values = (count + 1) ** np.arange(order)
+    keys = (states + 1) @ digit_values
     ranked, symbols = np.sort(keys), np.arange(1, count + 1)
-    successors = ranked.searchsorted(keys[:, None] // (count + 1) + symbols * places[-1])
-    firsts = ranked.searchsorted(symbols * (places[-1] if has_opening else places.sum()))
-    return Histories(
-        states, ranked.searchsorted(keys), successors, ranked // places[-1] - 1, firsts
+    successors = ranked.searchsorted(keys[:, None] // (count + 1) + symbols * digit_values[-1])
+    firsts = ranked.searchsorted(
+        symbols * (digit_values[-1] if has_opening else digit_values.sum())
     )
+    state_of = ranked // digit_values[-1] - 1
+    return _Histories(states, ranked.searchsorted(keys), successors, state_of, firsts)
 
 
 @lru_cache(maxsize=8)
 def _graph(pattern: bytes, *shape: Any) -> TransitionGraph:
     histories = _histories(*shape)
     allowed = np.frombuffer(pattern, bool).reshape(histories.successors.shape)
-    sources = histories.slots[allowed.nonzero()[0]]
+    sources = histories.expanded[allowed.nonzero()[0]]
     return TransitionGraph(len(allowed), sources, histories.successors[allowed])
 
 
-def check_size(n_states: int, order: Any) -> None:
+def _check_size(n_states: int, order: Any) -> None:
     """Refuse an order whose table would be too large."""
-    order = whole_number(order, "the order", 1, MAX_ORDER)
+    order = whole_number(order, "the order", 1, _MAX_ORDER)
     whole_number(n_states ** (order + 1), f"states to the power {order + 1}", 1, MAX_EDGES)
 
 
 class HigherOrderTransitions(Transitions):
-    """The next state depends on the last few.
+    """Transitions of a higher order: the next state depends on the last few.
 
     Args:
         probabilities: one axis for each remembered state, the oldest first, and a last for the
             next state. For order 2, `probabilities[h, i, j]` is P(j | h, then i).
-        opening: tables of order 1, 2, ... for the moves made before the memory is full; for
-            order 2, one matrix. Without it, a sequence has always been in its first state.
+        opening: tables of order 1, 2, ... for the transitions before the history is full;
+            for order 2, one matrix. Without it, a sequence has always been in its first state.
 
     >>> import markovia as mk
     >>> twice_each = HigherOrderTransitions([[[0, 1], [0, 1]], [[1, 0], [1, 0]]])
@@ -92,7 +97,7 @@ class HigherOrderTransitions(Transitions):
                 "probabilities needs an axis of states for each step of memory, and one more, "
                 f"such as (states, states, states), but has shape {table.shape}"
             )
-        check_size(count, order)
+        _check_size(count, order)
         if opening is not None:
             rows = sum(count**length for length in range(1, order))
             opening = _stacked(opening, rows, count)
@@ -101,17 +106,15 @@ class HigherOrderTransitions(Transitions):
 
     @classmethod
     def like(cls, matrix: Floats, order: int) -> Self:
-        """The member that is this first-order matrix."""
+        """The operator that equals this first-order matrix."""
         count = len(matrix)
-        check_size(count, order)
+        _check_size(count, order)
         states = _histories(count, order, False).states
         is_first = np.logical_and.accumulate(states == states[:, :1], axis=1)[:, 1:]
-        can_happen = np.all(
-            is_first | (matrix[states[:, :-1], states[:, 1:]] > 0), 1, keepdims=True
-        )
-        # A history that cannot happen gets one sure move, so that it counts for no parameter.
-        sure = np.eye(count)[(matrix > 0).argmax(axis=1)]
-        rows = np.where(can_happen, matrix[states[:, -1]], sure[states[:, -1]])
+        is_possible = (is_first | (matrix[states[:, :-1], states[:, 1:]] > 0)).all(1, keepdims=True)
+        # An impossible history gets one certain transition, so that it adds no free parameter.
+        certain = np.eye(count)[(matrix > 0).argmax(axis=1)]
+        rows = np.where(is_possible, matrix[states[:, -1]], certain[states[:, -1]])
         return cls(rows.reshape((count,) * (order + 1)))
 
     @property
@@ -119,7 +122,7 @@ class HigherOrderTransitions(Transitions):
         return self.n_states, self.order, self.opening is not None
 
     @property
-    def _histories(self) -> Histories:
+    def _histories(self) -> _Histories:
         return _histories(*self._shape)
 
     @cached_property
@@ -129,36 +132,26 @@ class HigherOrderTransitions(Transitions):
         return rows if self.opening is None else np.vstack((self.opening, rows))
 
     @cached_property
-    def _allowed(self) -> Bools:
-        return self._rows > 0
-
-    @cached_property
-    def _moves(self) -> TransitionWeights:
-        graph = _graph(self._allowed.tobytes(), *self._shape)
-        return TransitionWeights(graph, np.log(self._rows[self._allowed]))
-
-    def weights(self, encoded: Any) -> TransitionWeights:
-        return self._moves
+    def _weights(self) -> TransitionWeights:
+        allowed = self._rows > 0
+        graph = _graph(allowed.tobytes(), *self._shape)
+        return TransitionWeights(graph, np.log(self._rows[allowed]))
 
     def log_start(self, start: Floats) -> Floats:
         logs = np.full(len(self._rows), -np.inf)
-        logs[self._histories.first_slots] = log(start)
+        logs[self._histories.initial] = log(start)
         return logs
 
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX} | ({} if self.opening is None else {"opening": SIMPLEX})
 
-    def _as_parameters(self, rows: Floats) -> dict[str, Floats]:
-        opening, full = np.split(rows, [len(rows) - self.n_states**self.order])
-        found = {"probabilities": full.reshape(self.probabilities.shape), "opening": opening}
-        return {name: found[name] for name in self.domains()}
-
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        counts = np.zeros_like(self._rows)
-        counts[self._allowed] = statistics
-        return self.replace(
-            **self.restored(self._as_parameters(shares(counts, self._rows)), frozen)
-        )
+        rows = proportions(count_matrix(self._rows, statistics), self._rows)
+        n_opening = len(rows) - self.n_states**self.order
+        estimates = {"probabilities": rows[n_opening:].reshape(self.probabilities.shape)}
+        if n_opening:
+            estimates["opening"] = rows[:n_opening]
+        return self.replace(**self.restored(estimates, frozen))
 
     def reordered(self, order: Ints) -> Self:
         count, tables, first = self.n_states, [], 0
@@ -171,13 +164,13 @@ class HigherOrderTransitions(Transitions):
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         names = [str(state) for state in states]
-        pasts = self._histories.states.tolist()
-        rows = [", ".join(names[at] if at >= 0 else "·" for at in past) for past in pasts]
+        histories = self._histories.states.tolist()
+        rows = [", ".join(names[at] if at >= 0 else "·" for at in past) for past in histories]
         return [Table(f"transitions of order {self.order}", rows, states, self._rows, "after")]
 
     def state_matrix(self) -> Any:
         raise ValueError(
-            "these transitions remember earlier states, so the states alone are no Markov chain; "
+            "these transitions depend on earlier states, so the states alone are no Markov chain; "
             "model.transitions.probabilities has the table"
         )
 

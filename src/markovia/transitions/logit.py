@@ -1,4 +1,4 @@
-"""Transition probabilities that are logistic in covariates."""
+"""Transition probabilities that are multinomial logits in covariates."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
@@ -9,60 +9,64 @@ import numpy as np
 from markovia.core.checks import numbers, whole_number
 from markovia.core.display import Table
 from markovia.core.domains import REAL, Domain
-from markovia.core.errors import UnknownNameError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
-from markovia.data.covariates import require_distinct
+from markovia.data.covariates import position_of, require_distinct, resolve_covariates
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import PseudoTransitions, Transitions, driving, only
-from markovia.transitions.multinomial_logit import is_separated, log_chances, newton_step, sums
+from markovia.transitions.base import PseudoTransitions, Transitions, covariate_column, restricted
+from markovia.transitions.multinomial_logit import (
+    is_separated,
+    log_probabilities,
+    newton_step,
+    newton_sums,
+)
 
-MAX_CURVATURE = 50_000_000
+_MAX_HESSIAN_SIZE = 50_000_000
 """States times the square of the coefficients of one state."""
 
 
-class Choices(NamedTuple):
-    """The moves from each state, side by side, with the state's reference move first."""
+class _Choices(NamedTuple):
+    """The transitions out of each state, side by side, with its reference category first."""
 
     cells: tuple[Ints, Ints]
     """Indexes a (states, states) array as (states, choices)."""
-    is_move: Bools
-    """(states, choices) False where a state has fewer moves than another."""
+    is_allowed: Bools
+    """(states, choices) False where a state has fewer transitions than another."""
     graph: TransitionGraph
 
 
 @lru_cache(maxsize=16)
-def _choices(pattern: bytes, n_states: int) -> Choices:
+def _choices(pattern: bytes, n_states: int) -> _Choices:
     allowed = np.frombuffer(pattern, bool).reshape(n_states, -1)
     rank = -(allowed * (1 + np.eye(n_states)))
     targets = rank.argsort(axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
     cells = np.arange(n_states)[:, None], targets
-    is_move = allowed[cells]
-    return Choices(
-        cells, is_move, TransitionGraph(n_states, is_move.nonzero()[0], targets[is_move])
+    is_allowed = allowed[cells]
+    return _Choices(
+        cells, is_allowed, TransitionGraph(n_states, is_allowed.nonzero()[0], targets[is_allowed])
     )
 
 
 class LogitTransitions(Transitions):
     """P(i → j) at a step is proportional to exp(intercepts[i, j] + slopes[i, j] · (x − centres)).
 
-    The covariates x of a step drive the move into it. None may be missing, except at the first
-    step of a sequence, which no move enters. Each row is kept as log odds against staying, or
-    where staying is forbidden, against the row's first move.
+    The covariates x of a step govern the transition into it. None may be missing, except at the
+    first step of a sequence, which no transition enters. Each row is kept as log odds against
+    staying, or where staying is forbidden, against the row's first allowed transition.
 
     Args:
         intercepts: (states, states) the log odds where the covariates are at their centres.
         slopes: (states, states, covariates) per unit of each; (states, states) for just one.
         covariates: their names; "x0", "x1", ... if not given.
         centres: (covariates,) 0 if not given. A fit takes the means.
-        allowed: (states, states) flags for the moves that may happen.
+        allowed: (states, states) flags for the transitions that may happen.
 
-    >>> moves = LogitTransitions([[0, -2], [-2, 0]], [[0, 1], [0, 0]], covariates="wind")
-    >>> moves.at({"wind": 2}).round(2)
+    >>> windy = LogitTransitions([[0, -2], [-2, 0]], [[0, 1], [0, 0]], covariates="wind")
+    >>> windy.at({"wind": 2}).round(2)
     array([[0.5 , 0.5 ],
            [0.12, 0.88]])
     """
@@ -71,7 +75,7 @@ class LogitTransitions(Transitions):
     slopes: Floats
     centres: Floats
     allowed: Bools | None
-    _choices: Choices
+    _choices: _Choices
 
     def __init__(
         self,
@@ -97,7 +101,7 @@ class LogitTransitions(Transitions):
             raise ValueError(f"the slopes need {width} distinct covariate(s), and as many centres")
         flags = np.ones((count, count), bool) if allowed is None else np.array(allowed, dtype=bool)
         if flags.shape != (count, count) or not flags.any(axis=1).all():
-            raise ValueError(f"allowed must be {count} by {count}, with a move in every row")
+            raise ValueError(f"allowed must be {count} by {count}, with a True in every row")
         choices = _choices(flags.tobytes(), count)
         reference = choices.cells[0], choices.cells[1][:, :1]
         self._set(
@@ -112,10 +116,10 @@ class LogitTransitions(Transitions):
 
     @classmethod
     def like(cls, matrix: Floats, centres: Mapping[str, float]) -> Self:
-        """The member that is this constant matrix, whatever the named covariates are."""
+        """The operator that equals this constant matrix: every slope is 0."""
         allowed = matrix > 0
         size = len(matrix) * (int(allowed.sum(axis=1).max()) * (len(centres) + 1)) ** 2
-        whole_number(size, "states × (moves from one state × coefficients)²", 1, MAX_CURVATURE)
+        whole_number(size, "states × (next states × coefficients)²", 1, _MAX_HESSIAN_SIZE)
         intercepts, slopes = np.where(allowed, log(matrix), 0), (*matrix.shape, len(centres))
         return cls(intercepts, np.zeros(slopes), centres, list(centres.values()), allowed)
 
@@ -124,24 +128,26 @@ class LogitTransitions(Transitions):
 
         Arrays of n values give (n, states, states).
         """
-        values = dict(zip(self.covariates, self.centres, strict=True))
+        names = self.covariates
         if not isinstance(covariates, Mapping | None):
-            raise ValueError(f"give the values by name, as in {{{self.covariates[0]!r}: 1}}")
+            raise ValueError(f"give the values by name, as in {{{names[0]!r}: 1}}")
+        values = dict(zip(names, self.centres, strict=True))
         for name, value in (covariates or {}).items():
-            if name not in values:
-                raise UnknownNameError("covariate", name, values)
-            values[name] = numbers(value, name, (0, 1))
-        points = np.stack(np.broadcast_arrays(*values.values()), axis=-1) - self.centres
-        logs = log_chances(self._coefficients, np.vstack((np.ones(points.size // len(values)),
-            points.reshape(-1, len(values)).T)))  # fmt: skip
+            values[names[position_of(name, names, "covariate")]] = value
+        columns = resolve_covariates(values, names, None, "a matrix").values()
+        points = numbers(np.stack(np.broadcast_arrays(*columns), -1), "the covariates", (1, 2))
+        terms = (points - self.centres).reshape(-1, len(names)).T
+        logs = log_probabilities(self._coefficients, np.vstack((np.ones(terms.shape[1]), terms)))
         matrices = np.zeros((logs.shape[2], self.n_states, self.n_states))
         matrices.transpose(1, 2, 0)[self._choices.cells] = np.exp(logs)
         return matrices if points.ndim == 2 else matrices[0]
 
     def domains(self) -> dict[str, Domain]:
         free = np.zeros(self.intercepts.shape, bool)
-        free[self._choices.cells[0], self._choices.cells[1][:, 1:]] = self._choices.is_move[:, 1:]
-        return {"intercepts": only(REAL, free), "slopes": only(REAL, free[..., None])}
+        free[self._choices.cells[0], self._choices.cells[1][:, 1:]] = self._choices.is_allowed[
+            :, 1:
+        ]
+        return {"intercepts": restricted(REAL, free), "slopes": restricted(REAL, free[..., None])}
 
     def _by_choice(self, intercepts: Any, slopes: Any) -> Any:
         """(states, choices - 1, 1 + covariates)"""
@@ -149,38 +155,38 @@ class LogitTransitions(Transitions):
 
     @cached_property
     def _coefficients(self) -> Floats:
-        found: Floats = self._by_choice(self.intercepts, self.slopes)
-        found[~self._choices.is_move[:, 1:], 0] = -np.inf
-        return found
+        coefficients: Floats = self._by_choice(self.intercepts, self.slopes)
+        coefficients[~self._choices.is_allowed[:, 1:], 0] = -np.inf
+        return coefficients
 
     def encode(self, data: Sequences) -> Floats:
         """(steps, 1 + covariates), column-major."""
         design = np.ones((1 + len(self.covariates), data.n_steps))
         for row, name, centre in zip(design[1:], self.covariates, self.centres, strict=True):
-            np.subtract(driving(data, name, centre), centre, out=row)
+            np.subtract(covariate_column(data, name, centre), centre, out=row)
         return design.T
 
     def _log_weights(self, design: Floats, rows: Ints) -> Floats:
-        logs = log_chances(self._coefficients, design.T.take(rows, axis=1))
-        is_move = self._choices.is_move
-        return (logs.reshape(-1, len(rows)) if is_move.all() else logs[is_move]).T
+        logs = log_probabilities(self._coefficients, design.T.take(rows, axis=1))
+        is_allowed = self._choices.is_allowed
+        return (logs.reshape(-1, len(rows)) if is_allowed.all() else logs[is_allowed]).T
 
     def weights(self, encoded: Floats) -> TransitionWeights:
         return TransitionWeights(self._choices.graph, partial(self._log_weights, encoded))
 
     def statistics(self, encoded: Floats, rows: Ints, counts: Floats) -> Statistics:
-        is_move = self._choices.is_move
-        if is_move.all():
-            made = counts.T.reshape(*is_move.shape, -1)
+        is_allowed = self._choices.is_allowed
+        if is_allowed.all():
+            by_choice = counts.T.reshape(*is_allowed.shape, -1)
         else:
-            made = np.zeros((*is_move.shape, len(rows)))
-            made[is_move] = counts.T
-        return sums(self._coefficients, encoded.T.take(rows, axis=1), made)
+            by_choice = np.zeros((*is_allowed.shape, len(rows)))
+            by_choice[is_allowed] = counts.T
+        return newton_sums(self._coefficients, encoded.T.take(rows, axis=1), by_choice)
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        held = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self.own_parameters().items())
-        (sources, targets), is_move, _ = self._choices
-        free = ~self._by_choice(*held) & is_move[:, 1:, None]
+        masks = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self.own_parameters().items())
+        (sources, targets), is_allowed, _ = self._choices
+        free = ~self._by_choice(*masks) & is_allowed[:, 1:, None]
         both = np.dstack((self.intercepts, self.slopes))
         both[sources, targets[:, 1:]] += newton_step(statistics, free)
         return self.replace(intercepts=both[..., 0], slopes=both[..., 1:])
@@ -193,7 +199,7 @@ class LogitTransitions(Transitions):
         return PseudoTransitions(counts / len(design), np.asfortranarray(design))
 
     def separated(self, statistics: Statistics) -> Bools:
-        return is_separated(statistics, self._choices.is_move[:, 1:])
+        return is_separated(statistics, self._choices.is_allowed[:, 1:])
 
     def reordered(self, order: Ints) -> Self:
         cells = np.ix_(order, order)
@@ -206,15 +212,15 @@ class LogitTransitions(Transitions):
         pairs = zip(self.covariates, self.centres, strict=True)
         centres = ", ".join(f"{name} = {centre:.6g}" for name, centre in pairs)
         cells = self.domains()["intercepts"].movable(self.intercepts).nonzero()
-        moves = [f"{states[source]} → {states[target]}" for source, target in np.transpose(cells)]
-        headings = ["there", *(f"per {name}" for name in self.covariates)]
+        rows = [f"{states[source]} → {states[target]}" for source, target in np.transpose(cells)]
+        headings = ["intercept", *(f"per {name}" for name in self.covariates)]
         odds = np.dstack((self.intercepts, self.slopes))[cells]
         title = "log odds against staying"
         if self.allowed is not None and not self.allowed.diagonal().all():
-            title += ", or else against the state's first move"
+            title += ", or else against the state's first transition"
         return [
             Table(f"transitions at {centres}", states, states, self.at()),
-            Table(title, moves, headings, odds),
+            Table(title, rows, headings, odds),
         ]
 
     def state_matrix(self) -> Any:
@@ -225,11 +231,9 @@ class LogitTransitions(Transitions):
 
 
 def centres_of(data: Sequences, names: Sequence[str]) -> dict[str, float]:
-    """The mean of each covariate over the moves. Refuses one whose effect could not be told."""
-    is_move = np.ones(data.n_steps, bool)
-    is_move[data.offsets[:-1]] = False
-    if not is_move.any():
-        raise ValueError("every sequence has just one step, so there are no moves to learn from")
-    columns = np.array([driving(data, name, 0)[is_move] for name in names])
+    """The mean of each covariate over the transitions. Refuses a constant or collinear one."""
+    if data.n_steps == data.n_sequences:
+        raise ValueError("every sequence has just one step, so there are no transitions to learn")
+    columns = np.delete([covariate_column(data, name, 0) for name in names], data.offsets[:-1], 1)
     require_distinct(columns.T, names)
-    return dict(zip(names, columns.mean(axis=1).tolist(), strict=True))
+    return dict(zip(names, np.ascontiguousarray(columns).mean(axis=1).tolist(), strict=True))

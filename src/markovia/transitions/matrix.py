@@ -1,6 +1,6 @@
-"""A constant matrix, dense or sparse."""
+"""A constant transition matrix, dense or sparse."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,64 +10,62 @@ from markovia.chain.matrices import entry_rows, is_sparse, normalised, sparse, t
 from markovia.chain.matrices import frozen as read_only
 from markovia.chain.simulation import walk
 from markovia.core.checks import numbers
+from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain, Simplex
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import Transitions, graph_of, shares
+from markovia.transitions.base import Transitions, count_matrix, proportions
 from markovia.transitions.per_step import PerStepTransitions
 
 
-class DenseMatrix(Transitions):
+class ConstantMatrix(Transitions):
+    """Transitions whose parameters are the entries of one matrix, which the constructor takes."""
+
+    _matrix: Any
+
+    def state_matrix(self) -> Any:
+        return self._matrix
+
+    def reordered(self, order: Ints) -> Self:
+        return type(self)(normalised(self._matrix[order][:, order]))
+
+    def sample(
+        self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
+    ) -> Ints:
+        return walk(self._matrix, start, steps, rng)
+
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
+        return [Table("transitions", states, states, self._matrix)]
+
+
+class DenseMatrix(ConstantMatrix):
     """(states, states) probabilities whose rows sum to 1."""
 
     probabilities: Floats
 
     def __init__(self, probabilities: Any) -> None:
         matrix = transition_matrix(probabilities)
-        self._set(probabilities=matrix, n_states=len(matrix))
+        self._set(probabilities=matrix, _matrix=matrix, n_states=len(matrix))
 
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
 
-    @cached_property
-    def _moves(self) -> TransitionWeights:
-        allowed = self.probabilities > 0
-        graph = graph_of(allowed.tobytes(), self.n_states)
-        return TransitionWeights(graph, np.log(self.probabilities[allowed]))
-
-    def weights(self, encoded: Any) -> TransitionWeights:
-        return self._moves
-
     def counts(self, statistics: Statistics) -> Floats:
         """(states, states) from the count of each edge."""
-        if statistics.size == self.probabilities.size:
-            return np.asarray(statistics.reshape(self.probabilities.shape))
-        counts = np.zeros(self.probabilities.shape)
-        counts[self.probabilities > 0] = statistics
-        return counts
+        return count_matrix(self.probabilities, statistics)
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        rows = shares(self.counts(statistics), self.probabilities)
-        return type(self)(**self.restored({"probabilities": rows}, frozen))
+    def estimate(self, counts: Floats) -> dict[str, Any]:
+        return {"probabilities": proportions(counts, self.probabilities)}
 
-    def reordered(self, order: Ints) -> Self:
-        matrix = self.probabilities[np.ix_(order, order)]
-        return type(self)(matrix / matrix.sum(axis=1, keepdims=True))
-
-    def sample(
-        self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Ints:
-        return walk(self.probabilities, start, steps, rng)
-
-    def state_matrix(self) -> Any:
-        return self.probabilities
+    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+        return type(self)(own.get("probabilities", self.probabilities))
 
 
-class StoredRows(Simplex):
-    """Distributions laid end to end, as `Simplex` has them along an axis."""
+class _SparseSimplex(Simplex):
+    """The domain of a sparse matrix's entries: a distribution for each of `rows`, end to end."""
 
     def __init__(self, rows: Ints) -> None:
         self.rows = rows
@@ -83,17 +81,17 @@ class StoredRows(Simplex):
         return np.asarray(logs[others] - logs[firsts])
 
     def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
-        logs, tops = np.where(free, 0.0, -np.inf), np.zeros(self.rows[-1] + 1)
+        logs, maxima = np.where(free, 0.0, -np.inf), np.zeros(self.rows[-1] + 1)
         logs[self._split(free)[0]] = vector
-        np.maximum.at(tops, self.rows, logs)
-        return self.restored(np.exp(logs - tops[self.rows]), like, ~free)
+        np.maximum.at(maxima, self.rows, logs)
+        return self.restored(np.exp(logs - maxima[self.rows]), like, ~free)
 
     def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
-        left, total = (np.bincount(self.rows, each * ~frozen)[self.rows] for each in (old, new))
+        left, total = (np.bincount(self.rows, row * ~frozen)[self.rows] for row in (old, new))
         return np.where(frozen | (total == 0), old, new / np.where(total > 0, total, 1) * left)
 
 
-class SparseMatrix(Transitions):
+class SparseMatrix(ConstantMatrix):
     """A SciPy sparse matrix whose rows sum to 1. Its parameters are the stored entries."""
 
     matrix: Any
@@ -102,10 +100,10 @@ class SparseMatrix(Transitions):
     def __init__(self, matrix: Any) -> None:
         matrix = transition_matrix(matrix)
         graph = TransitionGraph(matrix.shape[0], entry_rows(matrix), matrix.indices)
-        self._set(matrix=matrix, n_states=graph.n_expanded, _graph=graph)
+        self._set(matrix=matrix, _matrix=matrix, n_states=graph.n_expanded, _graph=graph)
 
     def domains(self) -> dict[str, Domain]:
-        return {"probabilities": StoredRows(self._graph.sources)}
+        return {"probabilities": _SparseSimplex(self._graph.sources)}
 
     def own_parameters(self) -> dict[str, Floats]:
         return {"probabilities": self.matrix.data}
@@ -116,32 +114,20 @@ class SparseMatrix(Transitions):
         matrix = sparse((entries, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
         transition_matrix(matrix)
         new = object.__new__(type(self))
-        new._set(matrix=read_only(matrix), n_states=self.n_states, _graph=self._graph)
+        new._set(
+            matrix=read_only(matrix), _matrix=matrix, n_states=self.n_states, _graph=self._graph
+        )
         return new
 
     @cached_property
-    def _moves(self) -> TransitionWeights:
+    def _weights(self) -> TransitionWeights:
         return TransitionWeights(self._graph, log(self.matrix.data))
-
-    def weights(self, encoded: Any) -> TransitionWeights:
-        return self._moves
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
         rows = self._graph.sources
         totals = np.bincount(rows, statistics)[rows]
         entries = np.divide(statistics, totals, out=self.matrix.data.copy(), where=totals > 0)
         return self.rebuilt(self.restored({"probabilities": entries}, frozen), {})
-
-    def reordered(self, order: Ints) -> Self:
-        return type(self)(normalised(self.matrix[order][:, order]))
-
-    def sample(
-        self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]
-    ) -> Ints:
-        return walk(self.matrix, start, steps, rng)
-
-    def state_matrix(self) -> Any:
-        return self.matrix
 
 
 def as_operator(transitions: Any) -> Transitions:

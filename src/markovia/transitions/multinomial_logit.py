@@ -1,4 +1,4 @@
-"""Multinomial logistic regression, for the choice among each state's moves.
+"""Multinomial logistic regression, for the choice among each state's transitions.
 
 `coefficients` are (states, choices - 1, terms), against a first choice whose log odds are 0.
 An intercept of minus infinity forbids a choice. A `design` is (terms, rows), with 1s first.
@@ -10,24 +10,24 @@ import numpy as np
 
 from markovia.core.types import Bools, Floats
 
-RADIUS = 4.0
+_TRUST_RADIUS = 4.0
 """The most that one step changes any log odds, as a root mean square over the data."""
-MIN_INFORMATION = 0.1
-"""Log odds with less Fisher information, a tenth of one rare transition's, are running away."""
+_MIN_INFORMATION = 0.1
+"""Log odds with less Fisher information, a tenth of one rare transition's, are diverging."""
 
 
-class Sums(NamedTuple):
-    """What Newton's method needs, by state."""
+class NewtonSums(NamedTuple):
+    """What Newton's method needs of the expected log-likelihood, by state."""
 
     gradient: Floats
     """(states, choices - 1, terms)"""
-    curvature: Floats
-    """(states, choices - 1, terms, choices - 1, terms)"""
+    hessian: Floats
+    """(states, choices - 1, terms, choices - 1, terms) with its sign reversed."""
     moments: Floats
-    """(states, terms, terms) of the design, weighted by the moves made from the state."""
+    """(states, terms, terms) of the design, weighted by the transitions out of the state."""
 
 
-def _lowered_odds(coefficients: Floats, design: Floats) -> Floats:
+def _shifted_log_odds(coefficients: Floats, design: Floats) -> Floats:
     """(states, choices, rows) log odds against the likeliest choice."""
     states, others, _ = coefficients.shape
     odds = np.empty((states, others + 1, design.shape[1]))
@@ -39,72 +39,73 @@ def _lowered_odds(coefficients: Floats, design: Floats) -> Floats:
     return odds
 
 
-def log_chances(coefficients: Floats, design: Floats) -> Floats:
+def log_probabilities(coefficients: Floats, design: Floats) -> Floats:
     """(states, choices, rows)"""
-    odds = _lowered_odds(coefficients, design)
-    totals = np.exp(odds).sum(axis=1, keepdims=True)
-    odds -= np.log(totals, out=totals)
+    odds = _shifted_log_odds(coefficients, design)
+    normaliser = np.exp(odds).sum(axis=1, keepdims=True)
+    odds -= np.log(normaliser, out=normaliser)
     return odds
 
 
-def sums(coefficients: Floats, design: Floats, made: Floats) -> Sums:
+def newton_sums(coefficients: Floats, design: Floats, counts: Floats) -> NewtonSums:
     """From the expected count of each choice at each row, (states, choices, rows)."""
     (states, others, terms), rows = coefficients.shape, design.shape[1]
-    odds = _lowered_odds(coefficients, design)
+    odds = _shifted_log_odds(coefficients, design)
     np.exp(odds, out=odds)
-    chances = odds[:, 1:] / odds.sum(axis=1, keepdims=True)
-    visits = made.sum(axis=1)
-    expected = chances * visits[:, None]
-    gradient = (made[:, 1:] - expected).reshape(-1, rows) @ design.T
+    probabilities = odds[:, 1:] / odds.sum(axis=1, keepdims=True)
+    visits = counts.sum(axis=1)
+    expected = probabilities * visits[:, None]
+    gradient = (counts[:, 1:] - expected).reshape(-1, rows) @ design.T
     products = (design[:, None] * design).reshape(-1, rows).T
-    curvature = np.empty((states, others, terms, others, terms))
+    hessian = np.empty((states, others, terms, others, terms))
     for choice in range(others):
-        spreads = expected[:, choice:] * chances[:, choice, None]
-        spreads[:, 0] -= expected[:, choice]
-        blocks = -(spreads.reshape(-1, rows) @ products).reshape(states, -1, terms, terms)
-        curvature[:, choice:, :, choice] = blocks
-        curvature[:, choice, :, choice:] = blocks.swapaxes(1, 2)
+        covariances = expected[:, choice:] * probabilities[:, choice, None]
+        covariances[:, 0] -= expected[:, choice]
+        blocks = -(covariances.reshape(-1, rows) @ products).reshape(states, -1, terms, terms)
+        hessian[:, choice:, :, choice] = blocks
+        hessian[:, choice, :, choice:] = blocks.swapaxes(1, 2)
     moments = (visits @ products).reshape(states, terms, terms)
-    return Sums(gradient.reshape(coefficients.shape), curvature, moments)
+    return NewtonSums(gradient.reshape(coefficients.shape), hessian, moments)
 
 
 def _solved(matrices: Floats, sides: Floats) -> Floats:
-    """Solve positive semidefinite systems, scaled so that no unit has a say."""
+    """Solve positive semidefinite systems, scaled so that the covariates' units cancel."""
     diagonals = np.diagonal(matrices, axis1=1, axis2=2)[..., None]
     scales = np.where(diagonals > 1e-290, diagonals, np.inf) ** -0.5
     balanced = matrices * scales * scales.swapaxes(1, 2) + 1e-12 * np.eye(matrices.shape[1])
     return np.asarray(np.linalg.solve(balanced, sides * scales) * scales)
 
 
-def newton_step(found: Sums, free: Bools) -> Floats:
+def newton_step(sums: NewtonSums, free: Bools) -> Floats:
     """A change to the `free` coefficients that raises the expected log-likelihood.
 
-    Each choice is damped in proportion to its gradient. That bounds a step far from the peak,
-    where the curvature misleads, and leaves Newton's own step near it.
+    Newton's method, with Levenberg-Marquardt damping in proportion to each choice's gradient.
+    That bounds a step far from the maximum, and leaves Newton's own step near it.
     """
-    gradient, (states, others, terms) = found.gradient * free, free.shape
-    moments = found.moments / np.maximum(found.moments[:, :1, :1], 1e-300)
-    pulls = (gradient * _solved(moments, gradient.swapaxes(1, 2)).swapaxes(1, 2)).sum(axis=2)
-    damping = np.sqrt(np.maximum(pulls, 0))[..., None] * np.eye(others) / RADIUS
-    curvature = found.curvature + damping[:, :, None, :, None] * moments[:, None, :, None]
+    gradient, (states, others, terms) = sums.gradient * free, free.shape
+    moments = sums.moments / np.maximum(sums.moments[:, :1, :1], 1e-300)
+    norms = (gradient * _solved(moments, gradient.swapaxes(1, 2)).swapaxes(1, 2)).sum(axis=2)
+    damping = np.sqrt(np.maximum(norms, 0))[..., None] * np.eye(others) / _TRUST_RADIUS
+    hessian = sums.hessian + damping[:, :, None, :, None] * moments[:, None, :, None]
     size = others * terms
     kept = free.reshape(states, size, 1)
-    curvature = curvature.reshape(states, size, size) * kept * kept.swapaxes(1, 2)
-    return _solved(curvature, gradient.reshape(states, size, 1)).reshape(free.shape)
+    hessian = hessian.reshape(states, size, size) * kept * kept.swapaxes(1, 2)
+    return _solved(hessian, gradient.reshape(states, size, 1)).reshape(free.shape)
 
 
-def is_separated(sums: Sums, allowed: Bools) -> Bools:
+def is_separated(sums: NewtonSums, allowed: Bools) -> Bools:
     """(states,) whether the data puts no bound on some combination of a state's log odds.
 
-    `allowed` is (states, choices - 1). The information is per unit of root mean square log odds.
+    This is separation (Albert and Anderson, 1984). `allowed` is (states, choices - 1). The
+    information is per unit of root mean square log odds.
     """
     states, others, terms = sums.gradient.shape
     moments = sums.moments / np.maximum(sums.moments[:, :1, :1], 1e-300)
     scales = np.maximum(moments.diagonal(axis1=1, axis2=2), 1e-290)[..., None] ** -0.5
-    sizes, axes = np.linalg.eigh(moments * scales * scales.mT)
-    whitening = axes * scales / np.sqrt(np.maximum(sizes, 1e-12))[:, None]
-    information = np.einsum("sia,sminj,sjb->smanb", whitening, sums.curvature, whitening)
+    eigenvalues, axes = np.linalg.eigh(moments * scales * scales.mT)
+    whitening = axes * scales / np.sqrt(np.maximum(eigenvalues, 1e-12))[:, None]
+    information = np.einsum("sia,sminj,sjb->smanb", whitening, sums.hessian, whitening)
     information = information.reshape(states, others * terms, others * terms)
     forbidden = np.repeat(~allowed, terms, axis=1)[..., None] * np.eye(others * terms)
     least = np.linalg.eigvalsh(information + forbidden).min(axis=1, initial=np.inf)
-    return np.asarray(least < MIN_INFORMATION)
+    return np.asarray(least < _MIN_INFORMATION)

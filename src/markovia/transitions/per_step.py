@@ -1,4 +1,4 @@
-"""A matrix for each step, season or other class of steps."""
+"""A transition matrix for each step, season or other class of steps."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
@@ -21,31 +21,31 @@ from markovia.engine import TransitionWeights
 from markovia.transitions.base import (
     PseudoTransitions,
     Transitions,
-    driving,
+    covariate_column,
     graph_of,
-    only,
-    shares,
+    proportions,
+    restricted,
 )
 
-MAX_SHOWN = 12
+_MAX_SHOWN = 12
 
 
 class PerStepTransitions(Transitions):
-    """Several matrices, of which each step takes one for the move into it.
+    """Time-inhomogeneous transitions: each step takes one of several matrices.
 
-    By default step t of every sequence takes `matrices[t]`. No move enters step 0, so
-    `matrices[0]` is not used. `HMM` reads a three-dimensional array in this way.
+    By default `matrices[t]` governs the transition into step t of every sequence. None enters
+    step 0, so `matrices[0]` is not used. `HMM` reads a 3-D array in this way.
 
     Args:
         matrices: (matrices, states, states) probabilities whose rows sum to 1.
-        cyclic: go round again after the last matrix, as the seasons do.
+        cyclic: begin again after the last matrix, as the seasons do.
         covariate: the name of a covariate that chooses the matrix instead.
         values: (matrices,) the value of that covariate for each; 0, 1, ... if not given.
 
     >>> import markovia as mk
     >>> stay, swap = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
-    >>> moves = PerStepTransitions([stay, swap], cyclic=True)
-    >>> mk.HMM([1, 0], moves, mk.Poisson([1, 5])).sample(6).states
+    >>> alternating = PerStepTransitions([stay, swap], cyclic=True)
+    >>> mk.HMM([1, 0], alternating, mk.Poisson([1, 5])).sample(6).states
     array([0, 1, 1, 0, 0, 1])
     """
 
@@ -83,27 +83,26 @@ class PerStepTransitions(Transitions):
 
     def domains(self) -> dict[str, Domain]:
         is_used = np.arange(len(self.matrices)) >= self._first_used
-        return {"matrices": only(SIMPLEX, is_used[:, None, None])}
+        return {"matrices": restricted(SIMPLEX, is_used[:, None, None])}
 
     def encode(self, data: Sequences) -> Ints:
-        """(steps,) which matrix each takes."""
+        """(steps,) the index of each step's matrix."""
         if self.values is not None:
-            order, column = self.values.argsort(), driving(data, self.covariates[0], self.values[0])
+            column = covariate_column(data, self.covariates[0], self.values[0])
+            order = self.values.argsort()
             chosen: Ints = order.take(self.values.searchsorted(column, sorter=order), mode="clip")
-            strangers = self.values[chosen] != column
-            strangers[data.offsets[:-1]] = False
-            if strangers.any():
-                step = int(strangers.argmax())
-                raise ObservationError(
-                    step, f"no matrix is for {self.covariate} = {column[step]:.15g}"
-                )
+            is_unknown = self.values[chosen] != column
+            is_unknown[data.offsets[:-1]] = False
+            if is_unknown.any():
+                step = int(is_unknown.argmax())
+                problem = f"no matrix is for {self.covariate} = {column[step]:.15g}"
+                raise ObservationError(step, problem)
             return chosen
         steps, count = positions(data), len(self.matrices)
         if not self.cyclic and steps.max() >= count:
-            hint = "matrices[t] drives the move into step t, so every step needs one, the first too"
-            raise ObservationError(
-                int((steps >= count).argmax()), f"the {count} matrices run out", hint
-            )
+            hint = "matrices[t] leads into step t, so every step needs one, the first too"
+            step = int((steps >= count).argmax())
+            raise ObservationError(step, f"the {count} matrices run out", hint)
         return steps % count if self.cyclic else steps
 
     @cached_property
@@ -123,17 +122,18 @@ class PerStepTransitions(Transitions):
         return TransitionWeights(graph, partial(self._log_weights, encoded))
 
     def statistics(self, encoded: Ints, rows: Ints, counts: Floats) -> Statistics:
-        """The counts of a run of matrices, in a list, so that a block costs what its rows do."""
+        """The counts of only those matrices that a block uses, in a list, which adds by joining."""
         chosen = encoded[rows]
         first = chosen.min()
         return [(first, np.array([np.bincount(chosen - first, edge) for edge in counts.T]))]
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        totals, counts = np.zeros_like(self._logs), np.zeros_like(self.matrices)
-        for first, found in statistics:
-            totals[:, first : first + found.shape[1]] += found
-        counts[:, self._allowed] = totals.T
-        return self.replace(**self.restored({"matrices": shares(counts, self.matrices)}, frozen))
+        by_edge, counts = np.zeros_like(self._logs), np.zeros_like(self.matrices)
+        for first, block in statistics:
+            by_edge[:, first : first + block.shape[1]] += block
+        counts[:, self._allowed] = by_edge.T
+        estimates = {"matrices": proportions(counts, self.matrices)}
+        return self.replace(**self.restored(estimates, frozen))
 
     def prior_from(self, counts: Floats, encoded: Ints) -> Conjugate:
         return PseudoTransitions(counts, np.arange(len(self.matrices)))
@@ -147,15 +147,14 @@ class PerStepTransitions(Transitions):
         return self.replace(matrices=matrices / matrices.sum(axis=2, keepdims=True))
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        count = len(self.matrices)
-        found = []
-        for at in range(self._first_used, min(count, MAX_SHOWN)):
+        count, tables = len(self.matrices), []
+        for at in range(self._first_used, min(count, _MAX_SHOWN)):
             where = f"into step {at}" + f" of {count} in a cycle" * self.cyclic
             if self.values is not None:
                 where = f"at {self.covariate} = {self.values[at]:g}"
-            more = f" ({count - at - 1:,} more follow)" * (at + 1 == MAX_SHOWN < count)
-            found.append(Table(f"transitions {where}{more}", states, states, self.matrices[at]))
-        return found
+            more = f" ({count - at - 1:,} more follow)" * (at + 1 == _MAX_SHOWN < count)
+            tables.append(Table(f"transitions {where}{more}", states, states, self.matrices[at]))
+        return tables
 
     def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
         return self.state_matrix() if self.values is None else super().steady_matrix(covariates)
@@ -175,7 +174,7 @@ def positions(data: Sequences) -> Ints:
 
 def classes_of(data: Sequences, name: str) -> Floats:
     """The values of a covariate that are each to have a matrix."""
-    values = np.unique(np.delete(driving(data, name, 0), data.offsets[:-1]))
+    values = np.unique(np.delete(covariate_column(data, name, 0), data.offsets[:-1]))
     if not 0 < len(values) <= max((data.n_steps - data.n_sequences) // 2, 1):
         raise ValueError(
             f"the values of {name!r} hardly repeat, so they cannot each have a matrix; "

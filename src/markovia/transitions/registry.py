@@ -1,11 +1,11 @@
-"""From what a caller says of the transitions to an operator of the right shape for the data.
+"""From a specification of the transitions to an operator of the right shape for the data.
 
-A kind is spelled with its options in brackets, such as "logit(wind, rain)".
+A specification is a kind with any options in brackets, such as "logit(wind, rain)".
 """
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -64,8 +64,8 @@ def _per_step(options: list[str]) -> Builder:
             return len(values), {"covariate": name, "values": values}
         if data.n_sequences == 1:
             raise ValueError(
-                "one sequence makes each step's move just once, which is too little to learn its "
-                "matrix from; share matrices, as in per_step(period=12) or per_step(month)"
+                "one sequence makes each step's transition just once, which is too little to learn "
+                "its matrix; share matrices, as in per_step(period=12) or per_step(month)"
             )
         return int(positions(data).max()) + 1, {}
 
@@ -93,16 +93,18 @@ def _second_order(options: list[str]) -> Builder:
 def _durations(options: list[str]) -> Builder:
     longest, names = take_number(options, "longest")
     _expect(len(names) <= 1, "durations", "durations(poisson)", "durations(poisson, longest=200)")
-    law = plain_name(names[0]) if names else "negative_binomial"
-    if law == "table":
+    family = plain_name(names[0]) if names else "negative_binomial"
+    if family == "table":
         _expect(longest is not None, "durations(table, longest=30)")
         return lambda matrix, _: TableDurations.like(matrix, longest)
-    if law not in LAWS:
-        raise UnknownNameError("kind of durations", law, [*LAWS, "table"])
-    return lambda matrix, data: LAWS[law].like(matrix, longest, int(data.lengths.max()))
+    if family not in _DISTRIBUTIONS:
+        raise UnknownNameError("kind of durations", family, [*_DISTRIBUTIONS, "table"])
+    return lambda matrix, data: _DISTRIBUTIONS[family].like(
+        matrix, longest, int(data.lengths.max())
+    )
 
 
-LAWS: dict[str, type[CountDurations]] = {
+_DISTRIBUTIONS: dict[str, type[CountDurations]] = {
     "negative_binomial": NegativeBinomialDurations,
     "poisson": PoissonDurations,
 }
@@ -115,7 +117,7 @@ OPERATORS: dict[str, Callable[[list[str]], Builder]] = {
     "order": _order,
     "durations": _durations,
 }
-SPELLINGS: dict[type, str] = {
+_SPECIFICATIONS: dict[type, str] = {
     DenseMatrix: "matrix",
     SparseMatrix: "sparse",
     LogitTransitions: "logit",
@@ -127,15 +129,15 @@ SPELLINGS: dict[type, str] = {
 }
 
 
-def _spelled(choice: Any) -> Any:
-    """An operator's class as the kind that it stands for, and any other choice as it is."""
+def _specification(choice: Any) -> Any:
+    """An operator's class as its specification, and any other choice as it is."""
     if not (isinstance(choice, type) and issubclass(choice, Transitions)):
         return choice
-    if choice not in SPELLINGS:
+    if choice not in _SPECIFICATIONS:
         raise ValueError(
             f"{choice.__name__} cannot start from data alone; pass a model with it as initial="
         )
-    return SPELLINGS[choice]
+    return _SPECIFICATIONS[choice]
 
 
 def _expect(is_well_formed: bool, *examples: str) -> None:
@@ -144,12 +146,12 @@ def _expect(is_well_formed: bool, *examples: str) -> None:
 
 
 def named_covariates(choice: Any) -> list[str]:
-    """The covariates that a kind of transitions names, to be read with the data.
+    """The covariates that a specification names, to be read with the data.
 
     >>> named_covariates("logit(wind, rain)")
     ['wind', 'rain']
     """
-    choice = _spelled(choice)
+    choice = _specification(choice)
     name, options = parsed(choice) if isinstance(choice, str) else ("", [])
     if name == "per_step":
         return take_number(options, "period")[1]
@@ -157,18 +159,17 @@ def named_covariates(choice: Any) -> list[str]:
 
 
 def is_semi_markov(choice: Any) -> bool:
-    """Whether a kind of transitions has explicit durations."""
-    return isinstance(choice := _spelled(choice), str) and parsed(choice)[0] == "durations"
+    """Whether a specification is that of an HSMM."""
+    return isinstance(choice := _specification(choice), str) and parsed(choice)[0] == "durations"
 
 
 def builder(choice: Any) -> Builder:
-    """`choice` is a kind with any options, an operator's class, a `Builder`, or None: a matrix."""
-    if callable(choice := _spelled(choice)):
-        found: Builder = choice
-        return found
+    """`choice` is a specification, an operator's class, a `Builder`, or None for a matrix."""
+    if callable(choice := _specification(choice)):
+        return cast(Builder, choice)
     if not isinstance(choice, str | None):
         raise ValueError(
-            "transitions= names a kind of model; give forbidden moves in allowed=, "
+            "transitions= names a kind of model; give forbidden transitions in allowed=, "
             "and given parameters in initial="
         )
     name, options = parsed("matrix" if choice is None else choice)

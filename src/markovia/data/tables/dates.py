@@ -54,11 +54,11 @@ def time_keys(words: Sequence[str], date_order: str | None = None) -> Array:
     readings: dict[str, Array] = {}
     furthest = 0
     for order in _orders(days[0], date_order):
-        found = {day: _day(day, order) for day in set(days)}
-        if None in found.values():
-            furthest = max(furthest, next(at for at, day in enumerate(days) if found[day] is None))
-        elif order != "ymd" or not readings:  # 24/01/31 is the last reading that anyone means.
-            readings[order] = np.array([found[day] for day in days]) * _DAY + clocks
+        parsed = {day: _day(day, order) for day in set(days)}
+        if None in parsed.values():
+            furthest = max(furthest, next(at for at, day in enumerate(days) if parsed[day] is None))
+        elif order != "ymd" or not readings:  # Year first is the least likely reading of 24/01/31.
+            readings[order] = np.array([parsed[day] for day in days]) * _DAY + clocks
     if not readings:
         return _numbered(words, furthest)
     first, *others = readings.values()
@@ -137,13 +137,13 @@ def _numbered(words: Sequence[str], first_bad_date: int) -> Array:
     months = [_MONTH.get(word.casefold()) for word in words]
     if None not in months:
         return np.array(months)
-    pieces = [re.split(r"(\d{1,15})", word.casefold()) for word in words]
-    shape = pieces[0][::2]
-    strange = next((at for at, piece in enumerate(pieces) if piece[::2] != shape), None)
-    if strange is not None or len(shape) not in (2, 3):
-        raise UnreadableDate(first_bad_date or strange or 0)
-    numbers = np.array([list(map(int, piece[1::2])) for piece in pieces])
-    if len(shape) == 2:
+    labels = [re.split(r"(\d{1,15})", word.casefold()) for word in words]
+    pattern = labels[0][::2]
+    mismatch = next((at for at, tokens in enumerate(labels) if tokens[::2] != pattern), None)
+    if mismatch is not None or len(pattern) not in (2, 3):
+        raise UnreadableDate(first_bad_date or mismatch or 0)
+    numbers = np.array([list(map(int, tokens[1::2])) for tokens in labels])
+    if len(pattern) == 2:
         return numbers[:, 0]
     for year, rest in (numbers.T, numbers.T[::-1]):
         if year.min() >= 1000 and year.max() < 10_000 and rest.max() < 1000:

@@ -30,7 +30,7 @@ class FrameTable(Table):
         self._columns: dict[int, Array] = {}
         if isinstance(frame, Mapping):
             self._frame, self._keys = None, list(frame)
-            if not all(is_sequence(each) or isinstance(each, str) for each in frame.values()):
+            if not all(is_sequence(column) or isinstance(column, str) for column in frame.values()):
                 raise ValueError(
                     "a dict of data must hold columns; make a data frame of a list of records"
                 )

@@ -1,201 +1,30 @@
-"""Which columns of a table play which part, and the `Sequences` that they make."""
+"""How a file is read as `Sequences`."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self, TypeAlias
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, TypeAlias
 
-import numpy as np
+from markovia.data.sequences import Sequences, from_fields
+from markovia.data.tables.columns import holds_times
+from markovia.data.tables.roles import ColumnRoles, Expected
+from markovia.data.tables.table import Table
 
-from markovia.core.errors import UnknownNameError
-from markovia.core.labels import Labels, is_missing
-from markovia.core.notes import option
-from markovia.core.types import Array, Floats
-from markovia.data.levels import keyed, pooled, require_numeric
-from markovia.data.sequences import Sequences
-from markovia.data.tables.columns import Expect, column_values
-from markovia.data.tables.dates import DATE_ORDERS, is_time
-from markovia.data.tables.ordering import Arrangement, arrange
-from markovia.data.tables.table import Table, text_of
+__all__ = ["Expected", "Layout", "Names", "holds_times"]
 
 Names: TypeAlias = str | Iterable[str] | None
-Expected: TypeAlias = Expect | Mapping[str, Expect]
-"""What every observed column should hold, or what each should, by name."""
-
-_ROLES = ("columns", "by", "sort_by", "covariates", "known_states", "weights")
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The arguments of `Sequences.from_table`, which a model file keeps under "reading"."""
+class Layout(ColumnRoles):
+    """The roles of a file's columns, which a model file keeps under "reading"."""
 
-    columns: tuple[str, ...] = ()
-    by: tuple[str, ...] = ()
-    sort_by: tuple[str, ...] = ()
-    covariates: tuple[str, ...] = ()
-    known_states: tuple[str, ...] = ()
-    weights: tuple[str, ...] = ()
-    wide: bool = False
-    date_order: str | None = None
     left_out: tuple[int, ...] = ()
-    """Where a file with no header may have columns besides `columns`. It is a model's."""
-
-    def updated(self, **changes: Any) -> Self:
-        """With the settings that are not None. A role takes a name or a list of them."""
-        known = [field.name for field in fields(self)]
-        given = {name: value for name, value in changes.items() if value is not None}
-        for name, value in given.items():
-            if name not in known:
-                raise UnknownNameError("reading setting", name, known)
-            if name in _ROLES:
-                many = isinstance(value, Iterable) and not isinstance(value, str)
-                given[name] = tuple(
-                    str(item) for item in (value if many else [value]) if item != ""
-                )
-        if given.get("date_order", "dmy") not in DATE_ORDERS:
-            raise UnknownNameError("date order", given["date_order"], DATE_ORDERS)
-        return replace(self, **given)
+    """The positions that a model ignores, where a file with no header may have more columns."""
 
     def settings(self) -> dict[str, Any]:
         """The arguments that differ from the defaults."""
         return {name: value for name, value in asdict(self).items() if value}
 
-    @property
-    def named(self) -> list[str]:
-        """Every column that is named, in any role."""
-        return [name for role in _ROLES for name in getattr(self, role)]
-
-    def resolved(self, table: Table) -> Self:
-        """With each column named singly, and the unnamed ones observed if `columns` is empty."""
-        roles = {role: table.select(getattr(self, role)) for role in _ROLES}
-        if not self.columns:
-            taken = {at for chosen in roles.values() for at in chosen.values()}
-            roles["columns"] = table.select(
-                n for at, n in enumerate(table.names) if at not in taken
-            )
-        if not roles["columns"]:
-            raise ValueError(f"{table.title} has no column left to observe")
-        for role in ("known_states", "weights"):
-            if len(roles[role]) > 1:
-                raise ValueError(f"{option(role)} takes one column")
-        if self.wide and (self.sort_by or self.known_states):
-            raise ValueError(
-                "in a wide table a row is a sequence, "
-                f"so it takes neither {option('sort_by')} nor {option('known_states')}"
-            )
-        return self.updated(**roles)
-
     def sequences(self, table: Table, expect: Expected = None) -> Sequences:
-        """The table's data. It may be a whole file or frame, or one piece of a large file."""
-        if not table.n_rows:
-            raise ValueError(f"{table.title} has no rows of data")
-        full = self.resolved(table)
-        at = {role: list(table.select(getattr(full, role)).values()) for role in _ROLES}
-        if self.wide:
-            values, order = _wide(table, at["columns"], at["by"], _expectation(expect, ""))
-        else:
-            order = arrange(table, at["by"], at["sort_by"], self.date_order)
-            parts = [
-                _observed(table, [column], _expectation(expect, name))
-                for name, column in zip(full.columns, at["columns"], strict=True)
-            ]
-            values = _in_order(_side_by_side(parts), order)
-        covariate_levels = dict(
-            zip(full.covariates, map(table.levels, at["covariates"]), strict=True)
-        )
-        for name, levels in covariate_levels.items():
-            require_numeric(name, levels)
-        covariates = {
-            name: _in_order(column_values(table, [column], "numbers"), order)
-            for name, column in zip(full.covariates, at["covariates"], strict=True)
-        }
-        known = None
-        if self.known_states:
-            known = _in_order(column_values(table, at["known_states"], "symbols"), order)
-        data = Sequences(
-            values,
-            order.lengths,
-            covariates,
-            known,
-            _weights(table, at["weights"][0], order) if self.weights else None,
-            columns=None if self.wide else full.columns,
-            names=order.names,
-            source_rows=None if self.wide else order.rows,
-        )
-        observed = dict(zip(full.columns, map(table.levels, at["columns"]), strict=True))
-        data.levels = (
-            keyed("columns", {None: pooled(observed.values())} if self.wide else observed)
-            | keyed("known_states", {None: pooled(map(table.levels, at["known_states"]))})
-            | keyed("covariates", covariate_levels)
-        )
-        return data
-
-
-def holds_times(table: Table, column: int) -> bool:
-    """Whether a column is of dates or times, nearly all different."""
-    if (typed := table.typed(column)) is not None:
-        return typed.dtype.kind == "M"
-    distinct = table.cells(column).distinct
-    words = [word for cell in distinct[:20] if (word := text_of(cell).strip())]
-    return len(distinct) > min(20, table.n_rows // 2) and bool(words) and all(map(is_time, words))
-
-
-def _expectation(expect: Expected, name: str) -> Expect:
-    chosen = expect.get(name) if isinstance(expect, Mapping) else expect
-    return chosen if chosen is None or isinstance(chosen, str | Labels) else Labels(chosen)
-
-
-def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
-    values = column_values(table, columns, expect)
-    name = table.names[columns[0]]
-    if expect is None and values.dtype.kind == "O" and holds_times(table, columns[0]):
-        where = "in Sequences.from_table, " if table.spelling is None else ""
-        raise ValueError(
-            f"{table.title}: the column {name!r} holds times, not observations; "
-            f"{where}name those with {option('columns')}, and this one with {option('sort_by')}"
-        )
-    # A model can pass over what is missing, but nothing can be learned from it.
-    if expect is None and is_missing(values[:1]).all() and is_missing(values).all():
-        raise ValueError(f"{table.title}: the column {name!r} has no values")
-    return values
-
-
-def _side_by_side(parts: list[Array]) -> Array:
-    if len(parts) == 1:
-        return parts[0]
-    if all(part.dtype.kind in "fiub" for part in parts):
-        return np.column_stack(parts)
-    return np.column_stack([part.astype(object) for part in parts])
-
-
-def _in_order(values: Array, order: Arrangement) -> Array:
-    return values if order.rows is None else values[order.rows]
-
-
-def _wide(
-    table: Table, columns: list[int], by: list[int], expect: Expect
-) -> tuple[Array, Arrangement]:
-    """Each row's cells up to its last value. A row with none is one missing step."""
-    grid = _observed(table, columns, expect).reshape(table.n_rows, len(columns))
-    steps = np.arange(len(columns))
-    lengths = np.where(is_missing(grid), 0, steps).max(axis=1) + 1
-    named = arrange(table, by, [], None)
-    if named.lengths is not None and named.lengths.max() > 1:
-        step = named.lengths[: named.lengths.argmax()].sum() + 1
-        row = step if named.rows is None else named.rows[step]
-        raise table.error(row, by[0], "an earlier row has this name, and a row is a sequence")
-    rows = np.repeat(np.arange(table.n_rows), lengths)
-    return grid[steps < lengths[:, None]], Arrangement(rows, lengths, named.names)
-
-
-def _weights(table: Table, column: int, order: Arrangement) -> Floats:
-    weights = _in_order(column_values(table, [column], "numbers"), order).astype(np.float64)
-    lengths = np.array([len(weights)]) if order.lengths is None else order.lengths
-    firsts = weights[lengths.cumsum() - lengths]
-    for wrong, problem in (
-        (~(np.isfinite(weights) & (weights >= 0)), "a weight must be a number, at least 0"),
-        (weights != np.repeat(firsts, lengths), "a sequence has one weight, and this one differs"),
-    ):
-        if wrong.any():
-            step = int(wrong.argmax())
-            raise table.error(step if order.rows is None else order.rows[step], column, problem)
-    return np.asarray(firsts)
+        """The data in a whole table, or in one chunk of a large file."""
+        return from_fields(self.fields(table, expect))

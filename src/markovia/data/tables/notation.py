@@ -1,4 +1,4 @@
-"""The ways in which people write numbers, truth and "no value"."""
+"""The ways in which people write numbers, truth values and missing values."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import TypeAlias
 Number: TypeAlias = int | float
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
-MISSING_NUMBER = frozenset(word.casefold() for word in (*MISSING, "none", "."))
+_MISSING_NUMBER = frozenset(word.casefold() for word in (*MISSING, "none", "."))
 """Among numbers more words can mean "no value", since none of them can be a symbol there."""
 TRUTH = {"true": True, "false": False}
 
@@ -30,7 +30,7 @@ is_zero_padded = re.compile(r"0\d+").fullmatch
 
 @dataclass(frozen=True)
 class Notation:
-    """What a file's text is known to mean.
+    """How a file writes its values.
 
     Args:
         decimal: the decimal mark, if the user stated it.
@@ -55,12 +55,12 @@ class Notation:
         return self.decimal or ("," if self.has_decimal_commas else ".")
 
     def is_missing_number(self, word: str) -> bool:
-        return self.missing is None and word.casefold() in MISSING_NUMBER
+        return self.missing is None and word.casefold() in _MISSING_NUMBER
 
     def numbers(self, words: Sequence[str]) -> tuple[list[Number | None], int | None]:
         """The words as numbers under one decimal mark, None where a word is no number.
 
-        With them comes the position of a word, such as 1,234, that leaves the mark in doubt.
+        With them comes the position of a word, such as 1,234, that either mark could explain.
         """
         mark = self.likely_decimal
         likely = [number(word, mark) for word in words]
@@ -68,10 +68,10 @@ class Notation:
             return likely, None
         other = [number(word, _GROUPING[mark]) for word in words]
         if likely.count(None) != other.count(None):
-            return min(likely, other, key=lambda found: found.count(None)), None
+            return min(likely, other, key=lambda values: values.count(None)), None
         grouped = (at for at, word in enumerate(words) if _GROUPING[mark] in word)
-        doubts = (at for at in grouped if None not in (likely[at], other[at]))
-        return likely, next(doubts, None)
+        ambiguous = (at for at in grouped if None not in (likely[at], other[at]))
+        return likely, next(ambiguous, None)
 
 
 def number(word: str, mark: str = ".") -> Number | None:

@@ -1,4 +1,4 @@
-"""The rows of a long table, gathered into sequences and put in order of time."""
+"""The rows of a long table, grouped into sequences and sorted by time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from markovia.data.tables.table import Cells, Table, text_of
 
 
 class Arrangement(NamedTuple):
+    """The order of a table's rows, and the lengths and names of its sequences."""
+
     rows: Ints | None
     """(steps,) the table's row for each step; None if they are in order as they stand."""
     lengths: Ints | None
@@ -107,20 +109,19 @@ def sort_keys(table: Table, column: int, date_order: str | None) -> Array:
 def _written_times(table: Table, column: int, cells: Cells, date_order: str | None) -> Array:
     try:
         return time_keys(cells.distinct, date_order)[cells.codes]
-    except AmbiguousDate as doubt:
-        at = doubt.position
-        choices = " or ".join(option("date_order", order) for order in doubt.readings)
+    except AmbiguousDate as error:
+        at = error.position
+        choices = " or ".join(option("date_order", order) for order in error.readings)
         problem = f"is ambiguous: the day or the month may come first; pass {choices}"
-    except UnreadableDate as failure:
-        at = failure.position
+    except UnreadableDate as error:
+        at = error.position
         problem = "is not a number, or a date or time like the others, so it has no place in order"
     raise table.error(cells.first_of([at]), column, f"{cells.distinct[at]!r:.60} {problem}")
 
 
 def _refuse_gaps(table: Table, column: int, gaps: Bools, noun: str) -> None:
     if gaps.any():
-        hint = (
-            f" (to read NA as a name, pass {option('missing', '')})" if noun == "sequence" else ""
-        )
-        problem = f"the row has no {noun}{hint if table.spelling else ''}"
+        problem = f"the row has no {noun}"
+        if table.spelling and noun == "sequence":
+            problem += f" (to read NA as a name, pass {option('missing', '')})"
         raise table.error(int(gaps.argmax()), column, problem)

@@ -1,4 +1,4 @@
-"""Results per step as named columns, to stand beside the user's own."""
+"""Results per step as named columns, to be added to the user's table."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count

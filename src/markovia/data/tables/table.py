@@ -1,4 +1,4 @@
-"""What the rest of the reader needs of a table, whether it is a file or a data frame."""
+"""The interface of a table, whether a file or a data frame, and the matching of column names."""
 
 import datetime
 import re
@@ -49,7 +49,7 @@ class Table(ABC):
         """One column as it stands."""
 
     def typed(self, column: int) -> Array | None:
-        """The quick way to a column of plain numbers or times; None for any other column."""
+        """The fast path to a column of plain numbers or times; None for any other column."""
         return None
 
     def levels(self, column: int) -> Levels | None:
@@ -57,7 +57,7 @@ class Table(ABC):
         return None
 
     def ranks(self, column: int) -> Array | None:
-        """(rows,) each cell's place among the column's levels, if they are ordered."""
+        """(rows,) each cell's rank among the column's levels, if they are ordered."""
         if (levels := self.levels(column)) is None or not levels.is_ordered:
             return None
         cells, ranks = self.cells(column), {name: at for at, name in enumerate(levels.labels)}
@@ -68,7 +68,7 @@ class Table(ABC):
         return f"row {row}"
 
     def error(self, row: int, column: int, problem: str) -> ValueError:
-        """A complaint about one cell."""
+        """An error that names one cell."""
         place = f"{self.title}, {self.place(row)}, column {self.names[column]!r}"
         return ValueError(f"{place}: {problem}")
 
@@ -80,23 +80,22 @@ class Table(ABC):
             twice = self.names[positions.distinct[np.bincount(positions.codes).argmax()]]
             raise ValueError(f"the column {twice!r} is named twice")
         if len(chosen := dict(pairs)) < len(pairs):
-            self.select(chosen)  # It names the heading that two columns share.
+            self.select(chosen)  # Raises, naming the heading that two columns share.
         return chosen
 
     def _expand(self, name: str) -> list[tuple[str, int]]:
-        found = matching(name, self.names)
-        if len(found) > 1:
-            raise ValueError(f"{self.title} has {len(found)} columns called {name!r}")
-        if found:
-            return [(name.strip(), found[0])]
+        if len(positions := matching(name, self.names)) > 1:
+            raise ValueError(f"{self.title} has {len(positions)} columns called {name!r}")
+        if positions:
+            return [(name.strip(), positions[0])]
         if "," in name:
             return [pair for part in name.split(",") if part for pair in self._expand(part)]
         if len(ends := re.split(r":|\.\.", name)) == 2:
             first, last = (self._expand(end)[0][1] for end in ends)
             step = 1 if first <= last else -1
             return [(self.names[at], at) for at in range(first, last + step, step)]
-        error = str(UnknownNameError("column", name, self.names))
-        known = f" It has {listing(self.names)}" if error.endswith("?") else ""
+        error = UnknownNameError("column", name, self.names)
+        known = "" if error.nearest is None else f" It has {listing(self.names)}"
         raise ValueError(f"{self.title}: {error}{known}")
 
 
@@ -107,10 +106,10 @@ def name_key(name: str) -> str:
 
 def matching(name: str, names: Sequence[str]) -> list[int]:
     """The positions of the `names` that `name` means: exactly, or else by `name_key`."""
+    if exact := [at for at, other in enumerate(names) if other == name]:
+        return exact
     key = name_key(name)
-    return [at for at, other in enumerate(names) if other == name] or [
-        at for at, other in enumerate(names) if name_key(other) == key
-    ]
+    return [at for at, other in enumerate(names) if name_key(other) == key]
 
 
 def text_of(cell: Any) -> str:

@@ -1,8 +1,8 @@
-"""Explicit durations: the hidden semi-Markov model.
+"""The hidden semi-Markov model (HSMM), as a first-order chain on expanded states.
 
-A slot is a state and the age of the stay in it. At each age the stay ends with some chance, its
-*hazard*, or goes on. So a last stay counts as unfinished, and each path has one route through the
-slots, which keeps Viterbi's answer exact.
+An expanded state is a state and the age of the sojourn in it (Langrock and Zucchini, 2011). At each
+age the sojourn ends with some probability, its hazard, or continues. So the last sojourn is
+right-censored, and each path of states is one path of expanded states, which keeps Viterbi exact.
 """
 
 from collections.abc import Sequence
@@ -21,58 +21,63 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import MAX_EDGES, Transitions, only, shares
+from markovia.transitions.base import MAX_EDGES, Transitions, proportions, restricted
 
-LONGEST = 20_000
-"""The most ages that are told apart in one state."""
+MAX_AGES = 20_000
+"""The most ages that are distinguished in one state."""
 
 
-class Ages(NamedTuple):
-    """The slots, and their edges: first one from each to the next age, then the jumps."""
+class _Expansion(NamedTuple):
+    """The expanded states, and their edges: first one from each to the next age, then the jumps."""
 
     state_of: Ints
     ages: Ints
-    """(slots,) from 0."""
+    """(expanded states,) from 0."""
+    leaving: Ints
+    """(jump edges,) the expanded state that each leaves."""
+    entered: Ints
+    """(jump edges,) the state that each enters."""
     graph: TransitionGraph
 
 
 @lru_cache(maxsize=16)
-def _laid_out(pattern: bytes, counts: tuple[int, ...]) -> Ages:
-    sizes, jumps = np.array(counts), np.frombuffer(pattern, bool).reshape(len(counts), -1)
-    owners, firsts = np.repeat(np.arange(len(sizes)), sizes), sizes.cumsum() - sizes
-    slots = np.arange(len(owners))
-    ages = slots - firsts[owners]
-    older = slots + (ages + 1 < sizes[owners])
-    leaving, entered = jumps[owners].nonzero()
-    edges = np.append(slots, leaving), np.append(older, firsts[entered])
-    return Ages(owners, ages, TransitionGraph(len(slots), *edges, memory=max(counts)))
+def _expand(pattern: bytes, n_ages: tuple[int, ...]) -> _Expansion:
+    sizes, jumps = np.array(n_ages), np.frombuffer(pattern, bool).reshape(len(n_ages), -1)
+    state_of, firsts = np.repeat(np.arange(len(sizes)), sizes), sizes.cumsum() - sizes
+    expanded = np.arange(len(state_of))
+    ages = expanded - firsts[state_of]
+    older = expanded + (ages + 1 < sizes[state_of])
+    leaving, entered = jumps[state_of].nonzero()
+    edges = np.append(expanded, leaving), np.append(older, firsts[entered])
+    graph = TransitionGraph(len(expanded), *edges, memory=max(n_ages))
+    return _Expansion(state_of, ages, leaving, entered, graph)
 
 
-def hazards(log_chances: Floats, log_beyond: Floats | float) -> tuple[Floats, Floats]:
-    """The log chances of ending and of going on at each age (..., ages).
+def log_hazards(log_masses: Floats, log_beyond: Floats | float) -> tuple[Floats, Floats]:
+    """(..., ages) the log probabilities that a sojourn ends, and that it continues, at each age.
 
-    From the log probability of each duration, and (..., 1) that of all longer ones.
+    From the log probability of each sojourn time, and (..., 1) that of all longer ones.
     """
-    beyond = np.broadcast_to(log_beyond, (*log_chances.shape[:-1], 1))
-    backwards = np.concatenate((beyond, log_chances[..., ::-1]), axis=-1)
-    lasting = np.logaddexp.accumulate(backwards, axis=-1)[..., ::-1]
-    is_reached = lasting[..., :-1] > -np.inf
-    reached = np.where(is_reached, lasting[..., :-1], 0)
-    return np.where(is_reached, log_chances - reached, 0), lasting[..., 1:] - reached
+    beyond = np.broadcast_to(log_beyond, (*log_masses.shape[:-1], 1))
+    backwards = np.concatenate((beyond, log_masses[..., ::-1]), axis=-1)
+    log_survival = np.logaddexp.accumulate(backwards, axis=-1)[..., ::-1]
+    is_reached = log_survival[..., :-1] > -np.inf
+    reached = np.where(is_reached, log_survival[..., :-1], 0)
+    return np.where(is_reached, log_masses - reached, 0), log_survival[..., 1:] - reached
 
 
 class Durations(Transitions):
-    """Stays of random length, with a jump to another state after each.
+    """Sojourns of random length, with a jump to another state after each.
 
-    The first stay begins at the first step, and the last may go on after the data ends.
+    The first sojourn begins at the first step, and the last may continue after the data ends.
     """
 
     jumps: Floats
-    """(states, states) where a stay leads. A state with a 1 on the diagonal is never left."""
+    """(states, states) the embedded chain. A state with a 1 on the diagonal is absorbing."""
     has_transition_counts = False
     _leaves: Bools
-    _ages: Ages
-    _moves: TransitionWeights
+    _expansion: _Expansion
+    _weights: TransitionWeights
 
     def _set_jumps(self, jumps: Any) -> None:
         matrix = dense(transition_matrix(jumps, "jumps"), "jumps")
@@ -84,57 +89,54 @@ class Durations(Transitions):
             )
         self._set(jumps=matrix, n_states=len(matrix), _leaves=leaves)
 
-    def _set_hazards(self, ends: Floats, goes_on: Floats, n_ages: Ints) -> None:
-        """From `hazards` (states, any). A state's oldest age leads to itself."""
+    def _set_hazards(self, ends: Floats, continues: Floats, n_ages: Ints) -> None:
+        """From `log_hazards` (states, any). A state's oldest age leads to itself."""
         allowed = (self.jumps > 0) & self._leaves[:, None]
         n_ages = np.where(self._leaves, n_ages, 1)
-        check_size(n_ages, allowed)
-        owners, ages, graph = laid_out = _laid_out(allowed.tobytes(), tuple(n_ages.tolist()))
-        leaving, entered = graph.sources[len(ages) :], owners[graph.targets[len(ages) :]]
-        staying = np.where(self._leaves[owners], goes_on[owners, ages], 0)
-        jumping = ends[owners, ages][leaving] + log(self.jumps)[owners[leaving], entered]
-        moves = TransitionWeights(graph, np.minimum(np.append(staying, jumping), 0))
-        self._set(state_of=owners, _ages=laid_out, _moves=moves)
+        _check_size(n_ages, allowed)
+        expansion = _expand(allowed.tobytes(), tuple(n_ages.tolist()))
+        state_of, ages, leaving, entered, graph = expansion
+        staying = np.where(self._leaves[state_of], continues[state_of, ages], 0)
+        jumping = ends[state_of, ages][leaving] + log(self.jumps)[state_of[leaving], entered]
+        weights = TransitionWeights(graph, np.minimum(np.append(staying, jumping), 0))
+        self._set(state_of=state_of, _expansion=expansion, _weights=weights)
 
-    def _learned(self, ended: Floats, went_on: Floats, frozen: Frozen) -> dict[str, Floats]:
-        """Better durations, from the expected counts at each age, (states, ages)."""
+    def _estimate_times(
+        self, ended: Floats, continued: Floats, frozen: Frozen
+    ) -> dict[str, Floats]:
+        """The M step, from the expected sojourns that ended and continued, (states, ages)."""
         raise NotImplementedError
 
-    def _stays(self, states: Sequence[Any]) -> Table:
+    def _sojourn_table(self, states: Sequence[Any]) -> Table:
         raise NotImplementedError
-
-    def weights(self, encoded: Any) -> TransitionWeights:
-        return self._moves
 
     def log_start(self, start: Floats) -> Floats:
-        return np.where(self._ages.ages == 0, log(start)[self._ages.state_of], -np.inf)
+        return np.where(self._expansion.ages == 0, log(start)[self._expansion.state_of], -np.inf)
 
     def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
-        (owners, ages, graph), count = self._ages, self.n_states
+        (state_of, ages, leaving, entered, _), count = self._expansion, self.n_states
         staying, jumping = np.split(statistics, [len(ages)])
-        leaving, entered = graph.sources[len(ages) :], owners[graph.targets[len(ages) :]]
-        made = np.bincount(owners[leaving] * count + entered, jumping, count**2)
-        ended, went_on = np.zeros((2, count, ages.max() + 1))
-        ended[owners, ages] = np.bincount(leaving, jumping, len(ages))
-        went_on[owners, ages] = staying * self._leaves[owners]
-        new = self._learned(ended, went_on, frozen)
-        new["jumps"] = shares(made.reshape(count, count), self.jumps)
+        jumps = np.bincount(state_of[leaving] * count + entered, jumping, count**2)
+        ended, continued = np.zeros((2, count, ages.max() + 1))
+        ended[state_of, ages] = np.bincount(leaving, jumping, len(ages))
+        continued[state_of, ages] = staying * self._leaves[state_of]
+        new = self._estimate_times(ended, continued, frozen)
+        new["jumps"] = proportions(jumps.reshape(count, count), self.jumps)
         return self.replace(**self.restored(new, frozen))
 
     @property
     def n_distributions(self) -> int:
         return self.n_states
 
-    def on_edges(self, counts: Floats, graph: TransitionGraph) -> Floats:
+    def _edge_counts(self, counts: Floats, graph: TransitionGraph) -> Floats:
         """Each transition to another state is a sojourn, of a length from `_prior_lengths`."""
-        owners, ages, _ = self._ages
+        state_of, ages, leaving, entered, _ = self._expansion
         sojourns = counts * (1 - np.eye(self.n_states))
         ends = np.pad(self._prior_lengths, (0, ages.max() + 1))
-        leaving, entered = graph.sources[len(ages) :], owners[graph.targets[len(ages) :]]
-        goes_on = (1 - ends.cumsum()).clip(0) * (ends > 0)
+        continues = (1 - ends.cumsum()).clip(0) * (ends > 0)
         return np.append(
-            sojourns.sum(axis=1)[owners] * goes_on[ages],
-            sojourns[owners[leaving], entered] * ends[ages[leaving]],
+            sojourns.sum(axis=1)[state_of] * continues[ages],
+            sojourns[state_of[leaving], entered] * ends[ages[leaving]],
         )
 
     @property
@@ -143,45 +145,43 @@ class Durations(Transitions):
         return np.array([0.5])
 
     def reordered(self, order: Ints) -> Self:
-        new = {name: each[order] for name, each in self.own_parameters().items()}
+        new = {name: values[order] for name, values in self.own_parameters().items()}
         jumps = np.where(self._leaves[order, None], new["jumps"][:, order], np.eye(len(order)))
-        return self.replace(**new | {"jumps": shares(jumps, np.eye(len(order)))})
+        return self.replace(**new | {"jumps": proportions(jumps, np.eye(len(order)))})
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        return [
-            Table("jumps at the end of a stay", states, states, self.jumps),
-            self._stays(states),
-        ]
+        jumps = Table("jumps at the end of a sojourn", states, states, self.jumps)
+        return [jumps, self._sojourn_table(states)]
 
     def state_matrix(self) -> Any:
         raise ValueError(
-            "with explicit durations a move depends on how long the stay has lasted, so the states "
-            "alone are no Markov chain; model.transitions.jumps says where each stay leads"
+            "with explicit durations a transition depends on the time spent in the state, so the "
+            "states alone are no Markov chain; model.transitions.jumps is the embedded chain"
         )
 
 
-def check_size(n_ages: Any, jumps: Bools) -> None:
-    """Refuse more ages than `LONGEST`, or than the jumps from each leave room for."""
-    whole_number(int(np.max(n_ages)), "the longest duration", 1, LONGEST)
+def _check_size(n_ages: Any, jumps: Bools) -> None:
+    """Refuse more ages than `MAX_AGES`, or than the jumps from each leave room for."""
+    whole_number(int(np.max(n_ages)), "the longest duration", 1, MAX_AGES)
     edges = int((n_ages * (1 + jumps.sum(axis=1))).sum())
-    whole_number(edges, "the longest duration × the moves between states", 1, MAX_EDGES)
+    whole_number(edges, "the longest duration × the allowed jumps", 1, MAX_EDGES)
 
 
 def jumps_and_means(matrix: Floats) -> tuple[Floats, Floats]:
-    """Where the stays of an ordinary matrix lead, and their mean lengths."""
+    """The embedded chain of a transition matrix, and its mean sojourn times: 2 if absorbing."""
     away = matrix - np.diag(matrix.diagonal())
     leaving = away.sum(axis=1)
-    return shares(away, np.eye(len(matrix))), 1 / np.where(
-        leaving > 0, leaving.clip(1e-300, 1), 0.5
-    )
+    means = 1 / np.where(leaving > 0, leaving.clip(1e-300, 1), 0.5)
+    return proportions(away, np.eye(len(matrix))), means
 
 
 class TableDurations(Durations):
-    """Stays whose lengths have any distribution, up to a longest.
+    """An HSMM whose sojourn times have any distribution, up to a longest.
 
     Args:
-        jumps: (states, states) where a stay leads. The diagonal is 0, or 1 for a final state.
-        probabilities: (states, longest) of a stay of 1, 2, ... steps.
+        jumps: (states, states) the next state after a sojourn. The diagonal is 0, or 1 for an
+            absorbing state.
+        probabilities: (states, longest) of a sojourn of 1, 2, ... steps.
 
     >>> import markovia as mk
     >>> shifts = TableDurations([[0, 1], [1, 0]], [[0, 0, 1], [0, 1, 0]])
@@ -201,15 +201,15 @@ class TableDurations(Durations):
 
     @classmethod
     def like(cls, matrix: Floats, longest: int) -> Self:
-        """Much like this ordinary matrix, with every duration given a fair chance."""
+        """The geometric sojourn times of this matrix, mixed with a tenth of the uniform."""
         jumps, means = jumps_and_means(matrix)
-        check_size(longest, jumps > 0)
+        _check_size(longest, jumps > 0)
         table = (1 - 1 / means[:, None]) ** np.arange(longest)
         return cls(jumps, 0.9 * table / table.sum(axis=1, keepdims=True) + 0.1 / longest)
 
     @cached_property
     def means(self) -> Floats:
-        """(states,) the mean length of a stay."""
+        """(states,) the mean sojourn time."""
         means = self.probabilities @ np.arange(1, self.probabilities.shape[1] + 1)
         return np.where(self._leaves, means, np.inf)
 
@@ -219,19 +219,21 @@ class TableDurations(Durations):
 
     @cached_property
     def _hazards(self) -> tuple[Floats, Floats]:
-        return hazards(log(self.probabilities), -np.inf)
+        return log_hazards(log(self.probabilities), -np.inf)
 
     def domains(self) -> dict[str, Domain]:
-        return {"jumps": SIMPLEX, "probabilities": only(SIMPLEX, self._leaves[:, None])}
+        return {"jumps": SIMPLEX, "probabilities": restricted(SIMPLEX, self._leaves[:, None])}
 
-    def _learned(self, ended: Floats, went_on: Floats, frozen: Frozen) -> dict[str, Floats]:
-        """Kaplan and Meier's estimate."""
-        chances, width = np.exp(np.dstack(self._hazards)), ended.shape[1]
-        chances[:, :width] = shares(np.dstack((ended, went_on)), chances[:, :width])
-        table = chances[..., 0]
-        table[:, 1:] *= chances[:, :-1, 1].cumprod(axis=1)
+    def _estimate_times(
+        self, ended: Floats, continued: Floats, frozen: Frozen
+    ) -> dict[str, Floats]:
+        """The product-limit estimate (Kaplan and Meier, 1958)."""
+        hazards, width = np.exp(np.dstack(self._hazards)), ended.shape[1]
+        hazards[:, :width] = proportions(np.dstack((ended, continued)), hazards[:, :width])
+        table = hazards[..., 0]
+        table[:, 1:] *= hazards[:, :-1, 1].cumprod(axis=1)
         return {"probabilities": np.where(self._leaves[:, None], table, self.probabilities)}
 
-    def _stays(self, states: Sequence[Any]) -> Table:
+    def _sojourn_table(self, states: Sequence[Any]) -> Table:
         lengths = range(1, self.probabilities.shape[1] + 1)
-        return Table("the length of a stay", states, lengths, self.probabilities)
+        return Table("sojourn time", states, lengths, self.probabilities)

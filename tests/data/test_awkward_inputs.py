@@ -11,9 +11,9 @@ import pytest
 
 import markovia as mk
 
-MOVES = [[0.9, 0.1], [0.2, 0.8]]
-LETTERS = mk.HMM([0.5, 0.5], MOVES, mk.Categorical([[0.7, 0.3], [0.1, 0.9]], "ab"), "xy")
-LEVELS = mk.HMM([0.5, 0.5], MOVES, mk.Gaussian([0, 3], variances=[1, 2]))
+MATRIX = [[0.9, 0.1], [0.2, 0.8]]
+LETTERS = mk.HMM([0.5, 0.5], MATRIX, mk.Categorical([[0.7, 0.3], [0.1, 0.9]], "ab"), "xy")
+LEVELS = mk.HMM([0.5, 0.5], MATRIX, mk.Gaussian([0, 3], variances=[1, 2]))
 FRAME = pd.DataFrame({"u": [0.0, 1.0, 3.5], "v": [9.0, 7.0, 2.0]})
 
 
@@ -48,7 +48,7 @@ def test_lists_of_sequences_take_lists_of_states_and_covariates():
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas, dict])
 def test_a_table_in_sequences_keeps_its_names(make):
     family = mk.Gaussian([[0, 9], [3, 2]], variances=1)
-    model = mk.HMM([0.5, 0.5], MOVES, family, columns=["u", "v"])
+    model = mk.HMM([0.5, 0.5], MATRIX, family, columns=["u", "v"])
     swapped = mk.Sequences(make(FRAME[["v", "u"]]), [3])
     assert model.log_likelihood(swapped) == model.log_likelihood(FRAME.to_numpy())
     assert list(mk.Sequences(FRAME.u, covariates=FRAME.v).covariates) == ["v"]
@@ -65,7 +65,7 @@ def test_labelled_parameters_are_matched_to_the_states():
     for table in (named, pd.DataFrame(named).T):
         assert LETTERS.replace(emissions=mk.Categorical(table, "ab")) == LETTERS
         assert mk.Categorical(table).symbols == ("b", "a")
-        assert mk.HMM([1, 0], MOVES, mk.Categorical(table)).states == ("y", "x")
+        assert mk.HMM([1, 0], MATRIX, mk.Categorical(table)).states == ("y", "x")
     first, second = pd.Series({"y": 2, "x": 1}), pd.Series({"x": 3, "y": 4})
     for family, count in ((mk.Poisson, 1), (mk.Gaussian, 2), (mk.Gamma, 2)):
         model = LETTERS.replace(emissions=family(*[first, second][:count]))
@@ -95,8 +95,8 @@ def test_labelled_parameters_are_matched_to_the_states():
         (lambda: LEVELS.sample(3, seed=1.5), "seed"),
         (lambda: LEVELS.chain.sample(3, seed=-1), "seed"),
         (lambda: LEVELS.replace(stats="xy"), "did you mean 'states'"),
-        (lambda: mk.MarkovChain(MOVES, states=2), "list of names"),
-        (lambda: mk.MarkovChain(MOVES, states={"x", "y"}), "list of names"),
+        (lambda: mk.MarkovChain(MATRIX, states=2), "list of names"),
+        (lambda: mk.MarkovChain(MATRIX, states={"x", "y"}), "list of names"),
         (lambda: mk.Sequences(np.ones((3, 2)), columns="u"), "1 columns are named"),
         (lambda: mk.Sequences([1, 2], covariates="uv"), "from_table"),
         (lambda: mk.Sequences([1, 2], covariates={"u": ["a", "b"]}), "covariate 'u'"),
@@ -121,9 +121,9 @@ def test_covariates_are_found_by_name_wherever_they_stand():
     expected = model.log_likelihood(mk.Sequences(FRAME.u, covariates={"v": FRAME.v}))
     assert model.log_likelihood(mk.Sequences.from_table(FRAME, ["v", "u"])) == expected
     assert model.log_likelihood(mk.Sequences(FRAME.u, covariates={"V": FRAME.v})) == expected
-    drawn = model.sample(3, seed=0, covariates={"v": [2, 2, 2]}).observations.tolist()
+    sampled = model.sample(3, seed=0, covariates={"v": [2, 2, 2]}).observations.tolist()
     for given in ({"v": 2}, pd.DataFrame({"site": list("abc"), "v": 2})):
-        assert model.sample(3, seed=0, covariates=given).observations.tolist() == drawn
+        assert model.sample(3, seed=0, covariates=given).observations.tolist() == sampled
         assert model.path_log_probability([0, 1, 1], given) == pytest.approx(
             np.log(0.25 / (1 + np.exp(-2)))
         )

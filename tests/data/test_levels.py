@@ -57,7 +57,7 @@ def test_sequences_pool_their_levels():
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"y": RNG.normal(size=60), "shift": pd.Categorical([1, 2, 3] * 20)})
 ARROW = pa.table({"y": FRAME.y, "shift": pa.array([1, 2, 3] * 20).dictionary_encode()})
-QUICK = {"n_starts": 1, "max_iterations": 2}
+FAST = {"n_starts": 1, "max_iterations": 2}
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_three_levels_get_no_single_slope(data):
     for emissions, transitions in slopes:
         with pytest.raises(ValueError, match=r"'shift' is categorical.*indicator.*per_step\(shift"):
             mk.fit(data, 2, emissions, transitions=transitions)
-    model = mk.fit(data, 2, "gaussian", transitions="per_step(shift)", **QUICK).model
+    model = mk.fit(data, 2, "gaussian", transitions="per_step(shift)", **FAST).model
     assert len(model.transitions.matrices) == 3
 
 

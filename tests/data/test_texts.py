@@ -17,7 +17,7 @@ SERIES = [
 
 
 @pytest.mark.parametrize("series", SERIES)
-def test_gaps_and_strangers_are_as_in_a_list(series):
+def test_missing_and_unknown_symbols_are_as_in_a_list(series):
     symbols = mk.Categorical([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]], ["wet", "dry", "fog"])
     model = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.3, 0.7]], symbols)
     words = np.random.default_rng(0).choice(["dry", "fog", None, "wet"], LONG).tolist()

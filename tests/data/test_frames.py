@@ -44,10 +44,10 @@ def test_results_attach_without_replacing_a_column(make):
     frame = make(COLUMNS)
     both = mk.attach(frame, sky=list("wxyz"), p=np.eye(4, 2), labels=["low", "high"])
     assert type(both) is type(frame)
-    found = nw.from_native(both)
-    assert found.columns == [*COLUMNS, "sky_2", "p_low", "p_high"]
-    assert found["sky_2"].to_list() == list("wxyz")
-    assert found["p_high"].to_list() == [0, 1, 0, 0]
+    attached = nw.from_native(both)
+    assert attached.columns == [*COLUMNS, "sky_2", "p_low", "p_high"]
+    assert attached["sky_2"].to_list() == list("wxyz")
+    assert attached["p_high"].to_list() == [0, 1, 0, 0]
     assert nw.from_native(frame).columns == list(COLUMNS)
 
 
