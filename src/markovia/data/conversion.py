@@ -1,6 +1,7 @@
 """Any form of data as `Sequences`, with the columns and covariates that a model needs."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -29,12 +30,10 @@ def as_sequences(
     if type(data) is np.ndarray:
         return Sequences(data)
     if isinstance(data, Sequences):
-        for name in covariates:
-            if name not in data.covariates:
-                data = _with_covariate(data, name)
-        if columns is None or data.columns is None or data.columns == tuple(columns):
-            return data
-        return _with_columns(data, columns)
+        sequences = reduce(_with_covariate, covariates, data)
+        if columns is None or sequences.columns in (None, tuple(columns)):
+            return sequences
+        return _with_columns(sequences, columns)
     if isinstance(data, ChunkedData):
         raise ValueError(
             "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
@@ -57,6 +56,8 @@ def columns_at(data: Sequences, positions: Sequence[int]) -> Sequences:
 
 def _with_covariate(data: Sequences, name: str) -> Sequences:
     """The data with this covariate, if it has it under a similar name or among its columns."""
+    if name in data.covariates:
+        return data
     covariates, columns = dict(data.covariates), data.columns or ()
     old: Key
     if len(positions := matching(name, known := list(covariates))) == 1:

@@ -120,14 +120,14 @@ def _read_column(
         return column.astype(np.float64, copy=False), None
     if isinstance(column, float | Real):
         return np.array(column, np.float64), None
-    levels = pooled_levels(parts_of(column) or [column])
-    require_numeric(name, levels)
-    if not is_sequence(column):
-        array = np.array(column, dtype=object)
+    parts = parts_of(column)
+    require_numeric(name, levels := pooled_levels(parts) if parts else levels_of(column))
+    if parts and joins_sequences:
+        array = per_step(column, offsets, f"covariate {name!r}")
     else:
-        array = per_step(column, offsets, f"covariate {name!r}") if joins_sequences else column
+        array = as_array(column) if is_sequence(column) else np.array(column, dtype=object)
     try:
-        return as_numbers(np.atleast_1d(array := as_array(array))).reshape(array.shape), levels
+        return as_numbers(array if array.ndim else array[None]).reshape(array.shape), levels
     except ObservationError as error:
         raise ValueError(f"covariate {name!r}: {error}") from None
 

@@ -3,6 +3,7 @@
 The kernels index by `offsets` with no bounds check, so every length is checked here.
 """
 
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -33,30 +34,41 @@ OPTIONAL |= dict.fromkeys(("covariates", "levels"), ReadOnlyDict())
 """The fields that data may lack, with the value that each then has."""
 
 
-def shape_fields(values: Array, lengths: Any = None, offsets: Any = None) -> Fields:
-    """The values with their division into sequences; one sequence, unless either is given."""
+def set_values(fields: Fields, values: Array, lengths: Any, offsets: Ints | None = None) -> None:
+    """Store the values and their division into sequences: by checked offsets, or else lengths."""
     if values.ndim not in (1, 2):
         raise ValueError(
             f"the data has shape {values.shape}, not (steps,) or (steps, columns); "
             "for several sequences pass a list of arrays"
         )
-    if not values.size:
-        raise ValueError("the data is empty")
     steps = len(values)
     if offsets is None:
-        offsets = np.array((0, steps)) if lengths is None else _from_lengths(lengths, steps)
-        offsets.setflags(write=False)
+        if not values.size:
+            raise ValueError("the data is empty")
+        offsets = _one_sequence(steps) if lengths is None else _from_lengths(lengths, steps)
     elif offsets[-1] != steps:
         raise ValueError(f"lengths sum to {offsets[-1]}, but the data has {steps} steps")
-    return {"values": values, "offsets": offsets, "n_steps": steps, "n_sequences": len(offsets) - 1}
+    fields["values"], fields["n_steps"] = values, steps
+    fields["offsets"], fields["n_sequences"] = offsets, len(offsets) - 1
+
+
+@lru_cache(maxsize=64)
+def _one_sequence(steps: int) -> Ints:
+    return read_only(np.array((0, steps)))
 
 
 def _from_lengths(lengths: Any, steps: int) -> Ints:
     counts = numbers(lengths, "lengths", 1)
     require((counts >= 1) & (counts == counts.round()), counts, "lengths", "whole and at least 1")
-    if counts.sum() != steps:
-        raise ValueError(f"lengths sum to {counts.sum():.0f}, but the data has {steps} steps")
-    return np.concatenate(((0,), counts.astype(np.int64).cumsum()))
+    if (ends := counts.cumsum())[-1] != steps:
+        raise ValueError(f"lengths sum to {ends[-1]:.0f}, but the data has {steps} steps")
+    return read_only(np.concatenate(((0,), ends.astype(np.int64))))
+
+
+def read_only(offsets: Ints) -> Ints:
+    """The same array, which can now be shared."""
+    offsets.setflags(write=False)
+    return offsets
 
 
 def as_offsets(given: Any) -> Ints:
@@ -65,9 +77,7 @@ def as_offsets(given: Any) -> Ints:
     is_vector = offsets.dtype.kind in "iu" and offsets.ndim == 1 and len(offsets) > 1
     if not is_vector or offsets[0] or np.count_nonzero(offsets[1:] <= offsets[:-1]):
         raise ValueError("offsets must be whole numbers that rise from 0")
-    offsets = offsets.astype(np.int64, copy=False)
-    offsets.setflags(write=False)
-    return offsets
+    return read_only(offsets.astype(np.int64, copy=False))
 
 
 def as_weights(given: Any, may_all_be_zero: bool = False) -> Floats:
@@ -85,13 +95,13 @@ def as_columns(names: Any) -> tuple[str, ...] | None:
 
 
 def set_optional(fields: Fields, changes: Fields) -> None:
-    """Convert the `OPTIONAL` ones among `changes` into `fields`, and check every length."""
+    """Convert and store the `changes` that `set_values` does not take, and check every length."""
     offsets, levels = fields["offsets"], changes.get("levels", fields["levels"]) or {}
     for name, given in changes.items():
-        if name not in OPTIONAL or name == "levels":
+        if name in ("values", "lengths", "offsets", "levels"):
             continue
         if given is None:
-            given = OPTIONAL[name]
+            given = OPTIONAL.get(name)
         elif name == "covariates":
             columns, new_levels = read_covariates(given, offsets)
             given, levels = ReadOnlyDict(columns), levels | new_levels
@@ -101,7 +111,7 @@ def set_optional(fields: Fields, changes: Fields) -> None:
             if type(given) is not np.ndarray:
                 levels = levels | keyed("known_states", {None: levels_of(given)})
             given = per_step(given, offsets, name)
-        elif name != "columns":
+        elif name in ("names", "source_rows", "elapsed"):
             given = as_array(given)
         fields[name] = given
     if levels is not fields["levels"]:
@@ -111,7 +121,7 @@ def set_optional(fields: Fields, changes: Fields) -> None:
 
 def _check_lengths(fields: Fields) -> None:
     steps, values, columns = fields["n_steps"], fields["values"], fields["columns"]
-    if columns and values.ndim == 2 and len(columns) != values.shape[1]:
+    if columns and values.ndim == 2 and values.shape[1] not in (len(columns), 0):
         raise ValueError(f"{len(columns)} columns are named, but the data has {values.shape[1]}")
     for name, column in fields["covariates"].items():
         _check_length(column, f"covariate {name!r}", "step", steps)

@@ -9,7 +9,15 @@ import numpy as np
 from markovia.core.checks import numbers
 from markovia.core.types import Array, Data, Ints
 from markovia.data.arrays import as_array
-from markovia.data.levels import keyed, levels_of, pooled_by_key, pooled_levels, with_column_names
+from markovia.data.levels import (
+    Key,
+    Levels,
+    keyed,
+    levels_of,
+    pooled_by_key,
+    pooled_levels,
+    with_column_names,
+)
 from markovia.data.nesting import are_rows, is_sequence, is_table, parts_of, refuse_likely_rows
 
 Fields: TypeAlias = dict[str, Any]
@@ -55,25 +63,25 @@ def gather(
     return fields
 
 
-def observation_fields(
-    values: Any, lengths: Any, columns: tuple[str, ...] | None, may_be_rows: bool
-) -> Fields:
+def observations(
+    values: Any, lengths: Any, columns: tuple[str, ...] | None, may_be_rows: bool = False
+) -> tuple[Array, Any, tuple[str, ...] | None, dict[Key, Levels]]:
     """The values, lengths, columns and levels that these arguments of `Sequences` stand for."""
+    is_one_table = is_table(values)
+    if not is_one_table and (
+        not (parts := parts_of(values)) or _are_steps(parts, lengths, columns)
+    ):
+        levels, name = levels_of(values), columns[0] if columns else None
+        return as_array(values), lengths, columns, {("columns", name): levels} if levels else {}
     # Names that a table has select from it. Any others rename its columns.
     selected = columns if columns and set(columns) <= set(table_names(values)) else None
-    if is_table(values):
+    if is_one_table:
         fields = table_fields(values, "symbols", columns=selected)
-    elif (parts := parts_of(values)) and not _are_steps(parts, lengths, columns):
-        fields = gather(values, selected, (), may_be_rows and lengths is None)
     else:
-        fields = {"values": as_array(values), "levels": keyed("columns", {None: levels_of(values)})}
+        fields = gather(values, selected, (), may_be_rows and lengths is None)
     columns = columns or fields.get("columns")
-    return {
-        "values": fields["values"],
-        "lengths": fields.get("lengths") if lengths is None else lengths,
-        "columns": columns,
-        "levels": with_column_names(fields["levels"], fields.get("columns"), columns),
-    }
+    renamed = with_column_names(fields["levels"], fields.get("columns"), columns)
+    return fields["values"], fields["lengths"] if lengths is None else lengths, columns, renamed
 
 
 def per_step(values: Any, offsets: Ints | None, name: str) -> Array:

@@ -19,7 +19,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, data: Sequences) -> Self:
-        return cls(data.values, data.covariates, data.known_states, data.columns)
+        return cls(data.values, dict(data.covariates), data.known_states, data.columns)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -75,9 +75,8 @@ def with_column_names(
     levels: Mapping[Key, Levels], old: Iterable[str] | None, new: Iterable[str] | None
 ) -> dict[Key, Levels]:
     """The same levels, after the observed columns have taken new names in turn."""
-    if not levels:
-        return {}
-    pairs: Iterable[tuple[Any, Any]] = zip(old or [None], new or [None], strict=False)
+    unnamed: Iterable[str | None] = [None]
+    pairs = zip(old or unnamed, new or unnamed, strict=False)
     return renamed(levels, {("columns", before): ("columns", after) for before, after in pairs})
 
 

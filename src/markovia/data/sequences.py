@@ -15,9 +15,9 @@ from markovia.data.fields import (
     as_offsets,
     as_weights,
     set_optional,
-    shape_fields,
+    set_values,
 )
-from markovia.data.gathering import Fields, observation_fields, table_fields
+from markovia.data.gathering import Fields, observations, table_fields
 from markovia.data.levels import Key, Levels, with_column_names
 from markovia.data.nesting import parts_of
 
@@ -79,22 +79,24 @@ class Sequences:
         names: Any = None,
         source_rows: Ints | None = None,
     ) -> None:
-        columns, levels = columns if columns is None else as_columns(columns), None
+        fields = OPTIONAL.copy()
+        if columns is not None:
+            fields["columns"] = columns = as_columns(columns)
         if type(values) is not np.ndarray or values.dtype.kind == "O":
             # Weights or known states for each list show that the lists are sequences.
-            is_settled = (weights is not None and np.size(weights) > 1) or parts_of(known_states)
-            observed = observation_fields(values, lengths, columns, not is_settled)
-            values, lengths, columns, levels = observed.values()
-        fields = vars(self)
-        fields.update(OPTIONAL)
-        fields.update(shape_fields(values, lengths))
-        is_bare = covariates is known_states is weights is columns is names is source_rows is None
-        if is_bare and not levels:
-            return
-        given = {"covariates": covariates, "known_states": known_states, "names": names}
-        given["weights"] = None if weights is None else as_weights(weights)
-        given["source_rows"] = None if source_rows is None else np.array(source_rows)
-        set_optional(fields, given | {"columns": columns, "levels": levels})
+            is_settled = parts_of(known_states) or (weights is not None and np.size(weights) > 1)
+            read = observations(values, lengths, columns, not is_settled)
+            values, lengths, fields["columns"], levels = read
+            fields["levels"] = ReadOnlyDict(levels)
+        set_values(fields, values, lengths)
+        if not (covariates is known_states is weights is columns is names is source_rows is None):
+            changes = {"covariates": covariates, "known_states": known_states, "names": names}
+            if weights is not None:
+                changes["weights"] = as_weights(weights)
+            if source_rows is not None:
+                changes["source_rows"] = np.array(source_rows)
+            set_optional(fields, changes)
+        object.__setattr__(self, "__dict__", fields)
 
     @staticmethod
     def from_table(
@@ -211,11 +213,11 @@ class Sequences:
             lengths = stop - start
             offsets, sequences = np.append(0, lengths.cumsum()), self.sequence_at(start)
             ends = self.offsets.take(sequences + 1, mode="clip")
-            if ((start < 0) | (lengths < 1) | (stop > ends)).any():
+            if np.count_nonzero((lengths < 1) | (stop > ends) | (start < 0)):
                 raise ValueError("each slice must have a step, and lie within one sequence")
             steps = np.repeat(start - offsets[:-1], lengths) + np.arange(offsets[-1])
         else:
-            if not 0 <= start < (stop := min(stop, self.n_steps)):  # type: ignore[type-var]
+            if not 0 <= start < (stop := min(stop, self.n_steps)):
                 raise ValueError(f"no step of the {self.n_steps} is from {start} up to {stop}")
             first, last = self.sequence_at([start, stop - 1])
             offsets = self.offsets[first : last + 2] - start
@@ -224,8 +226,9 @@ class Sequences:
             start = offsets[:-1] + start
         offsets.setflags(write=False)
         earlier = 0 if self.elapsed is None else self.elapsed[sequences]
-        return self._copy_with(
-            **shape_fields(self.values[steps], offsets=offsets),
+        new = self._copy()
+        set_values(vars(new), self.values[steps], None, offsets)
+        vars(new).update(
             covariates=ReadOnlyDict({n: column[steps] for n, column in self.covariates.items()}),
             known_states=None if self.known_states is None else self.known_states[steps],
             weights=None if self.weights is None else self.weights[sequences],
@@ -233,6 +236,7 @@ class Sequences:
             source_rows=None,
             elapsed=start - self.offsets[sequences] + earlier,
         )
+        return new
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed; None removes one.
@@ -244,8 +248,10 @@ class Sequences:
         >>> data.n_sequences, data.weights
         (2, array([2., 1.]))
         """
-        if not _REPLACEABLE.issuperset(changes):
-            raise UnknownNameError("argument", min(changes.keys() - _REPLACEABLE), _REPLACEABLE)
+        for name in changes:
+            # A subclass may declare more attributes, with a default that is None.
+            if name not in _REPLACEABLE and getattr(type(self), name, ...) is not None:
+                raise UnknownNameError("argument", name, _REPLACEABLE)
         if "columns" in changes:
             changes["columns"] = as_columns(changes["columns"])
         if "levels" not in changes and self.levels:
@@ -260,16 +266,15 @@ class Sequences:
             if lengths is None and len(parts_of(values)) == offsets[-1]:  # A list of rows.
                 lengths = np.diff(offsets)
             columns = changes.get("columns", self.columns)
-            observed = observation_fields(values, lengths, columns, False)
-            values, lengths, changes["columns"], levels = observed.values()
+            values, lengths, changes["columns"], levels = observations(values, lengths, columns)
             changes["levels"] = (changes.get("levels") or {}) | levels
             if lengths is not None:
                 changes.setdefault("lengths", lengths)
-        lengths = changes.get("lengths")
-        new = self._copy_with(
-            **shape_fields(values, lengths, None if "lengths" in changes else offsets)
+        fields = vars(new := self._copy())
+        set_values(
+            fields, values, changes.get("lengths"), None if "lengths" in changes else offsets
         )
-        set_optional(vars(new), changes)
+        set_optional(fields, changes)
         return new
 
     def _levels_after(self, changes: Fields) -> Mapping[Key, Levels]:
@@ -290,9 +295,9 @@ class Sequences:
                 del levels[role, name]
         return levels
 
-    def _copy_with(self, **fields: Any) -> Self:
+    def _copy(self) -> Self:
         new = object.__new__(type(self))
-        vars(new).update(vars(self), **fields)
+        object.__setattr__(new, "__dict__", vars(self).copy())
         return new
 
     def __setstate__(self, fields: Fields) -> None:
