@@ -3,6 +3,7 @@
 The kernels index by `offsets` with no bounds check, so every length is checked here.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.data.arrays import as_array
 from markovia.data.covariates import read_covariates
 from markovia.data.gathering import Fields, per_step
-from markovia.data.levels import keyed, levels_of
+from markovia.data.levels import Key, Levels, keyed, levels_of, with_column_names
 
 
 class ReadOnlyDict(dict[Any, Any]):
@@ -119,8 +120,25 @@ def set_optional(fields: Fields, changes: Fields) -> None:
     _check_lengths(fields)
 
 
+def levels_after(fields: Fields, changes: Fields) -> dict[Key, Levels]:
+    """The levels that still hold. New values or known states in a plain array share the old."""
+    levels, covariates = fields["levels"], changes.get("covariates", fields["covariates"])
+    if "columns" in changes and "values" not in changes:
+        levels = with_column_names(levels, fields["columns"], changes["columns"])
+
+    def is_kept(role: str, name: str | None) -> bool:
+        if role == "covariates":
+            old = fields[role].get(name)
+            return isinstance(covariates, Mapping) and covariates.get(name) is old
+        argument = "values" if role == "columns" else role
+        return argument not in changes or type(changes[argument]) is np.ndarray
+
+    return {key: levels[key] for key in levels if is_kept(*key)}
+
+
 def _check_lengths(fields: Fields) -> None:
     steps, values, columns = fields["n_steps"], fields["values"], fields["columns"]
+    # Values may have been dropped to save memory, which leaves no columns.
     if columns and values.ndim == 2 and values.shape[1] not in (len(columns), 0):
         raise ValueError(f"{len(columns)} columns are named, but the data has {values.shape[1]}")
     for name, column in fields["covariates"].items():

@@ -67,10 +67,8 @@ def observations(
     values: Any, lengths: Any, columns: tuple[str, ...] | None, may_be_rows: bool = False
 ) -> tuple[Array, Any, tuple[str, ...] | None, dict[Key, Levels]]:
     """The values, lengths, columns and levels that these arguments of `Sequences` stand for."""
-    is_one_table = is_table(values)
-    if not is_one_table and (
-        not (parts := parts_of(values)) or _are_steps(parts, lengths, columns)
-    ):
+    is_one_table, parts = is_table(values), parts_of(values)
+    if not is_one_table and (not parts or _are_steps(parts, lengths, columns)):
         levels, name = levels_of(values), columns[0] if columns else None
         return as_array(values), lengths, columns, {("columns", name): levels} if levels else {}
     # Names that a table has select from it. Any others rename its columns.

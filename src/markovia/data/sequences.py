@@ -14,11 +14,13 @@ from markovia.data.fields import (
     as_columns,
     as_offsets,
     as_weights,
+    levels_after,
+    read_only,
     set_optional,
     set_values,
 )
 from markovia.data.gathering import Fields, observations, table_fields
-from markovia.data.levels import Key, Levels, with_column_names
+from markovia.data.levels import Key, Levels
 from markovia.data.nesting import parts_of
 
 _REPLACEABLE = frozenset(("values", "lengths", "offsets", *OPTIONAL))
@@ -172,7 +174,7 @@ class Sequences:
 
     def sequence_at(self, steps: Any) -> Any:
         """The index of the sequence that holds a position in `values`, or each of an array's."""
-        return np.searchsorted(self.offsets, steps, side="right") - 1
+        return self.offsets.searchsorted(steps, side="right") - 1
 
     def place(self, step: int) -> str:
         """Where a position in `values` is, in words."""
@@ -211,11 +213,11 @@ class Sequences:
         steps: Any
         if isinstance(start, np.ndarray):
             lengths = stop - start
-            offsets, sequences = np.append(0, lengths.cumsum()), self.sequence_at(start)
+            offsets, sequences = np.concatenate(((0,), lengths.cumsum())), self.sequence_at(start)
             ends = self.offsets.take(sequences + 1, mode="clip")
             if np.count_nonzero((lengths < 1) | (stop > ends) | (start < 0)):
                 raise ValueError("each slice must have a step, and lie within one sequence")
-            steps = np.repeat(start - offsets[:-1], lengths) + np.arange(offsets[-1])
+            steps = (start - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
         else:
             if not 0 <= start < (stop := min(stop, self.n_steps)):
                 raise ValueError(f"no step of the {self.n_steps} is from {start} up to {stop}")
@@ -224,10 +226,9 @@ class Sequences:
             offsets[0], offsets[-1] = 0, stop - start
             steps, sequences = np.s_[start:stop], np.arange(first, last + 1)
             start = offsets[:-1] + start
-        offsets.setflags(write=False)
         earlier = 0 if self.elapsed is None else self.elapsed[sequences]
         new = self._copy()
-        set_values(vars(new), self.values[steps], None, offsets)
+        set_values(vars(new), self.values[steps], None, read_only(offsets))
         vars(new).update(
             covariates=ReadOnlyDict({n: column[steps] for n, column in self.covariates.items()}),
             known_states=None if self.known_states is None else self.known_states[steps],
@@ -255,7 +256,7 @@ class Sequences:
         if "columns" in changes:
             changes["columns"] = as_columns(changes["columns"])
         if "levels" not in changes and self.levels:
-            changes["levels"] = self._levels_after(changes)
+            changes["levels"] = levels_after(vars(self), changes)
         values, offsets = changes.get("values", self.values), self.offsets
         if "offsets" in changes:
             if "lengths" in changes:
@@ -270,30 +271,10 @@ class Sequences:
             changes["levels"] = (changes.get("levels") or {}) | levels
             if lengths is not None:
                 changes.setdefault("lengths", lengths)
-        fields = vars(new := self._copy())
-        set_values(
-            fields, values, changes.get("lengths"), None if "lengths" in changes else offsets
-        )
+        fields, lengths = vars(new := self._copy()), changes.get("lengths")
+        set_values(fields, values, lengths, None if "lengths" in changes else offsets)
         set_optional(fields, changes)
         return new
-
-    def _levels_after(self, changes: Fields) -> Mapping[Key, Levels]:
-        """The levels that still hold. An array of values or states is taken to share them."""
-        if "columns" in changes and "values" not in changes:
-            levels = with_column_names(self.levels, self.columns, changes["columns"])
-        else:
-            levels = dict(self.levels)
-        covariates = changes.get("covariates", self.covariates)
-        for role, name in list(levels):
-            if role == "covariates":
-                new = covariates.get(name) if isinstance(covariates, Mapping) else None
-                is_kept = new is not None and new is self.covariates.get(str(name))
-            else:
-                argument = "values" if role == "columns" else role
-                is_kept = type(changes.get(argument, self.values)) is np.ndarray
-            if not is_kept:
-                del levels[role, name]
-        return levels
 
     def _copy(self) -> Self:
         new = object.__new__(type(self))
@@ -301,8 +282,7 @@ class Sequences:
         return new
 
     def __setstate__(self, fields: Fields) -> None:
-        fields["offsets"].setflags(write=False)  # Pickling loses the flag.
-        vars(self).update(fields)
+        vars(self).update(fields, offsets=read_only(fields["offsets"]))  # Pickling loses the flag.
 
     def __repr__(self) -> str:
         columns = f", columns={self.columns}" if self.columns else ""

@@ -201,14 +201,14 @@ class PseudoTransitions(Conjugate):
         logs = logs(np.arange(len(self.design))) if callable(logs) else logs
         return operator._edge_counts(self.counts, weights.graph) * (logs > -np.inf), logs
 
-    def log_density(self, owner: Transitions) -> float:
-        return weighted_logs(*self._on_edges(owner))
+    def log_density(self, component: Transitions) -> float:
+        return weighted_logs(*self._on_edges(component))
 
-    def statistics(self, owner: Transitions) -> Statistics:
-        counts, _ = self._on_edges(owner)
+    def statistics(self, component: Transitions) -> Statistics:
+        counts, _ = self._on_edges(component)
         if self.design is None:
             return counts
-        return owner.statistics(self.design, np.arange(len(counts)), counts)
+        return component.statistics(self.design, np.arange(len(counts)), counts)
 
 
 @lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from markovia.core.checks import numbers, whole_number
+from markovia.core.checks import numbers, require, whole_number
 from markovia.core.display import Table
 from markovia.core.domains import REAL, Domain
 from markovia.core.logs import log
@@ -135,12 +135,16 @@ class LogitTransitions(Transitions):
         for name, value in (covariates or {}).items():
             values[names[position_of(name, names, "covariate")]] = value
         columns = resolve_covariates(values, names, None, "a matrix").values()
-        points = numbers(np.stack(np.broadcast_arrays(*columns), -1), "the covariates", (1, 2))
-        terms = (points - self.centres).reshape(-1, len(names)).T
-        logs = log_probabilities(self._coefficients, np.vstack((np.ones(terms.shape[1]), terms)))
+        if len(shape := np.broadcast_shapes(*map(np.shape, columns))) > 1:
+            raise ValueError(f"each covariate takes a number or a list of them, not shape {shape}")
+        design = np.ones((1 + len(names), *(shape or (1,))))
+        for row, name, column, centre in zip(design[1:], names, columns, self.centres, strict=True):
+            require(np.isfinite(column), column, name, "finite")
+            row[:] = column - centre
+        logs = log_probabilities(self._coefficients, design)
         matrices = np.zeros((logs.shape[2], self.n_states, self.n_states))
         matrices.transpose(1, 2, 0)[self._choices.cells] = np.exp(logs)
-        return matrices if points.ndim == 2 else matrices[0]
+        return matrices if shape else matrices[0]
 
     def domains(self) -> dict[str, Domain]:
         free = np.zeros(self.intercepts.shape, bool)

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require, whole_number
 from markovia.core.display import Table
-from markovia.core.domains import POSITIVE, SIMPLEX, Domain, Positive
+from markovia.core.domains import SIMPLEX, Domain, Positive
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.types import Bools, Floats
@@ -35,14 +35,14 @@ class _Above(Positive):
     def __init__(self, least: float, bounds: Floats) -> None:
         self.least, self.bounds = least, bounds
 
-    def bound(self, values: Floats, reach: Floats) -> Floats:
-        return self.least + POSITIVE.bound(values - self.least, reach)
+    def bound(self, values: Floats, distance: Floats) -> Floats:
+        return self.least + super().bound(values - self.least, distance)
 
-    def _opened(self, values: Floats) -> Floats:
-        return super()._opened(values - self.least)
+    def to_vector(self, values: Floats, free: Bools) -> Floats:
+        return super().to_vector(values - self.least, free)
 
-    def _closed(self, vector: Floats) -> Floats:
-        return self.least + super()._closed(vector.clip(*self.bounds))
+    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+        return super().from_vector(vector.clip(*self.bounds), like, free) + self.least * free
 
 
 class CountDurations(Durations):
