@@ -6,6 +6,6 @@ import markovia as mk
 
 
 def sticky(family):
-    """It begins anywhere, stays with 0.9, and otherwise draws its state afresh."""
+    """It starts in any state, stays with probability 0.9, and otherwise draws its state afresh."""
     count = family.n_states
     return mk.HMM(np.full(count, 1 / count), 0.9 * np.eye(count) + 0.1 / count, family)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import markovia as mk
+from markovia.core.notes import on_command_line
 from markovia.sklearn.hmm import GaussianHMM
 from tests.learning.models import sticky
 
@@ -77,10 +78,10 @@ def test_a_known_state_with_no_density_names_the_step(known):
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "binomial(n)", "autoregression"])
-def test_covariates_that_nothing_follows_are_refused(family):
+def test_covariates_that_nothing_depends_on_are_refused(family):
     covariates = {"dose": DATA[::-1], "n": np.ones(300)}
     data = mk.Sequences((DATA > 1) * 1.0, covariates=covariates)
-    with pytest.raises(ValueError, match=r"follows the covariate.*'dose'"):
+    with pytest.raises(ValueError, match=r"depends on the covariate.*'dose'"):
         mk.fit(data, 1, family)
     assert not mk.fit(data, 1, family, transitions="matrix").warnings
     with pytest.warns(mk.FitWarning, match="'dose'"):
@@ -107,9 +108,27 @@ def test_heavy_tails_do_not_hide_a_collapse_onto_a_rounded_value(seed):
     assert fit.collapsed_states or fit.model.emissions.scales.min() > 0.3
 
 
-def test_a_covariate_that_is_passed_over_is_named():
+def test_an_unused_covariate_is_named():
     data = mk.Sequences(DATA, covariates={"wind": DATA[::-1], "rain": DATA**2})
     with pytest.warns(mk.FitWarning, match="'rain'"):
         model = mk.fit(data, 1, "regression(wind)").model
     with pytest.warns(mk.FitWarning, match="'rain'"):
         mk.fit(data, initial=model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_iterations": -1}, "--max-iterations must"),
+        ({"n_starts": 0}, "--n-starts must"),
+        ({"order_by": "mode"}, "choice for --order-by"),
+        ({"initial": sticky(mk.Gaussian([0, 2], 1)), "n_starts": 2}, "--n-starts .* --initial"),
+    ],
+)
+def test_errors_name_the_options_of_the_command_line(options, message):
+    token = on_command_line.set(True)
+    try:
+        with pytest.raises(ValueError, match=message):
+            mk.fit(DATA, 2, **options)
+    finally:
+        on_command_line.reset(token)

@@ -1,4 +1,4 @@
-"""The search reaches the optimum that EM climbs from the truth, or says that it may not have."""
+"""The search reaches the optimum that EM reaches from the true model, or says that it may not have."""
 
 import numpy as np
 import pytest
@@ -79,14 +79,14 @@ def test_a_search_that_its_budget_ends_says_so(monkeypatch):
 
 
 def test_so_does_one_whose_first_stage_with_a_plain_matrix_was_cut_short(monkeypatch):
-    improve = search.Search.improve
+    improve = search._Search.improve
 
     def only_the_plain_stage_runs_out(self, at_random=True):
-        if self.starts.blueprint.template.operator.state_of is None:
+        if self.specification.template.operator.state_of is None:
             self.budget = 1e6
         improve(self, at_random)
 
-    monkeypatch.setattr(search.Search, "improve", only_the_plain_stage_runs_out)
+    monkeypatch.setattr(search._Search, "improve", only_the_plain_stage_runs_out)
     data = sticky(mk.Gaussian([0, 4], 1)).sample(300, 0).data
     with pytest.warns(mk.SearchWarning, match="cut short"):
         mk.fit(data, 2, transitions="order(2)")

@@ -35,10 +35,10 @@ def test_ice_cream_iterations(reference_data):
     diary, models = [*days.ice_creams, "end"], []
     table = pd.read_csv(reference_data / "icecream_iterations.csv")
     for _, row in table.iterrows():
-        moves = [[row[f"{a}_to{b}"] for b in ("C", "H", "STOP")] for a in "CH"]
+        transitions = [[row[f"{a}_to{b}"] for b in ("C", "H", "STOP")] for a in "CH"]
         emitted = [[*(row[f"{a}_emit{n}"] for n in (1, 2, 3)), 0] for a in "CH"]
         emissions = mk.Categorical([*emitted, [0, 0, 0, 1]], [1, 2, 3, "end"])
-        models.append(mk.HMM([row.start_C, row.start_H, 0], [*moves, [0, 0, 1]], emissions))
+        models.append(mk.HMM([row.start_C, row.start_H, 0], [*transitions, [0, 0, 1]], emissions))
     for iterations, expected in enumerate(models):
         fit = mk.fit(diary, initial=models[0], max_iterations=iterations, tolerance=0)
         assert np.exp(fit.log_likelihood) == pytest.approx(table.p_obs[iterations], rel=1e-9)
@@ -72,10 +72,12 @@ def test_fed_funds_probabilities_and_errors(reference_data):
 
 
 def test_a_rare_symbol_finds_its_state(reference_data):
-    """With two states, the best two peaks differ only in which one has the rarest symbol."""
+    """With two states, the best two local optima differ only in which one has the rarest symbol."""
     lives = CASES["biofam"].data(reference_data)
     table = np.array([[0.9, 0, 0.09, 0, 0.01, 0, 0, 0], [0, 0.4, 0, 0.2, 0, 0.05, 0.3, 0.05]])
     by_hand = mk.HMM([0.9, 0.1], [[0.9, 0.1], [0, 1]], mk.Categorical(table))
-    peak = mk.fit(lives, initial=by_hand).log_likelihood
+    optimum = mk.fit(lives, initial=by_hand).log_likelihood
     for seed in range(3):
-        assert mk.fit(lives, 2, "categorical", seed=seed, prior=None).log_likelihood > peak - 0.01
+        assert (
+            mk.fit(lives, 2, "categorical", seed=seed, prior=None).log_likelihood > optimum - 0.01
+        )

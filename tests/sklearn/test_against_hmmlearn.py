@@ -35,18 +35,18 @@ def attributes(name, kind, width):
     def rows(*shape):
         return rng.dirichlet(np.full(shape[-1], 3), shape[:-1])
 
-    found = {"startprob_": rows(STATES), "transmat_": (rows(STATES, STATES) + np.eye(STATES)) / 2}
+    values = {"startprob_": rows(STATES), "transmat_": (rows(STATES, STATES) + np.eye(STATES)) / 2}
     if name == "PoissonHMM":
-        return found | {"lambdas_": rng.uniform(1, 20, (STATES, width))}
+        return values | {"lambdas_": rng.uniform(1, 20, (STATES, width))}
     if kind is None:
-        return found | {"emissionprob_": rows(STATES, width)}
+        return values | {"emissionprob_": rows(STATES, width)}
     counts = (STATES, MIX) if name == "GMMHMM" else (STATES,)
     roots = rng.normal(size=(*counts, width, width))
     full, variances = roots @ roots.mT + np.eye(width), rng.uniform(1, 2, (*counts, width))
     covars = {"full": full, "tied": full[..., 0, :, :], "diag": variances}
-    found |= {"means_": rng.normal(0, 3, (*counts, width))}
-    found |= {"covars_": covars.get(kind, variances[..., 0])}
-    return found | ({"weights_": rows(*counts)} if name == "GMMHMM" else {})
+    values |= {"means_": rng.normal(0, 3, (*counts, width))}
+    values |= {"covars_": covars.get(kind, variances[..., 0])}
+    return values | ({"weights_": rows(*counts)} if name == "GMMHMM" else {})
 
 
 def twins(name, kind, width, **options):
@@ -77,10 +77,10 @@ def test_scores_paths_and_posteriors_match(case):
     mine, other, X = twins(*case)
     for lengths in (None, LENGTHS):
         close(mine.score(X, lengths), other.score(X, lengths))
-        for question in ("decode", "score_samples"):
-            answers = (getattr(model, question)(X, lengths) for model in (mine, other))
-            for found, expected in zip(*answers, strict=True):
-                close(found, expected)
+        for method in ("decode", "score_samples"):
+            results = (getattr(model, method)(X, lengths) for model in (mine, other))
+            for actual, expected in zip(*results, strict=True):
+                close(actual, expected)
         close(mine.predict_proba(X, lengths), other.predict_proba(X, lengths))
         close(mine.predict(X, lengths), other.predict(X, lengths))
         close(mine.decode(X, lengths, "map")[1], other.decode(X, lengths, "map")[1])

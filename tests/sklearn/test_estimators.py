@@ -107,7 +107,7 @@ def test_the_monitor_tells_the_truth_and_can_be_replaced(capsys):
     assert model.fit(NOISY).monitor_.iter == 3
 
 
-def test_the_map_decoder_returns_a_path_that_can_happen():
+def test_the_map_decoder_returns_a_feasible_path():
     model = CategoricalHMM(3, algorithm="map")
     model.startprob_, model.transmat_ = [0.4, 0.3, 0.3], [[1, 0, 0], [0, 1, 0], [0, 1, 0]]
     model.emissionprob_ = np.ones((3, 1))

@@ -8,7 +8,7 @@ from sys import _getframe
 
 
 class FitWarning(UserWarning):
-    """A fit should not be taken as it stands. Filter this class, or one of its kinds.
+    """A fit needs checking before it is used. Filter this class, or one of its subclasses.
 
     >>> import warnings, markovia as mk
     >>> with warnings.catch_warnings(record=True, action="always", category=mk.FitWarning) as seen:
@@ -34,23 +34,23 @@ class SearchWarning(FitWarning):
     """The search ran out of its budget while it was still finding better local optima."""
 
 
-_is_withheld = ContextVar("is_withheld", default=False)
+_is_suppressed = ContextVar("is_suppressed", default=False)
 
 
 @contextmanager
-def withheld() -> Iterator[None]:
-    """For a caller that makes many fits, and then warns of those that it returns."""
-    token = _is_withheld.set(True)
+def suppressed() -> Iterator[None]:
+    """Issue no warnings: for a caller that makes many fits, and warns of those that it returns."""
+    token = _is_suppressed.set(True)
     try:
         yield
     finally:
-        _is_withheld.reset(token)
+        _is_suppressed.reset(token)
 
 
-def issue(problems: Iterable[FitWarning]) -> None:
+def issue(fit_warnings: Iterable[FitWarning]) -> None:
     """Warn at the line that called into the library."""
-    for problem in () if _is_withheld.get() else problems:
+    for warning in () if _is_suppressed.get() else fit_warnings:
         level = 1
         while _getframe(level - 1).f_globals.get("__name__", "").startswith("markovia."):
             level += 1
-        warnings.warn(problem, stacklevel=level)
+        warnings.warn(warning, stacklevel=level)

@@ -1,4 +1,4 @@
-"""`fit`: from data and a few wishes to a model."""
+"""`fit`: estimate a hidden Markov model by EM (Baum, Petrie, Soules and Weiss, 1970)."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -6,7 +6,6 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from markovia.core import progress
 from markovia.core.checks import generator, whole_number
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import option
@@ -19,12 +18,12 @@ from markovia.emissions.registry import named_columns, named_covariates
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ending_in, sequences_for
 from markovia.inference.sources import MemorySource, Source, surveyed
-from markovia.learning import diagnostics, naming, ordering
+from markovia.learning import diagnostics, naming
 from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em.checkpointing import checkpointing
-from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE, EMRun
+from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.learning.em.m_step import Objective
-from markovia.learning.initialisation.search import SearchResult, search
+from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
 from markovia.learning.priors import Prior, PriorChoice, checked_prior, given_prior, weak_prior
 from markovia.learning.result import Fit, fit_result
 from markovia.learning.specification import ModelSpecification
@@ -61,28 +60,28 @@ def fit(
     """Estimate a hidden Markov model by EM (Baum-Welch), from several starts.
 
     From data alone, many starts are tried and the best is run to convergence. From an `initial`
-    model, it is plain Baum-Welch. Where the data has known states, they are counted.
+    model, it is plain Baum-Welch. Known states in the data make it supervised or semi-supervised.
 
     Args:
         n_states: how many; not needed with `initial`, `states` or known states.
         emissions: a family's name or class. Text needs none, and nor do numbers with fractions.
         initial: the model to start from. Its state order is kept, and its zeros stay zeros.
-        states: names for the states, from the lowest mean to the highest. Where that is not plainly
-            what separates them, a `StateOrderError` asks for `order_by`.
+        states: names for the states, from the lowest mean to the highest. If the means do not
+            clearly separate them, a `StateOrderError` asks for `order_by`.
         order_by: what rises from the first state to the last: "mean", "variance", a column's name
             (for its mean), "variance(column)" or a symbol (for its probability). With "-" before it
             or "descending" after it, what falls.
         symbols: the alphabet, where the data does not show all of it.
         start: "stationary", or a state or distribution to hold fixed. By default it is learned.
         transitions: "left_to_right", or the name of an operator such as "logit".
-        allowed: (states, states) flags for the moves that may happen, or "left_to_right":
+        allowed: (states, states) flags for the transitions that may happen, or "left_to_right":
             begin in the first state, and stay or go on to the next.
         final_state: the state in which every sequence ends.
-        frozen: parameters of `initial` to leave alone: names, or {name: flags for its entries}.
+        frozen: parameters of `initial` to hold fixed: names, or {name: flags for its entries}.
         prior: "auto" is a weak prior, under which nothing is impossible in new data unless it was
             forbidden; with `initial` it is no prior. None is maximum likelihood. Or a `Prior`.
-        method: "viterbi" counts along the best path only.
-        n_starts: try exactly so many starts, in place of the search that stops by itself.
+        method: "viterbi" is Viterbi training (Juang and Rabiner, 1990), on the best path only.
+        n_starts: try exactly this many starts, in place of the search that stops by itself.
         max_iterations: the limit for any one start.
         tolerance: stop when the log-likelihood has less than this left to gain.
         seed: for the starts. The same seed gives the same fit.
@@ -93,89 +92,107 @@ def fit(
     >>> fit(counts, n_states=2, emissions="poisson").model.emissions.rates.round(1)
     array([ 1., 10.])
     """
-    whole_number(max_iterations, "max_iterations")
-    if n_starts is not None:
-        whole_number(n_starts, "n_starts", 1, 100_000)
-    if method not in METHODS:
-        raise UnknownNameError("method", method, METHODS)
-    if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
-        raise ValueError(f"tolerance must be at least 0, not {tolerance!r}")
-    prior, states = checked_prior(prior), list(states) if isinstance(states, Iterable) else states
-    family = emissions if symbols is None else _with_alphabet(emissions, symbols)
+    # Check the arguments, and read the data.
+    _check_options(method, n_starts, max_iterations, tolerance)
+    prior, stopping = checked_prior(prior), StoppingRule(max_iterations, tolerance)
+    states = list(states) if isinstance(states, Iterable) else states
+    is_stationary = isinstance(start, str) and start == "stationary"
+    fixed_start = None if is_stationary else start
+    family = emissions if symbols is None else _categorical(emissions, symbols)
     emissions = emissions if symbols is None else Categorical
-    stationary = isinstance(start, str) and start == "stationary"
-    fixed_start = None if stationary else start
-    source = data
-    if not isinstance(data, Source):
-        if not isinstance(data, Chunks):
-            data = sequences_to_fit(data, initial, emissions, transitions)
-        source = source_for(data, client)
+    if not isinstance(data, Source | Chunks):
+        data = sequences_to_fit(data, initial, emissions, transitions)
+    source = data if isinstance(data, Source) else source_for(data, client)
+
+    # Specify the model.
     if initial is None:
         if frozen:
-            raise ValueError("frozen parameters need values: give them in a model, as initial=")
-        shape = n_states, states, family, transitions, allowed, fixed_start
-        blueprint = ModelSpecification(source.survey(), *shape)
-        model, fixed_start = blueprint.template, blueprint.start
-    else:
-        shape_given = {"emissions": emissions, "transitions": transitions, "allowed": allowed}
-        model = _initial(
-            initial,
-            n_states,
-            states,
-            fixed_start,
-            {"symbols": symbols, **shape_given, "n_starts": n_starts, "order_by": order_by},
+            raise ValueError(f"frozen parameters need values: give a model in {option('initial')}")
+        specification = ModelSpecification(
+            source.survey(), n_states, states, family, transitions, allowed, fixed_start
         )
-    omissions = []
-    if transitions != "matrix":
-        may_be_meant = initial is not None or transitions is not None
-        omissions = _unused_covariates(model, source.survey(), may_be_meant)
+        model, fixed_start = specification.template, specification.start
+    else:
+        model = _initial_model(initial, n_states, states, fixed_start)
+        _refuse_with_initial(symbols=symbols, emissions=emissions, transitions=transitions)
+        _refuse_with_initial(allowed=allowed, n_starts=n_starts, order_by=order_by)
+    warnings = _unused_covariates(model, source.survey(), transitions, initial is not None)
+    if initial is None and (names := ", ".join(specification.left_out.values())):
+        warnings.append(FitWarning(f"The column(s) {names} are constant, and were left out."))
     key = None if order_by is None else naming.sort_key(order_by, model)
     if final_state is not None:
-        source = source_for(
-            ending_in(
-                model,
-                source.data if isinstance(source, MemorySource) else source.pieces,
-                final_state,
-            ),
-            client,
-        )
-    if not (n_observations := source.n_observations(model)):
-        raise ValueError("every observation is missing")
-    masks = {
-        **frozen_masks(model, frozen),
-        **frozen_masks(model, None if fixed_start is None else "start"),
-    }
-    rules = Objective(model, masks, stationary, best_path=method == "viterbi")
+        data = source.data if isinstance(source, MemorySource) else source.pieces
+        source = source_for(ending_in(model, data, final_state), client)
+    n_observations = count_observations(source, model)
+
+    # Build the objective: the log-likelihood of the free parameters, plus any log prior.
+    masks = {**frozen_masks(model, frozen)}
+    if fixed_start is not None:
+        masks |= frozen_masks(model, "start")
+    model_prior = None
     if isinstance(prior, Prior):
-        rules = replace(rules, prior=given_prior(prior, model, surveyed(source, model)))
-    if initial is not None:
-        with checkpointing(checkpoint):
-            run = _from_initial(EMRun(source, rules, model), max_iterations, tolerance)
-        return _announced(fit_result(SearchResult(run), n_observations, tolerance, omissions))
-    if names := ", ".join(blueprint.left_out.values()):
-        message = f"The column(s) {names} are constant, and were left out of the model."
-        omissions.append(FitWarning(message))
-    if prior == "auto":
-        rules = replace(rules, prior=weak_prior(model, surveyed(source, model), start is None))
-    constraints = ordering.Constraints.of(blueprint, source.survey(), prior)
-    rules = replace(rules, groups=constraints.groups())
+        model_prior = given_prior(prior, model, surveyed(source, model))
+    elif prior == "auto" and initial is None:
+        model_prior = weak_prior(model, surveyed(source, model), start is None)
+    objective = Objective(model, masks, is_stationary, model_prior, best_path=method == "viterbi")
+
+    # Maximise it: by EM from the initial model, or by a search whose states then need an order.
     with checkpointing(checkpoint):
-        limits = max_iterations, tolerance
-        found = search(source, blueprint, rules, generator(seed), n_starts, limits, _report)
-        is_clear = ordering.put_in_order(found.run, constraints, key, states, limits)
-    result = fit_result(found, n_observations, tolerance, omissions)
-    if not is_clear:
+        if initial is not None:
+            optimum, is_ordered = _baum_welch(source, objective, model, stopping), True
+        else:
+            constraints = naming.OrderConstraints.of(specification, source.survey(), prior)
+            objective = replace(objective, groups=constraints.groups())
+            optimum = search(source, specification, objective, generator(seed), stopping, n_starts)
+            is_ordered = naming.order_states(optimum.run, constraints, stopping, key, states)
+
+    # Report.
+    result = fit_result(optimum, n_observations, tolerance, warnings)
+    if not is_ordered:
         raise naming.StateOrderError(result, model.states)
-    return _announced(result)
-
-
-def _announced(result: Fit) -> Fit:
     diagnostics.issue(result.warnings)
     return result
 
 
-def _with_alphabet(emissions: Any, symbols: Iterable[Label]) -> Any:
-    if emissions not in (None, Categorical) and str(emissions).strip().lower() != "categorical":
+def sequences_to_fit(
+    data: Data, initial: HMM | None, emissions: Any, transitions: Any
+) -> Sequences:
+    """Any form of data as `Sequences`, with the columns and covariates that the arguments name."""
+    if isinstance(initial, HMM):
+        return sequences_for(initial, data)
+    columns = None if isinstance(data, Sequences) else named_columns(emissions) or None
+    covariates = (*named_covariates(emissions), *operators.named_covariates(transitions))
+    sequences = as_sequences(data, columns, list(dict.fromkeys(covariates)))
+    # With no model to say how many columns there are, whole numbers may be rows as well.
+    if isinstance(data, list | tuple) and not _is_categorical(emissions):
+        refuse_likely_rows(data, sequences.values, sequences.lengths, whole_too=True)
+    return sequences
+
+
+def count_observations(source: Source, model: HMM) -> float:
+    """The steps that are not missing, by weight. It is an error if there are none."""
+    if not (n_observations := source.n_observations(model)):
+        raise ValueError("every observation is missing")
+    return n_observations
+
+
+def _check_options(method: str, n_starts: Any, max_iterations: int, tolerance: float) -> None:
+    whole_number(max_iterations, option("max_iterations").rstrip("="))
+    if n_starts is not None:
+        whole_number(n_starts, option("n_starts").rstrip("="), 1, 100_000)
+    if method not in METHODS:
+        raise UnknownNameError("method", method, METHODS)
+    if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
+        raise ValueError(f"{option('tolerance').rstrip('=')} must be at least 0, not {tolerance!r}")
+
+
+def _is_categorical(emissions: Any) -> bool:
+    return emissions is Categorical or str(emissions).strip().lower() == "categorical"
+
+
+def _categorical(emissions: Any, symbols: Iterable[Label]) -> Any:
+    """The categorical family over a declared alphabet."""
+    if emissions is not None and not _is_categorical(emissions):
         raise ValueError(
             f"{option('symbols')} is the alphabet of the family categorical; for one column "
             "among several, give it the family Categorical.using(symbols=...)"
@@ -185,58 +202,45 @@ def _with_alphabet(emissions: Any, symbols: Iterable[Label]) -> Any:
     return Categorical.using(symbols=list(symbols))
 
 
-def _unused_covariates(model: HMM, data: Sequences, may_be_meant: bool) -> list[FitWarning]:
-    """A warning that names them; an error if nothing suggests that the caller knows."""
-    if not (unused := listing(name for name in data.covariates if name not in model.covariates)):
-        return []
-    if not (may_be_meant or any(name.endswith(".slopes") for name in model.parameters())):
-        raise ValueError(
-            f"nothing in this model follows the covariate(s) {unused}: use them with "
-            f"{option('transitions', 'logit')} or {option('emissions', 'regression')}, or pass "
-            f"{option('transitions', 'matrix')} to fit without them"
-        )
-    return [FitWarning(f"Nothing in this model follows the covariate(s) {unused}.")]
-
-
-def sequences_to_fit(
-    data: Data, initial: HMM | None, emissions: Any, transitions: Any
-) -> Sequences:
-    """Any form of data, where there may be no model to say how it is to be read."""
-    if isinstance(initial, HMM):
-        return sequences_for(initial, data)
-    columns = None if isinstance(data, Sequences) else named_columns(emissions) or None
-    covariates = dict.fromkeys(
-        (*named_covariates(emissions), *operators.named_covariates(transitions))
-    )
-    found = as_sequences(data, columns, list(covariates))
-    # With no model to say how many columns there are, whole numbers may be rows as well.
-    is_symbols = emissions is Categorical or str(emissions).lower() == "categorical"
-    if isinstance(data, list | tuple) and not is_symbols:
-        refuse_likely_rows(data, found.values, found.lengths, whole_too=True)
-    return found
-
-
-def _initial(
-    model: HMM, n_states: int | None, states: Any, start: Any, others: Mapping[str, Any]
-) -> HMM:
+def _initial_model(model: HMM, n_states: int | None, states: Any, start: Any) -> HMM:
+    """The caller's initial model, with any new names for its states and any fixed start."""
     if not isinstance(model, HMM):
         raise ValueError(f"initial must be an HMM, not {type(model).__name__}")
     if n_states not in (None, model.n_states):
-        raise ValueError(f"n_states is {n_states}, but the initial model has {model.n_states}")
-    for name, value in others.items():
-        if value is not None:
-            raise ValueError(f"{name}= has no meaning with initial=, which settles it")
+        raise ValueError(f"the initial model has {model.n_states} state(s), not {n_states!r}")
     model = model if states is None else model.replace(states=states)
     return model if start is None else model.replace(start=start)
 
 
-def _report(run: EMRun) -> None:
-    progress.report(f"Iteration {run.n_iterations}: log-likelihood {run.objective:.4f}")
+def _refuse_with_initial(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"{option(name)} has no meaning with {option('initial')}")
 
 
-def _from_initial(run: EMRun, max_iterations: int, tolerance: float) -> EMRun:
-    run.require_possible()
-    run.advance(max_iterations - 1, tolerance, _report)
-    if max_iterations and run.remaining > tolerance:
-        run.step(is_last=True)
-    return run
+def _unused_covariates(
+    model: HMM, data: Sequences, transitions: Any, has_initial: bool
+) -> list[FitWarning]:
+    """A warning that names them, or an error if nothing suggests that the caller meant it."""
+    unused = listing(name for name in data.covariates if name not in model.covariates)
+    if not unused or transitions == "matrix":
+        return []
+    is_regression = any(name.endswith(".slopes") for name in model.parameters())
+    if not (has_initial or transitions is not None or is_regression):
+        raise ValueError(
+            f"nothing in this model depends on the covariate(s) {unused}: use them with "
+            f"{option('transitions', 'logit')} or {option('emissions', 'regression')}, or pass "
+            f"{option('transitions', 'matrix')} to fit without them"
+        )
+    return [FitWarning(f"Nothing in this model depends on the covariate(s) {unused}.")]
+
+
+def _baum_welch(
+    source: Source, objective: Objective, model: HMM, stopping: StoppingRule
+) -> SearchResult:
+    """Plain EM. The last iteration allowed needs only a score, which is faster than an E step."""
+    max_iterations, tolerance = stopping
+    optimum = single_start(source, objective, model, StoppingRule(max_iterations - 1, tolerance))
+    if max_iterations and optimum.run.remaining > tolerance:
+        optimum.run.step(is_last=True)
+    return optimum

@@ -1,7 +1,8 @@
-"""What a fit returns."""
+"""`Fit`, the result of `fit`, and the checks that write its notes and warnings."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,40 +13,43 @@ from markovia.core.results import FitResult
 from markovia.core.types import Floats, Label
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
-from markovia.learning import diagnostics
+from markovia.learning import diagnostics, observed_information
 from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em.m_step import Objective
 from markovia.learning.initialisation.search import SearchResult
 
-UNUSED = 1e-3
+MIN_OCCUPANCY = 1e-3
 """A state that is expected to hold fewer observations than this is unused."""
-METHODS = {
+ESTIMATED_BY = {
     None: "Estimated by maximum likelihood, with no prior.",
-    "auto": "Estimated as the posterior's mode under the default weak prior.",
-    "given": "Estimated as the posterior's mode under the given prior.",
+    "auto": "Estimated as the posterior mode under the default weak prior.",
+    "given": "Estimated as the posterior mode under the given prior.",
 }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(FitResult):
-    """A fitted model, and how far it can be trusted.
+    """A fitted HMM, with its log-likelihood, information criteria and diagnostics.
 
     >>> import markovia as mk
     >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 3
     >>> fit = mk.fit(counts, 2, "poisson")
     >>> fit.family, fit.converged, fit.n_parameters
     ('Poisson', True, 5)
+    >>> fit.standard_errors()["emissions.rates"].round(1)
+    array([0.3, 0.8])
     """
 
     model: HMM
     log_likelihood: float
-    """Of the data under `model`."""
-    history: Floats
-    """The objective at the winning start, then after each iteration. It is the log-likelihood,
-    plus any log prior; in Viterbi training, that of the best path."""
-    converged: bool
+    n_parameters: int
+    """Only the free ones: not those that are frozen, forbidden or implied."""
     n_observations: float
     """The steps that are not missing, by weight."""
+    converged: bool
+    history: Floats
+    """The objective at the best start, then after each iteration. It is the log-likelihood,
+    plus any log prior; in Viterbi training, that of the best path."""
     n_starts: int
     n_agreed: int
     """The starts that reached this optimum before the search dropped them."""
@@ -53,7 +57,6 @@ class Fit(FitResult):
     collapsed_states: tuple[Label, ...]
     """Those that sit on one repeated value, where the likelihood has no bound."""
     notes: tuple[str, ...]
-    """Sentences on anything that the reader should know."""
     warnings: tuple[FitWarning, ...]
     """Those of the notes that `fit` also issues as warnings."""
     source: Source
@@ -64,29 +67,58 @@ class Fit(FitResult):
         return len(self.history) - 1
 
     @property
-    def n_parameters(self) -> int:  # type: ignore[override]
-        """Only the free ones: not those that are frozen, forbidden or implied."""
-        return self.rules.n_parameters
-
-    @property
     def family(self) -> str:
         """The name of the emissions' class."""
         return type(self.model.emissions).__name__
 
     @property
+    def method(self) -> str:
+        """Which was used: "em", or "viterbi" for Viterbi training."""
+        return "viterbi" if self.rules.best_path else "em"
+
+    @property
     def prior(self) -> str | None:
         """Which was used: "auto", "given" for a `Prior`, or None for maximum likelihood."""
-        return None if self.rules.prior is None else "auto" if self.rules.prior.is_weak else "given"
+        prior = self.rules.prior
+        return None if prior is None else "auto" if prior.is_weak else "given"
 
     @property
     def icl(self) -> float:
-        """The integrated completed likelihood: BIC, scored along the best path. Lower is better.
+        """The integrated completed likelihood (Biernacki, Celeux and Govaert, 2000).
 
-        It favours states that can be told apart.
+        It is BIC along the Viterbi path, so it favours distinct states. Lower is better.
         """
         self.source.require_unchanged()
         best_path = self.source.e_step(self.model, best_path=True).log_likelihood
         return self.bic + 2 * (self.log_likelihood - best_path)
+
+    def standard_errors(self) -> dict[str, Floats]:
+        """From the observed information, with the names and shapes of `model.parameters()`.
+
+        `markovia.standard_errors` says more, and prints them as a table.
+        """
+        self._require_regular()
+        return {name: errors.copy() for name, errors in self._errors_and_notes[0].items()}
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Floats, Floats]]:
+        """The lower and upper ends of a Wald interval for each parameter, by name."""
+        observed_information.check_level(level)
+        return observed_information.wald_intervals(self.model, self.standard_errors(), level)
+
+    def _require_regular(self) -> None:
+        """Refuse a fit whose uncertainty no method can estimate."""
+        self.source.require_unchanged()
+        if self.collapsed_states:
+            raise ValueError("a state of this fit collapsed, so standard errors are not defined")
+
+    @cached_property
+    def _errors_and_notes(self) -> tuple[dict[str, Floats], tuple[str, ...]]:
+        if not self.converged:
+            raise ValueError(
+                "the fit did not converge, so standard errors are not defined; "
+                f"raise {option('max_iterations').rstrip('=')}"
+            )
+        return observed_information.standard_errors(self.model, self.source, self.rules)
 
     def _sections(self) -> list[str | Table]:
         ending = "Converged after" if self.converged else "Stopped, not converged, after"
@@ -94,7 +126,7 @@ class Fit(FitResult):
         summary = (
             f"Log-likelihood {self.log_likelihood:.4f}, AIC {self.aic:.2f}, BIC {self.bic:.2f} "
             f"({self.n_parameters:,} parameters, {self.n_observations:,.0f} observations).\n"
-            f"{ending} {self.n_iterations} iterations{starts}.\n{METHODS[self.prior]}"
+            f"{ending} {self.n_iterations} iterations{starts}.\n{ESTIMATED_BY[self.prior]}"
         )
         return [*self.model._sections(), "\n".join((summary, *self.notes))]
 
@@ -106,57 +138,59 @@ class Fit(FitResult):
 
 
 def fit_result(
-    found: SearchResult,
+    optimum: SearchResult,
     n_observations: float,
     tolerance: float,
-    problems: Iterable[FitWarning] = (),
+    warnings: Iterable[FitWarning] = (),
 ) -> Fit:
-    """The result of a search that has ended, with any `problems` that are known already."""
-    run = found.run
+    """Check the run that a search ended with, and report it after any earlier `warnings`."""
+    run = optimum.run
     model, converged = run.model, run.remaining <= tolerance
-    # The statistics of the step before the last say as much, and spare an E step.
-    judged = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
-    assert judged.totals is not None
-    diagnosis, mass = run.rules.diagnosis(judged.model, judged.totals), judged.totals.emissions[1]
-    is_unused = mass < UNUSED * min(mass.sum(), 1)
-    is_separated = judged.model.operator.separated(judged.totals.transitions)
+    # The sufficient statistics of the iteration before the last serve as well, and save an E step.
+    point = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
+    assert point.totals is not None
+    diagnosis, occupancy = run.rules.diagnosis(point.model, point.totals), point.totals.emissions[1]
+    is_unused = occupancy < MIN_OCCUPANCY * min(occupancy.sum(), 1)
+    is_separated = point.model.operator.separated(point.totals.transitions)
     unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
     )
-    notes, problems = [], [*problems, *map(FitWarning, diagnosis.notes)]
+    notes, warnings = [], [*warnings, *map(FitWarning, diagnosis.notes)]
     if unused:
-        notes.append(f"The data gives no use to the state(s) {listing(unused)}; try fewer.")
+        notes.append(f"The state(s) {listing(unused)} hold no observations; try fewer states.")
     if collapsed:
         message = (
             f"The state(s) {listing(collapsed)} collapsed onto one value, or onto too few to have "
-            "a spread, where the likelihood has no bound; try fewer states or another family."
+            "a variance, where the likelihood has no bound; try fewer states or another family."
         )
-        problems.append(diagnostics.CollapseWarning(message))
+        warnings.append(diagnostics.CollapseWarning(message))
     if separated:
         message = (
             f"The data puts no bound on some log odds of leaving the state(s) {listing(separated)} "
             "(separation): a transition never happens, or the covariates predict it perfectly. "
             "Do not interpret those coefficients; forbid the transition, or try fewer states."
         )
-        problems.append(diagnostics.SeparationWarning(message))
+        warnings.append(diagnostics.SeparationWarning(message))
     if not converged and tolerance:  # With no tolerance, the caller asked for every iteration.
         message = (
             f"EM did not converge in {run.n_iterations:,} iteration(s); "
             f"raise {option('max_iterations').rstrip('=')}."
         )
-        problems.append(diagnostics.ConvergenceWarning(message))
-    if found.is_cut_short:
-        when = " while it was still gaining" * found.was_gaining
+        warnings.append(diagnostics.ConvergenceWarning(message))
+    if optimum.is_cut_short:
+        when = " while it was still improving" * optimum.was_improving
         message = (
             f"The search was cut short by its budget{when}, "
             "so this may be only a local optimum; compare fits from other seeds."
         )
-        problems += [diagnostics.SearchWarning(message)] * found.was_gaining
-        notes += [message] * (not found.was_gaining)
+        if optimum.was_improving:
+            warnings.append(diagnostics.SearchWarning(message))
+        else:
+            notes.append(message)
     score = run.source.score(model) if run.rules.best_path else run.point.log_likelihood
     return Fit(
-        model, score, np.array(run.history), converged, n_observations, found.n_starts,
-        found.n_agreed, unused, collapsed, (*map(str, problems), *notes), tuple(problems),
-        run.source, run.rules,
+        model, score, run.rules.n_parameters, n_observations, converged, np.array(run.history),
+        optimum.n_starts, optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes),
+        tuple(warnings), run.source, run.rules,
     )  # fmt: skip

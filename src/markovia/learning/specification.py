@@ -1,7 +1,8 @@
-"""The shape of the model that a caller asks for, and the way from weighted data to one."""
+"""The model specification: the states, the family and the transitions that a caller asks for."""
 
 import copy
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from markovia.chain.structure import start_vector
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
 from markovia.core.labels import Labels
+from markovia.core.notes import option
 from markovia.core.types import Bools, Floats, Label
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
@@ -26,11 +28,11 @@ MAX_STATES = 2000
 """For a fit from data alone, whose matrix is dense."""
 LEFT_TO_RIGHT = "left_to_right"
 ROUNDING = 1e-14
-"""Values that differ by this share of their size are one value, computed in two ways."""
+"""Values that differ by this fraction of their size are one value, computed in two ways."""
 
 
 class ModelSpecification:
-    """All that is settled before a search begins."""
+    """All that is settled before a search begins. The arguments are those of `fit`."""
 
     def __init__(
         self,
@@ -38,56 +40,60 @@ class ModelSpecification:
         n_states: int | None,
         states: Iterable[Label] | None,
         emissions: Any,
-        transitions: Any,
-        allowed: Any,
-        start: Any,
+        transitions: Any = None,
+        allowed: Any = None,
+        start: Any = None,
         *,
         keeps_constants: bool = False,
     ) -> None:
         self.states = _states(data, n_states, states)
-        count = len(self.states)
-        _check_upright(data, count, emissions)
-        if isinstance(transitions, str) and transitions.replace("-", "_") == LEFT_TO_RIGHT:
+        n_states = len(self.states)
+        _refuse_transposed(data, n_states, emissions)
+        if _says_left_to_right(transitions):
             transitions, allowed = None, LEFT_TO_RIGHT
         with ErrorLocation(data):
-            family = registry.provisional(emissions, data, count)
+            family = registry.provisional(emissions, data, n_states)
             self.left_out = {} if keeps_constants else _constant_columns(family, data)
             """The columns that are left out of the model, by position, with their names."""
             if self.left_out:
-                family = registry.provisional(emissions, data, count, self.left_out)
+                family = registry.provisional(emissions, data, n_states, self.left_out)
                 data = registry.columns_without(data, self.left_out)
-        self.data, self.build = data, builder(transitions)
+        self._data, self._build_operator = data, builder(transitions)
         self.allowed = _allowed(allowed, self.states)
-        if is_semi_markov(transitions):  # Staying is then no move, and cannot be forbidden.
-            self.allowed |= np.eye(count, dtype=bool)
-        self.is_left_to_right = count > 1 and not np.tril(self.allowed, -1).any()
+        if is_semi_markov(transitions):  # Sojourn times govern staying, so it is never forbidden.
+            self.allowed |= np.eye(n_states, dtype=bool)
         if start is None and isinstance(allowed, str):
             start = self.states[0]
         self.start = None if start is None else start_vector(start, self.states)
         """The start, if it is not to be learned."""
-        self.template = self.model(family, np.ones(count), np.ones((count, count)))
+        self.template = self.model(family, np.ones(n_states), np.ones(self.allowed.shape))
         """A model in which nothing is impossible that the caller allows."""
 
-    def without_memory(self) -> Self:
-        """The same wishes, but with a plain matrix."""
-        plain = copy.copy(self)
-        plain.build = builder(None)
-        count = len(self.states)
-        plain.template = plain.model(
-            self.template.emissions, np.ones(count), np.ones((count, count))
-        )
+    @cached_property
+    def is_left_to_right(self) -> bool:
+        return len(self.states) > 1 and not np.tril(self.allowed, -1).any()
+
+    def first_order(self) -> Self:
+        """The same specification, but with a plain transition matrix."""
+        plain, counts = copy.copy(self), np.ones(self.allowed.shape)
+        plain._build_operator = builder(None)
+        plain.template = plain.model(self.template.emissions, counts[0], counts)
         return plain
 
-    def model(self, emissions: Any, openings: Floats, moves: Floats) -> HMM:
-        """From a family and positive counts of first states and of moves."""
-        start = openings / openings.sum() if self.start is None else self.start
-        moves = moves * self.allowed
-        operator = self.build(moves / moves.sum(axis=1, keepdims=True), self.data)
-        return HMM(start, operator, emissions, self.states, self.data.columns, self.left_out)
+    def model(self, emissions: Any, start_counts: Floats, transition_counts: Floats) -> HMM:
+        """A model of this form, from a family and positive counts."""
+        start = start_counts / start_counts.sum() if self.start is None else self.start
+        counts = transition_counts * self.allowed
+        operator = self._build_operator(counts / counts.sum(axis=1, keepdims=True), self._data)
+        return HMM(start, operator, emissions, self.states, self._data.columns, self.left_out)
+
+
+def _says_left_to_right(argument: Any) -> bool:
+    return isinstance(argument, str) and argument.replace("-", "_") == LEFT_TO_RIGHT
 
 
 def _constant_columns(family: Emissions, data: Sequences) -> dict[int, str]:
-    """Continuous columns with one value, which have no density. Not if they are all there is."""
+    """Continuous columns with one value, which have no density; none if every column is so."""
     candidates = family.continuous_columns() if family.n_columns > 1 else ()
     constant = {}
     rows = slice(None) if data.weights is None else np.repeat(data.weights > 0, data.lengths)
@@ -99,7 +105,7 @@ def _constant_columns(family: Emissions, data: Sequences) -> dict[int, str]:
     return constant if len(constant) < family.n_columns else {}
 
 
-def _check_upright(data: Sequences, n_states: int, emissions: Any) -> None:
+def _refuse_transposed(data: Sequences, n_states: int, emissions: Any) -> None:
     """Refuse an array too wide to learn from, whose rows are likely to be sequences."""
     steps, width = data.n_steps, data.values.size // data.n_steps
     is_full = emissions in (None, "gaussian")
@@ -111,6 +117,7 @@ def _check_upright(data: Sequences, n_states: int, emissions: Any) -> None:
 
 
 def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | None) -> Labels:
+    """The names given; or else the known states in the data, and numbers for any others."""
     count = None if n_states is None else whole_number(n_states, "n_states", 1, MAX_STATES)
     if states is None and data.known_states is not None:
         seen = list(data.labels_in(data.known_states))
@@ -128,7 +135,9 @@ def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | Non
         states = list(states)
         count = count or whole_number(len(states), "the number of states", 1, MAX_STATES)
     if count is None:
-        raise ValueError("say how many states to fit with n_states=, or give a model in initial=")
+        raise ValueError(
+            f"give the number of states in {option('n_states')}, or a model in {option('initial')}"
+        )
     return Labels.of(states, count, "state")
 
 
@@ -136,7 +145,7 @@ def _allowed(allowed: Any, states: Labels) -> Bools:
     count = len(states)
     if allowed is None:
         return np.ones((count, count), bool)
-    if isinstance(allowed, str) and allowed.replace("-", "_") == LEFT_TO_RIGHT:
+    if _says_left_to_right(allowed):
         return np.eye(count, dtype=bool) | np.eye(count, k=1, dtype=bool)
     allowed, _ = labelled(allowed, states)
     flags = np.asarray(allowed.toarray() if is_sparse(allowed) else allowed)
@@ -144,5 +153,5 @@ def _allowed(allowed: Any, states: Labels) -> Bools:
         raise ValueError(f'allowed must be "{LEFT_TO_RIGHT}", or {count} by {count} True and False')
     if not flags.any(axis=1).all():
         stuck = states[flags.any(axis=1).argmin()]
-        raise ValueError(f"no move at all is allowed from the state {stuck!r}, not even staying")
+        raise ValueError(f"no transition is allowed from the state {stuck!r}, not even to itself")
     return flags.astype(bool)

@@ -1,5 +1,7 @@
 """hmmlearn's estimators on Markovia's engine, so that a script moves by changing its import.
 
+`base` holds their methods, `gaussian` and `discrete` their families, and `training` their fit.
+
 >>> from markovia.sklearn import hmm
 >>> counts = [[1], [0], [2], [1], [1], [9], [11], [10], [12], [8]] * 3
 >>> hmm.PoissonHMM(2, random_state=0).fit(counts).lambdas_.round(1)

@@ -1,4 +1,4 @@
-"""What the estimators share: attributes that stand for a model, and the questions put to it."""
+"""What the estimators share: hmmlearn's attributes and methods, on a `markovia.HMM`."""
 
 import math
 import warnings
@@ -18,15 +18,15 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
-from markovia.sklearn.monitor import ConvergenceMonitor
-from markovia.sklearn.priors import Covariances, pseudo_counts
-from markovia.sklearn.training import Wishes, trained
+from markovia.learning.priors import Prior
+from markovia.sklearn.priors import CovarianceConstraints, pseudo_counts
+from markovia.sklearn.training import ConvergenceMonitor, TrainingOptions, train
 
 __all__ = ["DECODER_ALGORITHMS", "ConvergenceMonitor", "Estimator"]
 
 DECODER_ALGORITHMS = ("viterbi", "map")
 _HOOKS = ("_init", "_check", "_do_estep", "_do_mstep", "_generate_sample_from_state")
-_HOOKS_BY_START = ("_compute_", "_initialize_sufficient", "_accumulate_sufficient")
+_HOOK_PREFIXES = ("_compute_", "_initialize_sufficient", "_accumulate_sufficient")
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -35,18 +35,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _LETTERS: ClassVar[dict[str, tuple[str, str]]]
     """For each letter of `params`, the attribute and the model's name for that parameter."""
     _CHAIN: ClassVar = {"s": ("startprob_", "start"), "t": ("transmat_", "transitions")}
-    _built: tuple[list[Any], HMM] | None = None
+    _cached_model: tuple[list[Any], HMM] | None = None
     _learned: Mapping[str, Any] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if hooks := [n for n in vars(cls) if n in _HOOKS or n.startswith(_HOOKS_BY_START)]:
+        if hooks := [n for n in vars(cls) if n in _HOOKS or n.startswith(_HOOK_PREFIXES)]:
             raise TypeError(
                 f"{hooks[0]} would never be called; subclass markovia.Emissions instead"
             )
 
-    def _keep(self, arguments: Mapping[str, Any]) -> None:
-        self.__dict__.update({name: each for name, each in arguments.items() if name != "self"})
+    def _store_arguments(self, arguments: Mapping[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
         self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
         self._own_monitor = self.monitor_
 
@@ -58,8 +58,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The inverse of `_emissions`."""
         raise NotImplementedError
 
-    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
-        """Take in the data's shape, and say how a family is started on it."""
+    def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+        """Set `n_features` from the data, and return what builds a provisional family for it."""
         raise NotImplementedError
 
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
@@ -68,10 +68,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _emission_prior(self, width: int) -> Conjugate:
         return FLAT
 
-    def _covariances(self, prior: Any) -> Covariances:
-        return Covariances()
+    def _covariances(self, prior: Any) -> CovarianceConstraints:
+        return CovarianceConstraints()
 
-    def _emission_counts(self) -> Any:
+    def _emission_pseudo_counts(self) -> Any:
         return 0
 
     def _model(self, values: Mapping[str, Any]) -> HMM:
@@ -82,18 +82,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def model_(self) -> HMM:
         """The attributes as a `markovia.HMM`, to forecast with, plot or save."""
-        held = vars(self)
+        attributes = vars(self)
         try:
-            arrays = [np.asarray(held[name]) for name, _ in self._LETTERS.values()]
-        except KeyError as lacking:
-            name = lacking.args[0].lstrip("_")
+            arrays = [np.asarray(attributes[name]) for name, _ in self._LETTERS.values()]
+        except KeyError as error:
+            name = error.args[0].lstrip("_")
             raise NotFittedError(f"{name} is not set: call fit first, or assign it") from None
         # Scripts edit the arrays in place, so only their bytes can tell that nothing changed.
-        key: list[Any] = [(each.tobytes(), each.shape, each.dtype) for each in arrays]
-        key.append((self.n_components, held.get("covariance_type"), held.get("n_mix")))
-        if self._built is None or self._built[0] != key:
-            self._built = key, self._model(dict(zip(self._LETTERS, arrays, strict=True)))
-        return self._built[1]
+        key: list[Any] = [(array.tobytes(), array.shape, array.dtype) for array in arrays]
+        key.append((self.n_components, attributes.get("covariance_type"), attributes.get("n_mix")))
+        if self._cached_model is None or self._cached_model[0] != key:
+            self._cached_model = key, self._model(dict(zip(self._LETTERS, arrays, strict=True)))
+        return self._cached_model[1]
 
     def _data(self, X: Any, lengths: Any) -> Sequences:
         return Sequences(X if type(X) is np.ndarray else np.asarray(X), lengths)
@@ -103,8 +103,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         A second positional argument is `lengths`. It is called `y` since pipelines pass None there.
         """
-        data = self._data(X, _one_of(y, lengths))
-        family, count = self._provisional(data), whole_number(self.n_components, "n_components", 1)
+        data = self._data(X, _lengths(y, lengths))
+        family, count = self._family_for(data), whole_number(self.n_components, "n_components", 1)
         if self.implementation not in ("log", "scaling"):
             raise UnknownNameError("implementation", self.implementation, ("log", "scaling"))
         if self.prior not in ("auto", None):
@@ -119,23 +119,26 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         def with_given(model: HMM) -> HMM:
             return self._model(self._values(model) | given) if given else model
 
-        wishes = Wishes(
-            count,
-            family if given.keys() < self._LETTERS.keys() else lambda *_: self._emissions(given),
-            with_given,
-            given,
-            [name for letter, (_, name) in self._LETTERS.items() if letter not in self.params],
+        counts = Prior(
             pseudo_counts(self.startprob_prior, "startprob_prior", count),
             pseudo_counts(self.transmat_prior, "transmat_prior", count, count),
-            self._emission_counts(),
-            prior := self._emission_prior(data.values[0:1].size),
-            self._covariances(prior),
-            self.prior is not None,
+            self._emission_pseudo_counts(),
         )
-        limit = whole_number(self.n_iter, "n_iter")
-        model = trained(data, wishes, limit, self.monitor_, lambda: _generator(self.random_state))
-        self._learned = {letter: np.array(each) for letter, each in self._values(model).items()}
-        self.__dict__.update({self._LETTERS[key][0]: each for key, each in self._learned.items()})
+        options = TrainingOptions(
+            count,
+            family if given.keys() < self._LETTERS.keys() else lambda *_: self._emissions(given),
+            given.keys(),
+            with_given,
+            [name for letter, (_, name) in self._LETTERS.items() if letter not in self.params],
+            counts,
+            emission_prior := self._emission_prior(data.values[0:1].size),
+            self._covariances(emission_prior),
+            has_weak_prior=self.prior is not None,
+        )
+        n_iter = whole_number(self.n_iter, "n_iter")
+        model = train(data, options, n_iter, self.monitor_, lambda: _generator(self.random_state))
+        self._learned = {letter: np.array(value) for letter, value in self._values(model).items()}
+        self.__dict__.update({self._LETTERS[key][0]: value for key, value in self._learned.items()})
         self.n_features_in_ = model.emissions.n_columns
         return self
 
@@ -157,7 +160,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, lengths: Any = None) -> float:
         """The log-likelihood. A second positional argument is `lengths`, as in `fit`."""
-        return self.model_.log_likelihood(self._data(X, _one_of(y, lengths)))
+        return self.model_.log_likelihood(self._data(X, _lengths(y, lengths)))
 
     def score_samples(self, X: Any, lengths: Any = None) -> tuple[float, Floats]:
         """The log-likelihood, and (steps, n_components) each state's posterior probability."""
@@ -169,7 +172,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self.model_.posterior(self._data(X, lengths))
 
     def decode(self, X: Any, lengths: Any = None, algorithm: Any = None) -> tuple[float, Ints]:
-        """log P(observations, path) and the path: Viterbi's, or by the posterior ("map")."""
+        """log P(observations, path) and the path: by Viterbi, or posterior-Viterbi ("map")."""
         if (algorithm := algorithm or self.algorithm) not in DECODER_ALGORITHMS:
             raise UnknownNameError("algorithm", algorithm, DECODER_ALGORITHMS)
         model, data = self.model_, self._data(X, lengths)
@@ -184,17 +187,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
     ) -> tuple[Array, Ints]:
         """(n_samples, features) observations and their states, the first `currstate` if given."""
-        model = self._to_sample()
+        model = self._sampling_model()
         model = model if currstate is None else model.replace(start=currstate)
         rng = _generator(self.random_state if random_state is None else random_state)
-        drawn = model.sample(whole_number(n_samples, "n_samples", 1), rng)
-        return drawn.observations.reshape(n_samples, -1), drawn.indices
+        sample = model.sample(whole_number(n_samples, "n_samples", 1), rng)
+        return sample.observations.reshape(n_samples, -1), sample.indices
 
-    def _to_sample(self) -> HMM:
+    def _sampling_model(self) -> HMM:
         return self.model_
 
     def get_stationary_distribution(self) -> Floats:
-        """(n_components,) the long-run share of each state; an error if it is not unique."""
+        """(n_components,) the stationary distribution; an error if it is not unique."""
         if not hasattr(self, "transmat_"):
             raise NotFittedError("transmat_ is not set: call fit first, or assign it")
         return MarkovChain(self.transmat_).stationary()
@@ -229,7 +232,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: each for name, each in super().__getstate__().items() if name != "_built"}
+        return {**super().__getstate__(), "_cached_model": None}
 
     def __dir__(self) -> list[str]:
         """Tools that read every attribute do not expect one to fail before the fit."""
@@ -240,13 +243,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 def shaped(values: Any, name: str, *shape: int | None) -> Floats:
     """An attribute as floats of this shape, in which None is the number of features."""
     array = numbers(values, name, len(shape))
-    if any(want not in (None, has) for want, has in zip(shape, array.shape, strict=True)):
+    if any(size not in (None, actual) for size, actual in zip(shape, array.shape, strict=True)):
         wanted = ", ".join("n_features" if size is None else str(size) for size in shape)
         raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
     return array
 
 
-def _one_of(y: Any, lengths: Any) -> Any:
+def _lengths(y: Any, lengths: Any) -> Any:
     if y is not None and lengths is not None:
         raise ValueError("an HMM learns without targets: the second argument is lengths, not y")
     return lengths if y is None else y

@@ -16,12 +16,12 @@ from markovia.emissions.discrete.poisson import GammaRates, Poisson
 from markovia.hmm.model import HMM
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.sklearn.base import Estimator, shaped
-from markovia.sklearn.priors import pseudo_counts, spread_over
+from markovia.sklearn.priors import broadcast, pseudo_counts
 
 MAX_SYMBOLS = 10_000_000
 
 
-class _OfOutcomes(Estimator):
+class _DiscreteEstimator(Estimator):
     _LETTERS: ClassVar = {**Estimator._CHAIN, "e": ("emissionprob_", "emissions")}
 
     def _table(self, values: Mapping[str, Any]) -> Floats:
@@ -34,7 +34,7 @@ class _OfOutcomes(Estimator):
         return {"e": self.n_components * (width - 1)}
 
 
-class CategoricalHMM(_OfOutcomes):
+class CategoricalHMM(_DiscreteEstimator):
     """One column of the symbols 0 to n_features - 1. `emissionprob_` is (n_components, n_features).
 
     >>> coin = CategoricalHMM(2)
@@ -64,7 +64,7 @@ class CategoricalHMM(_OfOutcomes):
         implementation: str = "log",
         prior: str | None = "auto",
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
     def _data(self, X: Any, lengths: Any) -> Sequences:
         X = np.asarray(X)
@@ -76,14 +76,11 @@ class CategoricalHMM(_OfOutcomes):
             self.n_features = table.shape[1]
         return Categorical(shaped(table, "emissionprob_", self.n_components, self.n_features))
 
-    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+    def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
         if data.values.dtype.kind not in "iufb":
             raise ValueError("symbols must be numbered from 0; markovia.fit takes them as text")
-        if (
-            self.n_features is None
-            and "e" not in self.init_params
-            and hasattr(self, "emissionprob_")
-        ):
+        is_given = "e" not in self.init_params and hasattr(self, "emissionprob_")
+        if self.n_features is None and is_given:
             self.n_features = np.shape(self.emissionprob_)[-1]
         elif self.n_features is None:
             largest = np.fmax.reduce(data.values, None, initial=0)
@@ -91,12 +88,12 @@ class CategoricalHMM(_OfOutcomes):
         count = whole_number(self.n_features, "n_features", 1, MAX_SYMBOLS)
         return Categorical.using(symbols=range(count))
 
-    def _emission_counts(self) -> Any:
+    def _emission_pseudo_counts(self) -> Any:
         shape = self.n_components, self.n_features
         return pseudo_counts(self.emissionprob_prior, "emissionprob_prior", *shape)
 
 
-class MultinomialHMM(_OfOutcomes):
+class MultinomialHMM(_DiscreteEstimator):
     """Rows of counts, each out of `n_trials`. `emissionprob_` is (n_components, n_features).
 
     >>> MultinomialHMM(1, prior=None).fit([[3, 1], [3, 1]]).emissionprob_
@@ -122,23 +119,23 @@ class MultinomialHMM(_OfOutcomes):
         *,
         prior: str | None = "auto",
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
         family = Multinomial(self._table(values))
         self.n_features = family.n_columns
         return family
 
-    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+    def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
         self.n_features = Multinomial.provisional(data, 1).n_columns
         totals = data.values.sum(axis=1)
         if self.n_trials is not None:
-            wrong = np.abs(totals - spread_over(self.n_trials, "n_trials", len(totals))) > 0
+            wrong = np.abs(totals - broadcast(self.n_trials, "n_trials", len(totals))) > 0
             refuse(wrong[:, None], totals[:, None], "is a row's total, but not n_trials")
         self._trials_seen = np.unique(totals[totals == totals])
         return lambda data, count: Multinomial.provisional(data, count).replace(trials=None)
 
-    def _to_sample(self) -> HMM:
+    def _sampling_model(self) -> HMM:
         model, trials = self.model_, self._trials_seen if self.n_trials is None else self.n_trials
         if trials is None or len(trials := np.unique(trials)) != 1:
             raise ValueError("to sample, set n_trials to one number")
@@ -172,7 +169,7 @@ class PoissonHMM(Estimator):
         *,
         prior: str | None = "auto",
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
         rates = shaped(np.atleast_2d(values["l"]), "lambdas_", self.n_components, None)
@@ -182,7 +179,7 @@ class PoissonHMM(Estimator):
     def _attributes(self, family: Any) -> dict[str, Floats]:
         return {"l": family.rates.reshape(family.n_states, -1)}
 
-    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+    def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
         self.n_features = data.values[0:1].size
         return Poisson.provisional
 
@@ -193,8 +190,8 @@ class PoissonHMM(Estimator):
         def by_state(name: str) -> Floats:
             value = np.asarray(getattr(self, name))
             value = value[:, None] if value.shape == (self.n_components,) else value
-            return spread_over(value, name, self.n_components, width, least=0)
+            return broadcast(value, name, self.n_components, width, least=0)
 
         events, steps = by_state("lambdas_prior"), by_state("lambdas_weight")
-        is_felt = "l" in self.params and (events.any() or steps.any())
-        return GammaRates(events, steps) if is_felt else FLAT
+        has_prior = "l" in self.params and (events.any() or steps.any())
+        return GammaRates(events, steps) if has_prior else FLAT

@@ -17,12 +17,12 @@ from markovia.emissions.gaussian.family import SPREADS, Gaussian
 from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.sklearn.base import Estimator, shaped
-from markovia.sklearn.priors import Covariances, pseudo_counts, spread_over
+from markovia.sklearn.priors import CovarianceConstraints, broadcast, pseudo_counts
 
 STRUCTURES = {"diag": "diagonal", "spherical": "spherical", "full": "full", "tied": "tied"}
 
 
-class _OfGaussians(Estimator):
+class _GaussianEstimator(Estimator):
     def _structure(self) -> str:
         if self.covariance_type not in STRUCTURES:
             raise UnknownNameError("covariance_type", self.covariance_type, STRUCTURES)
@@ -36,32 +36,33 @@ class _OfGaussians(Estimator):
 
     def _n_gaussian_scalars(self, width: int, *counts: int) -> dict[str, int]:
         size = int(np.prod(self._spread_shape(width, *counts)))
-        covary = SPREADS[self._structure()] == "covariances"
-        spreads = size * (width + 1) // (2 * width) if covary else size
-        return {"m": int(np.prod(counts)) * width, "c": spreads}
+        is_matrix = SPREADS[self._structure()] == "covariances"
+        n_free = size * (width + 1) // (2 * width) if is_matrix else size
+        return {"m": int(np.prod(counts)) * width, "c": n_free}
 
-    def _on_gaussians(
+    def _gaussian_prior(
         self, width: int, scatter: Floats, degrees: Floats, *counts: int
     ) -> Conjugate:
-        centres = spread_over(self.means_prior, "means_prior", *counts, width).reshape(-1, width)
-        given = np.asarray(self.means_weight)
-        given = given[:, 0] if given.shape == (*counts, 1) and len(counts) == 1 else given
-        weights = spread_over(given, "means_weight", *counts, least=0).ravel()
+        """The normal-inverse-Wishart prior that hmmlearn's arguments describe."""
+        centres = broadcast(self.means_prior, "means_prior", *counts, width).reshape(-1, width)
+        weight = np.asarray(self.means_weight)
+        weight = weight[:, 0] if weight.shape == (*counts, 1) and len(counts) == 1 else weight
+        weights = broadcast(weight, "means_weight", *counts, least=0).ravel()
         if not (weights.any() or scatter.any() or degrees.any()):
             return FLAT
         # Gaussians that share a covariance matrix share its prior.
-        sharing, alike = len(centres) // len(scatter), np.ones(centres.shape)
+        n_tied, ones = len(centres) // len(scatter), np.ones(centres.shape)
         degrees = (degrees * np.ones(scatter.shape)).reshape(len(scatter), width, -1)[..., 0]
-        scatter, degrees = (each.repeat(sharing, axis=0) / sharing for each in (scatter, degrees))
+        scatter, degrees = (array.repeat(n_tied, axis=0) / n_tied for array in (scatter, degrees))
         scatter = scatter.reshape(centres.shape) if width == 1 else scatter
-        return NormalInverseWishart(centres, weights[:, None] * alike, scatter, degrees)
+        return NormalInverseWishart(centres, weights[:, None] * ones, scatter, degrees)
 
-    def _covariances(self, prior: Any) -> Covariances:
-        floor = float(spread_over(self.min_covar, "min_covar", least=0))
-        return Covariances(floor * ("c" in self.params))
+    def _covariances(self, prior: Any) -> CovarianceConstraints:
+        floor = float(broadcast(self.min_covar, "min_covar", least=0))
+        return CovarianceConstraints(floor * ("c" in self.params))
 
 
-class GaussianHMM(_OfGaussians):
+class GaussianHMM(_GaussianEstimator):
     """A Gaussian in each state. `means_` is (n_components, n_features).
 
     >>> X = ([[-1], [1]] * 5 + [[9], [11]] * 5) * 2
@@ -69,11 +70,7 @@ class GaussianHMM(_OfGaussians):
     (2, 1, 1)
     """
 
-    _LETTERS: ClassVar = {
-        **Estimator._CHAIN,
-        "m": ("means_", "means"),
-        "c": ("_covars_", "spreads"),
-    }
+    _LETTERS: ClassVar = Estimator._CHAIN | {"m": ("means_", "means"), "c": ("_covars_", "spreads")}
 
     def __init__(
         self,
@@ -97,7 +94,7 @@ class GaussianHMM(_OfGaussians):
         *,
         prior: str | None = "auto",
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
     @property
     def covars_(self) -> Floats:
@@ -134,23 +131,23 @@ class GaussianHMM(_OfGaussians):
         spreads = getattr(family, SPREADS[self._structure()]).reshape(shape)
         return {"m": family.means.reshape(family.n_states, -1), "c": spreads}
 
-    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+    def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
         self.n_features = data.values[0:1].size
-        return _started(self._structure())
+        return _gaussian_family(self._structure())
 
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         return self._n_gaussian_scalars(width, self.n_components)
 
     def _emission_prior(self, width: int) -> Conjugate:
-        count, covary = self.n_components, SPREADS[self._structure()] == "covariances"
-        shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + covary))
-        scatter = spread_over(self.covars_prior, "covars_prior", *shape)
-        weight = spread_over(self.covars_weight, "covars_weight")
-        degrees = np.maximum(weight - (width if covary else 1), 0)
-        return self._on_gaussians(width, scatter, np.asarray(degrees), count)
+        count, is_matrix = self.n_components, SPREADS[self._structure()] == "covariances"
+        shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + is_matrix))
+        scatter = broadcast(self.covars_prior, "covars_prior", *shape)
+        weight = broadcast(self.covars_weight, "covars_weight")
+        degrees = np.maximum(weight - (width if is_matrix else 1), 0)
+        return self._gaussian_prior(width, scatter, np.asarray(degrees), count)
 
 
-class GMMHMM(_OfGaussians):
+class GMMHMM(_GaussianEstimator):
     """A mixture of `n_mix` Gaussians in each state. `means_` is (n_components, n_mix, n_features).
 
     With "tied", the Gaussians of one state share a covariance matrix.
@@ -159,9 +156,7 @@ class GMMHMM(_OfGaussians):
     array([[0.5, 0.5]])
     """
 
-    _LETTERS: ClassVar = {
-        **Estimator._CHAIN,
-        "m": ("means_", "means"),
+    _LETTERS: ClassVar = GaussianHMM._LETTERS | {
         "c": ("covars_", "spreads"),
         "w": ("weights_", "weights"),
     }
@@ -190,16 +185,16 @@ class GMMHMM(_OfGaussians):
         *,
         prior: str | None = "auto",
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
-    def _counts(self) -> tuple[int, int]:
+    def _shape(self) -> tuple[int, int]:
         return self.n_components, whole_number(self.n_mix, "n_mix", 1)
 
-    def _inner_structure(self) -> str:
+    def _component_structure(self) -> str:
         return self._structure().replace("tied", "full")
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
-        counts, structure = self._counts(), self._inner_structure()
+        counts, structure = self._shape(), self._component_structure()
         means = shaped(values["m"], "means_", *counts, None)
         self.n_features = width = means.shape[2]
         spreads = shaped(values["c"], "covars_", *self._spread_shape(width, *counts))
@@ -210,63 +205,60 @@ class GMMHMM(_OfGaussians):
         return Mixture(shaped(values["w"], "weights_", *counts), components)
 
     def _attributes(self, family: Any) -> dict[str, Floats]:
-        counts, inner = self._counts(), family.components
-        spreads = getattr(inner, SPREADS[self._inner_structure()])
+        counts, inner = self._shape(), family.components
+        spreads = getattr(inner, SPREADS[self._component_structure()])
         spreads = spreads[:: self.n_mix] if self.covariance_type == "tied" else spreads
         spreads = spreads.reshape(self._spread_shape(inner.n_columns, *counts))
         return {"m": inner.means.reshape(*counts, -1), "c": spreads, "w": family.weights}
 
-    def _provisional(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
+    def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
         self.n_features = data.values[0:1].size
-        family = _started(self._inner_structure())
-        return Mixture.using(n_components=self._counts()[1], family=family)
+        family = _gaussian_family(self._component_structure())
+        return Mixture.using(n_components=self._shape()[1], family=family)
 
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         weights = self.n_components * (self.n_mix - 1)
-        return {**self._n_gaussian_scalars(width, *self._counts()), "w": weights}
+        return {**self._n_gaussian_scalars(width, *self._shape()), "w": weights}
 
     def _emission_prior(self, width: int) -> Conjugate:
-        counts, kind = self._counts(), self.covariance_type
+        counts, kind = self._shape(), self.covariance_type
         shape = self._spread_shape(width, *counts)
 
-        def given(name: str, shape: tuple[int, ...], scale: float, offset: float = 0) -> Floats:
+        def argument(name: str, shape: tuple[int, ...], scale: float, offset: float = 0) -> Floats:
             if (value := getattr(self, name)) is None:
                 return np.zeros(shape)
-            return spread_over(value, name, *shape) * scale + offset
+            return broadcast(value, name, *shape) * scale + offset
 
         degrees: Floats
         # As in hmmlearn, the two arguments swap their roles between variances and matrices.
         if kind in ("full", "tied"):
             offset = width + 1 + (self.n_mix if kind == "tied" else 1)
-            scatter = given("covars_prior", shape, 1).reshape(-1, width, width)
-            degrees = given("covars_weight", shape[:-2], 1, offset).reshape(-1, 1, 1)
+            scatter = argument("covars_prior", shape, 1).reshape(-1, width, width)
+            degrees = argument("covars_weight", shape[:-2], 1, offset).reshape(-1, 1, 1)
         else:
             scale, rows = 2 / width if kind == "spherical" else 2, counts[0] * counts[1]
-            scatter = given("covars_weight", shape, scale).reshape(rows, -1) * np.ones(width)
-            degrees = given("covars_prior", shape, scale, 1 + scale).reshape(rows, -1)
-        inner = self._on_gaussians(width, scatter, degrees, *counts)
+            scatter = argument("covars_weight", shape, scale).reshape(rows, -1) * np.ones(width)
+            degrees = argument("covars_prior", shape, scale, 1 + scale).reshape(rows, -1)
+        inner = self._gaussian_prior(width, scatter, degrees, *counts)
         sizes = pseudo_counts(self.weights_prior, "weights_prior", *counts) * ("w" in self.params)
         if inner is FLAT and not np.any(sizes):
             return FLAT
         return Joint({"components": inner}, [Dirichlet(sizes * np.ones(counts), "weights")])
 
-    def _covariances(self, prior: Any) -> Covariances:
+    def _covariances(self, prior: Any) -> CovarianceConstraints:
         inner = FLAT if prior is FLAT else prior.parts["components"]
         degrees = 0 if inner is FLAT else inner.degrees[:, 0]
         is_tied = self.covariance_type == "tied" and "c" in self.params
-        return (
-            super()
-            ._covariances(prior)
-            ._replace(n_tied=self.n_mix if is_tied else 1, degrees=degrees)
-        )
+        floor = super()._covariances(prior).floor
+        return CovarianceConstraints(floor, self.n_mix if is_tied else 1, degrees)
 
 
-def _started(structure: str) -> Callable[[Sequences, int], Emissions]:
-    """In that very structure and with an axis of columns, even where there is only one."""
+def _gaussian_family(structure: str) -> Callable[[Sequences, int], Emissions]:
+    """Gaussians that keep this structure and an axis of columns, even with only one column."""
 
     def provisional(data: Sequences, count: int) -> Gaussian:
-        found, name = Gaussian.provisional(data, count, structure), SPREADS[structure]
-        means = found.means.reshape(count, -1)
-        return Gaussian(means, structure=structure, **{name: getattr(found, name)})
+        family, name = Gaussian.provisional(data, count, structure), SPREADS[structure]
+        means = family.means.reshape(count, -1)
+        return Gaussian(means, structure=structure, **{name: getattr(family, name)})
 
     return provisional

@@ -9,7 +9,7 @@ from markovia.core.types import Floats
 from markovia.emissions.gaussian.family import SPREADS
 
 
-def spread_over(value: Any, name: str, *shape: int, least: float = -np.inf) -> Floats:
+def broadcast(value: Any, name: str, *shape: int, least: float = -np.inf) -> Floats:
     """An argument, broadcast to a parameter's shape."""
     array = numbers(value, name, (0, 1, 2, 3, 4))
     require(array >= least, array, name, f"at least {least:g}")
@@ -23,36 +23,36 @@ def pseudo_counts(value: Any, name: str, *shape: int) -> Any:
     """From Dirichlet parameters. Below 1, the posterior has no mode to find."""
     if isinstance(value, int | float) and value == 1:
         return 0
-    return spread_over(value, name, *shape, least=1) - 1
+    return broadcast(value, name, *shape, least=1) - 1
 
 
-class Covariances(NamedTuple):
+class CovarianceConstraints(NamedTuple):
     """Constraints on the Gaussians of a family, or of a mixture."""
 
     floor: float = 0.0
     """The least variance in any direction."""
     n_tied: int = 1
-    """So many consecutive Gaussians share a covariance matrix."""
+    """This many consecutive Gaussians share a covariance matrix."""
     degrees: Any = 0.0
     """(Gaussians,) what a prior adds to the observations behind each."""
 
-    def applied(self, family: Any, summary: Any = None) -> Any:
-        """The family within the constraints. `summary` holds the statistics of its last M step."""
+    def applied(self, family: Any, statistics: Any = None) -> Any:
+        """The family within the constraints. `statistics` are those of its last M step."""
         if not self.floor and self.n_tied == 1:
             return family
         if hasattr(family, "components"):
-            inner = self.applied(family.components, summary and summary[0]["components"])
+            inner = self.applied(family.components, statistics and statistics[0]["components"])
             return family.replace(components=inner)
         name = SPREADS[family.structure]
         spreads = getattr(family, name)
         if self.n_tied > 1:
-            sizes = summary[1] + self.degrees + 1e-200 if summary else np.ones(len(spreads))
+            sizes = statistics[1] + self.degrees + 1e-200 if statistics else np.ones(len(spreads))
             sizes = sizes.reshape(-1, self.n_tied, 1, 1)
-            totals = (sizes * spreads.reshape(-1, self.n_tied, *spreads.shape[1:])).sum(axis=1)
-            spreads = (totals / sizes.sum(axis=1)).repeat(self.n_tied, axis=0)
+            sums = (sizes * spreads.reshape(-1, self.n_tied, *spreads.shape[1:])).sum(axis=1)
+            spreads = (sums / sizes.sum(axis=1)).repeat(self.n_tied, axis=0)
         if name == "variances":
             spreads = np.maximum(spreads, self.floor)
         elif self.floor:
-            sizes, axes = np.linalg.eigh(spreads)
-            spreads = spreads + (axes * np.maximum(self.floor - sizes, 0)[..., None, :]) @ axes.mT
+            variances, axes = np.linalg.eigh(spreads)
+            spreads = spreads + (axes * (self.floor - variances).clip(0)[..., None, :]) @ axes.mT
         return family.replace(**{name: spreads})

@@ -1,6 +1,9 @@
-"""`fit` for the estimators: the usual search and EM, held to the parameters that were given."""
+"""Fitting an estimator: the steps of `markovia.fit`, with hmmlearn's priors and stopping rule."""
 
-from collections.abc import Callable, Mapping
+import math
+import sys
+from collections import deque
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,116 +17,148 @@ from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import MemorySource, SufficientStatistics
-from markovia.learning import diagnostics, ordering
-from markovia.learning.em.driver import MAX_ITERATIONS, EMRun
+from markovia.learning import diagnostics
+from markovia.learning.em.driver import MAX_ITERATIONS
 from markovia.learning.em.m_step import Objective
-from markovia.learning.initialisation.search import SearchResult, search
+from markovia.learning.fitting import count_observations
+from markovia.learning.initialisation.search import StoppingRule, search, single_start
+from markovia.learning.naming import OrderConstraints, order_states
 from markovia.learning.priors import ModelPrior, Prior, given_prior, weak_prior
 from markovia.learning.result import fit_result
 from markovia.learning.specification import ModelSpecification
-from markovia.sklearn.monitor import ConvergenceMonitor
-from markovia.sklearn.priors import Covariances
-
-PLACING = set("eml")
-"""The letters of the parameters that say which state is which, and so leave nothing to search."""
+from markovia.sklearn.priors import CovarianceConstraints
 
 
-class Wishes(NamedTuple):
+class ConvergenceMonitor:
+    """Holds the objective before each iteration. Override `converged` to stop by another rule.
+
+    >>> monitor = ConvergenceMonitor(tol=0.1, n_iter=10, verbose=False)
+    >>> monitor.report(-5.0), monitor.report(-4.95), monitor.converged
+    (None, None, True)
+    """
+
+    def __init__(self, tol: float, n_iter: int, verbose: bool) -> None:
+        self.tol, self.n_iter, self.verbose = tol, n_iter, verbose
+        self._reset()
+
+    def _reset(self) -> None:
+        self.history: deque[float] = deque()
+        self.iter = 0
+
+    def report(self, log_prob: float) -> None:
+        """Record one iteration."""
+        self.history.append(log_prob)
+        self.iter += 1
+        if self.verbose:
+            print(f"{self.iter:10} {log_prob:16.8f} {self._gain:+16.8f}", file=sys.stderr)
+
+    @property
+    def _gain(self) -> float:
+        return self.history[-1] - self.history[-2] if len(self.history) > 1 else math.nan
+
+    @property
+    def converged(self) -> bool:
+        """Whether the last gain was below `tol`. Running out of iterations does not count."""
+        return self._gain < self.tol
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(iter={self.iter}, converged={self.converged})"
+
+
+class TrainingOptions(NamedTuple):
     """An estimator's arguments, in the terms of `markovia.learning`."""
 
     n_states: int
     family: Callable[[Sequences, int], Emissions]
+    given: Collection[str]
+    """The letters, as in `init_params`, of the parameters that the caller has set."""
     with_given: Callable[[HMM], HMM]
-    """Puts the given parameters into a model."""
-    given: Mapping[str, Any]
+    """Puts those parameters into a model."""
     frozen: list[str]
-    start_counts: Any
-    move_counts: Any
-    emission_counts: Any
-    on_emissions: Conjugate
-    covariances: Covariances
-    is_auto: bool
-    """Whether the default weak prior stands in for those that were not given."""
+    pseudo_counts: Prior
+    emission_prior: Conjugate
+    covariances: CovarianceConstraints
+    has_weak_prior: bool
+    """Whether the default prior stands in for those that were not given."""
+
+    @property
+    def identifies_states(self) -> bool:
+        """Given emission probabilities, means or rates leave nothing to search for."""
+        return any(letter in self.given for letter in "eml")
 
 
-class _Begun(ModelSpecification):
-    """Every start has the given parameters."""
-
-    def __init__(self, data: Sequences, wishes: Wishes) -> None:
-        self.with_given = wishes.with_given
-        super().__init__(
-            data, wishes.n_states, None, wishes.family, None, None, None, keeps_constants=True
-        )
-        self.allowed = self.template.transitions > 0
-        self.is_left_to_right = wishes.n_states > 1 and not np.tril(self.allowed, -1).any()
-        self.start = self.template.start if "s" in wishes.given else None
-
-    def model(self, emissions: Any, openings: Floats, moves: Floats) -> HMM:
-        return self.with_given(super().model(emissions, openings, moves))
-
-
-@dataclass(frozen=True)
-class _Constrained(Objective):
-    covariances: Covariances = field(kw_only=True)
-
-    def completed(self, model: HMM) -> HMM:
-        return _with(model, self.covariances.applied(model.emissions))
-
-    def m_step(self, model: HMM, totals: SufficientStatistics) -> HMM:
-        free = super().m_step(model, totals)
-        return _with(free, self.covariances.applied(free.emissions, totals.emissions))
-
-
-def _prior(wishes: Wishes, template: HMM, observed: EncodedData) -> ModelPrior | None:
-    counts = Prior(wishes.start_counts, wishes.move_counts, wishes.emission_counts)
-    prior = given_prior(counts, template, observed)
-    if wishes.on_emissions is not FLAT:
-        prior = prior._replace(emissions=wishes.on_emissions)
-    if wishes.is_auto and not PLACING & set(wishes.given):
-        weak = weak_prior(template, observed, "start" not in wishes.frozen)
-        parts = (weak[at] if prior[at] is FLAT else prior[at] for at in range(3))
-        return ModelPrior._make((*parts, prior.emissions is FLAT))
-    return None if all(part is FLAT for part in prior[:3]) else prior
-
-
-def _with(model: HMM, family: Emissions) -> HMM:
-    return model if family is model.emissions else model.rebuilt({}, {"emissions": family})
-
-
-def trained(
+def train(
     data: Sequences,
-    wishes: Wishes,
+    options: TrainingOptions,
     n_iter: int,
     monitor: ConvergenceMonitor,
     rng: Callable[[], np.random.Generator],
 ) -> HMM:
-    """The model at which `monitor` calls a halt, or after `n_iter` iterations."""
-    source, blueprint = MemorySource(data), _Begun(data, wishes)
-    template = blueprint.template
-    if not source.n_observations(template):
-        raise ValueError("every observation is missing")
-    spreads = next((n for n in template.parameters() if n.endswith("variances")), "")
-    frozen = frozen_masks(template, [spreads if n == "spreads" else n for n in wishes.frozen])
-    prior = _prior(wishes, template, source.observed(template))
-    rules = _Constrained(template, frozen, prior=prior, covariances=wishes.covariances)
+    """The model at which `monitor` has converged, or after `n_iter` iterations."""
+    source, specification = MemorySource(data), _Specification(data, options)
+    template = specification.template
+    n_observations = count_observations(source, template)
+    spreads = next((name for name in template.parameters() if name.endswith("variances")), "")
+    frozen = frozen_masks(template, [spreads if n == "spreads" else n for n in options.frozen])
+    prior = _prior(options, template, source.observed(template))
+    objective = _Objective(template, frozen, prior=prior, covariances=options.covariances)
+    stopping = StoppingRule(n_iter, max(monitor.tol, 0))
     monitor._reset()
-    if PLACING & set(wishes.given):
-        # A script that counts its iterations means plain ones.
-        run = EMRun(source, rules, template, accelerated=n_iter == MAX_ITERATIONS)
-        run.require_possible()
-        found = SearchResult(run)
+    if options.identifies_states:
+        # The monitor takes every iteration. A script that counts them means unaccelerated ones.
+        accelerated = n_iter == MAX_ITERATIONS
+        optimum = single_start(source, objective, template, StoppingRule(0, 0), accelerated)
     else:
-        limits = n_iter, max(monitor.tol, 0)
-        found = search(source, blueprint, rules, rng(), None, limits, lambda run: None)
-        run, counts = found.run, (wishes.start_counts, wishes.move_counts, wishes.emission_counts)
-        if not (wishes.given or any(map(np.ndim, counts))) and wishes.on_emissions is FLAT:
-            ordering.put_in_order(run, ordering.Constraints.of(blueprint, data))
-        for objective in run.history[:-1]:
-            monitor.report(objective)
+        optimum = search(source, specification, objective, rng(), stopping)
+        is_by_state = any(map(np.ndim, vars(options.pseudo_counts).values()))
+        if not (options.given or is_by_state) and options.emission_prior is FLAT:
+            order_states(optimum.run, OrderConstraints.of(specification, data, None), stopping)
+    run = optimum.run
+    for value in run.history[:-1]:
+        monitor.report(value)
     while monitor.iter < n_iter and not (monitor.iter and monitor.converged):
         monitor.report(run.objective)
         run.step(is_last=monitor.iter == n_iter or monitor.converged)
-    # An `n_iter` of the caller's own is a count of steps, as it is in hmmlearn.
-    tolerance = 0 if monitor.converged or n_iter < MAX_ITERATIONS else max(monitor.tol, 0)
-    diagnostics.issue(fit_result(found, data.n_steps, tolerance).warnings)
+    # An `n_iter` of the caller's own is a count of iterations, as in hmmlearn, and gets no warning.
+    tolerance = 0 if monitor.converged or n_iter < MAX_ITERATIONS else stopping.tolerance
+    diagnostics.issue(fit_result(optimum, n_observations, tolerance).warnings)
     return run.model
+
+
+class _Specification(ModelSpecification):
+    """Every initial model has the given parameters."""
+
+    def __init__(self, data: Sequences, options: TrainingOptions) -> None:
+        self.with_given = options.with_given
+        super().__init__(data, options.n_states, None, options.family, keeps_constants=True)
+        self.allowed = self.template.transitions > 0
+        self.start = self.template.start if "s" in options.given else None
+
+    def model(self, emissions: Any, start_counts: Floats, transition_counts: Floats) -> HMM:
+        return self.with_given(super().model(emissions, start_counts, transition_counts))
+
+
+@dataclass(frozen=True)
+class _Objective(Objective):
+    """With constraints on the covariances."""
+
+    covariances: CovarianceConstraints = field(kw_only=True)
+
+    def completed(self, model: HMM, statistics: Any = None) -> HMM:
+        family = self.covariances.applied(model.emissions, statistics)
+        return model if family is model.emissions else model.rebuilt({}, {"emissions": family})
+
+    def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
+        return self.completed(super().m_step(model, statistics), statistics.emissions)
+
+
+def _prior(options: TrainingOptions, template: HMM, encoded: EncodedData) -> ModelPrior | None:
+    """The given priors, with the weak one on each part that has none."""
+    prior = given_prior(options.pseudo_counts, template, encoded)
+    if options.emission_prior is not FLAT:
+        prior = prior._replace(emissions=options.emission_prior)
+    if options.has_weak_prior and not options.identifies_states:
+        weak = weak_prior(template, encoded, "start" not in options.frozen)
+        parts = (weak[at] if prior[at] is FLAT else prior[at] for at in range(3))
+        return ModelPrior._make((*parts, prior.emissions is FLAT))
+    return None if all(part is FLAT for part in prior[:3]) else prior

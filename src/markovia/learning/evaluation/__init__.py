@@ -1,1 +1,4 @@
-"""TODO"""
+"""Evaluating fits: model `selection`, the `backtest`, and the `uncertainty` of the estimates.
+
+That comes from the observed `information` or the `bootstrap`. `refits` carries a fit to new data.
+"""

@@ -1,4 +1,4 @@
-"""Refits that walk forward through a sequence and never look ahead."""
+"""Walk-forward backtests: evaluation out of sample from a rolling origin (Tashman, 2000)."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +10,7 @@ import numpy as np
 from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
+from markovia.core.notes import option
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.hmm.model import HMM
@@ -19,10 +20,10 @@ from markovia.learning.fitting import fit, sequences_to_fit
 from markovia.learning.naming import StateOrderError
 from markovia.learning.result import Fit
 
-UNSEEN = 1e-12
-"""The chance left for what the past never showed, so that the walk can go on when it comes."""
-RENEWAL = 0.1
-"""The search runs again when this share of the data is new. In between, EM follows the last fit."""
+UNSEEN_PROBABILITY = 1e-12
+"""What is left for an event that the past never showed, so that the backtest can go on."""
+NEW_FRACTION = 0.1
+"""The search runs again when this much of a window is new. Until then, EM updates the last fit."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,13 +76,13 @@ def walk_forward(
     """Fit the past, filter the next steps, and repeat. `options` are those of `fit`.
 
     A state keeps its place from one refit to the next: it is the one that explains the same rows.
-    A symbol that a model has not yet seen is charged as rare. With `prior=None`, any other first
+    A symbol that a model has not yet seen is scored as rare. With `prior=None`, any other first
     event has a probability of about 1e-12.
 
     Args:
         first: the steps in the first fit.
         every: the steps between refits.
-        window: fit only so many of the latest steps; by default, all of the past.
+        window: fit only this many of the latest steps; by default, all of the past.
 
     >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 4
     >>> test = walk_forward(counts, 2, "poisson", first=20, every=10)
@@ -90,63 +91,65 @@ def walk_forward(
     """
     data = sequences_to_fit(data, options.get("initial"), emissions, options.get("transitions"))
     if data.n_sequences > 1:
-        raise ValueError(f"a walk follows one sequence, but the data has {data.n_sequences}")
+        raise ValueError(f"a backtest takes one sequence, but the data has {data.n_sequences}")
     if options.get("final_state") is not None:
-        raise ValueError("final_state has no meaning for the unfinished past of a sequence")
+        raise ValueError(f"{option('final_state')} has no meaning for an unfinished sequence")
     if whole_number(first, "first", 2) >= data.n_steps:
         raise ValueError(f"a first fit of {first} steps leaves none of the {data.n_steps} to test")
     steps = np.arange(first, data.n_steps, whole_number(every, "every", 1))
     begins = 0 * steps if window is None else (steps - whole_number(window, "window", 2)).clip(0)
-    spans = list(zip(begins.tolist(), steps.tolist(), strict=True))
-    models = tuple(_models(data, spans, {"n_states": n_states, "emissions": emissions, **options}))
+    windows = list(zip(begins.tolist(), steps.tolist(), strict=True))
+    options |= {"n_states": n_states, "emissions": emissions}
+    models = tuple(_refitted_models(data, windows, options))
     filtered, predicted = np.full((2, data.n_steps, models[0].n_states), np.nan)
     scores = np.full(data.n_steps, np.nan)
-    for (begin, step), model in zip(spans, models, strict=True):
+    for (begin, step), model in zip(windows, models, strict=True):
         stop = min(step + every, data.n_steps)
         seen, new = data.slice(begin, stop), slice(step - begin, None)
         filtered[step:stop] = model.filter(seen, unknown="missing")[new]
-        predicted[step:stop] = model.one_step_ahead(seen, unknown="missing").state_probabilities[
-            new
-        ]
+        forecasts = model.one_step_ahead(seen, unknown="missing")
+        predicted[step:stop] = forecasts.state_probabilities[new]
         scores[step:stop] = model.step_log_likelihoods(seen, unknown="rare")[new]
     filtered, predicted, scores = map(data.to_source_order, (filtered, predicted, scores))
     return Backtest(filtered, predicted, scores, steps, models)
 
 
-def _models(data: Sequences, spans: list[tuple[int, int]], wishes: dict[str, Any]) -> Iterator[HMM]:
+def _refitted_models(
+    data: Sequences, windows: list[tuple[int, int]], options: dict[str, Any]
+) -> Iterator[HMM]:
+    """A model for each window, and then the first warning of each class."""
     last: Fit | None = None
-    searched, earlier, problems = 0, data, dict[type, diagnostics.FitWarning]()
-    for begin, step in spans:
+    searched_at, last_window, warnings = 0, data, dict[type, diagnostics.FitWarning]()
+    for begin, step in windows:
         progress.report(f"Refitting at step {step:,} of {data.n_steps:,}")
-        past, found = data.slice(begin, step), None
-        if last is not None and step - searched < RENEWAL * (step - begin):
-            found = _followed(last, past)
-        if found is None:
-            found, searched = _searched(past, wishes, last), step
-        if last is not None:
-            found = aligned(found, last.model, earlier)
-        last, earlier = found, past
-        yield found.rules.softened(found.model, UNSEEN)
-        for problem in found.warnings:
-            first = type(problem)(f"In the fit at step {step:,}: {problem}")
-            problems.setdefault(type(problem), first)
-    diagnostics.issue(problems.values())
+        window, current = data.slice(begin, step), None
+        if last is not None and step - searched_at < NEW_FRACTION * (step - begin):
+            current = _warm_start(last, window)
+        if current is None:
+            current, searched_at = _cold_start(window, options, last), step
+        last = current if last is None else aligned(current, last.model, last_window)
+        last_window = window
+        yield last.rules.softened(last.model, UNSEEN_PROBABILITY)
+        for warning in last.warnings:
+            kind = type(warning)
+            warnings.setdefault(kind, kind(f"In the fit at step {step:,}: {warning}"))
+    diagnostics.issue(warnings.values())
 
 
-def _searched(past: Sequences, wishes: dict[str, Any], last: Fit | None) -> Fit:
-    """Only the first fit names its states by their order. Later ones follow it."""
+def _cold_start(window: Sequences, options: dict[str, Any], last: Fit | None) -> Fit:
+    """A whole search. Only the first names its states by their order; later ones are aligned."""
     try:
-        with diagnostics.withheld():
-            return fit(past, **wishes)
+        with diagnostics.suppressed():
+            return fit(window, **options)
     except StateOrderError as error:
         if last is None:
             raise
         return replace(error.fit, model=error.fit.model.replace(states=last.model.states))
 
 
-def _followed(last: Fit, past: Sequences) -> Fit | None:
-    """None if the data has outgrown the model, by a new symbol for one, or a state collapses."""
+def _warm_start(last: Fit, window: Sequences) -> Fit | None:
+    """EM from the last fit. None if a state collapses, or the data has a new symbol, say."""
     with suppress(ValueError):
-        found = refit(last, past)
-        return None if found.collapsed_states else found
+        updated = refit(last, window)
+        return None if updated.collapsed_states else updated
     return None

@@ -1,4 +1,4 @@
-"""Choosing the number of states."""
+"""Model selection: the number of states, by an information criterion or by cross-validation."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from markovia.data import Sequences
 from markovia.inference.sources import Source
 from markovia.learning import diagnostics
 from markovia.learning.fitting import fit, sequences_to_fit
-from markovia.learning.result import METHODS, Fit
+from markovia.learning.result import ESTIMATED_BY, Fit
 from markovia.learning.specification import MAX_STATES
 from markovia.out_of_core.chunks import Chunks
 from markovia.out_of_core.source import source_for
@@ -25,7 +25,7 @@ from markovia.out_of_core.source import source_for
 CRITERIA = {"bic": "BIC", "aic": "AIC", "icl": "ICL", "held_out": "held-out log-likelihood"}
 FOLDS = 5
 CUTS = (3 / 6, 4 / 6, 5 / 6, 1)
-"""Where sequences too few to fold are cut. Each part is predicted from all that lies before it."""
+"""Where each sequence is cut, if too few to fold. Each slice is predicted from its past."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,12 +54,12 @@ class Selection(Displayed):
     def _sections(self) -> list[str | Table]:
         headings = "parameters", "log-likelihood", *map(CRITERIA.get, self.criteria)
         rows = zip(self.fits.values(), *self.criteria.values(), strict=True)
-        cells = [[each.n_parameters, each.log_likelihood, *values] for each, *values in rows]
+        cells = [[fit.n_parameters, fit.log_likelihood, *values] for fit, *values in rows]
         lines = [f"The best by {CRITERIA[self.criterion]} has {self.n_states} state(s)."]
-        lines.append(METHODS[self.best.prior])
+        lines.append(ESTIMATED_BY[self.best.prior])
         if self.n_states == max(self.fits):
             lines.append("That is the most that were tried; more may do better.")
-        if collapsed := [count for count, each in self.fits.items() if each.collapsed_states]:
+        if collapsed := [count for count, fit in self.fits.items() if fit.collapsed_states]:
             lines.append(f"A state collapsed in the fit(s) with {listing(collapsed)} states.")
         return [Table("", list(self.fits), headings, cells, "states", True), "\n".join(lines)]
 
@@ -82,7 +82,7 @@ def select(
         criterion: "bic", "aic", "icl" or "held_out"; by default BIC, unless `held_out` is given.
         held_out: other data to score. Without it, "held_out" cross-validates: over whole
             sequences if there are five or more, or else by predicting the second half of each.
-            A symbol that a fit never saw is charged as rare.
+            A symbol that a fit never saw is scored as rare.
 
     >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 6
     >>> select(counts, range(1, 4), "poisson").n_states
@@ -103,37 +103,39 @@ def select(
     if not isinstance(data, Source):
         data = sequences_to_fit(data, None, emissions, options.get("transitions"))
     elif validates:
-        raise ValueError("cross-validation needs data in memory; pass other data as held_out=")
+        raise ValueError(
+            f"cross-validation needs data in memory; pass {option('held_out')} instead"
+        )
     folds = list(_folds(data)) if validates else []
 
-    def fitted(part: Data, count: int) -> Fit:
+    def fitted(training: Data, count: int) -> Fit:
         progress.report(f"Fitting {count} state(s)")
-        with diagnostics.withheld():
-            return fit(part, count, emissions, **options)
+        with diagnostics.suppressed():
+            return fit(training, count, emissions, **options)
 
-    def validated(count: int) -> float:
+    def cross_validated(count: int) -> float:
         total = 0.0
-        for seen, scored, overlaps in folds:
-            trained = fitted(seen, count)
-            total += _score(trained, scored) - (_score(trained, seen) if overlaps else 0)
+        for training, test, overlaps in folds:
+            trained = fitted(training, count)
+            total += _score(trained, test) - (_score(trained, training) if overlaps else 0)
         return total
 
     fits = {count: fitted(data, count) for count in counts}
     criteria = {
-        name: np.array([getattr(each, name) for each in fits.values()])
+        name: np.array([getattr(result, name) for result in fits.values()])
         for name in ("aic", "bic", "icl")
     }
     if validates:
-        criteria["held_out"] = np.array(list(map(validated, counts)))
+        criteria["held_out"] = np.array(list(map(cross_validated, counts)))
     elif held_out is not None:
-        criteria["held_out"] = np.array([_score(each, held_out) for each in fits.values()])
+        criteria["held_out"] = np.array([_score(result, held_out) for result in fits.values()])
     losses = criteria[criterion] * (-1 if criterion == "held_out" else 1)
     if (losses == np.inf).all():
         raise ValueError(
             "every fit finds the held-out data impossible; "
             f"{option('prior', 'auto')} leaves room for what was never seen, unless it is forbidden"
         )
-    has_collapsed = [bool(each.collapsed_states) for each in fits.values()]
+    has_collapsed = [bool(result.collapsed_states) for result in fits.values()]
     best = counts[np.lexsort((losses, has_collapsed))[0]]
     diagnostics.issue(fits[best].warnings)
     return Selection(fits, criteria, criterion, best)
@@ -144,7 +146,7 @@ def _score(trained: Fit, data: Data) -> float:
 
 
 def _folds(data: Sequences) -> Iterator[tuple[Sequences, Sequences, bool]]:
-    """What to fit, what to score, and whether the second begins with the first."""
+    """Training data, test data, and whether the test data begins with the training data."""
     starts, stops = data.offsets[:-1], data.offsets[1:]
     if data.n_sequences >= FOLDS:
         for fold in range(FOLDS):
@@ -154,5 +156,5 @@ def _folds(data: Sequences) -> Iterator[tuple[Sequences, Sequences, bool]]:
     if data.lengths.max() < 12:
         raise ValueError("the data is too short to hold any of it out")
     ends = (starts + np.ceil(data.lengths * cut).astype(np.int64) for cut in CUTS)
-    for seen, scored in pairwise(data.slice(starts, end) for end in ends):
-        yield seen, scored, True
+    for training, test in pairwise(data.slice(starts, end) for end in ends):
+        yield training, test, True

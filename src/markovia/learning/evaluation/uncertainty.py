@@ -1,4 +1,4 @@
-"""How far the estimates of a fit can be trusted: the record that both methods return."""
+"""`Uncertainty`: the table of standard errors and intervals, whichever method gave them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from markovia.core.display import Displayed, Table
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
+from markovia.learning.observed_information import check_level
 from markovia.learning.result import Fit
 
 
@@ -16,11 +17,11 @@ from markovia.learning.result import Fit
 class Uncertainty(Displayed):
     """Standard errors and intervals, under the names of `model.parameters()` and in their shapes.
 
-    A frozen or forbidden entry has an error of 0. NaN marks one that the method cannot judge.
+    A frozen or forbidden entry has an error of 0. NaN marks one that the method cannot estimate.
 
     >>> import markovia as mk
-    >>> found = mk.standard_errors(mk.fit([3, 5, 4, 4], 1, "poisson"))
-    >>> found.errors["emissions.rates"].round(2)
+    >>> uncertainty = mk.standard_errors(mk.fit([3, 5, 4, 4], 1, "poisson"))
+    >>> uncertainty.errors["emissions.rates"].round(2)
     array([1.])
     """
 
@@ -41,13 +42,13 @@ class Uncertainty(Displayed):
             for at in np.ndindex(values.shape):
                 place = ", ".join(str(axis[index]) for axis, index in zip(axes, at, strict=True))
                 cells = values, self.errors[name], self.lower[name], self.upper[name]
-                row = [each.item(at) for each in cells]
+                row = [column.item(at) for column in cells]
                 yield f"{name.removesuffix('.probabilities')}[{place}]", row
 
     def _sections(self) -> list[str | Table]:
         names, cells = zip(*self._entries(), strict=True)
         tail = 50 * (1 - self.level)
-        headings = "estimate", "error", f"{tail:.3g}%", f"{100 - tail:.4g}%"
+        headings = "estimate", "standard error", f"{tail:.3g}%", f"{100 - tail:.4g}%"
         return [Table("", names, headings, cells, whole=True), *self.notes]
 
     def __repr__(self) -> str:
@@ -55,35 +56,20 @@ class Uncertainty(Displayed):
 
 
 def index_labels(model: HMM, name: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
-    """What each index of a parameter stands for."""
-    part, *_, own = name.split(".") if "." in name else (name, name)
-    holder: Any = model.parts().get(part, model)
+    """The labels along each axis of a parameter: states, symbols, columns or positions."""
+    part, *_, parameter = name.split(".") if "." in name else (name, name)
+    component: Any = model.parts().get(part, model)
     if part == "emissions":
-        inner = getattr(holder, "symbols", model.columns) or ()
+        inner = getattr(component, "symbols", model.columns) or ()
     else:
-        inner = model.states if own == "probabilities" else ()
-    labels = [inner if own in holder.shared() else model.states, *[inner] * len(shape)]
-    return [each if len(each) == n else range(n) for each, n in zip(labels, shape, strict=False)]
+        inner = model.states if parameter == "probabilities" else ()
+    axes = [inner if parameter in component.shared() else model.states, *[inner] * len(shape)]
+    return [axis if len(axis) == n else range(n) for axis, n in zip(axes, shape, strict=False)]
 
 
-def flattened(model: HMM) -> Floats:
-    """Every entry of every parameter, in one vector."""
-    return np.concatenate([each.ravel() for each in model.parameters().values()])
-
-
-def by_name(model: HMM, entries: Floats) -> dict[str, Floats]:
-    """The inverse of `flattened`."""
-    like = model.parameters()
-    pieces = np.split(entries, np.cumsum([each.size for each in like.values()])[:-1])
-    return {name: piece.reshape(like[name].shape) for name, piece in zip(like, pieces, strict=True)}
-
-
-def check(fit: Fit, level: float) -> None:
-    """Refuse what has no meaningful interval."""
+def check_fit(fit: Fit, level: float) -> None:
+    """Refuse arguments for which no interval is defined."""
     if not isinstance(fit, Fit):
         raise ValueError(f"pass the result of fit(), not {type(fit).__name__}")
-    fit.source.require_unchanged()
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, as 0.95 does; it is {level!r}")
-    if fit.collapsed_states:
-        raise ValueError("a state of this fit has collapsed, so its estimates have no errors")
+    check_level(level)
+    fit._require_regular()

@@ -1,4 +1,7 @@
-"""Starts that race one another, so that little time goes to the weak ones."""
+"""Multi-start EM with successive halving (Karnin, Koren and Somekh, 2013).
+
+As with the short runs of Biernacki, Celeux and Govaert (2003), little time goes to weak starts.
+"""
 
 import math
 from collections.abc import Iterable
@@ -9,66 +12,70 @@ from markovia.inference.sources import Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.em.m_step import Objective
 
-SAME = 0.01
-"""Objectives this close are taken for the same peak."""
-FIRST_LAP = 4
+SAME_OPTIMUM = 0.01
+"""Objectives this close are taken for the same local optimum."""
+TOLERANCE = SAME_OPTIMUM / 10
+FIRST_ROUND = 4
+"""The iterations before any run is dropped."""
 OPTIMISM = 6
-"""A run stays in if this many times its recent gain would put it in the lead."""
+"""A run survives a round if this many times its recent gain would make it the best."""
 PLATEAU = 1.5
-"""A run this near the lead stays in however slow it is, since EM crawls past a saddle."""
-KEPT = 4
-"""The peaks that are remembered."""
+"""A run this near the best survives however slow it is, since EM is slow near a saddle point."""
+N_OPTIMA = 4
+"""The local optima that are kept."""
 
 
 def rank(run: EMRun) -> tuple[bool, float]:
-    """Higher is better. A collapsed state loses to anything sound."""
+    """Whether the run is sound, and its objective. So a collapsed run loses to any sound one."""
     return run.objective > -math.inf and not run.diagnosis().collapsed.any(), run.objective
 
 
-class Race:
-    """The best runs on some data, of all that have been entered."""
+class MultiStart:
+    """The best local optima on some data, from all the starts tried so far."""
 
-    def __init__(self, source: Source, rules: Objective, max_iterations: int) -> None:
-        self.source, self.rules, self.max_iterations = source, rules, max_iterations
-        self.leaders: list[EMRun] = []
-        """The best first, each on a different peak."""
-        self.objectives: list[float] = []
-        """Where each start stood when it was dropped or had converged."""
-        self.n_steps = 0
+    def __init__(self, source: Source, objective: Objective, max_iterations: int) -> None:
+        self.source, self.objective, self.max_iterations = source, objective, max_iterations
+        self.optima: list[EMRun] = []
+        """A run at each, the best first."""
+        self.reached: list[float] = []
+        """The objective of each start when it was dropped or had converged."""
+        self.cost = 0
+        """The work done, in iterations."""
 
-    def enter(self, models: Iterable[HMM]) -> None:
-        """Race new starts, in laps that double in length, each with fewer runs than the last."""
-        entrants = [EMRun(self.source, self.rules, model, accelerated=True) for model in models]
-        field, room, finish = entrants, len(entrants), FIRST_LAP
-        while field:
-            for run in field:
-                run.advance(min(finish, self.max_iterations) - run.n_iterations, SAME / 10)
-            ranks = {run: rank(run) for run in (*self.leaders, *field)}
-            self._remember(sorted(ranks, key=ranks.__getitem__, reverse=True))
-            leader, count = self.leaders[0], len(self.objectives) + len(entrants)
-            progress.report(f"Tried {count} starts: the best has reached {leader.objective:.2f}")
-            going = [run for run in field if ranks[run][0] and self._can_gain(run)]
-            bar = leader.objective - PLATEAU
-            hopeful = [run for run in going if run is not leader and _hope(run) > bar]
-            close = sum(run.objective > bar for run in hopeful)
-            room, finish = max(room * 3 // 5, min(room * 3 // 4, close), 1), finish * 2
-            field = sorted(hopeful, key=_hope, reverse=True)[:room] + [leader] * (leader in going)
-        self.objectives += [run.objective for run in entrants]
-        self.n_steps += sum(run.n_iterations + 2 for run in entrants)  # A start itself costs two.
+    def run(self, models: Iterable[HMM]) -> None:
+        """Run EM from new starts, in rounds that double in length and keep ever fewer runs."""
+        runs = [EMRun(self.source, self.objective, model, accelerated=True) for model in models]
+        survivors, quota, round_end = runs, len(runs), FIRST_ROUND
+        while survivors:
+            for run in survivors:
+                run.advance(min(round_end, self.max_iterations) - run.n_iterations, TOLERANCE)
+            ranks = {run: rank(run) for run in (*self.optima, *survivors)}
+            self.optima = _distinct(sorted(ranks, key=ranks.__getitem__, reverse=True))[:N_OPTIMA]
+            best, count = self.optima[0], len(self.reached) + len(runs)
+            progress.report(f"Tried {count} starts: the best has reached {best.objective:.2f}")
+            active = [run for run in survivors if ranks[run][0] and self._can_gain(run)]
+            threshold = best.objective - PLATEAU
+            rivals = [run for run in active if run is not best and _projected(run) > threshold]
+            n_close = sum(run.objective > threshold for run in rivals)
+            quota, round_end = max(quota * 3 // 5, min(quota * 3 // 4, n_close), 1), round_end * 2
+            rivals.sort(key=_projected, reverse=True)
+            survivors = rivals[:quota] + [best] * (best in active)
+        self.reached += [run.objective for run in runs]
+        self.cost += sum(run.n_iterations + 2 for run in runs)  # An initial model costs two.
 
     def _can_gain(self, run: EMRun) -> bool:
-        return run.remaining > SAME / 10 and run.n_iterations < self.max_iterations
-
-    def _remember(self, ranked: list[EMRun]) -> None:
-        self.leaders = ranked[:1]
-        for run in ranked[1:]:
-            if abs(run.objective - self.leaders[-1].objective) > 10 * SAME:
-                self.leaders.append(run)
-        del self.leaders[KEPT:]
-
-    def n_agreeing(self, objective: float) -> int:
-        return sum(abs(each - objective) <= SAME for each in self.objectives)
+        return run.remaining > TOLERANCE and run.n_iterations < self.max_iterations
 
 
-def _hope(run: EMRun) -> float:
+def _distinct(ranked: list[EMRun]) -> list[EMRun]:
+    """The first run at each local optimum."""
+    distinct = ranked[:1]
+    for run in ranked[1:]:
+        if abs(run.objective - distinct[-1].objective) > 10 * SAME_OPTIMUM:
+            distinct.append(run)
+    return distinct
+
+
+def _projected(run: EMRun) -> float:
+    """An optimistic estimate of the objective at convergence."""
     return run.objective + OPTIMISM * (run.objective - run.history[len(run.history) // 2])

@@ -1,4 +1,4 @@
-"""The stretches of large data that a model explains worst, where a rare state may lie."""
+"""The slices of large data that a model explains worst, where a rare state may lie."""
 
 import numpy as np
 
@@ -8,54 +8,54 @@ from markovia.core.types import Floats, Ints
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import SLICE_LENGTH, MemorySource, Source
-from markovia.out_of_core.chunks import Chunks, MemoryChunks
+from markovia.out_of_core.chunks import MemoryChunks
 from markovia.out_of_core.messages import BoundaryMessages
 
 WIDTHS = (1, 8, 64)
-"""The runs of steps that are judged together: a mild burst shows only over many."""
+"""The numbers of consecutive steps that are scored together: a mild burst shows only over many."""
 N_WORST = 12
-"""The stretches that are kept for each width."""
-CELLS = 1 << 21
+"""The slices that are kept for each width."""
+MAX_CELLS = 1 << 21
 """The probabilities that are held at a time, for data in memory."""
 
 
+def is_surveyed_whole(source: Source) -> bool:
+    """Whether `source.survey()` is all of the data."""
+    return isinstance(source, MemorySource) or source.pieces.n_steps == source.survey().n_steps
+
+
 def worst_explained(source: Source, model: HMM) -> Ints:
-    """Steps in and around the stretches of all the data that `model` explains worst."""
-    pieces: Chunks
-    if isinstance(source, MemorySource) or source.pieces.n_steps == source.survey().n_steps:
-        pieces = MemoryChunks(source.survey(), max(CELLS // model.operator.n_expanded, 1024))
-    else:
-        pieces = source.pieces
-    relay = BoundaryMessages(pieces, model)
-    relay.settle()
-    parts = relay.each(_worst_in_piece, {at: (relay.entry(at),) for at in range(pieces.n_pieces)})
-    scores, rows = np.dstack(list(parts))
-    firsts = pieces.outline.bounds[:-1] - pieces.continues[:-1]
+    """Steps in and around the slices of all the data that `model` explains worst."""
+    size = max(MAX_CELLS // model.operator.n_expanded, 1024)
+    chunks = MemoryChunks(source.survey(), size) if is_surveyed_whole(source) else source.pieces
+    messages = BoundaryMessages(chunks, model)
+    messages.settle()
+    entries = {at: (messages.entry(at),) for at in range(chunks.n_pieces)}
+    scores, rows = np.dstack(list(messages.each(_worst_in_chunk, entries)))
+    firsts = chunks.outline.bounds[:-1] - chunks.continues[:-1]
     steps = rows.astype(np.int64) + firsts.repeat(N_WORST)
     steps = np.take_along_axis(steps, np.argsort(-scores, kind="stable")[:, :N_WORST], 1)
     around = steps.reshape(-1, 1) + np.array((-1, 0, 1)) * WIDTHS[-1] // 2
-    return np.unique(around.clip(0, pieces.n_steps - 1))
+    return np.unique(around.clip(0, chunks.n_steps - 1))
 
 
-def _worst_in_piece(model: HMM, observed: EncodedData, entry: Floats | None) -> Floats:
-    """(2, widths, N_WORST) how unusual each of the worst stretches is, and its worst row."""
-    trellis = observed.trellis(model, entry)
-    shares = engine.posterior(trellis)
-    rows = np.arange(len(shares))
-    logs = np.where(shares > 0, model.emissions.log_likelihoods(observed.values_at(rows)), 0)
-    masses = np.maximum(shares.sum(axis=0), 1e-300)
+def _worst_in_chunk(model: HMM, encoded: EncodedData, entry: Floats | None) -> Floats:
+    """(2, widths, N_WORST) how unusual each of the worst slices is, and its worst row."""
+    posterior = engine.posterior(encoded.trellis(model, entry))
+    rows, occupancy = np.arange(len(posterior)), np.maximum(posterior.sum(axis=0), 1e-300)
+    logs = np.where(posterior > 0, model.emissions.log_likelihoods(encoded.values_at(rows)), 0)
+    logs *= posterior
     # Against each state's own mean, or a wide state would always seem the worst.
-    logs *= shares
-    shortfalls = shares @ (logs.sum(axis=0) / masses) - logs.sum(axis=1)
-    rarities = -shares @ log(masses / masses.sum()).clip(-30)
-    sums = np.append(0, shortfalls).cumsum()
+    misfit = posterior @ (logs.sum(axis=0) / occupancy) - logs.sum(axis=1)
+    rarity = -posterior @ log(occupancy / occupancy.sum()).clip(-30)
+    sums = np.append(0, misfit).cumsum()
     worst = np.zeros((2, len(WIDTHS), N_WORST))
     for at, width in enumerate(WIDTHS):
         ends = np.minimum(rows + (width + 1) // 2, len(rows))
         scores = np.abs(sums[ends] - sums[np.maximum(rows - width // 2, 0)])
-        scores = scores + rarities if width == 1 else scores
-        by_stretch = np.pad(scores, (0, -len(rows) % SLICE_LENGTH)).reshape(-1, SLICE_LENGTH)
-        chosen = np.argsort(-by_stretch.max(axis=1), kind="stable")[:N_WORST]
-        places = chosen * SLICE_LENGTH + by_stretch[chosen].argmax(axis=1)
-        worst[:, at, : len(chosen)] = scores[places], places
+        scores = scores + rarity if width == 1 else scores
+        by_slice = np.pad(scores, (0, -len(rows) % SLICE_LENGTH)).reshape(-1, SLICE_LENGTH)
+        slices = np.argsort(-by_slice.max(axis=1), kind="stable")[:N_WORST]
+        worst_rows = slices * SLICE_LENGTH + by_slice[slices].argmax(axis=1)
+        worst[:, at, : len(slices)] = scores[worst_rows], worst_rows
     return worst

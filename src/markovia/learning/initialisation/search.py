@@ -1,19 +1,21 @@
 """The search for the best of the likelihood's many local optima.
 
-Fresh starts race first. Then starts near the leader race against it, for as long as that pays:
-first the splits and mergers of states that promise most, then random changes. Large data is
-searched on a sample, and again with the stretches added that the result explains worst.
+Multi-start EM from the data alone comes first. Starts near the best model follow, for as long as
+they improve on it: split-and-merge proposals, then random perturbations. Large data is searched
+on a sample, and again with the slices added that the result explains worst.
 The effort is counted in operations, not seconds, so a seed gives the same fit on any machine.
 """
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from markovia.core import progress
 from markovia.core.priors import FLAT
 from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
@@ -21,25 +23,29 @@ from markovia.hmm.model import HMM
 from markovia.inference.sources import MemorySource, Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.em.m_step import Objective
-from markovia.learning.initialisation.multi_start import PLATEAU, SAME, Race, rank
+from markovia.learning.initialisation.multi_start import PLATEAU, SAME_OPTIMUM, MultiStart, rank
 from markovia.learning.initialisation.outliers import worst_explained
-from markovia.learning.initialisation.starts import Starts
+from markovia.learning.initialisation.starts import Initialiser
 from markovia.learning.specification import ModelSpecification
 
 SAMPLE = 50_000
 """The steps that are searched. The best starts are then finished on all the data."""
-DOUBT = 0.01
+SAMPLING_ERROR = 0.01
 """The log-likelihood per step by which a sample may misjudge a local optimum."""
 BUDGET = 1.5e10
-"""Nanoseconds, roughly, after which a search enters no more random starts."""
-OVERTIME = 3
-"""The budgets for which splits and mergers go on, so long as they pay."""
+"""Nanoseconds, roughly, after which a search tries no more random starts."""
+SPLIT_MERGE_BUDGETS = 3
+"""Split-and-merge may use this many budgets, so long as it finds better optima."""
 PATIENCE = 3
 """The rounds in a row that may fail to find a better optimum."""
-STEPS_A_START = 15
-MAX_FRESH = 24
+ITERATIONS_PER_START, MAX_STARTS_FROM_DATA = 15, 24
 SPLIT_TIME = 4e6
 """Nanoseconds, roughly, to estimate the split of one state, beyond the passes over its rows."""
+
+
+class StoppingRule(NamedTuple):
+    max_iterations: int
+    tolerance: float
 
 
 class SearchResult(NamedTuple):
@@ -48,202 +54,212 @@ class SearchResult(NamedTuple):
     n_agreed: int = 1
     is_cut_short: bool = False
     """Whether the budget ended the search."""
-    was_gaining: bool = False
-    """Whether it did so while splits and mergers still found better optima."""
+    was_improving: bool = False
+    """Whether it did so while split-and-merge still found better optima."""
+
+
+def _report(run: EMRun) -> None:
+    progress.report(f"Iteration {run.n_iterations}: log-likelihood {run.objective:.4f}")
+
+
+def single_start(
+    source: Source,
+    objective: Objective,
+    model: HMM,
+    stopping: StoppingRule,
+    accelerated: bool = False,
+    watch: Callable[[EMRun], None] | None = _report,
+) -> SearchResult:
+    """EM from one initial model, with no search."""
+    run = EMRun(source, objective, model, accelerated)
+    run.require_possible()
+    run.advance(*stopping, watch)
+    return SearchResult(run)
 
 
 def search(
     source: Source,
-    blueprint: ModelSpecification,
-    rules: Objective,
+    specification: ModelSpecification,
+    objective: Objective,
     rng: np.random.Generator,
-    n_starts: int | None,
-    limits: tuple[int, float],
-    watch: Callable[[EMRun], None],
+    stopping: StoppingRule,
+    n_starts: int | None = None,
 ) -> SearchResult:
-    """The best run that can be found, taken to convergence. `limits`: iterations and tolerance."""
-    max_iterations, tolerance = limits
-    if source.is_labelled():
-        run = EMRun(source, rules, blueprint.template)
-        run.require_possible()
-        run.advance(max_iterations, tolerance, watch)
-        return SearchResult(run)
-    sample = _sample(source, blueprint, rng)
-    first = last = Search(sample or source.survey(), blueprint, rules, rng, max_iterations)
-    first.begin(n_starts)
-    if first.leader.objective == -math.inf:
-        source.require_possible(blueprint.template)
-    run, n_agreed = first.leader, first.race.n_agreeing(first.leader.objective)
+    """The best run that can be found, taken to convergence."""
+    if source.is_labelled():  # Supervised learning has no hidden states to search over.
+        return single_start(source, objective, specification.template, stopping)
+    (max_iterations, tolerance), n_states = stopping, len(specification.states)
+    has_order = specification.start is not None or not specification.allowed.all()
+    draw_sample = partial(source.sample, min(SAMPLE, 20_000_000 // n_states), rng, has_order)
+    sample = draw_sample()
+    first = last = _Search(sample or source.survey(), specification, objective, rng, max_iterations)
+    first.explore(n_starts)
+    run, reached = first.best, first.multi_start.reached
+    if run.objective == -math.inf:
+        source.require_possible(specification.template)
+    n_agreed = sum(abs(value - run.objective) <= SAME_OPTIMUM for value in reached)
     if sample is not None:
-        finalists = first.finalists()
-        if n_starts is None and len(blueprint.states) > 1:
-            sample = _sample(source, blueprint, rng, worst_explained(source, finalists[0]))
+        candidates = first.candidates()
+        if n_starts is None and n_states > 1:
+            sample = draw_sample(worst_explained(source, candidates[0]))
             assert sample is not None
-            last = Search(sample, blueprint, rules, rng, max_iterations)
-            if last.gains_on(finalists[0]):
-                finalists = [*last.finalists(), *finalists[:2]]
-        final = Race(source, rules, max_iterations)
-        final.enter(finalists)
-        run = final.leaders[0]
-    run.advance(max_iterations - run.n_iterations, tolerance, watch)
+            last = _Search(sample, specification, objective, rng, max_iterations)
+            if last.improves_on(candidates[0]):
+                candidates = [*last.candidates(), *candidates[:2]]
+        on_all_data = MultiStart(source, objective, max_iterations)
+        on_all_data.run(candidates)
+        run = on_all_data.optima[0]
+    run.advance(max_iterations - run.n_iterations, tolerance, _report)
     if not rank(run)[0] and sample is None:  # A run may collapse only as it converges.
-        for other in first.race.leaders[1:]:
-            other.advance(max_iterations - other.n_iterations, tolerance, watch)
-        run = max(first.race.leaders, key=rank)
+        for other in first.multi_start.optima[1:]:
+            other.advance(max_iterations - other.n_iterations, tolerance, _report)
+        run = max(first.multi_start.optima, key=rank)
     run.source = source
     run.require_possible()
     is_cut_short = first.is_cut_short or last.is_cut_short
-    return SearchResult(run, len(first.race.objectives), n_agreed, is_cut_short, last.was_gaining)
+    return SearchResult(run, len(reached), n_agreed, is_cut_short, last.was_improving)
 
 
-class Search:
-    """A race among starts on data in memory, within a budget."""
+class _Search:
+    """A search on data in memory, within a budget."""
 
     def __init__(
         self,
         data: Sequences,
-        blueprint: ModelSpecification,
-        rules: Objective,
+        specification: ModelSpecification,
+        objective: Objective,
         rng: np.random.Generator,
         max_iterations: int,
     ) -> None:
-        self.data, ground = data, MemorySource(_without_repeats(data))
-        self.starts = Starts(blueprint, ground.observed(blueprint.template), rng)
-        self.race, self.max_iterations = Race(ground, rules, max_iterations), max_iterations
-        self.budget = BUDGET
-        self.is_cut_short = self.was_gaining = False
+        self.data, self.specification, self.objective = data, specification, objective
+        source = MemorySource(_deduplicated(data))
+        self.initialiser = Initialiser(specification, source.observed(specification.template), rng)
+        self.multi_start = MultiStart(source, objective, max_iterations)
+        self.max_iterations, self.budget = max_iterations, BUDGET
+        self.is_cut_short = self.was_improving = False
 
     @property
-    def leader(self) -> EMRun:
-        return self.race.leaders[0]
+    def best(self) -> EMRun:
+        return self.multi_start.optima[0]
 
-    def begin(self, n_starts: int | None) -> None:
-        """Search from the data alone; with `n_starts`, by just so many fresh starts."""
-        count = self.starts.n_states
+    def explore(self, n_starts: int | None) -> None:
+        """Search from the data alone; with `n_starts`, from just that many starts."""
         if n_starts is not None:
-            return self.race.enter(self.starts.fresh(range(n_starts)))
-        if self.starts.blueprint.template.operator.state_of is not None:
-            self.race.enter(self._from_plain_fits())
+            return self.multi_start.run(self.initialiser.from_data(0, n_starts))
+        if self.specification.template.operator.state_of is not None:
+            self.multi_start.run(self._from_first_order_fits())
             self.budget /= 5  # Those have had a search of their own.
-        usual = 1 if count == 1 else min(4 + 3 * count, MAX_FRESH, self._room() // 4)
-        least = 0 if self.race.leaders else min(count, 2)
-        self._enter(self.starts.fresh(range(max(usual, least))))
+        n_states = self.initialiser.n_states
+        usual = min(4 + 3 * n_states, MAX_STARTS_FROM_DATA, self._affordable_starts() // 4)
+        least = 0 if self.multi_start.optima else min(n_states, 2)
+        self._try(self.initialiser.from_data(0, max(usual if n_states > 1 else 1, least)))
         return self.improve()
 
-    def gains_on(self, model: HMM) -> bool:
-        """Whether this data leads to another optimum than `model`, from a sample of its like."""
-        self._enter([model])
-        refitted = self.leader
+    def improves_on(self, model: HMM) -> bool:
+        """Whether this sample leads to another optimum than `model`, fitted to a similar one."""
+        self._try([model])
+        refitted = self.best
         self.improve(at_random=False)
-        by_chance = 10 + 2 * self.race.rules.n_parameters
-        gain = self.leader.objective - refitted.objective
-        return gain > SAME or refitted.objective > refitted.history[0] + by_chance
+        by_chance = 10 + 2 * self.objective.n_parameters
+        gain = self.best.objective - refitted.objective
+        return gain > SAME_OPTIMUM or refitted.objective > refitted.history[0] + by_chance
 
     def improve(self, at_random: bool = True) -> None:
-        """Race starts near the leader, until some rounds in a row find no better optimum."""
-        starts, count, failures = self.starts, self.starts.n_states, 0
-        patience = min(count - 1, PATIENCE if at_random else 1)
-        while (
-            failures < patience + (at_random and self._is_rugged())
-            and self.leader.objective > -math.inf
+        """Try starts near the best model, until some rounds in a row find no better optimum."""
+        initialiser, n_states, failures = self.initialiser, self.initialiser.n_states, 0
+        patience = min(n_states - 1, PATIENCE if at_random else 1)
+        while self.best.objective > -math.inf and failures < patience + (
+            at_random and self._is_tied()
         ):
-            if self._room(OVERTIME) < 1:
-                self.is_cut_short, self.was_gaining = True, not failures
+            if self._affordable_starts(SPLIT_MERGE_BUDGETS) < 1:
+                self.is_cut_short, self.was_improving = True, not failures
                 return
-            room = self._room()
-            if not failures or room < 2:
-                directed = starts.split_and_merged(self.leader.model)
-                self.race.n_steps += 3 + int(count * SPLIT_TIME / _step_time(starts, self.race))
-                if directed is None and rank(self.leader)[0]:
+            affordable = self._affordable_starts()
+            if not failures or affordable < 2:
+                proposals = initialiser.split_and_merged(self.best.model)
+                self.multi_start.cost += 3 + int(n_states * SPLIT_TIME / self._iteration_time())
+                if proposals is None and rank(self.best)[0]:
                     return
-                if self._enter(directed or ()):
+                if self._try(proposals or ()):
                     failures = 0
                     continue
-            if at_random and room < 2:
+            if at_random and affordable < 2:
                 self.is_cut_short = True
             elif at_random:
-                # Once the leader has held out, the way to a better optimum may start from another.
-                origin = self.race.leaders[:2][-1] if failures == 1 else self.leader
-                tried = len(self.race.objectives)
-                fresh = starts.fresh(
-                    range(tried, tried + (min(count, MAX_FRESH // 3) if failures else 0))
-                )
-                if self._enter(islice(chain(starts.near(origin.model), fresh), room)):
+                # After a failure, the way to a better optimum may start from the second best.
+                origin = self.multi_start.optima[:2][-1] if failures == 1 else self.best
+                count = min(n_states, MAX_STARTS_FROM_DATA // 3) if failures else 0
+                from_data = initialiser.from_data(len(self.multi_start.reached), count)
+                starts = chain(initialiser.perturbed(origin.model), from_data)
+                if self._try(islice(starts, affordable)):
                     failures = -1
             failures += 1
 
-    def finalists(self) -> list[HMM]:
-        """The leaders that a sample cannot tell apart, made ready for data that they never saw."""
-        bar = self.leader.objective - DOUBT * self.data.n_steps
-        close = [run for run in self.race.leaders if run.objective >= bar]
-        return [self.race.rules.softened(run.model) for run in close]
+    def candidates(self) -> list[HMM]:
+        """The optima that a sample cannot tell apart, smoothed for data that they never saw."""
+        close = self._optima_within(SAMPLING_ERROR * self.data.n_steps)
+        return [self.objective.softened(model) for model in close]
 
-    def _is_rugged(self) -> bool:
+    def _optima_within(self, margin: float) -> list[HMM]:
+        threshold = self.best.objective - margin
+        return [run.model for run in self.multi_start.optima if run.objective >= threshold]
+
+    def _is_tied(self) -> bool:
         """Where two optima are nearly level, a third is likely to be, so one more round is due."""
-        return any(run.objective > self.leader.objective - PLATEAU for run in self.race.leaders[1:])
+        return len(self._optima_within(PLATEAU)) > 1
 
-    def _enter(self, models: Iterable[HMM]) -> bool:
-        """Whether any of these starts found a better optimum."""
-        is_sound, objective = rank(self.leader) if self.race.leaders else (False, -math.inf)
-        # No one run may crawl through the budget while a split would gain far more.
-        share = int(self.budget / _step_time(self.starts, self.race) / 10)
-        self.race.max_iterations = min(self.max_iterations, max(share, 2 * STEPS_A_START))
-        self.race.enter(models)
-        return rank(self.leader) > (is_sound, objective + SAME)
+    def _try(self, models: Iterable[HMM]) -> bool:
+        """Run EM from these starts. Return whether any found a better optimum."""
+        is_sound, objective = rank(self.best) if self.multi_start.optima else (False, -math.inf)
+        # No one slow run may use up the budget while a split would gain far more.
+        allowance = max(int(self.budget / self._iteration_time() / 10), 2 * ITERATIONS_PER_START)
+        self.multi_start.max_iterations = min(self.max_iterations, allowance)
+        self.multi_start.run(models)
+        return rank(self.best) > (is_sound, objective + SAME_OPTIMUM)
 
-    def _room(self, budgets: float = 1) -> int:
-        """The starts that can still be afforded."""
-        steps = budgets * self.budget / _step_time(self.starts, self.race)
-        return int((steps - self.race.n_steps) / STEPS_A_START)
+    def _affordable_starts(self, budgets: float = 1) -> int:
+        iterations = budgets * self.budget / self._iteration_time()
+        return int((iterations - self.multi_start.cost) / ITERATIONS_PER_START)
 
-    def _from_plain_fits(self) -> list[HMM]:
-        """Starts for transitions with memory. A plain matrix finds the states at far less cost."""
-        blueprint, rules = self.starts.blueprint, self.race.rules
-        if rules.prior is not None:
-            rules = replace(rules, prior=rules.prior._replace(transitions=FLAT))
-        plain = Search(
-            self.data, blueprint.without_memory(), rules, self.starts.rng, self.max_iterations
-        )
-        plain.begin(None)
-        self.is_cut_short, self.was_gaining = plain.is_cut_short, plain.was_gaining
-        bar, blur = plain.leader.objective - 10, 1e-3 / len(blueprint.states)
-        close = [run.model for run in plain.race.leaders if run.objective >= bar]
-        return [blueprint.model(m.emissions, m.start + blur, m.transitions + blur) for m in close]
+    def _iteration_time(self) -> float:
+        """The cost model: nanoseconds, roughly, for one iteration."""
+        encoded, (rows, width) = self.initialiser.encoded, self.initialiser.values.shape
+        model = self.best.model if self.multi_start.optima else self.specification.template
+        graph = model.operator.weights(encoded.design).graph
+        parameters = sum(values.size for values in model.emissions.parameters().values())
+        densities = min(parameters, model.n_states * width**2) / 16
+        if not (encoded.coded or isinstance(model.emissions, Gaussian)):  # Those are compiled.
+            densities += model.n_states * (30 + width)
+        recursion = 10 + 4 * graph.n_expanded + graph.n_edges * (15 if graph.memory else 0.2)
+        return float(300_000 + 20 * parameters + rows * (recursion + densities))
 
-
-def _step_time(starts: Starts, race: Race) -> float:
-    """Nanoseconds, roughly, for one iteration."""
-    model, (rows, width) = starts.blueprint.template, starts.values.shape
-    model = race.leaders[0].model if race.leaders else model
-    graph = model.operator.weights(starts.observed.design).graph
-    parameters = sum(each.size for each in model.emissions.parameters().values())
-    densities = min(parameters, model.n_states * width**2) / 16
-    if not (starts.observed.coded or isinstance(model.emissions, Gaussian)):  # Those are compiled.
-        densities += model.n_states * (30 + width)
-    per_row = 10 + 4 * graph.n_expanded + graph.n_edges * (15 if graph.memory else 0.2) + densities
-    return float(300_000 + 20 * parameters + rows * per_row)
-
-
-def _sample(
-    source: Source, blueprint: ModelSpecification, rng: np.random.Generator, including: Any = ()
-) -> Sequences | None:
-    steps = min(SAMPLE, 20_000_000 // len(blueprint.states))
-    has_order = blueprint.start is not None or not blueprint.allowed.all()
-    return source.sample(steps, rng, has_order, including)
+    def _from_first_order_fits(self) -> list[HMM]:
+        """Starts for a higher-order model or an HSMM. A matrix finds the states far faster."""
+        objective, rng = self.objective, self.initialiser.rng
+        if objective.prior is not None:
+            objective = replace(objective, prior=objective.prior._replace(transitions=FLAT))
+        first_order = self.specification.first_order()
+        plain = _Search(self.data, first_order, objective, rng, self.max_iterations)
+        plain.explore(None)
+        self.is_cut_short, self.was_improving = plain.is_cut_short, plain.was_improving
+        build, floor = self.specification.model, 1e-3 / len(first_order.states)
+        return [
+            build(model.emissions, model.start + floor, model.transitions + floor)
+            for model in plain._optima_within(10)
+        ]
 
 
-def _without_repeats(data: Sequences) -> Sequences:
+def _deduplicated(data: Sequences) -> Sequences:
     """Panels of symbols repeat whole sequences. Each is kept once, with their summed weight."""
     if data.n_sequences < 50 or data.covariates or data.known_states is not None:
         return data
-    parts = np.split(data.values, data.offsets[1:-1])
+    sequences = np.split(data.values, data.offsets[1:-1])
     firsts: dict[object, int] = {}
     is_text = data.values.dtype == object
-    keys = (tuple(part.ravel()) if is_text else part.tobytes() for part in parts)
-    twins = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
-    if len(firsts) > 0.9 * len(twins):
+    keys = (tuple(values.ravel()) if is_text else values.tobytes() for values in sequences)
+    first_equal = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
+    if len(firsts) > 0.9 * data.n_sequences:
         return data
     kept = np.array(list(firsts.values()))
-    distinct = data.slice(data.offsets[kept], data.offsets[kept + 1])
-    distinct.weights = np.bincount(twins, data.weights)[kept].astype(np.float64)
-    return distinct
+    weights = np.bincount(first_equal, data.weights)[kept].astype(np.float64)
+    return data.slice(data.offsets[kept], data.offsets[kept + 1]).replace(weights=weights)

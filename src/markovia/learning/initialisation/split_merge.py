@@ -13,8 +13,8 @@ import numpy as np
 from markovia import engine
 from markovia.core.parameters import Frozen
 from markovia.core.types import Floats, Ints
-from markovia.emissions.base import Clusters, Emissions
-from markovia.learning.initialisation.responsibilities import Guesses
+from markovia.emissions.base import Emissions
+from markovia.learning.initialisation.responsibilities import InitialResponsibilities
 from markovia.transitions.matrix import DenseMatrix
 
 TRIAL_ITERATIONS, FINAL_ITERATIONS = 2, 6
@@ -30,7 +30,7 @@ MARGIN, MIN_GAIN = 4, 10
 
 class Merger(NamedTuple):
     loss: float
-    keeper: int
+    kept: int
     freed: int
 
 
@@ -38,142 +38,141 @@ class Split(NamedTuple):
     gain: float
     state: int
     rows: Ints
-    shares: Floats
-    """(len(rows),) the responsibility of the new state for each."""
+    responsibilities: Floats
+    """(len(rows),) those of the new state."""
 
 
 class SplitMerge:
-    """Changes to the `responsibilities` (states, rows) of a fitted family for encoded `values`."""
+    """Changes to the `posterior` (states, rows) of a fitted family for encoded `values`."""
 
     def __init__(
         self,
         family: Emissions,
         values: Floats,
         weights: Floats,
-        responsibilities: Floats,
+        posterior: Floats,
         rng: np.random.Generator,
     ) -> None:
         self.family, self.values, self.weights, self.rng = family, values, weights, rng
-        self.responsibilities, self.logs = responsibilities, family.log_likelihoods(values).T
+        self.posterior, self.log_emissions = posterior, family.log_likelihoods(values).T
         parameters = family.own_parameters()
-        self.shared: Frozen = {n: np.ones(parameters[n].shape, bool) for n in family.shared()}
+        self.frozen: Frozen = {n: np.ones(parameters[n].shape, bool) for n in family.shared()}
 
+    @cached_property
     def similar_pairs(self) -> Ints:
         """(pairs, 2) all pairs of states, first those that best explain each other's rows."""
-        relative = np.maximum(self.logs - self.logs.max(axis=0), -30)
-        explained = (self.responsibilities * self.weights) @ relative.T
+        relative = np.maximum(self.log_emissions - self.log_emissions.max(axis=0), -30)
+        explained = (self.posterior * self.weights) @ relative.T
         losses = explained.diagonal()[:, None] - explained
         pairs = np.argwhere(np.triu(np.ones_like(losses), 1))
         order = np.minimum(losses, losses.T)[tuple(pairs.T)].argsort(kind="stable")
         return np.asarray(pairs[order])
 
-    @property
-    def is_settled(self) -> bool:
-        """Whether every merger loses so much more than any split gains that no change can pay."""
-        gain = max((split.gain for split in self._splits), default=np.inf)
-        return self._mergers[0].loss > MARGIN * max(gain, MIN_GAIN)
-
-    def proposals(self) -> Iterator[Floats]:
-        """New responsibilities: with all the changes that seem to pay, with half, and with one."""
-        mergers, splits = self._mergers[:MAX_RANKED], self._splits[:MAX_RANKED]
-        changes = sorted(
-            ((m, s) for m in mergers for s in splits if s.state not in (m.keeper, m.freed)),
-            key=lambda change: change[0].loss - change[1].gain,
-        )
-        together, touched = [], set[int]()
-        for merger, split in changes:
-            states = {merger.keeper, merger.freed, split.state}
-            if split.gain > merger.loss and touched.isdisjoint(states):
-                together.append((merger, split))
-                touched |= states
-        for count in {len(together), len(together) // 2} - {0, 1}:
-            yield self._changed(together[:count])
-        for change in changes[:N_SINGLE]:
-            yield self._changed([change])
-        # A state that is all but empty can take part of the very state that absorbs it.
-        for split in splits[:1]:
-            for merger in [m for m in mergers if m.keeper == split.state][:1]:
-                yield self._changed([(merger, split)])
-
-    def _changed(self, changes: list[tuple[Merger, Split]]) -> Floats:
-        changed = self.responsibilities.copy()
-        for merger, split in changes:
-            changed[merger.keeper] += changed[merger.freed]
-            changed[merger.freed] = 0
-            changed[:, split.rows] *= 1 - split.shares
-            changed[merger.freed, split.rows] = split.shares
-        return changed
-
     @cached_property
-    def _mergers(self) -> list[Merger]:
-        """Each row is scored again, with what its neighbours say of its state held as it is."""
-        shares, logs = self.responsibilities, self.logs
-        pairs, sizes = self.similar_pairs()[: len(shares)], shares @ self.weights
-        keepers, freed = np.where(np.diff(sizes[pairs]) > 0, pairs[:, ::-1], pairs).T
-        both = shares[keepers] + shares[freed]
-        merged = self.family.reordered(keepers)
+    def mergers(self) -> list[Merger]:
+        """The least loss first. Each row is scored again, with its neighbours' messages fixed."""
+        posterior, logs = self.posterior, self.log_emissions
+        pairs, sizes = self.similar_pairs[: len(posterior)], posterior @ self.weights
+        kept, freed = np.where(np.diff(sizes[pairs]) > 0, pairs[:, ::-1], pairs).T
+        both, merged = posterior[kept] + posterior[freed], self.family.reordered(kept)
         for _ in range(merged.rounds):
-            summary = merged.summarise(self.values, (both * self.weights).T)
-            merged = merged.updated(summary, self.shared)
+            statistics = merged.summarise(self.values, (both * self.weights).T)
+            merged = merged.updated(statistics, self.frozen)
         new, ratios = merged.log_likelihoods(self.values).T, np.maximum(1 - both, 1e-300)
-        for old in (keepers, freed):
-            ratios += shares[old] * np.exp(np.minimum(new - np.maximum(logs[old], -1e300), 300))
+        for old in (kept, freed):
+            ratios += posterior[old] * np.exp(np.minimum(new - np.maximum(logs[old], -1e300), 300))
         losses = -np.log(ratios) @ self.weights
-        return sorted(map(Merger, losses.tolist(), keepers.tolist(), freed.tolist()))
+        return sorted(map(Merger, losses.tolist(), kept.tolist(), freed.tolist()))
 
-    @cached_property
-    def _splits(self) -> list[Split]:
-        # Drawn, not the likeliest, so that where states overlap neither loses its tail.
-        cumulative = self.responsibilities.cumsum(axis=0)[:-1]
-        drawn = (cumulative < self.rng.random(len(self.values))).sum(axis=0)
+    def splits(self) -> list[Split]:
+        """A random split of each state that has one, the greatest gain first."""
+        # The states are sampled, not the likeliest, so that where two overlap each keeps its tail.
+        cumulative = self.posterior.cumsum(axis=0)[:-1]
+        states = (cumulative < self.rng.random(len(self.values))).sum(axis=0)
         splits = []
         for state in range(self.family.n_states):
-            rows = np.flatnonzero((drawn == state) & (self.weights > 0))
+            rows = np.flatnonzero((states == state) & (self.weights > 0))
             if len(rows) >= MIN_ROWS and (split := self._split(state, rows)):
                 splits.append(split)
         return sorted(splits, key=lambda split: -split.gain)
 
+    def cannot_gain(self, splits: list[Split]) -> bool:
+        """Whether every merger loses far more than any split gains."""
+        return bool(splits) and self.mergers[0].loss > MARGIN * max(splits[0].gain, MIN_GAIN)
+
+    def proposals(self, splits: list[Split]) -> Iterator[Floats]:
+        """New responsibilities: with all the changes that seem to gain, with half, and with one."""
+        mergers, splits = self.mergers[:MAX_RANKED], splits[:MAX_RANKED]
+        changes = [(m, s) for m in mergers for s in splits if s.state not in (m.kept, m.freed)]
+        changes.sort(key=lambda change: change[0].loss - change[1].gain)
+        disjoint, touched = [], set[int]()
+        for merger, split in changes:
+            states = {merger.kept, merger.freed, split.state}
+            if split.gain > merger.loss and touched.isdisjoint(states):
+                disjoint.append((merger, split))
+                touched |= states
+        for count in {len(disjoint), len(disjoint) // 2} - {0, 1}:
+            yield self._applied(disjoint[:count])
+        for change in changes[:N_SINGLE]:
+            yield self._applied([change])
+        # A nearly empty state can take part of the very state that absorbs it.
+        for change in [(m, s) for s in splits[:1] for m in mergers if m.kept == s.state][:1]:
+            yield self._applied([change])
+
+    def _applied(self, changes: list[tuple[Merger, Split]]) -> Floats:
+        changed = self.posterior.copy()
+        for merger, split in changes:
+            changed[merger.kept] += changed[merger.freed]
+            changed[merger.freed] = 0
+            changed[:, split.rows] *= 1 - split.responsibilities
+            changed[merger.freed, split.rows] = split.responsibilities
+        return changed
+
     def _split(self, state: int, rows: Ints) -> Split | None:
         """The best model of two states for the rows of one, taken in their order."""
-        values, logs = np.asfortranarray(self.values[rows]), self.logs[state, rows]
-        twins = self.family.reordered(np.array([state, state]))
-        guesses = Guesses(np.array([0, len(rows)]), twins.features(values), self.rng)
-        trials = [
-            PartialEM(twins, values, halves, guesses.as_clusters, self.shared)
-            for halves in _divisions(guesses, logs)
-            if halves.sum(axis=1).min() >= 1
-        ]
-        trials = [trial for trial in trials if trial.advance(TRIAL_ITERATIONS)]
+        values, logs = np.asfortranarray(self.values[rows]), self.log_emissions[state, rows]
+        pair = self.family.reordered(np.array([state, state]))
+        initial = InitialResponsibilities(np.array([0, len(rows)]), pair.features(values), self.rng)
+        trials = []
+        for halves in _divisions(initial, logs):
+            if halves.sum(axis=1).min() >= 1:
+                halves = halves + 1e-3 * halves.mean(axis=1, keepdims=True)
+                family = pair.started(values, halves.T, initial.k_means)
+                trial = _PartialEM(family, values, halves[:, :-1] @ halves[:, 1:].T, self.frozen)
+                if trial.advance(TRIAL_ITERATIONS):
+                    trials.append(trial)
         best = max(trials, key=lambda trial: trial.log_likelihood, default=None)
         if best is None or not best.advance(FINAL_ITERATIONS):
             return None
         gain = (best.log_likelihood - logs.sum()) * self.weights[rows].mean()
-        return Split(float(gain), state, rows, best.smaller_share())
+        posterior = engine.posterior(best.trellis())
+        smaller = posterior[:, posterior.sum(axis=0).argmin()].clip(0, 1)
+        return Split(float(gain), state, rows, smaller)
 
 
-def _divisions(guesses: Guesses, logs: Floats) -> Iterator[Floats]:
-    """(2, rows) ways to divide a state: by value, by a random view, and by how well it fits."""
-    alike = np.ones(len(logs))
-    yield guesses.clusters(guesses.averaged(guesses.features, 1), alike, 2, 4)
-    yield guesses.clusters(guesses.any_view(), alike, 2, 2)
-    shortfalls = np.median(logs) - np.maximum(logs, -1e100)
-    shortfalls = guesses.averaged(shortfalls[:, None], int(guesses.rng.choice((0, 2, 8))))[:, 0]
-    is_poor = shortfalls > min(shortfalls.max() / 2, 10 * np.median(np.abs(shortfalls)))
+def _divisions(initial: InitialResponsibilities, log_emissions: Floats) -> Iterator[Floats]:
+    """(2, rows) ways to divide a state: by value, by random features, and by how well it fits."""
+    weights = np.ones(len(log_emissions))
+    yield initial.k_means(initial.moving_average(initial.features, 1), weights, 2, 4)
+    yield initial.k_means(initial.random_features(), weights, 2)
+    misfit = np.median(log_emissions) - np.maximum(log_emissions, -1e100)
+    misfit = initial.moving_average(misfit[:, None], int(initial.rng.choice((0, 2, 8))))[:, 0]
+    is_poor = misfit > min(misfit.max() / 2, 10 * np.median(np.abs(misfit)))
     yield np.array((~is_poor, is_poor), dtype=np.float64)
 
 
-class PartialEM:
-    """Baum-Welch for two states on encoded `values`, from their responsibilities `halves`."""
+class _PartialEM:
+    """Baum-Welch for two states on the rows of one, from a family and (2, 2) transition counts.
 
-    def __init__(
-        self, twins: Emissions, values: Floats, halves: Floats, clusters: Clusters, frozen: Frozen
-    ) -> None:
-        self.values, self.frozen, self.log_likelihood = values, frozen, -np.inf
-        halves = halves + 1e-3 * halves.mean(axis=1, keepdims=True)
-        self.family = twins.started(values, halves.T, clusters)
-        self.counts = halves[:, :-1] @ halves[:, 1:].T
+    It cannot be an `EMRun`, which encodes whole sequences. These rows are scattered, and already
+    encoded: each holds its own lags and covariates, which encoding them again would get wrong.
+    """
 
-    def _trellis(self) -> engine.Trellis:
+    def __init__(self, family: Emissions, values: Floats, counts: Floats, frozen: Frozen) -> None:
+        self.family, self.values, self.counts, self.frozen = family, values, counts, frozen
+        self.log_likelihood = -np.inf
+
+    def trellis(self) -> engine.Trellis:
         counts = self.counts.reshape(2, 2) + 0.5
         transitions = DenseMatrix(counts / counts.sum(axis=1, keepdims=True)).weights(None)
         return engine.Trellis(
@@ -187,16 +186,11 @@ class PartialEM:
         return np.asarray(self.values.T.take(rows, axis=1).T)
 
     def advance(self, iterations: int) -> bool:
-        """Whether neither state has collapsed by then."""
+        """Iterate. Return whether the rows are possible, and neither state has collapsed."""
         for _ in range(iterations):
             family = self.family
-            totals, _, self.counts, summary = engine.expected_counts(
-                self._trellis(), None, lambda rows, own: self.family.summarise(self._at(rows), own)
+            scores, _, self.counts, statistics = engine.expected_counts(
+                self.trellis(), None, lambda rows, w: self.family.summarise(self._at(rows), w)
             )
-            self.log_likelihood, self.family = totals[0], family.updated(summary, self.frozen)
-        return self.log_likelihood > -np.inf and not family.diagnose(*summary).collapsed.any()
-
-    def smaller_share(self) -> Floats:
-        """(rows,) the posterior probability of the state that has fewer."""
-        posterior = engine.posterior(self._trellis())
-        return np.asarray(posterior[:, posterior.sum(axis=0).argmin()].clip(0, 1))
+            self.log_likelihood, self.family = scores[0], family.updated(statistics, self.frozen)
+        return self.log_likelihood > -np.inf and not family.diagnose(*statistics).collapsed.any()

@@ -1,4 +1,4 @@
-"""Starting models, each estimated from a guess at the states."""
+"""Initial models, each made by an M step from initial responsibilities (states, rows)."""
 
 from collections.abc import Iterator
 
@@ -14,147 +14,151 @@ from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
 from markovia.learning.em.m_step import softened
-from markovia.learning.initialisation.responsibilities import Guesses
+from markovia.learning.initialisation.responsibilities import InitialResponsibilities
 from markovia.learning.initialisation.split_merge import SplitMerge
 from markovia.learning.specification import ModelSpecification
 
-MAX_RANDOM_SPLITS, MAX_SYMBOLS_MOVED = 16, 24
+MAX_RANDOM_SPLITS, MAX_SYMBOLS_REASSIGNED = 16, 24
 
 
-class Starts:
-    """Fresh starts for some data, and starts near a model that has been fitted to it."""
+class Initialiser:
+    """Initial models for some data: from the data alone, or near a model fitted to it."""
 
     def __init__(
-        self, blueprint: ModelSpecification, observed: EncodedData, rng: np.random.Generator
+        self, specification: ModelSpecification, encoded: EncodedData, rng: np.random.Generator
     ) -> None:
-        self.blueprint, self.observed, self.rng = blueprint, observed, rng
-        data, self.n_states = observed.data, len(blueprint.states)
-        self.values = observed.values_at(np.arange(data.n_steps))
+        self.specification, self.encoded, self.rng = specification, encoded, rng
+        data, self.n_states = encoded.data, len(specification.states)
+        self.values = encoded.values_at(np.arange(data.n_steps))
         weights = np.ones(data.n_sequences) if data.weights is None else data.weights
-        self.weights = np.repeat(weights, data.lengths)
-        self.pooled = blueprint.template.emissions
+        self.weights, family = np.repeat(weights, data.lengths), specification.template.emissions
+        self.seen = self.weights * ~family.missing_rows(self.values)
+        """(rows,) the weights, with 0 for a missing observation."""
+        self.entry_weights = self.weights.copy()
+        """(rows,) the weight of the transition into each row."""
+        self.entry_weights[data.offsets[:-1]] = 0
+        pooled, uniform = family, np.tile(self.weights, (self.n_states, 1)).T
+        for _ in range(2):  # Sufficient statistics are centred on the current parameters.
+            pooled = pooled.updated(pooled.summarise(self.values, uniform), {})
+        self.pooled = softened(pooled, family, 1e-9)
         """The family with every state fitted to all the data."""
-        self.seen = self.weights * ~self.pooled.missing_rows(self.values)
-        self.follows = self.weights.copy()
-        """(rows,) the weight of the move into each row."""
-        self.follows[data.offsets[:-1]] = 0
-        alike = np.tile(self.weights, (self.n_states, 1)).T
-        for _ in range(2):  # Statistics are taken about the present parameters.
-            self.pooled = self.pooled.updated(self.pooled.summarise(self.values, alike), {})
-        self.pooled = softened(self.pooled, blueprint.template.emissions, 1e-9)
-        self.guesses = Guesses(data.offsets, self.pooled.features(self.values), rng)
+        self.initial = InitialResponsibilities(data.offsets, self.pooled.features(self.values), rng)
+        self._latest: tuple[HMM, SplitMerge] | None = None
 
-    def fresh(self, indices: range) -> Iterator[HMM]:
-        """From the data alone. Start 0 is the most conventional."""
-        guesses, states = self.guesses, self.n_states
-        for index in indices:
-            if self.blueprint.is_left_to_right:
-                guess = guesses.in_turn(self.rng.dirichlet(np.full(states, 4 if index else 1e9)))
+    def from_data(self, first: int, count: int) -> Iterator[HMM]:
+        """Starts numbered from `first`. Start 0 is the usual one: k-means, or equal segments."""
+        initial, n_states = self.initial, self.n_states
+        for index in range(first, first + count):
+            if self.specification.is_left_to_right:
+                proportions = self.rng.dirichlet(np.full(n_states, 4 if index else 1e9))
+                yield self._model(initial.segments(proportions))
             else:
-                view = guesses.any_view() if index else guesses.features
-                guess = guesses.clusters(view, self.seen, states, 0 if index % 2 else 4)
-            yield self._model(guess)
-
-    def _changes_to(self, model: HMM) -> SplitMerge:
-        guess = np.ascontiguousarray(engine.posterior(self.observed.trellis(model)).T)
-        return SplitMerge(model.emissions, self.values, self.seen, guess, self.rng)
+                points = initial.random_features() if index else initial.features
+                rounds = 0 if index % 2 else 4
+                yield self._model(initial.k_means(points, self.seen, n_states, rounds))
 
     def split_and_merged(self, model: HMM) -> Iterator[HMM] | None:
-        """Starts with the splits and mergers that promise most. None if no change can pay."""
+        """Starts with the most promising splits and mergers. None if no change can gain."""
         if has_fixed_states(family := model.emissions):
             return iter(())
-        changes = self._changes_to(model)
+        split_merge, operator = self._split_merge(model), model.operator
+        splits = split_merge.splits()
         # Symbols, components, memory and constraints make local optima that no split shows.
         is_plain = not (isinstance(family, Categorical) or family.parts() or model.covariates)
-        is_plain &= (
-            model.operator.n_distributions == self.n_states and model.operator.state_of is None
-        )
-        is_plain &= bool(self.blueprint.allowed.all()) and self.observed.known is None
-        if is_plain and self.blueprint.start is None and changes.is_settled:
+        is_plain &= operator.n_distributions == self.n_states and operator.state_of is None
+        is_plain &= bool(self.specification.allowed.all()) and self.encoded.known is None
+        if is_plain and self.specification.start is None and split_merge.cannot_gain(splits):
             return None
-        return map(self._model, changes.proposals())
+        return map(self._model, split_merge.proposals(splits))
 
-    def near(self, model: HMM) -> Iterator[HMM]:
+    def perturbed(self, model: HMM) -> Iterator[HMM]:
         """Starts that differ from a fitted model at random, in ways that EM would never find."""
-        changes = self._changes_to(model)
-        guess = changes.responsibilities
-        yield from map(self._model, self._merged_and_split(changes.similar_pairs(), guess))
-        if isinstance(model.emissions, Categorical):
-            yield from map(self._model, self._with_a_symbol_moved(model.emissions, guess))
-        if isinstance(model.emissions, Mixture):
-            yield from map(self._model, self._with_a_component_moved(model.emissions, guess))
+        split_merge, family = self._split_merge(model), model.emissions
+        posterior = split_merge.posterior
+        yield from map(self._model, self._random_splits(split_merge.similar_pairs, posterior))
+        if isinstance(family, Categorical):
+            yield from map(self._model, self._symbols_reassigned(family, posterior))
+        if isinstance(family, Mixture):
+            yield from map(self._model, self._components_reassigned(family, posterior))
         for _ in range(min(2 * self.n_states - 4, 8)):
-            yield self._model(guess, shaken=True)
+            yield self._model(posterior, noisy_transitions=True)
 
-    def _merged_and_split(self, pairs: Ints, guess: Floats) -> Iterator[Floats]:
+    def _split_merge(self, model: HMM) -> SplitMerge:
+        """The latest is kept, since the rounds of a search often begin from the same model."""
+        if self._latest is None or self._latest[0] is not model:
+            self._latest = None  # Its arrays are large.
+            posterior = np.ascontiguousarray(engine.posterior(self.encoded.trellis(model)).T)
+            split_merge = SplitMerge(model.emissions, self.values, self.seen, posterior, self.rng)
+            self._latest = model, split_merge
+        return self._latest[1]
+
+    def _random_splits(self, pairs: Ints, posterior: Floats) -> Iterator[Floats]:
         """Two similar states become one, and another becomes two."""
-        for split in self.rng.permutation(2 * self.n_states)[:MAX_RANDOM_SPLITS] // 2:
-            freed, keeper = pairs[int(len(pairs) * self.rng.random() ** 5)]
-            halved = keeper if split == freed else split
-            changed = guess.copy()
-            changed[keeper] += changed[freed]
+        for state in self.rng.permutation(2 * self.n_states)[:MAX_RANDOM_SPLITS] // 2:
+            freed, kept = pairs[int(len(pairs) * self.rng.random() ** 5)]
+            split = kept if state == freed else state
+            changed = posterior.copy()
+            changed[kept] += changed[freed]
             changed[freed] = 0
-            changed[[freed, halved]] = self.guesses.halves(changed, halved, self.seen)
+            changed[[freed, split]] = self.initial.random_split(changed, split, self.seen)
             yield changed
 
-    def _with_a_symbol_moved(self, family: Categorical, guess: Floats) -> Iterator[Floats]:
-        """A symbol that one state has nearly to itself is locked there. Give it to another."""
-        counts = family.probabilities * (guess @ self.seen)[:, None]
-        owners = counts.argmax(axis=0)
-        locked = counts.max(axis=0) > 0.7 * counts.sum(axis=0)
-        locked &= counts.max(axis=0) < 0.9 * counts.sum(axis=1)[owners]
-        moves = np.argwhere(locked & (np.arange(self.n_states)[:, None] != owners))
-        for state, symbol in self.rng.permutation(moves)[:MAX_SYMBOLS_MOVED]:
-            taken = np.arange(self.n_states)[:, None] == state
-            yield np.where(self.values[:, 0] == symbol, taken, guess)
+    def _symbols_reassigned(self, family: Categorical, posterior: Floats) -> Iterator[Floats]:
+        """EM never takes a symbol from a state that has nearly all of it. Give it to another."""
+        counts = family.probabilities * (posterior @ self.seen)[:, None]
+        states, main_states = np.arange(self.n_states)[:, None], counts.argmax(axis=0)
+        is_locked = counts.max(axis=0) > 0.7 * counts.sum(axis=0)
+        is_locked &= counts.max(axis=0) < 0.9 * counts.sum(axis=1)[main_states]
+        choices = np.argwhere(is_locked & (states != main_states))
+        for state, symbol in self.rng.permutation(choices)[:MAX_SYMBOLS_REASSIGNED]:
+            yield np.where(self.values[:, 0] == symbol, states == state, posterior)
 
-    def _with_a_component_moved(self, family: Mixture, guess: Floats) -> Iterator[Floats]:
+    def _components_reassigned(self, family: Mixture, posterior: Floats) -> Iterator[Floats]:
         """A component goes to the state that most often lies next to its rows."""
         logs = family.components.log_likelihoods(self.values).T.reshape(*family.weights.shape, -1)
-        best = logs.argmax(axis=1)[:, None] == np.arange(family.weights.shape[1])[:, None]
-        held = guess[:, None] * best
-        beside = held @ (np.roll(guess, 1, axis=1) + np.roll(guess, -1, axis=1)).T
-        beside /= np.maximum(beside.sum(axis=2, keepdims=True), 1e-300)
-        beside[np.arange(self.n_states), :, np.arange(self.n_states)] = 0
-        for place in np.argsort(-beside, axis=None)[: self.n_states]:
-            giver, component, taker = np.unravel_index(place, beside.shape)
-            changed = guess.copy()
-            changed[giver] -= held[giver, component]
-            changed[taker] += held[giver, component]
+        is_best = logs.argmax(axis=1)[:, None] == np.arange(family.weights.shape[1])[:, None]
+        by_component = posterior[:, None] * is_best
+        adjacency = by_component @ (np.roll(posterior, 1, 1) + np.roll(posterior, -1, 1)).T
+        adjacency /= np.maximum(adjacency.sum(axis=2, keepdims=True), 1e-300)
+        adjacency[np.arange(self.n_states), :, np.arange(self.n_states)] = 0
+        for index in np.argsort(-adjacency, axis=None)[: self.n_states]:
+            old_state, component, new_state = np.unravel_index(index, adjacency.shape)
+            changed = posterior.copy()
+            changed[old_state] -= by_component[old_state, component]
+            changed[new_state] += by_component[old_state, component]
             yield changed
         # Every start divides each state's rows among its components afresh.
-        yield from [guess] * 2 * family.weights.shape[1]
+        yield from [posterior] * 2 * family.weights.shape[1]
 
-    def _estimated(self, guess: Floats) -> Emissions:
-        """A family in which nothing is impossible, and no state has collapsed."""
+    def _model(self, responsibilities: Floats, noisy_transitions: bool = False) -> HMM:
+        """The M step, with the known states put in, and smoothed so that nothing is impossible."""
+        n_states, is_left_to_right = self.n_states, self.specification.is_left_to_right
+        if is_left_to_right:
+            times = responsibilities @ self.initial.times / (responsibilities.sum(axis=1) + 1e-300)
+            responsibilities = responsibilities[times.argsort()]
+        if (known := self.encoded.known) is not None:
+            is_known = np.arange(n_states)[:, None] == known
+            # A few labelled rows say more of their state than any clustering does.
+            ratios = is_known @ self.seen / np.maximum(responsibilities @ self.seen, 1e-300)
+            scales = np.where((ratios > 0) & (not is_left_to_right), ratios / 4, 1).clip(max=1)
+            scaled = responsibilities * scales[:, None]
+            responsibilities = np.where(known == MISSING, scaled, is_known)
+        counts = (responsibilities[:, :-1] * self.entry_weights[1:]) @ responsibilities[:, 1:].T
+        departures = counts.sum(axis=1, keepdims=True)
+        counts += (0.01 * departures.mean() + 0.02 * departures + 1e-300) / n_states
+        if noisy_transitions:
+            noise = self.rng.dirichlet(np.full(n_states, 0.6), n_states) / 5 + np.eye(n_states)
+            counts += noise * departures * self.rng.choice((0.5, 4, 30))
+        return self.specification.model(self._family(responsibilities), np.ones(n_states), counts)
 
-        def started(weights: Floats) -> Emissions:
-            return self.pooled.started(self.values, weights.T, self.guesses.as_clusters)
-
-        sizes, weights = guess @ self.seen, guess * self.weights
-        family = started(weights)
-        summary = family.summarise(self.values, weights.T)
-        is_thin = family.diagnose(*summary).collapsed | (sizes < sizes.sum() * 1e-6)
-        if is_thin.any():  # Only then, since a distant state's rows would swamp a narrow one.
-            blur = is_thin * (0.003 * sizes.mean() + 0.01 * sizes) / sizes.sum()
-            family = started(weights + blur[:, None] * self.weights)
+    def _family(self, responsibilities: Floats) -> Emissions:
+        """Emissions in which nothing is impossible, and no state has collapsed."""
+        sizes, weights = responsibilities @ self.seen, responsibilities * self.weights
+        family = self.pooled.started(self.values, weights.T, self.initial.k_means)
+        statistics = family.summarise(self.values, weights.T)
+        is_degenerate = family.diagnose(*statistics).collapsed | (sizes < sizes.sum() * 1e-6)
+        if is_degenerate.any():  # Only then, since a distant state's rows would swamp a narrow one.
+            smoothing = is_degenerate * (0.003 * sizes.mean() + 0.01 * sizes) / sizes.sum()
+            weights = weights + smoothing[:, None] * self.weights
+            family = self.pooled.started(self.values, weights.T, self.initial.k_means)
         return softened(family, self.pooled, 0.003 + 0.01 * self.rng.random())
-
-    def _model(self, guess: Floats, shaken: bool = False) -> HMM:
-        count = self.n_states
-        if self.blueprint.is_left_to_right:
-            guess = guess[(guess @ self.guesses.progress / (guess.sum(axis=1) + 1e-300)).argsort()]
-        if (known := self.observed.known) is not None:
-            is_known = np.arange(count)[:, None] == known
-            # A few labelled rows say more of their state than any guess does.
-            trust = is_known @ self.seen / np.maximum(guess @ self.seen, 1e-300)
-            trust = np.where((trust > 0) & (not self.blueprint.is_left_to_right), trust / 4, 1)
-            guess = np.where(known == MISSING, guess * trust.clip(max=1)[:, None], is_known)
-        # Every transition gets a little weight, so that none starts out impossible.
-        moves = (guess[:, :-1] * self.follows[1:]) @ guess[:, 1:].T
-        totals = moves.sum(axis=1, keepdims=True)
-        moves += (0.01 * totals.mean() + 0.02 * totals + 1e-300) / count
-        if shaken:
-            strays = self.rng.dirichlet(np.full(count, 0.6), count) / 5 + np.eye(count)
-            moves += strays * totals * self.rng.choice((0.5, 4, 30))
-        return self.blueprint.model(self._estimated(guess), np.ones(count), moves)

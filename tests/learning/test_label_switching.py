@@ -1,4 +1,4 @@
-"""Names never land on the wrong states in silence."""
+"""Label switching: a name is never silently given to the wrong state."""
 
 import pickle
 
@@ -74,7 +74,7 @@ def test_order_by_a_symbol():
         ("gaussian", mk.Gaussian([[0, 0], [5, 9]], 1)),
     ],
 )
-def test_a_plain_order_needs_no_word(emissions, family):
+def test_a_clear_order_needs_no_order_by(emissions, family):
     drawn = sticky(family).sample(1000, 0)
     model = mk.fit(drawn.data, emissions=emissions, states=["low", "high"]).model
     assert (model.decode(drawn.data).indices == drawn.indices).mean() > 0.7
@@ -160,7 +160,7 @@ def test_a_column_of_text_may_be_what_separates_the_states():
     assert (mk.fit(table, order_by="error", **options).model.decode(table).indices == REGIME).all()
 
 
-def test_counts_may_differ_in_their_spread_and_codes_are_not_sizes():
+def test_counts_may_differ_in_their_spread_and_codes_are_not_magnitudes():
     rng = np.random.default_rng(0)
     counts = np.where(REGIME, rng.negative_binomial(0.7, 0.7 / 20.7, 600), rng.poisson(22, 600))
     rolls = np.where(REGIME * (rng.random(600) < 0.6), 1, rng.integers(1, 7, 600))
