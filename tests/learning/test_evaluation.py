@@ -74,7 +74,7 @@ def test_a_frozen_entry_has_no_error_and_an_undetermined_one_has_nan():
 
 def test_standard_errors_need_a_maximum():
     data = REGIMES.sample(100, seed=0).data
-    with pytest.raises(ValueError, match="did not converge.*raise max_iterations"):
+    with pytest.raises(ValueError, match=r"did not converge.*raise max_iterations"):
         mk.standard_errors(mk.fit(data, initial=REGIMES, max_iterations=1))
     with pytest.raises(ValueError, match="Viterbi"):
         mk.standard_errors(mk.fit(data, initial=REGIMES, method="viterbi"))

@@ -1,4 +1,4 @@
-"""The search reaches the optimum that EM reaches from the true model, or says that it may not have."""
+"""The search finds the optimum that EM reaches from the true model, or says that it may not."""
 
 import numpy as np
 import pytest

@@ -32,9 +32,7 @@ def standard_errors(
 ) -> tuple[dict[str, Floats], tuple[str, ...]]:
     """Those of a `model` that maximises the objective, by name, and notes on any that are NaN."""
     if objective.best_path:
-        raise ValueError(
-            "Viterbi training does not maximise the likelihood, so it has no standard errors"
-        )
+        raise ValueError("Viterbi training does not seek the maximum, so it has no standard errors")
     boundary = _on_boundary(model, source, objective)
     frozen = {name: flags | objective.frozen.get(name, False) for name, flags in boundary.items()}
     coordinates = replace(objective, frozen=frozen).coordinates(model)
@@ -60,13 +58,9 @@ def standard_errors(
         jacobian[:, at] = (flattened(model_at(step)) - flattened(model_at(-step))) / 2
     errors, is_unidentified = _delta_method(information, jacobian)
     learned = objective.coordinates(objective.template)
-    is_learned = {name: span.stop > span.start for name, span in learned.spans.items()}
-    is_held = np.concatenate(
-        [
-            (flags & learned.free[name] & is_learned[name]).ravel()
-            for name, flags in boundary.items()
-        ]
-    )
+    sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
+    held = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
+    is_held = np.concatenate(held, axis=None)
     notes = []
     if is_held.any():
         notes.append("Probabilities at 0 or 1 have no standard error, and were held there.")
@@ -80,14 +74,12 @@ def wald_intervals(
 ) -> dict[str, tuple[Floats, Floats]]:
     """Intervals that are symmetric on each parameter's unconstrained scale."""
     z, domains = NormalDist().inv_cdf((1 + level) / 2), model.all_domains()
-    with np.errstate(invalid="ignore"):
-        return {
-            name: (
-                domains[name].bound(values, -z * errors[name]),
-                domains[name].bound(values, z * errors[name]),
-            )
-            for name, values in model.parameters().items()
-        }
+    intervals = {}
+    for name, values in model.parameters().items():
+        bound, half_width = domains[name].bound, z * errors[name]
+        with np.errstate(invalid="ignore"):
+            intervals[name] = bound(values, -half_width), bound(values, half_width)
+    return intervals
 
 
 def check_level(level: float) -> None:
@@ -139,17 +131,15 @@ def _negative_hessian(
         length, matrix[row, row] = _step_length(difference, unit, maximum[row], target)
         steps[row] = length * unit
         for column in np.flatnonzero(matrix.diagonal()[:row] * matrix[row, row]):
-            mixed = (
-                difference(steps[row] + steps[column]) - matrix[row, row] - matrix[column, column]
-            )
-            matrix[row, column] = matrix[column, row] = mixed / 2
+            both = difference(steps[row] + steps[column]) - matrix[row, row]
+            matrix[row, column] = matrix[column, row] = (both - matrix[column, column]) / 2
     return steps, matrix
 
 
 def _step_length(
     difference: Callable[[Floats], float], unit: Floats, position: float, target: float
 ) -> tuple[float, float]:
-    """The step whose second difference is near `target`, and that difference: 0 if not quadratic."""
+    """A step whose second difference is near `target`, and that difference: 0 if not quadratic."""
     length = first = 1e-4 * (abs(position) or 1)
     for _ in range(60):
         drop = difference(length * unit)

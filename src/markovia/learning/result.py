@@ -42,8 +42,6 @@ class Fit(FitResult):
 
     model: HMM
     log_likelihood: float
-    n_parameters: int
-    """Only the free ones: not those that are frozen, forbidden or implied."""
     n_observations: float
     """The steps that are not missing, by weight."""
     converged: bool
@@ -61,6 +59,11 @@ class Fit(FitResult):
     """Those of the notes that `fit` also issues as warnings."""
     source: Source
     rules: Objective
+
+    @property  # Not a field, since counting them would slow a fit of one iteration by a fifth.
+    def n_parameters(self) -> int:  # type: ignore[override]
+        """Only the free ones: not those that are frozen, forbidden or implied."""
+        return self.rules.n_parameters
 
     @property
     def n_iterations(self) -> int:
@@ -158,7 +161,7 @@ def fit_result(
     )
     notes, warnings = [], [*warnings, *map(FitWarning, diagnosis.notes)]
     if unused:
-        notes.append(f"The state(s) {listing(unused)} hold no observations; try fewer states.")
+        notes.append(f"The state(s) {listing(unused)} hold no data, and are of no use; try fewer.")
     if collapsed:
         message = (
             f"The state(s) {listing(collapsed)} collapsed onto one value, or onto too few to have "
@@ -190,7 +193,7 @@ def fit_result(
             notes.append(message)
     score = run.source.score(model) if run.rules.best_path else run.point.log_likelihood
     return Fit(
-        model, score, run.rules.n_parameters, n_observations, converged, np.array(run.history),
-        optimum.n_starts, optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes),
-        tuple(warnings), run.source, run.rules,
+        model, score, n_observations, converged, np.array(run.history), optimum.n_starts,
+        optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes), tuple(warnings),
+        run.source, run.rules,
     )  # fmt: skip

@@ -136,7 +136,7 @@ def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | Non
         count = count or whole_number(len(states), "the number of states", 1, MAX_STATES)
     if count is None:
         raise ValueError(
-            f"give the number of states in {option('n_states')}, or a model in {option('initial')}"
+            f"say how many states with {option('n_states')}, or give a model in {option('initial')}"
         )
     return Labels.of(states, count, "state")
 

@@ -41,9 +41,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if hooks := [n for n in vars(cls) if n in _HOOKS or n.startswith(_HOOK_PREFIXES)]:
-            raise TypeError(
-                f"{hooks[0]} would never be called; subclass markovia.Emissions instead"
-            )
+            raise TypeError(f"{hooks[0]} would never be called; subclass markovia.Emissions")
 
     def _store_arguments(self, arguments: Mapping[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -63,6 +61,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
+        """The free parameters of the emissions, by letter."""
         raise NotImplementedError
 
     def _emission_prior(self, width: int) -> Conjugate:
@@ -108,9 +107,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if self.implementation not in ("log", "scaling"):
             raise UnknownNameError("implementation", self.implementation, ("log", "scaling"))
         if self.prior not in ("auto", None):
-            raise ValueError(
-                f'prior must be "auto" or None; for {self.prior!r:.40}, see markovia.fit'
-            )
+            raise ValueError('prior must be "auto" or None; markovia.fit takes a Prior')
         if self.monitor_ is self._own_monitor:
             self.monitor_.tol, self.monitor_.n_iter = self.tol, self.n_iter
             self.monitor_.verbose = self.verbose

@@ -103,9 +103,7 @@ def select(
     if not isinstance(data, Source):
         data = sequences_to_fit(data, None, emissions, options.get("transitions"))
     elif validates:
-        raise ValueError(
-            f"cross-validation needs data in memory; pass {option('held_out')} instead"
-        )
+        raise ValueError(f"cross-validation needs data in memory; use {option('held_out')}")
     folds = list(_folds(data)) if validates else []
 
     def fitted(training: Data, count: int) -> Fit:

@@ -168,9 +168,10 @@ class _Search:
         """Try starts near the best model, until some rounds in a row find no better optimum."""
         initialiser, n_states, failures = self.initialiser, self.initialiser.n_states, 0
         patience = min(n_states - 1, PATIENCE if at_random else 1)
-        while self.best.objective > -math.inf and failures < patience + (
-            at_random and self._is_tied()
-        ):
+        while self.best.objective > -math.inf:
+            # Where two optima are nearly level, a third is likely to be, so one more round is due.
+            if failures >= patience + (at_random and len(self._optima_within(PLATEAU)) > 1):
+                return
             if self._affordable_starts(SPLIT_MERGE_BUDGETS) < 1:
                 self.is_cut_short, self.was_improving = True, not failures
                 return
@@ -203,10 +204,6 @@ class _Search:
     def _optima_within(self, margin: float) -> list[HMM]:
         threshold = self.best.objective - margin
         return [run.model for run in self.multi_start.optima if run.objective >= threshold]
-
-    def _is_tied(self) -> bool:
-        """Where two optima are nearly level, a third is likely to be, so one more round is due."""
-        return len(self._optima_within(PLATEAU)) > 1
 
     def _try(self, models: Iterable[HMM]) -> bool:
         """Run EM from these starts. Return whether any found a better optimum."""
@@ -243,10 +240,8 @@ class _Search:
         plain.explore(None)
         self.is_cut_short, self.was_improving = plain.is_cut_short, plain.was_improving
         build, floor = self.specification.model, 1e-3 / len(first_order.states)
-        return [
-            build(model.emissions, model.start + floor, model.transitions + floor)
-            for model in plain._optima_within(10)
-        ]
+        close = plain._optima_within(10)
+        return [build(m.emissions, m.start + floor, m.transitions + floor) for m in close]
 
 
 def _deduplicated(data: Sequences) -> Sequences:
