@@ -1,4 +1,4 @@
-"""A model of each kind that a cut or a stream could get wrong, and data from it."""
+"""A model of each kind that a chunk boundary or a stream could get wrong, and data from it."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ NORMAL = mk.Gaussian([0, 2, 5], [1, 1, 2])
 WORDS = mk.Categorical([[0.7, 0.2, 0.1], [0.15, 0.6, 0.25], [0.1, 0.12, 0.78]], ["dry", "1", "wet"])
 _rng = np.random.default_rng(0)
 
-_PARTS = {
+_COMPONENTS = {
     "symbols": (STICKY, WORDS),
     "gaussian": (STICKY, NORMAL),
     "covariances": (
@@ -28,7 +28,7 @@ _PARTS = {
     "second order": (mk.HigherOrderTransitions(_rng.dirichlet([2] * 3, (3, 3))), NORMAL),
     "durations": (mk.PoissonDurations(LEAVING, [3, 6, 4]), NORMAL),
 }
-MODELS = {name: mk.HMM(START, *parts) for name, parts in _PARTS.items()}
+MODELS = {name: mk.HMM(START, *parts) for name, parts in _COMPONENTS.items()}
 
 
 def drawn(model, lengths, seed=0):
@@ -37,11 +37,11 @@ def drawn(model, lengths, seed=0):
     wind = {name: rng.normal(size=sum(lengths)) for name in model.covariates}
     data = model.sample(lengths, rng, covariates=wind).data
     is_text = data.values.dtype.kind in "OU"
-    data.values = data.values.astype(object if is_text else float)
-    data.values[rng.random(data.n_steps) < 0.05] = None if is_text else np.nan
-    return data
+    values = data.values.astype(object if is_text else float)
+    values[rng.random(data.n_steps) < 0.05] = None if is_text else np.nan
+    return data.replace(values=values)
 
 
-def assert_same(found, expected, tolerance=1e-9):
+def assert_same(actual, expected, tolerance=1e-9):
     for name, values in expected.parameters().items():
-        np.testing.assert_allclose(found.parameters()[name], values, tolerance, tolerance)
+        np.testing.assert_allclose(actual.parameters()[name], values, tolerance, tolerance)

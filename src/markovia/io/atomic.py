@@ -1,12 +1,14 @@
-"""Writing a file so that it is either complete or as it was before."""
+"""Atomic writes: a file is either complete or as it was before."""
 
+import glob
 import gzip
 import os
 import secrets
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from io import TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,10 +18,14 @@ from markovia.io.streams import STANDARD, PathLike, checked_path
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, unnamed: bool = False) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` if the block ends without an error.
 
     "-" is standard output. That, a pipe or a device cannot be replaced, and gets a copy.
+
+    Args:
+        unnamed: on Linux, give the draft no name in its folder until it is complete, so that even
+            a kill leaves no part of it. The writer must do nothing with the path but open it.
     """
     target = Path(checked_path(path)).expanduser()
     if path == STANDARD or (target.exists() and not target.is_file() and not target.is_dir()):
@@ -32,17 +38,38 @@ def replacing(path: PathLike) -> Iterator[Path]:
         return
     check_writable(path)
     target = target.resolve()  # A link stays a link.
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.draft")
+    draft = target.with_name(f"{_draft_prefix(target)}.{secrets.token_hex(6)}.draft")
+    mode, descriptor = target.stat().st_mode & 0o777 if target.exists() else 0o666, None
+    if unnamed and sys.platform == "linux" and Path("/proc/self/fd").is_dir():
+        with suppress(OSError):  # Not every file system has such files.
+            descriptor = os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, mode)
     try:
-        draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666, exist_ok=False)
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        if descriptor is None:
+            draft.touch(mode, exist_ok=False)
+        yield (written := draft if descriptor is None else Path(f"/proc/self/fd/{descriptor}"))
+        with written.open("rb+") as file:
+            os.fsync(file.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
+            shutil.copymode(target, written)
+        if descriptor is not None:
+            # Giving any `src_dir_fd` makes Python call linkat, which follows the link in /proc.
+            os.link(written, draft, src_dir_fd=descriptor)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def remove_drafts(target: Path) -> None:
+    """Remove the drafts of a file that killed processes have left beside it."""
+    for draft in target.parent.glob(f"{glob.escape(_draft_prefix(target))}.*.draft"):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(target: Path) -> str:
+    """The name is shortened, to leave room, and its checksum keeps it apart from others."""
+    return f".{target.name[:40]}.{zlib.crc32(os.fsencode(target.name)):08x}"
 
 
 @contextmanager
@@ -55,8 +82,8 @@ def write_text(path: PathLike | None) -> Iterator[TextIO]:
         yield sys.stdout
         return
     with replacing(path) as draft, draft.open("wb") as file:
-        packed = gzip.GzipFile("", "wb", 6, file, 0) if str(path).lower().endswith(".gz") else file
-        with TextIOWrapper(cast(BinaryIO, packed), "utf-8", "backslashreplace", "\n") as stream:
+        sink = gzip.GzipFile("", "wb", 6, file, 0) if str(path).lower().endswith(".gz") else file
+        with TextIOWrapper(cast(BinaryIO, sink), "utf-8", "backslashreplace", "\n") as stream:
             yield stream
 
 
@@ -74,11 +101,11 @@ def check_writable(path: PathLike | None, *inputs: PathLike | None) -> None:
         raise ValueError(f"cannot write {path}: there is no folder {target.parent}")
     if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise ValueError(f"cannot write {path}: permission denied")
-    if target.exists() and any(_is_same(target, source) for source in inputs if source):
+    if target.exists() and any(_is_same_file(target, source) for source in inputs if source):
         raise ValueError(f"{path} is also an input, and would be lost; name another output file")
 
 
-def _is_same(target: Path, source: PathLike) -> bool:
+def _is_same_file(target: Path, source: PathLike) -> bool:
     try:
         status = os.fstat(0) if source == STANDARD else Path(source).expanduser().stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""Text that is worked through as it arrives, however long it is."""
+"""Text that is processed line by line as it arrives, however long it is."""
 
 import io
 import select
@@ -13,9 +13,9 @@ from markovia.io.streams import STANDARD, PathLike, decode, name_of, open_bytes,
 Item = TypeVar("Item", bound=Sized)
 
 SMALL_FILE = 1 << 23
-"""Bytes in a file that is read at once, which lets its encoding be recognised."""
+"""A file of up to so many bytes is read whole, which lets its encoding be detected."""
 BATCH = 200_000
-"""Words or characters that are worked on together."""
+"""Words or characters that are processed together."""
 
 
 def stream_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
@@ -36,7 +36,7 @@ def stream_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
 
 
 def batches(items: Iterable[Item], path: PathLike) -> Iterator[list[Item]]:
-    """Runs of the items that come from `path`. None is held back while a pipe has no more."""
+    """The items that come from `path`, in batches. A batch ends early if a pipe falls silent."""
     batch: list[Item] = []
     size = 0
     for item in items:

@@ -11,17 +11,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
-from markovia.io import examples
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STANDARD = "-"
 """The name of standard input and output."""
 
-_HEAD = 1 << 20
+_BUFFER_SIZE = 1 << 20
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
-"""Among all encodings, a few words in a table of numbers get a wild guess."""
+"""The candidates. Among all encodings, a few words in a table of numbers get a wild guess."""
 
 
 def checked_path(path: PathLike) -> PathLike:
@@ -37,19 +37,32 @@ def name_of(path: PathLike) -> str:
     return "standard input" if checked_path(path) == STANDARD else str(path)
 
 
+def local_path(path: PathLike) -> Path:
+    """Where an input lies. "example:NAME" is a file in `markovia.examples`.
+
+    >>> local_path("example:seattle-weather").name
+    'seattle-weather.csv'
+    """
+    if not (isinstance(checked_path(path), str) and str(path).startswith("example:")):
+        return Path(path).expanduser()
+    files = sorted((Path(__file__).parents[1] / "examples").iterdir())
+    examples = {file.stem: file for file in files if file.suffix in (".csv", ".json")}
+    if (name := str(path).removeprefix("example:")) not in examples:
+        raise UnknownNameError("example", name, examples)
+    return examples[name]
+
+
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
-    """The content of a file or of standard input ("-"), unpacked if it is gzip."""
+    """The content of a file or of standard input ("-"), decompressed if it is gzip."""
     with ExitStack() as stack:
         stream: Any
-        if isinstance(checked_path(path), str) and str(path).startswith(examples.PREFIX):
-            path = examples.path(str(path).removeprefix(examples.PREFIX))
         if path != STANDARD:
-            stream = stack.enter_context(Path(path).expanduser().open("rb", _HEAD))
+            stream = stack.enter_context(local_path(path).open("rb", _BUFFER_SIZE))
         elif not hasattr(stream := sys.stdin.buffer, "peek"):
             stream = io.BufferedReader(stream)
         if stream.peek(2).startswith(b"\x1f\x8b"):
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _HEAD)
+            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER_SIZE)
         try:
             yield stream
         except (EOFError, gzip.BadGzipFile, zlib.error):
@@ -67,7 +80,7 @@ def encoding_of(content: bytes, path: PathLike) -> str:
     """The codec that reads `content`, the bytes of the file `path`."""
     from charset_normalizer import from_bytes
 
-    # A table looks like a mess beside prose, so no reading is refused for looking like one.
+    # The detector scores a table as noise beside prose, so it is given no threshold.
     best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best()
     remedy = f"pass {option('encoding')}"
     if best is None:

@@ -1,4 +1,4 @@
-"""Data that is handled a piece at a time, wherever its pieces lie.
+"""Data cut into chunks, which may lie in memory, in files or on a cluster.
 
 A *step* here is a position in all the sequences laid end to end, as in `Sequences.values`.
 """
@@ -16,7 +16,7 @@ import numpy as np
 
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data.chunked import ChunkedData
-from markovia.data.joining import Columns, continued
+from markovia.data.joining import concatenate, continued
 from markovia.data.sequences import Sequences
 from markovia.out_of_core import spill
 
@@ -25,53 +25,56 @@ Call = tuple[Any, ...]
 
 
 class Runner:
-    """Where the work on pieces is done. This one does it here, one piece after another."""
+    """Where the work on chunks is done. This base class does it in this process, in order."""
 
     is_parallel = False
-    breadth = 1
-    """How many calls it makes at a time."""
+    n_workers = 1
 
     def run(self, calls: Mapping[int, Call]) -> Iterator[Any]:
-        """The result of each call, in order. Calls with the same key go to the same place."""
+        """The result of each call, in order. Calls with the same key go to the same worker."""
         return (function(*arguments) for function, *arguments in calls.values())
 
-    def clear(self, token: str) -> None:
-        spill.clear(token)
+    def new_cache(self, owner: object) -> str:
+        """The name of a new spill cache, which every worker clears when `owner` is collected."""
+        name = uuid.uuid4().hex
+        weakref.finalize(owner, self.clear_cache, name).atexit = False
+        return name
 
-    def token(self, owner: object) -> str:
-        """The name of a new shelf, which is cleared everywhere when `owner` is gone."""
-        token = uuid.uuid4().hex
-        weakref.finalize(owner, self.clear, token).atexit = False
-        return token
+    def clear_cache(self, name: str) -> None:
+        spill.clear(name)
 
 
 class Chunk:
-    """The way to the rows of one piece. It is small, so that it can travel in their place."""
+    """A handle on one chunk, small enough to send to a worker in place of its rows."""
 
-    def rows(self) -> Sequences:
+    def load(self) -> Sequences:
         raise NotImplementedError
 
-    def after(self, earlier: Sequences) -> Sequences:
-        """The rows, with these last ones of the piece before put at the head of the first."""
-        return continued(earlier, self.rows())
+    def load_after(self, tail: Sequences) -> Sequences:
+        """The chunk, with the `tail` of the one before at the head of its first sequence."""
+        return continued(tail, self.load())
+
+    def place(self, step: int) -> str:
+        """Where one of the chunk's steps came from, in words."""
+        raise NotImplementedError
 
 
 class Outline(NamedTuple):
-    """All that is known of the data without its rows."""
+    """All that is known of the data without loading a chunk."""
 
-    shards: Sequence[Chunk]
+    chunks: Sequence[Chunk]
     bounds: Ints
-    """(pieces + 1,) the step at which each piece begins, then the number of steps."""
+    """(chunks + 1,) the step at which each chunk begins, then the number of steps."""
     offsets: Ints
-    """(sequences + 1,) likewise for the sequences."""
+    """(sequences + 1,) the same for the sequences."""
     weights: Floats | None
     names: Array | None
-    witnesses: Ints
+    covering_steps: Ints
     """Steps that between them hold every symbol and known state, and each column's extremes."""
 
 
 class Chunks(ChunkedData):
-    """Sequences cut into pieces. A cut may fall inside a sequence, which is still one."""
+    """Sequences cut into chunks. A sequence that crosses a boundary is still one sequence."""
 
     runner = Runner()
 
@@ -79,12 +82,8 @@ class Chunks(ChunkedData):
     def outline(self) -> Outline:
         raise NotImplementedError
 
-    def place(self, step: int) -> str:
-        """Where a step is, in words."""
-        raise NotImplementedError
-
     def run_by(self, runner: Runner) -> Self:
-        """The same data, to be read and kept somewhere else."""
+        """The same data, to be read and cached by another runner."""
         moved = copy.copy(self)
         for name in ("outline", "continues", "_tails"):
             vars(moved).pop(name, None)
@@ -101,7 +100,7 @@ class Chunks(ChunkedData):
 
     @property
     def n_pieces(self) -> int:
-        return len(self.outline.shards)
+        return len(self.outline.chunks)
 
     @property
     def lengths(self) -> Ints:
@@ -118,7 +117,7 @@ class Chunks(ChunkedData):
 
     @cached_property
     def continues(self) -> Bools:
-        """(pieces + 1,) whether each piece begins inside a sequence."""
+        """(chunks + 1,) whether each chunk begins inside a sequence; then False."""
         bounds, offsets = self.outline.bounds, self.outline.offsets
         return np.asarray(offsets[offsets.searchsorted(bounds)] != bounds)
 
@@ -126,85 +125,95 @@ class Chunks(ChunkedData):
         """The index of the sequence that holds each step."""
         return self.outline.offsets.searchsorted(steps, side="right") - 1
 
+    def place(self, step: int) -> str:
+        """Where a step came from, in words."""
+        chunks, bounds = self.outline.chunks, self.outline.bounds
+        at = int(bounds.searchsorted(step, "right")) - 1
+        return str(next(self.runner.run({at: (chunks[at].place, int(step - bounds[at]))})))
+
     def map(self, function: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
-        """`function(shard, *its arguments)` for some pieces, in the order given."""
-        shards = self.outline.shards
-        return self.runner.run({at: (function, shards[at], *own) for at, own in arguments.items()})
+        """`function(chunk, *its arguments)` for some chunks, in the order given."""
+        chunks = self.outline.chunks
+        return self.runner.run({at: (function, chunks[at], *arguments[at]) for at in arguments})
 
     def in_turn(self) -> Iterator[tuple[Sequences, bool]]:
-        """Each piece, read here, and whether it continues a sequence."""
-        for shard, continues in zip(self.outline.shards, self.continues.tolist(), strict=False):
-            yield shard.rows(), continues
+        """Each chunk, loaded in this process, and whether it continues a sequence."""
+        for chunk, continues in zip(self.outline.chunks, self.continues.tolist(), strict=False):
+            yield chunk.load(), continues
 
     @cached_property
     def _tails(self) -> dict[int, dict[int, Sequences]]:
         return {}
 
-    def tails(self, count: int) -> dict[int, Sequences]:
-        """For each piece that continues a sequence, up to so many of the steps before it."""
-        if count not in self._tails:
-            bounds, offsets = self.outline.bounds, self.outline.offsets
-            later = np.flatnonzero(self.continues)
-            stops = bounds[later]
-            starts = np.maximum(stops - count, offsets[self.sequence_at(stops)])
-            found = []
-            if len(later):
-                rows = self.slice(starts, stops)
-                found = [rows.slice(*cut) for cut in pairwise(rows.offsets)]
-            self._tails[count] = dict(zip(later.tolist(), found, strict=True))
-        return self._tails[count]
+    def tails(self, length: int) -> dict[int, Sequences]:
+        """For each chunk that continues a sequence, up to `length` of the steps before it."""
+        if length not in self._tails and self.continues.any():
+            continuing = np.flatnonzero(self.continues)
+            stops = self.outline.bounds[continuing]
+            starts = np.maximum(stops - length, self.outline.offsets[self.sequence_at(stops)])
+            joined = self.slice(starts, stops)
+            tails = (joined.slice(*ends) for ends in pairwise(joined.offsets))
+            self._tails[length] = dict(zip(continuing.tolist(), tails, strict=True))
+        return self._tails.get(length, {})
 
     def slice(self, starts: Ints, stops: Ints) -> Sequences:
-        """As `Sequences.spans`: stretches, each within one sequence, brought into memory."""
+        """As `Sequences.slice` with two arrays. The slices are gathered into memory."""
         bounds, lengths = self.outline.bounds, stops - starts
         steps = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
         distinct, order = np.unique(steps, return_inverse=True)
-        parts = np.split(distinct, distinct.searchsorted(bounds[1:-1]))
-        wanted = {at: (part - bounds[at],) for at, part in enumerate(parts) if len(part)}
-        found = Columns.joined(list(self.map(_picked, wanted))).taken(order)
-        owners = self.sequence_at(starts)
-        excerpt = Excerpt(*found.arguments(lengths), columns=found.names)
-        excerpt.weights, excerpt.names = (
-            None if each is None else each[owners] for each in (self.weights, self.names)
+        by_chunk = enumerate(np.split(distinct, distinct.searchsorted(bounds[1:-1])))
+        wanted = {at: (inside - bounds[at],) for at, inside in by_chunk if len(inside)}
+        data = take_steps(concatenate(list(self.map(_load_steps, wanted))), order)
+        sequence_of = self.sequence_at(starts)
+        return _GatheredSlices(
+            data.values, lengths, data.covariates, data.known_states, columns=data.columns
+        ).replace(
+            weights=None if self.weights is None else self.weights[sequence_of],
+            names=None if self.names is None else self.names[sequence_of],
+            elapsed=starts - self.outline.offsets[sequence_of],
+            locate=lambda step: self.place(int(steps[step])),
         )
-        excerpt.elapsed = starts - self.outline.offsets[owners]
-        excerpt.locate = lambda step: self.place(int(steps[step]))
-        return excerpt
 
 
-class Excerpt(Sequences):
-    """Rows from all over larger data, which still know where they came from."""
+class _GatheredSlices(Sequences):
+    """Slices of chunked data, whose errors name the file and line that a step came from."""
 
     locate: Callable[[int], str] | None = None
 
     def place(self, step: int) -> str:
         return super().place(step) if self.locate is None else self.locate(step)
 
+    def slice(self, start: int | Ints, stop: int | Ints) -> Sequences:
+        return super().slice(start, stop).replace(locate=None)  # The steps are numbered anew.
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "locate": None}
 
 
-def _picked(shard: Chunk, rows: Ints) -> Columns:
-    return Columns.of(shard.rows()).taken(rows)
+def take_steps(data: Sequences, steps: Ints) -> Sequences:
+    """These steps, in this order, as one sequence."""
+    return concatenate([data.slice(steps, steps + 1)])
+
+
+def _load_steps(chunk: Chunk, steps: Ints) -> Sequences:
+    return take_steps(chunk.load(), steps)
 
 
 @dataclass(frozen=True)
-class MemoryChunk(Chunk):
-    """A stretch of data that is in memory."""
-
+class _MemoryChunk(Chunk):
     data: Sequences
     start: int
     stop: int
 
-    def rows(self) -> Sequences:
+    def load(self) -> Sequences:
         return self.data.slice(self.start, self.stop)
 
-    def after(self, earlier: Sequences) -> Sequences:
-        return self.data.slice(self.start - earlier.n_steps, self.stop)
+    def load_after(self, tail: Sequences) -> Sequences:
+        return self.data.slice(self.start - tail.n_steps, self.stop)
 
 
 class MemoryChunks(Chunks):
-    """Data in memory, cut evenly into pieces of at most `size` steps. Nothing is copied."""
+    """Data in memory, cut evenly into chunks of at most `size` steps. Nothing is copied."""
 
     def __init__(self, data: Sequences, size: int) -> None:
         self.data, self.size = data, size
@@ -213,8 +222,8 @@ class MemoryChunks(Chunks):
     def outline(self) -> Outline:
         data, count = self.data, -(-self.data.n_steps // self.size)
         bounds = data.n_steps * np.arange(count + 1) // count
-        shards = [MemoryChunk(data, *cut) for cut in pairwise(bounds.tolist())]
-        return Outline(shards, bounds, data.offsets, data.weights, data.names, bounds[:0])
+        chunks = [_MemoryChunk(data, *ends) for ends in pairwise(bounds.tolist())]
+        return Outline(chunks, bounds, data.offsets, data.weights, data.names, bounds[:0])
 
     def place(self, step: int) -> str:
         return self.data.place(step)

@@ -1,10 +1,12 @@
-"""The messages that cross from piece to piece of data that is not all at hand.
+"""Chunked message passing: the forward and backward messages at the boundaries between chunks.
 
-A piece that continues a sequence repeats the row before it, and takes the message that arrived
-there as its entry; the piece before takes its exit from the same row. In one process the messages
-are simply handed along. On a cluster that would leave all workers but one idle, so each piece
-first guesses its message from its last few rows, as the engine does at its own seams. Every guess
-is then checked against the true message, and a piece that was given a wrong one is redone.
+A chunk that continues a sequence repeats the last row of the chunk before. The forward message at
+that row is its *entry*, and the backward message there is the earlier chunk's *exit*. Given both,
+a chunk's part of any inference is exact and independent of the other chunks.
+
+One process passes the messages along in order. On a cluster that would leave all workers but one
+idle, so each chunk first guesses its message from a warm-up, as the engine does between its
+subsequences. Every guess is then checked, and a chunk that received a wrong one is redone.
 """
 
 import copy
@@ -22,175 +24,182 @@ from markovia.data import Sequences
 from markovia.engine.cpu.passes import agree
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
+from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Call, Chunk, Chunks
-from markovia.out_of_core.spill import shelf
 
-RUN_UP = 4096
-"""The rows from which a message is guessed."""
+WARM_UP = 4096
+"""The rows before a boundary from which its message is guessed."""
+
+_Sender = tuple[int, bool]
+"""A chunk, and whether it sends backward."""
 
 
-class Handed(NamedTuple):
-    """What a piece hands to its neighbour, of the sequence that they share."""
+class Outgoing(NamedTuple):
+    """What a chunk sends to its neighbour, about the sequence that they share."""
 
     message: Floats
     log_gain: float
+    """The chunk's term in the log-likelihood of that sequence."""
     is_guess: bool = False
 
 
 class BoundaryMessages:
-    """One model's work on pieces. Under a `token`, they are encoded once for all of its shape."""
+    """The boundary messages of one model on chunked data, and the means to run a job on each chunk.
+
+    With the name of a spill `cache`, a chunk is encoded once for all models of the same shape.
+    """
 
     def __init__(
-        self, pieces: Chunks, model: Model, unknown: str = "error", token: str | None = None
+        self, chunks: Chunks, model: Model, unknown: str = "error", cache: str | None = None
     ) -> None:
-        self.pieces, self.model, self.unknown, self.token = pieces, model, unknown, token
-        self.handed: dict[tuple[int, bool], Handed] = {}
-        """By the piece that gave it, and whether it went backward."""
-        self._given: dict[tuple[int, bool], Floats | None] = {}
+        self.chunks, self.model, self._unknown, self._cache = chunks, model, unknown, cache
+        self.sent: dict[_Sender, Outgoing] = {}
+        self._received: dict[_Sender, Floats | None] = {}
+        """The incoming message from which each of `sent` was computed."""
 
-    def entry(self, piece: int) -> Floats | None:
-        return self.handed[piece - 1, False].message if self.pieces.continues[piece] else None
+    def entry(self, at: int) -> Floats | None:
+        return self.sent[at - 1, False].message if self.chunks.continues[at] else None
 
-    def exit(self, piece: int) -> Floats | None:
-        found = self.handed.get((piece + 1, True))
-        return None if found is None else found.message
+    def exit(self, at: int) -> Floats | None:
+        return self.sent[at + 1, True].message if (at + 1, True) in self.sent else None
 
-    def gain(self, piece: int) -> float | None:
-        """If its last sequence goes on, this piece's part of that sequence's log total."""
-        return self.handed[piece, False].log_gain if self.pieces.continues[piece + 1] else None
-
-    def is_inside(self, piece: int) -> bool:
-        """Whether one sequence comes into a piece and goes out of it."""
-        start, stop = self.pieces.outline.bounds[piece : piece + 2]
-        before, after = self.pieces.sequence_at([start - 1, stop])
-        return bool(before == after)
+    def log_gain(self, at: int) -> float | None:
+        """If a chunk's last sequence continues, its term in that sequence's log-likelihood."""
+        return self.sent[at, False].log_gain if self.chunks.continues[at + 1] else None
 
     def each(self, job: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
-        """`job(model, observed, *its arguments)` for some pieces, in the order given."""
-        tails, bounds = self.pieces.tails(self.model.emissions.lags + 1), self.pieces.outline.bounds
-        visit = partial(_visited, job, self.model, self.unknown, self.token)
-        calls = {at: (int(bounds[at]), tails.get(at), *own) for at, own in arguments.items()}
+        """`job(model, encoded chunk, *its arguments)` for some chunks, in the order given."""
+        tails, bounds = self.chunks.tails(self.model.emissions.lags + 1), self.chunks.outline.bounds
+        run = partial(_run_on_chunk, job, self.model, self._unknown, self._cache)
+        calls = {at: (int(bounds[at]), tails.get(at), *arguments[at]) for at in arguments}
         try:
-            yield from self.pieces.map(visit, calls)
+            yield from self.chunks.map(run, calls)
         except ObservationError as error:
-            raise error.at(error.step, self.pieces.place(error.step)) from None
+            raise error.at(error.step, self.chunks.place(error.step)) from None
 
     def settle(self, look_ahead: bool = False, best: bool = False) -> None:
-        """Find every entry, and with `look_ahead` every exit. `best` asks for Viterbi's."""
-        later = np.flatnonzero(self.pieces.continues).tolist()
-        forward, backward = [(at - 1, False) for at in later], [(at, True) for at in later[::-1]]
-        givers = forward + backward if look_ahead else forward
-        inside = {at for at in later if self.is_inside(at)}
-        if self.pieces.runner.is_parallel:
-            self._carry(dict.fromkeys(givers), best, RUN_UP)
-            guessed = [giver for giver in givers if self.handed[giver].is_guess]
-            self._carry({g: self._incoming(g) if g[0] in inside else None for g in guessed}, best)
+        """Compute every entry, and with `look_ahead` every exit. `best` asks for Viterbi's."""
+        continuing = np.flatnonzero(self.chunks.continues).tolist()
+        senders = [(at - 1, False) for at in continuing]
+        senders += [(at, True) for at in reversed(continuing) if look_ahead]
+        # Only a chunk that lies wholly inside one sequence must receive before it can send.
+        bounds, sequence_at = self.chunks.outline.bounds, self.chunks.sequence_at
+        inner = set(np.flatnonzero(sequence_at(bounds[:-1] - 1) == sequence_at(bounds[1:])))
+        if self.chunks.runner.is_parallel:
+            self._send(dict.fromkeys(senders), best, may_guess=True)
+            guessed = [sender for sender in senders if self.sent[sender].is_guess]
+            self._send({s: self._incoming(s) if s[0] in inner else None for s in guessed}, best)
         else:
-            self._carry(dict.fromkeys(giver for giver in givers if giver[0] not in inside), best)
-        waves: dict[int, list[tuple[int, bool]]] = {}
-        depth = 0
-        for giver in givers:
-            depth = depth + 1 if giver[0] in inside else 0
-            waves.setdefault(depth, []).append(giver)
-        for depth in range(1, len(waves)):
-            self._carry({g: self._incoming(g) for g in waves[depth] if self._is_stale(g)}, best)
+            self._send(dict.fromkeys(s for s in senders if s[0] not in inner), best)
+        # The senders at one distance from the end of their sequence can be checked together.
+        by_distance: dict[int, list[_Sender]] = {}
+        distance = 0
+        for sender in senders:
+            if distance := distance + 1 if sender[0] in inner else 0:
+                by_distance.setdefault(distance, []).append(sender)
+        for group in by_distance.values():
+            self._send({s: self._incoming(s) for s in group if self._is_stale(s)}, best)
 
-    def _incoming(self, giver: tuple[int, bool]) -> Floats:
-        piece, backward = giver
-        return self.handed[piece + 1 if backward else piece - 1, backward].message
+    def _incoming(self, sender: _Sender) -> Floats:
+        at, backward = sender
+        return self.sent[at + 1 if backward else at - 1, backward].message
 
-    def _is_stale(self, giver: tuple[int, bool]) -> bool:
-        given = self._given.get(giver)
-        return given is None or not agree(given, self._incoming(giver)).all()
+    def _is_stale(self, sender: _Sender) -> bool:
+        received = self._received.get(sender)
+        return received is None or not agree(received, self._incoming(sender)).all()
 
-    def _carry(
-        self, given: Mapping[tuple[int, bool], Floats | None], best: bool, most: int | None = None
+    def _send(
+        self, incoming: Mapping[_Sender, Floats | None], best: bool, may_guess: bool = False
     ) -> None:
-        by_piece: dict[int, dict[bool, Floats | None]] = {}
-        for (piece, backward), message in given.items():
-            by_piece.setdefault(piece, {})[backward] = message
-        found = self.each(_handed, {at: (own, best, most) for at, own in by_piece.items()})
-        for piece, handed in zip(by_piece, found, strict=True):
-            self.handed |= {(piece, backward): each for backward, each in handed.items()}
-        self._given |= given
+        """Compute what these senders send, given what they receive."""
+        by_chunk: dict[int, dict[bool, Floats | None]] = {}
+        for (at, backward), message in incoming.items():
+            by_chunk.setdefault(at, {})[backward] = message
+        results = self.each(_outgoing, {at: (by_chunk[at], best, may_guess) for at in by_chunk})
+        for at, by_direction in zip(by_chunk, results, strict=True):
+            self.sent |= {(at, backward): sent for backward, sent in by_direction.items()}
+        self._received |= incoming
 
 
-def _visited(
+def _run_on_chunk(
     job: Callable[..., Any],
     model: Model,
     unknown: str,
-    token: str | None,
-    shard: Chunk,
+    cache: str | None,
+    chunk: Chunk,
     start: int,
-    earlier: Sequences | None,
+    tail: Sequences | None,
     *arguments: Any,
 ) -> Any:
-    """Do a job on one piece, where it lies. Errors come to count their steps in all the data."""
-    repeated = 0 if earlier is None else earlier.n_steps
+    """Run a job on the chunk that begins at step `start`. Errors count steps in all the data."""
+    n_repeated = 0 if tail is None else tail.n_steps
 
-    def encoded() -> EncodedData:
-        rows = shard.rows() if earlier is None else shard.after(earlier)
-        observed = EncodedData(model, rows, unknown, max(repeated - 1, 0))
-        observed.data = bare = copy.copy(observed.data)
-        bare.values, bare.covariates = bare.values[:0], {}
-        bare.known_states = bare.source_rows = bare.names = bare.elapsed = None
-        return observed
+    def encode() -> EncodedData:
+        data = chunk.load() if tail is None else chunk.load_after(tail)
+        return _without_raw_data(EncodedData(model, data, unknown, max(n_repeated - 1, 0)))
 
     try:
-        with encoded() if token is None else shelf(token).kept(start, encoded) as observed:
-            return job(model, observed, *arguments)
+        encoded = encode() if cache is None else spill.cache(cache).get_or_make(start, encode)
+        with encoded:
+            return job(model, encoded, *arguments)
     except ObservationError as error:
-        raise error.at(start - repeated + error.step, "") from None
+        raise error.at(start - n_repeated + error.step, "") from None
 
 
-def _handed(
+def _outgoing(
     model: Model,
-    observed: EncodedData,
-    given: dict[bool, Floats | None],
+    encoded: EncodedData,
+    incoming: dict[bool, Floats | None],
     best: bool,
-    most: int | None,
-) -> dict[bool, Handed]:
-    found = {}
-    for backward, message in given.items():
-        start, stop = (observed.offsets[:2] if backward else observed.offsets[-2:]).tolist()
-        if is_guess := most is not None and stop - start > most:
-            start, stop = (start, start + RUN_UP) if backward else (stop - RUN_UP, stop)
+    may_guess: bool,
+) -> dict[bool, Outgoing]:
+    """What a chunk sends in each direction: forward from its last sequence, back from its first."""
+    sent = {}
+    for backward, message in incoming.items():
+        start, stop = (encoded.offsets[:2] if backward else encoded.offsets[-2:]).tolist()
+        if is_guess := may_guess and stop - start > WARM_UP:
+            start, stop = (start, start + WARM_UP) if backward else (stop - WARM_UP, stop)
             message = np.zeros(model.operator.n_expanded)
-        part = _between(observed, start, stop)
-        trellis = part.trellis(model, *((None, message) if backward else (message, None)))
-        found[backward] = carried(trellis, backward, best)._replace(is_guess=is_guess)
-    return found
+        entry, exit = (None, message) if backward else (message, None)
+        trellis = _slice(encoded, start, stop).trellis(model, entry, exit)
+        sent[backward] = outgoing(trellis, backward, best)._replace(is_guess=is_guess)
+    return sent
 
 
-def carried(trellis: engine.Trellis, backward: bool = False, best: bool = False) -> Handed:
-    """What a trellis hands on from its last row, or backward from its first."""
-    if trellis.offsets[-1] - trellis.offsets[-2] == 1 and not backward:
-        return _opening(trellis)
-    return Handed(*engine.boundary_message(trellis, backward, best)[1:])
+def outgoing(trellis: engine.Trellis, backward: bool = False, best: bool = False) -> Outgoing:
+    """What a trellis sends forward from its last row, or backward from its first."""
+    if backward or trellis.offsets[-1] - trellis.offsets[-2] > 1:
+        return Outgoing(*engine.boundary_message(trellis, backward, best)[1:])
+    # The last row opens a sequence, so its message is the start. The next chunk will score that
+    # row as if a transition led into it, and the gain cancels the difference that this makes.
+    log_start, row = np.atleast_2d(trellis.log_start)[-1], np.array([trellis.offsets[-2]])
+    transitions = trellis.transitions
+    if callable(log_weights := transitions.log_weights):
+        transitions = engine.TransitionWeights(transitions.graph, lambda at: log_weights(at + row))
+    opening = engine.Trellis(
+        np.arange(2), log_start, transitions, lambda at: np.zeros((len(at), len(log_start)))
+    )
+    entered = replace(opening, continues=True)
+    surplus = engine.log_likelihoods(entered)[0] - engine.log_likelihoods(opening)[0]
+    return Outgoing(log_start, -surplus)
 
 
-def _opening(trellis: engine.Trellis) -> Handed:
-    """Of a sequence's first row. The next piece will take it that a move led into that row."""
-    log_start = np.atleast_2d(trellis.log_start)[-1]
-    slots = len(log_start)
-    row = np.array([trellis.offsets[-2]])
-    moves = trellis.transitions
-    if callable(logs := moves.log_weights):
-        moves = engine.TransitionWeights(moves.graph, lambda rows: logs(rows + row))
-    alone = engine.Trellis(np.arange(2), log_start, moves, lambda at: np.zeros((len(at), slots)))
-    entered = replace(alone, continues=True)
-    surplus = engine.log_likelihoods(entered)[0] - engine.log_likelihoods(alone)[0]
-    return Handed(log_start, -surplus)
+def _without_raw_data(encoded: EncodedData) -> EncodedData:
+    """Of the `Sequences`, jobs read only the offsets and weights, so no more is cached."""
+    unread = dict.fromkeys(("known_states", "source_rows", "names", "elapsed"))
+    no_columns = np.empty((encoded.data.n_steps, 0))
+    encoded.data = encoded.data.replace(values=no_columns, covariates={}, **unread)
+    return encoded
 
 
-def _between(observed: EncodedData, start: int, stop: int) -> EncodedData:
-    """Rows of one sequence."""
-    part, rows = copy.copy(observed), slice(start, stop)
-    part.offsets = np.array([0, stop - start])
-    if observed.coded is None:
-        part.values = observed.values[rows]
+def _slice(encoded: EncodedData, start: int, stop: int) -> EncodedData:
+    """Consecutive rows of one sequence."""
+    sliced, rows = copy.copy(encoded), slice(start, stop)
+    sliced.offsets = np.array([0, stop - start])
+    if encoded.coded is None:
+        sliced.values = encoded.values[rows]
     else:
-        part.coded = observed.coded[0][rows], observed.coded[1]
-    part.known = None if observed.known is None else observed.known[rows]
-    part.design = None if observed.design is None else observed.design[rows]
-    return part
+        sliced.coded = encoded.coded[0][rows], encoded.coded[1]
+    sliced.known = None if encoded.known is None else encoded.known[rows]
+    sliced.design = None if encoded.design is None else encoded.design[rows]
+    return sliced

@@ -1,7 +1,11 @@
-"""Scores, probabilities and the best path of data in pieces, exactly as if it were whole."""
+"""Inference on chunked data: likelihoods, state probabilities and paths, equal to the whole's.
+
+Each function settles the boundary messages, and then runs the engine on one chunk at a time.
+"""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,127 +16,180 @@ from markovia.engine.cpu.forward import require_possible
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 from markovia.out_of_core.chunks import MemoryChunks
-from markovia.out_of_core.messages import BoundaryMessages
+from markovia.out_of_core.messages import BoundaryMessages, outgoing
 
 WINDOW = 1 << 21
-CELLS = 1 << 22
-"""The most probabilities in a window."""
+"""The steps in a chunk of data that is in memory."""
+MAX_PROBABILITIES = 1 << 22
+"""The most state probabilities in such a chunk."""
 
 
-class Traced(NamedTuple):
-    """The best path through one piece."""
-
-    slots: Ints
-    """With the repeated row's first, if the piece continues a sequence."""
-    log_likelihoods: Floats
-
-
-def log_likelihoods(relay: BoundaryMessages) -> Floats:
-    """(sequences,) the log probability of each."""
-    relay.settle()
-    pieces, totals = relay.pieces, np.zeros(relay.pieces.n_sequences)
-    firsts, lasts = (pieces.sequence_at(pieces.outline.bounds - back) for back in (0, 1))
-    # The relay has already scored a piece that ends no sequence.
-    ending = [at for at in range(pieces.n_pieces) if firsts[at] != firsts[at + 1]]
-    found = relay.each(_scored, {at: (relay.entry(at),) for at in ending})
-    for at, own in zip(ending, found, strict=True):
-        totals[firsts[at] : firsts[at + 1]] += own[: firsts[at + 1] - firsts[at]]
-    for at in np.flatnonzero(pieces.continues).tolist():
-        totals[lasts[at]] += relay.gain(at - 1)
-    return totals
+def log_likelihoods(messages: BoundaryMessages) -> Floats:
+    """(sequences,) the log-likelihood of each."""
+    messages.settle()
+    chunks, logs = messages.chunks, np.zeros(messages.chunks.n_sequences)
+    first = chunks.sequence_at(chunks.outline.bounds)
+    # A chunk in which no sequence ends contributes only its gain, which is known already.
+    ending = [at for at in range(chunks.n_pieces) if first[at] != first[at + 1]]
+    scores = messages.each(_score, {at: (messages.entry(at),) for at in ending})
+    for at, score in zip(ending, scores, strict=True):
+        logs[first[at] : first[at + 1]] += score[: first[at + 1] - first[at]]
+    for at in np.flatnonzero(chunks.continues).tolist():
+        logs[first[at]] += messages.log_gain(at - 1)
+    return logs
 
 
-def _scored(model: Model, observed: EncodedData, entry: Floats | None) -> Floats:
-    return engine.log_likelihoods(observed.trellis(model, entry))
+def _score(model: Model, encoded: EncodedData, entry: Floats | None) -> Floats:
+    return engine.log_likelihoods(encoded.trellis(model, entry))
 
 
-def require_all_possible(relay: BoundaryMessages) -> None:
-    """Raise the error that names the first impossible step, given a settled relay."""
-    for at in range(relay.pieces.n_pieces):
-        list(relay.each(_checked, {at: (relay.entry(at),)}))
+def require_all_possible(messages: BoundaryMessages) -> None:
+    """Raise the error that names the first impossible step, given settled messages."""
+    for at in range(messages.chunks.n_pieces):
+        list(messages.each(_require_possible, {at: (messages.entry(at),)}))
 
 
-def require_paths(relay: BoundaryMessages) -> None:
-    """The same, but only if it shows at a cut. Otherwise the piece itself will raise it."""
-    if any(handed.message.max() == -np.inf for handed in relay.handed.values()):
-        require_all_possible(relay)
+def require_possible_boundaries(messages: BoundaryMessages) -> None:
+    """The same, if a boundary message is 0. Any other impossible step is raised by its chunk."""
+    if any(sent.message.max() == -np.inf for sent in messages.sent.values()):
+        require_all_possible(messages)
 
 
-def _checked(model: Model, observed: EncodedData, entry: Floats | None) -> None:
-    trellis = observed.trellis(model, entry)
+def _require_possible(model: Model, encoded: EncodedData, entry: Floats | None) -> None:
+    trellis = encoded.trellis(model, entry)
     require_possible(trellis, engine.log_likelihoods(trellis))
 
 
-def probabilities(relay: BoundaryMessages, look_ahead: bool) -> Iterator[tuple[int, Floats]]:
-    """Each piece's number, and the (steps, states) filter or posterior of its own rows."""
-    relay.settle(look_ahead)
-    pieces = relay.pieces
-    require_paths(relay)
-    for first in range(0, pieces.n_pieces, pieces.runner.breadth):
-        group = range(first, min(first + pieces.runner.breadth, pieces.n_pieces))
-        arguments = {at: (relay.entry(at), relay.exit(at), look_ahead) for at in group}
-        for at, found in zip(group, relay.each(_smoothed, arguments), strict=True):
-            yield at, found[int(pieces.continues[at]) :]
+def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tuple[int, Floats]]:
+    """Each chunk's index and its (steps, states) filter, or with `look_ahead` its posterior."""
+    messages.settle(look_ahead)
+    require_possible_boundaries(messages)
+    chunks = messages.chunks
+    for first in range(0, chunks.n_pieces, chunks.runner.n_workers):
+        group = range(first, min(first + chunks.runner.n_workers, chunks.n_pieces))
+        arguments = {at: (messages.entry(at), messages.exit(at), look_ahead) for at in group}
+        yield from zip(group, messages.each(_probabilities, arguments), strict=True)
 
 
-def _smoothed(
-    model: Model, observed: EncodedData, entry: Floats | None, exit: Floats | None, look_ahead: bool
+def _probabilities(
+    model: Model, encoded: EncodedData, entry: Floats | None, exit: Floats | None, look_ahead: bool
 ) -> Floats:
-    return engine.posterior(observed.trellis(model, entry, exit), look_ahead)
+    return engine.posterior(encoded.trellis(model, entry, exit), look_ahead)[entry is not None :]
 
 
-def best_states(relay: BoundaryMessages, totals: Floats) -> Iterator[tuple[int, Ints]]:
-    """Each piece's number and its part of the best path, the last piece first.
+def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[tuple[int, Ints]]:
+    """Each chunk's index and its states on the Viterbi path, traced back from the last chunk.
 
-    Each path's log probability is added to `totals` (sequences,).
+    Each sequence's log P(observations, path) is added to `log_probabilities` (sequences,).
     """
-    relay.settle(best=True)
-    pieces, ending = relay.pieces, None
-    require_paths(relay)
-    for at in reversed(range(pieces.n_pieces)):
-        ((slots, found),) = relay.each(traced, {at: (relay.entry(at), ending)})
-        if (gain := relay.gain(at)) is not None:
-            found[-1] = gain
-        first = pieces.sequence_at(pieces.outline.bounds[at])
-        totals[first : first + len(found)] += found
-        ending = int(slots[0]) if pieces.continues[at] else None
-        yield at, relay.model.operator.states_of(slots[ending is not None :])
+    messages.settle(best=True)
+    require_possible_boundaries(messages)
+    chunks, end = messages.chunks, None
+    for at in reversed(range(chunks.n_pieces)):
+        ((path, logs),) = messages.each(trace_back, {at: (messages.entry(at), end)})
+        if (gain := messages.log_gain(at)) is not None:
+            logs[-1] = gain
+        first = chunks.sequence_at(chunks.outline.bounds[at])
+        log_probabilities[first : first + len(logs)] += logs
+        end = int(path[0]) if chunks.continues[at] else None
+        yield at, messages.model.operator.states_of(path[end is not None :])
 
 
-def traced(model: Model, observed: EncodedData, entry: Floats | None, ending: int | None) -> Traced:
-    """`ending` is the slot in which the path must end, if the sequence goes on."""
-    return Traced(*engine.viterbi(observed.trellis(model, entry, pinned(model, ending))))
+def trace_back(
+    model: Model, encoded: EncodedData, entry: Floats | None, end: int | None
+) -> tuple[Ints, Floats]:
+    """Viterbi on one chunk, with any repeated row. The path must finish in `end`, if given."""
+    return engine.viterbi(encoded.trellis(model, entry, only_state(model, end)))
 
 
-def pinned(model: Model, slot: int | None) -> Floats | None:
-    """The message that allows only this slot."""
-    return (
-        None if slot is None else np.where(np.arange(model.operator.n_expanded) == slot, 0, -np.inf)
+def only_state(model: Model, state: int | None) -> Floats | None:
+    """The log message that allows only this expanded state."""
+    if state is None:
+        return None
+    return np.where(np.arange(model.operator.n_expanded) == state, 0, -np.inf)
+
+
+def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, Floats]]:
+    """Each chunk's index, its states on the posterior-Viterbi path, and its posterior; last first.
+
+    It is Viterbi on the `accuracy_trellis`, which has max-plus boundary messages of its own.
+    """
+    messages.settle(look_ahead=True)
+    require_possible_boundaries(messages)
+    chunks, arguments, accuracies, end = messages.chunks, {}, None, None
+    for at in range(chunks.n_pieces):
+        arguments[at] = messages.entry(at), messages.exit(at), accuracies
+        accuracies = None
+        if chunks.continues[at + 1]:
+            (accuracies,) = messages.each(_accuracy_message, {at: arguments[at]})
+    for at in reversed(arguments):
+        ((path, posterior),) = messages.each(_most_accurate_path, {at: (end, *arguments[at])})
+        end = int(path[0]) if chunks.continues[at] else None
+        new = slice(end is not None, None)
+        yield at, messages.model.operator.states_of(path[new]), posterior[new]
+
+
+def accuracy_trellis(trellis: engine.Trellis, posterior: Floats) -> engine.Trellis:
+    """The trellis in which a feasible path's log weight is its expected count of correct states."""
+    log_emissions = replace(trellis, state_of=None).log_emissions_at
+    logs = trellis.transitions.log_weights
+    allowed = (lambda rows: _feasible(logs(rows))) if callable(logs) else _feasible(logs)
+    return replace(
+        trellis,
+        log_start=_feasible(trellis.log_start),
+        transitions=engine.TransitionWeights(trellis.transitions.graph, allowed),
+        log_emissions=lambda rows: posterior[rows] + _feasible(log_emissions(rows)),
     )
+
+
+def _feasible(logs: Floats) -> Floats:
+    return np.where(logs > -np.inf, 0.0, logs)
+
+
+def _chunk_accuracy(
+    model: Model,
+    encoded: EncodedData,
+    end: int | None,
+    entry: Floats | None,
+    exit: Floats | None,
+    accuracies: Floats | None,
+) -> tuple[engine.Trellis, Floats]:
+    """A chunk's accuracy trellis, entered with the message `accuracies`, and its posterior."""
+    posterior = engine.posterior(encoded.trellis(model, entry, exit))
+    trellis = accuracy_trellis(encoded.trellis(model, entry, only_state(model, end)), posterior)
+    if accuracies is not None:
+        trellis.log_start[0] = accuracies
+    return trellis, posterior
+
+
+def _accuracy_message(model: Model, encoded: EncodedData, *boundaries: Floats | None) -> Floats:
+    return outgoing(_chunk_accuracy(model, encoded, None, *boundaries)[0], best=True).message
+
+
+def _most_accurate_path(model: Model, encoded: EncodedData, *ends: Any) -> tuple[Ints, Floats]:
+    trellis, posterior = _chunk_accuracy(model, encoded, *ends)
+    return engine.viterbi(trellis)[0], posterior
 
 
 def windowed_path(model: Model, data: Sequences, unknown: str) -> tuple[Ints, Floats]:
-    """The states of the best path in the order of the user's rows, and its log probabilities."""
-    relay, totals = (
-        BoundaryMessages(MemoryChunks(data, WINDOW), model, unknown),
-        np.zeros(data.n_sequences),
-    )
-    path = np.empty(data.n_steps, np.int64)
-    _fill(path, best_states(relay, totals), relay, data)
-    return path, totals
+    """The Viterbi path of long data in memory, and each sequence's log P(observations, path)."""
+    chunks, logs = MemoryChunks(data, WINDOW), np.zeros(data.n_sequences)
+    paths = viterbi(BoundaryMessages(chunks, model, unknown), logs)
+    return _in_source_order(np.empty(data.n_steps, np.int64), paths, chunks), logs
 
 
 def windowed_probabilities(model: Model, data: Sequences, unknown: str, look_ahead: bool) -> Floats:
-    """(steps, states) in the order of the user's rows."""
-    relay = BoundaryMessages(MemoryChunks(data, max(CELLS // model.n_states, 1024)), model, unknown)
-    found = np.empty((data.n_steps, model.n_states))
-    _fill(found, probabilities(relay, look_ahead), relay, data)
-    return found
+    """(steps, states) the filter or the posterior of long data in memory."""
+    chunks = MemoryChunks(data, max(MAX_PROBABILITIES // model.n_states, 1024))
+    by_chunk = probabilities(BoundaryMessages(chunks, model, unknown), look_ahead)
+    return _in_source_order(np.empty((data.n_steps, model.n_states)), by_chunk, chunks)
 
 
-def _fill(
-    whole: Array, parts: Iterator[tuple[int, Array]], relay: BoundaryMessages, data: Sequences
-) -> None:
-    for at, part in parts:
-        steps = slice(*relay.pieces.outline.bounds[at : at + 2])
-        whole[steps if data.source_rows is None else data.source_rows[steps]] = part
+def _in_source_order(
+    out: Array, by_chunk: Iterator[tuple[int, Array]], chunks: MemoryChunks
+) -> Array:
+    rows = chunks.data.source_rows
+    for at, values in by_chunk:
+        steps = slice(*chunks.outline.bounds[at : at + 2])
+        out[steps if rows is None else rows[steps]] = values
+    return out

@@ -1,11 +1,10 @@
-"""Expected statistics of data in pieces: windows on memory, files, or the shards of a cluster."""
+"""The E step on chunked data: each chunk's expected sufficient statistics, summed."""
 
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-import markovia
 from markovia.core.logs import weighted_sum
 from markovia.core.statistics import add
 from markovia.core.types import Floats
@@ -23,144 +22,156 @@ from markovia.inference.sources import (
     random_slices,
 )
 from markovia.out_of_core import queries
-from markovia.out_of_core.chunks import Chunks, MemoryChunks
-from markovia.out_of_core.messages import BoundaryMessages, carried
+from markovia.out_of_core.chunks import Chunk, Chunks, MemoryChunks
+from markovia.out_of_core.messages import BoundaryMessages, outgoing
 
 
 def source_for(data: Sequences | Chunks, client: Any = None) -> Source:
     """The source that suits the data, on a Dask cluster if there is a client."""
     if client is not None:
-        data = markovia.on_cluster(data, client)
+        from markovia.out_of_core.dask.clients import on_cluster
+
+        data = on_cluster(data, client)
     if isinstance(data, Sequences):
         if data.n_steps <= encoding.MAX_ENCODED_STEPS:
             return MemorySource(data)
         data = MemoryChunks(data, queries.WINDOW)
-    return ChunkedMemorySource(data) if isinstance(data, MemoryChunks) else ChunkedSource(data)
+    return _ChunkedMemorySource(data) if isinstance(data, MemoryChunks) else _ChunkedSource(data)
 
 
-class ChunkedSource(Source):
-    """Only a model, statistics and the messages at the cuts pass to and from a piece."""
+class _ChunkedSource(Source):
+    """Only the model, the boundary messages and the statistics pass to and from a chunk."""
 
-    def __init__(self, pieces: Chunks) -> None:
-        self.pieces = pieces
-        self._token: str | None = pieces.runner.token(self)
+    def __init__(self, chunks: Chunks) -> None:
+        self.pieces = chunks
+        self._cache: str | None = chunks.runner.new_cache(self)
 
     def survey(self) -> Sequences:
         return self._survey
 
     @cached_property
     def _survey(self) -> Sequences:
-        pieces, offsets = self.pieces, self.pieces.outline.offsets
-        if pieces.n_steps <= SURVEY:
-            return pieces.slice(offsets[:-1], offsets[1:])
+        chunks, offsets = self.pieces, self.pieces.outline.offsets
+        if chunks.n_steps <= SURVEY:
+            return chunks.slice(offsets[:-1], offsets[1:])
         starts, stops = random_slices(offsets, SURVEY // 2, np.random.default_rng(0))
-        longest = pieces.lengths.argmax()
-        ends = np.append(pieces.outline.witnesses + 1, offsets[longest + 1])
-        # The last stretch is long, for the durations; the others reach back a step, for the moves.
-        reaches = np.append(np.full(len(ends) - 1, 2), SURVEY // 10)
-        begins = np.maximum(ends - reaches, offsets[pieces.sequence_at(ends - 1)])
-        return pieces.slice(np.append(starts, begins), np.append(stops, ends))
+        # Each covering step comes with the one before, to show its transition. The end of the
+        # longest sequence is added as one long slice, to show the sojourn times.
+        ends = np.append(chunks.outline.covering_steps + 1, offsets[chunks.lengths.argmax() + 1])
+        lengths = np.append(np.full(len(ends) - 1, 2), SURVEY // 10)
+        begins = np.maximum(ends - lengths, offsets[chunks.sequence_at(ends - 1)])
+        return chunks.slice(np.append(starts, begins), np.append(stops, ends))
 
     def sample(
         self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()
     ) -> Sequences | None:
-        pieces = self.pieces
-        is_long = in_order and pieces.lengths.max() > steps // 16
-        if pieces.n_steps <= min(SURVEY, SURVEY if is_long else steps):
+        chunks = self.pieces
+        is_long = in_order and chunks.lengths.max() > steps // 16
+        if chunks.n_steps <= min(SURVEY, SURVEY if is_long else steps):
             return None
-        starts, stops = random_slices(pieces.outline.offsets, steps, rng, including)
-        found = pieces.slice(starts, stops)
-        if is_long:  # The stretches of a sequence are joined up, to pass through it quickly.
-            _, firsts = np.unique(pieces.sequence_at(starts), return_index=True)
-            found.offsets = np.append(found.offsets[firsts], found.n_steps)
-            found.n_sequences, found.names, found.elapsed = len(firsts), None, None
-            found.weights = None if found.weights is None else found.weights[firsts]
-        return found
+        starts, stops = random_slices(chunks.outline.offsets, steps, rng, including)
+        sample = chunks.slice(starts, stops)
+        if not is_long:
+            return sample
+        # Each sequence's slices are joined, so that the sample runs from its start to its end.
+        _, firsts = np.unique(chunks.sequence_at(starts), return_index=True)
+        offsets = np.append(sample.offsets[firsts], sample.n_steps)
+        weights = None if sample.weights is None else sample.weights[firsts]
+        return sample.replace(offsets=offsets, weights=weights, names=None, elapsed=None)
 
     def is_labelled(self) -> bool:
         return self.survey().known_states is not None and all(
             self.pieces.map(_is_labelled, dict.fromkeys(range(self.pieces.n_pieces), ()))
         )
 
-    def _relay(self, model: Model) -> BoundaryMessages:
-        return BoundaryMessages(self.pieces, model, token=self._token)
+    def _messages(self, model: Model) -> BoundaryMessages:
+        return BoundaryMessages(self.pieces, model, cache=self._cache)
 
     def e_step(self, model: Model, best_path: bool = False) -> SufficientStatistics:
-        relay, every = self._relay(model), range(self.pieces.n_pieces)
+        messages = self._messages(model)
         if best_path:
-            return _along_best_path(relay)
-        relay.settle(look_ahead=True)
-        arguments = {at: (relay.entry(at), relay.exit(at), relay.gain(at)) for at in every}
-        totals: SufficientStatistics = reduce(add, relay.each(_expected, arguments))
-        return totals
+            return _viterbi_counts(messages)
+        messages.settle(look_ahead=True)
+        arguments = {
+            at: (messages.entry(at), messages.exit(at), messages.log_gain(at))
+            for at in range(self.pieces.n_pieces)
+        }
+        statistics: SufficientStatistics = reduce(add, messages.each(_e_step, arguments))
+        return statistics
 
     def score(self, model: Model) -> float:
-        return weighted_sum(queries.log_likelihoods(self._relay(model)), self.pieces.weights)
+        return weighted_sum(queries.log_likelihoods(self._messages(model)), self.pieces.weights)
 
     def n_observations(self, model: Model) -> float:
-        repeats = {at: (bool(each),) for at, each in enumerate(self.pieces.continues[:-1])}
-        return float(sum(self._relay(model).each(n_observations, repeats)))
+        repeats_a_row = dict(enumerate(zip(self.pieces.continues[:-1].tolist())))
+        return float(sum(self._messages(model).each(n_observations, repeats_a_row)))
 
     def require_possible(self, model: Model) -> None:
-        relay = self._relay(model)
-        relay.settle()
-        queries.require_all_possible(relay)
+        messages = self._messages(model)
+        messages.settle()
+        queries.require_all_possible(messages)
 
 
-class ChunkedMemorySource(ChunkedSource, MemorySource):
+class _ChunkedMemorySource(_ChunkedSource, MemorySource):
     """Data in memory that is too long to encode at once, or that a cluster shares out."""
 
-    def __init__(self, pieces: MemoryChunks) -> None:
-        MemorySource.__init__(self, pieces.data)
-        ChunkedSource.__init__(self, pieces)
-        if not pieces.runner.is_parallel:
-            self._token = None
+    def __init__(self, chunks: MemoryChunks) -> None:
+        MemorySource.__init__(self, chunks.data)
+        _ChunkedSource.__init__(self, chunks)
+        if not chunks.runner.is_parallel:
+            self._cache = None
 
     def survey(self) -> Sequences:
         return self.data
 
 
-def _is_labelled(shard: Any) -> bool:
-    return MemorySource(shard.rows()).is_labelled()
+def _is_labelled(chunk: Chunk) -> bool:
+    return MemorySource(chunk.load()).is_labelled()
 
 
-def _expected(
+def _e_step(
     model: Model,
-    observed: EncodedData,
+    encoded: EncodedData,
     entry: Floats | None,
     exit: Floats | None,
-    gain: float | None,
+    log_gain: float | None,
 ) -> SufficientStatistics:
-    return expected(model, observed, observed.trellis(model, entry, exit), gain)
+    return expected(model, encoded, encoded.trellis(model, entry, exit), log_gain)
 
 
-def _along_best_path(relay: BoundaryMessages) -> SufficientStatistics:
-    """A piece must wait to hear where the path ends, so they go in waves from each end."""
-    relay.settle(best=True)
-    pieces, parts = relay.pieces, list[SufficientStatistics]()
-    queries.require_paths(relay)
-    endings: dict[int, int | None] = dict.fromkeys(np.flatnonzero(~pieces.continues[1:]).tolist())
-    while endings:
-        arguments = {at: (relay.entry(at), ending) for at, ending in endings.items()}
-        endings = {}
-        for at, (own, first) in zip(arguments, relay.each(_counted, arguments), strict=True):
-            parts = [reduce(add, parts, own)]
-            if pieces.continues[at]:
-                endings[at - 1] = first
-    return parts[0]
+def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
+    """The statistics along the Viterbi path, for Viterbi training.
+
+    A chunk needs the state in which its path ends, so each round goes one chunk further back from
+    the end of every sequence.
+    """
+    messages.settle(best=True)
+    queries.require_possible_boundaries(messages)
+    continues = messages.chunks.continues
+    ends: dict[int, int | None] = dict.fromkeys(np.flatnonzero(~continues[1:]).tolist())
+    total: Any = None
+    while ends:
+        arguments = {at: (messages.entry(at), end) for at, end in ends.items()}
+        ends = {}
+        results = messages.each(_chunk_viterbi_counts, arguments)
+        for at, (statistics, first_state) in zip(arguments, results, strict=True):
+            total = add(statistics, total)
+            if continues[at]:
+                ends[at - 1] = first_state
+    return cast(SufficientStatistics, total)
 
 
-def _counted(
-    model: Model, observed: EncodedData, entry: Floats | None, ending: int | None
+def _chunk_viterbi_counts(
+    model: Model, encoded: EncodedData, entry: Floats | None, end: int | None
 ) -> tuple[SufficientStatistics, int]:
-    """The counts along one piece's part of the path, and the slot in which that begins."""
-    slots = queries.traced(model, observed, entry, ending).slots
-    observed = observed.revealing(model.operator.states_of(slots))
-    # With both ends pinned to a slot, the pieces' log probabilities simply add.
-    entry = None if entry is None else queries.pinned(model, int(slots[0]))
-    trellis = observed.trellis(model, entry, queries.pinned(model, ending))
-    gain = None
-    if ending is not None:
-        message, gain, _ = carried(trellis)
-        gain += message[ending]
-    return expected(model, observed, trellis, gain), int(slots[0])
+    """The statistics along one chunk's part of the path, and the expanded state that begins it."""
+    path, _ = queries.trace_back(model, encoded, entry, end)
+    encoded, first_state = encoded.revealing(model.operator.states_of(path)), int(path[0])
+    # With the states at both boundaries fixed, the chunks' log probabilities simply add.
+    entry = None if entry is None else queries.only_state(model, first_state)
+    trellis = encoded.trellis(model, entry, queries.only_state(model, end))
+    log_gain = None
+    if end is not None:
+        message, log_gain, _ = outgoing(trellis)
+        log_gain += message[end]
+    return expected(model, encoded, trellis, log_gain), first_state

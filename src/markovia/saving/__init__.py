@@ -1,1 +1,1 @@
-"""TODO"""
+"""Model files: `models` saves and loads them, and `registry` lists the types that they may name."""

@@ -7,8 +7,9 @@ from typing import Any
 
 from markovia.core.value import Value
 from markovia.io.atomic import write_text
-from markovia.io.serialisation import DEEPEST, fields_of, from_json, write_fields
+from markovia.io.serialisation import MAX_DEPTH, from_json, json_object, typed_fields
 from markovia.io.streams import PathLike, name_of, open_bytes
+from markovia.saving.registry import name_of_type, type_named
 
 FORMAT = 1
 
@@ -39,15 +40,19 @@ def model_text(model: Value, reading: Mapping[str, Any] | None = None) -> str:
     if not isinstance(model, Value):
         hint = "; pass its .model" if hasattr(model, "model") else ""
         raise ValueError(f"save takes a model and then a path, not a {type(model).__name__}{hint}")
-    fields = {"format": FORMAT} | fields_of(model) | ({"reading": reading} if reading else {})
-    return write_fields(fields, 0) + "\n"
+    fields = {"format": FORMAT} | typed_fields(name_of_type(type(model)), model.arguments())
+    return json_object(fields | ({"reading": reading} if reading else {}), _describe) + "\n"
+
+
+def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
+    return (name_of_type(type(value)), value.arguments()) if isinstance(value, Value) else None
 
 
 def load(path: PathLike) -> Any:
     """The model in a file that `save` or a person wrote.
 
-    A file can name only this package's models and the `Value` classes that the program has
-    defined. Nothing that it names is imported or run.
+    A file can name only this package's models, and the subclasses of `Emissions` and `Transitions`
+    that the program has defined. It cannot cause any other code to be imported or run.
 
     >>> load("example:seaweed").states
     ('sunny', 'cloudy', 'rainy')
@@ -60,16 +65,17 @@ def load_with_reading(path: PathLike) -> tuple[Any, dict[str, Any]]:
     with open_bytes(path) as stream:
         content = stream.read()
     try:
-        form = _parse(content)
-        _check_reading(reading := form.pop("reading", {}))
-        model = from_json(form)
+        fields = _parse(content)
+        _check_reading(reading := fields.pop("reading", {}))
+        model = from_json(fields, type_named)
         if not isinstance(model, Value):
             raise ValueError('its "type" must name a model, such as "HMM"')
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"{name_of(path)}, {place}: not valid JSON ({error.msg})") from None
     except RecursionError:
-        raise ValueError(f"{name_of(path)}: it is nested more than {DEEPEST} levels deep") from None
+        problem = f"it is nested more than {MAX_DEPTH} levels deep"
+        raise ValueError(f"{name_of(path)}: {problem}") from None
     except ValueError as error:
         raise ValueError(f"{name_of(path)}: {error}") from error
     return model, reading
@@ -79,34 +85,30 @@ def _check_reading(reading: Any) -> None:
     if not isinstance(reading, dict):
         raise ValueError('"reading" must be an object, such as {"columns": ["count"]}')
     for name, value in reading.items():
-        is_flag = name in ("wide", "header")
+        kind, expected = (bool, "true or false") if name in ("wide", "header") else (str, "text")
         is_single = name in ("encoding", "sheet", "separator") or not isinstance(value, list)
-        if not all(
-            type(x) is (bool if is_flag else str) for x in ([value] if is_single else value)
-        ):
-            raise ValueError(
-                f'in "reading", "{name}" takes {"true or false" if is_flag else "text"}'
-            )
+        if any(type(item) is not kind for item in ([value] if is_single else value)):
+            raise ValueError(f'in "reading", "{name}" takes {expected}')
 
 
 def _parse(content: bytes) -> dict[str, Any]:
     if not content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
         raise ValueError('this is not a saved model, which begins {"format": 1, "type": ...')
     try:
-        form: dict[str, Any] = json.loads(content, object_pairs_hook=_distinct)
+        fields: dict[str, Any] = json.loads(content, object_pairs_hook=_distinct_fields)
     except UnicodeDecodeError:
         raise ValueError("a model file must be saved as UTF-8") from None
-    version = form.pop("format", None)
+    version = fields.pop("format", None)
     if type(version) is not int or version < 1:
         raise ValueError(f'a saved model needs the field "format": {FORMAT}')
     if version > FORMAT:
         raise ValueError(
             f"it has format {version}, and this Markovia reads up to {FORMAT}; upgrade markovia"
         )
-    return form
+    return fields
 
 
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _distinct_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
         repeated = Counter(name for name, _ in pairs).most_common(1)[0][0]

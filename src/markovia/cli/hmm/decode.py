@@ -1,4 +1,4 @@
-"""`markovia decode`."""
+"""`markovia decode`: the hidden state of each row."""
 
 from pathlib import Path as FilePath
 from typing import TYPE_CHECKING, Any, Literal
@@ -50,12 +50,12 @@ def command(
         model: A model file. It remembers --columns, --by and --sort-by.
         file: The data; - is standard input.
         output: Write the table here (.csv, .tsv, .xlsx, .parquet, .jsonl), not to the screen.
-        method: viterbi, the default, finds the likeliest path. posterior adds each state's
+        method: viterbi, the default, finds the most probable path. posterior adds each state's
             probability given all the data, and filter given only the rows so far.
         final_state: The state in which every sequence ends.
-        segments: Write a row for each stay in a state, in place of one for each step.
-        best: Add so many of the likeliest paths.
-        draws: Add so many paths drawn at random, given the data.
+        segments: Write a row for each sojourn in a state, in place of one for each step.
+        best: Add so many of the most probable paths.
+        draws: Add so many paths sampled from the posterior.
         seed: Makes --draws repeatable.
         until: Add the expected steps until one of these states, given the rows so far.
         covariates: For --until: the values at which covariates stay, as in wind=3,rain=0.
@@ -90,29 +90,29 @@ def command(
     progress.report(f"Decoding {data.n_steps:,} steps")
     record: dict[str, Any] = {"method": method, "states": hmm.states}
     with source.locating():
-        path, columns = _states(hmm, data, method, unknown)
+        path, columns = _decode(hmm, data, method, unknown)
         summaries = []
         if path is not None:
             record["log_probability"] = path.log_probability
             summaries.append(f"Log probability of the path {path.log_probability:.4f}")
-        lists = {}
+        path_lists = {}
         if best is not None:
             count = whole_number(best, "--best", 1, MAX_RANKED)
-            lists["best"] = hmm.best_paths(data, count, unknown=unknown)
+            path_lists["best"] = hmm.best_paths(data, count, unknown=unknown)
         if draws is not None:
             seed = seed and whole_number(seed, "--seed")
             count = whole_number(draws, "--draws", 1, MAX_RANKED)
-            lists["draw"] = hmm.sample_paths(data, count, seed, unknown=unknown)
-        for name, paths in lists.items():
+            path_lists["draw"] = hmm.sample_paths(data, count, seed, unknown=unknown)
+        for name, paths in path_lists.items():
             columns |= by_label(name, paths.states.T, range(1, len(paths) + 1))
             record[f"{name}_log_probabilities"] = paths.log_probabilities
-        if "best" in lists:
-            totals = (f"{total:.4f}" for total in lists["best"].log_probabilities.sum(axis=1)[:10])
-            summaries.append(f"the best paths have {', '.join(totals)}")
+        if "best" in path_lists:
+            logs = path_lists["best"].log_probabilities.sum(axis=1)[:10]
+            summaries.append(f"the best paths have {', '.join(f'{log:.4f}' for log in logs)}")
         if targets:
-            held = covariate_values(covariates, hmm, reading)
-            held = {name: held[name] for name in hmm.operator.covariates if name in held}
-            columns["steps_until"] = hmm.time_until(data, targets, held, unknown=unknown)
+            fixed = covariate_values(covariates, hmm, reading)
+            fixed = {name: fixed[name] for name in hmm.operator.covariates if name in fixed}
+            columns["steps_until"] = hmm.time_until(data, targets, fixed, unknown=unknown)
     if segments and path is not None:
         deliver(_segments(path, source), output, record, "; ".join(summaries))
     else:
@@ -120,48 +120,45 @@ def command(
 
 
 def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unknown: str) -> None:
-    is_filed = output not in (None, "-")
-    if wants_json() and not is_filed:
+    to_file = output not in (None, "-")
+    if wants_json() and not to_file:
         raise ValueError("the rows of a scan are too many for one JSON object; add -o FILE.jsonl")
     record: dict[str, Any] = {"method": method, "states": hmm.states, "output": output}
-    total, summary = scan.decode(hmm, output or "-", method, unknown=unknown), ""
-    if total is not None:
-        record["log_probability"], summary = total, f"Log probability of the path {total:.4f}"
-    if is_filed:
+    summary = ""
+    if (log := scan.decode(hmm, output or "-", method, unknown=unknown)) is not None:
+        record["log_probability"], summary = log, f"Log probability of the path {log:.4f}"
+    if to_file:
         emit(record, f"{summary}\nWrote {scan.n_steps:,} steps to {output}".lstrip())
     elif summary:
         say(summary)
 
 
-def _states(
+def _decode(
     hmm: "HMM", data: "Sequences", method: str, unknown: str
 ) -> tuple["Path | None", dict[str, "Array"]]:
+    """The method's path, if it has one, and its columns."""
+    from markovia.io.tables.writing import decoded_columns
+
     if method == "filter":
-        # Each row's likeliest state need not make a possible path, so it is not called one.
-        chances = hmm.filter(data, unknown=unknown)
-        likeliest = hmm.states.take(chances.argmax(axis=1))
-        return None, {"likeliest_state": likeliest} | by_label("p", chances, hmm.states)
-    if method == "viterbi":
-        path = hmm.decode(data, unknown=unknown)
-        return path, {"state": path.states}
-    path = hmm.posterior_path(data, unknown=unknown)
-    chances = hmm.posterior(data, unknown=unknown)
-    return path, {"state": path.states} | by_label("p", chances, hmm.states)
+        return None, decoded_columns(hmm.states, probabilities=hmm.filter(data, unknown=unknown))
+    path = (hmm.decode if method == "viterbi" else hmm.posterior_path)(data, unknown=unknown)
+    posterior = None if method == "viterbi" else hmm.posterior(data, unknown=unknown)
+    return path, decoded_columns(hmm.states, path.indices, posterior)
 
 
 def _segments(path: "Path", source: "TableData") -> dict[str, "Array"]:
-    """Steps count from 1, and both ends belong to the stay."""
+    """Steps count from 1, and both ends belong to the sojourn."""
     import numpy as np
 
     data, layout = source.data, source.layout
     lengths = np.array([segment.length for segment in path.segments()])
     lasts = lengths.cumsum() - 1
     ends = {"first": lasts - lengths + 1, "last": lasts}
-    owners = data.sequence_at(lasts)
+    sequence_of = data.sequence_at(lasts)
     columns = {"state": data.from_source_order(path.states)[lasts]}
-    columns |= {end: steps - data.offsets[owners] + 1 for end, steps in ends.items()}
+    columns |= {end: steps - data.offsets[sequence_of] + 1 for end, steps in ends.items()}
     columns["length"] = lengths
     for name, at in source.table.select(layout.sort_by).items():
         times = data.from_source_order(np.array(source.table.texts(at), dtype=object))
         columns |= {f"{end}_{name}": times[steps] for end, steps in ends.items()}
-    return joined(sequence_names(source, owners), columns)
+    return joined(sequence_names(source, sequence_of), columns)

@@ -22,7 +22,7 @@ class Scale:
     """Where the work is done.
 
     Args:
-        scan: Read FILE a piece at a time, as a folder or a quoted pattern always is.
+        scan: Read FILE a chunk at a time, as a folder or a quoted pattern always is.
         cluster: Share the work among Dask workers: a scheduler's address, or local to start some.
     """
 
@@ -44,7 +44,7 @@ class Scale:
         for output in outputs:
             check_writable(output, *files)
         with ExitStack() as stack:
-            scanning = Scanning(**asdict(reading))
+            scanning = _ScanReading(**asdict(reading))
             scanning.file = file
             if self.cluster:
                 from markovia.out_of_core.dask.clients import connected
@@ -56,8 +56,8 @@ class Scale:
 DEFAULT_SCALE = Scale()
 
 
-class Scanning(Reading):
-    """It gives the first rows of `file`, on which options are checked; `scan_of` has the rest."""
+class _ScanReading(Reading):
+    """Reads only the head of `file`, on which options are checked. `scan_of` gives all of it."""
 
     file: str
     client: Any = None
@@ -69,16 +69,15 @@ class Scanning(Reading):
         expect: "Expected" = None,
         **roles: Any,
     ) -> "TableData":
-        import markovia as mk
-        from markovia.out_of_core.scan.dataset import Head
+        from markovia.out_of_core.dask.clients import on_cluster
+        from markovia.out_of_core.scan.dataset import Scan, ScanHead
 
         if path != self.file:
             return super().read(path, saved, expect, **roles)
-        scan: Any = mk.Scan(
-            path, self.layout(saved, **roles), self.expect or expect, **self.form(saved)
-        )
-        scan = scan if self.client is None else mk.on_cluster(scan, self.client)
-        return Head(scan.head.table, scan.layout, scan.head.data, scan)
+        layout = self.layout(saved, **roles)
+        scan: Any = Scan(path, layout, self.expect or expect, **self.form(saved))
+        scan = scan if self.client is None else on_cluster(scan, self.client)
+        return ScanHead(scan.head.table, scan.layout, scan.head.data, scan)
 
 
 def scan_of(source: "TableData", **unavailable: Any) -> "Scan | None":

@@ -10,9 +10,8 @@ import numpy as np
 
 from markovia.core.threads import get_threads
 from markovia.core.types import Array
-from markovia.data.tables.notation import Notation
 from markovia.data.tables.table import Cells, text_of
-from markovia.io.tables.table import TOP, FileTable, Request
+from markovia.io.tables.table import N_FIRST_CELLS, FileTable, Request
 
 _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger")
 _FLOATS = ("float", "double", "decimal")
@@ -53,12 +52,12 @@ def copy_to(path: Path, options: str, connection: duckdb.DuckDBPyConnection, que
 
 
 def register(connection: duckdb.DuckDBPyConnection, name: str, columns: Sequence[Array]) -> None:
-    """Offer arrays as a table with the columns c0, c1, ..."""
-    connection.register(name, {f"c{at}": _uniform(column) for at, column in enumerate(columns)})
+    """Expose arrays as a table with the columns c0, c1, ..."""
+    connection.register(name, {f"c{at}": _of_one_type(column) for at, column in enumerate(columns)})
 
 
-def _uniform(column: Array) -> Array:
-    """A column of one type, since DuckDB would judge a mixed one by a sample."""
+def _of_one_type(column: Array) -> Array:
+    """DuckDB would infer the type of a mixed column from a sample, so it is given none."""
     if column.dtype.kind != "O":
         return column.astype(object) if column.dtype.kind == "U" else np.ascontiguousarray(column)
     cells = column.tolist()
@@ -66,31 +65,44 @@ def _uniform(column: Array) -> Array:
     if kinds in ({float}, {int, float}):
         return column.astype(np.float64)
     if kinds == {int} and all(cell is None or abs(cell) < 2**63 for cell in cells):
-        gaps = np.equal(column, np.array(None))
-        return np.ma.array(np.where(gaps, 0, column).astype(np.int64), mask=gaps)
+        missing = np.equal(column, np.array(None))
+        return np.ma.array(np.where(missing, 0, column).astype(np.int64), mask=missing)
     if len(kinds) == 1 and kinds.isdisjoint({int, tuple}):
         return column
     return np.array([None if cell is None else text_of(cell) for cell in cells], dtype=object)
 
 
-class DatabaseTable(FileTable):
-    """The table or view `kept` of a connection, whose columns are c0, c1, ..."""
+def connect_to(table: FileTable, typed: bool) -> duckdb.DuckDBPyConnection:
+    """A connection in which `inputs` is this table, with the columns c0, c1, ..."""
+    if isinstance(table, DatabaseTable) and not (typed and table.is_text):
+        return table.connection
+    read = table.typed_cells if typed else table.texts
+    columns = [np.fromiter(read(at), object, table.n_rows) for at in range(len(table.names))]
+    register(connection := connect(), "inputs", columns)
+    return connection
 
-    spelling: Notation
+
+class DatabaseTable(FileTable):
+    """The table or view `inputs` of a connection, whose columns are c0, c1, ...
+
+    Args:
+        is_text: it came from a CSV file, and not from Parquet.
+    """
 
     def __init__(
         self,
         connection: duckdb.DuckDBPyConnection,
         request: Request,
         headings: list[str] | None,
-        place: Callable[[int], str],
+        line_of: Callable[[int], int],
+        is_text: bool,
     ) -> None:
-        self.connection, self._place = connection, place
+        self.connection, self._line_of, self.is_text = connection, line_of, is_text
         self.title, self.spelling = request.title, request.spelling
-        self._types = [kind.id for kind in connection.sql("from kept").types]
+        self._types = [kind.id for kind in connection.sql("from inputs").types]
         self.name_columns(headings, len(self._types))
-        self.n_rows = self.rows("select count(*) from kept")[0][0]
-        self.is_text = False
+        self.n_rows = self.rows("select count(*) from inputs")[0][0]
+        self.unit = "line" if is_text else "row"
         # Cached methods would make a cycle, and a scan's tables would wait for the collector.
         self._typed: dict[int, Array | None] = {}
         self._cells: dict[int, Cells] = {}
@@ -98,8 +110,8 @@ class DatabaseTable(FileTable):
     def rows(self, query: str) -> list[Any]:
         return self.connection.execute(query).fetchall()
 
-    def place(self, row: int) -> str:
-        return self._place(row)
+    def line_of(self, row: int) -> int:
+        return self._line_of(row)
 
     def typed(self, column: int) -> Array | None:
         if column not in self._typed:
@@ -111,21 +123,20 @@ class DatabaseTable(FileTable):
             self._cells[column] = self._read_cells(column)
         return self._cells[column]
 
-    def top(self, column: int) -> list[str]:
-        return [row[0] or "" for row in self.rows(f"select c{column}::text from kept limit {TOP}")]
+    def first_cells(self, column: int) -> list[str]:
+        query = f"select c{column}::text from inputs limit {N_FIRST_CELLS}"
+        return [cell or "" for (cell,) in self.rows(query)]
 
-    def natives(self, column: int) -> list[Any]:
+    def typed_cells(self, column: int) -> list[Any]:
         if self.is_text:
-            return super().natives(column)
+            return super().typed_cells(column)
         plain = self._types[column] in (*_INTEGERS, *_FLOATS, "boolean", "date", "timestamp")
-        return [row[0] for row in self.rows(f"select c{column}{'::text' * (not plain)} from kept")]
-
-    def database(self, typed: bool) -> duckdb.DuckDBPyConnection:
-        return super().database(typed) if typed and self.is_text else self.connection
+        query = f"select c{column}{'' if plain else '::text'} from inputs"
+        return [cell for (cell,) in self.rows(query)]
 
     def _fetch(self, expression: str, limit: str = "") -> Array:
-        found = self.connection.execute(f"select {expression} as x from kept {limit}").fetchnumpy()
-        return np.asanyarray(found["x"])
+        result = self.connection.execute(f"select {expression} as x from inputs {limit}")
+        return np.asanyarray(result.fetchnumpy()["x"])
 
     def _read_typed(self, column: int) -> Array | None:
         kind, cell = self._types[column], f"c{column}"
@@ -136,10 +147,8 @@ class DatabaseTable(FileTable):
         if kind in _INTEGERS:
             values = self._fetch(f"{cell}::bigint")
         elif kind == "date" or kind.startswith("timestamp"):
-            values = self._fetch(
-                f"epoch_ns({cell})" if kind == "timestamp_ns" else f"epoch_us({cell})"
-            )
-            values = values.view("M8[ns]" if kind == "timestamp_ns" else "M8[us]")
+            unit = "ns" if kind == "timestamp_ns" else "us"
+            values = self._fetch(f"epoch_{unit}({cell})").view(f"M8[{unit}]")
         else:
             return None
         return None if np.ma.is_masked(values) else np.asarray(values)
@@ -163,7 +172,7 @@ class DatabaseTable(FileTable):
 
     def _read_cells(self, column: int) -> Cells:
         text = f"coalesce(c{column}::text, '')"
-        self.connection.execute(f"create type words{column} as enum (select {text} from kept)")
+        self.connection.execute(f"create type words{column} as enum (select {text} from inputs)")
         distinct = self.rows(f"select enum_range(null::words{column})::text[]")[0][0]
         return Cells(distinct, np.asarray(self._fetch(f"enum_code({text}::words{column})::bigint")))
 
@@ -172,7 +181,8 @@ def read_parquet(
     path: Path, request: Request, copy: bool = False, rows: range | None = None
 ) -> DatabaseTable:
     """A Parquet file, whose columns are read when asked for, or all at once with `copy`."""
-    connection = connect()
+    connection, request = connect(), request.with_default_missing()
+    first_row = 1 if rows is None else 1 + rows.start
     source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     try:
         names = connection.sql(f"from {source}").columns
@@ -180,7 +190,7 @@ def read_parquet(
         source += f" t({columns})"
         if rows is not None:
             source += f" where file_row_number >= {rows.start} and file_row_number < {rows.stop}"
-        connection.execute(f"create {'table' if copy else 'view'} kept as from {source}")
-        return DatabaseTable(connection, request, names, lambda row: f"row {row + 1}")
+        connection.execute(f"create {'table' if copy else 'view'} inputs as from {source}")
+        return DatabaseTable(connection, request, names, lambda row: first_row + row, is_text=False)
     except duckdb.Error:
         raise ValueError(f"{request.title} is a damaged or unfinished Parquet file") from None

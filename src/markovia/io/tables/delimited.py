@@ -1,8 +1,9 @@
-"""CSV and its relatives."""
+"""CSV and other delimited text: small files by the `csv` module, and large ones by DuckDB."""
 
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -10,13 +11,13 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from markovia.io.tables.grid import GridTable, tidy
-from markovia.io.tables.headers import HEAD, filled, find_start, is_footer, is_remark
+from markovia.io.tables.grid import GridTable, extract_table
+from markovia.io.tables.headers import HEAD, Row, filled, find_start, is_comment, is_footer
 from markovia.io.tables.table import FileTable, Request
 
 LARGE = 400_000
-"""Characters above which DuckDB repays its start."""
-LONGEST_HEAD = 2_000_000
+"""Characters above which DuckDB is faster, even with its start-up time."""
+MAX_HEAD_CHARACTERS = 2_000_000
 NO_SEPARATOR = "\x1f"
 
 _SEPARATORS = "\t;|,"
@@ -25,17 +26,16 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+−]?[\d. \u00a0]*\d,\d+(?:[eE][-+]?\d+)?\s*
 
 def head_of(text: str) -> list[str]:
     """The first whole lines."""
-    lines = text[:LONGEST_HEAD].split("\n", HEAD)
-    return (
-        lines[:-1] if len(lines) > 1 and (len(lines) > HEAD or len(text) > LONGEST_HEAD) else lines
-    )
+    lines = text[:MAX_HEAD_CHARACTERS].split("\n", HEAD)
+    is_cut = len(lines) > HEAD or len(text) > MAX_HEAD_CHARACTERS
+    return lines[:-1] if is_cut and len(lines) > 1 else lines
 
 
 def find_separator(head: list[str]) -> str | None:
     """The separator that cuts the most lines into equally many cells; None for one column."""
     if stated := re.fullmatch(r'"?sep=(.)"?\W*', head[0]):
         return stated[1]
-    lines = [line for line in head if line.strip() and not is_remark([line])]
+    lines = [line for line in head if line.strip() and not is_comment([line])]
     scores = {}
     for separator in _SEPARATORS:
         widths = Counter(re.sub(r'"[^"]*"', "", line).count(separator) for line in lines)
@@ -75,11 +75,12 @@ def _read_rows(text: str, separator: str, request: Request, quote: str | None = 
     reader = csv.reader(
         source, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
     )
-    rows, lines = [], [1]
+    first_line = 1 + request.skipped_lines
+    rows, lines = [], [first_line]
     try:
         for row in reader:
-            rows.append(row)
-            lines.append(reader.line_num + 1)
+            rows.append(tuple(row))
+            lines.append(first_line + reader.line_num)
     except csv.Error as error:
         if separator == "\t" and quote:  # Many programs write tabs and never quote.
             return _read_rows(text, separator, request, None)
@@ -87,15 +88,16 @@ def _read_rows(text: str, separator: str, request: Request, quote: str | None = 
         raise ValueError(f"{place}: a quotation mark is not closed properly ({error})") from None
     if separator == NO_SEPARATOR or '""' not in text:
         # A line of spaces is blank, where a pair of quotes is an empty cell.
-        raw = text.split("\n") if [""] in rows else []
-        for at in (at for at, row in enumerate(rows) if raw and row == [""]):
-            rows[at] = [""] if raw[lines[at] - 1].strip() else []
+        raw = text.split("\n") if ("",) in rows else []
+        for at, row in enumerate(rows if raw else ()):
+            if row == ("",) and not raw[lines[at] - first_line].strip():
+                rows[at] = ()
     if separator in " \t" and len(rows) > 2 and _lacks_corner(rows[:HEAD]):
-        rows[0].insert(0, "")
-    return tidy(rows, lines, request)
+        rows[0] = ("", *rows[0])
+    return extract_table(rows, lines, request)
 
 
-def _lacks_corner(head: list[list[str]]) -> bool:
+def _lacks_corner(head: Sequence[Row]) -> bool:
     """R writes no heading above its row names."""
     body = [row for row in head[1:] if row]
     is_wider = all(len(row) == len(head[0]) + 1 and row[-1] for row in body)
@@ -119,21 +121,22 @@ def _read_large(text: str, head: list[str], separator: str, request: Request) ->
     with TemporaryDirectory() as folder, suppress(duckdb.Error):
         (body := Path(folder, "body.csv")).write_bytes(text[skipped:].rstrip("\n").encode())
         connection.execute(
-            f"create table kept as from read_csv({file_literal(body)}, auto_detect = false, "
+            f"create table inputs as from read_csv({file_literal(body)}, auto_detect = false, "
             f"header = false, delim = {literal(separator)}, quote = '\"', escape = '\"', "
             f"new_line = '\\n', columns = {{{columns}}})"
         )
-        slow = cache(lambda: _read_rows(text, separator, request))
-        table = DatabaseTable(connection, request, headings, lambda row: slow().place(row))
-        table.is_text = True
+        # DuckDB keeps no line numbers, so an error that needs one has the text read again.
+        reread = cache(lambda: _read_rows(text, separator, request))
+        table = DatabaseTable(connection, request, headings, lambda at: reread().line_of(at), True)
+        # Blank rows, comments and repeats of the header.
         odd = " and ".join(f"coalesce(ltrim(c{at}), '') = ''" for at in range(width))
         odd = f"(coalesce(c0, '') < '!' and {odd}) or c0[1] in ('#', '`')"
         if headings and width > 1:
             odd += f" or (c0 = {literal(headings[0])} and c1 = {literal(headings[1])})"
-        tail = table.rows(f"from kept offset {max(table.n_rows - HEAD, 0)}")
+        tail = table.rows(f"from inputs offset {max(table.n_rows - HEAD, 0)}")
         *above, last = ([cell or "" for cell in row] for row in tail)
         unnamed = [at for at in range(width) if not (headings and filled([headings[at]]))]
-        is_spare = any(not any(row[at] for row in above) for at in unnamed)
-        if not (is_spare or is_footer(last, above) or table.rows(f"from kept where {odd} limit 1")):
-            return table
+        has_spare = any(not any(row[at] for row in above) for at in unnamed)
+        if not (has_spare or is_footer(last, above)):
+            return None if table.rows(f"from inputs where {odd} limit 1") else table
     return None

@@ -1,13 +1,13 @@
-"""Where a table begins and ends among the titles, notes and totals that people put round it.
+"""Where a table begins and ends among the titles, notes and totals that surround it.
 
-A row is left out only on evidence that it is not data, and a note then says so.
+A row is left out only if something shows that it is not data, and a note then says so.
 """
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from markovia.core.notes import note, on_command_line
 from markovia.data.tables.notation import MISSING, is_number, number
@@ -19,18 +19,13 @@ Row: TypeAlias = Sequence[str]
 HEAD = 300
 """The rows that are looked at to find the header."""
 
-_DEEPEST = 50
+_MAX_TITLE_ROWS = 50
 """The rows of title that a table may have."""
-_is_figure = re.compile(r"[-+−]?[.,]?0(?:[-+.,:/ eET]{0,2}0)*Z?").fullmatch
-"""Whether a `_shape` is that of a number, a date or a time."""
-_TOTAL = re.compile(
+_is_numeric_pattern = re.compile(r"[-+−]?[.,]?0(?:[-+.,:/ eET]{0,2}0)*Z?").fullmatch
+"""Whether a `_pattern` is that of a number, a date or a time."""
+_is_total_label = re.compile(
     r"(grand )?totals?|sum|mean|average|summe|gesamt|合计|总计|总和|平均值?", re.IGNORECASE
 ).fullmatch
-
-
-class Start(NamedTuple):
-    headings: list[str] | None
-    first_row: int
 
 
 def filled(row: Row) -> list[str]:
@@ -38,7 +33,7 @@ def filled(row: Row) -> list[str]:
     return [word for cell in row if (word := cell.strip())]
 
 
-def is_remark(row: Row) -> bool:
+def is_comment(row: Row) -> bool:
     """Whether a row is a comment, or the fence round a pasted table."""
     if not row or not row[0].startswith(("# ", "##", "```")):
         return False
@@ -52,15 +47,15 @@ def is_footer(row: Row, above: Sequence[Row]) -> bool:
     words = filled(row)
     if not words or not above or any(words[0] in map(str.strip, other) for other in above):
         return False
-    if _TOTAL(words[0].rstrip(":：")):
+    if _is_total_label(words[0].rstrip(":：")):
         return len(words) > 1 and all(map(is_number, words[1:]))
     if len(words) > 1 or not row[0] or not re.search(r"[^\d][:：]|\w \w+ \w", row[0]):
         return False
-    return all(len(filled(other)) > 1 and _shape(other[0]) != _shape(row[0]) for other in above)
+    return all(len(filled(other)) > 1 and _pattern(other[0]) != _pattern(row[0]) for other in above)
 
 
 def wanted_names(request: Request) -> list[set[str]]:
-    """For each column asked for, the keys of the headings that would answer."""
+    """For each column asked for, the keys of the headings that would match it."""
     return [
         {name_key(part) for part in (name, *re.split(r"[,:]|\.\.", name)) if part}
         for name in request.layout.named
@@ -73,36 +68,36 @@ def matches(row: Row, wanted: list[set[str]]) -> int:
     return sum(not keys.isdisjoint(names) for names in wanted)
 
 
-def find_start(head: Sequence[Row], request: Request) -> Start:
+def find_start(head: Sequence[Row], request: Request) -> tuple[list[str] | None, int]:
     """The header among the first rows, if there is one, and the first row of data."""
-    top = _Top(head, request.symbols)
-    if not top.used:
+    rows = _FirstRows(head, request.symbols)
+    if not rows.used:
         raise ValueError(f"{request.title} is empty")
-    first = None if request.header is False else top.named(wanted_names(request))
+    first = None if request.header is False else rows.named(wanted_names(request))
     is_header = first is not None
     if first is None:
-        first = next(at for at in top.used if not top.is_title(at))
-        is_header = not top.is_data(first) if request.header is None else request.header
-        if is_header and request.header is None and not top.is_surely_header(first):
+        first = next(at for at in rows.used if not rows.is_title(at))
+        is_header = not rows.is_data(first) if request.header is None else request.header
+        if is_header and request.header is None and not rows.is_surely_header(first):
             remedy = "--no-header" if on_command_line.get() else "header=False"
             note(
                 f"{request.title}: {_quoted(head[first])} was read as the header; "
                 f"if it is data, pass {remedy}"
             )
-    if titles := [at for at in top.used if at < first]:
+    if titles := [at for at in rows.used if at < first]:
         note(
             f"{request.title}: left out {len(titles)} row(s) above the table, "
             f"from {_quoted(head[titles[0]])} on"
         )
-    return Start(list(head[first]), first + 1) if is_header else Start(None, first)
+    return (list(head[first]), first + 1) if is_header else (None, first)
 
 
-class _Top:
+class _FirstRows:
     """The first rows of a file, each judged by those below it."""
 
     def __init__(self, head: Sequence[Row], symbols: frozenset[str]) -> None:
         self.rows, self.symbols = [[cell.strip() for cell in row] for row in head], symbols
-        self.used = [at for at, row in enumerate(self.rows) if any(row) and not is_remark(row)]
+        self.used = [at for at, row in enumerate(self.rows) if any(row) and not is_comment(row)]
         sizes = Counter(len(filled(self.rows[at])) for at in self.used)
         self.width = max(sizes, key=lambda size: (sizes[size], size), default=0)
 
@@ -111,7 +106,7 @@ class _Top:
         # A title may be the very name of a column, but it stands alone.
         ranks = {
             at: (matches(self.rows[at], wanted), len(filled(self.rows[at])) > 1)
-            for at in self.used[: _DEEPEST * bool(wanted)]
+            for at in self.used[: _MAX_TITLE_ROWS * bool(wanted)]
         }
         best = max(ranks, key=ranks.__getitem__, default=0)
         if not ranks or not ranks[best][0]:
@@ -122,7 +117,7 @@ class _Top:
 
     def is_title(self, at: int) -> bool:
         below = [other for other in self.used if other > at]
-        if not below or at > _DEEPEST or self.is_data(at):
+        if not below or at > _MAX_TITLE_ROWS or self.is_data(at):
             return False
         row = self.rows[at]
         size, lacks_corner = len(filled(row)), not row[0] and len(filled(row)) == self.width - 1
@@ -130,7 +125,7 @@ class _Top:
             # A lone name may be a row with gaps; a lone phrase is a title.
             full = next((o for o in below if len(filled(self.rows[o])) > 0.6 * self.width), at)
             return self.is_surely_header(full) or len(row) < self.width or " " in filled(row)[0]
-        # It is as wide as the table, so only a gap and then a header show it up.
+        # It is as wide as the table, so it is a title only if a blank row and a header follow.
         for before, other in pairwise([at, *below[:20]]):
             if self.is_data(other) or other == below[-1]:
                 return False
@@ -142,14 +137,14 @@ class _Top:
     def is_surely_header(self, at: int) -> bool:
         """Whether a word, or an empty corner, stands above a column of numbers or dates."""
         row, below = self.rows[at], self._below(at)
-        if any(map(is_number, row)) and not _are_steps(list(filter(is_number, row))):
+        if any(map(is_number, row)) and not _rise_evenly(list(filter(is_number, row))):
             return False
         for column, word in enumerate(row):
-            shapes = [_shape(cell) for cell in _column(below, column) if cell not in MISSING]
-            figures = sum(bool(_is_figure(shape)) for shape in shapes)
+            patterns = [_pattern(cell) for cell in _column(below, column) if cell not in MISSING]
+            n_numeric = sum(bool(_is_numeric_pattern(pattern)) for pattern in patterns)
             is_corner = not column and not word
-            is_name = is_corner or not (word in MISSING or _is_figure(_shape(word)))
-            if is_name and 2 * figures > len(shapes):
+            is_name = is_corner or not (word in MISSING or _is_numeric_pattern(_pattern(word)))
+            if is_name and 2 * n_numeric > len(patterns):
                 return True
         return False
 
@@ -160,7 +155,7 @@ class _Top:
         if self.symbols.issuperset(words.values()):
             return True
         numbers = {column: word for column, word in words.items() if is_number(word)}
-        if _counts_columns(list(words.values()), below):
+        if _numbers_the_columns(list(words.values()), below):
             return False
         if not below:
             return len(numbers) == len(words)
@@ -170,7 +165,7 @@ class _Top:
             cells = _column(below, column)
             if column in numbers:
                 return any(map(is_number, cells)) or word in everywhere or not any(cells)
-            return word in everywhere or _shape(word) in map(_shape, cells)
+            return word in everywhere or _pattern(word) in map(_pattern, cells)
 
         usual = {column for column, word in words.items() if is_usual(column, word)}
         if len(usual) == len(words):
@@ -180,10 +175,9 @@ class _Top:
             all(map(is_number, filled(_column(below, column)))) for column in words.keys() - usual
         )
         is_measured = any(type(number(word)) is not int for word in numbers.values())
-        has_values = (
-            bool(numbers) and usual >= numbers.keys() and not _are_steps([*numbers.values()])
-        )
-        return has_values and len(row) >= self.width and (is_measured or not heads_numbers)
+        if not numbers or not usual >= numbers.keys() or _rise_evenly([*numbers.values()]):
+            return False
+        return len(row) >= self.width and (is_measured or not heads_numbers)
 
     def _below(self, at: int) -> list[list[str]]:
         below = [self.rows[other] for other in self.used if other > at]
@@ -200,19 +194,19 @@ def _quoted(row: Row) -> str:
     return f"{', '.join(filled(row))!r:.60}"
 
 
-def _shape(word: str) -> str:
-    """What dates, and names such as p1 and p2, have in common."""
+def _pattern(word: str) -> str:
+    """A word with 0 for each number and month, so that dates, or p1 and p2, look alike."""
     return re.sub(r"(?<=\d[ -])[^\W\d]{3,9}(?=[ -]\d)|\d+", "0", word)
 
 
-def _are_steps(words: list[str]) -> bool:
+def _rise_evenly(words: list[str]) -> bool:
     """Whether numbers rise evenly, as the headings of a wide table do."""
     values = [number(word) or number(word, ",") or 0 for word in words]
     gaps = {round(second - first, 9) for first, second in pairwise(values)}
     return len(gaps) == 1 and min(gaps) > 0 and (len(values) > 2 or gaps == {1})
 
 
-def _counts_columns(words: list[str], below: Sequence[Row]) -> bool:
+def _numbers_the_columns(words: list[str], below: Sequence[Row]) -> bool:
     """Whether a row is 0, 1, ..., as pandas names columns, or a run of years or steps."""
     if len(words) < 2 or not all(word.isdecimal() and len(word) < 5 for word in words):
         return False

@@ -1,6 +1,6 @@
 """From a file to `Sequences`, and from results back to the file's rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +9,12 @@ import numpy as np
 
 from markovia.core.errors import ObservationError, listing
 from markovia.core.notes import note, option
-from markovia.core.types import Array, Label
+from markovia.core.types import Array
 from markovia.data.sequences import Sequences
 from markovia.data.tables.dates import run_backwards
 from markovia.data.tables.layout import Expected, Layout, Names, holds_times
 from markovia.data.tables.notation import Notation, is_number, number
 from markovia.data.tables.results import flat_columns
-from markovia.data.tables.table import text_of
 from markovia.io.streams import PathLike, name_of
 from markovia.io.tables.formats import read_table
 from markovia.io.tables.table import FileTable, Request
@@ -33,7 +32,7 @@ def read(
     weights: str | None = None,
     date_order: str | None = None,
     expect: Any = None,
-    **form: Any,
+    **options: Any,
 ) -> Sequences:
     """The sequences in a CSV, Excel, Parquet, JSON Lines, FASTA or plain text file.
 
@@ -41,7 +40,7 @@ def read(
     `Sequences.from_table`, except that with no `columns`, dates and row numbers are left out.
 
     Args:
-        form: what is otherwise told from the file: `encoding`, `sheet`, `separator`, `decimal`
+        options: what is otherwise detected: `encoding`, `sheet`, `separator`, `decimal`
             ("." or ","), `missing` (the words for no value) and `header` (True or False).
 
     >>> read("example:seattle-weather", "temp_max", sort_by="date")
@@ -49,19 +48,14 @@ def read(
     """
     layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
     layout = layout.updated(covariates=covariates, known_states=known_states, date_order=date_order)
-    return read_source(path, layout, expect, **form).data
+    return read_source(path, layout, expect, **options).data
 
 
 def open_table(
-    path: PathLike,
-    layout: Layout | None = None,
-    expect: Expected = None,
-    *,
-    encoding: str | None = None,
-    **form: Any,
+    path: PathLike, layout: Layout | None = None, expect: Expected = None, **options: Any
 ) -> FileTable:
-    """A file's table, before its columns are given parts."""
-    return read_table(path, request_for(path, layout, expect, **form), encoding, expect)
+    """A file's table, before its columns are given roles."""
+    return read_table(path, request_for(path, layout, expect, **options))
 
 
 def request_for(
@@ -69,24 +63,23 @@ def request_for(
     layout: Layout | None,
     expect: Expected,
     *,
+    encoding: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     missing: str | Iterable[str] | None = None,
     header: bool | None = None,
 ) -> Request:
-    """What the user said of a file, checked."""
+    """The options of `read`, checked."""
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(
             f"the separator must be one character, 'tab' or 'space', not {separator!r}"
         )
     words = missing.split(",") if isinstance(missing, str) else missing
-    spelling = Notation(decimal, None if words is None else tuple(map(str, words)))
-    request = Request(name_of(path), layout or Layout(), spelling, sheet, separator, header)
-    if not isinstance(expect, str | Mapping | None):
-        request = replace(request, symbols=frozenset(map(text_of, expect)))
-    return request
+    notation = Notation(decimal, None if words is None else tuple(map(str, words)))
+    title, layout = name_of(path), layout or Layout()
+    return Request(title, layout, expect, notation, encoding, sheet, separator, header)
 
 
 @dataclass(frozen=True)
@@ -99,14 +92,12 @@ class TableData:
 
     @contextmanager
     def locating(self) -> Iterator[None]:
-        """Turn a model's complaint about a step into one about a line of the file."""
+        """Turn an error about a step into one about a line of the file."""
         try:
             yield
         except ObservationError as error:
-            place = f"{self.table.title}, {self.place(error.step)}"
-            raise ValueError(
-                f"{place}: {error.problem}{error.hint and '; ' + error.hint}"
-            ) from None
+            problem = f"{error.problem}{error.hint and '; ' + error.hint}"
+            raise ValueError(f"{self.table.title}, {self.place(error.step)}: {problem}") from None
 
     def place(self, step: int) -> str:
         """Where in the file a position in `data.values` is."""
@@ -117,67 +108,66 @@ class TableData:
         rows = self.data.source_rows
         return self.table.place(step if rows is None else rows[step])
 
-    def write(
-        self,
-        path: PathLike | None,
-        results: Mapping[str, Any],
-        labels: Sequence[Label] | None = None,
-    ) -> None:
+    def write(self, path: PathLike | None, results: Mapping[str, Any]) -> None:
         """Write the user's rows with results per step beside them, as `attach` would."""
         from markovia.io.tables.writing import write_table
 
-        columns = flat_columns(results, self.data.n_steps, labels)
-        write_table(path, self._spread(columns) if self.layout.wide else columns, self.table)
+        columns = flat_columns(results, self.data.n_steps)
+        write_table(path, self._widened(columns) if self.layout.wide else columns, self.table)
 
-    def _spread(self, columns: dict[str, Array]) -> dict[str, Array]:
+    def _widened(self, columns: dict[str, Array]) -> dict[str, Array]:
         """For a wide table, each result in a column for each step."""
         is_step = np.arange(len(self.layout.columns)) < self.data.lengths[:, None]
-        spread: dict[str, Array] = {}
+        wide: dict[str, Array] = {}
         for name, values in columns.items():
             grid = np.full(is_step.shape, None, np.float64 if values.dtype.kind == "f" else object)
             grid[is_step] = values
-            spread |= {f"{name}_{step}": grid[:, at] for at, step in enumerate(self.layout.columns)}
-        return spread
+            wide |= {f"{name}_{step}": grid[:, at] for at, step in enumerate(self.layout.columns)}
+        return wide
 
 
-def read_source(path: PathLike, layout: Layout, expect: Expected = None, **form: Any) -> TableData:
+def read_source(
+    path: PathLike, layout: Layout, expect: Expected = None, **options: Any
+) -> TableData:
     """`read`, keeping what is needed to name a line and to write results."""
-    return source_of(open_table(path, layout, expect, **form), layout, expect)
+    return table_data(open_table(path, layout, expect, **options), layout, expect)
 
 
-def source_of(table: FileTable, layout: Layout, expect: Expected) -> TableData:
-    """The data in a table that has been opened."""
+def table_data(
+    table: FileTable, layout: Layout, expect: Expected, check_dates: bool = True
+) -> TableData:
+    """The data in an open table. `check_dates` asks for a note if time seems to run backwards."""
     if table.fixed_layout is not None:
         data = table.fixed_layout.sequences(table, expect)
-        data.columns = None
-        return TableData(table, Layout(), data)
+        return TableData(table, Layout(), data.replace(columns=None))
     if not table.n_rows:
         raise ValueError(f"{table.title} has no rows of data")
     if table.headings is None and layout.named == list(layout.columns):
-        names = [name for names in layout.columns for name in names.split(",")]
-        is_renamed = set(names).isdisjoint(table.names)
+        # With no header, the columns take the wanted names in order, if there are as many.
+        names = [name for listed in layout.columns for name in listed.split(",")]
+        are_new = set(names).isdisjoint(table.names)
         if len(names) + len(layout.left_out) == len(table.names):
             for at in layout.left_out:
                 names.insert(at, table.names[at])
-        if is_renamed and len(names) == len(table.names):
+        if are_new and len(names) == len(table.names):
             table.names = names
-    full = layout.resolved(table)
+    resolved = layout.resolved(table)
     if not layout.columns:
-        full = _without_indexes(table, full)
-    data = full.sequences(table, expect)
-    if not (full.sort_by or full.wide):
-        _check_direction(table, full)
+        resolved = _without_indexes(table, resolved)
+    data = resolved.sequences(table, expect)
+    if check_dates and not (resolved.sort_by or resolved.wide):
+        _note_reversed_dates(table, resolved)
     if table.headings is None and not layout.columns:
-        data.columns = None
-        full = full if full.wide else replace(full, columns=())
-    return TableData(table, full, data)
+        data = data.replace(columns=None)
+        resolved = resolved if resolved.wide else replace(resolved, columns=())
+    return TableData(table, resolved, data)
 
 
-def _check_direction(table: FileTable, layout: Layout) -> None:
+def _note_reversed_dates(table: FileTable, layout: Layout) -> None:
     """Many exports list the latest day first, and would be read with time reversed."""
     named = {at for name in layout.named for at in table.select([name]).values()}
     for at, name in enumerate(table.names[:10]):
-        words = [word.strip() for word in table.top(at)]
+        words = [word.strip() for word in table.first_cells(at)]
         if at not in named and not any(map(is_number, words)) and run_backwards(words):
             note(
                 f"{table.title}: the dates in {name!r} run backwards, and the rows were read "
@@ -186,7 +176,7 @@ def _check_direction(table: FileTable, layout: Layout) -> None:
 
 
 def _without_indexes(table: FileTable, layout: Layout) -> Layout:
-    """Times and row numbers are not what anyone means to observe."""
+    """The layout without columns of times or row numbers, which no one means to observe."""
     columns = table.select(layout.columns)
     indexes = [n for n, at in columns.items() if holds_times(table, at) or _counts_rows(table, at)]
     if not indexes or len(indexes) == len(columns):
@@ -206,7 +196,6 @@ def _counts_rows(table: FileTable, column: int) -> bool:
             return False
         values = np.array([number(cell.strip()) for cell in cells.distinct], float)[cells.codes]
     is_unnamed = table.headings is not None and not table.headings[column].strip()
-    steps = np.diff(values.astype(np.float64))
-    return len(values) > (1 if is_unnamed else 7) and bool(
-        (steps == 1).all() or (steps == -1).all()
-    )
+    rises = np.diff(values.astype(np.float64))
+    is_count = bool((rises == 1).all() or (rises == -1).all())
+    return is_count and len(values) > (1 if is_unnamed else 7)

@@ -6,7 +6,7 @@ from typing import Any
 
 from markovia.data.tables.table import text_of
 from markovia.io.tables.grid import GridTable
-from markovia.io.tables.headers import is_remark
+from markovia.io.tables.headers import is_comment
 from markovia.io.tables.table import Request
 
 
@@ -22,15 +22,15 @@ def read_records(text: str, request: Request) -> GridTable:
     headings = None
     if type(records[0]) is dict:
         headings = list(dict.fromkeys(chain.from_iterable(records)))
-        originals = [list(map(record.get, headings)) for record in records]
+        originals = [tuple(map(record.get, headings)) for record in records]
     elif type(records[0]) is list:
         width = max(map(len, records))
-        originals = [record + [None] * (width - len(record)) for record in records]
+        originals = [(*record, *[None] * (width - len(record))) for record in records]
     else:
-        originals = [[record] for record in records]
+        originals = [(record,) for record in records]
     if not {list, dict}.isdisjoint(map(type, chain.from_iterable(originals))):
-        originals = [list(map(_flat, row)) for row in originals]
-    rows = [list(map(text_of, row)) for row in originals]
+        originals = [tuple(map(_nested_as_text, row)) for row in originals]
+    rows = [tuple(map(text_of, row)) for row in originals]
     return GridTable(request, headings, rows, lines, unit, originals)
 
 
@@ -38,15 +38,16 @@ def _kind(record: Any) -> type | None:
     return type(record) if isinstance(record, dict | list) else None
 
 
-def _flat(cell: Any) -> Any:
+def _nested_as_text(cell: Any) -> Any:
     return json.dumps(cell, ensure_ascii=False) if _kind(cell) else cell
 
 
 def _parse(text: str, title: str) -> tuple[list[Any], list[int], str]:
+    """The records, the number of each, and what those numbers count."""
     numbered = [
         (number, line)
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip() and not is_remark([line])
+        if line.strip() and not is_comment([line])
     ]
     records = []
     for number, line in numbered:

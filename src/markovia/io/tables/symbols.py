@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -15,16 +14,16 @@ from markovia.data.tables.layout import Expected, Layout
 from markovia.data.tables.notation import is_number, number
 from markovia.data.tables.table import Cells
 from markovia.io.tables.delimited import NO_SEPARATOR
-from markovia.io.tables.headers import is_remark, matches, wanted_names
+from markovia.io.tables.headers import is_comment, matches, wanted_names
 from markovia.io.tables.table import FileTable, Request
 
 UNKNOWN_BASES = tuple("NRYKMSWBDHV-.")
-LONGEST_WORD = 12
+MAX_WORD_LENGTH = 12
 """Lines with no spaces that are longer than this on average are strings of one-letter symbols."""
 
 
 class SymbolTable(FileTable):
-    """Sequences as the long table that results are written in.
+    """Sequences of symbols as a long table, with a row for each step.
 
     Args:
         lines, line_lengths: the number of each line of symbols, and how many it holds.
@@ -64,11 +63,11 @@ class SymbolTable(FileTable):
         return f"line {self._lines[at]}, position {row - self._line_ends[at] + 1}"
 
 
-def read_fasta(text: str, request: Request, expect: Expected) -> SymbolTable:
+def read_fasta(text: str, request: Request) -> SymbolTable:
     """A sequence for each record. Case is dropped, and in DNA or RNA an unknown base is missing."""
     names: list[str] = []
     lengths: list[int] = []
-    lines, parts = [], []
+    lines, strings = [], []
     seen: Counter[str] = Counter()
     for line_number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith(">"):
@@ -76,41 +75,34 @@ def read_fasta(text: str, request: Request, expect: Expected) -> SymbolTable:
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
             lengths.append(0)
-        elif (part := "".join(line.split())) and not line.startswith((";", "#", "```")):
+        elif (string := "".join(line.split())) and not line.startswith((";", "#", "```")):
             if not names:
-                raise ValueError(
-                    f"{request.title}, line {line_number}: no '>' line comes before it"
-                )
+                raise ValueError(f"{request.title}, line {line_number}: no '>' line precedes it")
             lines.append(line_number)
-            parts.append(part)
-            lengths[-1] += len(part)
+            strings.append(string)
+            lengths[-1] += len(string)
     if not all(lengths):
         raise ValueError(f"{request.title}: the record {names[lengths.index(0)]!r} is empty")
-    symbols = _characters("".join(parts))
-    known = {
-        str(symbol).upper(): str(symbol) for symbol in expect or () if isinstance(expect, Labels)
-    }
+    symbols = _characters("".join(strings))
+    expected = request.expect if isinstance(request.expect, Labels) else ()
+    known = {str(symbol).upper(): str(symbol) for symbol in expected}
     letters = [letter.upper() for letter in symbols.distinct]
     counts = np.bincount(symbols.codes)
     bases = sum(count for letter, count in zip(letters, counts, strict=True) if letter in "ACGTUN-")
-    missing = request.spelling.missing
-    if missing is None:
-        missing = UNKNOWN_BASES if bases > 0.9 * counts.sum() else ()
-    request = replace(request, spelling=replace(request.spelling, missing=missing))
+    request = request.with_default_missing(UNKNOWN_BASES if bases > 0.9 * counts.sum() else ())
     symbols = Cells([known.get(letter, letter) for letter in letters], symbols.codes)
-    table = SymbolTable(request, symbols, names, lengths, lines, list(map(len, parts)))
-    if strays := [at for at, c in enumerate(letters) if not re.fullmatch(r"[A-Z*.?-]", c)]:
-        row = symbols.first_of(strays)
-        stray = letters[symbols.codes[row]]
-        raise ValueError(f"{request.title}, {table.place(row)}: {stray!r} is not a FASTA letter")
+    table = SymbolTable(request, symbols, names, lengths, lines, list(map(len, strings)))
+    if invalid := [at for at, c in enumerate(letters) if not re.fullmatch(r"[A-Z*.?-]", c)]:
+        row = symbols.first_of(invalid)
+        letter = letters[symbols.codes[row]]
+        raise ValueError(f"{request.title}, {table.place(row)}: {letter!r} is not a FASTA letter")
     return table
 
 
 def plain_separator(head: list[str], request: Request) -> str | None:
     """The separator of a table that is aligned by spaces or has one column; None for symbols."""
-    rows = [
-        line.replace('"', "").split() for line in head if line.strip() and not is_remark([line])
-    ]
+    lines = (line for line in head if line.strip() and not is_comment([line]))
+    rows = [line.replace('"', "").split() for line in lines]
     if len(rows) < 2:
         return None
     first, *body = rows
@@ -131,23 +123,23 @@ def plain_separator(head: list[str], request: Request) -> str | None:
     return " " if has_header or is_named or is_measured else None
 
 
-def read_plain(text: str, request: Request, expect: Expected) -> SymbolTable:
+def read_plain(text: str, request: Request) -> SymbolTable:
     """A sequence for each line of words or string of letters; one word a line is one sequence."""
     numbered = [
         (line_number, words)
         for line_number, line in enumerate(text.split("\n"), 1)
-        if (words := line.split()) and not line.startswith("```")
+        if (words := tuple(line.split())) and not line.startswith("```")
     ]
     if not numbered:
         raise ValueError(f"{request.title} is empty")
-    lines, rows = (list(part) for part in zip(*numbered, strict=True))
+    lines, rows = (list(column) for column in zip(*numbered, strict=True))
     if len(rows) == 1 and len(listed := re.split("[,;]", text)) >= max(len(rows[0]), 2):
-        rows = [listed]
+        rows = [tuple(listed)]
     words = list(chain.from_iterable(rows))
     sizes = list(map(len, rows))
     if len(words) > len(rows):
         symbols, lengths = Cells.of(words), sizes
-    elif _are_strings(words, expect):
+    elif _are_strings(words, request.expect):
         symbols = _characters("".join(words))
         lengths = sizes = list(map(len, words))
     else:
@@ -167,7 +159,7 @@ def _are_strings(words: list[str], expect: Expected) -> bool:
         return False
     mostly_new = 2 * len(set(sample)) > len(sample)
     few_letters = len(set("".join(sample))) <= 4 and not all(map(is_number, sample))
-    is_long = sum(map(len, sample)) > LONGEST_WORD * len(sample)
+    is_long = sum(map(len, sample)) > MAX_WORD_LENGTH * len(sample)
     return len(words) == 1 or (mostly_new and (few_letters or is_long))
 
 

@@ -1,45 +1,60 @@
-"""A table that came from a file, and so can be written out again."""
+"""What the user asked of a file, and the table that every file reader returns."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from markovia.core.labels import is_missing
 from markovia.data.tables.columns import column_values
-from markovia.data.tables.layout import Layout
+from markovia.data.tables.layout import Expected, Layout
 from markovia.data.tables.notation import Notation
-from markovia.data.tables.table import Table
+from markovia.data.tables.table import Table, text_of
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-TOP = 12
+N_FIRST_CELLS = 12
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user said of a file. Whatever is None is told from the file itself.
+    """How a file is to be read. Whatever is None is detected from the file itself.
 
     Args:
         title: what messages call the file.
-        layout: the columns wanted, which show the right sheet and the header among other rows.
-        symbols: those of the model that is to read the data. They are never taken for headings.
+        layout: the columns wanted, which also identify the right sheet and the header.
+        skipped_lines: for a part of a CSV file, what to add to the numbers of its lines.
     """
 
     title: str
-    layout: Layout = field(default_factory=Layout)
-    spelling: Notation = field(default_factory=Notation)
+    layout: Layout
+    expect: Expected
+    spelling: Notation
+    encoding: str | None = None
     sheet: str | None = None
     separator: str | None = None
     header: bool | None = None
-    symbols: frozenset[str] = frozenset()
+    skipped_lines: int = 0
+
+    @cached_property
+    def symbols(self) -> frozenset[str]:
+        """Those of the model that is to read the data. They are never taken for headings."""
+        if isinstance(self.expect, str | Mapping | None):
+            return frozenset()
+        return frozenset(map(text_of, self.expect))
+
+    def with_default_missing(self, words: tuple[str, ...] = ("nan",)) -> Self:
+        """For a format with its own way to mark a missing value, in which "NA" is just a word."""
+        if self.spelling.missing is not None:
+            return self
+        return replace(self, spelling=replace(self.spelling, missing=words))
 
 
 class FileTable(Table):
-    """A file's cells as text, with enough of its form to give the user's rows back."""
+    """A file's cells as text, with enough of its format to write the user's rows back."""
 
+    spelling: Notation
     headings: list[str] | None = None
     """The header as written; None if the file has none."""
     separator = ","
@@ -47,13 +62,22 @@ class FileTable(Table):
     """Whether the file came from a spreadsheet that misreads UTF-8 without one."""
     fixed_layout: Layout | None = None
     """The one way to read a format that has no columns of its own."""
+    unit = "line"
+    """What `line_of` counts: lines, or else the rows of a sheet, or records."""
+
+    def line_of(self, row: int) -> int:
+        """Where in the file a row begins, counted from 1."""
+        raise NotImplementedError
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.line_of(row)}"
 
     def name_columns(self, headings: list[str] | None, width: int) -> None:
         self.headings = headings
         names = headings or [""] * width
         self.names = [name.strip() or f"column{at}" for at, name in enumerate(names, 1)]
 
-    def top(self, column: int) -> list[str]:
+    def first_cells(self, column: int) -> list[str]:
         """A column's first few cells, which cost nothing to look at."""
         return []
 
@@ -61,24 +85,15 @@ class FileTable(Table):
         """A column's cells as written, None where empty."""
         cells = self.cells(column)
         distinct = np.array([cell or None for cell in cells.distinct], dtype=object)
-        found: list[str | None] = distinct[cells.codes].tolist()
-        return found
+        texts: list[str | None] = distinct[cells.codes].tolist()
+        return texts
 
-    def natives(self, column: int) -> list[Any]:
+    def typed_cells(self, column: int) -> list[Any]:
         """A column for a format with types: numbers if nothing is lost by that, or else text."""
         with suppress(ValueError):
             values = column_values(self, [column])
-            gaps = is_missing(values)
-            if values.dtype.kind in "fib" and not gaps.all():
-                found: list[Any] = np.where(gaps, np.array(None), values).tolist()
-                return found
+            missing = is_missing(values)
+            if values.dtype.kind in "fib" and not missing.all():
+                numbers: list[Any] = np.where(missing, np.array(None), values).tolist()
+                return numbers
         return self.texts(column)
-
-    def database(self, typed: bool) -> "DuckDBPyConnection":
-        """A connection in which `kept` is this table, with the columns c0, c1, ..."""
-        from markovia.io.tables.database import connect, register
-
-        read = self.natives if typed else self.texts
-        columns = [np.fromiter(read(at), object, self.n_rows) for at in range(len(self.names))]
-        register(connection := connect(), "kept", columns)
-        return connection

@@ -14,11 +14,11 @@ from zipfile import ZipFile, is_zipfile
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
 from markovia.data.tables.table import matching, text_of
-from markovia.io.tables.grid import GridTable, tidy
+from markovia.io.tables.grid import GridTable, extract_table
 from markovia.io.tables.headers import matches, wanted_names
 from markovia.io.tables.table import Request
 
-MAX_ROWS, MAX_COLUMNS, LONGEST_TEXT = 1_048_575, 16_384, 32_767
+MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
 def read_workbook(content: bytes, request: Request) -> GridTable:
@@ -29,11 +29,10 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
         book = CalamineWorkbook.from_filelike(BytesIO(content))
         names = book.sheet_names
         if request.sheet is not None:
-            if not (found := matching(request.sheet, names)):
-                raise ValueError(
-                    f"{request.title}: {UnknownNameError('sheet', request.sheet, names)}"
-                )
-            names = [names[found[0]]]
+            if not (positions := matching(request.sheet, names)):
+                unknown = UnknownNameError("sheet", request.sheet, names)
+                raise ValueError(f"{request.title}: {unknown}")
+            names = [names[positions[0]]]
         sheets = {name: _cells(book, name, b"opendocument" not in content[:99]) for name in names}
     except CalamineError as error:
         raise ValueError(f"{request.title} is not a readable workbook ({error})") from None
@@ -49,20 +48,21 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
         note(f"{request.title}: the sheet {name!r} was read; {option('sheet')} names another")
     if len(book.sheet_names) > 1:
         request = replace(request, title=f"{request.title}, sheet {name!r}")
-    for row, column, shown in _errors(content, name):
-        sheets[name] += [[] for _ in range(row + 1 - len(sheets[name]))]
-        sheets[name][row] += [""] * (column + 1 - len(sheets[name][row]))
-        sheets[name][row][column] = shown
+    grid = sheets[name]
+    for row, column, shown in _error_cells(content, name):
+        grid += [[] for _ in range(row + 1 - len(grid))]
+        grid[row] += [""] * (column + 1 - len(grid[row]))
+        grid[row][column] = shown
     # A sheet holds every number as a float.
     originals = [
-        [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in row]
-        for row in sheets[name]
+        tuple([int(c) if type(c) is float and c % 1 == 0 and abs(c) < 2**53 else c for c in row])
+        for row in grid
     ]
-    rows = [list(map(text_of, row)) for row in originals]
-    return tidy(rows, range(1, len(rows) + 1), request, "row", originals)
+    rows = [tuple(map(text_of, row)) for row in originals]
+    return extract_table(rows, range(1, len(rows) + 1), request, "row", originals)
 
 
-def _errors(content: bytes, name: str) -> list[tuple[int, int, str]]:
+def _error_cells(content: bytes, name: str) -> list[tuple[int, int, str]]:
     """Where an xlsx sheet shows an error such as #DIV/0!, which Calamine gives as an empty cell."""
     parts = ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
     if not is_zipfile(BytesIO(content)):
@@ -71,18 +71,16 @@ def _errors(content: bytes, name: str) -> list[tuple[int, int, str]]:
         if not set(parts) <= set(archive.namelist()):
             return []
         book, links = (ElementTree.fromstring(archive.read(part)) for part in parts)
-        sheet = next(each for each in book.findall(".//{*}sheet") if each.get("name") == name)
+        sheet = next(node for node in book.findall(".//{*}sheet") if node.get("name") == name)
         key = next(value for field, value in sheet.items() if field.endswith("}id"))
         target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        cells = archive.read("xl/" + target.lstrip("/").removeprefix("xl/"))
-    found = []
-    for cell in (
-        ElementTree.fromstring(cells).findall(".//{*}c[@t='e']") if b't="e"' in cells else ()
-    ):
+        xml = archive.read("xl/" + target.lstrip("/").removeprefix("xl/"))
+    errors = []
+    for cell in ElementTree.fromstring(xml).findall(".//{*}c[@t='e']") if b't="e"' in xml else ():
         if place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", "")):
             column = sum((ord(c) - 64) * 26**at for at, c in enumerate(reversed(place[1])))
-            found.append((int(place[2]) - 1, column - 1, cell.findtext("{*}v", "")))
-    return found
+            errors.append((int(place[2]) - 1, column - 1, cell.findtext("{*}v", "")))
+    return errors
 
 
 def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
@@ -123,7 +121,9 @@ def write_workbook(path: Path, names: Sequence[str], columns: Sequence[Sequence[
                     sheet.write_datetime(line, at, cell, styles[type(cell)])
                 elif sheet.write_string(line, at, text_of(cell)):
                     place = f"row {line + 1}, column {names[at]!r}"
-                    raise ValueError(f"{place} has more text than a cell holds ({LONGEST_TEXT:,})")
+                    raise ValueError(
+                        f"{place} has more text than a cell holds ({MAX_CHARACTERS:,})"
+                    )
 
 
 def _is_sheet_number(cell: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Tables out: the user's columns as they came, and ours after them."""
+"""Writing tables: the user's columns as they came, and the results after them."""
 
 import csv
 import shutil
@@ -7,25 +7,41 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from markovia.core.types import Array
-from markovia.data.tables.results import unused_names
+from markovia.core.labels import Labels
+from markovia.core.types import Array, Floats, Ints
+from markovia.data.tables.results import flat_columns, unused_names
 from markovia.io.atomic import replacing, write_text
 from markovia.io.streams import STANDARD, PathLike, suffix_of
 from markovia.io.tables.table import FileTable
 from markovia.io.tables.workbooks import write_workbook
 
 LARGE = 500_000
-"""Cells above which DuckDB repays its start."""
+"""Cells above which DuckDB is faster, even with its start-up time."""
 
 _TEXT = ("", ".csv", ".tsv", ".txt", ".out", ".dat")
-_TYPED = (".parquet", ".xlsx", ".jsonl", ".ndjson", ".json")
+DUCKDB_FORMATS = (".parquet", ".jsonl", ".ndjson", ".json")
+
+
+def decoded_columns(
+    states: Labels, path: Ints | None = None, probabilities: Floats | None = None
+) -> dict[str, Array]:
+    """The columns that decoding adds, from a (steps,) path, (steps, states) probabilities or both.
+
+    Each step's most probable state need not make a feasible path, so that column is not "state".
+    """
+    columns = {} if path is None else {"state": states.take(path)}
+    if probabilities is not None:
+        if path is None:
+            columns["likeliest_state"] = states.take(probabilities.argmax(axis=1))
+        columns |= flat_columns({"p": probabilities}, len(probabilities), states)
+    return columns
 
 
 def output_format(path: PathLike | None) -> str:
     """The suffix that decides how a table is written; a name that promises another is refused."""
     suffix = suffix_of(path or STANDARD)
-    is_packed = suffix in (".parquet", ".xlsx") and str(path).lower().endswith(".gz")
-    if is_packed or suffix not in _TEXT + _TYPED:
+    is_compressed = suffix in (".parquet", ".xlsx") and str(path).lower().endswith(".gz")
+    if is_compressed or suffix not in (*_TEXT, *DUCKDB_FORMATS, ".xlsx"):
         raise ValueError(f"cannot write {path}: name a .csv, .tsv, .xlsx, .parquet or .jsonl file")
     return suffix
 
@@ -43,16 +59,16 @@ def write_table(
         return
     with replacing(path) as draft:
         if suffix == ".xlsx":
-            own = [] if table is None else [table.natives(at) for at in range(len(kept))]
-            write_workbook(draft, names, own + [column.tolist() for column in columns])
+            inputs = [] if table is None else [table.typed_cells(at) for at in range(len(kept))]
+            write_workbook(draft, names, inputs + [column.tolist() for column in columns])
             return
-        _copy(draft, typed_options(path), table, columns, [*(table.names if table else ()), *added])
+        _copy(draft, copy_options(path), table, columns, [*(table.names if table else ()), *added])
 
 
-def typed_options(path: PathLike) -> str:
+def copy_options(path: PathLike) -> str:
     """How DuckDB is to write a Parquet or JSON file of this name."""
-    suffix, packing = suffix_of(path), "gzip" if str(path).lower().endswith(".gz") else "none"
-    as_json = f"format json, array {suffix == '.json'}, compression {packing}"
+    suffix, codec = suffix_of(path), "gzip" if str(path).lower().endswith(".gz") else "none"
+    as_json = f"format json, array {suffix == '.json'}, compression {codec}"
     return "format parquet" if suffix == ".parquet" else as_json
 
 
@@ -62,15 +78,16 @@ def _write_text(
     suffix = output_format(path)
     separator = "," if table is None or (table.separator == "\t" and suffix) else table.separator
     separator = "\t" if suffix == ".tsv" else separator
-    mark = table.spelling.likely_decimal if table and table.spelling else "."
+    mark = table.spelling.likely_decimal if table else "."
     with write_text(path) as stream:
         if path not in (None, STANDARD) and table is not None and table.needs_byte_order_mark:
             stream.write("\ufeff")
         writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
         writer.writerow(names)
         if len(names) * len(columns[0]) <= LARGE:
-            own = [] if table is None else map(table.texts, range(len(table.names)))
-            writer.writerows(zip(*own, *(_cells(each, mark) for each in columns), strict=True))
+            inputs = [] if table is None else map(table.texts, range(len(table.names)))
+            results = (_cells(column, mark) for column in columns)
+            writer.writerows(zip(*inputs, *results, strict=True))
             return
         from markovia.io.tables.database import literal
 
@@ -97,15 +114,15 @@ def _copy(
     mark: str = ".",
 ) -> None:
     """Write through DuckDB: with types if the columns have `names`, and otherwise as text."""
-    from markovia.io.tables.database import connect, copy_to, register
+    from markovia.io.tables.database import connect, connect_to, copy_to, register
 
-    connection = connect() if table is None else table.database(typed=names is not None)
+    connection = connect() if table is None else connect_to(table, typed=names is not None)
     register(connection, "added", columns)
-    cells = [f"kept.c{at}" for at in range(len(table.names) if table else 0)]
+    cells = [f"inputs.c{at}" for at in range(len(table.names) if table else 0)]
     for at, column in enumerate(columns):
         has_mark = mark != "." and column.dtype.kind == "f"
         cells.append(f"replace(added.c{at}::text, '.', ',')" if has_mark else f"added.c{at}")
     for at, name in enumerate(names or ()):
         cells[at] += ' as "' + name.replace('"', '""') + '"'
-    query = f"select {', '.join(cells)} from {'kept positional join added' if table else 'added'}"
+    query = f"select {', '.join(cells)} from {'inputs positional join added' if table else 'added'}"
     copy_to(path, options, connection, query)

@@ -1,18 +1,21 @@
-"""What surrounds the runs of one fit: its checkpoint, and the best of them at a Ctrl-C."""
+"""Checkpointing: what lets a fit that is stopped resume, or hand back its best model so far.
+
+A fit runs inside `checkpointing`. The EM driver reports each new run to `enrol`, and makes each
+pass over the data through `recalled`. Outside that context, neither keeps anything.
+"""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
 
 if TYPE_CHECKING:
-    from markovia.learning.em.checkpoints import Checkpoint
-    from markovia.learning.em.driver import EMRun
+    from markovia.learning.em.checkpoint_file import CheckpointFile
 
 
 class Interrupted(KeyboardInterrupt):
@@ -36,58 +39,63 @@ class Interrupted(KeyboardInterrupt):
         return "the best model so far is this exception's .model; at a prompt, sys.last_value.model"
 
 
-class Overseer:
-    def __init__(self, journal: "Checkpoint | None") -> None:
-        self.journal = journal
-        self.runs: WeakSet[EMRun] = WeakSet()
+class _Run(Protocol):
+    """What is needed here of an `EMRun`."""
+
+    source: Source
+
+    @property
+    def point(self) -> Any: ...
+    def diagnosis(self) -> Any: ...
+
+
+class _FitInProgress:
+    def __init__(self) -> None:
+        self.file: CheckpointFile | None = None
+        self.runs: WeakSet[_Run] = WeakSet()
         self.source: Source | None = None
 
-    def enrol(self, run: "EMRun") -> None:
-        """Scores on a sample cannot be compared with those on the data that follows it."""
-        if run.source is not self.source:
-            self.source = run.source
-            self.runs.clear()
-        self.runs.add(run)
 
-    def best(self) -> HMM | None:
-        def rank(run: "EMRun") -> tuple[bool, float]:
-            return run.point.totals is None or not run.diagnosis().collapsed.any(), run.objective
-
-        return max(self.runs, key=rank).model if self.runs else None
-
-
-_overseer = ContextVar[Overseer | None]("overseer", default=None)
+_current = ContextVar[_FitInProgress | None]("fit_in_progress", default=None)
 
 
 @contextmanager
-def checkpointing(checkpoint: str | os.PathLike[str] | None) -> Iterator[None]:
-    """The context of one fit."""
-    journal = None
-    if checkpoint is not None:
-        from markovia.learning.em.checkpoints import Checkpoint
+def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """The context of one fit, with a checkpoint file if there is a `path`."""
+    fit = _FitInProgress()
+    if path is not None:
+        from markovia.learning.em.checkpoint_file import CheckpointFile
 
-        journal = Checkpoint(checkpoint)
-    mark = _overseer.set(overseer := Overseer(journal))
+        fit.file = CheckpointFile(path)
+    token = _current.set(fit)
     try:
         yield
     except KeyboardInterrupt:
-        if (model := overseer.best()) is None:
+        if not (runs := list(fit.runs)):
             raise
-        raise Interrupted(model) from None
+        raise Interrupted(max(runs, key=_rank).point.model) from None
     finally:
-        _overseer.reset(mark)
-        if journal is not None:
-            journal.save()
+        _current.reset(token)
+        if fit.file is not None:
+            fit.file.save()
 
 
-def enrol(run: "EMRun") -> None:
-    """Count a new run among the present fit's."""
-    if (overseer := _overseer.get()) is not None:
-        overseer.enrol(run)
+def _rank(run: _Run) -> tuple[bool, float]:
+    """A run that is known to have collapsed comes below all others, whatever its objective."""
+    return run.point.totals is None or not run.diagnosis().collapsed.any(), run.point.objective
 
 
-def recalled(source: Source, model: HMM, kind: str, find: Callable[[], Any]) -> Any:
-    """`find()`, unless the present fit's checkpoint knows it. See `Checkpoint.recalled`."""
-    if (overseer := _overseer.get()) is None or overseer.journal is None:
-        return find()
-    return overseer.journal.recalled(source, model, kind, find)
+def enrol(run: _Run) -> None:
+    """Count a new run among the current fit's."""
+    if (fit := _current.get()) is not None:
+        if run.source is not fit.source:  # Objectives on a sample and on all the data differ.
+            fit.source = run.source
+            fit.runs.clear()
+        fit.runs.add(run)
+
+
+def recalled(source: Source, model: HMM, kind: str, compute: Callable[[], Any]) -> Any:
+    """`compute()`, unless the current fit's checkpoint has it. See `CheckpointFile.cached`."""
+    if (fit := _current.get()) is None or fit.file is None:
+        return compute()
+    return fit.file.cached(source, model, kind, compute)

@@ -1,1 +1,1 @@
-"""Work on pieces of data, shared out among the workers of a Dask cluster."""
+"""Chunks on a Dask cluster: `clients` connects data to one, and `cluster` runs the tasks."""

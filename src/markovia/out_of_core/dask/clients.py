@@ -1,4 +1,4 @@
-"""The ways onto a cluster: for files, for data in memory, and from an address."""
+"""Putting files or data in memory on a cluster, and connecting to one by its address."""
 
 import signal
 from collections.abc import Iterator
@@ -12,9 +12,16 @@ from markovia.core.types import Data
 from markovia.data import Sequences, as_sequences
 from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk, Chunks, MemoryChunks, Outline
-from markovia.out_of_core.dask.cluster import Absent, Cluster
+from markovia.out_of_core.dask.cluster import Cluster, MissingChunk
 
-WINDOW = 1 << 20
+MAX_CHUNK_STEPS = 1 << 20
+_LOCAL_SETTINGS: dict[str, Any] = {
+    # With no routes, the scheduler's and workers' own web servers have nothing to serve.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # By default Dask has glibc return every freed block at once, to be faulted in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
 
 
 def on_cluster(data: Data, client: Any) -> Chunks:
@@ -40,7 +47,7 @@ def on_cluster(data: Data, client: Any) -> Chunks:
         if not isinstance(data, MemoryChunks):
             return data.run_by(Cluster(client))
         data = data.data
-    return Scattered(as_sequences(data), Cluster(client))
+    return _ScatteredChunks(as_sequences(data), Cluster(client))
 
 
 @contextmanager
@@ -53,11 +60,7 @@ def connected(address: str) -> Iterator[Any]:
     with ExitStack() as stack:
         target: Any = address
         if address == "local":
-            # With no routes, the scheduler's and workers' own web servers have nothing to serve.
-            roles = ("scheduler", "worker")
-            stack.enter_context(
-                dask.config.set({f"distributed.{r}.http.routes": [] for r in roles})
-            )
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             target = LocalCluster(
                 n_workers=threads.get_threads(),
                 threads_per_worker=1,
@@ -84,38 +87,39 @@ def _ignore_interrupts() -> None:
 
 
 @dataclass(frozen=True)
-class Held(Chunk):
-    """Rows that the driver sends to a worker when it finds that it lacks them."""
+class _ScatteredChunk(Chunk):
+    """A chunk of the driver's data, which is uploaded to a worker that turns out to lack it."""
 
-    token: str
+    cache: str
     index: int
 
-    def rows(self) -> Sequences:
-        if self.index not in spill.shelf(self.token):
-            raise Absent
-        found: Sequences = spill.shelf(self.token)[self.index]
-        return found
+    def load(self) -> Sequences:
+        if self.index not in spill.cache(self.cache):
+            raise MissingChunk
+        data: Sequences = spill.cache(self.cache)[self.index]
+        return data
 
-    def keep(self, rows: Sequences) -> None:
-        spill.shelf(self.token)[self.index] = rows
+    def store(self, data: Sequences) -> None:
+        spill.cache(self.cache)[self.index] = data
 
 
-class Scattered(MemoryChunks):
-    """Data in memory, in an equal number of windows for each worker."""
+class _ScatteredChunks(MemoryChunks):
+    """Data in memory, cut into an equal number of chunks for each worker."""
+
+    runner: Cluster
 
     def __init__(self, data: Sequences, cluster: Cluster) -> None:
-        count = cluster.breadth * -(-data.n_steps // (cluster.breadth * WINDOW))
+        count = cluster.n_workers * -(-data.n_steps // (cluster.n_workers * MAX_CHUNK_STEPS))
         super().__init__(data, -(-data.n_steps // count))
-        self.runner = self.cluster = cluster
+        self.runner, self._local = cluster, MemoryChunks(data, self.size)
 
     @cached_property
     def outline(self) -> Outline:
-        here, token = MemoryChunks(self.data, self.size).outline, self.runner.token(self)
-        held = [Held(token, at) for at in range(len(here.shards))]
-        self.cluster.supplies = {
-            at: (held[at].keep, here.shards[at].rows()) for at in range(len(held))
-        }
-        return here._replace(shards=held)
+        local, cache = self._local.outline, self.runner.new_cache(self)
+        remote = [_ScatteredChunk(cache, at) for at in range(len(local.chunks))]
+        for at, chunk in enumerate(local.chunks):
+            self.runner.uploads[at] = remote[at].store, chunk.load()
+        return local._replace(chunks=remote)
 
     def in_turn(self) -> Iterator[tuple[Sequences, bool]]:
-        return MemoryChunks(self.data, self.size).in_turn()
+        return self._local.in_turn()

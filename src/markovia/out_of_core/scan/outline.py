@@ -1,4 +1,4 @@
-"""From what each chunk says of itself, to how the sequences run through them all."""
+"""From the summaries of the chunks, how the sequences run through them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,82 +9,94 @@ from markovia.core.types import Array
 from markovia.data.joining import end_to_end
 from markovia.data.tables.layout import Layout
 from markovia.out_of_core.chunks import Chunk, Outline
-from markovia.out_of_core.scan.parsing import MAX_FRACTIONS, NAMES, Summary, ranks_of, require_alike
+from markovia.out_of_core.scan.parsing import (
+    MAX_FRACTIONS,
+    NAMES,
+    ChunkSummary,
+    Field,
+    rank_times,
+    require_comparable,
+)
 
 
-class Census:
-    """The summaries of pieces, taken in turn. It holds no more than the outline will need."""
+class OutlineBuilder:
+    """Takes the summaries in order, and keeps no more of them than the outline will need.
 
-    def __init__(self, layout: Layout, are_apart: bool) -> None:
-        self.layout, self.are_apart = layout, are_apart
-        """`are_apart`: no sequence runs on from one chunk to the next, as in a wide table."""
-        self.bounds, self.parts = [0], list[Summary]()
-        self.witnesses: dict[Any, dict[Any, int]] = {}
-        self.name_types: set[Any] = set()
-        self.is_mingled = False
+    Args:
+        self_contained: no sequence can continue into the next chunk, as in a wide table.
+    """
 
-    def add(self, summary: Summary) -> None:
-        for part, found in summary.witnesses.items():
-            own = self.witnesses.setdefault(part, {})
-            own |= {value: self.bounds[-1] + step for value, step in found.items()}
-            is_measured = len(own) > MAX_FRACTIONS and all(type(value) is float for value in own)
-            if is_measured and any(value % 1 for value in own):
-                self.witnesses[part] = {value: own[value] for value in (min(own), max(own))}
+    def __init__(self, layout: Layout, self_contained: bool = False) -> None:
+        self.layout, self.self_contained = layout, self_contained
+        self.bounds = [0]
+        self.covering_steps: dict[Field, dict[Any, int]] = {}
+        self._summaries: list[ChunkSummary] = []
+        self._name_types: set[Any] = set()
+        self._is_interleaved = False
+
+    def add(self, summary: ChunkSummary) -> None:
+        for field, in_chunk in summary.covering_steps.items():
+            step_of = self.covering_steps.setdefault(field, {})
+            step_of |= {value: self.bounds[-1] + step for value, step in in_chunk.items()}
+            has_many = len(step_of) > MAX_FRACTIONS and set(map(type, step_of)) == {float}
+            if has_many and any(value % 1 for value in step_of):
+                self.covering_steps[field] = {x: step_of[x] for x in (min(step_of), max(step_of))}
         self.bounds.append(self.bounds[-1] + int(summary.lengths.sum()))
-        if summary.names is not None and not self.are_apart:
-            (first,) = summary.names[:1].tolist()
-            self.name_types.add(tuple(map(type, first if isinstance(first, tuple) else [first])))
+        if summary.names is not None and not self.self_contained:
+            (name,) = summary.names[:1].tolist()
+            self._name_types.add(tuple(map(type, name if isinstance(name, tuple) else [name])))
             # Noticed early, this spares keeping every name once for each file.
-            self.is_mingled = self.is_mingled or not _are_distinct([*self.parts[-1:], summary])
-        if not self.is_mingled:
-            self.parts.append(summary._replace(witnesses={}))
+            neighbours = [*self._summaries[-1:], summary]
+            self._is_interleaved = self._is_interleaved or not _are_contiguous(neighbours)
+        if not self._is_interleaved:
+            self._summaries.append(summary._replace(covering_steps={}))
 
-    def mixed(self) -> dict[Any, list[Any]]:
-        """The parts that hold words in some chunks and not in others, with those other values."""
-        found: dict[Any, list[Any]] = {NAMES: []} if len(self.name_types) > 1 else {}
-        for part, values in self.witnesses.items():
-            others = [value for value in values if not isinstance(value, str)]
-            if 0 < len(others) < len(values):
-                found[part] = others
-        return found
+    def mixed_fields(self) -> dict[Field, list[Any]]:
+        """The fields that hold words in some chunks and numbers in others, with those numbers."""
+        mixed: dict[Field, list[Any]] = {NAMES: []} if len(self._name_types) > 1 else {}
+        for field, values in self.covering_steps.items():
+            numbers = [value for value in values if not isinstance(value, str)]
+            if 0 < len(numbers) < len(values):
+                mixed[field] = numbers
+        return mixed
 
     def is_in_order(self) -> bool:
         """Whether each sequence's rows follow one another, from chunk to chunk and in time."""
-        if self.are_apart:
+        if self.self_contained:
             return True
-        if self.is_mingled or (self.layout.by and not _are_distinct(self.parts)):
+        if self._is_interleaved or (self.layout.by and not _are_contiguous(self._summaries)):
             return False
-        ends = []
+        columns = []
         for at, name in enumerate(self.layout.sort_by):
-            require_alike(times := [part.times[at] for part in self.parts], name)
+            require_comparable(times := [summary.times[at] for summary in self._summaries], name)
             column = end_to_end(times)
             if column.dtype == object:
-                ranks = ranks_of(column.tolist(), name, self.layout.date_order)
+                ranks = rank_times(column.tolist(), name, self.layout.date_order)
                 column = np.array([ranks[word] for word in column])
-            ends.append(column)
-        times_at = list(zip(*ends, strict=True))
-        joins = np.flatnonzero(_joins(self.parts))
-        return not ends or all(times_at[2 * at - 1] < times_at[2 * at] for at in joins)
+            columns.append(column)
+        ends = list(zip(*columns, strict=True))  # Each chunk's first time, then its last.
+        continuing = np.flatnonzero(_continues(self._summaries))
+        return not ends or all(ends[2 * at - 1] < ends[2 * at] for at in continuing)
 
-    def outline(self, shards: Sequence[Chunk]) -> Outline:
-        parts = self.parts
-        joins = [False] * len(parts) if self.are_apart else _joins(parts)
+    def outline(self, chunks: Sequence[Chunk]) -> Outline:
+        summaries = self._summaries
+        continues = [False] * len(summaries) if self.self_contained else _continues(summaries)
         starts = (
-            start + part.lengths.cumsum() - part.lengths
-            for start, part in zip(self.bounds, parts, strict=False)
+            bound + summary.lengths.cumsum() - summary.lengths
+            for bound, summary in zip(self.bounds, summaries, strict=False)
         )
-        offsets = np.append(_of_new(starts, joins), self.bounds[-1])
+        offsets = np.append(_per_sequence(starts, continues), self.bounds[-1])
         weights = names = None
-        if all(part.names is not None for part in parts):
-            names = _of_new((part.names for part in parts), joins)
+        if all(summary.names is not None for summary in summaries):
+            names = _per_sequence((summary.names for summary in summaries), continues)
         if self.layout.weights:
-            own: list[Any] = [part.weights for part in parts]
-            for at in np.flatnonzero(joins):
-                require_one_weight(own[at - 1][-1], own[at][0])
-            weights = _of_new(own, joins)
-        steps = {step for found in self.witnesses.values() for step in found.values()}
-        witnesses = np.array(sorted(steps), np.int64)
-        return Outline(shards, np.array(self.bounds), offsets, weights, names, witnesses)
+            by_chunk: list[Any] = [summary.weights for summary in summaries]
+            for at in np.flatnonzero(continues):
+                require_one_weight(by_chunk[at - 1][-1], by_chunk[at][0])
+            weights = _per_sequence(by_chunk, continues)
+        steps = {step for step_of in self.covering_steps.values() for step in step_of.values()}
+        covering = np.array(sorted(steps), np.int64)
+        return Outline(chunks, np.array(self.bounds), offsets, weights, names, covering)
 
 
 def require_one_weight(first: float, second: float) -> None:
@@ -92,18 +104,21 @@ def require_one_weight(first: float, second: float) -> None:
         raise ValueError(f"a sequence has one weight, but one has both {first:g} and {second:g}")
 
 
-def _joins(parts: Sequence[Summary]) -> list[bool]:
-    """Whether each piece opens with the sequence that closed the one before."""
-    ends = [[None] * 2 if part.names is None else part.names[[0, -1]].tolist() for part in parts]
-    return [at > 0 and ends[at - 1][1] == ends[at][0] for at in range(len(parts))]
+def _continues(summaries: Sequence[ChunkSummary]) -> list[bool]:
+    """Whether each chunk opens with the sequence that closed the one before."""
+    ends = [[None] * 2 if s.names is None else s.names[[0, -1]].tolist() for s in summaries]
+    return [at > 0 and ends[at - 1][1] == ends[at][0] for at in range(len(summaries))]
 
 
-def _of_new(by_piece: Iterable[Any], joins: Sequence[bool]) -> Array:
-    return end_to_end([each[int(join) :] for each, join in zip(by_piece, joins, strict=True)])
+def _per_sequence(by_chunk: Iterable[Any], continues: Sequence[bool]) -> Array:
+    """Each chunk's values for its sequences, joined so that a continued sequence has one."""
+    pairs = zip(by_chunk, continues, strict=True)
+    return end_to_end([values[int(is_repeat) :] for values, is_repeat in pairs])
 
 
-def _are_distinct(parts: Sequence[Summary]) -> bool:
-    names = _of_new((part.names for part in parts), _joins(parts))
+def _are_contiguous(summaries: Sequence[ChunkSummary]) -> bool:
+    """Whether no sequence's name comes back after another's."""
+    names = _per_sequence((summary.names for summary in summaries), _continues(summaries))
     if names.dtype == object:
         return len(set(names.tolist())) == len(names)
     names.sort()

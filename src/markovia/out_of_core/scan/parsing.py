@@ -1,4 +1,4 @@
-"""A chunk's rows as `Sequences`: parsed once, described to the driver, and then kept on disk."""
+"""One part of a file as a chunk: parsed once, summarised for the driver, and cached on disk."""
 
 import datetime
 from collections.abc import Mapping
@@ -16,107 +16,106 @@ from markovia.data.tables.columns import column_values
 from markovia.data.tables.dates import AmbiguousDate, UnreadableDate, time_keys
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.ordering import sort_keys
-from markovia.data.tables.table import Cells, text_of
-from markovia.io.tables.reading import TableData, source_of
+from markovia.data.tables.table import text_of
+from markovia.io.tables.reading import TableData, table_data
 from markovia.io.tables.table import FileTable
+from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk
-from markovia.out_of_core.scan.files import ChunkReader, FilePart, in_file, placing
-from markovia.out_of_core.spill import shelf
+from markovia.out_of_core.scan.files import FilePart, PartReader
 
 MAX_SYMBOLS, MAX_FRACTIONS = 200_000, 1000
 """A column with more distinct whole numbers, or fractions, holds measurements."""
-KNOWN, NAMES = "known states", "names"
-"""With each observed column's position, the parts that may hold symbols."""
+
+Field = int | str | tuple[str, str]
+"""An observed column's position, `KNOWN_STATES`, `NAMES`, or ("covariate", its name)."""
+KNOWN_STATES, NAMES = "known_states", "names"
 
 
-class Summary(NamedTuple):
-    """What the driver learns of one piece."""
+class ChunkSummary(NamedTuple):
+    """What the driver needs to know of one chunk."""
 
     lengths: Ints
     names: Array | None
     weights: Floats | None
     times: list[Array]
-    """(2,) for each column that sorts: at the first step and the last."""
-    witnesses: dict[Any, dict[Any, int]]
-    """By part: a step for each distinct value, or for the least and the greatest."""
+    """For each column of `sort_by`, (2,) its value at the first step and the last."""
+    covering_steps: dict[Field, dict[Any, int]]
+    """A step for each distinct value of a field; of measurements, for the least and greatest."""
 
 
 @dataclass(frozen=True)
-class FileShard(Chunk):
-    """One chunk. `texts` are the parts whose numbers are text, because other chunks hold words."""
+class FileChunk(Chunk):
+    """The chunk in one part of a file."""
 
-    reader: ChunkReader
-    chunk: FilePart
-    token: str
-    texts: frozenset[Any] = frozenset()
+    reader: PartReader
+    part: FilePart
+    cache: str
+    text_fields: frozenset[Field] = frozenset()
+    """The fields in which numbers are symbols, because other chunks hold words there."""
 
-    def rows(self) -> Sequences:
-        return shelf(self.token).kept(self.chunk, lambda: self.parsed(self.table()).data)
+    def load(self) -> Sequences:
+        return spill.cache(self.cache).get_or_make(self.part, lambda: self.parse().data)
 
     def table(self) -> FileTable:
-        with placing(self.chunk):
-            return self.reader.table(self.chunk)
+        return self.reader.table(self.part)
 
-    def parsed(self, table: FileTable) -> TableData:
-        layout, expect = self.reader.layout, self.reader.expect
-        with placing(self.chunk):
-            try:
-                source = source_of(table, layout, expect)
-            except ValueError:
-                # A column may be empty for a whole chunk, as on a day when nothing was measured.
-                columns = table.select(layout.resolved(table).columns).items()
-                blank = [n for n, at in columns if is_missing(column_values(table, [at])).all()]
-                if not blank or not isinstance(expect, Mapping | None):
-                    raise
-                lenient: dict[str, Any] = dict.fromkeys(blank, "symbols")
-                source = source_of(table, layout, lenient | dict(expect or {}))
-        if self.texts:
-            _to_text(source.data, self.texts)
-        return source
+    def parse(self, table: FileTable | None = None, check_dates: bool = False) -> TableData:
+        """Parse the chunk's table, which is read unless it is given."""
+        table, layout, expect = table or self.table(), self.reader.layout, self.reader.expect
+        try:
+            parsed = table_data(table, layout, expect, check_dates)
+        except ValueError:
+            # A column may be empty for a whole chunk, as on a day when nothing was measured.
+            columns = table.select(layout.resolved(table).columns).items()
+            blank = [name for name, at in columns if is_missing(column_values(table, [at])).all()]
+            if not blank or not isinstance(expect, Mapping | None):
+                raise
+            lenient: dict[str, Any] = dict.fromkeys(blank, "symbols")
+            parsed = table_data(table, layout, lenient | dict(expect or {}), check_dates)
+        if not self.text_fields:
+            return parsed
+        return TableData(table, parsed.layout, _as_text(parsed.data, self.text_fields))
 
-    def summary(self) -> Summary | None:
+    def summary(self) -> ChunkSummary | None:
         """None if the chunk has no rows."""
-        table = self.table()
-        if not table.n_rows:
+        if not (table := self.table()).n_rows:
             return None
-        data = shelf(self.token)[self.chunk] = self.parsed(table).data
-        ends = np.array([0, data.n_steps - 1])
-        return summarised(data, self.times(table, source_rows(data)[ends]))
+        data = spill.cache(self.cache)[self.part] = self.parse(table).data
+        return summarise(data, self.times(table, source_rows(data)[[0, -1]]))
 
     def times(self, table: FileTable, rows: Ints) -> list[Array]:
-        """What sorts these rows, in a form that means the same in every chunk."""
+        """The columns of `sort_by` at these rows, in a form that is comparable across chunks."""
         layout = self.reader.layout
         columns = table.select(layout.sort_by).values()
         return [_times(table, at, rows, layout.date_order) for at in columns]
 
     def place(self, step: int) -> str:
-        return f"{self.chunk.title}, {in_file(self.parsed(self.table()).place(step), self.chunk)}"
-
-    def place_of_row(self, row: int) -> str:
-        return f"{self.chunk.title}, {in_file(self.table().place(row), self.chunk)}"
+        return f"{self.part.title}, {self.parse().place(step)}"
 
 
 def source_rows(data: Sequences) -> Ints:
+    """(steps,) the row that each step came from."""
     return np.arange(data.n_steps) if data.source_rows is None else data.source_rows
 
 
-def summarised(data: Sequences, times: list[Array]) -> Summary:
-    parts: dict[Any, Array] = dict(enumerate(data.values.reshape(data.n_steps, -1).T))
-    parts |= {("covariate", name): column for name, column in data.covariates.items()}
+def summarise(data: Sequences, times: list[Array]) -> ChunkSummary:
+    fields: dict[Field, Array] = dict(enumerate(data.values.reshape(data.n_steps, -1).T))
+    fields |= {("covariate", name): column for name, column in data.covariates.items()}
     if data.known_states is not None:
-        parts[KNOWN] = data.known_states
-    witnesses = {part: _witnesses(column) for part, column in parts.items()}
-    return Summary(data.lengths, data.names, data.weights, times, witnesses)
+        fields[KNOWN_STATES] = data.known_states
+    covering = {field: _covering_steps(column) for field, column in fields.items()}
+    return ChunkSummary(data.lengths, data.names, data.weights, times, covering)
 
 
-def _witnesses(column: Array) -> dict[Any, int]:
+def _covering_steps(column: Array) -> dict[Any, int]:
     if column.dtype.kind == "O":
-        found = dict(zip(column.tolist(), range(len(column)), strict=True))
-        return {value: at for value, at in found.items() if value is not None and value == value}
+        step_of = dict(zip(column.tolist(), range(len(column)), strict=True))
+        return {value: at for value, at in step_of.items() if value is not None and value == value}
     steps = np.flatnonzero(column == column)
-    present, few = column[steps], np.unique(column[steps[: 4 * MAX_FRACTIONS]])
-    most = MAX_FRACTIONS if few.dtype.kind == "f" and (few != few.round()).any() else MAX_SYMBOLS
-    if len(few) <= most and len(distinct := np.unique(present)) <= most:
+    present, early = column[steps], np.unique(column[steps[: 4 * MAX_FRACTIONS]])
+    has_fractions = early.dtype.kind == "f" and (early != early.round()).any()
+    limit = MAX_FRACTIONS if has_fractions else MAX_SYMBOLS
+    if len(early) <= limit and len(distinct := np.unique(present)) <= limit:
         chosen = np.empty(len(distinct), np.int64)
         chosen[distinct.searchsorted(present)] = steps
     else:
@@ -124,25 +123,23 @@ def _witnesses(column: Array) -> dict[Any, int]:
     return dict(zip(column[chosen].tolist(), chosen.tolist(), strict=True))
 
 
-def _to_text(data: Sequences, texts: frozenset[Any]) -> None:
-    def spelled(cell: Any) -> Any:
+def _as_text(data: Sequences, fields: frozenset[Field]) -> Sequences:
+    def text(cell: Any) -> Any:
         if isinstance(cell, tuple):
             return tuple(map(text_of, cell))
         return None if cell is None or cell != cell else text_of(cell)
 
-    as_text = np.frompyfunc(spelled, 1, 1)
-    if columns := [part for part in texts if isinstance(part, int)]:
-        data.values = data.values.astype(object)
-        grid = data.values.reshape(data.n_steps, -1)
-        grid[:, columns] = as_text(grid[:, columns])
-    if KNOWN in texts:
-        data.known_states = as_text(data.known_states)
-    if NAMES in texts:
-        data.names = as_text(data.names)
+    texts = np.frompyfunc(text, 1, 1)
+    changes = {name: texts(getattr(data, name)) for name in (KNOWN_STATES, NAMES) if name in fields}
+    if columns := [field for field in fields if isinstance(field, int)]:
+        changes["values"] = data.values.astype(object)
+        grid = changes["values"].reshape(data.n_steps, -1)
+        grid[:, columns] = texts(grid[:, columns])
+    return data.replace(**changes)
 
 
 def _times(table: FileTable, column: int, rows: Ints, date_order: str | None) -> Array:
-    """Numbers, moments, or else words, which can only be ranked all together."""
+    """Numbers or datetimes; or else the written times, which `rank_times` must see together."""
     if (typed := table.typed(column)) is not None:
         return typed[rows]
     cells = table.cells(column)
@@ -152,24 +149,24 @@ def _times(table: FileTable, column: int, rows: Ints, date_order: str | None) ->
         return sort_keys(table, column, date_order)[rows]
     with suppress(ValueError):
         moments = map(datetime.datetime.fromisoformat, words)
-        plain = [m.replace(tzinfo=None) - (m.utcoffset() or datetime.timedelta()) for m in moments]
-        return np.array(plain, "M8[us]")[codes]
+        utc = [m.replace(tzinfo=None) - (m.utcoffset() or datetime.timedelta()) for m in moments]
+        return np.array(utc, "M8[us]")[codes]
     return np.array(words, dtype=object)[codes]
 
 
-def ranks_of(words: list[str], name: str, date_order: str | None) -> dict[str, Any]:
-    """A number for each written time, smaller for an earlier one."""
-    distinct = Cells.of(words).distinct
+def rank_times(words: list[str], name: str, date_order: str | None) -> dict[str, Any]:
+    """A number for each written time in the column `name`, smaller for an earlier one."""
+    distinct = list(dict.fromkeys(words))
     try:
         return dict(zip(distinct, time_keys(distinct, date_order).tolist(), strict=True))
-    except AmbiguousDate as doubt:
-        at, problem = doubt.position, f"is ambiguous; pass {option('date_order')}"
-    except UnreadableDate as failure:
-        at, problem = failure.position, "is not a date or time like those of the other files"
+    except AmbiguousDate as error:
+        at, problem = error.position, f"is ambiguous; pass {option('date_order')}"
+    except UnreadableDate as error:
+        at, problem = error.position, "is not a date or time like those of the other files"
     raise ValueError(f"in the column {name!r}, {distinct[at]!r} {problem}")
 
 
-def require_alike(times: list[Array], name: str) -> None:
-    """Refuse a column that sorts, if its kind differs from file to file."""
-    if len({each.dtype.kind.replace("f", "i") for each in times}) > 1:
+def require_comparable(times: list[Array], name: str) -> None:
+    """Refuse a column of `sort_by` whose type differs from file to file."""
+    if len({column.dtype.kind.replace("f", "i") for column in times}) > 1:
         raise ValueError(f"the times in {name!r} are not written in the same way in every file")

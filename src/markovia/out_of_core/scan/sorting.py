@@ -1,159 +1,172 @@
-"""Rows that are out of order across chunks, sorted on disk into pieces that are in order.
+"""An external sort, for rows that are out of order across chunks.
 
-Files that each hold one day of every sequence are the usual case. It is a sample sort: every
-chunk is dealt out among the pieces, and then each piece is sorted by itself.
+Files that each hold one day of every sequence are the usual case. It is a sample sort (Frazer and
+McKellar, 1970): splitters are chosen from a sample of the keys, every chunk is partitioned among
+the buckets between them, and each bucket is then sorted in memory, to become a new chunk.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from markovia.core.notes import option
 from markovia.core.types import Array, Ints
 from markovia.data import Sequences
-from markovia.data.joining import Columns, end_to_end
-from markovia.out_of_core.chunks import Chunk
+from markovia.data.joining import concatenate, end_to_end
+from markovia.out_of_core import spill
+from markovia.out_of_core.chunks import Chunk, take_steps
 from markovia.out_of_core.scan.outline import require_one_weight
 from markovia.out_of_core.scan.parsing import (
-    FileShard,
-    Summary,
-    ranks_of,
-    require_alike,
+    ChunkSummary,
+    FileChunk,
+    rank_times,
+    require_comparable,
     source_rows,
-    summarised,
+    summarise,
 )
-from markovia.out_of_core.spill import Shelf, shelf
 
-SAMPLES_A_PIECE = 64
-_sorting = threading.Lock()
+SAMPLES_PER_BUCKET = 64
+_lock = threading.Lock()
 
-
-class _Rows(NamedTuple):
-    keys: list[Array]
-    """The sequence's number, the times, and the row among all the files' rows."""
-    columns: Columns
+_Keys = list[Array]
+"""Of each row: its sequence's number, its times, and its position among all the files' rows."""
 
 
 @dataclass(frozen=True)
-class Sorting:
-    """The sort of some chunks. Whichever process needs its pieces does it, once."""
+class ExternalSort:
+    """The sort of some chunks into buckets of about `size` rows.
 
-    chunks: Sequence[FileShard]
+    Whichever process needs the buckets does the sort, once.
+    """
+
+    chunks: Sequence[FileChunk]
+    row_bounds: Ints
+    """(chunks + 1,) the row at which each of `chunks` begins, then the number of rows."""
     size: int
 
-    @property
-    def store(self) -> Shelf:
-        store = shelf(self.chunks[0].token)
-        with _sorting:
-            if "sorted" not in store:
-                store["sorted"] = self._sorted(store)
-        return store
+    def summaries(self) -> list[ChunkSummary]:
+        """The summary of each bucket."""
+        cache = spill.cache(self.chunks[0].cache)
+        with _lock:
+            return cache.get_or_make("summaries", lambda: self._sort(cache))
 
-    def summaries(self) -> tuple[list[Summary], Ints]:
-        """Of the pieces; and the row at which each chunk begins, then the number of rows."""
-        found: tuple[list[Summary], Ints] = self.store["sorted"]
-        return found
+    def bucket(self, index: int) -> Sequences:
+        cache = spill.cache(self.chunks[0].cache)
+        if "summaries" not in cache:
+            self.summaries()
+        data: Sequences = cache[index]
+        return data
 
-    def _sorted(self, store: Shelf) -> tuple[list[Summary], Ints]:
-        scratch, numbers, weights = Shelf(), dict[Any, int](), dict[int, float]()
-        layout, starts, samples = self.chunks[0].reader.layout, [0], []
-        words: list[set[str]] = [set() for _ in layout.sort_by]
-        stride = max(self.size // SAMPLES_A_PIECE, 1)
+    def place(self, row: int) -> str:
+        """The file and line of a position among all the files' rows."""
+        at = int(self.row_bounds.searchsorted(row, "right")) - 1
+        chunk = self.chunks[at]
+        return f"{chunk.part.title}, {chunk.table().place(row - self.row_bounds[at])}"
+
+    def _sort(self, cache: spill.SpillCache) -> list[ChunkSummary]:
+        layout, scratch = self.chunks[0].reader.layout, spill.SpillCache()
+        number_of, weight_of, samples = dict[Any, int](), dict[int, float](), list[_Keys]()
+        written_times: list[set[str]] = [set() for _ in layout.sort_by]
+        stride = max(self.size // SAMPLES_PER_BUCKET, 1)
+
+        # Compute the keys, and sample them.
         for at, chunk in enumerate(self.chunks):
-            data = chunk.rows()
+            data, first_row = chunk.load(), self.row_bounds[at]
             names = [None] if data.names is None else data.names.tolist()
-            own = [numbers.setdefault(name, len(numbers)) for name in names]
+            numbers = [number_of.setdefault(name, len(number_of)) for name in names]
             if data.weights is not None:
-                for number, weight in zip(own, data.weights.tolist(), strict=True):
-                    require_one_weight(weights.setdefault(number, weight), weight)
+                for number, weight in zip(numbers, data.weights.tolist(), strict=True):
+                    require_one_weight(weight_of.setdefault(number, weight), weight)
             rows = source_rows(data)
             times = chunk.times(chunk.table(), rows) if layout.sort_by else []
-            for seen, column in zip(words, times, strict=True):
-                seen.update(column.tolist() if column.dtype == object else ())
-            scratch[at] = keys = [np.repeat(own, data.lengths), *times, rows + starts[-1]]
-            samples.append([key[-starts[-1] % stride :: stride].copy() for key in keys])
-            starts.append(starts[-1] + data.n_steps)
-        for at, name in enumerate(layout.sort_by, 1):
-            require_alike([sample[at] for sample in samples], name)
-        pairs = zip(words, layout.sort_by, strict=True)
-        ranks = [seen and ranks_of(sorted(seen), name, layout.date_order) for seen, name in pairs]
-        sample = _ranked([end_to_end(key) for key in zip(*samples, strict=True)], ranks)
-        chosen = np.lexsort(sample[::-1])[self.size // stride :: self.size // stride]
-        # Rows with the same time must meet in one piece, where the repeat is noticed.
-        deciding = len(sample) - bool(layout.sort_by)
-        splitters = [key[chosen] for key in sample[:deciding]]
-        for at, chunk in enumerate(self.chunks):
-            keys, columns = _ranked(scratch[at], ranks), Columns.of(chunk.rows())
-            for piece, rows in enumerate(_dealt(keys[:deciding], splitters)):
-                if len(rows):
-                    scratch[piece, at] = _Rows([key[rows] for key in keys], columns.taken(rows))
-        labels = None if not layout.by else _array_of(list(numbers))
-        shares = np.array(list(weights.values())) if weights else None
-        summaries: list[Summary] = []
-        for piece in range(len(chosen) + 1):
-            if parts := [scratch[k] for at in range(len(starts)) if (k := (piece, at)) in scratch]:
-                data = self._piece(parts, labels, shares, np.array(starts))
-                store[len(summaries)] = data
-                summaries.append(summarised(data, []))
-        return summaries, np.array(starts)
+            for words, column in zip(written_times, times, strict=True):
+                words.update(column.tolist() if column.dtype == object else ())
+            scratch[at] = keys = [np.repeat(numbers, data.lengths), *times, rows + first_row]
+            samples.append([key[-first_row % stride :: stride].copy() for key in keys])
 
-    def _piece(
-        self, parts: list[_Rows], names: Array | None, weights: Array | None, starts: Ints
+        # Choose the splitters. Rows with the same time must meet, for the repeat to be noticed.
+        ranks = []
+        for at, (name, words) in enumerate(zip(layout.sort_by, written_times, strict=True), 1):
+            require_comparable([sample[at] for sample in samples], name)
+            ranks.append(words and rank_times(sorted(words), name, layout.date_order))
+        sample = _ranked(_joined(samples), ranks)
+        chosen = np.lexsort(sample[::-1])[self.size // stride :: self.size // stride]
+        splitters = [key[chosen] for key in (sample[:-1] if layout.sort_by else sample)]
+
+        # Partition each chunk, and then sort each bucket.
+        for at, chunk in enumerate(self.chunks):
+            keys, data = _ranked(scratch[at], ranks), concatenate([chunk.load()])
+            for bucket, steps in enumerate(_partition(keys[: len(splitters)], splitters)):
+                if len(steps):
+                    scratch[bucket, at] = [key[steps] for key in keys], take_steps(data, steps)
+        all_names = _name_array(list(number_of)) if layout.by else None
+        all_weights = np.array(list(weight_of.values())) if weight_of else None
+        summaries: list[ChunkSummary] = []
+        for bucket in range(len(chosen) + 1):
+            stored = ((bucket, at) for at in range(len(self.chunks)))
+            if fragments := [scratch[key] for key in stored if key in scratch]:
+                cache[len(summaries)] = data = self._sort_bucket(fragments, all_names, all_weights)
+                summaries.append(summarise(data, []))
+        return summaries
+
+    def _sort_bucket(
+        self, fragments: list[tuple[_Keys, Sequences]], names: Array | None, weights: Array | None
     ) -> Sequences:
-        keys = [end_to_end(key) for key in zip(*(part.keys for part in parts), strict=True)]
+        keys = _joined([keys for keys, _ in fragments])
         order = np.lexsort(keys[::-1])
-        *sorting, rows = (key[order] for key in keys)
-        if len(sorting) > 1 and (ties := np.all([k[1:] == k[:-1] for k in sorting], axis=0)).any():
-            first, second = (self.place(rows[ties.argmax() + at], starts) for at in (0, 1))
+        *keys, rows = (key[order] for key in keys)
+        if len(keys) > 1 and (ties := np.all([key[1:] == key[:-1] for key in keys], axis=0)).any():
+            first, second = (self.place(rows[ties.argmax() + at]) for at in (0, 1))
             hint = f"add a column to {option('sort_by')} that tells them apart"
             hint += f", or name each row's sequence with {option('by')}" * (names is None)
             raise ValueError(f"{second}: the time is repeated from {first}; {hint}")
-        numbers, lengths = np.unique(sorting[0], return_counts=True)
-        columns = Columns.joined([part.columns for part in parts]).taken(order)
-        data = Sequences(*columns.arguments(lengths), columns=columns.names, source_rows=rows)
-        data.names = None if names is None else names[numbers]
-        data.weights = None if weights is None else weights[numbers]
-        return data
-
-    def place(self, row: int, starts: Ints) -> str:
-        at = int(starts.searchsorted(row, "right")) - 1
-        return self.chunks[at].place_of_row(row - starts[at])
+        numbers, starts = np.unique(keys[0], return_index=True)
+        return take_steps(concatenate([data for _, data in fragments]), order).replace(
+            offsets=np.append(starts, len(rows)),
+            source_rows=rows,
+            names=None if names is None else names[numbers],
+            weights=None if weights is None else weights[numbers],
+        )
 
 
 @dataclass(frozen=True)
-class SortedShard(Chunk):
-    """One piece of a sort. Its `source_rows` count through all the files."""
+class SortedChunk(Chunk):
+    """One bucket of a sort. Its `source_rows` count through all the files."""
 
-    sorting: Sorting
+    sort: ExternalSort
     index: int
 
-    def rows(self) -> Sequences:
-        found: Sequences = self.sorting.store[self.index]
-        return found
+    def load(self) -> Sequences:
+        return self.sort.bucket(self.index)
 
     def place(self, step: int) -> str:
-        return self.sorting.place(source_rows(self.rows())[step], self.sorting.summaries()[1])
+        return self.sort.place(source_rows(self.load())[step])
 
 
-def _ranked(keys: list[Array], ranks: list[Any]) -> list[Array]:
-    number, *times, rows = keys
+def _joined(keys: list[_Keys]) -> _Keys:
+    return [end_to_end(key) for key in zip(*keys, strict=True)]
+
+
+def _ranked(keys: _Keys, ranks: list[Any]) -> _Keys:
+    """With written times replaced by their ranks."""
+    numbers, *times, rows = keys
     pairs = zip(times, ranks, strict=True)
-    found = (np.array([rank[word] for word in key]) if rank else key for key, rank in pairs)
-    return [number, *found, rows]
+    ranked = (np.array([rank[word] for word in key]) if rank else key for key, rank in pairs)
+    return [numbers, *ranked, rows]
 
 
-def _dealt(keys: list[Array], splitters: list[Array]) -> list[Ints]:
-    """The rows that fall before the first splitter, between each two, and from the last on."""
+def _partition(keys: _Keys, splitters: _Keys) -> list[Ints]:
+    """The steps that fall before the first splitter, between each two, and from the last on."""
     count = len(splitters[0])
     order = np.lexsort([np.concatenate(pair) for pair in zip(splitters, keys, strict=True)][::-1])
     cuts = [-1, *np.flatnonzero(order < count), len(order)]
     return [order[start + 1 : stop] - count for start, stop in pairwise(cuts)]
 
 
-def _array_of(names: list[Any]) -> Array:
-    is_whole = all(type(name) is int and abs(name) < 2**63 for name in names)
-    return np.fromiter(names, np.int64 if is_whole else object, len(names))
+def _name_array(names: list[Any]) -> Array:
+    are_integers = all(type(name) is int and abs(name) < 2**63 for name in names)
+    return np.fromiter(names, np.int64 if are_integers else object, len(names))

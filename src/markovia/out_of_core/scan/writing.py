@@ -1,4 +1,4 @@
-"""A scan's rows written out again, a chunk at a time, with their states beside them."""
+"""A scan's rows written out again, a chunk at a time, with their decoded states beside them."""
 
 import os
 import shutil
@@ -6,66 +6,65 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from markovia.core import progress
 from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Ints
-from markovia.inference.model import Model
 from markovia.io.atomic import check_writable, replacing, write_text
 from markovia.io.streams import STANDARD, PathLike, suffix_of
 from markovia.io.tables.database import connect, copy_to, file_literal
-from markovia.io.tables.writing import output_format, typed_options
+from markovia.io.tables.writing import DUCKDB_FORMATS, copy_options, decoded_columns, output_format
 from markovia.out_of_core import queries
-from markovia.out_of_core.chunks import Chunk
+from markovia.out_of_core.chunks import Chunk, Chunks
 from markovia.out_of_core.messages import BoundaryMessages
 from markovia.out_of_core.scan.parsing import source_rows
-from markovia.out_of_core.spill import Shelf
+from markovia.out_of_core.scan.sorting import SortedChunk
+from markovia.out_of_core.spill import SpillCache
 
-if TYPE_CHECKING:
-    from markovia.out_of_core.scan.dataset import Scan
-
-METHODS = ("viterbi", "posterior", "filter")
-_TYPED = (".parquet", ".jsonl", ".ndjson", ".json")
+_RESULTS = {
+    "viterbi": ("path",),
+    "posterior": ("path", "probabilities"),
+    "filter": ("probabilities",),
+}
+"""What each method computes for a chunk, as arguments of `decoded_columns`."""
 
 
 def write_decoded(
-    scan: "Scan", model: Model, output: PathLike, method: str, unknown: str
+    messages: BoundaryMessages, method: str, files: list[str], output: PathLike
 ) -> float | None:
-    """`Scan.decode`."""
-    if method not in METHODS:
-        raise UnknownNameError("method", method, METHODS)
-    targets = _targets(scan.files, output)
-    relay, totals = BoundaryMessages(scan, model, unknown), np.zeros(scan.n_sequences)
-    found: Iterator[tuple[int, Array]] = (
-        queries.best_states(relay, totals)
-        if method == "viterbi"
-        else queries.probabilities(relay, look_ahead=method == "posterior")
-    )
-    results = _Results(scan, found)
-    chunks = enumerate(scan.chunks)
-    for target, group in groupby(chunks, lambda pair: targets[pair[1].chunk.title]):
-        suffix = ".parquet" if output_format(target) in _TYPED else output_format(target)
+    """`Scan.decode`, for the scan of these `files`."""
+    if method not in _RESULTS:
+        raise UnknownNameError("method", method, _RESULTS)
+    targets, scan, states = _targets(files, output), messages.chunks, messages.model.states
+    log_probabilities = np.zeros(scan.n_sequences)
+    if method == "viterbi":
+        results = _SpilledResults(scan, queries.viterbi(messages, log_probabilities))
+    elif method == "posterior":
+        results = _SpilledResults(scan, queries.posterior_viterbi(messages))
+    else:
+        results = _SpilledResults(scan, queries.probabilities(messages, look_ahead=False))
+    chunks = results.file_chunks
+    for target, indices in groupby(range(len(chunks)), lambda at: targets[chunks[at].part.title]):
+        suffix = ".parquet" if output_format(target) in DUCKDB_FORMATS else output_format(target)
         with TemporaryDirectory() as folder:
-            parts, heading = [], None
-            for at, chunk in group:
-                progress.report(f"Writing {target}: part {at + 1} of {len(scan.chunks)}")
-                source = chunk.parsed(chunk.table())
-                if (heading := heading or source.table.names) != source.table.names:
+            written, names = [], None
+            for at in indices:
+                progress.report(f"Writing {target}: chunk {at + 1} of {len(chunks)}")
+                parsed = chunks[at].parse()
+                if (names := names or parsed.table.names) != parsed.table.names:
                     raise ValueError(
-                        f"{chunk.chunk.title} has other columns than the files before it, so they "
-                        "cannot share an output; name a folder"
+                        f"{chunks[at].part.title} has other columns than the files before it, so "
+                        "they cannot share an output; name a folder"
                     )
-                own = results.of_chunk(at, source.data.source_rows)
-                columns = {"state": model.states.take(own)} if own.ndim == 1 else {
-                    "likeliest_state": model.states.take(own.argmax(axis=1)), "p": own
-                }  # fmt: skip
-                parts.append(Path(folder, f"{at}{suffix}"))
-                source.write(parts[-1], columns, model.states)
-            (_join_typed if suffix == ".parquet" else _join_text)(parts, target)
-    return float(totals.sum()) if method == "viterbi" else None
+                arrays = results.in_file_order(at, parsed.data.source_rows)
+                decoded = dict(zip(_RESULTS[method], arrays, strict=True))
+                written.append(Path(folder, f"{at}{suffix}"))
+                parsed.write(written[-1], decoded_columns(states, **decoded))
+            (_join_parquet if suffix == ".parquet" else _join_text)(written, target)
+    return float(log_probabilities.sum()) if method == "viterbi" else None
 
 
 def _targets(files: list[str], output: PathLike) -> dict[str, PathLike]:
@@ -76,62 +75,68 @@ def _targets(files: list[str], output: PathLike) -> dict[str, PathLike]:
         paths = [Path(name).absolute() for name in files]
         root = os.path.commonpath([path.parent for path in paths])
         for name, path in zip(files, paths, strict=True):
-            keeps_name = suffix_of(path) in (".csv", ".tsv", *_TYPED)
+            keeps_name = suffix_of(path) in (".csv", ".tsv", *DUCKDB_FORMATS)
             targets[name] = target = folder / f"{path.relative_to(root)}{'.csv' * (not keeps_name)}"
             target.parent.mkdir(parents=True, exist_ok=True)
     inputs = {Path(name).resolve(): name for name in files}
-    for each in set(targets.values()):
-        check_writable(each, inputs.get(Path(each).expanduser().resolve()))
-        if output_format(each) == ".xlsx":
-            raise ValueError(f"cannot write {each}: a workbook is too small; name a CSV file")
+    for written in set(targets.values()):
+        check_writable(written, inputs.get(Path(written).expanduser().resolve()))
+        if output_format(written) == ".xlsx":
+            raise ValueError(f"cannot write {written}: a workbook is too small; name a CSV file")
     return targets
 
 
-class _Results:
-    """Results by step, set aside on disk until their chunk is written."""
+class _SpilledResults:
+    """Each chunk's arrays of results per step, kept on disk until their rows are written.
 
-    def __init__(self, scan: "Scan", found: Iterator[tuple[int, Array]]) -> None:
-        self.store, self.starts, self.n_pieces = Shelf(), scan.chunk_starts, scan.n_pieces
-        for count, (piece, values) in enumerate(found):
-            progress.report(f"Decoding: piece {count + 1} of {scan.n_pieces}")
-            if self.starts is None:
-                self.store[piece] = values
+    If the scan was sorted, they are split among the chunks of the files that their rows came from.
+    """
+
+    def __init__(self, scan: Chunks, results: Iterator[tuple[Any, ...]]) -> None:
+        first = scan.outline.chunks[0]
+        self._sort = sort = first.sort if isinstance(first, SortedChunk) else None
+        self.file_chunks: Any = scan.outline.chunks if sort is None else sort.chunks
+        self._cache, self._n_chunks = SpillCache(), scan.n_pieces
+        for count, (at, *arrays) in enumerate(results, 1):
+            progress.report(f"Decoding: chunk {count} of {scan.n_pieces}")
+            if sort is None:
+                self._cache[at] = arrays
                 continue
-            (rows,) = scan.map(_origins, {piece: ()})
+            (rows,) = scan.map(_load_source_rows, {at: ()})
             order = rows.argsort()
-            for chunk, (start, stop) in enumerate(pairwise(rows[order].searchsorted(self.starts))):
-                if stop > start:
-                    own = order[start:stop]
-                    self.store[chunk, piece] = rows[own] - self.starts[chunk], values[own]
+            for origin, ends in enumerate(pairwise(rows[order].searchsorted(sort.row_bounds))):
+                if len(steps := order[slice(*ends)]):
+                    self._cache[origin, at] = [values[steps] for values in (rows, *arrays)]
 
-    def of_chunk(self, chunk: int, rows: Ints | None) -> Array:
-        """In the order of the file's rows. `rows` are the chunk's own `source_rows`."""
-        if self.starts is None:
-            values: Array = self.store[chunk]
+    def in_file_order(self, at: int, rows: Ints | None) -> list[Array]:
+        """The results for one of `file_chunks`, whose own `source_rows` are `rows`."""
+        if self._sort is None:
+            arrays: list[Array] = self._cache[at]
         else:
-            keys = ((chunk, piece) for piece in range(self.n_pieces))
-            parts = zip(*(self.store[key] for key in keys if key in self.store), strict=True)
-            rows, values = map(np.concatenate, parts)
-        return values if rows is None else values[rows.argsort()]
+            keys = ((at, bucket) for bucket in range(self._n_chunks))
+            fragments = zip(*(self._cache[key] for key in keys if key in self._cache), strict=True)
+            rows, *arrays = map(np.concatenate, fragments)
+        order = slice(None) if rows is None else rows.argsort()
+        return [values[order] for values in arrays]
 
 
-def _origins(shard: Chunk) -> Ints:
-    return source_rows(shard.rows())
+def _load_source_rows(chunk: Chunk) -> Ints:
+    return source_rows(chunk.load())
 
 
-def _join_typed(parts: list[Path], target: PathLike) -> None:
-    listed = ", ".join(map(file_literal, parts))
+def _join_parquet(files: list[Path], target: PathLike) -> None:
+    listed = ", ".join(map(file_literal, files))
     query = f"from read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
     with replacing(target) as draft:
-        copy_to(draft, typed_options(target), connect(), query)
+        copy_to(draft, copy_options(target), connect(), query)
 
 
-def _join_text(parts: list[Path], target: PathLike) -> None:
+def _join_text(files: list[Path], target: PathLike) -> None:
     with write_text(target) as stream:
-        for at, part in enumerate(parts):
-            with part.open(encoding="utf-8", newline="") as body:
-                heading = body.readline()
-                while heading.count('"') % 2:
-                    heading += body.readline()
-                stream.write("" if at else heading)
+        for at, file in enumerate(files):
+            with file.open(encoding="utf-8", newline="") as body:
+                header = body.readline()
+                while header.count('"') % 2:
+                    header += body.readline()
+                stream.write("" if at else header)
                 shutil.copyfileobj(body, stream)

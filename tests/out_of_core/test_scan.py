@@ -62,7 +62,7 @@ def test_disk_equals_memory(kind, order, suffix, tmp_path):
     data, scan = mk.read(whole, columns, **roles), mk.scan(parts, columns, piece_rows=70, **roles)
     assert scan.names.tolist() == data.names.tolist()
     np.testing.assert_allclose(model.log_likelihoods(scan), model.log_likelihoods(data), 1e-9)
-    fits = [mk.fit(each, initial=model, max_iterations=3) for each in (scan, data)]
+    fits = [mk.fit(given, initial=model, max_iterations=3) for given in (scan, data)]
     assert_same(fits[0].model, fits[1].model)
     np.testing.assert_allclose(fits[0].history, fits[1].history, 1e-9)
 
@@ -93,9 +93,12 @@ def test_the_default_start(survey, tmp_path, monkeypatch):
     table = table_of(MODELS["symbols"])[0]
     table.loc[333, "y"] = "rare"
     parts, whole = write(table, tmp_path, ".csv")
-    found, expected = mk.fit(mk.scan(parts, "y", "site"), 2), mk.fit(mk.read(whole, "y", "site"), 2)
-    assert found.model.emissions.symbols == ("1", "dry", "rare", "wet")
-    assert_same(found.model, expected.model, 1e-6)
+    actual, expected = (
+        mk.fit(mk.scan(parts, "y", "site"), 2),
+        mk.fit(mk.read(whole, "y", "site"), 2),
+    )
+    assert actual.model.emissions.symbols == ("1", "dry", "rare", "wet")
+    assert_same(actual.model, expected.model, 1e-6)
 
 
 def test_chains_known_states_and_selection(tmp_path):
@@ -108,11 +111,11 @@ def test_chains_known_states_and_selection(tmp_path):
         read(at, "n", "site", known_states="y") for read, at in ((mk.scan, parts), (mk.read, whole))
     )
     assert_same(mk.fit(scan, emissions="poisson").model, mk.fit(data, emissions="poisson").model)
-    found, expected = (
+    actual, expected = (
         mk.select(each, [1, 2], "poisson", n_starts=1).criteria["icl"]
         for each in (mk.scan(parts, "n", "site"), mk.read(whole, "n", "site"))
     )
-    assert np.allclose(found, expected)
+    assert np.allclose(actual, expected)
 
 
 @pytest.mark.parametrize(
@@ -134,8 +137,8 @@ def test_text_is_cut_between_rows(content, tmp_path):
     for path in (plain, packed):
         scan = mk.scan(path, column, piece_rows=7)
         assert scan.n_pieces > 3
-        found = np.concatenate([rows.values for rows, _ in scan.in_turn()])
-        np.testing.assert_array_equal(found, mk.read(plain, column).values)
+        actual = np.concatenate([rows.values for rows, _ in scan.in_turn()])
+        np.testing.assert_array_equal(actual, mk.read(plain, column).values)
 
 
 def test_written_dates_order_the_files(tmp_path):
@@ -145,7 +148,7 @@ def test_written_dates_order_the_files(tmp_path):
     assert next(scan.in_turn())[0].values.tolist() == [3, 0, 1, 2]
 
 
-def test_faults_name_the_file_and_line(tmp_path):
+def test_errors_name_the_file_and_line(tmp_path):
     model, lines = MODELS["counts"], ["t,y", *(f"{at},{at % 20}" for at in range(100))]
 
     def scanned(line, extra="100,1"):
@@ -167,3 +170,34 @@ def test_faults_name_the_file_and_line(tmp_path):
         mk.scan(tmp_path / "*.parquet")
     with pytest.raises(ValueError, match="needs data in memory"):
         model.decode(scanned("70,4"))
+
+
+def test_notes_and_errors_count_from_the_top_of_the_file(tmp_path):
+    lines = ["Counts at line 3", "t,y", *(f"{at},{at % 20}" for at in range(100))]
+    lines[71] = "# from line 5"
+    (path := tmp_path / "a.csv").write_text("\n".join(lines))
+    with pytest.warns(UserWarning) as notes:
+        assert mk.scan(path, "y", piece_rows=9).n_steps == 99
+    comments = {str(note.message) for note in notes if "comment" in str(note.message)}
+    assert comments == {f"{path}, line 72: left out 1 comment(s), from '# from line 5' on"}
+    counts = np.where(np.arange(100) == 70, -4, 1)
+    pd.DataFrame({"y": counts}).to_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=r"-4 .* at .*a\.parquet, row 71"):
+        MODELS["counts"].log_likelihood(mk.scan(path, piece_rows=9))
+
+
+def test_reversed_dates_are_noted_once(tmp_path):
+    days = pd.date_range("2020-01-01", periods=100)[::-1]
+    pd.DataFrame({"day": days, "y": 1}).to_csv(path := tmp_path / "a.csv", index=False)
+    with pytest.warns(UserWarning, match="run backwards") as notes:
+        mk.scan(path, "y", piece_rows=20).decode(MODELS["counts"], tmp_path / "out.csv")
+    assert len(notes) == 1
+
+
+def test_numbers_are_symbols_if_another_file_has_words(tmp_path):
+    (tmp_path / "a.csv").write_text("site,y,state\n1,1,1\n1,2,2\n")
+    (tmp_path / "b.csv").write_text("site,y,state\nx,dry,low\nx,wet,high\n")
+    scan = mk.scan(tmp_path, "y", "site", known_states="state")
+    first = next(scan.in_turn())[0]
+    assert scan.names.tolist() == ["1", "x"]
+    assert first.values.tolist() == first.known_states.tolist() == ["1", "2"]

@@ -1,4 +1,4 @@
-"""However the data is cut, the answers are those of the whole."""
+"""However the data is cut, the results are those of the whole."""
 
 import tracemalloc
 
@@ -20,31 +20,30 @@ class Guessing(Runner):
 
 @pytest.mark.parametrize("runner", [Runner, Guessing])
 @pytest.mark.parametrize("kind", MODELS)
-def test_cuts_change_nothing(kind, runner, monkeypatch):
-    monkeypatch.setattr(messages, "RUN_UP", 20)
+def test_chunk_boundaries_change_nothing(kind, runner, monkeypatch):
+    monkeypatch.setattr(messages, "WARM_UP", 20)
     model = MODELS[kind]
     for lengths, size in (([150, 1, 2, 47, 100], 50), ([9, 3], 1)):
-        data = drawn(model, lengths)
-        data.weights = np.arange(1.0, len(lengths) + 1)
-        pieces = MemoryChunks(data, size).run_by(runner())
-        np.testing.assert_allclose(model.log_likelihoods(pieces), model.log_likelihoods(data), 1e-9)
+        data = drawn(model, lengths).replace(weights=np.arange(1.0, len(lengths) + 1))
+        chunks = MemoryChunks(data, size).run_by(runner())
+        np.testing.assert_allclose(model.log_likelihoods(chunks), model.log_likelihoods(data), 1e-9)
         for method in ("em", "viterbi"):
             options = {"initial": model, "max_iterations": 1, "method": method}
-            cut, whole = mk.fit(pieces, **options), mk.fit(data, **options)
-            assert cut.n_observations == whole.n_observations
-            assert cut.history[0] == pytest.approx(whole.history[0], 1e-9)
+            chunked, whole = mk.fit(chunks, **options), mk.fit(data, **options)
+            assert chunked.n_observations == whole.n_observations
+            assert chunked.history[0] == pytest.approx(whole.history[0], 1e-9)
             if size > 1:  # A dozen rows do not determine every family.
-                assert_same(cut.model, whole.model)
+                assert_same(chunked.model, whole.model)
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_very_long_data_is_decoded_by_windows(kind, monkeypatch):
+def test_very_long_data_is_decoded_in_chunks(kind, monkeypatch):
     model = MODELS[kind]
     data = drawn(model, [2300, 1, 900])
-    data.source_rows = np.random.default_rng(0).permutation(data.n_steps)
+    data = data.replace(source_rows=np.random.default_rng(0).permutation(data.n_steps))
     path, posterior, filtered = model.decode(data), model.posterior(data), model.filter(data)
     monkeypatch.setattr("markovia.inference.encoding.MAX_ENCODED_STEPS", 10)
-    for name, value in {"WINDOW": 333, "CELLS": 1}.items():
+    for name, value in {"WINDOW": 333, "MAX_PROBABILITIES": 1}.items():
         monkeypatch.setattr(queries, name, value)
     assert np.array_equal(model.decode(data).indices, path.indices)
     np.testing.assert_allclose(model.decode(data).log_probabilities, path.log_probabilities, 1e-9)
@@ -52,7 +51,33 @@ def test_very_long_data_is_decoded_by_windows(kind, monkeypatch):
     np.testing.assert_allclose(model.filter(data), filtered, atol=1e-9)
 
 
-def test_a_state_far_below_underflow_crosses_the_cuts():
+def chunked_posterior_viterbi(model, data, size):
+    boundaries = messages.BoundaryMessages(MemoryChunks(data, size), model)
+    _, paths, posteriors = zip(*reversed(list(queries.posterior_viterbi(boundaries))), strict=True)
+    return np.concatenate(paths), np.concatenate(posteriors)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_posterior_viterbi_in_chunks(kind):
+    model = MODELS[kind]
+    for lengths, size in (([150, 1, 2, 47, 100], 50), ([9, 3], 1)):
+        data = drawn(model, lengths)
+        path, posterior = chunked_posterior_viterbi(model, data, size)
+        assert np.array_equal(path, model.posterior_path(data).indices)
+        np.testing.assert_allclose(posterior, model.posterior(data), atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7])
+def test_posterior_viterbi_stays_feasible_across_boundaries(size):
+    cycle = [[0.4, 0.6, 0], [0, 0.3, 0.7], [0.55, 0, 0.45]]
+    model = mk.HMM([0.5, 0.3, 0.2], cycle, mk.Gaussian([0, 1, 2], 2))
+    data = drawn(model, [120, 60])
+    expected = model.posterior_path(data).indices
+    assert not np.array_equal(expected, model.posterior(data).argmax(axis=1))
+    assert np.array_equal(chunked_posterior_viterbi(model, data, size)[0], expected)
+
+
+def test_a_state_far_below_underflow_crosses_the_boundaries():
     """Only the path that stays in state 0 is possible, at (1/2 · 1/100)^999 · 1/100."""
     symbols = mk.Categorical([[0.01, 0.99], [1, 0]])
     model, data = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], symbols), mk.Sequences([0] * 1000 + [1])
@@ -60,7 +85,7 @@ def test_a_state_far_below_underflow_crosses_the_cuts():
     assert model.log_likelihood(MemoryChunks(data, 90)) == pytest.approx(expected, 1e-12)
 
 
-def test_faults_are_placed_in_the_whole(monkeypatch):
+def test_errors_count_steps_in_all_the_data(monkeypatch):
     monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 10)
     monkeypatch.setattr(queries, "WINDOW", 7)
     model = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Categorical(np.eye(2)))

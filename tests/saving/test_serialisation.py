@@ -1,3 +1,5 @@
+"""Any value returns from JSON as it was, a bad file is explained, and writes are atomic."""
+
 import datetime
 import json
 import os
@@ -9,14 +11,15 @@ from scipy import sparse
 
 import markovia as mk
 from markovia.core.labels import Labels
-from markovia.core.value import Value
-from markovia.io.atomic import check_writable, write_text
+from markovia.io.atomic import check_writable, remove_drafts, replacing, write_text
 from markovia.saving.models import load_with_reading
 
 
-class Box(Value):
+class Box(mk.Emissions):
+    """A family in name only, which can hold anything."""
+
     def __init__(self, content, type=None):
-        self._set(content=content, type=type)
+        super().__init__(content=content, type=type)
 
 
 def round_trip(model, path):
@@ -122,7 +125,7 @@ def test_a_file_cannot_cause_an_import(tmp_path):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "m.json"
     path.write_text("old")
-    with pytest.raises(ValueError, match="no saved form"):
+    with pytest.raises(ValueError, match="cannot be saved"):
         mk.save(Box(object()), path)
     with pytest.raises(KeyboardInterrupt), write_text(path) as stream:
         stream.write("half")
@@ -142,3 +145,11 @@ def test_links_and_permissions_are_kept(tmp_path):
     assert mk.load(real) == Box(1)
     with pytest.raises(ValueError, match="also an input"):
         check_writable(link, real)
+
+
+def test_only_a_files_own_drafts_are_removed(tmp_path):
+    first, second = (tmp_path / f"{'long name' * 5}[{at}]" for at in (1, 2))
+    with replacing(first) as kept, pytest.raises(FileNotFoundError), replacing(second):
+        remove_drafts(second)
+        assert list(tmp_path.iterdir()) == [kept]
+    assert list(tmp_path.iterdir()) == [first]

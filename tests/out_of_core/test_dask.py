@@ -9,8 +9,8 @@ import pytest
 import markovia as mk
 from markovia.core import progress, threads
 from markovia.out_of_core.dask.clients import connected
+from tests.out_of_core.test_scan import ORDERS, table_of, write
 from tests.scaling.models import MODELS, assert_same, drawn
-from tests.scaling.test_scan import ORDERS, table_of, write
 
 pytest.importorskip("distributed")
 
@@ -26,8 +26,8 @@ def test_files(order, client, tmp_path):
     model = MODELS["lags"]
     parts, whole = write(ORDERS[order](table_of(model)[0]), tmp_path, ".csv")
     data, scan = mk.read(whole, "y", "site"), mk.scan(parts, "y", "site", piece_rows=70)
-    found = mk.fit(scan, initial=model, max_iterations=4, client=client)
-    assert_same(found.model, mk.fit(data, initial=model, max_iterations=4).model)
+    actual = mk.fit(scan, initial=model, max_iterations=4, client=client)
+    assert_same(actual.model, mk.fit(data, initial=model, max_iterations=4).model)
     assert "outline" not in vars(scan)  # This process read nothing.
     mk.on_cluster(scan, client).decode(model, tmp_path / "out.csv")
     assert (
@@ -53,9 +53,9 @@ def test_only_small_messages_travel(kind, client):
 
 def test_the_default_fit(client):
     data = drawn(MODELS["counts"], [40_000, 20_000])
-    found, expected = (mk.fit(data, 3, "poisson", n_starts=2, client=c) for c in (client, None))
-    assert found.log_likelihood == pytest.approx(expected.log_likelihood, 1e-9)
-    assert_same(found.model, expected.model, 1e-6)
+    actual, expected = (mk.fit(data, 3, "poisson", n_starts=2, client=c) for c in (client, None))
+    assert actual.log_likelihood == pytest.approx(expected.log_likelihood, 1e-9)
+    assert_same(actual.model, expected.model, 1e-6)
 
 
 @pytest.mark.parametrize("place", ["files", "memory"])
@@ -72,9 +72,9 @@ def test_a_worker_is_killed(place, client, tmp_path):
             os.kill(victims.pop(), signal.SIGKILL)
 
     with progress.listening(kill):
-        found = mk.fit(mk.scan(tmp_path) if place == "files" else data, client=client, **options)
+        actual = mk.fit(mk.scan(tmp_path) if place == "files" else data, client=client, **options)
     assert not victims
-    assert_same(found.model, mk.fit(data, **options).model)
+    assert_same(actual.model, mk.fit(data, **options).model)
 
 
 def test_everything_listens_on_loopback_alone(client):

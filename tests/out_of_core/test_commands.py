@@ -23,13 +23,16 @@ def command(run):  # noqa: F811
 
 def test_patterns_give_what_the_whole_file_does(command):
     whole = command(f"fit counts.csv {FIT} --json")["log_likelihood"]
-    found = command(f"fit 'parts/*.csv' {FIT} --checkpoint kept -o model.json --json")
-    assert found["log_likelihood"] == pytest.approx(whole, 1e-9)
+    actual = command(f"fit 'parts/*.csv' {FIT} --checkpoint kept -o model.json --json")
+    assert actual["log_likelihood"] == pytest.approx(whole, 1e-9)
     assert Path("kept").exists()
     assert command("score model.json parts --json")["log_likelihood"] == pytest.approx(whole, 1e-9)
     expected = command("decode model.json counts.csv")
     assert command("decode model.json parts") == expected
     assert command("decode model.json counts.csv --scan") == expected
+    for method in ("posterior", "filter"):
+        in_memory = command(f"decode model.json counts.csv --method {method}")
+        assert command(f"decode model.json counts.csv --method {method} --scan") == in_memory
     for _ in range(2):
         command("decode model.json parts -o states")
     assert sorted(path.name for path in Path("states").iterdir()) == ["0.csv", "15.csv", "30.csv"]
@@ -39,8 +42,8 @@ def test_patterns_give_what_the_whole_file_does(command):
 
 def test_a_local_cluster(command):
     pytest.importorskip("distributed")
-    found = command(f"fit parts {FIT} --cluster local --threads 1 --json")["log_likelihood"]
-    assert found == pytest.approx(command(f"fit counts.csv {FIT} --json")["log_likelihood"], 1e-9)
+    actual = command(f"fit parts {FIT} --cluster local --threads 1 --json")["log_likelihood"]
+    assert actual == pytest.approx(command(f"fit counts.csv {FIT} --json")["log_likelihood"], 1e-9)
 
 
 def test_ctrl_c_saves_the_best_so_far_and_replaces_nothing(command):

@@ -17,13 +17,13 @@ from tests.scaling.models import MODELS, drawn
 @pytest.fixture
 def passes(monkeypatch):
     """The E steps that were really done. Setting `limit` makes that one a Ctrl-C."""
-    expect, done = MemorySource.e_step, {"count": 0, "limit": None}
+    e_step, done = MemorySource.e_step, {"count": 0, "limit": None}
 
     def counted(*arguments):
         done["count"] += 1
         if done["count"] == done["limit"]:
             raise KeyboardInterrupt
-        return expect(*arguments)
+        return e_step(*arguments)
 
     monkeypatch.setattr(MemorySource, "e_step", counted)
     return done
@@ -52,8 +52,11 @@ def test_a_search_resumes_from_any_point(passes, tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             mk.fit(data, 3, n_starts=4, checkpoint=tmp_path / f"{limit}")
         passes.update(count=0, limit=None)
-        found = mk.fit(data, 3, n_starts=4, checkpoint=tmp_path / f"{limit}")
-        assert (found.model, found.history.tolist()) == (expected.model, expected.history.tolist())
+        actual = mk.fit(data, 3, n_starts=4, checkpoint=tmp_path / f"{limit}")
+        assert (actual.model, actual.history.tolist()) == (
+            expected.model,
+            expected.history.tolist(),
+        )
         assert passes["count"] <= total - limit + 3
 
 
@@ -61,7 +64,7 @@ def test_other_data_and_other_files_are_safe(tmp_path):
     model = MODELS["counts"]
     data, path = drawn(model, [300]), tmp_path / "fit"
     mk.fit(data, initial=model, checkpoint=path)
-    data.values[100] = 17
+    data = data.replace(values=np.where(np.arange(300) == 100, 17, data.values))
     assert mk.fit(data, initial=model, checkpoint=path).model == mk.fit(data, initial=model).model
     for content in ("a,b\n1,2\n", ""):
         path.write_text(content)
@@ -82,9 +85,9 @@ def test_ctrl_c_in_a_search_keeps_a_good_start():
 
 
 SCRIPT = """
-import sys, markovia as mk, markovia.learning.em.checkpoints as checkpoints
+import sys, markovia as mk, markovia.learning.em.checkpoint_file as file
 from tests.scaling.models import MODELS, drawn
-checkpoints.INTERVAL, checkpoints.SHARE = 0, 1e9
+file.MIN_INTERVAL, file.MAX_OVERHEAD = 0, 1e9
 mk.fit(drawn(MODELS["gaussian"], [3000]), 4, n_starts=6, checkpoint=sys.argv[1])
 """
 

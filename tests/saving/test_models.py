@@ -1,6 +1,6 @@
 """Every kind of model returns to the bit, and files of format 1 go on opening.
 
-`format-1.jsonl` holds one saved model on each line. Add lines for new models; never rewrite one.
+`tests/files/format-1.jsonl` has a saved model on each line. Add lines; never rewrite one.
 """
 
 import json
@@ -15,13 +15,13 @@ from markovia.saving.models import model_text
 from tests.emissions.test_conformance import CASES
 from tests.transitions.operators import KINDS, build
 
-LINES = Path(__file__).with_name("format-1.jsonl").read_text("utf-8").splitlines()
-MOVES = [[1 / 3, 2 / 3], [0.1, 0.9]]
+LINES = (Path(__file__).parents[1] / "files/format-1.jsonl").read_text("utf-8").splitlines()
+MATRIX = [[1 / 3, 2 / 3], [0.1, 0.9]]
 
-MODELS = {name: mk.HMM([1 / 7, 6 / 7], MOVES, family) for name, (family, _) in CASES.items()}
+MODELS = {name: mk.HMM([1 / 7, 6 / 7], MATRIX, family) for name, (family, _) in CASES.items()}
 MODELS |= {f"{kind.__name__} transitions": build(kind, seed=0)[0] for kind in KINDS}
-MODELS["log_densities"] = mk.HMM([1, 0], MOVES, mk.LogDensities(2))
-MODELS["chain"] = mk.MarkovChain(MOVES, ["晴", "雨"])
+MODELS["log_densities"] = mk.HMM([1, 0], MATRIX, mk.LogDensities(2))
+MODELS["chain"] = mk.MarkovChain(MATRIX, ["晴", "雨"])
 MODELS["rates"] = mk.ContinuousChain([[-1 / 3, 1 / 3], [2, -2]])
 MODELS["order 2"] = mk.fit_chain("abaabbab", order=2).model
 
@@ -40,7 +40,7 @@ def test_a_model_returns_to_the_bit(name, tmp_path):
 
 
 def holds(new, old):
-    """Whether a saved form says all that an older one did. It may have gained fields."""
+    """Whether a model's JSON says all that an older one did. It may have gained fields."""
     if isinstance(old, dict):
         return all(name == "format" or holds(new[name], item) for name, item in old.items())
     if isinstance(old, list):

@@ -140,7 +140,7 @@ def test_a_stated_encoding_overrules(read):
         read(content, encoding="utf-9")
 
 
-FAULTS = [
+BAD_FILES = [
     (CLEAN.replace("2.5", "2.5x"), r"line 2, column 'level': '2.5x' is not a number"),
     ("Title\n\n" + CLEAN.replace(",4,", ",#DIV/0!,"), r"line 8, column 'level': '#DIV/0!'"),
     (CLEAN.replace("02-01", "01-13"), r"line 6, .*'2024-01-13' is repeated from line 2"),
@@ -160,8 +160,8 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("content", "message"), FAULTS, ids=[m for _, m in FAULTS])
-def test_a_fault_is_named(content, message, read):
+@pytest.mark.parametrize(("content", "message"), BAD_FILES, ids=[m for _, m in BAD_FILES])
+def test_an_error_names_its_place(content, message, read):
     with pytest.raises(ValueError, match=rf"data\.csv.*{message}"):
         read(content, **ROLES)
 
@@ -232,7 +232,7 @@ def test_symbols_and_fasta(content, values, lengths, read):
     assert (listed(data), data.lengths.tolist()) == (values, lengths)
 
 
-def test_a_large_file_keeps_every_bit_and_names_a_late_fault(tmp_path):
+def test_a_large_file_keeps_every_bit_and_names_a_late_error(tmp_path):
     values = np.random.default_rng(0).normal(size=40_000) * 1e3
     start = datetime.datetime(2020, 1, 1)
     lines = [f"{start - datetime.timedelta(hours=at)},{x}" for at, x in enumerate(values)]
