@@ -192,7 +192,13 @@ class _GatheredSlices(Sequences):
 
 def take_steps(data: Sequences, steps: Ints) -> Sequences:
     """These steps, in this order, as one sequence."""
-    return concatenate([data.slice(steps, steps + 1)])
+    return data.replace(
+        values=data.values[steps],
+        offsets=np.array((0, len(steps))),
+        covariates={name: column[steps] for name, column in data.covariates.items()},
+        known_states=None if data.known_states is None else data.known_states[steps],
+        **dict.fromkeys(("weights", "names", "source_rows", "elapsed")),
+    )
 
 
 def _load_steps(chunk: Chunk, steps: Ints) -> Sequences:

@@ -43,7 +43,7 @@ class _ChunkedSource(Source):
     """Only the model, the boundary messages and the statistics pass to and from a chunk."""
 
     def __init__(self, chunks: Chunks) -> None:
-        self.pieces = chunks
+        self.pieces: Chunks = chunks
         self._cache: str | None = chunks.runner.new_cache(self)
 
     def survey(self) -> Sequences:

@@ -78,8 +78,8 @@ def _read_rows(text: str, separator: str, request: Request, quote: str | None = 
     first_line = 1 + request.skipped_lines
     rows, lines = [], [first_line]
     try:
-        for row in reader:
-            rows.append(tuple(row))
+        for row in map(tuple, reader):
+            rows.append(row)
             lines.append(first_line + reader.line_num)
     except csv.Error as error:
         if separator == "\t" and quote:  # Many programs write tabs and never quote.

@@ -61,7 +61,7 @@ def _parse(text: str, title: str) -> tuple[list[Any], list[int], str]:
     if len(records) > 1 or not text.lstrip().startswith("["):
         return records, [number for number, _ in numbered], "line"
     try:
-        records = json.loads(text)
+        records = records[0] if records and len(numbered) == 1 else json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{title} is not valid JSON: {error}") from None
     return records, list(range(1, len(records) + 1)), "record"

@@ -125,14 +125,10 @@ def plain_separator(head: list[str], request: Request) -> str | None:
 
 def read_plain(text: str, request: Request) -> SymbolTable:
     """A sequence for each line of words or string of letters; one word a line is one sequence."""
-    numbered = [
-        (line_number, words)
-        for line_number, line in enumerate(text.split("\n"), 1)
-        if (words := tuple(line.split())) and not line.startswith("```")
-    ]
-    if not numbered:
+    by_line = [() if line.startswith("```") else tuple(line.split()) for line in text.split("\n")]
+    lines = [line_number for line_number, row in enumerate(by_line, 1) if row]
+    if not (rows := list(filter(None, by_line))):
         raise ValueError(f"{request.title} is empty")
-    lines, rows = (list(column) for column in zip(*numbered, strict=True))
     if len(rows) == 1 and len(listed := re.split("[,;]", text)) >= max(len(rows[0]), 2):
         rows = [tuple(listed)]
     words = list(chain.from_iterable(rows))

@@ -48,18 +48,17 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
         note(f"{request.title}: the sheet {name!r} was read; {option('sheet')} names another")
     if len(book.sheet_names) > 1:
         request = replace(request, title=f"{request.title}, sheet {name!r}")
-    grid = sheets[name]
+    grid: list[Any] = sheets[name]
     for row, column, shown in _error_cells(content, name):
         grid += [[] for _ in range(row + 1 - len(grid))]
         grid[row] += [""] * (column + 1 - len(grid[row]))
         grid[row][column] = shown
-    # A sheet holds every number as a float.
-    originals = [
-        tuple([int(c) if type(c) is float and c % 1 == 0 and abs(c) < 2**53 else c for c in row])
-        for row in grid
-    ]
-    rows = [tuple(map(text_of, row)) for row in originals]
-    return extract_table(rows, range(1, len(rows) + 1), request, "row", originals)
+    for at, cells in enumerate(grid):  # A sheet holds every number as a float.
+        grid[at] = tuple(
+            [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in cells]
+        )
+    rows = [tuple(map(text_of, row)) for row in grid]
+    return extract_table(rows, range(1, len(rows) + 1), request, "row", grid)
 
 
 def _error_cells(content: bytes, name: str) -> list[tuple[int, int, str]]:

@@ -99,7 +99,7 @@ class ExternalSort:
 
         # Partition each chunk, and then sort each bucket.
         for at, chunk in enumerate(self.chunks):
-            keys, data = _ranked(scratch[at], ranks), concatenate([chunk.load()])
+            keys, data = _ranked(scratch[at], ranks), chunk.load()
             for bucket, steps in enumerate(_partition(keys[: len(splitters)], splitters)):
                 if len(steps):
                     scratch[bucket, at] = [key[steps] for key in keys], take_steps(data, steps)
