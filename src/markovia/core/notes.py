@@ -4,6 +4,7 @@ import warnings
 from contextvars import ContextVar
 
 on_command_line = ContextVar("on_command_line", default=False)
+_FLAGS = {"n_states": "--states", "allowed": "--forbid or --left-to-right"}
 
 
 class ReadingNote(UserWarning):
@@ -19,5 +20,5 @@ def option(name: str, value: str | None = None) -> str:
     """An argument as this user would spell it."""
     if not on_command_line.get():
         return f"{name}=" if value is None else f"{name}={value!r}"
-    flag = "--" + name.replace("_", "-")
+    flag = _FLAGS.get(name) or "--" + name.replace("_", "-")
     return flag if value is None else f"{flag} {value or repr(value)}"

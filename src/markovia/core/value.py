@@ -17,12 +17,6 @@ class Value:
     stores its attributes with `_set`, under the names of its constructor's parameters.
     """
 
-    types: ClassVar[dict[str, type["Value"]]] = {}
-    """Every subclass by name. These are the only things that a model file can ask for."""
-
-    def __init_subclass__(cls) -> None:
-        Value.types[cls.__name__] = cls
-
     def __init__(self, **attributes: Any) -> None:
         """Store a subclass's attributes. Its arrays become read-only."""
         self._set(**attributes)

@@ -29,7 +29,7 @@ def resolve_covariates(
     given: Any,
     names: Sequence[str],
     shape: tuple[int, ...] | None,
-    needed_by: str,
+    need: str = "the model needs the covariate",
     offsets: Ints | None = None,
 ) -> dict[str, Floats]:
     """New arrays of a model's covariates, from any form in which a caller may give them.
@@ -43,10 +43,10 @@ def resolve_covariates(
             these, one for each sequence. A column may also be a list with one for each sequence.
         shape: what each is broadcast to, so that one number holds at every step. None leaves
             the shapes as they are.
-        needed_by: the subject of the message for one that is not given, such as "a forecast".
+        need: how the message for one that is not given begins.
         offsets: those of the sequences, to check lists against.
 
-    >>> resolve_covariates({"Wind": 2, "site": "a"}, ["wind"], (3,), "a forecast")
+    >>> resolve_covariates({"Wind": 2, "site": "a"}, ["wind"], (3,))
     {'wind': array([2., 2., 2.])}
     """
     if not names:
@@ -58,7 +58,7 @@ def resolve_covariates(
             remedy = f"--covariates {name}=NUMBER, or a table as --covariates FILE"
             if not on_command_line.get():
                 remedy = f"covariates={{{name!r}: ...}}"
-            raise ValueError(f"{needed_by} needs the covariate {name!r}: pass {remedy}")
+            raise ValueError(f"{need} {name!r}: pass {remedy}")
         column = columns[known[positions[0]]]
         is_flat = shape is not None and len(shape) == 1
         values, _ = _read_column(name, column, is_flat, offsets)
@@ -130,14 +130,6 @@ def _read_column(
         return as_numbers(array if array.ndim else array[None]).reshape(array.shape), levels
     except ObservationError as error:
         raise ValueError(f"covariate {name!r}: {error}") from None
-
-
-def at_each_step(given: Any, names: Sequence[str], steps: int) -> Any:
-    """Covariates for `Sequences`. A number holds throughout, and a table gives only `names`."""
-    if isinstance(given, Mapping):
-        return {n: np.full(steps, c) if isinstance(c, Real) else c for n, c in given.items()}
-    is_named = names and is_table(given)
-    return resolve_covariates(given, names, (steps,), "the model") if is_named else given
 
 
 class _HasCovariates(Protocol):

@@ -281,6 +281,9 @@ class Sequences:
         object.__setattr__(new, "__dict__", vars(self).copy())
         return new
 
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"Sequences cannot be changed; .replace({name}=...) gives new ones")
+
     def __setstate__(self, fields: Fields) -> None:
         vars(self).update(fields, offsets=read_only(fields["offsets"]))  # Pickling loses the flag.
 

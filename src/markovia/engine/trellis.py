@@ -7,7 +7,7 @@ end to end.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,12 +67,12 @@ class Trellis:
             logs = table.logs[codes[rows] + 1]
         return logs if self.state_of is None else logs[:, self.state_of]
 
-    def by_state(self, probabilities: Floats) -> Floats:
-        """(states, n) sums of (expanded, n)."""
+    def by_state(self, values: Floats, axis: int = 0, add: np.ufunc = np.add) -> Floats:
+        """The sums over each state's expanded states, which lie along `axis`."""
         if self.state_of is None:
-            return probabilities
+            return values
         firsts = np.searchsorted(self.state_of, np.arange(self.state_of[-1] + 1))
-        return np.add.reduceat(probabilities, firsts)
+        return np.asarray(add.reduceat(values, firsts, axis))
 
 
 class Messages(NamedTuple):
@@ -107,3 +107,20 @@ class ExpectedCounts(NamedTuple):
     emissions: Statistics
     """(values + 1, states) for an `EmissionTable`, with missing first. Otherwise the sum of what
     `summarise_emissions` returned, or None without it."""
+
+
+def accuracy_trellis(trellis: Trellis, posterior: Floats) -> Trellis:
+    """The trellis in which a feasible path's log weight is its expected count of correct states."""
+    log_emissions = replace(trellis, state_of=None).log_emissions_at
+    logs = trellis.transitions.log_weights
+    allowed = (lambda rows: _feasible(logs(rows))) if callable(logs) else _feasible(logs)
+    return replace(
+        trellis,
+        log_start=_feasible(trellis.log_start),
+        transitions=TransitionWeights(trellis.transitions.graph, allowed),
+        log_emissions=lambda rows: posterior[rows] + _feasible(log_emissions(rows)),
+    )
+
+
+def _feasible(logs: Floats) -> Floats:
+    return np.where(logs > -np.inf, 0.0, logs)

@@ -98,7 +98,7 @@ def posterior(trellis: Trellis, look_ahead: bool) -> tuple[Floats, Floats]:
     for log_start, log_a, log_b, log_end in _sequences(trellis):
         log_alpha = reference.forward(log_start, log_a, log_b)
         log_beta = reference.backward(log_a, log_b, log_end) if look_ahead else 0.0
-        parts.append(trellis.by_state(reference.gamma(log_alpha, log_beta).T).T)
+        parts.append(trellis.by_state(reference.gamma(log_alpha, log_beta), 1))
         totals.append(log_sum(log_alpha[-1] + log_end))
     return np.concatenate(parts), np.array(totals)
 
@@ -130,9 +130,9 @@ def expected_counts(
         gamma[0] *= index > 0 or not trellis.continues
         start[entry] += gamma[0]
         if lookup:
-            np.add.at(emissions[entry], lookup[1][rows] + 1, trellis.by_state(gamma.T).T)
+            np.add.at(emissions[entry], lookup[1][rows] + 1, trellis.by_state(gamma, 1))
         elif summarise_emissions:
-            summary = summarise_emissions(rows, trellis.by_state(gamma.T).T)
+            summary = summarise_emissions(rows, trellis.by_state(gamma, 1))
             emission_summary = add(emission_summary, summary)
         for first in range(0, len(rows), size):
             steps = slice(first, first + size + 1)

@@ -9,6 +9,7 @@ from markovia.chain.matrices import require_room
 from markovia.core.checks import generator, whole_number
 from markovia.core.types import Floats, Ints, Seed
 from markovia.data import Sequences
+from markovia.engine.trellis import accuracy_trellis
 from markovia.hmm.paths import Path, PathList
 from markovia.inference import encoding
 from markovia.inference.encoding import EncodedData, ruled_out
@@ -37,15 +38,7 @@ def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
         trellis = encoded.trellis(model)
         posterior = engine.posterior(trellis)
     log_emissions = replace(trellis, state_of=None).log_emissions_at
-    logs = trellis.transitions.log_weights
-    allowed = (lambda rows: _feasible(logs(rows))) if callable(logs) else _feasible(logs)
-    accuracies = replace(
-        trellis,
-        log_start=_feasible(trellis.log_start),
-        transitions=engine.TransitionWeights(trellis.transitions.graph, allowed),
-        log_emissions=lambda rows: posterior[rows] + _feasible(log_emissions(rows)),
-    )
-    path = model.operator.states_of(engine.viterbi(accuracies)[0])
+    path = model.operator.states_of(engine.viterbi(accuracy_trellis(trellis, posterior))[0])
 
     def on_the_path(rows: Ints) -> Floats:
         return np.where(ruled_out(path[rows], model.n_states), -np.inf, log_emissions(rows))
@@ -78,8 +71,3 @@ def _path_list(model: Model, data: Sequences, expanded: Ints, logs: Floats) -> P
     """From expanded states (steps, paths) and log probabilities (sequences, paths)."""
     indices = data.to_source_order(model.operator.states_of(expanded))
     return PathList(indices.T, logs.T, model.states, data)
-
-
-def _feasible(logs: Floats) -> Floats:
-    """0 where possible, and minus infinity where not."""
-    return np.where(logs > -np.inf, 0.0, logs)

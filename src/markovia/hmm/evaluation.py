@@ -10,7 +10,7 @@ from markovia.core.types import Data, Floats, Label
 from markovia.data import Sequences
 from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.inference import encoding
-from markovia.inference.encoding import EncodedData, ending_in, sum_by_state
+from markovia.inference.encoding import EncodedData, ending_in
 from markovia.inference.model import Model
 from markovia.out_of_core import queries
 from markovia.out_of_core.chunks import Chunks, MemoryChunks
@@ -34,7 +34,7 @@ def log_likelihoods(model: Model, data: Data, final_state: Label, unknown: str) 
 def log_forward(model: Model, data: Sequences, unknown: str) -> Floats:
     """(steps, states) log α."""
     trellis = EncodedData(model, data, unknown).trellis(model)
-    return data.to_source_order(sum_by_state(model, _log_alpha(trellis), np.logaddexp))
+    return data.to_source_order(trellis.by_state(_log_alpha(trellis), 1, np.logaddexp))
 
 
 def log_backward(model: Model, data: Sequences, unknown: str) -> Floats:
@@ -43,7 +43,7 @@ def log_backward(model: Model, data: Sequences, unknown: str) -> Floats:
     beta, constants = engine.log_messages(trellis, backward=True)
     if trellis.state_of is not None:
         alpha = _log_alpha(trellis)
-        reached, joint = (sum_by_state(model, logs, np.logaddexp) for logs in (alpha, alpha + beta))
+        reached, joint = (trellis.by_state(logs, 1, np.logaddexp) for logs in (alpha, alpha + beta))
         beta = joint - np.where(reached > -np.inf, reached, 0)
     beta += constants[:, None]
     return data.to_source_order(beta)
@@ -64,14 +64,14 @@ def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unkno
         require_room(data.n_sequences, n_states**2, "a matrix for each sequence")
     with EncodedData(model, data, unknown) as encoded:
         trellis, weights = encoded.trellis(model), None if by_sequence else data.weights
-        counts = engine.expected_counts(trellis, weights, lambda *_: None, by_sequence=by_sequence)
+        counts = engine.expected_counts(trellis, weights, by_sequence=by_sequence)
         require_possible(trellis, counts.log_likelihoods)
     graph = trellis.transitions.graph
     sources, targets = operator.states_of(graph.sources), operator.states_of(graph.targets)
     if not by_sequence and is_sparse(model.arguments()["transitions"]):
-        return sparse((counts[2], (sources, targets)), (n_states, n_states))
-    matrices = np.zeros((*counts[2].shape[:-1], n_states, n_states))
-    np.add.at(matrices, (..., sources, targets), counts[2])
+        return sparse((counts.transitions, (sources, targets)), (n_states, n_states))
+    matrices = np.zeros((*counts.transitions.shape[:-1], n_states, n_states))
+    np.add.at(matrices, (..., sources, targets), counts.transitions)
     return matrices
 
 

@@ -22,6 +22,7 @@ from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.inference.model import Model
 
 MAX_STEPS = 1_000_000
+_NEED = "a forecast needs the future values of"
 
 
 def forecasts(
@@ -29,7 +30,7 @@ def forecasts(
 ) -> list[Forecast]:
     """One for each sequence."""
     shape = data.n_sequences, whole_number(steps, "steps", 1, MAX_STEPS)
-    future, results = resolve_covariates(covariates, model.covariates, shape, "a forecast"), []
+    future, results = resolve_covariates(covariates, model.covariates, shape, _NEED), []
     for index, (start, stop) in enumerate(pairwise(data.offsets)):
         with ErrorLocation(data, start):
             past = data.slice(start, stop)
@@ -44,7 +45,7 @@ def forecast_from(
 ) -> Forecast:
     """From the last steps of a sequence, and the filter (expanded,) at the last observed one."""
     steps, operator = whole_number(steps, "steps", 1, MAX_STEPS), model.operator
-    future = resolve_covariates(covariates, model.covariates, (steps,), "a forecast")
+    future = resolve_covariates(covariates, model.covariates, (1, steps), _NEED)
     columns = {name: np.append(past.covariates[name], values) for name, values in future.items()}
     length, n_observed = past.n_steps + steps, _n_observed(model, past)
     extended = Sequences(np.broadcast_to(0, length), covariates=columns)

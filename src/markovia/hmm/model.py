@@ -23,7 +23,7 @@ from markovia.hmm.paths import Path, PathList
 from markovia.inference.encoding import ending_in, sequences_for
 from markovia.out_of_core.chunks import Chunks
 from markovia.transitions.base import Transitions
-from markovia.transitions.matrix import DenseMatrix, SparseMatrix, as_operator
+from markovia.transitions.matrix import ConstantMatrix, as_operator
 from markovia.transitions.start import Start
 
 
@@ -80,7 +80,7 @@ class HMM(Displayed, Parametric):
         if not isinstance(start, Start):
             is_vector = type(start) is np.ndarray and start.shape == (len(labels),)
             start = Start(start if is_vector else start_vector(start, labels))
-        is_matrix = isinstance(operator, DenseMatrix | SparseMatrix)
+        is_matrix = isinstance(operator, ConstantMatrix)
         self._set(
             start=start.start if type(start) is Start else start,
             transitions=operator.state_matrix() if is_matrix else operator,

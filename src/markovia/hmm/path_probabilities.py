@@ -14,7 +14,7 @@ from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
-from markovia.data.covariates import at_each_step
+from markovia.inference.encoding import with_covariates
 from markovia.inference.encoding import (
     EncodedData,
     ErrorLocation,
@@ -56,8 +56,7 @@ def prior(model: Model, states: Data, covariates: Any) -> float:
     """log P(path)."""
     path = as_sequences(states, may_be_rows=False)
     if covariates is not None:
-        covariates = at_each_step(covariates, model.operator.covariates, path.n_steps)
-        path = Sequences(path.values, path.lengths, covariates)
+        path = with_covariates(path.replace(source_rows=None), covariates, model.operator.covariates)
     return float(_log_priors(model, path, _codes(model, path, path.values)).sum())
 
 

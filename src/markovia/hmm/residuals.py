@@ -15,7 +15,7 @@ from markovia.emissions.marginals import Marginals
 from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.engine.support import impossible_rows
 from markovia.hmm.forecasting_results import Prediction
-from markovia.inference.encoding import EncodedData, sum_by_state
+from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 
 GIVEN = ("past", "others")
@@ -57,7 +57,7 @@ def predictions(model: Model, data: Data, unknown: str, look_ahead: bool) -> One
     logs = engine.log_messages(trellis).relative
     if look_ahead:
         logs += engine.log_messages(trellis, backward=True).relative
-    return OneStep(model, encoded, sum_by_state(model, np.exp(logs - log_sum(logs)[:, None])))
+    return OneStep(model, encoded, trellis.by_state(np.exp(logs - log_sum(logs)[:, None]), -1))
 
 
 def pseudo_residuals(model: Model, data: Data, given: str, seed: Seed, unknown: str) -> Floats:

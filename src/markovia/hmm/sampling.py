@@ -13,10 +13,9 @@ from markovia.core.checks import generator, whole_number
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.data import Sequences
-from markovia.data.covariates import at_each_step
-from markovia.inference.encoding import sequences_for
+from markovia.inference.encoding import with_covariates
 from markovia.inference.model import Model
-from markovia.transitions.matrix import DenseMatrix, SparseMatrix
+from markovia.transitions.matrix import ConstantMatrix
 
 MAX_VALUES = 2_000_000_000
 
@@ -53,9 +52,9 @@ def sample(model: Model, steps: Any, seed: Seed, covariates: Any) -> Sample:
     ]
     emissions, rng = model.emissions, generator(seed)
     n_steps = whole_number(sum(lengths), "steps", 1, MAX_VALUES // emissions.n_columns)
-    covariates = at_each_step(covariates, model.covariates, n_steps)
-    data = Sequences(np.broadcast_to(0, n_steps), lengths if len(lengths) > 1 else None, covariates)
-    data = sequences_for(model, data)
+    data = Sequences(np.broadcast_to(0, n_steps), lengths if len(lengths) > 1 else None)
+    if covariates is not None or model.covariates:
+        data = with_covariates(data, covariates, model.covariates)
     states = _sample_states(model, data, rng)
     if emissions.lags:
         parts = [emissions.sample(states[rows], rng, own) for rows, own in _by_sequence(data)]
@@ -68,7 +67,7 @@ def sample(model: Model, steps: Any, seed: Seed, covariates: Any) -> Sample:
 def _sample_states(model: Model, data: Sequences, rng: np.random.Generator) -> Ints:
     operator, lengths = model.operator, data.lengths
     start = model.start_model.probabilities(model.start_model.encode(data))
-    if len(lengths) == 1 or start.ndim > 1 or not isinstance(operator, DenseMatrix | SparseMatrix):
+    if len(lengths) == 1 or start.ndim > 1 or not isinstance(operator, ConstantMatrix):
         starts = start if start.ndim > 1 else [start] * len(lengths)
         paths = [
             operator.sample(first, rows.stop - rows.start, rng, covariates)

@@ -14,7 +14,7 @@ from markovia.core.logs import weighted_sum
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import counting
-from markovia.inference.encoding import EncodedData, sum_by_state
+from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 
 
@@ -43,16 +43,15 @@ def expected(
     def emission_statistics(rows: Ints, responsibilities: Floats) -> Statistics:
         return emissions.summarise(encoded.values_at(rows), responsibilities, encoded.complete)
 
+    transition_statistics = partial(operator.statistics, encoded.design)
     log_likelihoods, first_states, transitions, emitted = engine.expected_counts(
-        trellis, weights, emission_statistics, partial(operator.statistics, encoded.design)
+        trellis, weights, emission_statistics, transition_statistics
     )
     if encoded.coded is not None:  # The engine has counted each code; the first is "missing".
         emitted = emissions.summarise(counting(encoded.coded[1]), emitted[1:], True)
     if encoded.start_design is not None:
-        _, first_states, *_ = engine.expected_counts(
-            trellis, weights, lambda *_: None, by_sequence=True
-        )
-    start = model.start_model.statistics(encoded.start_design, sum_by_state(model, first_states))
+        first_states = engine.expected_counts(trellis, weights, by_sequence=True).start
+    start = model.start_model.statistics(encoded.start_design, trellis.by_state(first_states, -1))
     if log_scale is not None:
         log_likelihoods[-1] = log_scale
     return SufficientStatistics(weighted_sum(log_likelihoods, weights), start, transitions, emitted)

@@ -1,7 +1,7 @@
 """Data for a model: read, checked and encoded once, then given to the engine as a trellis."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import TracebackType
@@ -15,6 +15,8 @@ from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
 from markovia.data import Sequences, as_sequences
 from markovia.data.chunked import ChunkedData
 from markovia.data.conversion import columns_at, names_of
+from markovia.data.covariates import resolve_covariates
+from markovia.data.tables.table import matching
 from markovia.data.texts import NumberedText, numbered_text
 from markovia.emissions.base import Emissions, is_finite
 from markovia.emissions.log_densities import LogDensities
@@ -48,6 +50,15 @@ def sequences_for(model: Model, data: Data) -> Sequences:
                 "or give covariates= to Sequences, from_table or read"
             )
     return _without_left_out(model, data)
+
+
+def with_covariates(data: Sequences, given: Any, names: Sequence[str]) -> Sequences:
+    """`data` with a caller's values of the covariates `names`, and of any others in a mapping."""
+    if isinstance(given, Mapping):
+        names = [*names, *(name for name in map(str, given) if not matching(name, names))]
+    if names:
+        given = resolve_covariates(given, names, (data.n_steps,), offsets=data.offsets)
+    return data.replace(covariates=given)
 
 
 def columns_for(model: Model, names: Callable[[], Sequence[str]]) -> Sequence[str] | None:
@@ -165,6 +176,27 @@ class EncodedData(ErrorLocation):
         labelled.known, labelled.coded = known, None
         return labelled
 
+    def slice(self, start: int, stop: int) -> Self:
+        """Consecutive rows of one sequence."""
+        sliced, rows = copy.copy(self), np.s_[start:stop]
+        sliced.offsets = np.array([0, stop - start])
+        if self.coded is None:
+            sliced.values = self.values[rows]
+        else:
+            sliced.coded = self.coded[0][rows], self.coded[1]
+        sliced.known = None if self.known is None else self.known[rows]
+        sliced.design = None if self.design is None else self.design[rows]
+        if self.start_design is not None:
+            sliced.start_design = self.start_design[[self.offsets.searchsorted(start, "right") - 1]]
+        return sliced
+
+    def without_raw_data(self) -> Self:
+        """For a cache: of `data`, inference reads only the offsets and weights."""
+        unread = dict.fromkeys(("known_states", "source_rows", "names", "elapsed"))
+        no_columns = np.empty((self.data.n_steps, 0))
+        self.data = self.data.replace(values=no_columns, covariates={}, **unread)
+        return self
+
     def values_at(self, rows: Ints) -> Floats:
         """(len(rows), width) the encoded observations, column-major."""
         if self.coded is not None:
@@ -235,10 +267,3 @@ def _tabulated(emissions: Emissions, data: Sequences, unknown: str) -> tuple[Int
 def ruled_out(known: Ints, n_states: int) -> Bools:
     """(rows, states) the states that are not the known one."""
     return np.asarray((np.arange(n_states)[:, None] != known) & (known != MISSING)).T
-
-
-def sum_by_state(model: Model, values: Floats, add: np.ufunc = np.add) -> Floats:
-    """(..., states) from (..., expanded)."""
-    if (state_of := model.operator.state_of) is None:
-        return values
-    return np.asarray(add.reduceat(values, state_of.searchsorted(range(model.n_states)), axis=-1))

@@ -136,7 +136,7 @@ def _run_on_chunk(
 
     def encode() -> EncodedData:
         data = chunk.load() if tail is None else chunk.load_after(tail)
-        return _without_raw_data(EncodedData(model, data, unknown, max(n_repeated - 1, 0)))
+        return EncodedData(model, data, unknown, max(n_repeated - 1, 0)).without_raw_data()
 
     try:
         encoded = encode() if cache is None else spill.cache(cache).get_or_make(start, encode)
@@ -161,45 +161,11 @@ def _outgoing(
             start, stop = (start, start + WARM_UP) if backward else (stop - WARM_UP, stop)
             message = np.zeros(model.operator.n_expanded)
         entry, exit = (None, message) if backward else (message, None)
-        trellis = _slice(encoded, start, stop).trellis(model, entry, exit)
+        trellis = encoded.slice(start, stop).trellis(model, entry, exit)
         sent[backward] = outgoing(trellis, backward, best)._replace(is_guess=is_guess)
     return sent
 
 
 def outgoing(trellis: engine.Trellis, backward: bool = False, best: bool = False) -> Outgoing:
     """What a trellis sends forward from its last row, or backward from its first."""
-    if backward or trellis.offsets[-1] - trellis.offsets[-2] > 1:
-        return Outgoing(*engine.boundary_message(trellis, backward, best)[1:])
-    # The last row opens a sequence, so its message is the start. The next chunk will score that
-    # row as if a transition led into it, and the gain cancels the difference that this makes.
-    log_start, row = np.atleast_2d(trellis.log_start)[-1], np.array([trellis.offsets[-2]])
-    transitions = trellis.transitions
-    if callable(log_weights := transitions.log_weights):
-        transitions = engine.TransitionWeights(transitions.graph, lambda at: log_weights(at + row))
-    opening = engine.Trellis(
-        np.arange(2), log_start, transitions, lambda at: np.zeros((len(at), len(log_start)))
-    )
-    entered = replace(opening, continues=True)
-    surplus = engine.log_likelihoods(entered)[0] - engine.log_likelihoods(opening)[0]
-    return Outgoing(log_start, -surplus)
-
-
-def _without_raw_data(encoded: EncodedData) -> EncodedData:
-    """Of the `Sequences`, jobs read only the offsets and weights, so no more is cached."""
-    unread = dict.fromkeys(("known_states", "source_rows", "names", "elapsed"))
-    no_columns = np.empty((encoded.data.n_steps, 0))
-    encoded.data = encoded.data.replace(values=no_columns, covariates={}, **unread)
-    return encoded
-
-
-def _slice(encoded: EncodedData, start: int, stop: int) -> EncodedData:
-    """Consecutive rows of one sequence."""
-    sliced, rows = copy.copy(encoded), slice(start, stop)
-    sliced.offsets = np.array([0, stop - start])
-    if encoded.coded is None:
-        sliced.values = encoded.values[rows]
-    else:
-        sliced.coded = encoded.coded[0][rows], encoded.coded[1]
-    sliced.known = None if encoded.known is None else encoded.known[rows]
-    sliced.design = None if encoded.design is None else encoded.design[rows]
-    return sliced
+    return Outgoing(*engine.boundary_message(trellis, backward, best)[1:])

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from markovia import engine
+from markovia.core.errors import ImpossibleDataError
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.engine.cpu.forward import require_possible
+from markovia.engine.trellis import accuracy_trellis
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 from markovia.out_of_core.chunks import MemoryChunks
@@ -68,7 +70,11 @@ def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tupl
     for first in range(0, chunks.n_pieces, chunks.runner.n_workers):
         group = range(first, min(first + chunks.runner.n_workers, chunks.n_pieces))
         arguments = {at: (messages.entry(at), messages.exit(at), look_ahead) for at in group}
-        yield from zip(group, messages.each(_probabilities, arguments), strict=True)
+        try:
+            yield from zip(group, messages.each(_probabilities, arguments), strict=True)
+        except ImpossibleDataError:  # A chunk also fails if only a later one is impossible.
+            require_all_possible(messages)
+            raise
 
 
 def _probabilities(
@@ -127,23 +133,6 @@ def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, F
         end = int(path[0]) if chunks.continues[at] else None
         new = slice(end is not None, None)
         yield at, messages.model.operator.states_of(path[new]), posterior[new]
-
-
-def accuracy_trellis(trellis: engine.Trellis, posterior: Floats) -> engine.Trellis:
-    """The trellis in which a feasible path's log weight is its expected count of correct states."""
-    log_emissions = replace(trellis, state_of=None).log_emissions_at
-    logs = trellis.transitions.log_weights
-    allowed = (lambda rows: _feasible(logs(rows))) if callable(logs) else _feasible(logs)
-    return replace(
-        trellis,
-        log_start=_feasible(trellis.log_start),
-        transitions=engine.TransitionWeights(trellis.transitions.graph, allowed),
-        log_emissions=lambda rows: posterior[rows] + _feasible(log_emissions(rows)),
-    )
-
-
-def _feasible(logs: Floats) -> Floats:
-    return np.where(logs > -np.inf, 0.0, logs)
 
 
 def _chunk_accuracy(

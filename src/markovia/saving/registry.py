@@ -56,35 +56,28 @@ MODULE_OF = {
 
 
 def type_named(name: str) -> type[Value]:
-    """A built-in type, or a family or transition operator that the running program has defined."""
+    """A built-in type, or a subclass of one, or of `Emissions` or `Transitions`, in this program."""
     if name in MODULE_OF:
         built_in: type[Value] = getattr(import_module(f"markovia.{MODULE_OF[name]}"), name)
         return built_in
     if name not in (user_types := _user_types()):
         error = UnknownNameError("type", name, [*MODULE_OF, *user_types])
-        raise ValueError(f"{error} (import a family or operator of your own before loading)")
+        raise ValueError(f"{error} (a class of your own must be imported before loading)")
     return user_types[name]
 
 
 def name_of_type(kind: type[Value]) -> str:
     """The name under which `type_named` will find a class again."""
-    if (name := kind.__name__) not in MODULE_OF and name not in _user_types():
-        raise ValueError(
-            f"a {name} cannot be saved: a class of your own must extend Emissions or Transitions"
-        )
-    if type_named(name).__module__ != kind.__module__:
-        raise ValueError(f"two classes are called {name}; rename yours to save it")
-    return name
+    if type_named(kind.__name__).__module__ != kind.__module__:
+        raise ValueError(f"two classes are called {kind.__name__}; rename yours to save it")
+    return kind.__name__
 
 
 def _user_types() -> dict[str, type[Value]]:
-    """The concrete subclasses of `Emissions` and `Transitions` from outside this package."""
-    from markovia.emissions.base import Emissions
-    from markovia.transitions.base import Transitions
-
+    """The concrete subclasses of this package's models that were defined outside it."""
     kinds = [
         kind
-        for kind in (*_subclasses(Emissions), *_subclasses(Transitions))
+        for kind in _subclasses(Value)
         if not kind.__module__.startswith("markovia.")
         and not (inspect.isabstract(kind) or kind.__init__ is Value.__init__)
     ]
