@@ -1,4 +1,4 @@
-"""The contexts of a higher-order chain, as a tree that is read from the present backwards."""
+"""The contexts of a higher-order chain, as a suffix tree: read from the present backwards."""
 
 from collections.abc import Iterable
 
@@ -14,36 +14,36 @@ class ContextTree:
     A node's children add one older step. `counts` is (nodes, states), and sparse.
     """
 
-    def __init__(self, windows: Ints, totals: Floats, count: int) -> None:
+    def __init__(self, windows: Ints, frequencies: Floats, count: int) -> None:
         self.count, self.order = count, windows.shape[1] - 1
         # Each node has an example among these rows, of which it is the last `depths` steps.
-        alone = np.broadcast_to(np.arange(count)[:, None], (count, self.order))
-        self._rows = np.concatenate((alone, windows[:, :-1]))
+        singles = np.broadcast_to(np.arange(count)[:, None], (count, self.order))
+        self._rows = np.concatenate((singles, windows[:, :-1]))
         keys, examples = [np.arange(count)], [np.zeros(1, np.int64), np.arange(count)]
-        live = (windows[:, -2] >= 0).nonzero()[0]
-        nodes, size = windows[live, -2] + 1, count + 1
-        entries = [(totals[live], nodes, windows[live, -1])]
+        reaching = (windows[:, -2] >= 0).nonzero()[0]
+        nodes, size = windows[reaching, -2] + 1, count + 1
+        entries = [(frequencies[reaching], nodes, windows[reaching, -1])]
         for older in windows.T[-3::-1]:
-            known = older[live] >= 0
-            live, parents = live[known], nodes[known]
-            found, first, inverse = np.unique(parents * count + older[live], True, True)
-            nodes, size = inverse + size, size + len(found)
+            known = older[reaching] >= 0
+            reaching, parents = reaching[known], nodes[known]
+            children, first, inverse = np.unique(parents * count + older[reaching], True, True)
+            nodes, size = inverse + size, size + len(children)
             if size > MAX_CELLS // 10:
                 raise ValueError(f"the contexts are above the limit of {MAX_CELLS // 10:,}")
-            keys.append(found)
-            examples.append(live[first] + count)
-            entries.append((totals[live], nodes, windows[live, -1]))
+            keys.append(children)
+            examples.append(reaching[first] + count)
+            entries.append((frequencies[reaching], nodes, windows[reaching, -1]))
         self._keys, self._examples = np.concatenate(keys), np.concatenate(examples)
         self.depths = np.repeat(np.arange(self.order + 1), list(map(len, examples)))
         weights, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         self.counts = sparse((weights, (rows, columns)), (size, count))
 
-    def step_back(self, nodes: Ints, lag: int) -> Ints:
+    def state_at(self, nodes: Ints, lag: int) -> Ints:
         """The state `lag` steps before the end of each context; -1 beyond its beginning."""
         return np.where(self.depths[nodes] > lag, self._rows[self._examples[nodes], -1 - lag], -1)
 
-    def longest(self, newest_first: Iterable[Ints]) -> Ints:
-        """The node of the longest known ending of each history, given a step at a time."""
+    def longest_suffix(self, newest_first: Iterable[Ints]) -> Ints:
+        """The node of the longest known suffix of each history, given a step at a time."""
         columns = iter(newest_first)
         nodes = next(columns) + 1
         for depth, older in enumerate(columns, 1):
@@ -56,4 +56,4 @@ class ContextTree:
     def following(self, nodes: Ints, states: Ints) -> Ints:
         """The context that each one becomes when its state is seen next."""
         lags = range(-1, self.order - 1)
-        return self.longest(states if lag < 0 else self.step_back(nodes, lag) for lag in lags)
+        return self.longest_suffix(states if lag < 0 else self.state_at(nodes, lag) for lag in lags)

@@ -1,4 +1,4 @@
-"""A chain whose next state depends on several before it."""
+"""Higher-order Markov chains, in which the next state depends on several before it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -25,13 +25,14 @@ from markovia.data import as_sequences
 class HigherOrderChain(Displayed, Value):
     """A chain of order 2 or more, as `fit_chain` makes it. It holds only the contexts seen.
 
-    After a history that is too short, or was never seen, it uses the longest ending that was.
+    After a history that is too short, or was never seen, it backs off to the longest suffix
+    that was.
 
     Args:
-        windows: (runs, order + 1) positions in `states`, oldest first; -1 where not known.
-        counts: (runs,) how often each run was seen.
+        windows: (n-grams, order + 1) positions in `states`, oldest first; -1 where not known.
+        counts: (n-grams,) how often each was seen.
         start: the distribution of the first state; uniform if not given.
-        smoothing: added to the count of every state after each context.
+        smoothing: a pseudo-count, added for every state after each context.
 
     >>> import markovia as mk
     >>> model = mk.fit_chain("aabaabaab", order=2).model
@@ -46,7 +47,7 @@ class HigherOrderChain(Displayed, Value):
     smoothing: float
     order: int
     _tree: ContextTree
-    _totals: Floats
+    _row_sums: Floats
 
     def __init__(
         self,
@@ -57,20 +58,22 @@ class HigherOrderChain(Displayed, Value):
         smoothing: float = 0.0,
     ) -> None:
         labels = Labels.of(names := list(states), len(names), "state")
-        runs, counts = numbers(windows, "windows", 2), numbers(counts, "counts", 1)
-        if runs.shape[1] < 3 or len(runs) != len(counts):
+        ngrams, counts = numbers(windows, "windows", 2), numbers(counts, "counts", 1)
+        if ngrams.shape[1] < 3 or len(ngrams) != len(counts):
             raise ValueError("windows must have a row of three or more steps for each count")
-        is_code = (runs == runs.round()) & (runs >= -1) & (runs < len(labels))
-        is_code[:, -1] &= runs[:, -1] >= 0
-        require(is_code, runs, "windows", "positions of states")
+        is_code = (ngrams == ngrams.round()) & (ngrams >= -1) & (ngrams < len(labels))
+        is_code[:, -1] &= ngrams[:, -1] >= 0
+        require(is_code, ngrams, "windows", "positions of states")
         require(counts > 0, counts, "counts", "above 0")
-        windows, counts = tally(runs.T.astype(np.int64), len(runs), len(labels), counts)
+        windows, counts = tally(ngrams.T.astype(np.int64), len(ngrams), len(labels), counts)
         tree, smoothing = ContextTree(windows, counts, len(labels)), checked_smoothing(smoothing)
-        totals = tree.counts.sum(axis=1) + smoothing * len(labels)
-        if not totals[1:].all():
-            raise ValueError(f"nothing follows the state {labels[totals[1:].argmin()]!r}")
+        row_sums = tree.counts.sum(axis=1) + smoothing * len(labels)
+        if not row_sums[1:].all():
+            raise ValueError(f"nothing follows the state {labels[row_sums[1:].argmin()]!r}")
         self._set(states=labels, windows=windows, counts=counts, smoothing=smoothing)
-        self._set(start=start_vector(start, labels), order=tree.order, _tree=tree, _totals=totals)
+        self._set(
+            start=start_vector(start, labels), order=tree.order, _tree=tree, _row_sums=row_sums
+        )
 
     @cached_property
     def _table(self) -> tuple[Ints, Matrix]:
@@ -78,7 +81,7 @@ class HigherOrderChain(Displayed, Value):
 
     @property
     def contexts(self) -> list[States]:
-        """The runs of `order` states that were seen to lead somewhere, oldest first."""
+        """The histories of `order` states that were seen with a successor, each oldest first."""
         return list(map(tuple, self.states.take(self._table[0]).tolist()))
 
     @property
@@ -88,38 +91,38 @@ class HigherOrderChain(Displayed, Value):
         return normalised(dense(table, "smoothing") + self.smoothing if self.smoothing else table)
 
     @cached_property
-    def _lifted(self) -> tuple[MarkovChain, Ints]:
-        """The first-order chain of the tree's nodes but its root, and the state each ends in."""
+    def _expanded(self) -> tuple[MarkovChain, Ints]:
+        """The first-order chain whose expanded states are the contexts, and their `state_of`."""
         tree, count = self._tree, len(self.states)
         weights, size = tree.counts[1:], len(tree.depths) - 1
         if self.smoothing:
             require_room(size, 4 * count, "the chain of smoothed contexts")
             weights = sparse(weights.toarray() + self.smoothing)
-        moves = weights.tocoo()
-        nodes = tree.following(moves.row + 1, moves.col.astype(np.int64))
-        matrix = sparse((moves.data, (moves.row, nodes - 1)), (size, size))
+        entries = weights.tocoo()
+        nodes = tree.following(entries.row + 1, entries.col.astype(np.int64))
+        matrix = sparse((entries.data, (entries.row, nodes - 1)), (size, size))
         chain = MarkovChain.from_counts(matrix, start=np.pad(self.start, (0, size - count)))
-        return chain, tree.step_back(np.arange(1, size + 1), 0)
+        return chain, tree.state_at(np.arange(1, size + 1), 0)
 
     @cached_property
     def chain(self) -> MarkovChain:
         """The same process as a first-order chain, whose states are contexts as tuples."""
         tree = self._tree
         nodes = np.arange(1, len(tree.depths))
-        rows = np.column_stack([tree.step_back(nodes, lag) for lag in range(self.order)[::-1]])
+        rows = np.column_stack([tree.state_at(nodes, lag) for lag in range(self.order)[::-1]])
         names = [tuple(self.states[at] for at in row if at >= 0) for row in rows.tolist()]
-        return self._lifted[0].replace(states=names)
+        return self._expanded[0].replace(states=names)
 
     def stationary(self) -> Floats:
-        """(states,) the share of each state in the long run; an error if that is not unique."""
-        chain = self._lifted[0]
+        """(states,) the stationary distribution; an error if it is not unique."""
+        chain = self._expanded[0]
         return self._by_state(
             (chain if len(chain.recurrent_classes) == 1 else self.chain).stationary()
         )
 
     def long_run(self) -> Floats:
-        """(states,) the expected share of all time spent in each state, from `start`."""
-        return self._by_state(self._lifted[0].long_run())
+        """(states,) the expected proportion of time spent in each state, from `start`."""
+        return self._by_state(self._expanded[0].long_run())
 
     def predict(self, history: Data) -> Floats:
         """(states,) the probability of each next state, after one sequence."""
@@ -128,49 +131,51 @@ class HigherOrderChain(Displayed, Value):
             return self.start.copy()
         if (codes[: self.order] == MISSING).any():
             return np.asarray(self.forecast(history)[1])
-        node = self._tree.longest(codes[: self.order, None])
+        node = self._tree.longest_suffix(codes[: self.order, None])
         counts = self._tree.counts[node].toarray()[0]
-        return np.asarray((counts + self.smoothing) / self._totals[node])
+        return np.asarray((counts + self.smoothing) / self._row_sums[node])
 
     def forecast(self, history: Data = None, steps: int = 1) -> Floats:
         """(steps + 1, states) the distribution at the last step of `history`, and after it.
 
         With no history, row 0 is `start`.
         """
-        matrix, shares = self._lifted[0].transitions, self._after(history)
+        matrix, distribution = self._expanded[0].transitions, self._filtered(history)
         require_patience(matrix, whole_number(steps, "steps"))
         require_room(steps + 1, len(self.states), "a forecast")
-        rows = [self._by_state(shares)]
+        rows = [self._by_state(distribution)]
         for _ in range(steps):
-            rows.append(self._by_state(shares := shares @ matrix))
+            rows.append(self._by_state(distribution := distribution @ matrix))
         return np.array(rows)
 
-    def sample(self, steps: int, history: Data = None, seed: Seed = None) -> Array:
-        """(steps,) the states of one random walk, whose first is the last of `history`."""
-        return self.sample_paths(1, steps, history, seed).reshape(-1)
+    def sample(self, steps: int, *, history: Data = None, seed: Seed = None) -> Array:
+        """(steps,) one sampled path, whose first state is the last of `history`."""
+        return self.sample_paths(1, steps, history=history, seed=seed).reshape(-1)
 
     def sample_paths(
-        self, count: int, steps: int, history: Data = None, seed: Seed = None
+        self, count: int, steps: int, *, history: Data = None, seed: Seed = None
     ) -> Array:
-        """(count, steps) the states of independent random walks."""
-        (chain, shown), rng = self._lifted, generator(seed)
+        """(count, steps) independent sampled paths, as in `sample`."""
+        (chain, state_of), rng = self._expanded, generator(seed)
         shape = whole_number(count, "count", 1), whole_number(steps, "steps")
-        nodes = simulation.walks(chain.transitions, self._after(history), *shape, rng)
-        return self.states.take(shown[nodes])
+        nodes = simulation.walks(chain.transitions, self._filtered(history), *shape, rng)
+        return self.states.take(state_of[nodes])
 
     def log_likelihoods(self, data: Data, unknown: str = "error") -> Floats:
         """(sequences,) the log probability of each, as in `MarkovChain.log_likelihoods`."""
         sequences = as_sequences(data)
         codes, offsets = likelihood.encoded(sequences, self.states, unknown), sequences.offsets
         if codes.min() == MISSING:
-            chain, shown = self._lifted
-            return likelihood.log_likelihoods(chain.transitions, chain.start, codes, offsets, shown)
+            chain, state_of = self._expanded
+            return likelihood.log_likelihoods(
+                chain.transitions, chain.start, codes, offsets, state_of
+            )
         earlier = (lagged(codes, offsets, lag + 1) for lag in range(self.order))
         with np.errstate(divide="ignore"):
             return np.add.reduceat(np.log(self._chances(earlier, codes)), offsets[:-1])
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
-        """The total for the sequences, each by its weight; minus infinity if one cannot happen."""
+        """The total for the sequences, each by its weight; minus infinity if one is impossible."""
         sequences = as_sequences(data)
         return likelihood.total(self.log_likelihoods(sequences, unknown), sequences)
 
@@ -180,33 +185,32 @@ class HigherOrderChain(Displayed, Value):
 
     def _chances(self, newest_first: Iterable[Ints], codes: Ints) -> Floats:
         """The probability of each code after its own history, or at the start if it has none."""
-        nodes = self._tree.longest(newest_first)
+        nodes = self._tree.longest_suffix(newest_first)
         counts = self._tree.counts[nodes, codes] + self.smoothing
         return np.asarray(
-            np.divide(counts, self._totals[nodes], self.start[codes], where=nodes > 0)
+            np.divide(counts, self._row_sums[nodes], self.start[codes], where=nodes > 0)
         )
 
-    def _by_state(self, shares: Floats) -> Floats:
-        return np.bincount(self._lifted[1], shares, len(self.states)).astype(np.float64)
+    def _by_state(self, distribution: Floats) -> Floats:
+        return np.bincount(self._expanded[1], distribution, len(self.states)).astype(np.float64)
 
-    def _after(self, history: Data) -> Floats:
-        """The distribution over the lifted chain's states at the end of a history."""
-        chain, shown = self._lifted
+    def _filtered(self, history: Data) -> Floats:
+        """The distribution over the expanded states at the end of a history."""
+        chain, state_of = self._expanded
         codes = likelihood.encoded_history([] if history is None else history, self.states)
         if not len(codes):
             return chain.start
-        # The filter sets out from the last full context, or else from the opening run.
-        runs = np.arange(len(codes)) - np.maximum.accumulate(
-            np.where(codes == MISSING, np.arange(len(codes)), -1)
-        )
-        sure = (runs >= np.minimum(np.arange(len(codes)) + 1, self.order)).nonzero()[0]
-        shares, last = chain.start, 0
-        if len(sure):
-            shares, last = np.zeros(len(shown)), sure[-1]
-            shares[self._tree.longest(codes[last::-1][: self.order, None]) - 1] = 1
+        # The filter begins at the last full context, or else at the end of the first gapless run.
+        steps = np.arange(len(codes))
+        since_gap = steps - np.maximum.accumulate(np.where(codes == MISSING, steps, -1))
+        known = (since_gap >= np.minimum(steps + 1, self.order)).nonzero()[0]
+        distribution, last = chain.start, 0
+        if len(known):
+            distribution, last = np.zeros(len(state_of)), known[-1]
+            distribution[self._tree.longest_suffix(codes[last::-1][: self.order, None]) - 1] = 1
         rest = codes[last:]
         _, filtered, n_possible = likelihood.forward(
-            chain.transitions, shares, rest, np.array([0, len(rest)]), shown
+            chain.transitions, distribution, rest, np.array([0, len(rest)]), state_of
         )
         if (step := last + n_possible) < len(codes):
             raise ValueError(f"step {step} of the history cannot follow what came before it")
@@ -222,7 +226,7 @@ class HigherOrderChain(Displayed, Value):
 
 
 def checked_smoothing(smoothing: Any) -> float:
-    """The count that is added to every transition."""
+    """The pseudo-count that is added to every transition."""
     value = numbers(smoothing, "smoothing", 0)
     require((value >= 0) & (value <= 1e100), value, "smoothing", "between 0 and 1e100")
     return float(value)

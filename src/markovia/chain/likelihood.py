@@ -1,4 +1,4 @@
-"""The probability of observed sequences, with missing steps summed over."""
+"""The likelihood of a chain's observed sequences, with missing steps summed out."""
 
 from math import log, prod
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from markovia.core.labels import MISSING, UNKNOWN, Labels
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
 
-SHORT = 200
+_MAX_SHORT = 200
+"""Steps in a path whose probability is taken in Python, which is faster than encoding it."""
 
 
 def single_column(data: Sequences) -> Array:
@@ -40,7 +41,7 @@ def encoded(data: Sequences, states: Labels, unknown: str = "error") -> Ints:
 
 
 def encoded_history(history: Data, states: Labels) -> Ints:
-    """The codes of one sequence, which may be empty or a lone state."""
+    """The codes of one sequence, which may be empty or a single state."""
     if not isinstance(history, np.ndarray | list) and np.ndim(history) == 0 and history in states:
         history = [history]
     if hasattr(history, "__len__") and not len(history):
@@ -59,7 +60,7 @@ def total(scores: Floats, data: Sequences) -> float:
 
 def of_short_path(matrix: Matrix, start: Floats, states: Labels, path: Data) -> float | None:
     """The plain product along a short list of states; None for any other data."""
-    if type(path) is not list or not 0 < len(path) <= SHORT or not isinstance(matrix, np.ndarray):
+    if not (type(path) is list and 0 < len(path) <= _MAX_SHORT and isinstance(matrix, np.ndarray)):
         return None
     try:
         codes = [states.position(state, "state") for state in path]
@@ -69,23 +70,23 @@ def of_short_path(matrix: Matrix, start: Floats, states: Labels, path: Data) -> 
 
 
 def log_likelihoods(
-    matrix: Matrix, start: Floats, codes: Ints, offsets: Ints, shown: Ints | None = None
+    matrix: Matrix, start: Floats, codes: Ints, offsets: Ints, state_of: Ints | None = None
 ) -> Floats:
-    """One per sequence. `shown` is the code that each state shows, where that is not itself."""
+    """(sequences,) `state_of` gives the observed state of each row, if they are expanded states."""
     firsts = offsets[:-1]
-    if shown is None and codes.min() >= 0:
-        chances = np.empty(len(codes))
+    if state_of is None and codes.min() >= 0:
+        factors = np.empty(len(codes))
         if len(codes) > 1:
-            chances[1:] = matrix[codes[:-1], codes[1:]]
-        chances[firsts] = start[codes[firsts]]
+            factors[1:] = matrix[codes[:-1], codes[1:]]
+        factors[firsts] = start[codes[firsts]]
         with np.errstate(divide="ignore"):
-            return np.add.reduceat(np.log(chances, out=chances), firsts)
-    shown = np.arange(len(start)) if shown is None else shown
-    return forward(matrix, start, codes, offsets, shown).log_likelihoods
+            return np.add.reduceat(np.log(factors, out=factors), firsts)
+    state_of = np.arange(len(start)) if state_of is None else state_of
+    return forward(matrix, start, codes, offsets, state_of).log_likelihoods
 
 
-class Forward(NamedTuple):
-    """What the forward algorithm gives."""
+class ForwardResult(NamedTuple):
+    """The results of the forward algorithm."""
 
     log_likelihoods: Floats
     """(sequences,)"""
@@ -95,57 +96,64 @@ class Forward(NamedTuple):
     """The steps of the last sequence before any that is impossible."""
 
 
-def forward(matrix: Matrix, start: Floats, codes: Ints, offsets: Ints, shown: Ints) -> Forward:
-    """Sum over the paths whose states show the `codes`, with numbers that cannot underflow.
+def forward(
+    matrix: Matrix, start: Floats, codes: Ints, offsets: Ints, state_of: Ints
+) -> ForwardResult:
+    """The forward algorithm over the paths that agree with the `codes`, in extended exponents.
 
-    The engine visits every transition at every step. This follows only those out of the states
-    that are still possible, so a short gap in a large sparse chain costs next to nothing.
+    It does not use the engine's step, which sums over every transition into a state. This pushes
+    weight only out of the states that are still possible, so a short gap costs next to nothing in
+    a large sparse chain, even beside a state that all the others lead to.
     """
     matrix = matrix if is_sparse(matrix) else sparse(dense(matrix, "summing over missing steps"))
-    # The start is one more row, from which every sequence sets out.
+    # The start is one more row, from which every sequence bounds.
     rows = (
         np.append(matrix.indptr, matrix.nnz + np.count_nonzero(start)),
         np.append(matrix.indices, start.nonzero()[0]),
         widened(np.append(matrix.data, start[start > 0])),
     )
-    shape, totals = (2, len(start) + 1), np.zeros(len(offsets) - 1, np.complex128)
+    shape, likelihoods = (2, len(start) + 1), np.zeros(len(offsets) - 1, np.complex128)
     possible, joint = np.empty(shape, np.int64), np.zeros(shape, np.complex128)
-    count, n_possible = _forward(rows, shown.copy(), codes, offsets, possible, joint, totals)
+    count, n_possible = _forward(
+        rows, state_of.copy(), codes, offsets, possible, joint, likelihoods
+    )
     filtered = np.zeros(len(start))
-    last = narrowed(joint[0, :count] - 1j * totals[-1].imag)
-    filtered[possible[0, :count]] = last / totals[-1].real
+    last = narrowed(joint[0, :count] - 1j * likelihoods[-1].imag)
+    filtered[possible[0, :count]] = last / likelihoods[-1].real
     with np.errstate(divide="ignore"):
-        return Forward(np.log(totals.real) + totals.imag * (BITS * log(2)), filtered, n_possible)
+        return ForwardResult(
+            np.log(likelihoods.real) + likelihoods.imag * (BITS * log(2)), filtered, n_possible
+        )
 
 
 @lean_kernel
 def _forward(
     rows: tuple[Ints, Ints, Array],
-    shown: Ints,
+    state_of: Ints,
     codes: Ints,
     offsets: Ints,
     possible: Ints,
     joint: Array,
-    totals: Array,
+    likelihoods: Array,
 ) -> tuple[int, int]:
     """Returns how many states are `possible` at the end, and the last sequence's `n_possible`."""
-    begins, successors, weights = rows
-    now, later, count, n_possible = joint[0], joint[1], 0, 0
-    for sequence in range(len(totals)):
-        count, n_possible, possible[0, 0], now[0] = 1, 0, len(shown), 1
+    bounds, successors, weights = rows
+    alpha, following, count, n_possible = joint[0], joint[1], 0, 0
+    for sequence in range(len(likelihoods)):
+        count, n_possible, possible[0, 0], alpha[0] = 1, 0, len(state_of), 1
         for code in codes[offsets[sequence] : offsets[sequence + 1]]:
             reached = 0
             for index in range(count):
-                for at in range(begins[possible[0, index]], begins[possible[0, index] + 1]):
+                for at in range(bounds[possible[0, index]], bounds[possible[0, index] + 1]):
                     state = successors[at]
-                    if weights[at].real and code in (shown[state], MISSING):
+                    if weights[at].real and code in (state_of[state], MISSING):
                         possible[1, reached] = state
-                        reached += later[state].real == 0
-                        later[state] = plus(later[state], times(now[index], weights[at]))
+                        reached += following[state].real == 0
+                        following[state] = plus(following[state], times(alpha[index], weights[at]))
             for index in range(reached):
                 state = possible[0, index] = possible[1, index]
-                now[index], later[state] = later[state], 0
+                alpha[index], following[state] = following[state], 0
             count, n_possible = reached, n_possible + (reached > 0)
         for index in range(count):
-            totals[sequence] = plus(totals[sequence], now[index])
+            likelihoods[sequence] = plus(likelihoods[sequence], alpha[index])
     return count, n_possible

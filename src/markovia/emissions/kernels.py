@@ -1,4 +1,4 @@
-"""The inner loops of the families beyond the Gaussian.
+"""The inner loops of the families other than the Gaussian.
 
 NumPy takes logarithms and exponentials one at a time on most processors; these take a vector.
 """
@@ -27,21 +27,21 @@ from markovia.engine.cpu.simd.operations import (
 from markovia.engine.cpu.simd.semirings import LN2, LOWEST, Scaled
 
 LOG, LOG1P, EXP = range(3)
-LOG_SERIES = [2 / odd for odd in range(21, 0, -2)]
+_LOG_SERIES = [2 / odd for odd in range(21, 0, -2)]
 
 
 @floats
-def quick_log(number: Scaled) -> Scaled:
-    """Of positive finite numbers, to a few units in the last place. NaN stays NaN."""
-    x = number.plain()
-    # Scaling keeps denormals, and the largest floats, within reach of the exponent's bits.
+def fast_log(number: Scaled) -> Scaled:
+    """log of positive finite numbers, by the series of artanh, to a few ulps. NaN stays NaN."""
+    x = number.as_floats()
+    # Scaling keeps denormals, and the largest floats, within the range of the exponent's bits.
     shift = x.if_above(1e-250, x.if_above(1e250, -200, 0), 200)
     x = x * shift.power_of_two()
     exponent = (x * math.sqrt(2)).exponent()
     near_one = x * (exponent * -1).power_of_two()
     ratio = (near_one - 1) * (1 / (near_one + 1))
-    square, series = ratio * ratio, x.like(LOG_SERIES[0])
-    for term in LOG_SERIES[1:]:
+    square, series = ratio * ratio, x.like(_LOG_SERIES[0])
+    for term in _LOG_SERIES[1:]:
         series = series * square + term
     return Scaled(series * ratio + (exponent - shift) * LN2)
 
@@ -54,42 +54,42 @@ def elementwise(form: Any, function: int, values: Floats, results: Floats) -> No
         at = min(first, len(values) - WIDTH)
         x = load_floats(form, values, 0, at)
         if function == LOG:
-            store(quick_log(x), results, 0, at)
+            store(fast_log(x), results, 0, at)
         elif function == LOG1P:
             rounded = one + x
-            store(quick_log(rounded) + (x - (rounded - one)) * reciprocal(rounded), results, 0, at)
+            store(fast_log(rounded) + (x - (rounded - one)) * reciprocal(rounded), results, 0, at)
         else:
             store(from_log(form, x), results, 0, at)
 
 
 @lean_kernel
-def mix(form: Any, logs: Floats, log_weights: Floats, by_state: Floats, share: bool) -> None:
+def mix(form: Any, logs: Floats, log_weights: Floats, by_state: Floats, split: bool) -> None:
     """From `logs` (states * components, rows), fill `by_state` with each mixture's log density.
 
-    With `share`, `by_state` holds weights instead, and `logs` gets each component's part of them.
+    With `split`, `by_state` holds each state's responsibilities instead, and `logs` gets those of
+    its components.
     """
     states, count = log_weights.shape
     mode = flush_denormals(form)
     for state in range(states):
         for row in range(0, logs.shape[1], WIDTH):
-            top, total, first = fill(form, -math.inf), fill(form, 1e-300), state * count
+            largest, total, first = fill(form, -math.inf), fill(form, 1e-300), state * count
             for at in range(count):
-                log = load_floats(form, logs, first + at, row) + fill(
-                    form, get(log_weights, state, at)
-                )
+                log = load_floats(form, logs, first + at, row)
+                log = log + fill(form, get(log_weights, state, at))
                 store(log, logs, first + at, row)
-                top = larger(log, top)
-            shift = larger(top, fill(form, LOWEST))
+                largest = larger(log, largest)
+            shift = larger(largest, fill(form, LOWEST))
             for at in range(first, first + count):
                 relative = from_log(form, load_floats(form, logs, at, row) - shift)
                 store(relative, logs, at, row)
                 total = total + relative
-            if share:
+            if split:
                 factor = load_floats(form, by_state, state, row) * reciprocal(total)
                 for at in range(first, first + count):
                     store(load_floats(form, logs, at, row) * factor, logs, at, row)
             else:
-                store(top + quick_log(total), by_state, state, row)
+                store(largest + fast_log(total), by_state, state, row)
     restore_denormals(form, mode)
 
 

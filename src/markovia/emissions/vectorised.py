@@ -9,13 +9,13 @@ from markovia.core.types import Floats
 from markovia.emissions import kernels
 from markovia.engine.cpu.simd.operations import VECTOR
 
-FEW = 256
-"""Below this many, NumPy is sooner."""
+_MIN_SIZE = 256
+"""Below this many, NumPy is faster."""
 
 
-def _apply(function: int, plain: Any, values: Floats) -> Floats:
-    if values.size < FEW:
-        return np.asarray(plain(values))
+def _apply(function: int, ufunc: Any, values: Floats) -> Floats:
+    if values.size < _MIN_SIZE:
+        return np.asarray(ufunc(values))
     values = np.require(values, np.float64, ["C", "W"])
     results = np.empty_like(values)
     kernels.elementwise(VECTOR, function, values.reshape(-1), results.reshape(-1))

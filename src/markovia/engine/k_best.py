@@ -1,7 +1,8 @@
-"""The k best paths, found by detours from the best.
+"""k-best Viterbi: the k most probable paths, by Lawler's (1972) partition of the solutions.
 
-Viterbi's scores give the best way to reach any slot. So each path after the first follows an
-earlier one back from the end, leaves it once, and takes the best way from there.
+Viterbi's scores give the best path into any state at any step. So each path after the first
+follows an earlier one back from the end, leaves it once, in a *detour*, and then takes the best
+predecessors. The detours of the paths found so far wait in a queue, sorted by log weight.
 """
 
 from bisect import insort
@@ -10,114 +11,101 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.forward import log_messages_with_emissions
+from markovia.engine.cpu.kernels.traceback import best_predecessor
 from markovia.engine.cpu.viterbi import viterbi
 from markovia.engine.graph import TransitionGraph
 from markovia.engine.trellis import Trellis
 
+_Arrivals = tuple[Ints, Ints, Ints]
+_Detours = tuple[Floats, Ints, Ints]
+"""The loss of log weight of each, its step, and the state that it takes there."""
+
 
 def k_best_paths(trellis: Trellis, k: int) -> list[tuple[Ints, Floats]]:
     """For each sequence, up to `k` possible paths (paths, steps) and their log weights."""
-    best, totals = viterbi(trellis)
-    scores, weights = (
-        log_messages_with_emissions(trellis, best=True),
-        trellis.transitions.log_weights,
-    )
+    best, log_weights = viterbi(trellis)
+    scores = log_messages_with_emissions(trellis, best=True)
+    graph, logs = trellis.transitions.graph, trellis.transitions.log_weights
     results = []
-    for total, (first, stop) in zip(totals, pairwise(trellis.offsets), strict=True):
-        own = weights(np.arange(first, stop)) if callable(weights) else weights
-        ranked = _ranked(
-            trellis.transitions.graph, np.array(own, ndmin=2, order="C"), scores[first:stop],
-            best[first:stop], total, k,
-        )  # fmt: skip
-        paths, found = zip(*ranked, strict=True)
-        results.append((np.array(paths), np.array(found)))
+    for log_weight, (first, stop) in zip(log_weights, pairwise(trellis.offsets), strict=True):
+        by_row = logs(np.arange(first, stop)) if callable(logs) else logs
+        weights = np.array(by_row, ndmin=2, order="C")
+        ranked = _in_order(graph, weights, scores[first:stop], best[first:stop], log_weight, k)
+        paths, ranked_weights = zip(*ranked, strict=True)
+        results.append((np.array(paths), np.array(ranked_weights)))
     return results
 
 
-def _ranked(
-    graph: TransitionGraph, weights: Floats, scores: Floats, path: Ints, total: float, k: int
+def _in_order(
+    graph: TransitionGraph, weights: Floats, scores: Floats, path: Ints, log_weight: float, k: int
 ) -> Iterator[tuple[Ints, float]]:
-    free, ticket = len(path) - 1, count()
-    detours: list[tuple[float, int, Ints, int, int]] = []
+    """`path`, the best, and then the next best. A path may be left only before its own detour."""
+    detour_step, tiebreak = len(path) - 1, count()
+    queue: list[tuple[float, int, Ints, int, int]] = []
 
-    def offer(losses: Floats, steps: Ints, slots: Ints, bar: float) -> None:
-        for at in range(losses.searchsorted(bar)):
-            insort(detours, (losses[at] - total, next(ticket), path, steps[at], slots[at]))
+    def enqueue(losses: Floats, steps: Ints, states: Ints, limit: float) -> None:
+        for at in range(losses.searchsorted(limit)):
+            insort(queue, (losses[at] - log_weight, next(tiebreak), path, steps[at], states[at]))
 
-    losses = scores[free, path[free]] - scores[free]
-    losses[path[free]] = np.inf
+    losses = scores[-1, path[-1]] - scores[-1]
+    losses[path[-1]] = np.inf
     ends = losses.argsort(kind="stable")[:k]
-    offer(losses[ends], np.full_like(ends, free), ends, np.inf)
+    enqueue(losses[ends], np.full_like(ends, detour_step), ends, np.inf)
     for wanted in range(k - 1, -1, -1):
-        yield path, total
+        yield path, log_weight
         if wanted:
-            bar = detours[wanted - 1][0] + total if len(detours) >= wanted else np.inf
-            found = np.full(wanted, bar), np.empty(wanted, np.int64), np.empty(wanted, np.int64)
-            _cheapest_detours(graph.arrivals, weights, scores, path[: free + 1], *found)
-            offer(*found, bar)
-        del detours[wanted:]
-        if not detours:
+            limit = queue[wanted - 1][0] + log_weight if len(queue) >= wanted else np.inf
+            detours = np.full(wanted, limit), np.empty(wanted, np.int64), np.empty(wanted, np.int64)
+            _cheapest_detours(graph.arrivals, weights, scores, path[: detour_step + 1], detours)
+            enqueue(*detours, limit)
+        del queue[wanted:]
+        if not queue:
             return
-        cost, _, parent, free, slot = detours.pop(0)
-        path, total = parent.copy(), -cost
-        _rejoin(graph.arrivals, weights, scores, path, free, slot)
+        cost, _, parent, detour_step, state = queue.pop(0)
+        path, log_weight = parent.copy(), -cost
+        _rejoin(graph.arrivals, weights, scores, path, detour_step, state)
 
 
-@lean_kernel
-def _best_way(
-    arrivals: tuple[Ints, Ints, Ints], weights: Floats, before: Floats, slot: int
+@inlined
+def _best_into(
+    state: int, step: int, arrivals: _Arrivals, weights: Floats, scores: Floats
 ) -> tuple[float, int]:
-    bounds, sources, indices = arrivals
-    best, chosen = -np.inf, 0
-    for at in range(bounds[slot], bounds[slot + 1]):
-        score = before[sources[at]] + weights[indices[at]]
-        if score > best:
-            best, chosen = score, sources[at]
-    return best, chosen
+    row = min(step, len(weights) - 1)
+    edges = (*arrivals, weights[row : row + 1])
+    return best_predecessor(state, edges, 0, scores[step - 1 : step], 0)
 
 
 @lean_kernel
 def _rejoin(
-    arrivals: tuple[Ints, Ints, Ints],
-    weights: Floats,
-    scores: Floats,
-    path: Ints,
-    step: int,
-    slot: int,
+    arrivals: _Arrivals, weights: Floats, scores: Floats, path: Ints, step: int, state: int
 ) -> None:
-    """Put `slot` at `step`, and take the best way back from there until it meets the path."""
-    while path[step] != slot:
-        path[step] = slot
+    """Put `state` at `step`, and take the best predecessors from there until they meet the path."""
+    while path[step] != state:
+        path[step] = state
         if not step:
             return
-        _, slot = _best_way(arrivals, weights[min(step, len(weights) - 1)], scores[step - 1], slot)
+        _, state = _best_into(state, step, arrivals, weights, scores)
         step -= 1
 
 
 @lean_kernel
 def _cheapest_detours(
-    arrivals: tuple[Ints, Ints, Ints],
-    weights: Floats,
-    scores: Floats,
-    path: Ints,
-    losses: Floats,
-    steps: Ints,
-    slots: Ints,
+    arrivals: _Arrivals, weights: Floats, scores: Floats, path: Ints, detours: _Detours
 ) -> None:
-    """Keep the least losses from leaving the path, in order. They come in as the bar to beat."""
-    bounds, sources, indices = arrivals
+    """Keep the least losses of log weight from leaving the path, in order, below those given."""
+    (bounds, sources, indices), (losses, steps, states) = arrivals, detours
     for step in range(len(path) - 1):
-        into, slot = weights[min(step + 1, len(weights) - 1)], path[step + 1]
-        best, _ = _best_way(arrivals, into, scores[step], slot)
-        for at in range(bounds[slot], bounds[slot + 1]):
-            loss = best - (scores[step, sources[at]] + into[indices[at]])
-            if loss < losses[-1] and sources[at] != path[step]:
-                place = len(losses) - 1
-                while place and losses[place - 1] > loss:
-                    losses[place] = losses[place - 1]
-                    steps[place], slots[place] = steps[place - 1], slots[place - 1]
-                    place -= 1
-                losses[place], steps[place], slots[place] = loss, step, sources[at]
+        into, state = weights[min(step + 1, len(weights) - 1)], path[step + 1]
+        best, _ = _best_into(state, step + 1, arrivals, weights, scores)
+        for edge in range(bounds[state], bounds[state + 1]):
+            loss = best - (scores[step, sources[edge]] + into[indices[edge]])
+            if loss < losses[-1] and sources[edge] != path[step]:
+                rank = len(losses) - 1
+                while rank and losses[rank - 1] > loss:
+                    losses[rank] = losses[rank - 1]
+                    steps[rank], states[rank] = steps[rank - 1], states[rank - 1]
+                    rank -= 1
+                losses[rank], steps[rank], states[rank] = loss, step, sources[edge]

@@ -1,6 +1,5 @@
-"""Quick ways from one plain observation to its log densities, for the families that have one."""
+"""Fast paths from one observation to its emission log-likelihoods, for families that have one."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,57 +8,56 @@ import numpy as np
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
+from markovia.emissions.gaussian.kernels import row_densities
+from markovia.emissions.gaussian.moments import density_terms
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
-from markovia.streaming.steps import normal_logs
 
-MAX_REMEMBERED = 1 << 20
+_MAX_MEMOISED = 1 << 20
 """Densities, in the table of symbols and counts that have been seen."""
 
-Shortcut = Callable[[Any], Floats | None]
-"""(states,) which the next call may overwrite; None for an observation that needs more care."""
+FastDensities = Callable[[Any], Floats | None]
+"""(states,) which the next call may overwrite; None if the general path must be taken."""
 
 
-def shortcut(model: HMM, unknown: str) -> Shortcut:
+def fast_densities(model: HMM, unknown: str) -> FastDensities:
     """For a model whose densities depend on the observation alone."""
     family = model.emissions
     if type(family) is Gaussian:
-        return _normal(family)
-    return _remembering(model, unknown) if family.n_columns == 1 else lambda _: None
+        return _gaussian(family)
+    return _memoised(model, unknown) if family.n_columns == 1 else lambda _: None
 
 
-def _remembering(model: HMM, unknown: str) -> Shortcut:
-    known: dict[Any, Floats] = {}
-    room, first = MAX_REMEMBERED // model.n_states // 8, np.zeros(1, np.int64)
+def _memoised(model: HMM, unknown: str) -> FastDensities:
+    memo: dict[Any, Floats] = {}
+    capacity, first = _MAX_MEMOISED // model.n_states // 8, np.zeros(1, np.int64)
 
     def densities(observation: Any) -> Floats | None:
         try:
-            return known[observation]
+            return memo[observation]
         except TypeError:
             return None
         except KeyError:
             if isinstance(observation, tuple) or observation != observation:
                 return None
         try:
-            observed = EncodedData(model, Sequences([observation]), unknown)
+            encoded = EncodedData(model, Sequences([observation]), unknown)
         except ValueError:
             return None
-        logs = np.ascontiguousarray(model.emissions.log_likelihoods(observed.values_at(first))[0])
-        if model.emissions.discrete and len(known) < room:
-            known[observation] = logs
+        logs = np.ascontiguousarray(model.emissions.log_likelihoods(encoded.values_at(first))[0])
+        if model.emissions.discrete and len(memo) < capacity:
+            memo[observation] = logs
         return logs
 
     return densities
 
 
-def _normal(family: Gaussian) -> Shortcut:
+def _gaussian(family: Gaussian) -> FastDensities:
     states, columns = family.n_states, family.n_columns
-    factors = np.linalg.cholesky(np.broadcast_to(family.covariances, (states, columns, columns)))
-    peaks = -np.log(factors.diagonal(axis1=1, axis2=2)) - math.log(math.tau) / 2
-    terms = np.ascontiguousarray(
-        np.dstack((family.means.reshape(states, -1), peaks, np.linalg.inv(factors)))
-    )
-    point, logs, shape = np.empty(columns), np.empty(states), (columns,)
+    covariances = np.broadcast_to(family.covariances, (states, columns, columns))
+    terms = density_terms(family.means.reshape(states, -1), covariances)
+    work, column = np.empty((2, columns, 1)), np.empty((states, 1))
+    point, logs, shape = work[0, :, 0], column[:, 0], (columns,)
 
     def densities(observation: Any) -> Floats | None:
         if columns == 1 and isinstance(observation, float | int):
@@ -72,7 +70,7 @@ def _normal(family: Gaussian) -> Shortcut:
             point[:] = observation
         else:
             return None
-        normal_logs(point, terms, logs)  # A missing entry makes them NaN, which `advance` refuses.
+        row_densities(work, terms, column)  # A missing entry gives NaN, which the filter refuses.
         return logs
 
     return densities

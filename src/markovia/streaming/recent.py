@@ -1,4 +1,4 @@
-"""The few rows that a stream must remember, and the ways in which new ones are given."""
+"""A stream's saved state, the few rows that it must remember, and new rows as `Sequences`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,8 @@ from markovia.core.types import Data, Floats
 from markovia.core.value import Value
 from markovia.data import Sequences
 from markovia.data.arrays import as_array
-from markovia.data.joining import Columns, continued
+from markovia.data.covariates import resolve_covariates
+from markovia.data.joining import concatenate, continued
 from markovia.emissions.base import wrong_shape
 from markovia.hmm.forecasting import forecast_from
 from markovia.hmm.forecasting_results import Forecast
@@ -44,56 +45,58 @@ class StreamState(Value):
         self._set(n_steps=whole_number(n_steps, "n_steps"), log_likelihood=log_likelihood)
 
 
-class Recent:
+class RecentRows:
     """The last row, and those before it that an autoregression reads.
 
-    Its forecast goes on from the last row that was observed, so a gap is kept until it ends.
+    An autoregression's forecast goes on from the last row that was observed, so a run of missing
+    rows is kept until it ends.
     """
 
-    def __init__(self, model: HMM, is_needless: bool) -> None:
-        self.model, self.is_needless = model, is_needless
-        self.rows: Columns | None = None
-        self.anchor: Floats | None = None
-        """(slots,) the log filter at the last row that was observed."""
+    def __init__(self, model: HMM, is_needed: bool) -> None:
+        self.model, self.is_needed = model, is_needed
+        self.rows: Sequences | None = None
+        self.last_observed: Floats | None = None
+        """(expanded states,) the log filter at the last row that was observed."""
 
-    def _placed(self, rows: Columns, n_steps: int) -> Sequences:
-        data = Sequences(*rows.arguments(None), columns=self.model.columns)
-        data.elapsed = np.array([n_steps - data.n_steps])
-        return data
+    def _ending_at(self, rows: Sequences, n_steps: int) -> Sequences:
+        elapsed = np.array([n_steps - rows.n_steps])
+        return rows.replace(columns=self.model.columns, known_states=None, elapsed=elapsed)
 
-    def before(self, data: Sequences, n_steps: int) -> Sequences:
+    def prepended(self, data: Sequences, n_steps: int) -> Sequences:
         """New rows, with what is needed of the old ones at their head."""
-        if self.rows is None:
+        if (rows := self.rows) is None:
             return data
-        needed = self.rows.taken(slice(-self.model.emissions.lags - 1, None))
-        return continued(self._placed(needed, n_steps), data)
+        if (first := rows.n_steps - self.model.emissions.lags - 1) > 0:
+            rows = rows.slice(first, rows.n_steps)
+        return continued(self._ending_at(rows, n_steps), data)
 
-    def keep(self, whole: Sequences, filters: Floats) -> None:
-        """`whole` is what `before` gave, and `filters` are those of its new rows."""
-        if self.is_needless:
+    def keep(self, whole: Sequences, log_filters: Floats) -> None:
+        """`whole` is what `prepended` gave, and `log_filters` are those of its new rows."""
+        if not self.is_needed:
             return
-        rows, lags, count = Columns.of(whole), self.model.emissions.lags, len(filters)
-        gap = 0
+        lags, count, stop, gap = self.model.emissions.lags, len(log_filters), whole.n_steps, 0
         if lags:
-            blank = np.asarray(is_missing(whole.values[-count:]).reshape(count, -1).all(axis=1))
-            if blank.all() and self.rows is not None and self.anchor is not None:
-                self.rows = Columns.joined([self.rows, rows.taken(slice(-count, None))])
+            missing = np.asarray(is_missing(whole.values[-count:]).reshape(count, -1).all(axis=1))
+            if missing.all() and self.rows is not None and self.last_observed is not None:
+                self.rows = concatenate([self.rows, whole.slice(stop - count, stop)])
                 return
-            self.anchor = None if blank.all() else filters[~blank][-1]
-            gap = int(blank[::-1].argmin())
-        self.rows = rows.taken(np.arange(max(whole.n_steps - gap - lags - 1, 0), whole.n_steps))
+            self.last_observed = None if missing.all() else log_filters[~missing][-1]
+            gap = int(missing[::-1].argmin())
+        # A slice between arrays is a copy, which does not keep the caller's batch alive.
+        self.rows = whole.slice(np.array([max(stop - gap - lags - 1, 0)]), whole.offsets[1:])
 
-    def forecast(self, logs: Floats, n_steps: int, steps: int, covariates: Any) -> Forecast:
-        rows = self.rows or Columns(np.zeros(1), {}, None, None)
-        slots = np.exp(logs if self.anchor is None else self.anchor)
-        return forecast_from(self.model, self._placed(rows, n_steps), slots, steps, covariates)
+    def forecast(self, log_filter: Floats, n_steps: int, steps: int, covariates: Any) -> Forecast:
+        rows = self._ending_at(Sequences(np.zeros(1)) if self.rows is None else self.rows, n_steps)
+        filtered = np.exp(log_filter if self.last_observed is None else self.last_observed)
+        return forecast_from(self.model, rows, filtered, steps, covariates)
 
     def saved(self) -> list[Any] | None:
-        return None if self.rows is None else [*self.rows[:2], self.anchor]
+        rows = self.rows
+        return None if rows is None else [rows.values, dict(rows.covariates), self.last_observed]
 
     def restore(self, saved: Any) -> None:
-        self.rows = None if saved is None else Columns(saved[0], saved[1], None, None)
-        self.anchor = None if saved is None else saved[2]
+        self.rows = None if saved is None else Sequences(saved[0], None, saved[1])
+        self.last_observed = None if saved is None else saved[2]
 
 
 def one_sequence(model: HMM, data: Data) -> Sequences:
@@ -104,14 +107,11 @@ def one_sequence(model: HMM, data: Data) -> Sequences:
             f"a stream follows one sequence, but the data has {data.n_sequences}; use a stream for "
             "each, or pass an array if these are rows"
         )
-    own = data.slice(0, data.n_steps)
-    own.covariates = {name: data.covariates[name] for name in model.covariates}
-    own.source_rows, own.elapsed = data.source_rows, None
-    if own.values.shape[1:] == (1,):
-        own.values = own.values[:, 0]
-    elif own.values[:1].size != model.emissions.n_columns:
-        raise wrong_shape(own.values, model.emissions.n_columns)
-    return own
+    values = data.values[:, 0] if data.values.shape[1:] == (1,) else data.values
+    if data.values.shape[1:] != (1,) and values[:1].size != model.emissions.n_columns:
+        raise wrong_shape(values, model.emissions.n_columns)
+    covariates = {name: data.covariates[name] for name in model.covariates}
+    return data.replace(values=values, covariates=covariates, elapsed=None)
 
 
 def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None) -> Sequences:
@@ -134,6 +134,8 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
         raise ValueError(
             f"an observation has {count} value(s), not shape {values.shape}; extend takes many"
         )
-    if lacking := [name for name in model.covariates if name not in given]:
-        raise ValueError(f"the model needs the covariate {lacking[0]!r}: pass covariates={{...}}")
-    return Sequences(values[None], None, {name: [given[name]] for name in model.covariates})
+    # A covariate may be missing, as an observation may. The model decides what that means.
+    missing = {n: [np.nan] for n in model.covariates if is_missing(np.array(given.get(n, 0))).any()}
+    present = [name for name in model.covariates if name not in missing]
+    resolved = resolve_covariates(given, present, (1,), "the model")
+    return Sequences(values[None], None, resolved | missing)

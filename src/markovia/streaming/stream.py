@@ -1,4 +1,4 @@
-"""A filter that is fed as the data comes."""
+"""The forward filter of an HMM, on observations that arrive one by one or in batches."""
 
 import math
 from collections.abc import Mapping
@@ -14,18 +14,18 @@ from markovia.data import Sequences
 from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, check_unknown
-from markovia.streaming import steps
-from markovia.streaming.densities import shortcut
-from markovia.streaming.fixed_lag import Decoder, Rows, Smoother
-from markovia.streaming.recent import Recent, StreamState, one_row, one_sequence
+from markovia.streaming import kernels
+from markovia.streaming.delayed import FixedLagSmoother, OnlineViterbi, Rows
+from markovia.streaming.densities import fast_densities
+from markovia.streaming.recent import RecentRows, StreamState, one_row, one_sequence
 
-CELLS = 1 << 18
+MAX_CELLS = 1 << 18
 """The most numbers in a table, while a batch is worked through."""
-MAX_LAG = 100_000
+_MAX_LAG = 100_000
 
 
 class Update(NamedTuple):
-    """What a stream says of new rows. From `extend`, the first two have an axis for the rows."""
+    """The results for new rows. From `extend`, the first two have an axis for the rows."""
 
     probabilities: Floats
     """(states,) given the observations so far."""
@@ -38,13 +38,14 @@ class Update(NamedTuple):
 
 
 class Stream:
-    """One sequence, an observation or a batch at a time, in constant memory.
+    """Filter one sequence, an observation or a batch at a time, in constant memory.
 
     An observation that is invalid or impossible raises an error, and leaves the stream as it was.
 
     Args:
-        lag: also give each row's probabilities after so many more rows.
-        decode: also give Viterbi's path, each state as soon as it is certain.
+        lag: for fixed-lag smoothing; also give part row's probabilities after so many more rows.
+        decode: also give Viterbi's path, part state as soon as it is certain.
+        unknown: what to do with a symbol that the model lacks, as in `HMM.log_likelihood`.
 
     >>> from markovia.examples.textbook import seaweed
     >>> stream = Stream(seaweed, decode=True)
@@ -62,131 +63,124 @@ class Stream:
         if not isinstance(model, HMM):
             raise ValueError(f"a stream follows an HMM, not a {type(model).__name__}")
         check_unknown(unknown)
-        self.model, self.lag, self.unknown = model, whole_number(lag, "lag", 0, MAX_LAG), unknown
+        self.model, self.lag, self.unknown = model, whole_number(lag, "lag", 0, _MAX_LAG), unknown
         self.decodes, self.n_steps, self.log_likelihood = bool(decode), 0, 0.0
         operator, count = model.operator, model.n_states
         blank = Sequences([0], covariates={name: [np.nan] for name in operator.covariates})
-        moves = operator.weights(operator.encode(blank))
-        self._owners = (
-            np.arange(count) if operator.state_of is None else np.array(operator.state_of)
-        )
-        self._edges, self._work = (
-            steps.packed(moves.graph),
-            np.tile(model.operator.log_start(model.start), (3, 1)),
-        )
-        varies = callable(logs := moves.log_weights)
-        self._moves = np.empty(0) if callable(logs) else np.append(logs, np.exp(logs))
-        self._size = max(CELLS // max(len(self._owners), varies * moves.graph.n_edges), 1)
-        self._smoother = Smoother(moves.graph, self._owners, lag, varies) if lag else None
-        self._decoder = (
-            Decoder(self._edges, self._owners, model.operator.log_start(model.start))
-            if decode
-            else None
-        )
-        self._nothing = np.empty((0, count)), model.states.take(np.empty(0, np.int64))
-        is_plain = not (varies or model.emissions.lags or model.covariates)
-        self._shortcut = shortcut(model, unknown) if is_plain else None
-        self._recent = Recent(model, is_plain)
+        transitions = operator.weights(operator.encode(blank))
+        log_start = operator.log_start(model.start)
+        graph, logs = transitions.graph, transitions.log_weights
+        state_of = np.arange(count) if operator.state_of is None else np.array(operator.state_of)
+        self._graph, self._state_of = kernels.packed_graph(graph), state_of
+        self._work = kernels.new_work(log_start)
+        self._log_filter = self._work[0, :, 0]
+        varies = callable(logs)
+        self._weights = np.empty(0) if callable(logs) else kernels.packed_weights(logs[None])[0]
+        self._max_rows = max(MAX_CELLS // max(len(state_of), varies * 2 * graph.n_edges), 1)
+        self._smoother = FixedLagSmoother(graph, state_of, lag, varies) if lag else None
+        self._decoder = OnlineViterbi(self._graph, state_of, log_start) if decode else None
+        self._no_rows = np.empty((0, count)), model.states.take(np.empty(0, np.int64))
+        needs_context = bool(varies or model.emissions.lags or model.covariates)
+        self._densities = None if needs_context else fast_densities(model, unknown)
+        self._recent = RecentRows(model, needs_context)
 
     def update(self, observation: Any, covariates: Mapping[str, float] | None = None) -> Update:
         """Take in one observation: a value, a list of columns, or a mapping of names to them.
 
         None or NaN is a missing one. A mapping may hold the covariates too.
         """
-        if self._shortcut is not None and (evidence := self._shortcut(observation)) is not None:
-            chances, opens = np.empty(len(evidence)), not self.n_steps
-            score = steps.advance(
-                self._work, opens, self._edges, self._owners, self._moves, evidence, chances
+        if self._densities is not None and (logs := self._densities(observation)) is not None:
+            filtered, is_first = np.empty(len(logs)), not self.n_steps
+            score = kernels.filter_row(
+                self._work, is_first, self._graph, self._state_of, self._weights, logs, filtered
             )
             if math.isfinite(score):
                 self.n_steps += 1
                 self.log_likelihood += score
                 if not (self.lag or self.decodes):
-                    return Update(chances, -score, *self._nothing)
-                rows = Rows(self._moves[None], evidence[None], self._work[:1])
-                return Update(chances, -score, *self._looked_back(rows, opens))
-        found = self.extend(one_row(self.model, observation, covariates))
-        return Update(found.probabilities[0], float(found.surprise[0]), *found[2:])
+                    return Update(filtered, -score, *self._no_rows)
+                rows = Rows(self._weights[None], logs[None], self._log_filter[None])
+                return Update(filtered, -score, *self._delayed(rows, is_first))
+        batch = self.extend(one_row(self.model, observation, covariates))
+        return Update(batch.probabilities[0], float(batch.surprise[0]), *batch[2:])
 
     def extend(self, data: Data) -> Update:
         """Take in the next rows, in any form that the model takes. The class has an example."""
-        data = one_sequence(self.model, data)
-        starts = range(0, data.n_steps, self._size)
-        before, found = self.state() if len(starts) > 1 else None, []
-        try:
-            for start in starts:
-                found.append(
-                    self._extended(data.slice(start, min(start + self._size, starts.stop)))
-                )
-        except BaseException:
-            if before is not None:
+        data, size = one_sequence(self.model, data), self._max_rows
+        if data.n_steps <= size:
+            filtered, surprises, *delayed = self._extended(data)
+        else:
+            before, stop = self.state(), data.n_steps
+            slices = (data.slice(at, min(at + size, stop)) for at in range(0, stop, size))
+            try:
+                updates = list(map(self._extended, slices))
+            except BaseException:
                 self._restore(before)
-            raise
-        chances, surprises, *later = map(np.concatenate, zip(*found, strict=True))
-        return Update(data.to_source_order(chances), data.to_source_order(surprises), *later)
+                raise
+            filtered, surprises, *delayed = map(np.concatenate, zip(*updates, strict=True))
+        return Update(data.to_source_order(filtered), data.to_source_order(surprises), *delayed)
 
     def _extended(self, data: Sequences) -> Update:
-        model, count, opens = self.model, data.n_steps, not self.n_steps
-        whole = self._recent.before(data, self.n_steps)
-        # The last row before stays in, so that no move into a new row is taken for a start.
+        model, count, is_first = self.model, data.n_steps, not self.n_steps
+        whole = self._recent.prepended(data, self.n_steps)
+        # The last old row stays in, so that no transition into a new row is taken for a start.
         context = max(whole.n_steps - count - 1, 0)
         try:
-            observed = EncodedData(model, whole, self.unknown, context)
+            encoded = EncodedData(model, whole, self.unknown, context)
         except ObservationError as error:
             raise error.at(self.n_steps + count - whole.n_steps + error.step, "") from None
-        trellis = replace(observed.trellis(model), state_of=None)
+        trellis = replace(encoded.trellis(model), state_of=None)
         new = np.arange(trellis.offsets[-1] - count, trellis.offsets[-1])
-        moves = self._moves[None]
-        if callable(logs := trellis.transitions.log_weights):
-            weights = logs(new)
-            moves = np.ascontiguousarray(np.hstack((weights, np.exp(weights))))
-        evidence = np.array(trellis.log_emissions_at(new), np.float64, order="C")
-        rows = Rows(moves, evidence, np.empty((count, len(self._owners))))
-        work, chances, scores = self._work.copy(), np.empty(evidence.shape), np.empty(count)
-        possible = steps.advance_rows(
-            work, opens, self._edges, self._owners, moves, evidence, chances, scores, rows.filters
+        logs = trellis.transitions.log_weights
+        rows = Rows(
+            kernels.packed_weights(logs(new)) if callable(logs) else self._weights[None],
+            np.array(trellis.log_emissions_at(new), np.float64, order="C"),
+            np.empty((count, len(self._state_of))),
         )
-        if possible < count:
-            raise ObservationError(
-                self.n_steps + possible, "the data becomes impossible under this model"
-            )
-        self._recent.keep(whole, rows.filters)
-        self._work, self.n_steps = work, self.n_steps + count
+        filtered, scores = np.empty(rows.log_emissions.shape), np.empty(count)
+        n_possible = kernels.filter_rows(
+            self._work.copy(), is_first, self._graph, self._state_of, tuple(rows), filtered, scores
+        )
+        if n_possible < count:
+            step = self.n_steps + n_possible
+            raise ObservationError(step, "the data becomes impossible under this model")
+        self._recent.keep(whole, rows.log_filters)
+        self._log_filter[:], self.n_steps = rows.log_filters[-1], self.n_steps + count
         self.log_likelihood += float(scores.sum())
-        return Update(chances, -scores, *self._looked_back(rows, opens))
+        return Update(filtered, -scores, *self._delayed(rows, is_first))
 
-    def _looked_back(self, rows: Rows, opens: bool) -> tuple[Floats, Array]:
-        smoothed, decided = self._nothing
+    def _delayed(self, rows: Rows, is_first: bool) -> tuple[Floats, Array]:
+        smoothed, decided = self._no_rows
         if self._smoother is not None:
             smoothed = self._smoother.add(rows)
         if self._decoder is not None:
-            decided = self.model.states.take(self._decoder.add(rows, opens))
+            decided = self.model.states.take(self._decoder.add(rows, is_first))
         return smoothed, decided
 
     @property
     def probabilities(self) -> Floats:
-        """(states,) at the last row; before any, the model's start."""
-        return np.bincount(self._owners, np.exp(self._work[0])).astype(np.float64)
+        """(states,) the filter at the last row; before any, the model's start."""
+        return np.bincount(self._state_of, np.exp(self._log_filter)).astype(np.float64)
 
     def pending(self) -> Update:
         """`smoothed` and `decided` for the rows that still lack them, were the stream to end."""
-        smoothed, decided = self._nothing
+        smoothed, decided = self._no_rows
         if self._smoother is not None:
-            smoothed = self._smoother.rest()
+            smoothed = self._smoother.pending()
         if self._decoder is not None:
-            decided = self.model.states.take(self._decoder.rest())
+            decided = self.model.states.take(self._decoder.pending())
         return Update(self.probabilities, 0.0, smoothed, decided)
 
     def forecast(self, steps: int = 1, *, covariates: Any = None) -> Forecast:
         """As `HMM.forecast`, of all that has been taken in."""
         if not self.n_steps:
             raise ValueError("a forecast follows an observation, and the stream has had none")
-        return self._recent.forecast(self._work[0], self.n_steps, steps, covariates)
+        return self._recent.forecast(self._log_filter, self.n_steps, steps, covariates)
 
     def state(self) -> StreamState:
         """All that the stream knows, as a value for `save` or `pickle`. `resume` takes it."""
-        helpers = self._recent, self._smoother, self._decoder
-        memory = [self._work[0].copy(), *(each and each.saved() for each in helpers)]
+        parts = self._recent, self._smoother, self._decoder
+        memory = [self._log_filter.copy(), *(part and part.saved() for part in parts)]
         options = self.lag, self.decodes, self.unknown
         return StreamState(self.model, *options, self.n_steps, self.log_likelihood, memory)
 
@@ -208,10 +202,10 @@ class Stream:
 
     def _restore(self, state: StreamState) -> None:
         self.n_steps, self.log_likelihood = state.n_steps, state.log_likelihood
-        self._work[0], *saved = state.memory
-        for helper, own in zip((self._recent, self._smoother, self._decoder), saved, strict=True):
-            if helper is not None:
-                helper.restore(own)
+        self._log_filter[:], *saved = state.memory
+        for part, memory in zip((self._recent, self._smoother, self._decoder), saved, strict=True):
+            if part is not None:
+                part.restore(memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.resume, (self.state(),)

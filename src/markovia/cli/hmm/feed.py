@@ -25,13 +25,15 @@ from markovia.streaming.stream import Stream
 
 
 class Row(NamedTuple):
+    """One line of a feed, split into cells."""
+
     number: int
     cells: list[str]
-    name: str
-    """Of its sequence."""
-    given: dict[str, Any] | None = None
+    sequence: str
+    """The name of the sequence that it belongs to."""
+    json_object: dict[str, Any] | None = None
     """The object on a line of JSON."""
-    fault: str = ""
+    problem: str = ""
 
 
 class Feed:
@@ -56,41 +58,38 @@ class Feed:
         if not self.names:
             if not line.strip():
                 return None
-            self._lay_out(line, number)
+            self._read_layout(line, number)
         if self.header_line == number:
             return None
-        given, fault = None, ""
+        json_object, problem = None, ""
         if self.is_json and line.strip():
-            given = _object_in(line)
-            fault = "it is not a JSON object" * (given is None)
-            cells = [text_of((given or {}).get(name)) for name in self.names]
+            json_object = _json_object(line)
+            problem = "it is not a JSON object" * (json_object is None)
+            cells = [text_of((json_object or {}).get(name)) for name in self.names]
         else:
             cells = self._split(line) if line.strip() else [""] * len(self.names)
         if len(cells) != len(self.names):
-            fault = f"it has {len(cells)} cell(s), not {len(self.names)}"
+            problem = f"it has {len(cells)} cell(s), not {len(self.names)}"
             cells = (cells + [""] * len(self.names))[: len(self.names)]
         name = json.dumps([cells[at].strip() for at in self.by])
-        return Row(number, cells, name, given, fault)
+        return Row(number, cells, name, json_object, problem)
 
     def _split(self, line: str) -> list[str]:
         if self.separator == " ":
             line = " ".join(line.split())
         return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
 
-    def _lay_out(self, line: str, number: int) -> None:
-        count, covariates, layout = (
-            self.model.emissions.n_columns,
-            self.model.covariates,
-            self.layout,
-        )
-        self.is_json = (given := _object_in(line)) is not None
+    def _read_layout(self, line: str, number: int) -> None:
+        count, covariates = self.model.emissions.n_columns, self.model.covariates
+        layout = self.layout
+        self.is_json = (json_object := _json_object(line)) is not None
         has_left_out = self.model.left_out and len(line.split()) > len(self.model.left_out)
         spaced = " " if count + len(covariates) > 1 or has_left_out else ","
         self.separator = self.request.separator or find_separator([line]) or spaced
-        cells = list(given) if given is not None else self._split(line)
-        if given is None and self._is_header(cells):
+        cells = list(json_object) if json_object is not None else self._split(line)
+        if json_object is None and self._is_header(cells):
             self.header_line = number
-        if given is not None:  # A key that is left out is a missing value.
+        if json_object is not None:  # A key that is left out is a missing value.
             absent = [name for name in self.model.columns or () if not matching(name, cells)]
             cells += absent if len(absent) < count else []
         elif self.header_line is None:
@@ -106,17 +105,16 @@ class Feed:
         self.names = cells
         table = GridTable(self.request, cells, [cells], [number])
         layout = layout.updated(covariates=covariates, sort_by=()).resolved(table)
-        self.observed, self.by, self.driving = (
+        self.observed, self.by, self.covariate_columns = (
             list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
         )
         wanted = columns_for(self.model, lambda: layout.columns) or ()
-        places = [at for name in wanted for at in matching(name, layout.columns)]
-        is_named = len(wanted) == len(set(places)) == count
-        self.observed = (
-            [self.observed[at] for at in places]
-            if is_named
-            else observed_among(self.model, self.observed)
-        )
+        positions = [at for name in wanted for at in matching(name, layout.columns)]
+        is_named = len(wanted) == len(set(positions)) == count
+        if is_named:
+            self.observed = [self.observed[at] for at in positions]
+        else:
+            self.observed = observed_among(self.model, self.observed)
         if len(self.observed) != count:
             raise ValueError(
                 f"the model observes {count} column(s), but {table.title} gives "
@@ -130,7 +128,7 @@ class Feed:
         values = symbols | set(self.request.spelling.missing_words)
         if any(is_number(cell.strip()) or cell.strip() in values - {""} for cell in cells):
             return False
-        # A lone word may as well be a symbol that the model lacks, and that must be reported.
+        # A single word may as well be a symbol that the model lacks, and that must be reported.
         return not symbols or len(cells) > 1 or bool(matching(cells[0], self.layout.columns))
 
     def _values(self, row: Row, columns: list[int], kinds: list[Any]) -> list[Any]:
@@ -139,19 +137,21 @@ class Feed:
         return [column_values(table, [at], kind).tolist()[0] for at, kind in pairs]
 
     def covariates(self, row: Row) -> dict[str, float]:
-        values = self._values(row, self.driving, ["numbers"] * len(self.driving))
+        values = self._values(
+            row, self.covariate_columns, ["numbers"] * len(self.covariate_columns)
+        )
         return dict(zip(self.model.covariates, values, strict=True))
 
     def observation(self, row: Row) -> tuple[Any, dict[str, float]]:
         """The arguments of `Stream.update`."""
-        if row.fault:
-            raise ObservationError(0, row.fault)
+        if row.problem:
+            raise ObservationError(0, row.problem)
         values = self._values(row, self.observed, self.kinds)
         return values[0] if len(values) == 1 else values, self.covariates(row)
 
     @contextmanager
     def locating(self, row: Row) -> Iterator[None]:
-        """Turn a complaint about a step into one about its line."""
+        """Make an error at a step name its line instead."""
         try:
             yield
         except ObservationError as error:
@@ -162,22 +162,22 @@ class Feed:
 
     def record(self, row: Row, added: list[str], values: list[Any]) -> dict[str, Any]:
         """A row and its results, for JSON."""
-        own = row.given or dict(zip(self.names, row.cells, strict=True))
-        return own | unused_names(dict(zip(added, values, strict=True)), own)
+        inputs = row.json_object or dict(zip(self.names, row.cells, strict=True))
+        return inputs | unused_names(dict(zip(added, values, strict=True)), inputs)
 
-    def spelled(self, values: list[Any]) -> list[Any]:
+    def as_cells(self, values: list[Any]) -> list[Any]:
         """Results as cells."""
         mark = self.request.spelling.likely_decimal
-        cells = (" ".join(map(str, each)) if isinstance(each, list) else each for each in values)
+        cells = (" ".join(map(str, v)) if isinstance(v, list) else v for v in values)
         return [repr(cell).replace(".", mark) if type(cell) is float else cell for cell in cells]
 
 
-def _object_in(line: str) -> dict[str, Any] | None:
+def _json_object(line: str) -> dict[str, Any] | None:
     try:
-        found = json.loads(line)
+        parsed = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    return found if isinstance(found, dict) else None
+    return parsed if isinstance(parsed, dict) else None
 
 
 class Watched(Value):
@@ -193,13 +193,10 @@ class Watched(Value):
 
     @classmethod
     def of(cls, streams: Mapping[str, Stream]) -> Self:
-        states, first = (
-            {n: each.state() for n, each in streams.items()},
-            next(iter(streams.values())),
-        )
-        own = {name: [s.n_steps, s.log_likelihood, s.memory] for name, s in states.items()}
-        return cls(first.model, first.lag, first.decodes, own)
+        first = next(iter(streams.values()))
+        saved = {n: [s.n_steps, s.log_likelihood, s.state().memory] for n, s in streams.items()}
+        return cls(first.model, first.lag, first.decodes, saved)
 
     def resumed(self, unknown: str) -> dict[str, Stream]:
         shared = self.model, self.lag, self.decode, unknown
-        return {n: Stream.resume(StreamState(*shared, *own)) for n, own in self.streams.items()}
+        return {n: Stream.resume(StreamState(*shared, *saved)) for n, saved in self.streams.items()}

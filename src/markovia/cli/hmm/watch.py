@@ -1,4 +1,4 @@
-"""`markovia watch`."""
+"""`markovia watch`: filter a live feed, line by line."""
 
 import csv
 import signal
@@ -17,7 +17,7 @@ from markovia.cli.printing import say, to_json, wants_json
 if TYPE_CHECKING:
     from markovia.streaming.stream import Stream, Update
 
-SECONDS_BETWEEN_SAVES = 1.0
+_SECONDS_BETWEEN_SAVES = 1.0
 
 
 def command(
@@ -56,39 +56,37 @@ def command(
     hmm, saved = load_hmm(model)
     if forecast and hmm.covariates:
         raise ValueError("--forecast needs the next values of the covariates, which a feed lacks")
-    feed, fresh = (
-        Feed(hmm, reading, saved, name_of(file)),
-        Stream(hmm, lag, decode, unknown=unknown),
-    )
+    feed = Feed(hmm, reading, saved, name_of(file))
+    fresh = Stream(hmm, lag, decode, unknown=unknown)
     streams, added = _resumed(state, fresh), _headings(fresh, forecast)
-    due = time.monotonic() + SECONDS_BETWEEN_SAVES
-    with _Stopping() as stopping:
+    due = time.monotonic() + _SECONDS_BETWEEN_SAVES
+    with _DeferredInterrupt() as interrupt:
         try:
             for number, line in enumerate(stream_lines(file, reading.encoding), 1):
-                with stopping.held():
+                with interrupt.held():
                     if (row := feed.row(line, number)) is None:
                         if feed.header_line == number and not wants_json():
                             _write([*feed.names, *added], feed.separator)
                         continue
                     if feed.header_line is None and not (streams or wants_json() or feed.is_json):
                         say(f"Adding {', '.join(added)}")
-                    if row.name not in streams:
-                        streams[row.name] = Stream(hmm, lag, decode, unknown=unknown)
-                    values = _followed(streams[row.name], feed, row, keep_going, forecast)
+                    if row.sequence not in streams:
+                        streams[row.sequence] = Stream(hmm, lag, decode, unknown=unknown)
+                    values = _results(streams[row.sequence], feed, row, keep_going, forecast)
                     if wants_json() or feed.is_json:
                         print(to_json(feed.record(row, added, values)), flush=True)
                     else:
-                        _write([*row.cells, *feed.spelled(values)], feed.separator)
+                        _write([*row.cells, *feed.as_cells(values)], feed.separator)
                     if state and time.monotonic() > due:
                         _save(state, streams)
-                        due = time.monotonic() + SECONDS_BETWEEN_SAVES
+                        due = time.monotonic() + _SECONDS_BETWEEN_SAVES
         finally:
             if state and streams:
                 _save(state, streams)
 
 
-def _followed(stream: "Stream", feed: Any, row: Any, keep_going: bool, forecast: bool) -> list[Any]:
-    """The cells to add to a row."""
+def _results(stream: "Stream", feed: Any, row: Any, keep_going: bool, forecast: bool) -> list[Any]:
+    """Update the stream with a row, and return the cells to add to it."""
     try:
         with feed.locating(row):
             update = stream.update(*feed.observation(row))
@@ -117,10 +115,10 @@ def _headings(stream: "Stream", forecast: bool) -> list[str]:
 
 
 def _cells(stream: "Stream", update: "Update", forecast: bool) -> list[Any]:
-    model, chances = stream.model, update.probabilities
-    cells = [model.states[chances.argmax()], *chances.tolist(), update.surprise + 0.0]
+    model, filtered = stream.model, update.probabilities
+    cells = [model.states[filtered.argmax()], *filtered.tolist(), update.surprise + 0.0]
     if stream.lag:
-        cells += update.smoothed[0].tolist() if len(update.smoothed) else [None] * len(chances)
+        cells += update.smoothed[0].tolist() if len(update.smoothed) else [None] * len(filtered)
     cells += [update.decided.tolist()] * stream.decodes
     if forecast and hasattr(model.emissions, "symbols"):
         cells += stream.forecast().symbol_probabilities[0].tolist()
@@ -161,31 +159,33 @@ def _save(path: str, streams: dict[str, "Stream"]) -> None:
     save(Watched.of(streams), path)
 
 
-class _Stopping:
+class _DeferredInterrupt:
     """Makes Ctrl-C, or a request to terminate, wait for the line in hand to be written."""
 
     def __init__(self) -> None:
-        self.is_held = self.is_asked = False
-        self.before: dict[int, Any] = {}
+        self.is_held = self.is_pending = False
+        self.handlers: dict[int, Any] = {}
 
-    def __enter__(self) -> "_Stopping":
+    def __enter__(self) -> "_DeferredInterrupt":
         if threading.current_thread() is threading.main_thread():
-            self.before = {n: signal.signal(n, self._ask) for n in (signal.SIGINT, signal.SIGTERM)}
+            self.handlers = {
+                n: signal.signal(n, self._on_signal) for n in (signal.SIGINT, signal.SIGTERM)
+            }
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self.before.items():
+        for number, handler in self.handlers.items():
             signal.signal(number, handler)
 
-    def _ask(self, *_: object) -> None:
-        if self.is_asked or not self.is_held:
+    def _on_signal(self, *_: object) -> None:
+        if self.is_pending or not self.is_held:
             raise KeyboardInterrupt
-        self.is_asked = True
+        self.is_pending = True
 
     @contextmanager
     def held(self) -> Iterator[None]:
         self.is_held = True
         yield
         self.is_held = False
-        if self.is_asked:
+        if self.is_pending:
             raise KeyboardInterrupt

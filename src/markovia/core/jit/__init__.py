@@ -1,22 +1,28 @@
-"""The decorators that compile a loop."""
+"""The decorators that compile a loop with Numba. `cache` keeps the machine code on disk."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import register_jitable
 
 from markovia.core.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-INLINED = {**OPTIONS, "forceinline": True, "_nrt": False}
+IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
+"""Whether `NUMBA_DISABLE_JIT` is set, so that kernels run as Python."""
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+INLINED = {**_OPTIONS, "forceinline": True, "_nrt": False}
 """For the overloads that kernels call."""
 
 
 def _compiled(function: Function, is_lean: bool, **options: Any) -> Function:
-    compiled = numba.njit(**OPTIONS, **options)(function)
+    if IS_INTERPRETED:  # Compiled code overflows and divides by zero without a warning.
+        return np.errstate(all="ignore")(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     # With no writable folder, or a Numba whose hooks have moved, each process compiles for itself.
     with suppress(Exception):
         compiled._cache = KernelCache(function, options, is_lean, compiled._cache)
@@ -31,3 +37,8 @@ def kernel(function: Function, **options: Any) -> Function:
 def lean_kernel(function: Function) -> Function:
     """A `kernel` that allocates nothing. It counts no references, and compiles much faster."""
     return _compiled(function, True, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A step that lean kernels share. It is compiled into each of them."""
+    return cast(Function, register_jitable(**INLINED)(function))

@@ -25,7 +25,7 @@ from markovia.core import progress
 MAX_FILES = 1000
 """In one folder. Other processors and versions may share it, so their files go only by age."""
 SUFFIX = ".kernel"
-SETTINGS = (
+_SETTINGS = (
     "BOUNDSCHECK", "CPU_FEATURES", "CPU_NAME", "DEBUGINFO_DEFAULT", "DEBUG_NRT", "ENABLE_AVX",
     "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE", "USING_SVML",
 )  # fmt: skip
@@ -102,7 +102,7 @@ class KernelCache:
         self._codec = CompileResultCacheImpl(function)
         self.cache_path = self._codec.locator.get_cache_path()
         self._name = re.sub("[<>]", "", f"{function.__module__}.{function.__qualname__}-")
-        self._edition = f"{self._name}{_sources_digest(function.__globals__)[:16]}-"
+        self._version = f"{self._name}{_sources_digest(function.__globals__)[:16]}-"
         self._definition = function.__code__.co_firstlineno, options
 
     def __getattr__(self, name: str) -> Any:
@@ -120,10 +120,10 @@ class KernelCache:
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-        settings = [getattr(numba.config, name, None) for name in SETTINGS]
+        settings = [getattr(numba.config, name, None) for name in _SETTINGS]
         processor, types = codegen.magic_tuple(), list(map(str, signature))
         key = _digest(self._definition, types, processor, versions, settings)
-        return Path(self.cache_path, f"{self._edition}{key[:16]}{SUFFIX}")
+        return Path(self.cache_path, f"{self._version}{key[:16]}{SUFFIX}")
 
     def _load(self, signature: Any, context: Any) -> Any:
         path = self._path(signature, context.codegen())
@@ -146,8 +146,8 @@ class KernelCache:
         path, payload = self._path(signature, compiled.codegen), dumps(self._codec.reduce(compiled))
         path.parent.mkdir(parents=True, exist_ok=True)
         self._prune()
-        # The draft has the suffix too, so that one left by a killed process is pruned in its turn.
-        draft = path.with_name(f"{self._edition}{os.urandom(8).hex()}.draft{SUFFIX}")
+        # The temporary file has the suffix too, so that one left by a killed process is pruned.
+        draft = path.with_name(f"{self._version}{os.urandom(8).hex()}.draft{SUFFIX}")
         try:
             draft.write_bytes(_checksum(path, payload) + payload)
             draft.replace(path)
@@ -159,7 +159,7 @@ class KernelCache:
         kept = []
         for path in Path(self.cache_path).glob(f"*{SUFFIX}"):
             with suppress(OSError):  # Another process may be pruning too.
-                if path.name.startswith(self._name) and not path.name.startswith(self._edition):
+                if path.name.startswith(self._name) and not path.name.startswith(self._version):
                     path.unlink()
                 else:
                     kept.append((path.stat().st_mtime, path))

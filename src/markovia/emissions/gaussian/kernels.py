@@ -5,8 +5,9 @@ from typing import Any
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats
-from markovia.emissions.kernels import quick_log
+from markovia.emissions.kernels import fast_log
 from markovia.engine.cpu.simd.operations import (
+    ONE_SCALED,
     WIDTH,
     fill,
     flush_denormals,
@@ -24,7 +25,7 @@ from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, em
 
 STRIP = 512
 """Rows taken at a time, so that they stay in the first-level cache."""
-LOG_TAU = math.log(math.tau)
+_LOG_TAU = math.log(math.tau)
 
 
 @lean_kernel
@@ -32,62 +33,68 @@ def independent_densities(form: Any, data: Floats, terms: Floats, logs: Floats) 
     """Fill `logs` (states, rows), leaving out what is NaN. There are as many rows as lanes or more.
 
     Args:
-        terms: (states * columns, 3) a mean, the column's share of the log normaliser, and the
+        terms: (states * columns, 3) a mean, the column's term of the log normaliser, and the
             factor that standardises it and halves its square.
     """
-    (columns, rows), nothing = data.shape, fill(form, 0.0)
+    (columns, rows), zeros = data.shape, fill(form, 0.0)
     for first in range(0, rows, lane_count(form)):
-        row, check = min(first, rows - lane_count(form)), nothing
+        row, check = min(first, rows - lane_count(form)), zeros
         for column in range(columns):
             check = check + load_floats(form, data, column, row)
-        has_gaps = math.isnan(lane_sum(check))
+        has_missing = math.isnan(lane_sum(check))
         for state in range(len(logs)):
-            total, peak = nothing, 0.0
+            total, constant = zeros, 0.0
             for column in range(columns):
                 at = state * columns + column
                 offset = load_floats(form, data, column, row) - fill(form, get(terms, at, 0))
                 score = offset * fill(form, get(terms, at, 2))
-                if has_gaps:
-                    share = fill(form, get(terms, at, 1))
-                    total = if_number(total + (share - score * score), offset, total)
+                if has_missing:
+                    term = fill(form, get(terms, at, 1))
+                    total = if_number(total + (term - score * score), offset, total)
                 else:
-                    total, peak = total - score * score, peak + get(terms, at, 1)
-            store(total + fill(form, peak), logs, state, row)
+                    total, constant = total - score * score, constant + get(terms, at, 1)
+            store(total + fill(form, constant), logs, state, row)
 
 
 @lean_kernel
 def joint_densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
-    """The same where columns covary. Returns whether all the densities are numbers.
+    """The same for full covariances. Returns whether no log density is NaN.
 
     Args:
         terms: as above, but ending in a row of the lower triangle that whitens the columns.
         centred: (columns, lanes) room to work.
     """
     columns, rows = data.shape
-    nothing = check = fill(form, 0.0)
+    zeros = check = fill(form, 0.0)
     for first in range(0, rows, lane_count(form)):
         row = min(first, rows - lane_count(form))
         for state in range(len(logs)):
-            total, peak, at = nothing, 0.0, state * columns
+            total, constant, at = zeros, 0.0, state * columns
             for column in range(columns):
                 mean = fill(form, get(terms, at + column, 0))
                 store(load_floats(form, data, column, row) - mean, centred, column, 0)
-                peak += get(terms, at + column, 1)
+                constant += get(terms, at + column, 1)
             # Two rows of the triangle share their loads. An odd first row goes alone.
             if columns % 2:
                 score = load_floats(form, centred, 0, 0) * fill(form, get(terms, at, 2))
                 total = total - score * score
             for column in range(columns % 2, columns, 2):
                 entry = fill(form, get(terms, at + column + 1, column + 3))
-                upper, lower = nothing, load_floats(form, centred, column + 1, 0) * entry
+                upper, lower = zeros, load_floats(form, centred, column + 1, 0) * entry
                 for other in range(column + 1):
                     offset = load_floats(form, centred, other, 0)
                     upper = upper + offset * fill(form, get(terms, at + column, 2 + other))
                     lower = lower + offset * fill(form, get(terms, at + column + 1, 2 + other))
                 total = total - upper * upper - lower * lower
-            store(total + fill(form, peak), logs, state, row)
+            store(total + fill(form, constant), logs, state, row)
         check = check + total
     return not math.isnan(lane_sum(check))
+
+
+@lean_kernel
+def row_densities(work: Floats, terms: Floats, logs: Floats) -> None:
+    """`joint_densities` of the one row in `work[0]`, of (2, columns, 1), for a live stream."""
+    joint_densities(ONE_SCALED, work[0], terms, logs, work[1])
 
 
 @lean_kernel
@@ -103,25 +110,25 @@ def moments(
     """
     columns, rows = data.shape
     mode = flush_denormals(form)
-    nothing = fill(form, 0.0)
+    zeros = fill(form, 0.0)
     for strip in range(0, rows, STRIP):
         length = min(STRIP, rows - strip)
-        check = nothing
+        check = zeros
         for column in range(columns):
             for row in range(strip, strip + length, WIDTH):
                 check = check + load_floats(form, data, column, row)
-        has_gaps = math.isnan(lane_sum(check))
+        has_missing = math.isnan(lane_sum(check))
         state, column = 0, -1
         for at in range(len(sums)):
             state, column = (state, column + 1) if column + 1 < columns else (state + 1, 0)
             mean = fill(form, get(means, state, column))
-            count = first = second = nothing
+            count = first = second = zeros
             for row in range(0, length, WIDTH):
                 offset = load_floats(form, data, column, strip + row) - mean
                 weight = load_floats(form, weights, state, strip + row)
-                if has_gaps:
-                    weight = if_number(weight, offset, nothing)
-                    offset = if_number(offset, offset, nothing)
+                if has_missing:
+                    weight = if_number(weight, offset, zeros)
+                    offset = if_number(offset, offset, zeros)
                 weighted = weight * offset
                 count, first, second = count + weight, first + weighted, second + weighted * offset
                 if sums.shape[1] > 3:
@@ -147,50 +154,50 @@ def condition(
     covariance: Floats,
     weights: Floats,
     logs: Floats,
-    doubt: Floats,
+    remaining: Floats,
     work: Floats,
 ) -> None:
-    """Condition one Gaussian on the columns that each row has, by eliminating them in turn.
+    """Condition one Gaussian on each row's observed columns, by Gaussian elimination.
 
     Args:
         weights: (1, rows); or empty, to ask for `logs` instead.
         data: given weights, each NaN is overwritten by its expected value.
         logs: (rows,) gets the log density of the columns that are not NaN.
-        doubt: (columns, columns * WIDTH) gets, by lane, the weighted covariances that remain.
+        remaining: (columns, columns * WIDTH) gets, by lane, the weighted conditional covariances.
         work: (columns + 2, columns * WIDTH): the covariance, the residuals and the pivot's row.
     """
     columns, rows = data.shape
-    nothing, half, log_tau = fill(form, 0.0), fill(form, 0.5), fill(form, LOG_TAU)
+    zeros, half, log_tau = fill(form, 0.0), fill(form, 0.5), fill(form, _LOG_TAU)
     for row in range(0, rows, WIDTH):
-        for one in range(columns):
-            offset = load_floats(form, data, one, row) - fill(form, get(mean, 0, one))
-            store(if_number(offset, offset, nothing), work, columns, one * WIDTH)
-            for other in range(columns):
-                store(fill(form, get(covariance, one, other)), work, one, other * WIDTH)
-        total = nothing
+        for i in range(columns):
+            offset = load_floats(form, data, i, row) - fill(form, get(mean, 0, i))
+            store(if_number(offset, offset, zeros), work, columns, i * WIDTH)
+            for j in range(columns):
+                store(fill(form, get(covariance, i, j)), work, i, j * WIDTH)
+        total = zeros
         for pivot in range(columns):
-            seen = load_floats(form, data, pivot, row)
+            observed = load_floats(form, data, pivot, row)
             variance = load_floats(form, work, pivot, pivot * WIDTH)
             residual = load_floats(form, work, columns, pivot * WIDTH)
-            inverse = if_number(reciprocal(variance), seen, nothing)
+            inverse = if_number(reciprocal(variance), observed, zeros)
             if not weights.size:
-                term = residual * residual * inverse + quick_log(variance) + log_tau
-                total = if_number(total - half * term, seen, total)
+                term = residual * residual * inverse + fast_log(variance) + log_tau
+                total = if_number(total - half * term, observed, total)
             first = 0 if weights.size else pivot + 1
-            for other in range(first, columns):
-                entry = load_floats(form, work, pivot, other * WIDTH)
-                store(entry * inverse, work, columns + 1, other * WIDTH)
-            for one in range(first, columns + 1):
-                lead = load_floats(form, work, one, pivot * WIDTH)
+            for j in range(first, columns):
+                entry = load_floats(form, work, pivot, j * WIDTH)
+                store(entry * inverse, work, columns + 1, j * WIDTH)
+            for i in range(first, columns + 1):
+                lead = load_floats(form, work, i, pivot * WIDTH)
                 for at in range(first * WIDTH, columns * WIDTH, WIDTH):
                     slope = load_floats(form, work, columns + 1, at)
-                    store(load_floats(form, work, one, at) - lead * slope, work, one, at)
+                    store(load_floats(form, work, i, at) - lead * slope, work, i, at)
         store(total, logs, 0, row)
-        for one in range(columns if weights.size else 0):
-            seen = load_floats(form, data, one, row)
-            guess = fill(form, get(mean, 0, one)) - load_floats(form, work, columns, one * WIDTH)
-            store(if_number(seen, seen, guess), data, one, row)
-            weight = if_number(nothing, seen, load_floats(form, weights, 0, row))
+        for i in range(columns if weights.size else 0):
+            observed = load_floats(form, data, i, row)
+            expected = fill(form, get(mean, 0, i)) - load_floats(form, work, columns, i * WIDTH)
+            store(if_number(observed, observed, expected), data, i, row)
+            weight = if_number(zeros, observed, load_floats(form, weights, 0, row))
             for at in range(0, columns * WIDTH, WIDTH):
-                left = weight * load_floats(form, work, one, at)
-                store(load_floats(form, doubt, one, at) + left, doubt, one, at)
+                weighted = weight * load_floats(form, work, i, at)
+                store(load_floats(form, remaining, i, at) + weighted, remaining, i, at)

@@ -1,27 +1,27 @@
-"""Transition operators: the ways to move a message one step along the edges."""
+"""The step of every recursion: the product of a message and the transitions, in any semiring."""
 
 from typing import Any, NamedTuple
 
 from numba.extending import overload
 
-from markovia.core.jit import INLINED
+from markovia.core.jit import INLINED, inlined
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.simd.operations import WIDTH, get, lane_count, load, store, zero
 from markovia.engine.cpu.simd.tiles import add_outer, empty_tile, store_tile
 
 
 class Dense(NamedTuple):
-    """A full matrix, for an arithmetic of one part."""
+    """A full transition matrix, for a semiring whose numbers have one part."""
 
     panels: Floats
     """(panels, sources, targets in a tile)"""
 
 
 class Edges(NamedTuple):
-    """Any set of edges, grouped by the slot that they lead to."""
+    """Any set of transitions, grouped by the state that they lead to."""
 
     bounds: Ints
-    """(slots + 1,) where each slot's edges begin."""
+    """(states + 1,) where each state's edges begin."""
     sources: Ints
     indices: Ints
     """Each edge's row in `weights`."""
@@ -29,35 +29,42 @@ class Edges(NamedTuple):
     """(parts, edges), or (parts, edges, columns) where they vary by step."""
 
 
-def _dense_product(operator, form, column, source, target):  # type: ignore[no-untyped-def]
+def _dense_product(operator: Dense, form: Any, column: int, source: Floats, target: Floats) -> None:
     panels = operator.panels
     if lane_count(form) == 1 and panels.shape[1] <= WIDTH:  # One vector holds every target.
-        few = empty_tile(form)[:1]
-        for slot in range(panels.shape[1]):
-            few = add_outer(few, load(form, source, slot, 0), panels, 0, slot)
-        store_tile(few, target, 0)
+        vector = empty_tile(form)[:1]
+        for state in range(panels.shape[1]):
+            vector = add_outer(vector, load(form, source, state, 0), panels, 0, state)
+        store_tile(vector, target, 0)
         return
     for panel in range(panels.shape[0]):
         tile = empty_tile(form)
-        for slot in range(panels.shape[1]):
-            tile = add_outer(tile, load(form, source, slot, 0), panels, panel, slot)
+        for state in range(panels.shape[1]):
+            tile = add_outer(tile, load(form, source, state, 0), panels, panel, state)
         store_tile(tile, target, panel)
 
 
-def _edge_product(operator, form, column, source, target):  # type: ignore[no-untyped-def]
-    bounds, sources, indices, weights = operator
-    for slot in range(len(bounds) - 1):
-        first, total = get(bounds, 0, slot), zero(form)
-        for edge in range(first, get(bounds, 0, slot + 1)):
-            weight = load(form, weights, get(indices, 0, edge), column)
-            term = load(form, source, get(sources, 0, edge), 0) * weight
-            total = term if edge == first else total + term
-        store(total, target, slot, 0)
+@inlined
+def sum_into(state: int, edges: Edges, form: Any, column: int, source: Floats) -> Any:
+    """One entry of the product: the sum over i of `source[i]` times the weight from i to here."""
+    bounds, sources, indices, weights = edges
+    first, total = get(bounds, 0, state), zero(form)
+    for edge in range(first, get(bounds, 0, state + 1)):
+        weight = load(form, weights, get(indices, 0, edge), column)
+        term = load(form, source, get(sources, 0, edge), 0) * weight
+        total = term if edge == first else total + term
+    return total
+
+
+def _edge_product(operator: Edges, form: Any, column: int, source: Floats, target: Floats) -> None:
+    for state in range(len(operator.bounds) - 1):
+        store(sum_into(state, operator, form, column, source), target, state, 0)
 
 
 def propagate(operator: Any, form: Any, column: int, source: Floats, target: Floats) -> None:
-    """In a kernel: fill `target` with what arrives from `source` by the move at `column`."""
-    raise NotImplementedError
+    """Fill `target` with the message `source` times the transitions into the step at `column`."""
+    product: Any = _dense_product if isinstance(operator, Dense) else _edge_product
+    product(operator, form, column, source, target)
 
 
 @overload(propagate, jit_options=INLINED, strict=False)

@@ -1,7 +1,22 @@
-"""The recursion: forward, backward and Viterbi's are this one loop.
+"""The forward, backward and Viterbi recursions (Rabiner, 1989), as one loop over a semiring.
 
-A block holds groups of pieces, one piece to a lane. The column of step `t` of a lane is
-`(group * steps + t) * lanes + lane`. A piece shorter than `steps` idles on its last row.
+A block holds groups of subsequences, one subsequence to a lane. The column of step `t` of a lane
+is `(group * steps + t) * lanes + lane`. A subsequence shorter than `steps` idles on its last row.
+
+Why underflow never changes a result
+------------------------------------
+A block is first tried in the scaled semiring, which is ordinary floats. Transition and emission
+weights are at most 1, and each step divides the message by a power of two near its sum, which
+rounds nothing. No term is negative, so beyond ordinary rounding there is one possible error: a
+product below 2e-308 becomes 0. That takes less than about 1e-307 from each term of a sum.
+
+So at every step the loop checks that each state's predicted weight, and the sum over the states
+after the emissions, is at least `SAFE`. Whatever underflow took from such a sum is then some 200
+digits below it, far under its rounding error. Every entry of the next message is therefore as
+accurate as if floats had no lower limit, and by induction so are all later ones.
+
+If a check fails, even on a true zero, `sweep` returns False, and the caller does the block again
+in the extended-exponent semiring, which cannot underflow. Nor can max-plus, which adds logarithms.
 """
 
 from typing import Any
@@ -14,23 +29,22 @@ from markovia.engine.cpu.simd.operations import (
     fill,
     flush_denormals,
     from_log,
-    gauge,
     get,
-    headroom,
     if_above,
     load,
     load_floats,
+    normalised,
+    rescaling,
     restore_denormals,
     rough_sum,
     store,
-    tidied,
     to_log,
+    underflow_margin,
     zero,
 )
 
 SAFE = 1e-90
-"""The proof that `Scaled` lost nothing. Underflow drops less than 1e-307 from a sum, so a sum
-that still reaches this much is right to 200 digits. Three such factors cannot overflow."""
+"""The least sum that is trusted. The reciprocals of three such sums multiply without overflow."""
 
 
 @lean_kernel
@@ -38,96 +52,97 @@ def sweep(
     form: Any,
     operator: Any,
     backward: bool,
-    evidence: Floats,
+    emissions: Floats,
     shifts: Floats,
     lengths: Floats,
     incoming: Floats,
     outgoing: Floats,
     logs: Floats,
     kept: Floats,
-    keep_weighed: bool,
+    keep_joint: bool,
     work: Floats,
 ) -> bool:
-    """Carry a message across each piece: weigh it by a row's evidence, move it, and repeat.
+    """Carry a message along each subsequence: multiply by a row's emissions, propagate, repeat.
 
     Args:
-        evidence, shifts: planes of the evidence, and (columns,) or (0,) the log factor taken out.
-        lengths: (groups, lanes) the rows in each piece.
-        incoming: (groups, slots, lanes) the log message that arrives at the piece's first row.
-            One group may stand for them all.
-        outgoing: (groups, slots, lanes) or empty; gets the message that arrives at the last row.
-        logs: (2, pieces) gets the log factor taken out of `outgoing`, then the log total.
-        kept: planes (parts, slots + 1, columns) or empty; gets the message at each row, before
-            or after weighing, and in its last row the factor applied in the move to that row.
-        work: planes (3, parts, padded slots, lanes).
+        emissions, shifts: planes of the emission weights, and (columns,) or (0,) the log factor
+            that was taken out of each column.
+        lengths: (groups, lanes) the rows in each subsequence.
+        incoming: (groups, states, lanes) the log message that arrives at the first row. One group
+            may stand for them all.
+        outgoing: (groups, states, lanes) or empty; gets the message that arrives at the last row.
+        logs: (2, subsequences) gets the log scale of `outgoing`, then the log weight of all paths.
+        kept: planes (parts, states + 1, columns) or empty; gets the message at each row, times
+            the emissions if `keep_joint`, and in its last row the scaling factor at that row.
+        work: planes (3, parts, padded states, lanes).
 
     Returns:
-        False, early, if anything came near underflow.
+        False, early, if a sum fell below `SAFE`.
     """
-    (groups, lanes), slots = lengths.shape, incoming.shape[1]
-    steps = evidence.shape[2] // (groups * lanes)
-    # The message is `moved` times `factor`, a product that is taken as it is weighed.
-    moved, weighed, held = work[0], work[1], work[2]
+    (groups, lanes), states = lengths.shape, incoming.shape[1]
+    steps = emissions.shape[2] // (groups * lanes)
+    # The message is `predicted` times `factor`. That product is taken along with the emissions.
+    predicted, joint, previous = work[0], work[1], work[2]
     mode = flush_denormals(form)
-    one, nothing = fill(form, 1.0), fill(form, 0.0)
+    ones, zeros = fill(form, 1.0), fill(form, 0.0)
     for group in range(groups):
-        for slot in range(slots):
-            log = load_floats(form, incoming, group % len(incoming) * slots + slot, 0)
-            store(from_log(form, log), moved, slot, 0)
+        for state in range(states):
+            log = load_floats(form, incoming, group % len(incoming) * states + state, 0)
+            store(from_log(form, log), predicted, state, 0)
         length = load_floats(form, lengths, group, 0)
-        gain, factor, later, shortest = nothing, from_log(form, nothing), steps, steps
+        log_scale, factor, later, shortest = zeros, from_log(form, zeros), steps, steps
         for lane in range(lanes):
             rows = int(get(lengths, group, lane))
             shortest = rows if rows < shortest else shortest
         for count in range(steps):
             step = steps - 1 - count if backward else count
             column = (group * steps + step) * lanes
-            total, least = zero(form), one
-            for slot in range(slots):
-                arrived = load(form, moved, slot, 0)
-                least = headroom(arrived, least)
-                arrived = tidied(arrived * factor)
-                joint = arrived * load(form, evidence, slot, column)
-                store(joint, weighed, slot, 0)
-                total = rough_sum(total, joint)
+            total, margin = zero(form), ones
+            for state in range(states):
+                message = load(form, predicted, state, 0)
+                margin = underflow_margin(message, margin)
+                message = normalised(message * factor)
+                weight = message * load(form, emissions, state, column)
+                store(weight, joint, state, 0)
+                total = rough_sum(total, weight)
                 if kept.size:
-                    store(joint if keep_weighed else arrived, kept, slot, column)
+                    store(weight if keep_joint else message, kept, state, column)
             applied = factor
-            if later >= shortest:  # A lane that did not move is neither checked nor counted.
+            if later >= shortest:  # An idle lane is neither checked nor counted.
                 now = fill(form, float(later))
-                least = if_above(least, length, now, one)
+                margin = if_above(margin, length, now, ones)
                 applied = if_above(factor, length, now, zero(form))
-            if any_below(headroom(total, least), SAFE):
+            if any_below(underflow_margin(total, margin), SAFE):
                 restore_denormals(form, mode)
                 return False
             if kept.size:
-                store(applied, kept, slots, column)
-            shift = load_floats(form, shifts, 0, column) if shifts.size else nothing
+                store(applied, kept, states, column)
+            shift = load_floats(form, shifts, 0, column) if shifts.size else zeros
             if count == steps - 1:
-                store(gain, logs, 0, group * lanes)
-                gain = gain + shift
+                store(log_scale, logs, 0, group * lanes)
+                log_scale = log_scale + shift
                 break
             later = step if backward else step + 1
-            idlers = slots if later >= shortest else 0
-            for slot in range(idlers):
-                store(load(form, moved, slot, 0), held, slot, 0)
-            propagate(operator, form, (group * steps + later) * lanes, weighed, moved)
-            scale, removed = gauge(total)
+            n_held = states if later >= shortest else 0
+            for state in range(n_held):
+                store(load(form, predicted, state, 0), previous, state, 0)
+            propagate(operator, form, (group * steps + later) * lanes, joint, predicted)
+            scale, removed = rescaling(total)
             removed = removed + shift
-            if idlers:
+            if n_held:
                 now = fill(form, float(later))
-                for slot in range(slots):
-                    arrived, before = load(form, moved, slot, 0), load(form, held, slot, 0)
-                    store(if_above(arrived, length, now, before), moved, slot, 0)
+                for state in range(states):
+                    new, old = load(form, predicted, state, 0), load(form, previous, state, 0)
+                    store(if_above(new, length, now, old), predicted, state, 0)
                 scale = if_above(scale, length, now, factor)
-                removed = if_above(removed, length, now, nothing)
-            gain, factor = gain + removed, scale
+                removed = if_above(removed, length, now, zeros)
+            log_scale, factor = log_scale + removed, scale
         total = zero(form)
-        for slot in range(slots):
-            total = total + load(form, weighed, slot, 0)
+        for state in range(states):
+            total = total + load(form, joint, state, 0)
             if outgoing.size:
-                log = to_log(load(form, moved, slot, 0) * factor)
-                store(log, outgoing, group * slots + slot, 0)
-        store(gain + to_log(total), logs, 1, group * lanes)
+                log = to_log(load(form, predicted, state, 0) * factor)
+                store(log, outgoing, group * states + state, 0)
+        store(log_scale + to_log(total), logs, 1, group * lanes)
     restore_denormals(form, mode)
     return True

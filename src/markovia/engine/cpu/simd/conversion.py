@@ -1,4 +1,4 @@
-"""Between logarithms and the planes of an arithmetic."""
+"""Between logarithms and the planes of a semiring."""
 
 import math
 from typing import Any
@@ -19,32 +19,32 @@ from markovia.engine.cpu.simd.operations import (
 )
 from markovia.engine.cpu.simd.semirings import LOWEST
 
-STRIP = 128
+_STRIP = 128
 """Columns taken at a time, so that they are still in cache when they are read again."""
 
 
 @lean_kernel
 def from_logs(form: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
-    """Convert `logs` (rows, columns), in place if wished. False if any is NaN or +inf.
+    """Convert `logs` (rows, columns), which `planes` may overlay. False if any is NaN or +inf.
 
     Unless `shifts` is empty, each column's largest entry is taken out and put there.
     """
     rows, columns = logs.shape
-    valid, nothing, infinity = fill(form, 1.0), fill(form, 0.0), fill(form, math.inf)
-    for strip in range(0, columns, STRIP):
-        stop = min(strip + STRIP, columns)
+    valid, zeros, infinity = fill(form, 1.0), fill(form, 0.0), fill(form, math.inf)
+    for strip in range(0, columns, _STRIP):
+        stop = min(strip + _STRIP, columns)
         for column in range(strip, stop, WIDTH):
-            top = fill(form, LOWEST)
+            shift = fill(form, LOWEST)
             for row in range(rows):
                 log = load_floats(form, logs, row, column)
-                top = larger(log, top)
-                valid = if_above(valid, infinity, log, nothing)
+                shift = larger(log, shift)
+                valid = if_above(valid, infinity, log, zeros)
             if shifts.size:
-                store(top, shifts, 0, column)
+                store(shift, shifts, 0, column)
         for row in range(rows):
             for column in range(strip, stop, WIDTH):
-                top = load_floats(form, shifts, 0, column) if shifts.size else nothing
-                number = from_log(form, load_floats(form, logs, row, column) - top)
+                shift = load_floats(form, shifts, 0, column) if shifts.size else zeros
+                number = from_log(form, load_floats(form, logs, row, column) - shift)
                 store(number, planes, row, column)
     return not any_below(valid, 1.0)
 

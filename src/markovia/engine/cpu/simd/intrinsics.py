@@ -3,16 +3,19 @@
 import inspect
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, Generic, TypeVar, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.imputils import lower_constant
 
+from markovia.core.jit import IS_INTERPRETED
+from markovia.engine.cpu.simd.interpreted import ArrayMemory, ArrayVector
 from markovia.engine.cpu.simd.semirings import Number
-from markovia.engine.cpu.simd.vectors import DOUBLE, INT64, Vector
+from markovia.engine.cpu.simd.vectors import DOUBLE, Memory, Vector, as_index
 
 N = TypeVar("N", bound=Number)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,9 +37,9 @@ class _NumberModel(extending.models.PrimitiveModel):  # type: ignore[misc]
 
 
 class Form(Generic[N]):
-    """An argument that tells a kernel which arithmetic to use, and on how many lanes.
+    """Tells a kernel which semiring to use (`kind`), and on how many lanes.
 
-    Inside the kernel it is a number of that type, with no meaningful value.
+    It is an argument or a global. Inside the kernel it is a number of that type, with no value.
     """
 
     def __init__(self, kind: type[N], lanes: int) -> None:
@@ -52,31 +55,9 @@ def _unbox_form(number: NumberType, _: Any, unboxer: Any) -> Any:
     return extending.NativeValue(unboxer.context.get_constant_null(number))
 
 
-@dataclass(frozen=True)
-class Memory:
-    """A C-contiguous array, as the functions that emit instructions see it."""
-
-    builder: Any
-    data: Any
-    shape: list[Any]
-
-    def address(self, *indices: Any) -> Any:
-        """Of an entry. Indices that are left out at the front are 0; none is checked."""
-        offset = INT64(0)
-        for size, index in zip(self.shape[-len(indices) :], indices, strict=True):
-            index = INT64(index) if isinstance(index, int) else index
-            offset = self.builder.add(self.builder.mul(offset, size), index)
-        return self.builder.gep(self.data, [offset])
-
-    def read(self, address: Any, lanes: int, repeat: bool = False) -> Vector:
-        if repeat:
-            return Vector.filled(self.builder, self.builder.load(address), lanes)
-        pointer = self.builder.bitcast(address, ir.VectorType(DOUBLE, lanes).as_pointer())
-        return Vector(self.builder, self.builder.load(pointer, align=8))
-
-    def write(self, address: Any, vector: Vector) -> None:
-        pointer = self.builder.bitcast(address, vector.value.type.as_pointer())
-        self.builder.store(vector.value, pointer, align=8)
+@lower_constant(NumberType)  # type: ignore[untyped-decorator]
+def _global_form(context: Any, builder: Any, number: NumberType, _: Any) -> Any:
+    return context.get_constant_null(number)
 
 
 def _lift(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -100,14 +81,21 @@ def _lower(context: Any, builder: Any, kind: Any, result: Any) -> Any:
     if isinstance(result, tuple):
         items = [_lower(context, builder, *item) for item in zip(kind, result, strict=True)]
         return context.make_tuple(builder, kind, items)
-    return context.get_dummy_value() if result is None else result
+    return context.get_dummy_value() if result is None else as_index(result)
+
+
+def _interpreted(value: Any) -> Any:
+    """What `_lift` would make of an argument."""
+    if type(value) is np.ndarray:
+        return ArrayMemory(None, value.reshape(-1), value.shape)
+    if type(value) is Form:
+        return value.kind(*[ArrayVector(np.empty(value.lanes))] * value.parts)
+    return value
 
 
 def _generator(function: Callable[..., Any]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lifted = [
-            _lift(context, builder, *each) for each in zip(signature.args, values, strict=True)
-        ]
+        lifted = [_lift(context, builder, *a) for a in zip(signature.args, values, strict=True)]
         return _lower(context, builder, signature.return_type, function(*lifted))
 
     return generate
@@ -120,6 +108,9 @@ def emitted(result: Callable[[Any], Any]) -> Callable[[Function], Callable[..., 
     """
 
     def decorate(function: Function) -> Callable[..., Any]:
+        if IS_INTERPRETED:
+            return lambda *arguments: function(*map(_interpreted, arguments))
+
         @wraps(function)
         def typed(_: Any, *arguments: Any) -> Any:
             return result(arguments[0])(*arguments), _generator(function)
@@ -133,7 +124,7 @@ def emitted(result: Callable[[Any], Any]) -> Callable[[Function], Callable[..., 
     return decorate
 
 
-def _allow(operation: Callable[[Any, Any], Any]) -> None:
+def _register_operator(operation: Callable[[Any, Any], Any]) -> None:
     @extending.type_callable(operation)  # type: ignore[untyped-decorator]
     def typer(_: Any) -> Any:
         return lambda a, b: a if isinstance(a, NumberType) and a == b else None
@@ -142,4 +133,4 @@ def _allow(operation: Callable[[Any, Any], Any]) -> None:
 
 
 for _operation in (operator.add, operator.sub, operator.mul):
-    _allow(_operation)
+    _register_operator(_operation)

@@ -1,29 +1,67 @@
 """Working arrays for kernels."""
 
 import math
+import threading
+import weakref
 from ctypes import addressof, c_char
 from functools import lru_cache
-from threading import get_ident
 
 import numpy as np
 
 from markovia.core.types import Array, Floats
 from markovia.engine.cpu.simd.operations import WIDTH
 
-# glibc hands freed blocks back to the system, to be faulted in again, until it has once freed a
-# large one. Untouched, this costs nothing, and it spares every block of work those faults.
-np.empty(30 << 20, np.uint8)
-
-
-SMALL = 4096
+_SMALL = 4096
 """Below this many entries, aligning a new array takes longer than it saves."""
+MAX_POOL_BYTES, _MAX_BUFFERS = 64 << 20, 24
+"""What one thread keeps for reuse."""
+
+
+class _Buffer:
+    """Memory that begins on a cache line, after a vector of zeros, for one array at a time."""
+
+    def __init__(self, size: int) -> None:
+        # NumPy would take an array as the base of every view, and not the array that is lent.
+        self.size, self.memory = size, bytearray(8 * (size + 2 * WIDTH))
+        self.offset = 16 * WIDTH - addressof(c_char.from_buffer(self.memory)) % (8 * WIDTH)
+
+    def lend(self, shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+        array: Array = np.ndarray(shape, dtype, self.memory, self.offset)
+        self.borrower = weakref.ref(array)  # It lives as long as any view of it does.
+        return array
+
+
+class _Pool(threading.local):
+    """A thread's buffers, the most recently used last.
+
+    The C library hands a freed block back to the system, so without this every block of a long
+    job would fault all its pages in again.
+    """
+
+    def __init__(self) -> None:
+        self.buffers: list[_Buffer] = []
+
+    def take(self, size: int) -> _Buffer:
+        buffers = self.buffers
+        for buffer in reversed(buffers):
+            if size <= buffer.size <= 2 * size and buffer.borrower() is None:
+                buffers.remove(buffer)
+                buffers.append(buffer)
+                return buffer
+        buffers.append(buffer := _Buffer(size + size // 16))  # Blocks differ a little in size.
+        while len(buffers) > _MAX_BUFFERS or 8 * sum(b.size for b in buffers) > MAX_POOL_BYTES:
+            del buffers[0]
+        return buffer
+
+
+_pool = _Pool()
 
 
 def empty(*shape: int, lead: bool = False, dtype: type = np.float64) -> Array:
     """An uninitialised array, on a cache line if large. With `lead`, zeros lie just before it."""
     size = math.prod(shape)
-    if size >= SMALL:
-        return _aligned(shape, dtype)
+    if size >= _SMALL:
+        return _pool.take(size).lend(shape, dtype)
     if lead:
         return np.ndarray(shape, dtype, np.zeros(size + WIDTH), 8 * WIDTH)
     return np.empty(shape, dtype)
@@ -31,19 +69,14 @@ def empty(*shape: int, lead: bool = False, dtype: type = np.float64) -> Array:
 
 def workspace(*shape: int) -> Floats:
     """Room on a cache line for one call of a kernel. The thread's next call may get it again."""
-    return _kept(shape, get_ident()) if math.prod(shape) < 16 * SMALL else _aligned(shape)
+    if math.prod(shape) >= 16 * _SMALL:
+        return empty(*shape)
+    return _small_workspace(shape, threading.get_ident())
 
 
 @lru_cache(maxsize=64)
-def _kept(shape: tuple[int, ...], thread: int) -> Floats:
-    return _aligned(shape)
-
-
-def _aligned(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
-    buffer = np.empty(math.prod(shape) + 2 * WIDTH)
-    first = 2 * WIDTH - addressof(c_char.from_buffer(buffer.data)) // 8 % WIDTH
-    buffer[:first] = 0
-    return np.ndarray(shape, dtype, buffer, 8 * first)
+def _small_workspace(shape: tuple[int, ...], thread: int) -> Floats:
+    return _Buffer(math.prod(shape)).lend(shape)
 
 
 def padded(table: Floats, least: int = 0) -> Floats:

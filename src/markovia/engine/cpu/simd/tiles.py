@@ -1,15 +1,16 @@
 """Tiles: as many running sums as fit in registers, which is what a matrix product needs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numba
 from llvmlite import binding
 from numba import types
 
-from markovia.engine.cpu.simd.intrinsics import Memory, N, NumberType, emitted
-from markovia.engine.cpu.simd.operations import WIDTH, action, same
+from markovia.engine.cpu.simd.intrinsics import N, NumberType, emitted
+from markovia.engine.cpu.simd.operations import WIDTH, same, void
 from markovia.engine.cpu.simd.semirings import MaxPlus, Scaled
-from markovia.engine.cpu.simd.vectors import INT64, Vector
+from markovia.engine.cpu.simd.vectors import Memory
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
@@ -22,9 +23,7 @@ _MAXIMA_ON_ADDERS = "+sse4a" in _FEATURES and "+fma" in _FEATURES
 
 
 def _zeros(form: N, lanes: int) -> tuple[N, ...]:
-    first = form.parts[0]
-    zero = Vector.filled(first.builder, first.value.type.element(form.ZERO[0]), lanes)
-    return (type(form)(zero),) * TILE
+    return (type(form)(form.parts[0].like(form.ZERO[0], lanes)),) * TILE
 
 
 @emitted(lambda form: types.UniTuple(NumberType(form.kind, WIDTH), TILE))
@@ -40,18 +39,17 @@ def empty_sums(form: N) -> tuple[N, ...]:
 
 @same
 def add_outer(tile: tuple[N, ...], source: N, panels: Memory, panel: Any, row: Any) -> Any:
-    """Add one slot's weight times a row of a panel of the matrix.
+    """Add one state's weight times a row of a panel of the matrix.
 
-    With many lanes, each vector is one target slot in every lane. With one lane, each vector is
-    `WIDTH` target slots, so that a lone sequence fills the registers too.
+    With many lanes, each vector is one target state in every lane. With one lane, each vector is
+    `WIDTH` target states, so that a single sequence fills the registers too.
     """
     kind, weight = type(source), source.parts[0]
     alone = weight.lanes == 1
     if alone:
-        only = weight.builder.extract_element(weight.value, INT64(0))
-        weight = Vector.filled(weight.builder, only, WIDTH)
-    places = (panels.address(panel, row, at * WIDTH if alone else at) for at in range(len(tile)))
-    entries = (kind(panels.read(place, WIDTH, repeat=not alone)) for place in places)
+        weight = weight.shuffled(weight, [0] * WIDTH)
+    addresses = (panels.address(panel, row, at * WIDTH if alone else at) for at in range(len(tile)))
+    entries = (kind(panels.read(address, WIDTH, repeat=not alone)) for address in addresses)
     if kind is MaxPlus and _MAXIMA_ON_ADDERS:
         terms = (kind(entry.log().plus_by_multiplying(weight)) for entry in entries)
     else:
@@ -59,12 +57,12 @@ def add_outer(tile: tuple[N, ...], source: N, panels: Memory, panel: Any, row: A
     return tuple(total + term for total, term in zip(tile, terms, strict=True))
 
 
-@action
+@void
 def store_tile(tile: tuple[N, ...], planes: Memory, panel: Any) -> None:
     """Write the `panel`-th tile of contiguous planes."""
-    first = planes.builder.mul(panel, INT64(TILE * WIDTH))
+    tiles = replace(planes, shape=(0, TILE * WIDTH))
     for at, total in enumerate(tile):
-        planes.write(planes.address(planes.builder.add(first, INT64(at * WIDTH))), total.parts[0])
+        tiles.write(tiles.address(panel, at * WIDTH), total.parts[0])
 
 
 @same
@@ -72,19 +70,16 @@ def add_products(
     tile: tuple[Scaled, ...], factor: Scaled, planes: Memory, row: Any, column: Any
 ) -> tuple[Scaled, ...]:
     """Add `factor` times `TILE` consecutive rows, repeating the last row to fill up."""
-    builder = planes.builder
-    last = builder.sub(planes.shape[-2], INT64(1))
-    wanted = (builder.add(row, INT64(at)) for at in range(TILE))
-    rows = (builder.select(builder.icmp_signed("<", each, last), each, last) for each in wanted)
-    lanes = factor.plain().lanes
-    entries = (Scaled(planes.read(planes.address(each, column), lanes)) for each in rows)
+    last, lanes = planes.plus(planes.shape[-2], -1), factor.as_floats().lanes
+    rows = (planes.plus(row, at, last) for at in range(TILE))
+    entries = (Scaled(planes.read(planes.address(at, column), lanes)) for at in rows)
     return tuple(total + factor * entry for total, entry in zip(tile, entries, strict=True))
 
 
-@action
-def add_lane_sums(tile: tuple[Scaled, ...], totals: Memory, row: Any, column: Any) -> None:
+@void
+def add_lane_sums(tile: tuple[Scaled, ...], sums: Memory, row: Any, column: Any) -> None:
     """Add the sum of each vector to consecutive entries of a row."""
-    builder = totals.builder
     for at, total in enumerate(tile):
-        place = totals.address(row, builder.add(column, INT64(at)))
-        builder.store(builder.fadd(builder.load(place), total.plain().sum()), place)
+        address = sums.address(row, sums.plus(column, at))
+        before = sums.read(address, 1)
+        sums.write(address, before + before.filled(total.as_floats().sum()))

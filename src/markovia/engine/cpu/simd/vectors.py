@@ -1,17 +1,17 @@
-"""Vectors of doubles as LLVM values, written with Python's operators.
+"""Vectors of doubles, and the arrays that they are loaded from, as LLVM values.
 
 Nothing here computes. Each operation appends instructions to the kernel being compiled, and LLVM
 maps them onto whatever vector registers the processor has.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from llvmlite import ir
+from numba.core import cgutils
 
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
-FUSABLE = ("contract",)
 FRACTION_BITS, EXPONENT_BIAS = 52, 1023
 FRACTION, EXPONENT = (1 << FRACTION_BITS) - 1, 2047 << FRACTION_BITS
 WHOLE = 2.0**FRACTION_BITS + EXPONENT_BIAS
@@ -20,42 +20,48 @@ WHOLE = 2.0**FRACTION_BITS + EXPONENT_BIAS
 Operand: TypeAlias = "Vector | float"
 
 
-@dataclass(frozen=True)
+def _broadcast(builder: Any, scalar: Any, lanes: int) -> "Vector":
+    blank = ir.VectorType(DOUBLE, lanes)(None)
+    first = builder.insert_element(blank, scalar, INT32(0))
+    return Vector(builder, builder.shuffle_vector(first, blank, ir.VectorType(INT32, lanes)(None)))
+
+
+@dataclass(slots=True)
 class Vector:
     """Several doubles, one per lane."""
 
     builder: Any
     value: Any
 
-    @classmethod
-    def filled(cls, builder: Any, scalar: Any, lanes: int) -> "Vector":
-        blank = ir.VectorType(DOUBLE, lanes)(None)
-        first = builder.insert_element(blank, scalar, INT32(0))
-        return cls(builder, builder.shuffle_vector(first, blank, ir.VectorType(INT32, lanes)(None)))
-
     @property
     def lanes(self) -> int:
         return int(self.value.type.count)
 
-    def like(self, other: Operand) -> "Vector":
+    def like(self, other: Operand, lanes: int = 0) -> "Vector":
+        """A vector as it is, or a constant in every lane: in as many as this has, by default."""
         if isinstance(other, Vector):
             return other
-        return Vector(self.builder, self.value.type([float(other)] * self.lanes))
+        return Vector(self.builder, ir.VectorType(DOUBLE, lanes or self.lanes)(float(other)))
 
-    def _apply(self, instruction: Any, other: Operand) -> "Vector":
-        return Vector(self.builder, instruction(self.value, self.like(other).value, flags=FUSABLE))
+    def filled(self, scalar: Any) -> "Vector":
+        """One of the kernel's floats in every lane."""
+        return _broadcast(self.builder, scalar, self.lanes)
+
+    def _apply(self, instruction: str, other: Operand) -> "Vector":
+        emit = getattr(self.builder, instruction)  # "contract" allows fused multiply-adds.
+        return Vector(self.builder, emit(self.value, self.like(other).value, flags=("contract",)))
 
     def __add__(self, other: Operand) -> "Vector":
-        return self._apply(self.builder.fadd, other)
+        return self._apply("fadd", other)
 
     def __sub__(self, other: Operand) -> "Vector":
-        return self._apply(self.builder.fsub, other)
+        return self._apply("fsub", other)
 
     def __mul__(self, other: Operand) -> "Vector":
-        return self._apply(self.builder.fmul, other)
+        return self._apply("fmul", other)
 
     def __rtruediv__(self, other: float) -> "Vector":
-        return self.like(other)._apply(self.builder.fdiv, self)
+        return self.like(other)._apply("fdiv", self)
 
     def if_above(self, other: Operand, then: Operand, otherwise: Operand) -> "Vector":
         """`then` in the lanes where this exceeds `other`; `otherwise` elsewhere, and for NaN."""
@@ -67,6 +73,11 @@ class Vector:
         """`then` in the lanes where this is not NaN."""
         ordered = self.builder.fcmp_ordered("ord", self.value, self.value)
         return Vector(self.builder, self.builder.select(ordered, then.value, otherwise.value))
+
+    def any_below(self, limit: Any) -> Any:
+        below = self.builder.fcmp_ordered("<", self.value, self.filled(limit).value)
+        bits = self.builder.bitcast(below, ir.IntType(self.lanes))
+        return cgutils.is_not_null(self.builder, bits)
 
     def at_least(self, other: Operand) -> "Vector":
         """The larger of the two; `other` where either is NaN."""
@@ -89,7 +100,7 @@ class Vector:
         if (cell := module.globals.get("markovia_one")) is None:
             cell = ir.GlobalVariable(module, DOUBLE, "markovia_one")
             cell.initializer, cell.linkage = DOUBLE(1), "weak"  # So that LLVM cannot fold it away.
-        one = Vector.filled(self.builder, self.builder.load(cell), self.lanes)
+        one = self.filled(self.builder.load(cell))
         total = other._intrinsic("fmuladd", self.value.type, self.value, one.value)
         return Vector(self.builder, total)
 
@@ -102,19 +113,19 @@ class Vector:
     def sum(self) -> Any:
         return self._intrinsic("vector.reduce.fadd", DOUBLE, DOUBLE(-0.0))
 
-    def _with_bits(self, instruction: Any, constant: int) -> "Vector":
+    def _with_bits(self, instruction: str, constant: int) -> "Vector":
         integers = ir.VectorType(INT64, self.lanes)
         bits = self.builder.bitcast(self.value, integers)
-        changed = instruction(bits, integers([constant] * self.lanes))
+        changed = getattr(self.builder, instruction)(bits, integers([constant] * self.lanes))
         return Vector(self.builder, self.builder.bitcast(changed, self.value.type))
 
     def as_integers(self) -> "Vector":
         """Lanes whose bits are these whole numbers, from 0 to 2**52."""
-        return (self + 2.0**FRACTION_BITS)._with_bits(self.builder.and_, FRACTION)
+        return (self + 2.0**FRACTION_BITS)._with_bits("and_", FRACTION)
 
     def inverse_power(self) -> "Vector":
         """The power of two that scales these positive numbers into [2, 4)."""
-        return self._with_bits(self.builder.and_, EXPONENT)._with_bits(self.builder.xor, EXPONENT)
+        return self._with_bits("and_", EXPONENT)._with_bits("xor", EXPONENT)
 
     def shuffled(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
         """These lanes, counting on into `other`'s."""
@@ -127,17 +138,68 @@ class Vector:
 
     def as_exponent(self) -> "Vector":
         """`power_of_two`, of numbers to which `WHOLE` has been added."""
-        return self._with_bits(self.builder.shl, FRACTION_BITS)
+        return self._with_bits("shl", FRACTION_BITS)
 
     def exponent(self) -> "Vector":
         """The whole part of log2 of these positive numbers."""
-        biased = self._with_bits(self.builder.lshr, FRACTION_BITS)
-        shifted = biased._with_bits(
-            self.builder.or_, EXPONENT_BIAS + FRACTION_BITS << FRACTION_BITS
-        )
+        biased = self._with_bits("lshr", FRACTION_BITS)
+        shifted = biased._with_bits("or_", EXPONENT_BIAS + FRACTION_BITS << FRACTION_BITS)
         return shifted - WHOLE
 
     def mantissa(self) -> "Vector":
         """These positive numbers scaled by a power of two into [1, 2)."""
-        fraction = self._with_bits(self.builder.and_, FRACTION)
-        return fraction._with_bits(self.builder.or_, EXPONENT_BIAS << FRACTION_BITS)
+        fraction = self._with_bits("and_", FRACTION)
+        return fraction._with_bits("or_", EXPONENT_BIAS << FRACTION_BITS)
+
+
+def as_index(number: Any) -> Any:
+    return INT64(number) if isinstance(number, int) else number
+
+
+@dataclass(slots=True)
+class Memory:
+    """A C-contiguous array, as the vector operations see it. No index is checked."""
+
+    builder: Any
+    data: Any
+    shape: Sequence[Any]
+
+    def address(self, *indices: Any) -> Any:
+        """Of an entry. Indices that are left out at the front are 0."""
+        offset = INT64(0)
+        for size, index in zip(self.shape[-len(indices) :], indices, strict=True):
+            offset = self.plus(self.builder.mul(offset, as_index(size)), index)
+        return self.builder.gep(self.data, [offset])
+
+    def plus(self, index: Any, offset: Any, limit: Any = None) -> Any:
+        """The sum of two indices, or `limit` if that is less."""
+        total = self.builder.add(index, as_index(offset))
+        if limit is None:
+            return total
+        return self.builder.select(self.builder.icmp_signed("<", total, limit), total, limit)
+
+    def get(self, address: Any) -> Any:
+        return self.builder.load(address)
+
+    def put(self, address: Any, scalar: Any) -> None:
+        self.builder.store(scalar, address)
+
+    def read(self, address: Any, lanes: int, repeat: bool = False) -> Vector:
+        """Consecutive entries, or with `repeat` the same one in every lane."""
+        if repeat:
+            return _broadcast(self.builder, self.get(address), lanes)
+        pointer = self.builder.bitcast(address, ir.VectorType(DOUBLE, lanes).as_pointer())
+        return Vector(self.builder, self.builder.load(pointer, align=8))
+
+    def write(self, address: Any, vector: Vector) -> None:
+        pointer = self.builder.bitcast(address, vector.value.type.as_pointer())
+        self.builder.store(vector.value, pointer, align=8)
+
+    def for_column_pairs(self, body: Callable[[list[Any]], None]) -> None:
+        """Loop over the pairs of neighbouring columns, and then an odd one that is left."""
+        builder, count = self.builder, self.shape[-1]
+        last = self.plus(count, -1)
+        with cgutils.for_range_slice(builder, INT64(0), last, INT64(2)) as (index, _):
+            body([index, self.plus(index, 1)])
+        with builder.if_then(cgutils.is_not_null(builder, builder.and_(count, INT64(1)))):
+            body([last])

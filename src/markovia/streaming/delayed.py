@@ -1,0 +1,111 @@
+"""What later rows of a stream say of earlier ones: fixed-lag smoothing and online Viterbi."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from markovia.core.types import Floats, Ints
+from markovia.engine import TransitionGraph
+from markovia.streaming import kernels
+
+
+class Rows(NamedTuple):
+    """Some rows of a stream, as the kernels take them."""
+
+    weights: Floats
+    """(rows, 4, edges) of the transitions into each row, or (1, 4, edges) for them all."""
+    log_emissions: Floats
+    """(rows, states)"""
+    log_filters: Floats
+    """(rows, expanded states)"""
+
+
+class FixedLagSmoother:
+    """Each row's state probabilities, once `lag` more rows have come."""
+
+    def __init__(self, graph: TransitionGraph, state_of: Ints, lag: int, varies: bool) -> None:
+        self.graph, self.state_of, self.lag = kernels.packed_graph(graph.reversed), state_of, lag
+        self.varies, self.work = varies, kernels.new_work(np.zeros(len(state_of)))
+        self.waiting: Rows | None = None
+
+    def add(self, rows: Rows) -> Floats:
+        """(rows, states) of those that have now waited long enough."""
+        if (old := self.waiting) is not None:
+            weights = np.concatenate((old.weights, rows.weights)) if self.varies else rows.weights
+            rows = Rows(weights, *map(np.concatenate, zip(old[1:], rows[1:], strict=True)))
+        ready = max(len(rows.log_filters) - self.lag, 0)
+        weights = rows.weights[ready:].copy() if self.varies else rows.weights
+        self.waiting = Rows(weights, rows[1][ready:].copy(), rows[2][ready:].copy())
+        return self._smoothed(rows, ready)
+
+    def pending(self) -> Floats:
+        """(rows, states) of those that still wait, given all so far."""
+        if self.waiting is None:
+            return np.empty((0, self.state_of[-1] + 1))
+        return self._smoothed(self.waiting, len(self.waiting.log_filters))
+
+    def _smoothed(self, rows: Rows, count: int) -> Floats:
+        probabilities = np.empty((count, rows.log_emissions.shape[1]))
+        kernels.smooth(self.work, self.graph, self.state_of, tuple(rows), self.lag, probabilities)
+        return probabilities
+
+    def saved(self) -> list[Floats] | None:
+        """A saved row of weights holds their logarithms, and then the weights themselves."""
+        if (rows := self.waiting) is None:
+            return None
+        return [rows.weights[:, :2].reshape(len(rows.weights), -1), *rows[1:]]
+
+    def restore(self, saved: Any) -> None:
+        self.waiting = None
+        if saved is not None:
+            weights, *logs = map(np.array, saved)
+            self.waiting = Rows(kernels.packed_weights(np.hsplit(weights, 2)[0]), *logs)
+
+
+class OnlineViterbi:
+    """Viterbi's path, up to where all the surviving paths merge (Šrámek et al., 2007)."""
+
+    def __init__(self, graph: Ints, state_of: Ints, log_start: Floats) -> None:
+        self.graph, self.state_of, self.work = graph, state_of, kernels.new_work(log_start)
+        self.scores, self.roots = self.work[0, :, 0], np.zeros((2, len(state_of)), np.int64)
+        self.undecided: list[Ints] = []
+        """(rows, expanded states) the back-pointers of the rows that are not yet decided."""
+
+    def add(self, rows: Rows, is_first: bool) -> Ints:
+        """The states of the rows that have become certain."""
+        pointers = np.empty(rows.log_filters.shape, np.int64)
+        kernels.extend_paths(
+            self.work, is_first, self.graph, self.state_of, *rows[:2], self.roots, pointers
+        )
+        survivors = np.flatnonzero(self.scores > -np.inf)
+        oldest = self.state_of[self.roots[0, survivors]]
+        must_wait = bool(self.undecided) and (oldest != oldest[0]).any()
+        self.undecided.append(pointers)
+        # Tracing back only once the oldest row is decided keeps a long wait from costing more.
+        if must_wait:
+            return survivors[:0]
+        pointers, roots = np.concatenate(self.undecided), np.zeros_like(survivors)
+        states = np.empty(len(pointers), np.int64)
+        agreed = kernels.trace(pointers, self.state_of, survivors.copy(), states, roots)
+        self.roots[0, survivors] = roots
+        self.undecided = [pointers[agreed:].copy()] if agreed < len(pointers) else []
+        return states[:agreed]
+
+    def pending(self) -> Ints:
+        """The states of the undecided rows, if the stream ends here."""
+        pointers = self._pointers()
+        states, end = np.empty(len(pointers), np.int64), np.array([self.scores.argmax()])
+        kernels.trace(pointers, self.state_of, end, states, end.copy())
+        return states
+
+    def _pointers(self) -> Ints:
+        return np.concatenate([self.roots[:0], *self.undecided])
+
+    def saved(self) -> list[Any]:
+        return [self.scores.copy(), self.roots[0].copy(), self._pointers()]
+
+    def restore(self, saved: Any) -> None:
+        self.scores[:], self.roots[0], pointers = saved
+        if len(pointers) and not 0 <= pointers.min() <= pointers.max() < len(self.state_of):
+            raise ValueError("the saved paths do not fit the model")
+        self.undecided = [np.array(pointers, np.int64)] if len(pointers) else []
