@@ -7,6 +7,7 @@ import numpy as np
 
 from markovia.core.types import Floats
 from markovia.emissions import kernels
+from markovia.engine.cpu.simd.memory import empty
 from markovia.engine.cpu.simd.operations import VECTOR
 
 _MIN_SIZE = 256
@@ -17,7 +18,7 @@ def _apply(function: int, ufunc: Any, values: Floats) -> Floats:
     if values.size < _MIN_SIZE:
         return np.asarray(ufunc(values))
     values = np.require(values, np.float64, ["C", "W"])
-    results = np.empty_like(values)
+    results = empty(*values.shape)
     kernels.elementwise(VECTOR, function, values.reshape(-1), results.reshape(-1))
     return results
 

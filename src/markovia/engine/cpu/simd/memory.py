@@ -21,9 +21,11 @@ class _Buffer:
     """Memory that begins on a cache line, after a vector of zeros, for one array at a time."""
 
     def __init__(self, size: int) -> None:
-        # NumPy would take an array as the base of every view, and not the array that is lent.
-        self.size, self.memory = size, bytearray(8 * (size + 2 * WIDTH))
-        self.offset = 16 * WIDTH - addressof(c_char.from_buffer(self.memory)) % (8 * WIDTH)
+        entries = np.empty(size + 2 * WIDTH)
+        entries[: 2 * WIDTH] = 0
+        # Were this an array, views would take it for their base, not the array that is lent.
+        self.size, self.memory = size, (c_char * entries.nbytes).from_buffer(entries.data)
+        self.offset = 16 * WIDTH - addressof(self.memory) % (8 * WIDTH)
 
     def lend(self, shape: tuple[int, ...], dtype: type = np.float64) -> Array:
         array: Array = np.ndarray(shape, dtype, self.memory, self.offset)
