@@ -14,7 +14,7 @@ from tests.chain.exact import STORAGES, rare_chain
 
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("gap", [1, 2500, 3000, 100_000])
-def test_a_state_that_fades_across_a_gap(storage, gap):
+def test_a_state_that_underflows_across_a_gap(storage, gap):
     chain = mk.MarkovChain(storage([[0.75, 0.25], [0, 1]]), start=0)
     blank = [None] * gap
     data = [[0, *blank, 0], [0, 1, *blank, 0], [*blank, 0, 1], [0, *blank], [0, *blank, 1]]
@@ -58,7 +58,9 @@ def test_a_higher_order_chain_across_a_long_gap():
     assert model.log_likelihood(history) == pytest.approx(3002 * log(0.75), 1e-13)
     assert_allclose(model.predict(history), [0.75, 0.125, 0.125])
     assert_allclose(model.forecast([*history, None])[0], [0.75, 0.125, 0.125])
-    assert model.sample(1, history, seed=0).tolist() == ["a"]
+    assert model.sample(1, history=history, seed=0).tolist() == ["a"]
+    with pytest.raises(TypeError):
+        model.sample(1, 0)
     with pytest.raises(ValueError, match="step 3003 of the history cannot follow"):
         model.predict(["a", "a", "b", *[None] * 3000, "a", None])
 

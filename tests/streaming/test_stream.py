@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,8 +18,8 @@ LAG = 3
 def row_by_row(stream, data, start, stop):
     covariates = data.covariates.items()
     for at in range(start, stop):
-        found = stream.update(data.values[at], {name: each[at] for name, each in covariates})
-        yield found._replace(probabilities=found.probabilities[None], surprise=[found.surprise])
+        actual = stream.update(data.values[at], {name: column[at] for name, column in covariates})
+        yield actual._replace(probabilities=actual.probabilities[None], surprise=[actual.surprise])
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -36,19 +37,19 @@ def test_a_stream_equals_the_batch_however_it_is_fed_and_saved(kind, tmp_path):
         else:
             updates += row_by_row(stream, data, start, stop)
         coming = {name: [0.3, -1] for name in model.covariates}
-        found = stream.forecast(2, covariates=coming)
+        actual = stream.forecast(2, covariates=coming)
         expected = model.forecast(data.slice(0, stop), 2, covariates=coming)
-        np.testing.assert_allclose(found.state_probabilities, expected.state_probabilities, 1e-9)
+        np.testing.assert_allclose(actual.state_probabilities, expected.state_probabilities, 1e-9)
         if kind not in ("symbols", "mixed columns") and (kind != "lags" or stop in (20, 59, 60)):
-            np.testing.assert_allclose(found.mean, expected.mean, 1e-9)
-    chances, surprises, smoothed, decided = map(np.concatenate, zip(*updates, strict=True))
-    np.testing.assert_allclose(chances, model.filter(data), atol=1e-9)
+            np.testing.assert_allclose(actual.mean, expected.mean, 1e-9)
+    filtered, surprises, smoothed, decided = map(np.concatenate, zip(*updates, strict=True))
+    np.testing.assert_allclose(filtered, model.filter(data), atol=1e-9)
     np.testing.assert_allclose(-surprises, model.step_log_likelihoods(data), atol=1e-9)
     assert stream.log_likelihood == pytest.approx(model.log_likelihood(data), 1e-9)
     lagged = [model.posterior(data.slice(0, min(at + LAG + 1, 90)))[at] for at in range(90)]
     np.testing.assert_allclose([*smoothed, *stream.pending().smoothed], lagged, atol=1e-9)
     assert [*decided, *stream.pending().decided] == model.decode(data).states.tolist()
-    assert len(decided) > 60 or kind in ("one way", "durations")  # Their doubts last.
+    assert len(decided) > 60 or kind in ("one way", "durations")  # Their paths merge late.
 
 
 def test_a_state_far_below_underflow_comes_back():
@@ -62,7 +63,7 @@ def test_a_state_far_below_underflow_comes_back():
 
 
 def test_a_refused_observation_changes_nothing(monkeypatch):
-    monkeypatch.setattr("markovia.streaming.stream.CELLS", 6)
+    monkeypatch.setattr("markovia.streaming.stream.MAX_CELLS", 6)
     model = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Categorical(np.eye(2), "ab"))
     stream = mk.Stream(model, 2, True)
     stream.extend("aab")
@@ -82,7 +83,7 @@ def test_a_refused_observation_changes_nothing(monkeypatch):
             mk.Stream(MODELS["gaussian"]).update(wrong)
 
 
-def test_observations_by_name_and_strangers():
+def test_observations_by_name_and_unknown_symbols():
     model = MODELS["regression"].replace(columns=["y"])
     by_name = mk.Stream(model).update({"wind": 0.5, "y": 2.0, "note": "calm"})
     assert by_name.surprise == mk.Stream(model).update(2.0, {"wind": 0.5}).surprise
@@ -105,3 +106,30 @@ def test_memory_is_constant():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 50_000
+
+
+def test_a_format_1_state_resumes():
+    stream = mk.Stream.resume(mk.load(Path(__file__).with_name("format_1_state.json")))
+    model, counts = stream.model, [1, 7, 3, 4, 8]  # It was saved after four of these.
+    update = stream.update(8)
+    assert stream.log_likelihood == pytest.approx(model.log_likelihood(counts), 1e-13)
+    smoothed = [*update.smoothed, *stream.pending().smoothed]
+    np.testing.assert_allclose(smoothed, model.posterior(counts)[2:], 1e-13)
+    assert [*update.decided, *stream.pending().decided] == model.decode(counts).states[1:].tolist()
+
+
+def test_a_transition_below_underflow_is_taken():
+    logits = mk.LogitTransitions([[0, -900], [-900, 0]], np.zeros((2, 2)), "wind")
+    model = mk.HMM([1, 0], logits, mk.Categorical(np.eye(2)))
+    update = mk.Stream(model, lag=1).extend(mk.Sequences([0, 1], covariates={"wind": [0, 0]}))
+    assert update.surprise == pytest.approx([0, 900])
+    assert update.smoothed.tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_missing_covariate_means_what_it_does_in_a_batch(missing):
+    model = MODELS["regression"]
+    data = mk.Sequences([np.nan, 2.0], covariates={"wind": [np.nan, 0.5]})
+    stream = mk.Stream(model)
+    stream.update(None, {"wind": missing}), stream.update(2.0, {"Wind": 0.5})
+    assert stream.log_likelihood == pytest.approx(model.log_likelihood(data))

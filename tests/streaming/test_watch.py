@@ -68,12 +68,12 @@ def test_bad_lines(watch, capsys):
 def test_a_live_pipe_is_answered_at_once_and_resumes_after_a_stop(tmp_path):
     command = [sys.executable, "-m", "markovia", "watch", "example:seaweed", "--json", "--state"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    found = []
+    filtered = []
     for words in (SEEN[:2], SEEN[2:]):
         with subprocess.Popen([*command, tmp_path / "state.json"], **pipes) as child:
             for word in words:
                 child.stdin.write(f"{word or 'NA'}\n")
-                found.append(json.loads(child.stdout.readline())["p_sunny"])
+                filtered.append(json.loads(child.stdout.readline())["p_sunny"])
             child.send_signal(signal.SIGTERM)
             assert child.wait() == 130
-    assert found == pytest.approx(seaweed.filter(SEEN)[:, 0])
+    assert filtered == pytest.approx(seaweed.filter(SEEN)[:, 0])
