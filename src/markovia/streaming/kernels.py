@@ -127,7 +127,7 @@ def filter_rows(
     is_first: bool,
     graph: Ints,
     state_of: Ints,
-    rows: tuple[Floats, Floats, Floats],
+    rows: tuple[Floats, ...],
     probabilities: Floats,
     scores: Floats,
 ) -> int:
@@ -150,7 +150,7 @@ def smooth(
     work: Floats,
     reversed_graph: Ints,
     state_of: Ints,
-    rows: tuple[Floats, Floats, Floats],
+    rows: tuple[Floats, ...],
     lag: int,
     probabilities: Floats,
 ) -> None:

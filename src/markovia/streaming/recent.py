@@ -1,6 +1,8 @@
 """A stream's saved state, the few rows that it must remember, and new rows as `Sequences`."""
 
+import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -101,17 +103,17 @@ class RecentRows:
 
 def one_sequence(model: HMM, data: Data) -> Sequences:
     """A batch for a stream, holding only what the model reads."""
-    data = sequences_for(model, data)
-    if data.n_sequences > 1:
+    batch = sequences_for(model, data)
+    if batch.n_sequences > 1:
         raise ValueError(
-            f"a stream follows one sequence, but the data has {data.n_sequences}; use a stream for "
-            "each, or pass an array if these are rows"
+            f"a stream follows one sequence, but the data has {batch.n_sequences}; use a stream "
+            "for each, or pass an array if these are rows"
         )
-    values = data.values[:, 0] if data.values.shape[1:] == (1,) else data.values
-    if data.values.shape[1:] != (1,) and values[:1].size != model.emissions.n_columns:
+    values = batch.values[:, 0] if batch.values.shape[1:] == (1,) else batch.values
+    if batch.values.shape[1:] != (1,) and values[:1].size != model.emissions.n_columns:
         raise wrong_shape(values, model.emissions.n_columns)
-    covariates = {name: data.covariates[name] for name in model.covariates}
-    return data.replace(values=values, covariates=covariates, elapsed=None)
+    covariates = {name: batch.covariates[name] for name in model.covariates}
+    return batch.replace(values=values, covariates=covariates, elapsed=None)
 
 
 def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None) -> Sequences:
@@ -134,8 +136,12 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
         raise ValueError(
             f"an observation has {count} value(s), not shape {values.shape}; extend takes many"
         )
-    # A covariate may be missing, as an observation may. The model decides what that means.
-    missing = {n: [np.nan] for n in model.covariates if is_missing(np.array(given.get(n, 0))).any()}
-    present = [name for name in model.covariates if name not in missing]
-    resolved = resolve_covariates(given, present, (1,), "the model")
-    return Sequences(values[None], None, resolved | missing)
+    # The resolver takes only finite numbers. The model judges any others, as it does in a batch.
+    others = {n: [given[n]] for n in model.covariates if n in given and not _is_finite(given[n])}
+    finite = [name for name in model.covariates if name not in others]
+    resolved = resolve_covariates(given, finite, (1,), "the model")
+    return Sequences(values[None], None, resolved | others)
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)

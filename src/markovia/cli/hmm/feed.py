@@ -105,7 +105,7 @@ class Feed:
         self.names = cells
         table = GridTable(self.request, cells, [cells], [number])
         layout = layout.updated(covariates=covariates, sort_by=()).resolved(table)
-        self.observed, self.by, self.covariate_columns = (
+        self.observed, self.by, self.covariates_at = (
             list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
         )
         wanted = columns_for(self.model, lambda: layout.columns) or ()
@@ -137,9 +137,7 @@ class Feed:
         return [column_values(table, [at], kind).tolist()[0] for at, kind in pairs]
 
     def covariates(self, row: Row) -> dict[str, float]:
-        values = self._values(
-            row, self.covariate_columns, ["numbers"] * len(self.covariate_columns)
-        )
+        values = self._values(row, self.covariates_at, ["numbers"] * len(self.covariates_at))
         return dict(zip(self.model.covariates, values, strict=True))
 
     def observation(self, row: Row) -> tuple[Any, dict[str, float]]:

@@ -164,20 +164,20 @@ class _DeferredInterrupt:
 
     def __init__(self) -> None:
         self.is_held = self.is_pending = False
-        self.handlers: dict[int, Any] = {}
+        self.previous: dict[int, Any] = {}
 
     def __enter__(self) -> "_DeferredInterrupt":
         if threading.current_thread() is threading.main_thread():
-            self.handlers = {
-                n: signal.signal(n, self._on_signal) for n in (signal.SIGINT, signal.SIGTERM)
+            self.previous = {
+                n: signal.signal(n, self._stop) for n in (signal.SIGINT, signal.SIGTERM)
             }
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self.handlers.items():
+        for number, handler in self.previous.items():
             signal.signal(number, handler)
 
-    def _on_signal(self, *_: object) -> None:
+    def _stop(self, *_: object) -> None:
         if self.is_pending or not self.is_held:
             raise KeyboardInterrupt
         self.is_pending = True

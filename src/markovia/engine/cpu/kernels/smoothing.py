@@ -57,9 +57,9 @@ def combine(
         total = zero(form)
         for state in range(states):
             joint = load(form, forward, state, column)
-            total = total + (
-                joint * load(form, backward, state, column) if backward.size else joint
-            )
+            if backward.size:
+                joint = joint * load(form, backward, state, column)
+            total = total + joint
         margin = underflow_margin(total, margin)
         normaliser = times_floats(reciprocal(total), load_floats(form, counts, 0, column))
         factor = load(form, forward, states, column)

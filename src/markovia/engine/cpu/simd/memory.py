@@ -3,8 +3,10 @@
 import math
 import threading
 import weakref
+from collections.abc import Callable
 from ctypes import addressof, c_char
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +26,9 @@ class _Buffer:
         entries = np.empty(size + 2 * WIDTH)
         entries[: 2 * WIDTH] = 0
         # Were this an array, views would take it for their base, not the array that is lent.
-        self.size, self.memory = size, (c_char * entries.nbytes).from_buffer(entries.data)
-        self.offset = 16 * WIDTH - addressof(self.memory) % (8 * WIDTH)
+        self.memory: Any = (c_char * entries.nbytes).from_buffer(entries.data)
+        self.size, self.offset = size, 16 * WIDTH - addressof(self.memory) % (8 * WIDTH)
+        self.borrower: Callable[[], Array | None] = lambda: None
 
     def lend(self, shape: tuple[int, ...], dtype: type = np.float64) -> Array:
         array: Array = np.ndarray(shape, dtype, self.memory, self.offset)
@@ -37,7 +40,7 @@ class _Pool(threading.local):
     """A thread's buffers, the most recently used last.
 
     The C library hands a freed block back to the system, so without this every block of a long
-    job would fault all its pages in again.
+    job would fault all its pages in again. Temporaries that NumPy makes itself still may.
     """
 
     def __init__(self) -> None:
