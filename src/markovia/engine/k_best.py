@@ -15,6 +15,7 @@ from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.forward import log_messages_with_emissions
 from markovia.engine.cpu.kernels.traceback import best_predecessor
+from markovia.engine.cpu.simd.operations import get
 from markovia.engine.cpu.viterbi import viterbi
 from markovia.engine.graph import TransitionGraph
 from markovia.engine.trellis import Trellis
@@ -98,14 +99,15 @@ def _cheapest_detours(
     """Keep the least losses of log weight from leaving the path, in order, below those given."""
     (bounds, sources, indices), (losses, steps, states) = arrivals, detours
     for step in range(len(path) - 1):
-        into, state = weights[min(step + 1, len(weights) - 1)], path[step + 1]
+        row, state = min(step + 1, len(weights) - 1), path[step + 1]
         best, _ = _best_into(state, step + 1, arrivals, weights, scores)
         for edge in range(bounds[state], bounds[state + 1]):
-            loss = best - (scores[step, sources[edge]] + into[indices[edge]])
-            if loss < losses[-1] and sources[edge] != path[step]:
+            source = get(sources, 0, edge)
+            loss = best - (get(scores, step, source) + get(weights, row, get(indices, 0, edge)))
+            if loss < losses[-1] and source != path[step]:
                 rank = len(losses) - 1
                 while rank and losses[rank - 1] > loss:
                     losses[rank] = losses[rank - 1]
                     steps[rank], states[rank] = steps[rank - 1], states[rank - 1]
                     rank -= 1
-                losses[rank], steps[rank], states[rank] = loss, step, sources[edge]
+                losses[rank], steps[rank], states[rank] = loss, step, source

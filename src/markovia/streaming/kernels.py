@@ -21,9 +21,11 @@ from markovia.engine.cpu.kernels.traceback import best_predecessor
 from markovia.engine.cpu.simd.operations import (
     ONE_EXTENDED,
     ONE_SCALED,
+    VECTOR,
+    WIDTH,
     any_below,
-    fill,
     from_log,
+    load_floats,
     store,
     to_log,
 )
@@ -59,19 +61,24 @@ def _predict(work: Floats, graph: Ints, weights: Floats) -> None:
 
     As in `kernels.recursion`, a scaled sum below `SAFE` is taken again with extended exponents.
     """
-    scaled, extended, has_extended = work[2:3], work[3:], False
-    for state in range(work.shape[1]):
-        store(from_log(ONE_SCALED, fill(ONE_SCALED, work[0, state, 0])), scaled, state, 0)
-    for state in range(work.shape[1]):
-        total = sum_into(state, _edges(graph, weights[1:2]), ONE_SCALED, 0, scaled)
+    logs, following, scaled, extended = work[0], work[1], work[2:3], work[3:]
+    edges, extended_edges = _edges(graph, weights[1:2]), _edges(graph, weights[2:])
+    in_vectors = len(logs) - len(logs) % WIDTH
+    for state in range(0, in_vectors, WIDTH):
+        store(from_log(VECTOR, load_floats(VECTOR, logs, state, 0)), scaled, state, 0)
+    for state in range(in_vectors, len(logs)):
+        store(from_log(ONE_SCALED, load_floats(ONE_SCALED, logs, state, 0)), scaled, state, 0)
+    for state in range(len(logs)):
+        total = sum_into(state, edges, ONE_SCALED, 0, scaled)
         if not any_below(total, SAFE):
-            store(to_log(total), work[1], state, 0)
+            store(to_log(total), following, state, 0)
             continue
-        for source in range(0 if has_extended else work.shape[1]):
-            store(from_log(ONE_EXTENDED, fill(ONE_SCALED, work[0, source, 0])), extended, source, 0)
-        has_extended = True
-        exact = sum_into(state, _edges(graph, weights[2:]), ONE_EXTENDED, 0, extended)
-        store(to_log(exact), work[1], state, 0)
+        for edge in range(edges.bounds[state], edges.bounds[state + 1]):
+            source = edges.sources[edge]
+            log = load_floats(ONE_SCALED, logs, source, 0)
+            store(from_log(ONE_EXTENDED, log), extended, source, 0)
+        exact = sum_into(state, extended_edges, ONE_EXTENDED, 0, extended)
+        store(to_log(exact), following, state, 0)
 
 
 @lean_kernel

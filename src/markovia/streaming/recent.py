@@ -137,10 +137,10 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
             f"an observation has {count} value(s), not shape {values.shape}; extend takes many"
         )
     # The resolver takes only finite numbers. The model judges any others, as it does in a batch.
-    others = {n: [given[n]] for n in model.covariates if n in given and not _is_finite(given[n])}
-    finite = [name for name in model.covariates if name not in others]
+    as_is = {n: [given[n]] for n in model.covariates if n in given and not _is_finite(given[n])}
+    finite = [name for name in model.covariates if name not in as_is]
     resolved = resolve_covariates(given, finite, (1,), "the model")
-    return Sequences(values[None], None, resolved | others)
+    return Sequences(values[None], None, resolved | as_is)
 
 
 def _is_finite(value: Any) -> bool:
