@@ -137,7 +137,7 @@ def long():
 def iteration(data, model, client):
     """An E step's log-likelihood and seconds; and its rounds and bytes, both ways."""
     source = source_for(data, client)
-    score, runner = source.e_step(model).log_likelihood, source.pieces.runner
+    score, runner = source.e_step(model).log_likelihood, source.chunks.runner
     runner.bytes_sent = runner.bytes_received = runner.n_rounds = 0
     source.e_step(model)
     traffic = runner.n_rounds, runner.bytes_sent, runner.bytes_received
@@ -158,7 +158,7 @@ def cluster():
             with threads.limited(count), connected("local") as client:
                 score, seconds, *traffic = iteration(scan, model, client)
                 assert np.isclose(score, expected, 1e-12)
-                print_row("1.6e7 steps", count, scan.n_pieces, f"{seconds * 1e3:.0f}", *traffic)
+                print_row("1.6e7 steps", count, scan.n_chunks, f"{seconds * 1e3:.0f}", *traffic)
                 times.append(seconds)
                 _, seconds, *traffic = iteration(mk.Sequences(tiny), model, client)
                 print_row("2e4 steps", count, count, f"{seconds * 1e3:.0f}", *traffic)

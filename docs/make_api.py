@@ -15,7 +15,7 @@ SECTIONS = {
     "Hidden Markov models": ["hmm"],
     "Learning": ["learning"],
     "Emission families": ["emissions"],
-    "Transitions": ["transitions"],
+    "Transitions": ["transitions", "engine"],
     "Visible chains": ["chain"],
     "Language": ["nlp"],
     "Data and files": ["data", "io", "saving"],

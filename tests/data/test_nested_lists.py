@@ -23,7 +23,7 @@ def test_a_list_of_lists_is_several_sequences(nested):
     lengths = list(map(len, nested))
     assert mk.Sequences(nested).lengths.tolist() == lengths
     assert HMM.decode(nested).data.lengths.tolist() == lengths
-    assert mk.fit(nested, 1, "categorical").source.data.lengths.tolist() == lengths
+    assert mk.fit(nested, 1, "categorical")._source.data.lengths.tolist() == lengths
     assert len(CHAIN.log_likelihoods(nested)) == len(lengths)
 
 

@@ -116,7 +116,7 @@ def test_lags_stop_at_the_start_of_a_sequence_and_cross_the_slices_of_long_data(
     model = one_state(mk.Autoregression([1], [[0.5, 0.2]], 1))
     values = model.sample(5000, seed=0).observations
     logs = stats.norm.logpdf(values[2:], 1 + 0.5 * values[1:-1] + 0.2 * values[:-2])
-    monkeypatch.setattr("markovia.hmm.evaluation.WINDOW", 1024)
+    monkeypatch.setattr("markovia.hmm.evaluation.CHUNK_STEPS", 1024)
     by_sequence = model.log_likelihoods([values[:3000], values[3000:]])
     assert_allclose(by_sequence, [logs[:2998].sum(), logs[3000:].sum()])
 

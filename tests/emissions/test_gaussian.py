@@ -33,9 +33,9 @@ def mixture_em(family, values, steps, frozen=None):
     for _ in range(steps):
         logs = family.log_likelihoods(values)
         marginal = log_sum(logs, axis=1)
-        summary = family.summarise(values, np.exp(logs - marginal[:, None]))
+        summary = family.sufficient_statistics(values, np.exp(logs - marginal[:, None]))
         diagnosis = family.diagnose(*summary)
-        family = family.updated(summary, frozen_masks(family, frozen))
+        family = family.m_step(summary, frozen_masks(family, frozen))
         history.append(marginal.sum())
     assert np.diff(history).min(initial=0) > -1e-6 * len(values)
     return family, history, diagnosis

@@ -127,7 +127,7 @@ def test_two_halves_with_boundary_messages_equal_the_whole(shape, form):
     right = replace(right, log_start=carried.message, continues=True)
     left = replace(left, log_end=engine.boundary_message(right, backward=True).message)
     assert_allclose(
-        carried.log_gain + engine.log_likelihoods(right), engine.log_likelihoods(whole), rtol=1e-12
+        carried.log_scale + engine.log_likelihoods(right), engine.log_likelihoods(whole), rtol=1e-12
     )
     halves = np.vstack((engine.posterior(left), engine.posterior(right)[1:]))
     assert_allclose(halves, engine.posterior(whole), atol=1e-11)

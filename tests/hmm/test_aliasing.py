@@ -27,18 +27,18 @@ def test_a_fit_keeps_its_covariates_and_known_states():
     fit = mk.fit(mk.Sequences(COUNTS, None, {"x": x}, known), 1, "regression", prior=None)
     x[:], known[:] = 0, 10**9
     assert fit.icl == pytest.approx(fit.bic)
-    assert fit.source.data.covariates["x"].tolist() == list(range(8))
+    assert fit._source.data.covariates["x"].tolist() == list(range(8))
 
 
 def test_data_too_long_to_copy_is_checked_again(monkeypatch):
     monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 4)
     values = np.array(COUNTS)
     fit = mk.fit(values, 1, "categorical")
-    assert np.shares_memory(fit.source.data.values, values)
-    fit.source.require_unchanged()
+    assert np.shares_memory(fit._source.data.values, values)
+    fit._source.require_unchanged()
     values[3] = 10**9
     with pytest.raises(ValueError, match="has changed"):
-        fit.source.require_unchanged()
+        fit._source.require_unchanged()
     with pytest.raises(ValueError, match=r"has changed|unknown symbol"):
         _ = fit.icl
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import markovia as mk
 from markovia.hmm import evaluation
 from markovia.inference import encoding
-from markovia.out_of_core import queries
+from markovia.out_of_core import inference
 
 START, MATRIX = np.array([0.6, 0.4]), np.array([[0.7, 0.3], [0.2, 0.8]])
 EMISSIONS, SEEN = np.array([[0.9, 0.1], [0.35, 0.65]]), [0, 1, 0, 0]
@@ -40,8 +40,8 @@ def test_every_method_keeps_to_the_paths_that_end_there(states):
 def test_long_data_goes_by_chunks(monkeypatch):
     for module, name in (
         (encoding, "MAX_ENCODED_STEPS"),
-        (queries, "WINDOW"),
-        (evaluation, "WINDOW"),
+        (inference, "CHUNK_STEPS"),
+        (evaluation, "CHUNK_STEPS"),
     ):
         monkeypatch.setattr(module, name, 3)
     assert HMM.log_likelihood(SEEN, final_state="b") == pytest.approx(np.log(JOINT.sum()))

@@ -110,7 +110,7 @@ def test_scoring_in_chunks_changes_nothing(shape, monkeypatch):
     model, seen, _ = problem(shape, "gaussian", 3, 9000, 1)
     data = mk.Sequences(seen, [1, 4000, 499, 3000, 1500])
     whole = model.log_likelihoods(data)
-    monkeypatch.setattr(evaluation, "WINDOW", 1500)
+    monkeypatch.setattr(evaluation, "CHUNK_STEPS", 1500)
     np.testing.assert_allclose(model.log_likelihoods(data), whole, rtol=1e-12, atol=1e-12)
 
 

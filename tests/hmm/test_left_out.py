@@ -58,6 +58,6 @@ def test_bad_positions_are_refused(left_out):
 
 
 def test_a_picture_shows_the_observed_column():
-    from markovia.plot.subjects import Subject
+    from markovia.plot.views import DataView
 
-    assert_allclose(Subject(model_of([1, 3], False), WHOLE).column(1).values, WHOLE[:, 3])
+    assert_allclose(DataView(model_of([1, 3], False), WHOLE).column(1).values, WHOLE[:, 3])

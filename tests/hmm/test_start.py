@@ -23,7 +23,7 @@ class ByGroup(Start):
     def statistics(self, encoded, counts):
         return np.eye(len(self.start))[encoded].T @ counts
 
-    def updated(self, statistics, frozen):
+    def m_step(self, statistics, frozen):
         return ByGroup(statistics / statistics.sum(axis=1, keepdims=True))
 
 

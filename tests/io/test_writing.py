@@ -10,7 +10,7 @@ import pytest
 
 from markovia.data.tables.layout import Layout
 from markovia.io.tables import delimited, writing
-from markovia.io.tables.reading import read_source
+from markovia.io.tables.reading import read_table_data
 from markovia.io.tables.writing import write_table
 
 ROWS = [
@@ -28,7 +28,7 @@ def source(request, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "LARGE", request.param)
     with (tmp_path / "in.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(ROWS)
-    return read_source(tmp_path / "in.csv", Layout(columns=("x",)))
+    return read_table_data(tmp_path / "in.csv", Layout(columns=("x",)))
 
 
 def test_text_output_keeps_each_cell_as_written(source, tmp_path):
@@ -68,7 +68,7 @@ def test_parquet_keeps_its_types(tmp_path):
     times = pd.to_datetime(["2024-01-02 03:04", "2024-01-01 00:00"]).as_unit("us")
     frame = pd.DataFrame({"t": times, "x": np.float32([1.5, 2]), "tags": [[1], [2, 3]]})
     frame.to_parquet(tmp_path / "in.parquet")
-    source = read_source(tmp_path / "in.parquet", Layout(columns=("x",), sort_by=("t",)))
+    source = read_table_data(tmp_path / "in.parquet", Layout(columns=("x",), sort_by=("t",)))
     source.write(tmp_path / "out.parquet", {"state": np.array([1, 0])})
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path / "out.parquet"), frame.assign(state=[1, 0])
@@ -79,13 +79,15 @@ def test_parquet_keeps_its_types(tmp_path):
 def test_a_spreadsheet_gets_its_own_dialect_back(large, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "LARGE", large)
     (tmp_path / "in.csv").write_text("Größe;x\na;1,5\n", "utf-8-sig")
-    read_source(tmp_path / "in.csv", Layout(columns=("x",))).write(tmp_path / "o.csv", {"p": [0.5]})
+    read_table_data(tmp_path / "in.csv", Layout(columns=("x",))).write(
+        tmp_path / "o.csv", {"p": [0.5]}
+    )
     assert (tmp_path / "o.csv").read_text("utf-8") == "\ufeffGröße;x;p\na;1,5;0,5\n"
 
 
 def test_a_wide_table_gets_a_column_for_each_step(tmp_path):
     (tmp_path / "in.csv").write_text("id,t1,t2\np,a,b\nq,b,\n")
-    source = read_source(tmp_path / "in.csv", Layout(columns=("t1:t2",), wide=True))
+    source = read_table_data(tmp_path / "in.csv", Layout(columns=("t1:t2",), wide=True))
     source.write(tmp_path / "out.csv", {"state": np.array([0, 1, 1])})
     assert (tmp_path / "out.csv").read_text() == "id,t1,t2,state_t1,state_t2\np,a,b,0,1\nq,b,,1,\n"
 

@@ -7,9 +7,9 @@ import pytest
 
 import markovia as mk
 from markovia.inference import encoding
-from markovia.out_of_core import messages, queries
+from markovia.out_of_core import inference, messages
 from markovia.out_of_core.chunks import MemoryChunks, Runner
-from tests.scaling.models import MODELS, assert_same, drawn
+from tests.out_of_core.models import MODELS, assert_same, drawn
 
 
 class Guessing(Runner):
@@ -43,8 +43,8 @@ def test_very_long_data_is_decoded_in_chunks(kind, monkeypatch):
     data = data.replace(source_rows=np.random.default_rng(0).permutation(data.n_steps))
     path, posterior, filtered = model.decode(data), model.posterior(data), model.filter(data)
     monkeypatch.setattr("markovia.inference.encoding.MAX_ENCODED_STEPS", 10)
-    for name, value in {"WINDOW": 333, "MAX_PROBABILITIES": 1}.items():
-        monkeypatch.setattr(queries, name, value)
+    for name, value in {"CHUNK_STEPS": 333, "MAX_PROBABILITIES": 1}.items():
+        monkeypatch.setattr(inference, name, value)
     assert np.array_equal(model.decode(data).indices, path.indices)
     np.testing.assert_allclose(model.decode(data).log_probabilities, path.log_probabilities, 1e-9)
     np.testing.assert_allclose(model.posterior(data), posterior, atol=1e-9)
@@ -53,7 +53,9 @@ def test_very_long_data_is_decoded_in_chunks(kind, monkeypatch):
 
 def chunked_posterior_viterbi(model, data, size):
     boundaries = messages.BoundaryMessages(MemoryChunks(data, size), model)
-    _, paths, posteriors = zip(*reversed(list(queries.posterior_viterbi(boundaries))), strict=True)
+    _, paths, posteriors = zip(
+        *reversed(list(inference.posterior_viterbi(boundaries))), strict=True
+    )
     return np.concatenate(paths), np.concatenate(posteriors)
 
 
@@ -87,7 +89,7 @@ def test_a_state_far_below_underflow_crosses_the_boundaries():
 
 def test_errors_count_steps_in_all_the_data(monkeypatch):
     monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 10)
-    monkeypatch.setattr(queries, "WINDOW", 7)
+    monkeypatch.setattr(inference, "CHUNK_STEPS", 7)
     model = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Categorical(np.eye(2)))
     data = [[0] * 5, [0] * 9 + [1] * 9 + [0] * 20]
     assert model.log_likelihood(MemoryChunks(mk.Sequences(data[1]), 7)) == -np.inf
@@ -100,7 +102,7 @@ def test_errors_count_steps_in_all_the_data(monkeypatch):
 
 def test_memory_does_not_follow_the_length(monkeypatch):
     monkeypatch.setattr(encoding, "MAX_ENCODED_STEPS", 10)
-    monkeypatch.setattr(queries, "WINDOW", 50_000)
+    monkeypatch.setattr(inference, "CHUNK_STEPS", 50_000)
     model = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], mk.Categorical([[0.9, 0.1], [0.3, 0.7]]))
     symbols, peaks = np.random.default_rng(0).integers(0, 2, 2_000_000, np.uint8), []
     for steps in (200_000, 200_000, 2_000_000):

@@ -9,8 +9,8 @@ import pytest
 import markovia as mk
 from markovia.core import progress, threads
 from markovia.out_of_core.dask.clients import connected
+from tests.out_of_core.models import MODELS, assert_same, drawn
 from tests.out_of_core.test_scan import ORDERS, table_of, write
-from tests.scaling.models import MODELS, assert_same, drawn
 
 pytest.importorskip("distributed")
 

@@ -8,7 +8,7 @@ import pytest
 
 import markovia as mk
 from markovia.out_of_core import source
-from tests.scaling.models import MODELS, assert_same, drawn
+from tests.out_of_core.models import MODELS, assert_same, drawn
 
 LENGTHS = [260, 1, 90, 49]
 
@@ -87,8 +87,8 @@ def test_probabilities_go_to_one_file_or_to_a_file_for_each(tmp_path):
 
 
 @pytest.mark.parametrize("survey", [500_000, 200])
-def test_the_default_start(survey, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "SURVEY", survey)
+def test_the_default_start(representative, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "REPRESENTATIVE_STEPS", representative)
     monkeypatch.setattr("markovia.learning.initialisation.search.SAMPLE", 150)
     table = table_of(MODELS["symbols"])[0]
     table.loc[333, "y"] = "rare"
@@ -136,7 +136,7 @@ def test_text_is_cut_between_rows(content, tmp_path):
     column = "y" if "y" in content else None
     for path in (plain, packed):
         scan = mk.scan(path, column, piece_rows=7)
-        assert scan.n_pieces > 3
+        assert scan.n_chunks > 3
         actual = np.concatenate([rows.values for rows, _ in scan.in_turn()])
         np.testing.assert_array_equal(actual, mk.read(plain, column).values)
 

@@ -1,4 +1,4 @@
-"""A model file can name the listed types and the user's own families and operators, only."""
+"""A model file can name the listed types and the user's own subclasses, only."""
 
 import subprocess
 import sys
@@ -23,9 +23,8 @@ class OwnBase(mk.Emissions):
     pass
 
 
-class Unrelated(Value):
-    def __init__(self, size):
-        super().__init__(size=size)
+class Weather(mk.MarkovChain):
+    pass
 
 
 @pytest.mark.parametrize("name", MODULE_OF)
@@ -41,14 +40,14 @@ def test_every_public_value_is_listed():
     assert values - MODULE_OF.keys() == {"Emissions", "Transitions"}
 
 
-@pytest.mark.parametrize("value", [Shifted([1, 2]), Alternating(2)], ids=["family", "operator"])
+@pytest.mark.parametrize("value", [Shifted([1, 2]), Alternating(2), Weather([[1]])])
 def test_a_users_subclass_returns(value, tmp_path):
     mk.save(value, path := tmp_path / "m.json")
     assert mk.load(path) == value
 
 
 @pytest.mark.parametrize(
-    "name", ["Value", "Emissions", "Transitions", "Composite", "Decoding", "OwnBase", "Unrelated"]
+    "name", ["Value", "Emissions", "Transitions", "Composite", "Decoding", "OwnBase"]
 )
 def test_bases_and_other_classes_cannot_be_named(name, tmp_path):
     (path := tmp_path / "m.json").write_text(f'{{"format": 1, "type": "{name}"}}')
@@ -57,8 +56,6 @@ def test_bases_and_other_classes_cannot_be_named(name, tmp_path):
 
 
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):
-    with pytest.raises(ValueError, match="must extend Emissions or Transitions"):
-        mk.save(Unrelated(1), tmp_path / "m.json")
     with pytest.raises(ValueError, match="two classes are called Poisson"):
         mk.save(type("Poisson", (mk.Poisson,), {})([1, 2]), tmp_path / "m.json")
 

@@ -125,7 +125,7 @@ def test_a_file_cannot_cause_an_import(tmp_path):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "m.json"
     path.write_text("old")
-    with pytest.raises(ValueError, match="cannot be saved"):
+    with pytest.raises(ValueError, match="no saved form"):
         mk.save(Box(object()), path)
     with pytest.raises(KeyboardInterrupt), write_text(path) as stream:
         stream.write("half")

@@ -10,7 +10,7 @@ import pytest
 
 import markovia as mk
 from markovia.examples.textbook import seaweed
-from tests.scaling.models import MODELS, drawn
+from tests.out_of_core.models import MODELS, drawn
 
 LAG = 3
 

@@ -101,7 +101,7 @@ def test_scoring_in_slices_changes_nothing(kind, monkeypatch):
     model, _ = build(kind, 0)
     data = mk.Sequences(np.resize(VALUES, 200), [130, 70], {"x": np.resize(X, 200)})
     whole = model.log_likelihoods(data)
-    monkeypatch.setattr(evaluation, "WINDOW", 47)
+    monkeypatch.setattr(evaluation, "CHUNK_STEPS", 47)
     assert_allclose(model.log_likelihoods(data), whole, **CLOSE)
 
 

@@ -1,4 +1,4 @@
 from .continuous import ContinuousChain as ContinuousChain
+from .discrete import MarkovChain as MarkovChain
 from .fitting.counting import count_steps as count_steps
-from .model import MarkovChain as MarkovChain
 from .solvers.dispatch import TooHard as TooHard

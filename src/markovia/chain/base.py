@@ -8,8 +8,8 @@ import numpy as np
 from markovia.chain.analysis import hitting, passage, stationary, transformations
 from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.analysis.transition_graph import TransitionGraph
-from markovia.chain.matrices import Matrix, dense, require_room
-from markovia.chain.structure import States, marked_states, start_vector
+from markovia.chain.matrices import Matrix, dense, require_dense_size
+from markovia.chain.states import States, start_vector, state_mask
 from markovia.core.display import Displayed, Table
 from markovia.core.errors import listing
 from markovia.core.labels import Labels
@@ -114,7 +114,7 @@ class BaseChain(Displayed):
     def stationary_distributions(self) -> Floats:
         """(closed classes, states) a stationary distribution for each of `recurrent_classes`."""
         count = self._graph.n_closed
-        require_room(count, self.n_states, "a distribution for every closed class")
+        require_dense_size(count, self.n_states, "a distribution for every closed class")
         is_member = self._graph.closed_class[: self.n_states] == np.arange(count)[:, None]
         return np.asarray(is_member * self._stationary)
 
@@ -147,8 +147,8 @@ class BaseChain(Displayed):
         """
         if not backward:
             return self.hitting_probabilities(target, avoiding=source)
-        sources = marked_states(source, self.states, "source")
-        targets = marked_states(target, self.states, "target")
+        sources = state_mask(source, self.states, "source")
+        targets = state_mask(target, self.states, "target")
         if (both := sources & targets).any():
             raise ValueError(f"{listing(self._names(both))} cannot be both source and target")
         return hitting.probabilities(TransitionGraph(self._reversed_weights()), sources, targets)
@@ -166,7 +166,7 @@ class BaseChain(Displayed):
         """The expected time in the column's state from the row's, over `transient_states`."""
         graph = self._graph
         transient = (~graph.recurrent).nonzero()[0]
-        require_room(graph.size, len(transient), "the fundamental matrix")
+        require_dense_size(graph.size, len(transient), "the fundamental matrix")
         indicators = np.equal.outer(np.arange(graph.size), transient).astype(np.float64)
         return graph.reward_until_exit(~graph.recurrent, indicators)[transient]
 
@@ -255,7 +255,7 @@ class BaseChain(Displayed):
 
     def _mask(self, states: Any, name: str = "") -> Bools:
         """One state or several, as a mask over the states of the graph."""
-        mask = marked_states(states, self.states, name)
+        mask = state_mask(states, self.states, name)
         return np.append(mask, False) if isinstance(self._weights, DampedMatrix) else mask
 
     def _initial(self, start: Any) -> Floats:

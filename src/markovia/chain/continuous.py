@@ -11,10 +11,10 @@ from markovia.chain import matrices, simulation
 from markovia.chain.analysis import uniformisation
 from markovia.chain.analysis.discounting import as_rate, requires_named_discount
 from markovia.chain.base import BaseChain
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import labelled
 from markovia.chain.matrices import Matrix, frozen, normalised, scale_rows, with_diagonal
-from markovia.chain.model import MarkovChain
-from markovia.chain.structure import per_state, start_vector
+from markovia.chain.states import per_state, start_vector
 from markovia.core.checks import PRINT_ROUNDING, generator, numbers, require
 from markovia.core.display import Table
 from markovia.core.labels import Labels

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse
-from markovia.chain.structure import state_labels
+from markovia.chain.states import state_labels
 from markovia.core.checks import numbers, require
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import MISSING, Labels

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from markovia.chain import likelihood, simulation
-from markovia.chain.analysis.powers import require_patience
+from markovia.chain.analysis.powers import require_step_limit
 from markovia.chain.contexts import ContextTree
-from markovia.chain.fitting.ngrams import count_table, lagged, tally
-from markovia.chain.matrices import Matrix, dense, normalised, require_room, sparse
-from markovia.chain.model import MarkovChain
-from markovia.chain.structure import States, start_vector
+from markovia.chain.discrete import MarkovChain
+from markovia.chain.matrices import Matrix, dense, normalised, require_dense_size, sparse
+from markovia.chain.ngrams import count_table, lagged, tally
+from markovia.chain.states import States, start_vector
 from markovia.core.checks import generator, numbers, require, whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import MISSING, Labels
@@ -96,7 +96,7 @@ class HigherOrderChain(Displayed, Value):
         tree, count = self._tree, len(self.states)
         weights, size = tree.counts[1:], len(tree.depths) - 1
         if self.smoothing:
-            require_room(size, 4 * count, "the chain of smoothed contexts")
+            require_dense_size(size, 4 * count, "the chain of smoothed contexts")
             weights = sparse(weights.toarray() + self.smoothing)
         entries = weights.tocoo()
         nodes = tree.following(entries.row + 1, entries.col.astype(np.int64))
@@ -141,8 +141,8 @@ class HigherOrderChain(Displayed, Value):
         With no history, row 0 is `start`.
         """
         matrix, distribution = self._expanded[0].transitions, self._filtered(history)
-        require_patience(matrix, whole_number(steps, "steps"))
-        require_room(steps + 1, len(self.states), "a forecast")
+        require_step_limit(matrix, whole_number(steps, "steps"))
+        require_dense_size(steps + 1, len(self.states), "a forecast")
         rows = [self._by_state(distribution)]
         for _ in range(steps):
             rows.append(self._by_state(distribution := distribution @ matrix))
@@ -172,7 +172,7 @@ class HigherOrderChain(Displayed, Value):
             )
         earlier = (lagged(codes, offsets, lag + 1) for lag in range(self.order))
         with np.errstate(divide="ignore"):
-            return np.add.reduceat(np.log(self._chances(earlier, codes)), offsets[:-1])
+            return np.add.reduceat(np.log(self._conditionals(earlier, codes)), offsets[:-1])
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
         """The total for the sequences, each by its weight; minus infinity if one is impossible."""
@@ -183,7 +183,7 @@ class HigherOrderChain(Displayed, Value):
         """The probability of a short sequence, its first state included."""
         return exp(self.log_likelihood(data))
 
-    def _chances(self, newest_first: Iterable[Ints], codes: Ints) -> Floats:
+    def _conditionals(self, newest_first: Iterable[Ints], codes: Ints) -> Floats:
         """The probability of each code after its own history, or at the start if it has none."""
         nodes = self._tree.longest_suffix(newest_first)
         counts = self._tree.counts[nodes, codes] + self.smoothing

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia.chain.matrices import Matrix, dense, is_sparse, sparse
-from markovia.chain.solvers.extended import BITS, narrowed, plus, times, widened
+from markovia.chain.solvers.extended import BITS, from_extended, plus, times, to_extended
 from markovia.core.errors import UnknownNameError
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import MISSING, UNKNOWN, Labels
@@ -58,7 +58,9 @@ def total(scores: Floats, data: Sequences) -> float:
     return float(scores[data.weights > 0] @ data.weights[data.weights > 0])
 
 
-def of_short_path(matrix: Matrix, start: Floats, states: Labels, path: Data) -> float | None:
+def short_path_probability(
+    matrix: Matrix, start: Floats, states: Labels, path: Data
+) -> float | None:
     """The plain product along a short list of states; None for any other data."""
     if not (type(path) is list and 0 < len(path) <= _MAX_SHORT and isinstance(matrix, np.ndarray)):
         return None
@@ -110,7 +112,7 @@ def forward(
     rows = (
         np.append(matrix.indptr, matrix.nnz + np.count_nonzero(start)),
         np.append(matrix.indices, start.nonzero()[0]),
-        widened(np.append(matrix.data, start[start > 0])),
+        to_extended(np.append(matrix.data, start[start > 0])),
     )
     shape, likelihoods = (2, len(start) + 1), np.zeros(len(offsets) - 1, np.complex128)
     possible, joint = np.empty(shape, np.int64), np.zeros(shape, np.complex128)
@@ -118,7 +120,7 @@ def forward(
         rows, state_of.copy(), codes, offsets, possible, joint, likelihoods
     )
     filtered = np.zeros(len(start))
-    last = narrowed(joint[0, :count] - 1j * likelihoods[-1].imag)
+    last = from_extended(joint[0, :count] - 1j * likelihoods[-1].imag)
     filtered[possible[0, :count]] = last / likelihoods[-1].real
     with np.errstate(divide="ignore"):
         return ForwardResult(

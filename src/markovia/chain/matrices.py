@@ -105,11 +105,11 @@ def dense(matrix: Matrix, purpose: str) -> Floats:
     """The matrix as an array, unless it is too large for that."""
     if isinstance(matrix, np.ndarray):
         return matrix
-    require_room(matrix.shape[0], matrix.shape[1], purpose)
+    require_dense_size(matrix.shape[0], matrix.shape[1], purpose)
     return np.ascontiguousarray(matrix.toarray())
 
 
-def require_room(rows: int, columns: int, purpose: str) -> None:
+def require_dense_size(rows: int, columns: int, purpose: str) -> None:
     """Refuse a dense table beyond `MAX_CELLS`."""
     if int(rows) * int(columns) > MAX_CELLS:
         raise ValueError(

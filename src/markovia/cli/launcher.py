@@ -11,7 +11,7 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Group, Parameter
 
 import markovia
-from markovia.cli.printing import reporting, say
+from markovia.cli.printing import print_note, reporting
 
 COMMANDS = {
     "fit": ("hmm.fit", "Estimate a hidden Markov model from a file."),
@@ -96,5 +96,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int = 1) -> int:
-    say(f"markovia: {message}")
+    print_note(f"markovia: {message}")
     return status

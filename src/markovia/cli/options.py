@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
-    from markovia.data.tables.layout import Expected, Layout
+    from markovia.data.tables.layout import Layout
+    from markovia.data.tables.roles import Expected
     from markovia.io.tables.reading import TableData
 
 Output = Annotated[str | None, Parameter(name=("--output", "-o"))]
@@ -17,7 +18,7 @@ _FILE_FORMAT = ("encoding", "sheet", "separator", "decimal", "missing", "header"
 
 @Parameter(name="*", group=Group("Reading the file", sort_key=50))
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """How a file is read.
 
     Args:
@@ -70,11 +71,11 @@ class Reading:
     ) -> "TableData":
         """The data in a file. `roles` name the columns of covariates, known states or weights."""
         from markovia.core import progress
-        from markovia.io.tables.reading import read_source
+        from markovia.io.tables.reading import read_table_data
 
         progress.report(f"Reading {path}")
         layout = self.layout(saved, **roles)
-        return read_source(path, layout, self.expect or expect, **self.form(saved))
+        return read_table_data(path, layout, self.expect or expect, **self.form(saved))
 
     def to_save(self, layout: "Layout") -> dict[str, Any]:
         """What a model file keeps, so that later commands read their data in the same way.
@@ -85,7 +86,7 @@ class Reading:
         return kept | _without_none({"missing": self.missing})
 
 
-DEFAULT_READING = Reading()
+DEFAULT_READ_OPTIONS = ReadOptions()
 
 
 def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def wants_json() -> bool:
     return _wants_json.get()
 
 
-def emit(record: Any, text: str) -> None:
+def print_result(record: Any, text: str) -> None:
     """Print a command's result: `record` under --json, and otherwise `text`."""
     end_progress()
     print(to_json(record) if wants_json() else visible(text))
@@ -46,7 +46,7 @@ def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
     return str(Table("", labels, header[1:], cells, str(header[0]), whole=True))
 
 
-def say(message: str) -> None:
+def print_note(message: str) -> None:
     """One line on standard error."""
     end_progress()
     print(visible(" ".join(message.splitlines())), file=sys.stderr, flush=True)
@@ -66,7 +66,7 @@ def reporting(json: bool) -> Iterator[None]:
         stack.callback(on_command_line.reset, on_command_line.set(True))
         stack.callback(end_progress)
         stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
+        warnings.showwarning = lambda message, *_, **__: print_note(f"note: {message}")
         stack.enter_context(progress.listening(_Progress()))
         yield
 
@@ -83,12 +83,12 @@ class _Progress:
         if message == progress.COMPILING:
             if not self.has_compiled:
                 self.has_compiled = True
-                say(message)
+                print_note(message)
         elif time.monotonic() - self.last_shown > (
             0.1 if self.in_terminal else SECONDS_BETWEEN_LOG_LINES
         ):
             self.last_shown = time.monotonic()
-            (_show_status if self.in_terminal else say)(message)
+            (_show_status if self.in_terminal else print_note)(message)
 
 
 def _show_status(message: str) -> None:

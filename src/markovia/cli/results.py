@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from markovia.cli.printing import emit, end_progress, say, wants_json
+from markovia.cli.printing import end_progress, print_note, print_result, wants_json
 
 if TYPE_CHECKING:
     from markovia.core.types import Array
@@ -21,7 +21,7 @@ def check_output(output: str | None, *inputs: str | None) -> None:
         raise ValueError("standard input can stand for only one file")
 
 
-def deliver(
+def write_result(
     columns: Mapping[str, "Array"],
     output: str | None,
     record: Mapping[str, Any],
@@ -37,7 +37,7 @@ def deliver(
 
     to_file = output not in (None, "-")
     if wants_json() and not to_file:
-        emit({**record, "table": columns}, "")
+        print_result({**record, "table": columns}, "")
         return
     if to_file:
         progress.report(f"Writing {output}")
@@ -47,12 +47,12 @@ def deliver(
     if to_file:
         count = len(next(iter(columns.values()))) if beside is None else beside.table.n_rows
         written = {**record, "output": output, "n_rows": count}
-        emit(written, f"{summary}\nWrote {count:,} rows to {output}".lstrip())
+        print_result(written, f"{summary}\nWrote {count:,} rows to {output}".lstrip())
     elif summary:
-        say(summary)
+        print_note(summary)
 
 
-def by_label(name: str, values: "Array", labels: Any) -> dict[str, "Array"]:
+def label_columns(name: str, values: "Array", labels: Any) -> dict[str, "Array"]:
     """(rows, labels) values as a column for each label; (rows,) values as one."""
     from markovia.data.tables.results import flat_columns
 
@@ -73,7 +73,7 @@ def sequence_names(source: "TableData", sequences: Any) -> dict[str, "Array"]:
     return dict(zip(by, keys, strict=True))
 
 
-def joined(first: Mapping[str, "Array"], second: Mapping[str, "Array"]) -> dict[str, "Array"]:
+def join_columns(first: Mapping[str, "Array"], second: Mapping[str, "Array"]) -> dict[str, "Array"]:
     """Both sets of columns, with the second renamed where a name is taken."""
     from markovia.data.tables.results import unused_names
 

@@ -1,6 +1,6 @@
 """`markovia show`."""
 
-from markovia.cli.printing import emit, wants_json
+from markovia.cli.printing import print_result, wants_json
 
 
 def command(model: str, /) -> None:
@@ -20,4 +20,6 @@ def command(model: str, /) -> None:
         + ("" if value is True else f" {','.join(value) if isinstance(value, list) else value}")
         for name, value in reading.items()
     ]
-    emit(None, f"{loaded}\n\nReads data with {' '.join(options)}" if options else str(loaded))
+    print_result(
+        None, f"{loaded}\n\nReads data with {' '.join(options)}" if options else str(loaded)
+    )

@@ -27,7 +27,7 @@ class Real:
         values[free] = self._inverse_link(vector)
         return values
 
-    def movable(self, values: Floats) -> Bools:
+    def learnable(self, values: Floats) -> Bools:
         """The entries that learning can change at all."""
         return np.ones(values.shape, bool)
 
@@ -87,7 +87,7 @@ class Simplex(Real):
 
     stride = 8.0  # EM never brings a probability back from 0.
 
-    def movable(self, values: Floats) -> Bools:
+    def learnable(self, values: Floats) -> Bools:
         return values > 0
 
     def bound(self, values: Floats, distance: Floats) -> Floats:

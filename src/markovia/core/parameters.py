@@ -137,7 +137,9 @@ class Coordinates:
 
     def __init__(self, value: Parametric, frozen: Frozen) -> None:
         self.value, self.domains, self.like = value, value.all_domains(), value.parameters()
-        self.free = {name: self.domains[name].movable(values) for name, values in self.like.items()}
+        self.free = {
+            name: self.domains[name].learnable(values) for name, values in self.like.items()
+        }
         for name in self.free.keys() & frozen.keys():
             self.free[name] = self.free[name] & ~frozen[name]
         self._own = self._vectors(self.like)

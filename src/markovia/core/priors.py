@@ -68,7 +68,7 @@ def weighted_logs(counts: Floats, logs: Floats) -> float:
     return float(np.vdot(counts, np.where(counts != 0, logs, 0)))
 
 
-def divided(weight: float, n_distributions: int) -> float:
+def weight_per_distribution(weight: float, n_distributions: int) -> float:
     """The weight of a weak prior on each of so many distributions.
 
     An outcome that never occurs costs the likelihood its pseudo-count, in every distribution.
@@ -79,4 +79,4 @@ def divided(weight: float, n_distributions: int) -> float:
 def uniform_counts(allowed: Any, weight: float) -> Floats:
     """A weak prior's pseudo-counts: each row's weight, spread evenly over its allowed entries."""
     totals = np.maximum(allowed.sum(axis=-1, keepdims=True), 1)
-    return np.asarray(allowed / totals * divided(weight, totals.size))
+    return np.asarray(allowed / totals * weight_per_distribution(weight, totals.size))

@@ -18,13 +18,14 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.marginals import Horizon, Marginals, Predictive
-from markovia.emissions.observations import as_columns, impute_rows
-from markovia.emissions.observations import counting as counting
-from markovia.emissions.observations import is_finite as is_finite
-from markovia.emissions.observations import refuse as refuse
-from markovia.emissions.observations import wrong_shape as wrong_shape
+from markovia.emissions.observations import (
+    as_columns,
+    encoded_codes,
+    impute_rows,
+    is_finite,
+    refuse,
+)
 from markovia.emissions.priors import PseudoObservations
-from markovia.emissions.priors import weak_prior_of as weak_prior_of
 from markovia.emissions.scales import MIN_WEIGHT, standardised
 from markovia.engine import EmissionTable
 
@@ -70,9 +71,9 @@ class Emissions(Parametric):
     """The states by which its parameters were given, for an `HMM` to match with its own."""
     angles: tuple[int, ...] = ()
     """The columns that are circular."""
-    takes_missing: bool = False
+    accepts_missing_rows: bool = False
     """Whether `log_density` accepts a wholly missing row, and gives 0 for it."""
-    rounds: int = 1
+    n_m_steps: int = 1
     """How many M steps with fixed responsibilities come near the maximum: 1 if it is exact."""
 
     # 1. The distribution, for inference and simulation. `Parametric.domains` names its parameters.
@@ -157,9 +158,9 @@ class Emissions(Parametric):
         """(rows, any) finite points, whose clusters give the initial responsibilities."""
         return standardised(values)
 
-    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+    def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         """The parameters from which EM starts, given initial responsibilities for any rows."""
-        for _ in range(self.rounds):
+        for _ in range(self.n_m_steps):
             self = self.reestimated(values, weights)
         return self
 
@@ -201,7 +202,7 @@ class Emissions(Parametric):
         """(rows,) which say nothing of the state."""
         return np.asarray(np.isnan(values).all(axis=1))
 
-    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+    def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         """If `encode` would give one column of 0 ... n - 1: those codes, -1 if missing, and n."""
         return None
 
@@ -214,7 +215,7 @@ class Emissions(Parametric):
 
     def log_likelihoods(self, values: Floats) -> Floats:
         """The emission log-likelihoods: `log_density`, with 0 for a missing row."""
-        if self.takes_missing:
+        if self.accepts_missing_rows:
             return self.log_density(values)
         missing = self.missing_rows(values)
         if missing.all():
@@ -225,7 +226,9 @@ class Emissions(Parametric):
         np.copyto(logs, 0, where=missing[:, None])
         return logs
 
-    def summarise(self, values: Floats, weights: Floats, complete: bool = False) -> Statistics:
+    def sufficient_statistics(
+        self, values: Floats, weights: Floats, complete: bool = False
+    ) -> Statistics:
         """(`statistics`, mass); None if all rows are missing. `complete` says that none is."""
         if not complete and (missing := self.missing_rows(values)).any():
             if missing.all():
@@ -233,8 +236,8 @@ class Emissions(Parametric):
             values, weights = impute_rows(values, missing), weights * ~missing[:, None]
         return self.statistics(values, weights), weights.sum(axis=0)
 
-    def updated(self, summary: Statistics, frozen: Frozen) -> Self:
-        """The family after an M step, from the sum of what `summarise` gave."""
+    def m_step(self, summary: Statistics, frozen: Frozen) -> Self:
+        """The family after an M step, from the sum of what `sufficient_statistics` gave."""
         if summary is None:
             return self
         statistics, mass = summary
@@ -248,12 +251,14 @@ class Emissions(Parametric):
 
     def reestimated(self, values: Floats, weights: Floats) -> Self:
         """The family after one M step on these weighted rows, with nothing frozen."""
-        return self.updated(self.summarise(values, weights), {})
+        return self.m_step(self.sufficient_statistics(values, weights), {})
 
-    def lookup(self, n_values: int) -> EmissionTable:
-        """The emission log-likelihoods of the codes that `tabulate` gives, computed once."""
+    def emission_table(self, n_values: int) -> EmissionTable:
+        """The emission log-likelihoods of the codes that `integer_codes` gives, computed once."""
         if n_values not in self._emission_tables:
-            self._emission_tables[n_values] = EmissionTable(self.log_density(counting(n_values)))
+            self._emission_tables[n_values] = EmissionTable(
+                self.log_density(encoded_codes(n_values))
+            )
         return self._emission_tables[n_values]
 
     @cached_property

@@ -14,7 +14,7 @@ from markovia.data import Sequences
 from markovia.data.tables.table import matching
 from markovia.emissions.base import Covariates, Emissions
 from markovia.emissions.marginals import Marginals
-from markovia.emissions.observations import as_columns, counting, refuse
+from markovia.emissions.observations import as_columns, encoded_codes, refuse
 
 _UNOBSERVED = "a table of log densities does not say what was observed, so it has nothing to {}"
 
@@ -103,7 +103,7 @@ class LogDensities(Emissions):
 
     def sort_keys(self) -> Floats:
         """Each state is tied to its column, so a fit leaves them as they are."""
-        return counting(self.n_states)
+        return encoded_codes(self.n_states)
 
     def continuous_columns(self) -> Sequence[int]:
         return ()

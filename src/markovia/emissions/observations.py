@@ -57,6 +57,6 @@ def impute_rows(values: Floats, missing: Bools) -> Floats:
     return imputed
 
 
-def counting(n_values: int) -> Floats:
+def encoded_codes(n_values: int) -> Floats:
     """(n_values, 1) the integer codes 0 ... n_values - 1, as encoded observations."""
     return np.arange(n_values, dtype=np.float64)[:, None]

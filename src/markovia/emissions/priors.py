@@ -30,7 +30,7 @@ class PseudoObservations(Conjugate):
         return weighted_logs(self.weights, owner.log_likelihoods(self.values))
 
     def statistics(self, owner: Any) -> Statistics:
-        return owner.summarise(self.values, self.weights)
+        return owner.sufficient_statistics(self.values, self.weights)
 
 
 def weak_prior_of(family: Any, values: Floats, weight: float) -> Conjugate:

@@ -29,7 +29,7 @@ def standardised(values: Floats) -> Floats:
     return np.asarray(centred / np.sqrt(np.maximum(variances, 1e-300)))
 
 
-def compressed(values: Floats) -> Floats:
+def robust_scores(values: Floats) -> Floats:
     """(rows, columns) the arcsinh of robust z-scores: linear for most rows, then logarithmic."""
     medians, mads = median_and_mad(values[:: len(values) // MAX_MEDIAN_ROWS + 1])
     scales = np.where(mads > 0, mads, np.fmax.reduce(np.abs(values - medians)))
@@ -47,7 +47,7 @@ def median_and_mad(values: Floats) -> tuple[Floats, Floats]:
     return medians, median(np.abs(values - medians))
 
 
-def ranked(values: Floats) -> Floats:
+def rank_scores(values: Floats) -> Floats:
     """(rows, columns) each value's rank in its column, standardised. Ties share their mid-rank."""
     pairs = zip(np.sort(values.T), values.T, strict=True)
     ranks = [ordered.searchsorted(x) + ordered.searchsorted(x, "right") for ordered, x in pairs]

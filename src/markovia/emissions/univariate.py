@@ -152,7 +152,7 @@ class ExponentialFamily(Univariate):
         return np.asarray(logs.T)
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
-        return ExponentialFamilyPrior(self.summarise(values, weights)[0])
+        return ExponentialFamilyPrior(self.sufficient_statistics(values, weights)[0])
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         per_row = weak_pseudo_count(values, weight) / len(values)
@@ -178,7 +178,7 @@ class ExponentialFamilyPrior(Conjugate):
     def collapsed(self, owner: ExponentialFamily, summary: Statistics) -> Any:
         if not (shapes := owner._shapes()):
             return False
-        without_prior = np.array(owner.updated(summary, {})._shapes())
+        without_prior = np.array(owner.m_step(summary, {})._shapes())
         # A von Mises concentration near 0 can change tenfold, and mean nothing.
         narrower = without_prior * (1 - MAX_PRIOR_FRACTION) > np.array(shapes) + bool(owner.angles)
         return (narrower & has_data(summary[0][0])).any(axis=(0, 2))
@@ -194,7 +194,7 @@ def pooled(family: _Family, data: Sequences, n_states: int) -> _Family:
     if (empty := np.isnan(magnitudes)).any():
         raise ValueError(f"every observation in column {empty.argmax()} is missing")
     require_squarable(magnitudes[magnitudes > 0])
-    for _ in range(2 * family.rounds):
+    for _ in range(2 * family.n_m_steps):
         family = family.reestimated(values, np.ones((len(values), 1)))
     return family.reordered(np.zeros(n_states, int))
 

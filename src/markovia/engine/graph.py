@@ -59,7 +59,7 @@ class TransitionGraph:
         return TransitionGraph(self.n_expanded, self.targets, self.sources)
 
     @cached_property
-    def arrivals(self) -> tuple[Ints, Ints, Ints]:
+    def incoming(self) -> tuple[Ints, Ints, Ints]:
         """The edges sorted by target, then source: each target's bounds, sources and indices."""
         order = np.lexsort((self.sources, self.targets))
         bounds = np.searchsorted(self.targets[order], np.arange(self.n_expanded + 1))
@@ -99,7 +99,7 @@ class TransitionWeights:
         return self.graph.is_full and form.parts == 1 and not callable(self.log_weights)
 
     def edges(self, planes: Floats, backward: bool = False) -> Edges:
-        return Edges(*(self.graph.reversed if backward else self.graph).arrivals, planes)
+        return Edges(*(self.graph.reversed if backward else self.graph).incoming, planes)
 
     def operator(self, form: Form[Any], backward: bool) -> Dense | Edges:
         """The constant weights, in the form that multiplies a message fastest."""

@@ -29,6 +29,8 @@ def k_best_paths(trellis: Trellis, k: int) -> list[tuple[Ints, Floats]]:
     """For each sequence, up to `k` possible paths (paths, steps) and their log weights."""
     best, log_weights = viterbi(trellis)
     scores = log_messages_with_emissions(trellis, best=True)
+    if trellis.log_end is not None:
+        scores[trellis.offsets[1:] - 1] += trellis.log_end
     graph, logs = trellis.transitions.graph, trellis.transitions.log_weights
     results = []
     for log_weight, (first, stop) in zip(log_weights, pairwise(trellis.offsets), strict=True):
@@ -60,14 +62,14 @@ def _in_order(
         if wanted:
             limit = queue[wanted - 1][0] + log_weight if len(queue) >= wanted else np.inf
             detours = np.full(wanted, limit), np.empty(wanted, np.int64), np.empty(wanted, np.int64)
-            _cheapest_detours(graph.arrivals, weights, scores, path[: detour_step + 1], detours)
+            _cheapest_detours(graph.incoming, weights, scores, path[: detour_step + 1], detours)
             enqueue(*detours, limit)
         del queue[wanted:]
         if not queue:
             return
         cost, _, parent, detour_step, state = queue.pop(0)
         path, log_weight = parent.copy(), -cost
-        _rejoin(graph.arrivals, weights, scores, path, detour_step, state)
+        _rejoin(graph.incoming, weights, scores, path, detour_step, state)
 
 
 @inlined

@@ -51,7 +51,7 @@ def _sample(
     graph, weights, n_rows = transitions.graph, transitions.log_weights, int(offsets[-1])
     # A sequence begins with a transition from one more state, whose edges carry the start.
     log_start = np.array(log_start, ndmin=2, order="C")
-    bounds, targets, edges = graph.reversed.arrivals
+    bounds, targets, edges = graph.reversed.incoming
     (initial,) = np.nonzero((log_start > -np.inf).any(axis=0))
     bounds = np.concatenate((bounds, (len(targets) + len(initial),)))
     outgoing = bounds, np.concatenate((targets, initial)), np.concatenate((edges, initial))

@@ -30,7 +30,7 @@ def impossible_rows(trellis: Trellis, log_emissions: Floats, singly: bool) -> It
         allowed, is_impossible = np.ascontiguousarray(logs > -np.inf), np.empty(stop - row, bool)
         while row < stop:
             count = _propagate_support(
-                start, end, graph.arrivals, state_of, allowed[min(row - first, len(allowed) - 1) :],
+                start, end, graph.incoming, state_of, allowed[min(row - first, len(allowed) - 1) :],
                 offsets, int(offsets.searchsorted(row, "right")) - 1, row, log_emissions[row:stop],
                 singly, support, is_impossible,
             )  # fmt: skip

@@ -91,7 +91,7 @@ class BoundaryMessage(NamedTuple):
     """(sequences,) as `log_likelihoods` gives them. Meaningful only forwards."""
     message: Floats
     """(expanded,) the neighbour's `log_start`, or going backward its `log_end`. At most 0."""
-    log_gain: float
+    log_scale: float
     """The constant taken out of `message`, which the neighbour's log-likelihood therefore lacks."""
 
 

@@ -5,24 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from markovia import engine
-from markovia.chain.matrices import require_room
+from markovia.chain.matrices import require_dense_size
 from markovia.core.checks import generator, whole_number
 from markovia.core.types import Floats, Ints, Seed
 from markovia.data import Sequences
 from markovia.engine.trellis import accuracy_trellis
 from markovia.hmm.paths import Path, PathList
 from markovia.inference import encoding
-from markovia.inference.encoding import EncodedData, ruled_out
+from markovia.inference.encoding import EncodedData, excluded_states
 from markovia.inference.model import Model
-from markovia.out_of_core import queries
+from markovia.out_of_core import inference
 
-MAX_RANKED = 10_000
+MAX_K = 10_000
 
 
 def viterbi(model: Model, data: Sequences, unknown: str) -> Path:
     """The most probable path (Viterbi, 1967)."""
     if data.n_steps > encoding.MAX_ENCODED_STEPS:
-        return Path(*queries.windowed_path(model, data, unknown), model.states, data)
+        return Path(*inference.viterbi_in_chunks(model, data, unknown), model.states, data)
     with EncodedData(model, data, unknown) as encoded:
         expanded, log_probabilities = engine.viterbi(encoded.trellis(model))
     indices = data.to_source_order(model.operator.states_of(expanded))
@@ -41,7 +41,7 @@ def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
     path = model.operator.states_of(engine.viterbi(accuracy_trellis(trellis, posterior))[0])
 
     def on_the_path(rows: Ints) -> Floats:
-        return np.where(ruled_out(path[rows], model.n_states), -np.inf, log_emissions(rows))
+        return np.where(excluded_states(path[rows], model.n_states), -np.inf, log_emissions(rows))
 
     _, log_probabilities = engine.viterbi(replace(trellis, log_emissions=on_the_path))
     return Path(data.to_source_order(path), log_probabilities, model.states, data)
@@ -49,8 +49,8 @@ def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
 
 def k_best_viterbi(model: Model, data: Sequences, k: int, unknown: str) -> PathList:
     """The `k` most probable paths of each sequence, side by side."""
-    k = whole_number(k, "k", 1, MAX_RANKED)
-    require_room(data.n_steps, max(model.operator.n_expanded, k), "this list of paths")
+    k = whole_number(k, "k", 1, MAX_K)
+    require_dense_size(data.n_steps, max(model.operator.n_expanded, k), "this list of paths")
     with EncodedData(model, data, unknown) as encoded:
         by_sequence = engine.k_best_paths(encoded.trellis(model), k)
     ranks = np.arange(max(len(logs) for _, logs in by_sequence))
@@ -62,7 +62,7 @@ def k_best_viterbi(model: Model, data: Sequences, k: int, unknown: str) -> PathL
 def sample_paths(model: Model, data: Sequences, count: int, seed: Seed, unknown: str) -> PathList:
     """Paths drawn from the posterior."""
     count, rng = whole_number(count, "count", 1), generator(seed)
-    require_room(data.n_steps, max(model.operator.n_expanded, count), "this list of paths")
+    require_dense_size(data.n_steps, max(model.operator.n_expanded, count), "this list of paths")
     with EncodedData(model, data, unknown) as encoded:
         return _path_list(model, data, *engine.sample_paths(encoded.trellis(model), count, rng))
 

@@ -5,30 +5,31 @@ from typing import Any
 import numpy as np
 
 from markovia import engine
-from markovia.chain.matrices import is_sparse, require_room, sparse
+from markovia.chain.matrices import require_dense_size, sparse
 from markovia.core.types import Data, Floats, Label
 from markovia.data import Sequences
 from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.inference import encoding
-from markovia.inference.encoding import EncodedData, ending_in
+from markovia.inference.encoding import EncodedData, with_final_state
 from markovia.inference.model import Model
-from markovia.out_of_core import queries
+from markovia.out_of_core import inference
 from markovia.out_of_core.chunks import Chunks, MemoryChunks
 from markovia.out_of_core.messages import BoundaryMessages
+from markovia.transitions.matrix import SparseMatrix
 
-WINDOW = 1 << 20
+CHUNK_STEPS = 1 << 20
 """The most steps that are scored at a time, so that memory does not follow the length."""
 
 
 def log_likelihoods(model: Model, data: Data, final_state: Label, unknown: str) -> Floats:
     """(sequences,) by the forward algorithm."""
     if not isinstance(data, Chunks) or final_state is not None:
-        data = ending_in(model, data, final_state)
-        size = min(max((WINDOW << 7) // model.operator.n_expanded, 1024), WINDOW)
+        data = with_final_state(model, data, final_state)
+        size = min(max((CHUNK_STEPS << 7) // model.operator.n_expanded, 1024), CHUNK_STEPS)
         if data.n_steps <= size:
             return engine.log_likelihoods(EncodedData(model, data, unknown).trellis(model))
         data = MemoryChunks(data, size)
-    return queries.log_likelihoods(BoundaryMessages(data, model, unknown))
+    return inference.log_likelihoods(BoundaryMessages(data, model, unknown))
 
 
 def log_forward(model: Model, data: Sequences, unknown: str) -> Floats:
@@ -52,7 +53,7 @@ def log_backward(model: Model, data: Sequences, unknown: str) -> Floats:
 def state_probabilities(model: Model, data: Sequences, unknown: str, look_ahead: bool) -> Floats:
     """(steps, states) the posterior γ, or without `look_ahead` the filter."""
     if data.n_steps > encoding.MAX_ENCODED_STEPS:
-        return queries.windowed_probabilities(model, data, unknown, look_ahead)
+        return inference.probabilities_in_chunks(model, data, unknown, look_ahead)
     with EncodedData(model, data, unknown) as encoded:
         return data.to_source_order(engine.posterior(encoded.trellis(model), look_ahead))
 
@@ -61,17 +62,17 @@ def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unkno
     """([sequences,] states, states) the sum of ξ over the steps."""
     n_states, operator = model.n_states, model.operator
     if by_sequence:
-        require_room(data.n_sequences, n_states**2, "a matrix for each sequence")
+        require_dense_size(data.n_sequences, n_states**2, "a matrix for each sequence")
     with EncodedData(model, data, unknown) as encoded:
         trellis, weights = encoded.trellis(model), None if by_sequence else data.weights
         counts = engine.expected_counts(trellis, weights, by_sequence=by_sequence)
         require_possible(trellis, counts.log_likelihoods)
     graph = trellis.transitions.graph
     sources, targets = operator.states_of(graph.sources), operator.states_of(graph.targets)
-    if not by_sequence and is_sparse(model.arguments()["transitions"]):
+    if not by_sequence and isinstance(operator, SparseMatrix):
         return sparse((counts.transitions, (sources, targets)), (n_states, n_states))
     matrices = np.zeros((*counts.transitions.shape[:-1], n_states, n_states))
-    np.add.at(matrices, (..., sources, targets), counts.transitions)
+    np.add.at(matrices.T, (targets, sources), counts.transitions.T)
     return matrices
 
 

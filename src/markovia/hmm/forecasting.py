@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from markovia import engine
-from markovia.chain.matrices import require_room
-from markovia.chain.model import MarkovChain
-from markovia.chain.structure import marked_states
+from markovia.chain.discrete import MarkovChain
+from markovia.chain.matrices import require_dense_size
+from markovia.chain.states import state_mask
 from markovia.core.checks import whole_number
 from markovia.core.labels import is_missing
 from markovia.core.logs import log_sum
@@ -17,7 +17,7 @@ from markovia.data import Sequences
 from markovia.data.covariates import resolve_covariates
 from markovia.emissions.marginals import Horizon
 from markovia.engine.cpu.forward import log_messages_with_emissions, require_possible
-from markovia.hmm.forecasting_results import Forecast
+from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.inference.model import Model
 
@@ -73,13 +73,13 @@ def forecast_from(
 
 def hitting_times(model: Model, data: Data, targets: Any, covariates: Any, unknown: str) -> Floats:
     """(steps,) the hidden chain's mean hitting times, averaged over each step's filter."""
-    is_target = marked_states(targets, model.states, "targets")
+    is_target = state_mask(targets, model.states, "targets")
     matrix = model.operator.steady_matrix({} if covariates is None else covariates)
     expanded = np.flatnonzero(is_target[model.operator.states_of(np.arange(matrix.shape[0]))])
     times = MarkovChain(matrix).hitting_times(expanded.tolist())
     is_infinite = np.isinf(times)
     with EncodedData(model, data, unknown) as encoded:
-        require_room(encoded.data.n_steps, len(times), "the filter of every step")
+        require_dense_size(encoded.data.n_steps, len(times), "the filter of every step")
         trellis = encoded.trellis(model)
         require_possible(trellis, engine.log_likelihoods(trellis))
     # In logarithms, since a probability of never arriving counts however far it underflows.

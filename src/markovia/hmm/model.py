@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import labelled
-from markovia.chain.model import MarkovChain
-from markovia.chain.structure import start_vector
+from markovia.chain.states import start_vector
 from markovia.core.display import Displayed, Table
 from markovia.core.domains import Domain
 from markovia.core.labels import Labels
@@ -18,9 +18,9 @@ from markovia.core.types import Data, Floats, Ints, Label, Seed
 from markovia.emissions.base import Emissions
 from markovia.hmm import decoding, evaluation, forecasting, path_probabilities, residuals, sampling
 from markovia.hmm.arguments import left_out_positions, matched
-from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.paths import Path, PathList
-from markovia.inference.encoding import ending_in, sequences_for
+from markovia.hmm.predictions import Forecast
+from markovia.inference.encoding import sequences_for, with_final_state
 from markovia.out_of_core.chunks import Chunks
 from markovia.transitions.base import Transitions
 from markovia.transitions.matrix import ConstantMatrix, as_operator
@@ -155,7 +155,7 @@ class HMM(Displayed, Parametric):
         >>> np.exp(urns.log_forward(["red", "white"]))[1]
         array([0.077 , 0.1104, 0.0606])
         """
-        return evaluation.log_forward(self, ending_in(self, data, final_state), unknown)
+        return evaluation.log_forward(self, with_final_state(self, data, final_state), unknown)
 
     def log_backward(
         self, data: Data, *, final_state: Label = None, unknown: str = "error"
@@ -168,7 +168,7 @@ class HMM(Displayed, Parametric):
         >>> np.exp(urns.log_backward(["red", "white"]))[0]
         array([0.46, 0.51, 0.43])
         """
-        return evaluation.log_backward(self, ending_in(self, data, final_state), unknown)
+        return evaluation.log_backward(self, with_final_state(self, data, final_state), unknown)
 
     def filter(self, data: Data, *, unknown: str = "error") -> Floats:
         """(steps, states) the filtered probabilities: P(state | observations so far).
@@ -186,7 +186,7 @@ class HMM(Displayed, Parametric):
         >>> seaweed.posterior(["dry", "soggy"])[0].round(2)
         array([0.79, 0.17, 0.03])
         """
-        data = ending_in(self, data, final_state)
+        data = with_final_state(self, data, final_state)
         return evaluation.state_probabilities(self, data, unknown, True)
 
     def expected_transitions(
@@ -206,7 +206,7 @@ class HMM(Displayed, Parametric):
         >>> urns.expected_transitions(["red", "white", "red"]).sum().round(9).item()
         2.0
         """
-        data = ending_in(self, data, final_state)
+        data = with_final_state(self, data, final_state)
         return evaluation.expected_transitions(self, data, by_sequence, unknown)
 
     # Decoding
@@ -220,7 +220,7 @@ class HMM(Displayed, Parametric):
         >>> seaweed.decode(["dry", "damp", "soggy"], final_state="cloudy").states.tolist()
         ['sunny', 'sunny', 'cloudy']
         """
-        return decoding.viterbi(self, ending_in(self, data, final_state), unknown)
+        return decoding.viterbi(self, with_final_state(self, data, final_state), unknown)
 
     def posterior_path(
         self, data: Data, *, final_state: Label = None, unknown: str = "error"
@@ -231,7 +231,7 @@ class HMM(Displayed, Parametric):
         >>> urns.posterior_path(["red", "white", "red"]).states.tolist()
         [3, 2, 3]
         """
-        return decoding.posterior_viterbi(self, ending_in(self, data, final_state), unknown)
+        return decoding.posterior_viterbi(self, with_final_state(self, data, final_state), unknown)
 
     def best_paths(
         self, data: Data, k: int, *, final_state: Label = None, unknown: str = "error"
@@ -245,7 +245,7 @@ class HMM(Displayed, Parametric):
         >>> urns.best_paths(["red", "white", "red"], 2).states.tolist()
         [[3, 3, 3], [3, 2, 2]]
         """
-        return decoding.k_best_viterbi(self, ending_in(self, data, final_state), k, unknown)
+        return decoding.k_best_viterbi(self, with_final_state(self, data, final_state), k, unknown)
 
     def sample_paths(
         self,
@@ -262,7 +262,9 @@ class HMM(Displayed, Parametric):
         >>> urns.sample_paths(["red", "white", "red"], 100, seed=0).states.shape
         (100, 3)
         """
-        return decoding.sample_paths(self, ending_in(self, data, final_state), count, seed, unknown)
+        return decoding.sample_paths(
+            self, with_final_state(self, data, final_state), count, seed, unknown
+        )
 
     # The probabilities of given paths
 
@@ -305,7 +307,9 @@ class HMM(Displayed, Parametric):
         >>> len(every.states), round(float(np.exp(every.log_likelihood)), 6)
         (27, 0.130218)
         """
-        return path_probabilities.enumeration(self, ending_in(self, data, final_state), unknown)
+        return path_probabilities.enumeration(
+            self, with_final_state(self, data, final_state), unknown
+        )
 
     # Prediction and simulation
 

@@ -14,14 +14,14 @@ from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
-from markovia.inference.encoding import with_covariates
 from markovia.inference.encoding import (
     EncodedData,
     ErrorLocation,
+    excluded_states,
     log_start_of,
-    ruled_out,
     sequences_for,
     state_codes,
+    with_covariates,
 )
 from markovia.inference.model import Model
 
@@ -56,7 +56,9 @@ def prior(model: Model, states: Data, covariates: Any) -> float:
     """log P(path)."""
     path = as_sequences(states, may_be_rows=False)
     if covariates is not None:
-        path = with_covariates(path.replace(source_rows=None), covariates, model.operator.covariates)
+        path = with_covariates(
+            path.replace(source_rows=None), covariates, model.operator.covariates
+        )
     return float(_log_priors(model, path, _codes(model, path, path.values)).sum())
 
 
@@ -109,7 +111,7 @@ def _log_priors(model: Model, data: Sequences, path: Ints) -> Floats:
     """(sequences,) log P(path), summed over the paths of expanded states that keep to it."""
 
     def only_the_path(rows: Ints) -> Floats:
-        return np.where(ruled_out(path[rows], model.n_states), -np.inf, 0)
+        return np.where(excluded_states(path[rows], model.n_states), -np.inf, 0)
 
     operator, log_start = model.operator, log_start_of(model, model.start_model.encode(data))
     transitions = operator.weights(operator.encode(data))

@@ -14,7 +14,7 @@ from markovia.data.arrays import as_numbers
 from markovia.emissions.marginals import Marginals
 from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.engine.support import impossible_rows
-from markovia.hmm.forecasting_results import Prediction
+from markovia.hmm.predictions import Prediction
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 

@@ -13,7 +13,7 @@ from markovia import engine
 from markovia.core.logs import weighted_sum
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
-from markovia.emissions.base import counting
+from markovia.emissions.observations import encoded_codes
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 
@@ -30,7 +30,7 @@ class SufficientStatistics(NamedTuple):
     """The family's statistics, and (states,) the sum of each state's responsibilities."""
 
 
-def expected(
+def e_step(
     model: Model, encoded: EncodedData, trellis: engine.Trellis, log_scale: float | None = None
 ) -> SufficientStatistics:
     """The E step on encoded data.
@@ -41,14 +41,18 @@ def expected(
     emissions, operator, weights = model.emissions, model.operator, encoded.data.weights
 
     def emission_statistics(rows: Ints, responsibilities: Floats) -> Statistics:
-        return emissions.summarise(encoded.values_at(rows), responsibilities, encoded.complete)
+        return emissions.sufficient_statistics(
+            encoded.values_at(rows), responsibilities, encoded.complete
+        )
 
     transition_statistics = partial(operator.statistics, encoded.design)
     log_likelihoods, first_states, transitions, emitted = engine.expected_counts(
         trellis, weights, emission_statistics, transition_statistics
     )
     if encoded.coded is not None:  # The engine has counted each code; the first is "missing".
-        emitted = emissions.summarise(counting(encoded.coded[1]), emitted[1:], True)
+        emitted = emissions.sufficient_statistics(
+            encoded_codes(encoded.coded[1]), emitted[1:], True
+        )
     if encoded.start_design is not None:
         first_states = engine.expected_counts(trellis, weights, by_sequence=True).start
     start = model.start_model.statistics(encoded.start_design, trellis.by_state(first_states, -1))

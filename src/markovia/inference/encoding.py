@@ -18,8 +18,9 @@ from markovia.data.conversion import columns_at, names_of
 from markovia.data.covariates import resolve_covariates
 from markovia.data.tables.table import matching
 from markovia.data.texts import NumberedText, numbered_text
-from markovia.emissions.base import Emissions, is_finite
+from markovia.emissions.base import Emissions
 from markovia.emissions.log_densities import LogDensities
+from markovia.emissions.observations import is_finite
 from markovia.engine import Trellis
 from markovia.engine.cpu.simd.memory import empty
 from markovia.engine.cpu.simd.packing import gather
@@ -41,7 +42,7 @@ def sequences_for(model: Model, data: Data) -> Sequences:
     """Any form of data, read as this model needs it."""
     if type(data) is np.ndarray and not model.covariates:
         return _without_left_out(model, Sequences(data))
-    columns = columns_for(model, lambda: names_of(data))
+    columns = model_columns(model, lambda: names_of(data))
     data = numbered_text(data) or as_sequences(data, columns, model.covariates)
     for name in model.covariates:
         if name not in data.covariates:
@@ -61,14 +62,14 @@ def with_covariates(data: Sequences, given: Any, names: Sequence[str]) -> Sequen
     return data.replace(covariates=given)
 
 
-def columns_for(model: Model, names: Callable[[], Sequence[str]]) -> Sequence[str] | None:
+def model_columns(model: Model, names: Callable[[], Sequence[str]]) -> Sequence[str] | None:
     """The model's columns, among the `names` that data has. None if they are taken in turn."""
     if model.columns or not isinstance(model.emissions, LogDensities):
         return model.columns
     return model.emissions.columns_among(model.states, names())
 
 
-def ending_in(model: Model, data: Data, state: Label) -> Sequences:
+def with_final_state(model: Model, data: Data, state: Label) -> Sequences:
     """`sequences_for`, with the last step of each sequence known to be in `state`, unless None."""
     if state is None:
         return sequences_for(model, data)
@@ -86,7 +87,7 @@ def ending_in(model: Model, data: Data, state: Label) -> Sequences:
     return ended.replace(known_states=known)
 
 
-def observed_among(model: Model, columns: Sequence[T]) -> list[T]:
+def observed_columns(model: Model, columns: Sequence[T]) -> list[T]:
     """Of as many columns as the training data had, those not left out; of any others, all."""
     left_out = model.left_out or ()
     is_whole = len(columns) == model.emissions.n_columns + len(left_out)
@@ -96,7 +97,7 @@ def observed_among(model: Model, columns: Sequence[T]) -> list[T]:
 def _without_left_out(model: Model, data: Sequences) -> Sequences:
     if not model.left_out:
         return data
-    kept = observed_among(model, range(width := data.values[:1].size))
+    kept = observed_columns(model, range(width := data.values[:1].size))
     return data if len(kept) == width else columns_at(data, kept)
 
 
@@ -168,7 +169,7 @@ class EncodedData(ErrorLocation):
         """Whether no entry of `values` is missing."""
         return is_finite(self.values)
 
-    def revealing(self, known: Ints) -> Self:
+    def with_known_states(self, known: Ints) -> Self:
         """The same data, with these states known."""
         labelled = copy.copy(self)
         if self.coded is not None:
@@ -219,15 +220,17 @@ class EncodedData(ErrorLocation):
         emissions, operator = model.emissions, model.operator
         log_emissions: Any
         if self.coded is not None:
-            log_emissions = emissions.lookup(self.coded[1]), self.coded[0]
+            log_emissions = emissions.emission_table(self.coded[1]), self.coded[0]
         else:
-            is_plain = emissions.takes_missing or self.complete
+            is_plain = emissions.accepts_missing_rows or self.complete
             log_density = emissions.log_density if is_plain else emissions.log_likelihoods
 
             def log_emissions(rows: Ints) -> Floats:
                 logs = log_density(self.values_at(rows))
                 if self.known is not None:
-                    np.copyto(logs, -np.inf, where=ruled_out(self.known[rows], model.n_states))
+                    np.copyto(
+                        logs, -np.inf, where=excluded_states(self.known[rows], model.n_states)
+                    )
                 return logs
 
         log_start, log_end = log_start_of(model, self.start_design), None
@@ -259,11 +262,11 @@ def log_start_of(model: Model, start_design: Any) -> Floats:
 def _tabulated(emissions: Emissions, data: Sequences, unknown: str) -> tuple[Ints, int] | None:
     if isinstance(data, NumberedText) and data.is_current:
         with suppress(ObservationError):  # It is raised again below, with its true step.
-            if coded := emissions.tabulate(Sequences(data.distinct), unknown):
+            if coded := emissions.integer_codes(Sequences(data.distinct), unknown):
                 return coded[0].take(data.numbers), coded[1]
-    return emissions.tabulate(data, unknown)
+    return emissions.integer_codes(data, unknown)
 
 
-def ruled_out(known: Ints, n_states: int) -> Bools:
+def excluded_states(known: Ints, n_states: int) -> Bools:
     """(rows, states) the states that are not the known one."""
     return np.asarray((np.arange(n_states)[:, None] != known) & (known != MISSING)).T

@@ -12,30 +12,30 @@ from markovia.data import Sequences
 from markovia.data.snapshots import checksum, snapshot
 from markovia.engine.cpu.forward import require_possible
 from markovia.inference import encoding
-from markovia.inference.e_step import SufficientStatistics, expected
+from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 
 SLICE_LENGTH = 250
 """The consecutive steps that a sample takes from a long sequence."""
-SURVEY = 500_000
+REPRESENTATIVE_STEPS = 500_000
 """Data with no more steps is looked at whole, to tell the model's shape."""
 
 
 class Source:
     """Data to learn from. Every model that one source sees has the same shape."""
 
-    pieces: Any
+    chunks: Any
     """The data, unless it is `MemorySource`."""
 
-    def survey(self) -> Sequences:
+    def representative(self) -> Sequences:
         """Data from which a model's shape can be told: it holds every symbol and known state."""
         raise NotImplementedError
 
     def sample(
         self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()
     ) -> Sequences | None:
-        """About so many steps from all over the data; None if `survey` is all, and no larger.
+        """About so many steps from all over the data; None if it has no more than that.
 
         `in_order` is for a model that a slice from the middle of a sequence would not suit.
         The slices that hold the steps in `including` are added.
@@ -74,18 +74,18 @@ class MemorySource(Source):
         is_long = data.n_steps > encoding.MAX_ENCODED_STEPS
         self.data: Sequences = data if is_long else snapshot(data)
         self._checksum: int | None = checksum(data) if is_long else None
-        self._observed: EncodedData | None = None
+        self._encoded: EncodedData | None = None
 
     def require_unchanged(self) -> None:
         if self._checksum is not None and self._checksum != checksum(self.data):
             raise ValueError("the data has changed since the fit, and was too long to be copied")
 
-    def observed(self, model: Model) -> EncodedData:
-        if self._observed is None:
-            self._observed = EncodedData(model, self.data)
-        return self._observed
+    def encoded(self, model: Model) -> EncodedData:
+        if self._encoded is None:
+            self._encoded = EncodedData(model, self.data)
+        return self._encoded
 
-    def survey(self) -> Sequences:
+    def representative(self) -> Sequences:
         return self.data
 
     def sample(
@@ -101,23 +101,23 @@ class MemorySource(Source):
         return known is not None and not is_missing(known).any()
 
     def e_step(self, model: Model, best_path: bool = False) -> SufficientStatistics:
-        observed = self.observed(model)
+        encoded = self.encoded(model)
         if best_path:
-            with observed:
-                path, _ = engine.viterbi(observed.trellis(model))
-            observed = observed.revealing(model.operator.states_of(path))
-        return expected(model, observed, observed.trellis(model))
+            with encoded:
+                path, _ = engine.viterbi(encoded.trellis(model))
+            encoded = encoded.with_known_states(model.operator.states_of(path))
+        return e_step(model, encoded, encoded.trellis(model))
 
     def score(self, model: Model) -> float:
-        by_sequence = engine.log_likelihoods(self.observed(model).trellis(model))
+        by_sequence = engine.log_likelihoods(self.encoded(model).trellis(model))
         return weighted_sum(by_sequence, self.data.weights)
 
     def n_observations(self, model: Model) -> float:
-        return n_observations(model, self.observed(model))
+        return n_observations(model, self.encoded(model))
 
     def require_possible(self, model: Model) -> None:
-        with self.observed(model) as observed:
-            trellis = observed.trellis(model)
+        with self.encoded(model) as encoded:
+            trellis = encoded.trellis(model)
             require_possible(trellis, engine.log_likelihoods(trellis))
 
 
@@ -144,22 +144,25 @@ def random_slices(
     return first, last
 
 
-def n_observations(model: Model, observed: EncodedData, repeats: bool = False) -> float:
+def n_observations(model: Model, encoded: EncodedData, repeats: bool = False) -> float:
     """The rows of one chunk that are not missing, by weight; less the first, if it `repeats`."""
-    if observed.coded is not None:
-        seen = observed.coded[0] != MISSING
-    elif observed.complete:
-        seen = np.ones(len(observed.values), bool)
+    if encoded.coded is not None:
+        seen = encoded.coded[0] != MISSING
+    elif encoded.complete:
+        seen = np.ones(len(encoded.values), bool)
     else:
-        seen = ~model.emissions.missing_rows(observed.values)
+        seen = ~model.emissions.missing_rows(encoded.values)
     seen[0] &= not repeats
-    if observed.data.weights is None:
+    if encoded.data.weights is None:
         return float(np.count_nonzero(seen))
-    return float(np.add.reduceat(seen, observed.offsets[:-1], dtype=float) @ observed.data.weights)
+    return float(np.add.reduceat(seen, encoded.offsets[:-1], dtype=float) @ encoded.data.weights)
 
 
-def surveyed(source: Source, model: Model) -> EncodedData:
+def encoded_representative(source: Source, model: Model) -> EncodedData:
     """The survey of a source, encoded; of very long data, a sample."""
     if type(source) is MemorySource:
-        return source.observed(model)
-    return EncodedData(model, source.sample(SURVEY, np.random.default_rng(0)) or source.survey())
+        return source.encoded(model)
+    return EncodedData(
+        model,
+        source.sample(REPRESENTATIVE_STEPS, np.random.default_rng(0)) or source.representative(),
+    )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from markovia.chain.continuous import ContinuousChain
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import edge_columns
-from markovia.chain.model import MarkovChain
 from markovia.core.checks import PRINT_ROUNDING
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import Labels, is_missing

@@ -47,7 +47,7 @@ class MatrixTable:
         """(states, states) the value of each cell."""
         cells = Cells.of(self.texts[np.ix_(self.rows, self.columns)].ravel().tolist())
         parts = [part for text in cells.distinct for part in _fraction(text)]
-        terms, ambiguous = (self.table.spelling or Notation()).numbers(parts)
+        terms, ambiguous = (self.table.notation or Notation()).numbers(parts)
         with np.errstate(all="ignore"):
             values = np.divide(*np.array(terms, np.float64).reshape(-1, 2).T)
         decimal = f"may have decimals or thousands; state the decimal mark with {option('decimal')}"
@@ -58,7 +58,7 @@ class MatrixTable:
             ([] if may_be_negative else np.flatnonzero(values < 0), negative),
         ):
             if len(wrong):
-                row, column = divmod(at := cells.first_of(wrong), len(self.states))
+                row, column = divmod(at := cells.first_row_of(wrong), len(self.states))
                 place = f"{self._place(self.rows[row])}, column {self.states[column]!r}"
                 raise ValueError(f"{place}: {cells.distinct[cells.codes[at]]!r:.60} {problem}")
         return np.asarray(values[cells.codes].reshape(len(self.states), -1))

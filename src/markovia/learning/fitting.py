@@ -16,9 +16,9 @@ from markovia.data.nesting import refuse_likely_rows
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.registry import named_columns, named_covariates
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import ending_in, sequences_for
-from markovia.inference.sources import MemorySource, Source, surveyed
-from markovia.learning import diagnostics, naming
+from markovia.inference.encoding import sequences_for, with_final_state
+from markovia.inference.sources import MemorySource, Source, encoded_representative
+from markovia.learning import diagnostics, label_switching
 from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em.checkpointing import checkpointing
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
@@ -109,20 +109,20 @@ def fit(
         if frozen:
             raise ValueError(f"frozen parameters need values: give a model in {option('initial')}")
         specification = ModelSpecification(
-            source.survey(), n_states, states, family, transitions, allowed, fixed_start
+            source.representative(), n_states, states, family, transitions, allowed, fixed_start
         )
         model, fixed_start = specification.template, specification.start
     else:
         model = _initial_model(initial, n_states, states, fixed_start)
         _refuse_with_initial(symbols=symbols, emissions=emissions, transitions=transitions)
         _refuse_with_initial(allowed=allowed, n_starts=n_starts, order_by=order_by)
-    warnings = _unused_covariates(model, source.survey(), transitions, initial is not None)
+    warnings = _unused_covariates(model, source.representative(), transitions, initial is not None)
     if initial is None and (names := ", ".join(specification.left_out.values())):
         warnings.append(FitWarning(f"The column(s) {names} are constant, and were left out."))
-    key = None if order_by is None else naming.sort_key(order_by, model)
+    key = None if order_by is None else label_switching.sort_key(order_by, model)
     if final_state is not None:
-        data = source.data if isinstance(source, MemorySource) else source.pieces
-        source = source_for(ending_in(model, data, final_state), client)
+        data = source.data if isinstance(source, MemorySource) else source.chunks
+        source = source_for(with_final_state(model, data, final_state), client)
     n_observations = count_observations(source, model)
 
     # Build the objective: the log-likelihood of the free parameters, plus any log prior.
@@ -131,9 +131,9 @@ def fit(
         masks |= frozen_masks(model, "start")
     model_prior = None
     if isinstance(prior, Prior):
-        model_prior = given_prior(prior, model, surveyed(source, model))
+        model_prior = given_prior(prior, model, encoded_representative(source, model))
     elif prior == "auto" and initial is None:
-        model_prior = weak_prior(model, surveyed(source, model), start is None)
+        model_prior = weak_prior(model, encoded_representative(source, model), start is None)
     objective = Objective(model, masks, is_stationary, model_prior, best_path=method == "viterbi")
 
     # Maximise it: by EM from the initial model, or by a search whose states then need an order.
@@ -141,15 +141,19 @@ def fit(
         if initial is not None:
             optimum, is_ordered = _baum_welch(source, objective, model, stopping), True
         else:
-            constraints = naming.OrderConstraints.of(specification, source.survey(), prior)
+            constraints = label_switching.OrderConstraints.of(
+                specification, source.representative(), prior
+            )
             objective = replace(objective, groups=constraints.groups())
             optimum = search(source, specification, objective, generator(seed), stopping, n_starts)
-            is_ordered = naming.order_states(optimum.run, constraints, stopping, key, states)
+            is_ordered = label_switching.order_states(
+                optimum.run, constraints, stopping, key, states
+            )
 
     # Report.
     result = fit_result(optimum, n_observations, tolerance, warnings)
     if not is_ordered:
-        raise naming.StateOrderError(result, model.states)
+        raise label_switching.StateOrderError(result, model.states)
     diagnostics.issue(result.warnings)
     return result
 
@@ -241,6 +245,6 @@ def _baum_welch(
     """Plain EM. The last iteration allowed needs only a score, which is faster than an E step."""
     max_iterations, tolerance = stopping
     optimum = single_start(source, objective, model, StoppingRule(max_iterations - 1, tolerance))
-    if max_iterations and optimum.run.remaining > tolerance:
+    if max_iterations and optimum.run.remaining_gain > tolerance:
         optimum.run.step(is_last=True)
     return optimum

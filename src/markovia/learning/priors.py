@@ -10,10 +10,12 @@ from markovia.core.domains import POSITIVE, Simplex, Unit
 from markovia.core.priors import FLAT, Conjugate, Dirichlet, Product, uniform_counts
 from markovia.core.statistics import Statistics, add
 from markovia.core.types import Floats
-from markovia.emissions.base import Emissions, counting, weak_prior_of
+from markovia.emissions.base import Emissions
+from markovia.emissions.observations import encoded_codes
+from markovia.emissions.priors import weak_prior_of
 from markovia.hmm.model import HMM
+from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.encoding import EncodedData
-from markovia.inference.sources import SufficientStatistics
 
 WEAK_START, WEAK = 1.0, 0.1
 """The default prior: pseudo-sequences on the start; pseudo-observations on each other part."""
@@ -132,14 +134,14 @@ def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
         return family.prior_from(np.asfortranarray(values[is_seen]), weights[is_seen])
     if hasattr(family, "symbols"):
         weights = _counts(prior.emissions, "emissions", (count, len(family.symbols))).T
-        return family.prior_from(counting(len(weights)), weights) if weights.any() else FLAT
+        return family.prior_from(encoded_codes(len(weights)), weights) if weights.any() else FLAT
     values = _evenly_spaced_rows(encoded, MAX_PSEUDO_OBSERVATIONS)
     values = np.asfortranarray(values[~family.missing_rows(values)])
     counts = _counts(prior.emissions, "emissions", (count,))
     if not (counts.any() and len(values)):
         return FLAT
     weights = np.tile(counts / len(values), (len(values), 1))
-    pooled = family.updated(family.summarise(values, np.ones_like(weights)), {})
+    pooled = family.m_step(family.sufficient_statistics(values, np.ones_like(weights)), {})
     conjugate = pooled.prior_from(values, weights)
     if _rules_something_out(pooled):  # The data cannot stand in for what it never shows.
         return Product((conjugate, family.weak_prior(values, WEAK * min(counts.max(), 1))))

@@ -57,13 +57,13 @@ class Fit(FitResult):
     notes: tuple[str, ...]
     warnings: tuple[FitWarning, ...]
     """Those of the notes that `fit` also issues as warnings."""
-    source: Source
-    rules: Objective
+    _source: Source
+    _objective: Objective
 
     @property  # Not a field, since counting them would slow a fit of one iteration by a fifth.
     def n_parameters(self) -> int:  # type: ignore[override]
         """Only the free ones: not those that are frozen, forbidden or implied."""
-        return self.rules.n_parameters
+        return self._objective.n_parameters
 
     @property
     def n_iterations(self) -> int:
@@ -77,12 +77,12 @@ class Fit(FitResult):
     @property
     def method(self) -> str:
         """Which was used: "em", or "viterbi" for Viterbi training."""
-        return "viterbi" if self.rules.best_path else "em"
+        return "viterbi" if self._objective.best_path else "em"
 
     @property
     def prior(self) -> str | None:
         """Which was used: "auto", "given" for a `Prior`, or None for maximum likelihood."""
-        prior = self.rules.prior
+        prior = self._objective.prior
         return None if prior is None else "auto" if prior.is_weak else "given"
 
     @property
@@ -91,8 +91,8 @@ class Fit(FitResult):
 
         It is BIC along the Viterbi path, so it favours distinct states. Lower is better.
         """
-        self.source.require_unchanged()
-        best_path = self.source.e_step(self.model, best_path=True).log_likelihood
+        self._source.require_unchanged()
+        best_path = self._source.e_step(self.model, best_path=True).log_likelihood
         return self.bic + 2 * (self.log_likelihood - best_path)
 
     def standard_errors(self) -> dict[str, Floats]:
@@ -110,7 +110,7 @@ class Fit(FitResult):
 
     def _require_regular(self) -> None:
         """Refuse a fit whose uncertainty no method can estimate."""
-        self.source.require_unchanged()
+        self._source.require_unchanged()
         if self.collapsed_states:
             raise ValueError("a state of this fit collapsed, so standard errors are not defined")
 
@@ -121,7 +121,7 @@ class Fit(FitResult):
                 "the fit did not converge, so standard errors are not defined; "
                 f"raise {option('max_iterations').rstrip('=')}"
             )
-        return observed_information.standard_errors(self.model, self.source, self.rules)
+        return observed_information.standard_errors(self.model, self._source, self._objective)
 
     def _sections(self) -> list[str | Table]:
         ending = "Converged after" if self.converged else "Stopped, not converged, after"
@@ -148,13 +148,18 @@ def fit_result(
 ) -> Fit:
     """Check the run that a search ended with, and report it after any earlier `warnings`."""
     run = optimum.run
-    model, converged = run.model, run.remaining <= tolerance
+    model, converged = run.model, run.remaining_gain <= tolerance
     # The sufficient statistics of the iteration before the last serve as well, and save an E step.
-    point = next(point for point in (run.point, *run.trail[::-1]) if point.totals is not None)
-    assert point.totals is not None
-    diagnosis, occupancy = run.rules.diagnosis(point.model, point.totals), point.totals.emissions[1]
+    iterate = next(
+        iterate for iterate in (run.current, *run.recent[::-1]) if iterate.statistics is not None
+    )
+    assert iterate.statistics is not None
+    diagnosis, occupancy = (
+        run.criterion.diagnosis(iterate.model, iterate.statistics),
+        iterate.statistics.emissions[1],
+    )
     is_unused = occupancy < MIN_OCCUPANCY * min(occupancy.sum(), 1)
-    is_separated = point.model.operator.separated(point.totals.transitions)
+    is_separated = iterate.model.operator.separated(iterate.statistics.transitions)
     unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
@@ -191,9 +196,9 @@ def fit_result(
             warnings.append(diagnostics.SearchWarning(message))
         else:
             notes.append(message)
-    score = run.source.score(model) if run.rules.best_path else run.point.log_likelihood
+    score = run.source.score(model) if run.criterion.best_path else run.current.log_likelihood
     return Fit(
         model, score, n_observations, converged, np.array(run.history), optimum.n_starts,
         optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes), tuple(warnings),
-        run.source, run.rules,
+        run.source, run.criterion,
     )  # fmt: skip

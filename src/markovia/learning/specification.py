@@ -9,7 +9,7 @@ import numpy as np
 
 from markovia.chain.edges import labelled
 from markovia.chain.matrices import is_sparse
-from markovia.chain.structure import start_vector
+from markovia.chain.states import start_vector
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
 from markovia.core.labels import Labels

@@ -99,7 +99,7 @@ class Chunks(ChunkedData):
         return len(self.outline.offsets) - 1
 
     @property
-    def n_pieces(self) -> int:
+    def n_chunks(self) -> int:
         return len(self.outline.chunks)
 
     @property

@@ -9,9 +9,7 @@ idle, so each chunk first guesses its message from a warm-up, as the engine does
 subsequences. Every guess is then checked, and a chunk that received a wrong one is redone.
 """
 
-import copy
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,7 +36,7 @@ class Outgoing(NamedTuple):
     """What a chunk sends to its neighbour, about the sequence that they share."""
 
     message: Floats
-    log_gain: float
+    log_scale: float
     """The chunk's term in the log-likelihood of that sequence."""
     is_guess: bool = False
 
@@ -63,9 +61,9 @@ class BoundaryMessages:
     def exit(self, at: int) -> Floats | None:
         return self.sent[at + 1, True].message if (at + 1, True) in self.sent else None
 
-    def log_gain(self, at: int) -> float | None:
+    def log_scale(self, at: int) -> float | None:
         """If a chunk's last sequence continues, its term in that sequence's log-likelihood."""
-        return self.sent[at, False].log_gain if self.chunks.continues[at + 1] else None
+        return self.sent[at, False].log_scale if self.chunks.continues[at + 1] else None
 
     def each(self, job: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
         """`job(model, encoded chunk, *its arguments)` for some chunks, in the order given."""

@@ -10,18 +10,17 @@ from markovia.core.statistics import add
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.inference import encoding
+from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 from markovia.inference.sources import (
-    SURVEY,
+    REPRESENTATIVE_STEPS,
     MemorySource,
     Source,
-    SufficientStatistics,
-    expected,
     n_observations,
     random_slices,
 )
-from markovia.out_of_core import queries
+from markovia.out_of_core import inference
 from markovia.out_of_core.chunks import Chunk, Chunks, MemoryChunks
 from markovia.out_of_core.messages import BoundaryMessages, outgoing
 
@@ -35,7 +34,7 @@ def source_for(data: Sequences | Chunks, client: Any = None) -> Source:
     if isinstance(data, Sequences):
         if data.n_steps <= encoding.MAX_ENCODED_STEPS:
             return MemorySource(data)
-        data = MemoryChunks(data, queries.WINDOW)
+        data = MemoryChunks(data, inference.CHUNK_STEPS)
     return _ChunkedMemorySource(data) if isinstance(data, MemoryChunks) else _ChunkedSource(data)
 
 
@@ -43,31 +42,31 @@ class _ChunkedSource(Source):
     """Only the model, the boundary messages and the statistics pass to and from a chunk."""
 
     def __init__(self, chunks: Chunks) -> None:
-        self.pieces: Chunks = chunks
+        self.chunks: Chunks = chunks
         self._cache: str | None = chunks.runner.new_cache(self)
 
-    def survey(self) -> Sequences:
-        return self._survey
+    def representative(self) -> Sequences:
+        return self._representative
 
     @cached_property
-    def _survey(self) -> Sequences:
-        chunks, offsets = self.pieces, self.pieces.outline.offsets
-        if chunks.n_steps <= SURVEY:
+    def _representative(self) -> Sequences:
+        chunks, offsets = self.chunks, self.chunks.outline.offsets
+        if chunks.n_steps <= REPRESENTATIVE_STEPS:
             return chunks.slice(offsets[:-1], offsets[1:])
-        starts, stops = random_slices(offsets, SURVEY // 2, np.random.default_rng(0))
+        starts, stops = random_slices(offsets, REPRESENTATIVE_STEPS // 2, np.random.default_rng(0))
         # Each covering step comes with the one before, to show its transition. The end of the
         # longest sequence is added as one long slice, to show the sojourn times.
         ends = np.append(chunks.outline.covering_steps + 1, offsets[chunks.lengths.argmax() + 1])
-        lengths = np.append(np.full(len(ends) - 1, 2), SURVEY // 10)
+        lengths = np.append(np.full(len(ends) - 1, 2), REPRESENTATIVE_STEPS // 10)
         begins = np.maximum(ends - lengths, offsets[chunks.sequence_at(ends - 1)])
         return chunks.slice(np.append(starts, begins), np.append(stops, ends))
 
     def sample(
         self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()
     ) -> Sequences | None:
-        chunks = self.pieces
+        chunks = self.chunks
         is_long = in_order and chunks.lengths.max() > steps // 16
-        if chunks.n_steps <= min(SURVEY, SURVEY if is_long else steps):
+        if chunks.n_steps <= min(REPRESENTATIVE_STEPS, REPRESENTATIVE_STEPS if is_long else steps):
             return None
         starts, stops = random_slices(chunks.outline.offsets, steps, rng, including)
         sample = chunks.slice(starts, stops)
@@ -80,12 +79,12 @@ class _ChunkedSource(Source):
         return sample.replace(offsets=offsets, weights=weights, names=None, elapsed=None)
 
     def is_labelled(self) -> bool:
-        return self.survey().known_states is not None and all(
-            self.pieces.map(_is_labelled, dict.fromkeys(range(self.pieces.n_pieces), ()))
+        return self.representative().known_states is not None and all(
+            self.chunks.map(_is_labelled, dict.fromkeys(range(self.chunks.n_chunks), ()))
         )
 
     def _messages(self, model: Model) -> BoundaryMessages:
-        return BoundaryMessages(self.pieces, model, cache=self._cache)
+        return BoundaryMessages(self.chunks, model, cache=self._cache)
 
     def e_step(self, model: Model, best_path: bool = False) -> SufficientStatistics:
         messages = self._messages(model)
@@ -93,23 +92,23 @@ class _ChunkedSource(Source):
             return _viterbi_counts(messages)
         messages.settle(look_ahead=True)
         arguments = {
-            at: (messages.entry(at), messages.exit(at), messages.log_gain(at))
-            for at in range(self.pieces.n_pieces)
+            at: (messages.entry(at), messages.exit(at), messages.log_scale(at))
+            for at in range(self.chunks.n_chunks)
         }
         statistics: SufficientStatistics = reduce(add, messages.each(_e_step, arguments))
         return statistics
 
     def score(self, model: Model) -> float:
-        return weighted_sum(queries.log_likelihoods(self._messages(model)), self.pieces.weights)
+        return weighted_sum(inference.log_likelihoods(self._messages(model)), self.chunks.weights)
 
     def n_observations(self, model: Model) -> float:
-        repeats_a_row = dict(enumerate(zip(self.pieces.continues[:-1].tolist())))
+        repeats_a_row = dict(enumerate(zip(self.chunks.continues[:-1].tolist())))
         return float(sum(self._messages(model).each(n_observations, repeats_a_row)))
 
     def require_possible(self, model: Model) -> None:
         messages = self._messages(model)
         messages.settle()
-        queries.require_all_possible(messages)
+        inference.require_all_possible(messages)
 
 
 class _ChunkedMemorySource(_ChunkedSource, MemorySource):
@@ -121,7 +120,7 @@ class _ChunkedMemorySource(_ChunkedSource, MemorySource):
         if not chunks.runner.is_parallel:
             self._cache = None
 
-    def survey(self) -> Sequences:
+    def representative(self) -> Sequences:
         return self.data
 
 
@@ -134,9 +133,9 @@ def _e_step(
     encoded: EncodedData,
     entry: Floats | None,
     exit: Floats | None,
-    log_gain: float | None,
+    log_scale: float | None,
 ) -> SufficientStatistics:
-    return expected(model, encoded, encoded.trellis(model, entry, exit), log_gain)
+    return e_step(model, encoded, encoded.trellis(model, entry, exit), log_scale)
 
 
 def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
@@ -146,7 +145,7 @@ def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
     the end of every sequence.
     """
     messages.settle(best=True)
-    queries.require_possible_boundaries(messages)
+    inference.require_possible_boundaries(messages)
     continues = messages.chunks.continues
     ends: dict[int, int | None] = dict.fromkeys(np.flatnonzero(~continues[1:]).tolist())
     total: Any = None
@@ -165,13 +164,13 @@ def _chunk_viterbi_counts(
     model: Model, encoded: EncodedData, entry: Floats | None, end: int | None
 ) -> tuple[SufficientStatistics, int]:
     """The statistics along one chunk's part of the path, and the expanded state that begins it."""
-    path, _ = queries.trace_back(model, encoded, entry, end)
-    encoded, first_state = encoded.revealing(model.operator.states_of(path)), int(path[0])
+    path, _ = inference.trace_back(model, encoded, entry, end)
+    encoded, first_state = encoded.with_known_states(model.operator.states_of(path)), int(path[0])
     # With the states at both boundaries fixed, the chunks' log probabilities simply add.
-    entry = None if entry is None else queries.only_state(model, first_state)
-    trellis = encoded.trellis(model, entry, queries.only_state(model, end))
-    log_gain = None
+    entry = None if entry is None else inference.only_state(model, first_state)
+    trellis = encoded.trellis(model, entry, inference.only_state(model, end))
+    log_scale = None
     if end is not None:
-        message, log_gain, _ = outgoing(trellis)
-        log_gain += message[end]
-    return expected(model, encoded, trellis, log_gain), first_state
+        message, log_scale, _ = outgoing(trellis)
+        log_scale += message[end]
+    return e_step(model, encoded, trellis, log_scale), first_state

@@ -3,7 +3,7 @@
 Wherever a model is asked for, a fit will do, and its data may then be left out.
 
 The pictures are in `series.py` (states over time), `distributions.py`, `graphs.py` (transitions),
-`forecasts.py`, `fits.py` and `lattice.py` (a trellis). They take their data from `subjects.py` and
+`forecasts.py`, `fits.py` and `lattice.py` (a trellis). They take their data from `views.py` and
 `matrices.py`, and their look from `style.py` and `timeline.py`.
 
 >>> from markovia import plot

@@ -10,7 +10,7 @@ from markovia.core.types import Array, Data, Floats
 from markovia.hmm.model import HMM
 from markovia.plot import style
 from markovia.plot.style import add_labels, colours, get_axes, label, legend, name_ticks, spaced
-from markovia.plot.subjects import Column, Subject
+from markovia.plot.views import Column, DataView
 
 MAX_SYMBOLS, MAX_BARS, CURVE_POINTS, MAX_ROWS, MAX_LAGS = 30, 60, 240, 200, 40
 TITLE = "Each state's distribution, over the data"
@@ -21,7 +21,7 @@ def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | N
 
     A distribution that follows covariates or lags is averaged over the steps in its state.
     """
-    view = Subject(model, data)
+    view = DataView(model, data)
     hmm, observed = view.hmm, view.column(column)
     is_observed = ~np.isnan(observed.values)
     if not len(values := observed.values[is_observed]):
@@ -96,7 +96,7 @@ def _resolution(values: Floats) -> float:
     return float(gaps[gaps < 1.5 * np.median(gaps)].mean())
 
 
-def _cdf(view: Subject, column: Column, posterior: Floats, points: Floats) -> Floats:
+def _cdf(view: DataView, column: Column, posterior: Floats, points: Floats) -> Floats:
     """(points, states) each state's distribution function for one column."""
     family = view.hmm.emissions
     encoded, rows = family.encode(view.data), np.flatnonzero(~np.isnan(column.values))
@@ -146,7 +146,7 @@ def residuals(
     """
     if kind not in ("quantiles", "correlation"):
         raise UnknownNameError("kind", kind, ("quantiles", "correlation"))
-    view = Subject(model, data)
+    view = DataView(model, data)
     observed, steps = view.column(column), view.data
     scores = view.hmm.pseudo_residuals(steps, seed=0).reshape(steps.n_steps, -1)[:, observed.at]
     if np.count_nonzero(~np.isnan(scores)) < 3:

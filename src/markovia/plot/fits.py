@@ -19,8 +19,8 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     ax.ticklabel_format(axis="y", useOffset=False, style="plain")
     ending = "Converged" if fit.converged else "Not converged"
     title = f"{ending} after {fit.n_iterations:,} iteration(s)"
-    objective = "log-likelihood" + " of the best path" * fit.rules.best_path
-    objective += " and log prior" * (fit.rules.prior is not None)
+    objective = "log-likelihood" + " of the best path" * (fit.method == "viterbi")
+    objective += " and log prior" * (fit.prior is not None)
     return add_labels(ax, title, "iteration", objective)
 
 

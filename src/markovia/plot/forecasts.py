@@ -10,8 +10,8 @@ from markovia.core.checks import whole_number
 from markovia.core.types import Data, Floats
 from markovia.plot import style
 from markovia.plot.style import add_labels, colours, get_axes, label, legend
-from markovia.plot.subjects import Subject
 from markovia.plot.timeline import Timeline
+from markovia.plot.views import DataView
 
 BANDS = {0.95: "#d3e5f3", 0.8: "#a3c9e6", 0.5: "#68a7d3"}
 
@@ -32,7 +32,7 @@ def forecast(
     For symbols and for chains, it shows each one's probability instead. `sequence` is the last by
     default. `column` and `x` are as in `states`, and `covariates` as in `HMM.forecast`.
     """
-    view, steps = Subject(model, data, sequence, x), whole_number(steps, "steps", 1)
+    view, steps = DataView(model, data, sequence, x), whole_number(steps, "steps", 1)
     view.keep_sequence(view.data.n_sequences - 1)
     title = f"Forecast{view.title_suffix}"
     if not view.is_hidden:

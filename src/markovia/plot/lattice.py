@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from markovia.core.types import Data
 from markovia.explanation.arithmetic import format_log
-from markovia.explanation.lesson import Explanation, explain
+from markovia.explanation.worked_example import Explanation, explain
 from markovia.plot import style
 from markovia.plot.style import add_labels, get_axes, label, legend, name_ticks
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia.chain.continuous import ContinuousChain
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.higher_order import HigherOrderChain
 from markovia.chain.matrices import normalised, scale_rows, sparse
-from markovia.chain.model import MarkovChain
 from markovia.core.types import Data, Floats, Ints
 from markovia.hmm.model import HMM
 from markovia.plot.style import largest
-from markovia.plot.subjects import Subject, model_and_data
+from markovia.plot.views import DataView, model_and_data
 from markovia.transitions.base import expanded_matrix
 
 
@@ -58,7 +58,7 @@ def average_transitions(model: Any, data: Data = None) -> AverageTransitions:
         return _over_the_long_run(model, expanded, operator.state_of)
     if data is None:
         raise ValueError("these transitions vary by step, so their average needs data")
-    data = Subject(model, data).data
+    data = DataView(model, data).data
     transitions, filtered = operator.weights(operator.encode(data)), model.filter(data)
     graph, rows = transitions.graph, np.delete(np.arange(data.n_steps), data.offsets[:-1])
     if not len(rows) or not callable(transitions.log_weights):

@@ -13,8 +13,8 @@ from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.plot import style
 from markovia.plot.style import add_labels, colours, get_axes, label, legend, name_ticks, spaced
-from markovia.plot.subjects import Subject
 from markovia.plot.timeline import Timeline
+from markovia.plot.views import DataView
 
 GRID = 450, 150
 """Many points are thinned to one in each cell of this grid, which keeps every outlier."""
@@ -37,7 +37,7 @@ def states(
         sequence: the name or number of one to show; by default all, end to end.
         x: a time for each row of the data: numbers, dates or labels.
     """
-    view = Subject(model, data, sequence, x)
+    view = DataView(model, data, sequence, x)
     path, names, timeline = view.path, view.model.states, Timeline(view)
     if view.is_hidden:
         observed = view.column(column)
@@ -114,7 +114,7 @@ def probabilities(
     """
     if given not in ("all", "past"):
         raise UnknownNameError("choice for given", given, ("all", "past"))
-    view = Subject(model, data, sequence, x)
+    view = DataView(model, data, sequence, x)
     hmm, timeline = view.hmm, Timeline(view)
     by_step = (hmm.posterior if given == "all" else hmm.filter)(view.data)
     cuts = spaced(len(by_step) + 1, MAX_BINS)
@@ -141,7 +141,7 @@ def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None =
 
     If there are too many to name, `sort` orders them by their mean state.
     """
-    view = Subject(model, data)
+    view = DataView(model, data)
     path, names = view.path, view.model.states
     firsts, lengths = view.data.offsets[:-1], view.data.lengths
     is_named = len(lengths) <= MAX_STRIPS

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from markovia.core.types import Array, Floats
 from markovia.plot.style import GREY, label, name_ticks, spaced
-from markovia.plot.subjects import Subject
+from markovia.plot.views import DataView
 
 MAX_DIVIDED = 40
 """The most sequences that are shown with lines between them."""
@@ -19,7 +19,7 @@ MAX_DIVIDED = 40
 class Timeline:
     """Where each step lies: at the caller's `x`, if those are increasing numbers or dates."""
 
-    def __init__(self, view: Subject) -> None:
+    def __init__(self, view: DataView) -> None:
         self.view, data = view, view.data
         self.positions: Floats = np.arange(data.n_steps, dtype=np.float64)
         self.is_numeric = self.is_dated = False

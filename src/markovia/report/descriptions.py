@@ -12,14 +12,14 @@ from markovia.emissions.marginals import quantile
 from markovia.hmm.model import HMM
 from markovia.plot.matrices import AverageTransitions
 from markovia.plot.style import largest
-from markovia.plot.subjects import Subject, column_names, family_of
+from markovia.plot.views import DataView, column_names, family_of
 
 MAX_STATES, MAX_COLUMNS = 40, 8
 LEVELS = 0.1, 0.5, 0.9
 
 
 def describe_states(
-    model: Any, view: Subject | None, average: AverageTransitions | None
+    model: Any, view: DataView | None, average: AverageTransitions | None
 ) -> dict[int, str]:
     """A few sentences on each of the most visited states, by position.
 
@@ -53,7 +53,7 @@ def describe_states(
     return descriptions
 
 
-def observed_columns(model: HMM, view: Subject | None) -> list[str]:
+def observed_columns(model: HMM, view: DataView | None) -> list[str]:
     """The names of the columns, unless they hold only log densities."""
     names = column_names(model, None if view is None else view.data)
     return [] if isinstance(model.emissions, LogDensities) else names
@@ -114,7 +114,7 @@ def _next_state(exits: Floats, names: Any) -> str:
     return f"The most probable next state is “{best}” ({percent(probability)})."
 
 
-def _typical_values(model: HMM, view: Subject | None, state: int) -> Iterator[str]:
+def _typical_values(model: HMM, view: DataView | None, state: int) -> Iterator[str]:
     names = observed_columns(model, view)[:MAX_COLUMNS]
     rows = None if view is None else np.flatnonzero(view.path == state)
     for at, name in enumerate(names):
@@ -136,7 +136,7 @@ def _typical_values(model: HMM, view: Subject | None, state: int) -> Iterator[st
             yield f"A typical value{of_name} is {middle}{spread}."
 
 
-def _data_quantiles(view: Subject, at: int, rows: Ints) -> Floats | None:
+def _data_quantiles(view: DataView, at: int, rows: Ints) -> Floats | None:
     column = view.column_at(at)
     values = column.values[rows[:: 1 + len(rows) // 200_000]]
     if not len(values := values[~np.isnan(values)]):

@@ -19,7 +19,7 @@ from markovia.core.display import Table, cell_text
 from markovia.core.types import Data
 from markovia.plot.matrices import average_transitions
 from markovia.plot.style import colours, detached
-from markovia.plot.subjects import Subject, model_and_data
+from markovia.plot.views import DataView, model_and_data
 from markovia.report.descriptions import describe_states, observed_columns
 
 Picture = tuple[str, Callable[[], Any]]
@@ -33,7 +33,7 @@ def page(result: Any, data: Data, title: str, x: Any) -> Iterator[str]:
     """The lines of HTML."""
     fit: Any = getattr(result, "best", result) if data is None else None
     model, data = model_and_data(result, data)
-    view = None if data is None else Subject(model, data)
+    view = None if data is None else DataView(model, data)
     heading, *tables = model._sections()
     yield '<!doctype html><html lang="en"><head><meta charset="utf-8">'
     yield f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
@@ -64,12 +64,12 @@ def _text(value: Any) -> str:
     return escape(cell_text(str(value)))
 
 
-def _data_size(view: Subject) -> str:
+def _data_size(view: DataView) -> str:
     count = view.data.n_sequences
     return f"The data has {view.data.n_steps:,} steps{f' in {count:,} sequences' * (count > 1)}."
 
 
-def _states(model: Any, view: Subject | None) -> Iterator[str]:
+def _states(model: Any, view: DataView | None) -> Iterator[str]:
     average, names = None, model.states
     with suppress(ValueError):  # The pictures of the transitions say why there are none.
         average = average_transitions(model, view and view.data)
@@ -87,7 +87,7 @@ def _states(model: Any, view: Subject | None) -> Iterator[str]:
 
 
 def _pictures(
-    result: Any, model: Any, data: Data, view: Subject | None, x: Any
+    result: Any, model: Any, data: Data, view: DataView | None, x: Any
 ) -> dict[str, list[Picture]]:
     """The pictures of each section."""
     fit = getattr(result, "best", result)

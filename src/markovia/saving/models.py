@@ -51,7 +51,7 @@ def _describe(value: Any) -> tuple[str, Mapping[str, Any]] | None:
 def load(path: PathLike) -> Any:
     """The model in a file that `save` or a person wrote.
 
-    A file can name only this package's models, and the subclasses of `Emissions` and `Transitions`
+    A file can name only this package's models, and the subclasses of its classes
     that the program has defined. It cannot cause any other code to be imported or run.
 
     >>> load("example:seaweed").states

@@ -13,7 +13,7 @@ from markovia.core.value import Value
 
 MODULE_OF = {
     "HMM": "hmm.model",
-    "MarkovChain": "chain.model",
+    "MarkovChain": "chain.discrete",
     "HigherOrderChain": "chain.higher_order",
     "ContinuousChain": "chain.continuous",
     "DampedMatrix": "chain.analysis.pagerank",
@@ -50,13 +50,13 @@ MODULE_OF = {
     "HashedWeights": "nlp.hashed",
     "WeightTable": "nlp.tables",
     "StreamState": "streaming.recent",
-    "Watched": "cli.hmm.feed",
+    "Watched": "streaming.stream",
 }
 """The module of each built-in type, which is imported only when the type is named."""
 
 
 def type_named(name: str) -> type[Value]:
-    """A built-in type, or a subclass of one, or of `Emissions` or `Transitions`, in this program."""
+    """A built-in type, or a user's subclass that the running program has defined."""
     if name in MODULE_OF:
         built_in: type[Value] = getattr(import_module(f"markovia.{MODULE_OF[name]}"), name)
         return built_in

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from markovia.chain.model import MarkovChain
+from markovia.chain.discrete import MarkovChain
 from markovia.core.checks import numbers, whole_number
 from markovia.core.errors import UnknownNameError
 from markovia.core.priors import FLAT, Conjugate

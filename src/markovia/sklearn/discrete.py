@@ -9,10 +9,11 @@ from markovia.core.checks import whole_number
 from markovia.core.priors import FLAT, Conjugate
 from markovia.core.types import Floats
 from markovia.data import Sequences
-from markovia.emissions.base import Emissions, refuse
+from markovia.emissions.base import Emissions
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.discrete.multinomial import Multinomial
 from markovia.emissions.discrete.poisson import GammaRates, Poisson
+from markovia.emissions.observations import refuse
 from markovia.hmm.model import HMM
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.sklearn.base import Estimator, shaped

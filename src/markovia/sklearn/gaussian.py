@@ -11,9 +11,9 @@ from markovia.core.priors import FLAT, Conjugate, Dirichlet
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
-from markovia.emissions.composite.base import Joint
+from markovia.emissions.composite.base import CompositePrior
 from markovia.emissions.composite.mixture import Mixture
-from markovia.emissions.gaussian.family import SPREADS, Gaussian
+from markovia.emissions.gaussian.family import COVARIANCE_PARAMETER, Gaussian
 from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.sklearn.base import Estimator, shaped
@@ -36,7 +36,7 @@ class _GaussianEstimator(Estimator):
 
     def _n_gaussian_scalars(self, width: int, *counts: int) -> dict[str, int]:
         size = int(np.prod(self._spread_shape(width, *counts)))
-        is_matrix = SPREADS[self._structure()] == "covariances"
+        is_matrix = COVARIANCE_PARAMETER[self._structure()] == "covariances"
         n_free = size * (width + 1) // (2 * width) if is_matrix else size
         return {"m": int(np.prod(counts)) * width, "c": n_free}
 
@@ -119,7 +119,7 @@ class GaussianHMM(_GaussianEstimator):
             rows = spreads.reshape(len(spreads), -1)
             spreads = rows[:, 0] if (rows == rows[:, :1]).all() else spreads
         spreads = shaped(spreads, "covars_", *self._spread_shape(means.shape[1], len(means)))
-        return Gaussian(means, structure=structure, **{SPREADS[structure]: spreads})
+        return Gaussian(means, structure=structure, **{COVARIANCE_PARAMETER[structure]: spreads})
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
         means = shaped(values["m"], "means_", self.n_components, None)
@@ -128,7 +128,7 @@ class GaussianHMM(_GaussianEstimator):
 
     def _attributes(self, family: Any) -> dict[str, Floats]:
         shape = self._spread_shape(family.n_columns, family.n_states)
-        spreads = getattr(family, SPREADS[self._structure()]).reshape(shape)
+        spreads = getattr(family, COVARIANCE_PARAMETER[self._structure()]).reshape(shape)
         return {"m": family.means.reshape(family.n_states, -1), "c": spreads}
 
     def _family_for(self, data: Sequences) -> Callable[[Sequences, int], Emissions]:
@@ -139,7 +139,10 @@ class GaussianHMM(_GaussianEstimator):
         return self._n_gaussian_scalars(width, self.n_components)
 
     def _emission_prior(self, width: int) -> Conjugate:
-        count, is_matrix = self.n_components, SPREADS[self._structure()] == "covariances"
+        count, is_matrix = (
+            self.n_components,
+            COVARIANCE_PARAMETER[self._structure()] == "covariances",
+        )
         shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + is_matrix))
         scatter = broadcast(self.covars_prior, "covars_prior", *shape)
         weight = broadcast(self.covars_weight, "covars_weight")
@@ -200,13 +203,15 @@ class GMMHMM(_GaussianEstimator):
         spreads = shaped(values["c"], "covars_", *self._spread_shape(width, *counts))
         if self.covariance_type == "tied":
             spreads = spreads[:, None].repeat(self.n_mix, axis=1)
-        named: dict[str, Any] = {SPREADS[structure]: spreads.reshape(-1, *spreads.shape[2:])}
+        named: dict[str, Any] = {
+            COVARIANCE_PARAMETER[structure]: spreads.reshape(-1, *spreads.shape[2:])
+        }
         components = Gaussian(means.reshape(-1, width), structure=structure, **named)
         return Mixture(shaped(values["w"], "weights_", *counts), components)
 
     def _attributes(self, family: Any) -> dict[str, Floats]:
         counts, inner = self._shape(), family.components
-        spreads = getattr(inner, SPREADS[self._component_structure()])
+        spreads = getattr(inner, COVARIANCE_PARAMETER[self._component_structure()])
         spreads = spreads[:: self.n_mix] if self.covariance_type == "tied" else spreads
         spreads = spreads.reshape(self._spread_shape(inner.n_columns, *counts))
         return {"m": inner.means.reshape(*counts, -1), "c": spreads, "w": family.weights}
@@ -243,7 +248,9 @@ class GMMHMM(_GaussianEstimator):
         sizes = pseudo_counts(self.weights_prior, "weights_prior", *counts) * ("w" in self.params)
         if inner is FLAT and not np.any(sizes):
             return FLAT
-        return Joint({"components": inner}, [Dirichlet(sizes * np.ones(counts), "weights")])
+        return CompositePrior(
+            {"components": inner}, [Dirichlet(sizes * np.ones(counts), "weights")]
+        )
 
     def _covariances(self, prior: Any) -> CovarianceConstraints:
         inner = FLAT if prior is FLAT else prior.parts["components"]
@@ -257,7 +264,7 @@ def _gaussian_family(structure: str) -> Callable[[Sequences, int], Emissions]:
     """Gaussians that keep this structure and an axis of columns, even with only one column."""
 
     def provisional(data: Sequences, count: int) -> Gaussian:
-        family, name = Gaussian.provisional(data, count, structure), SPREADS[structure]
+        family, name = Gaussian.provisional(data, count, structure), COVARIANCE_PARAMETER[structure]
         means = family.means.reshape(count, -1)
         return Gaussian(means, structure=structure, **{name: getattr(family, name)})
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.types import Floats
-from markovia.emissions.gaussian.family import SPREADS
+from markovia.emissions.gaussian.family import COVARIANCE_PARAMETER
 
 
 def broadcast(value: Any, name: str, *shape: int, least: float = -np.inf) -> Floats:
@@ -43,7 +43,7 @@ class CovarianceConstraints(NamedTuple):
         if hasattr(family, "components"):
             inner = self.applied(family.components, statistics and statistics[0]["components"])
             return family.replace(components=inner)
-        name = SPREADS[family.structure]
+        name = COVARIANCE_PARAMETER[family.structure]
         spreads = getattr(family, name)
         if self.n_tied > 1:
             sizes = statistics[1] + self.degrees + 1e-200 if statistics else np.ones(len(spreads))

@@ -15,14 +15,15 @@ from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
+from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.encoding import EncodedData
-from markovia.inference.sources import MemorySource, SufficientStatistics
+from markovia.inference.sources import MemorySource
 from markovia.learning import diagnostics
 from markovia.learning.em.driver import MAX_ITERATIONS
 from markovia.learning.em.m_step import Objective
 from markovia.learning.fitting import count_observations
 from markovia.learning.initialisation.search import StoppingRule, search, single_start
-from markovia.learning.naming import OrderConstraints, order_states
+from markovia.learning.label_switching import OrderConstraints, order_states
 from markovia.learning.priors import ModelPrior, Prior, given_prior, weak_prior
 from markovia.learning.result import fit_result
 from markovia.learning.specification import ModelSpecification
@@ -100,7 +101,7 @@ def train(
     n_observations = count_observations(source, template)
     spreads = next((name for name in template.parameters() if name.endswith("variances")), "")
     frozen = frozen_masks(template, [spreads if n == "spreads" else n for n in options.frozen])
-    prior = _prior(options, template, source.observed(template))
+    prior = _prior(options, template, source.encoded(template))
     objective = _Objective(template, frozen, prior=prior, covariances=options.covariances)
     stopping = StoppingRule(n_iter, max(monitor.tol, 0))
     monitor._reset()

@@ -34,7 +34,7 @@ from markovia.engine.graph import to_planes
 
 
 def packed_graph(graph: TransitionGraph) -> Ints:
-    return np.concatenate(graph.arrivals).astype(np.int64)
+    return np.concatenate(graph.incoming).astype(np.int64)
 
 
 def packed_weights(logs: Floats) -> Floats:

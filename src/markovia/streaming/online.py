@@ -13,8 +13,8 @@ from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.joining import continued
 from markovia.hmm.model import HMM
+from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData, sequences_for
-from markovia.inference.sources import SufficientStatistics, expected
 from markovia.learning.em.m_step import Objective
 from markovia.streaming.past import PRIOR_ROWS, PastRows, PastTransitions
 
@@ -87,7 +87,7 @@ class OnlineEM:
             posterior *= np.repeat(data.weights, data.lengths)[:, None]
         values = encoded.values_at(np.arange(repeats, repeats + data.n_steps))
         self._rows = self._rows or PastRows.from_prior(model, data)
-        self._m_step(expected(model, encoded, trellis), values, posterior)
+        self._m_step(e_step(model, encoded, trellis), values, posterior)
         stop = whole.offsets[-1:]
         tail = whole.slice(np.maximum(stop - model.emissions.lags - 1, whole.offsets[-2]), stop)
         self._last = tail, engine.boundary_message(trellis).message, model.operator.state_of
@@ -109,7 +109,9 @@ class OnlineEM:
         )
         running = batch._replace(start=self._starts, transitions=counted, emissions=emitted)
         new = self._objective.m_step(model, running)
-        changes: dict[str, Any] = {"emissions": self._objective.softened(new, _SOFTNESS).emissions}
+        changes: dict[str, Any] = {
+            "emissions": self._objective.without_zeros(new, _SOFTNESS).emissions
+        }
         if step < 1:
             old, best = model.operator.parameters(), new.operator.parameters()
             damped = {name: old[name] + step * (best[name] - old[name]) for name in old}

@@ -53,7 +53,9 @@ class PastRows:
         """The family's statistics of the discounted past and these new rows, which then join it."""
         self.values = np.concatenate((self.values, values))
         self.weights = np.concatenate((self.weights * discount, weights))
-        sums = family.summarise(np.asfortranarray(self.values), np.asfortranarray(self.weights))
+        sums = family.sufficient_statistics(
+            np.asfortranarray(self.values), np.asfortranarray(self.weights)
+        )
         if family.discrete and self.values.shape[1] == 1:
             distinct, which = np.unique(self.values[:, 0], return_inverse=True)
             self.values = distinct[:, None]

@@ -15,11 +15,11 @@ from markovia.data import Sequences
 from markovia.data.arrays import as_array
 from markovia.data.covariates import resolve_covariates
 from markovia.data.joining import concatenate, continued
-from markovia.emissions.base import wrong_shape
+from markovia.emissions.observations import wrong_shape
 from markovia.hmm.forecasting import forecast_from
-from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import columns_for, observed_among, sequences_for
+from markovia.hmm.predictions import Forecast
+from markovia.inference.encoding import model_columns, observed_columns, sequences_for
 
 
 class StreamState(Value):
@@ -123,7 +123,7 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
         cells = {str(name): cell for name, cell in dict(observation).items()}
         given = {n: cells[n] for n in model.covariates if n in cells} | given
         others = [name for name in cells if name not in given]
-        names = columns_for(model, lambda: others) or others
+        names = model_columns(model, lambda: others) or others
         if lacking := [name for name in names if name not in cells]:
             raise ValueError(f"the observation lacks {lacking[0]!r}; pass None if it is missing")
         observation = [cells[name] for name in names]
@@ -132,14 +132,14 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
     if isinstance(observation, str) or not np.iterable(observation):
         observation = [observation]
     values = as_array(observation)
-    if values.ndim != 1 or len(observed_among(model, range(len(values)))) != count:
+    if values.ndim != 1 or len(observed_columns(model, range(len(values)))) != count:
         raise ValueError(
             f"an observation has {count} value(s), not shape {values.shape}; extend takes many"
         )
     # The resolver takes only finite numbers. The model judges any others, as it does in a batch.
     as_is = {n: [given[n]] for n in model.covariates if n in given and not _is_finite(given[n])}
     finite = [name for name in model.covariates if name not in as_is]
-    resolved = resolve_covariates(given, finite, (1,), "the model")
+    resolved = resolve_covariates(given, finite, (1,))
     return Sequences(values[None], None, resolved | as_is)
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from markovia.core.checks import whole_number
 from markovia.core.errors import ObservationError
 from markovia.core.types import Array, Data, Floats
+from markovia.core.value import Value
 from markovia.data import Sequences
-from markovia.hmm.forecasting_results import Forecast
 from markovia.hmm.model import HMM
+from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, check_unknown
 from markovia.streaming import kernels
 from markovia.streaming.delayed import FixedLagSmoother, OnlineViterbi, Rows
@@ -212,3 +213,25 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"Stream(n_steps={self.n_steps}, log_likelihood={self.log_likelihood!r})"
+
+
+class Watched(Value):
+    """The saved state of `markovia watch`: a stream for each sequence, and their one model."""
+
+    model: HMM
+    lag: int
+    decode: bool
+    streams: dict[str, list[Any]]
+
+    def __init__(self, model: HMM, lag: int, decode: bool, streams: dict[str, list[Any]]) -> None:
+        self._set(model=model, lag=lag, decode=decode, streams=streams)
+
+    @classmethod
+    def of(cls, streams: Mapping[str, Stream]) -> Self:
+        first = next(iter(streams.values()))
+        saved = {n: [s.n_steps, s.log_likelihood, s.state().memory] for n, s in streams.items()}
+        return cls(first.model, first.lag, first.decodes, saved)
+
+    def resumed(self, unknown: str) -> dict[str, Stream]:
+        shared = self.model, self.lag, self.decode, unknown
+        return {n: Stream.resume(StreamState(*shared, *saved)) for n, saved in self.streams.items()}

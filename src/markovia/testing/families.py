@@ -98,8 +98,10 @@ class _Checks:
     def statistics(self) -> None:
         family, values, weights = self.family, self.values, self.weights
         cuts, whole = [1, len(values) // 3], family.reestimated(values, weights)
-        summed = reduce(add, map(family.summarise, np.split(values, cuts), np.split(weights, cuts)))
-        _require_equal(family.updated(summed, {}), whole, "slices differ from the whole")
+        summed = reduce(
+            add, map(family.sufficient_statistics, np.split(values, cuts), np.split(weights, cuts))
+        )
+        _require_equal(family.m_step(summed, {}), whole, "slices differ from the whole")
         scaled = family.reestimated(values, weights * 7)
         _require_equal(scaled, whole, "the size of the weights matters")
 

@@ -15,7 +15,7 @@ from markovia.core.domains import Domain
 from markovia.core.errors import ObservationError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen, Parametric
-from markovia.core.priors import Conjugate, divided, weighted_logs
+from markovia.core.priors import Conjugate, weight_per_distribution, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -37,7 +37,7 @@ class Transitions(Parametric):
     parameters in `domains`. Then it defines one of these sets of methods:
 
     - for a constant matrix, `state_matrix` and `estimate`;
-    - for any graph of transitions, `weights` and `updated`; if they vary with the step, also
+    - for any graph of transitions, `weights` and `m_step`; if they vary with the step, also
       `encode` and `statistics`; and if they have memory, `state_of` and `log_start`.
 
     An operator with memory is a first-order chain on *expanded states*, several to a state.
@@ -95,7 +95,7 @@ class Transitions(Parametric):
         """Sufficient statistics, from the (rows, edges) expected transitions into these rows."""
         return None
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         """The M step, from each edge's expected count, or the sum of `statistics` if they vary.
 
         It need not improve for certain. A step that lowers the likelihood is halved.
@@ -148,7 +148,9 @@ class Transitions(Parametric):
 
     def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
         """The matrix on the expanded states, for as long as the covariates keep these values."""
-        values = resolve_covariates(covariates, self.covariates, (), "the time until a state")
+        values = resolve_covariates(
+            covariates, self.covariates, (), "the future depends on the covariate"
+        )
         for name in covariates:
             if not matching(name, self.covariates):
                 raise ValueError(f"the transitions do not follow a covariate {name!r}")
@@ -176,7 +178,9 @@ class Transitions(Parametric):
         graph, allowed = self.weights(encoded).graph, np.zeros((self.n_states,) * 2)
         allowed[self.states_of(graph.sources), self.states_of(graph.targets)] = 1
         counts = allowed / allowed.sum(axis=1, keepdims=True)
-        return self.prior_from(counts * divided(weight, self.n_distributions), encoded)
+        return self.prior_from(
+            counts * weight_per_distribution(weight, self.n_distributions), encoded
+        )
 
     def _edge_counts(self, counts: Floats, graph: TransitionGraph) -> Floats:
         """(edges,) from (states, states) pseudo-counts."""
@@ -245,7 +249,7 @@ def expanded_matrix(weights: TransitionWeights) -> Matrix:
 def restricted(domain: Domain, entries: Bools) -> Domain:
     """The domain, for a parameter of which only these entries have any effect."""
     limited: Any = copy.copy(domain)
-    limited.movable = lambda values: domain.movable(values) & entries
+    limited.learnable = lambda values: domain.learnable(values) & entries
     return limited  # type: ignore[no-any-return]
 
 

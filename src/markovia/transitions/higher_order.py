@@ -145,7 +145,7 @@ class HigherOrderTransitions(Transitions):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX} | ({} if self.opening is None else {"opening": SIMPLEX})
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         rows = proportions(count_matrix(self._rows, statistics), self._rows)
         n_opening = len(rows) - self.n_states**self.order
         estimates = {"probabilities": rows[n_opening:].reshape(self.probabilities.shape)}

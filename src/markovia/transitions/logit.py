@@ -134,7 +134,7 @@ class LogitTransitions(Transitions):
         values = dict(zip(names, self.centres, strict=True))
         for name, value in (covariates or {}).items():
             values[names[position_of(name, names, "covariate")]] = value
-        columns = resolve_covariates(values, names, None, "a matrix").values()
+        columns = resolve_covariates(values, names, None).values()
         if len(shape := np.broadcast_shapes(*map(np.shape, columns))) > 1:
             raise ValueError(f"each covariate takes a number or a list of them, not shape {shape}")
         design = np.ones((1 + len(names), *(shape or (1,))))
@@ -187,7 +187,7 @@ class LogitTransitions(Transitions):
             by_choice[is_allowed] = counts.T
         return newton_sums(self._coefficients, encoded.T.take(rows, axis=1), by_choice)
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         masks = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self.own_parameters().items())
         (sources, targets), is_allowed, _ = self._choices
         free = ~self._by_choice(*masks) & is_allowed[:, 1:, None]
@@ -215,7 +215,7 @@ class LogitTransitions(Transitions):
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         pairs = zip(self.covariates, self.centres, strict=True)
         centres = ", ".join(f"{name} = {centre:.6g}" for name, centre in pairs)
-        cells = self.domains()["intercepts"].movable(self.intercepts).nonzero()
+        cells = self.domains()["intercepts"].learnable(self.intercepts).nonzero()
         rows = [f"{states[source]} → {states[target]}" for source, target in np.transpose(cells)]
         headings = ["intercept", *(f"per {name}" for name in self.covariates)]
         odds = np.dstack((self.intercepts, self.slopes))[cells]

@@ -123,7 +123,7 @@ class SparseMatrix(ConstantMatrix):
     def _weights(self) -> TransitionWeights:
         return TransitionWeights(self._graph, log(self.matrix.data))
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         rows = self._graph.sources
         totals = np.bincount(rows, statistics)[rows]
         entries = np.divide(statistics, totals, out=self.matrix.data.copy(), where=totals > 0)

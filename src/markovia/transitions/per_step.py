@@ -127,7 +127,7 @@ class PerStepTransitions(Transitions):
         first = chosen.min()
         return [(first, np.array([np.bincount(chosen - first, edge) for edge in counts.T]))]
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         by_edge, counts = np.zeros_like(self._logs), np.zeros_like(self.matrices)
         for first, block in statistics:
             by_edge[:, first : first + block.shape[1]] += block

@@ -16,7 +16,7 @@ class Start(Parametric):
     """The distribution of the first state, (states,), which is the same for every sequence.
 
     A subclass that differs by sequence overrides `encode`, `probabilities`, `statistics` and
-    `updated`, as a transition operator does. Its parameters are the model's, with no prefix.
+    `m_step`, as a transition operator does. Its parameters are the model's, with no prefix.
     """
 
     start: Floats
@@ -43,7 +43,7 @@ class Start(Parametric):
         """Sufficient statistics, from the expected first states in the shape of `probabilities`."""
         return counts
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         """The M step."""
         return type(self)(
             **self.restored({"start": statistics / np.add.reduce(statistics)}, frozen)

@@ -7,7 +7,7 @@ Each is the least non-negative solution of x = r + P x outside the targets (Norr
 import numpy as np
 
 from markovia.chain.analysis.transition_graph import TransitionGraph
-from markovia.chain.matrices import dense, group_sums, require_room, scale_rows
+from markovia.chain.matrices import dense, group_sums, require_dense_size, scale_rows
 from markovia.core.types import Bools, Floats
 
 
@@ -48,7 +48,7 @@ def net_reward(graph: TransitionGraph, rewards: Floats, targets: Bools, discount
 def absorption(graph: TransitionGraph) -> Floats:
     """(size, closed classes + 1) the probability of ending in each, then the mean time to that."""
     count, recurrent = graph.n_closed, graph.recurrent
-    require_room(graph.size, count, "absorption")
+    require_dense_size(graph.size, count, "absorption")
     entries = dense(group_sums(graph.weights, graph.closed_class, count), "absorption")
     solution = graph.reward_until_exit(~recurrent, np.column_stack((entries, graph.clock)))
     solution[recurrent, graph.closed_class[recurrent]] = 1

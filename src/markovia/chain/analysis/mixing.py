@@ -9,7 +9,7 @@ import numpy as np
 from markovia.chain.analysis import powers
 from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.analysis.transition_graph import TransitionGraph
-from markovia.chain.matrices import Matrix, dense, entry_rows, require_room
+from markovia.chain.matrices import Matrix, dense, entry_rows, require_dense_size
 from markovia.chain.solvers.dispatch import TooHard
 from markovia.core.types import Array, Floats
 
@@ -97,7 +97,7 @@ def mixing_time(matrix: Matrix, stationary: Floats, start: Floats | None, distan
         if not is_far(later := powers.product(current, square)):
             break
         current, steps = later, steps + (1 << len(squares))
-        require_room(len(squares) * len(square), len(square), "so long a mixing time")
+        require_dense_size(len(squares) * len(square), len(square), "so long a mixing time")
         squares.append(square)
     else:
         raise ValueError(f"the chain does not come within {distance:g} of stationary")

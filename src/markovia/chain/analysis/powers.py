@@ -9,7 +9,7 @@ from operator import matmul
 import numpy as np
 
 from markovia.chain import matrices
-from markovia.chain.matrices import MAX_CELLS, Matrix, dense, is_sparse, require_room, sparse
+from markovia.chain.matrices import MAX_CELLS, Matrix, dense, is_sparse, require_dense_size, sparse
 from markovia.core.types import Array, Bools, Floats
 
 MAX_WORK = 1e11
@@ -34,12 +34,12 @@ def squaring_is_faster(matrix: Matrix, steps: float) -> bool:
     squaring = log2(max(steps, 1)) * (size**3 / 8 + 4 * _CALL_WORK)
     # Products of matrices run on every core, which is worth more than their count allows for.
     if 4 * size * size > MAX_CELLS or squaring > 20 * MAX_WORK:
-        require_patience(matrix, steps)
+        require_step_limit(matrix, steps)
         return False
     return bool(steps > 1 and squaring < stepping)
 
 
-def require_patience(matrix: Matrix, steps: float) -> None:
+def require_step_limit(matrix: Matrix, steps: float) -> None:
     """Refuse a number of single steps that is above `MAX_WORK`."""
     if steps > (limit := int(MAX_WORK / step_work(matrix))):
         raise ValueError(f"{steps:,.0f} steps is above the limit of {limit:,} for this chain")
@@ -70,7 +70,7 @@ def power(matrix: Matrix, steps: int) -> Matrix:
     size = matrix.shape[0]
     if is_sparse(matrix):
         return _sparse_power(matrix, steps)
-    require_room(size, size, "a power of the matrix")
+    require_dense_size(size, size, "a power of the matrix")
     factors = _binary_factors(matrix, steps)
     result = next(factors).copy() if steps else np.eye(size)
     for factor in factors:
@@ -119,8 +119,8 @@ def distribution_after(current: Floats, matrix: Matrix, steps: int) -> Floats:
 
 def distributions(start: Floats, matrix: Matrix, steps: int) -> Floats:
     """(steps + 1, states) the distribution now and after each step."""
-    require_room(steps + 1, len(start), "a forecast")
-    require_patience(matrix, steps)
+    require_dense_size(steps + 1, len(start), "a forecast")
+    require_step_limit(matrix, steps)
     rows = np.empty((steps + 1, len(start)))
     for step, row in enumerate(_iterates(start, lambda row: row @ matrix, steps)):
         rows[step] = row
@@ -130,7 +130,7 @@ def distributions(start: Floats, matrix: Matrix, steps: int) -> Floats:
 
 def first_passage(current: Floats, matrix: Matrix, targets: Bools, steps: int) -> Floats:
     """(steps + 1,) the probability that each step is the first after 0 to be in `targets`."""
-    require_patience(matrix, steps)
+    require_step_limit(matrix, steps)
     probabilities, hit = np.zeros(steps + 1), targets.astype(np.float64)
     missed, multiply = 1 - hit, np.dot if isinstance(matrix, np.ndarray) else matmul
     for step in range(1, steps + 1):

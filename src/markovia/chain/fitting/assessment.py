@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia.chain.fitting.counting import MAX_ORDER, StepCounts, as_counts, state_codes
-from markovia.chain.fitting.ngrams import complete, lagged, row_numbers, tally
+from markovia.chain.ngrams import complete, lagged, row_numbers, tally
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import Labels

@@ -7,9 +7,9 @@ import numpy as np
 
 from markovia.chain.edges import encode_states, join_states
 from markovia.chain.fitting.histogram import Batch, fits_histogram, histogram
-from markovia.chain.fitting.ngrams import lagged, tally
 from markovia.chain.likelihood import encoded, single_column
-from markovia.chain.structure import state_labels
+from markovia.chain.ngrams import lagged, tally
+from markovia.chain.states import state_labels
 from markovia.core.checks import whole_number
 from markovia.core.labels import MISSING, Labels
 from markovia.core.types import Array, Data, Floats, Ints, Label

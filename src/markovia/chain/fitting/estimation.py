@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from markovia.chain.analysis.pagerank import DampedMatrix
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.fitting.assessment import compare_orders, order_counts
 from markovia.chain.fitting.counting import StepCounts, as_counts
-from markovia.chain.fitting.ngrams import MAX_DENSE_CELLS, are_complete, count_table
 from markovia.chain.fitting.results import ChainFit
 from markovia.chain.higher_order import HigherOrderChain, checked_smoothing
-from markovia.chain.matrices import normalised, require_room, sparse
-from markovia.chain.model import MarkovChain
+from markovia.chain.matrices import normalised, require_dense_size, sparse
+from markovia.chain.ngrams import MAX_DENSE_CELLS, are_complete, count_table
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import note, option
 from markovia.core.types import Data, Floats, Ints, Label
@@ -81,7 +81,9 @@ def _with_exits(counted: StepCounts, dead: Ints, start: Floats | None) -> StepCo
     """With pseudo-counts out of the `dead` ends: to themselves, or else to `start`."""
     sources, targets, weights = dead, dead, np.ones(len(dead))
     if start is not None:
-        require_room(len(dead), int(np.count_nonzero(start)) * (counted.order + 1), "restarting")
+        require_dense_size(
+            len(dead), int(np.count_nonzero(start)) * (counted.order + 1), "restarting"
+        )
         sources, targets = (grid.ravel() for grid in np.meshgrid(dead, start.nonzero()[0]))
         weights = start[targets]
     added = np.full((len(weights), counted.order + 1), -1)

@@ -7,9 +7,9 @@ import numpy as np
 
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.fitting.counting import state_codes
-from markovia.chain.fitting.ngrams import count_table, tally
 from markovia.chain.fitting.results import ContinuousFit
 from markovia.chain.matrices import divide_rows
+from markovia.chain.ngrams import count_table, tally
 from markovia.core.errors import ObservationError
 from markovia.core.types import Data, Floats, Label
 from markovia.data import Sequences, as_sequences

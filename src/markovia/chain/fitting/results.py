@@ -11,9 +11,9 @@ import numpy as np
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.fitting.assessment import OrderComparison
 from markovia.chain.fitting.counting import StepCounts
-from markovia.chain.fitting.ngrams import count_table
 from markovia.chain.matrices import Matrix, dense
-from markovia.chain.structure import States
+from markovia.chain.ngrams import count_table
+from markovia.chain.states import States
 from markovia.core.display import Table, cell_text
 from markovia.core.errors import listing
 from markovia.core.results import FitResult
@@ -102,7 +102,7 @@ class ChainFit(_ClosedFormFit):
         if self.order == 1:
             probabilities = model.transitions[context[0], codes]
         else:
-            probabilities = model._chances(context[::-1], codes)
+            probabilities = model._conditionals(context[::-1], codes)
         of_starts = starts[starts > 0] @ np.log(model.start[starts > 0])
         return float(of_starts + counts[has_context] @ np.log(probabilities))
 

@@ -88,14 +88,16 @@ def _solve_in_floats(weights: Matrix, exits: Floats, rhs: Floats, left: bool) ->
 def _solve_extended(
     weights: Matrix, exits: Floats, rhs: Floats, left: bool, groups: Ints | None
 ) -> Floats:
-    from markovia.chain.solvers.extended import narrowed
+    from markovia.chain.solvers.extended import from_extended
     from markovia.chain.solvers.ordering import minimum_degree
     from markovia.chain.solvers.sparse import SparseFactors
 
     ordering = minimum_degree(weights, MAX_WORK / 2)
     if not ordering or ordering.core_size**3 > MAX_WORK * 2:
         raise _too_hard(len(exits), "its probabilities span more than floating point can hold")
-    return narrowed(SparseFactors(weights, exits, ordering, extended=True).solve(rhs, left), groups)
+    return from_extended(
+        SparseFactors(weights, exits, ordering, extended=True).solve(rhs, left), groups
+    )
 
 
 def _too_hard(size: int, reason: str) -> TooHard:

@@ -16,13 +16,13 @@ BITS = 512
 _RADIX, _HIGH, _LOW = 2.0**BITS, 2.0 ** (BITS // 2), 2.0 ** -(BITS // 2)
 
 
-def widened(values: Floats) -> Array:
+def to_extended(values: Floats) -> Array:
     """Floats as extended-exponent numbers."""
     exponent = np.rint(np.frexp(values)[1] / BITS).astype(np.int64)
     return np.asarray(np.ldexp(values, -BITS * exponent) + 1j * exponent)
 
 
-def narrowed(values: Array, groups: Ints | None = None) -> Floats:
+def from_extended(values: Array, groups: Ints | None = None) -> Floats:
     """Extended-exponent numbers as floats. Each of any `groups` is first scaled to fit."""
     exponent = values.imag
     if groups is not None:

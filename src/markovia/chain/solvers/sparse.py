@@ -4,7 +4,7 @@ import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse
 from markovia.chain.solvers.dense import DenseFactors
-from markovia.chain.solvers.extended import over, plus, times, widened
+from markovia.chain.solvers.extended import over, plus, times, to_extended
 from markovia.chain.solvers.ordering import Ordering
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
@@ -20,7 +20,7 @@ class SparseFactors:
         self, weights: Matrix, exits: Floats, ordering: Ordering, extended: bool = False
     ) -> None:
         self.ordering = ordering = ordering.without_core() if extended else ordering
-        self.convert = convert = widened if extended else np.array
+        self.convert = convert = to_extended if extended else np.array
         size, count = len(exits), len(exits) - ordering.core_size
         permuted = sparse(weights[ordering.order][:, ordering.order])
         by_side = permuted, permuted.tocsc()

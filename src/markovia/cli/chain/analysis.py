@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from markovia.cli.chain.inputs import DEFAULT_CHAIN_FILE, ChainFile, named_states
+from markovia.cli.chain.inputs import DEFAULT_CHAIN_FILE, ChainFile, parse_states
 from markovia.cli.options import Output
-from markovia.cli.printing import emit
+from markovia.cli.printing import print_result
 from markovia.core.display import MAX_ROWS, Table, cell_text
 
 MAX_SPECTRAL = 1000
@@ -43,17 +43,17 @@ def analyse(
     else:
         suffixes = list(observed_states)
 
-    def ending_in(words: list[str] | None) -> list[Any]:
-        chosen = set(named_states(words or [], observed_states))
+    def with_final_state(words: list[str] | None) -> list[Any]:
+        chosen = set(parse_states(words or [], observed_states))
         return [name for name, last in zip(model.states, suffixes, strict=True) if last in chosen]
 
     properties, columns = _properties(model), _state_columns(model)
     if target:
         columns["hitting probability"] = model.hitting_probabilities(
-            ending_in(target), ending_in(avoid)
+            with_final_state(target), with_final_state(avoid)
         )
         if not avoid:
-            columns["hitting time"] = model.hitting_times(ending_in(target))
+            columns["hitting time"] = model.hitting_times(with_final_state(target))
     if output:
         from markovia.io.tables.writing import write_table
 
@@ -68,7 +68,7 @@ def analyse(
             record.setdefault("absorption_probabilities", {})[name[8:]] = values
         else:
             record[name.replace(" ", "_")] = values
-    emit(record, "\n\n".join(sections))
+    print_result(record, "\n\n".join(sections))
 
 
 def _properties(model: Any) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from markovia.cli.chain.inputs import (
     DEFAULT_CHAIN_FILE,
     ChainFile,
     event_times,
-    named_states,
-    typed_start,
+    parse_start,
+    parse_states,
 )
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit, end_progress, say, wants_json
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import end_progress, print_note, print_result, wants_json
 from markovia.core.display import Table, cell_text
 
 MAX_LISTED = 1_000_000
@@ -36,7 +36,7 @@ def fit(
     intervals: bool = False,
     tests: bool = False,
     output: Output = None,
-    reading: Reading = DEFAULT_READING,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Estimate a chain from sequences of states.
 
@@ -89,7 +89,7 @@ def fit(
         sections.append(str(Table("A small p-value rejects the claim", claims, columns, cells)))
     if output:
         mk.save(result.model, output, reading=reading.to_save(source.layout))
-    emit(record, "\n\n".join(sections))
+    print_result(record, "\n\n".join(sections))
 
 
 def _fit_record(result: Any) -> dict[str, Any]:
@@ -163,7 +163,7 @@ def forecast(
         write_table(output, {unit: times} | named)
     labels = [f"{time:.10g}" for time in times.tolist()]
     is_whole = len(model.states) <= 100 and not output
-    emit(record, str(Table("", labels, model.states, distributions, unit, is_whole)))
+    print_result(record, str(Table("", labels, model.states, distributions, unit, is_whole)))
 
 
 @command.command(sort_key=3)
@@ -221,9 +221,9 @@ def simulate(
     if output or not wants_json():
         write_table(output, columns)
     if wants_json():
-        emit(columns, "")
+        print_result(columns, "")
     elif output:
-        say(f"Wrote {len(columns['state']):,} rows to {output}")
+        print_note(f"Wrote {len(columns['state']):,} rows to {output}")
 
 
 def _initial_condition(model: Any, start: str | None, history: list[str] | None) -> dict[str, Any]:
@@ -234,5 +234,5 @@ def _initial_condition(model: Any, start: str | None, history: list[str] | None)
     if hasattr(model, "order"):
         if start is not None and "=" in start and start not in map(str, states):
             raise ValueError(f"a chain of order {model.order} takes --history, not probabilities")
-        return {"history": named_states(history or ([] if start is None else [start]), states)}
-    return {"start": named_states(history, states)[-1] if history else typed_start(start, states)}
+        return {"history": parse_states(history or ([] if start is None else [start]), states)}
+    return {"start": parse_states(history, states)[-1] if history else parse_start(start, states)}

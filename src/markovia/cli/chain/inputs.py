@@ -82,7 +82,7 @@ def _saved_chain(path: str) -> Any:
     return model if hasattr(model, "stationary") else model.chain
 
 
-def named_states(words: list[str], states: "Labels") -> list[Any]:
+def parse_states(words: list[str], states: "Labels") -> list[Any]:
     """The states that were typed, singly or with commas between them."""
     from markovia.core.errors import UnknownNameError
 
@@ -94,22 +94,22 @@ def named_states(words: list[str], states: "Labels") -> list[Any]:
     return [by_text[part if part in by_text else part.strip()] for part in parts]
 
 
-def typed_start(text: str | None, states: "Labels") -> "Floats | None":
+def parse_start(text: str | None, states: "Labels") -> "Floats | None":
     """A distribution, from a state, from a=30,b=70, or from a number for every state."""
     import numpy as np
 
-    from markovia.chain.structure import per_state, start_vector
+    from markovia.chain.states import per_state, start_vector
     from markovia.data.tables.notation import number
 
     if text is None:
         return None
     if text in map(str, states) or not ("," in text or "=" in text):
-        return start_vector(named_states([text], states)[0], states)
+        return start_vector(parse_states([text], states)[0], states)
     names, _, words = zip(*(part.rpartition("=") for part in text.split(",")), strict=True)
     amounts = [number(word.strip().removesuffix("%")) for word in words]
     if None in amounts or any(names) != all(names) or len(set(names)) not in (1, len(names)):
         raise ValueError(f"--start takes a state, or probabilities as in a=0.3,b=0.7, not {text!r}")
-    named = named_states(list(names), states) if all(names) else []
+    named = parse_states(list(names), states) if all(names) else []
     if len(set(named)) < len(named):
         raise ValueError("--start names a state twice")
     values = dict(zip(named, amounts, strict=True)) if named else amounts

@@ -1,8 +1,8 @@
 """`markovia backtest`."""
 
 from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitOptions, fit_errors
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.results import by_label, check_output, deliver
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.results import check_output, label_columns, write_result
 
 
 def command(
@@ -14,7 +14,7 @@ def command(
     window: int | None = None,
     output: Output = None,
     options: FitOptions = DEFAULT_FIT_OPTIONS,
-    reading: Reading = DEFAULT_READING,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Walk-forward validation: fit the past, filter the next steps out of sample, and repeat.
 
@@ -46,10 +46,10 @@ def command(
     states, filtered = result.models[-1].states, result.state_probabilities
     modal = states.array.astype(object)[filtered.argmax(axis=1)]
     columns = {"likeliest_state": np.where(np.isnan(filtered[:, 0]), np.array(None), modal)}
-    columns |= by_label("p", filtered, states)
-    columns |= by_label("predicted", result.predicted_probabilities, states)
+    columns |= label_columns("p", filtered, states)
+    columns |= label_columns("predicted", result.predicted_probabilities, states)
     columns["log_likelihood"] = result.step_log_likelihoods
     record = {"log_likelihood": result.log_likelihood, "refit_steps": result.refit_steps}
     fits = f"{len(result.models):,} fit(s)"
     summary = f"Log-likelihood out of sample {result.log_likelihood:.4f}, from {fits}"
-    deliver(columns, output, {"states": states} | record, summary, source)
+    write_result(columns, output, {"states": states} | record, summary, source)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
-from markovia.cli.options import DEFAULT_READING, Reading
+from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions
 
 if TYPE_CHECKING:
     from markovia.core.labels import Labels
@@ -19,7 +19,7 @@ Unknown = Literal["error", "missing", "rare"]
 
 @Parameter(name="*", group="Reading the file")
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
+class InferenceOptions:
     """How inference treats known states and unknown symbols.
 
     Args:
@@ -32,7 +32,7 @@ class Evidence:
     unknown: Unknown = "error"
 
 
-DEFAULT_EVIDENCE = Evidence()
+DEFAULT_INFERENCE = InferenceOptions()
 
 
 def load_hmm(path: str) -> tuple["HMM", dict[str, Any]]:
@@ -50,17 +50,17 @@ def load_hmm(path: str) -> tuple["HMM", dict[str, Any]]:
 
 
 def read_for_model(
-    file: str, reading: Reading, model: "HMM", saved: Mapping[str, Any], **roles: Any
+    file: str, reading: ReadOptions, model: "HMM", saved: Mapping[str, Any], **roles: Any
 ) -> "TableData":
     """The data in a file, in the columns that the model and its saved settings name."""
     from markovia.data.tables.table import name_key
-    from markovia.inference.encoding import columns_for, observed_among
+    from markovia.inference.encoding import model_columns, observed_columns
 
-    saved = {**reading_for(model, saved), "covariates": model.covariates}
-    source = reading.read(file, saved, held_by(model.emissions, model.columns), **roles)
+    saved = {**read_settings(model, saved), "covariates": model.covariates}
+    source = reading.read(file, saved, value_kinds(model.emissions, model.columns), **roles)
     data, count = source.data, model.emissions.n_columns
-    observed = observed_among(model, range(width := data.values[:1].size))
-    is_by_state = not model.columns and columns_for(model, lambda: data.columns or ())
+    observed = observed_columns(model, range(width := data.values[:1].size))
+    is_by_state = not model.columns and model_columns(model, lambda: data.columns or ())
     if len(observed) != count and not is_by_state:
         raise ValueError(
             f"the model observes {count} column(s), but {source.table.title} gives {width}; "
@@ -76,27 +76,27 @@ def read_for_model(
     return source
 
 
-def reading_for(model: "HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
+def read_settings(model: "HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
     """A model file's settings for reading, with only the columns that the model observes."""
-    from markovia.inference.encoding import observed_among
+    from markovia.inference.encoding import observed_columns
 
-    columns = DEFAULT_READING.layout({"columns": model.columns, **saved}).columns
-    return {**saved, "columns": observed_among(model, columns), "left_out": model.left_out}
+    columns = DEFAULT_READ_OPTIONS.layout({"columns": model.columns, **saved}).columns
+    return {**saved, "columns": observed_columns(model, columns), "left_out": model.left_out}
 
 
-def final_state_named(text: str | None, states: "Labels") -> Any:
+def parse_final_state(text: str | None, states: "Labels") -> Any:
     """The state that --final-state names, if it is given."""
-    from markovia.cli.chain.inputs import named_states
+    from markovia.cli.chain.inputs import parse_states
 
     if text is None:
         return None
-    if len(named := named_states([text], states)) > 1:
+    if len(named := parse_states([text], states)) > 1:
         raise ValueError("--final-state takes one state")
     return named[0]
 
 
 def read_for_fit(
-    file: str, reading: Reading, emissions: str | None, transitions: str | None, **roles: Any
+    file: str, reading: ReadOptions, emissions: str | None, transitions: str | None, **roles: Any
 ) -> "TableData":
     """The data in a file, with the columns and covariates that the specifications name."""
     from markovia.emissions import registry
@@ -126,11 +126,13 @@ def read_for_fit(
     return source
 
 
-def held_by(family: Any, columns: tuple[str, ...] | None) -> Any:
+def value_kinds(family: Any, columns: tuple[str, ...] | None) -> Any:
     """Whether each column of a family holds numbers or symbols."""
     if not hasattr(family, "families"):
         return getattr(getattr(family, "components", family), "symbols", "numbers")
-    kinds = [held_by(part, None) for part in family.parts().values() for _ in range(part.n_columns)]
+    kinds = [
+        value_kinds(part, None) for part in family.parts().values() for _ in range(part.n_columns)
+    ]
     return dict(zip(columns or (), kinds, strict=False))
 
 
@@ -147,7 +149,7 @@ def _specified_kinds(emissions: str | None) -> Any:
     return {n: kind for item, kind in zip(items, kinds, strict=True) for n in split(item[0], "+")}
 
 
-def covariate_values(text: str | None, model: "HMM", reading: Reading) -> dict[str, Any]:
+def parse_covariates(text: str | None, model: "HMM", reading: ReadOptions) -> dict[str, Any]:
     """Parse --covariates: name=number pairs, or a file. `resolve_covariates` checks the values."""
     from markovia.cli.hmm.parsing import parse_assignments
     from markovia.data.covariates import position_of

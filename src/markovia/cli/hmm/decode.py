@@ -3,25 +3,31 @@
 from pathlib import Path as FilePath
 from typing import TYPE_CHECKING, Any, Literal
 
-from markovia.cli.chain.inputs import named_states
+from markovia.cli.chain.inputs import parse_states
 from markovia.cli.hmm.data import (
-    DEFAULT_EVIDENCE,
-    Evidence,
-    covariate_values,
-    final_state_named,
+    DEFAULT_INFERENCE,
+    InferenceOptions,
     load_hmm,
+    parse_covariates,
+    parse_final_state,
     read_for_model,
 )
 from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit, say, wants_json
-from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import print_note, print_result, wants_json
+from markovia.cli.results import (
+    check_output,
+    join_columns,
+    label_columns,
+    sequence_names,
+    write_result,
+)
 
 if TYPE_CHECKING:
     from markovia.core.types import Array
     from markovia.data import Sequences
-    from markovia.hmm.decoding import Path
     from markovia.hmm.model import HMM
+    from markovia.hmm.paths import Path
     from markovia.io.tables.reading import TableData
     from markovia.out_of_core.scan.dataset import Scan
 
@@ -40,8 +46,8 @@ def command(
     seed: int | None = None,
     until: list[str] | None = None,
     covariates: str | None = None,
-    evidence: Evidence = DEFAULT_EVIDENCE,
-    reading: Reading = DEFAULT_READING,
+    inference: InferenceOptions = DEFAULT_INFERENCE,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
     scale: Scale = DEFAULT_SCALE,
 ) -> None:
     """Write the file's rows again, with the hidden state of each.
@@ -62,8 +68,8 @@ def command(
     """
     from markovia.core import progress
     from markovia.core.checks import whole_number
-    from markovia.hmm.path_questions import MAX_RANKED
-    from markovia.inference.encoding import ending_in
+    from markovia.hmm.decoding import MAX_K
+    from markovia.inference.encoding import with_final_state
 
     check_output(None if output and FilePath(output).is_dir() else output, model, file)
     if segments and (method == "filter" or until or (best, draws) != (None, None)):
@@ -77,16 +83,16 @@ def command(
     if covariates and not until:
         raise ValueError("--covariates goes with --until; the model finds its columns by itself")
     hmm, saved = load_hmm(model)
-    targets = named_states(until or [], hmm.states)
+    targets = parse_states(until or [], hmm.states)
     with scale.reading(file, reading) as reading:
-        source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
+        source = read_for_model(file, reading, hmm, saved, known_states=inference.known_states)
         if scan := scan_of(
             source, final_state=final_state, segments=segments, best=best, draws=draws, until=until
         ):
-            _decode_scan(scan, hmm, output, method, evidence.unknown)
+            _decode_scan(scan, hmm, output, method, inference.unknown)
             return
-    data = ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
-    unknown = evidence.unknown
+    data = with_final_state(hmm, source.data, parse_final_state(final_state, hmm.states))
+    unknown = inference.unknown
     progress.report(f"Decoding {data.n_steps:,} steps")
     record: dict[str, Any] = {"method": method, "states": hmm.states}
     with source.locating():
@@ -97,26 +103,26 @@ def command(
             summaries.append(f"Log probability of the path {path.log_probability:.4f}")
         path_lists = {}
         if best is not None:
-            count = whole_number(best, "--best", 1, MAX_RANKED)
+            count = whole_number(best, "--best", 1, MAX_K)
             path_lists["best"] = hmm.best_paths(data, count, unknown=unknown)
         if draws is not None:
             seed = seed and whole_number(seed, "--seed")
-            count = whole_number(draws, "--draws", 1, MAX_RANKED)
+            count = whole_number(draws, "--draws", 1, MAX_K)
             path_lists["draw"] = hmm.sample_paths(data, count, seed, unknown=unknown)
         for name, paths in path_lists.items():
-            columns |= by_label(name, paths.states.T, range(1, len(paths) + 1))
+            columns |= label_columns(name, paths.states.T, range(1, len(paths) + 1))
             record[f"{name}_log_probabilities"] = paths.log_probabilities
         if "best" in path_lists:
             logs = path_lists["best"].log_probabilities.sum(axis=1)[:10]
             summaries.append(f"the best paths have {', '.join(f'{log:.4f}' for log in logs)}")
         if targets:
-            fixed = covariate_values(covariates, hmm, reading)
+            fixed = parse_covariates(covariates, hmm, reading)
             fixed = {name: fixed[name] for name in hmm.operator.covariates if name in fixed}
             columns["steps_until"] = hmm.time_until(data, targets, fixed, unknown=unknown)
     if segments and path is not None:
-        deliver(_segments(path, source), output, record, "; ".join(summaries))
+        write_result(_segments(path, source), output, record, "; ".join(summaries))
     else:
-        deliver(columns, output, record, "; ".join(summaries), source)
+        write_result(columns, output, record, "; ".join(summaries), source)
 
 
 def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unknown: str) -> None:
@@ -128,9 +134,9 @@ def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unkn
     if (log := scan.decode(hmm, output or "-", method, unknown=unknown)) is not None:
         record["log_probability"], summary = log, f"Log probability of the path {log:.4f}"
     if to_file:
-        emit(record, f"{summary}\nWrote {scan.n_steps:,} steps to {output}".lstrip())
+        print_result(record, f"{summary}\nWrote {scan.n_steps:,} steps to {output}".lstrip())
     elif summary:
-        say(summary)
+        print_note(summary)
 
 
 def _decode(
@@ -161,4 +167,4 @@ def _segments(path: "Path", source: "TableData") -> dict[str, "Array"]:
     for name, at in source.table.select(layout.sort_by).items():
         times = data.from_source_order(np.array(source.table.texts(at), dtype=object))
         columns |= {f"{end}_{name}": times[steps] for end, steps in ends.items()}
-    return joined(sequence_names(source, sequence_of), columns)
+    return join_columns(sequence_names(source, sequence_of), columns)

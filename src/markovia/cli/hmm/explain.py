@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import print_result
 
 _MISSING, _IMAGE_FORMATS = ("?", "NA"), ("png", "svg", "pdf")
 
@@ -16,7 +16,7 @@ def command(
     *observations: str,
     digits: int = 6,
     output: Output = None,
-    reading: Reading = DEFAULT_READING,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Work through forward, backward, Viterbi and one Baum-Welch step, with every number shown.
 
@@ -28,7 +28,7 @@ def command(
         digits: The significant digits to print.
         output: Draw the trellis and its best path in this .png, .svg or .pdf file.
     """
-    from markovia.explanation.lesson import explain
+    from markovia.explanation.worked_example import explain
     from markovia.io.atomic import check_writable, replacing
     from markovia.saving.models import load_with_reading
 
@@ -57,7 +57,7 @@ def command(
         with detached(), replacing(output) as draft:
             figure: Any = trellis(example).figure
             figure.savefig(draft, format=kind, dpi=150)
-    emit(_record(example), text)
+    print_result(_record(example), text)
 
 
 def _is_file(word: str) -> bool:

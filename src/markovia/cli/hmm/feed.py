@@ -4,24 +4,21 @@ import csv
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from markovia.cli.hmm.data import held_by, reading_for
-from markovia.cli.options import Reading
+from markovia.cli.hmm.data import read_settings, value_kinds
+from markovia.cli.options import ReadOptions
 from markovia.core.errors import ObservationError
 from markovia.core.labels import Labels
-from markovia.core.value import Value
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.results import unused_names
 from markovia.data.tables.table import matching, text_of
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import columns_for, observed_among
+from markovia.inference.encoding import model_columns, observed_columns
 from markovia.io.tables.delimited import find_separator
 from markovia.io.tables.grid import GridTable
 from markovia.io.tables.reading import request_for
-from markovia.streaming.recent import StreamState
-from markovia.streaming.stream import Stream
 
 
 class Row(NamedTuple):
@@ -39,13 +36,15 @@ class Row(NamedTuple):
 class Feed:
     """The first line says how the others are laid out. Cells mean what they would in a file."""
 
-    def __init__(self, model: HMM, reading: Reading, saved: Mapping[str, Any], title: str) -> None:
+    def __init__(
+        self, model: HMM, reading: ReadOptions, saved: Mapping[str, Any], title: str
+    ) -> None:
         if reading.sort_by or reading.wide or reading.sheet:
             raise ValueError("a feed is taken as it comes: it has no --sort-by, --wide or --sheet")
-        self.model, self.layout = model, reading.layout(reading_for(model, saved))
+        self.model, self.layout = model, reading.layout(read_settings(model, saved))
         form = {k: v for k, v in reading.form(saved).items() if k != "encoding"}
         self.request = request_for(title, self.layout, None, **form)
-        held, count = held_by(model.emissions, model.columns), model.emissions.n_columns
+        held, count = value_kinds(model.emissions, model.columns), model.emissions.n_columns
         self.kinds: list[Any] = list(held.values()) if isinstance(held, Mapping) else [held] * count
         self.kinds += [None] * (count - len(self.kinds))
         self.names: list[str] = []
@@ -94,7 +93,7 @@ class Feed:
             cells += absent if len(absent) < count else []
         elif self.header_line is None:
             width = len(cells) - len(covariates)
-            if len(kept := observed_among(self.model, range(width))) != count:
+            if len(kept := observed_columns(self.model, range(width))) != count:
                 raise ValueError(
                     f"{self.request.title} has no header, so a line must hold just the "
                     f"{count} observed value(s)" + "".join(f", then {n}" for n in covariates)
@@ -108,13 +107,13 @@ class Feed:
         self.observed, self.by, self.covariates_at = (
             list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
         )
-        wanted = columns_for(self.model, lambda: layout.columns) or ()
+        wanted = model_columns(self.model, lambda: layout.columns) or ()
         positions = [at for name in wanted for at in matching(name, layout.columns)]
         is_named = len(wanted) == len(set(positions)) == count
         if is_named:
             self.observed = [self.observed[at] for at in positions]
         else:
-            self.observed = observed_among(self.model, self.observed)
+            self.observed = observed_columns(self.model, self.observed)
         if len(self.observed) != count:
             raise ValueError(
                 f"the model observes {count} column(s), but {table.title} gives "
@@ -125,7 +124,7 @@ class Feed:
         if self.request.header is not None:
             return self.request.header
         symbols = {text_of(s) for kind in self.kinds if isinstance(kind, Labels) for s in kind}
-        values = symbols | set(self.request.spelling.missing_words)
+        values = symbols | set(self.request.notation.missing_words)
         if any(is_number(cell.strip()) or cell.strip() in values - {""} for cell in cells):
             return False
         # A single word may as well be a symbol that the model lacks, and that must be reported.
@@ -165,7 +164,7 @@ class Feed:
 
     def as_cells(self, values: list[Any]) -> list[Any]:
         """Results as cells."""
-        mark = self.request.spelling.likely_decimal
+        mark = self.request.notation.likely_decimal
         cells = (" ".join(map(str, v)) if isinstance(v, list) else v for v in values)
         return [repr(cell).replace(".", mark) if type(cell) is float else cell for cell in cells]
 
@@ -176,25 +175,3 @@ def _json_object(line: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
-
-
-class Watched(Value):
-    """A stream for each sequence of a feed, with their model written once."""
-
-    model: HMM
-    lag: int
-    decode: bool
-    streams: dict[str, list[Any]]
-
-    def __init__(self, model: HMM, lag: int, decode: bool, streams: dict[str, list[Any]]) -> None:
-        self._set(model=model, lag=lag, decode=decode, streams=streams)
-
-    @classmethod
-    def of(cls, streams: Mapping[str, Stream]) -> Self:
-        first = next(iter(streams.values()))
-        saved = {n: [s.n_steps, s.log_likelihood, s.state().memory] for n, s in streams.items()}
-        return cls(first.model, first.lag, first.decodes, saved)
-
-    def resumed(self, unknown: str) -> dict[str, Stream]:
-        shared = self.model, self.lag, self.decode, unknown
-        return {n: Stream.resume(StreamState(*shared, *saved)) for n, saved in self.streams.items()}

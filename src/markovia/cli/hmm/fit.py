@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from markovia.cli.hmm.data import read_for_model
 from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitArguments, FitOptions, fit_errors
 from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit, say, wants_json
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import print_note, print_result, wants_json
 
 if TYPE_CHECKING:
     from markovia.io.tables.reading import TableData
@@ -32,7 +32,7 @@ def command(
     level: float = 0.95,
     checkpoint: str | None = None,
     options: FitOptions = DEFAULT_FIT_OPTIONS,
-    reading: Reading = DEFAULT_READING,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
     scale: Scale = DEFAULT_SCALE,
 ) -> None:
     """Estimate a hidden Markov model by EM (Baum-Welch), and print it.
@@ -82,7 +82,7 @@ def command(
     if output != "-":
         record = _record(fit, selection, uncertainty, saved) if wants_json() else None
         parts = (selection, fit, uncertainty, output and f"Saved to {output}")
-        emit(record, "\n\n".join(str(part) for part in parts if part))
+        print_result(record, "\n\n".join(str(part) for part in parts if part))
 
 
 def _fit_or_select(
@@ -107,17 +107,19 @@ def _save_interrupted(model: Any, output: str | None, saved: dict[str, Any]) -> 
 
     if output in (None, "-"):
         text = model_text(model, saved)
-        emit({"interrupted": True, "model": json.loads(text)}, text if output else str(model))
+        print_result(
+            {"interrupted": True, "model": json.loads(text)}, text if output else str(model)
+        )
         return
     path = Path(output or "").expanduser()
     candidates = (path.with_stem(f"{path.stem}.unfinished{at or ''}") for at in count())
     free = next(name for name in candidates if not name.exists()) if path.exists() else path
     save(model, free, reading=saved)
-    say(f"Saved the best model so far to {free}")
+    print_note(f"Saved the best model so far to {free}")
 
 
 def _read_held_out(
-    file: str, arguments: FitArguments, options: FitOptions, reading: Reading
+    file: str, arguments: FitArguments, options: FitOptions, reading: ReadOptions
 ) -> "TableData":
     """The test data, checked before the fits so that an error is located in the right file."""
     from markovia.learning.specification import ModelSpecification

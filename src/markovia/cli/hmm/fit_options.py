@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Group, Parameter
 
-from markovia.cli.chain.inputs import named_states, typed_start
-from markovia.cli.hmm.data import final_state_named, load_hmm, read_for_fit, read_for_model
-from markovia.cli.options import Reading
-from markovia.cli.printing import say
+from markovia.cli.chain.inputs import parse_start, parse_states
+from markovia.cli.hmm.data import load_hmm, parse_final_state, read_for_fit, read_for_model
+from markovia.cli.options import ReadOptions
+from markovia.cli.printing import print_note
 
 if TYPE_CHECKING:
     from markovia.io.tables.reading import TableData
@@ -79,7 +79,7 @@ class FitOptions:
     tolerance: float | None = None
     seed: int = 0
 
-    def arguments(self, file: str, reading: Reading) -> FitArguments:
+    def arguments(self, file: str, reading: ReadOptions) -> FitArguments:
         """Read the data, and parse the options, some of which depend on it."""
         from markovia.cli.hmm import parsing
         from markovia.core.checks import whole_number
@@ -108,10 +108,10 @@ class FitOptions:
             keywords["start"] = _parse_start(self.start, states)
             if self.forbid:
                 keywords["allowed"] = parsing.parse_forbidden(self.forbid, states)
-            keywords["final_state"] = final_state_named(self.final_state, states)
+            keywords["final_state"] = parse_final_state(self.final_state, states)
         return FitArguments(source, n_states, keywords)
 
-    def _read(self, file: str, reading: Reading) -> tuple["TableData", Any]:
+    def _read(self, file: str, reading: ReadOptions) -> tuple["TableData", Any]:
         """The data in a file, and the initial model if there is one."""
         roles = {"known_states": self.known_states, "weights": self.weights}
         if self.initial:
@@ -138,19 +138,19 @@ def _parse_start(text: str | None, states: Any) -> Any:
     if text == "stationary":
         return text
     if text in set(map(str, states)):
-        return named_states([text or ""], states)[0]
-    return typed_start(text, states)
+        return parse_states([text or ""], states)[0]
+    return parse_start(text, states)
 
 
 @contextmanager
 def fit_errors(source: "TableData") -> Iterator[None]:
     """Locate a fit's errors in the file, and print the states that could not be named."""
-    from markovia.learning.naming import StateOrderError
+    from markovia.learning.label_switching import StateOrderError
 
     try:
         with source.locating():
             yield
     except StateOrderError as error:
         for line in error.table.splitlines():
-            say(line)
+            print_note(line)
         raise ValueError(error.advice) from None

@@ -3,20 +3,26 @@
 from typing import TYPE_CHECKING, Any
 
 from markovia.cli.hmm.data import (
-    DEFAULT_EVIDENCE,
-    Evidence,
-    covariate_values,
+    DEFAULT_INFERENCE,
+    InferenceOptions,
     load_hmm,
+    parse_covariates,
     read_for_model,
 )
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit, table, wants_json
-from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import print_result, table, wants_json
+from markovia.cli.results import (
+    check_output,
+    join_columns,
+    label_columns,
+    sequence_names,
+    write_result,
+)
 
 if TYPE_CHECKING:
     from markovia.core.types import Array
-    from markovia.hmm.forecasting_results import Forecast
     from markovia.hmm.model import HMM
+    from markovia.hmm.predictions import Forecast
 
 
 def command(
@@ -29,8 +35,8 @@ def command(
     quantiles: str = "0.05,0.95",
     density: list[str] | None = None,
     covariates: str | None = None,
-    evidence: Evidence = DEFAULT_EVIDENCE,
-    reading: Reading = DEFAULT_READING,
+    inference: InferenceOptions = DEFAULT_INFERENCE,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Print the forecast distributions of the states and observations after each sequence.
 
@@ -54,38 +60,40 @@ def command(
     if not all(level and 0 < level < 1 for level in levels):
         raise ValueError(f"--quantiles takes levels between 0 and 1, not {quantiles!r}")
     hmm, saved = load_hmm(model)
-    future = covariate_values(covariates, hmm, reading)
+    future = parse_covariates(covariates, hmm, reading)
     if steps is None:
         steps = next((len(values) for values in future.values() if np.ndim(values)), 10)
     whole_number(steps, "--steps", 1)
-    source = read_for_model(file, reading, hmm, saved, known_states=evidence.known_states)
+    source = read_for_model(file, reading, hmm, saved, known_states=inference.known_states)
     with source.locating():
-        forecasts = hmm.forecasts(source.data, steps, covariates=future, unknown=evidence.unknown)
+        forecasts = hmm.forecasts(source.data, steps, covariates=future, unknown=inference.unknown)
     tables: list[dict[str, Array]] = []
     for forecast in forecasts:
         progress.report(f"Forecasting sequence {len(tables) + 1:,} of {len(forecasts):,}")
         densities = {f"density_{text}": _density(forecast, hmm, text) for text in density or ()}
-        tables.append(joined(_summary_columns(forecast, hmm, levels), densities))
+        tables.append(join_columns(_summary_columns(forecast, hmm, levels), densities))
     sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)
     stacked = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
-    columns = joined(sequence_names(source, sequence_of), {"step": ahead + 1} | stacked)
+    columns = join_columns(sequence_names(source, sequence_of), {"step": ahead + 1} | stacked)
     if output or wants_json():
-        deliver(columns, output, {"states": hmm.states})
+        write_result(columns, output, {"states": hmm.states})
     else:
-        emit(None, table(list(columns), zip(*(c.tolist() for c in columns.values()), strict=True)))
+        print_result(
+            None, table(list(columns), zip(*(c.tolist() for c in columns.values()), strict=True))
+        )
 
 
 def _summary_columns(forecast: "Forecast", hmm: "HMM", levels: list[float]) -> dict[str, "Array"]:
     from markovia.emissions.base import Emissions
 
-    columns = by_label("p", forecast.state_probabilities, hmm.states)
+    columns = label_columns("p", forecast.state_probabilities, hmm.states)
     if symbols := getattr(hmm.emissions, "symbols", None):
-        return columns | by_label("symbol", forecast.symbol_probabilities, symbols)
+        return columns | label_columns("symbol", forecast.symbol_probabilities, symbols)
     if type(hmm.emissions).marginals is Emissions.marginals:
         return columns
-    columns |= by_label("mean", forecast.mean, hmm.columns)
+    columns |= label_columns("mean", forecast.mean, hmm.columns)
     for level, values in zip(levels, forecast.quantile(levels), strict=True):
-        columns |= by_label(f"q{100 * level:.10g}", values, hmm.columns)
+        columns |= label_columns(f"q{100 * level:.10g}", values, hmm.columns)
     return columns
 
 

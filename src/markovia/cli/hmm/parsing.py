@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from markovia.cli.chain.inputs import named_states
+from markovia.cli.chain.inputs import parse_states
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels
@@ -83,7 +83,7 @@ def parse_forbidden(forbidden: list[str], states: Labels) -> Bools:
     for transition in (part for text in forbidden for part in text.split(",")):
         if len(ends := transition.split(":")) != 2:
             raise ValueError(f"--forbid takes transitions as from:to, not {transition!r}")
-        allowed[tuple(map(states.index, named_states(ends, states)))] = False
+        allowed[tuple(map(states.index, parse_states(ends, states)))] = False
     return allowed
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from markovia.cli.chain.inputs import DEFAULT_CHAIN_FILE
 from markovia.cli.hmm.data import read_for_model
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import print_result
 
 _DEFAULT_OUTPUT = "report.html"
 
@@ -18,7 +18,7 @@ def command(
     *,
     output: Output = None,
     title: str = "",
-    reading: Reading = DEFAULT_READING,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Write one HTML page about an HMM or a chain: each state in words, plots and tables.
 
@@ -52,7 +52,7 @@ def command(
         with source.locating():
             write_report(loaded, output, source.data, title=title, x=_times(source))
     if output != "-":
-        emit({"output": output}, f"Wrote {output}")
+        print_result({"output": output}, f"Wrote {output}")
 
 
 def _times(source: Any) -> Any:

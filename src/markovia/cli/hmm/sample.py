@@ -1,8 +1,8 @@
 """`markovia sample`."""
 
-from markovia.cli.hmm.data import covariate_values, load_hmm
-from markovia.cli.options import DEFAULT_READING, Output
-from markovia.cli.results import check_output, deliver, joined
+from markovia.cli.hmm.data import load_hmm, parse_covariates
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output
+from markovia.cli.results import check_output, join_columns, write_result
 
 _MAX_ROWS = 100_000_000
 
@@ -35,19 +35,19 @@ def command(
 
     check_output(output, model, covariates)
     hmm, saved = load_hmm(model)
-    values = covariate_values(covariates, hmm, DEFAULT_READING)
+    values = parse_covariates(covariates, hmm, DEFAULT_READ_OPTIONS)
     if steps is None:
         steps = next((len(column) for column in values.values() if np.ndim(column)), 100)
     shape = whole_number(count, "--count", 1), whole_number(steps, "--steps", 1)
     total = whole_number(steps * count, "--steps × --count", 1, _MAX_ROWS)
-    resolve_covariates(values, hmm.covariates, shape, "a sample")
+    resolve_covariates(values, hmm.covariates, shape, "a sample needs the covariate")
     # The resolved values are floats, and the table is to show a file's integers as they were.
     by_row = {name: np.broadcast_to(column, shape).ravel() for name, column in values.items()}
     progress.report(f"Sampling {total:,} steps")
     seed = seed and whole_number(seed, "--seed")
     sample = hmm.sample([steps] * count, seed, covariates=by_row)
 
-    layout = DEFAULT_READING.layout({} if saved.get("wide") else saved)
+    layout = DEFAULT_READ_OPTIONS.layout({} if saved.get("wide") else saved)
     sequence, step = np.divmod(np.arange(total), steps)
     index = dict.fromkeys(layout.by or ["sequence"] * (count > 1), sequence + 1)
     index |= dict.fromkeys(layout.sort_by, step + 1)
@@ -56,4 +56,4 @@ def command(
     numbered = ["value"] if width == 1 else [f"value_{at + 1}" for at in range(width)]
     names = hmm.columns or (layout.columns if len(layout.columns) == width else numbered)
     columns = index | by_row | dict(zip(names, observed, strict=True))
-    deliver(joined(columns, {"state": sample.states}), output, {"states": hmm.states})
+    write_result(join_columns(columns, {"state": sample.states}), output, {"states": hmm.states})

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
-from markovia.cli.options import Reading
+from markovia.cli.options import ReadOptions
 
 if TYPE_CHECKING:
-    from markovia.data.tables.layout import Expected
+    from markovia.data.tables.roles import Expected
     from markovia.io.tables.reading import TableData
     from markovia.out_of_core.scan.dataset import Scan
 
@@ -30,7 +30,9 @@ class Scale:
     cluster: str | None = None
 
     @contextmanager
-    def reading(self, file: str, reading: Reading, *outputs: str | None) -> Iterator[Reading]:
+    def reading(
+        self, file: str, reading: ReadOptions, *outputs: str | None
+    ) -> Iterator[ReadOptions]:
         """`reading`, or one that scans `file`. None of the `outputs` may be among its files."""
         path = Path(file).expanduser()
         is_many = path.is_dir() or (any(mark in file for mark in "*?[") and not path.exists())
@@ -56,7 +58,7 @@ class Scale:
 DEFAULT_SCALE = Scale()
 
 
-class _ScanReading(Reading):
+class _ScanReading(ReadOptions):
     """Reads only the head of `file`, on which options are checked. `scan_of` gives all of it."""
 
     file: str

@@ -3,16 +3,22 @@
 from typing import Literal
 
 from markovia.cli.hmm.data import (
-    DEFAULT_EVIDENCE,
-    Evidence,
-    final_state_named,
+    DEFAULT_INFERENCE,
+    InferenceOptions,
     load_hmm,
+    parse_final_state,
     read_for_model,
 )
 from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
-from markovia.cli.options import DEFAULT_READING, Output, Reading
-from markovia.cli.printing import emit
-from markovia.cli.results import by_label, check_output, deliver, joined, sequence_names
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.printing import print_result
+from markovia.cli.results import (
+    check_output,
+    join_columns,
+    label_columns,
+    sequence_names,
+    write_result,
+)
 
 
 def command(
@@ -26,8 +32,8 @@ def command(
     seed: int | None = None,
     weights: str | None = None,
     final_state: str | None = None,
-    evidence: Evidence = DEFAULT_EVIDENCE,
-    reading: Reading = DEFAULT_READING,
+    inference: InferenceOptions = DEFAULT_INFERENCE,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
     scale: Scale = DEFAULT_SCALE,
 ) -> None:
     """Print the log-likelihood of the data under a model.
@@ -47,7 +53,7 @@ def command(
     from markovia.core import progress
     from markovia.core.checks import whole_number
     from markovia.core.logs import weighted_sum
-    from markovia.inference.encoding import ending_in
+    from markovia.inference.encoding import with_final_state
 
     check_output(output, model, file)
     if residuals and per == "sequence":
@@ -55,13 +61,15 @@ def command(
     hmm, saved = load_hmm(model)
     if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
         raise ValueError("categorical data has no pseudo-residuals; --per step scores each one")
-    roles = {"known_states": evidence.known_states, "weights": weights}
+    roles = {"known_states": inference.known_states, "weights": weights}
     with scale.reading(file, reading, output) as reading:
         source = read_for_model(file, reading, hmm, saved, **roles)
         in_memory = {"residuals": residuals, "final_state": final_state, "per step": per == "step"}
         scan = scan_of(source, **in_memory)
-        data = scan or ending_in(hmm, source.data, final_state_named(final_state, hmm.states))
-        unknown = evidence.unknown
+        data = scan or with_final_state(
+            hmm, source.data, parse_final_state(final_state, hmm.states)
+        )
+        unknown = inference.unknown
         progress.report(f"Scoring {data.n_steps:,} steps")
         columns = {}
         with source.locating():
@@ -71,17 +79,17 @@ def command(
             if residuals:
                 seed = seed and whole_number(seed, "--seed")
                 normal = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
-                columns |= by_label("residual", normal, hmm.columns)
+                columns |= label_columns("residual", normal, hmm.columns)
     total = weighted_sum(by_sequence, data.weights)
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
     summary = (
         f"Log-likelihood {total:.6f} ({data.n_steps:,} steps in {data.n_sequences:,} sequence(s))"
     )
     if columns:
-        deliver(columns, output, record, summary, source)
+        write_result(columns, output, record, summary, source)
     elif per or output:
         names = sequence_names(source, np.arange(data.n_sequences))
         scores = {"steps": data.lengths, "log_likelihood": by_sequence}
-        deliver(joined(names, scores), output, record, summary)
+        write_result(join_columns(names, scores), output, record, summary)
     else:
-        emit(record, summary)
+        print_result(record, summary)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from markovia.cli.hmm.data import Unknown, load_hmm
-from markovia.cli.options import DEFAULT_READING, Reading
-from markovia.cli.printing import say, to_json, wants_json
+from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions
+from markovia.cli.printing import print_note, to_json, wants_json
 
 if TYPE_CHECKING:
     from markovia.streaming.stream import Stream, Update
@@ -31,7 +31,7 @@ def command(
     state: str | None = None,
     keep_going: bool = False,
     unknown: Unknown = "error",
-    reading: Reading = DEFAULT_READING,
+    reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
     """Follow a live feed: for each line that comes in, write one out at once.
 
@@ -69,7 +69,7 @@ def command(
                             _write([*feed.names, *added], feed.separator)
                         continue
                     if feed.header_line is None and not (streams or wants_json() or feed.is_json):
-                        say(f"Adding {', '.join(added)}")
+                        print_note(f"Adding {', '.join(added)}")
                     if row.sequence not in streams:
                         streams[row.sequence] = Stream(hmm, lag, decode, unknown=unknown)
                     values = _results(streams[row.sequence], feed, row, keep_going, forecast)
@@ -93,7 +93,7 @@ def _results(stream: "Stream", feed: Any, row: Any, keep_going: bool, forecast: 
     except ValueError as error:
         if not keep_going:
             raise
-        say(f"note: {error}")
+        print_note(f"note: {error}")
         try:
             update = stream.update(None, feed.covariates(row))._replace(surprise=float("inf"))
         except ValueError:  # Without its covariates, the step cannot be taken at all.
@@ -136,8 +136,8 @@ def _write(cells: list[Any], separator: str) -> None:
 
 
 def _resumed(path: str | None, fresh: "Stream") -> dict[str, "Stream"]:
-    from markovia.cli.hmm.feed import Watched
     from markovia.saving.models import load
+    from markovia.streaming.stream import Watched
 
     if path is None or not Path(path).expanduser().exists():
         return {}
@@ -153,8 +153,8 @@ def _resumed(path: str | None, fresh: "Stream") -> dict[str, "Stream"]:
 
 
 def _save(path: str, streams: dict[str, "Stream"]) -> None:
-    from markovia.cli.hmm.feed import Watched
     from markovia.saving.models import save
+    from markovia.streaming.stream import Watched
 
     save(Watched.of(streams), path)
 

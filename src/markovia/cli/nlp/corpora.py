@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from markovia.cli.printing import emit, end_progress, say
+from markovia.cli.printing import end_progress, print_note, print_result
 
 if TYPE_CHECKING:
     from markovia.nlp.segmenter.model import Segmenter
@@ -57,9 +57,9 @@ def save_trained(
     record = {"n_sentences": sum(map(bool, sentences)), "n_words": sum(map(len, sentences))}
     text = "Trained on {n_words:,} words in {n_sentences:,} sentences.".format(**record)
     if output == "-":
-        say(text)
+        print_note(text)
     else:
-        emit(record | {"model": output}, f"{text} Saved as {output}.")
+        print_result(record | {"model": output}, f"{text} Saved as {output}.")
 
 
 def stream_output(

@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 from markovia.cli.nlp import corpora
 from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput
 from markovia.cli.options import Output
-from markovia.cli.printing import emit, to_json, wants_json
+from markovia.cli.printing import print_result, to_json, wants_json
 
 command = App(name="segment", help="Split text that has no spaces, such as Chinese, into words.")
 
@@ -86,7 +86,7 @@ def evaluate(
     """
     segmenter = corpora.load_segmenter(model, dictionary)
     score = segmenter.evaluate(corpora.read_sentences(files, format, encoding))
-    emit(vars(score), str(score))
+    print_result(vars(score), str(score))
 
 
 def _record(words: list[str]) -> str:

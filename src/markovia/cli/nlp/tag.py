@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 from markovia.cli.nlp import corpora
 from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput
 from markovia.cli.options import Output
-from markovia.cli.printing import emit, to_json, wants_json
+from markovia.cli.printing import print_result, to_json, wants_json
 
 if TYPE_CHECKING:
     from markovia.nlp.sentences import Sentence
@@ -116,7 +116,7 @@ def evaluate(model: str, /, *files: str, format: Format = None, encoding: Encodi
         {"right": gold, "given": predicted, "count": count}
         for (gold, predicted), count in score.confusions.items()
     ]
-    emit(vars(score) | {"confusions": confusions}, str(score))
+    print_result(vars(score) | {"confusions": confusions}, str(score))
 
 
 def _load(path: str) -> tuple["Tagger", str]:

@@ -42,7 +42,7 @@ def interpret(table: Table, columns: Sequence[int], expect: Expect) -> tuple[Arr
     if isinstance(expect, Labels):
         values = reader.matched(expect)
     else:
-        values = reader.of_frame(expect) if table.spelling is None else reader.of_file(expect)
+        values = reader.of_frame(expect) if table.notation is None else reader.of_file(expect)
     return _narrowest_array(values), reader.cells.codes
 
 
@@ -73,7 +73,7 @@ def _typed(table: Table, columns: Sequence[int], expect: Expect) -> Array | None
             return None
         parts.append(part)
     values = parts[0] if len(parts) == 1 else np.column_stack(parts).ravel()
-    if table.spelling is None:
+    if table.notation is None:
         return values
     values = whole_as_integers(values)
     # As symbols, 1.1 and 1.10 differ.
@@ -87,7 +87,7 @@ class _Reader:
         self.table, self.columns = table, columns
         parts = [table.cells(column) for column in columns]
         self.cells = parts[0] if len(parts) == 1 else _pooled(parts)
-        self.notation = table.spelling or Notation()
+        self.notation = table.notation or Notation()
         self.words = [
             unicodedata.normalize("NFC", text_of(cell).strip().rstrip("\0"))
             for cell in self.cells.distinct
@@ -174,7 +174,7 @@ class _Reader:
             if not few_words and not (measured and len(numeric) > len(strays) - len(with_units)):
                 return
             hint = f". If the column holds symbols, pass {option('expect', 'symbols')}"
-        cell = self.cells.distinct[self.cells.codes[self.cells.first_of(strays)]]
+        cell = self.cells.distinct[self.cells.codes[self.cells.first_row_of(strays)]]
         raise self._error(strays, f"{cell!r:.60} is not a number{hint}")
 
     def _check_spellings(self, symbols: list[Any], expect: Expect) -> None:
@@ -193,7 +193,7 @@ class _Reader:
                 note(str(self._error([at], f"{problem}; the two are kept apart")))
 
     def _error(self, chosen: list[int], problem: str) -> ValueError:
-        row, at = divmod(self.cells.first_of(chosen), len(self.columns))
+        row, at = divmod(self.cells.first_row_of(chosen), len(self.columns))
         return self.table.error(row, self.columns[at], problem)
 
 

@@ -5,11 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 from markovia.data.sequences import Sequences, from_fields
-from markovia.data.tables.columns import holds_times
 from markovia.data.tables.roles import ColumnRoles, Expected
 from markovia.data.tables.table import Table
-
-__all__ = ["Expected", "Layout", "Names", "holds_times"]
 
 Names: TypeAlias = str | Iterable[str] | None
 

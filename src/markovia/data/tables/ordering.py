@@ -95,11 +95,11 @@ def sort_keys(table: Table, column: int, date_order: str | None) -> Array:
     if keys is None and (keys := table.typed(column)) is None:
         cells = table.cells(column)
         words = [text_of(cell).strip() for cell in cells.distinct]
-        absent = table.spelling.missing_words if table.spelling else ("",)
+        absent = table.notation.missing_words if table.notation else ("",)
         _refuse_gaps(table, column, np.array([w in absent for w in words])[cells.codes], "time")
         if 2 * sum(map(is_number, words[:100])) <= len(words[:100]):
             return _written_times(table, column, Cells(words, cells.codes), date_order)
-        keys = column_values(table, [column], "numbers" if table.spelling else None)
+        keys = column_values(table, [column], "numbers" if table.notation else None)
         if keys.dtype.kind in "OU":
             keys = keys.astype(np.float64)
     _refuse_gaps(table, column, is_missing(keys), "time")
@@ -116,12 +116,12 @@ def _written_times(table: Table, column: int, cells: Cells, date_order: str | No
     except UnreadableDate as error:
         at = error.position
         problem = "is not a number, or a date or time like the others, so it has no place in order"
-    raise table.error(cells.first_of([at]), column, f"{cells.distinct[at]!r:.60} {problem}")
+    raise table.error(cells.first_row_of([at]), column, f"{cells.distinct[at]!r:.60} {problem}")
 
 
 def _refuse_gaps(table: Table, column: int, gaps: Bools, noun: str) -> None:
     if gaps.any():
         problem = f"the row has no {noun}"
-        if table.spelling and noun == "sequence":
+        if table.notation and noun == "sequence":
             problem += f" (to read NA as a name, pass {option('missing', '')})"
         raise table.error(int(gaps.argmax()), column, problem)

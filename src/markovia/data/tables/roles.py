@@ -125,7 +125,7 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
     values = column_values(table, columns, expect)
     name = table.names[columns[0]]
     if expect is None and values.dtype.kind == "O" and holds_times(table, columns[0]):
-        where = "in Sequences.from_table, " if table.spelling is None else ""
+        where = "in Sequences.from_table, " if table.notation is None else ""
         raise ValueError(
             f"{table.title}: the column {name!r} holds times, not observations; "
             f"{where}name those with {option('columns')}, and this one with {option('sort_by')}"

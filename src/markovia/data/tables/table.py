@@ -30,7 +30,7 @@ class Cells(NamedTuple):
         codes = np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))
         return cls(list(positions), codes)
 
-    def first_of(self, chosen: Iterable[int]) -> int:
+    def first_row_of(self, chosen: Iterable[int]) -> int:
         """The first row that holds one of these distinct cells."""
         return int(np.isin(self.codes, list(chosen)).argmax())
 
@@ -41,7 +41,7 @@ class Table(ABC):
     names: list[str]
     n_rows: int
     title = "the table"
-    spelling: Notation | None = None
+    notation: Notation | None = None
     """How values are written in a file, whose cells are all text. None for a frame."""
 
     @abstractmethod

@@ -15,7 +15,7 @@ from markovia.emissions.base import Diagnosis, Emissions
 
 
 class Composite(Emissions):
-    """A family with parts. Its statistics are a dict of their `summarise`, by label."""
+    """A family with parts. Its statistics are a dict of their `sufficient_statistics`, by label."""
 
     def parts(self) -> Mapping[str, Emissions]:
         raise NotImplementedError
@@ -23,14 +23,14 @@ class Composite(Emissions):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {}
 
-    def updated(self, summary: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, summary: Statistics, frozen: Frozen) -> Self:
         if summary is None:
             return self
         parts = {
-            label: part.updated(summary[0][label], within(label, frozen))
+            label: part.m_step(summary[0][label], within(label, frozen))
             for label, part in self.parts().items()
         }
-        return super().updated(summary, frozen).rebuilt({}, parts)
+        return super().m_step(summary, frozen).rebuilt({}, parts)
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         collapsed, notes = np.zeros(self.n_states, bool), []
@@ -43,7 +43,7 @@ class Composite(Emissions):
 
 
 @dataclass(frozen=True)
-class Joint(Conjugate):
+class CompositePrior(Conjugate):
     """Independent priors on the parts of a `Composite`, by label, and on its own probabilities."""
 
     parts: Mapping[str, Conjugate]
@@ -90,8 +90,8 @@ class SinglePartComposite(Composite):
     def width(self) -> int:
         return self._inner.width
 
-    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
-        return self._inner.tabulate(data, unknown)
+    def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        return self._inner.integer_codes(data, unknown)
 
     def missing_rows(self, values: Floats) -> Any:
         return self._inner.missing_rows(values)

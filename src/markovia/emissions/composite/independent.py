@@ -10,12 +10,12 @@ import numpy as np
 from markovia.core.display import Table
 from markovia.core.errors import ObservationError
 from markovia.core.parameters import Parametric
-from markovia.core.priors import Conjugate, divided
+from markovia.core.priors import Conjugate, weight_per_distribution
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences, as_sequences
 from markovia.emissions.base import Clusters, Covariates, Emissions
-from markovia.emissions.composite.base import Composite, Joint
+from markovia.emissions.composite.base import Composite, CompositePrior
 from markovia.emissions.marginals import UNDEFINED, Horizon, Marginals, Predictive, side_by_side
 from markovia.emissions.observations import wrong_shape
 from markovia.emissions.priors import weak_prior_of
@@ -40,7 +40,7 @@ class Independent(Composite):
     _parts: dict[str, Emissions]
     _slices: list[slice]
     """Each part's columns among those observed."""
-    takes_missing = True
+    accepts_missing_rows = True
 
     def __init__(self, families: Mapping[Any, Emissions] | Iterable[Emissions]) -> None:
         is_named = isinstance(families, Mapping)
@@ -111,15 +111,19 @@ class Independent(Composite):
         return total
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        return {label: part.summarise(x, weights) for label, part, x in self._split(values)}
+        return {
+            label: part.sufficient_statistics(x, weights) for label, part, x in self._split(values)
+        }
 
-    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
-        parts = {n: part.started(x, weights, clusters) for n, part, x in self._split(values)}
+    def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+        parts = {n: part.initialised(x, weights, clusters) for n, part, x in self._split(values)}
         return self.rebuilt({}, parts)
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
-        weight = divided(weight, self.n_states * len(self._parts))
-        return Joint({n: weak_prior_of(part, x, weight) for n, part, x in self._split(values)})
+        weight = weight_per_distribution(weight, self.n_states * len(self._parts))
+        return CompositePrior(
+            {n: weak_prior_of(part, x, weight) for n, part, x in self._split(values)}
+        )
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         return np.dstack([p.mean_and_variance(x, weights) for _, p, x in self._split(values)])

@@ -16,7 +16,7 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Builder, Clusters, Covariates, Emissions
-from markovia.emissions.composite.base import Joint, SinglePartComposite
+from markovia.emissions.composite.base import CompositePrior, SinglePartComposite
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.kernels import mix
@@ -73,10 +73,10 @@ class Mixture(SinglePartComposite):
             raise ValueError("a mixture of categoricals is just a categorical; use that family")
         single = cls(np.full((1, count), 1 / count), components)
         values = single.encode(data)
-        single = single.started(values, np.ones((len(values), 1)), _quantile_bins)
+        single = single.initialised(values, np.ones((len(values), 1)), _quantile_bins)
         return single.reordered(np.zeros(n_states, int))
 
-    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+    def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         points, count = self.features(values), self.weights.shape[1]
         by_state = weights.T * ~self.missing_rows(values)
         # Far rows with little responsibility would attract a component, which would collapse there.
@@ -86,7 +86,9 @@ class Mixture(SinglePartComposite):
         # Each component gets a little of all its state's rows, so that none starts out narrow.
         weights = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
         sizes = weights.sum(axis=2) + 1e-300
-        components = self.components.started(values, weights.reshape(-1, len(values)).T, clusters)
+        components = self.components.initialised(
+            values, weights.reshape(-1, len(values)).T, clusters
+        )
         return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)
 
     def log_density(self, values: Floats) -> Floats:
@@ -98,7 +100,7 @@ class Mixture(SinglePartComposite):
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         by_component = padded(self.components.log_density(values).T)
         mix(VECTOR, by_component, log(self.weights), padded(weights.T), True)
-        inner = self.components.summarise(values, by_component[:, : len(values)].T)
+        inner = self.components.sufficient_statistics(values, by_component[:, : len(values)].T)
         return {"components": inner, "weights": inner[1].reshape(self.weights.shape)}
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
@@ -108,7 +110,7 @@ class Mixture(SinglePartComposite):
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         inner = self.components.weak_prior(values, weight / self.weights.shape[1])
         dirichlet = Dirichlet(uniform_counts(self.weights > 0, weight), "weights")
-        return Joint({"components": inner}, [dirichlet])
+        return CompositePrior({"components": inner}, [dirichlet])
 
     def reordered(self, order: Ints) -> Self:
         rows = np.arange(self.weights.size).reshape(self.weights.shape)[order].ravel()

@@ -16,7 +16,7 @@ from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
 from markovia.emissions.base import Builder, Clusters, Covariates, Emissions
-from markovia.emissions.composite.base import Joint, SinglePartComposite
+from markovia.emissions.composite.base import CompositePrior, SinglePartComposite
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.discrete.poisson import Poisson
 from markovia.emissions.marginals import Marginals
@@ -77,15 +77,15 @@ class ZeroInflated(SinglePartComposite):
             raise ValueError("every observation is 0, which leaves nothing for the family to fit")
         return cls(np.full(n_states, max(is_zero.mean() / 2, 1e-3)), family(nonzero, n_states))
 
-    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+    def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         if not self.discrete:
-            self = self.replace(family=self.family.started(_masked(values), weights, clusters))
+            self = self.replace(family=self.family.initialised(_masked(values), weights, clusters))
             return self.replace(zeros=self.reestimated(values, weights).zeros)
         # Half of the zeros go either way, since EM is slow to leave a probability near 0.
         seen = weights * ~self.missing_rows(values)[:, None]
         extra = seen * (values[:, :1] == 0) / 2
         zeros = extra.sum(axis=0) / np.maximum(seen.sum(axis=0), 1e-300)
-        return type(self)(zeros, self.family.started(values, seen - extra, clusters))
+        return type(self)(zeros, self.family.initialised(values, seen - extra, clusters))
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         if self.discrete:
@@ -114,10 +114,13 @@ class ZeroInflated(SinglePartComposite):
         if self.discrete:
             (logs, is_zero), zeros = self._family_logs(values), self.zeros[:, None]
             extra = weights.T * is_zero * (zeros / np.maximum(zeros + np.exp(logs), 1e-300))
-            extra, inner = extra.sum(axis=1), self.family.summarise(values, weights - extra.T)
+            extra, inner = (
+                extra.sum(axis=1),
+                self.family.sufficient_statistics(values, weights - extra.T),
+            )
         else:
             extra = (values[:, 0] == 0) @ weights
-            inner = self.family.summarise(_masked(values), weights)
+            inner = self.family.sufficient_statistics(_masked(values), weights)
         from_family = 0 * extra if inner is None else inner[1]
         return {"_mixing": np.column_stack((extra, from_family)), "family": inner}
 
@@ -127,7 +130,7 @@ class ZeroInflated(SinglePartComposite):
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         inner = weak_prior_of(self.family, values if self.discrete else _masked(values), weight)
         beta = Dirichlet(uniform_counts(np.ones((self.n_states, 2)), weight), "_mixing")
-        return Joint({"family": inner}, [beta])
+        return CompositePrior({"family": inner}, [beta])
 
     def features(self, values: Floats) -> Floats:
         if self.discrete:

@@ -18,7 +18,7 @@ from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.gaussian.moments import moments
 from markovia.emissions.gaussian.prior import InnerGaussianPrior
 from markovia.emissions.marginals import Marginals, from_scipy
-from markovia.emissions.scales import MAX_MEDIAN_ROWS, compressed, median_and_mad
+from markovia.emissions.scales import MAX_MEDIAN_ROWS, median_and_mad, robust_scores
 from markovia.emissions.special import SHAPE, capped, log_newton_step
 from markovia.emissions.vectorised import log1p
 
@@ -47,7 +47,7 @@ class StudentT(Emissions):
     array([[1. , 0.5]])
     """
 
-    rounds = 3
+    n_m_steps = 3
     locations: Floats
     scales: Floats
     degrees: Floats
@@ -151,9 +151,9 @@ class StudentT(Emissions):
         return self._gaussian.diagnose(statistics[0], mass)
 
     def features(self, values: Floats) -> Floats:
-        return compressed(values)
+        return robust_scores(values)
 
-    def started(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+    def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         """From a Gaussian fit without each state's outliers, which would make all states alike."""
         trimmed = weights.T.copy()
         for weight in trimmed:
@@ -162,7 +162,7 @@ class StudentT(Emissions):
             weight[((np.abs(values - medians) > _OUTLIER_MADS * mads) & (mads > 0)).any(1)] = 0
         # Twice, since the first sums are taken about a mean that outliers may have put far away.
         gaussian = self._gaussian.reestimated(values, trimmed.T).reestimated(values, trimmed.T)
-        return Emissions.started(self._from_gaussian(gaussian), values, weights, clusters)
+        return Emissions.initialised(self._from_gaussian(gaussian), values, weights, clusters)
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         """From the parameters, which resist outliers. If a variance is infinite, use scales."""

@@ -26,7 +26,7 @@ class Weibull(Univariate):
     """
 
     _DOMAINS: ClassVar = {"shapes": SHAPE, "scales": POSITIVE}
-    rounds = 4
+    n_m_steps = 4
     shapes: Floats
     scales: Floats
 

@@ -8,7 +8,7 @@ import numpy as np
 from markovia.core.checks import require
 from markovia.core.domains import UNIT
 from markovia.core.logs import log
-from markovia.core.priors import Conjugate, divided
+from markovia.core.priors import Conjugate, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates
@@ -50,8 +50,8 @@ class Binomial(Counts, ExponentialFamily):
     def width(self) -> int:
         return self.n_columns + len(self.covariates)
 
-    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
-        if isinstance(self.trials, str) or (coded := super().tabulate(data, unknown)) is None:
+    def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+        if isinstance(self.trials, str) or (coded := super().integer_codes(data, unknown)) is None:
             return None
         # Too many successes are left for `encode` to name.
         return (coded[0], min(coded[1], self.trials + 1)) if coded[0].max() <= self.trials else None
@@ -78,7 +78,7 @@ class Binomial(Counts, ExponentialFamily):
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         """Half a success and half a failure, in each pseudo-observation of one trial."""
         one_trial = np.array((1, 0.5, 0.5, 0))[: len(self._natural_parameters()), None, None]
-        count = divided(weight, self.probabilities.size)
+        count = weight_per_distribution(weight, self.probabilities.size)
         return ExponentialFamilyPrior(one_trial * np.full(self._parameters[0].shape, count))
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:

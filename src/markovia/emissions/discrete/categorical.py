@@ -91,7 +91,7 @@ class Categorical(ProbabilityTable):
         rare = 1 / (2 * max(n_seen, len(values)) + len(alphabet) + 1)
         return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet, rare)
 
-    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int]:
+    def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int]:
         values, count = _column(data.values), len(self.symbols)
         if self.symbols.are_positions and values.dtype == np.int64:
             # Seen as unsigned, a negative number is too large as well.
@@ -117,7 +117,7 @@ class Categorical(ProbabilityTable):
         return ObservationError(step, error.problem, hint)
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
-        codes, _ = self.tabulate(data, unknown)
+        codes, _ = self.integer_codes(data, unknown)
         return np.where(codes == MISSING, np.nan, codes)[:, None]
 
     def log_density(self, values: Floats) -> Floats:
@@ -141,7 +141,7 @@ class Categorical(ProbabilityTable):
         return {"probabilities": statistics / statistics.sum(axis=1, keepdims=True)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
-        return Dirichlet(self.summarise(values, weights)[0] * (self.probabilities > 0))
+        return Dirichlet(self.sufficient_statistics(values, weights)[0] * (self.probabilities > 0))
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         """NaN unless the symbols are numbers."""

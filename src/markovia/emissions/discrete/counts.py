@@ -35,7 +35,7 @@ class Counts(Emissions):
         """The square root gives Poisson counts nearly the same variance at every rate."""
         return super().features(np.sqrt(values))
 
-    def tabulate(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
+    def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         codes = data.values
         if self.n_columns > 1:
             return None

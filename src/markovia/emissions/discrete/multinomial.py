@@ -127,7 +127,7 @@ class Multinomial(Counts, ProbabilityTable):
         return {"probabilities": np.where(trials > 0, statistics / trials, self.probabilities)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
-        return Dirichlet(self.summarise(values, weights)[0])
+        return Dirichlet(self.sufficient_statistics(values, weights)[0])
 
     def features(self, values: Floats) -> Floats:
         counts = np.nan_to_num(values[:, :-2])

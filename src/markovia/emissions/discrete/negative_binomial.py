@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from markovia.core.domains import POSITIVE
-from markovia.core.priors import Conjugate, divided
+from markovia.core.priors import Conjugate, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats
 from markovia.emissions import special
 from markovia.emissions.discrete.counts import Counts
@@ -29,7 +29,7 @@ class NegativeBinomial(Counts, Univariate):
     """
 
     _DOMAINS: ClassVar = {"means": POSITIVE, "sizes": SHAPE}
-    rounds = 4
+    n_m_steps = 4
     means: Floats
     sizes: Floats
 
@@ -80,5 +80,7 @@ class NegativeBinomial(Counts, Univariate):
         ranks = np.outer(np.linspace(0.1, 0.9, 5), (values == values).sum(axis=0)).astype(np.intp)
         rows = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0)
         rows[-1] = np.fmax(rows[-1], 1)
-        total = divided(weight, self.means.size) / np.fmax.reduce(values, axis=None, initial=1)
+        total = weight_per_distribution(weight, self.means.size) / np.fmax.reduce(
+            values, axis=None, initial=1
+        )
         return self.prior_from(rows, np.full((len(rows), self.n_states), total / len(rows)))

@@ -10,7 +10,7 @@ from markovia.core.domains import POSITIVE, Domain
 from markovia.core.labels import row_names
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, divided, weighted_logs
+from markovia.core.priors import Conjugate, weight_per_distribution, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
@@ -74,7 +74,9 @@ class Poisson(Counts):
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         """At each column's mean, in an exposure too short to shrink even the highest rate."""
-        exposure = divided(weight, self.rates.size) / np.fmax.reduce(values, initial=1)
+        exposure = weight_per_distribution(weight, self.rates.size) / np.fmax.reduce(
+            values, initial=1
+        )
         exposure = np.tile(exposure, (self.n_states, 1))
         return GammaRates(exposure * np.maximum(observed_mean(values), 1), exposure)
 

@@ -20,7 +20,7 @@ from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.emissions.marginals import Marginals, normal
 from markovia.emissions.observations import require_squarable
 
-SPREADS = {
+COVARIANCE_PARAMETER = {
     "full": "covariances",
     "diagonal": "variances",
     "spherical": "variances",
@@ -58,7 +58,7 @@ class Gaussian(Emissions):
     """(states, columns, columns); only the diagonals (states, columns) for independent columns."""
     _terms: Floats
     """From `density_terms`."""
-    takes_missing = True
+    accepts_missing_rows = True
 
     def __init__(
         self,
@@ -72,8 +72,8 @@ class Gaussian(Emissions):
         if (variances is None) == (covariances is None):
             raise ValueError("a Gaussian takes either variances or covariances")
         structure = structure or ("diagonal" if covariances is None else "full")
-        if structure not in SPREADS:
-            raise UnknownNameError("structure", structure, list(SPREADS))
+        if structure not in COVARIANCE_PARAMETER:
+            raise UnknownNameError("structure", structure, list(COVARIANCE_PARAMETER))
         if covariances is None:
             sigma = _from_variances(variances, means, structure)
         else:
@@ -87,7 +87,7 @@ class Gaussian(Emissions):
         if by_state.size == table.size:
             by_state = by_state.reshape(table.shape)
         self._set(means=means, structure=structure, n_states=n_states, n_columns=n_columns)
-        self._set(_means=table, _covariances=by_state, **{SPREADS[structure]: sigma})
+        self._set(_means=table, _covariances=by_state, **{COVARIANCE_PARAMETER[structure]: sigma})
         try:
             self._set(_terms=density_terms(table, by_state))
         except np.linalg.LinAlgError:
@@ -124,12 +124,14 @@ class Gaussian(Emissions):
         return {**self.own_parameters(), "structure": self.structure}
 
     def replace(self, **changes: Any) -> Self:
-        if ("covariances" if SPREADS[self.structure] == "variances" else "variances") in changes:
+        if (
+            "covariances" if COVARIANCE_PARAMETER[self.structure] == "variances" else "variances"
+        ) in changes:
             return type(self)(**{"means": self.means, **changes})
         return super().replace(**changes)
 
     def domains(self) -> dict[str, Domain]:
-        name = SPREADS[self.structure]
+        name = COVARIANCE_PARAMETER[self.structure]
         return {"means": REAL, name: POSITIVE if name == "variances" else COVARIANCE}
 
     def shared(self) -> tuple[str, ...]:
@@ -152,14 +154,16 @@ class Gaussian(Emissions):
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         return moments(values, weights, self._means, self._covariances)
 
-    def summarise(self, values: Floats, weights: Floats, complete: bool = False) -> Statistics:
+    def sufficient_statistics(
+        self, values: Floats, weights: Floats, complete: bool = False
+    ) -> Statistics:
         if not complete and self.n_columns > 1:
-            return super().summarise(values, weights)
+            return super().sufficient_statistics(values, weights)
         statistics = self.statistics(values, weights)  # The kernel skips NaN, and sums the mass.
         return statistics, statistics.counts[:, 0]
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        name = SPREADS[self.structure]
+        name = COVARIANCE_PARAMETER[self.structure]
         step = GaussianMStep(statistics, self._means, self._covariances, self.structure, frozen)
         sigma = step.covariances().reshape(getattr(self, name).shape)
         return {"means": step.means.reshape(self.means.shape), name: sigma}
@@ -188,7 +192,9 @@ class Gaussian(Emissions):
         return normal(self._means, self.variances.reshape(self.n_states, -1))
 
     def prior_from(self, values: Floats, weights: Floats) -> NormalInverseWishart:
-        return NormalInverseWishart.from_moments(self.summarise(values, weights)[0], self._means)
+        return NormalInverseWishart.from_moments(
+            self.sufficient_statistics(values, weights)[0], self._means
+        )
 
     def weak_prior(self, values: Floats, weight: float) -> NormalInverseWishart:
         return NormalInverseWishart.weak(self._covariances.shape, values, weight)
@@ -220,14 +226,14 @@ def _from_variances(argument: Any, means: Floats, structure: str) -> Floats:
         variances = _shaped(variances, "variances", shape, structure)
     else:
         variances = np.full(shape, variances)
-    if SPREADS[structure] == "variances":
+    if COVARIANCE_PARAMETER[structure] == "variances":
         return variances
     matrices = variances.reshape(-1, 1, n_columns) * np.eye(n_columns)
     return matrices[0] if structure == "tied" else matrices
 
 
 def _from_covariances(argument: Any, means: Floats, structure: str) -> Floats:
-    if SPREADS[structure] != "covariances":
+    if COVARIANCE_PARAMETER[structure] != "covariances":
         raise ValueError(f"a {structure} Gaussian takes variances, not covariances")
     shape = (len(means), means[0].size, means[0].size)[structure == "tied" :]
     name = "covariances"

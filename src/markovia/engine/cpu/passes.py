@@ -9,7 +9,7 @@ from markovia.core.types import Bools, Floats, Ints
 from markovia.engine.cpu.blocks import NO_PLANES, Block, on_block
 from markovia.engine.cpu.plan import BLOCK_CELLS, IDLE, Layout, Plan
 from markovia.engine.cpu.simd.operations import WIDTH
-from markovia.engine.cpu.simd.packing import hand_over
+from markovia.engine.cpu.simd.packing import store_boundary_messages
 from markovia.engine.cpu.simd.semirings import LOWEST
 from markovia.engine.trellis import Trellis
 
@@ -70,13 +70,13 @@ class Pass:
         layout = block.layout
         guesses = np.zeros((layout.groups, block.states, layout.lanes))
         logs = block.sweep(self.backward, np.zeros_like(guesses[:1]), guesses)
-        hand_over(layout.subsequences, guesses, logs, self.incoming, self.log_scales)
+        store_boundary_messages(layout.subsequences, guesses, logs, self.incoming, self.log_scales)
         self.incoming[IDLE] = 0
 
     def _record(self, subsequences: Ints, outgoing: Floats, logs: Floats) -> None:
         self._log_likelihoods[subsequences.ravel()] = logs[1]
         if self._tracks:
-            hand_over(subsequences, outgoing, logs, self.outgoing, self.log_scales)
+            store_boundary_messages(subsequences, outgoing, logs, self.outgoing, self.log_scales)
 
     def sweep_all(self, layouts: list[Layout]) -> None:
         parallel_map(partial(on_block, self.trellis, job=self.sweep, best=self.best), layouts)

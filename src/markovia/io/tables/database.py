@@ -98,7 +98,7 @@ class DatabaseTable(FileTable):
         is_text: bool,
     ) -> None:
         self.connection, self._line_of, self.is_text = connection, line_of, is_text
-        self.title, self.spelling = request.title, request.spelling
+        self.title, self.notation = request.title, request.notation
         self._types = [kind.id for kind in connection.sql("from inputs").types]
         self.name_columns(headings, len(self._types))
         self.n_rows = self.rows("select count(*) from inputs")[0][0]
@@ -157,10 +157,10 @@ class DatabaseTable(FileTable):
         """Only cells that any reader would take for the same number; `Notation` judges the rest."""
         doubtful = f"contains({cell}, '_') or ({cell} >= '00' and {cell} < '0:')"
         written = cell
-        if self.spelling.likely_decimal == ",":
+        if self.notation.likely_decimal == ",":
             doubtful += f" or contains({cell}, '.')"
             written = f"replace({cell}, ',', '.')"
-        missing = ", ".join(map(literal, self.spelling.missing_words))
+        missing = ", ".join(map(literal, self.notation.missing_words))
         expression = (
             f"case when {cell} is null or {cell} in ({missing}) then 'nan'::double "
             f"when not ({doubtful}) then try_cast({written} as double) end"

@@ -62,10 +62,10 @@ def read_delimited(text: str, request: Request) -> FileTable:
         grouped = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*").fullmatch
         cells = (cell for row in sample for cell in row if _DECIMAL_COMMA(cell))
         if separator == ";" or not all(map(grouped, cells)):
-            request = replace(request, spelling=replace(request.spelling, has_decimal_commas=True))
+            request = replace(request, notation=replace(request.notation, has_decimal_commas=True))
     table = _read_large(text, head, separator, request) if len(text) > LARGE else None
     table = table or _read_rows(text, separator, request)
-    comma = ";" if request.spelling.likely_decimal == "," else ","
+    comma = ";" if request.notation.likely_decimal == "," else ","
     table.separator = separator if separator in _SEPARATORS else comma
     return table
 

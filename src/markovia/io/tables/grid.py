@@ -37,7 +37,7 @@ class GridTable(FileTable):
         unit: str = "line",
         originals: Sequence[Sequence[Any]] | None = None,
     ) -> None:
-        self.title, self.spelling, self.n_rows = request.title, request.spelling, len(rows)
+        self.title, self.notation, self.n_rows = request.title, request.notation, len(rows)
         self.name_columns(headings, len(rows[0]) if rows else 0)
         self._rows, self._lines, self.unit, self._originals = rows, lines, unit, originals
 
@@ -46,9 +46,9 @@ class GridTable(FileTable):
 
     def typed(self, column: int) -> Array | None:
         """Only cells that any reader would take for the same number; `Notation` judges the rest."""
-        respelled = {"nan": ""} | dict.fromkeys(self.spelling.missing_words, "nan")
+        respelled = {"nan": ""} | dict.fromkeys(self.notation.missing_words, "nan")
         words = [respelled.get(cell, cell) for cell in map(itemgetter(column), self._rows)]
-        text, mark = "\0".join(words) + "\0", self.spelling.likely_decimal
+        text, mark = "\0".join(words) + "\0", self.notation.likely_decimal
         if not _are_plain(text) or text.count("\0") != len(words) or (mark != "." and "." in text):
             return None
         return np.fromiter(map(float, words), np.float64, len(words))

@@ -11,10 +11,12 @@ from markovia.core.errors import ObservationError, listing
 from markovia.core.notes import note, option
 from markovia.core.types import Array
 from markovia.data.sequences import Sequences
+from markovia.data.tables.columns import holds_times
 from markovia.data.tables.dates import run_backwards
-from markovia.data.tables.layout import Expected, Layout, Names, holds_times
+from markovia.data.tables.layout import Layout, Names
 from markovia.data.tables.notation import Notation, is_number, number
 from markovia.data.tables.results import flat_columns
+from markovia.data.tables.roles import Expected
 from markovia.io.streams import PathLike, name_of
 from markovia.io.tables.formats import read_table
 from markovia.io.tables.table import FileTable, Request
@@ -48,7 +50,7 @@ def read(
     """
     layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
     layout = layout.updated(covariates=covariates, known_states=known_states, date_order=date_order)
-    return read_source(path, layout, expect, **options).data
+    return read_table_data(path, layout, expect, **options).data
 
 
 def open_table(
@@ -126,7 +128,7 @@ class TableData:
         return wide
 
 
-def read_source(
+def read_table_data(
     path: PathLike, layout: Layout, expect: Expected = None, **options: Any
 ) -> TableData:
     """`read`, keeping what is needed to name a line and to write results."""

@@ -10,8 +10,9 @@ import numpy as np
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Ints
 from markovia.data.arrays import as_array
-from markovia.data.tables.layout import Expected, Layout
+from markovia.data.tables.layout import Layout
 from markovia.data.tables.notation import is_number, number
+from markovia.data.tables.roles import Expected
 from markovia.data.tables.table import Cells
 from markovia.io.tables.delimited import NO_SEPARATOR
 from markovia.io.tables.headers import is_comment, matches, wanted_names
@@ -40,7 +41,7 @@ class SymbolTable(FileTable):
         lines: Sequence[int],
         line_lengths: Sequence[int],
     ) -> None:
-        self.title, self.spelling, self.n_rows = request.title, request.spelling, len(symbols.codes)
+        self.title, self.notation, self.n_rows = request.title, request.notation, len(symbols.codes)
         self.name_columns(["sequence", "position", "symbol"], 3)
         self._symbols, self._names, self._lengths = symbols, list(names), np.array(lengths)
         self._lines, self._line_ends = lines, np.cumsum([0, *line_lengths])
@@ -93,7 +94,7 @@ def read_fasta(text: str, request: Request) -> SymbolTable:
     symbols = Cells([known.get(letter, letter) for letter in letters], symbols.codes)
     table = SymbolTable(request, symbols, names, lengths, lines, list(map(len, strings)))
     if invalid := [at for at, c in enumerate(letters) if not re.fullmatch(r"[A-Z*.?-]", c)]:
-        row = symbols.first_of(invalid)
+        row = symbols.first_row_of(invalid)
         letter = letters[symbols.codes[row]]
         raise ValueError(f"{request.title}, {table.place(row)}: {letter!r} is not a FASTA letter")
     return table

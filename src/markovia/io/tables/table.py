@@ -10,8 +10,9 @@ import numpy as np
 
 from markovia.core.labels import is_missing
 from markovia.data.tables.columns import column_values
-from markovia.data.tables.layout import Expected, Layout
+from markovia.data.tables.layout import Layout
 from markovia.data.tables.notation import Notation
+from markovia.data.tables.roles import Expected
 from markovia.data.tables.table import Table, text_of
 
 N_FIRST_CELLS = 12
@@ -30,7 +31,7 @@ class Request:
     title: str
     layout: Layout
     expect: Expected
-    spelling: Notation
+    notation: Notation
     encoding: str | None = None
     sheet: str | None = None
     separator: str | None = None
@@ -46,15 +47,15 @@ class Request:
 
     def with_default_missing(self, words: tuple[str, ...] = ("nan",)) -> Self:
         """For a format with its own way to mark a missing value, in which "NA" is just a word."""
-        if self.spelling.missing is not None:
+        if self.notation.missing is not None:
             return self
-        return replace(self, spelling=replace(self.spelling, missing=words))
+        return replace(self, notation=replace(self.notation, missing=words))
 
 
 class FileTable(Table):
     """A file's cells as text, with enough of its format to write the user's rows back."""
 
-    spelling: Notation
+    notation: Notation
     headings: list[str] | None = None
     """The header as written; None if the file has none."""
     separator = ","

@@ -78,7 +78,7 @@ def _write_text(
     suffix = output_format(path)
     separator = "," if table is None or (table.separator == "\t" and suffix) else table.separator
     separator = "\t" if suffix == ".tsv" else separator
-    mark = table.spelling.likely_decimal if table else "."
+    mark = table.notation.likely_decimal if table else "."
     with write_text(path) as stream:
         if path not in (None, STANDARD) and table is not None and table.needs_byte_order_mark:
             stream.write("\ufeff")

@@ -1,7 +1,7 @@
 """Checkpointing: what lets a fit that is stopped resume, or hand back its best model so far.
 
-A fit runs inside `checkpointing`. The EM driver reports each new run to `enrol`, and makes each
-pass over the data through `recalled`. Outside that context, neither keeps anything.
+A fit runs inside `checkpointing`. The EM driver reports each new run to `register_run`, and makes
+each pass over the data through `cached`. Outside that context, neither keeps anything.
 """
 
 import os
@@ -45,7 +45,7 @@ class _Run(Protocol):
     source: Source
 
     @property
-    def point(self) -> Any: ...
+    def current(self) -> Any: ...
     def diagnosis(self) -> Any: ...
 
 
@@ -73,7 +73,7 @@ def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[None]:
     except KeyboardInterrupt:
         if not (runs := list(fit.runs)):
             raise
-        raise Interrupted(max(runs, key=_rank).point.model) from None
+        raise Interrupted(max(runs, key=_rank).current.model) from None
     finally:
         _current.reset(token)
         if fit.file is not None:
@@ -82,10 +82,13 @@ def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[None]:
 
 def _rank(run: _Run) -> tuple[bool, float]:
     """A run that is known to have collapsed comes below all others, whatever its objective."""
-    return run.point.totals is None or not run.diagnosis().collapsed.any(), run.point.objective
+    return (
+        run.current.statistics is None or not run.diagnosis().collapsed.any(),
+        run.current.objective,
+    )
 
 
-def enrol(run: _Run) -> None:
+def register_run(run: _Run) -> None:
     """Count a new run among the current fit's."""
     if (fit := _current.get()) is not None:
         if run.source is not fit.source:  # Objectives on a sample and on all the data differ.
@@ -94,7 +97,7 @@ def enrol(run: _Run) -> None:
         fit.runs.add(run)
 
 
-def recalled(source: Source, model: HMM, kind: str, compute: Callable[[], Any]) -> Any:
+def cached(source: Source, model: HMM, kind: str, compute: Callable[[], Any]) -> Any:
     """`compute()`, unless the current fit's checkpoint has it. See `CheckpointFile.cached`."""
     if (fit := _current.get()) is None or fit.file is None:
         return compute()

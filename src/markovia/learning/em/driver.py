@@ -14,8 +14,9 @@ from markovia.core.parameters import Coordinates
 from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
-from markovia.inference.sources import Source, SufficientStatistics
-from markovia.learning.em.checkpointing import enrol, recalled
+from markovia.inference.e_step import SufficientStatistics
+from markovia.inference.sources import Source
+from markovia.learning.em.checkpointing import cached, register_run
 from markovia.learning.em.m_step import Objective
 
 MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
@@ -26,13 +27,13 @@ ROUNDING = 1e-14
 """A change of this fraction of the objective cannot be told from noise."""
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """One iterate of EM: a model and its E step."""
 
     model: HMM
     objective: float
     log_likelihood: float
-    totals: SufficientStatistics | None
+    statistics: SufficientStatistics | None
     """None if it was only scored."""
 
 
@@ -46,43 +47,45 @@ class EMRun:
     """
 
     def __init__(
-        self, source: Source, rules: Objective, model: HMM, accelerated: bool = False
+        self, source: Source, criterion: Objective, model: HMM, accelerated: bool = False
     ) -> None:
-        self.source, self.rules = source, rules
-        self.point = self._evaluated(rules.completed(model))
-        if self.objective == -math.inf < self.point.log_likelihood:  # Only the prior rules it out.
-            self.point = self._evaluated(rules.m_step(self.model, self.totals))
+        self.source, self.criterion = source, criterion
+        self.current = self._evaluated(criterion.completed(model))
+        if (
+            self.objective == -math.inf < self.current.log_likelihood
+        ):  # Only the prior rules it out.
+            self.current = self._evaluated(criterion.m_step(self.model, self.statistics))
         # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
-        self.accelerated = accelerated and not (rules.best_path or self.diagnosis().notes)
+        self.accelerated = accelerated and not (criterion.best_path or self.diagnosis().notes)
         self.history = [self.objective]
-        self.remaining = math.inf
+        self.remaining_gain = math.inf
         """An estimate of what the objective has still to gain."""
-        self.trail = [self.point]
+        self.recent = [self.current]
         """The iterates since the last extrapolation."""
         self.step_bound = 4.0
         """The bound on SQUAREM's step length."""
-        enrol(self)
+        register_run(self)
         self.momentum_origin, self.momentum = self.model, 1.0
         """The model at the last momentum step, and the next one's multiple of the change since."""
 
     @property
     def model(self) -> HMM:
-        return self.point.model
+        return self.current.model
 
     @property
     def objective(self) -> float:
-        return self.point.objective
+        return self.current.objective
 
     @property
     def n_iterations(self) -> int:
         return len(self.history) - 1
 
     @property
-    def totals(self) -> SufficientStatistics:
-        if self.point.totals is None:
-            self.point = self._evaluated(self.model)
-        assert self.point.totals is not None
-        return self.point.totals
+    def statistics(self) -> SufficientStatistics:
+        if self.current.statistics is None:
+            self.current = self._evaluated(self.model)
+        assert self.current.statistics is not None
+        return self.current.statistics
 
     def require_possible(self) -> None:
         """Raise the error that says where the model finds the data impossible, if it does."""
@@ -91,14 +94,14 @@ class EMRun:
             raise ValueError("the prior's observations are impossible under the initial model")
 
     def diagnosis(self) -> Diagnosis:
-        return self.rules.diagnosis(self.model, self.totals)
+        return self.criterion.diagnosis(self.model, self.statistics)
 
     def advance(
         self, steps: int, tolerance: float, watch: Callable[["EMRun"], None] | None = None
     ) -> None:
         """Take up to so many steps, until less than `tolerance` remains to be gained."""
         for _ in range(steps):
-            if self.remaining <= tolerance or self.objective == -math.inf:
+            if self.remaining_gain <= tolerance or self.objective == -math.inf:
                 return
             self.step()
             if watch is not None:
@@ -108,72 +111,72 @@ class EMRun:
         """One iteration. The last needs only a score, not a whole E step."""
         if self.accelerated and (self._momentum_step() or self._squarem_step()):
             return
-        before = self.point
+        before = self.current
         noise = ROUNDING * max(abs(before.objective), 1)
-        proposal = self.rules.m_step(before.model, self.totals)
+        proposal = self.criterion.m_step(before.model, self.statistics)
         candidate = self._evaluated(proposal, is_last)
         if not candidate.objective >= before.objective - 100 * noise:
             candidate = self._halved(proposal)
         gain = candidate.objective - before.objective
         self._record(candidate if gain >= -100 * noise else before)
-        self.trail = [*self.trail[-2:], self.point]
+        self.recent = [*self.recent[-2:], self.current]
         if gain <= noise:
-            self.remaining = 0
-        elif len(self.trail) == 3:
+            self.remaining_gain = 0
+        elif len(self.recent) == 3:
             # Gains fall off geometrically. Just after SQUAREM they fall faster than later.
-            earlier = self.trail[1].objective - self.trail[0].objective
+            earlier = self.recent[1].objective - self.recent[0].objective
             steps_left = gain / (earlier - gain) if earlier > gain else math.inf
-            self.remaining = gain * max(steps_left, self.step_bound if self.accelerated else 1)
+            self.remaining_gain = gain * max(steps_left, self.step_bound if self.accelerated else 1)
 
     def relabel(self, model: HMM) -> None:
         """Go on from the same model with its states in another order."""
-        self.point = self._evaluated(model)
-        self.history[-1], self.trail = self.objective, [self.point]
+        self.current = self._evaluated(model)
+        self.history[-1], self.recent = self.objective, [self.current]
 
-    def _record(self, point: Point) -> None:
-        self.point = point
-        self.history.append(point.objective)
+    def _record(self, current: Iterate) -> None:
+        self.current = current
+        self.history.append(current.objective)
 
-    def _evaluated(self, model: HMM, only_score: bool = False) -> Point:
-        source, best_path = self.source, self.rules.best_path
+    def _evaluated(self, model: HMM, only_score: bool = False) -> Iterate:
+        source, best_path = self.source, self.criterion.best_path
         if only_score and not best_path:
-            totals, score = None, recalled(source, model, "score", lambda: source.score(model))
+            statistics, score = None, cached(source, model, "score", lambda: source.score(model))
         else:
-            totals = recalled(
+            statistics = cached(
                 source, model, f"{best_path=}", lambda: source.e_step(model, best_path)
             )
-            score = totals.log_likelihood
-        return Point(model, self.rules.objective(model, score), score, totals)
+            score = statistics.log_likelihood
+        return Iterate(model, self.criterion.objective(model, score), score, statistics)
 
-    def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Point:
+    def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Iterate:
         """The iterate that `build` gives; of objective minus infinity if it is no valid model."""
         with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
-            return self._evaluated(self.rules.completed(build(*arguments)))
-        return Point(self.model, -math.inf, -math.inf, None)
+            return self._evaluated(self.criterion.completed(build(*arguments)))
+        return Iterate(self.model, -math.inf, -math.inf, None)
 
-    def _halved(self, proposal: HMM) -> Point:
+    def _halved(self, proposal: HMM) -> Iterate:
         """Step halving, for an M step with no closed form that has overshot."""
-        coordinates = self.rules.coordinates(self.model)
+        coordinates = self.criterion.coordinates(self.model)
         here, there = coordinates.vector(self.model), coordinates.vector(proposal)
         for halving in range(1, MAX_HALVINGS):
             candidate = self._tried(coordinates.at, here + (there - here) / 2**halving)
             if candidate.objective >= self.objective:
                 return candidate
-        return self.point
+        return self.current
 
     def _squarem_step(self) -> bool:
-        if len(self.trail) < 3:
+        if len(self.recent) < 3:
             return False
-        first, second, third = self.trail
-        self.trail = [third]
+        first, second, third = self.recent
+        self.recent = [third]
         # The length comes from the gains, not from the parameters, so no unit affects it.
         earlier, later = second.objective - first.objective, third.objective - second.objective
         rate = math.sqrt(later / earlier) if 0 < later < earlier else 1
         length = min(1 / max(1 - rate, 1e-9), self.step_bound)
         if length < 1.5:
             return False
-        coordinates = self.rules.coordinates(third.model)
-        a, b, c = (coordinates.vector(point.model) for point in (first, second, third))
+        coordinates = self.criterion.coordinates(third.model)
+        a, b, c = (coordinates.vector(current.model) for current in (first, second, third))
         if not self._accept_step(
             coordinates, c, a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a), 1
         ):
@@ -188,7 +191,7 @@ class EMRun:
         earlier, self.momentum_origin = self.momentum_origin, self.model
         if self.n_iterations < 3 * MOMENTUM_INTERVAL:  # Most runs are over by then.
             return False
-        coordinates = self.rules.coordinates(self.model)
+        coordinates = self.criterion.coordinates(self.model)
         here = coordinates.vector(self.model)
         is_accepted = self._accept_step(
             coordinates, here, self.momentum * (here - coordinates.vector(earlier)), 2
@@ -206,9 +209,11 @@ class EMRun:
         )
         for _ in range(em_steps):
             if -math.inf < candidate.objective < self.objective:
-                candidate = self._tried(self.rules.m_step, candidate.model, candidate.totals)
+                candidate = self._tried(
+                    self.criterion.m_step, candidate.model, candidate.statistics
+                )
         if not candidate.objective > self.objective:
             return False
         self._record(candidate)
-        self.trail = [candidate]
+        self.recent = [candidate]
         return True

@@ -16,15 +16,19 @@ from markovia.core.parameters import Coordinates, Frozen, Parametric, within
 from markovia.core.types import Ints
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
-from markovia.inference.sources import SufficientStatistics
+from markovia.inference.e_step import SufficientStatistics
+from markovia.learning.em.stationary import (
+    stationary_start,
+    with_start_counted,
+    with_stationary_start,
+)
 from markovia.learning.priors import ModelPrior
-from markovia.learning.stationary import stationary_start, with_start_counted, with_stationary_start
 from markovia.transitions.start import Start
 
 Parameters = TypeVar("Parameters", bound=Parametric)
 
 
-def softened(model: Parameters, neutral: Parameters, weight: float) -> Parameters:
+def without_zeros(model: Parameters, neutral: Parameters, weight: float) -> Parameters:
     """`model` mixed with a little of `neutral`, since EM cannot bring a probability back from 0."""
     domains, others, changes = model.all_domains(), neutral.parameters(), {}
     for name, values in model.parameters().items():
@@ -54,9 +58,9 @@ class Objective:
     def n_parameters(self) -> int:
         return self.coordinates(self.template).size
 
-    def softened(self, model: HMM, weight: float = 1e-5) -> HMM:
+    def without_zeros(self, model: HMM, weight: float = 1e-5) -> HMM:
         """What is allowed, but was never seen in the data, becomes unlikely and not impossible."""
-        return softened(model, self.template, weight)
+        return without_zeros(model, self.template, weight)
 
     def coordinates(self, model: HMM) -> Coordinates:
         """The free parameters. Pass what `Coordinates.at` gives through `completed`."""
@@ -90,12 +94,13 @@ class Objective:
         frozen, operator = self.frozen, model.operator
         if self.stationary:
             transitions = with_start_counted(model, transitions, start)
-        operator = operator.updated(transitions, within("transitions", frozen))
+        if transitions is not None:
+            operator = operator.m_step(transitions, within("transitions", frozen))
         components = {
             "start": Start(stationary_start(operator, model.states))
             if self.stationary
-            else model.start_model.updated(start, frozen),
+            else model.start_model.m_step(start, frozen),
             "transitions": operator,
-            "emissions": model.emissions.updated(emissions, within("emissions", frozen)),
+            "emissions": model.emissions.m_step(emissions, within("emissions", frozen)),
         }
         return model.rebuilt({}, components)

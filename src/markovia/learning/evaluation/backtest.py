@@ -17,7 +17,7 @@ from markovia.hmm.model import HMM
 from markovia.learning import diagnostics
 from markovia.learning.evaluation.refits import aligned, refit
 from markovia.learning.fitting import fit, sequences_to_fit
-from markovia.learning.naming import StateOrderError
+from markovia.learning.label_switching import StateOrderError
 from markovia.learning.result import Fit
 
 UNSEEN_PROBABILITY = 1e-12
@@ -129,7 +129,7 @@ def _refitted_models(
             current, searched_at = _cold_start(window, options, last), step
         last = current if last is None else aligned(current, last.model, last_window)
         last_window = window
-        yield last.rules.softened(last.model, UNSEEN_PROBABILITY)
+        yield last._objective.without_zeros(last.model, UNSEEN_PROBABILITY)
         for warning in last.warnings:
             kind = type(warning)
             warnings.setdefault(kind, kind(f"In the fit at step {step:,}: {warning}"))
@@ -150,6 +150,6 @@ def _cold_start(window: Sequences, options: dict[str, Any], last: Fit | None) ->
 def _warm_start(last: Fit, window: Sequences) -> Fit | None:
     """EM from the last fit. None if a state collapses, or the data has a new symbol, say."""
     with suppress(ValueError):
-        updated = refit(last, window)
-        return None if updated.collapsed_states else updated
+        m_step = refit(last, window)
+        return None if m_step.collapsed_states else m_step
     return None

@@ -29,10 +29,10 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     """
     check_fit(fit, level)
     whole_number(n_samples, "n_samples", 2, 1_000_000)
-    if not isinstance(fit.source, MemorySource):
+    if not isinstance(fit._source, MemorySource):
         raise ValueError("the bootstrap needs data in memory; standard_errors(fit) does not")
     model, rng, estimates = fit.model, generator(seed), []
-    real = _unweighted(sequences_for(model, fit.source.data))
+    real = _unweighted(sequences_for(model, fit._source.data))
     for index in range(n_samples):
         progress.report(f"Refitting sample {index + 1} of {n_samples}")
         data = _simulated(model, real, rng)

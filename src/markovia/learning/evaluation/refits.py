@@ -17,8 +17,8 @@ STOPPING = StoppingRule(MAX_ITERATIONS, tolerance=1e-4)
 
 def refit(fit: Fit, data: Sequences) -> Fit:
     """EM on other data, from the model of `fit` and with its objective."""
-    source, initial = MemorySource(data), fit.rules.softened(fit.model, 1e-3)
-    optimum = single_start(source, fit.rules, initial, STOPPING, accelerated=True, watch=None)
+    source, initial = MemorySource(data), fit._objective.without_zeros(fit.model, 1e-3)
+    optimum = single_start(source, fit._objective, initial, STOPPING, accelerated=True, watch=None)
     return fit_result(optimum, source.n_observations(initial), STOPPING.tolerance)
 
 
@@ -26,7 +26,7 @@ def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
     """Undo label switching: match each state to that of `reference` which holds the same rows."""
     from scipy.optimize import linear_sum_assignment
 
-    if (groups := fit.rules.groups) is None:
+    if (groups := fit._objective.groups) is None:
         return fit
     old, new = (model.posterior(data, unknown="missing") for model in (reference, fit.model))
     _, order = linear_sum_assignment(np.where(groups[:, None] == groups, -old.T @ new, np.inf))

@@ -64,7 +64,7 @@ class MultiStart:
         self.cost += sum(run.n_iterations + 2 for run in runs)  # An initial model costs two.
 
     def _can_gain(self, run: EMRun) -> bool:
-        return run.remaining > TOLERANCE and run.n_iterations < self.max_iterations
+        return run.remaining_gain > TOLERANCE and run.n_iterations < self.max_iterations
 
 
 def _distinct(ranked: list[EMRun]) -> list[EMRun]:

@@ -20,17 +20,21 @@ MAX_CELLS = 1 << 21
 
 
 def is_surveyed_whole(source: Source) -> bool:
-    """Whether `source.survey()` is all of the data."""
-    return isinstance(source, MemorySource) or source.pieces.n_steps == source.survey().n_steps
+    """Whether `source.representative()` is all of the data."""
+    return (
+        isinstance(source, MemorySource) or source.chunks.n_steps == source.representative().n_steps
+    )
 
 
 def worst_explained(source: Source, model: HMM) -> Ints:
     """Steps in and around the slices of all the data that `model` explains worst."""
     size = max(MAX_CELLS // model.operator.n_expanded, 1024)
-    chunks = MemoryChunks(source.survey(), size) if is_surveyed_whole(source) else source.pieces
+    chunks = (
+        MemoryChunks(source.representative(), size) if is_surveyed_whole(source) else source.chunks
+    )
     messages = BoundaryMessages(chunks, model)
     messages.settle()
-    entries = {at: (messages.entry(at),) for at in range(chunks.n_pieces)}
+    entries = {at: (messages.entry(at),) for at in range(chunks.n_chunks)}
     scores, rows = np.dstack(list(messages.each(_worst_in_chunk, entries)))
     firsts = chunks.outline.bounds[:-1] - chunks.continues[:-1]
     steps = rows.astype(np.int64) + firsts.repeat(N_WORST)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from markovia.core.types import Floats, Ints
-from markovia.emissions.scales import compressed, ranked
+from markovia.emissions.scales import rank_scores, robust_scores
 
 MAX_CLUSTERED = 2000
 """The rows from which the centres of clusters are found."""
@@ -29,7 +29,7 @@ class InitialResponsibilities:
         Logarithms and ranks keep outliers, or one distant state, from hiding all the others.
         """
         if (scale := int(self.rng.choice((0, 0, 1, 2)))) not in self._scaled:
-            self._scaled[scale] = (compressed if scale == 1 else ranked)(self.features)
+            self._scaled[scale] = (robust_scores if scale == 1 else rank_scores)(self.features)
         points = np.abs(self._scaled[scale]) if self.rng.random() < 0.2 else self._scaled[scale]
         return self.moving_average(points, int(self.rng.choice(self._radii)))
 

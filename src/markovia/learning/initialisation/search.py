@@ -92,7 +92,9 @@ def search(
     has_order = specification.start is not None or not specification.allowed.all()
     draw_sample = partial(source.sample, min(SAMPLE, 20_000_000 // n_states), rng, has_order)
     sample = draw_sample()
-    first = last = _Search(sample or source.survey(), specification, objective, rng, max_iterations)
+    first = last = _Search(
+        sample or source.representative(), specification, objective, rng, max_iterations
+    )
     first.explore(n_starts)
     run, reached = first.best, first.multi_start.reached
     if run.objective == -math.inf:
@@ -133,7 +135,7 @@ class _Search:
     ) -> None:
         self.data, self.specification, self.objective = data, specification, objective
         source = MemorySource(_deduplicated(data))
-        self.initialiser = Initialiser(specification, source.observed(specification.template), rng)
+        self.initialiser = Initialiser(specification, source.encoded(specification.template), rng)
         self.multi_start = MultiStart(source, objective, max_iterations)
         self.max_iterations, self.budget = max_iterations, BUDGET
         self.is_cut_short = self.was_improving = False
@@ -199,7 +201,7 @@ class _Search:
     def candidates(self) -> list[HMM]:
         """The optima that a sample cannot tell apart, smoothed for data that they never saw."""
         close = self._optima_within(SAMPLING_ERROR * self.data.n_steps)
-        return [self.objective.softened(model) for model in close]
+        return [self.objective.without_zeros(model) for model in close]
 
     def _optima_within(self, margin: float) -> list[HMM]:
         threshold = self.best.objective - margin

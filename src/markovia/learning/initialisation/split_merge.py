@@ -21,7 +21,7 @@ TRIAL_ITERATIONS, FINAL_ITERATIONS = 2, 6
 """Of partial EM: for each way to divide a state, and then for the best way."""
 N_SINGLE = 3
 """The best changes are each tried alone, even if they seem to lose."""
-MAX_RANKED = 64
+MAX_K = 64
 """The best mergers, and the best splits, that are paired with each other."""
 MIN_ROWS = 6
 MARGIN, MIN_GAIN = 4, 10
@@ -75,9 +75,9 @@ class SplitMerge:
         pairs, sizes = self.similar_pairs[: len(posterior)], posterior @ self.weights
         kept, freed = np.where(np.diff(sizes[pairs]) > 0, pairs[:, ::-1], pairs).T
         both, merged = posterior[kept] + posterior[freed], self.family.reordered(kept)
-        for _ in range(merged.rounds):
-            statistics = merged.summarise(self.values, (both * self.weights).T)
-            merged = merged.updated(statistics, self.frozen)
+        for _ in range(merged.n_m_steps):
+            statistics = merged.sufficient_statistics(self.values, (both * self.weights).T)
+            merged = merged.m_step(statistics, self.frozen)
         new, ratios = merged.log_likelihoods(self.values).T, np.maximum(1 - both, 1e-300)
         for old in (kept, freed):
             ratios += posterior[old] * np.exp(np.minimum(new - np.maximum(logs[old], -1e300), 300))
@@ -102,7 +102,7 @@ class SplitMerge:
 
     def proposals(self, splits: list[Split]) -> Iterator[Floats]:
         """New responsibilities: with all the changes that seem to gain, with half, and with one."""
-        mergers, splits = self.mergers[:MAX_RANKED], splits[:MAX_RANKED]
+        mergers, splits = self.mergers[:MAX_K], splits[:MAX_K]
         changes = [(m, s) for m in mergers for s in splits if s.state not in (m.kept, m.freed)]
         changes.sort(key=lambda change: change[0].loss - change[1].gain)
         disjoint, touched = [], set[int]()
@@ -137,7 +137,7 @@ class SplitMerge:
         for halves in _divisions(initial, logs):
             if halves.sum(axis=1).min() >= 1:
                 halves = halves + 1e-3 * halves.mean(axis=1, keepdims=True)
-                family = pair.started(values, halves.T, initial.k_means)
+                family = pair.initialised(values, halves.T, initial.k_means)
                 trial = _PartialEM(family, values, halves[:, :-1] @ halves[:, 1:].T, self.frozen)
                 if trial.advance(TRIAL_ITERATIONS):
                     trials.append(trial)
@@ -190,7 +190,9 @@ class _PartialEM:
         for _ in range(iterations):
             family = self.family
             scores, _, self.counts, statistics = engine.expected_counts(
-                self.trellis(), None, lambda rows, w: self.family.summarise(self._at(rows), w)
+                self.trellis(),
+                None,
+                lambda rows, w: self.family.sufficient_statistics(self._at(rows), w),
             )
-            self.log_likelihood, self.family = scores[0], family.updated(statistics, self.frozen)
+            self.log_likelihood, self.family = scores[0], family.m_step(statistics, self.frozen)
         return self.log_likelihood > -np.inf and not family.diagnose(*statistics).collapsed.any()

@@ -13,7 +13,7 @@ from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
-from markovia.learning.em.m_step import softened
+from markovia.learning.em.m_step import without_zeros
 from markovia.learning.initialisation.responsibilities import InitialResponsibilities
 from markovia.learning.initialisation.split_merge import SplitMerge
 from markovia.learning.specification import ModelSpecification
@@ -39,8 +39,8 @@ class Initialiser:
         self.entry_weights[data.offsets[:-1]] = 0
         pooled, uniform = family, np.tile(self.weights, (self.n_states, 1)).T
         for _ in range(2):  # Sufficient statistics are centred on the current parameters.
-            pooled = pooled.updated(pooled.summarise(self.values, uniform), {})
-        self.pooled = softened(pooled, family, 1e-9)
+            pooled = pooled.m_step(pooled.sufficient_statistics(self.values, uniform), {})
+        self.pooled = without_zeros(pooled, family, 1e-9)
         """The family with every state fitted to all the data."""
         self.initial = InitialResponsibilities(data.offsets, self.pooled.features(self.values), rng)
         self._latest: tuple[HMM, SplitMerge] | None = None
@@ -154,11 +154,11 @@ class Initialiser:
     def _family(self, responsibilities: Floats) -> Emissions:
         """Emissions in which nothing is impossible, and no state has collapsed."""
         sizes, weights = responsibilities @ self.seen, responsibilities * self.weights
-        family = self.pooled.started(self.values, weights.T, self.initial.k_means)
-        statistics = family.summarise(self.values, weights.T)
+        family = self.pooled.initialised(self.values, weights.T, self.initial.k_means)
+        statistics = family.sufficient_statistics(self.values, weights.T)
         is_degenerate = family.diagnose(*statistics).collapsed | (sizes < sizes.sum() * 1e-6)
         if is_degenerate.any():  # Only then, since a distant state's rows would swamp a narrow one.
             smoothing = is_degenerate * (0.003 * sizes.mean() + 0.01 * sizes) / sizes.sum()
             weights = weights + smoothing[:, None] * self.weights
-            family = self.pooled.started(self.values, weights.T, self.initial.k_means)
-        return softened(family, self.pooled, 0.003 + 0.01 * self.rng.random())
+            family = self.pooled.initialised(self.values, weights.T, self.initial.k_means)
+        return without_zeros(family, self.pooled, 0.003 + 0.01 * self.rng.random())

@@ -10,7 +10,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from markovia.data.tables.layout import Expected, Layout
+from markovia.data.tables.layout import Layout
+from markovia.data.tables.roles import Expected
 from markovia.io.streams import STANDARD, PathLike, local_path, open_bytes, suffix_of
 from markovia.io.tables.formats import read_content
 from markovia.io.tables.reading import open_table, request_for

@@ -17,7 +17,7 @@ from markovia.io.atomic import check_writable, replacing, write_text
 from markovia.io.streams import STANDARD, PathLike, suffix_of
 from markovia.io.tables.database import connect, copy_to, file_literal
 from markovia.io.tables.writing import DUCKDB_FORMATS, copy_options, decoded_columns, output_format
-from markovia.out_of_core import queries
+from markovia.out_of_core import inference
 from markovia.out_of_core.chunks import Chunk, Chunks
 from markovia.out_of_core.messages import BoundaryMessages
 from markovia.out_of_core.scan.parsing import source_rows
@@ -41,11 +41,11 @@ def write_decoded(
     targets, scan, states = _targets(files, output), messages.chunks, messages.model.states
     log_probabilities = np.zeros(scan.n_sequences)
     if method == "viterbi":
-        results = _SpilledResults(scan, queries.viterbi(messages, log_probabilities))
+        results = _SpilledResults(scan, inference.viterbi(messages, log_probabilities))
     elif method == "posterior":
-        results = _SpilledResults(scan, queries.posterior_viterbi(messages))
+        results = _SpilledResults(scan, inference.posterior_viterbi(messages))
     else:
-        results = _SpilledResults(scan, queries.probabilities(messages, look_ahead=False))
+        results = _SpilledResults(scan, inference.probabilities(messages, look_ahead=False))
     chunks = results.file_chunks
     for target, indices in groupby(range(len(chunks)), lambda at: targets[chunks[at].part.title]):
         suffix = ".parquet" if output_format(target) in DUCKDB_FORMATS else output_format(target)
@@ -96,9 +96,9 @@ class _SpilledResults:
         first = scan.outline.chunks[0]
         self._sort = sort = first.sort if isinstance(first, SortedChunk) else None
         self.file_chunks: Any = scan.outline.chunks if sort is None else sort.chunks
-        self._cache, self._n_chunks = SpillCache(), scan.n_pieces
+        self._cache, self._n_chunks = SpillCache(), scan.n_chunks
         for count, (at, *arrays) in enumerate(results, 1):
-            progress.report(f"Decoding: chunk {count} of {scan.n_pieces}")
+            progress.report(f"Decoding: chunk {count} of {scan.n_chunks}")
             if sort is None:
                 self._cache[at] = arrays
                 continue

@@ -131,7 +131,7 @@ class CountDurations(Durations):
 
         old, domains = self.own_parameters(), self.domains()
         names = [name for name in old if name != "jumps"]
-        free = np.array([domains[n].movable(old[n]) & ~frozen.get(n, np.False_) for n in names])
+        free = np.array([domains[n].learnable(old[n]) & ~frozen.get(n, np.False_) for n in names])
         free &= (ended + continued).sum(axis=1) > 1e-200
         low, high = _LOG_BOUNDS[: len(names)].T[..., None]
         current = np.where(self._count_parameters > 0, log(self._count_parameters), low)

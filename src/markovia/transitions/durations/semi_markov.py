@@ -113,7 +113,7 @@ class Durations(Transitions):
     def log_start(self, start: Floats) -> Floats:
         return np.where(self._expansion.ages == 0, log(start)[self._expansion.state_of], -np.inf)
 
-    def updated(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         (state_of, ages, leaving, entered, _), count = self._expansion, self.n_states
         staying, jumping = np.split(statistics, [len(ages)])
         jumps = np.bincount(state_of[leaving] * count + entered, jumping, count**2)

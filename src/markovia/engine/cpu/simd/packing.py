@@ -87,7 +87,7 @@ def scatter(form: Any, values: Floats, rows: Ints, counts: Floats, plane: Floats
 
 
 @lean_kernel
-def hand_over(
+def store_boundary_messages(
     subsequences: Ints, by_lane: Floats, logs: Floats, messages: Floats, log_scales: Floats
 ) -> None:
     """Store log messages (groups, states, lanes) by subsequence, each less its largest entry.

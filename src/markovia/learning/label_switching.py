@@ -23,7 +23,7 @@ from markovia.data.tables.table import matching
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import EncodedData, observed_among
+from markovia.inference.encoding import EncodedData, observed_columns
 from markovia.inference.sources import Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.initialisation.outliers import is_surveyed_whole, worst_explained
@@ -222,14 +222,14 @@ def _order_by_moments(
     if (np.diff(order) < 0).any():
         run.relabel(_reordered(run, order))
         if has_soft:  # The start or the prior stayed in place, so this is no longer an optimum.
-            run.remaining = np.inf
+            run.remaining_gain = np.inf
             run.advance(*stopping)
     return key is not None or _means_clearly_rise(model, moments[:, order], classes)
 
 
 def _reordered(run: EMRun, order: Ints) -> HMM:
     model = run.model.reordered(order).replace(states=run.model.states)
-    return model.replace(start=run.model.start) if "start" in run.rules.frozen else model
+    return model.replace(start=run.model.start) if "start" in run.criterion.frozen else model
 
 
 def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingRule) -> bool:
@@ -238,7 +238,7 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
         for pair in pairwise(order[groups == group]):
             swapped = np.arange(len(order))
             swapped[list(pair)] = pair[::-1]
-            other = EMRun(run.source, run.rules, _reordered(run, swapped), accelerated=True)
+            other = EMRun(run.source, run.criterion, _reordered(run, swapped), accelerated=True)
             other.advance(stopping.max_iterations, 0.1)
             if other.objective > run.objective - DECISIVE_LOG_ODDS:
                 return False
@@ -247,7 +247,7 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
 
 def _state_moments(model: HMM, source: Source) -> Floats:
     """(2, states, columns) the mean and the variance of each state's observations."""
-    data, steps = source.survey(), MAX_CELLS // model.n_states
+    data, steps = source.representative(), MAX_CELLS // model.n_states
     if data.n_steps > steps or not is_surveyed_whole(source):
         outliers = worst_explained(source, model)
         data = source.sample(steps, np.random.default_rng(0), including=outliers) or data
@@ -292,7 +292,7 @@ def _by_symbol(family: Parametric) -> dict[str, Floats]:
 def _columns(model: HMM) -> list[str]:
     """Their names, or else their positions in the caller's data."""
     positions = range(model.emissions.n_columns + len(model.left_out or ()))
-    return list(model.columns or map(str, observed_among(model, positions)))
+    return list(model.columns or map(str, observed_columns(model, positions)))
 
 
 def _choices(model: HMM) -> list[str]:

@@ -14,7 +14,7 @@ from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.base import BaseChain
 from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
-from markovia.chain.structure import per_state, start_vector
+from markovia.chain.states import per_state, start_vector
 from markovia.core.checks import generator, whole_number
 from markovia.core.display import Table
 from markovia.core.labels import Labels
@@ -258,7 +258,7 @@ class MarkovChain(BaseChain, Value):
 
     def probability(self, data: Data) -> float:
         """The probability of a short sequence, its first state included."""
-        product = likelihood.of_short_path(self.transitions, self.start, self.states, data)
+        product = likelihood.short_path_probability(self.transitions, self.start, self.states, data)
         return exp(self.log_likelihood(data)) if product is None else product
 
     def predict(self, history: Data) -> Floats:

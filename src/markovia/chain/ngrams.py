@@ -6,7 +6,7 @@ from operator import and_
 
 import numpy as np
 
-from markovia.chain.matrices import Matrix, require_room, sparse
+from markovia.chain.matrices import Matrix, require_dense_size, sparse
 from markovia.core.types import Bools, Floats, Ints
 
 MAX_DENSE_CELLS = 1_000_000
@@ -50,7 +50,7 @@ def tally(
     else:
         keys, inverse = np.unique(keys, return_inverse=True)
         counts = np.bincount(inverse, weights).astype(np.float64)
-    require_room(len(keys), len(renumberings), "counting at this order")
+    require_dense_size(len(keys), len(renumberings), "counting at this order")
     rows = np.empty((len(keys), len(renumberings)), np.int64)
     for at, distinct in reversed(list(enumerate(renumberings))):
         keys, rows[:, at] = np.divmod(keys, n_states + 1)

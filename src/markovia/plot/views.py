@@ -7,8 +7,8 @@ import numpy as np
 
 from markovia.chain import likelihood
 from markovia.chain.continuous import ContinuousChain
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.higher_order import HigherOrderChain
-from markovia.chain.model import MarkovChain
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Data, Floats, Ints
@@ -34,7 +34,7 @@ def model_and_data(result: Any, data: Data = None) -> tuple[Any, Data]:
     return model, getattr(getattr(result, "source", None), "data", None) if data is None else data
 
 
-class Subject:
+class DataView:
     """A model with its data, or with one `sequence` of it, by name or else by number."""
 
     def __init__(self, result: Any, data: Data, sequence: Any = None, x: Any = None) -> None:

@@ -44,7 +44,7 @@ def start_vector(start: Any, states: Labels) -> Floats:
     return vector
 
 
-def marked_states(states: Any, labels: Labels, name: str = "") -> Bools:
+def state_mask(states: Any, labels: Labels, name: str = "") -> Bools:
     """One state or several, as a mask. If the argument's `name` is given, it may not be empty."""
     mask = np.zeros(len(labels), np.bool_)
     members = [states] if _is_one_state(states, labels) else list(states)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from markovia.chain.model import MarkovChain
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.solvers.dense import BLOCK, invert
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import Labels

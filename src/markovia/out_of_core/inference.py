@@ -4,7 +4,6 @@ Each function settles the boundary messages, and then runs the engine on one chu
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from markovia.inference.model import Model
 from markovia.out_of_core.chunks import MemoryChunks
 from markovia.out_of_core.messages import BoundaryMessages, outgoing
 
-WINDOW = 1 << 21
+CHUNK_STEPS = 1 << 21
 """The steps in a chunk of data that is in memory."""
 MAX_PROBABILITIES = 1 << 22
 """The most state probabilities in such a chunk."""
@@ -32,12 +31,12 @@ def log_likelihoods(messages: BoundaryMessages) -> Floats:
     chunks, logs = messages.chunks, np.zeros(messages.chunks.n_sequences)
     first = chunks.sequence_at(chunks.outline.bounds)
     # A chunk in which no sequence ends contributes only its gain, which is known already.
-    ending = [at for at in range(chunks.n_pieces) if first[at] != first[at + 1]]
+    ending = [at for at in range(chunks.n_chunks) if first[at] != first[at + 1]]
     scores = messages.each(_score, {at: (messages.entry(at),) for at in ending})
     for at, score in zip(ending, scores, strict=True):
         logs[first[at] : first[at + 1]] += score[: first[at + 1] - first[at]]
     for at in np.flatnonzero(chunks.continues).tolist():
-        logs[first[at]] += messages.log_gain(at - 1)
+        logs[first[at]] += messages.log_scale(at - 1)
     return logs
 
 
@@ -47,7 +46,7 @@ def _score(model: Model, encoded: EncodedData, entry: Floats | None) -> Floats:
 
 def require_all_possible(messages: BoundaryMessages) -> None:
     """Raise the error that names the first impossible step, given settled messages."""
-    for at in range(messages.chunks.n_pieces):
+    for at in range(messages.chunks.n_chunks):
         list(messages.each(_require_possible, {at: (messages.entry(at),)}))
 
 
@@ -67,8 +66,8 @@ def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tupl
     messages.settle(look_ahead)
     require_possible_boundaries(messages)
     chunks = messages.chunks
-    for first in range(0, chunks.n_pieces, chunks.runner.n_workers):
-        group = range(first, min(first + chunks.runner.n_workers, chunks.n_pieces))
+    for first in range(0, chunks.n_chunks, chunks.runner.n_workers):
+        group = range(first, min(first + chunks.runner.n_workers, chunks.n_chunks))
         arguments = {at: (messages.entry(at), messages.exit(at), look_ahead) for at in group}
         try:
             yield from zip(group, messages.each(_probabilities, arguments), strict=True)
@@ -91,9 +90,9 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
     messages.settle(best=True)
     require_possible_boundaries(messages)
     chunks, end = messages.chunks, None
-    for at in reversed(range(chunks.n_pieces)):
+    for at in reversed(range(chunks.n_chunks)):
         ((path, logs),) = messages.each(trace_back, {at: (messages.entry(at), end)})
-        if (gain := messages.log_gain(at)) is not None:
+        if (gain := messages.log_scale(at)) is not None:
             logs[-1] = gain
         first = chunks.sequence_at(chunks.outline.bounds[at])
         log_probabilities[first : first + len(logs)] += logs
@@ -123,7 +122,7 @@ def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, F
     messages.settle(look_ahead=True)
     require_possible_boundaries(messages)
     chunks, arguments, accuracies, end = messages.chunks, {}, None, None
-    for at in range(chunks.n_pieces):
+    for at in range(chunks.n_chunks):
         arguments[at] = messages.entry(at), messages.exit(at), accuracies
         accuracies = None
         if chunks.continues[at + 1]:
@@ -160,14 +159,16 @@ def _most_accurate_path(model: Model, encoded: EncodedData, *ends: Any) -> tuple
     return engine.viterbi(trellis)[0], posterior
 
 
-def windowed_path(model: Model, data: Sequences, unknown: str) -> tuple[Ints, Floats]:
+def viterbi_in_chunks(model: Model, data: Sequences, unknown: str) -> tuple[Ints, Floats]:
     """The Viterbi path of long data in memory, and each sequence's log P(observations, path)."""
-    chunks, logs = MemoryChunks(data, WINDOW), np.zeros(data.n_sequences)
+    chunks, logs = MemoryChunks(data, CHUNK_STEPS), np.zeros(data.n_sequences)
     paths = viterbi(BoundaryMessages(chunks, model, unknown), logs)
     return _in_source_order(np.empty(data.n_steps, np.int64), paths, chunks), logs
 
 
-def windowed_probabilities(model: Model, data: Sequences, unknown: str, look_ahead: bool) -> Floats:
+def probabilities_in_chunks(
+    model: Model, data: Sequences, unknown: str, look_ahead: bool
+) -> Floats:
     """(steps, states) the filter or the posterior of long data in memory."""
     chunks = MemoryChunks(data, max(MAX_PROBABILITIES // model.n_states, 1024))
     by_chunk = probabilities(BoundaryMessages(chunks, model, unknown), look_ahead)
