@@ -38,7 +38,7 @@ def row(name, thing):
     if inspect.isroutine(thing) or (
         inspect.isclass(thing)
         and not hasattr(thing, "__match_args__")
-        and not issubclass(thing, Warning)
+        and (not issubclass(thing, BaseException) or "__init__" in vars(thing))
     ):
         arguments = inspect.signature(thing).parameters.values()
         named = [each.name for each in arguments if each.kind == each.POSITIONAL_OR_KEYWORD]

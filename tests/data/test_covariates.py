@@ -39,7 +39,10 @@ def test_one_row(given):
     "given", [[1, 2, 3], [[1], [2], [3]], {"u": [[1, 2, 3]] * 2}, pd.Series([1, 2, 3], name="u")]
 )
 def test_the_future_of_each_sequence(given):
-    assert resolve_covariates(given, ["u"], (2, 3), "a forecast")["u"].tolist() == [[1, 2, 3]] * 2
+    assert (
+        resolve_covariates(given, ["u"], (2, 3), "a forecast needs the covariate")["u"].tolist()
+        == [[1, 2, 3]] * 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +50,7 @@ def test_the_future_of_each_sequence(given):
     [
         (None, (3,), "a forecast needs the covariate 'u'"),
         (pd.Series([1, 2, 3], name="v"), (3,), "needs the covariate 'u'"),
-        ({"u": [1, 2]}, (3,), "needs one value or 3"),
+        ({"u": [1, 2]}, (3,), "needs 3 (future )?values or one"),
         ({"u": [[1, 2], [3]]}, (3,), "differ in their lengths"),
         ({"u": "calm"}, (3,), "'calm' is not a number"),
         ({"u": [1, None, 2]}, (1, 3), "must be finite"),
@@ -56,4 +59,6 @@ def test_the_future_of_each_sequence(given):
 )
 def test_a_mistake_is_named(given, shape, message):
     with pytest.raises(ValueError, match=message):
-        resolve_covariates(given, ["u"], shape, "a forecast", np.array([0, 1, 3]))
+        resolve_covariates(
+            given, ["u"], shape, "a forecast needs the covariate", np.array([0, 1, 3])
+        )

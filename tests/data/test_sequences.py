@@ -71,3 +71,8 @@ def test_offsets_and_covariates_are_read_only_in_every_copy():
         assert not data.offsets.flags.writeable
         with pytest.raises(TypeError, match="replace"):
             data.covariates["y"] = data.values
+
+
+def test_sequences_cannot_be_changed():
+    with pytest.raises(AttributeError, match="replace"):
+        DATA.values = DATA.values

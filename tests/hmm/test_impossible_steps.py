@@ -123,3 +123,11 @@ def test_the_commands_agree(run):  # noqa: F811
     assert_allclose(scored["log_likelihood"], SCORES, rtol=1e-5)
     watched = pd.read_csv(io.StringIO(run("watch model.json feed.csv --keep-going")))
     assert_allclose(-watched["surprise"], SCORES, rtol=1e-5)
+
+
+def test_a_posterior_in_chunks_names_the_impossible_step(monkeypatch):
+    monkeypatch.setattr("markovia.inference.encoding.MAX_ENCODED_STEPS", 10)
+    monkeypatch.setattr("markovia.out_of_core.inference.MAX_PROBABILITIES", 1)
+    model = mk.HMM([1, 0], np.eye(2), mk.Categorical([[1, 0], [0.5, 0.5]]))
+    with pytest.raises(mk.ImpossibleDataError, match="step 1717"):
+        model.posterior([0] * 1717 + [1, 0, 0])

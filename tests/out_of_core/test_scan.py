@@ -86,7 +86,7 @@ def test_probabilities_go_to_one_file_or_to_a_file_for_each(tmp_path):
         scan.decode(model, parts)
 
 
-@pytest.mark.parametrize("survey", [500_000, 200])
+@pytest.mark.parametrize("representative", [500_000, 200])
 def test_the_default_start(representative, tmp_path, monkeypatch):
     monkeypatch.setattr(source, "REPRESENTATIVE_STEPS", representative)
     monkeypatch.setattr("markovia.learning.initialisation.search.SAMPLE", 150)

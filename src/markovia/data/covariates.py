@@ -63,7 +63,9 @@ def resolve_covariates(
         is_flat = shape is not None and len(shape) == 1
         values, _ = _read_column(name, column, is_flat, offsets)
         if shape is not None and values.shape not in ((), shape[-1:], shape):
-            wanted = f"one value or {shape[-1]}" if shape else "one value"
+            wanted = (
+                f"{shape[-1]} {'' if is_flat else 'future '}values or one" if shape else "one value"
+            )
             raise ValueError(f"the covariate {name!r} needs {wanted}, not shape {values.shape}")
         if shape and not is_flat:
             require(np.isfinite(values), values, f"the covariate {name!r}", "finite")

@@ -90,7 +90,7 @@ def _fields_of_data(value: Any, describe: Describe, depth: int) -> dict[str, Any
     if isinstance(value, datetime.date):
         kind = "datetime" if isinstance(value, datetime.datetime) else "date"
         return {"type": kind, "value": value.isoformat()}
-    raise ValueError(f"a {type(value).__name__} cannot be saved: {value!r:.60}")
+    raise ValueError(f"a {type(value).__name__} has no saved form: {value!r:.60}")
 
 
 def _field(argument: str) -> str:

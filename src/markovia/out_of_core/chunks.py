@@ -183,7 +183,7 @@ class _GatheredSlices(Sequences):
     def place(self, step: int) -> str:
         return super().place(step) if self.locate is None else self.locate(step)
 
-    def slice(self, start: int | Ints, stop: int | Ints) -> Sequences:
+    def slice(self, start: int | Ints, stop: int | Ints) -> Self:
         return super().slice(start, stop).replace(locate=None)  # The steps are numbered anew.
 
     def __getstate__(self) -> dict[str, Any]:

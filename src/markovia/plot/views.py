@@ -31,7 +31,7 @@ def model_and_data(result: Any, data: Data = None) -> tuple[Any, Data]:
     model = getattr(result, "model", None) or getattr(result, "model_", result)
     if not isinstance(model, MODELS):
         raise ValueError(f"expected an HMM, a chain or a fit of one, not a {type(model).__name__}")
-    return model, getattr(getattr(result, "source", None), "data", None) if data is None else data
+    return model, getattr(getattr(result, "_source", None), "data", None) if data is None else data
 
 
 class DataView:

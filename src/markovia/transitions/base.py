@@ -104,7 +104,7 @@ class Transitions(Parametric):
         return self.rebuilt(self.restored(estimates, frozen), {})
 
     def log_start(self, start: Floats) -> Floats:
-        """(expanded states,) from the (states,) distribution of the first state."""
+        """(..., expanded states) from the (..., states) distribution of the first state."""
         return log(start)
 
     @cached_property

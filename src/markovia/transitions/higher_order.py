@@ -138,8 +138,8 @@ class HigherOrderTransitions(Transitions):
         return TransitionWeights(graph, np.log(self._rows[allowed]))
 
     def log_start(self, start: Floats) -> Floats:
-        logs = np.full(len(self._rows), -np.inf)
-        logs[self._histories.initial] = log(start)
+        logs = np.full((*start.shape[:-1], len(self._rows)), -np.inf)
+        logs[..., self._histories.initial] = log(start)
         return logs
 
     def domains(self) -> dict[str, Domain]:

@@ -111,7 +111,9 @@ class Durations(Transitions):
         raise NotImplementedError
 
     def log_start(self, start: Floats) -> Floats:
-        return np.where(self._expansion.ages == 0, log(start)[self._expansion.state_of], -np.inf)
+        return np.where(
+            self._expansion.ages == 0, log(start)[..., self._expansion.state_of], -np.inf
+        )
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         (state_of, ages, leaving, entered, _), count = self._expansion, self.n_states

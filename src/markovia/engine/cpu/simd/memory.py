@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from ctypes import addressof, c_char
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from markovia.engine.cpu.simd.operations import WIDTH
 
 _SMALL = 4096
 """Below this many entries, aligning a new array takes longer than it saves."""
+_LARGE = 16_384
+"""From this many entries, glibc begins by giving each array pages of its own."""
 MAX_POOL_BYTES, _MAX_BUFFERS = 64 << 20, 24
 """What one thread keeps for reuse."""
 
@@ -40,7 +42,7 @@ class _Pool(threading.local):
     """A thread's buffers, the most recently used last.
 
     The C library hands a freed block back to the system, so without this every block of a long
-    job would fault all its pages in again. Temporaries that NumPy makes itself still may.
+    job would fault all its pages in again.
     """
 
     def __init__(self) -> None:
@@ -53,6 +55,8 @@ class _Pool(threading.local):
                 buffers.remove(buffer)
                 buffers.append(buffer)
                 return buffer
+        if size >= _LARGE:
+            _keep_temporaries()
         buffers.append(buffer := _Buffer(size + size // 16))  # Blocks differ a little in size.
         while len(buffers) > _MAX_BUFFERS or 8 * sum(b.size for b in buffers) > MAX_POOL_BYTES:
             del buffers[0]
@@ -60,6 +64,16 @@ class _Pool(threading.local):
 
 
 _pool = _Pool()
+
+
+@cache
+def _keep_temporaries() -> None:
+    """Free one large, untouched array, at the first long computation.
+
+    The pool cannot reach the temporaries that NumPy makes in a density. glibc faults those in again
+    for every block, at up to three times the cost, until the process has freed some large array.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def empty(*shape: int, lead: bool = False, dtype: type = np.float64) -> Array:
