@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_array, diags_array
 
 import markovia as mk
-from markovia.chain.solvers import dense, dispatch, ordering
+from markovia.chain.solvers import dense, dispatch, sparse
 from tests.chain import exact
 from tests.chain.exact import STORAGES, assert_exact, rare_chain, rational
 
@@ -23,7 +23,7 @@ def build(request, monkeypatch):
     if request.param == "extended":
         monkeypatch.setattr(dispatch, "MAX_EXIT_TIME", 0)
     if request.param == "sparse to the end":
-        monkeypatch.setattr(ordering, "DENSE_SPEEDUP", 1)
+        monkeypatch.setattr(sparse, "DENSE_SPEEDUP", 1)
     if request.param.startswith("sparse"):
         monkeypatch.setattr(dispatch, "ALWAYS_DENSE", 0)
         return lambda matrix: mk.MarkovChain(csr_array(matrix))

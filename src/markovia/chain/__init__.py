@@ -1,9 +1,4 @@
-"""Markov chains whose states are observed.
-
-The models are in `discrete` (discrete time), `continuous` and `higher_order`; `base` has the
-methods that the first two share. They call `analysis/`, which calls `solvers/`, and `fitting/`
-estimates them from data. The other files check arguments, simulate paths and score sequences.
-"""
+"""Markov chains whose states are observed. The models call `analysis/`, which calls `solvers/`."""
 
 import lazy_loader
 

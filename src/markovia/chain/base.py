@@ -1,19 +1,27 @@
 """The methods that chains in discrete and in continuous time share."""
 
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from functools import cached_property, wraps
+from numbers import Real
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
-from markovia.chain.analysis import hitting, passage, stationary, transformations
+from markovia.chain import matrices
+from markovia.chain.analysis import lumping, passage
+from markovia.chain.analysis.chain_graph import ChainGraph
 from markovia.chain.analysis.pagerank import DampedMatrix
-from markovia.chain.analysis.transition_graph import TransitionGraph
-from markovia.chain.matrices import Matrix, dense, require_dense_size
+from markovia.chain.matrices import Matrix, dense, require_dense_size, scale_rows
 from markovia.chain.states import States, start_vector, state_mask
 from markovia.core.display import Displayed, Table
 from markovia.core.errors import listing
 from markovia.core.labels import Labels
 from markovia.core.types import Bools, Floats, Ints
+
+MIN_FLOW = 1e-290
+"""Below this, underflow may have changed a flow, π[i] P[i, j]."""
+_DISCOUNT_HINT = "discount_rate=0.06 for a rate of 6%, or discount_factor=0.94 to multiply by 0.94"
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Absorption(NamedTuple):
@@ -40,20 +48,22 @@ class BaseChain(Displayed):
     start: Floats
     _weights: Matrix
     """The transition probabilities, or the rates without their diagonal."""
+    _exit_rates: Any = 1.0
+    """The rate at which a visit to each state ends. In discrete time every step is a visit."""
 
     def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Self:
         """Another chain of this kind."""
         raise NotImplementedError
 
     @cached_property
-    def _graph(self) -> TransitionGraph:
-        return TransitionGraph(self._weights)
+    def _graph(self) -> ChainGraph:
+        return ChainGraph(self._weights)
 
     @cached_property
     def _stationary(self) -> Floats:
         """Each state's stationary probability within its own closed class."""
         ranks = self._weights.page_rank() if isinstance(self._weights, DampedMatrix) else None
-        return stationary.within_classes(self._graph)[: self.n_states] if ranks is None else ranks
+        return self._graph.stationary()[: self.n_states] if ranks is None else ranks
 
     @property
     def _explicit_weights(self) -> Matrix:
@@ -124,21 +134,24 @@ class BaseChain(Displayed):
 
     def long_run(self, start: Any = None) -> Floats:
         """(states,) the expected long-run proportion of time in each state. It always exists."""
-        graph = self._graph
-        within, initial = graph.padded(self._stationary), graph.padded(self._initial(start))
-        return stationary.time_average(graph, within, initial)[: self.n_states]
+        return self._graph.time_average(self._stationary, self._initial(start))[: self.n_states]
 
     def hitting_probabilities(self, targets: Any, avoiding: Any = ()) -> Floats:
         """(states,) the probability of ever being in `targets`, before any state in `avoiding`."""
         hit, avoided = self._mask(targets, "targets"), self._mask(avoiding)
         if np.count_nonzero(both := hit & avoided):
             raise ValueError(f"{listing(self._names(both))} cannot be both reached and avoided")
-        return hitting.probabilities(self._graph, hit, avoided)[: self.n_states]
+        return self._graph.hitting_probabilities(hit, avoided)[: self.n_states]
 
     def hitting_times(self, targets: Any) -> Floats:
         """(states,) the mean time to reach `targets`: 0 in them, infinite if they may be missed."""
         hit = self._mask(targets, "targets")
-        return hitting.total_reward(self._graph, self._graph.clock, hit)[: self.n_states]
+        return self._graph.total_reward(self._graph.clock, hit)[: self.n_states]
+
+    def return_times(self) -> Floats:
+        """(states,) the mean recurrence time, by Kac's formula; infinite if it may never recur."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.asarray(1 / (self._stationary * self._exit_rates))
 
     def committor(self, source: Any, target: Any, backward: bool = False) -> Floats:
         """(states,) the probability of reaching `target` before `source`.
@@ -151,12 +164,17 @@ class BaseChain(Displayed):
         targets = state_mask(target, self.states, "target")
         if (both := sources & targets).any():
             raise ValueError(f"{listing(self._names(both))} cannot be both source and target")
-        return hitting.probabilities(TransitionGraph(self._reversed_weights()), sources, targets)
+        return ChainGraph(self._reversed_weights()).hitting_probabilities(sources, targets)
 
     def absorption(self) -> Absorption:
         """Which closed class the chain ends in from each state, and how long that takes."""
-        solution = hitting.absorption(self._graph)[: self.n_states]
-        return Absorption(self.recurrent_classes, solution[:, :-1], solution[:, -1])
+        graph, count, recurrent = self._graph, self._graph.n_closed, self._graph.recurrent
+        require_dense_size(graph.size, count, "absorption")
+        entries = dense(matrices.group_sums(graph.weights, graph.closed_class, count), "absorption")
+        solution = graph.total_until_exit(~recurrent, np.column_stack((entries, graph.clock)))
+        solution[recurrent, graph.closed_class[recurrent]] = 1
+        ends, times = solution[: self.n_states, :-1], solution[: self.n_states, -1]
+        return Absorption(self.recurrent_classes, ends / ends.sum(axis=1, keepdims=True), times)
 
     def passage_times(self) -> Floats:
         """(states, states) the mean first passage time from row to column; 0 on the diagonal."""
@@ -168,7 +186,7 @@ class BaseChain(Displayed):
         transient = (~graph.recurrent).nonzero()[0]
         require_dense_size(graph.size, len(transient), "the fundamental matrix")
         indicators = np.equal.outer(np.arange(graph.size), transient).astype(np.float64)
-        return graph.reward_until_exit(~graph.recurrent, indicators)[transient]
+        return graph.total_until_exit(~graph.recurrent, indicators)[transient]
 
     def kemeny_constant(self) -> float:
         """The mean time to reach a state drawn from the stationary distribution, from any start.
@@ -184,7 +202,8 @@ class BaseChain(Displayed):
     @property
     def is_reversible(self) -> bool:
         """Whether detailed balance holds: π[i] P[i, j] = π[j] P[j, i] for every pair of states."""
-        return transformations.has_detailed_balance(self._explicit_weights, self._stationary)
+        flows = scale_rows(self._explicit_weights, self._stationary)
+        return bool((flows * (1 - lumping.TOLERANCE) - flows.T).max() <= MIN_FLOW)
 
     def reversed(self) -> Self:
         """The time reversal of the stationary chain. It starts from `long_run()`."""
@@ -193,8 +212,9 @@ class BaseChain(Displayed):
     def _reversed_weights(self) -> Matrix:
         if transient := self.transient_states:
             raise ValueError(f"a chain with transient states ({listing(transient)}) has no reverse")
-        if self._stationary.min() > transformations.MIN_FLOW:
-            return transformations.time_reversal(self._explicit_weights, self._stationary)
+        if self._stationary.min() > MIN_FLOW:
+            flows = scale_rows(self._explicit_weights, self._stationary)
+            return matrices.divide_rows(matrices.transposed(flows), self._stationary)
         raise ValueError("some states are too improbable, below 1e-290, to reverse the chain")
 
     def lump(self, groups: Any, approximate: bool = False) -> Self:
@@ -208,13 +228,11 @@ class BaseChain(Displayed):
         >>> oz.lump({"wet": ["R", "S"]}).transitions.tolist()
         [[0.75, 0.25], [1.0, 0.0]]
         """
-        names, group_of = transformations.partition(groups, self.states)
-        matrix, mixture = self._explicit_weights, np.ones(self.n_states)
-        if approximate:
-            long_run = self.long_run()
-            mixture = np.where(np.bincount(group_of, long_run)[group_of] > 0, long_run, 1)
-        lumped = transformations.lump(matrix, group_of, mixture)
-        state = None if approximate else transformations.unlumpable_state(matrix, group_of, lumped)
+        names, group_of = lumping.partition(groups, self.states)
+        matrix = self._explicit_weights
+        mixture = self.long_run() if approximate else np.ones(self.n_states)
+        lumped = lumping.lump(matrix, group_of, mixture)
+        state = None if approximate else lumping.unlumpable_state(matrix, group_of, lumped)
         if state is not None:
             raise ValueError(
                 f"the transitions of {self.states[state]!r} differ from the rest of the group "
@@ -223,19 +241,6 @@ class BaseChain(Displayed):
             )
         start = np.bincount(group_of, self.start).astype(np.float64)
         return self._from_weights(lumped, names, start)
-
-    def _occupation_times(self, start: Any, until: Any) -> Floats:
-        initial = self._graph.padded(self._initial(start))
-        return hitting.occupation_times(self._graph, initial, self._mask(until))[: self.n_states]
-
-    def _net_reward(self, rewards: Floats, until: Any, rate: float) -> Floats:
-        rewards = self._graph.padded(rewards)
-        return hitting.net_reward(self._graph, rewards, self._mask(until), rate)[: self.n_states]
-
-    def _return_times(self, exit_rates: Floats | float) -> Floats:
-        """Kac's formula."""
-        with np.errstate(divide="ignore", over="ignore"):
-            return 1 / (self._stationary * exit_rates)
 
     def _tables(self, kind: str, title: str, matrix: Matrix) -> list[str | Table]:
         heading = f"{kind} with {self.n_states:,} state{'s' * (self.n_states > 1)}"
@@ -260,3 +265,35 @@ class BaseChain(Displayed):
 
     def _initial(self, start: Any) -> Floats:
         return self.start if start is None else start_vector(start, self.states)
+
+
+def requires_named_discount(method: _Method) -> _Method:
+    """Make `discount=`, or a positional discount, an error that gives the two valid names."""
+
+    @wraps(method)
+    def checked(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        is_positional = len(arguments) >= method.__code__.co_argcount or any(
+            _is_number(value) and 0 < value < 1 and value not in self.states
+            for value in arguments[1:]
+        )
+        if is_positional or "discount" in keywords:
+            raise ValueError(f"a discount may be a rate or a factor, so name it: {_DISCOUNT_HINT}")
+        return method(self, *arguments, **keywords)
+
+    return cast(_Method, checked)
+
+
+def as_rate(rate: Any, factor: Any, rate_of: Callable[[float], float]) -> float:
+    """The discount rate, given itself or as a factor that `rate_of` converts; 0 with neither."""
+    if rate is not None and factor is not None:
+        raise ValueError("pass either discount_rate or discount_factor, not both")
+    hint = f"pass {_DISCOUNT_HINT}"
+    if factor is not None and not (_is_number(factor) and 0 < factor <= 1):
+        raise ValueError(f"discount_factor must be above 0 and at most 1, not {factor!r}; {hint}")
+    if rate is not None and not (_is_number(rate) and 0 <= rate < np.inf):
+        raise ValueError(f"discount_rate must be finite and at least 0, not {rate!r}; {hint}")
+    return float(rate or 0) if factor is None else rate_of(float(factor))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

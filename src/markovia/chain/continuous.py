@@ -1,27 +1,34 @@
-"""The Markov chain in continuous time."""
+"""The Markov chain in continuous time.
 
-from collections.abc import Iterable
+P(t) = exp(Q t) comes from uniformisation (Jensen, 1953). With a rate λ above every exit rate,
+R = I + Q / λ is a transition matrix, and P(t) is the mean of Rⁿ for a Poisson n with mean λ t.
+That sum has no negative term, where the usual matrix exponential subtracts and loses small entries.
+"""
+
 from functools import cached_property
-from math import log
+from itertools import count
+from math import ceil, log, log2
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovia.chain import matrices, simulation
-from markovia.chain.analysis import uniformisation
-from markovia.chain.analysis.discounting import as_rate, requires_named_discount
-from markovia.chain.base import BaseChain
+from markovia.chain.analysis import powers
+from markovia.chain.base import BaseChain, as_rate, requires_named_discount
 from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import labelled
-from markovia.chain.matrices import Matrix, frozen, normalised, scale_rows, with_diagonal
-from markovia.chain.states import per_state, start_vector
+from markovia.chain.matrices import Matrix, dense, frozen, normalised, scale_rows, with_diagonal
+from markovia.chain.states import Names, per_state, start_vector
 from markovia.core.checks import PRINT_ROUNDING, generator, numbers, require
 from markovia.core.display import Table
 from markovia.core.labels import Labels
-from markovia.core.types import Array, Floats, Label, Seed
+from markovia.core.types import Array, Floats, Seed
 from markovia.core.value import Value
 
 MAX_JUMPS = 100_000_000
+MAX_POISSON_MEAN = 200
+"""The largest that is summed at once, so that the terms stay in range."""
+NEGLIGIBLE = 1e-17
 
 
 class Events(NamedTuple):
@@ -53,14 +60,11 @@ class ContinuousChain(BaseChain, Value):
     rates: Matrix
     _exit_rates: Floats
 
-    def __init__(
-        self, rates: Any, states: Iterable[Label] | None = None, start: Any = None
-    ) -> None:
+    def __init__(self, rates: Any, states: Names = None, start: Any = None) -> None:
         rates, states = labelled(rates, states)
         generator_matrix = matrices.square_matrix(rates, "rates")
         labels = Labels.of(states, generator_matrix.shape[0], "state")
-        weights = with_diagonal(generator_matrix, np.zeros(len(labels)))
-        weights = matrices.weight_matrix(weights, "rates")
+        weights = matrices.weight_matrix(with_diagonal(generator_matrix, 0), "rates")
         exit_rates, stated = weights.sum(axis=1), -generator_matrix.diagonal()
         if stated.any() and (wrong := ~_matches(stated, exit_rates)).any():
             if _matches(stated, weights.sum(axis=0)).all():
@@ -74,7 +78,7 @@ class ContinuousChain(BaseChain, Value):
         self._set(start=start_vector(start, labels), _weights=weights, _exit_rates=exit_rates)
 
     def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Any:
-        return ContinuousChain(with_diagonal(weights, np.zeros(len(states))), states, start)
+        return ContinuousChain(with_diagonal(weights, 0), states, start)
 
     def _sections(self) -> list[str | Table]:
         return self._tables("Continuous-time Markov chain", "Rates", self.rates)
@@ -91,7 +95,7 @@ class ContinuousChain(BaseChain, Value):
 
     def transition_matrix(self, time: float) -> Floats:
         """(states, states) P(t) = exp(Q t), the transition probabilities over `time`."""
-        return uniformisation.matrix_after(self._weights, _duration(time, "time"))
+        return _matrix_after(self._weights, _duration(time, "time"))
 
     def at_interval(self, time: float) -> MarkovChain:
         """The discrete chain of the states observed at intervals of `time`."""
@@ -99,27 +103,21 @@ class ContinuousChain(BaseChain, Value):
 
     def distribution(self, start: Any = None, time: float = 1.0) -> Floats:
         """(states,) the probability of each state at `time`."""
-        initial, time = self._initial(start), _duration(time, "time")
-        return uniformisation.distribution_after(initial, self._weights, time)
+        return _distribution_after(self._initial(start), self._weights, time)
 
     def reached_by(self, targets: Any, start: Any = None, *, time: float) -> float:
         """The probability of having been in `targets` by `time`: the passage time's CDF."""
         hit = self._mask(targets, "targets")
-        initial, time = self._initial(start), _duration(time, "time")
         absorbed = scale_rows(self._weights, ~hit)
-        return float(uniformisation.distribution_after(initial, absorbed, time) @ hit)
+        return float(_distribution_after(self._initial(start), absorbed, time) @ hit)
 
     def limit(self, start: Any = None) -> Floats:
         """(states,) the limiting distribution. In continuous time that always exists."""
         return self.long_run(start)
 
-    def return_times(self) -> Floats:
-        """(states,) the mean time between entries to a state; infinite if there may be no next."""
-        return self._return_times(self._exit_rates)
-
     def expected_times(self, start: Any = None, until: Any = ()) -> Floats:
         """(states,) the mean time in each before reaching `until`; infinite where it has no end."""
-        return self._occupation_times(start, until)
+        return self._graph.occupation_times(self._initial(start), self._mask(until))
 
     @requires_named_discount
     def expected_rewards(
@@ -142,7 +140,7 @@ class ContinuousChain(BaseChain, Value):
         """
         rewards = per_state(rewards, self.states, "rewards")
         rate = as_rate(discount_rate, discount_factor, lambda factor: -log(factor))
-        return self._net_reward(rewards, until, rate)
+        return self._graph.net_reward(rewards, self._mask(until), rate)
 
     def sample(self, duration: float, *, start: Any = None, seed: Seed = None) -> Events:
         """One path from time 0 until `duration`: the jump chain, with exponential sojourn times.
@@ -153,16 +151,13 @@ class ContinuousChain(BaseChain, Value):
         duration, rng = _duration(duration, "duration"), generator(seed)
         jumps, means = self.jump_chain.transitions, self.holding_times()
         states, times = [simulation.walk(jumps, self._initial(start), 1, rng)], [np.zeros(1)]
-        batch = 64
+        batch, far_above = 64, 2 * MAX_JUMPS
         while times[-1][-1] <= duration:
             current = (np.arange(self.n_states) == states[-1][-1]).astype(np.float64)
             # Fail early if the jump rate so far and the long-run rate both pass the limit.
-            is_too_long = (
-                batch == 2**20
-                and batch * duration > 2 * MAX_JUMPS * times[-1][-1]
-                and self.long_run(current) @ self._exit_rates * duration > 2 * MAX_JUMPS
-            )
-            if is_too_long or batch > MAX_JUMPS:
+            is_fast = batch == 2**20 and batch * duration > far_above * times[-1][-1]
+            too_long = is_fast and self.long_run(current) @ self._exit_rates * duration > far_above
+            if too_long or batch > MAX_JUMPS:
                 raise ValueError(f"a path this long is above the limit of {MAX_JUMPS:,} jumps")
             path = simulation.walk(jumps, current, batch + 1, rng)
             sojourns = rng.standard_exponential(batch) * means[path[:-1]]
@@ -184,3 +179,44 @@ def _duration(value: Any, name: str) -> float:
     checked = numbers(value, name, 0)
     require(checked >= 0, checked, name, "at least 0")
     return float(checked)
+
+
+def _uniformised(rates: Matrix) -> tuple[Matrix, float]:
+    """R and λ. The margin in λ keeps the diagonal of R clear of cancellation."""
+    exit_rates = rates.sum(axis=1)
+    rate = 1.125 * float(exit_rates.max()) or 1.0
+    return with_diagonal(rates / rate, 1 - exit_rates / rate), rate
+
+
+def _poisson_mixture(start: Floats, matrix: Matrix, mean: float) -> Floats:
+    total, term = start.copy(), start
+    for n in count(1):
+        term = term @ matrix * (mean / n)
+        total += term
+        if n > mean and (term <= NEGLIGIBLE * total).all():
+            break
+    return np.asarray(total / total.sum(axis=-1, keepdims=True))
+
+
+def _matrix_after(rates: Matrix, time: float) -> Floats:
+    """P(t) for rates with no diagonal, by scaling and squaring."""
+    uniformised, rate = _uniformised(dense(rates, "the matrix of probabilities after a time"))
+    halvings = max(0, ceil(log2(rate) + log2(time)) + 3) if time else 0
+    mean = rate * np.ldexp(time, -halvings)
+    matrix = _poisson_mixture(np.eye(len(uniformised)), uniformised, mean)
+    for _ in range(halvings):
+        matrix = powers.product(matrix, matrix)
+    return matrix
+
+
+def _distribution_after(distribution: Floats, rates: Matrix, time: float) -> Floats:
+    """The distribution `time` later, for rates with no diagonal."""
+    time = _duration(time, "time")
+    uniformised, rate = _uniformised(rates)
+    mean = min(rate * time, 1e300)
+    if mean > MAX_POISSON_MEAN and powers.squaring_is_faster(uniformised, mean / 4):
+        return distribution @ _matrix_after(rates, time)
+    intervals = max(1, ceil(mean / MAX_POISSON_MEAN))
+    for _ in range(intervals):
+        distribution = _poisson_mixture(distribution, uniformised, mean / intervals)
+    return distribution

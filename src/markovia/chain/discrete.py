@@ -1,23 +1,24 @@
 """The Markov chain in discrete time."""
 
-from collections.abc import Iterable
-from math import exp, lcm
+from math import exp, lcm, prod
 from numbers import Real
+from operator import matmul
 from typing import Any, Self
 
 import numpy as np
 
-from markovia.chain import likelihood, simulation
-from markovia.chain.analysis import mixing, powers, stationary
-from markovia.chain.analysis.discounting import as_rate, requires_named_discount
+from markovia.chain import likelihood, matrices, simulation
+from markovia.chain.analysis import chain_graph, mixing, powers
 from markovia.chain.analysis.pagerank import DampedMatrix
-from markovia.chain.base import BaseChain
+from markovia.chain.base import BaseChain, as_rate, requires_named_discount
 from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
-from markovia.chain.states import per_state, start_vector
+from markovia.chain.states import Names, per_state, start_vector
 from markovia.core.checks import generator, whole_number
 from markovia.core.display import Table
-from markovia.core.labels import Labels
+from markovia.core.errors import UnknownNameError
+from markovia.core.labels import MISSING, Labels
+from markovia.core.logs import weighted_sum
 from markovia.core.types import Array, Data, Floats, Label, Seed
 from markovia.core.value import Value
 from markovia.data import as_sequences
@@ -47,9 +48,7 @@ class MarkovChain(BaseChain, Value):
 
     transitions: Matrix
 
-    def __init__(
-        self, transitions: Any, states: Iterable[Label] | None = None, start: Any = None
-    ) -> None:
+    def __init__(self, transitions: Any, states: Names = None, start: Any = None) -> None:
         if not isinstance(transitions, DampedMatrix):
             transitions, states = labelled(transitions, states)
             transitions = transition_matrix(transitions, remedy="use MarkovChain.from_columns")
@@ -58,9 +57,7 @@ class MarkovChain(BaseChain, Value):
         self._set(transitions=transitions, _weights=transitions, states=labels, start=start)
 
     @classmethod
-    def from_columns(
-        cls, transitions: Any, states: Iterable[Label] | None = None, start: Any = None
-    ) -> Self:
+    def from_columns(cls, transitions: Any, states: Names = None, start: Any = None) -> Self:
         """From a matrix whose columns sum to 1, each giving the transitions out of one state."""
         matrix, states = labelled(transitions, states)
         transposed = weight_matrix(matrix, "transitions").T
@@ -68,9 +65,7 @@ class MarkovChain(BaseChain, Value):
         return cls(transition_matrix(transposed, "the transposed matrix", remedy), states, start)
 
     @classmethod
-    def from_counts(
-        cls, counts: Any, states: Iterable[Label] | None = None, start: Any = None
-    ) -> Self:
+    def from_counts(cls, counts: Any, states: Names = None, start: Any = None) -> Self:
         """From transition counts or weights, by row. A state with an empty row is absorbing."""
         matrix, states = labelled(counts, states, allow_partial=True)
         return cls(normalised(weight_matrix(matrix, "counts")), states, start)
@@ -79,7 +74,7 @@ class MarkovChain(BaseChain, Value):
     def from_edges(
         cls,
         edges: Any,
-        states: Iterable[Label] | None = None,
+        states: Names = None,
         start: Any = None,
         *,
         directed: bool = True,
@@ -113,23 +108,28 @@ class MarkovChain(BaseChain, Value):
 
     def distribution(self, start: Any = None, steps: int = 1) -> Floats:
         """(states,) the probability of each state after `steps` steps."""
-        return powers.distribution_after(
-            self._initial(start), self.transitions, _checked_steps(steps)
-        )
+        return powers.distribution_after(self._initial(start), self.transitions, _checked(steps))
 
     def forecast(self, start: Any = None, steps: int = 1) -> Floats:
         """(steps + 1, states) the distribution now, in row 0, and after each step."""
-        return powers.distributions(self._initial(start), self.transitions, _checked_steps(steps))
+        initial, matrix, steps = self._initial(start), self.transitions, _checked(steps)
+        matrices.require_dense_size(steps + 1, self.n_states, "a forecast")
+        powers.require_step_limit(matrix, steps)
+        rows = np.empty((steps + 1, self.n_states))
+        for step, row in enumerate(powers.iterates(initial, lambda row: row @ matrix, steps)):
+            rows[step] = row
+        rows[step + 1 :] = row
+        return rows
 
     def power(self, steps: int) -> Matrix:
         """(states, states) the `steps`-step transition matrix; sparse if the chain is."""
-        return powers.power(self.transitions, _checked_steps(steps))
+        return powers.power(self.transitions, _checked(steps))
 
     def limit(self, start: Any = None) -> Floats:
         """(states,) the limiting distribution; an error if periodicity prevents one."""
         average = self.long_run(start)
-        limit = stationary.periodic_limit(self._graph, average, self._initial(start))
-        if not np.allclose(limit, average, stationary.TOLERANCE, 0):
+        limit = self._graph.periodic_limit(average, self._initial(start))
+        if not np.allclose(limit, average, chain_graph.TOLERANCE, 0):
             raise ValueError(
                 f"the chain has period {self.period}, and from this start its distribution has no "
                 "limit; long_run() gives the average over time"
@@ -152,19 +152,21 @@ class MarkovChain(BaseChain, Value):
         """Whether the chain is irreducible and has period 1."""
         return self.is_irreducible and self.period == 1
 
-    def return_times(self) -> Floats:
-        """(states,) the mean recurrence time of each state; infinite if transient."""
-        return self._return_times(1.0)
-
     def passage_distribution(self, targets: Any, start: Any = None, *, steps: int) -> Floats:
         """(steps + 1,) the distribution of the first passage time to `targets`, after step 0.
 
         From a target, this is the distribution of the return time.
         """
-        hit = self._mask(targets, "targets")[: self.n_states]
-        return powers.first_passage(
-            self._initial(start), self.transitions, hit, _checked_steps(steps)
-        )
+        hit = self._mask(targets, "targets")[: self.n_states].astype(np.float64)
+        current, matrix, steps = self._initial(start), self.transitions, _checked(steps)
+        powers.require_step_limit(matrix, steps)
+        probabilities, missed = np.zeros(steps + 1), 1 - hit
+        multiply = np.dot if isinstance(matrix, np.ndarray) else matmul
+        for step in range(1, steps + 1):
+            current = multiply(current, matrix)
+            probabilities[step] = current.dot(hit)
+            current *= missed
+        return probabilities
 
     def expected_visits(
         self, start: Any = None, steps: int | None = None, until: Any = ()
@@ -174,10 +176,10 @@ class MarkovChain(BaseChain, Value):
         Counting stops after `steps` states have been visited, or on reaching one in `until`.
         """
         if steps is None:
-            return self._occupation_times(start, until)
+            return self._graph.occupation_times(self._initial(start), self._mask(until))
         survival = 1.0 - self._mask(until)[: self.n_states]
         initial = self._initial(start) * survival
-        return powers.series(initial, self.transitions, survival, _checked_steps(steps), left=True)
+        return powers.series(initial, self.transitions, survival, _checked(steps), left=True)
 
     @requires_named_discount
     def expected_rewards(
@@ -205,10 +207,10 @@ class MarkovChain(BaseChain, Value):
         rewards = per_state(rewards, self.states, "rewards")
         rate = as_rate(discount_rate, discount_factor, lambda factor: (1 - factor) / factor)
         if steps is None:
-            return self._net_reward(rewards, until, rate) * (1 + rate)
+            return self._graph.net_reward(rewards, self._mask(until), rate) * (1 + rate)
         survival = 1.0 - self._mask(until)[: self.n_states]
         rewards, survival = rewards * survival, survival / (1 + rate)
-        return powers.series(rewards, self.transitions, survival, _checked_steps(steps), left=False)
+        return powers.series(rewards, self.transitions, survival, _checked(steps), left=False)
 
     def spectral_gap(self) -> float:
         """1 minus the second largest modulus of an eigenvalue; 0 if the chain does not mix."""
@@ -232,7 +234,7 @@ class MarkovChain(BaseChain, Value):
         if self.period > 1:
             least_distance = 1 - 1 / self.period
             if initial is not None:
-                limit = stationary.periodic_limit(self._graph, target, initial)
+                limit = self._graph.periodic_limit(target, initial)
                 least_distance = np.abs(limit - target).sum() / 2
             if least_distance > distance:
                 return np.inf
@@ -248,18 +250,32 @@ class MarkovChain(BaseChain, Value):
         Missing steps are summed over, and so are unknown states with `unknown="missing"`.
         """
         sequences = as_sequences(data)
-        codes = likelihood.encoded(sequences, self.states, unknown)
-        return likelihood.log_likelihoods(self.transitions, self.start, codes, sequences.offsets)
+        codes, offsets = likelihood.encoded(sequences, self.states, unknown), sequences.offsets
+        if codes.min() == MISSING:
+            state_of = np.arange(self.n_states)
+            return likelihood.forward(self.transitions, self.start, codes, offsets, state_of)[0]
+        factors, firsts = np.empty(len(codes)), offsets[:-1]
+        if len(codes) > 1:
+            factors[1:] = self.transitions[codes[:-1], codes[1:]]
+        factors[firsts] = self.start[codes[firsts]]
+        with np.errstate(divide="ignore"):
+            return np.add.reduceat(np.log(factors, out=factors), firsts)
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
         """The weighted sum over the sequences; minus infinity if one is impossible."""
         sequences = as_sequences(data)
-        return likelihood.total(self.log_likelihoods(sequences, unknown), sequences)
+        return weighted_sum(self.log_likelihoods(sequences, unknown), sequences.weights)
 
     def probability(self, data: Data) -> float:
         """The probability of a short sequence, its first state included."""
-        product = likelihood.short_path_probability(self.transitions, self.start, self.states, data)
-        return exp(self.log_likelihood(data)) if product is None else product
+        matrix, is_short = self.transitions, type(data) is list and 0 < len(data) <= 200
+        if is_short and isinstance(matrix, np.ndarray):  # A plain product is faster than encoding.
+            try:
+                codes = [self.states.position(state, "state") for state in data]
+                return float(self.start[codes[0]] * prod(map(matrix.item, codes[:-1], codes[1:])))
+            except UnknownNameError:
+                pass  # A missing step, or a list of sequences.
+        return exp(self.log_likelihood(data))
 
     def predict(self, history: Data) -> Floats:
         """(states,) the probability of each next state, after one sequence."""
@@ -281,10 +297,10 @@ class MarkovChain(BaseChain, Value):
         self, count: int, steps: int, *, start: Any = None, seed: Seed = None
     ) -> Array:
         """(count, steps) the states of independent simulated paths."""
-        shape, rng = (whole_number(count, "count", 1), _checked_steps(steps)), generator(seed)
+        shape, rng = (whole_number(count, "count", 1), _checked(steps)), generator(seed)
         paths = simulation.walks(self.transitions, self._initial(start), *shape, rng)
         return self.states.take(paths)
 
 
-def _checked_steps(steps: int) -> int:
+def _checked(steps: int) -> int:
     return whole_number(steps, "steps", 0, MAX_STEPS)

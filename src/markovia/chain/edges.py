@@ -1,17 +1,17 @@
 """Matrices from edge lists, data frames and nested mappings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from markovia.chain.matrices import Matrix, sparse
-from markovia.chain.states import state_labels
+from markovia.chain.states import Names, state_labels
 from markovia.core.checks import numbers, require
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import MISSING, Labels
-from markovia.core.types import Array, Floats, Ints, Label
+from markovia.core.types import Array, Floats, Ints
 from markovia.data.arrays import as_array
 
 _COLUMN_NAMES = (
@@ -21,7 +21,7 @@ _COLUMN_NAMES = (
 )
 
 
-def encode_states(values: Array, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
+def encode_states(values: Array, states: Names = None) -> tuple[Labels, Ints]:
     """The states, which are those seen unless given, and the code of each value."""
     kind = values.dtype.kind
     if states is not None:
@@ -44,9 +44,7 @@ def join_states(first: Array, second: Array) -> Array:
     return np.concatenate((first, second), dtype=None if same_kind else object)
 
 
-def edge_matrix(
-    edges: Any, states: Iterable[Label] | None, directed: bool
-) -> tuple[Matrix, Labels]:
+def edge_matrix(edges: Any, states: Names, directed: bool) -> tuple[Matrix, Labels]:
     """The sparse matrix of total weights, and its states."""
     endpoints, weights = _endpoints_and_weights(edges)
     labels, codes = encode_states(endpoints, states)
@@ -55,15 +53,12 @@ def edge_matrix(
         if codes[at] == MISSING:
             raise ValueError(f"{place} lacks one of its two states")
         raise UnknownNameError("state", endpoints[at], labels, place)
-    sources, targets = codes.astype(np.int32).reshape(2, -1)
+    pairs = codes.astype(np.int32).reshape(2, -1)
     if not directed:
-        not_loop = sources != targets
-        sources, targets = (
-            np.append(sources, targets[not_loop]),
-            np.append(targets, sources[not_loop]),
-        )
+        not_loop = pairs[0] != pairs[1]
+        pairs = np.hstack((pairs, pairs[::-1, not_loop]))
         weights = np.append(weights, weights[not_loop])
-    return sparse((weights, (sources, targets)), (len(labels), len(labels))), labels
+    return sparse((weights, tuple(pairs)), (len(labels), len(labels))), labels
 
 
 def edge_columns(names: Sequence[Any]) -> list[int]:
@@ -85,9 +80,7 @@ def _endpoints_and_weights(edges: Any) -> tuple[Array, Floats]:
     """The sources followed by the targets, and the weights."""
     is_named = isinstance(edges, Mapping) and not all(isinstance(key, tuple) for key in edges)
     if hasattr(edges, "edges") and not hasattr(edges, "columns"):
-        raise ValueError(
-            "pass a graph's edges, graph.edges, with directed=False if it is undirected"
-        )
+        raise ValueError("pass a graph's edges, graph.edges, with directed=False if undirected")
     if is_named and any(set(aliases).isdisjoint(edges) for aliases in _COLUMN_NAMES[:2]):
         raise ValueError(
             "edges in a mapping must be {(source, target): weight}, or the columns 'source' and "
@@ -105,9 +98,7 @@ def _endpoints_and_weights(edges: Any) -> tuple[Array, Floats]:
         widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows}
         width = widths.pop() if len(widths) == 1 else 0
         if width == 3 and all(isinstance(row[2], Mapping) for row in rows):  # As NetworkX has it.
-            rows = [
-                (source, target, attributes.get("weight", 1)) for source, target, attributes in rows
-            ]
+            rows = [(*ends, attributes.get("weight", 1)) for *ends, attributes in rows]
         columns = [np.fromiter(map(itemgetter(at), rows), object, len(rows)) for at in range(width)]
     shapes = {column.shape for column in columns}
     if len(columns) not in (2, 3) or shapes != {(columns[0].size,)} or not columns[0].size:
@@ -117,9 +108,7 @@ def _endpoints_and_weights(edges: Any) -> tuple[Array, Floats]:
     return join_states(*columns[:2]), weights
 
 
-def labelled(
-    values: Any, states: Iterable[Label] | None, allow_partial: bool = False
-) -> tuple[Any, Iterable[Label] | None]:
+def labelled(values: Any, states: Names, allow_partial: bool = False) -> tuple[Any, Names]:
     """A matrix and its states. A data frame, or {from: {to: number}}, is matched by name.
 
     With `allow_partial`, a frame may omit rows and columns of zeros, as a cross-tabulation does.
@@ -150,12 +139,8 @@ def labelled(
             names = list(dict.fromkeys(columns + rows))
             return labelled(values.reindex(index=names, columns=names, fill_value=0), states)
         if not one_axis_named:
-            unmatched = listing(
-                name for name in rows + columns if (name in rows) != (name in columns)
-            )
-            raise ValueError(
-                f"the rows and the columns must name the same states, but not {unmatched}"
-            )
+            odd = listing(name for name in rows + columns if (name in rows) != (name in columns))
+            raise ValueError(f"the rows and the columns must name the same states, but not {odd}")
         rows = columns = columns if rows == unnamed else rows
         values = values.set_axis(rows, axis=0).set_axis(rows, axis=1)
     if states is not None and set(states := list(states)) == set(rows):

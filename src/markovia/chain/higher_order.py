@@ -1,5 +1,6 @@
 """Higher-order Markov chains, in which the next state depends on several before it."""
 
+import itertools
 from collections.abc import Iterable
 from functools import cached_property
 from math import exp
@@ -9,14 +10,14 @@ import numpy as np
 
 from markovia.chain import likelihood, simulation
 from markovia.chain.analysis.powers import require_step_limit
-from markovia.chain.contexts import ContextTree
 from markovia.chain.discrete import MarkovChain
-from markovia.chain.matrices import Matrix, dense, normalised, require_dense_size, sparse
+from markovia.chain.matrices import MAX_CELLS, Matrix, dense, normalised, require_dense_size, sparse
 from markovia.chain.ngrams import count_table, lagged, tally
-from markovia.chain.states import States, start_vector
+from markovia.chain.states import States, start_vector, state_labels
 from markovia.core.checks import generator, numbers, require, whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import MISSING, Labels
+from markovia.core.logs import log, weighted_sum
 from markovia.core.types import Array, Data, Floats, Ints, Label, Seed
 from markovia.core.value import Value
 from markovia.data import as_sequences
@@ -46,7 +47,7 @@ class HigherOrderChain(Displayed, Value):
     start: Floats
     smoothing: float
     order: int
-    _tree: ContextTree
+    _tree: "ContextTree"
     _row_sums: Floats
 
     def __init__(
@@ -57,7 +58,7 @@ class HigherOrderChain(Displayed, Value):
         start: Any = None,
         smoothing: float = 0.0,
     ) -> None:
-        labels = Labels.of(names := list(states), len(names), "state")
+        labels = state_labels(states)
         ngrams, counts = numbers(windows, "windows", 2), numbers(counts, "counts", 1)
         if ngrams.shape[1] < 3 or len(ngrams) != len(counts):
             raise ValueError("windows must have a row of three or more steps for each count")
@@ -70,10 +71,8 @@ class HigherOrderChain(Displayed, Value):
         row_sums = tree.counts.sum(axis=1) + smoothing * len(labels)
         if not row_sums[1:].all():
             raise ValueError(f"nothing follows the state {labels[row_sums[1:].argmin()]!r}")
-        self._set(states=labels, windows=windows, counts=counts, smoothing=smoothing)
-        self._set(
-            start=start_vector(start, labels), order=tree.order, _tree=tree, _row_sums=row_sums
-        )
+        self._set(states=labels, windows=windows, counts=counts, start=start_vector(start, labels))
+        self._set(smoothing=smoothing, order=tree.order, _tree=tree, _row_sums=row_sums)
 
     @cached_property
     def _table(self) -> tuple[Ints, Matrix]:
@@ -99,7 +98,8 @@ class HigherOrderChain(Displayed, Value):
             require_dense_size(size, 4 * count, "the chain of smoothed contexts")
             weights = sparse(weights.toarray() + self.smoothing)
         entries = weights.tocoo()
-        nodes = tree.following(entries.row + 1, entries.col.astype(np.int64))
+        older = (tree.state_at(entries.row + 1, lag) for lag in range(self.order - 1))
+        nodes = tree.longest_suffix(itertools.chain([entries.col.astype(np.int64)], older))
         matrix = sparse((entries.data, (entries.row, nodes - 1)), (size, size))
         chain = MarkovChain.from_counts(matrix, start=np.pad(self.start, (0, size - count)))
         return chain, tree.state_at(np.arange(1, size + 1), 0)
@@ -116,9 +116,7 @@ class HigherOrderChain(Displayed, Value):
     def stationary(self) -> Floats:
         """(states,) the stationary distribution; an error if it is not unique."""
         chain = self._expanded[0]
-        return self._by_state(
-            (chain if len(chain.recurrent_classes) == 1 else self.chain).stationary()
-        )
+        return self._by_state((chain if chain._graph.n_closed == 1 else self.chain).stationary())
 
     def long_run(self) -> Floats:
         """(states,) the expected proportion of time spent in each state, from `start`."""
@@ -167,17 +165,14 @@ class HigherOrderChain(Displayed, Value):
         codes, offsets = likelihood.encoded(sequences, self.states, unknown), sequences.offsets
         if codes.min() == MISSING:
             chain, state_of = self._expanded
-            return likelihood.log_likelihoods(
-                chain.transitions, chain.start, codes, offsets, state_of
-            )
+            return likelihood.forward(chain.transitions, chain.start, codes, offsets, state_of)[0]
         earlier = (lagged(codes, offsets, lag + 1) for lag in range(self.order))
-        with np.errstate(divide="ignore"):
-            return np.add.reduceat(np.log(self._conditionals(earlier, codes)), offsets[:-1])
+        return np.add.reduceat(log(self._conditionals(earlier, codes)), offsets[:-1])
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
         """The total for the sequences, each by its weight; minus infinity if one is impossible."""
         sequences = as_sequences(data)
-        return likelihood.total(self.log_likelihoods(sequences, unknown), sequences)
+        return weighted_sum(self.log_likelihoods(sequences, unknown), sequences.weights)
 
     def probability(self, data: Data) -> float:
         """The probability of a short sequence, its first state included."""
@@ -186,10 +181,8 @@ class HigherOrderChain(Displayed, Value):
     def _conditionals(self, newest_first: Iterable[Ints], codes: Ints) -> Floats:
         """The probability of each code after its own history, or at the start if it has none."""
         nodes = self._tree.longest_suffix(newest_first)
-        counts = self._tree.counts[nodes, codes] + self.smoothing
-        return np.asarray(
-            np.divide(counts, self._row_sums[nodes], self.start[codes], where=nodes > 0)
-        )
+        counts: Floats = self._tree.counts[nodes, codes] + self.smoothing
+        return np.divide(counts, self._row_sums[nodes], out=self.start[codes], where=nodes > 0)
 
     def _by_state(self, distribution: Floats) -> Floats:
         return np.bincount(self._expanded[1], distribution, len(self.states)).astype(np.float64)
@@ -208,10 +201,8 @@ class HigherOrderChain(Displayed, Value):
         if len(known):
             distribution, last = np.zeros(len(state_of)), known[-1]
             distribution[self._tree.longest_suffix(codes[last::-1][: self.order, None]) - 1] = 1
-        rest = codes[last:]
-        _, filtered, n_possible = likelihood.forward(
-            chain.transitions, distribution, rest, np.array([0, len(rest)]), state_of
-        )
+        matrix, offsets = chain.transitions, np.array([last, len(codes)])
+        _, filtered, n_possible = likelihood.forward(matrix, distribution, codes, offsets, state_of)
         if (step := last + n_possible) < len(codes):
             raise ValueError(f"step {step} of the history cannot follow what came before it")
         return filtered
@@ -230,3 +221,49 @@ def checked_smoothing(smoothing: Any) -> float:
     value = numbers(smoothing, "smoothing", 0)
     require((value >= 0) & (value <= 1e100), value, "smoothing", "between 0 and 1e100")
     return float(value)
+
+
+class ContextTree:
+    """Every context seen, of every length, as a suffix tree: a node's children add one older step.
+
+    Node 0 is the empty context, and node 1 + s is state s. `counts` is (nodes, states), and sparse.
+    """
+
+    def __init__(self, windows: Ints, frequencies: Floats, count: int) -> None:
+        self.count, self.order = count, windows.shape[1] - 1
+        # Each node has an example among these rows, of which it is the last `depths` steps.
+        singles = np.broadcast_to(np.arange(count)[:, None], (count, self.order))
+        self._rows = np.concatenate((singles, windows[:, :-1]))
+        keys, examples = [np.arange(count)], [np.zeros(1, np.int64), np.arange(count)]
+        reaching = (windows[:, -2] >= 0).nonzero()[0]
+        nodes, size = windows[reaching, -2] + 1, count + 1
+        entries = [(frequencies[reaching], nodes, windows[reaching, -1])]
+        for older in windows.T[-3::-1]:
+            known = older[reaching] >= 0
+            reaching, parents = reaching[known], nodes[known]
+            children, first, inverse = np.unique(parents * count + older[reaching], True, True)
+            nodes, size = inverse + size, size + len(children)
+            if size > MAX_CELLS // 10:
+                raise ValueError(f"the contexts are above the limit of {MAX_CELLS // 10:,}")
+            keys.append(children)
+            examples.append(reaching[first] + count)
+            entries.append((frequencies[reaching], nodes, windows[reaching, -1]))
+        self._keys, self._examples = np.concatenate(keys), np.concatenate(examples)
+        self.depths = np.repeat(np.arange(self.order + 1), list(map(len, examples)))
+        weights, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        self.counts = sparse((weights, (rows, columns)), (size, count))
+
+    def state_at(self, nodes: Ints, lag: int) -> Ints:
+        """The state `lag` steps before the end of each context; -1 beyond its beginning."""
+        return np.where(self.depths[nodes] > lag, self._rows[self._examples[nodes], -1 - lag], -1)
+
+    def longest_suffix(self, newest_first: Iterable[Ints]) -> Ints:
+        """The node of the longest known suffix of each history, given a step at a time."""
+        columns = iter(newest_first)
+        nodes = next(columns) + 1
+        for depth, older in enumerate(columns, 1):
+            keys = nodes * self.count + older
+            at = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
+            deeper = (self._keys[at] == keys) & (older >= 0) & (self.depths[nodes] == depth)
+            nodes = np.where(deeper, at + 1, nodes)
+        return nodes

@@ -9,7 +9,8 @@ from markovia.core.types import Array, Floats, Ints
 
 Matrix: TypeAlias = Any
 """A square array, a `scipy.sparse.csr_array`, or where a chain is damped a `DampedMatrix`."""
-
+CSR: TypeAlias = tuple[Array, Array, Array]
+"""A sparse matrix as a kernel takes it: `indptr`, `indices` and `data`."""
 MAX_CELLS = 200_000_000
 """The largest dense table that is ever made: 1.6 GB, or 14,142 states by as many."""
 
@@ -123,6 +124,11 @@ def entry_rows(matrix: Matrix) -> Ints:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
+def transposed(matrix: Matrix) -> Matrix:
+    """The transpose: an array, or CSR."""
+    return sparse(matrix.T) if is_sparse(matrix) else matrix.T
+
+
 def divide_rows(matrix: Matrix, divisors: Array) -> Matrix:
     """A new matrix, each row divided by its own number."""
     if not is_sparse(matrix):
@@ -141,7 +147,7 @@ def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
     return scaled
 
 
-def with_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
+def with_diagonal(matrix: Matrix, diagonal: Floats | float) -> Matrix:
     """A new matrix with another diagonal."""
     if not is_sparse(matrix):
         changed = matrix.copy()
@@ -149,7 +155,8 @@ def with_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
         return changed
     from scipy.sparse import diags_array
 
-    return sparse(matrix - diags_array(matrix.diagonal()) + diags_array(diagonal))
+    old = matrix.diagonal()
+    return sparse(matrix - diags_array(old) + diags_array(np.full(len(old), diagonal, np.float64)))
 
 
 def normalised(weights: Matrix) -> Matrix:

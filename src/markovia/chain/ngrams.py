@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from operator import and_
 
 import numpy as np
 
@@ -45,17 +44,16 @@ def tally(
     """The distinct rows of `size` codes below `n_states`, in order, and the weight of each."""
     keys, renumberings = _packed(columns, size, n_states)
     if weights is None:
-        keys, occurrences = np.unique(keys, return_counts=True)
-        counts = occurrences.astype(np.float64)
+        keys, counts = np.unique(keys, return_counts=True)
     else:
         keys, inverse = np.unique(keys, return_inverse=True)
-        counts = np.bincount(inverse, weights).astype(np.float64)
+        counts = np.bincount(inverse, weights)
     require_dense_size(len(keys), len(renumberings), "counting at this order")
     rows = np.empty((len(keys), len(renumberings)), np.int64)
     for at, distinct in reversed(list(enumerate(renumberings))):
         keys, rows[:, at] = np.divmod(keys, n_states + 1)
         keys = keys if distinct is None else distinct[keys]
-    return rows - 1, counts
+    return rows - 1, counts.astype(np.float64, copy=False)
 
 
 def row_numbers(rows: Ints) -> Ints:
@@ -66,7 +64,7 @@ def row_numbers(rows: Ints) -> Ints:
 
 def are_complete(ngrams: Ints, required: bool = False) -> Bools:
     """Which n-grams have every step known. If `required`, it is an error that none has."""
-    known: Bools = reduce(and_, (column >= 0 for column in ngrams.T))
+    known: Bools = reduce(np.logical_and, (column >= 0 for column in ngrams.T))
     if required and not known.any():
         raise ValueError(
             "the data has no transition to count: no sequence has enough observed steps in a row "

@@ -21,10 +21,10 @@ _ALIAS_ENTRY = np.dtype([("threshold", np.uint64), ("kept", np.uint32), ("alias"
 _ONE = 2.0**63
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
-_Rows = tuple[Ints, Array, Floats]
 _AliasTable = tuple[Ints, Array, int]
 """Where each row's entries begin, the entries, and the length of a row, or 0 if they are sparse."""
-_Scratch = tuple[Floats, Ints]
+_Source = tuple[Array, Floats, Floats, Ints]
+"""What a table is built from: the successors, their weights, and two arrays of scratch."""
 
 
 def walk(transitions: Matrix, start: Floats, steps: int, rng: np.random.Generator) -> Ints:
@@ -59,16 +59,16 @@ def walks(
     successors.setflags(write=False)
     cumulative = start.cumsum()
     paths[:, 0] = cumulative.searchsorted(rng.random(count) * cumulative[-1], "right")
-    rows, entries = (indptr, successors, weights), np.empty(len(weights), _ALIAS_ENTRY)
-    built, scratch = np.zeros(size, np.bool_), (np.empty(size), np.empty(size, np.int64))
+    table = indptr, np.empty(len(weights), _ALIAS_ENTRY), width
+    source = successors, weights, np.empty(size), np.empty(size, np.int64)
     seed = rng.integers(2**64, dtype=np.uint64)
     if teleport >= 0 or steps < MIN_PARALLEL_STEPS or count * steps < len(weights):
-        _walk(rows, width, teleport, entries, built, scratch, seed, paths)
+        _walk(table, source, np.zeros(size, np.bool_), teleport, seed, paths)
         return paths
-    _build_all(rows, width, entries, scratch)
+    _build_all(table, source)
     for number, path in enumerate(paths):
         counter = np.uint64((int(seed) + number * (steps - 1) * int(_GAMMA)) % 2**64)
-        _walk_in_parallel((indptr, entries, width), counter, path)
+        _walk_in_parallel(table, counter, path)
     return paths
 
 
@@ -87,10 +87,12 @@ def _walk_in_parallel(table: _AliasTable, seed: np.uint64, path: Ints) -> None:
 
 
 @lean_kernel
-def _build_row(
-    weights: Floats, successors: Array, entries: Array, mass: Floats, queue: Ints
-) -> None:
+def _build_row(table: _AliasTable, source: _Source, state: int) -> None:
     """Vose's (1991) construction: each entry has equal mass, split between two successors."""
+    (indptr, entries, width), (successors, weights, mass, queue) = table, source
+    row = slice(indptr[state], indptr[state + 1])
+    weights, entries = weights[row], entries[row]
+    successors = successors if width else successors[row]
     size, total = len(weights), 0.0
     for weight in weights:
         total += weight
@@ -114,17 +116,9 @@ def _build_row(
 
 
 @lean_kernel
-def _build_state(rows: _Rows, width: int, state: int, entries: Array, scratch: _Scratch) -> None:
-    indptr, successors, weights = rows
-    begin, end = indptr[state], indptr[state + 1]
-    targets = successors[0 if width else begin :]
-    _build_row(weights[begin:end], targets, entries[begin:end], scratch[0], scratch[1])
-
-
-@lean_kernel
-def _build_all(rows: _Rows, width: int, entries: Array, scratch: _Scratch) -> None:
-    for state in range(len(rows[0]) - 1):
-        _build_state(rows, width, state, entries, scratch)
+def _build_all(table: _AliasTable, source: _Source) -> None:
+    for state in range(len(table[0]) - 1):
+        _build_row(table, source, state)
 
 
 @lean_kernel
@@ -161,28 +155,18 @@ def _step(table: _AliasTable, state: int, bits: np.uint64) -> np.int64:
 
 @lean_kernel
 def _walk(
-    rows: _Rows,
-    width: int,
-    teleport: int,
-    entries: Array,
-    built: Bools,
-    scratch: _Scratch,
-    counter: np.uint64,
-    paths: Ints,
+    table: _AliasTable, source: _Source, built: Bools, hidden: int, counter: np.uint64, paths: Ints
 ) -> None:
-    """Fill each path in order, building a row's table when it is first needed.
-
-    Visits to the `teleport` state are left out.
-    """
+    """Fill each path in order, skipping the `hidden` state. A row is built when first needed."""
     for path in paths:
         state, step = path[0], 1
         while step < len(path):
             if not built[state]:
-                _build_state(rows, width, state, entries, scratch)
+                _build_row(table, source, state)
                 built[state] = True
             counter += _GAMMA
-            state = path[step] = _step((rows[0], entries, width), state, _random_bits(counter))
-            step += state != teleport
+            state = path[step] = _step(table, state, _random_bits(counter))
+            step += state != hidden
 
 
 @lean_kernel

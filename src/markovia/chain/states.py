@@ -11,6 +11,7 @@ from markovia.core.labels import Labels
 from markovia.core.types import Bools, Floats, Label
 
 States = tuple[Label, ...]
+Names = Iterable[Label] | None
 
 
 def state_labels(states: Iterable[Label]) -> Labels:

@@ -7,8 +7,8 @@ from math import lcm
 import numpy as np
 
 from markovia.chain.analysis import powers
+from markovia.chain.analysis.chain_graph import ChainGraph
 from markovia.chain.analysis.pagerank import DampedMatrix
-from markovia.chain.analysis.transition_graph import TransitionGraph
 from markovia.chain.matrices import Matrix, dense, entry_rows, require_dense_size
 from markovia.chain.solvers.dispatch import TooHard
 from markovia.core.types import Array, Floats
@@ -45,7 +45,7 @@ def _log_modulus(matrix: Floats, stationary: Floats) -> float:
     """log |λ₂|, from the group inverse of I - P (Meyer, 1975), with eigenvalues 1 / (1 - λ)."""
     size = len(stationary)
     others = np.arange(size) != stationary.argmax()
-    visits = TransitionGraph(matrix).reward_until_exit(others, np.eye(size))
+    visits = ChainGraph(matrix).total_until_exit(others, np.eye(size))
     if not np.isfinite(visits).all():
         return 0.0
     visits -= stationary @ visits

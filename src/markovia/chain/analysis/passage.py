@@ -7,8 +7,7 @@ the other half (its stochastic complement: Meyer, 1989), and that is solved in t
 
 import numpy as np
 
-from markovia.chain.analysis import hitting
-from markovia.chain.analysis.transition_graph import TransitionGraph
+from markovia.chain.analysis.chain_graph import ChainGraph
 from markovia.chain.matrices import dense
 from markovia.chain.solvers.dense import DenseFactors, invert
 from markovia.chain.solvers.dispatch import MAX_EXIT_TIME
@@ -18,12 +17,12 @@ from markovia.core.types import Floats
 BASE_CASE_SIZE = 16
 
 
-def mean_times(graph: TransitionGraph) -> Floats:
+@np.errstate(all="ignore")
+def mean_times(graph: ChainGraph) -> Floats:
     """(size, size) the mean time from the row's state to the column's; 0 on the diagonal."""
     weights, size = dense(graph.weights, "a passage time for every pair"), graph.size
     if graph.n_closed == 1 and graph.recurrent.all():
-        with np.errstate(all="ignore"):
-            times = _irreducible(weights, graph.clock)
+        times = _irreducible(weights, graph.clock)
         unsolved = ~(times.max(axis=0) < MAX_EXIT_TIME)
     else:
         times, unsolved = np.full((size, size), np.inf), ~graph.recurrent
@@ -31,15 +30,14 @@ def mean_times(graph: TransitionGraph) -> Floats:
             members = graph.closed_class == number
             may_miss = graph.leading_to(graph.recurrent & ~members, graph.no_states)
             block, basin = np.ix_(members, members), ~may_miss & ~members
-            with np.errstate(all="ignore"):
-                times[block] = _irreducible(weights[block], graph.clock[members])
+            times[block] = _irreducible(weights[block], graph.clock[members])
             if not times[block].max() < MAX_EXIT_TIME:
                 unsolved |= members
             elif basin.any():
                 rewards = graph.clock[:, None] + weights[:, members] @ times[block]
-                times[np.ix_(basin, members)] = graph.reward_until_exit(basin, rewards)[basin]
+                times[np.ix_(basin, members)] = graph.total_until_exit(basin, rewards)[basin]
     for state in unsolved.nonzero()[0]:
-        times[:, state] = hitting.total_reward(graph, graph.clock, np.arange(size) == state)
+        times[:, state] = graph.total_reward(graph.clock, np.arange(size) == state)
     return times
 
 

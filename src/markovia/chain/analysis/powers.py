@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import islice
 from math import log2
 from operator import matmul
@@ -10,7 +11,7 @@ import numpy as np
 
 from markovia.chain import matrices
 from markovia.chain.matrices import MAX_CELLS, Matrix, dense, is_sparse, require_dense_size, sparse
-from markovia.core.types import Array, Bools, Floats
+from markovia.core.types import Array, Floats
 
 MAX_WORK = 1e11
 """Multiplications by a vector's entries: a few minutes."""
@@ -68,20 +69,11 @@ def _binary_factors(matrix: Matrix, steps: int) -> Iterator[Floats]:
 def power(matrix: Matrix, steps: int) -> Matrix:
     """The matrix of `steps` steps: sparse if `matrix` is."""
     size = matrix.shape[0]
-    if is_sparse(matrix):
-        return _sparse_power(matrix, steps)
-    require_dense_size(size, size, "a power of the matrix")
-    factors = _binary_factors(matrix, steps)
-    result = next(factors).copy() if steps else np.eye(size)
-    for factor in factors:
-        result = product(result, factor)
-    return result
-
-
-def _sparse_power(matrix: Matrix, steps: int) -> Matrix:
+    if not is_sparse(matrix):
+        require_dense_size(size, size, "a power of the matrix")
+        return reduce(product, _binary_factors(matrix, steps)).copy() if steps else np.eye(size)
     from scipy.sparse import eye_array
 
-    size = matrix.shape[0]
     result = sparse(eye_array(size))
     for done, bit in enumerate(f"{steps:b}"):
         for factor in (result, matrix)[: 1 + int(bit)]:
@@ -94,7 +86,7 @@ def _sparse_power(matrix: Matrix, steps: int) -> Matrix:
     return result
 
 
-def _iterates(values: Floats, step: Callable[[Floats], Floats], steps: int) -> Iterator[Floats]:
+def iterates(values: Floats, step: Callable[[Floats], Floats], steps: int) -> Iterator[Floats]:
     """`values`, then the result of each step, until a step changes no more than rounding does.
 
     A step has no negative weight, so no later one could change them by more than that.
@@ -110,34 +102,10 @@ def _iterates(values: Floats, step: Callable[[Floats], Floats], steps: int) -> I
 def distribution_after(current: Floats, matrix: Matrix, steps: int) -> Floats:
     """The distribution `steps` later."""
     if squaring_is_faster(matrix, steps):
-        for factor in _binary_factors(matrix, steps):
-            current = current @ factor
+        current = reduce(matmul, _binary_factors(matrix, steps), current)
     else:
-        current = deque(_iterates(current, lambda row: row @ matrix, steps), maxlen=1).pop()
+        current = deque(iterates(current, lambda row: row @ matrix, steps), maxlen=1).pop()
     return np.asarray(current / current.sum())
-
-
-def distributions(start: Floats, matrix: Matrix, steps: int) -> Floats:
-    """(steps + 1, states) the distribution now and after each step."""
-    require_dense_size(steps + 1, len(start), "a forecast")
-    require_step_limit(matrix, steps)
-    rows = np.empty((steps + 1, len(start)))
-    for step, row in enumerate(_iterates(start, lambda row: row @ matrix, steps)):
-        rows[step] = row
-    rows[step + 1 :] = row
-    return rows
-
-
-def first_passage(current: Floats, matrix: Matrix, targets: Bools, steps: int) -> Floats:
-    """(steps + 1,) the probability that each step is the first after 0 to be in `targets`."""
-    require_step_limit(matrix, steps)
-    probabilities, hit = np.zeros(steps + 1), targets.astype(np.float64)
-    missed, multiply = 1 - hit, np.dot if isinstance(matrix, np.ndarray) else matmul
-    for step in range(1, steps + 1):
-        current = multiply(current, matrix)
-        probabilities[step] = current.dot(hit)
-        current *= missed
-    return probabilities
 
 
 def series(values: Floats, matrix: Matrix, survival: Array, steps: int, left: bool) -> Floats:
@@ -146,7 +114,7 @@ def series(values: Floats, matrix: Matrix, survival: Array, steps: int, left: bo
         matrix = dense(matrix, "a total over many steps")
         return _by_doubling(values, matrix, survival, steps, left)
     total = np.zeros(len(values))
-    terms = _iterates(values, lambda v: survival * (v @ matrix if left else matrix @ v), steps)
+    terms = iterates(values, lambda v: survival * (v @ matrix if left else matrix @ v), steps)
     for term in islice(terms, steps):
         total += term
         steps -= 1

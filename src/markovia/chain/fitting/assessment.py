@@ -1,6 +1,5 @@
 """Order selection by BIC, and Anderson and Goodman's (1957) tests of order and homogeneity."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log
 from typing import Any, NamedTuple
@@ -9,11 +8,12 @@ import numpy as np
 
 from markovia.chain.fitting.counting import MAX_ORDER, StepCounts, as_counts, state_codes
 from markovia.chain.ngrams import complete, lagged, row_numbers, tally
+from markovia.chain.states import Names
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import Labels
 from markovia.core.notes import note
-from markovia.core.types import Data, Floats, Ints, Label
+from markovia.core.types import Data, Floats, Ints
 from markovia.data import as_sequences
 from markovia.data.arrays import as_array
 
@@ -58,9 +58,7 @@ class ChiSquareTest(NamedTuple):
     """That of `pearson`, which keeps nearer to chi-square where some counts are small."""
 
 
-def order_counts(
-    data: Data, max_order: int | None, states: Iterable[Label] | None = None
-) -> StepCounts:
+def order_counts(data: Data, max_order: int | None, states: Names = None) -> StepCounts:
     """The counts at the highest order that is to be compared."""
     if max_order is not None:
         return as_counts(data, whole_number(max_order, "max_order", 0, MAX_ORDER), states)
@@ -155,9 +153,8 @@ def _conditional_independence(ngrams: Ints, counts: Floats, order: int) -> ChiSq
     tables = row_numbers(ngrams[:, -order - 1 : -1])
     rows, columns = row_numbers(ngrams[:, :-1]), row_numbers(ngrams[:, -order - 1 :])
     expected = _margin(rows, counts) * _margin(columns, counts) / _margin(tables, counts)
-    height, width = (
-        np.bincount(tables[np.unique(numbers, return_index=True)[1]]) for numbers in (rows, columns)
-    )
+    height = np.bincount(tables[np.unique(rows, return_index=True)[1]])
+    width = np.bincount(tables[np.unique(columns, return_index=True)[1]])
     degrees, steps = int((height - 1) @ (width - 1)), counts.sum()
     statistic = max(2 * float(counts @ np.log(counts / expected)), 0.0)
     pearson = max(float(counts @ (counts / expected - 1)), 0.0)

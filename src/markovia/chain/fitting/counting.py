@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from markovia.chain.edges import encode_states, join_states
-from markovia.chain.fitting.histogram import Batch, fits_histogram, histogram
 from markovia.chain.likelihood import encoded, single_column
 from markovia.chain.ngrams import lagged, tally
-from markovia.chain.states import state_labels
+from markovia.chain.states import Names, state_labels
 from markovia.core.checks import whole_number
+from markovia.core.jit import lean_kernel
 from markovia.core.labels import MISSING, Labels
-from markovia.core.types import Array, Data, Floats, Ints, Label
+from markovia.core.threads import get_threads, parallel_map
+from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
 from markovia.data.chunked import ChunkedData
 
@@ -21,6 +22,13 @@ MAX_FRACTIONAL_STATES = 20
 """More distinct fractional values than this are measurements, not states."""
 MIN_UNJOINED_STEPS = 20_000
 """Arrays of this many steps are counted in place, since joining them would cost more."""
+BLOCK = 1024
+STEPS_PER_THREAD = 200_000
+COPIES = 4
+"""A small histogram has several copies, so that repeats of one state do not stall on one cell."""
+
+Batch = tuple[Array, Ints]
+"""Sequences of integers end to end, and their offsets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +84,7 @@ class StepCounts:
         return StepCounts(states, positions[self.ngrams], self.counts, starts)
 
 
-def as_counts(data: Data, order: int, states: Iterable[Label] | None = None) -> StepCounts:
+def as_counts(data: Data, order: int, states: Names = None) -> StepCounts:
     """The counts of anything that a chain can be fitted to."""
     order = whole_number(order, "order", 0, MAX_ORDER)
     if isinstance(data, ChunkedData):
@@ -107,7 +115,7 @@ def count_chunks(chunks: Iterable[tuple[Sequences, bool]], order: int = 1) -> St
 
 
 def count_steps(
-    data: Data, order: int = 1, states: Iterable[Label] | None = None, before: Data = None
+    data: Data, order: int = 1, states: Names = None, before: Data = None
 ) -> StepCounts:
     """Count the n-grams of one or many sequences, each as often as its weight.
 
@@ -117,7 +125,7 @@ def count_steps(
             steps or more.
     """
     order, is_plain = whole_number(order, "order", 0, MAX_ORDER), states is None and before is None
-    if is_plain and _are_long_arrays(data):
+    if is_plain and type(data) is list and all(map(_is_long_array, data)):
         batches = [(values, np.array([0, len(values)])) for values in data]
         if statistics := _count_integers(batches, order):
             return statistics
@@ -138,11 +146,11 @@ def count_steps(
         firsts[0] = MISSING
     starts = np.bincount(firsts + 1, weights, len(candidates) + 1)[1:].astype(np.float64)
     if states is None:
-        return _without_unseen(candidates, ngrams, counts, starts)
+        return _seen_only(candidates, ngrams, counts, starts)
     return StepCounts(candidates, ngrams, counts, starts)
 
 
-def state_codes(data: Sequences, states: Iterable[Label] | None = None) -> tuple[Labels, Ints]:
+def state_codes(data: Sequences, states: Names = None) -> tuple[Labels, Ints]:
     """The states, which are those seen unless given, and each step's code; -1 if it is missing."""
     if states is not None:
         labels = state_labels(states)
@@ -157,11 +165,8 @@ def state_codes(data: Sequences, states: Iterable[Label] | None = None) -> tuple
     return labels, codes
 
 
-def _are_long_arrays(data: Data) -> bool:
-    return type(data) is list and all(
-        type(values) is np.ndarray and values.ndim == 1 and len(values) >= MIN_UNJOINED_STEPS
-        for values in data
-    )
+def _is_long_array(values: Data) -> bool:
+    return type(values) is np.ndarray and values.ndim == 1 and len(values) >= MIN_UNJOINED_STEPS
 
 
 def _count_integers(batches: list[Batch], order: int) -> StepCounts | None:
@@ -173,22 +178,22 @@ def _count_integers(batches: list[Batch], order: int) -> StepCounts | None:
     for samples in ([subsample], [values for values, _ in batches]):
         low, high = int(min(map(np.min, samples))), int(max(map(np.max, samples)))
         low = 0 if low > 0 and (high + 1).bit_length() == (high - low + 1).bit_length() else low
-        if not fits_histogram(high - low + 1, order, steps):
+        if not _fits_histogram(high - low + 1, order, steps):
             break
-        ngrams, counts, in_range = histogram(batches, low, high - low + 1, order)
+        ngrams, counts, in_range = _histogram(batches, low, high - low + 1, order)
         if in_range:
             n_states = int(ngrams.max()) + 1
             firsts = np.concatenate([codes[offsets[:-1]] for codes, offsets in batches], dtype=int)
             starts = np.bincount(firsts - low, minlength=n_states).astype(np.float64)
-            return _without_unseen(range(low, low + n_states), ngrams, counts, starts)
+            return _seen_only(range(low, low + n_states), ngrams, counts, starts)
     return None
 
 
 def _count_codes(
     codes: Ints, n_states: int, order: int, offsets: Ints, weights: Floats | None, skipped: int
 ) -> tuple[Ints, Floats]:
-    if weights is None and n_states and fits_histogram(n_states, order, len(codes)):
-        ngrams, counts, _ = histogram([(codes, offsets)], 0, n_states, order, skipped)
+    if weights is None and n_states and _fits_histogram(n_states, order, len(codes)):
+        ngrams, counts, _ = _histogram([(codes, offsets)], 0, n_states, order, skipped)
     else:
         lags = (lagged(codes, offsets, lag)[skipped:] for lag in range(order, -1, -1))
         per_step = None if weights is None else np.repeat(weights, np.diff(offsets))[skipped:]
@@ -197,15 +202,86 @@ def _count_codes(
     return (ngrams, counts) if kept.all() else (ngrams[kept], counts[kept])
 
 
-def _without_unseen(
-    candidates: range | Labels, ngrams: Ints, counts: Floats, starts: Floats
-) -> StepCounts:
-    seen = np.zeros(len(candidates) + 1, np.bool_)
-    for column in ngrams.T[::-1]:
-        seen[column] = True
-        if seen[:-1].all():
-            break
+def _seen_only(states: range | Labels, ngrams: Ints, counts: Floats, starts: Floats) -> StepCounts:
+    seen = np.zeros(len(states) + 1, np.bool_)
+    seen[ngrams] = True  # Code -1 falls in the spare last place.
     if (seen := seen[:-1]).all():
-        return StepCounts(Labels(candidates), ngrams, counts, starts)
-    states = Labels(candidates[at] for at in seen.nonzero()[0].tolist())
-    return StepCounts(states, np.append(seen.cumsum() - 1, -1)[ngrams], counts, starts[seen])
+        return StepCounts(Labels(states), ngrams, counts, starts)
+    kept = Labels(states[at] for at in seen.nonzero()[0].tolist())
+    return StepCounts(kept, np.append(seen.cumsum() - 1, -1)[ngrams], counts, starts[seen])
+
+
+def _fits_histogram(n_states: int, order: int, steps: int) -> bool:
+    """Whether a cell for every possible n-gram is in proportion to the data."""
+    cells = 1 << n_states.bit_length() * (order + 1)
+    return cells <= min(4 * steps + 4096, 2**24) and steps < 2**32
+
+
+def _histogram(
+    batches: list[Batch], low: int, n_states: int, order: int, skipped: int = 0
+) -> tuple[Ints, Floats, bool]:
+    """The n-grams of the values less `low`, their counts, and whether all values were in range.
+
+    The range is the `n_states` codes from 0, and any more that take no more bits. -1 is out of
+    range, but is counted properly as a missing step. The first `skipped` steps are context only.
+    An n-gram's cell is its codes, each plus 1, packed side by side in `bits` bits each.
+    """
+    bits, steps = n_states.bit_length(), sum(len(values) for values, _ in batches)
+    batches = [(np.ascontiguousarray(values, np.int64), offsets) for values, offsets in batches]
+    cells = 1 << bits * (order + 1)
+    n_threads = max(1, min(get_threads(), steps // max(STEPS_PER_THREAD, cells)))
+    tables = np.zeros((n_threads, COPIES if cells <= 1024 else 1, cells + 16), np.uint32)
+
+    def count_on_thread(thread: int) -> int:
+        used, keys = 0, np.empty(BLOCK, np.uint32)
+        for batch in batches:
+            size = len(batch[0]) - skipped
+            begin = skipped + size * thread // n_threads
+            end = skipped + size * (thread + 1) // n_threads
+            used |= _count(batch, (low, bits, order), (begin, end), keys, tables[thread])
+        return used
+
+    in_range = not any(used >> bits for used in parallel_map(count_on_thread, range(n_threads)))
+    table, *others = tables.reshape(-1, cells + 16)
+    for other in others:
+        table += other
+    keys = (table != 0).nonzero()[0]
+    columns = keys >> np.arange(bits * order, -1, -bits)[:, None]
+    columns &= (1 << bits) - 1
+    columns -= 1
+    return columns.T, table.take(keys).astype(np.float64), in_range
+
+
+@lean_kernel
+def _count(
+    batch: Batch, packing: tuple[int, int, int], bounds: tuple[int, int], keys: Array, tables: Array
+) -> int:
+    """Count the steps within `bounds`. Returns every bit that a code, or a code plus 1, used."""
+    (values, offsets), (low, bits, order) = batch, packing
+    used, sequence, mask = 0, 0, (1 << bits) - 1
+    for begin in range(bounds[0], bounds[1], BLOCK):
+        size = min(BLOCK, bounds[1] - begin)
+        latest = values[begin : begin + size]
+        for at in range(size):
+            used |= (latest[at] - low) | (latest[at] - low + 1)
+            keys[at] = (latest[at] - low + 1) & mask
+        for lag in range(1, order + 1):
+            absent = max(lag - begin, 0)
+            earlier, later = values[begin + absent - lag :], keys[absent:]
+            for at in range(size - absent):
+                later[at] |= ((earlier[at] - low + 1) & mask) << bits * lag
+        # The first steps of a sequence take no context from the sequence before it.
+        while offsets[sequence + 1] <= begin:
+            sequence += 1
+        for first in offsets[sequence:]:
+            if first >= begin + size:
+                break
+            for step in range(max(first, begin), min(first + order, begin + size)):
+                keys[step - begin] &= (1 << bits * (step - first + 1)) - 1
+        last = len(tables) - 1
+        for turn in range(size // COPIES):
+            for copy in range(COPIES):
+                tables[np.uint64(copy & last), keys[np.uint64(turn * COPIES + copy)]] += 1
+        for at in range(size - size % COPIES, size):
+            tables[0, keys[at]] += 1
+    return used

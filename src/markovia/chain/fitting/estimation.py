@@ -1,6 +1,5 @@
 """The maximum-likelihood estimate of a chain: transition counts, normalised by context."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +12,10 @@ from markovia.chain.fitting.results import ChainFit
 from markovia.chain.higher_order import HigherOrderChain, checked_smoothing
 from markovia.chain.matrices import normalised, require_dense_size, sparse
 from markovia.chain.ngrams import MAX_DENSE_CELLS, are_complete, count_table
+from markovia.chain.states import Names
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import note, option
-from markovia.core.types import Data, Floats, Ints, Label
+from markovia.core.types import Data, Floats, Ints
 
 DEAD_END_RULES = ("stay", "restart")
 
@@ -24,7 +24,7 @@ def fit_chain(
     data: Data,
     order: int | str = 1,
     *,
-    states: Iterable[Label] | None = None,
+    states: Names = None,
     smoothing: float = 0.0,
     dead_ends: str | None = None,
     max_order: int | None = None,
@@ -64,7 +64,7 @@ def fit_chain(
         start = np.bincount(counted.ngrams[:, -1], counted.counts, n_states).astype(np.float64)
     start = (start + smoothing) / (start + smoothing).sum()
     if not order:
-        return ChainFit(_independent_steps(counted, start), 0, (), orders, counted)
+        return ChainFit(_model(counted, start, smoothing), 0, (), orders, counted)
     dead = (np.bincount(counted.ngrams[:, -2] + 1, minlength=n_states + 1)[1:] == 0).nonzero()[0]
     names, completed = tuple(counted.states[at] for at in dead), counted
     if names and not smoothing:
@@ -81,10 +81,9 @@ def _with_exits(counted: StepCounts, dead: Ints, start: Floats | None) -> StepCo
     """With pseudo-counts out of the `dead` ends: to themselves, or else to `start`."""
     sources, targets, weights = dead, dead, np.ones(len(dead))
     if start is not None:
-        require_dense_size(
-            len(dead), int(np.count_nonzero(start)) * (counted.order + 1), "restarting"
-        )
-        sources, targets = (grid.ravel() for grid in np.meshgrid(dead, start.nonzero()[0]))
+        firsts = start.nonzero()[0]
+        require_dense_size(len(dead), len(firsts) * (counted.order + 1), "restarting")
+        sources, targets = (grid.ravel() for grid in np.meshgrid(dead, firsts))
         weights = start[targets]
     added = np.full((len(weights), counted.order + 1), -1)
     added[:, -2], added[:, -1] = sources, targets
@@ -92,18 +91,15 @@ def _with_exits(counted: StepCounts, dead: Ints, start: Floats | None) -> StepCo
     return replace(counted, ngrams=ngrams, counts=np.append(counted.counts, weights))
 
 
-def _independent_steps(counted: StepCounts, marginal: Floats) -> MarkovChain:
-    size = len(marginal)
-    if size * size <= MAX_DENSE_CELLS:
-        return MarkovChain(np.tile(marginal, (size, 1)), counted.states, marginal)
-    return MarkovChain(DampedMatrix(sparse((size, size)), 0, marginal), counted.states, marginal)
-
-
 def _model(counted: StepCounts, start: Floats, smoothing: float) -> MarkovChain | HigherOrderChain:
-    states = counted.states
+    states, size = counted.states, len(start)
+    if counted.order == 0 and size * size <= MAX_DENSE_CELLS:
+        return MarkovChain(np.tile(start, (size, 1)), states, start)
+    if counted.order == 0:
+        return MarkovChain(DampedMatrix(sparse((size, size)), 0, start), states, start)
     if counted.order > 1:
         return HigherOrderChain(states, counted.ngrams, counted.counts, start, smoothing)
-    table = count_table(counted.ngrams, counted.counts, len(states))[1]
+    table = count_table(counted.ngrams, counted.counts, size)[1]
     if smoothing and not isinstance(table, np.ndarray):
-        return MarkovChain(DampedMatrix(table, 1, prior=smoothing * len(states)), states, start)
+        return MarkovChain(DampedMatrix(table, 1, prior=smoothing * size), states, start)
     return MarkovChain(normalised(table + smoothing if smoothing else table), states, start)

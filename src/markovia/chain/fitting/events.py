@@ -1,6 +1,5 @@
 """The maximum-likelihood estimate of a generator from fully observed paths (Albert, 1962)."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,15 @@ from markovia.chain.fitting.counting import state_codes
 from markovia.chain.fitting.results import ContinuousFit
 from markovia.chain.matrices import divide_rows
 from markovia.chain.ngrams import count_table, tally
+from markovia.chain.states import Names
 from markovia.core.errors import ObservationError
-from markovia.core.types import Data, Floats, Label
+from markovia.core.types import Data, Floats
 from markovia.data import Sequences, as_sequences
 from markovia.data.arrays import as_array, as_numbers
 
 
 def fit_continuous_chain(
-    data: Data, times: Data, *, until: Any = None, states: Iterable[Label] | None = None
+    data: Data, times: Data, *, until: Any = None, states: Names = None
 ) -> ContinuousFit:
     """Estimate each rate as the number of jumps over the time spent in the state that they leave.
 

@@ -11,7 +11,7 @@ import numpy as np
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.fitting.assessment import OrderComparison
 from markovia.chain.fitting.counting import StepCounts
-from markovia.chain.matrices import Matrix, dense
+from markovia.chain.matrices import Matrix, dense, with_diagonal
 from markovia.chain.ngrams import count_table
 from markovia.chain.states import States
 from markovia.core.display import Table, cell_text
@@ -33,7 +33,6 @@ class _ClosedFormFit(FitResult):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        """Sentences on anything that the reader should know."""
         return (f"Never left in the data: {listing(self.dead_ends)}",) if self.dead_ends else ()
 
     def _summary(self, data: str) -> str:
@@ -163,7 +162,7 @@ class ContinuousFit(_ClosedFormFit):
         """(states, states) √jumps / exposure; NaN on the diagonal, and where no time was spent."""
         counts = dense(self.counts, "a standard error for every rate")
         with np.errstate(invalid="ignore"):
-            return _off_diagonal(np.sqrt(counts) / self.exposure[:, None])
+            return np.asarray(with_diagonal(np.sqrt(counts) / self.exposure[:, None], np.nan))
 
     def intervals(self, level: float = 0.95) -> Intervals:
         """(states, states) Garwood's (1936) Poisson interval for each rate; NaN on the diagonal."""
@@ -173,16 +172,11 @@ class ContinuousFit(_ClosedFormFit):
         with np.errstate(divide="ignore", invalid="ignore"):
             lower = np.where(counts > 0, gammaincinv(counts, tail) / self.exposure[:, None], 0)
             upper = gammainccinv(counts + 1, tail) / self.exposure[:, None]
-        return Intervals(_off_diagonal(lower), _off_diagonal(upper))
+        return Intervals(with_diagonal(lower, np.nan), with_diagonal(upper, np.nan))
 
     def _sections(self) -> list[str | Table]:
         data = f"{self.counts.sum():,.12g} jumps in a time of {cell_text(self.exposure.sum())}"
         return [*self.model._sections(), self._summary(data)]
-
-
-def _off_diagonal(table: Floats) -> Floats:
-    np.fill_diagonal(table, np.nan)
-    return table
 
 
 def _tail_probability(level: float) -> float:

@@ -11,45 +11,34 @@ from typing import Any
 
 import numpy as np
 
-from markovia.chain.matrices import Matrix, sparse
+from markovia.chain.matrices import CSR, Matrix, sparse, transposed
 from markovia.chain.solvers import graph
 from markovia.core.jit import lean_kernel
-from markovia.core.types import Array, Floats
+from markovia.core.types import Floats
 
 TOLERANCE = 5e-13
 MAX_REFINEMENTS = 10
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-def iterate(
-    weights: Matrix, exits: Floats, rhs: Floats, left: bool, max_iterations: int
-) -> Floats | None:
-    """The solution to a relative `TOLERANCE` in every entry, or None if that is not proved."""
+def iterate(weights: Matrix, exits: Floats, rhs: Floats, left: bool, limit: int) -> Floats | None:
+    """The solution to a relative `TOLERANCE`; None if runs of `limit` iterations prove none."""
     size = len(exits)
     ones, diagonal = np.ones(size), np.zeros((2, size))
     for term in diagonal:  # D rounded to a float, then its rounding error.
         term[:] = _System(weights, diagonal).residual(ones, exits)
-    solution = np.zeros(rhs.shape)
+    rows, columns = (transposed(weights), weights) if left else (weights, transposed(weights))
+    postorder, solution = graph.classes(graph.adjacency(rows)).postorder, np.zeros(rhs.shape)
     for column, out in zip(rhs.reshape(size, -1).T, solution.reshape(size, -1).T, strict=True):
-        order, system = _on_support(weights, diagonal, column, left)
-        if len(order):
+        # Only the states whose solution is positive, in an order that suits Gauss-Seidel.
+        positive = graph.reachable(graph.adjacency(columns), column > 0, np.zeros(size, np.bool_))
+        if len(order := postorder[positive[postorder]]):
+            system = _System(sparse(rows[order][:, order]), diagonal.take(order, axis=1))
             scale = 1 / system.diagonal if left else np.ones(len(order))
-            if (values := system.solve(column[order], scale, max_iterations)) is None:
+            if (values := system.solve(column[order], scale, limit)) is None:
                 return None
             out[order] = values
     return solution
-
-
-def _on_support(
-    weights: Matrix, diagonal: Floats, rhs: Floats, left: bool
-) -> tuple[Array, "_System"]:
-    """The states whose solution is positive, in an order that suits Gauss-Seidel; their system."""
-    transposed = sparse(weights.T)
-    rows, columns = (transposed, weights) if left else (weights, transposed)
-    positive = graph.reachable(graph.adjacency(columns), rhs > 0, np.zeros(len(rhs), np.bool_))
-    order = graph.classes(graph.adjacency(rows)).postorder
-    order = order[positive[order]]
-    return order, _System(sparse(rows[order][:, order]), diagonal.take(order, axis=1))
 
 
 class _System:
@@ -59,15 +48,15 @@ class _System:
         self.csr = weights.indptr.astype(np.int64), weights.indices.astype(np.uint32), weights.data
         self.diagonal_terms, self.diagonal = diagonal, diagonal[0]
 
-    def solve(self, rhs: Floats, scale: Floats, max_iterations: int) -> Floats | None:
+    def solve(self, rhs: Floats, scale: Floats, limit: int) -> Floats | None:
         """Refine a multiple of `scale` until its error is proved to be small."""
         x = scale * (rhs / (self.diagonal * scale)).max()
         for _ in range(MAX_REFINEMENTS):
             residual = self.residual(x, rhs)
-            if (correction := self.approximate(residual, x, 1e-11, max_iterations)) is None:
+            if (correction := self.estimate(residual, x, 1e-11, limit)) is None:
                 return None
             if (np.abs(correction) < 1e-2 * x).all():
-                if (y := self.approximate(self.diagonal * x, x, 1e-6, max_iterations)) is None:
+                if (y := self.estimate(self.diagonal * x, x, 1e-6, limit)) is None:
                     return None
                 if self.is_verified(y, x, residual, correction):
                     return np.asarray(x + correction)
@@ -77,7 +66,7 @@ class _System:
                 floor, x = 1e-9 * x, x + correction
                 x[x < floor] = 0
                 for _ in range(3):
-                    _gauss_seidel(*self.csr, self.diagonal, rhs, x)
+                    _gauss_seidel(self.csr, self.diagonal, rhs, x)
                 x = np.where(x > 0, x, floor)
         return None
 
@@ -92,24 +81,22 @@ class _System:
     def residual(self, x: Floats, rhs: Floats) -> Floats:
         """b - A x, correct to about its last bit."""
         residual = rhs.copy()
-        _add_residual(*self.csr, self.diagonal_terms, x, residual)
+        _add_residual(self.csr, self.diagonal_terms, x, residual)
         return residual
 
-    def approximate(
-        self, rhs: Floats, scale: Floats, tolerance: float, max_iterations: int
-    ) -> Floats | None:
+    def estimate(self, rhs: Floats, scale: Floats, tolerance: float, limit: int) -> Floats | None:
         """BiCGSTAB preconditioned by a Gauss-Seidel sweep, on the unknowns divided by `scale`."""
         zeros = np.zeros(len(scale))
 
         def sweep(x: Floats, b: Floats) -> Floats:
             x = x * scale
-            _gauss_seidel(*self.csr, self.diagonal, b, x)
+            _gauss_seidel(self.csr, self.diagonal, b, x)
             return x / scale
 
         target = sweep(zeros, rhs)
         if not (largest := np.abs(target).max()):
             return zeros
-        x = _bicgstab(lambda v: v - sweep(v, zeros), target / largest, tolerance, max_iterations)
+        x = _bicgstab(lambda v: v - sweep(v, zeros), target / largest, tolerance, limit)
         return None if x is None else x * scale * largest
 
 
@@ -119,14 +106,14 @@ def _dot(first: Floats, second: Floats) -> Any:
 
 
 def _bicgstab(
-    operator: Callable[[Floats], Floats], rhs: Floats, tolerance: float, max_iterations: int
+    operator: Callable[[Floats], Floats], rhs: Floats, tolerance: float, limit: int
 ) -> Floats | None:
     """BiCGSTAB (van der Vorst, 1992) for operator(x) = rhs; None if it does not converge."""
     # The usual shadow residual, the first residual, breaks down where that is nearly all zeros.
     shadow = np.random.default_rng(0).random(len(rhs))
     x, residual, direction = np.zeros(len(rhs)), rhs.copy(), rhs.copy()
     threshold, rho = tolerance**2 * _dot(rhs, rhs), _dot(shadow, rhs)
-    for _ in range(max_iterations):
+    for _ in range(limit):
         v = operator(direction)
         alpha = rho / _dot(shadow, v)
         x += alpha * direction
@@ -149,9 +136,8 @@ def _bicgstab(
 
 
 @lean_kernel
-def _gauss_seidel(
-    indptr: Array, indices: Array, weights: Floats, diagonal: Floats, rhs: Floats, x: Floats
-) -> None:
+def _gauss_seidel(csr: CSR, diagonal: Floats, rhs: Floats, x: Floats) -> None:
+    indptr, indices, weights = csr
     for state in range(len(x)):
         total = rhs[state]
         for at in range(np.uint64(indptr[state]), np.uint64(indptr[state + 1])):
@@ -172,9 +158,8 @@ def _add_product(total: float, error: float, a: float, b: float) -> tuple[float,
 
 
 @lean_kernel
-def _add_residual(
-    indptr: Array, indices: Array, weights: Floats, diagonal: Floats, x: Floats, out: Floats
-) -> None:
+def _add_residual(csr: CSR, diagonal: Floats, x: Floats, out: Floats) -> None:
+    indptr, indices, weights = csr
     for state in range(len(x)):
         error = -diagonal[1, state] * x[state]
         total, error = _add_product(out[state], error, -diagonal[0, state], x[state])

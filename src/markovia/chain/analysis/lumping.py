@@ -1,4 +1,4 @@
-"""Time reversal, and the lumping of states into groups (Kemeny and Snell, 1960)."""
+"""The lumping of states into groups (Kemeny and Snell, 1960)."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,20 +12,6 @@ from markovia.core.types import Floats, Ints, Label
 
 TOLERANCE = 1e-9
 """Flows this close, relatively, are taken to be equal."""
-MIN_FLOW = 1e-290
-"""Below this, underflow may have changed a flow."""
-
-
-def has_detailed_balance(matrix: Matrix, stationary: Floats) -> bool:
-    """Whether π[i] P[i, j] = π[j] P[j, i] for every pair of states."""
-    flows = scale_rows(matrix, stationary)
-    return bool((flows * (1 - TOLERANCE) - flows.T).max() <= MIN_FLOW)
-
-
-def time_reversal(matrix: Matrix, stationary: Floats) -> Matrix:
-    """The probabilities or rates π[j] P[j, i] / π[i]. Every π[i] must be above 0."""
-    flows = scale_rows(matrix, stationary).T
-    return matrices.divide_rows(sparse(flows) if is_sparse(flows) else flows, stationary)
 
 
 def partition(groups: Any, states: Labels) -> tuple[Labels, Ints]:
@@ -55,19 +41,18 @@ def _is_group(members: Any) -> bool:
 
 
 def lump(matrix: Matrix, group_of: Ints, weights: Floats) -> Matrix:
-    """The transitions between groups: the weighted average of their members' rows."""
+    """Each group's rows, averaged by `weights` (or evenly, if theirs are 0), summed by group."""
     count = int(group_of.max()) + 1
+    weights = np.where(np.bincount(group_of, weights)[group_of] > 0, weights, 1)
     flows = scale_rows(group_sums(matrix, group_of, count), weights)
-    flows = group_sums(flows.T, group_of, count).T
-    group_weights = np.bincount(group_of, weights)
-    return matrices.divide_rows(sparse(flows) if is_sparse(flows) else flows, group_weights)
+    flows = matrices.transposed(group_sums(flows.T, group_of, count))
+    return matrices.divide_rows(flows, np.bincount(group_of, weights))
 
 
 def unlumpable_state(matrix: Matrix, group_of: Ints, lumped: Matrix) -> int | None:
     """A state whose transitions to other groups differ from `lumped`; None if strongly lumpable."""
-    count, states = lumped.shape[0], np.arange(len(group_of))
-    rows = group_sums(matrix, group_of, count)
-    averages = matrices.with_diagonal(lumped, np.zeros(count))[group_of]
+    rows, states = group_sums(matrix, group_of, lumped.shape[0]), np.arange(len(group_of))
+    averages = matrices.with_diagonal(lumped, 0)[group_of]
     if is_sparse(rows):
         rows = rows - sparse((rows[states, group_of], (states, group_of)), rows.shape)
     else:
