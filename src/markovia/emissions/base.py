@@ -17,14 +17,8 @@ from markovia.core.priors import FLAT, Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
+from markovia.emissions import observations
 from markovia.emissions.marginals import Horizon, Marginals, Predictive
-from markovia.emissions.observations import (
-    as_columns,
-    encoded_codes,
-    impute_rows,
-    is_finite,
-    refuse,
-)
 from markovia.emissions.priors import PseudoObservations
 from markovia.emissions.scales import MIN_WEIGHT, standardised
 from markovia.engine import EmissionTable
@@ -131,7 +125,7 @@ class Emissions(Parametric):
     # 4. Optional: the support, priors and collapse.
 
     def check(self, values: Floats) -> None:
-        """Raise `ObservationError` for a value outside the support, as `refuse` does."""
+        """Raise `ObservationError` for a value outside the support, as by `observations.refuse`."""
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         """The default prior, for data like `values`: about `weight` observations in each state.
@@ -187,15 +181,15 @@ class Emissions(Parametric):
 
         It must not depend on the parameters that are learned, since a fit encodes its data once.
         """
-        values = as_columns(data.values, self.n_columns)
-        if not is_finite(values):
-            refuse(np.isinf(values), values, "is not a finite number")
+        values = observations.as_columns(data.values, self.n_columns)
+        if not observations.is_finite(values):
+            observations.refuse(np.isinf(values), values, "is not a finite number")
         self.check(values)
         return values
 
-    @property
+    @cached_property
     def width(self) -> int:
-        """The number of columns that `encode` gives."""
+        """The number of columns that `encode` gives. A constructor may store another number."""
         return self.n_columns
 
     def missing_rows(self, values: Floats) -> Bools:
@@ -222,7 +216,7 @@ class Emissions(Parametric):
             return np.zeros((self.n_states, len(values))).T
         if not missing.any():
             return self.log_density(values)
-        logs = self.log_density(impute_rows(values, missing))
+        logs = self.log_density(observations.impute_rows(values, missing))
         np.copyto(logs, 0, where=missing[:, None])
         return logs
 
@@ -233,7 +227,7 @@ class Emissions(Parametric):
         if not complete and (missing := self.missing_rows(values)).any():
             if missing.all():
                 return None
-            values, weights = impute_rows(values, missing), weights * ~missing[:, None]
+            values, weights = observations.impute_rows(values, missing), weights * ~missing[:, None]
         return self.statistics(values, weights), weights.sum(axis=0)
 
     def m_step(self, summary: Statistics, frozen: Frozen) -> Self:
@@ -255,12 +249,7 @@ class Emissions(Parametric):
 
     def emission_table(self, n_values: int) -> EmissionTable:
         """The emission log-likelihoods of the codes that `integer_codes` gives, computed once."""
-        if n_values not in self._emission_tables:
-            self._emission_tables[n_values] = EmissionTable(
-                self.log_density(encoded_codes(n_values))
-            )
-        return self._emission_tables[n_values]
-
-    @cached_property
-    def _emission_tables(self) -> dict[int, EmissionTable]:
-        return {}
+        tables: dict[int, EmissionTable] = vars(self).setdefault("_emission_tables", {})
+        if n_values not in tables:
+            tables[n_values] = EmissionTable(self.log_density(observations.encoded_codes(n_values)))
+        return tables[n_values]

@@ -25,9 +25,7 @@ class LogDensities(Emissions):
     Minus infinity rules a state out, and a row of NaN is missing. From a classifier's
     log P(state | observation), first subtract the log of each state's frequency in its training
     data. Columns that are named after the model's states are matched to them, in whatever order.
-
-    Args:
-        order: the column of each state; by default, they come in turn.
+    `order` gives the column of each state; by default, they come in turn.
 
     >>> import markovia as mk
     >>> hmm = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], LogDensities(2))
@@ -36,6 +34,7 @@ class LogDensities(Emissions):
     """
 
     order: tuple[int, ...] | None
+    _columns: Ints
 
     def __init__(self, n_states: int, order: Any = None) -> None:
         count = whole_number(n_states, "n_states", 1)
@@ -45,6 +44,7 @@ class LogDensities(Emissions):
                 raise ValueError(f"order needs a column for each of the {count} states")
         is_default = order == tuple(range(count))
         self._set(n_states=count, n_columns=count, order=None if is_default else order)
+        self._set(_columns=np.array(order or range(count)))
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
@@ -76,10 +76,6 @@ class LogDensities(Emissions):
                     f"has a column: the states are {listing(states)}; the columns, {listing(names)}"
                 )
         return None
-
-    @property
-    def _columns(self) -> Ints:
-        return np.array(self.order or range(self.n_states))
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         values = as_columns(data.values, self.n_columns)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from markovia.core.types import Array, Floats, Ints
 
@@ -46,24 +47,17 @@ class Predictive(NamedTuple):
     """(steps, states) from an observation for each step, (steps, columns)."""
 
 
-UNDEFINED = Marginals(lambda: np.nan, lambda y: y * np.nan, lambda y: y * np.nan)
-
-
 def from_scipy(name: str, *parameters: Any, **named: Any) -> Marginals:
-    from scipy import stats
-
-    frozen = getattr(stats, name)(*parameters, **named)
+    frozen = getattr(scipy.stats, name)(*parameters, **named)
     return Marginals(*map(np.errstate(over="ignore"), (frozen.mean, frozen.cdf, frozen.sf)))
 
 
 def normal(means: Floats, variances: Floats) -> Marginals:
-    from scipy.special import ndtr
-
     deviations = np.sqrt(variances)
     return Marginals(
         lambda: means,
-        lambda y: np.asarray(ndtr((y - means) / deviations)),
-        lambda y: np.asarray(ndtr((means - y) / deviations)),
+        lambda y: np.asarray(scipy.special.ndtr((y - means) / deviations)),
+        lambda y: np.asarray(scipy.special.ndtr((means - y) / deviations)),
     )
 
 

@@ -77,12 +77,11 @@ def _regression(min_lags: int, options: list[str]) -> _Specification:
     flags = [name for name in names if plain_name(name) == "shared_variance"]
     names, lags = [name for name in names if name not in flags], lags or min_lags
     path = "regression.autoregression.Autoregression" if lags else "regression.family.Regression"
+    settings = {"lags": lags, "shared_variance": bool(flags)}
 
     def build(data: Sequences, n_states: int) -> Emissions:
         chosen = chosen_covariates(data, names, "a regression") if names or not min_lags else []
-        return _provisional(
-            path, data, n_states, covariates=chosen, lags=lags, shared_variance=bool(flags)
-        )
+        return _provisional(path, data, n_states, covariates=chosen, **settings)
 
     return _Specification(build, tuple(names))
 
@@ -271,10 +270,8 @@ def _default_family(data: Sequences) -> str:
         return "categorical"
     if distinct and distinct[0] < 0:
         return "gaussian"
-    poisson, categorical, gaussian = (
-        option("emissions", name) for name in ("poisson", "categorical", "gaussian")
-    )
+    choose = partial(option, "emissions")
     raise ValueError(
-        f"whole numbers can be counts ({poisson}), codes ({categorical}) "
-        f"or measurements ({gaussian}); say which"
+        f"whole numbers can be counts ({choose('poisson')}), codes ({choose('categorical')}) "
+        f"or measurements ({choose('gaussian')}); say which"
     )

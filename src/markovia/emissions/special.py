@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 
 from markovia.core.domains import Positive
 from markovia.core.types import Floats
@@ -22,9 +23,7 @@ def capped(new: Floats, old: Floats, cap: Any) -> Floats:
 
 
 def digamma(x: Any) -> Floats:
-    from scipy.special import psi
-
-    return np.asarray(psi(x))
+    return np.asarray(scipy.special.psi(x))
 
 
 def trigamma(x: Any) -> Floats:
@@ -38,12 +37,11 @@ def trigamma(x: Any) -> Floats:
 
 def stirling_error(x: Floats) -> Floats:
     """log Γ(x), less Stirling's approximation to it."""
-    from scipy.special import gammaln
-
     inverse, is_small = 1 / np.maximum(x, 20), x < 20
     square, small = inverse * inverse, x[is_small]
     error = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
-    error[is_small] = gammaln(small) - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
+    exact = scipy.special.gammaln(small)
+    error[is_small] = exact - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
     return np.asarray(error)
 
 

@@ -1,6 +1,5 @@
 """Bases for families of one number, which take several columns to be independent."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, ClassVar, Self, TypeVar
@@ -42,11 +41,11 @@ class Univariate(Emissions):
         """(states, columns, rows) a new array."""
         raise NotImplementedError
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         """The sufficient statistics T(x) of single rows: ([states,] columns, rows) each."""
         raise NotImplementedError
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         """The M step, from the weighted averages of T(x) and a mask for each parameter."""
         raise NotImplementedError
 
@@ -131,7 +130,7 @@ class Univariate(Emissions):
 class ExponentialFamily(Univariate):
     """A family whose log density is η · T(x) − A(η), and so one product of matrices."""
 
-    def _natural_parameters(self) -> Sequence[Floats]:
+    def _natural_parameters(self) -> tuple[Floats, ...]:
         """(states, columns) each: −A(η), then the η of each of `_row_statistics`."""
         raise NotImplementedError
 

@@ -17,8 +17,10 @@ from markovia.emissions.base import Diagnosis, Emissions
 class Composite(Emissions):
     """A family with parts. Its statistics are a dict of their `sufficient_statistics`, by label."""
 
+    _parts: dict[str, Emissions]
+
     def parts(self) -> Mapping[str, Emissions]:
-        raise NotImplementedError
+        return self._parts
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {}
@@ -80,15 +82,12 @@ class SinglePartComposite(Composite):
                 f"a {type(self).__name__} cannot hold an autoregression, whose lags would come "
                 "from outside it; give the model more states instead"
             )
-        inherited = "n_columns", "covariates", "columns", "angles", "discrete"
-        self._set(**{key: getattr(inner, key) for key in inherited}, **{name: inner}, _inner=inner)
+        inherited = "n_columns", "width", "covariates", "columns", "angles", "discrete"
+        self._set(**{key: getattr(inner, key) for key in inherited})
+        self._set(**{name: inner}, _inner=inner, _parts={name: inner})
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         return self._inner.encode(data, unknown)
-
-    @property
-    def width(self) -> int:
-        return self._inner.width
 
     def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         return self._inner.integer_codes(data, unknown)

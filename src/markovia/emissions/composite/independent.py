@@ -16,7 +16,7 @@ from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences, as_sequences
 from markovia.emissions.base import Clusters, Covariates, Emissions
 from markovia.emissions.composite.base import Composite, CompositePrior
-from markovia.emissions.marginals import UNDEFINED, Horizon, Marginals, Predictive, side_by_side
+from markovia.emissions.marginals import Horizon, Marginals, Predictive, side_by_side
 from markovia.emissions.observations import wrong_shape
 from markovia.emissions.priors import weak_prior_of
 
@@ -37,7 +37,6 @@ class Independent(Composite):
     """
 
     families: Mapping[Any, Emissions] | tuple[Emissions, ...]
-    _parts: dict[str, Emissions]
     _slices: list[slice]
     """Each part's columns among those observed."""
     accepts_missing_rows = True
@@ -62,6 +61,7 @@ class Independent(Composite):
             columns=names if is_named else None,
             n_states=parts[0].n_states,
             n_columns=slices[-1].stop,
+            width=sum(part.width for part in parts),
             covariates=tuple(dict.fromkeys(name for part in parts for name in part.covariates)),
             lags=max(part.lags for part in parts),
             angles=tuple(at.start + k for part, at in pairs for k in part.angles),
@@ -73,16 +73,9 @@ class Independent(Composite):
     def __getitem__(self, column: Any) -> Emissions:
         return self.families[column]
 
-    def parts(self) -> Mapping[str, Emissions]:
-        return self._parts
-
     def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Parametric]) -> Self:
         new: list[Any] = list((self._parts | dict(parts)).values())
         return type(self)(dict(zip(self.families, new, strict=True)) if self.columns else new)
-
-    @property
-    def width(self) -> int:
-        return sum(part.width for part in self._parts.values())
 
     def _split(self, values: Floats) -> list[tuple[str, Emissions, Floats]]:
         """Each part with its slice of the encoded columns."""
@@ -96,9 +89,7 @@ class Independent(Composite):
         if data.values[:1].size != self.n_columns:
             raise wrong_shape(data.values, self.n_columns)
         pairs = zip(self._parts.items(), self._slices, strict=True)
-        return np.hstack(
-            [on_columns(part.encode, data, at, label, unknown) for (label, part), at in pairs]
-        )
+        return np.hstack([on_columns(part.encode, data, at, n, unknown) for (n, part), at in pairs])
 
     def missing_rows(self, values: Floats) -> Bools:
         missing = [part.missing_rows(x) for _, part, x in self._split(values)]
@@ -111,9 +102,7 @@ class Independent(Composite):
         return total
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
-        return {
-            label: part.sufficient_statistics(x, weights) for label, part, x in self._split(values)
-        }
+        return {n: part.sufficient_statistics(x, weights) for n, part, x in self._split(values)}
 
     def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         parts = {n: part.initialised(x, weights, clusters) for n, part, x in self._split(values)}
@@ -121,9 +110,8 @@ class Independent(Composite):
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         weight = weight_per_distribution(weight, self.n_states * len(self._parts))
-        return CompositePrior(
-            {n: weak_prior_of(part, x, weight) for n, part, x in self._split(values)}
-        )
+        priors = {label: weak_prior_of(part, x, weight) for label, part, x in self._split(values)}
+        return CompositePrior(priors)
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         return np.dstack([p.mean_and_variance(x, weights) for _, p, x in self._split(values)])
@@ -203,4 +191,4 @@ def _or_undefined(marginals: Callable[..., Marginals], *arguments: Floats) -> Ma
     try:
         return marginals(*arguments)
     except ValueError:
-        return UNDEFINED
+        return Marginals(lambda: np.nan, lambda y: y * np.nan, lambda y: y * np.nan)

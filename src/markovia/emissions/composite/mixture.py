@@ -1,6 +1,6 @@
 """A finite mixture in each state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,9 +19,8 @@ from markovia.emissions.base import Builder, Clusters, Covariates, Emissions
 from markovia.emissions.composite.base import CompositePrior, SinglePartComposite
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.gaussian.family import Gaussian
-from markovia.emissions.kernels import mix
 from markovia.emissions.marginals import Marginals, mixture_of
-from markovia.emissions.sampling import sample_categorical
+from markovia.emissions.vectorised import mix, sample_categorical
 from markovia.engine.cpu.simd.memory import empty, padded
 from markovia.engine.cpu.simd.operations import VECTOR
 
@@ -60,9 +59,6 @@ class Mixture(SinglePartComposite):
     def domains(self) -> dict[str, Domain]:
         return {"weights": SIMPLEX}
 
-    def parts(self) -> Mapping[str, Emissions]:
-        return {"components": self.components}
-
     @classmethod
     def provisional(
         cls, data: Sequences, n_states: int, n_components: int = 2, family: Builder | None = None
@@ -84,11 +80,9 @@ class Mixture(SinglePartComposite):
         cores = by_state * (relative >= relative.max(axis=1, keepdims=True) / 4)
         groups = np.array([clusters(points, core, count) for core in cores])
         # Each component gets a little of all its state's rows, so that none starts out narrow.
-        weights = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
-        sizes = weights.sum(axis=2) + 1e-300
-        components = self.components.initialised(
-            values, weights.reshape(-1, len(values)).T, clusters
-        )
+        split = (groups + 0.02 / count) * (cores + 1e-4 * by_state)[:, None]
+        sizes = split.sum(axis=2) + 1e-300
+        components = self.components.initialised(values, split.reshape(-1, len(values)).T, clusters)
         return type(self)(sizes / sizes.sum(axis=1, keepdims=True), components)
 
     def log_density(self, values: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Zero inflation: a point mass at 0, mixed with another family."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -24,13 +23,10 @@ from markovia.emissions.priors import weak_prior_of
 
 
 class ZeroInflated(SinglePartComposite):
-    """Exactly 0 with some probability, and otherwise a draw from a family of one column.
+    """Exactly 0 with probability `zeros` (states,), or else a draw from a family of one column.
 
     A family of counts gives zeros too, and EM apportions each between the two (Lambert, 1992). A
     continuous family never sees the zeros, as in a hurdle model.
-
-    Args:
-        zeros: (states,) that probability.
 
     >>> import markovia as mk
     >>> rain = ZeroInflated([0.9, 0.2], mk.Exponential([1, 1]))
@@ -61,9 +57,6 @@ class ZeroInflated(SinglePartComposite):
     def _mixing(self) -> Floats:
         """(states, 2) the probabilities of an extra zero, and of a draw from the family."""
         return np.column_stack((self.zeros, 1 - self.zeros))
-
-    def parts(self) -> Mapping[str, Emissions]:
-        return {"family": self.family}
 
     @classmethod
     def provisional(
@@ -113,11 +106,9 @@ class ZeroInflated(SinglePartComposite):
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         if self.discrete:
             (logs, is_zero), zeros = self._family_logs(values), self.zeros[:, None]
-            extra = weights.T * is_zero * (zeros / np.maximum(zeros + np.exp(logs), 1e-300))
-            extra, inner = (
-                extra.sum(axis=1),
-                self.family.sufficient_statistics(values, weights - extra.T),
-            )
+            by_row = weights.T * is_zero * (zeros / np.maximum(zeros + np.exp(logs), 1e-300))
+            inner = self.family.sufficient_statistics(values, weights - by_row.T)
+            extra = by_row.sum(axis=1)
         else:
             extra = (values[:, 0] == 0) @ weights
             inner = self.family.sufficient_statistics(_masked(values), weights)

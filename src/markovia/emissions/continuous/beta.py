@@ -1,9 +1,9 @@
 """The beta distribution, for proportions."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from markovia.core.types import Array, Bools, Floats
 from markovia.emissions.marginals import Marginals, from_scipy
@@ -34,18 +34,14 @@ class Beta(ExponentialFamily):
         refuse((values < 0) | (values >= 1), values, problem)
         refuse(values == 0, values, problem, ZEROS_HINT.format("beta"))
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         return log(x), log1p(-x)
 
-    def _natural_parameters(self) -> Sequence[Floats]:
-        from scipy.special import betaln
-
+    def _natural_parameters(self) -> tuple[Floats, ...]:
         alphas, betas = self._parameters
-        return -betaln(alphas, betas), alphas - 1, betas - 1
+        return -scipy.special.betaln(alphas, betas), alphas - 1, betas - 1
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
-        from scipy.special import zeta
-
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         # The geometric means of x and 1 − x add up to 1 only if x is constant.
         old, geometric = self._parameters, np.exp(averages)
         gap = -np.expm1(averages.max(axis=0)) - geometric.min(axis=0)
@@ -54,8 +50,9 @@ class Beta(ExponentialFamily):
         free = ~np.array(frozen) & ((gap > min_gap) | frozen[0] | frozen[1])
         for _ in range(40):  # The Hessian is diagonal plus a constant, so it is easy to invert.
             total = shapes.sum(axis=0)
-            slopes, inverses = averages - digamma(shapes) + digamma(total), free / zeta(2, shapes)
-            common = (slopes * inverses).sum(axis=0) / (1 / zeta(2, total) - inverses.sum(axis=0))
+            slopes = averages - digamma(shapes) + digamma(total)
+            inverses, constant = free / scipy.special.zeta(2, shapes), scipy.special.zeta(2, total)
+            common = (slopes * inverses).sum(axis=0) / (1 / constant - inverses.sum(axis=0))
             steps = (slopes + common) * inverses / shapes
             shapes *= 1 + steps / np.maximum(np.abs(steps).max(axis=0) / 0.75, 1)
             if not (np.abs(steps) > 1e-6).any():

@@ -1,6 +1,5 @@
 """The exponential distribution, for waiting times."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,13 +35,13 @@ class Exponential(ExponentialFamily):
     def check(self, values: Floats) -> None:
         refuse(values < 0, values, "is negative, which an exponential value cannot be")
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         return (x,)
 
-    def _natural_parameters(self) -> Sequence[Floats]:
+    def _natural_parameters(self) -> tuple[Floats, ...]:
         return np.log(self._parameters[0]), -self._parameters[0]
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         (means,), (old,) = averages, self._parameters
         return (capped(1 / means, old, 1 / (_MIN_RELATIVE_MEAN * np.fmax.reduce(means))),)
 

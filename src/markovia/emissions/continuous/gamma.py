@@ -1,9 +1,9 @@
 """The gamma distribution, for positive amounts such as an animal's step lengths."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from markovia.core.domains import POSITIVE
 from markovia.core.types import Array, Bools, Floats
@@ -37,24 +37,20 @@ class Gamma(ExponentialFamily):
     def check(self, values: Floats) -> None:
         require_positive(values, "gamma")
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         return x, log(x)
 
-    def _natural_parameters(self) -> Sequence[Floats]:
-        from scipy.special import gammaln
-
+    def _natural_parameters(self) -> tuple[Floats, ...]:
         shapes, scales = self._parameters
-        return -gammaln(shapes) - shapes * np.log(scales), -1 / scales, shapes - 1
+        return -scipy.special.gammaln(shapes) - shapes * np.log(scales), -1 / scales, shapes - 1
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
-        from scipy.special import zeta
-
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         (means, mean_logs), (old, scales) = averages, self._parameters
         gap = np.maximum(np.log(means) - mean_logs, 0.1 / MAX_SHAPE)
         shapes = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
         for _ in range(3):  # Enough, since that first approximation is within 2%.
             score = np.log(shapes) - digamma(shapes) - gap
-            shapes = 1 / (1 / shapes + score / (shapes - shapes**2 * zeta(2, shapes)))
+            shapes = 1 / (1 / shapes + score / (shapes - shapes**2 * scipy.special.zeta(2, shapes)))
         if frozen[1].any():
             at_old_scale = positive_root(lambda a: digamma(a) + np.log(scales) - mean_logs, old)
             shapes = np.where(frozen[1], at_old_scale, shapes)

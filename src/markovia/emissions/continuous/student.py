@@ -19,7 +19,6 @@ from markovia.emissions.gaussian.moments import moments
 from markovia.emissions.gaussian.prior import InnerGaussianPrior
 from markovia.emissions.marginals import Marginals, from_scipy
 from markovia.emissions.scales import MAX_MEDIAN_ROWS, median_and_mad, robust_scores
-from markovia.emissions.special import SHAPE, capped, log_newton_step
 from markovia.emissions.vectorised import log1p
 
 _MAX_DEGREES = 1e6
@@ -68,7 +67,7 @@ class StudentT(Emissions):
 
     def domains(self) -> dict[str, Domain]:
         scales = POSITIVE if self.n_columns == 1 else COVARIANCE
-        return {"locations": REAL, "scales": scales, "degrees": SHAPE}
+        return {"locations": REAL, "scales": scales, "degrees": special.SHAPE}
 
     def _mahalanobis(self, values: Floats) -> tuple[Floats, Floats, Ints]:
         """The Gaussian's log normaliser, the squared distance / degrees, and the columns seen."""
@@ -119,10 +118,10 @@ class StudentT(Emissions):
         return sums, slopes / 2, curvatures / 2
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        (sums, slopes, curvatures), old = statistics, self.degrees
+        (sums, *derivatives), old = statistics, self.degrees
         frozen = {"means": frozen["locations"]} if "locations" in frozen else {}
         new = self._gaussian.update(sums, mass, frozen)
-        degrees = capped(log_newton_step(old, slopes, curvatures), old, _MAX_DEGREES)
+        degrees = special.capped(special.log_newton_step(old, *derivatives), old, _MAX_DEGREES)
         return {
             "locations": new["means"],
             "scales": np.sqrt(new["variances"]) if self.n_columns == 1 else new["covariances"],

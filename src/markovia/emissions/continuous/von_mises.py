@@ -1,9 +1,9 @@
 """The von Mises distribution, for angles."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from markovia.core.domains import REAL
 from markovia.core.types import Array, Bools, Floats
@@ -36,28 +36,25 @@ class VonMises(ExponentialFamily):
         hint = "angles are in radians; multiply degrees by π / 180"
         refuse(np.abs(values) > 6.3, values, "is more than a full turn", hint)
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         """cos x and sin x, from the tangent of the half angle, which costs far less than both."""
         tangents = np.tan(x / 2)
         doubled = 2 / (1 + tangents * tangents)
         return doubled - 1, doubled * tangents
 
-    def _natural_parameters(self) -> Sequence[Floats]:
-        from scipy.special import i0e
-
+    def _natural_parameters(self) -> tuple[Floats, ...]:
         means, kappa = self._parameters
-        return -np.log(2 * np.pi * i0e(kappa)) - kappa, kappa * np.cos(means), kappa * np.sin(means)
+        log_normaliser = np.log(2 * np.pi * scipy.special.i0e(kappa)) + kappa
+        return -log_normaliser, kappa * np.cos(means), kappa * np.sin(means)
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
-        from scipy.special import i0e, i1e
-
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         cosines, sines = averages
         means = np.where(frozen[0], self._parameters[0], np.arctan2(sines, cosines))
         # The mean resultant length, which I₁(κ) / I₀(κ) must equal.
         length = (cosines * np.cos(means) + sines * np.sin(means)).clip(1e-100, 1 - 0.1 / MAX_SHAPE)
         kappa = length * (2 - length**2) / (1 - length**2)
         for _ in range(4):  # Enough, since that first approximation is within 7%.
-            ratio = i1e(kappa) / i0e(kappa)
+            ratio = scipy.special.i1e(kappa) / scipy.special.i0e(kappa)
             kappa -= (ratio - length) / (1 - ratio / kappa - ratio**2)
         kappa = np.where(length > 1 - 1e-5, 0.5 / (1 - length) + 0.25, kappa)
         return means, capped(kappa, self._parameters[1], MAX_SHAPE)
@@ -66,8 +63,6 @@ class VonMises(ExponentialFamily):
         return rng.vonmises(parameters[0], parameters[1])
 
     def marginals(self, values: Floats) -> Marginals:
-        from scipy.special import i0e, i1e
-
         means, kappa = self._parameters
         unwrapped = from_scipy("vonmises", kappa, loc=means).cdf
         origin = unwrapped(np.array(-np.pi))
@@ -75,7 +70,7 @@ class VonMises(ExponentialFamily):
         def cdf(y: Floats) -> Floats:
             return np.where(y >= np.pi, 1, (unwrapped(y.clip(-np.pi, np.pi)) - origin).clip(0, 1))
 
-        resultants = np.exp(1j * means) * i1e(kappa) / i0e(kappa)
+        resultants = np.exp(1j * means) * scipy.special.i1e(kappa) / scipy.special.i0e(kappa)
         return Marginals(lambda: resultants, cdf, lambda y: 1 - cdf(y))
 
     def features(self, values: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """The Weibull distribution, for lifetimes and wind speeds."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -51,13 +50,13 @@ class Weibull(Univariate):
         logs += np.log(self._parameters[0])[..., None]
         return logs
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         logs = self._log_hazards(log(x))
         hazards = exp(logs)
         first = hazards * logs
         return logs, hazards, first, first * logs
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         (log_hazard, hazard, first, second), (shapes, scales) = averages, self._parameters
         # With the shape times a ratio r, the log of the mean hazard is taken to be quadratic in r.
         # The best scale for each r is then known, and so is the best r.

@@ -1,6 +1,5 @@
 """The binomial and Bernoulli distributions."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from markovia.core.priors import Conjugate, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates
-from markovia.emissions.discrete.counts import Counts, checked_trials, log_factorial, trials_at
+from markovia.emissions.discrete.counts import Counts, log_factorial, trials_at
 from markovia.emissions.marginals import Marginals, from_scipy
 from markovia.emissions.observations import refuse
 from markovia.emissions.scales import standardised
@@ -37,7 +36,8 @@ class Binomial(Counts, ExponentialFamily):
     def __init__(self, probabilities: Any, trials: int | str) -> None:
         self._store(probabilities, may_be_zero="probabilities")
         require(self.probabilities <= 1, self.probabilities, "probabilities", "at most 1")
-        self._set(**checked_trials(trials))
+        self._store_trials(trials)
+        self._set(width=self.n_columns + len(self.covariates))
 
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         counts = super().encode(data, unknown)
@@ -45,10 +45,6 @@ class Binomial(Counts, ExponentialFamily):
         limit = f"the {self.trials!r} of its step" if self.covariates else self.trials
         refuse(counts > trials, counts, f"is more than {limit}, the number of trials")
         return np.hstack((counts, trials)) if self.covariates else counts
-
-    @property
-    def width(self) -> int:
-        return self.n_columns + len(self.covariates)
 
     def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         if isinstance(self.trials, str) or (coded := super().integer_codes(data, unknown)) is None:
@@ -59,7 +55,7 @@ class Binomial(Counts, ExponentialFamily):
     def missing_rows(self, values: Floats) -> Bools:
         return super().missing_rows(values[:, : self.n_columns])
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         successes = x[: self.n_columns]
         trials = x[-1:] if self.covariates else np.array([[self.trials]], dtype=np.float64)
         failures = trials - successes
@@ -68,11 +64,11 @@ class Binomial(Counts, ExponentialFamily):
         log_choose = log_factorial(trials) - log_factorial(successes) - log_factorial(failures)
         return successes, failures, log_choose
 
-    def _natural_parameters(self) -> Sequence[Floats]:
+    def _natural_parameters(self) -> tuple[Floats, ...]:
         (p,) = self._parameters
         return (0 * p, log(p), log(1 - p), np.ones_like(p))[: 3 if self.trials == 1 else 4]
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         return (averages[0] / (averages[0] + averages[1]),)
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from markovia.core.checks import whole_number
 from markovia.core.types import Floats, Ints
@@ -15,12 +16,10 @@ LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
 
 
 def log_factorial(counts: Floats) -> Floats:
-    """Of whole numbers. Small ones come from a table, which spares the import of SciPy."""
+    """Of whole numbers. Small ones come from a table, which spares loading `scipy.special`."""
     if counts.max() < len(LOG_FACTORIALS):
         return LOG_FACTORIALS[counts.astype(np.intp)]
-    from scipy.special import gammaln
-
-    return np.asarray(gammaln(counts + 1))
+    return np.asarray(scipy.special.gammaln(counts + 1))
 
 
 class Counts(Emissions):
@@ -46,12 +45,12 @@ class Counts(Emissions):
         n_values = 1 << max(int(codes.max()), 1).bit_length()
         return (codes, n_values) if n_values <= max(256, len(codes) // 2) else None
 
-
-def checked_trials(trials: Any) -> dict[str, Any]:
-    """The attributes of a family with so many trials, or with a covariate that counts them."""
-    if isinstance(trials, str):
-        return {"trials": trials, "covariates": (trials,)}
-    return {"trials": whole_number(trials, "trials", 1, 2**53)}
+    def _store_trials(self, trials: Any) -> None:
+        """Check and keep a number of trials, or the name of the covariate that counts them."""
+        if isinstance(trials, str):
+            self._set(trials=trials, covariates=(trials,))
+        else:
+            self._set(trials=whole_number(trials, "trials", 1, 2**53))
 
 
 def trials_at(trials: int | str, covariates: Covariates, needed: Any) -> Floats:

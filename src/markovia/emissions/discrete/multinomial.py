@@ -7,23 +7,16 @@ import numpy as np
 
 from markovia.core import checks
 from markovia.core.logs import log
-from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate, Dirichlet
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates
 from markovia.emissions.discrete.categorical import ProbabilityTable
-from markovia.emissions.discrete.counts import (
-    LOG_FACTORIALS,
-    Counts,
-    checked_trials,
-    log_factorial,
-    trials_at,
-)
-from markovia.emissions.kernels import tally_rows
+from markovia.emissions.discrete.counts import LOG_FACTORIALS, Counts, log_factorial, trials_at
 from markovia.emissions.marginals import Marginals, from_scipy
 from markovia.emissions.observations import as_columns, refuse
+from markovia.emissions.vectorised import tally_rows
 
 
 class Multinomial(Counts, ProbabilityTable):
@@ -45,13 +38,14 @@ class Multinomial(Counts, ProbabilityTable):
 
     def __init__(self, probabilities: Any, trials: int | str | None = None) -> None:
         table = checks.probabilities(probabilities, "the emission probabilities", 2)
-        if table.shape[1] < 2:
+        if (count := table.shape[1]) < 2:
             raise ValueError(
                 "a multinomial observes a column of counts for each of two or more outcomes; "
                 "for one column of symbols, use the family categorical"
             )
-        self._set(probabilities=table, n_states=len(table), n_columns=table.shape[1])
-        self._set(**({} if trials is None else checked_trials(trials)))
+        self._set(probabilities=table, n_states=len(table), n_columns=count, width=count + 2)
+        if trials is not None:
+            self._store_trials(trials)
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int, trials: int | str | None = None) -> Self:
@@ -82,10 +76,6 @@ class Multinomial(Counts, ProbabilityTable):
         values[:, -2] = log_factorial(np.fmax(totals + rest, 0)) - values[:, -2]
         values[:, -1] = rest
         return values
-
-    @property
-    def width(self) -> int:
-        return self.n_columns + 2
 
     def missing_rows(self, values: Floats) -> Bools:
         return super().missing_rows(values[:, :-2])
@@ -121,10 +111,6 @@ class Multinomial(Counts, ProbabilityTable):
         counts, missing, total, p = self._with_missing(values)
         expected = np.divide(weights.T * total, p, out=0 * p, where=p > 1e-290)
         return weights.T @ counts.T + self.probabilities * (expected @ missing.T)
-
-    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        trials = statistics.sum(axis=1, keepdims=True)
-        return {"probabilities": np.where(trials > 0, statistics / trials, self.probabilities)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
         return Dirichlet(self.sufficient_statistics(values, weights)[0])

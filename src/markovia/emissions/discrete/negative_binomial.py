@@ -1,9 +1,9 @@
 """The negative binomial distribution, for overdispersed counts."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from markovia.core.domains import POSITIVE
 from markovia.core.priors import Conjugate, weight_per_distribution
@@ -47,11 +47,11 @@ class NegativeBinomial(Counts, Univariate):
         logs += stirling_error(both) - stirling_error(sizes) - stirling_error(counts)
         return np.where(x > 0, logs, -sizes * np.log1p(means / sizes))
 
-    def _row_statistics(self, x: Floats) -> Sequence[Floats]:
+    def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         sizes = self._parameters[1][..., None]
         return x, digamma(x + sizes) - digamma(sizes), trigamma(x + sizes) - trigamma(sizes)
 
-    def _estimate(self, averages: Floats, frozen: list[Bools]) -> Sequence[Floats]:
+    def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         (average, digammas, trigammas), (means, sizes) = averages, self._parameters
         means = np.where(frozen[0], means, average)
         excess = (means - average) / (sizes + means)
@@ -65,14 +65,12 @@ class NegativeBinomial(Counts, Univariate):
         return np.asarray(rng.poisson(rng.gamma(sizes, means / sizes)))
 
     def marginals(self, values: Floats) -> Marginals:
-        from scipy.special import betainc, betaincc
-
         means, sizes = self._parameters
         p = means / (sizes + means)
         return Marginals(
             lambda: means,
-            lambda y: np.where(y < 0, 0, betaincc(np.floor(y) + 1, sizes, p)),
-            lambda y: np.where(y < 0, 1, betainc(np.floor(y) + 1, sizes, p)),
+            lambda y: np.where(y < 0, 0, scipy.special.betaincc(np.floor(y) + 1, sizes, p)),
+            lambda y: np.where(y < 0, 1, scipy.special.betainc(np.floor(y) + 1, sizes, p)),
         )
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
@@ -80,7 +78,6 @@ class NegativeBinomial(Counts, Univariate):
         ranks = np.outer(np.linspace(0.1, 0.9, 5), (values == values).sum(axis=0)).astype(np.intp)
         rows = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0)
         rows[-1] = np.fmax(rows[-1], 1)
-        total = weight_per_distribution(weight, self.means.size) / np.fmax.reduce(
-            values, axis=None, initial=1
-        )
+        highest = np.fmax.reduce(values, axis=None, initial=1)
+        total = weight_per_distribution(weight, self.means.size) / highest
         return self.prior_from(rows, np.full((len(rows), self.n_states), total / len(rows)))

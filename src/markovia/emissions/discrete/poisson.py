@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import POSITIVE, Domain
@@ -74,20 +75,16 @@ class Poisson(Counts):
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         """At each column's mean, in an exposure too short to shrink even the highest rate."""
-        exposure = weight_per_distribution(weight, self.rates.size) / np.fmax.reduce(
-            values, initial=1
-        )
-        exposure = np.tile(exposure, (self.n_states, 1))
+        weight = weight_per_distribution(weight, self.rates.size)
+        exposure = np.tile(weight / np.fmax.reduce(values, initial=1), (self.n_states, 1))
         return GammaRates(exposure * np.maximum(observed_mean(values), 1), exposure)
 
     def marginals(self, values: Floats) -> Marginals:
-        from scipy.special import pdtr, pdtrc
-
         rates = self.rates.reshape(self.n_states, -1)
         return Marginals(
             lambda: rates,
-            lambda y: np.where(y < 0, 0, pdtr(np.floor(y), rates)),
-            lambda y: np.where(y < 0, 1, pdtrc(np.floor(y), rates)),
+            lambda y: np.where(y < 0, 0, scipy.special.pdtr(np.floor(y), rates)),
+            lambda y: np.where(y < 0, 1, scipy.special.pdtrc(np.floor(y), rates)),
         )
 
     def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
@@ -117,6 +114,5 @@ def _log_probability(counts: Floats, rates: Floats) -> Floats:
     # Stirling's series, in the saddle-point form of Loader (2000).
     excess = (rates - counts) / counts
     series = np.log(2 * np.pi * counts) / 2 + 1 / (12 * counts) - 1 / (360 * counts**3)
-    return np.where(
-        counts < _LARGE, logs, counts * (log_ratio(rates / counts, excess) - excess) - series
-    )
+    saddle_point = counts * (log_ratio(rates / counts, excess) - excess) - series
+    return np.where(counts < _LARGE, logs, saddle_point)

@@ -124,9 +124,8 @@ class Gaussian(Emissions):
         return {**self.own_parameters(), "structure": self.structure}
 
     def replace(self, **changes: Any) -> Self:
-        if (
-            "covariances" if COVARIANCE_PARAMETER[self.structure] == "variances" else "variances"
-        ) in changes:
+        other = {"variances", "covariances"} - {COVARIANCE_PARAMETER[self.structure]}
+        if other & changes.keys():
             return type(self)(**{"means": self.means, **changes})
         return super().replace(**changes)
 
@@ -192,9 +191,8 @@ class Gaussian(Emissions):
         return normal(self._means, self.variances.reshape(self.n_states, -1))
 
     def prior_from(self, values: Floats, weights: Floats) -> NormalInverseWishart:
-        return NormalInverseWishart.from_moments(
-            self.sufficient_statistics(values, weights)[0], self._means
-        )
+        statistics, _ = self.sufficient_statistics(values, weights)
+        return NormalInverseWishart.from_moments(statistics, self._means)
 
     def weak_prior(self, values: Floats, weight: float) -> NormalInverseWishart:
         return NormalInverseWishart.weak(self._covariances.shape, values, weight)

@@ -5,22 +5,9 @@ from typing import Any
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats
-from markovia.emissions.kernels import fast_log
-from markovia.engine.cpu.simd.operations import (
-    ONE_SCALED,
-    WIDTH,
-    fill,
-    flush_denormals,
-    get,
-    if_number,
-    lane_count,
-    lane_sum,
-    load_floats,
-    put,
-    reciprocal,
-    restore_denormals,
-    store,
-)
+from markovia.emissions.vectorised import fast_log
+from markovia.engine.cpu.simd import operations as simd
+from markovia.engine.cpu.simd.operations import WIDTH, fill, get, if_number, load_floats, put, store
 from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, empty_tile
 
 STRIP = 512
@@ -32,16 +19,15 @@ _LOG_TAU = math.log(math.tau)
 def independent_densities(form: Any, data: Floats, terms: Floats, logs: Floats) -> None:
     """Fill `logs` (states, rows), leaving out what is NaN. There are as many rows as lanes or more.
 
-    Args:
-        terms: (states * columns, 3) a mean, the column's term of the log normaliser, and the
-            factor that standardises it and halves its square.
+    `terms` (states * columns, 3) hold a mean, the column's term of the log normaliser, and the
+    factor that standardises it and halves its square.
     """
     (columns, rows), zeros = data.shape, fill(form, 0.0)
-    for first in range(0, rows, lane_count(form)):
-        row, check = min(first, rows - lane_count(form)), zeros
+    for first in range(0, rows, simd.lane_count(form)):
+        row, check = min(first, rows - simd.lane_count(form)), zeros
         for column in range(columns):
             check = check + load_floats(form, data, column, row)
-        has_missing = math.isnan(lane_sum(check))
+        has_missing = math.isnan(simd.lane_sum(check))
         for state in range(len(logs)):
             total, constant = zeros, 0.0
             for column in range(columns):
@@ -60,14 +46,13 @@ def independent_densities(form: Any, data: Floats, terms: Floats, logs: Floats) 
 def joint_densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
     """The same for full covariances. Returns whether no log density is NaN.
 
-    Args:
-        terms: as above, but ending in a row of the lower triangle that whitens the columns.
-        centred: (columns, lanes) room to work.
+    Here `terms` end in a row of the lower triangle that whitens the columns. `centred`
+    (columns, lanes) is workspace.
     """
     columns, rows = data.shape
     zeros = check = fill(form, 0.0)
-    for first in range(0, rows, lane_count(form)):
-        row = min(first, rows - lane_count(form))
+    for first in range(0, rows, simd.lane_count(form)):
+        row = min(first, rows - simd.lane_count(form))
         for state in range(len(logs)):
             total, constant, at = zeros, 0.0, state * columns
             for column in range(columns):
@@ -88,13 +73,13 @@ def joint_densities(form: Any, data: Floats, terms: Floats, logs: Floats, centre
                 total = total - upper * upper - lower * lower
             store(total + fill(form, constant), logs, state, row)
         check = check + total
-    return not math.isnan(lane_sum(check))
+    return not math.isnan(simd.lane_sum(check))
 
 
 @lean_kernel
 def row_densities(work: Floats, terms: Floats, logs: Floats) -> None:
     """`joint_densities` of the one row in `work[0]`, of (2, columns, 1), for a live stream."""
-    joint_densities(ONE_SCALED, work[0], terms, logs, work[1])
+    joint_densities(simd.ONE_SCALED, work[0], terms, logs, work[1])
 
 
 @lean_kernel
@@ -109,7 +94,7 @@ def moments(
         work: (columns + 1, STRIP).
     """
     columns, rows = data.shape
-    mode = flush_denormals(form)
+    mode = simd.flush_denormals(form)
     zeros = fill(form, 0.0)
     for strip in range(0, rows, STRIP):
         length = min(STRIP, rows - strip)
@@ -117,7 +102,7 @@ def moments(
         for column in range(columns):
             for row in range(strip, strip + length, WIDTH):
                 check = check + load_floats(form, data, column, row)
-        has_missing = math.isnan(lane_sum(check))
+        has_missing = math.isnan(simd.lane_sum(check))
         state, column = 0, -1
         for at in range(len(sums)):
             state, column = (state, column + 1) if column + 1 < columns else (state + 1, 0)
@@ -134,16 +119,16 @@ def moments(
                 if sums.shape[1] > 3:
                     store(offset, work, column, row)
                     store(weighted, work, columns, row)
-            put(sums, at, 0, get(sums, at, 0) + lane_sum(count))
-            put(sums, at, 1, get(sums, at, 1) + lane_sum(first))
-            put(sums, at, 2, get(sums, at, 2) + lane_sum(second))
+            put(sums, at, 0, get(sums, at, 0) + simd.lane_sum(count))
+            put(sums, at, 1, get(sums, at, 1) + simd.lane_sum(first))
+            put(sums, at, 2, get(sums, at, 2) + simd.lane_sum(second))
             for other in range(0, column if sums.shape[1] > 3 else 0, TILE):
                 tile = empty_tile(form)
                 for row in range(0, length, WIDTH):
                     weighted = load_floats(form, work, columns, row)
                     tile = add_products(tile, weighted, work, other, row)
                 add_lane_sums(tile, sums, at, 3 + other)
-    restore_denormals(form, mode)
+    simd.restore_denormals(form, mode)
 
 
 @lean_kernel
@@ -179,7 +164,7 @@ def condition(
             observed = load_floats(form, data, pivot, row)
             variance = load_floats(form, work, pivot, pivot * WIDTH)
             residual = load_floats(form, work, columns, pivot * WIDTH)
-            inverse = if_number(reciprocal(variance), observed, zeros)
+            inverse = if_number(simd.reciprocal(variance), observed, zeros)
             if not weights.size:
                 term = residual * residual * inverse + fast_log(variance) + log_tau
                 total = if_number(total - half * term, observed, total)

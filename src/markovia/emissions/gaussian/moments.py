@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia.core.types import Floats
-from markovia.emissions.gaussian import kernels as kernels
+from markovia.emissions.gaussian import kernels
 from markovia.engine.cpu.simd.intrinsics import form
 from markovia.engine.cpu.simd.memory import empty, padded, workspace
 from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
@@ -50,13 +50,12 @@ def density_terms(means: Floats, covariances: Floats) -> Floats:
 
 def log_densities(values: Floats, means: Floats, covariances: Floats, terms: Floats) -> Floats:
     """(rows, states) the marginal log density of the columns that each row has."""
-    data = padded(values.T, least=_HALF_TILE.lanes)
+    lanes = _HALF_TILE.lanes
+    data = padded(values.T, least=lanes)
     logs = empty(len(means), data.shape[1])
     if covariances.ndim == 2:
         kernels.independent_densities(_HALF_TILE, data, terms, logs)
-    elif not kernels.joint_densities(
-        _HALF_TILE, data, terms, logs, workspace(len(data), _HALF_TILE.lanes)
-    ):
+    elif not kernels.joint_densities(_HALF_TILE, data, terms, logs, workspace(len(data), lanes)):
         rows = np.flatnonzero(np.isnan(data).any(axis=0))
         incomplete = padded(data.take(rows, axis=1))
         for state, parameters in enumerate(zip(means, covariances, strict=True)):

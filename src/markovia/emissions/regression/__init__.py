@@ -1,4 +1,1 @@
-"""Markov-switching regression (`family`) and `autoregression`.
-
-`least_squares` is their M step, and `forecasting` runs an autoregression forward.
-"""
+"""Markov-switching regression and autoregression."""

@@ -88,7 +88,7 @@ class Regression(Emissions):
         self._set(variances=variances if axis else variances.ravel(), _gaussian=noise)
         self._set(shared_variance=bool(shared_variance), coefficients=np.dstack(blocks))
         lags = 0 if lag_slopes is None else lag_slopes.shape[1]
-        self._set(n_states=states, n_columns=columns, lags=lags)
+        self._set(n_states=states, n_columns=columns, lags=lags, width=width + (1 + lags) * columns)
 
     def arguments(self) -> dict[str, Any]:
         return {"slopes": None, **super().arguments()}
@@ -121,10 +121,6 @@ class Regression(Emissions):
             wrong = np.isinf(column) if may_be_missing else ~np.isfinite(column)
             refuse(wrong, column, f"in the covariate {name!r} is not a finite number")
         return design
-
-    @property
-    def width(self) -> int:
-        return len(self.covariates) + (1 + self.lags) * self.n_columns
 
     def missing_rows(self, values: Floats) -> Bools:
         missing, split = np.isnan(values.T), self.n_columns

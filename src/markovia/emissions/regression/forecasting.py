@@ -8,6 +8,7 @@ by moment matching. The forecast's own mean and covariance therefore stay exact 
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from markovia.core.jit import lean_kernel
 from markovia.core.logs import log, log_sum
@@ -33,16 +34,14 @@ def autoregressive_predictive(
     future: Horizon, past: Floats, levels: Floats, matrices: Floats, noise: Floats
 ) -> Predictive:
     """`levels` (states, columns, steps) are the means without what the lag `matrices` add."""
-    from scipy.sparse import csr_array
-
     n_states, columns, size = matrices.shape
-    companions = _companions(matrices)
+    companions, shape = _companions(matrices), (len(future.filtered),) * 2
     (ends,) = future.filtered.nonzero()
     means, forecasts = np.tile(past, (len(ends), 1)), []
     paths = _Paths(ends, future.filtered[ends], means, np.zeros((len(ends), size, size)))
     for step in range(future.steps):
         sources, targets, probabilities = future.transitions(step)
-        matrix = csr_array((probabilities, (sources, targets)), shape=(len(future.filtered),) * 2)
+        matrix = scipy.sparse.csr_array((probabilities, (sources, targets)), shape=shape)
         branches = matrix[paths.ends].tocoo()
         weights = paths.weights[branches.row] * branches.data
         parents, ends = (index[weights > 0].astype(np.int64) for index in branches.coords)
