@@ -31,10 +31,6 @@ class ProbabilityTable(Emissions):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
 
-    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        totals = statistics.sum(axis=1, keepdims=True)
-        return {"probabilities": np.where(totals > 0, statistics / totals, self.probabilities)}
-
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         return Dirichlet(uniform_counts(self.probabilities > 0, weight))
 
@@ -140,6 +136,9 @@ class Categorical(ProbabilityTable):
         cells = np.arange(0, self.n_states * count, count)[:, None] + values[:, 0].astype(np.intp)
         counts = np.bincount(cells.ravel(), weights.T.ravel(), self.n_states * count)
         return counts.reshape(self.n_states, count)
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        return {"probabilities": statistics / statistics.sum(axis=1, keepdims=True)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
         return Dirichlet(self.sufficient_statistics(values, weights)[0] * (self.probabilities > 0))

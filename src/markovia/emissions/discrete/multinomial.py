@@ -7,6 +7,7 @@ import numpy as np
 
 from markovia.core import checks
 from markovia.core.logs import log
+from markovia.core.parameters import Frozen
 from markovia.core.priors import Conjugate, Dirichlet
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
@@ -111,6 +112,10 @@ class Multinomial(Counts, ProbabilityTable):
         counts, missing, total, p = self._with_missing(values)
         expected = np.divide(weights.T * total, p, out=0 * p, where=p > 1e-290)
         return weights.T @ counts.T + self.probabilities * (expected @ missing.T)
+
+    def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
+        trials = statistics.sum(axis=1, keepdims=True)
+        return {"probabilities": np.where(trials > 0, statistics / trials, self.probabilities)}
 
     def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
         return Dirichlet(self.sufficient_statistics(values, weights)[0])
