@@ -19,7 +19,7 @@ from markovia.data import Sequences
 from markovia.emissions.base import Covariates, Emissions
 from markovia.emissions.marginals import Marginals, point_masses
 from markovia.emissions.observations import wrong_shape
-from markovia.emissions.sampling import sample_categorical
+from markovia.emissions.vectorised import sample_categorical
 
 
 class ProbabilityTable(Emissions):
