@@ -12,7 +12,6 @@ import markovia as mk
 from markovia import engine
 from markovia.core.labels import MISSING, UNKNOWN, Labels
 from markovia.engine.cpu.simd import memory, packing
-from markovia.engine.cpu.simd.conversion import from_logs
 from markovia.engine.cpu.simd.operations import VECTOR
 
 
@@ -41,7 +40,7 @@ def test_rows_go_to_columns_and_back(width):
 def test_the_exponential_is_exact_to_the_last_places():
     logs = np.concatenate((-np.geomspace(1e-9, 700, 3996), [0, -800, -1e300, -np.inf]))
     actual = np.empty((1, 1, len(logs)))
-    assert from_logs(VECTOR, logs[None], actual, np.empty(0))
+    assert packing.from_logs(VECTOR, logs[None], actual, np.empty(0))
     errors = np.abs(actual.ravel()[:-4] / np.exp(logs[:-4]) - 1)
     assert errors.max() <= 5e-16
     assert actual.ravel()[-4:].tolist() == [1, 0, 0, 0]

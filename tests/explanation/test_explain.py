@@ -72,6 +72,11 @@ def test_the_tables_agree_with_the_compiled_engine():
     np.testing.assert_allclose(worked.gamma, seaweed.posterior(observed))
 
 
+@pytest.mark.filterwarnings("error::markovia.FitWarning")
+def test_the_one_baum_welch_step_does_not_warn_that_it_is_only_one():
+    assert "The new model" in str(mk.explain(urns, ["red", "white", "red"]))
+
+
 def test_what_cannot_be_written_out_is_refused():
     with pytest.raises(ValueError, match="100 steps"):
         mk.explain(urns, ["red"] * 101)

@@ -1,36 +1,24 @@
 """Exact inference on a `Trellis`: forward-backward, Viterbi and posterior sampling.
 
-Read `reference.py` first. It has the algorithms as a textbook writes them.
-
-- `trellis.py`: what every operation takes, and what it returns.
-- `graph.py`: the transitions, as weighted edges between states.
-- `cpu/`: the same algorithms compiled, on every SIMD lane and every core.
-- `uncompiled.py`: what runs instead under `NUMBA_DISABLE_JIT=1`, built on `reference.py`.
-- `sampling.py`, `k_best.py`, `support.py`: posterior sampling, k-best Viterbi, and the search for
-  impossible observations.
+Read `reference.py` first: it has the algorithms as a textbook writes them. `cpu/` has them
+compiled, with the E step in `forward_backward.py` and the proof against underflow in
+`kernels/recursion.py`. Under `NUMBA_DISABLE_JIT=1`, `uncompiled.py` runs the reference instead.
 """
 
-from markovia.engine.cpu.counts import expected_counts
-from markovia.engine.cpu.forward import boundary_message, log_likelihoods, log_messages
-from markovia.engine.cpu.forward_backward import posterior
-from markovia.engine.cpu.viterbi import viterbi
-from markovia.engine.graph import TransitionGraph, TransitionWeights
-from markovia.engine.k_best import k_best_paths
-from markovia.engine.sampling import sample_paths
-from markovia.engine.trellis import EmissionTable, ExpectedCounts, Trellis
-
-__all__ = [
-    "EmissionTable",
-    "ExpectedCounts",
-    "TransitionGraph",
-    "TransitionWeights",
-    "Trellis",
-    "boundary_message",
-    "expected_counts",
-    "k_best_paths",
-    "log_likelihoods",
-    "log_messages",
-    "posterior",
-    "sample_paths",
-    "viterbi",
-]
+from markovia.engine.cpu.forward import add_log_emissions as add_log_emissions
+from markovia.engine.cpu.forward import boundary_message as boundary_message
+from markovia.engine.cpu.forward import log_likelihoods as log_likelihoods
+from markovia.engine.cpu.forward import log_messages as log_messages
+from markovia.engine.cpu.forward import log_messages_with_emissions as log_messages_with_emissions
+from markovia.engine.cpu.forward import require_possible as require_possible
+from markovia.engine.cpu.forward_backward import expected_counts as expected_counts
+from markovia.engine.cpu.forward_backward import posterior as posterior
+from markovia.engine.cpu.viterbi import viterbi as viterbi
+from markovia.engine.graph import TransitionGraph as TransitionGraph
+from markovia.engine.graph import TransitionWeights as TransitionWeights
+from markovia.engine.k_best import k_best_paths as k_best_paths
+from markovia.engine.sampling import sample_paths as sample_paths
+from markovia.engine.trellis import EmissionTable as EmissionTable
+from markovia.engine.trellis import ExpectedCounts as ExpectedCounts
+from markovia.engine.trellis import Trellis as Trellis
+from markovia.engine.trellis import accuracy_trellis as accuracy_trellis

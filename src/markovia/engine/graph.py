@@ -8,10 +8,10 @@ import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.products import Dense, Edges
-from markovia.engine.cpu.simd.conversion import from_logs
 from markovia.engine.cpu.simd.intrinsics import Form, form
 from markovia.engine.cpu.simd.memory import padded
 from markovia.engine.cpu.simd.operations import WIDTH
+from markovia.engine.cpu.simd.packing import from_logs
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
 
@@ -20,6 +20,7 @@ ByRow = Callable[[Ints], Floats]
 its result may be overwritten. A column-major result saves a copy."""
 
 NO_SHIFTS = np.empty(0)
+INVALID_WEIGHT = "a log density or log weight is NaN or plus infinity"
 
 
 def to_planes(semiring: type[Number], logs: Floats) -> Floats:
@@ -41,8 +42,8 @@ class TransitionGraph:
 
     def __init__(self, n_expanded: int, sources: Ints, targets: Ints, memory: int = 0) -> None:
         self.n_expanded, self.memory = n_expanded, memory
-        self.sources = np.array(sources, dtype=np.int64)
-        self.targets = np.array(targets, dtype=np.int64)
+        self.edges = np.array((sources, targets), dtype=np.int64)
+        self.sources, self.targets = self.edges[0], self.edges[1]
         self.n_edges = len(self.sources)
         self.is_full = 4 * self.n_edges >= n_expanded**2
         """Whether a matrix product is faster than a loop over the edges."""
@@ -86,7 +87,7 @@ class TransitionWeights:
     def __init__(self, graph: TransitionGraph, log_weights: Floats | ByRow) -> None:
         self.graph, self.log_weights = graph, log_weights
         self._planes: dict[type[Number], Floats] = {}
-        self._operators: dict[tuple[Form[Any], bool], Dense | Edges] = {}
+        self._operators: dict[tuple[Form, bool], Dense | Edges] = {}
 
     def planes(self, semiring: type[Number]) -> Floats:
         """(parts, edges) the constant weights."""
@@ -95,13 +96,13 @@ class TransitionWeights:
             self._planes[semiring] = to_planes(semiring, self.log_weights)
         return self._planes[semiring]
 
-    def is_dense(self, form: Form[Any]) -> bool:
+    def is_dense(self, form: Form) -> bool:
         return self.graph.is_full and form.parts == 1 and not callable(self.log_weights)
 
     def edges(self, planes: Floats, backward: bool = False) -> Edges:
         return Edges(*(self.graph.reversed if backward else self.graph).incoming, planes)
 
-    def operator(self, form: Form[Any], backward: bool) -> Dense | Edges:
+    def operator(self, form: Form, backward: bool) -> Dense | Edges:
         """The constant weights, in the form that multiplies a message fastest."""
         if (operator := self._operators.get((form, backward))) is None:
             if self.is_dense(form):

@@ -20,7 +20,7 @@ from markovia.engine.cpu.viterbi import viterbi
 from markovia.engine.graph import TransitionGraph
 from markovia.engine.trellis import Trellis
 
-_Arrivals = tuple[Ints, Ints, Ints]
+_Incoming = tuple[Ints, Ints, Ints]
 _Detours = tuple[Floats, Ints, Ints]
 """The loss of log weight of each, its step, and the state that it takes there."""
 
@@ -74,35 +74,35 @@ def _in_order(
 
 @inlined
 def _best_into(
-    state: int, step: int, arrivals: _Arrivals, weights: Floats, scores: Floats
+    state: int, step: int, incoming: _Incoming, weights: Floats, scores: Floats
 ) -> tuple[float, int]:
     row = min(step, len(weights) - 1)
-    edges = (*arrivals, weights[row : row + 1])
+    edges = (*incoming, weights[row : row + 1])
     return best_predecessor(state, edges, 0, scores[step - 1 : step], 0)
 
 
 @lean_kernel
 def _rejoin(
-    arrivals: _Arrivals, weights: Floats, scores: Floats, path: Ints, step: int, state: int
+    incoming: _Incoming, weights: Floats, scores: Floats, path: Ints, step: int, state: int
 ) -> None:
     """Put `state` at `step`, and take the best predecessors from there until they meet the path."""
     while path[step] != state:
         path[step] = state
         if not step:
             return
-        _, state = _best_into(state, step, arrivals, weights, scores)
+        _, state = _best_into(state, step, incoming, weights, scores)
         step -= 1
 
 
 @lean_kernel
 def _cheapest_detours(
-    arrivals: _Arrivals, weights: Floats, scores: Floats, path: Ints, detours: _Detours
+    incoming: _Incoming, weights: Floats, scores: Floats, path: Ints, detours: _Detours
 ) -> None:
     """Keep the least losses of log weight from leaving the path, in order, below those given."""
-    (bounds, sources, indices), (losses, steps, states) = arrivals, detours
+    (bounds, sources, indices), (losses, steps, states) = incoming, detours
     for step in range(len(path) - 1):
         row, state = min(step + 1, len(weights) - 1), path[step + 1]
-        best, _ = _best_into(state, step + 1, arrivals, weights, scores)
+        best, _ = _best_into(state, step + 1, incoming, weights, scores)
         for edge in range(bounds[state], bounds[state + 1]):
             source = get(sources, 0, edge)
             loss = best - (get(scores, step, source) + get(weights, row, get(indices, 0, edge)))

@@ -9,11 +9,7 @@ import numpy as np
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
-from markovia.engine.cpu.forward import (
-    log_likelihoods,
-    log_messages_with_emissions,
-    require_possible,
-)
+from markovia.engine.cpu import forward
 from markovia.engine.graph import TransitionWeights
 from markovia.engine.trellis import Trellis
 
@@ -23,12 +19,10 @@ MAX_CELLS = 1 << 18
 
 def sample_paths(trellis: Trellis, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Expanded states (rows, count), and each path's log weight (sequences, count)."""
-    totals = log_likelihoods(trellis)
-    require_possible(trellis, totals)
-    future = log_messages_with_emissions(trellis, backward=True)
-    paths, log_posteriors = _sample(
-        trellis.transitions, trellis.log_start, trellis.offsets, future, count, rng
-    )
+    totals = forward.log_likelihoods(trellis)
+    forward.require_possible(trellis, totals)
+    future = forward.log_messages_with_emissions(trellis, backward=True)
+    paths, log_posteriors = _sample(trellis, future, count, rng)
     return paths, log_posteriors + totals[:, None]
 
 
@@ -36,21 +30,18 @@ def sample_walk(
     transitions: TransitionWeights, log_start: Floats, steps: int, rng: np.random.Generator
 ) -> Ints:
     """(steps,) the expanded states of one simulated path. Each state's weights must sum to 1."""
-    future = np.zeros((1, len(log_start)))
-    return _sample(transitions, log_start, np.array([0, steps]), future, 1, rng)[0].ravel()
+    zeros = np.zeros((1, len(log_start)))
+    unobserved = Trellis(np.array([0, steps]), log_start, transitions, lambda _: zeros)
+    return _sample(unobserved, zeros, 1, rng)[0].ravel()
 
 
 def _sample(
-    transitions: TransitionWeights,
-    log_start: Floats,
-    offsets: Ints,
-    future: Floats,
-    count: int,
-    rng: np.random.Generator,
+    trellis: Trellis, future: Floats, count: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    graph, weights, n_rows = transitions.graph, transitions.log_weights, int(offsets[-1])
+    graph, weights = trellis.transitions.graph, trellis.transitions.log_weights
+    offsets, n_rows = trellis.offsets, int(trellis.offsets[-1])
     # A sequence begins with a transition from one more state, whose edges carry the start.
-    log_start = np.array(log_start, ndmin=2, order="C")
+    log_start = np.array(trellis.log_start, ndmin=2, order="C")
     bounds, targets, edges = graph.reversed.incoming
     (initial,) = np.nonzero((log_start > -np.inf).any(axis=0))
     bounds = np.concatenate((bounds, (len(targets) + len(initial),)))

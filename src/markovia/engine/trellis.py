@@ -21,8 +21,6 @@ Summarise = Callable[[Ints, Floats], Statistics]
 """The sufficient statistics of some rows, from their expected counts (len(rows), n). A row may come
 more than once, the repeats with counts of 0. It is called from several threads."""
 
-INVALID_WEIGHT = "a log density or log weight is NaN or plus infinity"
-
 
 class EmissionTable:
     """Emissions of data with few distinct values: log probabilities (values, states), at most 0."""

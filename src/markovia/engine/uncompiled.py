@@ -1,50 +1,33 @@
 """The engine's operations on `reference.py`, one sequence at a time, for `NUMBA_DISABLE_JIT=1`.
 
-The SIMD kernels cannot run as Python. Each function here stands in for the one in `cpu/` that names
-it in `dispatch`, and is documented there. They are slow, and a debugger can step through them.
+Each function stands in for the one in `cpu/` that names it in `dispatch`, and is documented there.
+A debugger can step through them, and on short data they are far faster than `simd/interpreted.py`.
 """
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar, cast
 
-import numba
 import numpy as np
 
+from markovia.core.jit import IS_INTERPRETED, Function
 from markovia.core.logs import log_sum
 from markovia.core.statistics import add
 from markovia.core.types import Floats, Ints
 from markovia.engine import reference
-from markovia.engine.trellis import (
-    INVALID_WEIGHT,
-    BoundaryMessage,
-    ExpectedCounts,
-    Messages,
-    Summarise,
-    Trellis,
-)
-
-Operation = TypeVar("Operation", bound=Callable[..., Any])
+from markovia.engine.graph import INVALID_WEIGHT
+from markovia.engine.trellis import BoundaryMessage, ExpectedCounts, Messages, Summarise, Trellis
 
 MAX_CELLS = 1 << 20
 """The most entries of ξ that are held at one time."""
 
 
-def dispatch(uncompiled: Operation) -> Callable[[Operation], Operation]:
+def dispatch(uncompiled: Function) -> Callable[[Function], Function]:
     """Decorate a compiled operation. If Numba is switched off, `uncompiled` takes its place."""
-    return lambda compiled: uncompiled if cast(Any, numba.config).DISABLE_JIT else compiled
+    return lambda compiled: uncompiled if IS_INTERPRETED else compiled
 
 
-class _Sequence(NamedTuple):
-    """One sequence, as the arguments of the functions in `reference`."""
-
-    log_start: Floats
-    log_transitions: Floats
-    log_emissions: Floats
-    log_end: Floats
-
-
-def _sequences(trellis: Trellis) -> Iterator[_Sequence]:
+def _sequences(trellis: Trellis) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+    """Each one's start, transitions, emissions and end, as `reference` takes them."""
     graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
     shape = len(trellis.offsets) - 1, graph.n_expanded
     log_start = np.broadcast_to(trellis.log_start, shape)
@@ -58,7 +41,7 @@ def _sequences(trellis: Trellis) -> Iterator[_Sequence]:
         log_a = np.full((*by_edge.shape[:-1], shape[1], shape[1]), -np.inf)
         log_a[..., graph.sources, graph.targets] = by_edge
         log_a = np.broadcast_to(log_a, (len(rows) - 1, shape[1], shape[1]))
-        yield _Sequence(log_start[index], log_a, log_b, log_end[index])
+        yield log_start[index], log_a, log_b, log_end[index]
 
 
 def log_likelihoods(trellis: Trellis) -> Floats:

@@ -32,8 +32,8 @@ def format_log(logarithm: float, digits: int) -> str:
 class Arithmetic:
     """The lines of one explanation. `times` takes logarithms, and `number` does not."""
 
-    def __init__(self, tables: Tables, digits: int) -> None:
-        self.tables, self.digits = tables, digits
+    def __init__(self, tables: Tables) -> None:
+        self.tables, self.digits = tables, tables.digits
         self.names = [str(state) for state in tables.model.states]
         self.steps, self.states = range(tables.data.n_steps), range(len(self.names))
 
@@ -76,11 +76,8 @@ class Arithmetic:
         yield from self._initialisation("δ")
         for t, j in product(self.steps[1:], self.states):
             terms = ", ".join(map(self.times, delta[t - 1], a[:, j]))
-            result, before = self.times(delta[t, j]), self.argmax(delta[t - 1] + a[:, j])
-            yield (
-                f"{self.entry('δ', t, j)} = max({terms}) × {self.times(b[t, j])} = {result}; "
-                f"ψ = {before}"
-            )
+            result = f"{self.times(delta[t, j])}; ψ = {self.argmax(delta[t - 1] + a[:, j])}"
+            yield f"{self.entry('δ', t, j)} = max({terms}) × {self.times(b[t, j])} = {result}"
 
     def argmax(self, logs: Floats) -> str:
         """The first state with the greatest of these, and any that tie with it."""
@@ -103,12 +100,10 @@ class Arithmetic:
             result = self.number(tables.xi[t, i, j])
             yield f"{self.entry('ξ', t, i, j)} = {joint} / {total} = {result}"
 
-    def _estimate(
-        self, name: str, numerator: Iterable[str], denominator: Floats, result: float
-    ) -> str:
-        if not denominator.any():
+    def _estimate(self, name: str, numerator: Iterable[str], weights: Floats, result: float) -> str:
+        if not weights.any():
             return f"{name} stays {self.number(result)}: there is nothing to count"
-        sums = (" + ".join(terms) or "0" for terms in (numerator, map(self.number, denominator)))
+        sums = (" + ".join(terms) or "0" for terms in (numerator, map(self.number, weights)))
         ratio = " / ".join(f"({terms})" if " " in terms else terms for terms in sums)
         return f"{name} = {ratio} = {self.number(result)}"
 

@@ -8,10 +8,10 @@ from markovia.chain.matrices import dense
 from markovia.core.errors import ImpossibleDataError
 from markovia.core.labels import is_missing
 from markovia.core.logs import log
-from markovia.core.types import Array, Floats
+from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.engine import reference
-from markovia.engine.trellis import INVALID_WEIGHT
+from markovia.engine.graph import INVALID_WEIGHT
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.learning.fitting import fit
@@ -23,8 +23,8 @@ TIE = 1e-12
 class Tables:
     """Row `t` of each table is the textbook's step `t + 1`, and its columns are the states."""
 
-    def __init__(self, model: HMM, data: Sequences) -> None:
-        self.model, self.data = model, data
+    def __init__(self, model: HMM, data: Sequences, digits: int = 6) -> None:
+        self.model, self.data, self.digits = model, data, digits
         self.log_pi = log(model.start)
         self.log_a = log(dense(model.operator.state_matrix(), "the transitions"))
         trellis = EncodedData(model, data).trellis(model)
@@ -42,6 +42,19 @@ class Tables:
         self.log_delta, self.psi = best.log_delta, best.psi
         self.indices = best.path if self.is_possible else best.path[:0]
         """(steps,) the best path as positions; empty if the observations are impossible."""
+        self.path = model.states.take(self.indices)
+        """(steps,) the states of the best path."""
+        with np.errstate(over="ignore"):  # A product of densities has no upper limit.
+            self.alpha = np.exp(self.log_alpha)
+            """α: P(the observations up to a step, and the state there)."""
+            self.beta = np.exp(self.log_beta)
+            """β: P(the observations after a step, given the state there)."""
+            self.delta = np.exp(self.log_delta)
+            """δ: as α, but along only the best path to that state."""
+            self.probability = float(np.exp(self.log_likelihood))
+            """P(observations)."""
+        self.path_probability = float(self.delta[-1].max())
+        """P(observations, best path)."""
 
     @cached_property
     def observations(self) -> list[str]:
@@ -49,36 +62,6 @@ class Tables:
         rows = self.data.values.reshape(self.data.n_steps, -1)
         cells = np.where(is_missing(rows), "?", rows.astype(object))
         return [", ".join(str(cell).removesuffix(".0") for cell in row) for row in cells]
-
-    @property
-    def probability(self) -> float:
-        """P(observations)."""
-        return float(np.exp(self.log_likelihood))
-
-    @property
-    def alpha(self) -> Floats:
-        """α: P(the observations up to a step, and the state there)."""
-        return np.exp(self.log_alpha)
-
-    @property
-    def beta(self) -> Floats:
-        """β: P(the observations after a step, given the state there)."""
-        return np.exp(self.log_beta)
-
-    @property
-    def delta(self) -> Floats:
-        """δ: as α, but along only the best path to that state."""
-        return np.exp(self.log_delta)
-
-    @property
-    def path(self) -> Array:
-        """(steps,) the states of the best path."""
-        return self.model.states.take(self.indices)
-
-    @property
-    def path_probability(self) -> float:
-        """P(observations, best path)."""
-        return float(self.delta[-1].max())
 
     @property
     def gamma(self) -> Floats:
@@ -93,7 +76,7 @@ class Tables:
     @cached_property
     def updated(self) -> HMM:
         """The model after one Baum-Welch step."""
-        return fit(self.data, initial=self.model, max_iterations=1).model
+        return fit(self.data, initial=self.model, max_iterations=1, tolerance=0).model
 
     def _posterior(self) -> reference.Expectations:
         if not self.is_possible:

@@ -6,7 +6,6 @@ from typing import Any
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.types import Data, Floats
-from markovia.data import Sequences
 from markovia.explanation.arithmetic import Arithmetic, format_log
 from markovia.explanation.tables import Tables
 from markovia.hmm.model import HMM
@@ -30,11 +29,9 @@ VITERBI = """\
 BAUM_WELCH = """\
 4. One Baum-Welch step: which model fits better?
 The probability of being in i at step t is γₜ(i) = αₜ(i) × βₜ(i) / P(O)"""
-XI = """\
-That of then going to j is ξₜ(i, j) = αₜ(i) × a(i, j) × bₜ₊₁(j) × βₜ₊₁(j) / P(O)"""
-NEW_TRANSITIONS = (
-    "The new start is γ₁, and a′(i, j) = Σₜ ξₜ(i, j) / Σₜ γₜ(i), without the last step"
-)
+XI = "That of then going to j is ξₜ(i, j) = αₜ(i) × a(i, j) × bₜ₊₁(j) × βₜ₊₁(j) / P(O)"
+NEW_TRANSITIONS = """\
+The new start is γ₁, and a′(i, j) = Σₜ ξₜ(i, j) / Σₜ γₜ(i), without the last step"""
 NEW_EMISSIONS = "Each state's emissions are fitted to the observations, weighted by its γ"
 
 
@@ -45,12 +42,8 @@ class Explanation(Displayed, Tables):
     `path_probability`, and the model after one Baum-Welch step, `updated`.
     """
 
-    def __init__(self, model: HMM, data: Sequences, digits: int = 6) -> None:
-        Tables.__init__(self, model, data)
-        self.digits = digits
-
     def _sections(self) -> list[str | Table]:
-        lines = Arithmetic(self, self.digits)
+        lines = Arithmetic(self)
         pointers = [["-" if at < 0 else lines.names[at] for at in row] for row in self.psi]
         trellis = self._formatted(self.log_delta)
         for row, at in zip(trellis, self.indices, strict=False):
@@ -71,14 +64,9 @@ class Explanation(Displayed, Tables):
             step = self._first_impossible_step() + 1
             ending = "so there is no best path and nothing to learn"
             return [*sections, f"P(O) = 0: no state is possible at step {step}, {ending}."]
-        before, after, best = (
-            format_log(logarithm, max(ANSWER_DIGITS, self.digits))
-            for logarithm in (
-                self.log_likelihood,
-                self.updated.log_likelihood(self.data),
-                self.log_delta[-1].max(),
-            )
-        )
+        updated = self.updated.log_likelihood(self.data)
+        logs = self.log_likelihood, updated, self.log_delta[-1].max()
+        before, after, best = (format_log(log, max(ANSWER_DIGITS, self.digits)) for log in logs)
         path = " → ".join(lines.names[at] for at in self.indices)
         return [
             *sections,
@@ -139,10 +127,8 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
             "log_backward and decode have no such limit"
         )
     if model.transitions is model.operator:
-        kind = type(model.operator).__name__
-        raise ValueError(
-            f"the textbook's tables need one transition matrix, not {kind} transitions"
-        )
+        given = f"{type(model.operator).__name__} transitions"
+        raise ValueError(f"the textbook's tables need one transition matrix, not {given}")
     # The tables run in the order of the steps, and show the states as hidden.
     data = data.replace(source_rows=None, known_states=None, weights=None)
     return Explanation(model, data, digits)

@@ -9,15 +9,14 @@ from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.recursion import sweep
 from markovia.engine.cpu.plan import Layout
-from markovia.engine.cpu.simd.conversion import from_logs, to_logs
 from markovia.engine.cpu.simd.intrinsics import form
 from markovia.engine.cpu.simd.memory import empty, workspace
 from markovia.engine.cpu.simd.operations import WIDTH, get, load, store
-from markovia.engine.cpu.simd.packing import look_up
+from markovia.engine.cpu.simd.packing import from_logs, look_up, to_logs
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
-from markovia.engine.graph import NO_SHIFTS, to_planes
-from markovia.engine.trellis import INVALID_WEIGHT, Trellis
+from markovia.engine.graph import INVALID_WEIGHT, NO_SHIFTS, to_planes
+from markovia.engine.trellis import Trellis
 
 Result = TypeVar("Result")
 
@@ -33,25 +32,21 @@ def on_block(
 ) -> Result:
     """Do a job on one block, in the fastest semiring that is exact for it.
 
-    This is why no result underflows. The job first runs in `Scaled` floats, with the message
-    rescaled at every step (Rabiner, 1989, section V.A). Scaling alone is not exact: a state can
-    fall 1e-308 below the others, be rounded to 0, and later be the only one that fits. So the
-    kernels check at every step that each state's sum is at least `SAFE`, which proves that whatever
-    was rounded away could not matter; the proof is at `SAFE` in `kernels/recursion.py`. If a check
-    fails they raise `Underflow`, and this block alone is redone in `Extended`, where each number
-    has its own exponent and cannot underflow. Graphs that nearly always fail go straight there.
-
-    `best` asks for Viterbi's `MaxPlus`, which works on logarithms and needs no check.
+    The job first runs in `Scaled` floats, rescaled at every step (Rabiner, 1989, section V.A). That
+    alone is not exact: a state can fall 1e-308 below the others, be rounded to 0, and later be the
+    only one that fits. Where the kernels cannot prove that nothing was lost (the proof is in
+    `kernels/recursion.py`), this block alone is redone in `Extended`, which cannot underflow.
+    Graphs that nearly always fail go straight there. `best` asks for Viterbi's `MaxPlus`.
     """
-    rows, graph = layout.rows(), trellis.transitions.graph
+    graph = trellis.transitions.graph
     if best:
-        return job(Block(trellis, layout, MaxPlus, rows))
+        return job(Block(trellis, layout, MaxPlus))
     if not graph.is_left_to_right and not graph.memory:
         try:
-            return job(Block(trellis, layout, Scaled, rows))
+            return job(Block(trellis, layout, Scaled))
         except Underflow:
             pass
-    return job(Block(trellis, layout, Extended, rows))
+    return job(Block(trellis, layout, Extended))
 
 
 class Block:
@@ -62,9 +57,8 @@ class Block:
     ones, and the likelihood, Viterbi and the underflow checks all take the end into account.
     """
 
-    def __init__(
-        self, trellis: Trellis, layout: Layout, semiring: type[Number], rows: Ints
-    ) -> None:
+    def __init__(self, trellis: Trellis, layout: Layout, semiring: type[Number]) -> None:
+        rows = layout.rows()
         self.trellis, self.layout, self.semiring, self.rows = trellis, layout, semiring, rows
         self.form = form(semiring, layout.lanes)
         self.states = trellis.transitions.graph.n_expanded

@@ -8,8 +8,7 @@ from markovia.core.errors import ImpossibleDataError
 from markovia.core.types import Floats
 from markovia.engine import uncompiled
 from markovia.engine.cpu.blocks import Block, on_block
-from markovia.engine.cpu.boundaries import initialise, sum_over_blocks, sweep_and_repair
-from markovia.engine.cpu.passes import Pass, normalised
+from markovia.engine.cpu.passes import Pass, initialise, normalised, sum_over_blocks
 from markovia.engine.cpu.plan import plan_for
 from markovia.engine.cpu.simd.operations import VECTOR
 from markovia.engine.cpu.simd.packing import scatter
@@ -19,7 +18,7 @@ from markovia.engine.uncompiled import dispatch
 
 def _completed(one: Pass) -> Pass:
     if not initialise([one]):
-        sweep_and_repair(one)
+        one.sweep_and_repair()
     return one
 
 
@@ -64,7 +63,7 @@ def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -
         trellis = replace(trellis, log_end=None)
     plan = plan_for(trellis.offsets, trellis.transitions.graph)
     one = Pass(trellis, plan, backward, best)
-    relative, constants = np.empty((plan.n_rows, plan.size.states)), np.empty((plan.n_rows, 1))
+    relative, constants = np.empty((plan.n_rows, plan.states)), np.empty((plan.n_rows, 1))
     # In the order of the pass: all steps but the last, and all but the first.
     earlier, later = np.s_[:0:-1, -2::-1] if backward else np.s_[:-1, 1:]
 

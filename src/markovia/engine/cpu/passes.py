@@ -1,9 +1,17 @@
-"""A forward or backward pass: the messages at the boundaries between subsequences."""
+"""Forward and backward passes over every subsequence at once, though each depends on the last.
 
-from functools import partial
+Most models forget their start within some dozens of steps. So a short warm-up before each boundary
+gives a guess at its message. The guess stands only if the subsequence before it then sends the same
+message, which `Pass.repair` checks.
+"""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import call, methodcaller
 
 import numpy as np
 
+from markovia.core.statistics import Statistics, add
 from markovia.core.threads import parallel_map
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine.cpu.blocks import NO_PLANES, Block, on_block
@@ -27,11 +35,7 @@ def agree(first: Floats, second: Floats) -> Bools:
 
 
 class Pass:
-    """The message into and out of every subsequence of a plan, in one direction.
-
-    A subsequence may be swept from a guessed message. The guess stands only if the subsequence
-    before it then sends the same message, which `repair` checks.
-    """
+    """The message into and out of every subsequence of a plan, in one direction."""
 
     def __init__(
         self, trellis: Trellis, plan: Plan, backward: bool, best: bool, track: bool = False
@@ -40,10 +44,10 @@ class Pass:
         self.trellis, self.plan, self.backward, self.best = trellis, plan, backward, best
         self._log_likelihoods = np.empty(plan.n_subsequences + 1)
         """By subsequence, given its incoming message."""
-        self._initial = np.zeros(plan.size.states) if backward else trellis.log_start
+        self._initial = np.zeros(plan.states) if backward else trellis.log_start
         self._tracks = track or plan.has_boundaries or self._initial.ndim == 2
         if self._tracks:
-            self.incoming = np.zeros((plan.n_subsequences + 1, plan.size.states))
+            self.incoming = np.zeros((plan.n_subsequences + 1, plan.states))
             self.outgoing = np.empty_like(self.incoming)
             self.log_scales = np.empty_like(self._log_likelihoods)
             """By subsequence: the constant taken out of its outgoing message."""
@@ -81,6 +85,10 @@ class Pass:
     def sweep_all(self, layouts: list[Layout]) -> None:
         parallel_map(partial(on_block, self.trellis, job=self.sweep, best=self.best), layouts)
 
+    def sweep_and_repair(self) -> None:
+        self.sweep_all(self.plan.layouts)
+        self.repair()
+
     def repair(self) -> Ints:
         """Sweep again until every boundary agrees. Returns the subsequences that had to change."""
         changed = [np.empty(0, np.int64)]
@@ -110,7 +118,7 @@ class Pass:
         begin, end = plan.bounds[sequences], plan.bounds[sequences + 1]
         counts = firsts + 1 - begin if self.backward else end - firsts
         order = np.argsort(-counts, kind="stable")
-        lanes = WIDTH if plan.size.fits_lanes and counts.sum() > 4 * counts.max() else 1
+        lanes = WIDTH if plan.fits_lanes and counts.sum() > 4 * counts.max() else 1
         order = np.concatenate((order, np.full(-len(order) % lanes, IDLE))).reshape(-1, lanes)
         chains = []
         for group in order:
@@ -123,17 +131,15 @@ class Pass:
     def _sweep_chain(self, chain: Ints) -> None:
         """Sweep subsequences (ranks, lanes), where those of each lane follow one another."""
         plan, lanes = self.plan, chain.shape[1]
-        cells = plan.size.states * lanes * plan.lengths[chain[0]].max()
+        cells = plan.states * lanes * plan.lengths[chain[0]].max()
         per_block, message = max(2 * BLOCK_CELLS // cells, 1), self.incoming[chain[0]].T
         for first in range(0, len(chain), per_block):
             subsequences = chain[first : first + per_block]
-            messages = np.empty((len(subsequences) + 1, plan.size.states, lanes))
+            messages = np.empty((len(subsequences) + 1, plan.states, lanes))
             messages[0] = message
             # The two views overlap, so each group starts from what the one before it wrote.
-            job = partial(
-                Block.sweep, backward=self.backward, incoming=messages[:-1], outgoing=messages[1:]
-            )
-            layout = Layout(plan.offsets, subsequences, plan.starts, plan.lengths)
+            job = methodcaller("sweep", self.backward, messages[:-1], messages[1:])
+            layout = Layout(plan.offsets, plan.starts, plan.lengths, subsequences)
             logs = on_block(self.trellis, layout, job, self.best)
             incoming, largest = normalised(messages[:-1].transpose(0, 2, 1))
             later = np.arange(first, first + len(subsequences)) > 0
@@ -150,3 +156,81 @@ class Pass:
         terms = self._log_likelihoods[:-1].copy()
         terms[self.senders] = self.log_scales[self.senders]
         return np.add.reduceat(terms, self.plan.bounds[:-1])
+
+
+def _steps_to_forget(lead: Pass) -> int | None:
+    """How long two different starts take to agree, at a few places. None if too long."""
+    plan, states = lead.plan, lead.plan.states
+    incoming = np.zeros((1, states, WIDTH))
+    incoming[0, :, 1::2] = -5 * np.arange(states)[:, None] / states
+
+    def steps_that_agree(block: Block) -> Ints:
+        stored = block.planes()
+        block.sweep(lead.backward, incoming, stored=stored)
+        # Only some dozen steps are compared, since logarithms take longer than the sweep.
+        steps = np.arange(0, block.layout.steps, max(block.layout.steps // 16, 1))
+        by_step = stored.reshape(*stored.shape[:2], -1, WIDTH)
+        sampled = by_step.take(-1 - steps if lead.backward else steps, axis=2)
+        logs, _ = normalised(block.logs(sampled.reshape(*stored.shape[:2], -1))[:-1], axis=0)
+        same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
+        return steps[same]
+
+    for limit in 96, 512, 4096:
+        agreed = on_block(lead.trellis, plan.trial(limit), steps_that_agree, lead.best)
+        if len(agreed):
+            return int(agreed[0])
+        if plan.trial(limit).lengths.max() < limit:
+            break
+    return None
+
+
+def initialise(passes: list[Pass]) -> bool:
+    """Give every subsequence a message. Returns whether that took a full and exact sweep."""
+    lead, plan = passes[0], passes[0].plan
+    if not plan.has_boundaries:
+        return False
+    if lead.trellis.transitions.graph.is_left_to_right or not plan.can_guess:
+        parallel_map(lambda one: one.sweep_in_order(np.arange(plan.n_subsequences)), passes)
+        return True
+    if (steps := _steps_to_forget(lead)) is None:
+        parallel_map(Pass.sweep_and_repair, passes)
+        return True
+    # A wrong guess costs far more than a generous warm-up.
+    steps = 2 * steps + 8 if lead.best else 3 * steps // 2 + 8
+    steps = max(steps, int(plan.lengths[plan.boundaries[0]]) // 32)
+    tasks = [
+        partial(on_block, one.trellis, layout, one.guess, one.best)
+        for one in passes
+        for layout in plan.warm_ups(steps, one.backward)
+    ]
+    parallel_map(call, tasks)
+    return False
+
+
+def sum_over_blocks(passes: list[Pass], job: Callable[[Block], Statistics]) -> Statistics:
+    """Run a job, which sweeps `passes`, on every block. Returns the sum of its results, or None.
+
+    A batch whose guesses prove wrong is done again, so the job must be safe to repeat.
+    """
+    trellis, plan, best = passes[0].trellis, passes[0].plan, passes[0].best
+
+    def on_batch(layouts: list[Layout]) -> Statistics:
+        total = None
+        for layout in layouts:
+            total = add(total, on_block(trellis, layout, job, best))
+        return total
+
+    sums = parallel_map(on_batch, plan.batches)
+    if plan.has_boundaries:
+        is_stale = np.zeros(plan.n_subsequences + 1, bool)
+        for one in passes:
+            is_stale[one.repair()] = True
+        stale = [
+            at
+            for at, batch in enumerate(plan.batches if is_stale.any() else ())
+            if any(is_stale[layout.subsequences].any() for layout in batch)
+        ]
+        redone = parallel_map(on_batch, [plan.batches[at] for at in stale])
+        for at, result in zip(stale, redone, strict=True):
+            sums[at] = result
+    return reduce(add, sums)

@@ -5,8 +5,7 @@ A plan depends only on the sizes of the job, never on the number of threads.
 """
 
 import math
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -31,23 +30,6 @@ MAX_BATCHES = 32
 """Threads take blocks in batches, each of which has its own running sums."""
 
 
-class Size(NamedTuple):
-    """What a plan needs to know of a graph."""
-
-    states: int
-    edges: int
-    memory: int
-
-    @property
-    def row_time(self) -> float:
-        """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
-        return 10 + 1.5 * self.states + self.edges / 16
-
-    @property
-    def fits_lanes(self) -> bool:
-        return self.states * WIDTH * 128 <= MAX_CELLS
-
-
 class Layout:
     """Where the subsequences of one block lie: in groups that each fill the lanes.
 
@@ -55,7 +37,7 @@ class Layout:
     """
 
     def __init__(
-        self, offsets: Ints, subsequences: Ints, starts: Ints, lengths: Ints, is_small: bool = False
+        self, offsets: Ints, starts: Ints, lengths: Ints, subsequences: Ints, is_small: bool = False
     ) -> None:
         """`subsequences` (groups, lanes) index `starts` and `lengths`, or are `IDLE`.
 
@@ -122,13 +104,17 @@ class Layout:
 class Plan:
     """The subsequences of some sequences, in the order of the rows, and their blocks."""
 
-    def __init__(self, offsets: Ints, size: Size, keep_whole: bool) -> None:
-        self.offsets, self.size, self.n_rows = offsets, size, int(offsets[-1])
+    def __init__(self, offsets: Ints, graph_size: tuple[int, int, int], keep_whole: bool) -> None:
+        self.offsets, self.n_rows = offsets, int(offsets[-1])
+        self.states, self.edges, self.memory = graph_size
+        self.row_time = 10 + 1.5 * self.states + self.edges / 16
+        """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
+        self.fits_lanes = self.states * WIDTH * 128 <= MAX_CELLS
         transitions = offsets[1:] - offsets[:-1] - 1
         longest, usual = self._subsequence_sizes(len(transitions), keep_whole)
-        self.can_guess = size.fits_lanes and usual >= 6 * size.memory
+        self.can_guess = self.fits_lanes and usual >= 6 * self.memory
         """Whether a subsequence may be long enough to forget how it began."""
-        if size.memory and not self.can_guess:
+        if self.memory and not self.can_guess:
             longest, usual = self._subsequence_sizes(len(transitions), True)
         self.has_boundaries = bool(transitions.max() > longest)
         if self.has_boundaries:
@@ -155,12 +141,12 @@ class Plan:
 
     def _subsequence_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
         """The most transitions that are left uncut, and those in a subsequence of what is cut."""
-        states = self.size.states
-        if not self.size.fits_lanes:
+        states = self.states
+        if not self.fits_lanes:
             return (max(MAX_CELLS // states, 64),) * 2
-        if self.n_rows * self.size.row_time < 3 * OVERHEAD or self.n_rows < 4 * MIN_ROWS:
+        if self.n_rows * self.row_time < 3 * OVERHEAD or self.n_rows < 4 * MIN_ROWS:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (states * WIDTH), MIN_ROWS, 16 * self.size.memory)
+        usual = max(BLOCK_CELLS // (states * WIDTH), MIN_ROWS, 16 * self.memory)
         usual = min(usual, MAX_ROWS, MAX_CELLS // (states * WIDTH))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
@@ -171,30 +157,29 @@ class Plan:
 
     def arrange(self, subsequences: Ints, extents: tuple[Ints, Ints] | None = None) -> list[Layout]:
         """Blocks of subsequences of like length. `extents` replaces their starts and lengths."""
-        size, (starts, lengths) = self.size, extents or (self.starts, self.lengths)
+        starts, lengths = extents or (self.starts, self.lengths)
         is_small = bool(lengths.sum() <= 1 << 16)
+        layout = partial(Layout, self.offsets, starts, lengths, is_small=is_small)
         if len(subsequences) == 1:
-            return [Layout(self.offsets, subsequences[None], starts, lengths, is_small)]
+            return [layout(subsequences[None])]
         subsequences = subsequences[np.argsort(-lengths[subsequences], kind="stable")]
         descending = lengths[subsequences]
-        rows_per_overhead = OVERHEAD / size.row_time * WIDTH / 2
+        rows_per_overhead = OVERHEAD / self.row_time * WIDTH / 2
         total = int(descending.sum())
-        wanted = max(total * size.states / BLOCK_CELLS, min(total / (2 * rows_per_overhead), 8))
+        wanted = max(total * self.states / BLOCK_CELLS, min(total / (2 * rows_per_overhead), 8))
         # An even number of like blocks keeps two threads equally busy.
         columns = total // (2 * math.ceil(wanted / 2)) + 1 if wanted > 1 else total
         layouts, first = [], 0
         while first < len(subsequences):
             steps = int(descending[first])
-            in_lanes = size.fits_lanes and descending[first : first + WIDTH].sum() > 2.5 * steps
+            in_lanes = self.fits_lanes and descending[first : first + WIDTH].sum() > 2.5 * steps
             lanes = WIDTH if in_lanes else 1
             idle = np.cumsum(steps - descending[first : first + max(columns // steps, 1)])
             count = int(np.searchsorted(idle, rows_per_overhead * lanes / WIDTH, side="right"))
             block = np.full(count + -count % lanes, IDLE)
             taken = subsequences[first : first + len(block)]
             block[: len(taken)] = taken
-            layouts.append(
-                Layout(self.offsets, block.reshape(-1, lanes), starts, lengths, is_small)
-            )
+            layouts.append(layout(block.reshape(-1, lanes)))
             first += len(taken)
         return layouts
 
@@ -202,10 +187,9 @@ class Plan:
         """Up to so many rows at each of a few places, in two lanes each."""
         if steps not in self._trials:
             chosen = self.boundaries[_LANES // 2 * len(self.boundaries) * 2 // WIDTH]
-            starts, lengths = self.starts[chosen], min(steps, self.lengths[chosen].min())
-            self._trials[steps] = Layout(
-                self.offsets, _LANES[None], starts, np.full(WIDTH, lengths), True
-            )
+            starts = self.starts[chosen]
+            lengths = np.full(WIDTH, min(steps, self.lengths[chosen].min()))
+            self._trials[steps] = Layout(self.offsets, starts, lengths, _LANES[None], is_small=True)
         return self._trials[steps]
 
     def warm_ups(self, steps: int, backward: bool) -> list[Layout]:
@@ -240,8 +224,8 @@ class Plan:
 
 
 @lru_cache(maxsize=32)
-def _cached_plan(offsets: bytes, size: tuple[int, int, int], keep_whole: bool) -> Plan:
-    return Plan(np.frombuffer(offsets, np.int64), Size(*size), keep_whole)
+def _cached_plan(offsets: bytes, graph_size: tuple[int, int, int], keep_whole: bool) -> Plan:
+    return Plan(np.frombuffer(offsets, np.int64), graph_size, keep_whole)
 
 
 def plan_for(offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True) -> Plan:

@@ -10,10 +10,9 @@ from markovia.core.threads import parallel_map
 from markovia.core.types import Floats, Ints
 from markovia.engine import uncompiled
 from markovia.engine.cpu.blocks import Block, on_block
-from markovia.engine.cpu.boundaries import initialise, sum_over_blocks
 from markovia.engine.cpu.forward import require_possible
 from markovia.engine.cpu.kernels.traceback import trace_back
-from markovia.engine.cpu.passes import Pass
+from markovia.engine.cpu.passes import Pass, initialise, sum_over_blocks
 from markovia.engine.cpu.plan import Plan, plan_for
 from markovia.engine.cpu.simd.intrinsics import form
 from markovia.engine.cpu.simd.memory import empty, workspace
@@ -39,7 +38,7 @@ def _viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
     path = np.empty(plan.n_rows, np.int64)
     if not plan.is_single:
         return path, _in_subsequences(trellis, plan, path)
-    block = Block(trellis, plan.layouts[0], MaxPlus, plan.layouts[0].rows())
+    block = Block(trellis, plan.layouts[0], MaxPlus)
     delta = block.planes()
     log_weights = block.forward(delta)
     path[0] = _trace_back(block, delta, np.zeros((1, block.states, 1)), path)[0]
@@ -86,7 +85,6 @@ def _trace_back(block: Block, delta: Floats, ends: Floats, path: Ints) -> Ints:
     else:
         lanes, incoming = 1, tuple(transitions.edges(block.transitions))
     states = empty(len(block.rows), dtype=np.int64)
-    trace_back(
-        form(MaxPlus, lanes), incoming, delta, layout.lengths, ends, layout.starts, path, states
-    )
+    max_plus = form(MaxPlus, lanes)
+    trace_back(max_plus, incoming, delta, layout.lengths, ends, layout.starts, path, states)
     return states

@@ -63,8 +63,6 @@ def _edge_product(operator: Edges, form: Any, column: int, source: Floats, targe
 
 def propagate(operator: Any, form: Any, column: int, source: Floats, target: Floats) -> None:
     """Fill `target` with the message `source` times the transitions into the step at `column`."""
-    product: Any = _dense_product if isinstance(operator, Dense) else _edge_product
-    product(operator, form, column, source, target)
 
 
 @overload(propagate, jit_options=INLINED, strict=False)

@@ -24,24 +24,8 @@ from typing import Any
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats
 from markovia.engine.cpu.kernels.products import propagate
-from markovia.engine.cpu.simd.operations import (
-    any_below,
-    fill,
-    flush_denormals,
-    from_log,
-    get,
-    if_above,
-    load,
-    load_floats,
-    normalised,
-    rescaling,
-    restore_denormals,
-    rough_sum,
-    store,
-    to_log,
-    underflow_margin,
-    zero,
-)
+from markovia.engine.cpu.simd import operations as ops
+from markovia.engine.cpu.simd.operations import fill, get, load, load_floats, store
 
 SAFE = 1e-90
 """The least sum that is trusted. The reciprocals of three such sums multiply without overflow."""
@@ -58,8 +42,8 @@ def sweep(
     incoming: Floats,
     outgoing: Floats,
     logs: Floats,
-    kept: Floats,
-    keep_joint: bool,
+    stored: Floats,
+    with_emissions: bool,
     work: Floats,
 ) -> bool:
     """Carry a message along each subsequence: multiply by a row's emissions, propagate, repeat.
@@ -72,8 +56,8 @@ def sweep(
             may stand for them all.
         outgoing: (groups, states, lanes) or empty; gets the message that arrives at the last row.
         logs: (2, subsequences) gets the log scale of `outgoing`, then the log weight of all paths.
-        kept: planes (parts, states + 1, columns) or empty; gets the message at each row, times
-            the emissions if `keep_joint`, and in its last row the scaling factor at that row.
+        stored: planes (parts, states + 1, columns) or empty; gets the message at each row, times
+            the emissions if `with_emissions`, and in its last row that row's scaling factor.
         work: planes (3, parts, padded states, lanes).
 
     Returns:
@@ -83,40 +67,40 @@ def sweep(
     steps = emissions.shape[2] // (groups * lanes)
     # The message is `predicted` times `factor`. That product is taken along with the emissions.
     predicted, joint, previous = work[0], work[1], work[2]
-    mode = flush_denormals(form)
+    mode = ops.flush_denormals(form)
     ones, zeros = fill(form, 1.0), fill(form, 0.0)
     for group in range(groups):
         for state in range(states):
             log = load_floats(form, incoming, group % len(incoming) * states + state, 0)
-            store(from_log(form, log), predicted, state, 0)
+            store(ops.from_log(form, log), predicted, state, 0)
         length = load_floats(form, lengths, group, 0)
-        log_scale, factor, later, shortest = zeros, from_log(form, zeros), steps, steps
+        log_scale, factor, later, shortest = zeros, ops.from_log(form, zeros), steps, steps
         for lane in range(lanes):
             rows = int(get(lengths, group, lane))
             shortest = rows if rows < shortest else shortest
         for count in range(steps):
             step = steps - 1 - count if backward else count
             column = (group * steps + step) * lanes
-            total, margin = zero(form), ones
+            total, margin = ops.zero(form), ones
             for state in range(states):
                 message = load(form, predicted, state, 0)
-                margin = underflow_margin(message, margin)
-                message = normalised(message * factor)
+                margin = ops.underflow_margin(message, margin)
+                message = ops.normalised(message * factor)
                 weight = message * load(form, emissions, state, column)
                 store(weight, joint, state, 0)
-                total = rough_sum(total, weight)
-                if kept.size:
-                    store(weight if keep_joint else message, kept, state, column)
+                total = ops.rough_sum(total, weight)
+                if stored.size:
+                    store(weight if with_emissions else message, stored, state, column)
             applied = factor
             if later >= shortest:  # An idle lane is neither checked nor counted.
                 now = fill(form, float(later))
-                margin = if_above(margin, length, now, ones)
-                applied = if_above(factor, length, now, zero(form))
-            if any_below(underflow_margin(total, margin), SAFE):
-                restore_denormals(form, mode)
+                margin = ops.if_above(margin, length, now, ones)
+                applied = ops.if_above(factor, length, now, ops.zero(form))
+            if ops.any_below(ops.underflow_margin(total, margin), SAFE):
+                ops.restore_denormals(form, mode)
                 return False
-            if kept.size:
-                store(applied, kept, states, column)
+            if stored.size:
+                store(applied, stored, states, column)
             shift = load_floats(form, shifts, 0, column) if shifts.size else zeros
             if count == steps - 1:
                 store(log_scale, logs, 0, group * lanes)
@@ -127,22 +111,22 @@ def sweep(
             for state in range(n_held):
                 store(load(form, predicted, state, 0), previous, state, 0)
             propagate(operator, form, (group * steps + later) * lanes, joint, predicted)
-            scale, removed = rescaling(total)
+            scale, removed = ops.rescaling(total)
             removed = removed + shift
             if n_held:
                 now = fill(form, float(later))
                 for state in range(states):
                     new, old = load(form, predicted, state, 0), load(form, previous, state, 0)
-                    store(if_above(new, length, now, old), predicted, state, 0)
-                scale = if_above(scale, length, now, factor)
-                removed = if_above(removed, length, now, zeros)
+                    store(ops.if_above(new, length, now, old), predicted, state, 0)
+                scale = ops.if_above(scale, length, now, factor)
+                removed = ops.if_above(removed, length, now, zeros)
             log_scale, factor = log_scale + removed, scale
-        total = zero(form)
+        total = ops.zero(form)
         for state in range(states):
             total = total + load(form, joint, state, 0)
             if outgoing.size:
-                log = to_log(load(form, predicted, state, 0) * factor)
+                log = ops.to_log(load(form, predicted, state, 0) * factor)
                 store(log, outgoing, group * states + state, 0)
-        store(log_scale + to_log(total), logs, 1, group * lanes)
-    restore_denormals(form, mode)
+        store(log_scale + ops.to_log(total), logs, 1, group * lanes)
+    ops.restore_denormals(form, mode)
     return True

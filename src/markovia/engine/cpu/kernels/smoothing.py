@@ -1,32 +1,13 @@
-"""From forward and backward messages to the posterior and the expected transition counts.
-
-These are γ and the sum of ξ in Rabiner (1989).
-"""
+"""From α and β to the posterior γ and the expected transition counts Σₜ ξₜ (Rabiner, 1989)."""
 
 from typing import Any
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.recursion import SAFE
-from markovia.engine.cpu.simd.operations import (
-    WIDTH,
-    any_below,
-    fill,
-    flush_denormals,
-    get,
-    lane_sum,
-    load,
-    load_floats,
-    put,
-    reciprocal,
-    restore_denormals,
-    store,
-    times_floats,
-    to_floats,
-    underflow_margin,
-    zero,
-)
-from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, empty_sums
+from markovia.engine.cpu.simd import operations as ops
+from markovia.engine.cpu.simd.operations import WIDTH, fill, get, load, load_floats, put, store
+from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, empty_tile
 
 _STRIP = 512
 """Columns taken at a time, so that a tile's rows stay in the first-level cache."""
@@ -36,95 +17,84 @@ _BAND = 48
 
 @lean_kernel
 def combine(
-    form: Any,
-    forward: Floats,
-    backward: Floats,
-    emissions: Floats,
-    counts: Floats,
-    posterior: Floats,
+    form: Any, alpha: Floats, beta: Floats, emissions: Floats, counts: Floats, gamma: Floats
 ) -> bool:
-    """Give `posterior`, which may be any of the planes, each state's probability times `counts`.
+    """Give `gamma`, which may be any of the planes, each state's probability times `counts`.
 
-    An empty `backward` gives the filter. Unless `emissions` is empty, `backward` is overwritten
-    such that a transition's expected count is `forward` at the step before, times its weight,
-    times `backward`. Returns False if the normalising sum, a product of two messages, was too
-    small for the proof in `recursion`.
+    An empty `beta` gives the filter. Unless `emissions` is empty, `beta` is overwritten such that
+    a transition's expected count is `alpha` at the step before, times its weight, times `beta`.
+    Returns False if the normalising sum, a product of two messages, was too small for the proof in
+    `recursion`.
     """
-    states, columns = forward.shape[1] - 1, forward.shape[2]
-    mode = flush_denormals(form)
+    states, columns = alpha.shape[1] - 1, alpha.shape[2]
+    mode = ops.flush_denormals(form)
     margin = fill(form, 1.0)
     for column in range(0, columns, WIDTH):
-        total = zero(form)
+        total = ops.zero(form)
         for state in range(states):
-            joint = load(form, forward, state, column)
-            if backward.size:
-                joint = joint * load(form, backward, state, column)
+            joint = load(form, alpha, state, column)
+            if beta.size:
+                joint = joint * load(form, beta, state, column)
             total = total + joint
-        margin = underflow_margin(total, margin)
-        normaliser = times_floats(reciprocal(total), load_floats(form, counts, 0, column))
-        factor = load(form, forward, states, column)
+        margin = ops.underflow_margin(total, margin)
+        normaliser = ops.times_floats(ops.reciprocal(total), load_floats(form, counts, 0, column))
+        factor = load(form, alpha, states, column)
         for state in range(states):
-            future = normaliser
-            if backward.size:
-                future = load(form, backward, state, column) * normaliser
+            future = load(form, beta, state, column) * normaliser if beta.size else normaliser
             if emissions.size:
-                store(
-                    future * load(form, emissions, state, column) * factor, backward, state, column
-                )
-            store(to_floats(load(form, forward, state, column) * future), posterior, state, column)
-    restore_denormals(form, mode)
-    return not any_below(margin, SAFE * SAFE)
+                store(future * load(form, emissions, state, column) * factor, beta, state, column)
+            store(ops.to_floats(load(form, alpha, state, column) * future), gamma, state, column)
+    ops.restore_denormals(form, mode)
+    return not ops.any_below(margin, SAFE * SAFE)
 
 
 @lean_kernel
-def count_pairs(form: Any, before: Floats, after: Floats, lag: int, counts: Floats) -> None:
-    """`counts[i, j] += before[0, i, c - lag] * after[0, j, c]`, summed over the columns `c`.
+def count_pairs(form: Any, alpha: Floats, beta: Floats, lag: int, counts: Floats) -> None:
+    """`counts[i, j] += alpha[0, i, c - lag] * beta[0, j, c]`, summed over the columns `c`.
 
     The planes begin `WIDTH` or more entries into their buffer, whose start holds zeros. The
-    form has `TILE` lanes, and `counts` has a row to spare and `TILE` columns.
+    form has `TILE` lanes, and `counts` has a row and `TILE` columns to spare.
     """
-    states, columns = len(counts) - 1, before.shape[2]
-    mode = flush_denormals(form)
+    states, columns = len(counts) - 1, alpha.shape[2]
+    mode = ops.flush_denormals(form)
     for strip in range(0, columns, _STRIP):
         for band in range(0, states, _BAND):
             for target in range(0, states, TILE):
                 for source in range(band, min(band + _BAND, states), 2):
-                    first = second = empty_sums(form)
+                    first = second = empty_tile(form)
                     for column in range(strip, min(strip + _STRIP, columns), TILE):
-                        earlier = load(form, before, source, column - lag)
-                        first = add_products(first, earlier, after, target, column)
-                        earlier = load(form, before, source + 1, column - lag)
-                        second = add_products(second, earlier, after, target, column)
+                        earlier = load(form, alpha, source, column - lag)
+                        first = add_products(first, earlier, beta, target, column)
+                        earlier = load(form, alpha, source + 1, column - lag)
+                        second = add_products(second, earlier, beta, target, column)
                     add_lane_sums(first, counts, source, target)
                     add_lane_sums(second, counts, source + 1, target)
-    restore_denormals(form, mode)
+    ops.restore_denormals(form, mode)
 
 
 @lean_kernel
 def count_edges(
-    form: Any,
-    before: Floats,
-    after: Floats,
-    lag: int,
-    sources: Ints,
-    targets: Ints,
-    weights: Floats,
-    counts: Floats,
+    form: Any, alpha: Floats, beta: Floats, lag: int, edges: Ints, weights: Floats, counts: Floats
 ) -> None:
-    """Add each edge's expected count to `counts`, with planes as for `count_pairs`.
+    """Add the expected count of each of the `edges` (2, edges), with planes as for `count_pairs`.
 
-    Weights that vary by column are overwritten, in their first plane, by that column's count.
+    `counts` (edges, groups * WIDTH) gets each group's sums with the lanes apart. With `counts`
+    (edges,), weights that vary by column are overwritten, in their first plane, by their counts.
     """
-    columns = before.shape[2]
-    mode = flush_denormals(form)
-    for strip in range(0, columns, _STRIP):
+    columns = alpha.shape[2]
+    size = _STRIP if counts.ndim == 1 else columns * WIDTH // counts.shape[-1]
+    mode = ops.flush_denormals(form)
+    for strip in range(0, columns, size):
         for edge in range(len(counts)):
-            source, target, total = get(sources, 0, edge), get(targets, 0, edge), fill(form, 0.0)
-            for column in range(strip, min(strip + _STRIP, columns), WIDTH):
-                later = load(form, weights, edge, column) * load(form, after, target, column)
-                count = to_floats(load(form, before, source, column - lag) * later)
+            source, target, total = get(edges, 0, edge), get(edges, 1, edge), fill(form, 0.0)
+            for column in range(strip, min(strip + size, columns), WIDTH):
+                later = load(form, weights, edge, column) * load(form, beta, target, column)
+                count = ops.to_floats(load(form, alpha, source, column - lag) * later)
                 total = total + count
-                if weights.ndim == 3:
+                if weights.ndim == 3 and counts.ndim == 1:
                     store(count, weights, edge, column)
-            put(counts, 0, edge, get(counts, 0, edge) + lane_sum(total))
-    restore_denormals(form, mode)
+            if counts.ndim == 1:
+                put(counts, 0, edge, get(counts, 0, edge) + ops.lane_sum(total))
+            else:
+                store(total, counts, edge, strip // size * WIDTH)
+    ops.restore_denormals(form, mode)

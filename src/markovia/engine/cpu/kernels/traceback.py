@@ -7,20 +7,9 @@ from numba.extending import overload
 
 from markovia.core.jit import INLINED, inlined, lean_kernel
 from markovia.core.types import Floats, Ints
-from markovia.engine.cpu.simd.operations import (
-    ONE_MAX_PLUS,
-    fill,
-    get,
-    if_above,
-    lane_sum,
-    larger,
-    load,
-    load_floats,
-    put,
-    store_integers,
-    to_log,
-)
-from markovia.engine.cpu.simd.transposing import load_indices, read_rows
+from markovia.engine.cpu.simd import operations as ops
+from markovia.engine.cpu.simd.operations import fill, get, load, load_floats, put
+from markovia.engine.cpu.simd.packing import load_indices, read_rows
 
 _INTERLEAVED = 2
 """Groups that take turns, since each step of one must wait for the step before."""
@@ -41,8 +30,8 @@ def best_predecessor(
     best, chosen = -math.inf, 0
     for edge in range(get(bounds, 0, state), get(bounds, 0, state + 1)):
         source = get(sources, 0, edge)
-        weight = load(ONE_MAX_PLUS, weights, get(indices, 0, edge), column)
-        score = lane_sum(to_log(load(ONE_MAX_PLUS, scores, source, previous) * weight))
+        weight = load(ops.ONE_MAX_PLUS, weights, get(indices, 0, edge), column)
+        score = ops.lane_sum(ops.to_log(load(ops.ONE_MAX_PLUS, scores, source, previous) * weight))
         chosen = source if score > best else chosen
         best = score if score > best else best
     return best, chosen
@@ -63,14 +52,13 @@ def _by_matrix(into: Any, form: Any, scores: Floats, column: int, lanes: int, st
     for source in range(len(log_matrix)):
         score = load_floats(form, scores, source, column - lanes)
         score = score + load_floats(form, weights, source, 0)
-        chosen = larger(if_above(count, score, best, fill(form, 0.0)), chosen)
-        best, count = larger(score, best), count + one
-    store_integers(chosen, states, 0, column - lanes)
+        chosen = ops.larger(ops.if_above(count, score, best, fill(form, 0.0)), chosen)
+        best, count = ops.larger(score, best), count + one
+    ops.store_integers(chosen, states, 0, column - lanes)
 
 
 def _step_back(into: Any, form: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
     """From the states of one step, fill in their best predecessors at the step before."""
-    (_by_edges if form.lanes == 1 else _by_matrix)(into, form, scores, column, lanes, states)
 
 
 @overload(_step_back, jit_options=INLINED, strict=False)
@@ -99,15 +87,15 @@ def trace_back(
         path: gets the state at every row but a subsequence's first.
         states: (columns,) gets the state in each column.
     """
-    (groups, lanes), count = lengths.shape, ends.shape[1]
+    (groups, lanes), n_states = lengths.shape, ends.shape[1]
     steps = len(states) // (groups * lanes)
     shortest = steps
     for at in range(groups * lanes):
         group, lane, best, chosen = at // lanes, at % lanes, -math.inf, 0
         column = ((group + 1) * steps - 1) * lanes + lane
-        for state in range(count):
+        for state in range(n_states):
             score = get(scores, state, column)
-            score += get(ends, (group if len(ends) > 1 else 0) * count + state, lane)
+            score += get(ends, (group if len(ends) > 1 else 0) * n_states + state, lane)
             chosen = state if score > best else chosen
             best = score if score > best else best
         put(states, 0, column, chosen)
@@ -126,6 +114,5 @@ def trace_back(
             for lane in range(lanes):
                 start, length = get(starts, group, lane), int(get(lengths, group, lane))
                 for step in range(strip, min(strip + _STRIP, length)):
-                    put(
-                        path, 0, start + step, get(states, 0, (group * steps + step) * lanes + lane)
-                    )
+                    column = (group * steps + step) * lanes + lane
+                    put(path, 0, start + step, get(states, 0, column))

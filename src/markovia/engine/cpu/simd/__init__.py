@@ -1,7 +1,6 @@
 """SIMD vectors for Numba kernels: one instruction works on several lanes at once.
 
-A kernel is written in `operations`, `tiles` and `transposing`, on numbers of one of the three
-`semirings`. `intrinsics` expands each operation into the LLVM instructions of `vectors`, or under
-`NUMBA_DISABLE_JIT` evaluates it with the NumPy of `interpreted`. `conversion` and `packing` bring
-data into the kernels' layout and back, and `memory` holds their working arrays.
+A kernel is written in `operations` and `tiles`, on numbers of one of the three `semirings`.
+`intrinsics` expands each operation into the LLVM instructions of `vectors`, or under
+`NUMBA_DISABLE_JIT` evaluates it with the NumPy of `interpreted`.
 """

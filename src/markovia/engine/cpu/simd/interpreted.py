@@ -1,4 +1,4 @@
-"""The primitives of `vectors` in NumPy, on which the same kernels run under `NUMBA_DISABLE_JIT`."""
+"""`vectors` in NumPy, for the kernels outside the engine that run under `NUMBA_DISABLE_JIT`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,9 +51,6 @@ class ArrayVector(Vector):
     def any_below(self, limit: Any) -> Any:
         return (self.value < limit).any()
 
-    def plus_by_multiplying(self, other: Vector) -> Vector:
-        return self + other
-
     def rounded(self) -> Vector:
         return ArrayVector(np.rint(self.value))
 
@@ -71,8 +68,8 @@ class ArrayMemory(Memory):
     """An array whose `data` is a flat view of it, and whose addresses are indices into that."""
 
     def address(self, *indices: Any) -> Any:
-        offset = 0
-        for size, index in zip(self.shape[-len(indices) :], indices, strict=True):
+        offset, axes = 0, len(self.shape)
+        for size, index in zip(self.shape[-len(indices) :], indices[-axes:], strict=True):
             offset = offset * size + index
         return offset
 

@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
@@ -12,13 +12,12 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.imputils import lower_constant
 
-from markovia.core.jit import IS_INTERPRETED
+from markovia.core.jit import IS_INTERPRETED, Function
 from markovia.engine.cpu.simd.interpreted import ArrayMemory, ArrayVector
 from markovia.engine.cpu.simd.semirings import Number
 from markovia.engine.cpu.simd.vectors import DOUBLE, Memory, Vector, as_index
 
 N = TypeVar("N", bound=Number)
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class NumberType(types.Type):  # type: ignore[misc]
@@ -36,18 +35,18 @@ class _NumberModel(extending.models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, number, layout)
 
 
-class Form(Generic[N]):
+class Form:
     """Tells a kernel which semiring to use (`kind`), and on how many lanes.
 
     It is an argument or a global. Inside the kernel it is a number of that type, with no value.
     """
 
-    def __init__(self, kind: type[N], lanes: int) -> None:
+    def __init__(self, kind: type[Number], lanes: int) -> None:
         self.kind, self.lanes, self.parts = kind, lanes, len(kind.ZERO)
         self._numba_type_ = NumberType(kind, lanes)
 
 
-form = cast(Callable[[type[Number], int], Form[Any]], cache(Form))
+form = cast(Callable[[type[Number], int], Form], cache(Form))
 
 
 @extending.unbox(NumberType)  # type: ignore[untyped-decorator]
@@ -124,13 +123,10 @@ def emitted(result: Callable[[Any], Any]) -> Callable[[Function], Callable[..., 
     return decorate
 
 
-def _register_operator(operation: Callable[[Any, Any], Any]) -> None:
-    @extending.type_callable(operation)  # type: ignore[untyped-decorator]
-    def typer(_: Any) -> Any:
-        return lambda a, b: a if isinstance(a, NumberType) and a == b else None
-
-    extending.lower_builtin(operation, NumberType, NumberType)(_generator(operation))
+def _operator_typer(_: Any) -> Any:
+    return lambda a, b: a if isinstance(a, NumberType) and a == b else None
 
 
 for _operation in (operator.add, operator.sub, operator.mul):
-    _register_operator(_operation)
+    extending.type_callable(_operation)(_operator_typer)
+    extending.lower_builtin(_operation, NumberType, NumberType)(_generator(_operation))

@@ -55,20 +55,18 @@ def load(form: N, planes: Memory, row: Any, column: Any) -> N:
 @void
 def store(number: Number, planes: Memory, row: Any, column: Any) -> None:
     for index, part in enumerate(number.parts):
-        planes.write(planes.address(*(index, row, column)[-len(planes.shape) :]), part)
+        planes.write(planes.address(index, row, column), part)
 
 
 @void
 def store_integers(number: Scaled, integers: Memory, row: Any, column: Any) -> None:
     """Floats that are whole and at least 0, into an array of 64-bit integers."""
-    address = integers.address(*(row, column)[-len(integers.shape) :])
-    integers.write(address, number.as_floats().as_integers())
+    integers.write(integers.address(row, column), number.as_floats().as_integers())
 
 
 @floats
 def load_floats(form: Number, array: Memory, row: Any, column: Any) -> Scaled:
-    address = array.address(*(row, column)[-len(array.shape) :])
-    return Scaled(array.read(address, form.parts[0].lanes))
+    return Scaled(array.read(array.address(row, column), form.parts[0].lanes))
 
 
 @same
@@ -182,9 +180,9 @@ def restore_denormals(form: Number, mode: Any) -> None:
 @emitted(lambda array: array.dtype)
 def get(array: Memory, row: Any, column: Any) -> Any:
     """One entry, without the test for a negative index that Numba's own indexing pays for."""
-    return array.get(array.address(*(row, column)[-len(array.shape) :]))
+    return array.get(array.address(row, column))
 
 
 @void
 def put(array: Memory, row: Any, column: Any, value: Any) -> None:
-    array.put(array.address(*(row, column)[-len(array.shape) :]), value)
+    array.put(array.address(row, column), value)

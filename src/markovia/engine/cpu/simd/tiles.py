@@ -22,19 +22,15 @@ _MAXIMA_ON_ADDERS = "+sse4a" in _FEATURES and "+fma" in _FEATURES
 """As on AMD's processors, where Viterbi's sums take half the time on the idle multipliers."""
 
 
-def _zeros(form: N, lanes: int) -> tuple[N, ...]:
-    return (type(form)(form.parts[0].like(form.ZERO[0], lanes)),) * TILE
+def _tile_lanes(lanes: int) -> int:
+    return WIDTH if lanes == 1 else lanes
 
 
-@emitted(lambda form: types.UniTuple(NumberType(form.kind, WIDTH), TILE))
+@emitted(lambda form: types.UniTuple(NumberType(form.kind, _tile_lanes(form.lanes)), TILE))
 def empty_tile(form: N) -> tuple[N, ...]:
-    return _zeros(form, WIDTH)
-
-
-@emitted(lambda form: types.UniTuple(form, TILE))
-def empty_sums(form: N) -> tuple[N, ...]:
-    """A tile whose vectors are only as wide as the form."""
-    return _zeros(form, form.parts[0].lanes)
+    """Zeros as wide as the form; for one lane they are full vectors, as `add_outer` needs."""
+    vector = form.parts[0]
+    return (type(form)(vector.like(form.ZERO[0], _tile_lanes(vector.lanes))),) * TILE
 
 
 @same

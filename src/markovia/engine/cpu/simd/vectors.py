@@ -143,8 +143,7 @@ class Vector:
     def exponent(self) -> "Vector":
         """The whole part of log2 of these positive numbers."""
         biased = self._with_bits("lshr", FRACTION_BITS)
-        shifted = biased._with_bits("or_", EXPONENT_BIAS + FRACTION_BITS << FRACTION_BITS)
-        return shifted - WHOLE
+        return biased._with_bits("or_", EXPONENT_BIAS + FRACTION_BITS << FRACTION_BITS) - WHOLE
 
     def mantissa(self) -> "Vector":
         """These positive numbers scaled by a power of two into [1, 2)."""
@@ -165,9 +164,9 @@ class Memory:
     shape: Sequence[Any]
 
     def address(self, *indices: Any) -> Any:
-        """Of an entry. Indices that are left out at the front are 0."""
-        offset = INT64(0)
-        for size, index in zip(self.shape[-len(indices) :], indices, strict=True):
+        """Of an entry. At the front, missing indices are 0 and extra ones are ignored."""
+        offset, axes = INT64(0), len(self.shape)
+        for size, index in zip(self.shape[-len(indices) :], indices[-axes:], strict=True):
             offset = self.plus(self.builder.mul(offset, as_index(size)), index)
         return self.builder.gep(self.data, [offset])
 
