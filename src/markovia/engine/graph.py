@@ -43,7 +43,7 @@ class TransitionGraph:
     def __init__(self, n_expanded: int, sources: Ints, targets: Ints, memory: int = 0) -> None:
         self.n_expanded, self.memory = n_expanded, memory
         self.edges = np.array((sources, targets), dtype=np.int64)
-        self.sources, self.targets = self.edges[0], self.edges[1]
+        self.sources, self.targets = self.edges[0, :], self.edges[1, :]
         self.n_edges = len(self.sources)
         self.is_full = 4 * self.n_edges >= n_expanded**2
         """Whether a matrix product is faster than a loop over the edges."""

@@ -40,7 +40,9 @@ def combine(
         normaliser = ops.times_floats(ops.reciprocal(total), load_floats(form, counts, 0, column))
         factor = load(form, alpha, states, column)
         for state in range(states):
-            future = load(form, beta, state, column) * normaliser if beta.size else normaliser
+            future = normaliser
+            if beta.size:
+                future = load(form, beta, state, column) * normaliser
             if emissions.size:
                 store(future * load(form, emissions, state, column) * factor, beta, state, column)
             store(ops.to_floats(load(form, alpha, state, column) * future), gamma, state, column)
