@@ -1,6 +1,8 @@
 """The reference page names every command and option, and its examples run."""
 
 import re
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -44,3 +46,15 @@ def test_the_examples_run_in_turn(run):
 def test_the_first_command_of_the_readme_prints_a_model(run):
     line = re.search(r"/markovia (fit .*)", (ROOT / "README.md").read_text("utf-8"))[1]
     assert "HMM with 3 states" in run(line)
+
+
+def test_help_does_not_import_numba():
+    script = """
+import sys
+from markovia.cli.launcher import COMMANDS, main
+
+assert main(["--help"]) == 0 and "numpy" not in sys.modules
+assert not any(main([name, "--help"]) for name in COMMANDS)
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

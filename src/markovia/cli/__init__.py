@@ -1,8 +1,8 @@
 """The `markovia` command: arguments and printing, no mathematics.
 
-Each command is a module with a `command`: a function, or a Cyclopts `App` of subcommands. It is
-listed in `launcher.COMMANDS`, prints through `printing` and `results`, raises `ValueError` for bad
-input, and imports anything heavy inside its function. `options` holds the options for data files.
+Each command is a module listed in `launcher.COMMANDS`, with a `command`: a function, or a Cyclopts
+`App` of subcommands. It raises `ValueError` for bad input. So that --help is quick, it reaches
+whatever needs Numba through the lazy `markovia` package, or imports it inside a function.
 """
 
 from markovia.cli.launcher import main

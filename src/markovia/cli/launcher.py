@@ -26,7 +26,7 @@ COMMANDS = {
     "show": ("show", "Print a saved model."),
     "tag": ("nlp.tag", "Train, apply or evaluate a part-of-speech tagger."),
     "segment": ("nlp.segment", "Train, apply or evaluate a word segmenter for Chinese."),
-    "chain": ("chain.commands", "Fit, analyse, forecast and simulate a visible Markov chain."),
+    "chain": ("chain", "Fit, analyse, forecast and simulate a visible Markov chain."),
 }
 """Each command's module, which is imported only when it is used, and its summary."""
 

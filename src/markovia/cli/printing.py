@@ -8,19 +8,19 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 from markovia.core import progress
-from markovia.core.display import Table, visible
+from markovia.core.display import visible
 from markovia.core.notes import on_command_line
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
 
 _wants_json = ContextVar("wants_json", default=False)
-_clear_status: list[Callable[[], None]] = []
+_status_widths: list[int] = []
 
 
 def wants_json() -> bool:
@@ -39,13 +39,6 @@ def to_json(record: Any) -> str:
     return json.dumps(_jsonable(record), ensure_ascii=False, default=str)
 
 
-def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
-    """Aligned columns, the first to the left and the others to the right. Nothing is cut."""
-    formatted = [[f"{c:.6g}" if isinstance(c, float) else c for c in row] for row in rows]
-    labels, cells = [row[0] for row in formatted], [row[1:] for row in formatted]
-    return str(Table("", labels, header[1:], cells, str(header[0]), whole=True))
-
-
 def print_note(message: str) -> None:
     """One line on standard error."""
     end_progress()
@@ -54,8 +47,8 @@ def print_note(message: str) -> None:
 
 def end_progress() -> None:
     """Take the progress line off the terminal, before something else is written there."""
-    while _clear_status:
-        _clear_status.pop()()
+    while _status_widths:
+        print("\r" + " " * _status_widths.pop(), end="\r", file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -77,18 +70,17 @@ class _Progress:
     def __init__(self) -> None:
         self.last_shown = time.monotonic()
         self.has_compiled = False
-        self.in_terminal = sys.stderr.isatty()
+        self.show = _show_status if sys.stderr.isatty() else print_note
+        self.interval = 0.1 if sys.stderr.isatty() else SECONDS_BETWEEN_LOG_LINES
 
     def __call__(self, message: str) -> None:
         if message == progress.COMPILING:
             if not self.has_compiled:
                 self.has_compiled = True
                 print_note(message)
-        elif time.monotonic() - self.last_shown > (
-            0.1 if self.in_terminal else SECONDS_BETWEEN_LOG_LINES
-        ):
+        elif time.monotonic() - self.last_shown > self.interval:
             self.last_shown = time.monotonic()
-            (_show_status if self.in_terminal else print_note)(message)
+            self.show(message)
 
 
 def _show_status(message: str) -> None:
@@ -100,9 +92,7 @@ def _show_status(message: str) -> None:
     line.truncate(console.width - 1, overflow="ellipsis")
     end_progress()
     console.print(line, end="")
-    _clear_status.append(
-        lambda: print("\r" + " " * line.cell_len, end="\r", file=sys.stderr, flush=True)
-    )
+    _status_widths.append(line.cell_len)
 
 
 def _jsonable(value: Any) -> Any:

@@ -1,40 +1,38 @@
 """How a command writes a table of results: as CSV on standard output, in a file, or as JSON."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from markovia.cli.printing import end_progress, print_note, print_result, wants_json
-
-if TYPE_CHECKING:
-    from markovia.core.types import Array
-    from markovia.io.tables.reading import TableData
+from markovia.core import progress
+from markovia.core.types import Array
+from markovia.data.tables.results import flat_columns, unused_names
+from markovia.io.atomic import check_writable
+from markovia.io.tables.reading import TableData
+from markovia.io.tables.writing import output_format, write_table
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
     """Refuse an output that could not be written, before any work is done."""
-    from markovia.io.atomic import check_writable
-    from markovia.io.tables.writing import output_format
-
     check_writable(output, *inputs)
     output_format(output)
     if inputs.count("-") > 1:
         raise ValueError("standard input can stand for only one file")
 
 
-def write_result(
-    columns: Mapping[str, "Array"],
+def write(
+    columns: Mapping[str, Array],
     output: str | None,
     record: Mapping[str, Any],
     summary: str = "",
-    beside: "TableData | None" = None,
+    beside: TableData | None = None,
 ) -> None:
     """Write `columns`, `beside` the user's rows if they have a value for each step.
 
     Under --json they are the `record`'s "table", unless they go to a file.
     """
-    from markovia.core import progress
-    from markovia.io.tables.writing import write_table
-
     to_file = output not in (None, "-")
     if wants_json() and not to_file:
         print_result({**record, "table": columns}, "")
@@ -52,17 +50,13 @@ def write_result(
         print_note(summary)
 
 
-def label_columns(name: str, values: "Array", labels: Any) -> dict[str, "Array"]:
+def label_columns(name: str, values: Array, labels: Any) -> dict[str, Array]:
     """(rows, labels) values as a column for each label; (rows,) values as one."""
-    from markovia.data.tables.results import flat_columns
-
     return flat_columns({name: values}, len(values), labels)
 
 
-def sequence_names(source: "TableData", sequences: Any) -> dict[str, "Array"]:
+def sequence_names(source: TableData, sequences: Any) -> dict[str, Array]:
     """The columns that name the sequences at these positions: the user's, or a number from 1."""
-    import numpy as np
-
     data = getattr(source, "scan", source.data)
     names, by = data.names, source.layout.by
     if names is None:
@@ -73,8 +67,6 @@ def sequence_names(source: "TableData", sequences: Any) -> dict[str, "Array"]:
     return dict(zip(by, keys, strict=True))
 
 
-def join_columns(first: Mapping[str, "Array"], second: Mapping[str, "Array"]) -> dict[str, "Array"]:
+def join_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:
     """Both sets of columns, with the second renamed where a name is taken."""
-    from markovia.data.tables.results import unused_names
-
     return {**first, **unused_names(second, first)}

@@ -20,6 +20,5 @@ def command(model: str, /) -> None:
         + ("" if value is True else f" {','.join(value) if isinstance(value, list) else value}")
         for name, value in reading.items()
     ]
-    print_result(
-        None, f"{loaded}\n\nReads data with {' '.join(options)}" if options else str(loaded)
-    )
+    footer = f"\n\nReads data with {' '.join(options)}" if options else ""
+    print_result(None, f"{loaded}{footer}")

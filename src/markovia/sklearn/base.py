@@ -3,12 +3,12 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
 from markovia.chain.discrete import MarkovChain
 from markovia.core.checks import numbers, whole_number
@@ -20,7 +20,7 @@ from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.learning.priors import Prior
 from markovia.sklearn.priors import CovarianceConstraints, pseudo_counts
-from markovia.sklearn.training import ConvergenceMonitor, TrainingOptions, train
+from markovia.sklearn.training import ConvergenceMonitor, TrainingOptions, generator, train
 
 __all__ = ["DECODER_ALGORITHMS", "ConvergenceMonitor", "Estimator"]
 
@@ -29,24 +29,28 @@ _HOOKS = ("_init", "_check", "_do_estep", "_do_mstep", "_generate_sample_from_st
 _HOOK_PREFIXES = ("_compute_", "_initialize_sufficient", "_accumulate_sufficient")
 
 
+@dataclass(eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """`X` is (steps, features), with several sequences end to end and their `lengths`."""
 
     _LETTERS: ClassVar[dict[str, tuple[str, str]]]
     """For each letter of `params`, the attribute and the model's name for that parameter."""
     _CHAIN: ClassVar = {"s": ("startprob_", "start"), "t": ("transmat_", "transitions")}
-    _cached_model: tuple[list[Any], HMM] | None = None
-    _learned: Mapping[str, Any] = {}
+
+    # Each estimator adds the rest of hmmlearn's arguments, in hmmlearn's order.
+    n_components: int = 1
+    prior: str | None = field(default="auto", kw_only=True)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if hooks := [n for n in vars(cls) if n in _HOOKS or n.startswith(_HOOK_PREFIXES)]:
             raise TypeError(f"{hooks[0]} would never be called; subclass markovia.Emissions")
 
-    def _store_arguments(self, arguments: Mapping[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+    def __post_init__(self) -> None:
         self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
         self._own_monitor = self.monitor_
+        self._cached_model: tuple[list[Any], HMM] | None = None
+        self._learned: Mapping[str, Any] = {}
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
         """The family that these attributes, by letter, stand for."""
@@ -133,7 +137,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             has_weak_prior=self.prior is not None,
         )
         n_iter = whole_number(self.n_iter, "n_iter")
-        model = train(data, options, n_iter, self.monitor_, lambda: _generator(self.random_state))
+        model = train(data, options, n_iter, self.monitor_, self.random_state)
         self._learned = {letter: np.array(value) for letter, value in self._values(model).items()}
         self.__dict__.update({self._LETTERS[key][0]: value for key, value in self._learned.items()})
         self.n_features_in_ = model.emissions.n_columns
@@ -186,7 +190,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """(n_samples, features) observations and their states, the first `currstate` if given."""
         model = self._sampling_model()
         model = model if currstate is None else model.replace(start=currstate)
-        rng = _generator(self.random_state if random_state is None else random_state)
+        rng = generator(self.random_state if random_state is None else random_state)
         sample = model.sample(whole_number(n_samples, "n_samples", 1), rng)
         return sample.observations.reshape(n_samples, -1), sample.indices
 
@@ -250,9 +254,3 @@ def _lengths(y: Any, lengths: Any) -> Any:
     if y is not None and lengths is not None:
         raise ValueError("an HMM learns without targets: the second argument is lengths, not y")
     return lengths if y is None else y
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, int | np.integer | np.random.Generator):
-        return np.random.default_rng(random_state)
-    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

@@ -1,6 +1,7 @@
 """The estimators for symbols and counts."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,6 +25,7 @@ MAX_SYMBOLS = 10_000_000
 
 class _DiscreteEstimator(Estimator):
     _LETTERS: ClassVar = {**Estimator._CHAIN, "e": ("emissionprob_", "emissions")}
+    _trials_seen: Any = None
 
     def _table(self, values: Mapping[str, Any]) -> Floats:
         return shaped(np.atleast_2d(values["e"]), "emissionprob_", self.n_components, None)
@@ -35,6 +37,7 @@ class _DiscreteEstimator(Estimator):
         return {"e": self.n_components * (width - 1)}
 
 
+@dataclass(eq=False, repr=False)
 class CategoricalHMM(_DiscreteEstimator):
     """One column of the symbols 0 to n_features - 1. `emissionprob_` is (n_components, n_features).
 
@@ -45,27 +48,19 @@ class CategoricalHMM(_DiscreteEstimator):
     array([0, 1, 0])
     """
 
-    n_features: Any
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        *,
-        emissionprob_prior: Any = 1.0,
-        n_features: int | None = None,
-        algorithm: str = "viterbi",
-        random_state: Any = None,
-        n_iter: int = MAX_ITERATIONS,
-        tol: float = TOLERANCE,
-        verbose: bool = False,
-        params: str = "ste",
-        init_params: str = "ste",
-        implementation: str = "log",
-        prior: str | None = "auto",
-    ) -> None:
-        self._store_arguments(locals())
+    startprob_prior: Any = 1.0
+    transmat_prior: Any = 1.0
+    _: KW_ONLY
+    emissionprob_prior: Any = 1.0
+    n_features: Any = None
+    algorithm: str = "viterbi"
+    random_state: Any = None
+    n_iter: int = MAX_ITERATIONS
+    tol: float = TOLERANCE
+    verbose: bool = False
+    params: str = "ste"
+    init_params: str = "ste"
+    implementation: str = "log"
 
     def _data(self, X: Any, lengths: Any) -> Sequences:
         X = np.asarray(X)
@@ -94,6 +89,7 @@ class CategoricalHMM(_DiscreteEstimator):
         return pseudo_counts(self.emissionprob_prior, "emissionprob_prior", *shape)
 
 
+@dataclass(eq=False, repr=False)
 class MultinomialHMM(_DiscreteEstimator):
     """Rows of counts, each out of `n_trials`. `emissionprob_` is (n_components, n_features).
 
@@ -101,26 +97,17 @@ class MultinomialHMM(_DiscreteEstimator):
     array([[0.75, 0.25]])
     """
 
-    _trials_seen: Any = None
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        n_trials: Any = None,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        algorithm: str = "viterbi",
-        random_state: Any = None,
-        n_iter: int = MAX_ITERATIONS,
-        tol: float = TOLERANCE,
-        verbose: bool = False,
-        params: str = "ste",
-        init_params: str = "ste",
-        implementation: str = "log",
-        *,
-        prior: str | None = "auto",
-    ) -> None:
-        self._store_arguments(locals())
+    n_trials: Any = None
+    startprob_prior: Any = 1.0
+    transmat_prior: Any = 1.0
+    algorithm: str = "viterbi"
+    random_state: Any = None
+    n_iter: int = MAX_ITERATIONS
+    tol: float = TOLERANCE
+    verbose: bool = False
+    params: str = "ste"
+    init_params: str = "ste"
+    implementation: str = "log"
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
         family = Multinomial(self._table(values))
@@ -143,6 +130,7 @@ class MultinomialHMM(_DiscreteEstimator):
         return model.replace(emissions=model.emissions.replace(trials=int(trials[0])))
 
 
+@dataclass(eq=False, repr=False)
 class PoissonHMM(Estimator):
     """Independent counts. `lambdas_` is (n_components, n_features).
 
@@ -152,25 +140,18 @@ class PoissonHMM(Estimator):
 
     _LETTERS: ClassVar = {**Estimator._CHAIN, "l": ("lambdas_", "emissions")}
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        lambdas_prior: Any = 0.0,
-        lambdas_weight: Any = 0.0,
-        algorithm: str = "viterbi",
-        random_state: Any = None,
-        n_iter: int = MAX_ITERATIONS,
-        tol: float = TOLERANCE,
-        verbose: bool = False,
-        params: str = "stl",
-        init_params: str = "stl",
-        implementation: str = "log",
-        *,
-        prior: str | None = "auto",
-    ) -> None:
-        self._store_arguments(locals())
+    startprob_prior: Any = 1.0
+    transmat_prior: Any = 1.0
+    lambdas_prior: Any = 0.0
+    lambdas_weight: Any = 0.0
+    algorithm: str = "viterbi"
+    random_state: Any = None
+    n_iter: int = MAX_ITERATIONS
+    tol: float = TOLERANCE
+    verbose: bool = False
+    params: str = "stl"
+    init_params: str = "stl"
+    implementation: str = "log"
 
     def _emissions(self, values: Mapping[str, Any]) -> Emissions:
         rates = shaped(np.atleast_2d(values["l"]), "lambdas_", self.n_components, None)

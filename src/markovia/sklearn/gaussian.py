@@ -1,6 +1,7 @@
 """The estimators for Gaussians and their mixtures."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,6 +63,7 @@ class _GaussianEstimator(Estimator):
         return CovarianceConstraints(floor * ("c" in self.params))
 
 
+@dataclass(eq=False, repr=False)
 class GaussianHMM(_GaussianEstimator):
     """A Gaussian in each state. `means_` is (n_components, n_features).
 
@@ -72,29 +74,22 @@ class GaussianHMM(_GaussianEstimator):
 
     _LETTERS: ClassVar = Estimator._CHAIN | {"m": ("means_", "means"), "c": ("_covars_", "spreads")}
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        covariance_type: str = "diag",
-        min_covar: float = 0.0,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        means_prior: Any = 0,
-        means_weight: Any = 0,
-        covars_prior: Any = 0,
-        covars_weight: Any = 1,
-        algorithm: str = "viterbi",
-        random_state: Any = None,
-        n_iter: int = MAX_ITERATIONS,
-        tol: float = TOLERANCE,
-        verbose: bool = False,
-        params: str = "stmc",
-        init_params: str = "stmc",
-        implementation: str = "log",
-        *,
-        prior: str | None = "auto",
-    ) -> None:
-        self._store_arguments(locals())
+    covariance_type: str = "diag"
+    min_covar: float = 0.0
+    startprob_prior: Any = 1.0
+    transmat_prior: Any = 1.0
+    means_prior: Any = 0
+    means_weight: Any = 0
+    covars_prior: Any = 0
+    covars_weight: Any = 1
+    algorithm: str = "viterbi"
+    random_state: Any = None
+    n_iter: int = MAX_ITERATIONS
+    tol: float = TOLERANCE
+    verbose: bool = False
+    params: str = "stmc"
+    init_params: str = "stmc"
+    implementation: str = "log"
 
     @property
     def covars_(self) -> Floats:
@@ -139,10 +134,8 @@ class GaussianHMM(_GaussianEstimator):
         return self._n_gaussian_scalars(width, self.n_components)
 
     def _emission_prior(self, width: int) -> Conjugate:
-        count, is_matrix = (
-            self.n_components,
-            COVARIANCE_PARAMETER[self._structure()] == "covariances",
-        )
+        count = self.n_components
+        is_matrix = COVARIANCE_PARAMETER[self._structure()] == "covariances"
         shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + is_matrix))
         scatter = broadcast(self.covars_prior, "covars_prior", *shape)
         weight = broadcast(self.covars_weight, "covars_weight")
@@ -150,6 +143,7 @@ class GaussianHMM(_GaussianEstimator):
         return self._gaussian_prior(width, scatter, np.asarray(degrees), count)
 
 
+@dataclass(eq=False, repr=False)
 class GMMHMM(_GaussianEstimator):
     """A mixture of `n_mix` Gaussians in each state. `means_` is (n_components, n_mix, n_features).
 
@@ -164,31 +158,24 @@ class GMMHMM(_GaussianEstimator):
         "w": ("weights_", "weights"),
     }
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        n_mix: int = 1,
-        min_covar: float = 0.0,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        weights_prior: Any = 1.0,
-        means_prior: Any = 0.0,
-        means_weight: Any = 0.0,
-        covars_prior: Any = None,
-        covars_weight: Any = None,
-        algorithm: str = "viterbi",
-        covariance_type: str = "diag",
-        random_state: Any = None,
-        n_iter: int = MAX_ITERATIONS,
-        tol: float = TOLERANCE,
-        verbose: bool = False,
-        params: str = "stmcw",
-        init_params: str = "stmcw",
-        implementation: str = "log",
-        *,
-        prior: str | None = "auto",
-    ) -> None:
-        self._store_arguments(locals())
+    n_mix: int = 1
+    min_covar: float = 0.0
+    startprob_prior: Any = 1.0
+    transmat_prior: Any = 1.0
+    weights_prior: Any = 1.0
+    means_prior: Any = 0.0
+    means_weight: Any = 0.0
+    covars_prior: Any = None
+    covars_weight: Any = None
+    algorithm: str = "viterbi"
+    covariance_type: str = "diag"
+    random_state: Any = None
+    n_iter: int = MAX_ITERATIONS
+    tol: float = TOLERANCE
+    verbose: bool = False
+    params: str = "stmcw"
+    init_params: str = "stmcw"
+    implementation: str = "log"
 
     def _shape(self) -> tuple[int, int]:
         return self.n_components, whole_number(self.n_mix, "n_mix", 1)
@@ -203,9 +190,7 @@ class GMMHMM(_GaussianEstimator):
         spreads = shaped(values["c"], "covars_", *self._spread_shape(width, *counts))
         if self.covariance_type == "tied":
             spreads = spreads[:, None].repeat(self.n_mix, axis=1)
-        named: dict[str, Any] = {
-            COVARIANCE_PARAMETER[structure]: spreads.reshape(-1, *spreads.shape[2:])
-        }
+        named: Any = {COVARIANCE_PARAMETER[structure]: spreads.reshape(-1, *spreads.shape[2:])}
         components = Gaussian(means.reshape(-1, width), structure=structure, **named)
         return Mixture(shaped(values["w"], "weights_", *counts), components)
 
@@ -248,9 +233,8 @@ class GMMHMM(_GaussianEstimator):
         sizes = pseudo_counts(self.weights_prior, "weights_prior", *counts) * ("w" in self.params)
         if inner is FLAT and not np.any(sizes):
             return FLAT
-        return CompositePrior(
-            {"components": inner}, [Dirichlet(sizes * np.ones(counts), "weights")]
-        )
+        weights = Dirichlet(sizes * np.ones(counts), "weights")
+        return CompositePrior({"components": inner}, [weights])
 
     def _covariances(self, prior: Any) -> CovarianceConstraints:
         inner = FLAT if prior is FLAT else prior.parts["components"]

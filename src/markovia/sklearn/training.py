@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from markovia.core.parameters import frozen_masks
 from markovia.core.priors import FLAT, Conjugate
@@ -89,11 +90,7 @@ class TrainingOptions(NamedTuple):
 
 
 def train(
-    data: Sequences,
-    options: TrainingOptions,
-    n_iter: int,
-    monitor: ConvergenceMonitor,
-    rng: Callable[[], np.random.Generator],
+    data: Sequences, options: TrainingOptions, n_iter: int, monitor: ConvergenceMonitor, seed: Any
 ) -> HMM:
     """The model at which `monitor` has converged, or after `n_iter` iterations."""
     source, specification = MemorySource(data), _Specification(data, options)
@@ -110,7 +107,7 @@ def train(
         accelerated = n_iter == MAX_ITERATIONS
         optimum = single_start(source, objective, template, StoppingRule(0, 0), accelerated)
     else:
-        optimum = search(source, specification, objective, rng(), stopping)
+        optimum = search(source, specification, objective, generator(seed), stopping)
         is_by_state = any(map(np.ndim, vars(options.pseudo_counts).values()))
         if not (options.given or is_by_state) and options.emission_prior is FLAT:
             order_states(optimum.run, OrderConstraints.of(specification, data, None), stopping)
@@ -163,3 +160,9 @@ def _prior(options: TrainingOptions, template: HMM, encoded: EncodedData) -> Mod
         parts = (weak[at] if prior[at] is FLAT else prior[at] for at in range(3))
         return ModelPrior._make((*parts, prior.emissions is FLAT))
     return None if all(part is FLAT for part in prior[:3]) else prior
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, int | np.integer | np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

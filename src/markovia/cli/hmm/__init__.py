@@ -1,2 +1,1 @@
-"""The commands for HMMs, a module each. `data` loads a model and reads its data, `fit_options`
-holds the options of `fit` and `backtest`, and `parsing` reads the values of options."""
+"""The commands for HMMs, a module each, and the options and reading that they share."""

@@ -1,8 +1,12 @@
 """`markovia backtest`."""
 
+import numpy as np
+
+import markovia as mk
+from markovia.cli import results
 from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitOptions, fit_errors
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.results import check_output, label_columns, write_result
+from markovia.core.checks import whole_number
 
 
 def command(
@@ -25,12 +29,7 @@ def command(
         window: Fit only this many of the latest steps; by default, all of the past.
         output: Write the table here, not to the screen.
     """
-    import numpy as np
-
-    import markovia as mk
-    from markovia.core.checks import whole_number
-
-    check_output(output, file, options.initial)
+    results.check_output(output, file, options.initial)
     whole_number(first, "--first", 2)
     whole_number(every, "--every", 1)
     if window is not None:
@@ -38,18 +37,16 @@ def command(
     source, counts, keywords = options.arguments(file, reading)
     if counts and len(counts) > 1:
         raise ValueError("a backtest keeps its states throughout, so --states takes no range")
+    keywords |= {"first": first, "every": every, "window": window}
     with fit_errors(source):
-        count = counts[0] if counts else None
-        result = mk.walk_forward(
-            source.data, count, first=first, every=every, window=window, **keywords
-        )
+        result = mk.walk_forward(source.data, counts[0] if counts else None, **keywords)
     states, filtered = result.models[-1].states, result.state_probabilities
     modal = states.array.astype(object)[filtered.argmax(axis=1)]
     columns = {"likeliest_state": np.where(np.isnan(filtered[:, 0]), np.array(None), modal)}
-    columns |= label_columns("p", filtered, states)
-    columns |= label_columns("predicted", result.predicted_probabilities, states)
+    columns |= results.label_columns("p", filtered, states)
+    columns |= results.label_columns("predicted", result.predicted_probabilities, states)
     columns["log_likelihood"] = result.step_log_likelihoods
     record = {"log_likelihood": result.log_likelihood, "refit_steps": result.refit_steps}
     fits = f"{len(result.models):,} fit(s)"
     summary = f"Log-likelihood out of sample {result.log_likelihood:.4f}, from {fits}"
-    write_result(columns, output, {"states": states} | record, summary, source)
+    results.write(columns, output, {"states": states} | record, summary, source)

@@ -1,35 +1,21 @@
 """`markovia decode`: the hidden state of each row."""
 
-from pathlib import Path as FilePath
-from typing import TYPE_CHECKING, Any, Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from markovia.cli.chain.inputs import parse_states
-from markovia.cli.hmm.data import (
-    DEFAULT_INFERENCE,
-    InferenceOptions,
-    load_hmm,
-    parse_covariates,
-    parse_final_state,
-    read_for_model,
-)
-from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
+import numpy as np
+
+import markovia as mk
+from markovia.cli import results
+from markovia.cli.hmm import inputs
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.parsing import parse_covariates, parse_final_state, parse_states
 from markovia.cli.printing import print_note, print_result, wants_json
-from markovia.cli.results import (
-    check_output,
-    join_columns,
-    label_columns,
-    sequence_names,
-    write_result,
-)
-
-if TYPE_CHECKING:
-    from markovia.core.types import Array
-    from markovia.data import Sequences
-    from markovia.hmm.model import HMM
-    from markovia.hmm.paths import Path
-    from markovia.io.tables.reading import TableData
-    from markovia.out_of_core.scan.dataset import Scan
+from markovia.core import progress
+from markovia.core.checks import whole_number
+from markovia.core.types import Array
+from markovia.io.tables.reading import TableData
+from markovia.io.tables.writing import decoded_columns
 
 
 def command(
@@ -46,9 +32,9 @@ def command(
     seed: int | None = None,
     until: list[str] | None = None,
     covariates: str | None = None,
-    inference: InferenceOptions = DEFAULT_INFERENCE,
+    inference: inputs.InferenceOptions = inputs.DEFAULT_INFERENCE,
     reading: ReadOptions = DEFAULT_READ_OPTIONS,
-    scale: Scale = DEFAULT_SCALE,
+    scale: inputs.Scale = inputs.DEFAULT_SCALE,
 ) -> None:
     """Write the file's rows again, with the hidden state of each.
 
@@ -66,12 +52,10 @@ def command(
         until: Add the expected steps until one of these states, given the rows so far.
         covariates: For --until: the values at which covariates stay, as in wind=3,rain=0.
     """
-    from markovia.core import progress
-    from markovia.core.checks import whole_number
     from markovia.hmm.decoding import MAX_K
     from markovia.inference.encoding import with_final_state
 
-    check_output(None if output and FilePath(output).is_dir() else output, model, file)
+    results.check_output(None if output and Path(output).is_dir() else output, model, file)
     if segments and (method == "filter" or until or (best, draws) != (None, None)):
         raise ValueError(
             "--segments lists one path: it takes no filter, --best, --draws or --until"
@@ -82,17 +66,16 @@ def command(
         )
     if covariates and not until:
         raise ValueError("--covariates goes with --until; the model finds its columns by itself")
-    hmm, saved = load_hmm(model)
+    hmm, saved = inputs.load_hmm(model)
     targets = parse_states(until or [], hmm.states)
+    known_states, unknown = inference.known_states, inference.unknown
     with scale.reading(file, reading) as reading:
-        source = read_for_model(file, reading, hmm, saved, known_states=inference.known_states)
-        if scan := scan_of(
-            source, final_state=final_state, segments=segments, best=best, draws=draws, until=until
-        ):
-            _decode_scan(scan, hmm, output, method, inference.unknown)
+        source = inputs.read_for_model(file, reading, hmm, saved, known_states=known_states)
+        in_memory = {"segments": segments, "best": best, "draws": draws, "until": until}
+        if scan := inputs.scan_of(source, final_state=final_state, **in_memory):
+            _decode_scan(scan, hmm, output, method, unknown)
             return
     data = with_final_state(hmm, source.data, parse_final_state(final_state, hmm.states))
-    unknown = inference.unknown
     progress.report(f"Decoding {data.n_steps:,} steps")
     record: dict[str, Any] = {"method": method, "states": hmm.states}
     with source.locating():
@@ -105,27 +88,28 @@ def command(
         if best is not None:
             count = whole_number(best, "--best", 1, MAX_K)
             path_lists["best"] = hmm.best_paths(data, count, unknown=unknown)
+            logs = path_lists["best"].log_probabilities.sum(axis=1)[:10]
+            summaries.append(f"the best paths have {', '.join(f'{log:.4f}' for log in logs)}")
         if draws is not None:
             seed = seed and whole_number(seed, "--seed")
             count = whole_number(draws, "--draws", 1, MAX_K)
             path_lists["draw"] = hmm.sample_paths(data, count, seed, unknown=unknown)
         for name, paths in path_lists.items():
-            columns |= label_columns(name, paths.states.T, range(1, len(paths) + 1))
+            columns |= results.label_columns(name, paths.states.T, range(1, len(paths) + 1))
             record[f"{name}_log_probabilities"] = paths.log_probabilities
-        if "best" in path_lists:
-            logs = path_lists["best"].log_probabilities.sum(axis=1)[:10]
-            summaries.append(f"the best paths have {', '.join(f'{log:.4f}' for log in logs)}")
         if targets:
             fixed = parse_covariates(covariates, hmm, reading)
             fixed = {name: fixed[name] for name in hmm.operator.covariates if name in fixed}
             columns["steps_until"] = hmm.time_until(data, targets, fixed, unknown=unknown)
     if segments and path is not None:
-        write_result(_segments(path, source), output, record, "; ".join(summaries))
+        results.write(_segments(path, source), output, record, "; ".join(summaries))
     else:
-        write_result(columns, output, record, "; ".join(summaries), source)
+        results.write(columns, output, record, "; ".join(summaries), source)
 
 
-def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unknown: str) -> None:
+def _decode_scan(
+    scan: "mk.Scan", hmm: "mk.HMM", output: str | None, method: str, unknown: str
+) -> None:
     to_file = output not in (None, "-")
     if wants_json() and not to_file:
         raise ValueError("the rows of a scan are too many for one JSON object; add -o FILE.jsonl")
@@ -140,11 +124,9 @@ def _decode_scan(scan: "Scan", hmm: "HMM", output: str | None, method: str, unkn
 
 
 def _decode(
-    hmm: "HMM", data: "Sequences", method: str, unknown: str
-) -> tuple["Path | None", dict[str, "Array"]]:
+    hmm: "mk.HMM", data: "mk.Sequences", method: str, unknown: str
+) -> tuple["mk.Path | None", dict[str, Array]]:
     """The method's path, if it has one, and its columns."""
-    from markovia.io.tables.writing import decoded_columns
-
     if method == "filter":
         return None, decoded_columns(hmm.states, probabilities=hmm.filter(data, unknown=unknown))
     path = (hmm.decode if method == "viterbi" else hmm.posterior_path)(data, unknown=unknown)
@@ -152,10 +134,8 @@ def _decode(
     return path, decoded_columns(hmm.states, path.indices, posterior)
 
 
-def _segments(path: "Path", source: "TableData") -> dict[str, "Array"]:
+def _segments(path: "mk.Path", source: TableData) -> dict[str, Array]:
     """Steps count from 1, and both ends belong to the sojourn."""
-    import numpy as np
-
     data, layout = source.data, source.layout
     lengths = np.array([segment.length for segment in path.segments()])
     lasts = lengths.cumsum() - 1
@@ -167,4 +147,4 @@ def _segments(path: "Path", source: "TableData") -> dict[str, "Array"]:
     for name, at in source.table.select(layout.sort_by).items():
         times = data.from_source_order(np.array(source.table.texts(at), dtype=object))
         columns |= {f"{end}_{name}": times[steps] for end, steps in ends.items()}
-    return join_columns(sequence_names(source, sequence_of), columns)
+    return results.join_columns(results.sequence_names(source, sequence_of), columns)

@@ -4,8 +4,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import markovia as mk
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.parsing import number_or_text
 from markovia.cli.printing import print_result
+from markovia.io.atomic import check_writable, replacing
+from markovia.saving.models import load_with_reading
 
 _MISSING, _IMAGE_FORMATS = ("?", "NA"), ("png", "svg", "pdf")
 
@@ -28,10 +34,6 @@ def command(
         digits: The significant digits to print.
         output: Draw the trellis and its best path in this .png, .svg or .pdf file.
     """
-    from markovia.explanation.worked_example import explain
-    from markovia.io.atomic import check_writable, replacing
-    from markovia.saving.models import load_with_reading
-
     kind = Path(output or "").suffix[1:].lower()
     if output is not None and kind not in _IMAGE_FORMATS:
         raise ValueError(f"the trellis is drawn in a .png, .svg or .pdf file, not in {output}")
@@ -46,16 +48,16 @@ def command(
     if len(observations) == 1 and first not in by_name and _is_file(first):
         source = reading.read(first, saved, symbols)
         with source.locating():
-            example = explain(loaded, source.data, digits=digits)
+            example = mk.explain(loaded, source.data, digits=digits)
     else:
-        example = explain(loaded, _parse_observations(observations, by_name, loaded), digits=digits)
+        values = _parse_observations(observations, by_name, loaded)
+        example = mk.explain(loaded, values, digits=digits)
     text = str(example)
     if output is not None:
-        from markovia.plot import trellis
         from markovia.plot.style import detached
 
         with detached(), replacing(output) as draft:
-            figure: Any = trellis(example).figure
+            figure: Any = mk.plot.trellis(example).figure
             figure.savefig(draft, format=kind, dpi=150)
     print_result(_record(example), text)
 
@@ -65,10 +67,6 @@ def _is_file(word: str) -> bool:
 
 
 def _parse_observations(words: tuple[str, ...], by_name: dict[str, Any], model: Any) -> Any:
-    import numpy as np
-
-    from markovia.data.tables.notation import number
-
     tokens: list[Any] = []
     for word in words:
         for part in [word] if word in by_name else re.findall(r"[^\s,，、]+", word):
@@ -78,7 +76,7 @@ def _parse_observations(words: tuple[str, ...], by_name: dict[str, Any], model: 
     def value_of(word: str) -> Any:
         if word in by_name or word in _MISSING:
             return by_name.get(word)
-        return word if by_name or (value := number(word)) is None else value
+        return word if by_name else number_or_text(word)
 
     values = np.array(list(map(value_of, tokens)), dtype=object)
     width = getattr(getattr(model, "emissions", None), "n_columns", 1)

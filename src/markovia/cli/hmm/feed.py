@@ -2,11 +2,11 @@
 
 import csv
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from markovia.cli.hmm.data import read_settings, value_kinds
+from markovia.cli.hmm.inputs import read_settings, value_kinds
 from markovia.cli.options import ReadOptions
 from markovia.core.errors import ObservationError
 from markovia.core.labels import Labels
@@ -19,6 +19,8 @@ from markovia.inference.encoding import model_columns, observed_columns
 from markovia.io.tables.delimited import find_separator
 from markovia.io.tables.grid import GridTable
 from markovia.io.tables.reading import request_for
+from markovia.saving.models import load, save
+from markovia.streaming.stream import Stream, Update, Watched
 
 
 class Row(NamedTuple):
@@ -109,8 +111,7 @@ class Feed:
         )
         wanted = model_columns(self.model, lambda: layout.columns) or ()
         positions = [at for name in wanted for at in matching(name, layout.columns)]
-        is_named = len(wanted) == len(set(positions)) == count
-        if is_named:
+        if len(wanted) == len(set(positions)) == count:
             self.observed = [self.observed[at] for at in positions]
         else:
             self.observed = observed_columns(self.model, self.observed)
@@ -139,23 +140,16 @@ class Feed:
         values = self._values(row, self.covariates_at, ["numbers"] * len(self.covariates_at))
         return dict(zip(self.model.covariates, values, strict=True))
 
-    def observation(self, row: Row) -> tuple[Any, dict[str, float]]:
-        """The arguments of `Stream.update`."""
-        if row.problem:
-            raise ObservationError(0, row.problem)
-        values = self._values(row, self.observed, self.kinds)
-        return values[0] if len(values) == 1 else values, self.covariates(row)
-
-    @contextmanager
-    def locating(self, row: Row) -> Iterator[None]:
-        """Make an error at a step name its line instead."""
+    def update(self, stream: Stream, row: Row) -> Update:
+        """Give a row to a stream. An error names the row's line."""
         try:
-            yield
+            if row.problem:
+                raise ObservationError(0, row.problem)
+            values = self._values(row, self.observed, self.kinds)
+            return stream.update(values[0] if len(values) == 1 else values, self.covariates(row))
         except ObservationError as error:
-            place = f"{self.request.title}, line {row.number}"
-            raise ValueError(
-                f"{place}: {error.problem}{error.hint and '; ' + error.hint}"
-            ) from None
+            problem = f"{error.problem}{error.hint and '; ' + error.hint}"
+            raise ValueError(f"{self.request.title}, line {row.number}: {problem}") from None
 
     def record(self, row: Row, added: list[str], values: list[Any]) -> dict[str, Any]:
         """A row and its results, for JSON."""
@@ -163,10 +157,25 @@ class Feed:
         return inputs | unused_names(dict(zip(added, values, strict=True)), inputs)
 
     def as_cells(self, values: list[Any]) -> list[Any]:
-        """Results as cells."""
         mark = self.request.notation.likely_decimal
         cells = (" ".join(map(str, v)) if isinstance(v, list) else v for v in values)
         return [repr(cell).replace(".", mark) if type(cell) is float else cell for cell in cells]
+
+
+def load_streams(path: str | None, fresh: Stream) -> dict[str, Stream]:
+    """The streams that an earlier watch kept in `path`, by the name of their sequence."""
+    if path is None or not Path(path).expanduser().exists():
+        return {}
+    advice = "name another file"
+    if not isinstance(saved := load(path), Watched):
+        raise ValueError(f"{path} is not the state of a watch, and would be lost; {advice}")
+    if (saved.model, saved.lag, saved.decode) != (fresh.model, fresh.lag, fresh.decodes):
+        raise ValueError(f"{path} was kept with another model, --lag or --decode; {advice}")
+    return saved.resumed(fresh.unknown)
+
+
+def save_streams(path: str, streams: dict[str, Stream]) -> None:
+    save(Watched.of(streams), path)
 
 
 def _json_object(line: str) -> dict[str, Any] | None:

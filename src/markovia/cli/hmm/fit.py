@@ -3,18 +3,17 @@
 import json
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from markovia.cli.hmm.data import read_for_model
+import markovia as mk
 from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitArguments, FitOptions, fit_errors
-from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
+from markovia.cli.hmm.inputs import DEFAULT_SCALE, Scale, read_for_model, scan_of
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_note, print_result, wants_json
-
-if TYPE_CHECKING:
-    from markovia.io.tables.reading import TableData
-    from markovia.learning.evaluation.selection import Selection
-    from markovia.learning.result import Fit
+from markovia.core.checks import whole_number
+from markovia.io.atomic import check_writable
+from markovia.io.tables.reading import TableData
+from markovia.saving.models import model_text
 
 _FIELDS = ("log_likelihood", "aic", "bic", "n_parameters", "n_observations", "converged", "prior")
 _SEARCH_FIELDS = ("n_iterations", "n_starts", "n_agreed", "unused_states", "collapsed_states")
@@ -48,10 +47,6 @@ def command(
         level: The confidence level; 0.95 by default.
         checkpoint: Save the progress in this file. The same command then resumes from it.
     """
-    import markovia as mk
-    from markovia.core.checks import whole_number
-    from markovia.io.atomic import check_writable
-
     check_writable(output, file, held_out, options.initial, checkpoint)
     if checkpoint and output and Path(checkpoint).resolve() == Path(output).resolve():
         raise ValueError("--checkpoint and --output need a file each")
@@ -86,10 +81,8 @@ def command(
 
 
 def _fit_or_select(
-    arguments: FitArguments, criterion: str | None, test: "TableData | None"
-) -> tuple["Fit", "Selection | None"]:
-    import markovia as mk
-
+    arguments: FitArguments, criterion: str | None, test: TableData | None
+) -> tuple["mk.Fit", "mk.Selection | None"]:
     source, counts, keywords = arguments
     data = scan_of(source) or source.data
     if not (criterion or test or len(counts or ()) > 1):
@@ -103,31 +96,28 @@ def _fit_or_select(
 
 def _save_interrupted(model: Any, output: str | None, saved: dict[str, Any]) -> None:
     """An unfinished model never replaces an existing file."""
-    from markovia.saving.models import model_text, save
-
-    if output in (None, "-"):
+    if output is None or output == "-":
         text = model_text(model, saved)
-        print_result(
-            {"interrupted": True, "model": json.loads(text)}, text if output else str(model)
-        )
+        record = {"interrupted": True, "model": json.loads(text)}
+        print_result(record, text if output else str(model))
         return
-    path = Path(output or "").expanduser()
+    path = Path(output).expanduser()
     candidates = (path.with_stem(f"{path.stem}.unfinished{at or ''}") for at in count())
     free = next(name for name in candidates if not name.exists()) if path.exists() else path
-    save(model, free, reading=saved)
+    mk.save(model, free, reading=saved)
     print_note(f"Saved the best model so far to {free}")
 
 
 def _read_held_out(
     file: str, arguments: FitArguments, options: FitOptions, reading: ReadOptions
-) -> "TableData":
+) -> TableData:
     """The test data, checked before the fits so that an error is located in the right file."""
     from markovia.learning.specification import ModelSpecification
 
     source, counts, keywords = arguments
     with fit_errors(source):
         parts = counts[0] if counts else None, None, options.emissions, options.transitions
-        model = keywords["initial"] or ModelSpecification(source.data, *parts, None, None).template
+        model = keywords["initial"] or ModelSpecification(source.data, *parts).template
     saved = reading.to_save(source.layout)
     test = read_for_model(file, reading, model, saved, weights=options.weights)
     with test.locating():
@@ -135,9 +125,9 @@ def _read_held_out(
     return test
 
 
-def _record(fit: "Fit", selection: Any, uncertainty: Any, saved: dict[str, Any]) -> dict[str, Any]:
-    from markovia.saving.models import model_text
-
+def _record(
+    fit: "mk.Fit", selection: Any, uncertainty: Any, saved: dict[str, Any]
+) -> dict[str, Any]:
     record = {name: getattr(fit, name) for name in (*_FIELDS, *_SEARCH_FIELDS, "notes")}
     record |= {"family": fit.family, "n_states": fit.model.n_states, "history": fit.history}
     record["model"] = json.loads(model_text(fit.model, saved))

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Group, Parameter
 
-from markovia.cli.chain.inputs import parse_start, parse_states
-from markovia.cli.hmm.data import load_hmm, parse_final_state, read_for_fit, read_for_model
+import markovia as mk
+from markovia.cli import parsing
+from markovia.cli.hmm.inputs import load_hmm, read_for_fit, read_for_model
 from markovia.cli.options import ReadOptions
 from markovia.cli.printing import print_note
-
-if TYPE_CHECKING:
-    from markovia.io.tables.reading import TableData
+from markovia.core.checks import whole_number
+from markovia.core.labels import Labels
+from markovia.io.tables.reading import TableData
 
 _UNPARSED = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
 """The options that `markovia.fit` takes as they are."""
@@ -22,7 +23,7 @@ _UNPARSED = ("emissions", "transitions", "method", "n_starts", "max_iterations",
 class FitArguments(NamedTuple):
     """The data, the numbers of states to try (None if implied), and `markovia.fit`'s keywords."""
 
-    source: "TableData"
+    source: TableData
     n_states: list[int] | None
     keywords: dict[str, Any]
 
@@ -81,9 +82,6 @@ class FitOptions:
 
     def arguments(self, file: str, reading: ReadOptions) -> FitArguments:
         """Read the data, and parse the options, some of which depend on it."""
-        from markovia.cli.hmm import parsing
-        from markovia.core.checks import whole_number
-
         if not (self.states or self.initial or self.known_states):
             raise ValueError("say how many states to fit, as in --states 3 or --states 2-5")
         n_states, names = parsing.parse_n_states(self.states) if self.states else (None, None)
@@ -108,10 +106,10 @@ class FitOptions:
             keywords["start"] = _parse_start(self.start, states)
             if self.forbid:
                 keywords["allowed"] = parsing.parse_forbidden(self.forbid, states)
-            keywords["final_state"] = parse_final_state(self.final_state, states)
+            keywords["final_state"] = parsing.parse_final_state(self.final_state, states)
         return FitArguments(source, n_states, keywords)
 
-    def _read(self, file: str, reading: ReadOptions) -> tuple["TableData", Any]:
+    def _read(self, file: str, reading: ReadOptions) -> tuple[TableData, Any]:
         """The data in a file, and the initial model if there is one."""
         roles = {"known_states": self.known_states, "weights": self.weights}
         if self.initial:
@@ -120,37 +118,34 @@ class FitOptions:
         parts = self.emissions or (self.symbols and "categorical"), self.transitions
         return read_for_fit(file, reading, *parts, covariates=self.covariates, **roles), None
 
-    def _states(self, source: "TableData", count: Any, names: Any, initial: Any) -> Any:
+    def _states(self, source: TableData, count: Any, names: Any, initial: Any) -> Labels:
         """The labels that the fitted states will have, which the known states may decide."""
-        from markovia.core.labels import Labels
         from markovia.learning.specification import ModelSpecification
 
         if initial is not None:
             return Labels(names or initial.states)
         with source.locating():
-            return ModelSpecification(source.data, count, names, self.emissions, *[None] * 3).states
+            return ModelSpecification(source.data, count, names, self.emissions).states
 
 
 DEFAULT_FIT_OPTIONS = FitOptions()
 
 
-def _parse_start(text: str | None, states: Any) -> Any:
+def _parse_start(text: str | None, states: Labels) -> Any:
     if text == "stationary":
         return text
     if text in set(map(str, states)):
-        return parse_states([text or ""], states)[0]
-    return parse_start(text, states)
+        return parsing.parse_states([text or ""], states)[0]
+    return parsing.parse_start(text, states)
 
 
 @contextmanager
-def fit_errors(source: "TableData") -> Iterator[None]:
+def fit_errors(source: TableData) -> Iterator[None]:
     """Locate a fit's errors in the file, and print the states that could not be named."""
-    from markovia.learning.label_switching import StateOrderError
-
     try:
         with source.locating():
             yield
-    except StateOrderError as error:
+    except mk.StateOrderError as error:
         for line in error.table.splitlines():
             print_note(line)
         raise ValueError(error.advice) from None

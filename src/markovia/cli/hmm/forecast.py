@@ -1,28 +1,20 @@
 """`markovia forecast`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from markovia.cli.hmm.data import (
-    DEFAULT_INFERENCE,
-    InferenceOptions,
-    load_hmm,
-    parse_covariates,
-    read_for_model,
-)
+import numpy as np
+
+import markovia as mk
+from markovia.cli import results
+from markovia.cli.hmm.inputs import DEFAULT_INFERENCE, InferenceOptions, load_hmm, read_for_model
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.printing import print_result, table, wants_json
-from markovia.cli.results import (
-    check_output,
-    join_columns,
-    label_columns,
-    sequence_names,
-    write_result,
-)
-
-if TYPE_CHECKING:
-    from markovia.core.types import Array
-    from markovia.hmm.model import HMM
-    from markovia.hmm.predictions import Forecast
+from markovia.cli.parsing import number_or_text, parse_covariates
+from markovia.cli.printing import print_result, wants_json
+from markovia.core import progress
+from markovia.core.checks import whole_number
+from markovia.core.display import Table
+from markovia.core.types import Array
+from markovia.data.tables.notation import number
 
 
 def command(
@@ -49,13 +41,7 @@ def command(
         density: Add the density of this observation, with commas between its columns.
         covariates: Their future values: wind=3,rain=0, or a file with a row for each step.
     """
-    import numpy as np
-
-    from markovia.core import progress
-    from markovia.core.checks import whole_number
-    from markovia.data.tables.notation import number
-
-    check_output(output, model, file, covariates)
+    results.check_output(output, model, file, covariates)
     levels: list[Any] = [number(word.strip()) for word in quantiles.split(",")]
     if not all(level and 0 < level < 1 for level in levels):
         raise ValueError(f"--quantiles takes levels between 0 and 1, not {quantiles!r}")
@@ -71,42 +57,44 @@ def command(
     for forecast in forecasts:
         progress.report(f"Forecasting sequence {len(tables) + 1:,} of {len(forecasts):,}")
         densities = {f"density_{text}": _density(forecast, hmm, text) for text in density or ()}
-        tables.append(join_columns(_summary_columns(forecast, hmm, levels), densities))
+        tables.append(results.join_columns(_columns_of(forecast, hmm, levels), densities))
     sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)
     stacked = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
-    columns = join_columns(sequence_names(source, sequence_of), {"step": ahead + 1} | stacked)
+    names = results.sequence_names(source, sequence_of)
+    columns = results.join_columns(names, {"step": ahead + 1} | stacked)
     if output or wants_json():
-        write_result(columns, output, {"states": hmm.states})
+        results.write(columns, output, {"states": hmm.states})
     else:
-        print_result(
-            None, table(list(columns), zip(*(c.tolist() for c in columns.values()), strict=True))
-        )
+        print_result(None, _aligned(columns))
 
 
-def _summary_columns(forecast: "Forecast", hmm: "HMM", levels: list[float]) -> dict[str, "Array"]:
-    from markovia.emissions.base import Emissions
+def _aligned(columns: dict[str, Array]) -> str:
+    """The first column to the left and the others to the right. Nothing is cut."""
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    texts = [[f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+    corner, *header = columns
+    labels, cells = [row[0] for row in texts], [row[1:] for row in texts]
+    return str(Table("", labels, header, cells, corner, whole=True))
 
-    columns = label_columns("p", forecast.state_probabilities, hmm.states)
+
+def _columns_of(forecast: "mk.Forecast", hmm: "mk.HMM", levels: list[float]) -> dict[str, Array]:
+    columns = results.label_columns("p", forecast.state_probabilities, hmm.states)
     if symbols := getattr(hmm.emissions, "symbols", None):
-        return columns | label_columns("symbol", forecast.symbol_probabilities, symbols)
-    if type(hmm.emissions).marginals is Emissions.marginals:
+        return columns | results.label_columns("symbol", forecast.symbol_probabilities, symbols)
+    if type(hmm.emissions).marginals is mk.Emissions.marginals:
         return columns
-    columns |= label_columns("mean", forecast.mean, hmm.columns)
+    columns |= results.label_columns("mean", forecast.mean, hmm.columns)
     for level, values in zip(levels, forecast.quantile(levels), strict=True):
-        columns |= label_columns(f"q{100 * level:.10g}", values, hmm.columns)
+        columns |= results.label_columns(f"q{100 * level:.10g}", values, hmm.columns)
     return columns
 
 
-def _density(forecast: "Forecast", hmm: "HMM", text: str) -> "Array":
-    import numpy as np
-
-    from markovia.data.tables.notation import number
-
+def _density(forecast: "mk.Forecast", hmm: "mk.HMM", text: str) -> Array:
     words, count = [word.strip() for word in text.split(",")], hmm.emissions.n_columns
     if len(words) != count:
         raise ValueError(f"--density takes {count} value(s), not {text!r}; repeat it for more")
     symbols = {str(symbol): symbol for symbol in getattr(hmm.emissions, "symbols", ())}
-    values = [symbols.get(word, word if number(word) is None else number(word)) for word in words]
+    values = [symbols.get(word, number_or_text(word)) for word in words]
     try:
         return forecast.density(np.array(values, dtype=object))
     except ValueError as error:

@@ -3,10 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from markovia.cli.chain.inputs import DEFAULT_CHAIN_FILE
-from markovia.cli.hmm.data import read_for_model
-from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+import numpy as np
+
+import markovia as mk
+from markovia.cli.hmm.inputs import read_for_model
+from markovia.cli.options import DEFAULT_CHAIN_FILE, DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_result
+from markovia.io.atomic import check_writable
+from markovia.io.streams import suffix_of
+from markovia.saving.models import load_with_reading
 
 _DEFAULT_OUTPUT = "report.html"
 
@@ -28,36 +33,28 @@ def command(
         output: The page to write; by default report.html, unless that exists.
         title: The page's heading.
     """
-    from markovia.hmm.model import HMM
-    from markovia.io.atomic import check_writable
-    from markovia.io.streams import suffix_of
-    from markovia.report import write_report
-    from markovia.saving.models import load_with_reading
-
     if output is None and Path(_DEFAULT_OUTPUT).exists():
         raise ValueError(f"{_DEFAULT_OUTPUT} exists; to replace it, pass -o {_DEFAULT_OUTPUT}")
     output = output or _DEFAULT_OUTPUT
     check_writable(output, model, file)
     is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
     loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)
-    if not isinstance(loaded, HMM) and not hasattr(loaded, "long_run"):
+    if not isinstance(loaded, mk.HMM) and not hasattr(loaded, "long_run"):
         raise ValueError(f"{model} holds a {type(loaded).__name__}, not an HMM or a chain")
     if file is None:
-        write_report(loaded, output, title=title)
+        mk.write_report(loaded, output, title=title)
     else:
-        if isinstance(loaded, HMM):
+        if isinstance(loaded, mk.HMM):
             source = read_for_model(file, reading, loaded, saved)
         else:
             source = reading.read(file, saved, loaded.states)
         with source.locating():
-            write_report(loaded, output, source.data, title=title, x=_times(source))
+            mk.write_report(loaded, output, source.data, title=title, x=_times(source))
     if output != "-":
         print_result({"output": output}, f"Wrote {output}")
 
 
 def _times(source: Any) -> Any:
     """The text of the column that puts the rows in order."""
-    import numpy as np
-
     columns = list(source.table.select(source.layout.sort_by).values())
     return np.array(source.table.texts(columns[0]), dtype=object) if len(columns) == 1 else None

@@ -1,8 +1,14 @@
 """`markovia sample`."""
 
-from markovia.cli.hmm.data import load_hmm, parse_covariates
+import numpy as np
+
+from markovia.cli import results
+from markovia.cli.hmm.inputs import load_hmm
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output
-from markovia.cli.results import check_output, join_columns, write_result
+from markovia.cli.parsing import parse_covariates
+from markovia.core import progress
+from markovia.core.checks import whole_number
+from markovia.data.covariates import resolve_covariates
 
 _MAX_ROWS = 100_000_000
 
@@ -27,13 +33,7 @@ def command(
         seed: Makes the result repeatable.
         covariates: Their values: wind=3,rain=0, or a file with a row for each step.
     """
-    import numpy as np
-
-    from markovia.core import progress
-    from markovia.core.checks import whole_number
-    from markovia.data.covariates import resolve_covariates
-
-    check_output(output, model, covariates)
+    results.check_output(output, model, covariates)
     hmm, saved = load_hmm(model)
     values = parse_covariates(covariates, hmm, DEFAULT_READ_OPTIONS)
     if steps is None:
@@ -56,4 +56,5 @@ def command(
     numbered = ["value"] if width == 1 else [f"value_{at + 1}" for at in range(width)]
     names = hmm.columns or (layout.columns if len(layout.columns) == width else numbered)
     columns = index | by_row | dict(zip(names, observed, strict=True))
-    write_result(join_columns(columns, {"state": sample.states}), output, {"states": hmm.states})
+    columns = results.join_columns(columns, {"state": sample.states})
+    results.write(columns, output, {"states": hmm.states})

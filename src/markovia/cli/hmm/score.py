@@ -2,23 +2,16 @@
 
 from typing import Literal
 
-from markovia.cli.hmm.data import (
-    DEFAULT_INFERENCE,
-    InferenceOptions,
-    load_hmm,
-    parse_final_state,
-    read_for_model,
-)
-from markovia.cli.hmm.scale import DEFAULT_SCALE, Scale, scan_of
+import numpy as np
+
+from markovia.cli import results
+from markovia.cli.hmm import inputs
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.parsing import parse_final_state
 from markovia.cli.printing import print_result
-from markovia.cli.results import (
-    check_output,
-    join_columns,
-    label_columns,
-    sequence_names,
-    write_result,
-)
+from markovia.core import progress
+from markovia.core.checks import whole_number
+from markovia.core.logs import weighted_sum
 
 
 def command(
@@ -32,9 +25,9 @@ def command(
     seed: int | None = None,
     weights: str | None = None,
     final_state: str | None = None,
-    inference: InferenceOptions = DEFAULT_INFERENCE,
+    inference: inputs.InferenceOptions = inputs.DEFAULT_INFERENCE,
     reading: ReadOptions = DEFAULT_READ_OPTIONS,
-    scale: Scale = DEFAULT_SCALE,
+    scale: inputs.Scale = inputs.DEFAULT_SCALE,
 ) -> None:
     """Print the log-likelihood of the data under a model.
 
@@ -48,27 +41,21 @@ def command(
         weights: The column of each sequence's weight in the total.
         final_state: Sum only over the paths on which every sequence ends in this state.
     """
-    import numpy as np
-
-    from markovia.core import progress
-    from markovia.core.checks import whole_number
-    from markovia.core.logs import weighted_sum
     from markovia.inference.encoding import with_final_state
 
-    check_output(output, model, file)
+    results.check_output(output, model, file)
     if residuals and per == "sequence":
         raise ValueError("--residuals belong to steps, and cannot go with --per sequence")
-    hmm, saved = load_hmm(model)
+    hmm, saved = inputs.load_hmm(model)
     if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
         raise ValueError("categorical data has no pseudo-residuals; --per step scores each one")
     roles = {"known_states": inference.known_states, "weights": weights}
     with scale.reading(file, reading, output) as reading:
-        source = read_for_model(file, reading, hmm, saved, **roles)
+        source = inputs.read_for_model(file, reading, hmm, saved, **roles)
         in_memory = {"residuals": residuals, "final_state": final_state, "per step": per == "step"}
-        scan = scan_of(source, **in_memory)
-        data = scan or with_final_state(
-            hmm, source.data, parse_final_state(final_state, hmm.states)
-        )
+        scan = inputs.scan_of(source, **in_memory)
+        final = parse_final_state(final_state, hmm.states)
+        data = scan or with_final_state(hmm, source.data, final)
         unknown = inference.unknown
         progress.report(f"Scoring {data.n_steps:,} steps")
         columns = {}
@@ -79,17 +66,16 @@ def command(
             if residuals:
                 seed = seed and whole_number(seed, "--seed")
                 normal = hmm.pseudo_residuals(data, given=residuals, seed=seed, unknown=unknown)
-                columns |= label_columns("residual", normal, hmm.columns)
+                columns |= results.label_columns("residual", normal, hmm.columns)
     total = weighted_sum(by_sequence, data.weights)
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
-    summary = (
-        f"Log-likelihood {total:.6f} ({data.n_steps:,} steps in {data.n_sequences:,} sequence(s))"
-    )
+    size = f"{data.n_steps:,} steps in {data.n_sequences:,} sequence(s)"
+    summary = f"Log-likelihood {total:.6f} ({size})"
     if columns:
-        write_result(columns, output, record, summary, source)
+        results.write(columns, output, record, summary, source)
     elif per or output:
-        names = sequence_names(source, np.arange(data.n_sequences))
+        names = results.sequence_names(source, np.arange(data.n_sequences))
         scores = {"steps": data.lengths, "log_likelihood": by_sequence}
-        write_result(join_columns(names, scores), output, record, summary)
+        results.write(results.join_columns(names, scores), output, record, summary)
     else:
         print_result(record, summary)

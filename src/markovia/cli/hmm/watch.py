@@ -7,15 +7,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-from markovia.cli.hmm.data import Unknown, load_hmm
+import markovia as mk
+from markovia.cli.hmm.inputs import Unknown, load_hmm
 from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions
 from markovia.cli.printing import print_note, to_json, wants_json
-
-if TYPE_CHECKING:
-    from markovia.streaming.stream import Stream, Update
+from markovia.io.atomic import check_writable
+from markovia.io.lines import stream_lines
+from markovia.io.streams import name_of
 
 _SECONDS_BETWEEN_SAVES = 1.0
 
@@ -44,21 +44,17 @@ def command(
         state: Keep the filter in this file, and go on from it if it exists.
         keep_going: Report a bad or impossible line, and take it as missing, rather than stop.
         unknown: Whether a symbol that the model lacks is an error (the default), missing, or
-            rare, which charges it the model's rare probability.
+            rare, which gives it the model's probability of a rare symbol.
     """
-    from markovia.cli.hmm.feed import Feed
-    from markovia.io.atomic import check_writable
-    from markovia.io.lines import stream_lines
-    from markovia.io.streams import name_of
-    from markovia.streaming.stream import Stream
+    from markovia.cli.hmm.feed import Feed, load_streams, save_streams
 
     check_writable(state, model, file)
     hmm, saved = load_hmm(model)
     if forecast and hmm.covariates:
         raise ValueError("--forecast needs the next values of the covariates, which a feed lacks")
     feed = Feed(hmm, reading, saved, name_of(file))
-    fresh = Stream(hmm, lag, decode, unknown=unknown)
-    streams, added = _resumed(state, fresh), _headings(fresh, forecast)
+    fresh = mk.Stream(hmm, lag, decode, unknown=unknown)
+    streams, added = load_streams(state, fresh), _headings(fresh, forecast)
     due = time.monotonic() + _SECONDS_BETWEEN_SAVES
     with _DeferredInterrupt() as interrupt:
         try:
@@ -71,25 +67,26 @@ def command(
                     if feed.header_line is None and not (streams or wants_json() or feed.is_json):
                         print_note(f"Adding {', '.join(added)}")
                     if row.sequence not in streams:
-                        streams[row.sequence] = Stream(hmm, lag, decode, unknown=unknown)
+                        streams[row.sequence] = mk.Stream(hmm, lag, decode, unknown=unknown)
                     values = _results(streams[row.sequence], feed, row, keep_going, forecast)
                     if wants_json() or feed.is_json:
                         print(to_json(feed.record(row, added, values)), flush=True)
                     else:
                         _write([*row.cells, *feed.as_cells(values)], feed.separator)
                     if state and time.monotonic() > due:
-                        _save(state, streams)
+                        save_streams(state, streams)
                         due = time.monotonic() + _SECONDS_BETWEEN_SAVES
         finally:
             if state and streams:
-                _save(state, streams)
+                save_streams(state, streams)
 
 
-def _results(stream: "Stream", feed: Any, row: Any, keep_going: bool, forecast: bool) -> list[Any]:
+def _results(
+    stream: "mk.Stream", feed: Any, row: Any, keep_going: bool, forecast: bool
+) -> list[Any]:
     """Update the stream with a row, and return the cells to add to it."""
     try:
-        with feed.locating(row):
-            update = stream.update(*feed.observation(row))
+        update = feed.update(stream, row)
     except ValueError as error:
         if not keep_going:
             raise
@@ -101,7 +98,7 @@ def _results(stream: "Stream", feed: Any, row: Any, keep_going: bool, forecast: 
     return _cells(stream, update, forecast)
 
 
-def _headings(stream: "Stream", forecast: bool) -> list[str]:
+def _headings(stream: "mk.Stream", forecast: bool) -> list[str]:
     model = stream.model
     names = ["likeliest_state", *(f"p_{state}" for state in model.states), "surprise"]
     names += [f"lagged_{state}" for state in model.states if stream.lag]
@@ -114,7 +111,7 @@ def _headings(stream: "Stream", forecast: bool) -> list[str]:
     return names
 
 
-def _cells(stream: "Stream", update: "Update", forecast: bool) -> list[Any]:
+def _cells(stream: "mk.Stream", update: "mk.Update", forecast: bool) -> list[Any]:
     model, filtered = stream.model, update.probabilities
     cells = [model.states[filtered.argmax()], *filtered.tolist(), update.surprise + 0.0]
     if stream.lag:
@@ -135,42 +132,15 @@ def _write(cells: list[Any], separator: str) -> None:
     sys.stdout.flush()
 
 
-def _resumed(path: str | None, fresh: "Stream") -> dict[str, "Stream"]:
-    from markovia.saving.models import load
-    from markovia.streaming.stream import Watched
-
-    if path is None or not Path(path).expanduser().exists():
-        return {}
-    if not isinstance(saved := load(path), Watched):
-        raise ValueError(
-            f"{path} is not the state of a watch, and would be lost; name another file"
-        )
-    if (saved.model, saved.lag, saved.decode) != (fresh.model, fresh.lag, fresh.decodes):
-        raise ValueError(
-            f"{path} was kept with another model, --lag or --decode; name another file"
-        )
-    return saved.resumed(fresh.unknown)
-
-
-def _save(path: str, streams: dict[str, "Stream"]) -> None:
-    from markovia.saving.models import save
-    from markovia.streaming.stream import Watched
-
-    save(Watched.of(streams), path)
-
-
 class _DeferredInterrupt:
     """Makes Ctrl-C, or a request to terminate, wait for the line in hand to be written."""
 
-    def __init__(self) -> None:
-        self.is_held = self.is_pending = False
-        self.previous: dict[int, Any] = {}
+    is_held = is_pending = False
 
-    def __enter__(self) -> "_DeferredInterrupt":
-        if threading.current_thread() is threading.main_thread():
-            self.previous = {
-                n: signal.signal(n, self._stop) for n in (signal.SIGINT, signal.SIGTERM)
-            }
+    def __enter__(self) -> Self:
+        is_main = threading.current_thread() is threading.main_thread()
+        signals = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        self.previous = {number: signal.signal(number, self._stop) for number in signals}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -6,40 +6,39 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+import markovia as mk
 from markovia.cli.nlp import corpora
-from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput
-from markovia.cli.options import Output
+from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput, Output
 from markovia.cli.printing import print_result, to_json, wants_json
+from markovia.io.atomic import check_writable
+from markovia.io.lines import stream_lines
 
 command = App(name="segment", help="Split text that has no spaces, such as Chinese, into words.")
+
+Model = Annotated[str, Parameter(help="A file made by `markovia segment train`.")]
+Corpus = Annotated[
+    str, Parameter(help="CoNLL-U, word/TAG text or words between spaces; - is standard input.")
+]
 
 
 @command.command(sort_key=1)
 def train(
-    *files: str,
+    *files: Corpus,
     output: ModelOutput,
     dictionary: Dictionary = None,
     format: Format = None,
     encoding: Encoding = None,
 ) -> None:
-    """Train a segmenter on segmented text.
-
-    Args:
-        files: CoNLL-U, word/TAG text or words between spaces; - is standard input.
-    """
-    from markovia.io.atomic import check_writable
-    from markovia.nlp.formats.treebanks import read_dictionary
-    from markovia.nlp.segmenter.model import Segmenter
-
+    """Train a segmenter on segmented text."""
     check_writable(output, *files, dictionary)
-    words = read_dictionary(dictionary) if dictionary else []
+    words = mk.read_dictionary(dictionary) if dictionary else []
     sentences = corpora.read_sentences(files, format, encoding)
-    corpora.save_trained(Segmenter.train(sentences, words), output, sentences)
+    corpora.save_trained(mk.Segmenter.train(sentences, words), output, sentences)
 
 
 @command.command(sort_key=2)
 def apply(
-    model: str,
+    model: Model,
     file: str = "-",
     /,
     *,
@@ -51,14 +50,9 @@ def apply(
     """Segment each line of a text. With --json, each line gives its words and their offsets.
 
     Args:
-        model: A file made by `markovia segment train`.
         file: Raw text; by default, standard input.
-        output: The file to write; by default, standard output.
         separator: What to put between two words, unless the text has white space there.
     """
-    from markovia.io.atomic import check_writable
-    from markovia.io.lines import stream_lines
-
     check_writable(output, model, file, dictionary)
     segmenter = corpora.load_segmenter(model, dictionary)
 
@@ -71,19 +65,14 @@ def apply(
 
 @command.command(sort_key=3)
 def evaluate(
-    model: str,
+    model: Model,
     /,
-    *files: str,
+    *files: Corpus,
     dictionary: Dictionary = None,
     format: Format = None,
     encoding: Encoding = None,
 ) -> None:
-    """Word precision, recall and F1 on segmented text.
-
-    Args:
-        model: A file made by `markovia segment train`.
-        files: CoNLL-U, word/TAG text or words between spaces; - is standard input.
-    """
+    """Word precision, recall and F1 on segmented text."""
     segmenter = corpora.load_segmenter(model, dictionary)
     score = segmenter.evaluate(corpora.read_sentences(files, format, encoding))
     print_result(vars(score), str(score))

@@ -1,21 +1,23 @@
 """`markovia tag`."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
+import markovia as mk
 from markovia.cli.nlp import corpora
-from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput
-from markovia.cli.options import Output
+from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput, Output
 from markovia.cli.printing import print_result, to_json, wants_json
-
-if TYPE_CHECKING:
-    from markovia.nlp.sentences import Sentence
-    from markovia.nlp.tagger.model import Tagger
+from markovia.io.atomic import check_writable
+from markovia.io.lines import stream_lines
+from markovia.nlp.formats import treebanks
+from markovia.nlp.formats.conllu import segmented_sentence
 
 command = App(name="tag", help="Tag words with their parts of speech.")
 
+Model = Annotated[str, Parameter(help="A file made by `markovia tag train`.")]
+Corpus = Annotated[str, Parameter(help="CoNLL-U or word/TAG text; - is standard input.")]
 Column = Annotated[
     Literal["upos", "xpos", "feats"],
     Parameter(help="The CoNLL-U column to learn; by default, upos. The model remembers it."),
@@ -24,29 +26,22 @@ Column = Annotated[
 
 @command.command(sort_key=1)
 def train(
-    *files: str,
+    *files: Corpus,
     output: ModelOutput,
     column: Column = "upos",
     format: Format = None,
     encoding: Encoding = None,
 ) -> None:
-    """Train a tagger on tagged sentences.
-
-    Args:
-        files: CoNLL-U or word/TAG text; - is standard input.
-    """
-    from markovia.io.atomic import check_writable
-    from markovia.nlp.tagger.model import Tagger
-
+    """Train a tagger on tagged sentences."""
     check_writable(output, *files)
     sentences = corpora.read_sentences(files, format, encoding, column)
     reading = None if column == "upos" else {"column": column}
-    corpora.save_trained(Tagger.train(sentences), output, sentences, reading)
+    corpora.save_trained(mk.Tagger.train(sentences), output, sentences, reading)
 
 
 @command.command(sort_key=2)
 def apply(
-    model: str,
+    model: Model,
     file: str = "-",
     /,
     *,
@@ -61,18 +56,11 @@ def apply(
     """Tag a text. With --json, each sentence gives a line of its words and tags.
 
     Args:
-        model: A file made by `markovia tag train`.
         file: CoNLL-U, or a line of words or of word/TAG for each sentence (or standard input).
-        output: The file to write; by default, standard output.
         segmenter: A model that first splits each line of raw text into words.
         to: The output's format; by default, CoNLL-U for CoNLL-U and otherwise word/TAG.
         probabilities: Write JSON, with the posterior probability of each word's tag.
     """
-    from markovia.io.atomic import check_writable
-    from markovia.io.lines import stream_lines
-    from markovia.nlp.formats import treebanks
-    from markovia.nlp.formats.conllu import segmented_sentence
-
     if dictionary and not segmenter:
         raise ValueError("--dictionary is for raw text, which needs --segmenter")
     check_writable(output, model, file, segmenter, dictionary)
@@ -103,13 +91,10 @@ def apply(
 
 
 @command.command(sort_key=3)
-def evaluate(model: str, /, *files: str, format: Format = None, encoding: Encoding = None) -> None:
-    """Accuracy on known and unknown words, and the commonest confusions.
-
-    Args:
-        model: A file made by `markovia tag train`.
-        files: CoNLL-U or word/TAG text; - is standard input.
-    """
+def evaluate(
+    model: Model, /, *files: Corpus, format: Format = None, encoding: Encoding = None
+) -> None:
+    """Accuracy on known and unknown words, and the commonest confusions."""
     tagger, column = _load(model)
     score = tagger.evaluate(corpora.read_sentences(files, format, encoding, column))
     confusions = [
@@ -119,12 +104,12 @@ def evaluate(model: str, /, *files: str, format: Format = None, encoding: Encodi
     print_result(vars(score) | {"confusions": confusions}, str(score))
 
 
-def _load(path: str) -> tuple["Tagger", str]:
+def _load(path: str) -> tuple["mk.Tagger", str]:
     tagger, reading = corpora.load_model(path, "Tagger", "markovia tag")
     return tagger, str(reading.get("column", "upos"))
 
 
-def _record(sentence: "Sentence", tagger: "Tagger | None") -> str:
+def _record(sentence: "mk.Sentence", tagger: "mk.Tagger | None") -> str:
     record: dict[str, Any] = {"words": sentence.words, "tags": sentence.tags}
     if tagger:
         columns = [tagger.tags.position(tag, "tag") for tag in sentence.tags]

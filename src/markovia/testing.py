@@ -1,4 +1,4 @@
-"""Checks of a family's density, sampling and learning against one another."""
+"""The test that every emission family passes, for families of your own."""
 
 import copy
 import tempfile
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_, assert_allclose
 
 from markovia.core.parameters import Coordinates, frozen_masks
 from markovia.core.statistics import add
@@ -66,12 +66,7 @@ def check_family(
             raise AssertionError(f"{type(family).__name__} fails on {name}: {error}") from error
 
 
-def _require(holds: Any, problem: str) -> None:
-    if not holds:
-        raise AssertionError(problem)
-
-
-def _require_equal(first: Emissions, second: Emissions, problem: str) -> None:
+def _assert_same(first: Emissions, second: Emissions, problem: str) -> None:
     for name, values in first.parameters().items():
         assert_allclose(values, second.parameters()[name], 1e-7, 1e-9, err_msg=f"{problem}: {name}")
 
@@ -85,10 +80,10 @@ class _Checks:
 
     def density(self, expected: Callable[[Sequences], Any] | None) -> None:
         family, values = self.family, self.values
-        _require(values.shape[1] == family.width, "`width` is not that of what `encode` gives")
+        assert_(values.shape[1] == family.width, "`width` is not that of what `encode` gives")
         before, logs = values.copy(), family.log_likelihoods(values)
-        _require(logs.shape == self.weights.shape, f"{logs.shape} is not (rows, states)")
-        _require((logs < np.inf).all(), "a log density is NaN or infinite")
+        assert_(logs.shape == self.weights.shape, f"{logs.shape} is not (rows, states)")
+        assert_((logs < np.inf).all(), "a log density is NaN or infinite")
         assert_allclose(values, before, err_msg="it changed the values that it was given")
         last = family.log_likelihoods(values[-1:])
         assert_allclose(last, logs[-1:], 1e-9, 1e-9, err_msg="one row")
@@ -101,9 +96,9 @@ class _Checks:
         summed = reduce(
             add, map(family.sufficient_statistics, np.split(values, cuts), np.split(weights, cuts))
         )
-        _require_equal(family.m_step(summed, {}), whole, "slices differ from the whole")
+        _assert_same(family.m_step(summed, {}), whole, "slices differ from the whole")
         scaled = family.reestimated(values, weights * 7)
-        _require_equal(scaled, whole, "the size of the weights matters")
+        _assert_same(scaled, whole, "the size of the weights matters")
 
     def empty_state(self) -> None:
         family = self.family
@@ -117,10 +112,10 @@ class _Checks:
     def round_trip(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
             save(self.model, Path(folder, "model.json"))
-            _require(load(Path(folder, "model.json")) == self.model, "it changes when saved")
-        _require(copy.deepcopy(self.model) == self.model, "it changes when copied")
+            assert_(load(Path(folder, "model.json")) == self.model, "it changes when saved")
+        assert_(copy.deepcopy(self.model) == self.model, "it changes when copied")
         coordinates = Coordinates(self.family, {})
-        _require_equal(coordinates.at(coordinates.vector(self.family)), self.family, "as a vector")
+        _assert_same(coordinates.at(coordinates.vector(self.family)), self.family, "as a vector")
         order = np.roll(np.arange(self.family.n_states), 1)
         logs = self.family.reordered(order).log_likelihoods(self.values)
         assert_allclose(logs, self.family.log_likelihoods(self.values)[:, order], 1e-9, 1e-9)
@@ -133,7 +128,7 @@ class _Checks:
         names = [f"emissions.{name}" for name in frozen]
         result = fit(data, initial=initial, frozen=names, tolerance=1e-4)
         rounding = 1e-10 * abs(result.log_likelihood)
-        _require(np.diff(result.history).min() >= -rounding, "the likelihood fell")
+        assert_(np.diff(result.history).min() >= -rounding, "the likelihood fell")
         for name in names:
             assert_allclose(result.model.parameters()[name], initial.parameters()[name], 1e-12)
         free = Coordinates(result.model.emissions, frozen_masks(self.family, frozen))
@@ -142,7 +137,7 @@ class _Checks:
             for direction, size in product(np.eye(free.size)[entries], _PERTURBATIONS):
                 near = result.model.replace(emissions=free.at(best + size * direction))
                 gain = near.log_likelihood(data) - result.log_likelihood
-                _require(gain < 0.005, f"EM stopped where {name} could still gain {gain:.3g}")
+                assert_(gain < 0.005, f"EM stopped where {name} could still gain {gain:.3g}")
 
     def frozen(self) -> None:
         for name in self.family.parameters():
@@ -152,9 +147,9 @@ class _Checks:
         family, missing = self.family, self.rng.random(self.data.n_steps) < 0.1
         values = family.encode(self._with_missing(missing))
         logs = family.log_likelihoods(values)
-        _require(not logs[missing].any(), "the log-likelihood of a missing row is not 0")
+        assert_(not logs[missing].any(), "the log-likelihood of a missing row is not 0")
         complete = family.reestimated(values[~missing], self.weights[~missing])
-        _require_equal(family.reestimated(values, self.weights), complete, "missing rows count")
+        _assert_same(family.reestimated(values, self.weights), complete, "missing rows count")
         self.em(self._with_missing(self.rng.random(self.data.values.shape) < 0.1))
 
     def _with_missing(self, missing: Any) -> Sequences:
@@ -166,10 +161,10 @@ class _Checks:
         """The default fit beats the truth, and by no more than chance allows (Wilks's theorem)."""
         result = fit(self.data, self.family.n_states, emissions)
         gain = result.log_likelihood - self.model.log_likelihood(self.data)
-        _require(not result.collapsed_states, "a state collapsed")
-        _require(gain > -1e-3, f"the fit is {-gain:.3g} below the true parameters")
+        assert_(not result.collapsed_states, "a state collapsed")
+        assert_(gain > -1e-3, f"the fit is {-gain:.3g} below the true parameters")
         limit = result.n_parameters / 2 + 4 * result.n_parameters**0.5 + 4
-        _require(gain < limit, "the fit is far from the parameters that generated the data")
+        assert_(gain < limit, "the fit is far from the parameters that generated the data")
 
     def forecasts(self) -> None:
         """Where the family has `marginals`, they agree with its samples."""
@@ -181,7 +176,7 @@ class _Checks:
         for column in residuals.reshape(len(residuals), -1).T:
             if len(column := column[column == column]):
                 errors = np.array([column.mean(), column.std() - 1]) * len(column) ** 0.5
-                _require(np.abs(errors).max() < 4.5, "the residuals are not standard normal")
+                assert_(np.abs(errors).max() < 4.5, "the residuals are not standard normal")
         means = self.model.one_step_ahead(self.data).mean.reshape(self.data.n_steps, -1)
         observed = self.data.values.reshape(means.shape)
         for at, mean in enumerate(means.T):
@@ -189,4 +184,4 @@ class _Checks:
                 errors = observed[known, at].astype(float) - mean[known]
                 errors = np.sin(errors) if at in self.family.angles else errors
                 limit = 4.5 * errors.std() / len(errors) ** 0.5
-                _require(abs(errors.mean()) <= limit, "the mean is not that of the samples")
+                assert_(abs(errors.mean()) <= limit, "the mean is not that of the samples")

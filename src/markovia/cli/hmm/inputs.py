@@ -1,18 +1,21 @@
-"""Loading an HMM, and reading the data for it or for a fit."""
+"""Loading an HMM, and reading the data for it or for a fit: into memory, or as a scan."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
-from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions
-
-if TYPE_CHECKING:
-    from markovia.core.labels import Labels
-    from markovia.hmm.model import HMM
-    from markovia.io.tables.reading import TableData
+import markovia as mk
+from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions, Saved
+from markovia.core.specification import split_outside_brackets as split
+from markovia.data.tables.roles import Expected
+from markovia.data.tables.table import name_key
+from markovia.io.atomic import check_writable
+from markovia.io.tables.reading import TableData
+from markovia.saving.models import load_with_reading
 
 Unknown = Literal["error", "missing", "rare"]
 
@@ -32,16 +35,80 @@ class InferenceOptions:
     unknown: Unknown = "error"
 
 
+@Parameter(name="*", group=Group("Large data", sort_key=60))
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """Where the work is done.
+
+    Args:
+        scan: Read FILE a chunk at a time, as a folder or a quoted pattern always is.
+        cluster: Share the work among Dask workers: a scheduler's address, or local to start some.
+    """
+
+    scan: bool = False
+    cluster: str | None = None
+
+    @contextmanager
+    def reading(
+        self, file: str, reading: ReadOptions, *outputs: str | None
+    ) -> Iterator[ReadOptions]:
+        """`reading`, or one that scans `file`. None of the `outputs` may be among its files."""
+        path = Path(file).expanduser()
+        is_many = path.is_dir() or (any(mark in file for mark in "*?[") and not path.exists())
+        if not (self.scan or self.cluster or is_many):
+            yield reading
+            return
+        from markovia.out_of_core.dask.clients import connected
+        from markovia.out_of_core.scan.files import files_named
+
+        files = files_named(file)
+        for output in outputs:
+            check_writable(output, *files)
+        with connected(self.cluster) if self.cluster else nullcontext() as client:
+            scanning = _ScanReading(**asdict(reading))
+            scanning.file, scanning.client = file, client
+            yield scanning
+
+
 DEFAULT_INFERENCE = InferenceOptions()
+DEFAULT_SCALE = Scale()
 
 
-def load_hmm(path: str) -> tuple["HMM", dict[str, Any]]:
+class _ScanReading(ReadOptions):
+    """Reads only the head of `file`, on which options are checked. `scan_of` gives all of it."""
+
+    file: str
+    client: Any
+
+    def read(
+        self, path: str, saved: Saved = None, expect: Expected = None, **roles: Any
+    ) -> TableData:
+        from markovia.out_of_core.scan.dataset import ScanHead
+
+        if path != self.file:
+            return super().read(path, saved, expect, **roles)
+        layout = self.layout(saved, **roles)
+        scan: Any = mk.Scan(path, layout, self.expect or expect, **self.form(saved))
+        scan = scan if self.client is None else mk.on_cluster(scan, self.client)
+        return ScanHead(scan.head.table, scan.layout, scan.head.data, scan)
+
+
+def scan_of(source: TableData, **unavailable: Any) -> "mk.Scan | None":
+    """The scan that a source is the head of, if it is. Options that need memory must be unset."""
+    scan: mk.Scan | None = getattr(source, "scan", None)
+    for name, value in unavailable.items():
+        if scan is not None and value:
+            raise ValueError(
+                f"--{name.replace('_', '-')} needs its data in memory: name one file, "
+                "without --scan or --cluster"
+            )
+    return scan
+
+
+def load_hmm(path: str) -> tuple["mk.HMM", dict[str, Any]]:
     """A saved HMM, and how its data is read."""
-    from markovia.hmm.model import HMM
-    from markovia.saving.models import load_with_reading
-
     model, saved = load_with_reading(path)
-    if not isinstance(model, HMM):
+    if not isinstance(model, mk.HMM):
         kind = type(model).__name__
         command = {"Tagger": "tag", "Segmenter": "segment"}.get(kind, "chain" * ("Chain" in kind))
         hint = f"; see markovia {command} --help" if command else ""
@@ -50,10 +117,9 @@ def load_hmm(path: str) -> tuple["HMM", dict[str, Any]]:
 
 
 def read_for_model(
-    file: str, reading: ReadOptions, model: "HMM", saved: Mapping[str, Any], **roles: Any
-) -> "TableData":
+    file: str, reading: ReadOptions, model: "mk.HMM", saved: Mapping[str, Any], **roles: Any
+) -> TableData:
     """The data in a file, in the columns that the model and its saved settings name."""
-    from markovia.data.tables.table import name_key
     from markovia.inference.encoding import model_columns, observed_columns
 
     saved = {**read_settings(model, saved), "covariates": model.covariates}
@@ -76,7 +142,7 @@ def read_for_model(
     return source
 
 
-def read_settings(model: "HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
+def read_settings(model: "mk.HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
     """A model file's settings for reading, with only the columns that the model observes."""
     from markovia.inference.encoding import observed_columns
 
@@ -84,20 +150,9 @@ def read_settings(model: "HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
     return {**saved, "columns": observed_columns(model, columns), "left_out": model.left_out}
 
 
-def parse_final_state(text: str | None, states: "Labels") -> Any:
-    """The state that --final-state names, if it is given."""
-    from markovia.cli.chain.inputs import parse_states
-
-    if text is None:
-        return None
-    if len(named := parse_states([text], states)) > 1:
-        raise ValueError("--final-state takes one state")
-    return named[0]
-
-
 def read_for_fit(
     file: str, reading: ReadOptions, emissions: str | None, transitions: str | None, **roles: Any
-) -> "TableData":
+) -> TableData:
     """The data in a file, with the columns and covariates that the specifications name."""
     from markovia.emissions import registry
     from markovia.transitions.registry import named_covariates
@@ -138,8 +193,6 @@ def value_kinds(family: Any, columns: tuple[str, ...] | None) -> Any:
 
 def _specified_kinds(emissions: str | None) -> Any:
     """Whether each column holds numbers or symbols, from the text of --emissions."""
-    from markovia.core.specification import split_outside_brackets as split
-
     if emissions is None:
         return None
     items = [split(item, "=") for item in split(emissions)]
@@ -147,21 +200,3 @@ def _specified_kinds(emissions: str | None) -> Any:
     if len(items[0]) == 1:
         return kinds[0]
     return {n: kind for item, kind in zip(items, kinds, strict=True) for n in split(item[0], "+")}
-
-
-def parse_covariates(text: str | None, model: "HMM", reading: ReadOptions) -> dict[str, Any]:
-    """Parse --covariates: name=number pairs, or a file. `resolve_covariates` checks the values."""
-    from markovia.cli.hmm.parsing import parse_assignments
-    from markovia.data.covariates import position_of
-
-    if text is None:
-        return {}
-    if not (names := model.covariates):
-        raise ValueError("--covariates has no use: this model has none")
-    if "=" not in text or Path(text[:200]).is_file():
-        from markovia.io.tables.reading import read
-
-        data = read(text, names, expect="numbers", **reading.form())
-        return dict(zip(names, data.values.reshape(data.n_steps, -1).T, strict=True))
-    pairs = parse_assignments(text, "--covariates").items()
-    return {names[position_of(name, names, "covariate")]: value for name, value in pairs}

@@ -1,23 +1,61 @@
-"""Parsers for the values of options: states, priors, symbols, transitions and parameters."""
+"""Parsers for the values of options: states, covariates, priors, symbols and parameters."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from markovia.cli.chain.inputs import parse_states
+import markovia as mk
+from markovia.chain.states import per_state, start_vector
+from markovia.cli.options import ReadOptions
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels
+from markovia.core.parameters import frozen_masks
 from markovia.core.specification import split_outside_brackets
-from markovia.core.types import Array, Bools
+from markovia.core.types import Array, Bools, Floats
+from markovia.data.covariates import position_of
 from markovia.data.tables.notation import number
 
-if TYPE_CHECKING:
-    from markovia.hmm.model import HMM
-    from markovia.learning.priors import PriorChoice
-
 _PRIOR_PARTS = ("start", "transitions", "emissions")
+
+
+def parse_states(words: list[str], states: Labels) -> list[Any]:
+    """The states that were typed, singly or with commas between them."""
+    by_text = {str(state): state for state in states}
+    parts = [part for word in words for part in ([word] if word in by_text else word.split(","))]
+    for part in parts:
+        if part not in by_text and part.strip() not in by_text:
+            raise UnknownNameError("state", part, by_text)
+    return [by_text[part if part in by_text else part.strip()] for part in parts]
+
+
+def parse_start(text: str | None, states: Labels) -> Floats | None:
+    """A distribution, from a state, from a=30,b=70, or from a number for every state."""
+    if text is None:
+        return None
+    if text in map(str, states) or not ("," in text or "=" in text):
+        return start_vector(parse_states([text], states)[0], states)
+    names, _, words = zip(*(part.rpartition("=") for part in text.split(",")), strict=True)
+    amounts = [number(word.strip().removesuffix("%")) for word in words]
+    if None in amounts or any(names) != all(names) or len(set(names)) not in (1, len(names)):
+        raise ValueError(f"--start takes a state, or probabilities as in a=0.3,b=0.7, not {text!r}")
+    named = parse_states(list(names), states) if all(names) else []
+    if len(set(named)) < len(named):
+        raise ValueError("--start names a state twice")
+    values = dict(zip(named, amounts, strict=True)) if named else amounts
+    vector = per_state(values, states, "--start")
+    return start_vector(vector / 100 if np.isclose(vector.sum(), 100, 1e-3) else vector, states)
+
+
+def parse_final_state(text: str | None, states: Labels) -> Any:
+    """The state that --final-state names, if it is given."""
+    if text is None:
+        return None
+    if len(named := parse_states([text], states)) > 1:
+        raise ValueError("--final-state takes one state")
+    return named[0]
 
 
 def parse_n_states(text: str) -> tuple[list[int], list[str] | None]:
@@ -54,19 +92,30 @@ def parse_assignments(text: str, option: str) -> dict[str, float]:
     return values
 
 
-def parse_prior(text: str) -> "PriorChoice":
-    """From "auto", "none", one pseudo-count for everything, or "transitions=1,emissions=0.5"."""
-    from markovia.learning.priors import Prior
+def parse_covariates(text: str | None, model: "mk.HMM", reading: ReadOptions) -> dict[str, Any]:
+    """Parse --covariates: name=number pairs, or a file. `resolve_covariates` checks the values."""
+    if text is None:
+        return {}
+    if not (names := model.covariates):
+        raise ValueError("--covariates has no use: this model has none")
+    if "=" not in text or Path(text[:200]).is_file():
+        data = mk.read(text, names, expect="numbers", **reading.form())
+        return dict(zip(names, data.values.reshape(data.n_steps, -1).T, strict=True))
+    pairs = parse_assignments(text, "--covariates").items()
+    return {names[position_of(name, names, "covariate")]: value for name, value in pairs}
 
+
+def parse_prior(text: str) -> "mk.Prior | Literal['auto'] | None":
+    """From "auto", "none", one pseudo-count for everything, or "transitions=1,emissions=0.5"."""
     if (word := text.strip().lower()) in ("auto", "none"):
         return "auto" if word == "auto" else None
     if (count := number(text.strip())) is not None:
-        return Prior(count, count, count)
+        return mk.Prior(count, count, count)
     counts = parse_assignments(text, "--prior")
     for name in counts:
         if name not in _PRIOR_PARTS:
             raise UnknownNameError("part of --prior", name, _PRIOR_PARTS)
-    return Prior(**counts)
+    return mk.Prior(**counts)
 
 
 def parse_symbols(text: str, values: Array) -> list[Any]:
@@ -74,7 +123,11 @@ def parse_symbols(text: str, values: Array) -> list[Any]:
     words = [word.strip() for word in text.split(",")]
     if any(isinstance(symbol, str) for symbol in Labels.seen_in(values.ravel())):
         return words
-    return [word if (value := number(word)) is None else value for word in words]
+    return list(map(number_or_text, words))
+
+
+def number_or_text(word: str) -> Any:
+    return word if (value := number(word)) is None else value
 
 
 def parse_forbidden(forbidden: list[str], states: Labels) -> Bools:
@@ -87,9 +140,8 @@ def parse_forbidden(forbidden: list[str], states: Labels) -> Bools:
     return allowed
 
 
-def parse_frozen(texts: list[str], model: "HMM") -> dict[str, Bools]:
+def parse_frozen(texts: list[str], model: "mk.HMM") -> dict[str, Bools]:
     """Masks from names such as "means", "transitions[calm]" and "transitions[calm, busy]"."""
-    from markovia.core.parameters import frozen_masks
     from markovia.learning.evaluation.uncertainty import index_labels
 
     masks: dict[str, Bools] = {}
@@ -105,8 +157,7 @@ def parse_frozen(texts: list[str], model: "HMM") -> dict[str, Bools]:
     return masks
 
 
-def _position(word: str, labels: Labels) -> Any:
-    names = list(map(str, labels))
-    if word not in names:
+def _position(word: str, labels: Labels) -> int:
+    if word not in (names := list(map(str, labels))):
         raise UnknownNameError("label in --frozen", word, names)
     return names.index(word)

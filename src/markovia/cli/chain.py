@@ -2,22 +2,29 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from cyclopts import App
 
-from markovia.cli.chain.analysis import analyse
-from markovia.cli.chain.inputs import (
-    DEFAULT_CHAIN_FILE,
-    ChainFile,
-    event_times,
-    parse_start,
-    parse_states,
-)
-from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
+import markovia as mk
+from markovia.cli import options
+from markovia.cli.parsing import parse_start, parse_states
 from markovia.cli.printing import end_progress, print_note, print_result, wants_json
-from markovia.core.display import Table, cell_text
+from markovia.core.checks import whole_number
+from markovia.core.display import MAX_ROWS, Table, cell_text
+from markovia.core.errors import listing
+from markovia.core.types import Floats
+from markovia.data.tables.dates import is_time
+from markovia.data.tables.notation import is_number
+from markovia.data.tables.ordering import sort_keys
+from markovia.data.tables.table import text_of
+from markovia.io.tables.reading import TableData
+from markovia.io.tables.writing import write_table
 
 MAX_LISTED = 1_000_000
 """The cells of a matrix that --json or --intervals lists. A model file holds any size."""
+MAX_SPECTRAL = 1000
+"""States above which the measures that take cubic time are left out."""
+MAX_ABSORPTION_COLUMNS = 100
 
 command = App(name="chain", help="Fit, analyse, forecast and simulate a Markov chain.")
 
@@ -35,8 +42,8 @@ def fit(
     times: str | None = None,
     intervals: bool = False,
     tests: bool = False,
-    output: Output = None,
-    reading: ReadOptions = DEFAULT_READ_OPTIONS,
+    output: options.Output = None,
+    reading: options.ReadOptions = options.DEFAULT_READ_OPTIONS,
 ) -> None:
     """Estimate a chain from sequences of states.
 
@@ -52,8 +59,6 @@ def fit(
         tests: Test the order, and the homogeneity of the transition probabilities.
         output: Save the model here.
     """
-    import markovia as mk
-
     if times and (order != "1" or max_order or smoothing or dead_ends or tests or reading.wide):
         raise ValueError("--times takes no order, smoothing, rule for dead ends, tests or --wide")
     roles = {"weights": weights} | ({"sort_by": [times, *(reading.sort_by or [])]} if times else {})
@@ -65,7 +70,7 @@ def fit(
         )
     with source.locating():
         if times:
-            result: Any = mk.fit_continuous_chain(source.data, event_times(source, times))
+            result: Any = mk.fit_continuous_chain(source.data, _event_times(source, times))
         else:
             chosen = int(order) if order.isdecimal() else order
             settings: Any = {"smoothing": smoothing, "dead_ends": dead_ends, "max_order": max_order}
@@ -92,6 +97,19 @@ def fit(
     print_result(record, "\n\n".join(sections))
 
 
+def _event_times(source: TableData, column: str) -> Floats:
+    """(rows,) a column of numbers, or of dates as days."""
+    table = source.table
+    at = next(iter(table.select([column]).values()))
+    keys = sort_keys(table, at, source.layout.date_order)
+    if keys.dtype.kind not in "fiu" or table.typed(at) is not None:
+        return keys
+    first = text_of(table.cells(at).distinct[0]).strip()
+    if not is_number(first) and not is_time(first):
+        raise table.error(0, at, f"{first!r:.60} is not a number or a date")
+    return keys if is_number(first) else keys.astype("timedelta64[us]")
+
+
 def _fit_record(result: Any) -> dict[str, Any]:
     model = result.model
     names = ("order", "log_likelihood", "n_parameters", "aic", "bic", "exposure", "dead_ends")
@@ -107,18 +125,136 @@ def _fit_record(result: Any) -> dict[str, Any]:
 def _interval_table(result: Any, lower: Any, upper: Any) -> Table:
     states = result.model.states
     contexts = getattr(result, "contexts", [(state,) for state in states])
-    cells = [
-        [
-            None if low != low else f"{cell_text(low)} to {cell_text(high)}"
-            for low, high in zip(*row, strict=True)
-        ]
-        for row in zip(lower.tolist(), upper.tolist(), strict=True)
-    ]
+
+    def text(low: float, high: float) -> str | None:
+        return None if np.isnan(low) else f"{cell_text(low)} to {cell_text(high)}"
+
+    cells = [list(map(text, *row)) for row in zip(lower.tolist(), upper.tolist(), strict=True)]
     names = [" → ".join(map(str, context)) for context in contexts]
     return Table("95% intervals", names, states, cells, "from")
 
 
-command.command(analyse, sort_key=1, alias="analyze")
+@command.command(sort_key=1, alias="analyze")
+def analyse(
+    chain: str,
+    /,
+    *,
+    target: list[str] | None = None,
+    avoid: list[str] | None = None,
+    output: options.Output = None,
+    file: options.ChainFile = options.DEFAULT_CHAIN_FILE,
+) -> None:
+    """Describe a chain: its classes, stationary distribution, mixing and hitting times.
+
+    Args:
+        chain: A saved model, or a table.
+        target: States to reach: a,b. Adds the probability and the mean time from each state.
+        avoid: With --target, count only paths that enter none of these first.
+        output: Write the table of states here.
+    """
+    model = file.read(chain)
+    if avoid and not target:
+        raise ValueError("--avoid goes with --target")
+    observed_states = model.states
+    record: dict[str, Any] = {}
+    if hasattr(model, "order"):
+        record["long_run"] = dict(zip(observed_states, model.long_run().tolist(), strict=True))
+        suffixes = [context[-1] for context in model.chain.states]
+        model = model.chain.replace(states=[" → ".join(map(str, c)) for c in model.chain.states])
+    else:
+        suffixes = list(observed_states)
+
+    def ending_in(words: list[str] | None) -> list[Any]:
+        chosen = set(parse_states(words or [], observed_states))
+        return [name for name, last in zip(model.states, suffixes, strict=True) if last in chosen]
+
+    properties, columns = _properties(model), _state_columns(model)
+    if target:
+        targets, avoided = ending_in(target), ending_in(avoid)
+        columns["hitting probability"] = model.hitting_probabilities(targets, avoided)
+        if not avoid:
+            columns["hitting time"] = model.hitting_times(targets)
+    if output:
+        write_table(output, {"state": model.states.array} | columns)
+    sections = [_summary(model, properties), _state_table(model.states, columns)]
+    if record:
+        probabilities = np.array([list(record["long_run"].values())])
+        sections.insert(1, str(Table("", ["long run"], observed_states, probabilities)))
+    record |= {"states": model.states} | properties
+    for name, values in columns.items():
+        if name.startswith("ends in "):
+            record.setdefault("absorption_probabilities", {})[name[8:]] = values
+        else:
+            record[name.replace(" ", "_")] = values
+    print_result(record, "\n\n".join(sections))
+
+
+def _properties(model: Any) -> dict[str, Any]:
+    properties = {"irreducible": model.is_irreducible, "recurrent_classes": model.recurrent_classes}
+    properties |= {name: getattr(model, name) for name in ("transient_states", "absorbing_states")}
+    is_discrete, is_small = hasattr(model, "period"), model.n_states <= MAX_SPECTRAL
+    if is_discrete:
+        properties["period"] = model.period
+    if is_discrete and len(properties["recurrent_classes"]) == 1 and not model.absorbing_states:
+        properties["entropy_rate"] = model.entropy_rate()
+        if is_small:
+            properties |= {"spectral_gap": model.spectral_gap(), "mixing_time": model.mixing_time()}
+    if is_small and model.is_irreducible:
+        properties["reversible"] = model.is_reversible
+        if model.stationary().min() > 1e-100:
+            properties["kemeny_constant"] = model.kemeny_constant()
+    return properties
+
+
+def _state_columns(model: Any) -> dict[str, Any]:
+    """The columns of the table of states that apply to this chain."""
+    classes = model.recurrent_classes
+    name = "stationary" if len(classes) == 1 else "stationary in its class"
+    columns = {name: model.class_shares(), "return time": model.return_times()}
+    if hasattr(model, "rates"):
+        columns["holding time"] = model.holding_times()
+    if model.transient_states and 1 < len(classes) <= MAX_ABSORPTION_COLUMNS:
+        probabilities = model.absorption().probabilities.T
+        for members, column in zip(classes, probabilities, strict=True):
+            columns[f"ends in {members[0]}{'…' * (len(members) > 1)}"] = column
+    if model.transient_states:
+        columns["absorption time"] = model.hitting_times(list(model.recurrent_states))
+    return columns
+
+
+def _summary(model: Any, properties: dict[str, Any]) -> str:
+    classes = properties["recurrent_classes"]
+    lines = [f"{model.n_states:,} states, which all lead to each other"]
+    if not properties["irreducible"]:
+        named = "; ".join(map(listing, classes[:6])) + "; ..." * (len(classes) > 6)
+        lines = [f"{model.n_states:,} states", f"Closed classes ({len(classes):,}): {named}"]
+    lines += [
+        f"{name.capitalize()} ({len(states):,}): {listing(states)}"
+        for name in ("absorbing", "transient")
+        if (states := properties[f"{name}_states"])
+    ]
+    titles = {
+        "period": "Period",
+        "reversible": "Reversible",
+        "spectral_gap": "Spectral gap",
+        "mixing_time": "Steps to mix, to within 0.25",
+        "entropy_rate": "Entropy rate, in nats",
+        "kemeny_constant": "Kemeny's constant",
+    }
+    for name, title in titles.items():
+        if (value := properties.get(name)) is not None:
+            text = ("no", "yes")[value] if isinstance(value, bool) else cell_text(value)
+            lines.append(f"{title}: {text}")
+    return "\n".join(lines)
+
+
+def _state_table(states: Any, columns: dict[str, Any]) -> str:
+    cells, title = np.column_stack(list(columns.values())), ""
+    if len(states) > 2 * MAX_ROWS:
+        order = np.argsort(-cells[:, 0], kind="stable")[:MAX_ROWS]
+        title = f"The {MAX_ROWS} most probable of {len(states):,} states; --output writes them all"
+        states, cells = [states[at] for at in order], cells[order]
+    return str(Table(title, states, list(columns), cells, "state", len(columns) <= 12))
 
 
 @command.command(sort_key=2)
@@ -130,8 +266,8 @@ def forecast(
     history: list[str] | None = None,
     steps: int = 10,
     interval: float | None = None,
-    output: Output = None,
-    file: ChainFile = DEFAULT_CHAIN_FILE,
+    output: options.Output = None,
+    file: options.ChainFile = options.DEFAULT_CHAIN_FILE,
 ) -> None:
     """Print the probability of each state, step by step.
 
@@ -143,8 +279,6 @@ def forecast(
         interval: In continuous time, the length of a step; 1 by default.
         output: Write the table here.
     """
-    import numpy as np
-
     model = file.read(chain)
     if hasattr(model, "rates"):
         model = model.at_interval(interval := 1.0 if interval is None else interval)
@@ -155,8 +289,6 @@ def forecast(
     times = np.arange(steps + 1) * spacing
     record = {"states": model.states, f"{unit}s": times, "shares": distributions}
     if output:
-        from markovia.io.tables.writing import write_table
-
         named = dict(zip(map(str, model.states), distributions.T, strict=True))
         while unit in named:
             unit += "_"
@@ -177,8 +309,8 @@ def simulate(
     start: str | None = None,
     history: list[str] | None = None,
     seed: int | None = None,
-    output: Output = None,
-    file: ChainFile = DEFAULT_CHAIN_FILE,
+    output: options.Output = None,
+    file: options.ChainFile = options.DEFAULT_CHAIN_FILE,
 ) -> None:
     """Write random sequences as a table.
 
@@ -192,11 +324,6 @@ def simulate(
         seed: Makes the result repeatable.
         output: Write the table here, not to standard output.
     """
-    import numpy as np
-
-    from markovia.core.checks import whole_number
-    from markovia.io.tables.writing import write_table
-
     model, count = file.read(chain), whole_number(count, "--count", 1, 10**8)
     rng = np.random.default_rng(seed if seed is None else whole_number(seed, "--seed"))
     initial = _initial_condition(model, start, history)
