@@ -161,3 +161,8 @@ def test_log_densities_are_matched_to_the_states_by_name(run, text):
         assert run(f"score m.json rows.csv --json {options}")["log_likelihood"] == pytest.approx(-5)
     surprises = [line.split(",")[-1] for line in run("watch m.json rows.csv").splitlines()[1:]]
     assert_allclose(np.array(surprises, float), [2, 3])
+
+
+def test_the_chain_commands_take_an_example_model(run):
+    states = run("show example:seaweed --json")["states"]
+    assert run("chain analyse example:seaweed --json")["states"] == states

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -11,7 +10,7 @@ import markovia as mk
 from markovia.core import progress
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.roles import Expected
-from markovia.io.streams import open_bytes, suffix_of
+from markovia.io.streams import local_path, open_bytes, suffix_of
 from markovia.io.tables.reading import TableData, read_table_data
 
 Output = Annotated[str | None, Parameter(name=("--output", "-o"))]
@@ -129,7 +128,7 @@ DEFAULT_CHAIN_FILE = ChainFile()
 
 
 def _is_saved_model(path: str) -> bool:
-    if not Path(path).is_file():
+    if not local_path(path).is_file():
         return False
     with open_bytes(path) as stream:
         return b"".join(stream.read(64).split()).startswith(b'{"format"')
