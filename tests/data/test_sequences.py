@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import markovia as mk
+from markovia.data.sequences import take_steps
 from markovia.data.snapshots import snapshot
 
 DATA = mk.Sequences([3, 1, 4, 1, 5], [2, 3], {"x": range(5)}, list("aabba"), [1, 2])
@@ -76,3 +77,11 @@ def test_offsets_and_covariates_are_read_only_in_every_copy():
 def test_sequences_cannot_be_changed():
     with pytest.raises(AttributeError, match="replace"):
         DATA.values = DATA.values
+
+
+def test_take_steps_gives_one_sequence_in_the_order_given():
+    taken = take_steps(DATA, np.array([4, 0, 0]))
+    assert (taken.values.tolist(), taken.lengths.tolist()) == ([5, 3, 3], [3])
+    assert taken.covariates["x"].tolist() == [4, 0, 0]
+    assert taken.known_states.tolist() == ["a", "a", "a"]
+    assert taken.weights is None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence, ValuesView
+from collections.abc import Mapping, Sequence, ValuesView
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -68,3 +68,24 @@ def as_numbers(values: Array) -> Floats:
         if others:
             values = np.where(is_missing(values), np.nan, values)
     return values.astype(np.float64, copy=False)
+
+
+def is_table(data: Any) -> bool:
+    # The type is tested, since a pandas series offers its index as attributes.
+    return isinstance(data, Mapping) or hasattr(type(data), "columns")
+
+
+def is_sequence(item: Any) -> bool:
+    """Whether an item of data is a collection, not a single observation."""
+    is_sized = hasattr(item, "__len__") and getattr(item, "ndim", 1) != 0
+    return is_sized and not isinstance(item, str | bytes)
+
+
+def parts_of(values: Any) -> Sequence[Any]:
+    """The items of a list or a series, if they are sequences. In a series, a tuple is a label."""
+    if isinstance(values, list | tuple):
+        return values if values and is_sequence(values[0]) else ()
+    if not hasattr(values, "dtype") or getattr(values, "ndim", 1) != 1 or not len(values):
+        return ()
+    first = next(iter(values))
+    return list(values) if is_sequence(first) and not isinstance(first, tuple | np.void) else ()

@@ -8,8 +8,8 @@ import numpy as np
 from markovia.core.errors import listing
 from markovia.core.types import Data
 from markovia.data.chunked import ChunkedData
-from markovia.data.gathering import gather, table_names
-from markovia.data.levels import Key, renamed, require_numeric
+from markovia.data.levels import keyed, require_numeric
+from markovia.data.nesting import gather, table_names
 from markovia.data.sequences import Sequences, from_fields
 from markovia.data.tables.table import matching
 
@@ -58,20 +58,17 @@ def _with_covariate(data: Sequences, name: str) -> Sequences:
     """The data with this covariate, if it has it under a similar name or among its columns."""
     if name in data.covariates:
         return data
-    covariates, columns = dict(data.covariates), data.columns or ()
-    old: Key
+    covariates, levels, columns = dict(data.covariates), dict(data.levels), data.columns or ()
     if len(positions := matching(name, known := list(covariates))) == 1:
-        old = "covariates", known[positions[0]]
+        own = levels.pop(("covariates", known[positions[0]]), None)
         covariates[name] = covariates.pop(known[positions[0]])
     elif len(columns) > 1 and len(positions := matching(name, columns)) == 1:
-        old = "columns", columns[positions[0]]
-        require_numeric(name, data.levels.get(old))
+        require_numeric(name, own := levels.pop(("columns", columns[positions[0]]), None))
         covariates[name] = data.values[:, positions[0]]
         data = columns_at(data, [at for at in range(len(columns)) if at not in positions])
     else:
         return data
-    levels = renamed(data.levels, {old: ("covariates", name)})
-    return data.replace(covariates=covariates, levels=levels)
+    return data.replace(covariates=covariates, levels=levels | keyed("covariates", {name: own}))
 
 
 def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
@@ -82,7 +79,6 @@ def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
     matches = [matching(name, data.columns) for name in columns]
     for name, positions in zip(columns, matches, strict=True):
         if len(positions) != 1:
-            raise ValueError(
-                f"the model needs the column {name!r}, but the data has {listing(data.columns)}"
-            )
+            known = listing(data.columns)
+            raise ValueError(f"the model needs the column {name!r}, but the data has {known}")
     return columns_at(data, [positions[0] for positions in matches]).replace(columns=columns)

@@ -10,18 +10,9 @@ from markovia.core.checks import require
 from markovia.core.errors import ObservationError, UnknownNameError, listing
 from markovia.core.notes import on_command_line, option
 from markovia.core.types import Floats, Ints
-from markovia.data.arrays import as_array, as_numbers
-from markovia.data.gathering import per_step
-from markovia.data.levels import (
-    Key,
-    Levels,
-    categorical_covariate,
-    keyed,
-    levels_of,
-    pooled_levels,
-    require_numeric,
-)
-from markovia.data.nesting import is_sequence, is_table, parts_of
+from markovia.data import levels
+from markovia.data.arrays import as_array, as_numbers, is_sequence, is_table, parts_of
+from markovia.data.nesting import per_step
 from markovia.data.tables.table import matching
 
 
@@ -63,9 +54,8 @@ def resolve_covariates(
         is_flat = shape is not None and len(shape) == 1
         values, _ = _read_column(name, column, is_flat, offsets)
         if shape is not None and values.shape not in ((), shape[-1:], shape):
-            wanted = (
-                f"{shape[-1]} {'' if is_flat else 'future '}values or one" if shape else "one value"
-            )
+            noun = "values" if is_flat else "future values"
+            wanted = f"{shape[-1]} {noun} or one" if shape else "one value"
             raise ValueError(f"the covariate {name!r} needs {wanted}, not shape {values.shape}")
         if shape and not is_flat:
             require(np.isfinite(values), values, f"the covariate {name!r}", "finite")
@@ -73,12 +63,12 @@ def resolve_covariates(
     return resolved
 
 
-def read_covariates(given: Any, offsets: Ints) -> tuple[dict[str, Floats], dict[Key, Levels]]:
+def read_covariates(given: Any, offsets: Ints) -> tuple[dict[str, Floats], levels.ByColumn]:
     """Every covariate in an argument of `Sequences`, and the levels of the categorical ones."""
-    columns, levels = {}, {}
+    columns, declared = {}, {}
     for name, column in _by_name(given, (), int(offsets[-1])).items():
-        columns[name], levels[name] = _read_column(name, column, True, offsets)
-    return columns, keyed("covariates", levels)
+        columns[name], declared[name] = _read_column(name, column, True, offsets)
+    return columns, levels.keyed("covariates", declared)
 
 
 def _by_name(given: Any, names: Sequence[str], steps: int | None) -> dict[str, Any]:
@@ -107,7 +97,7 @@ def _by_name(given: Any, names: Sequence[str], steps: int | None) -> dict[str, A
     if isinstance(name := getattr(given, "name", None), str) and name:
         return {name: given}
     array = as_array(given) if is_sequence(given) else np.array(given)
-    is_row = array.ndim == 1 and len(names) > 1 and not levels_of(given)
+    is_row = array.ndim == 1 and len(names) > 1 and not levels.levels_of(given)
     unnamed = list(array.T) if array.ndim > 1 or is_row else [given]
     if names and len(unnamed) != len(names):
         raise ValueError(f"the covariates need a column for each of {listing(names)}")
@@ -116,20 +106,21 @@ def _by_name(given: Any, names: Sequence[str], steps: int | None) -> dict[str, A
 
 def _read_column(
     name: str, column: Any, joins_sequences: bool, offsets: Ints | None
-) -> tuple[Floats, Levels | None]:
+) -> tuple[Floats, levels.Levels | None]:
     """One covariate as floats, NaN where missing, and its levels if it is categorical."""
     if type(column) is np.ndarray and column.dtype.kind in "fiub":
         return column.astype(np.float64, copy=False), None
     if isinstance(column, float | Real):
         return np.array(column, np.float64), None
     parts = parts_of(column)
-    require_numeric(name, levels := pooled_levels(parts) if parts else levels_of(column))
+    declared = levels.pooled_levels(parts) if parts else levels.levels_of(column)
+    levels.require_numeric(name, declared)
     if parts and joins_sequences:
         array = per_step(column, offsets, f"covariate {name!r}")
     else:
         array = as_array(column) if is_sequence(column) else np.array(column, dtype=object)
     try:
-        return as_numbers(array if array.ndim else array[None]).reshape(array.shape), levels
+        return as_numbers(array if array.ndim else array[None]).reshape(array.shape), declared
     except ObservationError as error:
         raise ValueError(f"covariate {name!r}: {error}") from None
 
@@ -138,7 +129,7 @@ class _HasCovariates(Protocol):
     """What this module needs of `Sequences`, which is built on it."""
 
     covariates: Mapping[str, Floats]
-    levels: Mapping[Key, Levels]
+    levels: levels.ByColumn
 
 
 def position_of(name: str, known: Sequence[str], noun: str) -> int:
@@ -161,9 +152,9 @@ def chosen_covariates(
         raise ValueError(f"{needed_by} needs covariates, and the data has none; {see}")
     chosen = [known[position_of(name, known, "covariate")] for name in names] or known
     for name in chosen if slopes else ():
-        if (levels := data.levels.get(("covariates", name))) and (count := len(levels.labels)) > 2:
+        if (own := data.levels.get(("covariates", name))) and (count := len(own.labels)) > 2:
             problem = f"and {needed_by} would give its {count} levels one slope"
-            raise categorical_covariate(name, problem)
+            raise levels.categorical_covariate(name, problem)
     return chosen
 
 

@@ -13,8 +13,8 @@ from markovia.core.checks import numbers, require
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.arrays import as_array
 from markovia.data.covariates import read_covariates
-from markovia.data.gathering import Fields, per_step
-from markovia.data.levels import Key, Levels, keyed, levels_of, with_column_names
+from markovia.data.levels import ByColumn, keyed, levels_of, renamed
+from markovia.data.nesting import Fields, per_step
 
 
 class ReadOnlyDict(dict[Any, Any]):
@@ -29,8 +29,9 @@ class ReadOnlyDict(dict[Any, Any]):
         return ReadOnlyDict, (dict(self),)
 
 
-_PER_SEQUENCE = ("weights", "names", "elapsed")
-OPTIONAL: Fields = dict.fromkeys(("columns", "known_states", "source_rows", *_PER_SEQUENCE))
+_UNITS = {"known_states": "step", "source_rows": "step"}
+_UNITS |= {"weights": "sequence", "names": "sequence", "elapsed": "sequence"}
+OPTIONAL: Fields = dict.fromkeys(("columns", *_UNITS))
 OPTIONAL |= dict.fromkeys(("covariates", "levels"), ReadOnlyDict())
 """The fields that data may lack, with the value that each then has."""
 
@@ -120,11 +121,11 @@ def set_optional(fields: Fields, changes: Fields) -> None:
     _check_lengths(fields)
 
 
-def levels_after(fields: Fields, changes: Fields) -> dict[Key, Levels]:
+def levels_after(fields: Fields, changes: Fields) -> ByColumn:
     """The levels that still hold. New values or known states in a plain array share the old."""
     levels, covariates = fields["levels"], changes.get("covariates", fields["covariates"])
     if "columns" in changes and "values" not in changes:
-        levels = with_column_names(levels, fields["columns"], changes["columns"])
+        levels = renamed(levels, fields["columns"], changes["columns"])
 
     def is_kept(role: str, name: str | None) -> bool:
         if role == "covariates":
@@ -137,18 +138,15 @@ def levels_after(fields: Fields, changes: Fields) -> dict[Key, Levels]:
 
 
 def _check_lengths(fields: Fields) -> None:
-    steps, values, columns = fields["n_steps"], fields["values"], fields["columns"]
+    values, columns = fields["values"], fields["columns"]
     # Values may have been dropped to save memory, which leaves no columns.
     if columns and values.ndim == 2 and values.shape[1] not in (len(columns), 0):
         raise ValueError(f"{len(columns)} columns are named, but the data has {values.shape[1]}")
     for name, column in fields["covariates"].items():
-        _check_length(column, f"covariate {name!r}", "step", steps)
-    for name in ("known_states", "source_rows"):
+        _check_length(column, f"covariate {name!r}", "step", len(values))
+    for name, unit in _UNITS.items():
         if fields[name] is not None:
-            _check_length(fields[name], name, "step", steps)
-    for name in _PER_SEQUENCE:
-        if fields[name] is not None:
-            _check_length(fields[name], name, "sequence", fields["n_sequences"])
+            _check_length(fields[name], name, unit, fields[f"n_{unit}s"])
 
 
 def _check_length(column: Array, name: str, unit: str, count: int) -> None:

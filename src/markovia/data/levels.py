@@ -1,13 +1,10 @@
 """The levels that a categorical column declares, whether or not its rows use them all."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from markovia.core.notes import option
 from markovia.core.types import Label
-
-Role: TypeAlias = Literal["columns", "covariates", "known_states"]
-Key: TypeAlias = tuple[Role, str | None]
-"""A column's role and name. Known states have no name, and nor may a lone observed column."""
 
 
 class Levels(NamedTuple):
@@ -17,6 +14,11 @@ class Levels(NamedTuple):
     is_ordered: bool
     is_declared: bool = True
     """False if the labels were only seen in the rows, or declared for only a part of them."""
+
+
+Role: TypeAlias = Literal["columns", "covariates", "known_states"]
+ByColumn: TypeAlias = dict[tuple[Role, str | None], Levels]
+"""By each column's role and name. Known states have no name, and nor may a lone observed column."""
 
 
 def levels_of(column: Any) -> Levels | None:
@@ -53,39 +55,25 @@ def pooled_levels(columns: Iterable[Any]) -> Levels | None:
     return pooled(map(levels_of, {id(dtype): column for dtype, column in typed}.values()))
 
 
-def keyed(role: Role, by_name: Mapping[Any, Levels | None]) -> dict[Key, Levels]:
+def keyed(role: Role, by_name: Mapping[Any, Levels | None]) -> ByColumn:
     """Entries for `Sequences.levels`, of those columns that have any."""
     return {(role, name): levels for name, levels in by_name.items() if levels is not None}
 
 
-def pooled_by_key(parts: Sequence[Mapping[Key, Levels]]) -> dict[Key, Levels]:
-    """`pooled`, for each column of sequences that are laid end to end."""
-    keys = dict.fromkeys(key for part in parts for key in part)
-    return {key: levels for key in keys if (levels := pooled(part.get(key) for part in parts))}
-
-
-def renamed(levels: Mapping[Key, Levels], new_keys: Mapping[Key, Key]) -> dict[Key, Levels]:
-    """The same levels, after some columns have changed their names or roles."""
-    taken = set(new_keys.values())
-    kept = {key: levels[key] for key in levels if key not in new_keys and key not in taken}
-    return {new: levels[old] for old, new in new_keys.items() if old in levels} | kept
-
-
-def with_column_names(
-    levels: Mapping[Key, Levels], old: Iterable[str] | None, new: Iterable[str] | None
-) -> dict[Key, Levels]:
+def renamed(levels: ByColumn, old: Iterable[str] | None, new: Iterable[str] | None) -> ByColumn:
     """The same levels, after the observed columns have taken new names in turn."""
     unnamed: Iterable[str | None] = [None]
     pairs = zip(old or unnamed, new or unnamed, strict=False)
-    return renamed(levels, {("columns", before): ("columns", after) for before, after in pairs})
+    observed = keyed("columns", {after: levels.get(("columns", before)) for before, after in pairs})
+    return observed | {key: levels[key] for key in levels if key[0] != "columns"}
 
 
 def categorical_covariate(name: str, problem: str) -> ValueError:
     """The error for a categorical covariate that would be taken for a measurement."""
     return ValueError(
         f"the covariate {name!r} is categorical, {problem}: give an indicator column for each "
-        f'level but one, use transitions="per_step({name})" on numeric levels for a matrix for '
-        "each, or convert the column to numbers if a slope is meant"
+        f"level but one, use {option('transitions', f'per_step({name})')} on numeric levels for a "
+        "matrix for each, or convert the column to numbers if a slope is meant"
     )
 
 

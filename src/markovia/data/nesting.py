@@ -1,42 +1,136 @@
-"""Whether a collection holds steps, or whole sequences."""
+"""Tables and lists of sequences, flattened into the plain fields that `Sequences` is built from."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from markovia.core.types import Array, Ints
+from markovia.core.checks import numbers
+from markovia.core.types import Array, Data, Ints
+from markovia.data.arrays import as_array, is_sequence, is_table, parts_of
+from markovia.data.levels import ByColumn, keyed, levels_of, pooled, pooled_levels, renamed
 
 WIDEST_ROW = 16
 """Lists of equal length up to this may be the rows of one sequence."""
+Fields: TypeAlias = dict[str, Any]
+"""Arguments or attributes of `Sequences`, by name."""
 
 
-def is_table(data: Any) -> bool:
-    # The type is tested, since a pandas series offers its index as attributes.
-    return isinstance(data, Mapping) or hasattr(type(data), "columns")
+def table_fields(frame: Any, expect: Any, **settings: Any) -> Fields:
+    """The fields in a data frame. `settings` are the arguments of `Sequences.from_table`."""
+    # Imported late, as Narwhals is slow to load.
+    from markovia.data.tables.frames import FrameTable
+    from markovia.data.tables.roles import ColumnRoles
+
+    roles = ColumnRoles().updated(**settings)
+    return roles.fields(FrameTable(frame, roles.named), expect)
 
 
-def is_sequence(item: Any) -> bool:
-    """Whether an item of data is a collection, not a single observation."""
-    is_sized = hasattr(item, "__len__") and getattr(item, "ndim", 1) != 0
-    return is_sized and not isinstance(item, str | bytes)
-
-
-def parts_of(values: Any) -> Sequence[Any]:
-    """The items of a list or a series, if they are sequences. In a series, a tuple is a label."""
-    if isinstance(values, list | tuple):
-        return values if values and is_sequence(values[0]) else ()
-    if not hasattr(values, "dtype") or getattr(values, "ndim", 1) != 1 or not len(values):
+def table_names(data: Data) -> Sequence[str]:
+    """The column names of a table, or of the first of several; none for other data."""
+    if not is_table(first := data if is_table(data) else (parts_of(data) or [None])[0]):
         return ()
-    first = next(iter(values))
-    return list(values) if is_sequence(first) and not isinstance(first, tuple | np.void) else ()
+    from markovia.data.tables.frames import FrameTable
+
+    return FrameTable(first).names
 
 
-def are_rows(parts: Sequence[Any], width: int) -> bool:
-    """Whether these are flat, and all of this length."""
-    if is_table(parts[0]) or len(parts_of(parts[0])) or np.ndim(parts[0]) != 1:
+def gather(
+    data: Data, columns: Sequence[str] | None, covariates: Sequence[str], may_be_rows: bool
+) -> Fields:
+    """The fields in a table or a collection of sequences, as `as_sequences` reads it; else none."""
+    if not (parts := [data] if is_table(data) else parts_of(data)):
+        return {}
+    if is_table(parts[0]):
+        return _from_tables(parts, columns, covariates)
+    fields = _concatenated(parts)
+    if may_be_rows:
+        refuse_likely_rows(data, fields["values"], fields["lengths"])
+    return fields
+
+
+def observations(
+    values: Any, lengths: Any, columns: tuple[str, ...] | None, may_be_rows: bool = False
+) -> tuple[Array, Any, tuple[str, ...] | None, ByColumn]:
+    """The values, lengths, columns and levels that these arguments of `Sequences` stand for."""
+    is_one_table, parts = is_table(values), parts_of(values)
+    if not is_one_table and (not parts or _are_rows(parts, lengths, columns)):
+        own, name = levels_of(values), columns[0] if columns else None
+        return as_array(values), lengths, columns, {("columns", name): own} if own else {}
+    # Names that a table has select from it. Any others rename its columns.
+    selected = columns if columns and set(columns) <= set(table_names(values)) else None
+    if is_one_table:
+        fields = table_fields(values, "symbols", columns=selected)
+    else:
+        fields = gather(values, selected, (), may_be_rows and lengths is None)
+    columns = columns or fields.get("columns")
+    levels = renamed(fields["levels"], fields.get("columns"), columns)
+    return fields["values"], fields["lengths"] if lengths is None else lengths, columns, levels
+
+
+def per_step(values: Any, offsets: Ints | None, name: str) -> Array:
+    """An array from a value for each step, or from a list of them for each sequence."""
+    if not (parts := parts_of(values)) or (offsets is not None and len(parts) != len(offsets) - 1):
+        return as_array(values)
+    fields = gather(parts, None, (), may_be_rows=False)
+    lengths = fields["lengths"]
+    if offsets is not None and lengths is not None and (lengths != np.diff(offsets)).any():
+        raise ValueError(f"{name} and the sequences differ in their lengths")
+    return as_array(fields["values"])
+
+
+def _are_rows(parts: Sequence[Any], lengths: Any, columns: tuple[str, ...] | None) -> bool:
+    """Whether the other arguments show that the items of a list are rows, not sequences."""
+    if lengths is not None:
+        return bool(numbers(lengths, "lengths", 1).sum() == len(parts))
+    if not columns or is_table(parts[0]) or len(parts_of(parts[0])) or np.ndim(parts[0]) != 1:
         return False
-    return all(is_sequence(part) and len(part) == width for part in parts)
+    return all(is_sequence(part) and len(part) == len(columns) for part in parts)
+
+
+def _from_tables(
+    tables: Sequence[Any], columns: Sequence[str] | None, covariates: Sequence[str]
+) -> Fields:
+    if not all(map(is_table, tables)):
+        raise ValueError("the data mixes tables with other things")
+    # A model checks its own observations. Without one, a stray word among numbers is an error.
+    expect = None if columns is None else "symbols"
+    if len(tables) == 1:
+        return table_fields(tables[0], expect, columns=columns, covariates=covariates)
+    parts = []
+    for index, table in enumerate(tables):
+        try:
+            parts.append(table_fields(table, expect, columns=columns, covariates=covariates))
+        except ValueError as error:
+            raise ValueError(f"sequence {index}: {error}") from None
+        columns = parts[0]["columns"]
+    names, keys = parts[0]["covariates"], dict.fromkeys(k for p in parts for k in p["levels"])
+    return _concatenated([part["values"] for part in parts]) | {
+        "covariates": {n: np.concatenate([part["covariates"][n] for part in parts]) for n in names},
+        "columns": columns,
+        "levels": {key: pooled(part["levels"].get(key) for part in parts) for key in keys},
+    }
+
+
+def _concatenated(parts: Sequence[Any]) -> Fields:
+    types = set(map(type, parts))
+    if not types <= {np.ndarray, list, tuple} and not all(map(is_sequence, parts)):
+        raise ValueError("the data mixes sequences with single values")
+    lengths = np.fromiter(map(len, parts), np.int64, len(parts))
+    if not lengths.all():
+        raise ValueError(f"sequence {lengths.argmin()} is empty")
+    if types <= {list, tuple}:
+        values = as_array(list(chain.from_iterable(parts)))
+        return {"values": values, "lengths": lengths, "levels": {}}
+    arrays = parts if types == {np.ndarray} else [as_array(part) for part in parts]
+    is_text = {dtype.kind in "US" for dtype in {array.dtype for array in arrays}}
+    try:
+        values = np.concatenate(arrays, dtype=object if len(is_text) > 1 else None)
+    except ValueError:
+        raise ValueError("the sequences differ in their number of columns") from None
+    levels = None if arrays is parts else pooled_levels(parts)
+    return {"values": values, "lengths": lengths, "levels": keyed("columns", {None: levels})}
 
 
 def refuse_likely_rows(nested: Any, values: Array, lengths: Ints, whole_too: bool = False) -> None:

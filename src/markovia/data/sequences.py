@@ -8,22 +8,12 @@ import numpy as np
 from markovia.core.errors import UnknownNameError, plain
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Label
-from markovia.data.fields import (
-    OPTIONAL,
-    ReadOnlyDict,
-    as_columns,
-    as_offsets,
-    as_weights,
-    levels_after,
-    read_only,
-    set_optional,
-    set_values,
-)
-from markovia.data.gathering import Fields, observations, table_fields
-from markovia.data.levels import Key, Levels
-from markovia.data.nesting import parts_of
+from markovia.data import fields
+from markovia.data.arrays import parts_of
+from markovia.data.levels import ByColumn
+from markovia.data.nesting import Fields, observations, table_fields
 
-_REPLACEABLE = frozenset(("values", "lengths", "offsets", *OPTIONAL))
+_REPLACEABLE = frozenset(("values", "lengths", "offsets", *fields.OPTIONAL))
 
 
 class Sequences:
@@ -66,7 +56,7 @@ class Sequences:
     source_rows: Ints | None
     elapsed: Ints | None
     """(sequences,) in a slice, the steps of each sequence that came before it."""
-    levels: Mapping[Key, Levels]
+    levels: ByColumn
     """Of each categorical column that the values, known states or covariates came from."""
 
     def __init__(
@@ -81,24 +71,23 @@ class Sequences:
         names: Any = None,
         source_rows: Ints | None = None,
     ) -> None:
-        fields = OPTIONAL.copy()
-        if columns is not None:
-            fields["columns"] = columns = as_columns(columns)
+        own = fields.OPTIONAL.copy()
+        own["columns"] = columns = fields.as_columns(columns)
         if type(values) is not np.ndarray or values.dtype.kind == "O":
             # Weights or known states for each list show that the lists are sequences.
             is_settled = parts_of(known_states) or (weights is not None and np.size(weights) > 1)
             read = observations(values, lengths, columns, not is_settled)
-            values, lengths, fields["columns"], levels = read
-            fields["levels"] = ReadOnlyDict(levels)
-        set_values(fields, values, lengths)
+            values, lengths, own["columns"], levels = read
+            own["levels"] = fields.ReadOnlyDict(levels)
+        fields.set_values(own, values, lengths)
         if not (covariates is known_states is weights is columns is names is source_rows is None):
             changes = {"covariates": covariates, "known_states": known_states, "names": names}
             if weights is not None:
-                changes["weights"] = as_weights(weights)
+                changes["weights"] = fields.as_weights(weights)
             if source_rows is not None:
                 changes["source_rows"] = np.array(source_rows)
-            set_optional(fields, changes)
-        object.__setattr__(self, "__dict__", fields)
+            fields.set_optional(own, changes)
+        object.__setattr__(self, "__dict__", own)
 
     @staticmethod
     def from_table(
@@ -227,16 +216,21 @@ class Sequences:
             steps, sequences = np.s_[start:stop], np.arange(first, last + 1)
             start = offsets[:-1] + start
         earlier = 0 if self.elapsed is None else self.elapsed[sequences]
-        new = self._copy()
-        set_values(vars(new), self.values[steps], None, read_only(offsets))
+        new = self._taken(steps, offsets)
         vars(new).update(
-            covariates=ReadOnlyDict({n: column[steps] for n, column in self.covariates.items()}),
-            known_states=None if self.known_states is None else self.known_states[steps],
             weights=None if self.weights is None else self.weights[sequences],
             names=None if self.names is None else self.names[sequences],
-            source_rows=None,
             elapsed=start - self.offsets[sequences] + earlier,
         )
+        return new
+
+    def _taken(self, steps: Any, offsets: Ints) -> Self:
+        """These steps, divided at `offsets`, with no field that is per sequence."""
+        own = vars(new := self._copy())
+        fields.set_values(own, self.values[steps], None, fields.read_only(offsets))
+        own["covariates"] = fields.ReadOnlyDict({n: c[steps] for n, c in self.covariates.items()})
+        own["known_states"] = None if self.known_states is None else self.known_states[steps]
+        own["source_rows"] = own["weights"] = own["names"] = own["elapsed"] = None
         return new
 
     def replace(self, **changes: Any) -> Self:
@@ -254,14 +248,14 @@ class Sequences:
             if name not in _REPLACEABLE and getattr(type(self), name, ...) is not None:
                 raise UnknownNameError("argument", name, _REPLACEABLE)
         if "columns" in changes:
-            changes["columns"] = as_columns(changes["columns"])
+            changes["columns"] = fields.as_columns(changes["columns"])
         if "levels" not in changes and self.levels:
-            changes["levels"] = levels_after(vars(self), changes)
+            changes["levels"] = fields.levels_after(vars(self), changes)
         values, offsets = changes.get("values", self.values), self.offsets
         if "offsets" in changes:
             if "lengths" in changes:
                 raise ValueError("give lengths or offsets, not both")
-            offsets = as_offsets(changes["offsets"])
+            offsets = fields.as_offsets(changes["offsets"])
         if type(values) is not np.ndarray:
             lengths = changes.get("lengths")
             if lengths is None and len(parts_of(values)) == offsets[-1]:  # A list of rows.
@@ -271,9 +265,9 @@ class Sequences:
             changes["levels"] = (changes.get("levels") or {}) | levels
             if lengths is not None:
                 changes.setdefault("lengths", lengths)
-        fields, lengths = vars(new := self._copy()), changes.get("lengths")
-        set_values(fields, values, lengths, None if "lengths" in changes else offsets)
-        set_optional(fields, changes)
+        own, lengths = vars(new := self._copy()), changes.get("lengths")
+        fields.set_values(own, values, lengths, None if "lengths" in changes else offsets)
+        fields.set_optional(own, changes)
         return new
 
     def _copy(self) -> Self:
@@ -284,15 +278,20 @@ class Sequences:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"Sequences cannot be changed; .replace({name}=...) gives new ones")
 
-    def __setstate__(self, fields: Fields) -> None:
-        vars(self).update(fields, offsets=read_only(fields["offsets"]))  # Pickling loses the flag.
+    def __setstate__(self, own: Fields) -> None:
+        vars(self).update(own, offsets=fields.read_only(own["offsets"]))  # Pickling loses the flag.
 
     def __repr__(self) -> str:
         columns = f", columns={self.columns}" if self.columns else ""
         return f"Sequences(n_sequences={self.n_sequences}, n_steps={self.n_steps}{columns})"
 
 
-def from_fields(fields: Fields) -> Sequences:
+def from_fields(arguments: Fields) -> Sequences:
     """`Sequences` from the constructor's arguments and `levels`, as the readers give them."""
-    levels = fields.pop("levels")
-    return Sequences(**fields).replace(levels=levels) if levels else Sequences(**fields)
+    levels = arguments.pop("levels")
+    return Sequences(**arguments).replace(levels=levels) if levels else Sequences(**arguments)
+
+
+def take_steps(data: Sequences, steps: Ints) -> Sequences:
+    """These steps, of which there is at least one, in this order and as one sequence."""
+    return data._taken(steps, np.array((0, len(steps))))

@@ -26,6 +26,8 @@ from markovia.engine.sampling import sample_walk
 
 MAX_EDGES = 5_000_000
 """The most transitions between the expanded states of an operator."""
+MAX_AGES = 20_000
+"""The most ages of a sojourn that an HSMM distinguishes in one state."""
 _PRIOR_ROWS = 32
 """The steps of the data at which a prior on time-varying transitions is placed."""
 
@@ -79,7 +81,7 @@ class Transitions(Parametric):
 
     def estimate(self, counts: Floats) -> dict[str, Any]:
         """The M step: parameters by name, from the (states, states) expected transition counts."""
-        raise NotImplementedError(f"to be fitted, {type(self).__name__} needs estimate or updated")
+        raise NotImplementedError(f"to be fitted, {type(self).__name__} needs estimate or m_step")
 
     # Any graph. The defaults serve a constant matrix.
 
@@ -148,9 +150,8 @@ class Transitions(Parametric):
 
     def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
         """The matrix on the expanded states, for as long as the covariates keep these values."""
-        values = resolve_covariates(
-            covariates, self.covariates, (), "the future depends on the covariate"
-        )
+        need = "the future depends on the covariate"
+        values = resolve_covariates(covariates, self.covariates, (), need)
         for name in covariates:
             if not matching(name, self.covariates):
                 raise ValueError(f"the transitions do not follow a covariate {name!r}")
@@ -178,9 +179,8 @@ class Transitions(Parametric):
         graph, allowed = self.weights(encoded).graph, np.zeros((self.n_states,) * 2)
         allowed[self.states_of(graph.sources), self.states_of(graph.targets)] = 1
         counts = allowed / allowed.sum(axis=1, keepdims=True)
-        return self.prior_from(
-            counts * weight_per_distribution(weight, self.n_distributions), encoded
-        )
+        counts *= weight_per_distribution(weight, self.n_distributions)
+        return self.prior_from(counts, encoded)
 
     def _edge_counts(self, counts: Floats, graph: TransitionGraph) -> Floats:
         """(edges,) from (states, states) pseudo-counts."""

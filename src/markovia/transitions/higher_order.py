@@ -48,16 +48,14 @@ def _histories(count: int, order: int, has_opening: bool) -> _Histories:
     keys = (states + 1) @ digit_values
     ranked, symbols = np.sort(keys), np.arange(1, count + 1)
     successors = ranked.searchsorted(keys[:, None] // (count + 1) + symbols * digit_values[-1])
-    firsts = ranked.searchsorted(
-        symbols * (digit_values[-1] if has_opening else digit_values.sum())
-    )
-    state_of = ranked // digit_values[-1] - 1
-    return _Histories(states, ranked.searchsorted(keys), successors, state_of, firsts)
+    first_keys = symbols * (digit_values[-1] if has_opening else digit_values.sum())
+    state_of, initial = ranked // digit_values[-1] - 1, ranked.searchsorted(first_keys)
+    return _Histories(states, ranked.searchsorted(keys), successors, state_of, initial)
 
 
 @lru_cache(maxsize=8)
-def _graph(pattern: bytes, *shape: Any) -> TransitionGraph:
-    histories = _histories(*shape)
+def _graph(pattern: bytes, count: int, order: int, has_opening: bool) -> TransitionGraph:
+    histories = _histories(count, order, has_opening)
     allowed = np.frombuffer(pattern, bool).reshape(histories.successors.shape)
     sources = histories.expanded[allowed.nonzero()[0]]
     return TransitionGraph(len(allowed), sources, histories.successors[allowed])
@@ -88,6 +86,9 @@ class HigherOrderTransitions(Transitions):
     opening: Floats | None
     """(histories, states) the rows of those tables, one under another."""
     order: int
+    _histories: _Histories
+    _rows: Floats
+    """(histories, states)"""
 
     def __init__(self, probabilities: Any, opening: Any = None) -> None:
         table = distributions(probabilities, "probabilities", tuple(range(1, 33)))
@@ -98,11 +99,20 @@ class HigherOrderTransitions(Transitions):
                 f"such as (states, states, states), but has shape {table.shape}"
             )
         _check_size(count, order)
+        rows = table.reshape(-1, count)
         if opening is not None:
-            rows = sum(count**length for length in range(1, order))
-            opening = _stacked(opening, rows, count)
+            size = sum(count**length for length in range(1, order))
+            try:
+                stacked = np.concatenate([np.ravel(each) for each in opening]).reshape(size, count)
+            except (TypeError, ValueError):
+                raise ValueError(
+                    f"opening needs a table for each lower order: {size} rows of {count} in all"
+                ) from None
+            opening = distributions(stacked, "opening", 2)
+            rows = np.vstack((opening, rows))
+        histories = _histories(count, order, opening is not None)
         self._set(probabilities=table, opening=opening, order=order, n_states=count)
-        self._set(state_of=self._histories.state_of)
+        self._set(state_of=histories.state_of, _histories=histories, _rows=rows)
 
     @classmethod
     def like(cls, matrix: Floats, order: int) -> Self:
@@ -117,24 +127,10 @@ class HigherOrderTransitions(Transitions):
         rows = np.where(is_possible, matrix[states[:, -1]], certain[states[:, -1]])
         return cls(rows.reshape((count,) * (order + 1)))
 
-    @property
-    def _shape(self) -> tuple[int, int, bool]:
-        return self.n_states, self.order, self.opening is not None
-
-    @property
-    def _histories(self) -> _Histories:
-        return _histories(*self._shape)
-
-    @cached_property
-    def _rows(self) -> Floats:
-        """(histories, states)"""
-        rows = self.probabilities.reshape(-1, self.n_states)
-        return rows if self.opening is None else np.vstack((self.opening, rows))
-
     @cached_property
     def _weights(self) -> TransitionWeights:
         allowed = self._rows > 0
-        graph = _graph(allowed.tobytes(), *self._shape)
+        graph = _graph(allowed.tobytes(), self.n_states, self.order, self.opening is not None)
         return TransitionWeights(graph, np.log(self._rows[allowed]))
 
     def log_start(self, start: Floats) -> Floats:
@@ -173,13 +169,3 @@ class HigherOrderTransitions(Transitions):
             "these transitions depend on earlier states, so the states alone are no Markov chain; "
             "model.transitions.probabilities has the table"
         )
-
-
-def _stacked(tables: Any, rows: int, count: int) -> Floats:
-    try:
-        flat = np.concatenate([np.ravel(table) for table in tables]).reshape(rows, count)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"opening needs a table for each lower order: {rows} rows of {count} in all"
-        ) from None
-    return distributions(flat, "opening", 2)

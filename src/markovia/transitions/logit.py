@@ -17,13 +17,8 @@ from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.covariates import position_of, require_distinct, resolve_covariates
 from markovia.engine import TransitionGraph, TransitionWeights
+from markovia.transitions import multinomial_logit
 from markovia.transitions.base import PseudoTransitions, Transitions, covariate_column, restricted
-from markovia.transitions.multinomial_logit import (
-    is_separated,
-    log_probabilities,
-    newton_step,
-    newton_sums,
-)
 
 _MAX_HESSIAN_SIZE = 50_000_000
 """States times the square of the coefficients of one state."""
@@ -45,10 +40,8 @@ def _choices(pattern: bytes, n_states: int) -> _Choices:
     rank = -(allowed * (1 + np.eye(n_states)))
     targets = rank.argsort(axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
     cells = np.arange(n_states)[:, None], targets
-    is_allowed = allowed[cells]
-    return _Choices(
-        cells, is_allowed, TransitionGraph(n_states, is_allowed.nonzero()[0], targets[is_allowed])
-    )
+    graph = TransitionGraph(n_states, allowed[cells].nonzero()[0], targets[allowed[cells]])
+    return _Choices(cells, allowed[cells], graph)
 
 
 class LogitTransitions(Transitions):
@@ -141,16 +134,15 @@ class LogitTransitions(Transitions):
         for row, name, column, centre in zip(design[1:], names, columns, self.centres, strict=True):
             require(np.isfinite(column), column, name, "finite")
             row[:] = column - centre
-        logs = log_probabilities(self._coefficients, design)
+        logs = multinomial_logit.log_probabilities(self._coefficients, design)
         matrices = np.zeros((logs.shape[2], self.n_states, self.n_states))
         matrices.transpose(1, 2, 0)[self._choices.cells] = np.exp(logs)
         return matrices if shape else matrices[0]
 
     def domains(self) -> dict[str, Domain]:
         free = np.zeros(self.intercepts.shape, bool)
-        free[self._choices.cells[0], self._choices.cells[1][:, 1:]] = self._choices.is_allowed[
-            :, 1:
-        ]
+        (sources, targets), is_allowed, _ = self._choices
+        free[sources, targets[:, 1:]] = is_allowed[:, 1:]
         return {"intercepts": restricted(REAL, free), "slopes": restricted(REAL, free[..., None])}
 
     def _by_choice(self, intercepts: Any, slopes: Any) -> Any:
@@ -171,7 +163,7 @@ class LogitTransitions(Transitions):
         return design.T
 
     def _log_weights(self, design: Floats, rows: Ints) -> Floats:
-        logs = log_probabilities(self._coefficients, design.T.take(rows, axis=1))
+        logs = multinomial_logit.log_probabilities(self._coefficients, design.T.take(rows, axis=1))
         is_allowed = self._choices.is_allowed
         return (logs.reshape(-1, len(rows)) if is_allowed.all() else logs[is_allowed]).T
 
@@ -185,14 +177,15 @@ class LogitTransitions(Transitions):
         else:
             by_choice = np.zeros((*is_allowed.shape, len(rows)))
             by_choice[is_allowed] = counts.T
-        return newton_sums(self._coefficients, encoded.T.take(rows, axis=1), by_choice)
+        design = encoded.T.take(rows, axis=1)
+        return multinomial_logit.newton_sums(self._coefficients, design, by_choice)
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         masks = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self.own_parameters().items())
         (sources, targets), is_allowed, _ = self._choices
         free = ~self._by_choice(*masks) & is_allowed[:, 1:, None]
         both = np.dstack((self.intercepts, self.slopes))
-        both[sources, targets[:, 1:]] += newton_step(statistics, free)
+        both[sources, targets[:, 1:]] += multinomial_logit.newton_step(statistics, free)
         return self.replace(intercepts=both[..., 0], slopes=both[..., 1:])
 
     def prior_from(self, counts: Floats, encoded: Floats) -> Conjugate:
@@ -203,14 +196,13 @@ class LogitTransitions(Transitions):
         return PseudoTransitions(counts / len(design), np.asfortranarray(design))
 
     def separated(self, statistics: Statistics) -> Bools:
-        return is_separated(statistics, self._choices.is_allowed[:, 1:])
+        return multinomial_logit.is_separated(statistics, self._choices.is_allowed[:, 1:])
 
     def reordered(self, order: Ints) -> Self:
         cells = np.ix_(order, order)
         allowed = None if self.allowed is None else self.allowed[cells]
-        return self.replace(
-            intercepts=self.intercepts[cells], slopes=self.slopes[cells], allowed=allowed
-        )
+        intercepts, slopes = self.intercepts[cells], self.slopes[cells]
+        return self.replace(intercepts=intercepts, slopes=slopes, allowed=allowed)
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         pairs = zip(self.covariates, self.centres, strict=True)
@@ -222,10 +214,8 @@ class LogitTransitions(Transitions):
         title = "log odds against staying"
         if self.allowed is not None and not self.allowed.diagonal().all():
             title += ", or else against the state's first transition"
-        return [
-            Table(f"transitions at {centres}", states, states, self.at()),
-            Table(title, rows, headings, odds),
-        ]
+        matrix = Table(f"transitions at {centres}", states, states, self.at())
+        return [matrix, Table(title, rows, headings, odds)]
 
     def state_matrix(self) -> Any:
         raise ValueError(

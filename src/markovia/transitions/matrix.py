@@ -17,7 +17,7 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import Transitions, count_matrix, proportions
+from markovia.transitions.base import Transitions, proportions
 from markovia.transitions.per_step import PerStepTransitions
 
 
@@ -52,10 +52,6 @@ class DenseMatrix(ConstantMatrix):
 
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
-
-    def counts(self, statistics: Statistics) -> Floats:
-        """(states, states) from the count of each edge."""
-        return count_matrix(self.probabilities, statistics)
 
     def estimate(self, counts: Floats) -> dict[str, Any]:
         return {"probabilities": proportions(counts, self.probabilities)}
@@ -112,11 +108,10 @@ class SparseMatrix(ConstantMatrix):
         """An entry that falls to 0 stays stored, so that a fit keeps its shape and its graph."""
         entries = np.array(own.get("probabilities", self.matrix.data), dtype=np.float64)
         matrix = sparse((entries, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
-        transition_matrix(matrix)
+        transition_matrix(matrix)  # Only to check it.
         new = object.__new__(type(self))
-        new._set(
-            matrix=read_only(matrix), _matrix=matrix, n_states=self.n_states, _graph=self._graph
-        )
+        new._set(matrix=read_only(matrix), _matrix=matrix, _graph=self._graph)
+        new._set(n_states=self.n_states)
         return new
 
     @cached_property

@@ -18,19 +18,12 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.engine import TransitionWeights
-from markovia.transitions.base import (
-    PseudoTransitions,
-    Transitions,
-    covariate_column,
-    graph_of,
-    proportions,
-    restricted,
-)
+from markovia.transitions import base
 
 _MAX_SHOWN = 12
 
 
-class PerStepTransitions(Transitions):
+class PerStepTransitions(base.Transitions):
     """Time-inhomogeneous transitions: each step takes one of several matrices.
 
     By default `matrices[t]` governs the transition into step t of every sequence. None enters
@@ -53,6 +46,8 @@ class PerStepTransitions(Transitions):
     cyclic: bool
     covariate: str | None
     values: Floats | None
+    _allowed: Bools
+    _first_used: int
 
     def __init__(
         self, matrices: Any, cyclic: bool = False, covariate: str | None = None, values: Any = None
@@ -68,27 +63,19 @@ class PerStepTransitions(Transitions):
             values = numbers(range(len(matrices)) if values is None else values, "values", 1)
             if not len(values) == len(np.unique(values)) == len(matrices):
                 raise ValueError(f"{len(matrices)} matrices need as many distinct values")
-        self._set(
-            matrices=matrices,
-            cyclic=bool(cyclic),
-            covariate=covariate,
-            values=values,
-            covariates=() if covariate is None else (str(covariate),),
-            n_states=matrices.shape[1],
-        )
-
-    @cached_property
-    def _first_used(self) -> int:
-        return int(not self.cyclic and self.values is None)
+            self._set(covariates=(str(covariate),))
+        self._set(matrices=matrices, cyclic=bool(cyclic), covariate=covariate, values=values)
+        allowed, first_used = matrices.max(axis=0) > 0, int(not cyclic and values is None)
+        self._set(n_states=len(allowed), _allowed=allowed, _first_used=first_used)
 
     def domains(self) -> dict[str, Domain]:
         is_used = np.arange(len(self.matrices)) >= self._first_used
-        return {"matrices": restricted(SIMPLEX, is_used[:, None, None])}
+        return {"matrices": base.restricted(SIMPLEX, is_used[:, None, None])}
 
     def encode(self, data: Sequences) -> Ints:
         """(steps,) the index of each step's matrix."""
         if self.values is not None:
-            column = covariate_column(data, self.covariates[0], self.values[0])
+            column = base.covariate_column(data, self.covariates[0], self.values[0])
             order = self.values.argsort()
             chosen: Ints = order.take(self.values.searchsorted(column, sorter=order), mode="clip")
             is_unknown = self.values[chosen] != column
@@ -106,10 +93,6 @@ class PerStepTransitions(Transitions):
         return steps % count if self.cyclic else steps
 
     @cached_property
-    def _allowed(self) -> Bools:
-        return np.asarray(self.matrices.max(axis=0) > 0)
-
-    @cached_property
     def _logs(self) -> Floats:
         """(edges, matrices)"""
         return np.ascontiguousarray(log(self.matrices[:, self._allowed]).T)
@@ -118,7 +101,7 @@ class PerStepTransitions(Transitions):
         return self._logs.take(chosen[rows], axis=1).T
 
     def weights(self, encoded: Ints) -> TransitionWeights:
-        graph = graph_of(self._allowed.tobytes(), self.n_states)
+        graph = base.graph_of(self._allowed.tobytes(), self.n_states)
         return TransitionWeights(graph, partial(self._log_weights, encoded))
 
     def statistics(self, encoded: Ints, rows: Ints, counts: Floats) -> Statistics:
@@ -132,11 +115,11 @@ class PerStepTransitions(Transitions):
         for first, block in statistics:
             by_edge[:, first : first + block.shape[1]] += block
         counts[:, self._allowed] = by_edge.T
-        estimates = {"matrices": proportions(counts, self.matrices)}
+        estimates = {"matrices": base.proportions(counts, self.matrices)}
         return self.replace(**self.restored(estimates, frozen))
 
     def prior_from(self, counts: Floats, encoded: Ints) -> Conjugate:
-        return PseudoTransitions(counts, np.arange(len(self.matrices)))
+        return base.PseudoTransitions(counts, np.arange(len(self.matrices)))
 
     @property
     def n_distributions(self) -> int:
@@ -174,7 +157,7 @@ def positions(data: Sequences) -> Ints:
 
 def classes_of(data: Sequences, name: str) -> Floats:
     """The values of a covariate that are each to have a matrix."""
-    values = np.unique(np.delete(covariate_column(data, name, 0), data.offsets[:-1]))
+    values = np.unique(np.delete(base.covariate_column(data, name, 0), data.offsets[:-1]))
     if not 0 < len(values) <= max((data.n_steps - data.n_sequences) // 2, 1):
         raise ValueError(
             f"the values of {name!r} hardly repeat, so they cannot each have a matrix; "

@@ -12,16 +12,13 @@ import numpy as np
 from markovia.chain.matrices import sparse
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
+from markovia.core.notes import option
 from markovia.core.specification import parsed, plain_name, take_number
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.data.covariates import chosen_covariates
 from markovia.transitions.base import MAX_EDGES, Transitions
-from markovia.transitions.durations.parametric import (
-    CountDurations,
-    NegativeBinomialDurations,
-    PoissonDurations,
-)
+from markovia.transitions.durations.parametric import NegativeBinomialDurations, PoissonDurations
 from markovia.transitions.durations.semi_markov import TableDurations
 from markovia.transitions.higher_order import HigherOrderTransitions
 from markovia.transitions.logit import LogitTransitions, centres_of
@@ -30,16 +27,6 @@ from markovia.transitions.per_step import PerStepTransitions, classes_of, positi
 
 Builder: TypeAlias = Callable[[Floats, Sequences], Transitions]
 """Gives an operator that behaves like a (states, states) matrix, whose zeros are forbidden."""
-
-
-def _matrix(options: list[str]) -> Builder:
-    _expect(not options, "matrix")
-    return lambda matrix, _: DenseMatrix(matrix)
-
-
-def _sparse(options: list[str]) -> Builder:
-    _expect(not options, "sparse")
-    return lambda matrix, _: SparseMatrix(sparse(matrix))
 
 
 def _logit(options: list[str]) -> Builder:
@@ -81,13 +68,8 @@ def _order(options: list[str]) -> Builder:
     order, others = take_number(options, "order")
     _expect(order is not None and not others, "order(2)", "order(3)")
     if order == 1:
-        return _matrix([])
+        return _WITHOUT_OPTIONS["matrix"]
     return lambda matrix, _: HigherOrderTransitions.like(matrix, order)
-
-
-def _second_order(options: list[str]) -> Builder:
-    _expect(not options, "second_order")
-    return _order(["2"])
 
 
 def _durations(options: list[str]) -> Builder:
@@ -97,26 +79,19 @@ def _durations(options: list[str]) -> Builder:
     if family == "table":
         _expect(longest is not None, "durations(table, longest=30)")
         return lambda matrix, _: TableDurations.like(matrix, longest)
-    if family not in _DISTRIBUTIONS:
-        raise UnknownNameError("kind of durations", family, [*_DISTRIBUTIONS, "table"])
-    return lambda matrix, data: _DISTRIBUTIONS[family].like(
-        matrix, longest, int(data.lengths.max())
-    )
+    if family not in (known := ("negative_binomial", "poisson", "table")):
+        raise UnknownNameError("kind of durations", family, known)
+    kind = PoissonDurations if family == "poisson" else NegativeBinomialDurations
+    return lambda matrix, data: kind.like(matrix, longest, int(data.lengths.max()))
 
 
-_DISTRIBUTIONS: dict[str, type[CountDurations]] = {
-    "negative_binomial": NegativeBinomialDurations,
-    "poisson": PoissonDurations,
+_WITHOUT_OPTIONS: dict[str, Builder] = {
+    "matrix": lambda matrix, _: DenseMatrix(matrix),
+    "sparse": lambda matrix, _: SparseMatrix(sparse(matrix)),
+    "second_order": lambda matrix, _: HigherOrderTransitions.like(matrix, 2),
 }
-OPERATORS: dict[str, Callable[[list[str]], Builder]] = {
-    "matrix": _matrix,
-    "sparse": _sparse,
-    "logit": _logit,
-    "per_step": _per_step,
-    "second_order": _second_order,
-    "order": _order,
-    "durations": _durations,
-}
+_WITH_OPTIONS = {"logit": _logit, "per_step": _per_step, "order": _order, "durations": _durations}
+OPERATORS = (*_WITHOUT_OPTIONS, *_WITH_OPTIONS)
 _SPECIFICATIONS: dict[type, str] = {
     DenseMatrix: "matrix",
     SparseMatrix: "sparse",
@@ -134,9 +109,8 @@ def _specification(choice: Any) -> Any:
     if not (isinstance(choice, type) and issubclass(choice, Transitions)):
         return choice
     if choice not in _SPECIFICATIONS:
-        raise ValueError(
-            f"{choice.__name__} cannot start from data alone; pass a model with it as initial="
-        )
+        remedy = f"pass a model with it as {option('initial')}"
+        raise ValueError(f"{choice.__name__} cannot start from data alone; {remedy}")
     return _SPECIFICATIONS[choice]
 
 
@@ -169,10 +143,13 @@ def builder(choice: Any) -> Builder:
         return cast(Builder, choice)
     if not isinstance(choice, str | None):
         raise ValueError(
-            "transitions= names a kind of model; give forbidden transitions in allowed=, "
-            "and given parameters in initial="
+            f"{option('transitions')} names a kind of model; give forbidden transitions in "
+            f"{option('allowed')}, and given parameters in {option('initial')}"
         )
     name, options = parsed("matrix" if choice is None else choice)
     if name not in OPERATORS:
         raise UnknownNameError("kind of transitions", name, [*OPERATORS, "left_to_right"])
-    return OPERATORS[name](options)
+    if name in _WITH_OPTIONS:
+        return _WITH_OPTIONS[name](options)
+    _expect(not options, name)
+    return _WITHOUT_OPTIONS[name]

@@ -44,10 +44,8 @@ class Start(Parametric):
         return counts
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
-        """The M step."""
-        return type(self)(
-            **self.restored({"start": statistics / np.add.reduce(statistics)}, frozen)
-        )
+        estimates = {"start": statistics / np.add.reduce(statistics)}
+        return type(self)(**self.restored(estimates, frozen))
 
     def reordered(self, order: Ints) -> Self:
         return type(self)(self.start[order] / self.start[order].sum())

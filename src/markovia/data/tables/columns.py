@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from numbers import Number as AnyNumber
+from numbers import Number
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -68,8 +68,7 @@ def _typed(table: Table, columns: Sequence[int], expect: Expect) -> Array | None
         return None
     parts = []
     for column in columns:
-        part = table.typed(column)
-        if part is None or part.dtype.kind not in "fiub":
+        if (part := table.typed(column)) is None or part.dtype.kind not in "fiub":
             return None
         parts.append(part)
     values = parts[0] if len(parts) == 1 else np.column_stack(parts).ravel()
@@ -99,11 +98,8 @@ class _Reader:
         if all(word is None or word.casefold() in TRUTH for word in symbols):
             return [word and TRUTH[word.casefold()] for word in symbols]
         numbers, ambiguous = self.notation.numbers([word or "" for word in symbols])
-        strays = [
-            at
-            for at, word in enumerate(symbols)
-            if word and numbers[at] is None and not self.notation.is_missing_number(word)
-        ]
+        others = [at for at, word in enumerate(symbols) if word and numbers[at] is None]
+        strays = [at for at in others if not self.notation.is_missing_number(self.words[at])]
         if strays and expect != "symbols":
             self._check_strays(strays, [value is not None for value in numbers], expect)
         if expect != "numbers" and (strays or self._are_codes(symbols, numbers, expect)):
@@ -119,15 +115,10 @@ class _Reader:
         cells = self.cells.distinct
         if expect != "symbols":
             is_number = [number(word) is not None for word in self.words]
-            present = [at for at, cell in enumerate(cells) if cell is not None]
-            strays = [
-                at
-                for at in present
-                if not (is_number[at] and expect is None) and not isinstance(cells[at], AnyNumber)
-            ]
-            if strays:
+            others = [at for at, cell in enumerate(cells) if not isinstance(cell, Number | None)]
+            if strays := [at for at in others if expect is not None or not is_number[at]]:
                 self._check_strays(strays, is_number, expect)
-        is_decimal = [isinstance(c, AnyNumber) and not isinstance(c, int | float) for c in cells]
+        is_decimal = [isinstance(c, Number) and not isinstance(c, int | float) for c in cells]
         return [float(c) if convert else c for c, convert in zip(cells, is_decimal, strict=True)]
 
     def matched(self, symbols: Labels) -> list[Any]:

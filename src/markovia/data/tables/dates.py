@@ -53,7 +53,9 @@ def time_keys(words: Sequence[str], date_order: str | None = None) -> Array:
         return np.array(clocks)
     readings: dict[str, Array] = {}
     furthest = 0
-    for order in _orders(days[0], date_order):
+    # Nobody writes the month first between full stops.
+    likely = ("dmy", "ymd") if re.fullmatch(r"\d+\. ?\d+\. ?\d+", days[0]) else DATE_ORDERS
+    for order in [date_order] if date_order else likely:
         parsed = {day: _day(day, order) for day in set(days)}
         if None in parsed.values():
             furthest = max(furthest, next(at for at, day in enumerate(days) if parsed[day] is None))
@@ -82,13 +84,6 @@ def run_backwards(words: Sequence[str]) -> bool:
         return bool((np.diff(time_keys(words)) < 0).all())
     except (AmbiguousDate, UnreadableDate):
         return False
-
-
-def _orders(sample: str, stated: str | None) -> Sequence[str]:
-    if stated:
-        return [stated]
-    # Nobody writes the month first between full stops.
-    return ("dmy", "ymd") if re.fullmatch(r"\d+\. ?\d+\. ?\d+", sample) else DATE_ORDERS
 
 
 def _split(word: str) -> tuple[str, int, bool]:

@@ -8,9 +8,8 @@ import numpy as np
 
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Label
-from markovia.data.arrays import as_array
+from markovia.data.arrays import as_array, is_sequence
 from markovia.data.levels import Levels, levels_of
-from markovia.data.nesting import is_sequence
 from markovia.data.tables.results import flat_columns, unused_names
 from markovia.data.tables.table import Cells, Table, name_key
 
@@ -27,9 +26,10 @@ class FrameTable(Table):
             keys -= {name_key(str(name)) for name in frame.columns}
             if levels := [n for n in frame.index.names if n and name_key(str(n)) in keys]:
                 frame = frame.reset_index(levels)
+        self.frame: Any = None  # A Narwhals frame, unless the table is a dict.
         self._columns: dict[int, Array] = {}
         if isinstance(frame, Mapping):
-            self._frame, self._keys = None, list(frame)
+            self._keys = list(frame)
             if not all(is_sequence(column) or isinstance(column, str) for column in frame.values()):
                 raise ValueError(
                     "a dict of data must hold columns; make a data frame of a list of records"
@@ -40,13 +40,18 @@ class FrameTable(Table):
                 raise ValueError("a dict of data must hold columns of equal length")
             self.n_rows = shape[0]
         else:
-            self._frame = _eager(frame)
-            self._keys, self.n_rows = self._frame.columns, len(self._frame)
-        self._native = frame if self._frame is None else self._frame.to_native()
+            try:
+                table = nw.from_native(frame)
+            except TypeError:
+                problem = f"expected a pandas, Polars or Arrow table, not a {type(frame).__name__}"
+                raise ValueError(problem) from None
+            self.frame = table.collect() if isinstance(table, nw.LazyFrame) else table
+            self._keys, self.n_rows = self.frame.columns, len(self.frame)
+        self._native = frame if self.frame is None else self.frame.to_native()
         self.names = list(map(str, self._keys))
 
     def typed(self, column: int) -> Array | None:
-        if self._frame is not None and self._series(column).dtype == nw.String:
+        if self.frame is not None and self.frame.get_column(self._keys[column]).dtype == nw.String:
             return None
         values = self._values(column)
         return values if values.dtype.kind in "fiubMm" else None
@@ -65,13 +70,9 @@ class FrameTable(Table):
     def levels(self, column: int) -> Levels | None:
         return levels_of(self._native[self._keys[column]])
 
-    def _series(self, column: int) -> Any:
-        assert self._frame is not None
-        return self._frame.get_column(self._keys[column])
-
     def _values(self, column: int) -> Array:
         if column not in self._columns:
-            series = self._series(column)
+            series = self.frame.get_column(self._keys[column])
             values = series.to_numpy()
             if values.dtype.kind == "O" and series.null_count():
                 values = np.where(series.is_null().to_numpy(), np.array(None), values)
@@ -92,22 +93,12 @@ def attach(frame: Any, /, *, labels: Sequence[Label] | None = None, **results: A
     0      3   low    0.9     0.1
     1      9  high    0.2     0.8
     """
-    table = None if isinstance(frame, Mapping) else _eager(frame)
-    existing: Iterable[Any] = frame if table is None else table.columns
-    added = unused_names(flat_columns(results, FrameTable(frame).n_rows, labels), existing)
-    if table is None:
+    table = FrameTable(frame)
+    added = unused_names(flat_columns(results, table.n_rows, labels), table.names)
+    if table.frame is None:
         return {**frame, **added}
-    backend = table.implementation
-    return table.with_columns(
+    backend = table.frame.implementation
+    return table.frame.with_columns(
         nw.new_series(name, v.tolist() if v.dtype.kind in "OU" else v, backend=backend)
         for name, v in added.items()
     ).to_native()
-
-
-def _eager(frame: Any) -> Any:
-    try:
-        table = nw.from_native(frame)
-    except TypeError:
-        kind = type(frame).__name__
-        raise ValueError(f"expected a pandas, Polars or Arrow table, not a {kind}") from None
-    return table.collect() if isinstance(table, nw.LazyFrame) else table

@@ -3,9 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
-
-Number: TypeAlias = int | float
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _MISSING_NUMBER = frozenset(word.casefold() for word in (*MISSING, "none", "."))
@@ -57,7 +54,7 @@ class Notation:
     def is_missing_number(self, word: str) -> bool:
         return self.missing is None and word.casefold() in _MISSING_NUMBER
 
-    def numbers(self, words: Sequence[str]) -> tuple[list[Number | None], int | None]:
+    def numbers(self, words: Sequence[str]) -> tuple[list[int | float | None], int | None]:
         """The words as numbers under one decimal mark, None where a word is no number.
 
         With them comes the position of a word, such as 1,234, that either mark could explain.
@@ -74,7 +71,7 @@ class Notation:
         return likely, next(ambiguous, None)
 
 
-def number(word: str, mark: str = ".") -> Number | None:
+def number(word: str, mark: str = ".") -> int | float | None:
     """The number that a word spells, exactly if it is an integer."""
     if not word.isascii():
         word = word.translate(_TYPOGRAPHY)

@@ -90,9 +90,12 @@ def _identities(table: Table, column: int) -> tuple[Array, Array | None]:
 
 
 def sort_keys(table: Table, column: int, date_order: str | None) -> Array:
-    """(rows,) a column of numbers or times; written dates come as microseconds."""
-    keys = table.ranks(column)
-    if keys is None and (keys := table.typed(column)) is None:
+    """(rows,) a column of numbers, times or ordered levels; written dates come as microseconds."""
+    keys: Array | None
+    if (levels := table.levels(column)) and levels.is_ordered:
+        cells, ranks = table.cells(column), {name: at for at, name in enumerate(levels.labels)}
+        keys = np.array([ranks.get(cell, np.nan) for cell in cells.distinct])[cells.codes]
+    elif (keys := table.typed(column)) is None:
         cells = table.cells(column)
         words = [text_of(cell).strip() for cell in cells.distinct]
         absent = table.notation.missing_words if table.notation else ("",)

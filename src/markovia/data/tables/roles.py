@@ -10,7 +10,7 @@ from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import option
 from markovia.core.types import Array, Floats
-from markovia.data.levels import Levels, keyed, pooled, require_numeric
+from markovia.data.levels import keyed, pooled, require_numeric
 from markovia.data.tables.columns import Expect, column_values, holds_times
 from markovia.data.tables.dates import DATE_ORDERS
 from markovia.data.tables.ordering import Arrangement, arrange
@@ -63,9 +63,8 @@ class ColumnRoles:
         roles = {role: table.select(getattr(self, role)) for role in _ROLES}
         if not self.columns:
             taken = {at for chosen in roles.values() for at in chosen.values()}
-            roles["columns"] = table.select(
-                n for at, n in enumerate(table.names) if at not in taken
-            )
+            others = [name for at, name in enumerate(table.names) if at not in taken]
+            roles["columns"] = table.select(others)
         if not roles["columns"]:
             raise ValueError(f"{table.title} has no column left to observe")
         for role in ("known_states", "weights"):
@@ -84,21 +83,19 @@ class ColumnRoles:
             raise ValueError(f"{table.title} has no rows of data")
         roles = self._positions(table)
         columns, by, sort_by, _, known, weights = (list(at.values()) for at in roles.values())
-        levels: dict[str, dict[Any, Levels | None]] = {
-            role: {name: table.levels(at) for name, at in roles[role].items()}
-            for role in ("columns", "covariates")
-        }
         if self.wide:
             values, order = _wide(table, columns, by, _expectation(expect, ""))
-            levels["columns"] = {None: pooled(levels["columns"].values())}
+            levels = keyed("columns", {None: pooled(map(table.levels, columns))})
         else:
             order = arrange(table, by, sort_by, self.date_order)
             observed = roles["columns"].items()
             parts = [_observed(table, [at], _expectation(expect, name)) for name, at in observed]
             values = _in_order(_side_by_side(parts), order)
+            levels = keyed("columns", {name: table.levels(at) for name, at in observed})
         covariates = {}
         for name, at in roles["covariates"].items():
-            require_numeric(name, levels["covariates"][name])
+            require_numeric(name, declared := table.levels(at))
+            levels |= keyed("covariates", {name: declared})
             covariates[name] = _in_order(column_values(table, [at], "numbers"), order)
         states = _in_order(column_values(table, known, "symbols"), order) if known else None
         return {
@@ -110,9 +107,7 @@ class ColumnRoles:
             "columns": None if self.wide else tuple(roles["columns"]),
             "names": order.names,
             "source_rows": None if self.wide else order.rows,
-            "levels": keyed("columns", levels["columns"])
-            | keyed("known_states", {None: pooled(map(table.levels, known))})
-            | keyed("covariates", levels["covariates"]),
+            "levels": levels | keyed("known_states", {None: pooled(map(table.levels, known))}),
         }
 
 
@@ -139,9 +134,8 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
 def _side_by_side(parts: list[Array]) -> Array:
     if len(parts) == 1:
         return parts[0]
-    if all(part.dtype.kind in "fiub" for part in parts):
-        return np.column_stack(parts)
-    return np.column_stack([part.astype(object) for part in parts])
+    are_numbers = all(part.dtype.kind in "fiub" for part in parts)
+    return np.column_stack(parts if are_numbers else [part.astype(object) for part in parts])
 
 
 def _in_order(values: Array, order: Arrangement) -> Array:

@@ -56,13 +56,6 @@ class Table(ABC):
         """Those of a column whose type is categorical."""
         return None
 
-    def ranks(self, column: int) -> Array | None:
-        """(rows,) each cell's rank among the column's levels, if they are ordered."""
-        if (levels := self.levels(column)) is None or not levels.is_ordered:
-            return None
-        cells, ranks = self.cells(column), {name: at for at, name in enumerate(levels.labels)}
-        return np.array([ranks.get(cell, np.nan) for cell in cells.distinct])[cells.codes]
-
     def place(self, row: int) -> str:
         """Where a row is, in words."""
         return f"row {row}"

@@ -12,13 +12,8 @@ from markovia.core.domains import SIMPLEX, Domain, Positive
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.types import Bools, Floats
-from markovia.transitions.base import MAX_EDGES, restricted
-from markovia.transitions.durations.semi_markov import (
-    MAX_AGES,
-    Durations,
-    jumps_and_means,
-    log_hazards,
-)
+from markovia.transitions.base import MAX_AGES, MAX_EDGES, restricted
+from markovia.transitions.durations.semi_markov import Durations, jumps_and_means, log_hazards
 
 _MAX_MEAN = MAX_AGES // 2
 _LOG_BOUNDS = np.log([[1e-9, _MAX_MEAN - 1.001], [1e-3, 1e7]])
@@ -122,9 +117,7 @@ class CountDurations(Durations):
         means = restricted(_Above(1, _LOG_BOUNDS[0]), self._leaves & (self.means > 1))
         return {"jumps": SIMPLEX, "means": means}
 
-    def _estimate_times(
-        self, ended: Floats, continued: Floats, frozen: Frozen
-    ) -> dict[str, Floats]:
+    def _fit_times(self, ended: Floats, continued: Floats, frozen: Frozen) -> dict[str, Floats]:
         def objective(logs: Floats) -> Floats:
             ends, continues = self._hazards(np.exp(logs)[..., None], ended.shape[1])
             return np.asarray((ended * ends + continued * continues).sum(axis=-1))
@@ -139,10 +132,11 @@ class CountDurations(Durations):
         new[0] += 1
         return {n: np.where(free[at], new[at], old[n]) for at, n in enumerate(names)}
 
-    def _sojourn_table(self, states: Sequence[Any]) -> Table:
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         names = [name for name in self.domains() if name != "jumps"]
         cells = np.where(self._leaves, [getattr(self, name) for name in names], np.inf).T
-        return Table("sojourn time", states, [name[:-1] for name in names], cells)
+        headings = [name[:-1] for name in names]
+        return [*super().tables(states), Table("sojourn time", states, headings, cells)]
 
 
 def _maximised(

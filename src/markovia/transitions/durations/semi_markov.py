@@ -21,10 +21,7 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import MAX_EDGES, Transitions, proportions, restricted
-
-MAX_AGES = 20_000
-"""The most ages that are distinguished in one state."""
+from markovia.transitions.base import MAX_AGES, MAX_EDGES, Transitions, proportions, restricted
 
 
 class _Expansion(NamedTuple):
@@ -75,6 +72,8 @@ class Durations(Transitions):
     jumps: Floats
     """(states, states) the embedded chain. A state with a 1 on the diagonal is absorbing."""
     has_transition_counts = False
+    _prior_lengths = np.array([0.5])
+    """The probability of each length of a pseudo-sojourn; the rest are censored after those."""
     _leaves: Bools
     _expansion: _Expansion
     _weights: TransitionWeights
@@ -101,19 +100,12 @@ class Durations(Transitions):
         weights = TransitionWeights(graph, np.minimum(np.append(staying, jumping), 0))
         self._set(state_of=state_of, _expansion=expansion, _weights=weights)
 
-    def _estimate_times(
-        self, ended: Floats, continued: Floats, frozen: Frozen
-    ) -> dict[str, Floats]:
+    def _fit_times(self, ended: Floats, continued: Floats, frozen: Frozen) -> dict[str, Floats]:
         """The M step, from the expected sojourns that ended and continued, (states, ages)."""
         raise NotImplementedError
 
-    def _sojourn_table(self, states: Sequence[Any]) -> Table:
-        raise NotImplementedError
-
     def log_start(self, start: Floats) -> Floats:
-        return np.where(
-            self._expansion.ages == 0, log(start)[..., self._expansion.state_of], -np.inf
-        )
+        return np.where(self._expansion.ages == 0, log(start)[..., self.state_of], -np.inf)
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         (state_of, ages, leaving, entered, _), count = self._expansion, self.n_states
@@ -122,7 +114,7 @@ class Durations(Transitions):
         ended, continued = np.zeros((2, count, ages.max() + 1))
         ended[state_of, ages] = np.bincount(leaving, jumping, len(ages))
         continued[state_of, ages] = staying * self._leaves[state_of]
-        new = self._estimate_times(ended, continued, frozen)
+        new = self._fit_times(ended, continued, frozen)
         new["jumps"] = proportions(jumps.reshape(count, count), self.jumps)
         return self.replace(**self.restored(new, frozen))
 
@@ -141,19 +133,13 @@ class Durations(Transitions):
             sojourns[state_of[leaving], entered] * ends[ages[leaving]],
         )
 
-    @property
-    def _prior_lengths(self) -> Floats:
-        """The probability of each length of a pseudo-sojourn; the rest are censored after those."""
-        return np.array([0.5])
-
     def reordered(self, order: Ints) -> Self:
         new = {name: values[order] for name, values in self.own_parameters().items()}
         jumps = np.where(self._leaves[order, None], new["jumps"][:, order], np.eye(len(order)))
         return self.replace(**new | {"jumps": proportions(jumps, np.eye(len(order)))})
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        jumps = Table("jumps at the end of a sojourn", states, states, self.jumps)
-        return [jumps, self._sojourn_table(states)]
+        return [Table("jumps at the end of a sojourn", states, states, self.jumps)]
 
     def state_matrix(self) -> Any:
         raise ValueError(
@@ -192,14 +178,16 @@ class TableDurations(Durations):
     """
 
     probabilities: Floats
+    _hazards: tuple[Floats, Floats]
 
     def __init__(self, jumps: Any, probabilities: Any) -> None:
         self._set_jumps(jumps)
         table = distributions(probabilities, "probabilities", 2)
         if len(table) != self.n_states:
             raise ValueError(f"probabilities needs a row for each of the {self.n_states} states")
-        self._set(probabilities=table)
-        self._set_hazards(*self._hazards, table.shape[1] - (table > 0)[:, ::-1].argmax(axis=1))
+        longest, hazards = table.shape[1], log_hazards(log(table), -np.inf)
+        self._set(probabilities=table, _hazards=hazards, _prior_lengths=np.ones(longest) / longest)
+        self._set_hazards(*hazards, longest - (table > 0)[:, ::-1].argmax(axis=1))
 
     @classmethod
     def like(cls, matrix: Floats, longest: int) -> Self:
@@ -215,20 +203,10 @@ class TableDurations(Durations):
         means = self.probabilities @ np.arange(1, self.probabilities.shape[1] + 1)
         return np.where(self._leaves, means, np.inf)
 
-    @property
-    def _prior_lengths(self) -> Floats:
-        return np.full(self.probabilities.shape[1], 1 / self.probabilities.shape[1])
-
-    @cached_property
-    def _hazards(self) -> tuple[Floats, Floats]:
-        return log_hazards(log(self.probabilities), -np.inf)
-
     def domains(self) -> dict[str, Domain]:
         return {"jumps": SIMPLEX, "probabilities": restricted(SIMPLEX, self._leaves[:, None])}
 
-    def _estimate_times(
-        self, ended: Floats, continued: Floats, frozen: Frozen
-    ) -> dict[str, Floats]:
+    def _fit_times(self, ended: Floats, continued: Floats, frozen: Frozen) -> dict[str, Floats]:
         """The product-limit estimate (Kaplan and Meier, 1958)."""
         hazards, width = np.exp(np.dstack(self._hazards)), ended.shape[1]
         hazards[:, :width] = proportions(np.dstack((ended, continued)), hazards[:, :width])
@@ -236,6 +214,6 @@ class TableDurations(Durations):
         table[:, 1:] *= hazards[:, :-1, 1].cumprod(axis=1)
         return {"probabilities": np.where(self._leaves[:, None], table, self.probabilities)}
 
-    def _sojourn_table(self, states: Sequence[Any]) -> Table:
+    def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         lengths = range(1, self.probabilities.shape[1] + 1)
-        return Table("sojourn time", states, lengths, self.probabilities)
+        return [*super().tables(states), Table("sojourn time", states, lengths, self.probabilities)]
