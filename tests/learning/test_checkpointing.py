@@ -85,7 +85,7 @@ def test_ctrl_c_in_a_search_keeps_a_good_start():
 
 
 SCRIPT = """
-import sys, markovia as mk, markovia.learning.em.checkpoint_file as file
+import sys, markovia as mk, markovia.learning.em.checkpointing as file
 from tests.out_of_core.models import MODELS, drawn
 file.MIN_INTERVAL, file.MAX_OVERHEAD = 0, 1e9
 mk.fit(drawn(MODELS["gaussian"], [3000]), 4, n_starts=6, checkpoint=sys.argv[1])

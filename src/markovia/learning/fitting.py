@@ -19,12 +19,12 @@ from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for, with_final_state
 from markovia.inference.sources import MemorySource, Source, encoded_representative
 from markovia.learning import diagnostics, label_switching
-from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em.checkpointing import checkpointing
-from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
+from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE, EMRun
 from markovia.learning.em.m_step import Objective
 from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
-from markovia.learning.priors import Prior, PriorChoice, checked_prior, given_prior, weak_prior
+from markovia.learning.label_switching import OrderConstraints, order_states
+from markovia.learning.priors import Prior, PriorChoice, given_prior, weak_prior
 from markovia.learning.result import Fit, fit_result
 from markovia.learning.specification import ModelSpecification
 from markovia.out_of_core.chunks import Chunks
@@ -32,6 +32,8 @@ from markovia.out_of_core.source import source_for
 from markovia.transitions import registry as operators
 
 METHODS = ("em", "viterbi")
+REFIT_TOLERANCE = 1e-4
+"""This much log-likelihood is about a hundredth of a standard error."""
 
 
 def fit(
@@ -93,8 +95,8 @@ def fit(
     array([ 1., 10.])
     """
     # Check the arguments, and read the data.
-    _check_options(method, n_starts, max_iterations, tolerance)
-    prior, stopping = checked_prior(prior), StoppingRule(max_iterations, tolerance)
+    stopping = StoppingRule(max_iterations, tolerance)
+    _check_options(method, n_starts, stopping, prior)
     states = list(states) if isinstance(states, Iterable) else states
     is_stationary = isinstance(start, str) and start == "stationary"
     fixed_start = None if is_stationary else start
@@ -118,7 +120,7 @@ def fit(
         _refuse_with_initial(allowed=allowed, n_starts=n_starts, order_by=order_by)
     warnings = _unused_covariates(model, source.representative(), transitions, initial is not None)
     if initial is None and (names := ", ".join(specification.left_out.values())):
-        warnings.append(FitWarning(f"The column(s) {names} are constant, and were left out."))
+        warnings.append(f"The column(s) {names} are constant, and were left out.")
     key = None if order_by is None else label_switching.sort_key(order_by, model)
     if final_state is not None:
         data = source.data if isinstance(source, MemorySource) else source.chunks
@@ -126,9 +128,8 @@ def fit(
     n_observations = count_observations(source, model)
 
     # Build the objective: the log-likelihood of the free parameters, plus any log prior.
-    masks = {**frozen_masks(model, frozen)}
-    if fixed_start is not None:
-        masks |= frozen_masks(model, "start")
+    start_mask = {} if fixed_start is None else frozen_masks(model, "start")
+    masks = {**frozen_masks(model, frozen), **start_mask}
     model_prior = None
     if isinstance(prior, Prior):
         model_prior = given_prior(prior, model, encoded_representative(source, model))
@@ -139,16 +140,12 @@ def fit(
     # Maximise it: by EM from the initial model, or by a search whose states then need an order.
     with checkpointing(checkpoint):
         if initial is not None:
-            optimum, is_ordered = _baum_welch(source, objective, model, stopping), True
+            optimum, is_ordered = _baum_welch(source, objective, stopping), True
         else:
-            constraints = label_switching.OrderConstraints.of(
-                specification, source.representative(), prior
-            )
+            constraints = OrderConstraints.of(specification, source.representative(), prior)
             objective = replace(objective, groups=constraints.groups())
             optimum = search(source, specification, objective, generator(seed), stopping, n_starts)
-            is_ordered = label_switching.order_states(
-                optimum.run, constraints, stopping, key, states
-            )
+            is_ordered = order_states(optimum.run, constraints, stopping, key, states)
 
     # Report.
     result = fit_result(optimum, n_observations, tolerance, warnings)
@@ -158,17 +155,24 @@ def fit(
     return result
 
 
-def sequences_to_fit(
-    data: Data, initial: HMM | None, emissions: Any, transitions: Any
-) -> Sequences:
+def refit(fitted: Fit, data: Sequences) -> Fit:
+    """EM on other data, from the model of a fit and with its objective."""
+    source, initial = MemorySource(data), fitted._objective.without_zeros(fitted.model, 1e-3)
+    run = EMRun(source, fitted._objective, initial, accelerated=True)
+    run.require_possible()
+    run.advance(MAX_ITERATIONS, REFIT_TOLERANCE)
+    return fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE)
+
+
+def sequences_to_fit(data: Data, initial: HMM | None, family: Any, transitions: Any) -> Sequences:
     """Any form of data as `Sequences`, with the columns and covariates that the arguments name."""
     if isinstance(initial, HMM):
         return sequences_for(initial, data)
-    columns = None if isinstance(data, Sequences) else named_columns(emissions) or None
-    covariates = (*named_covariates(emissions), *operators.named_covariates(transitions))
+    columns = None if isinstance(data, Sequences) else named_columns(family) or None
+    covariates = (*named_covariates(family), *operators.named_covariates(transitions))
     sequences = as_sequences(data, columns, list(dict.fromkeys(covariates)))
     # With no model to say how many columns there are, whole numbers may be rows as well.
-    if isinstance(data, list | tuple) and not _is_categorical(emissions):
+    if isinstance(data, list | tuple) and not _is_categorical(family):
         refuse_likely_rows(data, sequences.values, sequences.lengths, whole_too=True)
     return sequences
 
@@ -180,7 +184,8 @@ def count_observations(source: Source, model: HMM) -> float:
     return n_observations
 
 
-def _check_options(method: str, n_starts: Any, max_iterations: int, tolerance: float) -> None:
+def _check_options(method: str, n_starts: Any, stopping: StoppingRule, prior: Any) -> None:
+    max_iterations, tolerance = stopping
     whole_number(max_iterations, option("max_iterations").rstrip("="))
     if n_starts is not None:
         whole_number(n_starts, option("n_starts").rstrip("="), 1, 100_000)
@@ -188,6 +193,10 @@ def _check_options(method: str, n_starts: Any, max_iterations: int, tolerance: f
         raise UnknownNameError("method", method, METHODS)
     if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
         raise ValueError(f"{option('tolerance').rstrip('=')} must be at least 0, not {tolerance!r}")
+    if not (isinstance(prior, Prior | None) or (isinstance(prior, str) and prior == "auto")):
+        raise ValueError(
+            f'prior must be "auto", None or such as Prior(transitions=1), not {prior!r:.60}'
+        )
 
 
 def _is_categorical(emissions: Any) -> bool:
@@ -222,28 +231,24 @@ def _refuse_with_initial(**arguments: Any) -> None:
             raise ValueError(f"{option(name)} has no meaning with {option('initial')}")
 
 
-def _unused_covariates(
-    model: HMM, data: Sequences, transitions: Any, has_initial: bool
-) -> list[FitWarning]:
+def _unused_covariates(model: HMM, data: Sequences, transitions: Any, is_given: bool) -> list[str]:
     """A warning that names them, or an error if nothing suggests that the caller meant it."""
     unused = listing(name for name in data.covariates if name not in model.covariates)
     if not unused or transitions == "matrix":
         return []
     is_regression = any(name.endswith(".slopes") for name in model.parameters())
-    if not (has_initial or transitions is not None or is_regression):
+    if not (is_given or transitions is not None or is_regression):
         raise ValueError(
             f"nothing in this model depends on the covariate(s) {unused}: use them with "
             f"{option('transitions', 'logit')} or {option('emissions', 'regression')}, or pass "
             f"{option('transitions', 'matrix')} to fit without them"
         )
-    return [FitWarning(f"Nothing in this model depends on the covariate(s) {unused}.")]
+    return [f"Nothing in this model depends on the covariate(s) {unused}."]
 
 
-def _baum_welch(
-    source: Source, objective: Objective, model: HMM, stopping: StoppingRule
-) -> SearchResult:
-    """Plain EM. The last iteration allowed needs only a score, which is faster than an E step."""
-    max_iterations, tolerance = stopping
+def _baum_welch(source: Source, objective: Objective, stopping: StoppingRule) -> SearchResult:
+    """Plain EM from the template. The last iteration allowed needs only a score, not an E step."""
+    model, (max_iterations, tolerance) = objective.template, stopping
     optimum = single_start(source, objective, model, StoppingRule(max_iterations - 1, tolerance))
     if max_iterations and optimum.run.remaining_gain > tolerance:
         optimum.run.step(is_last=True)

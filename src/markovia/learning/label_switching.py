@@ -7,6 +7,7 @@ the start and forbidden transitions come first. States that they leave exchangea
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -24,7 +25,6 @@ from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, observed_columns
-from markovia.inference.sources import Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.initialisation.outliers import is_surveyed_whole, worst_explained
 from markovia.learning.initialisation.search import StoppingRule
@@ -132,17 +132,15 @@ class OrderConstraints(NamedTuple):
         states, prior = specification.states, prior if isinstance(prior, Prior) else Prior()
         known = () if data.known_states is None else Labels.seen_in(data.known_states)
         start = np.ones(len(states)) if specification.start is None else specification.start
-        hard = [[at if state in known else -1 for at, state in enumerate(states)], start > 0]
+        known_at = [at if state in known else -1 for at, state in enumerate(states)]
+        hard: list[Any] = [known_at, start > 0]
         soft = [start, prior.start]
         (hard if np.ndim(prior.emissions) == 2 else soft).append(prior.emissions)
         counts = np.asarray(prior.transitions, np.float64)
         if counts.ndim and (counts != np.where(np.eye(len(counts)), *counts[0, [0, -1]])).any():
             soft.append(np.arange(len(states)))  # These pseudo-counts treat the states unequally.
-
-        def stacked(columns: list[Any]) -> Floats:
-            return np.column_stack([np.asarray(c, float) for c in columns if np.ndim(c)])
-
-        return cls(specification.allowed, stacked(hard), stacked(soft))
+        by_state = ([np.asarray(c, float) for c in kind if np.ndim(c)] for kind in (hard, soft))
+        return cls(specification.allowed, *map(np.column_stack, by_state))
 
     def groups(self, with_soft: bool = True) -> Ints:
         """(states,) equal for two states that are exchangeable: they can swap places."""
@@ -201,6 +199,24 @@ def order_states(
     return is_clear
 
 
+def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
+    """Match each state of a refit to that of `reference` which holds the same rows of `data`."""
+    from scipy.optimize import linear_sum_assignment
+
+    if (groups := fit._objective.groups) is None:
+        return fit
+    old, new = (model.posterior(data, unknown="missing") for model in (reference, fit.model))
+    _, order = linear_sum_assignment(np.where(groups[:, None] == groups, -old.T @ new, np.inf))
+    states = fit.model.states
+    renamed = {states[was]: states[now] for now, was in enumerate(order)}
+    return replace(
+        fit,
+        model=fit.model.reordered(order).replace(states=states),
+        unused_states=tuple(map(renamed.get, fit.unused_states)),
+        collapsed_states=tuple(map(renamed.get, fit.collapsed_states)),
+    )
+
+
 def _order_by_moments(
     run: EMRun, constraints: OrderConstraints, stopping: StoppingRule, key: SortKey | None
 ) -> bool:
@@ -208,7 +224,7 @@ def _order_by_moments(
     model, classes = run.model, constraints.classes()
     if key is None and len(set(classes)) == len(classes):
         return True
-    moments = _state_moments(model, run.source)
+    moments = _state_moments(run)
     keys = (key or SortKey()).of(model, moments)
     order, groups = constraints.sorting(keys[:, None], False), constraints.groups(with_soft=False)
     if key is not None and len(set(groups)) == len(order) and (np.diff(keys[order]) < 0).any():
@@ -245,8 +261,9 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
     return True
 
 
-def _state_moments(model: HMM, source: Source) -> Floats:
+def _state_moments(run: EMRun) -> Floats:
     """(2, states, columns) the mean and the variance of each state's observations."""
+    model, source = run.model, run.source
     data, steps = source.representative(), MAX_CELLS // model.n_states
     if data.n_steps > steps or not is_surveyed_whole(source):
         outliers = worst_explained(source, model)

@@ -8,7 +8,6 @@ MacDonald and Langrock (2016).
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -67,25 +66,6 @@ def standard_errors(
     if (is_unidentified & ~is_held).any():
         notes.append("The data does not determine some parameters; try fewer states.")
     return by_name(model, np.where(is_held | is_unidentified, np.nan, errors)), tuple(notes)
-
-
-def wald_intervals(
-    model: HMM, errors: dict[str, Floats], level: float
-) -> dict[str, tuple[Floats, Floats]]:
-    """Intervals that are symmetric on each parameter's unconstrained scale."""
-    z, domains = NormalDist().inv_cdf((1 + level) / 2), model.all_domains()
-    intervals = {}
-    for name, values in model.parameters().items():
-        bound, half_width = domains[name].bound, z * errors[name]
-        with np.errstate(invalid="ignore"):
-            intervals[name] = bound(values, -half_width), bound(values, half_width)
-    return intervals
-
-
-def check_level(level: float) -> None:
-    """Refuse a confidence level that is not a probability."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, as 0.95 does; it is {level!r}")
 
 
 def flattened(model: HMM) -> Floats:

@@ -66,11 +66,8 @@ class ModelPrior(NamedTuple):
 
     def log_density(self, model: HMM) -> float:
         """Up to a constant."""
-        return (
-            self.start.log_density(model)
-            + self.transitions.log_density(model.operator)
-            + self.emissions.log_density(model.emissions)
-        )
+        of_chain = self.start.log_density(model) + self.transitions.log_density(model.operator)
+        return of_chain + self.emissions.log_density(model.emissions)
 
     def added(self, model: HMM, statistics: SufficientStatistics) -> Statistics:
         """The data's sufficient statistics plus the pseudo-counts."""
@@ -79,27 +76,15 @@ class ModelPrior(NamedTuple):
         return add(statistics, (0, start, transitions, self.emissions.statistics(model.emissions)))
 
 
-def checked_prior(prior: Any) -> PriorChoice:
-    """The `prior=` of a fit."""
-    if not (isinstance(prior, Prior | None) or (isinstance(prior, str) and prior == "auto")):
-        raise ValueError(
-            f'prior must be "auto", None or such as Prior(transitions=1), not {prior!r:.60}'
-        )
-    return prior  # type: ignore[return-value]
-
-
 def weak_prior(model: HMM, encoded: EncodedData, learns_start: bool) -> ModelPrior:
     """The default prior, under which only what `model` forbids is impossible."""
     weights = encoded.data.weights
     # Weights that sum to 1, say, must not let the prior outweigh the data.
     unit = 1.0 if weights is None else min(float(weights[weights > 0].mean()), 1)
     start = Dirichlet(uniform_counts(model.start > 0, WEAK_START * unit), "start")
-    return ModelPrior(
-        start if learns_start else FLAT,
-        model.operator.weak_prior(encoded.design, WEAK * unit),
-        weak_prior_of(model.emissions, _evenly_spaced_rows(encoded, MAX_ROWS), WEAK * unit),
-        is_weak=True,
-    )
+    transitions = model.operator.weak_prior(encoded.design, WEAK * unit)
+    emissions = weak_prior_of(model.emissions, _evenly_spaced_rows(encoded, MAX_ROWS), WEAK * unit)
+    return ModelPrior(start if learns_start else FLAT, transitions, emissions, is_weak=True)
 
 
 def given_prior(prior: Prior, model: HMM, encoded: EncodedData) -> ModelPrior:
@@ -112,11 +97,9 @@ def given_prior(prior: Prior, model: HMM, encoded: EncodedData) -> ModelPrior:
             "a prior on transitions counts them step by step, which has no meaning where "
             "explicit durations say how long a state lasts"
         )
-    return ModelPrior(
-        Dirichlet(start, "start") if start.any() else FLAT,
-        model.operator.prior_from(transitions, encoded.design) if transitions.any() else FLAT,
-        _on_emissions(prior, model, encoded),
-    )
+    on_start = Dirichlet(start, "start") if start.any() else FLAT
+    on_chain = model.operator.prior_from(transitions, encoded.design) if transitions.any() else FLAT
+    return ModelPrior(on_start, on_chain, _on_emissions(prior, model, encoded))
 
 
 def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
@@ -125,12 +108,12 @@ def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
         given = EncodedData(model, prior.observations)
         values = given.values_at(np.arange(given.data.n_steps))
         weights = _counts(prior.emissions, "emissions", (count, len(values))).T
-        if not weights.any() or family.missing_rows(values).all():
+        is_seen = ~family.missing_rows(values)
+        if not (weights.any() and is_seen.any()):
             raise ValueError(
                 "the prior's observations count for nothing: they must not all be missing, "
                 "and need a weight, as in Prior(emissions=1, observations=...)"
             )
-        is_seen = ~family.missing_rows(values)
         return family.prior_from(np.asfortranarray(values[is_seen]), weights[is_seen])
     if hasattr(family, "symbols"):
         weights = _counts(prior.emissions, "emissions", (count, len(family.symbols))).T
@@ -141,7 +124,7 @@ def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
     if not (counts.any() and len(values)):
         return FLAT
     weights = np.tile(counts / len(values), (len(values), 1))
-    pooled = family.m_step(family.sufficient_statistics(values, np.ones_like(weights)), {})
+    pooled = family.reestimated(values, np.ones_like(weights))
     conjugate = pooled.prior_from(values, weights)
     if _rules_something_out(pooled):  # The data cannot stand in for what it never shows.
         return Product((conjugate, family.weak_prior(values, WEAK * min(counts.max(), 1))))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -104,12 +105,23 @@ class Fit(FitResult):
         return {name: errors.copy() for name, errors in self._errors_and_notes[0].items()}
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Floats, Floats]]:
-        """The lower and upper ends of a Wald interval for each parameter, by name."""
-        observed_information.check_level(level)
-        return observed_information.wald_intervals(self.model, self.standard_errors(), level)
+        """The lower and upper ends of a Wald interval for each parameter, by name.
 
-    def _require_regular(self) -> None:
-        """Refuse a fit whose uncertainty no method can estimate."""
+        They are symmetric on the parameter's unconstrained scale.
+        """
+        self._require_regular(level)
+        z, errors = NormalDist().inv_cdf((1 + level) / 2), self._errors_and_notes[0]
+        domains, intervals = self.model.all_domains(), {}
+        for name, values in self.model.parameters().items():
+            bound, half_width = domains[name].bound, z * errors[name]
+            with np.errstate(invalid="ignore"):
+                intervals[name] = bound(values, -half_width), bound(values, half_width)
+        return intervals
+
+    def _require_regular(self, level: float = 0.95) -> None:
+        """Refuse a fit, or a confidence level, for which no method gives an interval."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, as 0.95 does; it is {level!r}")
         self._source.require_unchanged()
         if self.collapsed_states:
             raise ValueError("a state of this fit collapsed, so standard errors are not defined")
@@ -134,37 +146,27 @@ class Fit(FitResult):
         return [*self.model._sections(), "\n".join((summary, *self.notes))]
 
     def __repr__(self) -> str:
-        return (
-            f"Fit({self.model.n_states} {self.family} states, "
-            f"log_likelihood={self.log_likelihood!r}, converged={self.converged})"
-        )
+        states = f"{self.model.n_states} {self.family} states"
+        return f"Fit({states}, log_likelihood={self.log_likelihood!r}, converged={self.converged})"
 
 
 def fit_result(
-    optimum: SearchResult,
-    n_observations: float,
-    tolerance: float,
-    warnings: Iterable[FitWarning] = (),
+    optimum: SearchResult, n_observations: float, tolerance: float, earlier: Iterable[str] = ()
 ) -> Fit:
-    """Check the run that a search ended with, and report it after any earlier `warnings`."""
+    """Check the run that a search ended with, and report it after any `earlier` warnings."""
     run = optimum.run
     model, converged = run.model, run.remaining_gain <= tolerance
     # The sufficient statistics of the iteration before the last serve as well, and save an E step.
-    iterate = next(
-        iterate for iterate in (run.current, *run.recent[::-1]) if iterate.statistics is not None
-    )
-    assert iterate.statistics is not None
-    diagnosis, occupancy = (
-        run.criterion.diagnosis(iterate.model, iterate.statistics),
-        iterate.statistics.emissions[1],
-    )
+    latest = run.current, *run.recent[::-1]
+    basis, statistics = next((at.model, at.statistics) for at in latest if at.statistics)
+    diagnosis, occupancy = run.criterion.diagnosis(basis, statistics), statistics.emissions[1]
     is_unused = occupancy < MIN_OCCUPANCY * min(occupancy.sum(), 1)
-    is_separated = iterate.model.operator.separated(iterate.statistics.transitions)
+    is_separated = basis.operator.separated(statistics.transitions)
     unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
     )
-    notes, warnings = [], [*warnings, *map(FitWarning, diagnosis.notes)]
+    notes, warnings = [], [FitWarning(text) for text in (*earlier, *diagnosis.notes)]
     if unused:
         notes.append(f"The state(s) {listing(unused)} hold no data, and are of no use; try fewer.")
     if collapsed:
@@ -181,10 +183,8 @@ def fit_result(
         )
         warnings.append(diagnostics.SeparationWarning(message))
     if not converged and tolerance:  # With no tolerance, the caller asked for every iteration.
-        message = (
-            f"EM did not converge in {run.n_iterations:,} iteration(s); "
-            f"raise {option('max_iterations').rstrip('=')}."
-        )
+        limit = option("max_iterations").rstrip("=")
+        message = f"EM did not converge in {run.n_iterations:,} iteration(s); raise {limit}."
         warnings.append(diagnostics.ConvergenceWarning(message))
     if optimum.is_cut_short:
         when = " while it was still improving" * optimum.was_improving

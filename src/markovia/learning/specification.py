@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -68,10 +67,6 @@ class ModelSpecification:
         """The start, if it is not to be learned."""
         self.template = self.model(family, np.ones(n_states), np.ones(self.allowed.shape))
         """A model in which nothing is impossible that the caller allows."""
-
-    @cached_property
-    def is_left_to_right(self) -> bool:
-        return len(self.states) > 1 and not np.tril(self.allowed, -1).any()
 
     def first_order(self) -> Self:
         """The same specification, but with a plain transition matrix."""

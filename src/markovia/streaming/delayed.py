@@ -1,65 +1,57 @@
 """What later rows of a stream say of earlier ones: fixed-lag smoothing and online Viterbi."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.engine import TransitionGraph
 from markovia.streaming import kernels
-
-
-class Rows(NamedTuple):
-    """Some rows of a stream, as the kernels take them."""
-
-    weights: Floats
-    """(rows, 4, edges) of the transitions into each row, or (1, 4, edges) for them all."""
-    log_emissions: Floats
-    """(rows, states)"""
-    log_filters: Floats
-    """(rows, expanded states)"""
+from markovia.streaming.kernels import Rows
 
 
 class FixedLagSmoother:
     """Each row's state probabilities, once `lag` more rows have come."""
 
     def __init__(self, graph: TransitionGraph, state_of: Ints, lag: int, varies: bool) -> None:
-        self.graph, self.state_of, self.lag = kernels.packed_graph(graph.reversed), state_of, lag
-        self.varies, self.work = varies, kernels.new_work(np.zeros(len(state_of)))
+        self.graph, self.n_states = kernels.packed_graph(graph.reversed, state_of), state_of[-1] + 1
+        self.lag, self.varies, self.work = lag, varies, kernels.new_work(np.zeros(len(state_of)))
         self.waiting: Rows | None = None
 
     def add(self, rows: Rows) -> Floats:
         """(rows, states) of those that have now waited long enough."""
+        weights, log_emissions, log_filters = rows
         if (old := self.waiting) is not None:
-            weights = np.concatenate((old.weights, rows.weights)) if self.varies else rows.weights
-            rows = Rows(weights, *map(np.concatenate, zip(old[1:], rows[1:], strict=True)))
-        ready = max(len(rows.log_filters) - self.lag, 0)
-        weights = rows.weights[ready:].copy() if self.varies else rows.weights
-        self.waiting = Rows(weights, rows[1][ready:].copy(), rows[2][ready:].copy())
-        return self._smoothed(rows, ready)
+            weights = np.concatenate((old[0], weights)) if self.varies else weights
+            log_emissions, log_filters = map(np.concatenate, zip(old[1:], rows[1:], strict=True))
+        ready = max(len(log_filters) - self.lag, 0)
+        later_weights = weights[ready:].copy() if self.varies else weights
+        self.waiting = later_weights, log_emissions[ready:].copy(), log_filters[ready:].copy()
+        return self._smoothed((weights, log_emissions, log_filters), ready)
 
     def pending(self) -> Floats:
         """(rows, states) of those that still wait, given all so far."""
         if self.waiting is None:
-            return np.empty((0, self.state_of[-1] + 1))
-        return self._smoothed(self.waiting, len(self.waiting.log_filters))
+            return np.empty((0, self.n_states))
+        return self._smoothed(self.waiting, len(self.waiting[-1]))
 
     def _smoothed(self, rows: Rows, count: int) -> Floats:
-        probabilities = np.empty((count, rows.log_emissions.shape[1]))
-        kernels.smooth(self.work, self.graph, self.state_of, tuple(rows), self.lag, probabilities)
+        probabilities = np.empty((count, self.n_states))
+        kernels.smooth(self.work, self.graph, rows, self.lag, probabilities)
         return probabilities
 
     def saved(self) -> list[Floats] | None:
         """A saved row of weights holds their logarithms, and then the weights themselves."""
-        if (rows := self.waiting) is None:
+        if self.waiting is None:
             return None
-        return [rows.weights[:, :2].reshape(len(rows.weights), -1), *rows[1:]]
+        weights, *logs = self.waiting
+        return [weights[:, :2].reshape(len(weights), -1), *logs]
 
     def restore(self, saved: Any) -> None:
         self.waiting = None
         if saved is not None:
             weights, *logs = map(np.array, saved)
-            self.waiting = Rows(kernels.packed_weights(np.hsplit(weights, 2)[0]), *logs)
+            self.waiting = kernels.packed_weights(np.hsplit(weights, 2)[0]), *logs
 
 
 class OnlineViterbi:
@@ -73,10 +65,8 @@ class OnlineViterbi:
 
     def add(self, rows: Rows, is_first: bool) -> Ints:
         """The states of the rows that have become certain."""
-        pointers = np.empty(rows.log_filters.shape, np.int64)
-        kernels.extend_paths(
-            self.work, is_first, self.graph, self.state_of, *rows[:2], self.roots, pointers
-        )
+        pointers = np.empty(rows[-1].shape, np.int64)
+        kernels.extend_paths(self.work, is_first, self.graph, rows, self.roots, pointers)
         survivors = np.flatnonzero(self.scores > -np.inf)
         oldest = self.state_of[self.roots[0, survivors]]
         must_wait = bool(self.undecided) and (oldest != oldest[0]).any()

@@ -2,13 +2,14 @@
 
 Between rows a message is held as logarithms. A call costs more for each array that it takes, so:
 
-- `graph` is the three arrays of `TransitionGraph.arrivals`, end to end;
+- `graph` is `state_of` and then the three arrays of `TransitionGraph.incoming`, end to end;
 - `weights` is (4, edges), the planes of the transitions in max-plus, scaled and extended form,
   and `row_weights` has that for each row, or once for them all;
 - `work` is (5, expanded states, 1): the message, the next one, then scaled and extended planes.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,23 +19,17 @@ from markovia.engine import TransitionGraph
 from markovia.engine.cpu.kernels.products import Edges, sum_into
 from markovia.engine.cpu.kernels.recursion import SAFE
 from markovia.engine.cpu.kernels.traceback import best_predecessor
-from markovia.engine.cpu.simd.operations import (
-    ONE_EXTENDED,
-    ONE_SCALED,
-    VECTOR,
-    WIDTH,
-    any_below,
-    from_log,
-    load_floats,
-    store,
-    to_log,
-)
+from markovia.engine.cpu.simd import operations as simd
 from markovia.engine.cpu.simd.semirings import Extended
 from markovia.engine.graph import to_planes
 
+Rows = tuple[Floats, ...]
+"""Some rows of a stream: their `row_weights`, their emission log-likelihoods (rows, states), and
+their log filters (rows, expanded states)."""
 
-def packed_graph(graph: TransitionGraph) -> Ints:
-    return np.concatenate(graph.incoming).astype(np.int64)
+
+def packed_graph(graph: TransitionGraph, state_of: Ints) -> Ints:
+    return np.concatenate((state_of, *graph.incoming)).astype(np.int64)
 
 
 def packed_weights(logs: Floats) -> Floats:
@@ -52,7 +47,13 @@ def new_work(log_message: Floats) -> Floats:
 @inlined
 def _edges(graph: Ints, planes: Floats) -> Edges:
     first, second = len(graph) - 2 * planes.shape[1], len(graph) - planes.shape[1]
-    return Edges(graph[:first], graph[first:second], graph[second:], planes)
+    bounds = graph[first // 2 : first]  # One entry longer than `state_of`.
+    return Edges(bounds, graph[first:second], graph[second:], planes)
+
+
+@inlined
+def _store_exp(kind: Any, logs: Floats, planes: Floats, state: int) -> None:
+    simd.store(simd.from_log(kind, simd.load_floats(kind, logs, state, 0)), planes, state, 0)
 
 
 @lean_kernel
@@ -63,22 +64,22 @@ def _predict(work: Floats, graph: Ints, weights: Floats) -> None:
     """
     logs, following, scaled, extended = work[0], work[1], work[2:3], work[3:]
     edges, extended_edges = _edges(graph, weights[1:2]), _edges(graph, weights[2:])
-    in_vectors = len(logs) - len(logs) % WIDTH
-    for state in range(0, in_vectors, WIDTH):
-        store(from_log(VECTOR, load_floats(VECTOR, logs, state, 0)), scaled, state, 0)
+    in_vectors = len(logs) - len(logs) % simd.WIDTH
+    for state in range(0, in_vectors, simd.WIDTH):
+        _store_exp(simd.VECTOR, logs, scaled, state)
     for state in range(in_vectors, len(logs)):
-        store(from_log(ONE_SCALED, load_floats(ONE_SCALED, logs, state, 0)), scaled, state, 0)
+        _store_exp(simd.ONE_SCALED, logs, scaled, state)
     for state in range(len(logs)):
-        total = sum_into(state, edges, ONE_SCALED, 0, scaled)
-        if not any_below(total, SAFE):
-            store(to_log(total), following, state, 0)
+        total = sum_into(state, edges, simd.ONE_SCALED, 0, scaled)
+        if not simd.any_below(total, SAFE):
+            simd.store(simd.to_log(total), following, state, 0)
             continue
         for edge in range(edges.bounds[state], edges.bounds[state + 1]):
             source = edges.sources[edge]
-            log = load_floats(ONE_SCALED, logs, source, 0)
-            store(from_log(ONE_EXTENDED, log), extended, source, 0)
-        exact = sum_into(state, extended_edges, ONE_EXTENDED, 0, extended)
-        store(to_log(exact), following, state, 0)
+            log = simd.load_floats(simd.ONE_SCALED, logs, source, 0)
+            simd.store(simd.from_log(simd.ONE_EXTENDED, log), extended, source, 0)
+        exact = sum_into(state, extended_edges, simd.ONE_EXTENDED, 0, extended)
+        simd.store(simd.to_log(exact), following, state, 0)
 
 
 @lean_kernel
@@ -89,8 +90,7 @@ def _normalise(logs: Floats, state_of: Ints, probabilities: Floats) -> float:
         largest = max(largest, logs[at])
     if largest == -math.inf:
         return largest
-    for state in range(len(probabilities)):
-        probabilities[state] = 0
+    probabilities[:] = 0
     for at in range(len(logs)):
         weight = math.exp(logs[at] - largest)
         probabilities[state_of[at]] += weight
@@ -105,24 +105,18 @@ def _normalise(logs: Floats, state_of: Ints, probabilities: Floats) -> float:
 
 @lean_kernel
 def filter_row(
-    work: Floats,
-    is_first: bool,
-    graph: Ints,
-    state_of: Ints,
-    weights: Floats,
-    log_emissions: Floats,
-    probabilities: Floats,
+    work: Floats, is_first: bool, graph: Ints, weights: Floats, logs: Floats, filtered: Floats
 ) -> float:
-    """One step of the forward filter, which at the first row holds the start.
+    """One step of the forward filter, from a row's emission `logs`. It begins as the start.
 
     Returns the row's log predictive probability. If that is not finite, the filter is unchanged.
     """
-    log_filter, joint = work[0, :, 0], work[1, :, 0]
+    log_filter, joint, state_of = work[0, :, 0], work[1, :, 0], graph[: work.shape[1]]
     if not is_first:
         _predict(work, graph, weights)
     for at in range(len(joint)):
-        joint[at] = (log_filter[at] if is_first else joint[at]) + log_emissions[state_of[at]]
-    score = _normalise(joint, state_of, probabilities)
+        joint[at] = (log_filter[at] if is_first else joint[at]) + logs[state_of[at]]
+    score = _normalise(joint, state_of, filtered)
     for at in range(len(joint) if math.isfinite(score) else 0):
         log_filter[at] = joint[at]
     return score
@@ -130,43 +124,27 @@ def filter_row(
 
 @lean_kernel
 def filter_rows(
-    work: Floats,
-    is_first: bool,
-    graph: Ints,
-    state_of: Ints,
-    rows: tuple[Floats, ...],
-    probabilities: Floats,
-    scores: Floats,
+    work: Floats, is_first: bool, graph: Ints, rows: Rows, filtered: Floats, scores: Floats
 ) -> int:
     """`filter_row` through `Rows`, filling in their filters. Returns how many were possible."""
     row_weights, log_emissions, log_filters = rows
     for row in range(len(scores)):
         weights, begins = row_weights[min(row, len(row_weights) - 1)], is_first and row == 0
-        scores[row] = filter_row(
-            work, begins, graph, state_of, weights, log_emissions[row], probabilities[row]
-        )
+        scores[row] = filter_row(work, begins, graph, weights, log_emissions[row], filtered[row])
         if not math.isfinite(scores[row]):
             return row
-        for at in range(len(state_of)):
+        for at in range(work.shape[1]):
             log_filters[row, at] = work[0, at, 0]
     return len(scores)
 
 
 @lean_kernel
-def smooth(
-    work: Floats,
-    reversed_graph: Ints,
-    state_of: Ints,
-    rows: tuple[Floats, ...],
-    lag: int,
-    probabilities: Floats,
-) -> None:
+def smooth(work: Floats, reversed_graph: Ints, rows: Rows, lag: int, smoothed: Floats) -> None:
     """Fixed-lag smoothing of the first `Rows`: the backward recursion over up to `lag` more."""
     row_weights, log_emissions, log_filters = rows
-    joint, backward = work[0, :, 0], work[1, :, 0]
-    for row in range(len(probabilities)):
-        for at in range(len(joint)):
-            backward[at] = 0
+    joint, backward, state_of = work[0, :, 0], work[1, :, 0], reversed_graph[: work.shape[1]]
+    for row in range(len(smoothed)):
+        backward[:] = 0
         for later in range(min(row + lag, len(log_filters) - 1), row, -1):
             largest = -math.inf
             for at in range(len(joint)):
@@ -177,26 +155,20 @@ def smooth(
             _predict(work, reversed_graph, row_weights[min(later, len(row_weights) - 1)])
         for at in range(len(joint)):
             backward[at] += log_filters[row, at]
-        _normalise(backward, state_of, probabilities[row])
+        _normalise(backward, state_of, smoothed[row])
 
 
 @lean_kernel
 def extend_paths(
-    work: Floats,
-    is_first: bool,
-    graph: Ints,
-    state_of: Ints,
-    row_weights: Floats,
-    log_emissions: Floats,
-    roots: Ints,
-    pointers: Ints,
+    work: Floats, is_first: bool, graph: Ints, rows: Rows, roots: Ints, pointers: Ints
 ) -> None:
     """Viterbi's recursion through some rows, with its scores as the message.
 
     `pointers` (rows, expanded states) get each state's best predecessor, and `roots[0]` the state
     of its best path at the oldest undecided row.
     """
-    scores, following = work[0, :, 0], work[1, :, 0]
+    row_weights, log_emissions, _ = rows
+    scores, following, state_of = work[0, :, 0], work[1, :, 0], graph[: work.shape[1]]
     for row in range(len(pointers)):
         edges, largest = _edges(graph, row_weights[min(row, len(row_weights) - 1), :1]), -math.inf
         for at in range(len(scores)):

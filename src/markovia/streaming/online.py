@@ -1,6 +1,7 @@
 """Online, or stepwise, EM (Cappé and Moulines, 2009; Liang and Klein, 2009)."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,26 @@ from markovia import engine
 from markovia.core.checks import numbers
 from markovia.core.errors import ObservationError
 from markovia.core.parameters import frozen_masks
+from markovia.core.statistics import Statistics, add
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.joining import continued
+from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData, sequences_for
 from markovia.learning.em.m_step import Objective
-from markovia.streaming.past import PRIOR_ROWS, PastRows, PastTransitions
+from markovia.transitions.base import Transitions
+from markovia.transitions.higher_order import HigherOrderTransitions
+from markovia.transitions.matrix import DenseMatrix, SparseMatrix
 
+PRIOR_ROWS = 10.0
+"""For each state, the observations that the initial model counts as."""
+_PSEUDO_ROWS = 200
+"""The rows that are sampled from it to stand for those."""
+_MAX_ROWS, _MAX_CELLS = 1 << 15, 1 << 21
+_ROWS_PER_PARAMETER = 100
+"""What an M step on transitions that are not plain counts waits for."""
 _WEIGHT_POWER = 3
 """By default the nth observation of a state has a weight of n to this power."""
 _SOFTNESS = 1e-9
@@ -86,7 +98,7 @@ class OnlineEM:
         if data.weights is not None:
             posterior *= np.repeat(data.weights, data.lengths)[:, None]
         values = encoded.values_at(np.arange(repeats, repeats + data.n_steps))
-        self._rows = self._rows or PastRows.from_prior(model, data)
+        self._rows = self._rows or PastRows(model, data)
         self._m_step(e_step(model, encoded, trellis), values, posterior)
         stop = whole.offsets[-1:]
         tail = whole.slice(np.maximum(stop - model.emissions.lags - 1, whole.offsets[-2]), stop)
@@ -95,7 +107,7 @@ class OnlineEM:
         return self.model
 
     def _m_step(self, batch: SufficientStatistics, values: Floats, posterior: Floats) -> None:
-        model, mass = self.model, posterior.sum(axis=0)
+        model, operator, mass = self.model, self.model.operator, posterior.sum(axis=0)
         # Each state has its own clock, so one that is long absent is not forgotten.
         if self.half_life is None:
             discount = (self._seen / (self._seen + mass)) ** _WEIGHT_POWER
@@ -104,22 +116,104 @@ class OnlineEM:
         self._seen, self._starts = self._seen + mass, self._starts + batch.start
         assert self._rows is not None
         emitted = self._rows.statistics(model.emissions, discount, values, posterior)
-        counted, step = self._transitions.statistics(
-            model.operator, discount, batch.transitions, mass
-        )
+        counted, step = self._transitions.statistics(operator, discount, batch.transitions, mass)
         running = batch._replace(start=self._starts, transitions=counted, emissions=emitted)
         new = self._objective.m_step(model, running)
-        changes: dict[str, Any] = {
-            "emissions": self._objective.without_zeros(new, _SOFTNESS).emissions
-        }
+        family = self._objective.without_zeros(new, _SOFTNESS).emissions
+        changes: dict[str, Any] = {"emissions": family}
         if step < 1:
-            old, best = model.operator.parameters(), new.operator.parameters()
+            old, best = operator.parameters(), new.operator.parameters()
             damped = {name: old[name] + step * (best[name] - old[name]) for name in old}
-            changes["transitions"] = model.operator.with_parameters(damped)
+            changes["transitions"] = operator.with_parameters(damped)
         self.model = new.replace(**changes)
 
     def __repr__(self) -> str:
         return f"OnlineEM(n_steps={self.n_steps}, half_life={self.half_life})"
+
+
+class PastRows:
+    """Encoded observations, each with its responsibilities as weights.
+
+    A family's statistics are taken about its present parameters, so those of the past cannot be
+    added to today's; rows can. Equal rows merge, which keeps symbols and counts exact. When there
+    are too many others, a stratified sample takes on their weight.
+    """
+
+    def __init__(self, model: HMM, data: Sequences) -> None:
+        """Begin with pseudo-observations from the model. They anchor a state until it occurs."""
+        family, rng, self.rng = model.emissions, np.random.default_rng(0), np.random.default_rng(0)
+        self.values, self.weights = np.empty((0, family.width)), np.empty((0, model.n_states))
+        self.size = min(_MAX_ROWS, max(_MAX_CELLS // (family.width + model.n_states), 1024))
+        states = np.arange(model.n_states).repeat(_PSEUDO_ROWS)
+        with suppress(ValueError):  # Not every family can be sampled.
+            usable = {n: c[c == c] for n, c in data.covariates.items() if n in family.covariates}
+            drawn = {name: rng.choice(column, len(states)) for name, column in usable.items()}
+            self.values = family.encode(Sequences(family.sample(states, rng, drawn), None, drawn))
+            self.weights = np.eye(model.n_states)[states] * PRIOR_ROWS / _PSEUDO_ROWS
+
+    def statistics(
+        self, family: Emissions, discount: Floats, values: Floats, weights: Floats
+    ) -> Statistics:
+        """The family's statistics of the discounted past and these new rows, which then join it."""
+        self.values = np.concatenate((self.values, values))
+        self.weights = np.concatenate((self.weights * discount, weights))
+        column_major = np.asfortranarray(self.values), np.asfortranarray(self.weights)
+        sums = family.sufficient_statistics(*column_major)
+        if family.discrete and self.values.shape[1] == 1:
+            distinct, which = np.unique(self.values[:, 0], return_inverse=True)
+            self.values = distinct[:, None]
+            self.weights = np.transpose([np.bincount(which, state) for state in self.weights.T])
+        elif len(self.values) > self.size:
+            self._thin()
+        return sums
+
+    def _thin(self) -> None:
+        """Keep about half, by systematic sampling with inverse-probability weights."""
+        order = np.lexsort((self.values[:, 0], self.weights.argmax(axis=1)))
+        mass = (self.weights / np.maximum(self.weights.sum(axis=0), 1e-300)).sum(axis=1)[order]
+        inclusion = np.minimum(mass * (self.size / 2 / mass.sum()), 1)
+        marks = np.floor(np.append(0, inclusion).cumsum() + self.rng.random())
+        chosen = np.flatnonzero(np.diff(marks))
+        self.values = self.values[order[chosen]]
+        self.weights = self.weights[order[chosen]] / inclusion[chosen, None]
+
+
+class PastTransitions:
+    """The expected transition counts, where they mean the same under any parameters.
+
+    Any other operator gathers statistics over several batches at fixed parameters, and then takes
+    a damped step towards their M step.
+    """
+
+    def __init__(self, operator: Transitions) -> None:
+        self.sums: Statistics = None
+        self.weight, self.gathered = PRIOR_ROWS * operator.n_states, 0.0
+        self.is_counted = isinstance(operator, DenseMatrix | SparseMatrix | HigherOrderTransitions)
+        if self.is_counted:
+            weights = operator.weights(None)
+            assert not callable(weights.log_weights)
+            self.sources = operator.states_of(weights.graph.sources)
+            self.sums = self.prior = PRIOR_ROWS * np.exp(weights.log_weights)
+
+    def statistics(
+        self, operator: Transitions, discount: Floats, new: Statistics, mass: Floats
+    ) -> tuple[Statistics, float]:
+        """Add a batch in which each state had this `mass`.
+
+        Returns the statistics for an M step, or None while it must wait, and its step size.
+        """
+        if self.is_counted:
+            self.sums = self.sums * discount[self.sources] + new
+            return self.sums + 1e-9 * self.prior, 1.0
+        self.sums, self.gathered = add(self.sums, new), self.gathered + mass.sum()
+        self.weight *= discount.prod() ** (1 / len(discount))
+        n_parameters = sum(values.size for values in operator.parameters().values())
+        if self.gathered < _ROWS_PER_PARAMETER * n_parameters:
+            return None, 1.0
+        self.weight += self.gathered
+        sums, step_size = self.sums, min(self.gathered / self.weight, 0.9)
+        self.sums, self.gathered = None, 0.0
+        return sums, step_size
 
 
 def _reexpanded(message: Floats, old: Ints | None, new: Ints | None) -> Floats:

@@ -1,8 +1,7 @@
 """A stream's saved state, the few rows that it must remember, and new rows as `Sequences`."""
 
-import math
 from collections.abc import Mapping
-from numbers import Real
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import model_columns, observed_columns, sequences_for
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class StreamState(Value):
     """What `Stream.state` returns, and `Stream.resume` takes."""
 
@@ -33,18 +33,8 @@ class StreamState(Value):
     log_likelihood: float
     memory: list[Any]
 
-    def __init__(
-        self,
-        model: HMM,
-        lag: int,
-        decode: bool,
-        unknown: str,
-        n_steps: int,
-        log_likelihood: float,
-        memory: list[Any],
-    ) -> None:
-        self._set(model=model, lag=lag, decode=decode, unknown=unknown, memory=memory)
-        self._set(n_steps=whole_number(n_steps, "n_steps"), log_likelihood=log_likelihood)
+    def __post_init__(self) -> None:
+        self._set(n_steps=whole_number(self.n_steps, "n_steps"))
 
 
 class RecentRows:
@@ -136,12 +126,4 @@ def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None
         raise ValueError(
             f"an observation has {count} value(s), not shape {values.shape}; extend takes many"
         )
-    # The resolver takes only finite numbers. The model judges any others, as it does in a batch.
-    as_is = {n: [given[n]] for n in model.covariates if n in given and not _is_finite(given[n])}
-    finite = [name for name in model.covariates if name not in as_is]
-    resolved = resolve_covariates(given, finite, (1,))
-    return Sequences(values[None], None, resolved | as_is)
-
-
-def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
+    return Sequences(values[None], None, resolve_covariates(given, model.covariates, (1,)))

@@ -1,8 +1,8 @@
 """The forward filter of an HMM, on observations that arrive one by one or in batches."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,17 +12,25 @@ from markovia.core.errors import ObservationError
 from markovia.core.types import Array, Data, Floats
 from markovia.core.value import Value
 from markovia.data import Sequences
+from markovia.emissions.gaussian.family import Gaussian
+from markovia.emissions.gaussian.kernels import row_densities
+from markovia.emissions.gaussian.moments import density_terms
 from markovia.hmm.model import HMM
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, check_unknown
 from markovia.streaming import kernels
-from markovia.streaming.delayed import FixedLagSmoother, OnlineViterbi, Rows
-from markovia.streaming.densities import fast_densities
+from markovia.streaming.delayed import FixedLagSmoother, OnlineViterbi
 from markovia.streaming.recent import RecentRows, StreamState, one_row, one_sequence
 
 MAX_CELLS = 1 << 18
 """The most numbers in a table, while a batch is worked through."""
 _MAX_LAG = 100_000
+_MAX_MEMOISED = 1 << 20
+"""Densities, in the table of symbols and counts that have been seen."""
+
+FastDensities = Callable[[Any], Floats | None]
+"""A fast path from one observation to its emission log-likelihoods (states,), which the next call
+may overwrite. It gives None if the general path must be taken."""
 
 
 class Update(NamedTuple):
@@ -44,8 +52,8 @@ class Stream:
     An observation that is invalid or impossible raises an error, and leaves the stream as it was.
 
     Args:
-        lag: for fixed-lag smoothing; also give part row's probabilities after so many more rows.
-        decode: also give Viterbi's path, part state as soon as it is certain.
+        lag: for fixed-lag smoothing; also give each row's probabilities after so many more rows.
+        decode: also give Viterbi's path, each state as soon as it is certain.
         unknown: what to do with a symbol that the model lacks, as in `HMM.log_likelihood`.
 
     >>> from markovia.examples.textbook import seaweed
@@ -72,7 +80,7 @@ class Stream:
         log_start = operator.log_start(model.start)
         graph, logs = transitions.graph, transitions.log_weights
         state_of = np.arange(count) if operator.state_of is None else np.array(operator.state_of)
-        self._graph, self._state_of = kernels.packed_graph(graph), state_of
+        self._graph, self._state_of = kernels.packed_graph(graph, state_of), state_of
         self._work = kernels.new_work(log_start)
         self._log_filter = self._work[0, :, 0]
         varies = callable(logs)
@@ -82,7 +90,11 @@ class Stream:
         self._decoder = OnlineViterbi(self._graph, state_of, log_start) if decode else None
         self._no_rows = np.empty((0, count)), model.states.take(np.empty(0, np.int64))
         needs_context = bool(varies or model.emissions.lags or model.covariates)
-        self._densities = None if needs_context else fast_densities(model, unknown)
+        self._densities: FastDensities | None = None
+        if not needs_context and type(model.emissions) is Gaussian:
+            self._densities = _gaussian_densities(model.emissions)
+        elif not needs_context and model.emissions.n_columns == 1:
+            self._densities = _memoised_densities(model, unknown)
         self._recent = RecentRows(model, needs_context)
 
     def update(self, observation: Any, covariates: Mapping[str, float] | None = None) -> Update:
@@ -91,16 +103,14 @@ class Stream:
         None or NaN is a missing one. A mapping may hold the covariates too.
         """
         if self._densities is not None and (logs := self._densities(observation)) is not None:
-            filtered, is_first = np.empty(len(logs)), not self.n_steps
-            score = kernels.filter_row(
-                self._work, is_first, self._graph, self._state_of, self._weights, logs, filtered
-            )
+            filtered, is_first, weights = np.empty(len(logs)), not self.n_steps, self._weights
+            score = kernels.filter_row(self._work, is_first, self._graph, weights, logs, filtered)
             if math.isfinite(score):
                 self.n_steps += 1
                 self.log_likelihood += score
                 if not (self.lag or self.decodes):
                     return Update(filtered, -score, *self._no_rows)
-                rows = Rows(self._weights[None], logs[None], self._log_filter[None])
+                rows = weights[None], logs[None], self._log_filter[None]
                 return Update(filtered, -score, *self._delayed(rows, is_first))
         batch = self.extend(one_row(self.model, observation, covariates))
         return Update(batch.probabilities[0], float(batch.surprise[0]), *batch[2:])
@@ -133,24 +143,22 @@ class Stream:
         trellis = replace(encoded.trellis(model), state_of=None)
         new = np.arange(trellis.offsets[-1] - count, trellis.offsets[-1])
         logs = trellis.transitions.log_weights
-        rows = Rows(
-            kernels.packed_weights(logs(new)) if callable(logs) else self._weights[None],
-            np.array(trellis.log_emissions_at(new), np.float64, order="C"),
-            np.empty((count, len(self._state_of))),
-        )
-        filtered, scores = np.empty(rows.log_emissions.shape), np.empty(count)
-        n_possible = kernels.filter_rows(
-            self._work.copy(), is_first, self._graph, self._state_of, tuple(rows), filtered, scores
-        )
+        weights = kernels.packed_weights(logs(new)) if callable(logs) else self._weights[None]
+        log_emissions = np.array(trellis.log_emissions_at(new), np.float64, order="C")
+        log_filters = np.empty((count, len(self._state_of)))
+        rows = weights, log_emissions, log_filters
+        filtered, scores = np.empty(log_emissions.shape), np.empty(count)
+        work = self._work.copy()  # An impossible row must leave the stream as it was.
+        n_possible = kernels.filter_rows(work, is_first, self._graph, rows, filtered, scores)
         if n_possible < count:
             step = self.n_steps + n_possible
             raise ObservationError(step, "the data becomes impossible under this model")
-        self._recent.keep(whole, rows.log_filters)
-        self._log_filter[:], self.n_steps = rows.log_filters[-1], self.n_steps + count
+        self._recent.keep(whole, log_filters)
+        self._log_filter[:], self.n_steps = log_filters[-1], self.n_steps + count
         self.log_likelihood += float(scores.sum())
         return Update(filtered, -scores, *self._delayed(rows, is_first))
 
-    def _delayed(self, rows: Rows, is_first: bool) -> tuple[Floats, Array]:
+    def _delayed(self, rows: kernels.Rows, is_first: bool) -> tuple[Floats, Array]:
         smoothed, decided = self._no_rows
         if self._smoother is not None:
             smoothed = self._smoother.add(rows)
@@ -215,6 +223,7 @@ class Stream:
         return f"Stream(n_steps={self.n_steps}, log_likelihood={self.log_likelihood!r})"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Watched(Value):
     """The saved state of `markovia watch`: a stream for each sequence, and their one model."""
 
@@ -222,9 +231,6 @@ class Watched(Value):
     lag: int
     decode: bool
     streams: dict[str, list[Any]]
-
-    def __init__(self, model: HMM, lag: int, decode: bool, streams: dict[str, list[Any]]) -> None:
-        self._set(model=model, lag=lag, decode=decode, streams=streams)
 
     @classmethod
     def of(cls, streams: Mapping[str, Stream]) -> Self:
@@ -235,3 +241,51 @@ class Watched(Value):
     def resumed(self, unknown: str) -> dict[str, Stream]:
         shared = self.model, self.lag, self.decode, unknown
         return {n: Stream.resume(StreamState(*shared, *saved)) for n, saved in self.streams.items()}
+
+
+def _memoised_densities(model: HMM, unknown: str) -> FastDensities:
+    memo: dict[Any, Floats] = {}
+    capacity, first = _MAX_MEMOISED // model.n_states // 8, np.zeros(1, np.int64)
+
+    def densities(observation: Any) -> Floats | None:
+        try:
+            return memo[observation]
+        except TypeError:
+            return None
+        except KeyError:
+            if isinstance(observation, tuple) or observation != observation:
+                return None
+        try:
+            encoded = EncodedData(model, Sequences([observation]), unknown)
+        except ValueError:
+            return None
+        logs = np.ascontiguousarray(model.emissions.log_likelihoods(encoded.values_at(first))[0])
+        if model.emissions.discrete and len(memo) < capacity:
+            memo[observation] = logs
+        return logs
+
+    return densities
+
+
+def _gaussian_densities(family: Gaussian) -> FastDensities:
+    states, columns = family.n_states, family.n_columns
+    covariances = np.broadcast_to(family.covariances, (states, columns, columns))
+    terms = density_terms(family.means.reshape(states, -1), covariances)
+    work, column = np.empty((2, columns, 1)), np.empty((states, 1))
+    point, logs, shape = work[0, :, 0], column[:, 0], (columns,)
+
+    def densities(observation: Any) -> Floats | None:
+        if columns == 1 and isinstance(observation, float | int):
+            point[0] = observation
+        elif type(observation) is np.ndarray and observation.dtype.kind in "fi":
+            if observation.shape != shape:
+                return None
+            point[:] = observation
+        elif type(observation) in (list, tuple) and [*map(type, observation)] == [float] * columns:
+            point[:] = observation
+        else:
+            return None
+        row_densities(work, terms, column)  # A missing entry gives NaN, which the filter refuses.
+        return logs
+
+    return densities

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from markovia.core import progress
 from markovia.core.parameters import Coordinates
 from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
@@ -51,9 +52,7 @@ class EMRun:
     ) -> None:
         self.source, self.criterion = source, criterion
         self.current = self._evaluated(criterion.completed(model))
-        if (
-            self.objective == -math.inf < self.current.log_likelihood
-        ):  # Only the prior rules it out.
+        if self.objective == -math.inf < self.current.log_likelihood:  # The prior rules it out.
             self.current = self._evaluated(criterion.m_step(self.model, self.statistics))
         # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
         self.accelerated = accelerated and not (criterion.best_path or self.diagnosis().notes)
@@ -64,9 +63,9 @@ class EMRun:
         """The iterates since the last extrapolation."""
         self.step_bound = 4.0
         """The bound on SQUAREM's step length."""
-        register_run(self)
         self.momentum_origin, self.momentum = self.model, 1.0
         """The model at the last momentum step, and the next one's multiple of the change since."""
+        register_run(self)
 
     @property
     def model(self) -> HMM:
@@ -96,16 +95,22 @@ class EMRun:
     def diagnosis(self) -> Diagnosis:
         return self.criterion.diagnosis(self.model, self.statistics)
 
-    def advance(
-        self, steps: int, tolerance: float, watch: Callable[["EMRun"], None] | None = None
-    ) -> None:
+    def rank(self) -> tuple[bool, float]:
+        """Whether the run is sound, and its objective. A collapsed run loses to any sound one."""
+        is_sound = self.objective > -math.inf
+        if is_sound and self.current.statistics is not None:
+            is_sound = not self.diagnosis().collapsed.any()
+        return is_sound, self.objective
+
+    def advance(self, steps: int, tolerance: float, reports: bool = False) -> None:
         """Take up to so many steps, until less than `tolerance` remains to be gained."""
         for _ in range(steps):
             if self.remaining_gain <= tolerance or self.objective == -math.inf:
                 return
             self.step()
-            if watch is not None:
-                watch(self)
+            if reports:
+                reached = f"log-likelihood {self.objective:.4f}"
+                progress.report(f"Iteration {self.n_iterations}: {reached}")
 
     def step(self, is_last: bool = False) -> None:
         """One iteration. The last needs only a score, not a whole E step."""
@@ -118,7 +123,8 @@ class EMRun:
         if not candidate.objective >= before.objective - 100 * noise:
             candidate = self._halved(proposal)
         gain = candidate.objective - before.objective
-        self._record(candidate if gain >= -100 * noise else before)
+        self.current = candidate if gain >= -100 * noise else before
+        self.history.append(self.objective)
         self.recent = [*self.recent[-2:], self.current]
         if gain <= noise:
             self.remaining_gain = 0
@@ -133,18 +139,12 @@ class EMRun:
         self.current = self._evaluated(model)
         self.history[-1], self.recent = self.objective, [self.current]
 
-    def _record(self, current: Iterate) -> None:
-        self.current = current
-        self.history.append(current.objective)
-
     def _evaluated(self, model: HMM, only_score: bool = False) -> Iterate:
         source, best_path = self.source, self.criterion.best_path
         if only_score and not best_path:
-            statistics, score = None, cached(source, model, "score", lambda: source.score(model))
+            statistics, score = None, cached(source, model, "score", source.score)
         else:
-            statistics = cached(
-                source, model, f"{best_path=}", lambda: source.e_step(model, best_path)
-            )
+            statistics = cached(source, model, f"{best_path=}", source.e_step, best_path)
             score = statistics.log_likelihood
         return Iterate(model, self.criterion.objective(model, score), score, statistics)
 
@@ -177,9 +177,8 @@ class EMRun:
             return False
         coordinates = self.criterion.coordinates(third.model)
         a, b, c = (coordinates.vector(current.model) for current in (first, second, third))
-        if not self._accept_step(
-            coordinates, c, a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a), 1
-        ):
+        change = a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
+        if not self._accept_step(coordinates, change, em_steps=1):
             self.step_bound = max(length / 4, 2)
             return False
         self.step_bound *= 4 if length == self.step_bound else 1
@@ -192,28 +191,21 @@ class EMRun:
         if self.n_iterations < 3 * MOMENTUM_INTERVAL:  # Most runs are over by then.
             return False
         coordinates = self.criterion.coordinates(self.model)
-        here = coordinates.vector(self.model)
-        is_accepted = self._accept_step(
-            coordinates, here, self.momentum * (here - coordinates.vector(earlier)), 2
-        )
+        change = self.momentum * (coordinates.vector(self.model) - coordinates.vector(earlier))
+        is_accepted = self._accept_step(coordinates, change, em_steps=2)
         self.momentum = min(self.momentum * 1.5, 8) if is_accepted else max(self.momentum / 3, 0.25)
         return is_accepted
 
-    def _accept_step(
-        self, coordinates: Coordinates, here: Floats, change: Floats, em_steps: int
-    ) -> bool:
+    def _accept_step(self, coordinates: Coordinates, change: Floats, em_steps: int) -> bool:
         """Accept a step that raises the objective, at once or after up to so many EM steps."""
-        strides = coordinates.strides()
-        candidate = self._tried(
-            coordinates.at, here + np.minimum(np.maximum(change, -strides), strides)
-        )
+        here, strides = coordinates.vector(self.model), coordinates.strides()
+        candidate = self._tried(coordinates.at, here + change.clip(-strides, strides))
         for _ in range(em_steps):
             if -math.inf < candidate.objective < self.objective:
-                candidate = self._tried(
-                    self.criterion.m_step, candidate.model, candidate.statistics
-                )
+                model, _, _, statistics = candidate
+                candidate = self._tried(self.criterion.m_step, model, statistics)
         if not candidate.objective > self.objective:
             return False
-        self._record(candidate)
-        self.recent = [candidate]
+        self.current, self.recent = candidate, [candidate]
+        self.history.append(self.objective)
         return True

@@ -17,11 +17,7 @@ from markovia.core.types import Ints
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
-from markovia.learning.em.stationary import (
-    stationary_start,
-    with_start_counted,
-    with_stationary_start,
-)
+from markovia.learning.em.stationary import stationary_start, with_start_counted
 from markovia.learning.priors import ModelPrior
 from markovia.transitions.start import Start
 
@@ -69,7 +65,9 @@ class Objective:
 
     def completed(self, model: HMM) -> HMM:
         """The model with the parameters that follow from others."""
-        return with_stationary_start(model) if self.stationary else model
+        if not self.stationary:
+            return model
+        return model.rebuilt({"start": stationary_start(model.operator, model.states)}, {})
 
     def objective(self, model: HMM, log_likelihood: float) -> float:
         """The log-likelihood plus the log prior."""
@@ -79,28 +77,24 @@ class Objective:
         """A weak prior bounds the likelihood of a collapsed state, but must not hide it."""
         if statistics.emissions is None:
             return Diagnosis(np.zeros(model.n_states, bool))
-        collapsed, notes = model.emissions.diagnose(*statistics.emissions)
+        family, sums = model.emissions, statistics.emissions
+        collapsed, notes = family.diagnose(*sums)
         if self.prior and self.prior.is_weak:
-            collapsed = collapsed | self.prior.emissions.collapsed(
-                model.emissions, statistics.emissions
-            )
+            collapsed = collapsed | self.prior.emissions.collapsed(family, sums)
         return Diagnosis(collapsed, notes)
 
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
         """The next model of EM, from the E step of `model`."""
-        _, start, transitions, emissions = (
-            self.prior.added(model, statistics) if self.prior else statistics
-        )
+        with_prior = self.prior.added(model, statistics) if self.prior else statistics
+        _, start, transitions, emissions = with_prior
         frozen, operator = self.frozen, model.operator
         if self.stationary:
             transitions = with_start_counted(model, transitions, start)
         if transitions is not None:
             operator = operator.m_step(transitions, within("transitions", frozen))
-        components = {
-            "start": Start(stationary_start(operator, model.states))
-            if self.stationary
-            else model.start_model.m_step(start, frozen),
-            "transitions": operator,
-            "emissions": model.emissions.m_step(emissions, within("emissions", frozen)),
-        }
-        return model.rebuilt({}, components)
+        family = model.emissions.m_step(emissions, within("emissions", frozen))
+        if self.stationary:
+            start = Start(stationary_start(operator, model.states))
+        else:
+            start = model.start_model.m_step(start, frozen)
+        return model.rebuilt({}, {"start": start, "transitions": operator, "emissions": family})

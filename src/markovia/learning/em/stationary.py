@@ -12,11 +12,6 @@ from markovia.transitions.base import Transitions
 from markovia.transitions.matrix import DenseMatrix
 
 
-def with_stationary_start(model: HMM) -> HMM:
-    """The model with the start that its transitions imply."""
-    return model.rebuilt({"start": stationary_start(model.operator, model.states)}, {})
-
-
 def stationary_start(operator: Transitions, states: Labels) -> Floats:
     """(states,) the distribution that these transitions leave unchanged."""
     if not isinstance(operator, DenseMatrix):

@@ -1,4 +1,1 @@
-"""Evaluating fits: model `selection`, the `backtest`, and the `uncertainty` of the estimates.
-
-That comes from the observed `wald` or the `bootstrap`. `refits` carries a fit to new data.
-"""
+"""Evaluating fits: model selection, backtests, and the uncertainty of the estimates."""

@@ -15,9 +15,8 @@ from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.hmm.model import HMM
 from markovia.learning import diagnostics
-from markovia.learning.evaluation.refits import aligned, refit
-from markovia.learning.fitting import fit, sequences_to_fit
-from markovia.learning.label_switching import StateOrderError
+from markovia.learning.fitting import fit, refit, sequences_to_fit
+from markovia.learning.label_switching import StateOrderError, aligned
 from markovia.learning.result import Fit
 
 UNSEEN_PROBABILITY = 1e-12
@@ -124,8 +123,9 @@ def _refitted_models(
         progress.report(f"Refitting at step {step:,} of {data.n_steps:,}")
         window, current = data.slice(begin, step), None
         if last is not None and step - searched_at < NEW_FRACTION * (step - begin):
-            current = _warm_start(last, window)
-        if current is None:
+            with suppress(ValueError):  # The window has a new symbol, say.
+                current = refit(last, window)
+        if current is None or current.collapsed_states:
             current, searched_at = _cold_start(window, options, last), step
         last = current if last is None else aligned(current, last.model, last_window)
         last_window = window
@@ -145,11 +145,3 @@ def _cold_start(window: Sequences, options: dict[str, Any], last: Fit | None) ->
         if last is None:
             raise
         return replace(error.fit, model=error.fit.model.replace(states=last.model.states))
-
-
-def _warm_start(last: Fit, window: Sequences) -> Fit | None:
-    """EM from the last fit. None if a state collapses, or the data has a new symbol, say."""
-    with suppress(ValueError):
-        m_step = refit(last, window)
-        return None if m_step.collapsed_states else m_step
-    return None

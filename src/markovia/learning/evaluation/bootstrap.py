@@ -10,8 +10,9 @@ from markovia.data import Sequences
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for
 from markovia.inference.sources import MemorySource
-from markovia.learning.evaluation.refits import aligned, refit
 from markovia.learning.evaluation.uncertainty import Uncertainty, check_fit
+from markovia.learning.fitting import refit
+from markovia.learning.label_switching import aligned
 from markovia.learning.observed_information import by_name, flattened
 from markovia.learning.result import Fit
 

@@ -119,10 +119,8 @@ def select(
         return total
 
     fits = {count: fitted(data, count) for count in counts}
-    criteria = {
-        name: np.array([getattr(result, name) for result in fits.values()])
-        for name in ("aic", "bic", "icl")
-    }
+    aic, bic, icl = np.array([(each.aic, each.bic, each.icl) for each in fits.values()]).T
+    criteria = {"aic": aic, "bic": bic, "icl": icl}
     if validates:
         criteria["held_out"] = np.array(list(map(cross_validated, counts)))
     elif held_out is not None:

@@ -1,6 +1,6 @@
 """`Uncertainty`: the table of standard errors and intervals, whichever method gave them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from markovia.core.display import Displayed, Table
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
-from markovia.learning.observed_information import check_level
 from markovia.learning.result import Fit
 
 
@@ -36,17 +35,15 @@ class Uncertainty(Displayed):
     def estimates(self) -> dict[str, Floats]:
         return self.model.parameters()
 
-    def _entries(self) -> Iterator[tuple[str, list[float]]]:
+    def _sections(self) -> list[str | Table]:
+        names, cells = [], []
         for name, values in self.estimates.items():
             axes = index_labels(self.model, name, values.shape)
+            columns = values, self.errors[name], self.lower[name], self.upper[name]
             for at in np.ndindex(values.shape):
                 place = ", ".join(str(axis[index]) for axis, index in zip(axes, at, strict=True))
-                cells = values, self.errors[name], self.lower[name], self.upper[name]
-                row = [column.item(at) for column in cells]
-                yield f"{name.removesuffix('.probabilities')}[{place}]", row
-
-    def _sections(self) -> list[str | Table]:
-        names, cells = zip(*self._entries(), strict=True)
+                names.append(f"{name.removesuffix('.probabilities')}[{place}]")
+                cells.append([column.item(at) for column in columns])
         tail = 50 * (1 - self.level)
         headings = "estimate", "standard error", f"{tail:.3g}%", f"{100 - tail:.4g}%"
         return [Table("", names, headings, cells, whole=True), *self.notes]
@@ -71,5 +68,4 @@ def check_fit(fit: Fit, level: float) -> None:
     """Refuse arguments for which no interval is defined."""
     if not isinstance(fit, Fit):
         raise ValueError(f"pass the result of fit(), not {type(fit).__name__}")
-    check_level(level)
-    fit._require_regular()
+    fit._require_regular(level)

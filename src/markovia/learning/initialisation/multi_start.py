@@ -3,7 +3,6 @@
 As with the short runs of Biernacki, Celeux and Govaert (2003), little time goes to weak starts.
 """
 
-import math
 from collections.abc import Iterable
 
 from markovia.core import progress
@@ -25,11 +24,6 @@ N_OPTIMA = 4
 """The local optima that are kept."""
 
 
-def rank(run: EMRun) -> tuple[bool, float]:
-    """Whether the run is sound, and its objective. So a collapsed run loses to any sound one."""
-    return run.objective > -math.inf and not run.diagnosis().collapsed.any(), run.objective
-
-
 class MultiStart:
     """The best local optima on some data, from all the starts tried so far."""
 
@@ -49,7 +43,7 @@ class MultiStart:
         while survivors:
             for run in survivors:
                 run.advance(min(round_end, self.max_iterations) - run.n_iterations, TOLERANCE)
-            ranks = {run: rank(run) for run in (*self.optima, *survivors)}
+            ranks = {run: run.rank() for run in (*self.optima, *survivors)}
             self.optima = _distinct(sorted(ranks, key=ranks.__getitem__, reverse=True))[:N_OPTIMA]
             best, count = self.optima[0], len(self.reached) + len(runs)
             progress.report(f"Tried {count} starts: the best has reached {best.objective:.2f}")

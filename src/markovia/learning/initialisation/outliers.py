@@ -21,17 +21,15 @@ MAX_CELLS = 1 << 21
 
 def is_surveyed_whole(source: Source) -> bool:
     """Whether `source.representative()` is all of the data."""
-    return (
-        isinstance(source, MemorySource) or source.chunks.n_steps == source.representative().n_steps
-    )
+    n_steps = source.representative().n_steps
+    return isinstance(source, MemorySource) or source.chunks.n_steps == n_steps
 
 
 def worst_explained(source: Source, model: HMM) -> Ints:
     """Steps in and around the slices of all the data that `model` explains worst."""
     size = max(MAX_CELLS // model.operator.n_expanded, 1024)
-    chunks = (
-        MemoryChunks(source.representative(), size) if is_surveyed_whole(source) else source.chunks
-    )
+    survey = source.representative()
+    chunks = MemoryChunks(survey, size) if is_surveyed_whole(source) else source.chunks
     messages = BoundaryMessages(chunks, model)
     messages.settle()
     entries = {at: (messages.entry(at),) for at in range(chunks.n_chunks)}

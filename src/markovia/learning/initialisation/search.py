@@ -7,7 +7,7 @@ The effort is counted in operations, not seconds, so a seed gives the same fit o
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core import progress
 from markovia.core.priors import FLAT
 from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
@@ -23,7 +22,7 @@ from markovia.hmm.model import HMM
 from markovia.inference.sources import MemorySource, Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.em.m_step import Objective
-from markovia.learning.initialisation.multi_start import PLATEAU, SAME_OPTIMUM, MultiStart, rank
+from markovia.learning.initialisation.multi_start import PLATEAU, SAME_OPTIMUM, MultiStart
 from markovia.learning.initialisation.outliers import worst_explained
 from markovia.learning.initialisation.starts import Initialiser
 from markovia.learning.specification import ModelSpecification
@@ -58,22 +57,13 @@ class SearchResult(NamedTuple):
     """Whether it did so while split-and-merge still found better optima."""
 
 
-def _report(run: EMRun) -> None:
-    progress.report(f"Iteration {run.n_iterations}: log-likelihood {run.objective:.4f}")
-
-
 def single_start(
-    source: Source,
-    objective: Objective,
-    model: HMM,
-    stopping: StoppingRule,
-    accelerated: bool = False,
-    watch: Callable[[EMRun], None] | None = _report,
+    source: Source, objective: Objective, model: HMM, rule: StoppingRule, accelerated: bool = False
 ) -> SearchResult:
     """EM from one initial model, with no search."""
     run = EMRun(source, objective, model, accelerated)
     run.require_possible()
-    run.advance(*stopping, watch)
+    run.advance(*rule, reports=True)
     return SearchResult(run)
 
 
@@ -92,9 +82,8 @@ def search(
     has_order = specification.start is not None or not specification.allowed.all()
     draw_sample = partial(source.sample, min(SAMPLE, 20_000_000 // n_states), rng, has_order)
     sample = draw_sample()
-    first = last = _Search(
-        sample or source.representative(), specification, objective, rng, max_iterations
-    )
+    data = sample or source.representative()
+    first = last = _Search(data, specification, objective, rng, max_iterations)
     first.explore(n_starts)
     run, reached = first.best, first.multi_start.reached
     if run.objective == -math.inf:
@@ -111,11 +100,11 @@ def search(
         on_all_data = MultiStart(source, objective, max_iterations)
         on_all_data.run(candidates)
         run = on_all_data.optima[0]
-    run.advance(max_iterations - run.n_iterations, tolerance, _report)
-    if not rank(run)[0] and sample is None:  # A run may collapse only as it converges.
+    run.advance(max_iterations - run.n_iterations, tolerance, reports=True)
+    if not run.rank()[0] and sample is None:  # A run may collapse only as it converges.
         for other in first.multi_start.optima[1:]:
-            other.advance(max_iterations - other.n_iterations, tolerance, _report)
-        run = max(first.multi_start.optima, key=rank)
+            other.advance(max_iterations - other.n_iterations, tolerance, reports=True)
+        run = max(first.multi_start.optima, key=EMRun.rank)
     run.source = source
     run.require_possible()
     is_cut_short = first.is_cut_short or last.is_cut_short
@@ -181,7 +170,7 @@ class _Search:
             if not failures or affordable < 2:
                 proposals = initialiser.split_and_merged(self.best.model)
                 self.multi_start.cost += 3 + int(n_states * SPLIT_TIME / self._iteration_time())
-                if proposals is None and rank(self.best)[0]:
+                if proposals is None and self.best.rank()[0]:
                     return
                 if self._try(proposals or ()):
                     failures = 0
@@ -209,12 +198,12 @@ class _Search:
 
     def _try(self, models: Iterable[HMM]) -> bool:
         """Run EM from these starts. Return whether any found a better optimum."""
-        is_sound, objective = rank(self.best) if self.multi_start.optima else (False, -math.inf)
+        is_sound, objective = self.best.rank() if self.multi_start.optima else (False, -math.inf)
         # No one slow run may use up the budget while a split would gain far more.
         allowance = max(int(self.budget / self._iteration_time() / 10), 2 * ITERATIONS_PER_START)
         self.multi_start.max_iterations = min(self.max_iterations, allowance)
         self.multi_start.run(models)
-        return rank(self.best) > (is_sound, objective + SAME_OPTIMUM)
+        return self.best.rank() > (is_sound, objective + SAME_OPTIMUM)
 
     def _affordable_starts(self, budgets: float = 1) -> int:
         iterations = budgets * self.budget / self._iteration_time()

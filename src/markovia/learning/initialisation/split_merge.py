@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from markovia import engine
 from markovia.core.parameters import Frozen
@@ -46,12 +47,7 @@ class SplitMerge:
     """Changes to the `posterior` (states, rows) of a fitted family for encoded `values`."""
 
     def __init__(
-        self,
-        family: Emissions,
-        values: Floats,
-        weights: Floats,
-        posterior: Floats,
-        rng: np.random.Generator,
+        self, family: Emissions, values: Floats, weights: Floats, posterior: Floats, rng: Generator
     ) -> None:
         self.family, self.values, self.weights, self.rng = family, values, weights, rng
         self.posterior, self.log_emissions = posterior, family.log_likelihoods(values).T

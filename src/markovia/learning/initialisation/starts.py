@@ -39,17 +39,17 @@ class Initialiser:
         self.entry_weights[data.offsets[:-1]] = 0
         pooled, uniform = family, np.tile(self.weights, (self.n_states, 1)).T
         for _ in range(2):  # Sufficient statistics are centred on the current parameters.
-            pooled = pooled.m_step(pooled.sufficient_statistics(self.values, uniform), {})
+            pooled = pooled.reestimated(self.values, uniform)
         self.pooled = without_zeros(pooled, family, 1e-9)
         """The family with every state fitted to all the data."""
         self.initial = InitialResponsibilities(data.offsets, self.pooled.features(self.values), rng)
-        self._latest: tuple[HMM, SplitMerge] | None = None
+        self.is_left_to_right = self.n_states > 1 and not np.tril(specification.allowed, -1).any()
 
     def from_data(self, first: int, count: int) -> Iterator[HMM]:
         """Starts numbered from `first`. Start 0 is the usual one: k-means, or equal segments."""
         initial, n_states = self.initial, self.n_states
         for index in range(first, first + count):
-            if self.specification.is_left_to_right:
+            if self.is_left_to_right:
                 proportions = self.rng.dirichlet(np.full(n_states, 4 if index else 1e9))
                 yield self._model(initial.segments(proportions))
             else:
@@ -84,13 +84,8 @@ class Initialiser:
             yield self._model(posterior, noisy_transitions=True)
 
     def _split_merge(self, model: HMM) -> SplitMerge:
-        """The latest is kept, since the rounds of a search often begin from the same model."""
-        if self._latest is None or self._latest[0] is not model:
-            self._latest = None  # Its arrays are large.
-            posterior = np.ascontiguousarray(engine.posterior(self.encoded.trellis(model)).T)
-            split_merge = SplitMerge(model.emissions, self.values, self.seen, posterior, self.rng)
-            self._latest = model, split_merge
-        return self._latest[1]
+        posterior = np.ascontiguousarray(engine.posterior(self.encoded.trellis(model)).T)
+        return SplitMerge(model.emissions, self.values, self.seen, posterior, self.rng)
 
     def _random_splits(self, pairs: Ints, posterior: Floats) -> Iterator[Floats]:
         """Two similar states become one, and another becomes two."""
@@ -132,7 +127,7 @@ class Initialiser:
 
     def _model(self, responsibilities: Floats, noisy_transitions: bool = False) -> HMM:
         """The M step, with the known states put in, and smoothed so that nothing is impossible."""
-        n_states, is_left_to_right = self.n_states, self.specification.is_left_to_right
+        n_states, is_left_to_right = self.n_states, self.is_left_to_right
         if is_left_to_right:
             times = responsibilities @ self.initial.times / (responsibilities.sum(axis=1) + 1e-300)
             responsibilities = responsibilities[times.argsort()]
