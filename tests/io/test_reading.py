@@ -269,3 +269,10 @@ def test_genomes(name, bases, reference_data):
     data = mk.read(reference_data / name)
     assert data.lengths.tolist() == [bases]
     assert "".join(data.values.tolist()) == expected
+
+
+def test_a_matrix_separated_by_spaces_is_found_under_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "chain.csv").write_text("0 1\n1 0\n")
+    assert mk.read_chain("~/chain.csv") == mk.MarkovChain([[0, 1], [1, 0]])

@@ -101,13 +101,9 @@ def check_writable(path: PathLike | None, *inputs: PathLike | None) -> None:
         raise ValueError(f"cannot write {path}: there is no folder {target.parent}")
     if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise ValueError(f"cannot write {path}: permission denied")
-    if target.exists() and any(_is_same_file(target, source) for source in inputs if source):
-        raise ValueError(f"{path} is also an input, and would be lost; name another output file")
-
-
-def _is_same_file(target: Path, source: PathLike) -> bool:
-    try:
-        status = os.fstat(0) if source == STANDARD else Path(source).expanduser().stat()
-    except OSError:
-        return False
-    return os.path.samestat(status, target.stat())
+    for source in filter(None, inputs):
+        with suppress(OSError):  # A file that does not exist is the same as no other.
+            status = os.fstat(0) if source == STANDARD else Path(source).expanduser().stat()
+            if os.path.samestat(status, target.stat()):
+                problem = f"{path} is also an input, and would be lost"
+                raise ValueError(f"{problem}; name another output file")

@@ -29,10 +29,8 @@ def stream_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
         try:
             yield from _without_ends(io.TextIOWrapper(stream, encoding))
         except UnicodeError as error:
-            remedy = f"name its encoding with {option('encoding')}"
-            raise ValueError(
-                f"{name_of(path)} is not {encoding} text ({error}); {remedy}"
-            ) from None
+            problem = f"{name_of(path)} is not {encoding} text ({error})"
+            raise ValueError(f"{problem}; name its encoding with {option('encoding')}") from None
 
 
 def batches(items: Iterable[Item], path: PathLike) -> Iterator[list[Item]]:

@@ -47,8 +47,11 @@ def to_json(value: Any, describe: Describe, depth: int = 0) -> str:
         return json_object(typed_fields(*described), describe, depth)
     if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value if type(value) is _Verbatim else _json(value)
-    if isinstance(value, np.ndarray) and _is_finite_floats(value):
-        return _json_rows(value, depth)
+    is_floats = isinstance(value, np.ndarray) and value.dtype == np.float64
+    if is_floats and value.ndim and value.size and np.isfinite(value).all():
+        text = _json(value.tolist())
+        rows = text[1:-1].replace("], [", "]\n[").split("\n")
+        return text if value.ndim == 1 else _indented("[", rows, "]", depth)
     if isinstance(value, list | tuple | range) and not _reads_as_array(value):
         return _json_list(value, describe, depth)
     if isinstance(value, Mapping) and "type" not in value and set(map(type, value)) <= {str}:
@@ -100,18 +103,6 @@ def _field(argument: str) -> str:
 def _indented(opening: str, lines: Iterable[str], closing: str, depth: int) -> str:
     margin = "\n" + "  " * depth
     return f"{opening}{margin}  " + f",{margin}  ".join(lines) + margin + closing
-
-
-def _is_finite_floats(array: Array) -> bool:
-    is_floats = array.dtype == np.float64 and array.ndim > 0 and array.size > 0
-    return bool(is_floats and np.isfinite(array).all())
-
-
-def _json_rows(array: Array, depth: int) -> str:
-    text = _json(array.tolist())
-    if array.ndim == 1:
-        return text
-    return _indented("[", text[1:-1].replace("], [", "]\n[").split("\n"), "]", depth)
 
 
 def _json_list(items: Any, describe: Describe, depth: int) -> str:

@@ -163,7 +163,8 @@ class Chunks(ChunkedData):
         distinct, order = np.unique(steps, return_inverse=True)
         by_chunk = enumerate(np.split(distinct, distinct.searchsorted(bounds[1:-1])))
         wanted = {at: (inside - bounds[at],) for at, inside in by_chunk if len(inside)}
-        data = take_steps(concatenate(list(self.map(_load_steps, wanted))), order)
+        parts = self.map(lambda chunk, inside: take_steps(chunk.load(), inside), wanted)
+        data = take_steps(concatenate(list(parts)), order)
         sequence_of = self.sequence_at(starts)
         return _GatheredSlices(
             data.values, lengths, data.covariates, data.known_states, columns=data.columns
@@ -199,10 +200,6 @@ def take_steps(data: Sequences, steps: Ints) -> Sequences:
         known_states=None if data.known_states is None else data.known_states[steps],
         **dict.fromkeys(("weights", "names", "source_rows", "elapsed")),
     )
-
-
-def _load_steps(chunk: Chunk, steps: Ints) -> Sequences:
-    return take_steps(chunk.load(), steps)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from markovia.engine.trellis import accuracy_trellis
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 from markovia.out_of_core.chunks import MemoryChunks
-from markovia.out_of_core.messages import BoundaryMessages, outgoing
+from markovia.out_of_core.messages import BoundaryMessages, Message, outgoing
 
 CHUNK_STEPS = 1 << 21
 """The steps in a chunk of data that is in memory."""
@@ -40,7 +40,7 @@ def log_likelihoods(messages: BoundaryMessages) -> Floats:
     return logs
 
 
-def _score(model: Model, encoded: EncodedData, entry: Floats | None) -> Floats:
+def _score(model: Model, encoded: EncodedData, entry: Message) -> Floats:
     return engine.log_likelihoods(encoded.trellis(model, entry))
 
 
@@ -50,21 +50,21 @@ def require_all_possible(messages: BoundaryMessages) -> None:
         list(messages.each(_require_possible, {at: (messages.entry(at),)}))
 
 
-def require_possible_boundaries(messages: BoundaryMessages) -> None:
-    """The same, if a boundary message is 0. Any other impossible step is raised by its chunk."""
+def settle_or_raise(messages: BoundaryMessages, look_ahead: bool, best: bool = False) -> None:
+    """Settle, and raise that error if a message is 0. Each chunk raises its own otherwise."""
+    messages.settle(look_ahead, best)
     if any(sent.message.max() == -np.inf for sent in messages.sent.values()):
         require_all_possible(messages)
 
 
-def _require_possible(model: Model, encoded: EncodedData, entry: Floats | None) -> None:
+def _require_possible(model: Model, encoded: EncodedData, entry: Message) -> None:
     trellis = encoded.trellis(model, entry)
     require_possible(trellis, engine.log_likelihoods(trellis))
 
 
 def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tuple[int, Floats]]:
     """Each chunk's index and its (steps, states) filter, or with `look_ahead` its posterior."""
-    messages.settle(look_ahead)
-    require_possible_boundaries(messages)
+    settle_or_raise(messages, look_ahead)
     chunks = messages.chunks
     for first in range(0, chunks.n_chunks, chunks.runner.n_workers):
         group = range(first, min(first + chunks.runner.n_workers, chunks.n_chunks))
@@ -77,7 +77,7 @@ def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tupl
 
 
 def _probabilities(
-    model: Model, encoded: EncodedData, entry: Floats | None, exit: Floats | None, look_ahead: bool
+    model: Model, encoded: EncodedData, entry: Message, exit: Message, look_ahead: bool
 ) -> Floats:
     return engine.posterior(encoded.trellis(model, entry, exit), look_ahead)[entry is not None :]
 
@@ -87,8 +87,7 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
 
     Each sequence's log P(observations, path) is added to `log_probabilities` (sequences,).
     """
-    messages.settle(best=True)
-    require_possible_boundaries(messages)
+    settle_or_raise(messages, look_ahead=False, best=True)
     chunks, end = messages.chunks, None
     for at in reversed(range(chunks.n_chunks)):
         ((path, logs),) = messages.each(trace_back, {at: (messages.entry(at), end)})
@@ -101,13 +100,13 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
 
 
 def trace_back(
-    model: Model, encoded: EncodedData, entry: Floats | None, end: int | None
+    model: Model, encoded: EncodedData, entry: Message, end: int | None
 ) -> tuple[Ints, Floats]:
     """Viterbi on one chunk, with any repeated row. The path must finish in `end`, if given."""
     return engine.viterbi(encoded.trellis(model, entry, only_state(model, end)))
 
 
-def only_state(model: Model, state: int | None) -> Floats | None:
+def only_state(model: Model, state: int | None) -> Message:
     """The log message that allows only this expanded state."""
     if state is None:
         return None
@@ -119,8 +118,7 @@ def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, F
 
     It is Viterbi on the `accuracy_trellis`, which has max-plus boundary messages of its own.
     """
-    messages.settle(look_ahead=True)
-    require_possible_boundaries(messages)
+    settle_or_raise(messages, look_ahead=True)
     chunks, arguments, accuracies, end = messages.chunks, {}, None, None
     for at in range(chunks.n_chunks):
         arguments[at] = messages.entry(at), messages.exit(at), accuracies
@@ -135,14 +133,10 @@ def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, F
 
 
 def _chunk_accuracy(
-    model: Model,
-    encoded: EncodedData,
-    end: int | None,
-    entry: Floats | None,
-    exit: Floats | None,
-    accuracies: Floats | None,
+    model: Model, encoded: EncodedData, end: int | None, *incoming: Message
 ) -> tuple[engine.Trellis, Floats]:
-    """A chunk's accuracy trellis, entered with the message `accuracies`, and its posterior."""
+    """A chunk's accuracy trellis, and its posterior."""
+    entry, exit, accuracies = incoming
     posterior = engine.posterior(encoded.trellis(model, entry, exit))
     trellis = accuracy_trellis(encoded.trellis(model, entry, only_state(model, end)), posterior)
     if accuracies is not None:
@@ -150,8 +144,8 @@ def _chunk_accuracy(
     return trellis, posterior
 
 
-def _accuracy_message(model: Model, encoded: EncodedData, *boundaries: Floats | None) -> Floats:
-    return outgoing(_chunk_accuracy(model, encoded, None, *boundaries)[0], best=True).message
+def _accuracy_message(model: Model, encoded: EncodedData, *incoming: Message) -> Floats:
+    return outgoing(_chunk_accuracy(model, encoded, None, *incoming)[0], best=True).message
 
 
 def _most_accurate_path(model: Model, encoded: EncodedData, *ends: Any) -> tuple[Ints, Floats]:

@@ -28,6 +28,8 @@ from markovia.out_of_core.chunks import Call, Chunk, Chunks
 WARM_UP = 4096
 """The rows before a boundary from which its message is guessed."""
 
+Message = Floats | None
+"""A boundary message in logs; None where no sequence crosses the boundary."""
 _Sender = tuple[int, bool]
 """A chunk, and whether it sends backward."""
 
@@ -52,13 +54,13 @@ class BoundaryMessages:
     ) -> None:
         self.chunks, self.model, self._unknown, self._cache = chunks, model, unknown, cache
         self.sent: dict[_Sender, Outgoing] = {}
-        self._received: dict[_Sender, Floats | None] = {}
+        self._received: dict[_Sender, Message] = {}
         """The incoming message from which each of `sent` was computed."""
 
-    def entry(self, at: int) -> Floats | None:
+    def entry(self, at: int) -> Message:
         return self.sent[at - 1, False].message if self.chunks.continues[at] else None
 
-    def exit(self, at: int) -> Floats | None:
+    def exit(self, at: int) -> Message:
         return self.sent[at + 1, True].message if (at + 1, True) in self.sent else None
 
     def log_scale(self, at: int) -> float | None:
@@ -107,10 +109,10 @@ class BoundaryMessages:
         return received is None or not agree(received, self._incoming(sender)).all()
 
     def _send(
-        self, incoming: Mapping[_Sender, Floats | None], best: bool, may_guess: bool = False
+        self, incoming: Mapping[_Sender, Message], best: bool, may_guess: bool = False
     ) -> None:
         """Compute what these senders send, given what they receive."""
-        by_chunk: dict[int, dict[bool, Floats | None]] = {}
+        by_chunk: dict[int, dict[bool, Message]] = {}
         for (at, backward), message in incoming.items():
             by_chunk.setdefault(at, {})[backward] = message
         results = self.each(_outgoing, {at: (by_chunk[at], best, may_guess) for at in by_chunk})
@@ -145,11 +147,7 @@ def _run_on_chunk(
 
 
 def _outgoing(
-    model: Model,
-    encoded: EncodedData,
-    incoming: dict[bool, Floats | None],
-    best: bool,
-    may_guess: bool,
+    model: Model, encoded: EncodedData, incoming: dict[bool, Message], best: bool, may_guess: bool
 ) -> dict[bool, Outgoing]:
     """What a chunk sends in each direction: forward from its last sequence, back from its first."""
     sent = {}

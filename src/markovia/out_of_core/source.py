@@ -7,22 +7,15 @@ import numpy as np
 
 from markovia.core.logs import weighted_sum
 from markovia.core.statistics import add
-from markovia.core.types import Floats
 from markovia.data import Sequences
-from markovia.inference import encoding
+from markovia.inference import encoding, sources
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
-from markovia.inference.sources import (
-    REPRESENTATIVE_STEPS,
-    MemorySource,
-    Source,
-    n_observations,
-    random_slices,
-)
+from markovia.inference.sources import REPRESENTATIVE_STEPS, MemorySource, Source
 from markovia.out_of_core import inference
-from markovia.out_of_core.chunks import Chunk, Chunks, MemoryChunks
-from markovia.out_of_core.messages import BoundaryMessages, outgoing
+from markovia.out_of_core.chunks import Chunks, MemoryChunks
+from markovia.out_of_core.messages import BoundaryMessages, Message, outgoing
 
 
 def source_for(data: Sequences | Chunks, client: Any = None) -> Source:
@@ -53,7 +46,8 @@ class _ChunkedSource(Source):
         chunks, offsets = self.chunks, self.chunks.outline.offsets
         if chunks.n_steps <= REPRESENTATIVE_STEPS:
             return chunks.slice(offsets[:-1], offsets[1:])
-        starts, stops = random_slices(offsets, REPRESENTATIVE_STEPS // 2, np.random.default_rng(0))
+        rng = np.random.default_rng(0)
+        starts, stops = sources.random_slices(offsets, REPRESENTATIVE_STEPS // 2, rng)
         # Each covering step comes with the one before, to show its transition. The end of the
         # longest sequence is added as one long slice, to show the sojourn times.
         ends = np.append(chunks.outline.covering_steps + 1, offsets[chunks.lengths.argmax() + 1])
@@ -68,7 +62,7 @@ class _ChunkedSource(Source):
         is_long = in_order and chunks.lengths.max() > steps // 16
         if chunks.n_steps <= min(REPRESENTATIVE_STEPS, REPRESENTATIVE_STEPS if is_long else steps):
             return None
-        starts, stops = random_slices(chunks.outline.offsets, steps, rng, including)
+        starts, stops = sources.random_slices(chunks.outline.offsets, steps, rng, including)
         sample = chunks.slice(starts, stops)
         if not is_long:
             return sample
@@ -79,9 +73,10 @@ class _ChunkedSource(Source):
         return sample.replace(offsets=offsets, weights=weights, names=None, elapsed=None)
 
     def is_labelled(self) -> bool:
-        return self.representative().known_states is not None and all(
-            self.chunks.map(_is_labelled, dict.fromkeys(range(self.chunks.n_chunks), ()))
-        )
+        if self.representative().known_states is None:
+            return False
+        every_chunk = dict.fromkeys(range(self.chunks.n_chunks), ())
+        return all(self.chunks.map(lambda c: MemorySource(c.load()).is_labelled(), every_chunk))
 
     def _messages(self, model: Model) -> BoundaryMessages:
         return BoundaryMessages(self.chunks, model, cache=self._cache)
@@ -95,15 +90,14 @@ class _ChunkedSource(Source):
             at: (messages.entry(at), messages.exit(at), messages.log_scale(at))
             for at in range(self.chunks.n_chunks)
         }
-        statistics: SufficientStatistics = reduce(add, messages.each(_e_step, arguments))
-        return statistics
+        return cast(SufficientStatistics, reduce(add, messages.each(_e_step, arguments)))
 
     def score(self, model: Model) -> float:
         return weighted_sum(inference.log_likelihoods(self._messages(model)), self.chunks.weights)
 
     def n_observations(self, model: Model) -> float:
         repeats_a_row = dict(enumerate(zip(self.chunks.continues[:-1].tolist())))
-        return float(sum(self._messages(model).each(n_observations, repeats_a_row)))
+        return float(sum(self._messages(model).each(sources.n_observations, repeats_a_row)))
 
     def require_possible(self, model: Model) -> None:
         messages = self._messages(model)
@@ -124,16 +118,8 @@ class _ChunkedMemorySource(_ChunkedSource, MemorySource):
         return self.data
 
 
-def _is_labelled(chunk: Chunk) -> bool:
-    return MemorySource(chunk.load()).is_labelled()
-
-
 def _e_step(
-    model: Model,
-    encoded: EncodedData,
-    entry: Floats | None,
-    exit: Floats | None,
-    log_scale: float | None,
+    model: Model, encoded: EncodedData, entry: Message, exit: Message, log_scale: float | None
 ) -> SufficientStatistics:
     return e_step(model, encoded, encoded.trellis(model, entry, exit), log_scale)
 
@@ -144,8 +130,7 @@ def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
     A chunk needs the state in which its path ends, so each round goes one chunk further back from
     the end of every sequence.
     """
-    messages.settle(best=True)
-    inference.require_possible_boundaries(messages)
+    inference.settle_or_raise(messages, look_ahead=False, best=True)
     continues = messages.chunks.continues
     ends: dict[int, int | None] = dict.fromkeys(np.flatnonzero(~continues[1:]).tolist())
     total: Any = None
@@ -161,7 +146,7 @@ def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
 
 
 def _chunk_viterbi_counts(
-    model: Model, encoded: EncodedData, entry: Floats | None, end: int | None
+    model: Model, encoded: EncodedData, entry: Message, end: int | None
 ) -> tuple[SufficientStatistics, int]:
     """The statistics along one chunk's part of the path, and the expanded state that begins it."""
     path, _ = inference.trace_back(model, encoded, entry, end)

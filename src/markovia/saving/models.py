@@ -102,9 +102,8 @@ def _parse(content: bytes) -> dict[str, Any]:
     if type(version) is not int or version < 1:
         raise ValueError(f'a saved model needs the field "format": {FORMAT}')
     if version > FORMAT:
-        raise ValueError(
-            f"it has format {version}, and this Markovia reads up to {FORMAT}; upgrade markovia"
-        )
+        problem = f"it has format {version}, and this Markovia reads up to {FORMAT}"
+        raise ValueError(f"{problem}; upgrade markovia")
     return fields
 
 

@@ -19,14 +19,8 @@ _FLOATS = ("float", "double", "decimal")
 
 def connect() -> duckdb.DuckDBPyConnection:
     """A private database in memory, which downloads nothing and prints nothing."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": "",
-            "threads": get_threads(),
-        }
-    )
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={**offline, "temp_directory": "", "threads": get_threads()})
     connection.execute("set enable_progress_bar = false; set python_enable_replacements = false")
     return connection
 
@@ -43,15 +37,14 @@ def file_literal(path: Path) -> str:
 
 def copy_to(path: Path, options: str, connection: duckdb.DuckDBPyConnection, query: str) -> None:
     """Write the result of a query."""
+    target = literal(str(path))
     try:
-        connection.execute(
-            f"copy ({query}) to {literal(str(path))} ({options}, use_tmp_file false)"
-        )
+        connection.execute(f"copy ({query}) to {target} ({options}, use_tmp_file false)")
     except duckdb.IOException as error:
         raise OSError(f"the output could not be written: {error}") from None
 
 
-def register(connection: duckdb.DuckDBPyConnection, name: str, columns: Sequence[Array]) -> None:
+def _register(connection: duckdb.DuckDBPyConnection, name: str, columns: Sequence[Array]) -> None:
     """Expose arrays as a table with the columns c0, c1, ..."""
     connection.register(name, {f"c{at}": _of_one_type(column) for at, column in enumerate(columns)})
 
@@ -72,22 +65,34 @@ def _of_one_type(column: Array) -> Array:
     return np.array([None if cell is None else text_of(cell) for cell in cells], dtype=object)
 
 
-def connect_to(table: FileTable, typed: bool) -> duckdb.DuckDBPyConnection:
-    """A connection in which `inputs` is this table, with the columns c0, c1, ..."""
-    if isinstance(table, DatabaseTable) and not (typed and table.is_text):
-        return table.connection
-    read = table.typed_cells if typed else table.texts
-    columns = [np.fromiter(read(at), object, table.n_rows) for at in range(len(table.names))]
-    register(connection := connect(), "inputs", columns)
-    return connection
+def joined(
+    table: FileTable | None, added: Sequence[Array], names: list[str] | None, mark: str = "."
+) -> tuple[duckdb.DuckDBPyConnection, str]:
+    """A connection and a query for `table` beside the `added` columns.
+
+    They have types if they have `names`, and are otherwise text with this decimal `mark`.
+    """
+    inputs = range(len(table.names) if table else 0)
+    if isinstance(table, DatabaseTable) and not (names and table.is_text):
+        connection = table.connection
+    else:
+        connection = connect()
+        if table is not None:
+            columns = map(table.typed_cells if names else table.texts, inputs)
+            _register(connection, "inputs", [np.fromiter(c, object, len(c)) for c in columns])
+    _register(connection, "added", added)
+    cells = [f"inputs.c{at}" for at in inputs]
+    for at, column in enumerate(added):
+        has_mark = mark != "." and column.dtype.kind == "f"
+        cells.append(f"replace(added.c{at}::text, '.', ',')" if has_mark else f"added.c{at}")
+    for at, name in enumerate(names or ()):
+        cells[at] += ' as "' + name.replace('"', '""') + '"'
+    source = "inputs positional join added" if table else "added"
+    return connection, f"select {', '.join(cells)} from {source}"
 
 
 class DatabaseTable(FileTable):
-    """The table or view `inputs` of a connection, whose columns are c0, c1, ...
-
-    Args:
-        is_text: it came from a CSV file, and not from Parquet.
-    """
+    """A connection's `inputs`, with the columns c0, c1, ...: CSV if `is_text`, or else Parquet."""
 
     def __init__(
         self,
@@ -97,10 +102,9 @@ class DatabaseTable(FileTable):
         line_of: Callable[[int], int],
         is_text: bool,
     ) -> None:
-        self.connection, self._line_of, self.is_text = connection, line_of, is_text
-        self.title, self.notation = request.title, request.notation
+        self.connection, self.line_of, self.is_text = connection, line_of, is_text
         self._types = [kind.id for kind in connection.sql("from inputs").types]
-        self.name_columns(headings, len(self._types))
+        super().__init__(request, headings, len(self._types))
         self.n_rows = self.rows("select count(*) from inputs")[0][0]
         self.unit = "line" if is_text else "row"
         # Cached methods would make a cycle, and a scan's tables would wait for the collector.
@@ -110,9 +114,6 @@ class DatabaseTable(FileTable):
     def rows(self, query: str) -> list[Any]:
         return self.connection.execute(query).fetchall()
 
-    def line_of(self, row: int) -> int:
-        return self._line_of(row)
-
     def typed(self, column: int) -> Array | None:
         if column not in self._typed:
             self._typed[column] = self._read_typed(column)
@@ -120,7 +121,11 @@ class DatabaseTable(FileTable):
 
     def cells(self, column: int) -> Cells:
         if column not in self._cells:
-            self._cells[column] = self._read_cells(column)
+            text, enum = f"coalesce(c{column}::text, '')", f"words{column}"
+            self.connection.execute(f"create type {enum} as enum (select {text} from inputs)")
+            distinct = self.rows(f"select enum_range(null::{enum})::text[]")[0][0]
+            codes = self._fetch(f"enum_code({text}::{enum})::bigint")
+            self._cells[column] = Cells(distinct, np.asarray(codes))
         return self._cells[column]
 
     def first_cells(self, column: int) -> list[str]:
@@ -169,12 +174,6 @@ class DatabaseTable(FileTable):
             if np.ma.is_masked(values := self._fetch(expression, limit)):
                 return None
         return None if (np.abs(values) >= 2**53).any() else np.asarray(values)
-
-    def _read_cells(self, column: int) -> Cells:
-        text = f"coalesce(c{column}::text, '')"
-        self.connection.execute(f"create type words{column} as enum (select {text} from inputs)")
-        distinct = self.rows(f"select enum_range(null::words{column})::text[]")[0][0]
-        return Cells(distinct, np.asarray(self._fetch(f"enum_code({text}::words{column})::bigint")))
 
 
 def read_parquet(

@@ -11,8 +11,16 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from markovia.io.tables.grid import GridTable, extract_table
-from markovia.io.tables.headers import HEAD, Row, filled, find_start, is_comment, is_footer
+from markovia.io.tables.grid import (
+    HEAD,
+    GridTable,
+    Row,
+    extract_table,
+    filled,
+    find_start,
+    is_comment,
+    is_footer,
+)
 from markovia.io.tables.table import FileTable, Request
 
 LARGE = 400_000

@@ -1,8 +1,15 @@
-"""From a file to `Sequences`, and from results back to the file's rows."""
+"""From a file to `Sequences`, and from results back to the file's rows.
 
+A file's format is detected from its first bytes and its name.
+"""
+
+import codecs
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,9 +24,16 @@ from markovia.data.tables.layout import Layout, Names
 from markovia.data.tables.notation import Notation, is_number, number
 from markovia.data.tables.results import flat_columns
 from markovia.data.tables.roles import Expected
-from markovia.io.streams import PathLike, name_of
-from markovia.io.tables.formats import read_table
+from markovia.io import streams
+from markovia.io.streams import STANDARD, PathLike, name_of, open_bytes, suffix_of
+from markovia.io.tables.delimited import find_separator, head_of, read_delimited
+from markovia.io.tables.records import read_records
+from markovia.io.tables.symbols import plain_separator, read_fasta, read_plain
 from markovia.io.tables.table import FileTable, Request
+from markovia.io.tables.workbooks import read_workbook
+
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_opens_json = re.compile(r'\{\s*"|\[\s*[-\d"{\[]').match
 
 
 def read(
@@ -53,17 +67,15 @@ def read(
     return read_table_data(path, layout, expect, **options).data
 
 
-def open_table(
-    path: PathLike, layout: Layout | None = None, expect: Expected = None, **options: Any
-) -> FileTable:
+def open_table(path: PathLike, layout: Layout | None = None, **options: Any) -> FileTable:
     """A file's table, before its columns are given roles."""
-    return read_table(path, request_for(path, layout, expect, **options))
+    return read_table(path, request_for(path, layout, **options))
 
 
 def request_for(
     path: PathLike,
     layout: Layout | None,
-    expect: Expected,
+    expect: Expected = None,
     *,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -75,9 +87,8 @@ def request_for(
     """The options of `read`, checked."""
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError(
-            f"the separator must be one character, 'tab' or 'space', not {separator!r}"
-        )
+        expected = "one character, 'tab' or 'space'"
+        raise ValueError(f"the separator must be {expected}, not {separator!r}")
     words = missing.split(",") if isinstance(missing, str) else missing
     notation = Notation(decimal, None if words is None else tuple(map(str, words)))
     title, layout = name_of(path), layout or Layout()
@@ -132,7 +143,7 @@ def read_table_data(
     path: PathLike, layout: Layout, expect: Expected = None, **options: Any
 ) -> TableData:
     """`read`, keeping what is needed to name a line and to write results."""
-    return table_data(open_table(path, layout, expect, **options), layout, expect)
+    return table_data(open_table(path, layout, expect=expect, **options), layout, expect)
 
 
 def table_data(
@@ -201,3 +212,53 @@ def _counts_rows(table: FileTable, column: int) -> bool:
     rises = np.diff(values.astype(np.float64))
     is_count = bool((rises == 1).all() or (rises == -1).all())
     return is_count and len(values) > (1 if is_unnamed else 7)
+
+
+def read_table(path: PathLike, request: Request) -> FileTable:
+    """The table in a file, or in standard input if `path` is "-"."""
+    if "://" in str(path):
+        raise ValueError(f"{path} is an address, and nothing is downloaded; save it as a file")
+    with open_bytes(path) as stream:
+        is_parquet = stream.peek(5)[:4] == b"PAR1" and not stream.peek(5)[4:5].isalnum()
+        is_on_disk = path != STANDARD and Path(path).is_file() and not str(path).endswith(".gz")
+        content = b"" if is_parquet and is_on_disk else stream.read()
+    if is_parquet and (is_on_disk or b"\0" in content):
+        from markovia.io.tables.database import read_parquet
+
+        if is_on_disk:
+            return read_parquet(Path(path), request)
+        with TemporaryDirectory() as folder:
+            (copy := Path(folder, "input.parquet")).write_bytes(content)
+            return read_parquet(copy, request, copy=True)
+    return read_content(content, path, request)
+
+
+def read_content(content: bytes, path: PathLike, request: Request) -> FileTable:
+    """The table in the bytes of a workbook or of text, which came from `path`."""
+    if content.startswith(_WORKBOOK_SIGNATURES):
+        return read_workbook(content, request)
+    encoding = request.encoding or streams.encoding_of(content, path)
+    table = _read_text(streams.decode(content, path, encoding), suffix_of(path), request)
+    is_utf8 = codecs.lookup(encoding).name in ("ascii", "utf-8")
+    table.needs_byte_order_mark = not is_utf8 or content.startswith(codecs.BOM_UTF8)
+    return table
+
+
+def _read_text(text: str, suffix: str, request: Request) -> FileTable:
+    head = head_of(text)
+    lines = [line.strip() for line in head if line.strip() and not line.startswith("```")]
+    if not lines:
+        raise ValueError(f"{request.title} is empty")
+    if "\0" in lines[0] or suffix in (".parquet", ".xlsx"):
+        kind = f"a {suffix} file" if suffix in (".parquet", ".xlsx") else "a table or text"
+        raise ValueError(f"{request.title} is not {kind}; if it is text, pass {option('encoding')}")
+    if suffix in (".csv", ".tsv") or request.separator:
+        return read_delimited(text, request)
+    if next((line for line in lines if line[0] not in ";#"), "").startswith(">"):
+        return read_fasta(text, request)
+    if suffix in (".json", ".jsonl", ".ndjson") or _opens_json(text[:99].strip()):
+        return read_records(text, request.with_default_missing())
+    separator = (len(lines) > 1 and find_separator(head)) or plain_separator(head, request)
+    if separator:
+        return read_delimited(text, replace(request, separator=separator))
+    return read_plain(text, request)

@@ -5,8 +5,7 @@ from itertools import chain
 from typing import Any
 
 from markovia.data.tables.table import text_of
-from markovia.io.tables.grid import GridTable
-from markovia.io.tables.headers import is_comment
+from markovia.io.tables.grid import GridTable, is_comment
 from markovia.io.tables.table import Request
 
 

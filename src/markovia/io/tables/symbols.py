@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -15,7 +14,7 @@ from markovia.data.tables.notation import is_number, number
 from markovia.data.tables.roles import Expected
 from markovia.data.tables.table import Cells
 from markovia.io.tables.delimited import NO_SEPARATOR
-from markovia.io.tables.headers import is_comment, matches, wanted_names
+from markovia.io.tables.grid import is_comment, matches, wanted_names
 from markovia.io.tables.table import FileTable, Request
 
 UNKNOWN_BASES = tuple("NRYKMSWBDHV-.")
@@ -27,24 +26,19 @@ class SymbolTable(FileTable):
     """Sequences of symbols as a long table, with a row for each step.
 
     Args:
-        lines, line_lengths: the number of each line of symbols, and how many it holds.
+        lengths: the steps of each sequence, by name.
+        per_line: how many symbols each line of the file holds.
     """
 
     fixed_layout = Layout(columns=("symbol",), by=("sequence",))
 
     def __init__(
-        self,
-        request: Request,
-        symbols: Cells,
-        names: Sequence[str],
-        lengths: Sequence[int],
-        lines: Sequence[int],
-        line_lengths: Sequence[int],
+        self, request: Request, symbols: Cells, lengths: dict[str, int], per_line: list[int]
     ) -> None:
-        self.title, self.notation, self.n_rows = request.title, request.notation, len(symbols.codes)
-        self.name_columns(["sequence", "position", "symbol"], 3)
-        self._symbols, self._names, self._lengths = symbols, list(names), np.array(lengths)
-        self._lines, self._line_ends = lines, np.cumsum([0, *line_lengths])
+        super().__init__(request, ["sequence", "position", "symbol"], 3)
+        self.n_rows, self._symbols = len(symbols.codes), symbols
+        self._names, self._lengths = list(lengths), np.array(list(lengths.values()))
+        self._line_starts = np.cumsum([0, *per_line])
 
     def typed(self, column: int) -> Array | None:
         if column != 1:
@@ -60,30 +54,28 @@ class SymbolTable(FileTable):
         return self._symbols
 
     def place(self, row: int) -> str:
-        at = int(np.searchsorted(self._line_ends, row, side="right")) - 1
-        return f"line {self._lines[at]}, position {row - self._line_ends[at] + 1}"
+        line = int(self._line_starts.searchsorted(row, "right"))
+        return f"line {line}, position {row - self._line_starts[line - 1] + 1}"
 
 
 def read_fasta(text: str, request: Request) -> SymbolTable:
     """A sequence for each record. Case is dropped, and in DNA or RNA an unknown base is missing."""
-    names: list[str] = []
-    lengths: list[int] = []
-    lines, strings = [], []
-    seen: Counter[str] = Counter()
+    lengths: dict[str, int] = {}
+    strings, seen = [], Counter[str]()
     for line_number, line in enumerate(text.split("\n"), 1):
+        string = ""
         if line.lstrip().startswith(">"):
-            name = next(iter(line.lstrip()[1:].split()), str(len(names) + 1))
+            name = next(iter(line.lstrip()[1:].split()), str(len(lengths) + 1))
             seen[name] += 1
-            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-            lengths.append(0)
-        elif (string := "".join(line.split())) and not line.startswith((";", "#", "```")):
-            if not names:
+            name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+            lengths[name] = 0
+        elif not line.startswith((";", "#", "```")) and (string := "".join(line.split())):
+            if not lengths:
                 raise ValueError(f"{request.title}, line {line_number}: no '>' line precedes it")
-            lines.append(line_number)
-            strings.append(string)
-            lengths[-1] += len(string)
-    if not all(lengths):
-        raise ValueError(f"{request.title}: the record {names[lengths.index(0)]!r} is empty")
+            lengths[name] += len(string)
+        strings.append(string)
+    if empty := [name for name, length in lengths.items() if not length]:
+        raise ValueError(f"{request.title}: the record {empty[0]!r} is empty")
     symbols = _characters("".join(strings))
     expected = request.expect if isinstance(request.expect, Labels) else ()
     known = {str(symbol).upper(): str(symbol) for symbol in expected}
@@ -92,7 +84,7 @@ def read_fasta(text: str, request: Request) -> SymbolTable:
     bases = sum(count for letter, count in zip(letters, counts, strict=True) if letter in "ACGTUN-")
     request = request.with_default_missing(UNKNOWN_BASES if bases > 0.9 * counts.sum() else ())
     symbols = Cells([known.get(letter, letter) for letter in letters], symbols.codes)
-    table = SymbolTable(request, symbols, names, lengths, lines, list(map(len, strings)))
+    table = SymbolTable(request, symbols, lengths, list(map(len, strings)))
     if invalid := [at for at, c in enumerate(letters) if not re.fullmatch(r"[A-Z*.?-]", c)]:
         row = symbols.first_row_of(invalid)
         letter = letters[symbols.codes[row]]
@@ -127,22 +119,19 @@ def plain_separator(head: list[str], request: Request) -> str | None:
 def read_plain(text: str, request: Request) -> SymbolTable:
     """A sequence for each line of words or string of letters; one word a line is one sequence."""
     by_line = [() if line.startswith("```") else tuple(line.split()) for line in text.split("\n")]
-    lines = [line_number for line_number, row in enumerate(by_line, 1) if row]
     if not (rows := list(filter(None, by_line))):
         raise ValueError(f"{request.title} is empty")
     if len(rows) == 1 and len(listed := re.split("[,;]", text)) >= max(len(rows[0]), 2):
-        rows = [tuple(listed)]
-    words = list(chain.from_iterable(rows))
-    sizes = list(map(len, rows))
+        by_line[by_line.index(rows[0])] = rows[0] = tuple(listed)
+    words, per_line = list(chain.from_iterable(rows)), list(map(len, by_line))
     if len(words) > len(rows):
-        symbols, lengths = Cells.of(words), sizes
+        symbols, lengths = Cells.of(words), list(map(len, rows))
     elif _are_strings(words, request.expect):
-        symbols = _characters("".join(words))
-        lengths = sizes = list(map(len, words))
+        symbols, lengths = _characters("".join(words)), list(map(len, words))
+        per_line = [len(row[0]) if row else 0 for row in by_line]
     else:
         symbols, lengths = Cells.of(words), [len(words)]
-    names = [str(at + 1) for at in range(len(lengths))]
-    return SymbolTable(request, symbols, names, lengths, lines, sizes)
+    return SymbolTable(request, symbols, {str(at): n for at, n in enumerate(lengths, 1)}, per_line)
 
 
 def _are_strings(words: list[str], expect: Expected) -> bool:

@@ -1,10 +1,10 @@
 """What the user asked of a file, and the table that every file reader returns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -56,27 +56,25 @@ class FileTable(Table):
     """A file's cells as text, with enough of its format to write the user's rows back."""
 
     notation: Notation
-    headings: list[str] | None = None
+    headings: list[str] | None
     """The header as written; None if the file has none."""
     separator = ","
     needs_byte_order_mark = False
     """Whether the file came from a spreadsheet that misreads UTF-8 without one."""
     fixed_layout: Layout | None = None
     """The one way to read a format that has no columns of its own."""
+    line_of: Callable[[int], int]
+    """Where in the file a row begins, counted from 1."""
     unit = "line"
     """What `line_of` counts: lines, or else the rows of a sheet, or records."""
 
-    def line_of(self, row: int) -> int:
-        """Where in the file a row begins, counted from 1."""
-        raise NotImplementedError
+    def __init__(self, request: Request, headings: list[str] | None, width: int) -> None:
+        self.title, self.notation, self.headings = request.title, request.notation, headings
+        names = headings or [""] * width
+        self.names = [name.strip() or f"column{at}" for at, name in enumerate(names, 1)]
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.line_of(row)}"
-
-    def name_columns(self, headings: list[str] | None, width: int) -> None:
-        self.headings = headings
-        names = headings or [""] * width
-        self.names = [name.strip() or f"column{at}" for at, name in enumerate(names, 1)]
 
     def first_cells(self, column: int) -> list[str]:
         """A column's first few cells, which cost nothing to look at."""
@@ -86,8 +84,7 @@ class FileTable(Table):
         """A column's cells as written, None where empty."""
         cells = self.cells(column)
         distinct = np.array([cell or None for cell in cells.distinct], dtype=object)
-        texts: list[str | None] = distinct[cells.codes].tolist()
-        return texts
+        return cast(list[str | None], distinct[cells.codes].tolist())
 
     def typed_cells(self, column: int) -> list[Any]:
         """A column for a format with types: numbers if nothing is lost by that, or else text."""
@@ -95,6 +92,5 @@ class FileTable(Table):
             values = column_values(self, [column])
             missing = is_missing(values)
             if values.dtype.kind in "fib" and not missing.all():
-                numbers: list[Any] = np.where(missing, np.array(None), values).tolist()
-                return numbers
+                return cast(list[Any], np.where(missing, np.array(None), values).tolist())
         return self.texts(column)

@@ -14,8 +14,7 @@ from zipfile import ZipFile, is_zipfile
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
 from markovia.data.tables.table import matching, text_of
-from markovia.io.tables.grid import GridTable, extract_table
-from markovia.io.tables.headers import matches, wanted_names
+from markovia.io.tables.grid import GridTable, extract_table, matches, wanted_names
 from markovia.io.tables.table import Request
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -119,10 +118,8 @@ def write_workbook(path: Path, names: Sequence[str], columns: Sequence[Sequence[
                 elif type(cell) in styles and cell.year > 1900:
                     sheet.write_datetime(line, at, cell, styles[type(cell)])
                 elif sheet.write_string(line, at, text_of(cell)):
-                    place = f"row {line + 1}, column {names[at]!r}"
-                    raise ValueError(
-                        f"{place} has more text than a cell holds ({MAX_CHARACTERS:,})"
-                    )
+                    problem = f"has more text than a cell holds ({MAX_CHARACTERS:,})"
+                    raise ValueError(f"row {line + 1}, column {names[at]!r} {problem}")
 
 
 def _is_sheet_number(cell: Any) -> bool:

@@ -62,7 +62,10 @@ def write_table(
             inputs = [] if table is None else [table.typed_cells(at) for at in range(len(kept))]
             write_workbook(draft, names, inputs + [column.tolist() for column in columns])
             return
-        _copy(draft, copy_options(path), table, columns, [*(table.names if table else ()), *added])
+        from markovia.io.tables.database import copy_to, joined
+
+        names = [*(table.names if table else ()), *added]
+        copy_to(draft, copy_options(path), *joined(table, columns, names))
 
 
 def copy_options(path: PathLike) -> str:
@@ -89,11 +92,11 @@ def _write_text(
             results = (_cells(column, mark) for column in columns)
             writer.writerows(zip(*inputs, *results, strict=True))
             return
-        from markovia.io.tables.database import literal
+        from markovia.io.tables.database import copy_to, joined, literal
 
         options = f"format csv, header false, delimiter {literal(separator)}"
         with TemporaryDirectory() as folder:
-            _copy(Path(folder, "body"), options, table, columns, None, mark)
+            copy_to(Path(folder, "body"), options, *joined(table, columns, None, mark))
             with Path(folder, "body").open(encoding="utf-8", newline="") as body:
                 shutil.copyfileobj(body, stream, 1 << 20)
 
@@ -103,26 +106,3 @@ def _cells(column: Array, mark: str) -> list[Any]:
     if mark != "." and column.dtype.kind == "f":
         return [None if cell is None else repr(cell).replace(".", mark) for cell in cells]
     return cells
-
-
-def _copy(
-    path: Path,
-    options: str,
-    table: FileTable | None,
-    columns: list[Array],
-    names: list[str] | None,
-    mark: str = ".",
-) -> None:
-    """Write through DuckDB: with types if the columns have `names`, and otherwise as text."""
-    from markovia.io.tables.database import connect, connect_to, copy_to, register
-
-    connection = connect() if table is None else connect_to(table, typed=names is not None)
-    register(connection, "added", columns)
-    cells = [f"inputs.c{at}" for at in range(len(table.names) if table else 0)]
-    for at, column in enumerate(columns):
-        has_mark = mark != "." and column.dtype.kind == "f"
-        cells.append(f"replace(added.c{at}::text, '.', ',')" if has_mark else f"added.c{at}")
-    for at, name in enumerate(names or ()):
-        cells[at] += ' as "' + name.replace('"', '""') + '"'
-    query = f"select {', '.join(cells)} from {'inputs positional join added' if table else 'added'}"
-    copy_to(path, options, connection, query)

@@ -1,1 +1,1 @@
-"""Chunks on a Dask cluster: `clients` connects data to one, and `cluster` runs the tasks."""
+"""Chunks on a Dask cluster."""

@@ -15,11 +15,10 @@ from markovia.data.tables.columns import FEW_SYMBOLS
 from markovia.data.tables.layout import Layout, Names
 from markovia.data.tables.roles import Expected
 from markovia.io.streams import PathLike
-from markovia.io.tables.reading import TableData
+from markovia.io.tables.reading import TableData, request_for
 from markovia.out_of_core.chunks import Chunks, Outline
-from markovia.out_of_core.scan.files import HEAD_LINES, PartReader, files_named
-from markovia.out_of_core.scan.outline import OutlineBuilder
-from markovia.out_of_core.scan.parsing import Field, FileChunk
+from markovia.out_of_core.scan.files import HEAD_LINES, Field, FileChunk, file_parts, files_named
+from markovia.out_of_core.scan.outline import OutlineBuilder, summarise_file_chunk
 from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk
 
 if TYPE_CHECKING:
@@ -80,18 +79,18 @@ class Scan(Chunks):
     ) -> None:
         self.files = files_named(pattern)
         self._paths = {name: str(Path(name).absolute()) for name in self.files}
-        reader = PartReader(layout, expect, options)
+        request = request_for(self.files[0], layout, expect, **options)
         first_chunks = (
-            FileChunk(reader, part, "")
+            FileChunk(request, part, "")
             for name, path in self._paths.items()
-            for part in reader.parts(path, name, HEAD_LINES, limit=1)
+            for part in file_parts(path, name, request, HEAD_LINES, limit=1)
         )
         chunk = next((chunk for chunk in first_chunks if (table := chunk.table()).n_rows), None)
         if chunk is None:
             raise ValueError(f"{self.files[0]} has no rows of data")
         self.head = head = chunk.parse(table, check_dates=True)
         """The first rows, from which the role of each column was settled."""
-        self.layout, self._reader = head.layout, replace(reader, layout=head.layout)
+        self.layout, self._request = head.layout, replace(request, layout=head.layout)
         width = max(len(self.layout.named), head.data.values[:1].size)
         if piece_rows is None:
             piece_rows = max(min(MAX_CHUNK_ROWS, MAX_CHUNK_CELLS // width), 1)
@@ -100,22 +99,20 @@ class Scan(Chunks):
     @cached_property
     def outline(self) -> Outline:
         """Computed by one pass over the files, and a sort if their rows are not in order."""
-        reader, size, cache = self._reader, self.piece_rows, self.runner.new_cache(self)
-        calls = [(reader.parts, path, name, size) for name, path in self._paths.items()]
+        request, size, cache = self._request, self.piece_rows, self.runner.new_cache(self)
+        calls = [(file_parts, path, name, request, size) for name, path in self._paths.items()]
         by_file = self.runner.run(dict(enumerate(calls)))
-        chunks = [FileChunk(reader, part, cache) for parts in by_file for part in parts]
+        chunks = [FileChunk(request, part, cache) for parts in by_file for part in parts]
         chunks, builder = self._summarise(chunks)
         for at, name in enumerate(() if builder.self_contained else self.layout.columns):
-            if reader.expect is None and not builder.covering_steps[at]:
+            if request.expect is None and not builder.covering_steps[at]:
                 raise ValueError(f"the column {name!r} has no values in any file")
         if mixed := builder.mixed_fields():
             self._refuse_words_among_measurements(mixed, chunks)
             self.runner.clear_cache(cache)
             chunks = [replace(chunk, text_fields=frozenset(mixed)) for chunk in chunks]
             chunks, builder = self._summarise(chunks)
-        are_small = (
-            len(chunks) > MANY_SMALL and MANY_SMALL * builder.bounds[-1] < len(chunks) * size
-        )
+        are_small = len(chunks) > MANY_SMALL * max(1, builder.bounds[-1] / size)
         if builder.is_in_order() and (builder.self_contained or not are_small):
             return builder.outline(chunks)
         progress.report("Sorting the rows into sequences")
@@ -130,7 +127,7 @@ class Scan(Chunks):
         """The chunks that have rows, and a builder that holds their summaries."""
         self_contained = self.layout.wide or self.head.table.fixed_layout is not None
         kept, builder = [], OutlineBuilder(self.layout, self_contained)
-        summaries = self.runner.run({at: (chunk.summary,) for at, chunk in enumerate(chunks)})
+        summaries = self.runner.run({at: (summarise_file_chunk, c) for at, c in enumerate(chunks)})
         for chunk, summary in zip(chunks, summaries, strict=True):
             progress.report(f"Read {builder.bounds[-1]:,} steps, up to {chunk.part.title}")
             if summary is not None:
@@ -144,11 +141,11 @@ class Scan(Chunks):
         """Parse such a column again as numbers, which raises the error that names the cell."""
         for field, numbers in mixed.items():
             is_measured = len(numbers) > FEW_SYMBOLS or any(value % 1 for value in numbers)
-            if isinstance(field, int) and is_measured and self._reader.expect is None:
+            if isinstance(field, int) and is_measured and self._request.expect is None:
                 names = self.layout.columns[field : field + 1]
-                strict = replace(self._reader, expect=dict.fromkeys(names, "numbers") or "numbers")
+                strict = replace(self._request, expect=dict.fromkeys(names, "numbers") or "numbers")
                 for chunk in chunks:
-                    replace(chunk, reader=strict).parse(chunk.table())
+                    replace(chunk, request=strict).parse(chunk.table())
 
     def decode(
         self, model: "Model", output: PathLike, method: str = "viterbi", *, unknown: str = "error"

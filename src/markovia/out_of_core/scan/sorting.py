@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,15 +19,8 @@ from markovia.data import Sequences
 from markovia.data.joining import concatenate, end_to_end
 from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk, take_steps
-from markovia.out_of_core.scan.outline import require_one_weight
-from markovia.out_of_core.scan.parsing import (
-    ChunkSummary,
-    FileChunk,
-    rank_times,
-    require_comparable,
-    source_rows,
-    summarise,
-)
+from markovia.out_of_core.scan import outline
+from markovia.out_of_core.scan.files import FileChunk, source_rows
 
 SAMPLES_PER_BUCKET = 64
 _lock = threading.Lock()
@@ -48,18 +41,11 @@ class ExternalSort:
     """(chunks + 1,) the row at which each of `chunks` begins, then the number of rows."""
     size: int
 
-    def summaries(self) -> list[ChunkSummary]:
+    def summaries(self) -> list[outline.ChunkSummary]:
         """The summary of each bucket."""
         cache = spill.cache(self.chunks[0].cache)
         with _lock:
             return cache.get_or_make("summaries", lambda: self._sort(cache))
-
-    def bucket(self, index: int) -> Sequences:
-        cache = spill.cache(self.chunks[0].cache)
-        if "summaries" not in cache:
-            self.summaries()
-        data: Sequences = cache[index]
-        return data
 
     def place(self, row: int) -> str:
         """The file and line of a position among all the files' rows."""
@@ -67,8 +53,8 @@ class ExternalSort:
         chunk = self.chunks[at]
         return f"{chunk.part.title}, {chunk.table().place(row - self.row_bounds[at])}"
 
-    def _sort(self, cache: spill.SpillCache) -> list[ChunkSummary]:
-        layout, scratch = self.chunks[0].reader.layout, spill.SpillCache()
+    def _sort(self, cache: spill.SpillCache) -> list[outline.ChunkSummary]:
+        layout, scratch = self.chunks[0].request.layout, spill.SpillCache()
         number_of, weight_of, samples = dict[Any, int](), dict[int, float](), list[_Keys]()
         written_times: list[set[str]] = [set() for _ in layout.sort_by]
         stride = max(self.size // SAMPLES_PER_BUCKET, 1)
@@ -80,9 +66,9 @@ class ExternalSort:
             numbers = [number_of.setdefault(name, len(number_of)) for name in names]
             if data.weights is not None:
                 for number, weight in zip(numbers, data.weights.tolist(), strict=True):
-                    require_one_weight(weight_of.setdefault(number, weight), weight)
+                    outline.require_one_weight(weight_of.setdefault(number, weight), weight)
             rows = source_rows(data)
-            times = chunk.times(chunk.table(), rows) if layout.sort_by else []
+            times = outline.times_at(chunk.table(), layout, rows) if layout.sort_by else []
             for words, column in zip(written_times, times, strict=True):
                 words.update(column.tolist() if column.dtype == object else ())
             scratch[at] = keys = [np.repeat(numbers, data.lengths), *times, rows + first_row]
@@ -91,8 +77,8 @@ class ExternalSort:
         # Choose the splitters. Rows with the same time must meet, for the repeat to be noticed.
         ranks = []
         for at, (name, words) in enumerate(zip(layout.sort_by, written_times, strict=True), 1):
-            require_comparable([sample[at] for sample in samples], name)
-            ranks.append(words and rank_times(sorted(words), name, layout.date_order))
+            outline.require_comparable([sample[at] for sample in samples], name)
+            ranks.append(words and outline.rank_times(sorted(words), name, layout.date_order))
         sample = _ranked(_joined(samples), ranks)
         chosen = np.lexsort(sample[::-1])[self.size // stride :: self.size // stride]
         splitters = [key[chosen] for key in (sample[:-1] if layout.sort_by else sample)]
@@ -105,12 +91,12 @@ class ExternalSort:
                     scratch[bucket, at] = [key[steps] for key in keys], take_steps(data, steps)
         all_names = _name_array(list(number_of)) if layout.by else None
         all_weights = np.array(list(weight_of.values())) if weight_of else None
-        summaries: list[ChunkSummary] = []
+        summaries: list[outline.ChunkSummary] = []
         for bucket in range(len(chosen) + 1):
             stored = ((bucket, at) for at in range(len(self.chunks)))
             if fragments := [scratch[key] for key in stored if key in scratch]:
                 cache[len(summaries)] = data = self._sort_bucket(fragments, all_names, all_weights)
-                summaries.append(summarise(data, []))
+                summaries.append(outline.summarise(data, []))
         return summaries
 
     def _sort_bucket(
@@ -141,7 +127,10 @@ class SortedChunk(Chunk):
     index: int
 
     def load(self) -> Sequences:
-        return self.sort.bucket(self.index)
+        cache = spill.cache(self.sort.chunks[0].cache)
+        if "summaries" not in cache:
+            self.sort.summaries()
+        return cast(Sequences, cache[self.index])
 
     def place(self, step: int) -> str:
         return self.sort.place(source_rows(self.load())[step])

@@ -18,9 +18,9 @@ from markovia.io.streams import STANDARD, PathLike, suffix_of
 from markovia.io.tables.database import connect, copy_to, file_literal
 from markovia.io.tables.writing import DUCKDB_FORMATS, copy_options, decoded_columns, output_format
 from markovia.out_of_core import inference
-from markovia.out_of_core.chunks import Chunk, Chunks
+from markovia.out_of_core.chunks import Chunks
 from markovia.out_of_core.messages import BoundaryMessages
-from markovia.out_of_core.scan.parsing import source_rows
+from markovia.out_of_core.scan.files import source_rows
 from markovia.out_of_core.scan.sorting import SortedChunk
 from markovia.out_of_core.spill import SpillCache
 
@@ -102,7 +102,7 @@ class _SpilledResults:
             if sort is None:
                 self._cache[at] = arrays
                 continue
-            (rows,) = scan.map(_load_source_rows, {at: ()})
+            (rows,) = scan.map(lambda chunk: source_rows(chunk.load()), {at: ()})
             order = rows.argsort()
             for origin, ends in enumerate(pairwise(rows[order].searchsorted(sort.row_bounds))):
                 if len(steps := order[slice(*ends)]):
@@ -118,10 +118,6 @@ class _SpilledResults:
             rows, *arrays = map(np.concatenate, fragments)
         order = slice(None) if rows is None else rows.argsort()
         return [values[order] for values in arrays]
-
-
-def _load_source_rows(chunk: Chunk) -> Ints:
-    return source_rows(chunk.load())
 
 
 def _join_parquet(files: list[Path], target: PathLike) -> None:
