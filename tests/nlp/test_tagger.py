@@ -130,8 +130,8 @@ def test_scores():
 def test_kneser_ney_terms_add_up_to_the_formula():
     before, outcomes = np.array([1, 1, 1, 2]), np.array([5, 5, 6, 5])
     orders = kneser_ney([np.zeros(4, np.int64), before], outcomes, 0.5, discount=0.5)
-    # Example 0 is the first of its history and of its event, at both orders.
-    logs = [terms.weights[terms.examples == 0].sum() for order in orders for terms in order]
+    # Example 0 is the first of its history and of its n-gram, at both orders.
+    logs = [weights[examples == 0].sum() for order in orders for examples, weights in order]
     # Outcome 5 follows two distinct histories, and 6 follows one.
     continuation = (2 - 0.5) / 3 + 0.5 * 2 / 3 * 0.5
     assert 0.5 * np.exp(sum(logs)) == pytest.approx((2 - 0.5) / 3 + 0.5 * 2 / 3 * continuation)

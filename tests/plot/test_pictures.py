@@ -11,7 +11,7 @@ import markovia as mk
 from markovia import plot
 from markovia.examples.textbook import seaweed
 from markovia.plot import style
-from markovia.plot.matrices import average_transitions
+from markovia.plot.graphs import average_transitions
 from tests.plot.models import MODELS, NORMAL, START, STICKY, data_for
 
 PLAIN = mk.HMM(START, STICKY, NORMAL, ["low", "high"])
@@ -137,6 +137,7 @@ def test_labels_stay_text_and_chinese_has_a_font():
         (lambda: plot.states(PLAIN, [1.0], sequence=2), "unknown sequence"),
         (lambda: plot.states(PLAIN, [1.0], x=[1, 2]), "x needs a value for each"),
         (lambda: plot.densities(PLAIN, [np.nan]), "is missing"),
+        (lambda: plot.densities(MODELS["correlated"], [1.0], column=1), "observes 2 column"),
         (lambda: plot.residuals(seaweed, ["dry"] * 5), "not numbers"),
         (lambda: plot.probabilities(seaweed.chain, ["sunny"]), "hides nothing"),
         (lambda: plot.diagram(MODELS["logit"]), "needs data"),

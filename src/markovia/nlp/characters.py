@@ -6,10 +6,11 @@ so that a model trained on `,` knows `，`.
 
 import sys
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 
-from markovia.core.types import Array
+from markovia.core.types import Array, Ints
 
 SPACE, CASED, DIGIT, NUMERAL, LETTER, PUNCTUATION, SYMBOL, FLAG, MARK, JOINER = range(1, 11)
 """Kinds. A LETTER has no case, a NUMERAL is such as 三, and a FLAG is half of a flag emoji."""
@@ -21,25 +22,22 @@ _codes = np.zeros(sys.maxunicode + 1, np.int32)
 """A cache, filled as characters are met: encoding all of Unicode would take a second."""
 
 
-def code_points(text: str) -> Array:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
-
-
 def text_of(points: Array) -> str:
     return points.tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def characters(points: Array) -> Array:
-    """The character code of each code point."""
+def encode(texts: Sequence[str]) -> tuple[Array, Array, Ints]:
+    """The code points and the character codes of the texts end to end, and each text's length."""
+    points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
     codes = _codes.take(points)
     if np.count_nonzero(codes) < len(codes):
         for point in np.unique(points[codes == 0]).tolist():
-            _codes[point] = _encode(chr(point))
+            _codes[point] = _code_of(chr(point))
         codes = _codes.take(points)
-    return codes
+    return points, codes, np.fromiter(map(len, texts), np.int64, len(texts))
 
 
-def _encode(character: str) -> int:
+def _code_of(character: str) -> int:
     normal = unicodedata.normalize("NFKC", character)
     plain = _ALIASES.get(character, normal if len(normal) == 1 else character)
     fold, kind = plain.lower()[0], _kind(character)

@@ -10,10 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from markovia.core.jit import inlined
 from markovia.core.types import Array, Floats, Ints
 from markovia.core.value import Value
 from markovia.engine.cpu.simd.operations import get
-from markovia.nlp.tables import SCALE, inlined
+from markovia.nlp.tables import SCALE
 
 MIN_SIZE, MAX_SIZE = 1 << 14, 1 << 24
 """Every label is below the first. Below the second, a key's low 32 bits are all that count."""

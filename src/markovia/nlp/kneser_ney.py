@@ -5,32 +5,21 @@ plus, for each order, a log *back-off weight* if that history was seen, and a *c
 outcome was seen after it.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.nlp.tables import mix
 
-
-class Terms(NamedTuple):
-    """Log weights, each with the index of one example of its history or n-gram."""
-
-    examples: Ints
-    weights: Floats
+Terms = tuple[Ints, Floats]
+"""The index of one example of each history or n-gram, and their log weights."""
 
 
 def kneser_ney(
-    histories: Sequence[Ints],
-    outcomes: Ints,
-    base: Floats | float,
-    discount: float,
-    pseudo_count: float = 0.0,
+    histories: list[Ints], outcomes: Ints, base: Floats | float, discount: float, prior: float = 0
 ) -> list[tuple[Terms, Terms]]:
     """Each order's (back-offs, corrections), from the examples' history keys, shortest first.
 
-    Each count gives up `discount` to the lower order, which also gets `pseudo_count`.
+    Each count gives up `discount` to the lower order, which also gets `prior` pseudo-counts.
     Below the lowest order, each example's outcome has the probability `base`.
     """
     ngrams = []
@@ -45,9 +34,9 @@ def kneser_ney(
     lower_order = np.broadcast_to(base, len(outcomes))[examples]
     for history, (examples, counts, suffix_of) in zip(histories, reversed(ngrams), strict=True):
         _, first, history_of, n_types = np.unique(history[examples], True, True, True)
-        reserved = discount * n_types + pseudo_count
-        back_offs = reserved / (np.bincount(history_of, counts) + pseudo_count)
+        reserved = discount * n_types + prior
+        back_offs = reserved / (np.bincount(history_of, counts) + prior)
         ratios = 1 + (counts - discount) / (reserved[history_of] * lower_order)
-        orders.append((Terms(examples[first], np.log(back_offs)), Terms(examples, np.log(ratios))))
+        orders.append(((examples[first], np.log(back_offs)), (examples, np.log(ratios))))
         lower_order = (lower_order * back_offs[history_of] * ratios)[suffix_of]
     return orders

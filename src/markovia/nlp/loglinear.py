@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Array, Ints
 from markovia.engine.cpu.simd.operations import get
 from markovia.nlp.hashed import MAX_SIZE, MIN_SIZE, hashed_index
-from markovia.nlp.tables import SCALE, inlined
+from markovia.nlp.tables import SCALE
 
 _WEIGHT, _SQUARES, _LABEL = range(3)
 """Columns of the optimiser's state. `_SQUARES` is AdaGrad's sum of squared gradients."""

@@ -76,15 +76,10 @@ def score_tags(gold: Iterable[Any], predicted: Iterable[Any], known: list[bool])
     cases = list(zip(gold, predicted, known, strict=True))
     errors = Counter((correct, tag) for correct, tag, _ in cases if correct != tag)
     hits = Counter(is_known for correct, tag, is_known in cases if correct == tag)
-    n_known = sum(known)
-    return TaggingScore(
-        accuracy=_ratio(hits.total(), len(cases)),
-        known_accuracy=_ratio(hits[True], n_known),
-        unknown_accuracy=_ratio(hits[False], len(cases) - n_known),
-        n_words=len(cases),
-        n_unknown=len(cases) - n_known,
-        confusions=dict(errors.most_common()),
-    )
+    n_words, n_unknown = len(cases), len(cases) - sum(known)
+    by_kind = _ratio(hits[True], n_words - n_unknown), _ratio(hits[False], n_unknown)
+    accuracy, confusions = _ratio(hits.total(), n_words), dict(errors.most_common())
+    return TaggingScore(accuracy, *by_kind, n_words, n_unknown, confusions)
 
 
 def score_words(gold: Iterable[list[str]], predicted: Iterable[list[str]]) -> SegmentationScore:

@@ -75,10 +75,8 @@ def word_lists(sentences: Any) -> list[Sequence[str]]:
         return list(sentences)
     expected = "a list of words, such as text.split()"
     return [
-        sentence.words
-        if isinstance(sentence, Sentence)
-        else as_list(sentence, f"sentence {at}", expected)
-        for at, sentence in enumerate(sentences)
+        item.words if isinstance(item, Sentence) else as_list(item, f"sentence {at}", expected)
+        for at, item in enumerate(sentences)
     ]
 
 

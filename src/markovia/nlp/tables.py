@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numba.extending import register_jitable
 
-from markovia.core.jit import Function, kernel, lean_kernel
+from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Array, Bools, Ints
 from markovia.core.value import Value
 from markovia.engine.cpu.simd.operations import get
@@ -25,11 +25,6 @@ A row's *extent* is `start << 32 | stop` among the entries."""
 
 _Column: TypeAlias = Array | list[int] | str
 _SAVED = {"keys": "<i8", "sizes": "<u2", "labels": "<u2", "values": "<i4"}
-
-
-def inlined(function: Function) -> Function:
-    """A `lean_kernel` that is inlined in its callers, since passing arrays would cost more."""
-    return kernel(function, _nrt=False, forceinline=True)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -52,17 +47,9 @@ class WeightTable(Value):
     packed: Packed
 
     def __init__(self, keys: _Column, sizes: _Column, labels: _Column, values: _Column) -> None:
-        keys, sizes, labels, values = (
-            np.frombuffer(b64decode(column), kind)
-            if isinstance(column, str)
-            else np.array(column, kind)
-            for column, kind in zip((keys, sizes, labels, values), _SAVED.values(), strict=True)
-        )
-        if not (
-            keys.shape == sizes.shape == (keys.size,)
-            and labels.shape == values.shape == (sizes.sum(),)
-            and sizes.all()
-        ):
+        keys, sizes, labels, values = map(_decoded, (keys, sizes, labels, values), _SAVED.values())
+        rows_match = keys.shape == sizes.shape == (keys.size,) and sizes.all()
+        if not (rows_match and labels.shape == values.shape == (sizes.sum(),)):
             raise ValueError("the keys, sizes, labels and values of a weight table do not match")
         buckets = np.zeros((2 << len(keys).bit_length(), 2), np.int64)
         _fill_buckets(buckets, keys.astype(np.int64), sizes.astype(np.int64))
@@ -75,9 +62,8 @@ class WeightTable(Value):
     @classmethod
     def from_sums(cls, *entries: tuple[Ints, Any, Any]) -> Self:
         """Sum (keys, labels, values) by key and label, round, and drop zeros. Rows are sorted."""
-        keys, labels, values = map(
-            np.concatenate, zip(*(np.broadcast_arrays(*entry) for entry in entries), strict=True)
-        )
+        columns = zip(*(np.broadcast_arrays(*entry) for entry in entries), strict=True)
+        keys, labels, values = map(np.concatenate, columns)
         distinct, rows = np.unique(keys, return_inverse=True)
         width = labels.max(initial=0) + 1
         pairs, pair_of = np.unique(rows * width + labels, return_inverse=True)
@@ -100,6 +86,10 @@ class WeightTable(Value):
 
     def __repr__(self) -> str:
         return f"<WeightTable of {len(self.values):,} values>"
+
+
+def _decoded(data: _Column, kind: str) -> Array:
+    return np.frombuffer(b64decode(data), kind) if isinstance(data, str) else np.array(data, kind)
 
 
 @inlined

@@ -2,10 +2,6 @@
 
 Wherever a model is asked for, a fit will do, and its data may then be left out.
 
-The pictures are in `series.py` (states over time), `distributions.py`, `graphs.py` (transitions),
-`forecasts.py`, `fits.py` and `lattice.py` (a trellis). They take their data from `views.py` and
-`matrices.py`, and their look from `style.py` and `timeline.py`.
-
 >>> from markovia import plot
 >>> from markovia.examples.textbook import seaweed
 >>> plot.diagram(seaweed).get_title("left")

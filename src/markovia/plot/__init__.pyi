@@ -2,10 +2,10 @@ from .distributions import densities as densities
 from .distributions import residuals as residuals
 from .fits import comparison as comparison
 from .fits import convergence as convergence
-from .forecasts import forecast as forecast
 from .graphs import diagram as diagram
 from .graphs import transitions as transitions
-from .lattice import trellis as trellis
+from .graphs import trellis as trellis
+from .series import forecast as forecast
 from .series import paths as paths
 from .series import probabilities as probabilities
 from .series import states as states

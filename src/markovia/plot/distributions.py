@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.special import betaincinv, ndtr, ndtri
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Data, Floats
@@ -112,19 +113,17 @@ def _cdf(view: DataView, column: Column, posterior: Floats, points: Floats) -> F
     return np.asarray((np.nan_to_num(by_row) * weights).sum(1) / (weights.sum(0) + 1e-300))
 
 
-def _bars(
-    ax: Axes, hmm: HMM, name: str, symbols: Any, frequencies: Array, by_state: Floats
-) -> Axes:
+def _bars(ax: Axes, hmm: HMM, name: str, symbols: Any, heights: Array, by_state: Floats) -> Axes:
     """Each symbol's frequency, beside the stack of each state's part of it (states, symbols)."""
-    kept = style.largest(frequencies, MAX_SYMBOLS)
+    kept = style.largest(heights, MAX_SYMBOLS)
     positions, by_state = np.arange(len(kept)), by_state[:, kept]
-    handles = [ax.bar(positions - 0.2, frequencies[kept], 0.36, color=style.PALE)]
+    handles = [ax.bar(positions - 0.2, heights[kept], 0.36, color=style.PALE)]
     for row, top, colour in zip(by_state, by_state.cumsum(0), colours(hmm.n_states), strict=True):
         # The stacks hang from their totals, so that they read in the legend's order.
         bottom = by_state.sum(axis=0) - top
         handles.append(ax.bar(positions + 0.2, row, 0.36, bottom, color=colour, ec="white", lw=0.5))
     name_ticks(ax.xaxis, [symbols[at] for at in kept], 80)
-    ax.set_ylim(0, 1.05 * max(frequencies.max(), by_state.sum(axis=0).max()))
+    ax.set_ylim(0, 1.05 * max(heights.max(), by_state.sum(axis=0).max()))
     legend(ax, handles, ["data", *hmm.states])
     cut = f" (the {len(kept)} most common of {len(symbols):,})" * (len(kept) < len(symbols))
     return add_labels(ax, TITLE, label(name) + cut, "proportion")
@@ -160,8 +159,6 @@ def residuals(
 
 
 def _qq_plot(ax: Axes, scores: Floats) -> None:
-    from scipy.special import betaincinv, ndtr, ndtri
-
     count = len(scores)
     extreme = -ndtri(0.5 / count)
     ranks = np.unique((ndtr(np.linspace(-extreme, extreme, 700)) * count).astype(np.int64))

@@ -1,31 +1,101 @@
-"""Pictures of the transitions between states."""
+"""Pictures of the transitions between states: as a matrix, a diagram or a trellis."""
 
 import textwrap
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm
+from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
+from markovia.chain.continuous import ContinuousChain
+from markovia.chain.discrete import MarkovChain
+from markovia.chain.higher_order import HigherOrderChain
+from markovia.chain.matrices import normalised, scale_rows, sparse
 from markovia.core.display import width_of
-from markovia.core.types import Array, Data
+from markovia.core.types import Array, Data, Floats, Ints
+from markovia.explanation.arithmetic import format_log
+from markovia.explanation.worked_example import Explanation, explain
+from markovia.hmm.model import HMM
 from markovia.plot import style
-from markovia.plot.matrices import average_transitions
-from markovia.plot.style import (
-    add_labels,
-    colours,
-    get_axes,
-    label,
-    name_ticks,
-    probability_text,
-    text_colour,
-)
+from markovia.plot.style import add_labels, get_axes, name_ticks, probability_text, text_colour
+from markovia.plot.views import DataView, model_and_data
+from markovia.transitions.base import expanded_matrix
 
 MAX_NODES, MAX_ARROWS, MAX_CELLS, MAX_NUMBERED = 16, 24, 300, 16
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 4}
+
+
+class AverageTransitions(NamedTuple):
+    """A model's own Markov chain, or its average where it has no single transition matrix."""
+
+    chain: Any
+    title: str
+
+    @property
+    def are_rates(self) -> bool:
+        return isinstance(self.chain, ContinuousChain)
+
+    def entries(self, rows: Ints, columns: Ints) -> Floats:
+        """At these pairs of positions, which broadcast."""
+        matrix = self.chain.rates if self.are_rates else self.chain.transitions
+        rows, columns = np.broadcast_arrays(rows, columns)
+        return np.asarray(matrix[rows.flatten(), columns.flatten()]).reshape(rows.shape)
+
+    def most_visited(self, most: int) -> tuple[Ints, Floats, str]:
+        """Up to so many states, the matrix among them, and a title that says what was left out."""
+        count, title = self.chain.n_states, self.title
+        kept = np.arange(count)
+        if count > most:
+            kept = style.largest(self.chain.long_run(), most)
+            title += f"\namong the {most} most visited of {count:,} states"
+        return kept, self.entries(kept[:, None], kept).clip(min=0), title
+
+
+def average_transitions(model: Any, data: Data = None) -> AverageTransitions:
+    """Transitions with memory are averaged over the long run, and varying ones over the data."""
+    model, data = model_and_data(model, data)
+    if isinstance(model, ContinuousChain):
+        return AverageTransitions(model, "Transition rates")
+    if isinstance(model, HigherOrderChain):
+        state_of = [model.states.position(history[-1], "state") for history in model.chain.states]
+        return _over_the_long_run(model, model.chain, np.array(state_of))
+    if not isinstance(model, HMM) or model.transitions is not model.operator:
+        return AverageTransitions(getattr(model, "chain", model), "Transition probabilities")
+    operator = model.operator
+    if operator.state_of is not None:
+        start = np.exp(operator.log_start(model.start))
+        expanded = MarkovChain(expanded_matrix(operator.weights(None)), None, start)
+        return _over_the_long_run(model, expanded, operator.state_of)
+    if data is None:
+        raise ValueError("these transitions vary by step, so their average needs data")
+    data = DataView(model, data).data
+    transitions, filtered = operator.weights(operator.encode(data)), model.filter(data)
+    graph, rows = transitions.graph, np.delete(np.arange(data.n_steps), data.offsets[:-1])
+    if not len(rows) or not callable(transitions.log_weights):
+        raise ValueError("these transitions vary by step, and no sequence has a second step")
+    rows = rows[:: 1 + len(rows) * graph.n_edges // 20_000_000]
+    flows = (filtered[rows - 1][:, graph.sources] + 1e-100) * np.exp(transitions.log_weights(rows))
+    return _from_flows(model, flows.sum(axis=0), graph.sources, graph.targets, "the data")
+
+
+def _over_the_long_run(model: Any, expanded: MarkovChain, state_of: Ints) -> AverageTransitions:
+    # A transient state has no probability in the long run, so it is weighted by its visits.
+    visits = expanded.expected_visits()
+    weights = np.where(np.isinf(visits), expanded.long_run(), visits * 1e-30) + 1e-200
+    flows = scale_rows(sparse(expanded.transitions), weights).tocoo()
+    return _from_flows(model, flows.data, state_of[flows.row], state_of[flows.col], "the long run")
+
+
+def _from_flows(
+    model: Any, flows: Floats, sources: Ints, targets: Ints, over: str
+) -> AverageTransitions:
+    matrix = normalised(sparse((flows, (sources, targets)), (len(model.states),) * 2))
+    chain = MarkovChain(matrix, model.states, model.start)
+    return AverageTransitions(chain, f"Transition probabilities, averaged over {over}")
 
 
 def transitions(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axes:
@@ -41,10 +111,8 @@ def transitions(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axe
     ax = get_axes(ax, (side + 0.8, side))
     # Square roots keep rare transitions visible beside the diagonal.
     top = (matrix.max() or 1) if average.are_rates or count > MAX_NUMBERED else 1
-    scale = PowerNorm(0.5, 0, top)
-    image = ax.imshow(
-        np.ma.masked_equal(matrix, 0), "Blues", scale, interpolation="nearest", origin="upper"
-    )
+    cells, scale = np.ma.masked_equal(matrix, 0), PowerNorm(0.5, 0, top)
+    image = ax.imshow(cells, "Blues", scale, interpolation="nearest", origin="upper")
     if count <= MAX_NUMBERED:
         size = 10 if count <= 8 else 8 if count <= 12 else 6.5
         for (row, column), value in np.ndenumerate(matrix):
@@ -70,7 +138,7 @@ def diagram(model: Any, data: Data = None, *, least: float = 1e-6, ax: Axes | No
     """
     average = average_transitions(model, data)
     kept, matrix, title = average.most_visited(MAX_NODES)
-    count, names, palette = len(kept), average.chain.states, colours(average.chain.n_states)
+    count, names, palette = len(kept), average.chain.states, style.colours(average.chain.n_states)
     ax = get_axes(ax, (6.4, 2.9) if count <= 2 else (min(5.6 + count / 4, 8.5),) * 2)
     # Points of the plane are complex numbers. The states go clockwise from the left.
     centres = -np.exp(-2j * np.pi * np.arange(count) / count)
@@ -79,7 +147,7 @@ def diagram(model: Any, data: Data = None, *, least: float = 1e-6, ax: Axes | No
     drawn = np.eye(count, dtype=bool)
     drawn.flat[style.largest(between.ravel(), MAX_ARROWS)] = True
     drawn &= (matrix > 0) & (matrix >= least)
-    pairs = [pair for pair in product(range(count), repeat=2) if drawn[pair]]
+    pairs = np.argwhere(drawn)
     curves = [_curve(centres[i], centres[j], radius) for i, j in pairs]
     labelled = np.zeros(0, complex)
     for index, ((i, j), curve) in enumerate(zip(pairs, curves, strict=True)):
@@ -93,12 +161,10 @@ def diagram(model: Any, data: Data = None, *, least: float = 1e-6, ax: Axes | No
         size: float = 10 if count <= 6 else 8
         text = probability_text(matrix[i, j])
         ax.text(spot.real, spot.imag, text, size=size, bbox=box, **CENTRED)
-    for centre, at in zip(centres, kept, strict=True):
-        ax.add_patch(Circle((centre.real, centre.imag), radius, color=palette[at], zorder=3))
+    for (x, y), at in zip(_xy(centres), kept, strict=True):
+        ax.add_patch(Circle((x, y), radius, color=palette[at], zorder=3))
         text, size = _node_text(names[at], 12 if count <= 6 else 9.5 if count <= 12 else 7.5)
-        ax.text(
-            centre.real, centre.imag, text, size=size, color=text_colour(palette[at]), **CENTRED
-        )
+        ax.text(x, y, text, size=size, color=text_colour(palette[at]), **CENTRED)
     half_diagonal = radius * (1 + 1j)
     corners = _xy(np.concatenate([labelled, centres + half_diagonal, centres - half_diagonal]))
     (left, bottom), (right, top) = corners.min(axis=0) - 0.15, corners.max(axis=0) + 0.15
@@ -145,6 +211,42 @@ def _label_position(curve: Array, labels: Array, others: Array) -> Any:
 
 def _node_text(name: Any, size: float) -> tuple[str, float]:
     """A name on lines that fit in a node, and its size."""
-    text = label(name, 24)
+    text = style.label(name, 24)
     lines = textwrap.wrap(text, max(12 * len(text) // max(width_of(text), 1), 1)) or [""]
     return "\n".join(lines), size * min(1, 9 / max(*map(width_of, lines), 1))
+
+
+def trellis(model: Any, data: Data = None, *, ax: Axes | None = None) -> Axes:
+    """Viterbi's trellis, with δ at each node, its back-pointer ψ, and the best path.
+
+    It takes what `explain` takes, or what it returns.
+    """
+    worked = model if isinstance(model, Explanation) else explain(model, data)
+    steps, count = worked.psi.shape
+    ax = get_axes(ax, (3.4 + (1.5 if steps <= 5 else 1.0) * steps, 1.5 + 0.62 * max(count, 3)))
+    allowed = np.argwhere(worked.log_a > -np.inf)
+    transitions = [[(t - 1, i), (t, j)] for t in range(1, steps) for i, j in allowed]
+    pointers = [[(t - 1, worked.psi[t, j]), (t, j)] for t, j in np.argwhere(worked.psi >= 0)]
+    layers: dict[str, tuple[list[Any], str, float]] = {
+        "best path": ([list(enumerate(worked.indices))] * worked.is_possible, style.PALETTE[0], 4),
+        "back-pointer ψ": (pointers, style.GREY, 1.2),
+        "possible transition": (transitions, "#e2e2e2", 0.7),
+    }
+    for lines, colour, width in reversed(layers.values()):
+        ax.add_collection(LineCollection(lines, colors=colour, linewidths=width))
+    for (step, state), logarithm in np.ndenumerate(worked.log_delta):
+        is_best = worked.is_possible and worked.indices[step] == state
+        fill, edge = (style.PALETTE[0],) * 2 if is_best else ("white", style.GREY)
+        box = {"boxstyle": "round,pad=0.4", "facecolor": fill, "edgecolor": edge}
+        text, ink = format_log(logarithm, min(worked.digits, 4)), text_colour(fill)
+        ax.text(step, state, text, ha="center", va="center", size=8.5, color=ink, bbox=box)
+    ticks = [f"{step}\n{style.label(text, 11)}" for step, text in enumerate(worked.observations, 1)]
+    ax.set_xticks(range(steps), ticks)
+    name_ticks(ax.yaxis, worked.model.states)
+    ax.set(xlim=(-0.45, steps - 0.55), ylim=(count - 0.6, -0.4))
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    handles = [Line2D([], [], color=colour, lw=width) for _, colour, width in layers.values()]
+    style.legend(ax, handles, list(layers))
+    title = "δ, and the best path" if worked.is_possible else "δ: no path is possible"
+    return add_labels(ax, title, "step and observation", "state")

@@ -101,32 +101,22 @@ def get_axes(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
     return ax
 
 
-def name_ticks(
-    axis: Any, names: Sequence[Any], room: int | None = None, positions: Any = None
-) -> None:
-    """Names at `positions`, or at 0, 1, ... They slant if longer than `room` characters."""
+def name_ticks(axis: Any, names: Sequence[Any], room: float = np.inf, places: Any = None) -> None:
+    """Names at `places`, or at 0, 1, ... They slant if longer than `room` characters."""
     shown = spaced(len(names), 40 if len(names) <= 40 else 15)
     texts = [label(names[at]) for at in shown]
-    is_tight = room is not None and (max(map(width_of, texts)) + 1) * len(texts) > room
+    is_tight = (max(map(width_of, texts)) + 1) * len(texts) > room
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_tight else {}
-    axis.set_ticks(shown if positions is None else positions[shown], texts, **slant)
+    axis.set_ticks(shown if places is None else places[shown], texts, **slant)
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str = "") -> Any:
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str = "") -> None:
     """Beside the axes, where it hides nothing."""
     shown = spaced(len(handles), len(PALETTE) + 2)
-    return ax.legend(
-        [handles[at] for at in shown],
-        [label(names[at]) for at in shown],
-        title=label(title) or None,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        alignment="left",
-        borderaxespad=0.3,
-        labelspacing=0.3,
-        frameon=False,
-        fontsize="small",
-    )
+    handles, names = [handles[at] for at in shown], [label(names[at]) for at in shown]
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.3}
+    look: Any = {"alignment": "left", "labelspacing": 0.3, "frameon": False, "fontsize": "small"}
+    ax.legend(handles, names, title=label(title) or None, **place, **look)
 
 
 def add_labels(ax: Axes, title: str, x: str = "", y: str = "") -> Axes:

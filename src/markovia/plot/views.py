@@ -1,7 +1,7 @@
 """The input of a picture: a model or a fit, its data in the order of the steps, and one column."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,18 +18,17 @@ from markovia.data.tables.table import matching
 from markovia.emissions.base import Emissions
 from markovia.emissions.composite.independent import Independent
 from markovia.emissions.discrete.categorical import Categorical
+from markovia.emissions.observations import wrong_shape
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ErrorLocation, sequences_for
 from markovia.plot.style import label
-
-MODELS = HMM, MarkovChain, HigherOrderChain, ContinuousChain
 
 
 def model_and_data(result: Any, data: Data = None) -> tuple[Any, Data]:
     """A model and its data, if any, from a model, a fit, a selection or an estimator."""
     result = getattr(result, "best", result)
     model = getattr(result, "model", None) or getattr(result, "model_", result)
-    if not isinstance(model, MODELS):
+    if not isinstance(model, HMM | MarkovChain | HigherOrderChain | ContinuousChain):
         raise ValueError(f"expected an HMM, a chain or a fit of one, not a {type(model).__name__}")
     return model, getattr(getattr(result, "_source", None), "data", None) if data is None else data
 
@@ -52,7 +51,6 @@ class DataView:
         self.data, self.title_suffix = whole.replace(source_rows=None), ""
         names = range(whole.n_sequences) if whole.names is None else whole.names
         self.sequence_names = Labels(names)
-        self._columns: dict[int, Column] = {}
         if sequence is not None:
             self.keep_sequence(self.sequence_names.position(sequence, "sequence"))
 
@@ -69,8 +67,7 @@ class DataView:
     def hmm(self) -> HMM:
         if not self.is_hidden:
             raise ValueError("this picture is of a hidden Markov model, and a chain hides nothing")
-        hidden: HMM = self.model
-        return hidden
+        return cast(HMM, self.model)
 
     @cached_property
     def path(self) -> Ints:
@@ -80,19 +77,21 @@ class DataView:
         with ErrorLocation(self.data):
             return likelihood.encoded(self.data, self.model.states)
 
+    @cached_property
+    def columns(self) -> "list[Column]":
+        names = column_names(self.hmm, self.data)
+        if self.data.values[:1].size < len(names):
+            raise wrong_shape(self.data.values, len(names))
+        return [Column(self.hmm.emissions, at, name, self.data) for at, name in enumerate(names)]
+
     def column(self, wanted: Any) -> "Column":
         """By name, or by number if the columns have no names. None is the first."""
-        names = column_names(self.hmm, self.data)
+        names = [column.name for column in self.columns]
         if matches := [0] if wanted is None else matching(str(wanted), names):
-            return self.column_at(matches[0])
+            return self.columns[matches[0]]
         if isinstance(wanted, int) and 0 <= wanted < len(names):
-            return self.column_at(wanted)
+            return self.columns[wanted]
         raise UnknownNameError("column", wanted, names)
-
-    def column_at(self, at: int) -> "Column":
-        if at not in self._columns:
-            self._columns[at] = Column(self.hmm, at, self.data)
-        return self._columns[at]
 
 
 def column_names(model: HMM, data: Sequences | None) -> list[str]:
@@ -114,10 +113,9 @@ def family_of(family: Emissions, at: int) -> Emissions:
 class Column:
     """One observed column, with the family that models it."""
 
-    def __init__(self, model: HMM, at: int, data: Sequences) -> None:
-        self.at, self.name = at, column_names(model, data)[at]
-        self.family = family_of(model.emissions, at)
-        self.is_angle = at in model.emissions.angles
+    def __init__(self, emissions: Emissions, at: int, name: str, data: Sequences) -> None:
+        self.at, self.name, self.is_angle = at, name, at in emissions.angles
+        self.family = family_of(emissions, at)
         self.raw: Array = data.values.reshape(data.n_steps, -1)[:, at]
         self.symbols = self.family.symbols if isinstance(self.family, Categorical) else None
 

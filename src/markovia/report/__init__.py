@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a model: `page.py` lays it out, `descriptions.py` words it."""
+"""One self-contained HTML page about a model."""
 
 from typing import Any
 

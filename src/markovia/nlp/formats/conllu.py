@@ -35,10 +35,8 @@ def parse_conllu(lines: Iterable[str], name: str, field: int) -> Iterator[Senten
             continue
         fields = line.strip().split("\t")
         if len(fields) != 10:
-            raise ValueError(
-                f"{name}, line {number}: CoNLL-U has 10 fields between tabs, "
-                f"but {line!r:.60} has {len(fields)}"
-            )
+            problem = f"CoNLL-U has 10 fields between tabs, but {line!r:.60} has {len(fields)}"
+            raise ValueError(f"{name}, line {number}: {problem}")
         if fields[0] == str(len(words) + 1):
             words.append(fields[1])
             tag = fields[field].strip()

@@ -10,14 +10,12 @@ from markovia import engine
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Ints
 from markovia.core.value import Value
-from markovia.nlp.characters import CASED, KIND, LETTER, characters, code_points, text_of
+from markovia.nlp.characters import CASED, KIND, LETTER, encode, text_of
 from markovia.nlp.hashed import HashedWeights
 from markovia.nlp.scoring import SegmentationScore, score_words
-from markovia.nlp.segmenter.dictionary import index_words, keep_whole
-from markovia.nlp.segmenter.features import add_feature_scores
 from markovia.nlp.segmenter.training import fit_weights
-from markovia.nlp.segmenter.trellis import N_SCORES, bmes_trellis, ngram_keys, ngram_scores
-from markovia.nlp.segmenter.units import BEGIN, END, MIDDLE, SINGLE, START, STOP, split_units
+from markovia.nlp.segmenter.trellis import N_SCORES, bmes_trellis
+from markovia.nlp.segmenter.units import END, START, STOP, index_words, keep_whole, split_units
 from markovia.nlp.sentences import WordList, as_list, in_batches, require_strings, word_lists
 from markovia.nlp.tables import WeightTable
 
@@ -78,15 +76,11 @@ class Segmenter(Value):
         if all(len(words) == 1 for words in lists) and max(len(word) for [word] in lists) > 10:
             raise ValueError("no sentence is cut into words; a segmenter learns from text that is")
         texts = [" ".join(words) + " " for words in lists]
-        kinds = characters(code_points("".join(texts))) & KIND
+        kinds = encode(texts)[1] & KIND
         splits_letters = bool((kinds == CASED).sum() > 9 * (kinds == LETTER).sum())
         units = split_units(texts, splits_letters)
         stops = np.cumsum([len(word) + 1 for word in chain.from_iterable(lists)])
-        word_of = stops.searchsorted(units.rows[:, START], side="right")
-        word_of[units.offsets[:-1]], word_of[units.offsets[1:] - 1] = -1, -2
-        begins, ends = word_of != np.roll(word_of, 1), word_of != np.roll(word_of, -1)
-        tags = np.where(begins, np.where(ends, SINGLE, BEGIN), np.where(ends, END, MIDDLE))
-        return cls(*fit_weights(units, tags), splits_letters, dictionary)
+        return cls(*fit_weights(units, stops), splits_letters, dictionary)
 
     def with_dictionary(self, words: Iterable[str]) -> Self:
         """A segmenter that also keeps these words whole, in any letter case, wherever they occur.
@@ -120,11 +114,9 @@ class Segmenter(Value):
 
     def _segment_batch(self, texts: list[str]) -> list[list[str]]:
         units = split_units(texts, self.splits_letters)
-        keep_whole(units, self._index)
-        keys = ngram_keys(units.rows)
-        scores = ngram_scores(units.rows, keys, self.terms)
-        add_feature_scores(units.rows, keys, self.clues, scores)
-        states, _ = engine.viterbi(bmes_trellis(units, scores))
+        if self.dictionary:
+            keep_whole(units.text, units.rows, self._index.packed)
+        states, _ = engine.viterbi(bmes_trellis(units, self.terms, self.clues))
         cuts, n_words = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
         _find_boundaries(units.rows, units.offsets, states, cuts, n_words)
         words = _substrings(units.points, cuts[: n_words[-1] + 1])

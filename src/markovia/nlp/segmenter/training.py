@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.types import Array, Ints
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Array, Bools, Ints
 from markovia.nlp.hashed import HashedWeights
 from markovia.nlp.kneser_ney import kneser_ney
-from markovia.nlp.segmenter.features import fit_features
-from markovia.nlp.segmenter.trellis import BY_EDGE, BY_STATE, BY_TAG, edge_at, ngram_keys, state_at
-from markovia.nlp.segmenter.units import BEGIN, END, SINGLE, Units
+from markovia.nlp.loglinear import AdaGrad, fit_hashed
+from markovia.nlp.segmenter import trellis
+from markovia.nlp.segmenter.trellis import BY_EDGE, BY_STATE, BY_TAG, edge_at, features_at, state_at
+from markovia.nlp.segmenter.units import BEGIN, CLASS, END, MIDDLE, PADDING, SINGLE, START, Units
 from markovia.nlp.tables import SCALE, WeightTable, mix
 
+_ADAGRAD = AdaGrad(epochs=4, rate=0.1, damping=0.2)
 _FOLDS = 10
 _HMM_WEIGHT = 0.4
 """The factor on the HMM's log probabilities, which are added to the log-linear scores."""
@@ -23,21 +26,24 @@ _Entries = tuple[Ints, Any, Array]
 """Keys of n-grams, columns of their scores, and the values to add there."""
 
 
-def fit_weights(units: Units, tags: Ints) -> tuple[WeightTable, HashedWeights]:
-    """The lexicon code and HMM terms of each n-gram, and the weights of the features."""
-    keys = ngram_keys(units.rows)
-    jackknifed, codes = _lexicon_codes(keys, tags)
-    weights = fit_features(units.rows, keys, jackknifed, tags)
+def fit_weights(units: Units, stops: Ints) -> tuple[WeightTable, HashedWeights]:
+    """The n-grams' lexicon codes and HMM terms, and the features' weights. Words end at `stops`."""
+    word_of = stops.searchsorted(units.rows[:, START], side="right")
+    word_of[units.offsets[:-1]], word_of[units.offsets[1:] - 1] = -1, -2
+    begins, ends = word_of != np.roll(word_of, 1), word_of != np.roll(word_of, -1)
+    tags = np.where(begins, np.where(ends, SINGLE, BEGIN), np.where(ends, END, MIDDLE))
+    keys = trellis.ngram_keys(units.rows)
+    jackknifed, codes = _lexicon_codes(keys, begins, ends)
+    weights = _fit_features(units.rows, keys, jackknifed, tags)
     terms = _hmm_terms(units, keys, tags)
     scaled = ((ngrams, columns, _HMM_WEIGHT * SCALE * logs) for ngrams, columns, logs in terms)
     return WeightTable.from_sums(*codes, *scaled), weights
 
 
-def _lexicon_codes(keys: Ints, tags: Ints) -> tuple[Array, list[_Entries]]:
+def _lexicon_codes(keys: Ints, begins: Bools, ends: Bools) -> tuple[Array, list[_Entries]]:
     """Each row's codes from the other folds, as if its text were new; and those from all folds."""
     rows = np.arange(len(keys))
     folds = rows * _FOLDS // len(keys)
-    begins, ends = np.isin(tags, (BEGIN, SINGLE)), np.isin(tags, (END, SINGLE))
     lengths = rows + 1 - np.maximum.accumulate(np.where(begins, rows, 0))
     in_long_word = lengths[ends][begins.cumsum() - 1] > 2
     jackknifed, entries = np.zeros(keys.shape, np.int16), []
@@ -88,3 +94,21 @@ def _hmm_terms(units: Units, keys: Ints, tags: Ints) -> Iterator[_Entries]:
         yield ngrams[examples], columns[examples], weights
     for tag in (BEGIN, SINGLE):
         yield vocabulary, BY_TAG + tag, np.full(1, -_WORD_PENALTY / _HMM_WEIGHT)
+
+
+def _fit_features(rows: Ints, keys: Ints, codes: Array, tags: Ints) -> HashedWeights:
+    """The features' weights, from the rows' n-gram keys, lexicon codes and correct tags."""
+    examples = np.flatnonzero(rows[:, CLASS] != PADDING)
+    count = len(examples)
+    features = np.empty((count, trellis.N_FEATURES), np.int32)
+    _list_features(examples, rows, keys, codes, features)
+    labels, scores = (np.broadcast_to(row, (count, 4)) for row in (range(4), 0))
+    choices = labels, scores, np.broadcast_to(4, count)
+    weights = fit_hashed(features, tags[examples], choices, 4 * count, _ADAGRAD)
+    return HashedWeights.quantised(weights)
+
+
+@lean_kernel
+def _list_features(examples: Ints, rows: Ints, keys: Ints, codes: Array, features: Array) -> None:
+    for example, row in enumerate(examples):
+        features_at(rows, keys, codes, row, features[example])

@@ -1,24 +1,30 @@
 """The trellis of BMES tags, whose weights are the sum of two models (Wang, Zong and Su, 2010).
 
 One is a second-order HMM over (unit, tag) pairs, whose terms are looked up by the last one, two and
-three units. The other is the log-linear model of `features`. An expanded state is a pair of
-consecutive tags. Saved models depend on how each key is computed, and on the order of the columns.
+three units. Its expanded state is a pair of consecutive tags. The other is a log-linear model of a
+unit's tag (Xue, 2003). Its features are the units nearby and the *lexicon code* of each n-gram: a
+small integer that says how often it was a word in training.
+
+Saved models depend on how each key and feature is computed, and on the order of the columns.
 """
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Array, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights, Trellis
+from markovia.engine.cpu.simd.operations import get
 from markovia.nlp.characters import FLAG, PUNCTUATION, SYMBOL
-from markovia.nlp.segmenter.units import ALLOWED, BEGIN, CLASS, END, MIDDLE, SINGLE, TOKEN, Units
+from markovia.nlp.hashed import HashedWeights, hashed_score
+from markovia.nlp.segmenter.units import ALLOWED, BEGIN, CLASS, END, PADDING, SINGLE, TOKEN, Units
 from markovia.nlp.tables import SCALE, Packed, WeightTable, add_row, find, mix
 
 ONE, TWO, THREE, FOUR = range(4)
 """The n-grams of units that end at a row, as columns of its keys and of its scores."""
 BY_TAG, BY_STATE, BY_EDGE, N_SCORES = 4, 8, 16, 32
-"""A row's scores are the lexicon code of each n-gram (see `features`), and then log weights for
-each tag, for each expanded state, and for each transition into one."""
+"""A row's scores are the lexicon code of each n-gram, and then log weights, in units of 1/`SCALE`,
+for each tag, for each expanded state, and for each transition into one."""
+N_FEATURES = 29
 
 
 def state_at(previous: Ints, current: Ints) -> Ints:
@@ -32,7 +38,7 @@ def edge_at(earlier: Ints, previous: Ints, current: Ints) -> Ints:
 
 def _graph() -> TransitionGraph:
     current, parity, earlier = np.unravel_index(np.arange(16), (4, 2, 2))
-    previous = np.where(np.isin(current, (MIDDLE, END)), BEGIN, END) + parity
+    previous = np.where(np.isin(current, (BEGIN, SINGLE)), END, BEGIN) + parity
     return TransitionGraph(8, state_at(earlier, previous), state_at(previous, current))
 
 
@@ -47,15 +53,11 @@ def ngram_keys(rows: Ints) -> Ints:
     return keys
 
 
-def ngram_scores(rows: Ints, keys: Ints, terms: WeightTable) -> Array:
-    """(rows, `N_SCORES`) the lexicon codes and the HMM's log weights, in units of 1/`SCALE`."""
-    scores = np.zeros((len(rows), N_SCORES), np.int16)
-    _add_terms(rows, keys, terms.packed, np.empty_like(keys), scores)
-    return scores
-
-
-def bmes_trellis(units: Units, scores: Array) -> Trellis:
-    """Every way to give the units their allowed tags."""
+def bmes_trellis(units: Units, terms: WeightTable, weights: HashedWeights) -> Trellis:
+    """Every way to give the units their allowed tags, scored by both models."""
+    keys, scores = ngram_keys(units.rows), np.zeros((len(units.rows), N_SCORES), np.int16)
+    _add_terms(units.rows, keys, terms.packed, np.empty_like(keys), scores)
+    _add_features(units.rows, keys, weights.values, np.empty(N_FEATURES, np.int64), scores)
 
     def log_emissions(steps: Ints) -> Floats:
         logs = np.empty((8, len(steps)))
@@ -102,6 +104,15 @@ def _add_terms(rows: Ints, keys: Ints, terms: Packed, extents: Ints, scores: Arr
 
 
 @lean_kernel
+def _add_features(rows: Ints, keys: Ints, weights: Array, features: Ints, scores: Array) -> None:
+    for row in range(len(rows)):
+        if rows[row, CLASS] != PADDING:
+            features_at(rows, keys, scores, row, features)
+            for tag in range(4):
+                scores[row, BY_TAG + tag] += hashed_score(weights, features, tag)
+
+
+@lean_kernel
 def _score_states(steps: Ints, rows: Ints, scores: Array, logs: Floats) -> None:
     for column, row in enumerate(steps):
         for state in range(8):
@@ -114,3 +125,57 @@ def _score_edges(steps: Ints, scores: Array, logs: Floats) -> None:
     for column, row in enumerate(steps):
         for edge in range(16):
             logs[edge, column] = scores[row, BY_EDGE + edge] / SCALE
+
+
+@inlined
+def features_at(rows: Ints, keys: Ints, codes: Array, row: int, features: Array) -> None:
+    """Write the features of a unit. Nothing is read beyond the padding of its text."""
+    before, after = row - 1, row + 1
+    two_after = after + (get(rows, after, CLASS) != PADDING)
+    three_after = two_after + (get(rows, two_after, CLASS) != PADDING)
+    two_before = before - (get(rows, before, CLASS) != PADDING)
+
+    # The units. One key's weights for different rows are adjacent, so they are fetched together.
+    previous, unit, following = get(keys, before, ONE), get(keys, row, ONE), get(keys, after, ONE)
+    features[0], features[1], features[2] = previous ^ 4, unit, following ^ 8
+    features[3], features[4] = get(keys, row, TWO), get(keys, after, TWO) ^ 4
+    features[5] = mix(previous, following)
+    kinds = get(rows, before, CLASS) << 8 | get(rows, row, CLASS) << 4 | get(rows, after, CLASS)
+    features[6] = mix(1, kinds)
+    repeats = (unit == get(keys, two_before, ONE)) + 2 * (unit == previous)
+    repeats += 4 * (unit == following) + 8 * (unit == get(keys, two_after, ONE))
+    features[7] = mix(2, repeats)
+
+    # The codes of the bigrams that hold the unit, of those beside it, and of longer n-grams.
+    left, right = get(codes, row, TWO), get(codes, after, TWO)
+    earlier, later = get(codes, before, TWO), get(codes, two_after, TWO)
+    features[8] = unit ^ (16 + 4 * (left > 0) + 8 * (right > 0))
+    features[9] = mix(3, left << 8 | right << 4 | (earlier > 0) << 1 | (later > 0))
+    features[10], features[11] = mix(4, left << 4 | earlier), mix(5, right << 4 | later)
+    features[12] = mix(6, get(codes, row, THREE) << 4 | right)
+    features[13] = mix(7, get(codes, two_after, THREE) << 4 | left)
+    features[14] = mix(8, get(codes, after, THREE))
+    features[15] = mix(9, get(codes, row, FOUR) << 4 | get(codes, three_after, FOUR))
+    features[16] = mix(10, get(codes, after, FOUR) << 4 | get(codes, two_after, FOUR))
+
+    # A unit is often a prefix or a suffix only beside a whole word.
+    word_before, word_after = 0 < earlier < 7, 0 < later < 7
+    features[17] = unit ^ (32 + 4 * word_before + 8 * word_after)
+    features[18] = following ^ (48 + 4 * (0 < left < 7) + 8 * word_after)
+    features[19] = previous ^ (64 + 4 * word_before + 8 * (0 < right < 7))
+    features[20] = unit ^ (128 + 4 * get(rows, before, CLASS))
+    features[21] = unit ^ (192 + 4 * get(rows, after, CLASS))
+
+    # The unigram codes. Units that mostly occur in long words, as in foreign names, run together.
+    code_before, code = get(codes, before, ONE), get(codes, row, ONE)
+    code_after = get(codes, after, ONE)
+    far_before, far_after = get(codes, two_before, ONE), get(codes, two_after, ONE)
+    in_long_words = code_before >> 6 << 8 | code >> 6 << 6 | code_after >> 6 << 4
+    features[22] = mix(16, in_long_words | (left > 0) << 1 | (right > 0))
+    features[23] = mix(17, in_long_words | far_before >> 6 << 2 | far_after >> 6)
+    code_before, code, code_after = code_before & 63, code & 63, code_after & 63
+    features[24] = mix(11, code_before << 16 | code << 4 | left)
+    features[25] = mix(12, code_after << 16 | code << 4 | right)
+    features[26] = mix(13, code_before << 16 | code << 8 | code_after)
+    features[27] = mix(14, code << 8 | earlier << 4 | later)
+    features[28] = mix(15, (far_before & 63) << 8 | far_after & 63)

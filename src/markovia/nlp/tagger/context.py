@@ -33,7 +33,7 @@ def fit_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedW
     A lexicon is overconfident on its own training text. So each fold gets its candidates from a
     lexicon of the other folds (jackknifing), and has unknown words as new text will.
     """
-    examples = np.flatnonzero(words.is_word)
+    examples = np.flatnonzero(tags)
     folds = np.arange(len(tags)) * _FOLDS // len(tags)
 
     def lexicon_without(fold: int) -> Lexicon:
@@ -55,9 +55,11 @@ def fit_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedW
     return lexicon, HashedWeights.quantised(factor * weights)
 
 
-def rescore(words: Words, context: HashedWeights, candidates: Candidates) -> None:
-    """Add the context's weights to the candidates, then sort and prune them, all in place."""
+def rescored_candidates(words: Words, lexicon: Lexicon, context: HashedWeights) -> Candidates:
+    """The lexicon's candidates with the context's weights added, sorted and pruned again."""
+    candidates = lexicon.candidates(words)
     _rescore(words.rows, context.values, candidates, np.empty(N_CONTEXT_FEATURES, np.int64))
+    return candidates
 
 
 @lean_kernel

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
-from markovia.core.types import Array, Bools, Ints
-from markovia.nlp.characters import ALIAS, KIND, PUNCTUATION, SYMBOL, UPPER, characters, code_points
-from markovia.nlp.tables import Packed, find, inlined, mix
+from markovia.core.jit import inlined, lean_kernel
+from markovia.core.types import Array, Ints
+from markovia.nlp.characters import ALIAS, KIND, PUNCTUATION, SYMBOL, UPPER, encode
+from markovia.nlp.tables import Packed, find, mix
 
 START, STOP, EXACT, PLAIN, LOWER, SHAPE, ENDING, N_COLUMNS = range(8)
 """Columns: where the word is in the text, and keys of it: as written, with plain punctuation (`'s`
@@ -30,18 +30,11 @@ class Words(NamedTuple):
     rows: Ints
     offsets: Ints
 
-    @property
-    def is_word(self) -> Bools:
-        return np.asarray(self.rows[:, EXACT] != 0)
-
 
 def encode_words(sentences: Sequence[Sequence[str]]) -> Words:
-    words = list(chain.from_iterable(sentences))
-    points = code_points("".join(words))
-    text = characters(points)
-    lengths = np.fromiter(map(len, words), np.int64, len(words))
+    points, text, lengths = encode(list(chain.from_iterable(sentences)))
     sizes = np.fromiter(map(len, sentences), np.int64, len(sentences))
-    rows = np.zeros((len(words) + 2 * len(sizes), N_COLUMNS), np.int64)
+    rows = np.zeros((len(lengths) + 2 * len(sizes), N_COLUMNS), np.int64)
     offsets = np.zeros(len(sizes) + 1, np.int64)
     _hash_words(text, points, lengths, sizes, rows, offsets)
     return Words(text, rows, offsets)

@@ -21,6 +21,7 @@ _AMBIGUOUS = np.log(0.2) * SCALE
 """A second tag above this score is part of the word's ambiguity class."""
 _EXP_OF_NEGATIVE = np.exp(-np.arange(20 * SCALE) / SCALE)
 """Scores are whole numbers, so their exponentials are faster to look up."""
+_Tables = tuple[Packed, Packed, Packed]
 
 
 class Candidates(NamedTuple):
@@ -128,15 +129,10 @@ def _smooth_all(
 
 @lean_kernel
 def _list_candidates(
-    text: Array,
-    rows: Ints,
-    tables: tuple[Packed, Packed, Packed],
-    smoothed: Floats,
-    features: Ints,
-    candidates: Candidates,
+    text: Array, rows: Ints, tables: _Tables, smoothed: Floats, features: Ints, out: Candidates
 ) -> None:
     counts, forms, known = tables
-    tags, scores, sizes, ambiguity = candidates
+    tags, scores, sizes, ambiguity = out
     width, extents = tags.shape[1], ambiguity  # Each extent is read before it is overwritten.
     for row in range(len(rows)):
         extents[row] = find(known, rows[row, EXACT])

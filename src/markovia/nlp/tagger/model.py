@@ -17,7 +17,7 @@ from markovia.nlp.scoring import TaggingScore, score_tags
 from markovia.nlp.segmenter.model import Segmenter
 from markovia.nlp.sentences import WordList, in_batches, require_strings, word_lists, words_and_tags
 from markovia.nlp.tables import SCALE, WeightTable
-from markovia.nlp.tagger.context import fit_context, rescore
+from markovia.nlp.tagger.context import fit_context, rescored_candidates
 from markovia.nlp.tagger.features import EXACT, Words, encode_words
 from markovia.nlp.tagger.lexicon import Candidates, Lexicon
 from markovia.nlp.tagger.trellis import ambiguous_rows, fit_hmm, tag_trellis
@@ -96,7 +96,7 @@ class Tagger(Value):
         whole_number(len(labels), "the number of tags", 1, _MAX_TAGS)
         words = encode_words([text for text in texts if text])
         tags = np.zeros(len(words.rows), np.int64)
-        tags[words.is_word] = labels.codes(names) + 1
+        tags[words.rows[:, EXACT] != 0] = labels.codes(names) + 1
         lexicon, context = fit_context(words, tags, len(labels))
         return cls(labels, *lexicon[1:], context, fit_hmm(words, tags))
 
@@ -173,14 +173,10 @@ class Tagger(Value):
         require_strings(sentences)
         return encode_words(sentences)
 
-    def _candidates(self, words: Words) -> Candidates:
-        candidates = self._lexicon.candidates(words)
-        rescore(words, self.context, candidates)
-        return candidates
-
     def _unpruned_trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
         """One sentence with all its candidates, and the same Viterbi path as after pruning."""
-        candidates, width = self._candidates(words), self._lexicon.width
+        candidates = rescored_candidates(words, self._lexicon, self.context)
+        width = self._lexicon.width
         n_unpruned, rows = candidates.sizes.copy(), np.arange(len(words.rows))
         candidates.sizes[1:-1] = width
         trellis = tag_trellis(words, candidates, self.moves, rows, words.offsets, width)
@@ -200,7 +196,7 @@ class Tagger(Value):
 
     def _tag_batch(self, sentences: list[Sequence[str]]) -> list[list[Any]]:
         words = encode_words(sentences)
-        candidates = self._candidates(words)
+        candidates = rescored_candidates(words, self._lexicon, self.context)
         best, width = candidates.tags[:, 0], int(candidates.sizes.max())
         if width > 1:
             rows, offsets = ambiguous_rows(words, candidates)

@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights, Trellis
 from markovia.nlp.kneser_ney import kneser_ney
-from markovia.nlp.tables import SCALE, Packed, WeightTable, find, inlined, mix, value_in
+from markovia.nlp.tables import SCALE, Packed, WeightTable, find, mix, value_in
 from markovia.nlp.tagger.features import LOWER, Words
 from markovia.nlp.tagger.lexicon import Candidates
 
@@ -41,10 +41,11 @@ def fit_hmm(words: Words, tags: Ints) -> WeightTable:
     earlier, previous, current = tags[rows - 2], tags[rows - 1], tags[rows]
     terms: list[tuple[Ints, Any, Floats]] = []
 
-    def add(histories: list[Ints], outcomes: Ints, base: Floats | float, pseudo: float) -> None:
-        orders = kneser_ney(histories, outcomes, base, discount=0.8, pseudo_count=pseudo)
-        for keys, (back_offs, (examples, corrections)) in zip(histories, orders, strict=True):
-            terms.append((keys[back_offs.examples], _BACK_OFF, back_offs.weights))
+    def add(histories: list[Ints], outcomes: Ints, base: Floats | float, prior: float) -> None:
+        orders = kneser_ney(histories, outcomes, base, discount=0.8, prior=prior)
+        for keys, order in zip(histories, orders, strict=True):
+            (history_examples, back_offs), (examples, corrections) = order
+            terms.append((keys[history_examples], _BACK_OFF, back_offs))
             terms.append((keys[examples], outcomes[examples] + 1, corrections))
 
     empty = mix(np.full_like(current, _UNIGRAM), 0)
@@ -95,12 +96,12 @@ def tag_trellis(
 
     def log_emissions(steps: Ints) -> Floats:
         logs = np.full((graph.n_expanded, len(steps)), -np.inf)
-        _score_bigrams(rows[steps], words.rows, candidates, hmm.packed, width, logs)
+        _score_states(rows[steps], words.rows, candidates, hmm.packed, width, logs)
         return logs.T
 
     def log_transitions(steps: Ints) -> Floats:
         logs = np.zeros((graph.n_edges, len(steps)))
-        _score_trigrams(rows[steps], candidates, hmm.packed, width, logs)
+        _score_edges(rows[steps], candidates, hmm.packed, width, logs)
         return logs.T
 
     return Trellis(offsets, log_start, TransitionWeights(graph, log_transitions), log_emissions)
@@ -117,7 +118,7 @@ def _term(hmm: Packed, extent: int, tag: int) -> int:
 
 
 @lean_kernel
-def _score_bigrams(
+def _score_states(
     rows: Ints, words: Ints, candidates: Candidates, hmm: Packed, width: int, logs: Floats
 ) -> None:
     """The terms that depend on one expanded state, which the engine takes as its emission."""
@@ -145,9 +146,7 @@ def _score_bigrams(
 
 
 @lean_kernel
-def _score_trigrams(
-    rows: Ints, candidates: Candidates, hmm: Packed, width: int, logs: Floats
-) -> None:
+def _score_edges(rows: Ints, candidates: Candidates, hmm: Packed, width: int, logs: Floats) -> None:
     tags, _, sizes, _ = candidates
     for column, row in enumerate(rows):
         if sizes[row - 2] == sizes[row - 1] == sizes[row] == 1:
