@@ -145,7 +145,7 @@ def iteration(data, model, client):
 
 
 def cluster():
-    from markovia.out_of_core.dask.clients import connected
+    from markovia.out_of_core.cluster import connected
 
     print_row("E step", "workers", "pieces", "ms", "rounds", "bytes out", "bytes back")
     print_row(*["---"] * 7)

@@ -73,11 +73,11 @@ from .learning.diagnostics import SeparationWarning as SeparationWarning
 from .learning.em.checkpointing import Interrupted as Interrupted
 from .learning.evaluation.backtest import Backtest as Backtest
 from .learning.evaluation.backtest import walk_forward as walk_forward
-from .learning.evaluation.bootstrap import bootstrap as bootstrap
 from .learning.evaluation.selection import Selection as Selection
 from .learning.evaluation.selection import select as select
 from .learning.evaluation.uncertainty import Uncertainty as Uncertainty
-from .learning.evaluation.wald import standard_errors as standard_errors
+from .learning.evaluation.uncertainty import bootstrap as bootstrap
+from .learning.evaluation.uncertainty import standard_errors as standard_errors
 from .learning.fitting import fit as fit
 from .learning.label_switching import StateOrderError as StateOrderError
 from .learning.priors import Prior as Prior
@@ -92,7 +92,7 @@ from .nlp.segmenter.model import Span as Span
 from .nlp.sentences import Sentence as Sentence
 from .nlp.tagger.model import Tagger as Tagger
 from .nlp.tagger.model import Tagging as Tagging
-from .out_of_core.dask.clients import on_cluster as on_cluster
+from .out_of_core.cluster import on_cluster as on_cluster
 from .out_of_core.scan.dataset import Scan as Scan
 from .out_of_core.scan.dataset import scan as scan
 from .report import write_report as write_report

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import markovia as mk
+from markovia.data.copies import snapshot
 from markovia.data.sequences import take_steps
-from markovia.data.snapshots import snapshot
 
 DATA = mk.Sequences([3, 1, 4, 1, 5], [2, 3], {"x": range(5)}, list("aabba"), [1, 2])
 

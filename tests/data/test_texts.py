@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import markovia as mk
-from markovia.data.texts import LONG, numbered_text
+from markovia.data.conversion import LONG, numbered_text
 
 SERIES = [
     lambda words: pd.Series(words, dtype="string"),

@@ -45,7 +45,7 @@ def test_data_may_come_with_the_columns_or_without(kept, named, tmp_path):
 def test_it_survives_every_copy(tmp_path):
     hmm = model_of([1, 3], True)
     mk.save(hmm, tmp_path / "model.json")
-    copies = [hmm.rebuilt({}, {}), hmm.reordered(np.array([1, 0])), hmm.replace(start=0)]
+    copies = [hmm._rebuilt({}, {}), hmm.reordered(np.array([1, 0])), hmm.replace(start=0)]
     copies += [pickle.loads(pickle.dumps(hmm)), mk.load(tmp_path / "model.json")]
     assert {each.left_out for each in copies} == {(0, 2)}
     assert "left_out" not in hmm.replace(left_out=[]).arguments()

@@ -8,7 +8,7 @@ import pytest
 
 import markovia as mk
 from markovia.core import progress, threads
-from markovia.out_of_core.dask.clients import connected
+from markovia.out_of_core.cluster import connected
 from tests.out_of_core.models import MODELS, assert_same, drawn
 from tests.out_of_core.test_scan import ORDERS, table_of, write
 

@@ -8,8 +8,7 @@ from cyclopts import Group, Parameter
 
 import markovia as mk
 from markovia.core import progress
-from markovia.data.tables.layout import Layout
-from markovia.data.tables.roles import Expected
+from markovia.data.tables.layout import Expected, Layout
 from markovia.io.streams import local_path, open_bytes, suffix_of
 from markovia.io.tables.reading import TableData, read_table_data
 

@@ -8,7 +8,7 @@ import numpy as np
 from markovia.cli.printing import end_progress, print_note, print_result, wants_json
 from markovia.core import progress
 from markovia.core.types import Array
-from markovia.data.tables.results import flat_columns, unused_names
+from markovia.data.tables.table import flat_columns, unused_names
 from markovia.io.atomic import check_writable
 from markovia.io.tables.reading import TableData
 from markovia.io.tables.writing import output_format, write_table

@@ -31,7 +31,7 @@ class Real:
         """The entries that learning can change at all."""
         return np.ones(values.shape, bool)
 
-    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+    def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         """`new`, but with the frozen entries of `old`."""
         return np.where(frozen, old, new)
 
@@ -112,9 +112,9 @@ class Simplex(Real):
         odds = np.exp(logs - np.maximum.reduce(logs, axis=-1, keepdims=True, initial=0))
         if is_whole:
             return np.asarray(odds / np.add.reduce(odds, axis=-1, keepdims=True))
-        return self.restored(odds, like, ~free)
+        return self.with_frozen(odds, like, ~free)
 
-    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+    def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         """The free entries share what the frozen ones leave, in the proportions of `new`."""
         left, total = (np.where(frozen, 0, each).sum(axis=-1, keepdims=True) for each in (old, new))
         kept = frozen | (total == 0)
@@ -147,7 +147,7 @@ class Covariance(Real):
         values[free.all(axis=(-2, -1))] = factors @ factors.swapaxes(1, 2)
         return values
 
-    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+    def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         if (frozen.any(axis=(-2, -1)) != frozen.all(axis=(-2, -1))).any():
             raise ValueError("a covariance matrix can be frozen only as a whole")
         return np.where(frozen, old, new)

@@ -39,22 +39,22 @@ class Parametric(Value):
         """The parametric values inside this one."""
         return {}
 
-    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+    def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
         """A copy with some of its own parameters, and some of its parts, changed."""
         return self.replace(**own, **parts)
 
-    def own_parameters(self) -> dict[str, Floats]:
+    def _own_parameters(self) -> dict[str, Floats]:
         """The arrays that `domains` names."""
         return {name: getattr(self, name) for name in self.domains()}
 
     def parameters(self) -> dict[str, Floats]:
         """Every parameter by name, those of the parts too."""
-        own = self.own_parameters()
+        own = self._own_parameters()
         return own | self._of_parts("parameters") if self.parts() else own
 
-    def all_domains(self) -> dict[str, Domain]:
+    def _all_domains(self) -> dict[str, Domain]:
         """The domain of each of `parameters`."""
-        return self.domains() | self._of_parts("all_domains") if self.parts() else self.domains()
+        return self.domains() | self._of_parts("_all_domains") if self.parts() else self.domains()
 
     def _of_parts(self, method: str) -> dict[str, Any]:
         inner = {label: getattr(part, method)() for label, part in self.parts().items()}
@@ -64,24 +64,24 @@ class Parametric(Value):
         """A copy with some of `parameters` changed."""
         own = {name: changes[name] for name in self.domains() if name in changes}
         inner = ((label, part, within(label, changes)) for label, part in self.parts().items())
-        return self.rebuilt(own, {label: p.with_parameters(new) for label, p, new in inner if new})
+        return self._rebuilt(own, {label: p.with_parameters(new) for label, p, new in inner if new})
 
     def reordered(self, order: Ints) -> Self:
         """A copy whose state `k` is this one's state `order[k]`. A state may be repeated."""
         own = {
             n: values[order]
-            for n, values in self.own_parameters().items()
+            for n, values in self._own_parameters().items()
             if n not in self.shared()
         }
-        return self.rebuilt(own, {label: p.reordered(order) for label, p in self.parts().items()})
+        return self._rebuilt(own, {label: p.reordered(order) for label, p in self.parts().items()})
 
-    def restored(self, new: Mapping[str, Floats], frozen: Frozen) -> dict[str, Floats]:
+    def with_frozen(self, new: Mapping[str, Floats], frozen: Frozen) -> dict[str, Floats]:
         """New values of the own parameters, with their frozen entries put back."""
         if not frozen:
             return dict(new)
-        old, domains = self.own_parameters(), self.domains()
+        old, domains = self._own_parameters(), self.domains()
         return {
-            name: domains[name].restored(values, old[name], frozen[name])
+            name: domains[name].with_frozen(values, old[name], frozen[name])
             if name in frozen
             else values
             for name, values in new.items()
@@ -90,7 +90,7 @@ class Parametric(Value):
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         """The parameters for print, with a row for each state."""
         tables = []
-        for name, values in self.own_parameters().items():
+        for name, values in self._own_parameters().items():
             rows = ["all"] if name in self.shared() else states
             cells = values.reshape(len(rows), -1)
             if columns and cells.shape[1] == len(columns) ** 2 > values.shape[-1] == len(columns):
@@ -136,7 +136,7 @@ class Coordinates:
     """
 
     def __init__(self, value: Parametric, frozen: Frozen) -> None:
-        self.value, self.domains, self.like = value, value.all_domains(), value.parameters()
+        self.value, self.domains, self.like = value, value._all_domains(), value.parameters()
         self.free = {
             name: self.domains[name].learnable(values) for name, values in self.like.items()
         }

@@ -1,17 +1,22 @@
 """Any form of data as `Sequences`, with the columns and covariates that a model needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from markovia.core.errors import listing
-from markovia.core.types import Data
-from markovia.data.chunked import ChunkedData
-from markovia.data.levels import keyed, require_numeric
+from markovia.core.notes import on_command_line, option
+from markovia.core.types import Array, Data, Ints
+from markovia.data.covariates import position_of
+from markovia.data.levels import Levels, categorical_covariate, keyed, levels_of, require_numeric
 from markovia.data.nesting import gather, table_names
-from markovia.data.sequences import Sequences, from_fields
+from markovia.data.sequences import ChunkedData, Sequences, from_fields
 from markovia.data.tables.table import matching
+
+LONG = 5000
+"""In a shorter series of strings, `numbered_text` takes longer than it saves."""
 
 
 def as_sequences(
@@ -82,3 +87,61 @@ def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
             known = listing(data.columns)
             raise ValueError(f"the model needs the column {name!r}, but the data has {known}")
     return columns_at(data, [positions[0] for positions in matches]).replace(columns=columns)
+
+
+class NumberedText(Sequences):
+    """One sequence that also knows its `distinct` values, None last, and their `numbers`."""
+
+    distinct: Array
+    numbers: Ints
+    _numbered: Array
+
+    def __init__(self, labels: list[str], numbers: Ints, levels: Levels | None) -> None:
+        distinct = np.array([*labels, None], dtype=object)
+        data = Sequences(distinct.take(numbers)).replace(levels=keyed("columns", {None: levels}))
+        vars(self).update(vars(data), distinct=distinct, numbers=numbers, _numbered=data.values)
+
+    @property
+    def is_current(self) -> bool:
+        """False for a copy that has been given other values."""
+        return self.values is self._numbered
+
+
+def numbered_text(series: Any) -> NumberedText | None:
+    """A long pandas or Polars series of strings or of their categories; None for other data.
+
+    Its own library factorises it, which makes no Python string for each step.
+    """
+    kind = getattr(series, "dtype", None)
+    if kind is None or isinstance(kind, np.dtype) or len(series) < LONG:
+        return None
+    if getattr(kind, "name", "") in ("category", "str", "string") and hasattr(series, "factorize"):
+        numbers, categories = series.factorize()
+        distinct = categories.tolist()
+    elif type(kind).__name__ in ("String", "Categorical", "Enum") and hasattr(series, "cast"):
+        text = series.cast(str)
+        distinct = text.unique().drop_nulls().to_list()
+        numbers = text.replace_strict(distinct, list(range(len(distinct))), default=-1).to_numpy()
+    else:
+        return None
+    is_text = set(map(type, distinct)) == {str}
+    return NumberedText(distinct, numbers, levels_of(series)) if is_text else None
+
+
+def chosen_covariates(
+    data: Sequences, names: Iterable[str], needed_by: str, *, slopes: bool = True
+) -> list[str]:
+    """The data's own names for these covariates, or all that it has.
+
+    `slopes` says that each gets one, which has no meaning for the codes of three or more levels.
+    """
+    if not (known := list(data.covariates)):
+        where = "" if on_command_line.get() else " of Sequences, from_table or read"
+        see = f"see {option('covariates')}{where}"
+        raise ValueError(f"{needed_by} needs covariates, and the data has none; {see}")
+    chosen = [known[position_of(name, known, "covariate")] for name in names] or known
+    for name in chosen if slopes else ():
+        if (own := data.levels.get(("covariates", name))) and (count := len(own.labels)) > 2:
+            problem = f"and {needed_by} would give its {count} levels one slope"
+            raise categorical_covariate(name, problem)
+    return chosen

@@ -1,14 +1,14 @@
-"""Covariates: their values in every form that a caller may give, and their choice for a model."""
+"""Covariates: their values, in every form in which a caller may give them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from markovia.core.checks import require
 from markovia.core.errors import ObservationError, UnknownNameError, listing
-from markovia.core.notes import on_command_line, option
+from markovia.core.notes import on_command_line
 from markovia.core.types import Floats, Ints
 from markovia.data import levels
 from markovia.data.arrays import as_array, as_numbers, is_sequence, is_table, parts_of
@@ -125,37 +125,11 @@ def _read_column(
         raise ValueError(f"covariate {name!r}: {error}") from None
 
 
-class _HasCovariates(Protocol):
-    """What this module needs of `Sequences`, which is built on it."""
-
-    covariates: Mapping[str, Floats]
-    levels: levels.ByColumn
-
-
 def position_of(name: str, known: Sequence[str], noun: str) -> int:
     """The position of a name, whatever its case and spacing."""
     if len(positions := matching(name, known)) != 1:
         raise UnknownNameError(noun, name, known)
     return positions[0]
-
-
-def chosen_covariates(
-    data: _HasCovariates, names: Iterable[str], needed_by: str, *, slopes: bool = True
-) -> list[str]:
-    """The data's own names for these covariates, or all that it has.
-
-    `slopes` says that each gets one, which has no meaning for the codes of three or more levels.
-    """
-    if not (known := list(data.covariates)):
-        where = "" if on_command_line.get() else " of Sequences, from_table or read"
-        see = f"see {option('covariates')}{where}"
-        raise ValueError(f"{needed_by} needs covariates, and the data has none; {see}")
-    chosen = [known[position_of(name, known, "covariate")] for name in names] or known
-    for name in chosen if slopes else ():
-        if (own := data.levels.get(("covariates", name))) and (count := len(own.labels)) > 2:
-            problem = f"and {needed_by} would give its {count} levels one slope"
-            raise levels.categorical_covariate(name, problem)
-    return chosen
 
 
 def require_distinct(terms: Floats, names: Sequence[str]) -> None:

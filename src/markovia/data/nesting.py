@@ -21,9 +21,9 @@ def table_fields(frame: Any, expect: Any, **settings: Any) -> Fields:
     """The fields in a data frame. `settings` are the arguments of `Sequences.from_table`."""
     # Imported late, as Narwhals is slow to load.
     from markovia.data.tables.frames import FrameTable
-    from markovia.data.tables.roles import ColumnRoles
+    from markovia.data.tables.layout import Layout
 
-    roles = ColumnRoles().updated(**settings)
+    roles = Layout().updated(**settings)
     return roles.fields(FrameTable(frame, roles.named), expect)
 
 

@@ -1,6 +1,6 @@
 """`Sequences`: one or many sequences of observations, laid end to end in one array."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -295,3 +295,11 @@ def from_fields(arguments: Fields) -> Sequences:
 def take_steps(data: Sequences, steps: Ints) -> Sequences:
     """These steps, of which there is at least one, in this order and as one sequence."""
     return data._taken(steps, np.array((0, len(steps))))
+
+
+class ChunkedData:
+    """Sequences that are read a chunk at a time, such as a `Scan` in `out_of_core`."""
+
+    def in_turn(self) -> Iterator[tuple[Sequences, bool]]:
+        """Each chunk, and whether its first sequence continues the last of the chunk before."""
+        raise NotImplementedError

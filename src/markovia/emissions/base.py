@@ -238,10 +238,10 @@ class Emissions(Parametric):
         with np.errstate(divide="ignore", invalid="ignore"):
             new = self.update(statistics, mass, frozen)
         if np.count_nonzero(mass <= MIN_WEIGHT):
-            for name, old in self.own_parameters().items():
+            for name, old in self._own_parameters().items():
                 if name in new and name not in self.shared():
                     new[name] = np.where(mass > MIN_WEIGHT, new[name].T, old.T).T
-        return self.rebuilt(self.restored(new, frozen), {})
+        return self._rebuilt(self.with_frozen(new, frozen), {})
 
     def reestimated(self, values: Floats, weights: Floats) -> Self:
         """The family after one M step on these weighted rows, with nothing frozen."""

@@ -20,8 +20,8 @@ from markovia.core.specification import parsed, plain_name, split_outside_bracke
 from markovia.core.types import Array
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
-from markovia.data.conversion import columns_at
-from markovia.data.covariates import chosen_covariates, position_of
+from markovia.data.conversion import chosen_covariates, columns_at
+from markovia.data.covariates import position_of
 from markovia.data.tables.columns import FEW_SYMBOLS
 from markovia.data.tables.notation import number
 from markovia.emissions.base import Builder, Emissions

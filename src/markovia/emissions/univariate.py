@@ -88,7 +88,7 @@ class Univariate(Emissions):
         return (logs[:, 0] if self.n_columns == 1 else logs.sum(axis=1)).T
 
     def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
-        return self._draw(rng, *(array[states] for array in self.own_parameters().values()))
+        return self._draw(rng, *(array[states] for array in self._own_parameters().values()))
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         """(1 + statistics, states, columns) the weighted count, then the weighted sums of T(x)."""
@@ -100,7 +100,7 @@ class Univariate(Emissions):
         return np.array(sums)
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        counts, old = statistics[0], self.own_parameters()
+        counts, old = statistics[0], self._own_parameters()
         masks = [np.broadcast_to(frozen.get(n, False), old[n].shape) for n in old]
         new = self._estimate(statistics[1:] / counts, [m.reshape(counts.shape) for m in masks])
         is_defined = (counts > MIN_WEIGHT) & np.isfinite(new).all(axis=0)

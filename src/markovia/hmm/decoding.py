@@ -9,7 +9,6 @@ from markovia.chain.matrices import require_dense_size
 from markovia.core.checks import generator, whole_number
 from markovia.core.types import Floats, Ints, Seed
 from markovia.data import Sequences
-from markovia.engine.trellis import accuracy_trellis
 from markovia.hmm.paths import Path, PathList
 from markovia.inference import encoding
 from markovia.inference.encoding import EncodedData, excluded_states
@@ -38,7 +37,7 @@ def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
         trellis = encoded.trellis(model)
         posterior = engine.posterior(trellis)
     log_emissions = replace(trellis, state_of=None).log_emissions_at
-    path = model.operator.states_of(engine.viterbi(accuracy_trellis(trellis, posterior))[0])
+    path = model.operator.states_of(engine.viterbi(engine.accuracy_trellis(trellis, posterior))[0])
 
     def on_the_path(rows: Ints) -> Floats:
         return np.where(excluded_states(path[rows], model.n_states), -np.inf, log_emissions(rows))

@@ -8,7 +8,6 @@ from markovia import engine
 from markovia.chain.matrices import require_dense_size, sparse
 from markovia.core.types import Data, Floats, Label
 from markovia.data import Sequences
-from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.inference import encoding
 from markovia.inference.encoding import EncodedData, with_final_state
 from markovia.inference.model import Model
@@ -66,7 +65,7 @@ def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unkno
     with EncodedData(model, data, unknown) as encoded:
         trellis, weights = encoded.trellis(model), None if by_sequence else data.weights
         counts = engine.expected_counts(trellis, weights, by_sequence=by_sequence)
-        require_possible(trellis, counts.log_likelihoods)
+        engine.require_possible(trellis, counts.log_likelihoods)
     graph = trellis.transitions.graph
     sources, targets = operator.states_of(graph.sources), operator.states_of(graph.targets)
     if not by_sequence and isinstance(operator, SparseMatrix):
@@ -79,4 +78,4 @@ def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unkno
 def _log_alpha(trellis: engine.Trellis) -> Floats:
     logs, constants = engine.log_messages(trellis)
     logs += constants[:, None]
-    return add_log_emissions(trellis, logs)
+    return engine.add_log_emissions(trellis, logs)

@@ -16,7 +16,6 @@ from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.covariates import resolve_covariates
 from markovia.emissions.marginals import Horizon
-from markovia.engine.cpu.forward import log_messages_with_emissions, require_possible
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.inference.model import Model
@@ -81,9 +80,9 @@ def hitting_times(model: Model, data: Data, targets: Any, covariates: Any, unkno
     with EncodedData(model, data, unknown) as encoded:
         require_dense_size(encoded.data.n_steps, len(times), "the filter of every step")
         trellis = encoded.trellis(model)
-        require_possible(trellis, engine.log_likelihoods(trellis))
+        engine.require_possible(trellis, engine.log_likelihoods(trellis))
     # In logarithms, since a probability of never arriving counts however far it underflows.
-    logs = log_messages_with_emissions(trellis)
+    logs = engine.log_messages_with_emissions(trellis)
     may_miss = logs.max(axis=1, where=is_infinite, initial=-np.inf) > -np.inf
     logs -= logs.max(axis=1, keepdims=True)
     filtered = np.exp(logs, out=logs)
@@ -103,6 +102,6 @@ def _last_filter(model: Model, data: Sequences, unknown: str) -> Floats:
     """(expanded,) at the last step of one sequence."""
     trellis = EncodedData(model, data, unknown).trellis(model)
     log_likelihoods, message, _ = engine.boundary_message(trellis)
-    require_possible(trellis, log_likelihoods)
+    engine.require_possible(trellis, log_likelihoods)
     logs = message + trellis.log_emissions_at(np.array([data.n_steps - 1]))[0]
     return np.asarray(np.exp(logs - log_sum(logs)))

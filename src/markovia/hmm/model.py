@@ -403,14 +403,14 @@ class HMM(Displayed, Parametric):
     def domains(self) -> dict[str, Domain]:
         return self.start_model.domains()
 
-    def own_parameters(self) -> dict[str, Floats]:
-        return self.start_model.own_parameters()
+    def _own_parameters(self) -> dict[str, Floats]:
+        return self.start_model._own_parameters()
 
     def parts(self) -> Mapping[str, Parametric]:
         return {"transitions": self.operator, "emissions": self.emissions}
 
-    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
-        start = self.start_model.rebuilt(own, {}) if own else parts.get("start", self.start_model)
+    def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+        start = self.start_model._rebuilt(own, {}) if own else parts.get("start", self.start_model)
         operator = parts.get("transitions", self.operator)
         emissions = parts.get("emissions", self.emissions)
         return type(self)(start, operator, emissions, self.states, self.columns, self.left_out)

@@ -12,7 +12,6 @@ from markovia.core.types import Array, Bools, Data, Floats, Seed
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
 from markovia.emissions.marginals import Marginals
-from markovia.engine.cpu.forward import add_log_emissions, require_possible
 from markovia.engine.support import impossible_rows
 from markovia.hmm.predictions import Prediction
 from markovia.inference.encoding import EncodedData
@@ -53,7 +52,7 @@ def predictions(model: Model, data: Data, unknown: str, look_ahead: bool) -> One
     """Each step given the earlier ones, or with `look_ahead` given all the others."""
     with EncodedData(model, data, unknown) as encoded:
         trellis = encoded.trellis(model)
-        require_possible(trellis, engine.log_likelihoods(trellis))
+        engine.require_possible(trellis, engine.log_likelihoods(trellis))
     logs = engine.log_messages(trellis).relative
     if look_ahead:
         logs += engine.log_messages(trellis, backward=True).relative
@@ -101,7 +100,7 @@ def _skipping_impossible(
 
     def log_emissions(trellis: engine.Trellis) -> Floats:
         zeros = np.zeros((trellis.offsets[-1], model.n_states))
-        return add_log_emissions(replace(trellis, state_of=None), zeros)
+        return engine.add_log_emissions(replace(trellis, state_of=None), zeros)
 
     lags, logs = model.emissions.lags, log_emissions(trellis)
     is_impossible = np.zeros(data.n_steps, np.bool_)

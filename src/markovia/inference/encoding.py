@@ -13,11 +13,10 @@ from markovia.core.errors import ObservationError, UnknownNameError, plain
 from markovia.core.labels import MISSING, UNKNOWN
 from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
 from markovia.data import Sequences, as_sequences
-from markovia.data.chunked import ChunkedData
-from markovia.data.conversion import columns_at, names_of
+from markovia.data.conversion import NumberedText, columns_at, names_of, numbered_text
 from markovia.data.covariates import resolve_covariates
+from markovia.data.sequences import ChunkedData
 from markovia.data.tables.table import matching
-from markovia.data.texts import NumberedText, numbered_text
 from markovia.emissions.base import Emissions
 from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.observations import is_finite

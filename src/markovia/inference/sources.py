@@ -9,8 +9,7 @@ from markovia.core.labels import MISSING, is_missing
 from markovia.core.logs import weighted_sum
 from markovia.core.types import Ints
 from markovia.data import Sequences
-from markovia.data.snapshots import checksum, snapshot
-from markovia.engine.cpu.forward import require_possible
+from markovia.data.copies import checksum, snapshot
 from markovia.inference import encoding
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
@@ -118,7 +117,7 @@ class MemorySource(Source):
     def require_possible(self, model: Model) -> None:
         with self.encoded(model) as encoded:
             trellis = encoded.trellis(model)
-            require_possible(trellis, engine.log_likelihoods(trellis))
+            engine.require_possible(trellis, engine.log_likelihoods(trellis))
 
 
 def random_slices(

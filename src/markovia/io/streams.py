@@ -1,24 +1,29 @@
-"""A path or standard input as bytes or as text, whatever its compression and encoding."""
+"""A path or standard input as bytes, text or lines, whatever its compression and encoding."""
 
 import gzip
 import io
 import math
 import os
+import select
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Item = TypeVar("Item", bound=Sized)
 
 STANDARD = "-"
 """The name of standard input and output."""
-
+SMALL_FILE = 1 << 23
+"""A file of up to so many bytes is read whole, which lets its encoding be detected."""
+BATCH = 200_000
+"""Words or characters that are processed together."""
 _BUFFER_SIZE = 1 << 20
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 """The candidates. Among all encodings, a few words in a table of numbers get a wild guess."""
@@ -103,3 +108,46 @@ def decode(content: bytes, path: PathLike, encoding: str) -> str:
 def suffix_of(path: PathLike) -> str:
     """The part of a name that tells the format: ".csv" for "Data.CSV.gz"."""
     return Path(str(path).lower().removesuffix(".gz")).suffix
+
+
+def stream_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
+    """Each line, without its end. A pipe or a large file is UTF-8 unless `encoding` is given."""
+    file = Path(path).expanduser()
+    if path != STANDARD and file.is_file() and file.stat().st_size <= SMALL_FILE:
+        yield from _without_ends(io.StringIO(read_text(path, encoding)))
+        return
+    decode(b"", path, encoding := encoding or "utf-8")  # Refuses an unknown encoding.
+    with open_bytes(path) as stream:
+        try:
+            yield from _without_ends(io.TextIOWrapper(stream, encoding))
+        except UnicodeError as error:
+            problem = f"{name_of(path)} is not {encoding} text ({error})"
+            raise ValueError(f"{problem}; name its encoding with {option('encoding')}") from None
+
+
+def batches(items: Iterable[Item], path: PathLike) -> Iterator[list[Item]]:
+    """The items that come from `path`, in batches. A batch ends early if a pipe falls silent."""
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item) + 1
+        if size >= BATCH or (path == STANDARD and not _input_is_waiting()):
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _without_ends(lines: Iterator[str]) -> Iterator[str]:
+    if first := next(lines, "").removeprefix("\ufeff"):
+        yield first.removesuffix("\n")
+    for line in lines:
+        yield line.removesuffix("\n")
+
+
+def _input_is_waiting() -> bool:
+    try:
+        return bool(select.select([sys.stdin], [], [], 0)[0])
+    except (OSError, ValueError):  # Windows can ask this only of a socket.
+        return sys.stdin.seekable() and not sys.stdin.isatty()

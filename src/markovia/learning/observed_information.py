@@ -82,7 +82,7 @@ def by_name(model: HMM, entries: Floats) -> dict[str, Floats]:
 
 def _on_boundary(model: HMM, source: Source, objective: Objective) -> dict[str, Bools]:
     """The probabilities that lie at 0 or 1, or that only the default prior keeps from there."""
-    boundary, domains, statistics = {}, model.all_domains(), source.e_step(model)
+    boundary, domains, statistics = {}, model._all_domains(), source.e_step(model)
     n_observations, without_prior = source.n_observations(model), model.parameters()
     if objective.prior is not None and objective.prior.is_weak:
         without_prior = replace(objective, prior=None).m_step(model, statistics).parameters()

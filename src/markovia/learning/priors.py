@@ -132,7 +132,7 @@ def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
 
 
 def _rules_something_out(family: Emissions) -> bool:
-    domains = family.all_domains()
+    domains = family._all_domains()
     return any(
         not values.all() or (isinstance(domains[name], Unit) and values.max() == 1)
         for name, values in family.parameters().items()

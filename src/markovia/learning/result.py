@@ -111,7 +111,7 @@ class Fit(FitResult):
         """
         self._require_regular(level)
         z, errors = NormalDist().inv_cdf((1 + level) / 2), self._errors_and_notes[0]
-        domains, intervals = self.model.all_domains(), {}
+        domains, intervals = self.model._all_domains(), {}
         for name, values in self.model.parameters().items():
             bound, half_width = domains[name].bound, z * errors[name]
             with np.errstate(invalid="ignore"):

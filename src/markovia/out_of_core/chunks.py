@@ -15,9 +15,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from markovia.core.types import Array, Bools, Floats, Ints
-from markovia.data.chunked import ChunkedData
-from markovia.data.joining import concatenate, continued
-from markovia.data.sequences import Sequences
+from markovia.data.copies import concatenate, continued
+from markovia.data.sequences import ChunkedData, Sequences, take_steps
 from markovia.out_of_core import spill
 
 Call = tuple[Any, ...]
@@ -189,17 +188,6 @@ class _GatheredSlices(Sequences):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "locate": None}
-
-
-def take_steps(data: Sequences, steps: Ints) -> Sequences:
-    """These steps, in this order, as one sequence."""
-    return data.replace(
-        values=data.values[steps],
-        offsets=np.array((0, len(steps))),
-        covariates={name: column[steps] for name, column in data.covariates.items()},
-        known_states=None if data.known_states is None else data.known_states[steps],
-        **dict.fromkeys(("weights", "names", "source_rows", "elapsed")),
-    )
 
 
 @dataclass(frozen=True)

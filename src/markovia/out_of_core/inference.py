@@ -12,8 +12,6 @@ from markovia import engine
 from markovia.core.errors import ImpossibleDataError
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
-from markovia.engine.cpu.forward import require_possible
-from markovia.engine.trellis import accuracy_trellis
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 from markovia.out_of_core.chunks import MemoryChunks
@@ -59,7 +57,7 @@ def settle_or_raise(messages: BoundaryMessages, look_ahead: bool, best: bool = F
 
 def _require_possible(model: Model, encoded: EncodedData, entry: Message) -> None:
     trellis = encoded.trellis(model, entry)
-    require_possible(trellis, engine.log_likelihoods(trellis))
+    engine.require_possible(trellis, engine.log_likelihoods(trellis))
 
 
 def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tuple[int, Floats]]:
@@ -138,7 +136,8 @@ def _chunk_accuracy(
     """A chunk's accuracy trellis, and its posterior."""
     entry, exit, accuracies = incoming
     posterior = engine.posterior(encoded.trellis(model, entry, exit))
-    trellis = accuracy_trellis(encoded.trellis(model, entry, only_state(model, end)), posterior)
+    trellis = encoded.trellis(model, entry, only_state(model, end))
+    trellis = engine.accuracy_trellis(trellis, posterior)
     if accuracies is not None:
         trellis.log_start[0] = accuracies
     return trellis, posterior

@@ -21,7 +21,7 @@ from markovia.out_of_core.messages import BoundaryMessages, Message, outgoing
 def source_for(data: Sequences | Chunks, client: Any = None) -> Source:
     """The source that suits the data, on a Dask cluster if there is a client."""
     if client is not None:
-        from markovia.out_of_core.dask.clients import on_cluster
+        from markovia.out_of_core.cluster import on_cluster
 
         data = on_cluster(data, client)
     if isinstance(data, Sequences):

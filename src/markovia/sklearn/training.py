@@ -144,7 +144,7 @@ class _Objective(Objective):
 
     def completed(self, model: HMM, statistics: Any = None) -> HMM:
         family = self.covariances.applied(model.emissions, statistics)
-        return model if family is model.emissions else model.rebuilt({}, {"emissions": family})
+        return model if family is model.emissions else model._rebuilt({}, {"emissions": family})
 
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
         return self.completed(super().m_step(model, statistics), statistics.emissions)

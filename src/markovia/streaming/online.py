@@ -13,7 +13,7 @@ from markovia.core.parameters import frozen_masks
 from markovia.core.statistics import Statistics, add
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
-from markovia.data.joining import continued
+from markovia.data.copies import continued
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics, e_step

@@ -12,8 +12,8 @@ from markovia.core.types import Data, Floats
 from markovia.core.value import Value
 from markovia.data import Sequences
 from markovia.data.arrays import as_array
+from markovia.data.copies import concatenate, continued
 from markovia.data.covariates import resolve_covariates
-from markovia.data.joining import concatenate, continued
 from markovia.emissions.observations import wrong_shape
 from markovia.hmm.forecasting import forecast_from
 from markovia.hmm.model import HMM

@@ -103,7 +103,7 @@ class Transitions(Parametric):
         It need not improve for certain. A step that lowers the likelihood is halved.
         """
         estimates = self.estimate(count_matrix(self._matrix, statistics))
-        return self.rebuilt(self.restored(estimates, frozen), {})
+        return self._rebuilt(self.with_frozen(estimates, frozen), {})
 
     def log_start(self, start: Floats) -> Floats:
         """(..., expanded states) from the (..., states) distribution of the first state."""
@@ -136,7 +136,7 @@ class Transitions(Parametric):
 
     def shared(self) -> tuple[str, ...]:
         """The parameters that all states share: by default, those that are single numbers."""
-        return tuple(name for name, values in self.own_parameters().items() if not values.ndim)
+        return tuple(name for name, values in self._own_parameters().items() if not values.ndim)
 
     def sample(
         self, start: Floats, steps: int, rng: np.random.Generator, covariates: Mapping[str, Floats]

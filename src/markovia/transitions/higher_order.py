@@ -147,7 +147,7 @@ class HigherOrderTransitions(Transitions):
         estimates = {"probabilities": rows[n_opening:].reshape(self.probabilities.shape)}
         if n_opening:
             estimates["opening"] = rows[:n_opening]
-        return self.replace(**self.restored(estimates, frozen))
+        return self.replace(**self.with_frozen(estimates, frozen))
 
     def reordered(self, order: Ints) -> Self:
         count, tables, first = self.n_states, [], 0

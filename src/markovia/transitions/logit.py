@@ -181,7 +181,7 @@ class LogitTransitions(Transitions):
         return multinomial_logit.newton_sums(self._coefficients, design, by_choice)
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
-        masks = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self.own_parameters().items())
+        masks = (frozen.get(n, np.zeros(x.shape, bool)) for n, x in self._own_parameters().items())
         (sources, targets), is_allowed, _ = self._choices
         free = ~self._by_choice(*masks) & is_allowed[:, 1:, None]
         both = np.dstack((self.intercepts, self.slopes))

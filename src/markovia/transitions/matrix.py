@@ -56,7 +56,7 @@ class DenseMatrix(ConstantMatrix):
     def estimate(self, counts: Floats) -> dict[str, Any]:
         return {"probabilities": proportions(counts, self.probabilities)}
 
-    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+    def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
         return type(self)(own.get("probabilities", self.probabilities))
 
 
@@ -80,9 +80,9 @@ class _SparseSimplex(Simplex):
         logs, maxima = np.where(free, 0.0, -np.inf), np.zeros(self.rows[-1] + 1)
         logs[self._split(free)[0]] = vector
         np.maximum.at(maxima, self.rows, logs)
-        return self.restored(np.exp(logs - maxima[self.rows]), like, ~free)
+        return self.with_frozen(np.exp(logs - maxima[self.rows]), like, ~free)
 
-    def restored(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
+    def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         left, total = (np.bincount(self.rows, row * ~frozen)[self.rows] for row in (old, new))
         return np.where(frozen | (total == 0), old, new / np.where(total > 0, total, 1) * left)
 
@@ -101,10 +101,10 @@ class SparseMatrix(ConstantMatrix):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": _SparseSimplex(self._graph.sources)}
 
-    def own_parameters(self) -> dict[str, Floats]:
+    def _own_parameters(self) -> dict[str, Floats]:
         return {"probabilities": self.matrix.data}
 
-    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
+    def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
         """An entry that falls to 0 stays stored, so that a fit keeps its shape and its graph."""
         entries = np.array(own.get("probabilities", self.matrix.data), dtype=np.float64)
         matrix = sparse((entries, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
@@ -122,7 +122,7 @@ class SparseMatrix(ConstantMatrix):
         rows = self._graph.sources
         totals = np.bincount(rows, statistics)[rows]
         entries = np.divide(statistics, totals, out=self.matrix.data.copy(), where=totals > 0)
-        return self.rebuilt(self.restored({"probabilities": entries}, frozen), {})
+        return self._rebuilt(self.with_frozen({"probabilities": entries}, frozen), {})
 
 
 def as_operator(transitions: Any) -> Transitions:

@@ -116,7 +116,7 @@ class PerStepTransitions(base.Transitions):
             by_edge[:, first : first + block.shape[1]] += block
         counts[:, self._allowed] = by_edge.T
         estimates = {"matrices": base.proportions(counts, self.matrices)}
-        return self.replace(**self.restored(estimates, frozen))
+        return self.replace(**self.with_frozen(estimates, frozen))
 
     def prior_from(self, counts: Floats, encoded: Ints) -> Conjugate:
         return base.PseudoTransitions(counts, np.arange(len(self.matrices)))

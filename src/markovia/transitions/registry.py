@@ -16,7 +16,7 @@ from markovia.core.notes import option
 from markovia.core.specification import parsed, plain_name, take_number
 from markovia.core.types import Floats
 from markovia.data import Sequences
-from markovia.data.covariates import chosen_covariates
+from markovia.data.conversion import chosen_covariates
 from markovia.transitions.base import MAX_EDGES, Transitions
 from markovia.transitions.durations.parametric import NegativeBinomialDurations, PoissonDurations
 from markovia.transitions.durations.semi_markov import TableDurations

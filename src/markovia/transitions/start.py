@@ -45,7 +45,7 @@ class Start(Parametric):
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         estimates = {"start": statistics / np.add.reduce(statistics)}
-        return type(self)(**self.restored(estimates, frozen))
+        return type(self)(**self.with_frozen(estimates, frozen))
 
     def reordered(self, order: Ints) -> Self:
         return type(self)(self.start[order] / self.start[order].sum())

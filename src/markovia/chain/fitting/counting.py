@@ -15,7 +15,7 @@ from markovia.core.labels import MISSING, Labels
 from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
-from markovia.data.chunked import ChunkedData
+from markovia.data.sequences import ChunkedData
 
 MAX_ORDER = 50
 MAX_FRACTIONAL_STATES = 20

@@ -12,8 +12,7 @@ from markovia.core.errors import ObservationError
 from markovia.core.labels import Labels
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.notation import is_number
-from markovia.data.tables.results import unused_names
-from markovia.data.tables.table import matching, text_of
+from markovia.data.tables.table import matching, text_of, unused_names
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import model_columns, observed_columns
 from markovia.io.tables.delimited import find_separator

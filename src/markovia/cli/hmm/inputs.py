@@ -11,7 +11,7 @@ from cyclopts import Group, Parameter
 import markovia as mk
 from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions, Saved
 from markovia.core.specification import split_outside_brackets as split
-from markovia.data.tables.roles import Expected
+from markovia.data.tables.layout import Expected
 from markovia.data.tables.table import name_key
 from markovia.io.atomic import check_writable
 from markovia.io.tables.reading import TableData
@@ -58,7 +58,7 @@ class Scale:
         if not (self.scan or self.cluster or is_many):
             yield reading
             return
-        from markovia.out_of_core.dask.clients import connected
+        from markovia.out_of_core.cluster import connected
         from markovia.out_of_core.scan.files import files_named
 
         files = files_named(file)

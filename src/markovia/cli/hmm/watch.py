@@ -14,8 +14,7 @@ from markovia.cli.hmm.inputs import Unknown, load_hmm
 from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions
 from markovia.cli.printing import print_note, to_json, wants_json
 from markovia.io.atomic import check_writable
-from markovia.io.lines import stream_lines
-from markovia.io.streams import name_of
+from markovia.io.streams import name_of, stream_lines
 
 _SECONDS_BETWEEN_SAVES = 1.0
 

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 import markovia as mk
 from markovia.cli.printing import end_progress, print_note, print_result
 from markovia.io.atomic import write_text
-from markovia.io.lines import batches
+from markovia.io.streams import batches
 from markovia.saving.models import load_with_reading
 
 Format = Annotated[

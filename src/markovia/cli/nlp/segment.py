@@ -11,7 +11,7 @@ from markovia.cli.nlp import corpora
 from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput, Output
 from markovia.cli.printing import print_result, to_json, wants_json
 from markovia.io.atomic import check_writable
-from markovia.io.lines import stream_lines
+from markovia.io.streams import stream_lines
 
 command = App(name="segment", help="Split text that has no spaces, such as Chinese, into words.")
 

@@ -10,7 +10,7 @@ from markovia.cli.nlp import corpora
 from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput, Output
 from markovia.cli.printing import print_result, to_json, wants_json
 from markovia.io.atomic import check_writable
-from markovia.io.lines import stream_lines
+from markovia.io.streams import stream_lines
 from markovia.nlp.formats import treebanks
 from markovia.nlp.formats.conllu import segmented_sentence
 

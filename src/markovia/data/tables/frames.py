@@ -10,8 +10,7 @@ from markovia.core.labels import is_missing
 from markovia.core.types import Array, Label
 from markovia.data.arrays import as_array, is_sequence
 from markovia.data.levels import Levels, levels_of
-from markovia.data.tables.results import flat_columns, unused_names
-from markovia.data.tables.table import Cells, Table, name_key
+from markovia.data.tables.table import Cells, Table, flat_columns, name_key, unused_names
 
 
 class FrameTable(Table):

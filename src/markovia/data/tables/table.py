@@ -1,18 +1,19 @@
-"""The interface of a table, whether a file or a data frame, and the matching of column names."""
+"""The interface of a table, whether a file or a data frame, and the naming of its columns."""
 
 import datetime
 import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovia.core.errors import UnknownNameError, listing
-from markovia.core.types import Array, Ints
+from markovia.core.types import Array, Ints, Label
+from markovia.data.arrays import as_array
 from markovia.data.levels import Levels
 from markovia.data.tables.notation import Notation
 
@@ -114,3 +115,37 @@ def text_of(cell: Any) -> str:
     if isinstance(cell, datetime.datetime):
         return str(cell).removesuffix(" 00:00:00")
     return "" if cell is None else str(cell)
+
+
+def flat_columns(
+    results: Mapping[str, Any], steps: int, labels: Sequence[Label] | None = None
+) -> dict[str, Array]:
+    """(steps,) results as they are, and a (steps, states) one as a column for each label."""
+    columns: dict[str, Array] = {}
+    for name, result in results.items():
+        values = as_array(result)
+        if values.ndim not in (1, 2) or len(values) != steps:
+            raise ValueError(f"{name} has shape {values.shape}, but the table has {steps} rows")
+        if values.ndim == 1:
+            columns[name] = values
+            continue
+        suffixes = range(values.shape[1]) if labels is None else labels
+        if len(suffixes) != values.shape[1]:
+            raise ValueError(f"{name} has {values.shape[1]} columns, for {len(suffixes)} labels")
+        for label, column in zip(suffixes, values.T, strict=True):
+            heading = f"{name}_{label}"
+            # The labels 1 and "1" are different states.
+            columns[f"{name}_{label}_2" if heading in columns else heading] = column
+    return columns
+
+
+def unused_names(columns: Mapping[str, Array], existing: Iterable[Any]) -> dict[str, Array]:
+    """The columns, with "_2", "_3", ... after each name that is taken in any letter case."""
+    taken = {str(name).strip().casefold() for name in existing}
+    renamed = {}
+    for name, values in columns.items():
+        candidates = (f"{name}_{number}" if number > 1 else name for number in count(1))
+        free = next(candidate for candidate in candidates if candidate.casefold() not in taken)
+        taken.add(free.casefold())
+        renamed[free] = values
+    return renamed

@@ -32,7 +32,7 @@ class Composite(Emissions):
             label: part.m_step(summary[0][label], within(label, frozen))
             for label, part in self.parts().items()
         }
-        return super().m_step(summary, frozen).rebuilt({}, parts)
+        return super().m_step(summary, frozen)._rebuilt({}, parts)
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         collapsed, notes = np.zeros(self.n_states, bool), []

@@ -73,7 +73,7 @@ class Independent(Composite):
     def __getitem__(self, column: Any) -> Emissions:
         return self.families[column]
 
-    def rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Parametric]) -> Self:
+    def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Parametric]) -> Self:
         new: list[Any] = list((self._parts | dict(parts)).values())
         return type(self)(dict(zip(self.families, new, strict=True)) if self.columns else new)
 
@@ -106,7 +106,7 @@ class Independent(Composite):
 
     def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
         parts = {n: part.initialised(x, weights, clusters) for n, part, x in self._split(values)}
-        return self.rebuilt({}, parts)
+        return self._rebuilt({}, parts)
 
     def weak_prior(self, values: Floats, weight: float) -> Conjugate:
         weight = weight_per_distribution(weight, self.n_states * len(self._parts))

@@ -121,7 +121,7 @@ class Gaussian(Emissions):
         return [self.reordered(np.array([state])) for state in range(self.n_states)]
 
     def arguments(self) -> dict[str, Any]:
-        return {**self.own_parameters(), "structure": self.structure}
+        return {**self._own_parameters(), "structure": self.structure}
 
     def replace(self, **changes: Any) -> Self:
         other = {"variances", "covariances"} - {COVARIANCE_PARAMETER[self.structure]}

@@ -13,7 +13,8 @@ from markovia.core.priors import Conjugate
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
-from markovia.data.covariates import chosen_covariates, require_distinct
+from markovia.data.conversion import chosen_covariates
+from markovia.data.covariates import require_distinct
 from markovia.emissions.base import Covariates, Diagnosis, Emissions
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, normal
@@ -168,13 +169,13 @@ class Regression(Emissions):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         mask, width = None, len(self.covariates)
         if frozen.keys() - {"variances"}:
-            masks = {n: frozen.get(n, 0 * x) for n, x in self.own_parameters().items()}
+            masks = {n: frozen.get(n, 0 * x) for n, x in self._own_parameters().items()}
             mask = self.replace(**masks | {"variances": self.variances}).coefficients != 0
         best, noise = least_squares(statistics, self.coefficients, self._gaussian, mask)
         lags = best[..., 1 + width :].reshape(self.n_states, self.n_columns, -1, self.n_columns)
         new = {"intercepts": best[..., 0], "slopes": best[..., 1 : 1 + width]}
         new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": noise.covariances()}
-        return {name: new[name].reshape(old.shape) for name, old in self.own_parameters().items()}
+        return {name: new[name].reshape(old.shape) for name, old in self._own_parameters().items()}
 
     @classmethod
     def provisional(

@@ -17,13 +17,12 @@ import numpy as np
 from markovia.core.errors import ObservationError, listing
 from markovia.core.notes import note, option
 from markovia.core.types import Array
-from markovia.data.sequences import Sequences
+from markovia.data.sequences import Sequences, from_fields
 from markovia.data.tables.columns import holds_times
 from markovia.data.tables.dates import run_backwards
-from markovia.data.tables.layout import Layout, Names
+from markovia.data.tables.layout import Expected, Layout, Names
 from markovia.data.tables.notation import Notation, is_number, number
-from markovia.data.tables.results import flat_columns
-from markovia.data.tables.roles import Expected
+from markovia.data.tables.table import flat_columns
 from markovia.io import streams
 from markovia.io.streams import STANDARD, PathLike, name_of, open_bytes, suffix_of
 from markovia.io.tables.delimited import find_separator, head_of, read_delimited
@@ -151,7 +150,7 @@ def table_data(
 ) -> TableData:
     """The data in an open table. `check_dates` asks for a note if time seems to run backwards."""
     if table.fixed_layout is not None:
-        data = table.fixed_layout.sequences(table, expect)
+        data = from_fields(table.fixed_layout.fields(table, expect))
         return TableData(table, Layout(), data.replace(columns=None))
     if not table.n_rows:
         raise ValueError(f"{table.title} has no rows of data")
@@ -167,7 +166,7 @@ def table_data(
     resolved = layout.resolved(table)
     if not layout.columns:
         resolved = _without_indexes(table, resolved)
-    data = resolved.sequences(table, expect)
+    data = from_fields(resolved.fields(table, expect))
     if check_dates and not (resolved.sort_by or resolved.wide):
         _note_reversed_dates(table, resolved)
     if table.headings is None and not layout.columns:

@@ -9,9 +9,8 @@ import numpy as np
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Ints
 from markovia.data.arrays import as_array
-from markovia.data.tables.layout import Layout
+from markovia.data.tables.layout import Expected, Layout
 from markovia.data.tables.notation import is_number, number
-from markovia.data.tables.roles import Expected
 from markovia.data.tables.table import Cells
 from markovia.io.tables.delimited import NO_SEPARATOR
 from markovia.io.tables.grid import is_comment, matches, wanted_names

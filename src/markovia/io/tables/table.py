@@ -10,9 +10,8 @@ import numpy as np
 
 from markovia.core.labels import is_missing
 from markovia.data.tables.columns import column_values
-from markovia.data.tables.layout import Layout
+from markovia.data.tables.layout import Expected, Layout
 from markovia.data.tables.notation import Notation
-from markovia.data.tables.roles import Expected
 from markovia.data.tables.table import Table, text_of
 
 N_FIRST_CELLS = 12

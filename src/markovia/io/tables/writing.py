@@ -9,7 +9,7 @@ from typing import Any
 
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints
-from markovia.data.tables.results import flat_columns, unused_names
+from markovia.data.tables.table import flat_columns, unused_names
 from markovia.io.atomic import replacing, write_text
 from markovia.io.streams import STANDARD, PathLike, suffix_of
 from markovia.io.tables.table import FileTable

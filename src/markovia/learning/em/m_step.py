@@ -26,7 +26,7 @@ Parameters = TypeVar("Parameters", bound=Parametric)
 
 def without_zeros(model: Parameters, neutral: Parameters, weight: float) -> Parameters:
     """`model` mixed with a little of `neutral`, since EM cannot bring a probability back from 0."""
-    domains, others, changes = model.all_domains(), neutral.parameters(), {}
+    domains, others, changes = model._all_domains(), neutral.parameters(), {}
     for name, values in model.parameters().items():
         if isinstance(domains[name], Simplex | Unit):
             changes[name] = values + weight * (others[name] - values)
@@ -67,7 +67,7 @@ class Objective:
         """The model with the parameters that follow from others."""
         if not self.stationary:
             return model
-        return model.rebuilt({"start": stationary_start(model.operator, model.states)}, {})
+        return model._rebuilt({"start": stationary_start(model.operator, model.states)}, {})
 
     def objective(self, model: HMM, log_likelihood: float) -> float:
         """The log-likelihood plus the log prior."""
@@ -97,4 +97,4 @@ class Objective:
             start = Start(stationary_start(operator, model.states))
         else:
             start = model.start_model.m_step(start, frozen)
-        return model.rebuilt({}, {"start": start, "transitions": operator, "emissions": family})
+        return model._rebuilt({}, {"start": start, "transitions": operator, "emissions": family})

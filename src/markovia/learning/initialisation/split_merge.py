@@ -51,7 +51,7 @@ class SplitMerge:
     ) -> None:
         self.family, self.values, self.weights, self.rng = family, values, weights, rng
         self.posterior, self.log_emissions = posterior, family.log_likelihoods(values).T
-        parameters = family.own_parameters()
+        parameters = family._own_parameters()
         self.frozen: Frozen = {n: np.ones(parameters[n].shape, bool) for n in family.shared()}
 
     @cached_property

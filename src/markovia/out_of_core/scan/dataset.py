@@ -12,8 +12,7 @@ import numpy as np
 from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.data.tables.columns import FEW_SYMBOLS
-from markovia.data.tables.layout import Layout, Names
-from markovia.data.tables.roles import Expected
+from markovia.data.tables.layout import Expected, Layout, Names
 from markovia.io.streams import PathLike
 from markovia.io.tables.reading import TableData, request_for
 from markovia.out_of_core.chunks import Chunks, Outline

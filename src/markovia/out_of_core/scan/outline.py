@@ -10,7 +10,7 @@ import numpy as np
 from markovia.core.notes import option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
-from markovia.data.joining import end_to_end
+from markovia.data.copies import end_to_end
 from markovia.data.tables.dates import AmbiguousDate, UnreadableDate, time_keys
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.notation import is_number

@@ -16,9 +16,10 @@ import numpy as np
 from markovia.core.notes import option
 from markovia.core.types import Array, Ints
 from markovia.data import Sequences
-from markovia.data.joining import concatenate, end_to_end
+from markovia.data.copies import concatenate, end_to_end
+from markovia.data.sequences import take_steps
 from markovia.out_of_core import spill
-from markovia.out_of_core.chunks import Chunk, take_steps
+from markovia.out_of_core.chunks import Chunk
 from markovia.out_of_core.scan import outline
 from markovia.out_of_core.scan.files import FileChunk, source_rows
 

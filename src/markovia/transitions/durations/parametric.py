@@ -96,7 +96,7 @@ class CountDurations(Durations):
     @property
     def _count_parameters(self) -> Floats:
         """(parameters, states) the mean count, and any size."""
-        _, means, *others = self.own_parameters().values()
+        _, means, *others = self._own_parameters().values()
         return np.array([means - 1, *others])
 
     @staticmethod
@@ -122,7 +122,7 @@ class CountDurations(Durations):
             ends, continues = self._hazards(np.exp(logs)[..., None], ended.shape[1])
             return np.asarray((ended * ends + continued * continues).sum(axis=-1))
 
-        old, domains = self.own_parameters(), self.domains()
+        old, domains = self._own_parameters(), self.domains()
         names = [name for name in old if name != "jumps"]
         free = np.array([domains[n].learnable(old[n]) & ~frozen.get(n, np.False_) for n in names])
         free &= (ended + continued).sum(axis=1) > 1e-200

@@ -116,7 +116,7 @@ class Durations(Transitions):
         continued[state_of, ages] = staying * self._leaves[state_of]
         new = self._fit_times(ended, continued, frozen)
         new["jumps"] = proportions(jumps.reshape(count, count), self.jumps)
-        return self.replace(**self.restored(new, frozen))
+        return self.replace(**self.with_frozen(new, frozen))
 
     @property
     def n_distributions(self) -> int:
@@ -134,7 +134,7 @@ class Durations(Transitions):
         )
 
     def reordered(self, order: Ints) -> Self:
-        new = {name: values[order] for name, values in self.own_parameters().items()}
+        new = {name: values[order] for name, values in self._own_parameters().items()}
         jumps = np.where(self._leaves[order, None], new["jumps"][:, order], np.eye(len(order)))
         return self.replace(**new | {"jumps": proportions(jumps, np.eye(len(order)))})
 

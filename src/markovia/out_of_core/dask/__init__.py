@@ -1,1 +1,0 @@
-"""Chunks on a Dask cluster."""
