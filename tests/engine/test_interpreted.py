@@ -53,7 +53,14 @@ def paths():
     return [gaps, *(path.states for path in ranked)]
 
 
-CASES = gaussians, other_families, streams, paths
+def simulation_and_learning():
+    model = mk.HMM([0.5, 0.5], STICKY, mk.Gaussian([0, 4], 1))
+    drawn, walks = model.sample([40, 60], seed=0), model.chain.sample(60_000, seed=0)
+    fit = mk.fit(drawn.data, initial=model, max_iterations=3)
+    return [walks, drawn.states, fit.history, model.expected_transitions(drawn.data)]
+
+
+CASES = gaussians, other_families, streams, paths, simulation_and_learning
 
 
 @pytest.fixture(scope="module")

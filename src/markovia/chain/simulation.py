@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.matrices import Matrix
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import IS_INTERPRETED, lean_kernel
 from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Bools, Floats, Ints
 
@@ -105,14 +105,14 @@ def _build_row(table: _AliasTable, source: _Source, state: int) -> None:
     # The small entries stand before `large` in the queue, and a spent large one joins them.
     for turn in range(size):
         at, entry = queue[turn], entries[queue[turn]]
-        entry.kept = successors[at]
+        entry["kept"] = successors[at]
         if turn < large < size:
             donor = queue[large]
-            entry.threshold, entry.alias = np.uint64(mass[at] * _ONE), successors[donor]
+            entry["threshold"], entry["alias"] = np.uint64(mass[at] * _ONE), successors[donor]
             mass[donor] = (mass[donor] + mass[at]) - 1
             large += mass[donor] < 1
         else:
-            entry.threshold, entry.alias = np.uint64(_ONE), successors[at]
+            entry["threshold"], entry["alias"] = np.uint64(_ONE), successors[at]
 
 
 @lean_kernel
@@ -130,7 +130,7 @@ def _random_bits(counter: np.uint64) -> np.uint64:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _high_product(_: Any, first: Any, second: Any) -> Any:
+def _compiled_high_product(_: Any, first: Any, second: Any) -> Any:
     """The upper 64 bits of the product of two unsigned integers."""
 
     def emit(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
@@ -141,6 +141,9 @@ def _high_product(_: Any, first: Any, second: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), emit
 
 
+_high_product = (lambda a, b: int(a) * int(b) >> 64) if IS_INTERPRETED else _compiled_high_product
+
+
 @lean_kernel
 def _step(table: _AliasTable, state: int, bits: np.uint64) -> np.int64:
     """The next state. Random bits times the row's length give an entry and a fraction of it."""
@@ -149,8 +152,8 @@ def _step(table: _AliasTable, state: int, bits: np.uint64) -> np.int64:
     length = np.uint64(width if width else indptr[np.uint64(state + 1)] - begin)
     entry = entries[np.uint64(begin) + _high_product(bits, length)]
     # Arithmetic, since a branch here would be mispredicted half of the time.
-    is_kept = np.int64((bits * length >> np.uint64(1)) - entry.threshold) >> 63
-    return np.int64(entry.alias) ^ (np.int64(entry.alias ^ entry.kept) & is_kept)
+    is_kept = np.int64((bits * length >> np.uint64(1)) - entry["threshold"]) >> 63
+    return np.int64(entry["alias"]) ^ (np.int64(entry["alias"] ^ entry["kept"]) & is_kept)
 
 
 @lean_kernel
@@ -173,7 +176,7 @@ def _walk(
 def _walk_lanes(table: _AliasTable, seed: np.uint64, first: int, length: int, path: Ints) -> None:
     """The path first holds each step's random bits, which are faster to draw in their own loop."""
     for step in range(first, first + LANES * length):
-        path[np.uint64(step)] = _random_bits(seed + np.uint64(step) * _GAMMA)
+        path[np.uint64(step)] = np.int64(_random_bits(seed + np.uint64(step) * _GAMMA))
     for step in range(first, first + LANES * length, length):
         path[step] = _step(table, path[0], np.uint64(path[step]))
     for step_in_lane in range(first + 1, first + length):
