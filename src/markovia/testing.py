@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_, assert_allclose
 
-from markovia.core.parameters import Coordinates, frozen_masks
+from markovia.core.parameters import WorkingParameters, frozen_masks
 from markovia.core.statistics import add
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
@@ -114,7 +114,7 @@ class _Checks:
             save(self.model, Path(folder, "model.json"))
             assert_(load(Path(folder, "model.json")) == self.model, "it changes when saved")
         assert_(copy.deepcopy(self.model) == self.model, "it changes when copied")
-        coordinates = Coordinates(self.family, {})
+        coordinates = WorkingParameters(self.family, {})
         _assert_same(coordinates.at(coordinates.vector(self.family)), self.family, "as a vector")
         order = np.roll(np.arange(self.family.n_states), 1)
         logs = self.family.reordered(order).log_likelihoods(self.values)
@@ -122,7 +122,7 @@ class _Checks:
 
     def em(self, data: Sequences, frozen: tuple[str, ...] = ()) -> None:
         """From a nearby start, EM never lowers the likelihood, and ends at a local optimum."""
-        coordinates = Coordinates(self.family, {})
+        coordinates = WorkingParameters(self.family, {})
         vector = coordinates.vector(self.family) + self.rng.normal(0, 0.05, coordinates.size)
         initial = self.model.replace(emissions=coordinates.at(vector))
         names = [f"emissions.{name}" for name in frozen]
@@ -131,7 +131,7 @@ class _Checks:
         assert_(np.diff(result.history).min() >= -rounding, "the likelihood fell")
         for name in names:
             assert_allclose(result.model.parameters()[name], initial.parameters()[name], 1e-12)
-        free = Coordinates(result.model.emissions, frozen_masks(self.family, frozen))
+        free = WorkingParameters(result.model.emissions, frozen_masks(self.family, frozen))
         best = free.vector(result.model.emissions) if free.size else np.empty(0)
         for name, entries in free.spans.items():
             for direction, size in product(np.eye(free.size)[entries], _PERTURBATIONS):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_equal
 
+import markovia as mk
 from markovia.data.covariates import resolve_covariates
 
 COLUMNS = {"u": [np.nan, 1, 2], "v": [7, 7, 7]}
@@ -62,3 +63,23 @@ def test_a_mistake_is_named(given, shape, message):
         resolve_covariates(
             given, ["u"], shape, "a forecast needs the covariate", np.array([0, 1, 3])
         )
+
+
+def test_a_row_of_a_table_is_read_by_name_and_never_by_position():
+    row = pd.Series({"Rain": 2, "Wind": 1})
+    assert resolve_covariates(row, ["wind", "rain"], ()) == {"wind": 1, "rain": 2}
+    with pytest.raises(ValueError, match="needs the covariate 'sun'"):
+        resolve_covariates(row, ["sun", "snow"], ())
+
+
+@pytest.mark.parametrize(
+    "given", [1, [1], pd.Series({"Wind": 1}), pd.DataFrame({"wind": [1]}).to_records(index=False)]
+)
+def test_every_method_takes_the_same_forms(given):
+    transitions = mk.LogitTransitions([[0, -2], [-2, 0]], [[0, 1], [0, 0]], covariates="wind")
+    model = mk.HMM([1, 0], transitions, mk.Poisson([1, 9]))
+    data, leaves = mk.Sequences([1], covariates={"wind": [0]}), 1 / (1 + np.e)
+    assert model.forecast(data, covariates=given).state_probabilities[0, 1] == pytest.approx(leaves)
+    assert model.time_until(data, 1, given)[0] == pytest.approx(1 / leaves)
+    (stream := mk.Stream(model)).update(1, given)
+    assert stream.update(None, given).probabilities[1] == pytest.approx(leaves)

@@ -85,3 +85,9 @@ def test_take_steps_gives_one_sequence_in_the_order_given():
     assert taken.covariates["x"].tolist() == [4, 0, 0]
     assert taken.known_states.tolist() == ["a", "a", "a"]
     assert taken.weights is None
+
+
+def test_a_slice_takes_lists_and_an_open_end():
+    data = mk.Sequences([3, 1, 4, 1, 5], lengths=[2, 3])
+    assert data.slice([0, 3], [1, 5]).values.tolist() == [3, 1, 5]
+    assert data.slice(1).lengths.tolist() == [1, 3]

@@ -81,3 +81,9 @@ def test_options_shape_the_family():
 def test_errors_say_why(data, emissions, message):
     with pytest.raises(ValueError, match=message):
         shape_of(data, emissions)
+
+
+@pytest.mark.parametrize("name", ["binomial", "multinomial"])
+def test_the_suggested_form_names_the_family(name):
+    with pytest.raises(ValueError, match=rf"form '{name}\(10\)'"):
+        mk.fit([1, 2, 3], 2, f"{name}(1, 2)")

@@ -100,7 +100,7 @@ def check_against_logs(case):
     assert_allclose(engine.log_likelihoods(trellis), totals, rtol=1e-11, atol=1e-11)
     close = {"rtol": 1e-8, "atol": 1e-200}
     assert_allclose(engine.posterior(trellis), joined(truths, "posterior"), **close)
-    filtered = engine.posterior(trellis, look_ahead=False)
+    filtered = engine.posterior(trellis, smooth=False)
     assert_allclose(filtered, joined(open_ended, "filter"), **close)
     alpha, beta = joined(open_ended, "alpha"), joined(truths, "beta")
     beta[lasts] = case.end

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import markovia as mk
 from markovia.emissions import vectorised
@@ -57,7 +58,9 @@ def simulation_and_learning():
     model = mk.HMM([0.5, 0.5], STICKY, mk.Gaussian([0, 4], 1))
     drawn, walks = model.sample([40, 60], seed=0), model.chain.sample(60_000, seed=0)
     fit = mk.fit(drawn.data, initial=model, max_iterations=3)
-    return [walks, drawn.states, fit.history, model.expected_transitions(drawn.data)]
+    ring = sum(p * np.roll(np.eye(700), k, 1) for k, p in ((1, 0.5), (0, 0.3), (-1, 0.2)))
+    times = mk.MarkovChain(csr_array(ring)).hitting_times(0)
+    return [times, walks, drawn.states, fit.history, model.expected_transitions(drawn.data)]
 
 
 CASES = gaussians, other_families, streams, paths, simulation_and_learning

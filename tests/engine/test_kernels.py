@@ -55,7 +55,7 @@ def test_a_max_plus_boundary_message_gives_the_whole_best_path():
         engine.Trellis(np.array([0, len(rows_logs)]), start, transitions, rows_logs.__getitem__)
         for rows_logs in (logs, logs[:31], logs[30:])
     )
-    _, right.log_start, log_scale = engine.boundary_message(left, best=True)
+    _, right.log_start, log_scale = engine.boundary_message(left, max_plus=True)
     right.continues = True
     assert_allclose(log_scale + engine.viterbi(right)[1], engine.viterbi(whole)[1], rtol=1e-13)
 

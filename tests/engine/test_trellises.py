@@ -191,10 +191,10 @@ def test_an_end_that_cannot_be_reached_is_named_at_the_last_row(lengths):
             operation(trellis)
         assert caught.value.step == last
     assert_array_equal(engine.posterior(trellis, False), engine.posterior(case.trellis, False))
-    for singly in False, True:
-        assert np.concatenate([*impossible_rows(trellis, case.emissions, singly)]).tolist() == [
-            last
-        ]
+    for stop_at_each in False, True:
+        assert np.concatenate(
+            [*impossible_rows(trellis, case.emissions, stop_at_each)]
+        ).tolist() == [last]
 
 
 def test_the_support_begins_from_the_start_of_each_sequence():

@@ -59,7 +59,7 @@ TWINS = {
     "bars": CLEAN.replace(",", "|"),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "stated separator": "sep=;\n" + CLEAN.replace(",", ";"),
-    "MemoryChunks": b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
+    "Windows": b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
     "old Mac": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "GBK title": ("每日水位和天气记录\n" + CLEAN).encode("gbk"),

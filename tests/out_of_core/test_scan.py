@@ -86,9 +86,9 @@ def test_probabilities_go_to_one_file_or_to_a_file_for_each(tmp_path):
         scan.decode(model, parts)
 
 
-@pytest.mark.parametrize("representative", [500_000, 200])
-def test_the_default_start(representative, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "REPRESENTATIVE_STEPS", representative)
+@pytest.mark.parametrize("covering_sample", [500_000, 200])
+def test_the_default_start(covering_sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "COVERING_STEPS", covering_sample)
     monkeypatch.setattr("markovia.learning.initialisation.search.SAMPLE", 150)
     table = table_of(MODELS["symbols"])[0]
     table.loc[333, "y"] = "rare"

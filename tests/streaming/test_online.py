@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import markovia as mk
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 from tests.out_of_core.models import MODELS, drawn
 
 STICKY = [[0.95, 0.05], [0.1, 0.9]]
@@ -23,7 +23,7 @@ def test_it_closes_most_of_the_gap_to_the_truth(kind):
     truth = MODELS[kind]
     data, unseen = drawn(truth, [30_000]), drawn(truth, [10_000], seed=1)
     begin = mk.fit(drawn(truth, [150], seed=2), initial=truth, max_iterations=1).model
-    begin = Objective(truth).without_zeros(begin, 0.01)
+    begin = EMProblem(truth).without_zeros(begin, 0.01)
     learned = fed(mk.OnlineEM(begin), data, 500)
     best, first, last = (model.log_likelihood(unseen) for model in (truth, begin, learned))
     assert best - last < 0.2 * (best - first)

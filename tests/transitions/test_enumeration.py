@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import markovia as mk
-from markovia.core.parameters import Coordinates
+from markovia.core.parameters import WorkingParameters
 from markovia.hmm import evaluation
 from tests.oracles import log_sum
 from tests.transitions.operators import KINDS, Enumerated, build
@@ -111,7 +111,7 @@ def test_em_never_falls_and_ends_at_a_local_maximum(kind):
     fit = mk.fit(data, initial=model, frozen="emissions", tolerance=1e-4, max_iterations=300)
     assert (np.diff(fit.history) > -1e-9).all()
     assert_allclose(fit.log_likelihood, fit.model.log_likelihood(data), **CLOSE)
-    free = Coordinates(fit.model.operator, {})
+    free = WorkingParameters(fit.model.operator, {})
     here, rng = free.vector(fit.model.operator), np.random.default_rng(0)
     for nudge in 0.02 * np.kron(rng.normal(size=(8, free.size)), [[1], [-1]]):
         other = fit.model.replace(transitions=free.at(here + nudge))

@@ -190,3 +190,12 @@ def test_a_mean_of_one_is_always_one_step():
     model = mk.HMM(0, mk.PoissonDurations(SWAP, [1, 3]), COUNTS)
     assert model.path_log_probability([0, 0]) == -np.inf
     assert model.path_log_probability([0, 1]) == 0
+
+
+def test_a_users_operator_is_held_to_its_domains():
+    class Sticky(mk.Transitions):
+        def domains(self):
+            return {"stay": mk.domains.UNIT}
+
+    with pytest.raises(ValueError, match=r"stay must be from 0 to 1, but stay\[1\] is 1.5"):
+        Sticky(2, stay=[0.1, 1.5])

@@ -18,7 +18,7 @@ class Persistent(mk.Transitions):
     def state_matrix(self):
         return np.where(np.eye(2), self.stay, 1 - self.stay)
 
-    def estimate(self, counts):
+    def update(self, counts):
         return {"stay": counts.trace() / counts.sum()}
 
 

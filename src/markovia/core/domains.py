@@ -14,16 +14,17 @@ from markovia.core.types import Bools, Floats, Ints
 class Real:
     """Any numbers. `free` has the shape of `values`, and marks the entries that may move."""
 
-    stride = np.inf
+    limits: tuple[float, float] = -np.inf, np.inf
+    max_step = np.inf
     """The most by which an extrapolation may change a working parameter."""
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
         """The working parameters, one for each degree of freedom."""
         return self._link(values[free])
 
-    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
-        """The inverse of `to_vector`. What is not free is as in `like`."""
-        values = like.copy()
+    def from_vector(self, vector: Floats, template: Floats, free: Bools) -> Floats:
+        """The inverse of `to_vector`. What is not free is as in `template`."""
+        values = template.copy()
         values[free] = self._inverse_link(vector)
         return values
 
@@ -52,7 +53,7 @@ Domain = Real
 class Positive(Real):
     """Numbers from 0 upward, as logarithms."""
 
-    stride = 4.0
+    limits, max_step = (0, np.inf), 4.0
 
     def bound(self, values: Floats, distance: Floats) -> Floats:
         return values * self._inverse_link(distance / np.maximum(values, 1e-150))
@@ -67,7 +68,7 @@ class Positive(Real):
 class Unit(Real):
     """Single probabilities, as log odds."""
 
-    stride = 8.0
+    limits, max_step = (0, 1), 8.0
 
     def bound(self, values: Floats, distance: Floats) -> Floats:
         slopes = np.maximum(values * (1 - values), 1e-150)
@@ -85,7 +86,7 @@ class Unit(Real):
 class Simplex(Real):
     """Distributions along the last axis, as log ratios to the first free entry of each."""
 
-    stride = 8.0  # EM never brings a probability back from 0.
+    limits, max_step = (0, 1), 8.0  # EM never brings a probability back from 0.
 
     def learnable(self, values: Floats) -> Bools:
         return values > 0
@@ -101,7 +102,7 @@ class Simplex(Real):
         first = np.add.reduce(logs, axis=-1, keepdims=True, where=free & (rank == 1))
         return np.asarray((logs - first)[free & (rank > 1)])
 
-    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+    def from_vector(self, vector: Floats, template: Floats, free: Bools) -> Floats:
         is_whole = np.count_nonzero(free) == free.size
         if is_whole:
             logs = np.zeros(free.shape)
@@ -112,7 +113,7 @@ class Simplex(Real):
         odds = np.exp(logs - np.maximum.reduce(logs, axis=-1, keepdims=True, initial=0))
         if is_whole:
             return np.asarray(odds / np.add.reduce(odds, axis=-1, keepdims=True))
-        return self.with_frozen(odds, like, ~free)
+        return self.with_frozen(odds, template, ~free)
 
     def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         """The free entries share what the frozen ones leave, in the proportions of `new`."""
@@ -124,7 +125,7 @@ class Simplex(Real):
 class Covariance(Real):
     """Positive definite matrices on the last two axes, as Cholesky factors."""
 
-    stride = 2.0
+    max_step = 2.0
 
     def bound(self, values: Floats, distance: Floats) -> Floats:
         is_variance = np.eye(values.shape[-1], dtype=bool)
@@ -137,13 +138,13 @@ class Covariance(Real):
         slopes = factors[:, rows, columns] / scales[:, rows]
         return np.concatenate((np.log(scales), slopes), axis=1).ravel()
 
-    def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
-        size = like.shape[-1]
+    def from_vector(self, vector: Floats, template: Floats, free: Bools) -> Floats:
+        size = template.shape[-1]
         entries = vector.reshape(-1, size * (size + 1) // 2)
         factors = np.eye(size)[None].repeat(len(entries), axis=0)
         factors[(slice(None), *_below_diagonal(size))] = entries[:, size:]
         factors *= np.exp(np.minimum(entries[:, :size, None], 350))
-        values = like.copy()
+        values = template.copy()
         values[free.all(axis=(-2, -1))] = factors @ factors.swapaxes(1, 2)
         return values
 

@@ -129,22 +129,22 @@ def frozen_masks(value: Parametric, frozen: Iterable[str] | Mapping[str, Any] | 
     return masks
 
 
-class Coordinates:
+class WorkingParameters:
     """The working parameters: those that are free in a value, as one unconstrained vector.
 
     A probability that is 0 in `value` is taken to be forbidden, and is not a parameter.
     """
 
     def __init__(self, value: Parametric, frozen: Frozen) -> None:
-        self.value, self.domains, self.like = value, value._all_domains(), value.parameters()
+        self.value, self.domains, self.template = value, value._all_domains(), value.parameters()
         self.free = {
-            name: self.domains[name].learnable(values) for name, values in self.like.items()
+            name: self.domains[name].learnable(values) for name, values in self.template.items()
         }
         for name in self.free.keys() & frozen.keys():
             self.free[name] = self.free[name] & ~frozen[name]
-        self._own = self._vectors(self.like)
+        self._own = self._vectors(self.template)
         ends = [0, *accumulate(map(len, self._own))]
-        self.spans = dict(zip(self.like, map(slice, ends, ends[1:]), strict=True))
+        self.spans = dict(zip(self.template, map(slice, ends, ends[1:]), strict=True))
         """Where each parameter lies in the vector."""
         self.size = ends[-1]
 
@@ -156,16 +156,18 @@ class Coordinates:
             self._own if value is self.value else self._vectors(value.parameters())
         )
 
-    def strides(self) -> Floats:
+    def max_steps(self) -> Floats:
         """The most by which an extrapolation may change each working parameter."""
         sizes = [span.stop - span.start for span in self.spans.values()]
-        return np.array([self.domains[name].stride for name in self.spans]).repeat(sizes)
+        return np.array([self.domains[name].max_step for name in self.spans]).repeat(sizes)
 
     def at(self, vector: Floats) -> Any:
         """The value that has these coordinates."""
         return self.value.with_parameters(
             {
-                name: self.domains[name].from_vector(vector[span], self.like[name], self.free[name])
+                name: self.domains[name].from_vector(
+                    vector[span], self.template[name], self.free[name]
+                )
                 for name, span in self.spans.items()
                 if span.stop > span.start
             }

@@ -17,7 +17,7 @@ MAX_AT_FULL_WEIGHT = 10
 """More distributions than this share the weight of a weak prior, so that its cost is bounded."""
 
 
-class Conjugate:
+class PseudoCountPrior:
     """A prior on the parameters of a family, or of transitions. This base class is flat."""
 
     def log_density(self, component: Any) -> float:
@@ -33,11 +33,11 @@ class Conjugate:
         return False
 
 
-FLAT = Conjugate()
+FLAT = PseudoCountPrior()
 
 
 @dataclass(frozen=True)
-class Dirichlet(Conjugate):
+class Dirichlet(PseudoCountPrior):
     """Dirichlet(1 + counts) on each row of the parameter `name`."""
 
     counts: Floats
@@ -51,10 +51,10 @@ class Dirichlet(Conjugate):
 
 
 @dataclass(frozen=True)
-class Product(Conjugate):
+class Product(PseudoCountPrior):
     """The product of several densities on the same parameters."""
 
-    factors: tuple[Conjugate, ...]
+    factors: tuple[PseudoCountPrior, ...]
 
     def log_density(self, component: Any) -> float:
         return sum(factor.log_density(component) for factor in self.factors)

@@ -53,10 +53,12 @@ def resolve_covariates(
         column = columns[known[positions[0]]]
         is_flat = shape is not None and len(shape) == 1
         values, _ = _read_column(name, column, is_flat, offsets)
+        values = values.reshape(()) if shape == () and values.size == 1 else values
         if shape is not None and values.shape not in ((), shape[-1:], shape):
             noun = "values" if is_flat else "future values"
-            wanted = f"{shape[-1]} {noun} or one" if shape else "one value"
-            raise ValueError(f"the covariate {name!r} needs {wanted}, not shape {values.shape}")
+            wanted = f"{shape[-1]} {noun} or one" if shape and shape[-1] > 1 else "one value"
+            actual = f"a column of {len(values)}" if values.ndim == 1 else f"shape {values.shape}"
+            raise ValueError(f"the covariate {name!r} needs {wanted}, not {actual}")
         if shape and not is_flat:
             require(np.isfinite(values), values, f"the covariate {name!r}", "finite")
         resolved[name] = np.full(values.shape if shape is None else shape, values)
@@ -92,7 +94,11 @@ def _by_name(given: Any, names: Sequence[str], steps: int | None) -> dict[str, A
         if any(table.keys() != tables[0].keys() for table in tables):
             raise ValueError("the sequences differ in their covariates")
         return {name: [table[name] for table in tables] for name in tables[0]}
-    if names and hasattr(given, "keys") and names[0] in given:  # One row of a pandas table.
+    if fields := getattr(getattr(given, "dtype", None), "names", None):  # A record array.
+        return {name: given[name] for name in fields}
+    # A row of a pandas table has names for its index, and must never be read by position.
+    is_named = hasattr(given, "iloc") and all(isinstance(key, str) for key in given.index[:1])
+    if names and is_named and (len(names) > 1 or matching(names[0], list(given.index))):
         return _by_name(dict(given), names, steps)
     if isinstance(name := getattr(given, "name", None), str) and name:
         return {name: given}

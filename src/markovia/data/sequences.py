@@ -189,7 +189,7 @@ class Sequences:
         """Results per step, as a model returns them, cut into one array per sequence."""
         return np.split(self.from_source_order(np.asarray(results)), self.offsets[1:-1])
 
-    def slice(self, start: int | Ints, stop: int | Ints) -> Self:
+    def slice(self, start: Any, stop: Any = None) -> Self:
         """The steps from `start` up to `stop`, counted through all the sequences end to end.
 
         Two numbers give a view, in which the first and last sequences may be cut short. Two arrays
@@ -200,16 +200,16 @@ class Sequences:
         ([1, 4, 1], [1, 2])
         """
         steps: Any
-        if isinstance(start, np.ndarray):
-            lengths = stop - start
+        if isinstance(start, np.ndarray | list | tuple):
+            start, lengths = np.asarray(start), np.subtract(stop, start)
             offsets, sequences = np.concatenate(((0,), lengths.cumsum())), self.sequence_at(start)
             ends = self.offsets.take(sequences + 1, mode="clip")
             if np.count_nonzero((lengths < 1) | (stop > ends) | (start < 0)):
                 raise ValueError("each slice must have a step, and lie within one sequence")
             steps = (start - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
         else:
-            if not 0 <= start < (stop := min(stop, self.n_steps)):
-                raise ValueError(f"no step of the {self.n_steps} is from {start} up to {stop}")
+            if not 0 <= start < (stop := self.n_steps if stop is None else min(stop, self.n_steps)):
+                raise ValueError(f"a slice from step {start} has none of the {self.n_steps} steps")
             first, last = self.sequence_at([start, stop - 1])
             offsets = self.offsets[first : last + 2] - start
             offsets[0], offsets[-1] = 0, stop - start
@@ -237,7 +237,8 @@ class Sequences:
         """A copy with some of the constructor's arguments changed; None removes one.
 
         It shares the other arrays, whose lengths must still agree. It also takes the attributes
-        `offsets` (in place of `lengths`), `elapsed` and `levels`.
+        `offsets` (in place of `lengths`), `elapsed` and `levels`. Arrays by step are in the order
+        of `values`: pass a result, or a table's column, through `from_source_order` first.
 
         >>> data = Sequences([3, 1, 4]).replace(lengths=[1, 2], weights=[2, 1])
         >>> data.n_sequences, data.weights

@@ -1,6 +1,6 @@
 """Emission families: the distribution of an observation in each state.
 
-`base` is the protocol, and `continuous.gamma` a short example of it. The families are in
+`base` is the protocol, and docs/families.md builds a small family on it. The families are in
 `discrete`, `continuous`, `gaussian`, `regression`, `composite` and `log_densities`.
 
 To add a built-in family, subclass `base.Emissions`; or, for a distribution of one number,

@@ -13,7 +13,7 @@ import numpy as np
 
 from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
-from markovia.core.priors import FLAT, Conjugate
+from markovia.core.priors import FLAT, PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -127,14 +127,14 @@ class Emissions(Parametric):
     def check(self, values: Floats) -> None:
         """Raise `ObservationError` for a value outside the support, as by `observations.refuse`."""
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         """The default prior, for data like `values`: about `weight` observations in each state.
 
         It must rule out no observation, and move no estimate that the data determines.
         """
         return FLAT
 
-    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+    def prior_from(self, values: Floats, weights: Floats) -> PseudoCountPrior:
         """The prior that is equivalent to these weighted pseudo-observations."""
         return PseudoObservations(np.asfortranarray(values), weights)
 
@@ -221,10 +221,10 @@ class Emissions(Parametric):
         return logs
 
     def sufficient_statistics(
-        self, values: Floats, weights: Floats, complete: bool = False
+        self, values: Floats, weights: Floats, no_missing: bool = False
     ) -> Statistics:
-        """(`statistics`, mass); None if all rows are missing. `complete` says that none is."""
-        if not complete and (missing := self.missing_rows(values)).any():
+        """(`statistics`, mass); None if all rows are missing. `no_missing` says that none is."""
+        if not no_missing and (missing := self.missing_rows(values)).any():
             if missing.all():
                 return None
             values, weights = observations.impute_rows(values, missing), weights * ~missing[:, None]

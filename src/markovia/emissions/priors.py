@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from markovia.core.priors import FLAT, Conjugate, weighted_logs
+from markovia.core.priors import FLAT, PseudoCountPrior, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats
 
@@ -17,7 +17,7 @@ _CLUSTER_SIZE = 16
 
 
 @dataclass(frozen=True)
-class PseudoObservations(Conjugate):
+class PseudoObservations(PseudoCountPrior):
     """The likelihood of encoded `values`, each with its `weights` (rows, states), as a prior.
 
     It suits any family, even one with no conjugate distribution in closed form.
@@ -33,7 +33,7 @@ class PseudoObservations(Conjugate):
         return owner.sufficient_statistics(self.values, self.weights)
 
 
-def weak_prior_of(family: Any, values: Floats, weight: float) -> Conjugate:
+def weak_prior_of(family: Any, values: Floats, weight: float) -> PseudoCountPrior:
     """A family's `weak_prior`, from rows of which some may be missing."""
     values = values[~family.missing_rows(values)]
     return family.weak_prior(np.asfortranarray(values), weight) if len(values) else FLAT

@@ -61,7 +61,7 @@ def _plain(path: str, **settings: Any) -> Callable[[list[str]], _Specification]:
 
 
 def _with_trials(path: str, is_needed: bool, options: list[str]) -> _Specification:
-    name = path.rsplit(".", 1)[0]
+    name = path.split(".")[-2]
     _expect(is_needed <= len(options) <= 1, f"{name}(10)", f"{name}(column with the trials)")
     trials, names = take_number([re.sub(r"^trials\s*=\s*", "", text) for text in options], "trials")
 

@@ -14,7 +14,7 @@ MAX_SHAPE = 1e8
 
 SHAPE = Positive()
 """The domain of a shape. Its likelihood levels off, so EM would not undo a long extrapolation."""
-SHAPE.stride = 3.0
+SHAPE.max_step = 3.0
 
 
 def capped(new: Floats, old: Floats, cap: Any) -> Floats:

@@ -10,7 +10,7 @@ from markovia.core.checks import numbers, require
 from markovia.core.domains import Domain, Positive
 from markovia.core.labels import aligned, row_names
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, weighted_logs
+from markovia.core.priors import PseudoCountPrior, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -130,14 +130,14 @@ class Univariate(Emissions):
 class ExponentialFamily(Univariate):
     """A family whose log density is η · T(x) − A(η), and so one product of matrices."""
 
-    def _natural_parameters(self) -> tuple[Floats, ...]:
+    def _density_coefficients(self) -> tuple[Floats, ...]:
         """(states, columns) each: −A(η), then the η of each of `_row_statistics`."""
         raise NotImplementedError
 
     @cached_property
     def _coefficients(self) -> tuple[Floats, Bools]:
         """(states, terms * columns) with 0 for minus infinity, and where that was put."""
-        coefficients = np.hstack(self._natural_parameters())
+        coefficients = np.hstack(self._density_coefficients())
         return np.where(coefficients > -np.inf, coefficients, 0), coefficients == -np.inf
 
     def log_density(self, values: Floats) -> Floats:
@@ -150,16 +150,16 @@ class ExponentialFamily(Univariate):
             logs[is_infinite @ terms > 0] = -np.inf
         return np.asarray(logs.T)
 
-    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+    def prior_from(self, values: Floats, weights: Floats) -> PseudoCountPrior:
         return ExponentialFamilyPrior(self.sufficient_statistics(values, weights)[0])
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         per_row = weak_pseudo_count(values, weight) / len(values)
         return self.prior_from(values, np.full((len(values), self.n_states), per_row))
 
 
 @dataclass(frozen=True)
-class ExponentialFamilyPrior(Conjugate):
+class ExponentialFamilyPrior(PseudoCountPrior):
     """The conjugate prior of an exponential family (Diaconis and Ylvisaker, 1979).
 
     It is the beta distribution for a binomial's probability, and the gamma for an exponential rate.
@@ -169,7 +169,7 @@ class ExponentialFamilyPrior(Conjugate):
     """The `statistics` of the pseudo-observations."""
 
     def log_density(self, owner: ExponentialFamily) -> float:
-        return weighted_logs(self.sums, np.array(owner._natural_parameters()))
+        return weighted_logs(self.sums, np.array(owner._density_coefficients()))
 
     def statistics(self, owner: ExponentialFamily) -> Statistics:
         return self.sums, self.sums[0].max(axis=1)

@@ -37,12 +37,12 @@ def fast_log(number: Scaled) -> Scaled:
 
 
 @lean_kernel
-def _elementwise(form: Any, function: int, values: Floats, results: Floats) -> None:
+def _elementwise(dtype: Any, function: int, values: Floats, results: Floats) -> None:
     """`_LOG`, `_LOG1P` or `_EXP` of a flat array that is at least one vector long."""
-    one = fill(form, 1.0)
+    one = fill(dtype, 1.0)
     for first in range(0, len(values), WIDTH):
         at = min(first, len(values) - WIDTH)
-        x = load_floats(form, values, 0, at)
+        x = load_floats(dtype, values, 0, at)
         if function == _LOG:
             store(fast_log(x), results, 0, at)
         elif function == _LOG1P:
@@ -50,7 +50,7 @@ def _elementwise(form: Any, function: int, values: Floats, results: Floats) -> N
             correction = (x - (rounded - one)) * simd.reciprocal(rounded)
             store(fast_log(rounded) + correction, results, 0, at)
         else:
-            store(simd.from_log(form, x), results, 0, at)
+            store(simd.from_log(dtype, x), results, 0, at)
 
 
 def _apply(function: int, ufunc: Any, values: Floats) -> Floats:
@@ -71,34 +71,34 @@ exp = partial(_apply, _EXP, np.exp)
 
 
 @lean_kernel
-def mix(form: Any, logs: Floats, log_weights: Floats, by_state: Floats, split: bool) -> None:
+def mix(dtype: Any, logs: Floats, log_weights: Floats, by_state: Floats, split: bool) -> None:
     """From `logs` (states * components, rows), fill `by_state` with each mixture's log density.
 
     With `split`, `by_state` holds each state's responsibilities instead, and `logs` gets those of
     its components.
     """
     states, count = log_weights.shape
-    mode = simd.flush_denormals(form)
+    mode = simd.flush_denormals(dtype)
     for state in range(states):
         for row in range(0, logs.shape[1], WIDTH):
-            largest, total, first = fill(form, -math.inf), fill(form, 1e-300), state * count
+            largest, total, first = fill(dtype, -math.inf), fill(dtype, 1e-300), state * count
             for at in range(count):
-                log = load_floats(form, logs, first + at, row)
-                log = log + fill(form, get(log_weights, state, at))
+                log = load_floats(dtype, logs, first + at, row)
+                log = log + fill(dtype, get(log_weights, state, at))
                 store(log, logs, first + at, row)
                 largest = simd.larger(log, largest)
-            shift = simd.larger(largest, fill(form, LOWEST))
+            shift = simd.larger(largest, fill(dtype, LOWEST))
             for at in range(first, first + count):
-                relative = simd.from_log(form, load_floats(form, logs, at, row) - shift)
+                relative = simd.from_log(dtype, load_floats(dtype, logs, at, row) - shift)
                 store(relative, logs, at, row)
                 total = total + relative
             if split:
-                factor = load_floats(form, by_state, state, row) * simd.reciprocal(total)
+                factor = load_floats(dtype, by_state, state, row) * simd.reciprocal(total)
                 for at in range(first, first + count):
-                    store(load_floats(form, logs, at, row) * factor, logs, at, row)
+                    store(load_floats(dtype, logs, at, row) * factor, logs, at, row)
             else:
                 store(largest + fast_log(total), by_state, state, row)
-    simd.restore_denormals(form, mode)
+    simd.restore_denormals(dtype, mode)
 
 
 @lean_kernel

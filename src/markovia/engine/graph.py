@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.products import Dense, Edges
-from markovia.engine.cpu.simd.intrinsics import Form, form
+from markovia.engine.cpu.simd.intrinsics import VectorType, vector_type
 from markovia.engine.cpu.simd.memory import padded
 from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.packing import from_logs
@@ -29,7 +29,7 @@ def to_planes(semiring: type[Number], logs: Floats) -> Floats:
         return (np.exp(logs) if semiring is Scaled else logs.copy())[None]
     flat = padded(logs.reshape(1, -1))
     planes = np.empty((len(semiring.ZERO), *flat.shape))
-    from_logs(form(semiring, WIDTH), flat, planes, NO_SHIFTS)
+    from_logs(vector_type(semiring, WIDTH), flat, planes, NO_SHIFTS)
     return np.ascontiguousarray(planes[:, 0, : logs.size]).reshape(-1, *logs.shape)
 
 
@@ -37,15 +37,17 @@ class TransitionGraph:
     """The possible transitions: edge `e` leads from expanded state `sources[e]` to `targets[e]`.
 
     No pair has two edges. Reuse a graph where you can, since it caches how its edges sort.
-    `memory` is the length of the longest chain of states that each have one incoming edge.
+    `max_duration` is the length of the longest chain of states that each have one incoming edge.
     """
 
-    def __init__(self, n_expanded: int, sources: Ints, targets: Ints, memory: int = 0) -> None:
-        self.n_expanded, self.memory = n_expanded, memory
+    def __init__(
+        self, n_expanded: int, sources: Ints, targets: Ints, max_duration: int = 0
+    ) -> None:
+        self.n_expanded, self.max_duration = n_expanded, max_duration
         self.edges = np.array((sources, targets), dtype=np.int64)
         self.sources, self.targets = self.edges[0, :], self.edges[1, :]
         self.n_edges = len(self.sources)
-        self.is_full = 4 * self.n_edges >= n_expanded**2
+        self.prefers_dense = 4 * self.n_edges >= n_expanded**2
         """Whether a matrix product is faster than a loop over the edges."""
         self._panels: dict[int, Ints] = {}
 
@@ -87,7 +89,7 @@ class TransitionWeights:
     def __init__(self, graph: TransitionGraph, log_weights: Floats | ByRow) -> None:
         self.graph, self.log_weights = graph, log_weights
         self._planes: dict[type[Number], Floats] = {}
-        self._operators: dict[tuple[Form, bool], Dense | Edges] = {}
+        self._operators: dict[tuple[VectorType, bool], Dense | Edges] = {}
 
     def planes(self, semiring: type[Number]) -> Floats:
         """(parts, edges) the constant weights."""
@@ -96,22 +98,24 @@ class TransitionWeights:
             self._planes[semiring] = to_planes(semiring, self.log_weights)
         return self._planes[semiring]
 
-    def is_dense(self, form: Form) -> bool:
-        return self.graph.is_full and form.parts == 1 and not callable(self.log_weights)
+    def is_dense(self, dtype: VectorType) -> bool:
+        return self.graph.prefers_dense and dtype.parts == 1 and not callable(self.log_weights)
 
     def edges(self, planes: Floats, backward: bool = False) -> Edges:
         return Edges(*(self.graph.reversed if backward else self.graph).incoming, planes)
 
-    def operator(self, form: Form, backward: bool) -> Dense | Edges:
-        """The constant weights, in the form that multiplies a message fastest."""
-        if (operator := self._operators.get((form, backward))) is None:
-            if self.is_dense(form):
+    def packed(self, dtype: VectorType, backward: bool) -> Dense | Edges:
+        """The constant weights, in the `dtype` that multiplies a message fastest."""
+        if (packed := self._operators.get((dtype, backward))) is None:
+            if self.is_dense(dtype):
                 graph = self.graph.reversed if backward else self.graph
-                operator = Dense(self._take(form.kind, graph.panels(TILE * WIDTH // form.lanes)))
+                packed = Dense(
+                    self._take(dtype.semiring, graph.panels(TILE * WIDTH // dtype.lanes))
+                )
             else:
-                operator = self.edges(self.planes(form.kind), backward)
-            self._operators[form, backward] = operator
-        return operator
+                packed = self.edges(self.planes(dtype.semiring), backward)
+            self._operators[dtype, backward] = packed
+        return packed
 
     @cached_property
     def log_matrix_by_target(self) -> Floats:

@@ -28,7 +28,7 @@ _Detours = tuple[Floats, Ints, Ints]
 def k_best_paths(trellis: Trellis, k: int) -> list[tuple[Ints, Floats]]:
     """For each sequence, up to `k` possible paths (paths, steps) and their log weights."""
     best, log_weights = viterbi(trellis)
-    scores = log_messages_with_emissions(trellis, best=True)
+    scores = log_messages_with_emissions(trellis, max_plus=True)
     if trellis.log_end is not None:
         scores[trellis.offsets[1:] - 1] += trellis.log_end
     graph, logs = trellis.transitions.graph, trellis.transitions.log_weights

@@ -10,12 +10,13 @@ from markovia.engine.cpu.plan import BLOCK_CELLS
 from markovia.engine.trellis import Trellis
 
 
-def impossible_rows(trellis: Trellis, log_emissions: Floats, singly: bool) -> Iterator[Ints]:
+def impossible_rows(trellis: Trellis, log_emissions: Floats, stop_at_each: bool) -> Iterator[Ints]:
     """The rows that are impossible given the earlier ones, with those already found as missing.
 
     A sequence's last row is also impossible if no path can end there. The rows come in batches, in
-    order, from one pass. `log_emissions` (rows, states) replaces the trellis's own. With `singly` a
-    batch ends at each such row, and the caller may then change `log_emissions` in later rows.
+    order, from one pass. `log_emissions` (rows, states) replaces the trellis's own. With
+    `stop_at_each` a batch ends at each such row, and the caller may then change `log_emissions`
+    in later rows.
     """
     graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
     n_rows, n_expanded, offsets = len(log_emissions), graph.n_expanded, np.array(trellis.offsets)
@@ -32,7 +33,7 @@ def impossible_rows(trellis: Trellis, log_emissions: Floats, singly: bool) -> It
             count = _propagate_support(
                 start, end, graph.incoming, state_of, allowed[min(row - first, len(allowed) - 1) :],
                 offsets, int(offsets.searchsorted(row, "right")) - 1, row, log_emissions[row:stop],
-                singly, support, is_impossible,
+                stop_at_each, support, is_impossible,
             )  # fmt: skip
             yield row + np.flatnonzero(is_impossible[:count])
             row += count
@@ -49,7 +50,7 @@ def _propagate_support(
     sequence: int,
     first: int,
     log_emissions: Floats,
-    singly: bool,
+    stop_at_each: bool,
     support: Bools,
     is_impossible: Bools,
 ) -> int:
@@ -77,6 +78,6 @@ def _propagate_support(
         if not is_possible:
             for state in range(len(state_of)):
                 filtered[state] = predicted[state]
-            if singly:
+            if stop_at_each:
                 return at + 1
     return len(log_emissions)

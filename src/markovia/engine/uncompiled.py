@@ -48,8 +48,8 @@ def log_likelihoods(trellis: Trellis) -> Floats:
     return np.array([log_sum(reference.forward(*s[:3])[-1] + s[3]) for s in _sequences(trellis)])
 
 
-def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Messages:
-    total, parts = np.max if best else log_sum, []
+def log_messages(trellis: Trellis, backward: bool = False, max_plus: bool = False) -> Messages:
+    total, parts = np.max if max_plus else log_sum, []
     for log_start, log_a, log_b, log_end in _sequences(trellis):
         if backward:
             parts.append(reference.backward(log_a, log_b, log_end, total))
@@ -63,11 +63,11 @@ def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -
 
 
 def boundary_message(
-    trellis: Trellis, backward: bool = False, best: bool = False
+    trellis: Trellis, backward: bool = False, max_plus: bool = False
 ) -> BoundaryMessage:
-    relative, constants = log_messages(trellis, backward, best)
+    relative, constants = log_messages(trellis, backward, max_plus)
     row = 0 if backward else -1
-    totals = viterbi(trellis)[1] if best else log_likelihoods(trellis)
+    totals = viterbi(trellis)[1] if max_plus else log_likelihoods(trellis)
     return BoundaryMessage(totals, relative[row], float(constants[row] + relative[row].max()))
 
 
@@ -76,11 +76,11 @@ def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
     return np.concatenate(paths), np.array(logs)
 
 
-def posterior(trellis: Trellis, look_ahead: bool) -> tuple[Floats, Floats]:
+def posterior(trellis: Trellis, smooth: bool) -> tuple[Floats, Floats]:
     parts, totals = [], []
     for log_start, log_a, log_b, log_end in _sequences(trellis):
         log_alpha = reference.forward(log_start, log_a, log_b)
-        log_beta = reference.backward(log_a, log_b, log_end) if look_ahead else 0.0
+        log_beta = reference.backward(log_a, log_b, log_end) if smooth else 0.0
         parts.append(trellis.by_state(reference.gamma(log_alpha, log_beta), 1))
         totals.append(log_sum(log_alpha[-1] + log_end))
     return np.concatenate(parts), np.array(totals)

@@ -49,12 +49,12 @@ def log_backward(model: Model, data: Sequences, unknown: str) -> Floats:
     return data.to_source_order(beta)
 
 
-def state_probabilities(model: Model, data: Sequences, unknown: str, look_ahead: bool) -> Floats:
-    """(steps, states) the posterior γ, or without `look_ahead` the filter."""
+def state_probabilities(model: Model, data: Sequences, unknown: str, smooth: bool) -> Floats:
+    """(steps, states) the posterior γ, or without `smooth` the filter."""
     if data.n_steps > encoding.MAX_ENCODED_STEPS:
-        return inference.probabilities_in_chunks(model, data, unknown, look_ahead)
+        return inference.probabilities_in_chunks(model, data, unknown, smooth)
     with EncodedData(model, data, unknown) as encoded:
-        return data.to_source_order(engine.posterior(encoded.trellis(model), look_ahead))
+        return data.to_source_order(engine.posterior(encoded.trellis(model), smooth))
 
 
 def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unknown: str) -> Any:

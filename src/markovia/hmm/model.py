@@ -256,7 +256,7 @@ class HMM(Displayed, Parametric):
         final_state: Label = None,
         unknown: str = "error",
     ) -> PathList:
-        """Posterior sampling (FFBS): independent draws of the whole path, given the observations.
+        """Posterior sampling: independent draws of the whole path, given the observations.
 
         >>> from markovia.examples.textbook import urns
         >>> urns.sample_paths(["red", "white", "red"], 100, seed=0).states.shape
@@ -365,12 +365,12 @@ class HMM(Displayed, Parametric):
         >>> mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Poisson([2, 10])).one_step_ahead([1, 9]).mean
         array([2., 6.])
         """
-        return residuals.predictions(self, data, unknown, look_ahead=False)
+        return residuals.predictions(self, data, unknown, smooth=False)
 
     def pseudo_residuals(
         self, data: Data, *, given: str = "past", seed: Seed = None, unknown: str = "error"
     ) -> Floats:
-        """(steps,) or (steps, columns): each value's predictive probability, as a normal score.
+        """(steps,) or (steps, columns): each value's predictive cdf, as a standard normal score.
 
         If the model is right they are standard normal, and given the past, independent in time.
         They are NaN where missing, and stop at ±37.5, where floats run out.

@@ -48,13 +48,13 @@ class OneStep(Prediction):
         return self._result(np.where(np.isnan(values), np.nan, np.copysign(sizes, below - above)))
 
 
-def predictions(model: Model, data: Data, unknown: str, look_ahead: bool) -> OneStep:
-    """Each step given the earlier ones, or with `look_ahead` given all the others."""
+def predictions(model: Model, data: Data, unknown: str, smooth: bool) -> OneStep:
+    """Each step given the earlier ones, or with `smooth` given all the others."""
     with EncodedData(model, data, unknown) as encoded:
         trellis = encoded.trellis(model)
         engine.require_possible(trellis, engine.log_likelihoods(trellis))
     logs = engine.log_messages(trellis).relative
-    if look_ahead:
+    if smooth:
         logs += engine.log_messages(trellis, backward=True).relative
     return OneStep(model, encoded, trellis.by_state(np.exp(logs - log_sum(logs)[:, None]), -1))
 
@@ -71,7 +71,7 @@ def pseudo_residuals(model: Model, data: Data, given: str, seed: Seed, unknown: 
 
 
 def step_log_likelihoods(model: Model, data: Data, unknown: str) -> Floats:
-    """(steps,) the logarithms of the forward algorithm's scaling factors."""
+    """(steps,) the log of the ratio of each step's sum of α to that of the step before."""
     encoded = EncodedData(model, data, unknown)
     trellis = encoded.trellis(model)
     scores = _scores(trellis)
@@ -104,7 +104,7 @@ def _skipping_impossible(
 
     lags, logs = model.emissions.lags, log_emissions(trellis)
     is_impossible = np.zeros(data.n_steps, np.bool_)
-    for rows in impossible_rows(trellis, logs, singly=lags > 0):
+    for rows in impossible_rows(trellis, logs, stop_at_each=lags > 0):
         is_impossible[rows] = True
         if lags and len(rows):  # The next steps of an autoregression lose the value as a lag.
             row = int(rows[0])

@@ -42,7 +42,7 @@ def e_step(
 
     def emission_statistics(rows: Ints, responsibilities: Floats) -> Statistics:
         return emissions.sufficient_statistics(
-            encoded.values_at(rows), responsibilities, encoded.complete
+            encoded.values_at(rows), responsibilities, encoded.no_missing
         )
 
     transition_statistics = partial(operator.statistics, encoded.design)

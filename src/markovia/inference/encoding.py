@@ -164,7 +164,7 @@ class EncodedData(ErrorLocation):
             self.design = None if self.design is None else self.design[context:]
 
     @cached_property
-    def complete(self) -> bool:
+    def no_missing(self) -> bool:
         """Whether no entry of `values` is missing."""
         return is_finite(self.values)
 
@@ -209,19 +209,19 @@ class EncodedData(ErrorLocation):
         return columns.T
 
     def trellis(
-        self, model: Model, entry: Floats | None = None, exit: Floats | None = None
+        self, model: Model, alpha_in: Floats | None = None, beta_in: Floats | None = None
     ) -> Trellis:
         """All paths of `model` through the data.
 
-        For a chunk, `entry` is the boundary message into its first sequence, and `exit` the one
-        back into its last.
+        For a chunk, `alpha_in` is the boundary message into its first sequence, and `beta_in` the
+        one back into its last.
         """
         emissions, operator = model.emissions, model.operator
         log_emissions: Any
         if self.coded is not None:
             log_emissions = emissions.emission_table(self.coded[1]), self.coded[0]
         else:
-            is_plain = emissions.accepts_missing_rows or self.complete
+            is_plain = emissions.accepts_missing_rows or self.no_missing
             log_density = emissions.log_density if is_plain else emissions.log_likelihoods
 
             def log_emissions(rows: Ints) -> Floats:
@@ -233,13 +233,13 @@ class EncodedData(ErrorLocation):
                 return logs
 
         log_start, log_end = log_start_of(model, self.start_design), None
-        if entry is not None:
-            log_start = np.full((len(self.offsets) - 1, len(entry)), log_start)
-            log_start[0] = entry
-        if exit is not None:
-            log_end = np.zeros((len(self.offsets) - 1, len(exit)))
-            log_end[-1] = exit
-        transitions, continues = operator.weights(self.design), entry is not None
+        if alpha_in is not None:
+            log_start = np.full((len(self.offsets) - 1, len(alpha_in)), log_start)
+            log_start[0] = alpha_in
+        if beta_in is not None:
+            log_end = np.zeros((len(self.offsets) - 1, len(beta_in)))
+            log_end[-1] = beta_in
+        transitions, continues = operator.weights(self.design), alpha_in is not None
         return Trellis(
             self.offsets,
             log_start,

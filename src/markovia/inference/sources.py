@@ -17,7 +17,7 @@ from markovia.inference.model import Model
 
 SLICE_LENGTH = 250
 """The consecutive steps that a sample takes from a long sequence."""
-REPRESENTATIVE_STEPS = 500_000
+COVERING_STEPS = 500_000
 """Data with no more steps is looked at whole, to tell the model's shape."""
 
 
@@ -27,7 +27,7 @@ class Source:
     chunks: Any
     """The data, unless it is `MemorySource`."""
 
-    def representative(self) -> Sequences:
+    def covering_sample(self) -> Sequences:
         """Data from which a model's shape can be told: it holds every symbol and known state."""
         raise NotImplementedError
 
@@ -84,7 +84,7 @@ class MemorySource(Source):
             self._encoded = EncodedData(model, self.data)
         return self._encoded
 
-    def representative(self) -> Sequences:
+    def covering_sample(self) -> Sequences:
         return self.data
 
     def sample(
@@ -147,7 +147,7 @@ def n_observations(model: Model, encoded: EncodedData, repeats: bool = False) ->
     """The rows of one chunk that are not missing, by weight; less the first, if it `repeats`."""
     if encoded.coded is not None:
         seen = encoded.coded[0] != MISSING
-    elif encoded.complete:
+    elif encoded.no_missing:
         seen = np.ones(len(encoded.values), bool)
     else:
         seen = ~model.emissions.missing_rows(encoded.values)
@@ -157,11 +157,11 @@ def n_observations(model: Model, encoded: EncodedData, repeats: bool = False) ->
     return float(np.add.reduceat(seen, encoded.offsets[:-1], dtype=float) @ encoded.data.weights)
 
 
-def encoded_representative(source: Source, model: Model) -> EncodedData:
-    """The survey of a source, encoded; of very long data, a sample."""
+def encoded_sample(source: Source, model: Model) -> EncodedData:
+    """All the data of a source, encoded; of very long data, a sample."""
     if type(source) is MemorySource:
         return source.encoded(model)
     return EncodedData(
         model,
-        source.sample(REPRESENTATIVE_STEPS, np.random.default_rng(0)) or source.representative(),
+        source.sample(COVERING_STEPS, np.random.default_rng(0)) or source.covering_sample(),
     )

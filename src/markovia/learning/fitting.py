@@ -17,11 +17,11 @@ from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.registry import named_columns, named_covariates
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for, with_final_state
-from markovia.inference.sources import MemorySource, Source, encoded_representative
+from markovia.inference.sources import MemorySource, Source, encoded_sample
 from markovia.learning import diagnostics, label_switching
 from markovia.learning.em.checkpointing import checkpointing
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE, EMRun
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states
 from markovia.learning.priors import Prior, PriorChoice, given_prior, weak_prior
@@ -85,7 +85,7 @@ def fit(
         method: "viterbi" is Viterbi training (Juang and Rabiner, 1990), on the best path only.
         n_starts: try exactly this many starts, in place of the search that stops by itself.
         max_iterations: the limit for any one start.
-        tolerance: stop when the log-likelihood has less than this left to gain.
+        tolerance: stop when the objective has less than this left to gain.
         seed: for the starts. The same seed gives the same fit.
         client: a `dask.distributed.Client`, whose workers then share the data and the work.
         checkpoint: a file in which to keep the work done. The same call then resumes from it.
@@ -111,14 +111,14 @@ def fit(
         if frozen:
             raise ValueError(f"frozen parameters need values: give a model in {option('initial')}")
         specification = ModelSpecification(
-            source.representative(), n_states, states, family, transitions, allowed, fixed_start
+            source.covering_sample(), n_states, states, family, transitions, allowed, fixed_start
         )
         model, fixed_start = specification.template, specification.start
     else:
         model = _initial_model(initial, n_states, states, fixed_start)
         _refuse_with_initial(symbols=symbols, emissions=emissions, transitions=transitions)
         _refuse_with_initial(allowed=allowed, n_starts=n_starts, order_by=order_by)
-    warnings = _unused_covariates(model, source.representative(), transitions, initial is not None)
+    warnings = _unused_covariates(model, source.covering_sample(), transitions, initial is not None)
     if initial is None and (names := ", ".join(specification.left_out.values())):
         warnings.append(f"The column(s) {names} are constant, and were left out.")
     key = None if order_by is None else label_switching.sort_key(order_by, model)
@@ -132,19 +132,19 @@ def fit(
     masks = {**frozen_masks(model, frozen), **start_mask}
     model_prior = None
     if isinstance(prior, Prior):
-        model_prior = given_prior(prior, model, encoded_representative(source, model))
+        model_prior = given_prior(prior, model, encoded_sample(source, model))
     elif prior == "auto" and initial is None:
-        model_prior = weak_prior(model, encoded_representative(source, model), start is None)
-    objective = Objective(model, masks, is_stationary, model_prior, best_path=method == "viterbi")
+        model_prior = weak_prior(model, encoded_sample(source, model), start is None)
+    problem = EMProblem(model, masks, is_stationary, model_prior, best_path=method == "viterbi")
 
     # Maximise it: by EM from the initial model, or by a search whose states then need an order.
     with checkpointing(checkpoint):
         if initial is not None:
-            optimum, is_ordered = _baum_welch(source, objective, stopping), True
+            optimum, is_ordered = _baum_welch(source, problem, stopping), True
         else:
-            constraints = OrderConstraints.of(specification, source.representative(), prior)
-            objective = replace(objective, groups=constraints.groups())
-            optimum = search(source, specification, objective, generator(seed), stopping, n_starts)
+            constraints = OrderConstraints.of(specification, source.covering_sample(), prior)
+            problem = replace(problem, exchangeable=constraints.groups())
+            optimum = search(source, specification, problem, generator(seed), stopping, n_starts)
             is_ordered = order_states(optimum.run, constraints, stopping, key, states)
 
     # Report.
@@ -157,8 +157,8 @@ def fit(
 
 def refit(fitted: Fit, data: Sequences) -> Fit:
     """EM on other data, from the model of a fit and with its objective."""
-    source, initial = MemorySource(data), fitted._objective.without_zeros(fitted.model, 1e-3)
-    run = EMRun(source, fitted._objective, initial, accelerated=True)
+    source, initial = MemorySource(data), fitted._problem.without_zeros(fitted.model, 1e-3)
+    run = EMRun(source, fitted._problem, initial, accelerated=True)
     run.require_possible()
     run.advance(MAX_ITERATIONS, REFIT_TOLERANCE)
     return fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE)
@@ -246,10 +246,10 @@ def _unused_covariates(model: HMM, data: Sequences, transitions: Any, is_given: 
     return [f"Nothing in this model depends on the covariate(s) {unused}."]
 
 
-def _baum_welch(source: Source, objective: Objective, stopping: StoppingRule) -> SearchResult:
+def _baum_welch(source: Source, problem: EMProblem, stopping: StoppingRule) -> SearchResult:
     """Plain EM from the template. The last iteration allowed needs only a score, not an E step."""
-    model, (max_iterations, tolerance) = objective.template, stopping
-    optimum = single_start(source, objective, model, StoppingRule(max_iterations - 1, tolerance))
+    model, (max_iterations, tolerance) = problem.template, stopping
+    optimum = single_start(source, problem, model, StoppingRule(max_iterations - 1, tolerance))
     if max_iterations and optimum.run.remaining_gain > tolerance:
         optimum.run.step(is_last=True)
     return optimum

@@ -26,7 +26,7 @@ from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, observed_columns
 from markovia.learning.em.driver import EMRun
-from markovia.learning.initialisation.outliers import is_surveyed_whole, worst_explained
+from markovia.learning.initialisation.outliers import is_sampled_whole, worst_explained
 from markovia.learning.initialisation.search import StoppingRule
 from markovia.learning.priors import Prior, PriorChoice
 from markovia.learning.result import Fit
@@ -203,7 +203,7 @@ def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
     """Match each state of a refit to that of `reference` which holds the same rows of `data`."""
     from scipy.optimize import linear_sum_assignment
 
-    if (groups := fit._objective.groups) is None:
+    if (groups := fit._problem.exchangeable) is None:
         return fit
     old, new = (model.posterior(data, unknown="missing") for model in (reference, fit.model))
     _, order = linear_sum_assignment(np.where(groups[:, None] == groups, -old.T @ new, np.inf))
@@ -245,7 +245,7 @@ def _order_by_moments(
 
 def _reordered(run: EMRun, order: Ints) -> HMM:
     model = run.model.reordered(order).replace(states=run.model.states)
-    return model.replace(start=run.model.start) if "start" in run.criterion.frozen else model
+    return model.replace(start=run.model.start) if "start" in run.problem.frozen else model
 
 
 def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingRule) -> bool:
@@ -254,7 +254,7 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
         for pair in pairwise(order[groups == group]):
             swapped = np.arange(len(order))
             swapped[list(pair)] = pair[::-1]
-            other = EMRun(run.source, run.criterion, _reordered(run, swapped), accelerated=True)
+            other = EMRun(run.source, run.problem, _reordered(run, swapped), accelerated=True)
             other.advance(stopping.max_iterations, 0.1)
             if other.objective > run.objective - DECISIVE_LOG_ODDS:
                 return False
@@ -264,8 +264,8 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
 def _state_moments(run: EMRun) -> Floats:
     """(2, states, columns) the mean and the variance of each state's observations."""
     model, source = run.model, run.source
-    data, steps = source.representative(), MAX_CELLS // model.n_states
-    if data.n_steps > steps or not is_surveyed_whole(source):
+    data, steps = source.covering_sample(), MAX_CELLS // model.n_states
+    if data.n_steps > steps or not is_sampled_whole(source):
         outliers = worst_explained(source, model)
         data = source.sample(steps, np.random.default_rng(0), including=outliers) or data
         # A slice from the middle of a sequence may begin in any state.

@@ -16,7 +16,7 @@ from markovia.core.domains import Simplex, Unit
 from markovia.core.types import Bools, Floats
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 
 MAX_PARAMETERS = 600
 """The Hessian takes a pass over the data for every pair of them."""
@@ -27,14 +27,14 @@ MIN_EIGENVALUE = 1e-4
 
 
 def standard_errors(
-    model: HMM, source: Source, objective: Objective
+    model: HMM, source: Source, problem: EMProblem
 ) -> tuple[dict[str, Floats], tuple[str, ...]]:
     """Those of a `model` that maximises the objective, by name, and notes on any that are NaN."""
-    if objective.best_path:
+    if problem.best_path:
         raise ValueError("Viterbi training does not seek the maximum, so it has no standard errors")
-    boundary = _on_boundary(model, source, objective)
-    frozen = {name: flags | objective.frozen.get(name, False) for name, flags in boundary.items()}
-    coordinates = replace(objective, frozen=frozen).coordinates(model)
+    boundary = _on_boundary(model, source, problem)
+    frozen = {name: flags | problem.frozen.get(name, False) for name, flags in boundary.items()}
+    coordinates = replace(problem, frozen=frozen).coordinates(model)
     if coordinates.size > MAX_PARAMETERS:
         raise ValueError(
             f"{coordinates.size:,} free parameters are above the limit of {MAX_PARAMETERS} "
@@ -43,12 +43,12 @@ def standard_errors(
     maximum = coordinates.vector(model)
 
     def model_at(offset: Floats) -> HMM:
-        return objective.completed(coordinates.at(maximum + offset))
+        return problem.constrained(coordinates.at(maximum + offset))
 
     def objective_at(offset: Floats) -> float:
         with suppress(ValueError), np.errstate(all="ignore"):
             nearby = model_at(offset)
-            return objective.objective(nearby, source.score(nearby))
+            return problem.objective(nearby, source.score(nearby))
         return -np.inf
 
     steps, information = _negative_hessian(objective_at, maximum)
@@ -56,7 +56,7 @@ def standard_errors(
     for at, step in enumerate(steps):
         jacobian[:, at] = (flattened(model_at(step)) - flattened(model_at(-step))) / 2
     errors, is_unidentified = _delta_method(information, jacobian)
-    learned = objective.coordinates(objective.template)
+    learned = problem.coordinates(problem.template)
     sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
     held = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
     is_held = np.concatenate(held, axis=None)
@@ -80,12 +80,12 @@ def by_name(model: HMM, entries: Floats) -> dict[str, Floats]:
     return {name: array.reshape(like[name].shape) for name, array in zip(like, arrays, strict=True)}
 
 
-def _on_boundary(model: HMM, source: Source, objective: Objective) -> dict[str, Bools]:
+def _on_boundary(model: HMM, source: Source, problem: EMProblem) -> dict[str, Bools]:
     """The probabilities that lie at 0 or 1, or that only the default prior keeps from there."""
     boundary, domains, statistics = {}, model._all_domains(), source.e_step(model)
     n_observations, without_prior = source.n_observations(model), model.parameters()
-    if objective.prior is not None and objective.prior.is_weak:
-        without_prior = replace(objective, prior=None).m_step(model, statistics).parameters()
+    if problem.prior is not None and problem.prior.is_weak:
+        without_prior = replace(problem, prior=None).m_step(model, statistics).parameters()
     for name, values in model.parameters().items():
         trials = statistics.start.sum() if name == "start" else n_observations
         gap, gap_without_prior = (np.minimum(p, 1 - p) for p in (values, without_prior[name]))

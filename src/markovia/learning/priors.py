@@ -7,7 +7,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import POSITIVE, Simplex, Unit
-from markovia.core.priors import FLAT, Conjugate, Dirichlet, Product, uniform_counts
+from markovia.core.priors import FLAT, Dirichlet, Product, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics, add
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions
@@ -58,9 +58,9 @@ PriorChoice: TypeAlias = Prior | Literal["auto"] | None
 class ModelPrior(NamedTuple):
     """Independent conjugate priors on the three parts of an HMM."""
 
-    start: Conjugate = FLAT
-    transitions: Conjugate = FLAT
-    emissions: Conjugate = FLAT
+    start: PseudoCountPrior = FLAT
+    transitions: PseudoCountPrior = FLAT
+    emissions: PseudoCountPrior = FLAT
     is_weak: bool = False
     """Whether it is the default, which is not meant to decide any estimate."""
 
@@ -102,7 +102,7 @@ def given_prior(prior: Prior, model: HMM, encoded: EncodedData) -> ModelPrior:
     return ModelPrior(on_start, on_chain, _on_emissions(prior, model, encoded))
 
 
-def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> Conjugate:
+def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> PseudoCountPrior:
     family, count = model.emissions, model.n_states
     if prior.observations is not None:
         given = EncodedData(model, prior.observations)

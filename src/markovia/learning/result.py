@@ -16,7 +16,7 @@ from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
 from markovia.learning import diagnostics, observed_information
 from markovia.learning.diagnostics import FitWarning
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 from markovia.learning.initialisation.search import SearchResult
 
 MIN_OCCUPANCY = 1e-3
@@ -59,12 +59,12 @@ class Fit(FitResult):
     warnings: tuple[FitWarning, ...]
     """Those of the notes that `fit` also issues as warnings."""
     _source: Source
-    _objective: Objective
+    _problem: EMProblem
 
     @property  # Not a field, since counting them would slow a fit of one iteration by a fifth.
     def n_parameters(self) -> int:  # type: ignore[override]
         """Only the free ones: not those that are frozen, forbidden or implied."""
-        return self._objective.n_parameters
+        return self._problem.n_parameters
 
     @property
     def n_iterations(self) -> int:
@@ -78,12 +78,12 @@ class Fit(FitResult):
     @property
     def method(self) -> str:
         """Which was used: "em", or "viterbi" for Viterbi training."""
-        return "viterbi" if self._objective.best_path else "em"
+        return "viterbi" if self._problem.best_path else "em"
 
     @property
     def prior(self) -> str | None:
         """Which was used: "auto", "given" for a `Prior`, or None for maximum likelihood."""
-        prior = self._objective.prior
+        prior = self._problem.prior
         return None if prior is None else "auto" if prior.is_weak else "given"
 
     @property
@@ -133,7 +133,7 @@ class Fit(FitResult):
                 "the fit did not converge, so standard errors are not defined; "
                 f"raise {option('max_iterations').rstrip('=')}"
             )
-        return observed_information.standard_errors(self.model, self._source, self._objective)
+        return observed_information.standard_errors(self.model, self._source, self._problem)
 
     def _sections(self) -> list[str | Table]:
         ending = "Converged after" if self.converged else "Stopped, not converged, after"
@@ -159,7 +159,7 @@ def fit_result(
     # The sufficient statistics of the iteration before the last serve as well, and save an E step.
     latest = run.current, *run.recent[::-1]
     basis, statistics = next((at.model, at.statistics) for at in latest if at.statistics)
-    diagnosis, occupancy = run.criterion.diagnosis(basis, statistics), statistics.emissions[1]
+    diagnosis, occupancy = run.problem.diagnosis(basis, statistics), statistics.emissions[1]
     is_unused = occupancy < MIN_OCCUPANCY * min(occupancy.sum(), 1)
     is_separated = basis.operator.separated(statistics.transitions)
     unused, collapsed, separated = (
@@ -196,9 +196,9 @@ def fit_result(
             warnings.append(diagnostics.SearchWarning(message))
         else:
             notes.append(message)
-    score = run.source.score(model) if run.criterion.best_path else run.current.log_likelihood
+    score = run.source.score(model) if run.problem.best_path else run.current.log_likelihood
     return Fit(
         model, score, n_observations, converged, np.array(run.history), optimum.n_starts,
         optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes), tuple(warnings),
-        run.source, run.criterion,
+        run.source, run.problem,
     )  # fmt: skip

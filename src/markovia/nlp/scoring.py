@@ -14,7 +14,7 @@ class TaggingScore(Displayed):
     """Per-word accuracy, over all words, known words and unknown ones. With no words it is NaN.
 
     >>> score_tags(gold="NV", predicted="NN", known=[True, False])
-    <accuracy 50.00% on 2 words: 100.00% on known, 0.00% on 1 unknown>
+    <50.00% of 2 words right: 100.00% of known, 0.00% of 1 unknown>
     """
 
     accuracy: float
@@ -27,11 +27,11 @@ class TaggingScore(Displayed):
     """The count of each error, as (gold tag, predicted tag), most frequent first."""
 
     def __repr__(self) -> str:
-        overall = f"accuracy {self.accuracy:.2%} on {self.n_words:,} words"
+        overall = f"{self.accuracy:.2%} of {self.n_words:,} words right"
         if not 0 < self.n_unknown < self.n_words:
             return f"<{overall}, all {'unknown' if self.n_unknown else 'known'}>"
-        unknown = f"{self.unknown_accuracy:.2%} on {self.n_unknown:,} unknown"
-        return f"<{overall}: {self.known_accuracy:.2%} on known, {unknown}>"
+        unknown = f"{self.unknown_accuracy:.2%} of {self.n_unknown:,} unknown"
+        return f"<{overall}: {self.known_accuracy:.2%} of known, {unknown}>"
 
     def _sections(self) -> list[str | Table]:
         rates = self.accuracy, self.known_accuracy, self.unknown_accuracy

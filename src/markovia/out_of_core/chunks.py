@@ -58,7 +58,7 @@ class Chunk:
         raise NotImplementedError
 
 
-class Outline(NamedTuple):
+class ChunkIndex(NamedTuple):
     """All that is known of the data without loading a chunk."""
 
     chunks: Sequence[Chunk]
@@ -78,13 +78,13 @@ class Chunks(ChunkedData):
     runner = Runner()
 
     @cached_property
-    def outline(self) -> Outline:
+    def outline(self) -> ChunkIndex:
         raise NotImplementedError
 
     def run_by(self, runner: Runner) -> Self:
         """The same data, to be read and cached by another runner."""
         moved = copy.copy(self)
-        for name in ("outline", "continues", "_tails"):
+        for name in ("outline", "continues", "_overlaps"):
             vars(moved).pop(name, None)
         moved.runner = runner
         return moved
@@ -141,19 +141,19 @@ class Chunks(ChunkedData):
             yield chunk.load(), continues
 
     @cached_property
-    def _tails(self) -> dict[int, dict[int, Sequences]]:
+    def _overlaps(self) -> dict[int, dict[int, Sequences]]:
         return {}
 
-    def tails(self, length: int) -> dict[int, Sequences]:
+    def overlaps(self, length: int) -> dict[int, Sequences]:
         """For each chunk that continues a sequence, up to `length` of the steps before it."""
-        if length not in self._tails and self.continues.any():
+        if length not in self._overlaps and self.continues.any():
             continuing = np.flatnonzero(self.continues)
             stops = self.outline.bounds[continuing]
             starts = np.maximum(stops - length, self.outline.offsets[self.sequence_at(stops)])
             joined = self.slice(starts, stops)
-            tails = (joined.slice(*ends) for ends in pairwise(joined.offsets))
-            self._tails[length] = dict(zip(continuing.tolist(), tails, strict=True))
-        return self._tails.get(length, {})
+            overlaps = (joined.slice(*ends) for ends in pairwise(joined.offsets))
+            self._overlaps[length] = dict(zip(continuing.tolist(), overlaps, strict=True))
+        return self._overlaps.get(length, {})
 
     def slice(self, starts: Ints, stops: Ints) -> Sequences:
         """As `Sequences.slice` with two arrays. The slices are gathered into memory."""
@@ -183,7 +183,7 @@ class _GatheredSlices(Sequences):
     def place(self, step: int) -> str:
         return super().place(step) if self.locate is None else self.locate(step)
 
-    def slice(self, start: int | Ints, stop: int | Ints) -> Self:
+    def slice(self, start: Any, stop: Any = None) -> Self:
         return super().slice(start, stop).replace(locate=None)  # The steps are numbered anew.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -210,11 +210,11 @@ class MemoryChunks(Chunks):
         self.data, self.size = data, size
 
     @cached_property
-    def outline(self) -> Outline:
+    def outline(self) -> ChunkIndex:
         data, count = self.data, -(-self.data.n_steps // self.size)
         bounds = data.n_steps * np.arange(count + 1) // count
         chunks = [_MemoryChunk(data, *ends) for ends in pairwise(bounds.tolist())]
-        return Outline(chunks, bounds, data.offsets, data.weights, data.names, bounds[:0])
+        return ChunkIndex(chunks, bounds, data.offsets, data.weights, data.names, bounds[:0])
 
     def place(self, step: int) -> str:
         return self.data.place(step)

@@ -19,7 +19,7 @@ from markovia.core.notes import on_command_line
 from markovia.core.types import Data
 from markovia.data import Sequences, as_sequences
 from markovia.out_of_core import spill
-from markovia.out_of_core.chunks import Call, Chunk, Chunks, MemoryChunks, Outline, Runner
+from markovia.out_of_core.chunks import Call, Chunk, ChunkIndex, Chunks, MemoryChunks, Runner
 
 MAX_WAIT = 60
 """Seconds to wait for a cluster that has no workers."""
@@ -240,7 +240,7 @@ class _ScatteredChunks(MemoryChunks):
         self.runner, self._local = cluster, MemoryChunks(data, self.size)
 
     @cached_property
-    def outline(self) -> Outline:
+    def outline(self) -> ChunkIndex:
         local, cache = self._local.outline, self.runner.new_cache(self)
         remote = [_ScatteredChunk(cache, at) for at in range(len(local.chunks))]
         for at, chunk in enumerate(local.chunks):

@@ -25,12 +25,12 @@ MAX_PROBABILITIES = 1 << 22
 
 def log_likelihoods(messages: BoundaryMessages) -> Floats:
     """(sequences,) the log-likelihood of each."""
-    messages.settle()
+    messages.propagate()
     chunks, logs = messages.chunks, np.zeros(messages.chunks.n_sequences)
     first = chunks.sequence_at(chunks.outline.bounds)
     # A chunk in which no sequence ends contributes only its gain, which is known already.
     ending = [at for at in range(chunks.n_chunks) if first[at] != first[at + 1]]
-    scores = messages.each(_score, {at: (messages.entry(at),) for at in ending})
+    scores = messages.each(_score, {at: (messages.alpha_in(at),) for at in ending})
     for at, score in zip(ending, scores, strict=True):
         logs[first[at] : first[at + 1]] += score[: first[at + 1] - first[at]]
     for at in np.flatnonzero(chunks.continues).tolist():
@@ -38,35 +38,35 @@ def log_likelihoods(messages: BoundaryMessages) -> Floats:
     return logs
 
 
-def _score(model: Model, encoded: EncodedData, entry: Message) -> Floats:
-    return engine.log_likelihoods(encoded.trellis(model, entry))
+def _score(model: Model, encoded: EncodedData, alpha_in: Message) -> Floats:
+    return engine.log_likelihoods(encoded.trellis(model, alpha_in))
 
 
 def require_all_possible(messages: BoundaryMessages) -> None:
     """Raise the error that names the first impossible step, given settled messages."""
     for at in range(messages.chunks.n_chunks):
-        list(messages.each(_require_possible, {at: (messages.entry(at),)}))
+        list(messages.each(_require_possible, {at: (messages.alpha_in(at),)}))
 
 
-def settle_or_raise(messages: BoundaryMessages, look_ahead: bool, best: bool = False) -> None:
+def propagate_or_raise(messages: BoundaryMessages, smooth: bool, max_plus: bool = False) -> None:
     """Settle, and raise that error if a message is 0. Each chunk raises its own otherwise."""
-    messages.settle(look_ahead, best)
+    messages.propagate(smooth, max_plus)
     if any(sent.message.max() == -np.inf for sent in messages.sent.values()):
         require_all_possible(messages)
 
 
-def _require_possible(model: Model, encoded: EncodedData, entry: Message) -> None:
-    trellis = encoded.trellis(model, entry)
+def _require_possible(model: Model, encoded: EncodedData, alpha_in: Message) -> None:
+    trellis = encoded.trellis(model, alpha_in)
     engine.require_possible(trellis, engine.log_likelihoods(trellis))
 
 
-def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tuple[int, Floats]]:
-    """Each chunk's index and its (steps, states) filter, or with `look_ahead` its posterior."""
-    settle_or_raise(messages, look_ahead)
+def probabilities(messages: BoundaryMessages, smooth: bool) -> Iterator[tuple[int, Floats]]:
+    """Each chunk's index and its (steps, states) filter, or with `smooth` its posterior."""
+    propagate_or_raise(messages, smooth)
     chunks = messages.chunks
     for first in range(0, chunks.n_chunks, chunks.runner.n_workers):
         group = range(first, min(first + chunks.runner.n_workers, chunks.n_chunks))
-        arguments = {at: (messages.entry(at), messages.exit(at), look_ahead) for at in group}
+        arguments = {at: (messages.alpha_in(at), messages.beta_in(at), smooth) for at in group}
         try:
             yield from zip(group, messages.each(_probabilities, arguments), strict=True)
         except ImpossibleDataError:  # A chunk also fails if only a later one is impossible.
@@ -75,9 +75,11 @@ def probabilities(messages: BoundaryMessages, look_ahead: bool) -> Iterator[tupl
 
 
 def _probabilities(
-    model: Model, encoded: EncodedData, entry: Message, exit: Message, look_ahead: bool
+    model: Model, encoded: EncodedData, alpha_in: Message, beta_in: Message, smooth: bool
 ) -> Floats:
-    return engine.posterior(encoded.trellis(model, entry, exit), look_ahead)[entry is not None :]
+    return engine.posterior(encoded.trellis(model, alpha_in, beta_in), smooth)[
+        alpha_in is not None :
+    ]
 
 
 def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[tuple[int, Ints]]:
@@ -85,10 +87,10 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
 
     Each sequence's log P(observations, path) is added to `log_probabilities` (sequences,).
     """
-    settle_or_raise(messages, look_ahead=False, best=True)
+    propagate_or_raise(messages, smooth=False, max_plus=True)
     chunks, end = messages.chunks, None
     for at in reversed(range(chunks.n_chunks)):
-        ((path, logs),) = messages.each(trace_back, {at: (messages.entry(at), end)})
+        ((path, logs),) = messages.each(trace_back, {at: (messages.alpha_in(at), end)})
         if (gain := messages.log_scale(at)) is not None:
             logs[-1] = gain
         first = chunks.sequence_at(chunks.outline.bounds[at])
@@ -98,10 +100,10 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
 
 
 def trace_back(
-    model: Model, encoded: EncodedData, entry: Message, end: int | None
+    model: Model, encoded: EncodedData, alpha_in: Message, end: int | None
 ) -> tuple[Ints, Floats]:
     """Viterbi on one chunk, with any repeated row. The path must finish in `end`, if given."""
-    return engine.viterbi(encoded.trellis(model, entry, only_state(model, end)))
+    return engine.viterbi(encoded.trellis(model, alpha_in, only_state(model, end)))
 
 
 def only_state(model: Model, state: int | None) -> Message:
@@ -116,10 +118,10 @@ def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, F
 
     It is Viterbi on the `accuracy_trellis`, which has max-plus boundary messages of its own.
     """
-    settle_or_raise(messages, look_ahead=True)
+    propagate_or_raise(messages, smooth=True)
     chunks, arguments, accuracies, end = messages.chunks, {}, None, None
     for at in range(chunks.n_chunks):
-        arguments[at] = messages.entry(at), messages.exit(at), accuracies
+        arguments[at] = messages.alpha_in(at), messages.beta_in(at), accuracies
         accuracies = None
         if chunks.continues[at + 1]:
             (accuracies,) = messages.each(_accuracy_message, {at: arguments[at]})
@@ -134,9 +136,9 @@ def _chunk_accuracy(
     model: Model, encoded: EncodedData, end: int | None, *incoming: Message
 ) -> tuple[engine.Trellis, Floats]:
     """A chunk's accuracy trellis, and its posterior."""
-    entry, exit, accuracies = incoming
-    posterior = engine.posterior(encoded.trellis(model, entry, exit))
-    trellis = encoded.trellis(model, entry, only_state(model, end))
+    alpha_in, beta_in, accuracies = incoming
+    posterior = engine.posterior(encoded.trellis(model, alpha_in, beta_in))
+    trellis = encoded.trellis(model, alpha_in, only_state(model, end))
     trellis = engine.accuracy_trellis(trellis, posterior)
     if accuracies is not None:
         trellis.log_start[0] = accuracies
@@ -144,7 +146,7 @@ def _chunk_accuracy(
 
 
 def _accuracy_message(model: Model, encoded: EncodedData, *incoming: Message) -> Floats:
-    return outgoing(_chunk_accuracy(model, encoded, None, *incoming)[0], best=True).message
+    return outgoing(_chunk_accuracy(model, encoded, None, *incoming)[0], max_plus=True).message
 
 
 def _most_accurate_path(model: Model, encoded: EncodedData, *ends: Any) -> tuple[Ints, Floats]:
@@ -159,12 +161,10 @@ def viterbi_in_chunks(model: Model, data: Sequences, unknown: str) -> tuple[Ints
     return _in_source_order(np.empty(data.n_steps, np.int64), paths, chunks), logs
 
 
-def probabilities_in_chunks(
-    model: Model, data: Sequences, unknown: str, look_ahead: bool
-) -> Floats:
+def probabilities_in_chunks(model: Model, data: Sequences, unknown: str, smooth: bool) -> Floats:
     """(steps, states) the filter or the posterior of long data in memory."""
     chunks = MemoryChunks(data, max(MAX_PROBABILITIES // model.n_states, 1024))
-    by_chunk = probabilities(BoundaryMessages(chunks, model, unknown), look_ahead)
+    by_chunk = probabilities(BoundaryMessages(chunks, model, unknown), smooth)
     return _in_source_order(np.empty((data.n_steps, model.n_states)), by_chunk, chunks)
 
 

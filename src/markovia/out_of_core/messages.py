@@ -1,8 +1,8 @@
 """Chunked message passing: the forward and backward messages at the boundaries between chunks.
 
 A chunk that continues a sequence repeats the last row of the chunk before. The forward message at
-that row is its *entry*, and the backward message there is the earlier chunk's *exit*. Given both,
-a chunk's part of any inference is exact and independent of the other chunks.
+that row is its `alpha_in`, and the backward message there is the earlier chunk's `beta_in`. Given
+both, a chunk's part of any inference is exact and independent of the other chunks.
 
 One process passes the messages along in order. On a cluster that would leave all workers but one
 idle, so each chunk first guesses its message from a warm-up, as the engine does between its
@@ -57,10 +57,10 @@ class BoundaryMessages:
         self._received: dict[_Sender, Message] = {}
         """The incoming message from which each of `sent` was computed."""
 
-    def entry(self, at: int) -> Message:
+    def alpha_in(self, at: int) -> Message:
         return self.sent[at - 1, False].message if self.chunks.continues[at] else None
 
-    def exit(self, at: int) -> Message:
+    def beta_in(self, at: int) -> Message:
         return self.sent[at + 1, True].message if (at + 1, True) in self.sent else None
 
     def log_scale(self, at: int) -> float | None:
@@ -69,28 +69,31 @@ class BoundaryMessages:
 
     def each(self, job: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
         """`job(model, encoded chunk, *its arguments)` for some chunks, in the order given."""
-        tails, bounds = self.chunks.tails(self.model.emissions.lags + 1), self.chunks.outline.bounds
+        overlaps, bounds = (
+            self.chunks.overlaps(self.model.emissions.lags + 1),
+            self.chunks.outline.bounds,
+        )
         run = partial(_run_on_chunk, job, self.model, self._unknown, self._cache)
-        calls = {at: (int(bounds[at]), tails.get(at), *arguments[at]) for at in arguments}
+        calls = {at: (int(bounds[at]), overlaps.get(at), *arguments[at]) for at in arguments}
         try:
             yield from self.chunks.map(run, calls)
         except ObservationError as error:
             raise error.at(error.step, self.chunks.place(error.step)) from None
 
-    def settle(self, look_ahead: bool = False, best: bool = False) -> None:
-        """Compute every entry, and with `look_ahead` every exit. `best` asks for Viterbi's."""
+    def propagate(self, smooth: bool = False, max_plus: bool = False) -> None:
+        """Compute every entry, and with `smooth` every exit. `max_plus` asks for Viterbi's."""
         continuing = np.flatnonzero(self.chunks.continues).tolist()
         senders = [(at - 1, False) for at in continuing]
-        senders += [(at, True) for at in reversed(continuing) if look_ahead]
+        senders += [(at, True) for at in reversed(continuing) if smooth]
         # Only a chunk that lies wholly inside one sequence must receive before it can send.
         bounds, sequence_at = self.chunks.outline.bounds, self.chunks.sequence_at
         inner = set(np.flatnonzero(sequence_at(bounds[:-1] - 1) == sequence_at(bounds[1:])))
         if self.chunks.runner.is_parallel:
-            self._send(dict.fromkeys(senders), best, may_guess=True)
+            self._send(dict.fromkeys(senders), max_plus, may_guess=True)
             guessed = [sender for sender in senders if self.sent[sender].is_guess]
-            self._send({s: self._incoming(s) if s[0] in inner else None for s in guessed}, best)
+            self._send({s: self._incoming(s) if s[0] in inner else None for s in guessed}, max_plus)
         else:
-            self._send(dict.fromkeys(s for s in senders if s[0] not in inner), best)
+            self._send(dict.fromkeys(s for s in senders if s[0] not in inner), max_plus)
         # The senders at one distance from the end of their sequence can be checked together.
         by_distance: dict[int, list[_Sender]] = {}
         distance = 0
@@ -98,7 +101,7 @@ class BoundaryMessages:
             if distance := distance + 1 if sender[0] in inner else 0:
                 by_distance.setdefault(distance, []).append(sender)
         for group in by_distance.values():
-            self._send({s: self._incoming(s) for s in group if self._is_stale(s)}, best)
+            self._send({s: self._incoming(s) for s in group if self._is_stale(s)}, max_plus)
 
     def _incoming(self, sender: _Sender) -> Floats:
         at, backward = sender
@@ -109,13 +112,13 @@ class BoundaryMessages:
         return received is None or not agree(received, self._incoming(sender)).all()
 
     def _send(
-        self, incoming: Mapping[_Sender, Message], best: bool, may_guess: bool = False
+        self, incoming: Mapping[_Sender, Message], max_plus: bool, may_guess: bool = False
     ) -> None:
         """Compute what these senders send, given what they receive."""
         by_chunk: dict[int, dict[bool, Message]] = {}
         for (at, backward), message in incoming.items():
             by_chunk.setdefault(at, {})[backward] = message
-        results = self.each(_outgoing, {at: (by_chunk[at], best, may_guess) for at in by_chunk})
+        results = self.each(_outgoing, {at: (by_chunk[at], max_plus, may_guess) for at in by_chunk})
         for at, by_direction in zip(by_chunk, results, strict=True):
             self.sent |= {(at, backward): sent for backward, sent in by_direction.items()}
         self._received |= incoming
@@ -147,7 +150,11 @@ def _run_on_chunk(
 
 
 def _outgoing(
-    model: Model, encoded: EncodedData, incoming: dict[bool, Message], best: bool, may_guess: bool
+    model: Model,
+    encoded: EncodedData,
+    incoming: dict[bool, Message],
+    max_plus: bool,
+    may_guess: bool,
 ) -> dict[bool, Outgoing]:
     """What a chunk sends in each direction: forward from its last sequence, back from its first."""
     sent = {}
@@ -156,12 +163,12 @@ def _outgoing(
         if is_guess := may_guess and stop - start > WARM_UP:
             start, stop = (start, start + WARM_UP) if backward else (stop - WARM_UP, stop)
             message = np.zeros(model.operator.n_expanded)
-        entry, exit = (None, message) if backward else (message, None)
-        trellis = encoded.slice(start, stop).trellis(model, entry, exit)
-        sent[backward] = outgoing(trellis, backward, best)._replace(is_guess=is_guess)
+        alpha_in, beta_in = (None, message) if backward else (message, None)
+        trellis = encoded.slice(start, stop).trellis(model, alpha_in, beta_in)
+        sent[backward] = outgoing(trellis, backward, max_plus)._replace(is_guess=is_guess)
     return sent
 
 
-def outgoing(trellis: engine.Trellis, backward: bool = False, best: bool = False) -> Outgoing:
+def outgoing(trellis: engine.Trellis, backward: bool = False, max_plus: bool = False) -> Outgoing:
     """What a trellis sends forward from its last row, or backward from its first."""
-    return Outgoing(*engine.boundary_message(trellis, backward, best)[1:])
+    return Outgoing(*engine.boundary_message(trellis, backward, max_plus)[1:])

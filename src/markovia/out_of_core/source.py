@@ -12,7 +12,7 @@ from markovia.inference import encoding, sources
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
-from markovia.inference.sources import REPRESENTATIVE_STEPS, MemorySource, Source
+from markovia.inference.sources import COVERING_STEPS, MemorySource, Source
 from markovia.out_of_core import inference
 from markovia.out_of_core.chunks import Chunks, MemoryChunks
 from markovia.out_of_core.messages import BoundaryMessages, Message, outgoing
@@ -38,20 +38,20 @@ class _ChunkedSource(Source):
         self.chunks: Chunks = chunks
         self._cache: str | None = chunks.runner.new_cache(self)
 
-    def representative(self) -> Sequences:
-        return self._representative
+    def covering_sample(self) -> Sequences:
+        return self._covering_sample
 
     @cached_property
-    def _representative(self) -> Sequences:
+    def _covering_sample(self) -> Sequences:
         chunks, offsets = self.chunks, self.chunks.outline.offsets
-        if chunks.n_steps <= REPRESENTATIVE_STEPS:
+        if chunks.n_steps <= COVERING_STEPS:
             return chunks.slice(offsets[:-1], offsets[1:])
         rng = np.random.default_rng(0)
-        starts, stops = sources.random_slices(offsets, REPRESENTATIVE_STEPS // 2, rng)
+        starts, stops = sources.random_slices(offsets, COVERING_STEPS // 2, rng)
         # Each covering step comes with the one before, to show its transition. The end of the
         # longest sequence is added as one long slice, to show the sojourn times.
         ends = np.append(chunks.outline.covering_steps + 1, offsets[chunks.lengths.argmax() + 1])
-        lengths = np.append(np.full(len(ends) - 1, 2), REPRESENTATIVE_STEPS // 10)
+        lengths = np.append(np.full(len(ends) - 1, 2), COVERING_STEPS // 10)
         begins = np.maximum(ends - lengths, offsets[chunks.sequence_at(ends - 1)])
         return chunks.slice(np.append(starts, begins), np.append(stops, ends))
 
@@ -60,7 +60,7 @@ class _ChunkedSource(Source):
     ) -> Sequences | None:
         chunks = self.chunks
         is_long = in_order and chunks.lengths.max() > steps // 16
-        if chunks.n_steps <= min(REPRESENTATIVE_STEPS, REPRESENTATIVE_STEPS if is_long else steps):
+        if chunks.n_steps <= min(COVERING_STEPS, COVERING_STEPS if is_long else steps):
             return None
         starts, stops = sources.random_slices(chunks.outline.offsets, steps, rng, including)
         sample = chunks.slice(starts, stops)
@@ -73,7 +73,7 @@ class _ChunkedSource(Source):
         return sample.replace(offsets=offsets, weights=weights, names=None, elapsed=None)
 
     def is_labelled(self) -> bool:
-        if self.representative().known_states is None:
+        if self.covering_sample().known_states is None:
             return False
         every_chunk = dict.fromkeys(range(self.chunks.n_chunks), ())
         return all(self.chunks.map(lambda c: MemorySource(c.load()).is_labelled(), every_chunk))
@@ -85,9 +85,9 @@ class _ChunkedSource(Source):
         messages = self._messages(model)
         if best_path:
             return _viterbi_counts(messages)
-        messages.settle(look_ahead=True)
+        messages.propagate(smooth=True)
         arguments = {
-            at: (messages.entry(at), messages.exit(at), messages.log_scale(at))
+            at: (messages.alpha_in(at), messages.beta_in(at), messages.log_scale(at))
             for at in range(self.chunks.n_chunks)
         }
         return cast(SufficientStatistics, reduce(add, messages.each(_e_step, arguments)))
@@ -101,7 +101,7 @@ class _ChunkedSource(Source):
 
     def require_possible(self, model: Model) -> None:
         messages = self._messages(model)
-        messages.settle()
+        messages.propagate()
         inference.require_all_possible(messages)
 
 
@@ -114,14 +114,14 @@ class _ChunkedMemorySource(_ChunkedSource, MemorySource):
         if not chunks.runner.is_parallel:
             self._cache = None
 
-    def representative(self) -> Sequences:
+    def covering_sample(self) -> Sequences:
         return self.data
 
 
 def _e_step(
-    model: Model, encoded: EncodedData, entry: Message, exit: Message, log_scale: float | None
+    model: Model, encoded: EncodedData, alpha_in: Message, beta_in: Message, log_scale: float | None
 ) -> SufficientStatistics:
-    return e_step(model, encoded, encoded.trellis(model, entry, exit), log_scale)
+    return e_step(model, encoded, encoded.trellis(model, alpha_in, beta_in), log_scale)
 
 
 def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
@@ -130,12 +130,12 @@ def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
     A chunk needs the state in which its path ends, so each round goes one chunk further back from
     the end of every sequence.
     """
-    inference.settle_or_raise(messages, look_ahead=False, best=True)
+    inference.propagate_or_raise(messages, smooth=False, max_plus=True)
     continues = messages.chunks.continues
     ends: dict[int, int | None] = dict.fromkeys(np.flatnonzero(~continues[1:]).tolist())
     total: Any = None
     while ends:
-        arguments = {at: (messages.entry(at), end) for at, end in ends.items()}
+        arguments = {at: (messages.alpha_in(at), end) for at, end in ends.items()}
         ends = {}
         results = messages.each(_chunk_viterbi_counts, arguments)
         for at, (statistics, first_state) in zip(arguments, results, strict=True):
@@ -146,14 +146,14 @@ def _viterbi_counts(messages: BoundaryMessages) -> SufficientStatistics:
 
 
 def _chunk_viterbi_counts(
-    model: Model, encoded: EncodedData, entry: Message, end: int | None
+    model: Model, encoded: EncodedData, alpha_in: Message, end: int | None
 ) -> tuple[SufficientStatistics, int]:
     """The statistics along one chunk's part of the path, and the expanded state that begins it."""
-    path, _ = inference.trace_back(model, encoded, entry, end)
+    path, _ = inference.trace_back(model, encoded, alpha_in, end)
     encoded, first_state = encoded.with_known_states(model.operator.states_of(path)), int(path[0])
     # With the states at both boundaries fixed, the chunks' log probabilities simply add.
-    entry = None if entry is None else inference.only_state(model, first_state)
-    trellis = encoded.trellis(model, entry, inference.only_state(model, end))
+    alpha_in = None if alpha_in is None else inference.only_state(model, first_state)
+    trellis = encoded.trellis(model, alpha_in, inference.only_state(model, end))
     log_scale = None
     if end is not None:
         message, log_scale, _ = outgoing(trellis)

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from markovia.chain.discrete import MarkovChain
 from markovia.core.checks import numbers, whole_number
 from markovia.core.errors import UnknownNameError
-from markovia.core.priors import FLAT, Conjugate
+from markovia.core.priors import FLAT, PseudoCountPrior
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
@@ -68,7 +68,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The free parameters of the emissions, by letter."""
         raise NotImplementedError
 
-    def _emission_prior(self, width: int) -> Conjugate:
+    def _emission_prior(self, width: int) -> PseudoCountPrior:
         return FLAT
 
     def _covariances(self, prior: Any) -> CovarianceConstraints:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from markovia.core.checks import whole_number
-from markovia.core.priors import FLAT, Conjugate
+from markovia.core.priors import FLAT, PseudoCountPrior
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
@@ -168,7 +168,7 @@ class PoissonHMM(Estimator):
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         return {"l": self.n_components * width}
 
-    def _emission_prior(self, width: int) -> Conjugate:
+    def _emission_prior(self, width: int) -> PseudoCountPrior:
         def by_state(name: str) -> Floats:
             value = np.asarray(getattr(self, name))
             value = value[:, None] if value.shape == (self.n_components,) else value

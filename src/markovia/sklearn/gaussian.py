@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
-from markovia.core.priors import FLAT, Conjugate, Dirichlet
+from markovia.core.priors import FLAT, Dirichlet, PseudoCountPrior
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
@@ -43,7 +43,7 @@ class _GaussianEstimator(Estimator):
 
     def _gaussian_prior(
         self, width: int, scatter: Floats, degrees: Floats, *counts: int
-    ) -> Conjugate:
+    ) -> PseudoCountPrior:
         """The normal-inverse-Wishart prior that hmmlearn's arguments describe."""
         centres = broadcast(self.means_prior, "means_prior", *counts, width).reshape(-1, width)
         weight = np.asarray(self.means_weight)
@@ -133,7 +133,7 @@ class GaussianHMM(_GaussianEstimator):
     def _n_emission_scalars(self, width: int) -> dict[str, int]:
         return self._n_gaussian_scalars(width, self.n_components)
 
-    def _emission_prior(self, width: int) -> Conjugate:
+    def _emission_prior(self, width: int) -> PseudoCountPrior:
         count = self.n_components
         is_matrix = COVARIANCE_PARAMETER[self._structure()] == "covariances"
         shape = (1 if self.covariance_type == "tied" else count, *[width] * (1 + is_matrix))
@@ -210,7 +210,7 @@ class GMMHMM(_GaussianEstimator):
         weights = self.n_components * (self.n_mix - 1)
         return {**self._n_gaussian_scalars(width, *self._shape()), "w": weights}
 
-    def _emission_prior(self, width: int) -> Conjugate:
+    def _emission_prior(self, width: int) -> PseudoCountPrior:
         counts, kind = self._shape(), self.covariance_type
         shape = self._spread_shape(width, *counts)
 

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from markovia.core.parameters import frozen_masks
-from markovia.core.priors import FLAT, Conjugate
+from markovia.core.priors import FLAT, PseudoCountPrior
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
@@ -21,7 +21,7 @@ from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import MemorySource
 from markovia.learning import diagnostics
 from markovia.learning.em.driver import MAX_ITERATIONS
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 from markovia.learning.fitting import count_observations
 from markovia.learning.initialisation.search import StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states
@@ -78,7 +78,7 @@ class TrainingOptions(NamedTuple):
     """Puts those parameters into a model."""
     frozen: list[str]
     pseudo_counts: Prior
-    emission_prior: Conjugate
+    emission_prior: PseudoCountPrior
     covariances: CovarianceConstraints
     has_weak_prior: bool
     """Whether the default prior stands in for those that were not given."""
@@ -99,15 +99,15 @@ def train(
     spreads = next((name for name in template.parameters() if name.endswith("variances")), "")
     frozen = frozen_masks(template, [spreads if n == "spreads" else n for n in options.frozen])
     prior = _prior(options, template, source.encoded(template))
-    objective = _Objective(template, frozen, prior=prior, covariances=options.covariances)
+    problem = _EMProblem(template, frozen, prior=prior, covariances=options.covariances)
     stopping = StoppingRule(n_iter, max(monitor.tol, 0))
     monitor._reset()
     if options.identifies_states:
         # The monitor takes every iteration. A script that counts them means unaccelerated ones.
         accelerated = n_iter == MAX_ITERATIONS
-        optimum = single_start(source, objective, template, StoppingRule(0, 0), accelerated)
+        optimum = single_start(source, problem, template, StoppingRule(0, 0), accelerated)
     else:
-        optimum = search(source, specification, objective, generator(seed), stopping)
+        optimum = search(source, specification, problem, generator(seed), stopping)
         is_by_state = any(map(np.ndim, vars(options.pseudo_counts).values()))
         if not (options.given or is_by_state) and options.emission_prior is FLAT:
             order_states(optimum.run, OrderConstraints.of(specification, data, None), stopping)
@@ -137,17 +137,17 @@ class _Specification(ModelSpecification):
 
 
 @dataclass(frozen=True)
-class _Objective(Objective):
+class _EMProblem(EMProblem):
     """With constraints on the covariances."""
 
     covariances: CovarianceConstraints = field(kw_only=True)
 
-    def completed(self, model: HMM, statistics: Any = None) -> HMM:
+    def constrained(self, model: HMM, statistics: Any = None) -> HMM:
         family = self.covariances.applied(model.emissions, statistics)
         return model if family is model.emissions else model._rebuilt({}, {"emissions": family})
 
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
-        return self.completed(super().m_step(model, statistics), statistics.emissions)
+        return self.constrained(super().m_step(model, statistics), statistics.emissions)
 
 
 def _prior(options: TrainingOptions, template: HMM, encoded: EncodedData) -> ModelPrior | None:

@@ -18,7 +18,7 @@ from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData, sequences_for
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 from markovia.transitions.base import Transitions
 from markovia.transitions.higher_order import HigherOrderTransitions
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
@@ -68,7 +68,7 @@ class OnlineEM:
         if half_life is not None and not numbers(half_life, "half_life", 0) > 0:
             raise ValueError(f"half_life must be above 0, not {half_life!r}")
         self.model, self.half_life, self.n_steps = model, half_life, 0
-        self._objective = Objective(model, frozen_masks(model, frozen))
+        self._problem = EMProblem(model, frozen_masks(model, frozen))
         self._seen = np.full(model.n_states, PRIOR_ROWS)
         self._starts, self._transitions = PRIOR_ROWS * model.start, PastTransitions(model.operator)
         self._rows: PastRows | None = None
@@ -118,8 +118,8 @@ class OnlineEM:
         emitted = self._rows.statistics(model.emissions, discount, values, posterior)
         counted, step = self._transitions.statistics(operator, discount, batch.transitions, mass)
         running = batch._replace(start=self._starts, transitions=counted, emissions=emitted)
-        new = self._objective.m_step(model, running)
-        family = self._objective.without_zeros(new, _SOFTNESS).emissions
+        new = self._problem.m_step(model, running)
+        family = self._problem.without_zeros(new, _SOFTNESS).emissions
         changes: dict[str, Any] = {"emissions": family}
         if step < 1:
             old, best = operator.parameters(), new.operator.parameters()

@@ -1,6 +1,5 @@
 """A stream's saved state, the few rows that it must remember, and new rows as `Sequences`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,9 +105,11 @@ def one_sequence(model: HMM, data: Data) -> Sequences:
     return batch.replace(values=values, covariates=covariates, elapsed=None)
 
 
-def one_row(model: HMM, observation: Any, covariates: Mapping[str, float] | None) -> Sequences:
+def one_row(model: HMM, observation: Any, covariates: Any) -> Sequences:
     """One observation as data."""
-    count, given = model.emissions.n_columns, dict(covariates or {})
+    if not (covariates is None or hasattr(covariates, "keys")):
+        covariates = resolve_covariates(covariates, model.covariates, ())
+    count, given = model.emissions.n_columns, {} if covariates is None else dict(covariates)
     if hasattr(observation, "keys"):  # A row of a pandas table is not a Mapping.
         cells = {str(name): cell for name, cell in dict(observation).items()}
         given = {n: cells[n] for n in model.covariates if n in cells} | given

@@ -10,12 +10,12 @@ import numpy as np
 
 from markovia.chain.matrices import Matrix, dense, sparse, transition_matrix
 from markovia.chain.simulation import walk
-from markovia.core.checks import whole_number
+from markovia.core.checks import require, whole_number
 from markovia.core.domains import Domain
 from markovia.core.errors import ObservationError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen, Parametric
-from markovia.core.priors import Conjugate, weight_per_distribution, weighted_logs
+from markovia.core.priors import PseudoCountPrior, weight_per_distribution, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -38,7 +38,7 @@ class Transitions(Parametric):
     A subclass passes its constructor's arguments to `super().__init__`, and names those that are
     parameters in `domains`. Then it defines one of these sets of methods:
 
-    - for a constant matrix, `state_matrix` and `estimate`;
+    - for a constant matrix, `state_matrix` and `update`;
     - for any graph of transitions, `weights` and `m_step`; if they vary with the step, also
       `encode` and `statistics`; and if they have memory, `state_of` and `log_start`.
 
@@ -52,7 +52,7 @@ class Transitions(Parametric):
     ...         return {"rate": mk.domains.UNIT}
     ...     def state_matrix(self):
     ...         return [[1 - self.rate, self.rate], [self.rate, 1 - self.rate]]
-    ...     def estimate(self, counts):
+    ...     def update(self, counts):
     ...         return {"rate": 1 - counts.trace() / counts.sum()}
     >>> mk.HMM(0, Switching(1), mk.Poisson([1, 5])).sample(4).states
     array([0, 1, 0, 1])
@@ -70,6 +70,9 @@ class Transitions(Parametric):
         """Store the attributes. Those that `domains` names become arrays of floats."""
         vars(self).update(attributes, n_states=whole_number(n_states, "n_states", 1))
         arrays = {name: np.array(attributes[name], np.float64) for name in self.domains()}
+        for name, domain in self.domains().items():
+            (low, high), values = domain.limits, arrays[name]
+            require((values >= low) & (values <= high), values, name, f"from {low} to {high}")
         self._set(**attributes | arrays)
 
     # A constant matrix.
@@ -79,9 +82,9 @@ class Transitions(Parametric):
         kind = type(self).__name__
         raise ValueError(f"with {kind} transitions, the states have no one transition matrix")
 
-    def estimate(self, counts: Floats) -> dict[str, Any]:
+    def update(self, counts: Floats) -> dict[str, Any]:
         """The M step: parameters by name, from the (states, states) expected transition counts."""
-        raise NotImplementedError(f"to be fitted, {type(self).__name__} needs estimate or m_step")
+        raise NotImplementedError(f"to be fitted, {type(self).__name__} needs update or m_step")
 
     # Any graph. The defaults serve a constant matrix.
 
@@ -102,7 +105,7 @@ class Transitions(Parametric):
 
         It need not improve for certain. A step that lowers the likelihood is halved.
         """
-        estimates = self.estimate(count_matrix(self._matrix, statistics))
+        estimates = self.update(count_matrix(self._matrix, statistics))
         return self._rebuilt(self.with_frozen(estimates, frozen), {})
 
     def log_start(self, start: Floats) -> Floats:
@@ -152,8 +155,8 @@ class Transitions(Parametric):
         """The matrix on the expanded states, for as long as the covariates keep these values."""
         need = "the future depends on the covariate"
         values = resolve_covariates(covariates, self.covariates, (), need)
-        for name in covariates:
-            if not matching(name, self.covariates):
+        for name in covariates if isinstance(covariates, Mapping) else ():
+            if not matching(str(name), self.covariates):
                 raise ValueError(f"the transitions do not follow a covariate {name!r}")
         held = {name: np.full(2, value) for name, value in values.items()}
         return expanded_matrix(self.weights(self.encode(Sequences(np.zeros(2), covariates=held))))
@@ -167,14 +170,14 @@ class Transitions(Parametric):
         """The number of distributions of the next state that are learned separately."""
         return self.n_expanded
 
-    def prior_from(self, counts: Floats, encoded: Any) -> Conjugate:
+    def prior_from(self, counts: Floats, encoded: Any) -> PseudoCountPrior:
         """The prior of these (states, states) pseudo-counts, for data like `encoded`."""
         if not callable(self.weights(encoded).log_weights):
             return PseudoTransitions(counts)
         design = encoded[np.linspace(0, len(encoded) - 1, _PRIOR_ROWS).astype(np.int64)]
         return PseudoTransitions(counts / len(design), design)
 
-    def weak_prior(self, encoded: Any, weight: float) -> Conjugate:
+    def weak_prior(self, encoded: Any, weight: float) -> PseudoCountPrior:
         """The default prior: about `weight` transitions out of each state, spread evenly."""
         graph, allowed = self.weights(encoded).graph, np.zeros((self.n_states,) * 2)
         allowed[self.states_of(graph.sources), self.states_of(graph.targets)] = 1
@@ -188,7 +191,7 @@ class Transitions(Parametric):
 
 
 @dataclass(frozen=True)
-class PseudoTransitions(Conjugate):
+class PseudoTransitions(PseudoCountPrior):
     """Dirichlet(1 + counts) on each state's transitions. Forbidden ones stay forbidden.
 
     Transitions that vary by step get these counts at each row of an encoded `design`.

@@ -11,7 +11,7 @@ from markovia.core.display import Table
 from markovia.core.domains import REAL, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate
+from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
@@ -188,7 +188,7 @@ class LogitTransitions(Transitions):
         both[sources, targets[:, 1:]] += multinomial_logit.newton_step(statistics, free)
         return self.replace(intercepts=both[..., 0], slopes=both[..., 1:])
 
-    def prior_from(self, counts: Floats, encoded: Floats) -> Conjugate:
+    def prior_from(self, counts: Floats, encoded: Floats) -> PseudoCountPrior:
         """The counts lie on either side of the covariates' means, so they bound the slopes too."""
         means = encoded.mean(axis=0)
         deviations = np.diag(np.abs(encoded - means).mean(axis=0))[1:]

@@ -53,7 +53,7 @@ class DenseMatrix(ConstantMatrix):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
 
-    def estimate(self, counts: Floats) -> dict[str, Any]:
+    def update(self, counts: Floats) -> dict[str, Any]:
         return {"probabilities": proportions(counts, self.probabilities)}
 
     def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:

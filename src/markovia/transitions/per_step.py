@@ -13,7 +13,7 @@ from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.errors import ObservationError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate
+from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
@@ -118,7 +118,7 @@ class PerStepTransitions(base.Transitions):
         estimates = {"matrices": base.proportions(counts, self.matrices)}
         return self.replace(**self.with_frozen(estimates, frozen))
 
-    def prior_from(self, counts: Floats, encoded: Ints) -> Conjugate:
+    def prior_from(self, counts: Floats, encoded: Ints) -> PseudoCountPrior:
         return base.PseudoTransitions(counts, np.arange(len(self.matrices)))
 
     @property

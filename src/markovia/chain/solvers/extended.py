@@ -40,8 +40,7 @@ def _normalised(mantissa: float, exponent: float) -> complex:
     return complex(mantissa, exponent)
 
 
-def plus(first: Any, second: Any) -> Any:
-    """The sum of two extended-exponent numbers or, in a kernel, of two floats."""
+def _plus(first: Any, second: Any) -> Any:
     if second.real and (first.imag < second.imag or not first.real):
         first, second = second, first
     gap = first.imag - second.imag
@@ -49,23 +48,25 @@ def plus(first: Any, second: Any) -> Any:
     return _normalised(first.real + added, first.imag)
 
 
-def times(first: Any, second: Any) -> Any:
-    """The product, likewise."""
+def _times(first: Any, second: Any) -> Any:
     return _normalised(first.real * second.real, first.imag + second.imag)
 
 
-def over(first: Any, second: Any) -> Any:
-    """The quotient, likewise."""
+def _over(first: Any, second: Any) -> Any:
     return _normalised(first.real / second.real, first.imag - second.imag)
 
 
-def _overload(extended: Any, plain: Any) -> None:
-    overload(extended, strict=False, jit_options={"error_model": "numpy"})(
+def _overloaded(extended: Any, plain: Any) -> Any:
+    def either(first: Any, second: Any) -> Any:
+        return (extended if isinstance(first, complex) else plain)(first, second)
+
+    overload(either, strict=False, jit_options={"error_model": "numpy"})(
         lambda first, second: extended if isinstance(first, types.Complex) else plain
     )
+    return either
 
 
 register_jitable(_normalised)
-_overload(plus, lambda first, second: first + second)
-_overload(times, lambda first, second: first * second)
-_overload(over, lambda first, second: first / second)
+plus = _overloaded(_plus, lambda first, second: first + second)
+times = _overloaded(_times, lambda first, second: first * second)
+over = _overloaded(_over, lambda first, second: first / second)

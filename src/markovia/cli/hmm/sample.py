@@ -40,6 +40,8 @@ def command(
         steps = next((len(column) for column in values.values() if np.ndim(column)), 100)
     shape = whole_number(count, "--count", 1), whole_number(steps, "--steps", 1)
     total = whole_number(steps * count, "--steps × --count", 1, _MAX_ROWS)
+    if (rows := next(map(len, filter(np.ndim, values.values())), steps)) != steps:
+        raise ValueError(f"--steps is {steps}, but {covariates} has {rows} rows")
     resolve_covariates(values, hmm.covariates, shape, "a sample needs the covariate")
     # The resolved values are floats, and the table is to show a file's integers as they were.
     by_row = {name: np.broadcast_to(column, shape).ravel() for name, column in values.items()}

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from markovia.core.parameters import Frozen, within
-from markovia.core.priors import Conjugate, Dirichlet
+from markovia.core.priors import Dirichlet, PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.data import Sequences
@@ -45,10 +45,10 @@ class Composite(Emissions):
 
 
 @dataclass(frozen=True)
-class CompositePrior(Conjugate):
+class CompositePrior(PseudoCountPrior):
     """Independent priors on the parts of a `Composite`, by label, and on its own probabilities."""
 
-    parts: Mapping[str, Conjugate]
+    parts: Mapping[str, PseudoCountPrior]
     dirichlets: Sequence[Dirichlet] = ()
 
     def log_density(self, owner: Composite) -> float:

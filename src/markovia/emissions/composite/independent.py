@@ -10,7 +10,7 @@ import numpy as np
 from markovia.core.display import Table
 from markovia.core.errors import ObservationError
 from markovia.core.parameters import Parametric
-from markovia.core.priors import Conjugate, weight_per_distribution
+from markovia.core.priors import PseudoCountPrior, weight_per_distribution
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences, as_sequences
@@ -108,7 +108,7 @@ class Independent(Composite):
         parts = {n: part.initialised(x, weights, clusters) for n, part, x in self._split(values)}
         return self._rebuilt({}, parts)
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         weight = weight_per_distribution(weight, self.n_states * len(self._parts))
         priors = {label: weak_prior_of(part, x, weight) for label, part, x in self._split(values)}
         return CompositePrior(priors)

@@ -11,7 +11,7 @@ from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
+from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
@@ -101,7 +101,7 @@ class Mixture(SinglePartComposite):
         sizes = statistics["weights"]
         return {"weights": sizes / sizes.sum(axis=1, keepdims=True)}
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         inner = self.components.weak_prior(values, weight / self.weights.shape[1])
         dirichlet = Dirichlet(uniform_counts(self.weights > 0, weight), "weights")
         return CompositePrior({"components": inner}, [dirichlet])

@@ -9,7 +9,7 @@ from markovia.core.checks import numbers, require
 from markovia.core.domains import UNIT, Domain
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
+from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -118,7 +118,7 @@ class ZeroInflated(SinglePartComposite):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {"zeros": statistics["_mixing"][:, 0] / statistics["_mixing"].sum(axis=1)}
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         inner = weak_prior_of(self.family, values if self.discrete else _masked(values), weight)
         beta = Dirichlet(uniform_counts(np.ones((self.n_states, 2)), weight), "_mixing")
         return CompositePrior({"family": inner}, [beta])

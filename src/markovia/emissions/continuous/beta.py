@@ -37,7 +37,7 @@ class Beta(ExponentialFamily):
     def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         return log(x), log1p(-x)
 
-    def _natural_parameters(self) -> tuple[Floats, ...]:
+    def _density_coefficients(self) -> tuple[Floats, ...]:
         alphas, betas = self._parameters
         return -scipy.special.betaln(alphas, betas), alphas - 1, betas - 1
 

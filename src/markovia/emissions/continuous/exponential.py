@@ -38,7 +38,7 @@ class Exponential(ExponentialFamily):
     def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         return (x,)
 
-    def _natural_parameters(self) -> tuple[Floats, ...]:
+    def _density_coefficients(self) -> tuple[Floats, ...]:
         return np.log(self._parameters[0]), -self._parameters[0]
 
     def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:

@@ -40,7 +40,7 @@ class Gamma(ExponentialFamily):
     def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         return x, log(x)
 
-    def _natural_parameters(self) -> tuple[Floats, ...]:
+    def _density_coefficients(self) -> tuple[Floats, ...]:
         shapes, scales = self._parameters
         return -scipy.special.gammaln(shapes) - shapes * np.log(scales), -1 / scales, shapes - 1
 

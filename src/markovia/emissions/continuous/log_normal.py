@@ -7,7 +7,7 @@ import numpy as np
 
 from markovia.core.domains import POSITIVE, REAL
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate
+from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats
 from markovia.data import Sequences
@@ -68,7 +68,7 @@ class LogNormal(Univariate):
     def marginals(self, values: Floats) -> Marginals:
         return from_scipy("lognorm", self._parameters[1], scale=np.exp(self._parameters[0]))
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         return InnerGaussianPrior(self._gaussian.weak_prior(np.log(values), weight))
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:

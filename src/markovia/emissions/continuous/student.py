@@ -8,7 +8,7 @@ import numpy as np
 from markovia.core.checks import numbers, require
 from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate
+from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
@@ -143,7 +143,7 @@ class StudentT(Emissions):
         student = from_scipy("t", degrees, loc=locations, scale=scales)
         return student._replace(mean=lambda: np.where(degrees > 1, locations, np.nan))
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         return _StudentPrior(self._gaussian.weak_prior(values, weight))
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:

@@ -42,7 +42,7 @@ class VonMises(ExponentialFamily):
         doubled = 2 / (1 + tangents * tangents)
         return doubled - 1, doubled * tangents
 
-    def _natural_parameters(self) -> tuple[Floats, ...]:
+    def _density_coefficients(self) -> tuple[Floats, ...]:
         means, kappa = self._parameters
         log_normaliser = np.log(2 * np.pi * scipy.special.i0e(kappa)) + kappa
         return -log_normaliser, kappa * np.cos(means), kappa * np.sin(means)

@@ -7,7 +7,7 @@ import numpy as np
 from markovia.core.checks import require
 from markovia.core.domains import UNIT
 from markovia.core.logs import log
-from markovia.core.priors import Conjugate, weight_per_distribution
+from markovia.core.priors import PseudoCountPrior, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates
@@ -64,16 +64,16 @@ class Binomial(Counts, ExponentialFamily):
         log_choose = log_factorial(trials) - log_factorial(successes) - log_factorial(failures)
         return successes, failures, log_choose
 
-    def _natural_parameters(self) -> tuple[Floats, ...]:
+    def _density_coefficients(self) -> tuple[Floats, ...]:
         (p,) = self._parameters
         return (0 * p, log(p), log(1 - p), np.ones_like(p))[: 3 if self.trials == 1 else 4]
 
     def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         return (averages[0] / (averages[0] + averages[1]),)
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         """Half a success and half a failure, in each pseudo-observation of one trial."""
-        one_trial = np.array((1, 0.5, 0.5, 0))[: len(self._natural_parameters()), None, None]
+        one_trial = np.array((1, 0.5, 0.5, 0))[: len(self._density_coefficients()), None, None]
         count = weight_per_distribution(weight, self.probabilities.size)
         return ExponentialFamilyPrior(one_trial * np.full(self._parameters[0].shape, count))
 

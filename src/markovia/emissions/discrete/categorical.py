@@ -12,7 +12,7 @@ from markovia.core.errors import ObservationError, UnknownNameError, plain
 from markovia.core.labels import MISSING, UNKNOWN, Labels, row_names
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, Dirichlet, uniform_counts
+from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
@@ -31,7 +31,7 @@ class ProbabilityTable(Emissions):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         return Dirichlet(uniform_counts(self.probabilities > 0, weight))
 
     def sort_keys(self) -> Floats:
@@ -140,7 +140,7 @@ class Categorical(ProbabilityTable):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {"probabilities": statistics / statistics.sum(axis=1, keepdims=True)}
 
-    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+    def prior_from(self, values: Floats, weights: Floats) -> PseudoCountPrior:
         return Dirichlet(self.sufficient_statistics(values, weights)[0] * (self.probabilities > 0))
 
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from markovia.core import checks
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, Dirichlet
+from markovia.core.priors import Dirichlet, PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -117,7 +117,7 @@ class Multinomial(Counts, ProbabilityTable):
         trials = statistics.sum(axis=1, keepdims=True)
         return {"probabilities": np.where(trials > 0, statistics / trials, self.probabilities)}
 
-    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+    def prior_from(self, values: Floats, weights: Floats) -> PseudoCountPrior:
         return Dirichlet(self.sufficient_statistics(values, weights)[0])
 
     def features(self, values: Floats) -> Floats:

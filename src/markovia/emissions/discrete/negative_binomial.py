@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from markovia.core.domains import POSITIVE
-from markovia.core.priors import Conjugate, weight_per_distribution
+from markovia.core.priors import PseudoCountPrior, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats
 from markovia.emissions import special
 from markovia.emissions.discrete.counts import Counts
@@ -73,7 +73,7 @@ class NegativeBinomial(Counts, Univariate):
             lambda y: np.where(y < 0, 1, scipy.special.betainc(np.floor(y) + 1, sizes, p)),
         )
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         """Each column's quantiles, with too little weight to shrink even the highest mean."""
         ranks = np.outer(np.linspace(0.1, 0.9, 5), (values == values).sum(axis=0)).astype(np.intp)
         rows = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0)

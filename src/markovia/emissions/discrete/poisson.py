@@ -11,7 +11,7 @@ from markovia.core.domains import POSITIVE, Domain
 from markovia.core.labels import row_names
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate, weight_per_distribution, weighted_logs
+from markovia.core.priors import PseudoCountPrior, weight_per_distribution, weighted_logs
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
@@ -70,10 +70,10 @@ class Poisson(Counts):
         events, exposure = (sums.reshape(self.rates.shape) for sums in statistics)
         return {"rates": np.where(exposure > 0, events / exposure, self.rates)}
 
-    def prior_from(self, values: Floats, weights: Floats) -> Conjugate:
+    def prior_from(self, values: Floats, weights: Floats) -> PseudoCountPrior:
         return GammaRates(*self.statistics(values, weights))
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         """At each column's mean, in an exposure too short to shrink even the highest rate."""
         weight = weight_per_distribution(weight, self.rates.size)
         exposure = np.tile(weight / np.fmax.reduce(values, initial=1), (self.n_states, 1))
@@ -92,7 +92,7 @@ class Poisson(Counts):
 
 
 @dataclass(frozen=True)
-class GammaRates(Conjugate):
+class GammaRates(PseudoCountPrior):
     """Gamma(shape 1 + events, rate exposure) on each Poisson rate. Both are (states, columns)."""
 
     events: Floats

@@ -16,62 +16,62 @@ _LOG_TAU = math.log(math.tau)
 
 
 @lean_kernel
-def independent_densities(form: Any, data: Floats, terms: Floats, logs: Floats) -> None:
+def independent_densities(dtype: Any, data: Floats, terms: Floats, logs: Floats) -> None:
     """Fill `logs` (states, rows), leaving out what is NaN. There are as many rows as lanes or more.
 
     `terms` (states * columns, 3) hold a mean, the column's term of the log normaliser, and the
     factor that standardises it and halves its square.
     """
-    (columns, rows), zeros = data.shape, fill(form, 0.0)
-    for first in range(0, rows, simd.lane_count(form)):
-        row, check = min(first, rows - simd.lane_count(form)), zeros
+    (columns, rows), zeros = data.shape, fill(dtype, 0.0)
+    for first in range(0, rows, simd.lane_count(dtype)):
+        row, check = min(first, rows - simd.lane_count(dtype)), zeros
         for column in range(columns):
-            check = check + load_floats(form, data, column, row)
+            check = check + load_floats(dtype, data, column, row)
         has_missing = math.isnan(simd.lane_sum(check))
         for state in range(len(logs)):
             total, constant = zeros, 0.0
             for column in range(columns):
                 at = state * columns + column
-                offset = load_floats(form, data, column, row) - fill(form, get(terms, at, 0))
-                score = offset * fill(form, get(terms, at, 2))
+                offset = load_floats(dtype, data, column, row) - fill(dtype, get(terms, at, 0))
+                score = offset * fill(dtype, get(terms, at, 2))
                 if has_missing:
-                    term = fill(form, get(terms, at, 1))
+                    term = fill(dtype, get(terms, at, 1))
                     total = if_number(total + (term - score * score), offset, total)
                 else:
                     total, constant = total - score * score, constant + get(terms, at, 1)
-            store(total + fill(form, constant), logs, state, row)
+            store(total + fill(dtype, constant), logs, state, row)
 
 
 @lean_kernel
-def joint_densities(form: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
+def joint_densities(dtype: Any, data: Floats, terms: Floats, logs: Floats, centred: Floats) -> bool:
     """The same for full covariances. Returns whether no log density is NaN.
 
     Here `terms` end in a row of the lower triangle that whitens the columns. `centred`
     (columns, lanes) is workspace.
     """
     columns, rows = data.shape
-    zeros = check = fill(form, 0.0)
-    for first in range(0, rows, simd.lane_count(form)):
-        row = min(first, rows - simd.lane_count(form))
+    zeros = check = fill(dtype, 0.0)
+    for first in range(0, rows, simd.lane_count(dtype)):
+        row = min(first, rows - simd.lane_count(dtype))
         for state in range(len(logs)):
             total, constant, at = zeros, 0.0, state * columns
             for column in range(columns):
-                mean = fill(form, get(terms, at + column, 0))
-                store(load_floats(form, data, column, row) - mean, centred, column, 0)
+                mean = fill(dtype, get(terms, at + column, 0))
+                store(load_floats(dtype, data, column, row) - mean, centred, column, 0)
                 constant += get(terms, at + column, 1)
             # Two rows of the triangle share their loads. An odd first row goes alone.
             if columns % 2:
-                score = load_floats(form, centred, 0, 0) * fill(form, get(terms, at, 2))
+                score = load_floats(dtype, centred, 0, 0) * fill(dtype, get(terms, at, 2))
                 total = total - score * score
             for column in range(columns % 2, columns, 2):
-                entry = fill(form, get(terms, at + column + 1, column + 3))
-                upper, lower = zeros, load_floats(form, centred, column + 1, 0) * entry
+                entry = fill(dtype, get(terms, at + column + 1, column + 3))
+                upper, lower = zeros, load_floats(dtype, centred, column + 1, 0) * entry
                 for other in range(column + 1):
-                    offset = load_floats(form, centred, other, 0)
-                    upper = upper + offset * fill(form, get(terms, at + column, 2 + other))
-                    lower = lower + offset * fill(form, get(terms, at + column + 1, 2 + other))
+                    offset = load_floats(dtype, centred, other, 0)
+                    upper = upper + offset * fill(dtype, get(terms, at + column, 2 + other))
+                    lower = lower + offset * fill(dtype, get(terms, at + column + 1, 2 + other))
                 total = total - upper * upper - lower * lower
-            store(total + fill(form, constant), logs, state, row)
+            store(total + fill(dtype, constant), logs, state, row)
         check = check + total
     return not math.isnan(simd.lane_sum(check))
 
@@ -84,7 +84,7 @@ def row_densities(work: Floats, terms: Floats, logs: Floats) -> None:
 
 @lean_kernel
 def moments(
-    form: Any, data: Floats, weights: Floats, means: Floats, sums: Floats, work: Floats
+    dtype: Any, data: Floats, weights: Floats, means: Floats, sums: Floats, work: Floats
 ) -> None:
     """Add weighted sums about each state's mean, leaving out what is NaN.
 
@@ -94,23 +94,23 @@ def moments(
         work: (columns + 1, STRIP).
     """
     columns, rows = data.shape
-    mode = simd.flush_denormals(form)
-    zeros = fill(form, 0.0)
+    mode = simd.flush_denormals(dtype)
+    zeros = fill(dtype, 0.0)
     for strip in range(0, rows, STRIP):
         length = min(STRIP, rows - strip)
         check = zeros
         for column in range(columns):
             for row in range(strip, strip + length, WIDTH):
-                check = check + load_floats(form, data, column, row)
+                check = check + load_floats(dtype, data, column, row)
         has_missing = math.isnan(simd.lane_sum(check))
         state, column = 0, -1
         for at in range(len(sums)):
             state, column = (state, column + 1) if column + 1 < columns else (state + 1, 0)
-            mean = fill(form, get(means, state, column))
+            mean = fill(dtype, get(means, state, column))
             count = first = second = zeros
             for row in range(0, length, WIDTH):
-                offset = load_floats(form, data, column, strip + row) - mean
-                weight = load_floats(form, weights, state, strip + row)
+                offset = load_floats(dtype, data, column, strip + row) - mean
+                weight = load_floats(dtype, weights, state, strip + row)
                 if has_missing:
                     weight = if_number(weight, offset, zeros)
                     offset = if_number(offset, offset, zeros)
@@ -123,17 +123,17 @@ def moments(
             put(sums, at, 1, get(sums, at, 1) + simd.lane_sum(first))
             put(sums, at, 2, get(sums, at, 2) + simd.lane_sum(second))
             for other in range(0, column if sums.shape[1] > 3 else 0, TILE):
-                tile = empty_tile(form)
+                tile = empty_tile(dtype)
                 for row in range(0, length, WIDTH):
-                    weighted = load_floats(form, work, columns, row)
+                    weighted = load_floats(dtype, work, columns, row)
                     tile = add_products(tile, weighted, work, other, row)
                 add_lane_sums(tile, sums, at, 3 + other)
-    simd.restore_denormals(form, mode)
+    simd.restore_denormals(dtype, mode)
 
 
 @lean_kernel
 def condition(
-    form: Any,
+    dtype: Any,
     data: Floats,
     mean: Floats,
     covariance: Floats,
@@ -152,37 +152,37 @@ def condition(
         work: (columns + 2, columns * WIDTH): the covariance, the residuals and the pivot's row.
     """
     columns, rows = data.shape
-    zeros, half, log_tau = fill(form, 0.0), fill(form, 0.5), fill(form, _LOG_TAU)
+    zeros, half, log_tau = fill(dtype, 0.0), fill(dtype, 0.5), fill(dtype, _LOG_TAU)
     for row in range(0, rows, WIDTH):
         for i in range(columns):
-            offset = load_floats(form, data, i, row) - fill(form, get(mean, 0, i))
+            offset = load_floats(dtype, data, i, row) - fill(dtype, get(mean, 0, i))
             store(if_number(offset, offset, zeros), work, columns, i * WIDTH)
             for j in range(columns):
-                store(fill(form, get(covariance, i, j)), work, i, j * WIDTH)
+                store(fill(dtype, get(covariance, i, j)), work, i, j * WIDTH)
         total = zeros
         for pivot in range(columns):
-            observed = load_floats(form, data, pivot, row)
-            variance = load_floats(form, work, pivot, pivot * WIDTH)
-            residual = load_floats(form, work, columns, pivot * WIDTH)
+            observed = load_floats(dtype, data, pivot, row)
+            variance = load_floats(dtype, work, pivot, pivot * WIDTH)
+            residual = load_floats(dtype, work, columns, pivot * WIDTH)
             inverse = if_number(simd.reciprocal(variance), observed, zeros)
             if not weights.size:
                 term = residual * residual * inverse + fast_log(variance) + log_tau
                 total = if_number(total - half * term, observed, total)
             first = 0 if weights.size else pivot + 1
             for j in range(first, columns):
-                entry = load_floats(form, work, pivot, j * WIDTH)
+                entry = load_floats(dtype, work, pivot, j * WIDTH)
                 store(entry * inverse, work, columns + 1, j * WIDTH)
             for i in range(first, columns + 1):
-                lead = load_floats(form, work, i, pivot * WIDTH)
+                lead = load_floats(dtype, work, i, pivot * WIDTH)
                 for at in range(first * WIDTH, columns * WIDTH, WIDTH):
-                    slope = load_floats(form, work, columns + 1, at)
-                    store(load_floats(form, work, i, at) - lead * slope, work, i, at)
+                    slope = load_floats(dtype, work, columns + 1, at)
+                    store(load_floats(dtype, work, i, at) - lead * slope, work, i, at)
         store(total, logs, 0, row)
         for i in range(columns if weights.size else 0):
-            observed = load_floats(form, data, i, row)
-            expected = fill(form, get(mean, 0, i)) - load_floats(form, work, columns, i * WIDTH)
+            observed = load_floats(dtype, data, i, row)
+            expected = fill(dtype, get(mean, 0, i)) - load_floats(dtype, work, columns, i * WIDTH)
             store(if_number(observed, observed, expected), data, i, row)
-            weight = if_number(zeros, observed, load_floats(form, weights, 0, row))
+            weight = if_number(zeros, observed, load_floats(dtype, weights, 0, row))
             for at in range(0, columns * WIDTH, WIDTH):
-                weighted = weight * load_floats(form, work, i, at)
-                store(load_floats(form, remaining, i, at) + weighted, remaining, i, at)
+                weighted = weight * load_floats(dtype, work, i, at)
+                store(load_floats(dtype, remaining, i, at) + weighted, remaining, i, at)

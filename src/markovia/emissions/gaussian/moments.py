@@ -7,14 +7,14 @@ import numpy as np
 
 from markovia.core.types import Floats
 from markovia.emissions.gaussian import kernels
-from markovia.engine.cpu.simd.intrinsics import form
+from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, padded, workspace
 from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
 from markovia.engine.cpu.simd.semirings import Scaled
 from markovia.engine.cpu.simd.tiles import TILE
 
 _NO_WEIGHTS = np.empty((0, 0))
-_HALF_TILE = form(Scaled, TILE * WIDTH // 2)
+_HALF_TILE = vector_type(Scaled, TILE * WIDTH // 2)
 
 
 class Moments(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from markovia.core.priors import Conjugate
+from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats
 from markovia.emissions.gaussian.m_step import aligned_with, outer, variances_of
@@ -15,7 +15,7 @@ from markovia.emissions.scales import observed_mean
 
 
 @dataclass(frozen=True)
-class NormalInverseWishart(Conjugate):
+class NormalInverseWishart(PseudoCountPrior):
     """Normal in the means; inverse Wishart in the covariances, or inverse gamma in the variances.
 
     The log density is −½ Σ degrees × log |Σ| + tr Σ⁻¹ (scatter + weights × (μ − means)²), over
@@ -91,7 +91,7 @@ class NormalInverseWishart(Conjugate):
 
 
 @dataclass(frozen=True)
-class InnerGaussianPrior(Conjugate):
+class InnerGaussianPrior(PseudoCountPrior):
     """The prior of a family that is built on a Gaussian, which it holds as `_gaussian`."""
 
     inner: NormalInverseWishart

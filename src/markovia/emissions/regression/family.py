@@ -9,7 +9,7 @@ from markovia.core.checks import numbers, whole_number
 from markovia.core.display import Table
 from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
 from markovia.core.parameters import Frozen
-from markovia.core.priors import Conjugate
+from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -223,7 +223,7 @@ class Regression(Emissions):
         noise = np.broadcast_to(self._gaussian.covariances, (*levels.shape[:2], self.n_columns))
         return autoregressive_predictive(future, past.ravel(), levels, self._lag_matrices, noise)
 
-    def weak_prior(self, values: Floats, weight: float) -> Conjugate:
+    def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         noise = self._gaussian.weak_prior(self._residuals(values)[0].T, weight)
         return NoisePrior(noise, values[:, self.n_columns :].mean(axis=0))
 

@@ -9,7 +9,7 @@ from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.recursion import sweep
 from markovia.engine.cpu.plan import Layout
-from markovia.engine.cpu.simd.intrinsics import form
+from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, workspace
 from markovia.engine.cpu.simd.operations import WIDTH, get, load, store
 from markovia.engine.cpu.simd.packing import from_logs, look_up, to_logs
@@ -28,7 +28,7 @@ class Underflow(Exception):
 
 
 def on_block(
-    trellis: Trellis, layout: Layout, job: Callable[["Block"], Result], best: bool = False
+    trellis: Trellis, layout: Layout, job: Callable[["Block"], Result], max_plus: bool = False
 ) -> Result:
     """Do a job on one block, in the fastest semiring that is exact for it.
 
@@ -36,12 +36,12 @@ def on_block(
     alone is not exact: a state can fall 1e-308 below the others, be rounded to 0, and later be the
     only one that fits. Where the kernels cannot prove that nothing was lost (the proof is in
     `kernels/recursion.py`), this block alone is redone in `Extended`, which cannot underflow.
-    Graphs that nearly always fail go straight there. `best` asks for Viterbi's `MaxPlus`.
+    Graphs that nearly always fail go straight there. `max_plus` asks for Viterbi's `MaxPlus`.
     """
     graph = trellis.transitions.graph
-    if best:
+    if max_plus:
         return job(Block(trellis, layout, MaxPlus))
-    if not graph.is_left_to_right and not graph.memory:
+    if not graph.is_left_to_right and not graph.max_duration:
         try:
             return job(Block(trellis, layout, Scaled))
         except Underflow:
@@ -60,7 +60,7 @@ class Block:
     def __init__(self, trellis: Trellis, layout: Layout, semiring: type[Number]) -> None:
         rows = layout.rows()
         self.trellis, self.layout, self.semiring, self.rows = trellis, layout, semiring, rows
-        self.form = form(semiring, layout.lanes)
+        self.dtype = vector_type(semiring, layout.lanes)
         self.states = trellis.transitions.graph.n_expanded
         if callable(trellis.log_emissions):
             self.emissions, self.shifts = self._converted(trellis.log_emissions(rows))
@@ -68,14 +68,14 @@ class Block:
             lookup, codes = trellis.log_emissions
             table = lookup.planes(semiring)
             self.emissions, self.shifts = empty(len(table), table.shape[2], len(rows)), NO_SHIFTS
-            for part in range(self.form.parts):
+            for part in range(self.dtype.parts):
                 look_up(table[part], codes, rows, self.emissions[part])
         if trellis.state_of is not None:
             self.emissions = self.emissions.take(trellis.state_of, axis=1)
         if (log_end := trellis.log_end) is not None:
             by_lane = log_end[None] if log_end.ndim == 1 else log_end[layout.sequence_of.ravel()]
             end = to_planes(semiring, by_lane)
-            _apply_end(form(semiring, 1), end, layout.ending, layout.lengths, self.emissions)
+            _apply_end(vector_type(semiring, 1), end, layout.ending, layout.lengths, self.emissions)
         self.transitions: Floats | None = None
         if callable(log_weights := trellis.transitions.log_weights):
             self.transitions, self.transition_shifts = self._converted(log_weights(rows))
@@ -92,19 +92,19 @@ class Block:
         logs = np.ascontiguousarray(log_weights.T, dtype=np.float64)
         if logs.shape[1] != len(self.rows) or not logs.flags.writeable:
             logs = np.array(np.broadcast_to(logs, (len(logs), len(self.rows))), order="C")
-        planes = logs[None] if self.form.parts == 1 else empty(self.form.parts, *logs.shape)
+        planes = logs[None] if self.dtype.parts == 1 else empty(self.dtype.parts, *logs.shape)
         shifts = empty(len(self.rows))
-        if not from_logs(form(self.semiring, WIDTH), logs, planes, shifts):
+        if not from_logs(vector_type(self.semiring, WIDTH), logs, planes, shifts):
             raise ValueError(INVALID_WEIGHT)
         return planes, shifts
 
-    def planes(self, lead: bool = False) -> Floats:
-        """Room for a sweep to store its messages. With `lead`, zeros lie just before it."""
-        return empty(self.form.parts, self.states + 1, len(self.rows), lead=lead)
+    def planes(self, zero_padded: bool = False) -> Floats:
+        """Room for a sweep to store its messages. With `zero_padded`, zeros lie just before it."""
+        return empty(self.dtype.parts, self.states + 1, len(self.rows), zero_padded=zero_padded)
 
     def logs(self, planes: Floats) -> Floats:
         logs = empty(*planes.shape[1:])
-        to_logs(form(self.semiring, WIDTH), planes, logs)
+        to_logs(vector_type(self.semiring, WIDTH), planes, logs)
         return logs
 
     def forward(self, alpha: Floats = NO_PLANES) -> Floats:
@@ -123,14 +123,14 @@ class Block:
         """Run `kernels.recursion.sweep`. Returns (2, subsequences) log scales and likelihoods."""
         layout, transitions = self.layout, self.trellis.transitions
         if self.transitions is None:
-            operator = transitions.operator(self.form, backward)
+            packed = transitions.packed(self.dtype, backward)
         else:
-            operator = transitions.edges(self.transitions, backward)
+            packed = transitions.edges(self.transitions, backward)
         logs = np.empty((2, layout.subsequences.size))
         padded_states = self.states + -self.states % (TILE * WIDTH)
-        work = workspace(3, self.form.parts, padded_states, layout.lanes)
+        work = workspace(3, self.dtype.parts, padded_states, layout.lanes)
         if not sweep(
-            self.form, operator, backward, self.emissions, self.shifts, layout.lengths,
+            self.dtype, packed, backward, self.emissions, self.shifts, layout.lengths,
             incoming, outgoing, logs, stored, with_emissions, work,
         ):  # fmt: skip
             raise Underflow
@@ -138,7 +138,7 @@ class Block:
 
 
 @lean_kernel
-def _apply_end(form: Any, end: Floats, ending: Ints, lengths: Floats, emissions: Floats) -> None:
+def _apply_end(dtype: Any, end: Floats, ending: Ints, lengths: Floats, emissions: Floats) -> None:
     """Multiply `end` (parts, 1 or groups * lanes, states) into the lanes where a sequence ends.
 
     That is at the lane's last row, and at its last column, from which its likelihood is read.
@@ -153,6 +153,6 @@ def _apply_end(form: Any, end: Floats, ending: Ints, lengths: Floats, emissions:
             last_row = (group * steps + int(get(lengths, group, lane)) - 1) * lanes + lane
             last_column = (group * steps + steps - 1) * lanes + lane
             for state in range(end.shape[2]):
-                product = load(form, emissions, state, last_row) * load(form, end, index, state)
+                product = load(dtype, emissions, state, last_row) * load(dtype, end, index, state)
                 store(product, emissions, state, last_row)
                 store(product, emissions, state, last_column)

@@ -33,14 +33,14 @@ def log_likelihoods(trellis: Trellis) -> Floats:
 
 @dispatch(uncompiled.boundary_message)
 def boundary_message(
-    trellis: Trellis, backward: bool = False, best: bool = False
+    trellis: Trellis, backward: bool = False, max_plus: bool = False
 ) -> BoundaryMessage:
     """The message at the last row, or backward at the first, from which other data can go on.
 
-    With `best`, the message and the log-likelihoods are those of the best path.
+    With `max_plus`, the message and the log-likelihoods are those of the best path.
     """
     plan = plan_for(trellis.offsets, trellis.transitions.graph, keeps_messages=False)
-    one = _completed(Pass(trellis, plan, backward, best, track=True))
+    one = _completed(Pass(trellis, plan, backward, max_plus, track=True))
     first, stop = plan.bounds[:2] if backward else plan.bounds[-2:]
     edge, initial = (first, trellis.log_end) if backward else (stop - 1, trellis.log_start)
     message, log_scale = one.outgoing[edge].copy(), one.log_scales[first:stop].sum()
@@ -54,15 +54,15 @@ def boundary_message(
 
 
 @dispatch(uncompiled.log_messages)
-def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -> Messages:
-    """The message that arrives at every row: summed over paths, or that of the `best` path.
+def log_messages(trellis: Trellis, backward: bool = False, max_plus: bool = False) -> Messages:
+    """The message that arrives at every row: summed over paths, or that of the `max_plus` path.
 
     Forward messages begin from the start and leave out the end; backward ones begin from the end.
     """
     if not backward and trellis.log_end is not None:
         trellis = replace(trellis, log_end=None)
     plan = plan_for(trellis.offsets, trellis.transitions.graph)
-    one = Pass(trellis, plan, backward, best)
+    one = Pass(trellis, plan, backward, max_plus)
     relative, constants = np.empty((plan.n_rows, plan.states)), np.empty((plan.n_rows, 1))
     # In the order of the pass: all steps but the last, and all but the first.
     earlier, later = np.s_[:0:-1, -2::-1] if backward else np.s_[:-1, 1:]
@@ -100,10 +100,10 @@ def log_messages(trellis: Trellis, backward: bool = False, best: bool = False) -
 
 
 def log_messages_with_emissions(
-    trellis: Trellis, backward: bool = False, best: bool = False
+    trellis: Trellis, backward: bool = False, max_plus: bool = False
 ) -> Floats:
     """(rows, states) the relative `log_messages`, with each row's own emission."""
-    return add_log_emissions(trellis, log_messages(trellis, backward, best).relative)
+    return add_log_emissions(trellis, log_messages(trellis, backward, max_plus).relative)
 
 
 def add_log_emissions(trellis: Trellis, logs: Floats) -> Floats:

@@ -12,10 +12,10 @@ from markovia.core.types import Floats, Ints
 from markovia.engine import uncompiled
 from markovia.engine.cpu.blocks import NO_PLANES, Block, Underflow, on_block
 from markovia.engine.cpu.forward import require_possible
-from markovia.engine.cpu.kernels.smoothing import combine, count_edges, count_pairs
+from markovia.engine.cpu.kernels.smoothing import count_edges, count_pairs, responsibilities
 from markovia.engine.cpu.passes import Pass, initialise, sum_over_blocks
 from markovia.engine.cpu.plan import Plan, plan_for
-from markovia.engine.cpu.simd.intrinsics import form
+from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
 from markovia.engine.cpu.simd.packing import scatter, tally
 from markovia.engine.cpu.simd.tiles import TILE
@@ -27,20 +27,20 @@ Job = Callable[[Block, Floats, Floats], Statistics]
 
 
 def _forward_backward(
-    trellis: Trellis, plan: Plan, job: Job, look_ahead: bool = True
+    trellis: Trellis, plan: Plan, job: Job, smooth: bool = True
 ) -> tuple[Floats, Statistics]:
-    """Each sequence's log-likelihood, and the sum of a job's results. β needs `look_ahead`."""
+    """Each sequence's log-likelihood, and the sum of a job's results. β needs `smooth`."""
 
     def on_single(block: Block) -> tuple[Floats, Statistics]:
-        alpha, beta = block.planes(lead=True), block.planes() if look_ahead else NO_PLANES
+        alpha, beta = block.planes(zero_padded=True), block.planes() if smooth else NO_PLANES
         log_likelihoods = block.forward(alpha)
-        if look_ahead:
+        if smooth:
             block.sweep(True, np.zeros((1, block.states, 1)), NO_PLANES, beta)
         return log_likelihoods, job(block, alpha, beta)
 
     if plan.is_single:
         return on_block(trellis, plan.layouts[0], on_single)
-    passes = [Pass(trellis, plan, backward, False) for backward in (False, True)[: 1 + look_ahead]]
+    passes = [Pass(trellis, plan, backward, False) for backward in (False, True)[: 1 + smooth]]
     initialise(passes)
     total = sum_over_blocks(passes, partial(_sweep_then, passes, job))
     return passes[0].log_likelihoods(), total
@@ -48,7 +48,7 @@ def _forward_backward(
 
 def _sweep_then(passes: list[Pass], job: Job, block: Block) -> Statistics:
     """Sweep a block forward, and backward if there is a second pass, and then do the job."""
-    alpha, beta = block.planes(lead=True), NO_PLANES
+    alpha, beta = block.planes(zero_padded=True), NO_PLANES
     passes[0].sweep(block, alpha, with_emissions=True)
     if len(passes) > 1:
         passes[1].sweep(block, beta := block.planes())
@@ -56,24 +56,24 @@ def _sweep_then(passes: list[Pass], job: Job, block: Block) -> Statistics:
 
 
 def _smooth(block: Block, *planes: Floats) -> None:
-    if not combine(form(block.semiring, WIDTH), *planes):
+    if not responsibilities(vector_type(block.semiring, WIDTH), *planes):
         raise Underflow
 
 
-def posterior(trellis: Trellis, look_ahead: bool = True) -> Floats:
+def posterior(trellis: Trellis, smooth: bool = True) -> Floats:
     """(rows, states) each state's probability, with its expanded states added up.
 
-    Without `look_ahead` it is the filter, which is given neither later rows nor the end.
+    Without `smooth` it is the filter, which is given neither later rows nor the end.
     """
-    if not look_ahead and trellis.log_end is not None:
+    if not smooth and trellis.log_end is not None:
         trellis = replace(trellis, log_end=None)
-    probabilities, log_likelihoods = _posterior(trellis, look_ahead)
+    probabilities, log_likelihoods = _posterior(trellis, smooth)
     require_possible(trellis, log_likelihoods)
     return probabilities
 
 
 @dispatch(uncompiled.posterior)
-def _posterior(trellis: Trellis, look_ahead: bool) -> tuple[Floats, Floats]:
+def _posterior(trellis: Trellis, smooth: bool) -> tuple[Floats, Floats]:
     plan = plan_for(trellis.offsets, trellis.transitions.graph)
     states = plan.states if trellis.state_of is None else trellis.state_of[-1] + 1
     probabilities = np.empty((plan.n_rows, states))
@@ -84,7 +84,7 @@ def _posterior(trellis: Trellis, look_ahead: bool) -> tuple[Floats, Floats]:
         gamma = trellis.by_state(alpha[0, : block.states])
         scatter(VECTOR, probabilities, block.rows, is_counted, gamma)
 
-    return probabilities, _forward_backward(trellis, plan, job, look_ahead)[0]
+    return probabilities, _forward_backward(trellis, plan, job, smooth)[0]
 
 
 @dispatch(uncompiled.expected_counts)
@@ -145,12 +145,12 @@ def _count_transitions(
 ) -> Statistics:
     """Σₜ ξₜ as (edges,), or `by_lane` as (edges, groups * WIDTH), or summarised."""
     transitions, lag = block.trellis.transitions, block.layout.lanes
-    graph, wide = transitions.graph, form(block.semiring, WIDTH)
+    graph, wide = transitions.graph, vector_type(block.semiring, WIDTH)
     weights = transitions.planes(block.semiring) if block.transitions is None else block.transitions
     by_lane = by_lane and not summarise
     if transitions.is_dense(wide) and not by_lane:
         pairs = np.zeros((block.states + 1, block.states + TILE))
-        count_pairs(form(block.semiring, TILE), alpha, beta, lag, pairs)
+        count_pairs(vector_type(block.semiring, TILE), alpha, beta, lag, pairs)
         return pairs.take(graph.pair_indices) * weights[0]
     counts = np.zeros((graph.n_edges, block.layout.groups * WIDTH) if by_lane else graph.n_edges)
     count_edges(wide, alpha, beta, lag, graph.edges, weights, counts)

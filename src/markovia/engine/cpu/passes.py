@@ -29,7 +29,7 @@ def normalised(messages: Floats, axis: int = -1) -> tuple[Floats, Floats]:
 
 
 def agree(first: Floats, second: Floats) -> Bools:
-    """Where normalised log messages match: to eleven digits, however small, or both at zero."""
+    """Where normalised log messages match: within 1e-11 plus 1e-13 of their size, or both -inf."""
     first, second = np.maximum(first, LOWEST), np.maximum(second, LOWEST)
     return np.abs(first - second) <= 1e-11 - 1e-13 * first
 
@@ -38,10 +38,10 @@ class Pass:
     """The message into and out of every subsequence of a plan, in one direction."""
 
     def __init__(
-        self, trellis: Trellis, plan: Plan, backward: bool, best: bool, track: bool = False
+        self, trellis: Trellis, plan: Plan, backward: bool, max_plus: bool, track: bool = False
     ) -> None:
         """`track` keeps the messages even where no boundary needs them."""
-        self.trellis, self.plan, self.backward, self.best = trellis, plan, backward, best
+        self.trellis, self.plan, self.backward, self.max_plus = trellis, plan, backward, max_plus
         self._log_likelihoods = np.empty(plan.n_subsequences + 1)
         """By subsequence, given its incoming message."""
         self._initial = np.zeros(plan.states) if backward else trellis.log_start
@@ -83,7 +83,9 @@ class Pass:
             store_boundary_messages(subsequences, outgoing, logs, self.outgoing, self.log_scales)
 
     def sweep_all(self, layouts: list[Layout]) -> None:
-        parallel_map(partial(on_block, self.trellis, job=self.sweep, best=self.best), layouts)
+        parallel_map(
+            partial(on_block, self.trellis, job=self.sweep, max_plus=self.max_plus), layouts
+        )
 
     def sweep_and_repair(self) -> None:
         self.sweep_all(self.plan.layouts)
@@ -140,7 +142,7 @@ class Pass:
             # The two views overlap, so each group starts from what the one before it wrote.
             job = methodcaller("sweep", self.backward, messages[:-1], messages[1:])
             layout = Layout(plan.offsets, plan.starts, plan.lengths, subsequences)
-            logs = on_block(self.trellis, layout, job, self.best)
+            logs = on_block(self.trellis, layout, job, self.max_plus)
             incoming, largest = normalised(messages[:-1].transpose(0, 2, 1))
             later = np.arange(first, first + len(subsequences)) > 0
             self.incoming[subsequences[later]] = incoming[later]
@@ -158,25 +160,27 @@ class Pass:
         return np.add.reduceat(terms, self.plan.bounds[:-1])
 
 
-def _steps_to_forget(lead: Pass) -> int | None:
+def _steps_to_forget(first_pass: Pass) -> int | None:
     """How long two different starts take to agree, at a few places. None if too long."""
-    plan, states = lead.plan, lead.plan.states
+    plan, states = first_pass.plan, first_pass.plan.states
     incoming = np.zeros((1, states, WIDTH))
     incoming[0, :, 1::2] = -5 * np.arange(states)[:, None] / states
 
     def steps_that_agree(block: Block) -> Ints:
         stored = block.planes()
-        block.sweep(lead.backward, incoming, stored=stored)
+        block.sweep(first_pass.backward, incoming, stored=stored)
         # Only some dozen steps are compared, since logarithms take longer than the sweep.
         steps = np.arange(0, block.layout.steps, max(block.layout.steps // 16, 1))
         by_step = stored.reshape(*stored.shape[:2], -1, WIDTH)
-        sampled = by_step.take(-1 - steps if lead.backward else steps, axis=2)
+        sampled = by_step.take(-1 - steps if first_pass.backward else steps, axis=2)
         logs, _ = normalised(block.logs(sampled.reshape(*stored.shape[:2], -1))[:-1], axis=0)
         same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
         return steps[same]
 
     for limit in 96, 512, 4096:
-        agreed = on_block(lead.trellis, plan.trial(limit), steps_that_agree, lead.best)
+        agreed = on_block(
+            first_pass.trellis, plan.trial(limit), steps_that_agree, first_pass.max_plus
+        )
         if len(agreed):
             return int(agreed[0])
         if plan.trial(limit).lengths.max() < limit:
@@ -186,20 +190,20 @@ def _steps_to_forget(lead: Pass) -> int | None:
 
 def initialise(passes: list[Pass]) -> bool:
     """Give every subsequence a message. Returns whether that took a full and exact sweep."""
-    lead, plan = passes[0], passes[0].plan
+    first_pass, plan = passes[0], passes[0].plan
     if not plan.has_boundaries:
         return False
-    if lead.trellis.transitions.graph.is_left_to_right or not plan.can_guess:
+    if first_pass.trellis.transitions.graph.is_left_to_right or not plan.can_guess:
         parallel_map(lambda one: one.sweep_in_order(np.arange(plan.n_subsequences)), passes)
         return True
-    if (steps := _steps_to_forget(lead)) is None:
+    if (steps := _steps_to_forget(first_pass)) is None:
         parallel_map(Pass.sweep_and_repair, passes)
         return True
     # A wrong guess costs far more than a generous warm-up.
-    steps = 2 * steps + 8 if lead.best else 3 * steps // 2 + 8
+    steps = 2 * steps + 8 if first_pass.max_plus else 3 * steps // 2 + 8
     steps = max(steps, int(plan.lengths[plan.boundaries[0]]) // 32)
     tasks = [
-        partial(on_block, one.trellis, layout, one.guess, one.best)
+        partial(on_block, one.trellis, layout, one.guess, one.max_plus)
         for one in passes
         for layout in plan.warm_ups(steps, one.backward)
     ]
@@ -212,12 +216,12 @@ def sum_over_blocks(passes: list[Pass], job: Callable[[Block], Statistics]) -> S
 
     A batch whose guesses prove wrong is done again, so the job must be safe to repeat.
     """
-    trellis, plan, best = passes[0].trellis, passes[0].plan, passes[0].best
+    trellis, plan, max_plus = passes[0].trellis, passes[0].plan, passes[0].max_plus
 
     def on_batch(layouts: list[Layout]) -> Statistics:
         total = None
         for layout in layouts:
-            total = add(total, on_block(trellis, layout, job, best))
+            total = add(total, on_block(trellis, layout, job, max_plus))
         return total
 
     sums = parallel_map(on_batch, plan.batches)

@@ -106,15 +106,15 @@ class Plan:
 
     def __init__(self, offsets: Ints, graph_size: tuple[int, int, int], keep_whole: bool) -> None:
         self.offsets, self.n_rows = offsets, int(offsets[-1])
-        self.states, self.edges, self.memory = graph_size
+        self.states, self.edges, self.max_duration = graph_size
         self.row_time = 10 + 1.5 * self.states + self.edges / 16
         """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
         self.fits_lanes = self.states * WIDTH * 128 <= MAX_CELLS
         transitions = offsets[1:] - offsets[:-1] - 1
         longest, usual = self._subsequence_sizes(len(transitions), keep_whole)
-        self.can_guess = self.fits_lanes and usual >= 6 * self.memory
+        self.can_guess = self.fits_lanes and usual >= 6 * self.max_duration
         """Whether a subsequence may be long enough to forget how it began."""
-        if self.memory and not self.can_guess:
+        if self.max_duration and not self.can_guess:
             longest, usual = self._subsequence_sizes(len(transitions), True)
         self.has_boundaries = bool(transitions.max() > longest)
         if self.has_boundaries:
@@ -146,7 +146,7 @@ class Plan:
             return (max(MAX_CELLS // states, 64),) * 2
         if self.n_rows * self.row_time < 3 * OVERHEAD or self.n_rows < 4 * MIN_ROWS:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (states * WIDTH), MIN_ROWS, 16 * self.memory)
+        usual = max(BLOCK_CELLS // (states * WIDTH), MIN_ROWS, 16 * self.max_duration)
         usual = min(usual, MAX_ROWS, MAX_CELLS // (states * WIDTH))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
@@ -233,4 +233,6 @@ def plan_for(offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True)
     # Cutting a chain that never forgets its start only adds a pass, if memory allows the whole.
     keep_whole = keeps_messages and graph.is_left_to_right
     build = _cached_plan if len(offsets) <= 1 << 16 else _cached_plan.__wrapped__
-    return build(offsets.tobytes(), (graph.n_expanded, graph.n_edges, graph.memory), keep_whole)
+    return build(
+        offsets.tobytes(), (graph.n_expanded, graph.n_edges, graph.max_duration), keep_whole
+    )

@@ -14,7 +14,7 @@ from markovia.engine.cpu.forward import require_possible
 from markovia.engine.cpu.kernels.traceback import trace_back
 from markovia.engine.cpu.passes import Pass, initialise, sum_over_blocks
 from markovia.engine.cpu.plan import Plan, plan_for
-from markovia.engine.cpu.simd.intrinsics import form
+from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, workspace
 from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.semirings import MaxPlus
@@ -69,7 +69,7 @@ def _in_subsequences(trellis: Trellis, plan: Plan, path: Ints) -> Floats:
             wrong = wrong[np.diff(plan.sequence_of[wrong], append=-1) != 0]
         backward.incoming[wrong] = -np.inf
         backward.incoming[wrong, first_states[wrong + 1]] = 0
-        parallel_map(partial(on_block, trellis, job=job, best=True), plan.arrange(wrong))
+        parallel_map(partial(on_block, trellis, job=job, max_plus=True), plan.arrange(wrong))
     path[trellis.offsets[:-1]] = first_states[plan.bounds[:-1]]
     return log_weights
 
@@ -78,13 +78,13 @@ def _trace_back(block: Block, delta: Floats, ends: Floats, path: Ints) -> Ints:
     """(columns,) the state in each. `path` gets them by row, but for each subsequence's first."""
     layout, transitions = block.layout, block.trellis.transitions
     incoming: tuple[Any, ...]
-    if layout.lanes == WIDTH and transitions.is_dense(block.form):
+    if layout.lanes == WIDTH and transitions.is_dense(block.dtype):
         lanes, incoming = WIDTH, (transitions.log_matrix_by_target, workspace(block.states, WIDTH))
     elif block.transitions is None:
         lanes, incoming = 1, transitions.log_edges
     else:
         lanes, incoming = 1, tuple(transitions.edges(block.transitions))
     states = empty(len(block.rows), dtype=np.int64)
-    max_plus = form(MaxPlus, lanes)
+    max_plus = vector_type(MaxPlus, lanes)
     trace_back(max_plus, incoming, delta, layout.lengths, ends, layout.starts, path, states)
     return states

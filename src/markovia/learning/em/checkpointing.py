@@ -66,7 +66,7 @@ class _Run(Protocol):
     source: Source
     current: Any
 
-    def rank(self) -> tuple[bool, float]: ...
+    def sort_key(self) -> tuple[bool, float]: ...
 
 
 class _FitInProgress:
@@ -88,7 +88,7 @@ def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[None]:
     except KeyboardInterrupt:
         if not (runs := list(fit.runs)):
             raise
-        raise Interrupted(max(runs, key=lambda run: run.rank()).current.model) from None
+        raise Interrupted(max(runs, key=lambda run: run.sort_key()).current.model) from None
     finally:
         _current.reset(token)
         if fit.file is not None:

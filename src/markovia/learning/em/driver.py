@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia.core import progress
-from markovia.core.parameters import Coordinates
+from markovia.core.parameters import WorkingParameters
 from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.sources import Source
 from markovia.learning.em.checkpointing import cached, register_run
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 
 MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
 MAX_HALVINGS = 12
@@ -39,7 +39,7 @@ class Iterate(NamedTuple):
 
 
 class EMRun:
-    """EM from one start. The objective never falls.
+    """EM from one start. The objective never falls by more than rounding error.
 
     With `accelerated`, every second EM step is followed by an extrapolation from the last two:
     SQUAREM (Varadhan and Roland, 2008). On a long ridge those steps zigzag, so every few of them
@@ -48,14 +48,14 @@ class EMRun:
     """
 
     def __init__(
-        self, source: Source, criterion: Objective, model: HMM, accelerated: bool = False
+        self, source: Source, problem: EMProblem, model: HMM, accelerated: bool = False
     ) -> None:
-        self.source, self.criterion = source, criterion
-        self.current = self._evaluated(criterion.completed(model))
+        self.source, self.problem = source, problem
+        self.current = self._evaluated(problem.constrained(model))
         if self.objective == -math.inf < self.current.log_likelihood:  # The prior rules it out.
-            self.current = self._evaluated(criterion.m_step(self.model, self.statistics))
+            self.current = self._evaluated(problem.m_step(self.model, self.statistics))
         # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
-        self.accelerated = accelerated and not (criterion.best_path or self.diagnosis().notes)
+        self.accelerated = accelerated and not (problem.best_path or self.diagnosis().notes)
         self.history = [self.objective]
         self.remaining_gain = math.inf
         """An estimate of what the objective has still to gain."""
@@ -93,9 +93,9 @@ class EMRun:
             raise ValueError("the prior's observations are impossible under the initial model")
 
     def diagnosis(self) -> Diagnosis:
-        return self.criterion.diagnosis(self.model, self.statistics)
+        return self.problem.diagnosis(self.model, self.statistics)
 
-    def rank(self) -> tuple[bool, float]:
+    def sort_key(self) -> tuple[bool, float]:
         """Whether the run is sound, and its objective. A collapsed run loses to any sound one."""
         is_sound = self.objective > -math.inf
         if is_sound and self.current.statistics is not None:
@@ -109,7 +109,7 @@ class EMRun:
                 return
             self.step()
             if reports:
-                reached = f"log-likelihood {self.objective:.4f}"
+                reached = f"log-likelihood {self.current.log_likelihood:.4f}"
                 progress.report(f"Iteration {self.n_iterations}: {reached}")
 
     def step(self, is_last: bool = False) -> None:
@@ -118,7 +118,7 @@ class EMRun:
             return
         before = self.current
         noise = ROUNDING * max(abs(before.objective), 1)
-        proposal = self.criterion.m_step(before.model, self.statistics)
+        proposal = self.problem.m_step(before.model, self.statistics)
         candidate = self._evaluated(proposal, is_last)
         if not candidate.objective >= before.objective - 100 * noise:
             candidate = self._halved(proposal)
@@ -140,23 +140,23 @@ class EMRun:
         self.history[-1], self.recent = self.objective, [self.current]
 
     def _evaluated(self, model: HMM, only_score: bool = False) -> Iterate:
-        source, best_path = self.source, self.criterion.best_path
+        source, best_path = self.source, self.problem.best_path
         if only_score and not best_path:
             statistics, score = None, cached(source, model, "score", source.score)
         else:
             statistics = cached(source, model, f"{best_path=}", source.e_step, best_path)
             score = statistics.log_likelihood
-        return Iterate(model, self.criterion.objective(model, score), score, statistics)
+        return Iterate(model, self.problem.objective(model, score), score, statistics)
 
     def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Iterate:
         """The iterate that `build` gives; of objective minus infinity if it is no valid model."""
         with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
-            return self._evaluated(self.criterion.completed(build(*arguments)))
+            return self._evaluated(self.problem.constrained(build(*arguments)))
         return Iterate(self.model, -math.inf, -math.inf, None)
 
     def _halved(self, proposal: HMM) -> Iterate:
         """Step halving, for an M step with no closed form that has overshot."""
-        coordinates = self.criterion.coordinates(self.model)
+        coordinates = self.problem.coordinates(self.model)
         here, there = coordinates.vector(self.model), coordinates.vector(proposal)
         for halving in range(1, MAX_HALVINGS):
             candidate = self._tried(coordinates.at, here + (there - here) / 2**halving)
@@ -175,7 +175,7 @@ class EMRun:
         length = min(1 / max(1 - rate, 1e-9), self.step_bound)
         if length < 1.5:
             return False
-        coordinates = self.criterion.coordinates(third.model)
+        coordinates = self.problem.coordinates(third.model)
         a, b, c = (coordinates.vector(current.model) for current in (first, second, third))
         change = a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
         if not self._accept_step(coordinates, change, em_steps=1):
@@ -190,20 +190,20 @@ class EMRun:
         earlier, self.momentum_origin = self.momentum_origin, self.model
         if self.n_iterations < 3 * MOMENTUM_INTERVAL:  # Most runs are over by then.
             return False
-        coordinates = self.criterion.coordinates(self.model)
+        coordinates = self.problem.coordinates(self.model)
         change = self.momentum * (coordinates.vector(self.model) - coordinates.vector(earlier))
         is_accepted = self._accept_step(coordinates, change, em_steps=2)
         self.momentum = min(self.momentum * 1.5, 8) if is_accepted else max(self.momentum / 3, 0.25)
         return is_accepted
 
-    def _accept_step(self, coordinates: Coordinates, change: Floats, em_steps: int) -> bool:
+    def _accept_step(self, coordinates: WorkingParameters, change: Floats, em_steps: int) -> bool:
         """Accept a step that raises the objective, at once or after up to so many EM steps."""
-        here, strides = coordinates.vector(self.model), coordinates.strides()
-        candidate = self._tried(coordinates.at, here + change.clip(-strides, strides))
+        here, bounds = coordinates.vector(self.model), coordinates.max_steps()
+        candidate = self._tried(coordinates.at, here + change.clip(-bounds, bounds))
         for _ in range(em_steps):
             if -math.inf < candidate.objective < self.objective:
                 model, _, _, statistics = candidate
-                candidate = self._tried(self.criterion.m_step, model, statistics)
+                candidate = self._tried(self.problem.m_step, model, statistics)
         if not candidate.objective > self.objective:
             return False
         self.current, self.recent = candidate, [candidate]

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from markovia.core.domains import POSITIVE, Simplex, Unit
-from markovia.core.parameters import Coordinates, Frozen, Parametric, within
+from markovia.core.parameters import Frozen, Parametric, WorkingParameters, within
 from markovia.core.types import Ints
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
@@ -36,7 +36,7 @@ def without_zeros(model: Parameters, neutral: Parameters, weight: float) -> Para
 
 
 @dataclass(frozen=True)
-class Objective:
+class EMProblem:
     """What a fit maximises, and under which constraints."""
 
     template: HMM
@@ -47,7 +47,7 @@ class Objective:
     prior: ModelPrior | None = None
     best_path: bool = False
     """Whether to count along the best path only: Viterbi training."""
-    groups: Ints | None = None
+    exchangeable: Ints | None = None
     """(states,) equal for states that can swap places; None if none can."""
 
     @cached_property
@@ -58,12 +58,12 @@ class Objective:
         """What is allowed, but was never seen in the data, becomes unlikely and not impossible."""
         return without_zeros(model, self.template, weight)
 
-    def coordinates(self, model: HMM) -> Coordinates:
-        """The free parameters. Pass what `Coordinates.at` gives through `completed`."""
+    def coordinates(self, model: HMM) -> WorkingParameters:
+        """The free parameters. Pass what `WorkingParameters.at` gives through `constrained`."""
         tied = {"start": np.ones(model.n_states, bool)} if self.stationary else {}
-        return Coordinates(model, {**self.frozen, **tied})
+        return WorkingParameters(model, {**self.frozen, **tied})
 
-    def completed(self, model: HMM) -> HMM:
+    def constrained(self, model: HMM) -> HMM:
         """The model with the parameters that follow from others."""
         if not self.stationary:
             return model

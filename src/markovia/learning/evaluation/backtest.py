@@ -129,7 +129,7 @@ def _refitted_models(
             current, searched_at = _cold_start(window, options, last), step
         last = current if last is None else aligned(current, last.model, last_window)
         last_window = window
-        yield last._objective.without_zeros(last.model, UNSEEN_PROBABILITY)
+        yield last._problem.without_zeros(last.model, UNSEEN_PROBABILITY)
         for warning in last.warnings:
             kind = type(warning)
             warnings.setdefault(kind, kind(f"In the fit at step {step:,}: {warning}"))

@@ -9,7 +9,7 @@ from markovia.core import progress
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
 from markovia.learning.em.driver import EMRun
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 
 SAME_OPTIMUM = 0.01
 """Objectives this close are taken for the same local optimum."""
@@ -27,8 +27,8 @@ N_OPTIMA = 4
 class MultiStart:
     """The best local optima on some data, from all the starts tried so far."""
 
-    def __init__(self, source: Source, objective: Objective, max_iterations: int) -> None:
-        self.source, self.objective, self.max_iterations = source, objective, max_iterations
+    def __init__(self, source: Source, problem: EMProblem, max_iterations: int) -> None:
+        self.source, self.problem, self.max_iterations = source, problem, max_iterations
         self.optima: list[EMRun] = []
         """A run at each, the best first."""
         self.reached: list[float] = []
@@ -38,12 +38,12 @@ class MultiStart:
 
     def run(self, models: Iterable[HMM]) -> None:
         """Run EM from new starts, in rounds that double in length and keep ever fewer runs."""
-        runs = [EMRun(self.source, self.objective, model, accelerated=True) for model in models]
+        runs = [EMRun(self.source, self.problem, model, accelerated=True) for model in models]
         survivors, quota, round_end = runs, len(runs), FIRST_ROUND
         while survivors:
             for run in survivors:
                 run.advance(min(round_end, self.max_iterations) - run.n_iterations, TOLERANCE)
-            ranks = {run: run.rank() for run in (*self.optima, *survivors)}
+            ranks = {run: run.sort_key() for run in (*self.optima, *survivors)}
             self.optima = _distinct(sorted(ranks, key=ranks.__getitem__, reverse=True))[:N_OPTIMA]
             best, count = self.optima[0], len(self.reached) + len(runs)
             progress.report(f"Tried {count} starts: the best has reached {best.objective:.2f}")

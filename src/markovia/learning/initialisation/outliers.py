@@ -19,20 +19,20 @@ MAX_CELLS = 1 << 21
 """The probabilities that are held at a time, for data in memory."""
 
 
-def is_surveyed_whole(source: Source) -> bool:
-    """Whether `source.representative()` is all of the data."""
-    n_steps = source.representative().n_steps
+def is_sampled_whole(source: Source) -> bool:
+    """Whether `source.covering_sample()` is all of the data."""
+    n_steps = source.covering_sample().n_steps
     return isinstance(source, MemorySource) or source.chunks.n_steps == n_steps
 
 
 def worst_explained(source: Source, model: HMM) -> Ints:
     """Steps in and around the slices of all the data that `model` explains worst."""
     size = max(MAX_CELLS // model.operator.n_expanded, 1024)
-    survey = source.representative()
-    chunks = MemoryChunks(survey, size) if is_surveyed_whole(source) else source.chunks
+    sample = source.covering_sample()
+    chunks = MemoryChunks(sample, size) if is_sampled_whole(source) else source.chunks
     messages = BoundaryMessages(chunks, model)
-    messages.settle()
-    entries = {at: (messages.entry(at),) for at in range(chunks.n_chunks)}
+    messages.propagate()
+    entries = {at: (messages.alpha_in(at),) for at in range(chunks.n_chunks)}
     scores, rows = np.dstack(list(messages.each(_worst_in_chunk, entries)))
     firsts = chunks.outline.bounds[:-1] - chunks.continues[:-1]
     steps = rows.astype(np.int64) + firsts.repeat(N_WORST)

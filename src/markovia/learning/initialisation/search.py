@@ -21,7 +21,7 @@ from markovia.emissions.gaussian.family import Gaussian
 from markovia.hmm.model import HMM
 from markovia.inference.sources import MemorySource, Source
 from markovia.learning.em.driver import EMRun
-from markovia.learning.em.m_step import Objective
+from markovia.learning.em.m_step import EMProblem
 from markovia.learning.initialisation.multi_start import PLATEAU, SAME_OPTIMUM, MultiStart
 from markovia.learning.initialisation.outliers import worst_explained
 from markovia.learning.initialisation.starts import Initialiser
@@ -58,10 +58,10 @@ class SearchResult(NamedTuple):
 
 
 def single_start(
-    source: Source, objective: Objective, model: HMM, rule: StoppingRule, accelerated: bool = False
+    source: Source, problem: EMProblem, model: HMM, rule: StoppingRule, accelerated: bool = False
 ) -> SearchResult:
     """EM from one initial model, with no search."""
-    run = EMRun(source, objective, model, accelerated)
+    run = EMRun(source, problem, model, accelerated)
     run.require_possible()
     run.advance(*rule, reports=True)
     return SearchResult(run)
@@ -70,20 +70,20 @@ def single_start(
 def search(
     source: Source,
     specification: ModelSpecification,
-    objective: Objective,
+    problem: EMProblem,
     rng: np.random.Generator,
     stopping: StoppingRule,
     n_starts: int | None = None,
 ) -> SearchResult:
     """The best run that can be found, taken to convergence."""
     if source.is_labelled():  # Supervised learning has no hidden states to search over.
-        return single_start(source, objective, specification.template, stopping)
+        return single_start(source, problem, specification.template, stopping)
     (max_iterations, tolerance), n_states = stopping, len(specification.states)
     has_order = specification.start is not None or not specification.allowed.all()
     draw_sample = partial(source.sample, min(SAMPLE, 20_000_000 // n_states), rng, has_order)
     sample = draw_sample()
-    data = sample or source.representative()
-    first = last = _Search(data, specification, objective, rng, max_iterations)
+    data = sample or source.covering_sample()
+    first = last = _Search(data, specification, problem, rng, max_iterations)
     first.explore(n_starts)
     run, reached = first.best, first.multi_start.reached
     if run.objective == -math.inf:
@@ -94,17 +94,17 @@ def search(
         if n_starts is None and n_states > 1:
             sample = draw_sample(worst_explained(source, candidates[0]))
             assert sample is not None
-            last = _Search(sample, specification, objective, rng, max_iterations)
+            last = _Search(sample, specification, problem, rng, max_iterations)
             if last.improves_on(candidates[0]):
                 candidates = [*last.candidates(), *candidates[:2]]
-        on_all_data = MultiStart(source, objective, max_iterations)
+        on_all_data = MultiStart(source, problem, max_iterations)
         on_all_data.run(candidates)
         run = on_all_data.optima[0]
     run.advance(max_iterations - run.n_iterations, tolerance, reports=True)
-    if not run.rank()[0] and sample is None:  # A run may collapse only as it converges.
+    if not run.sort_key()[0] and sample is None:  # A run may collapse only as it converges.
         for other in first.multi_start.optima[1:]:
             other.advance(max_iterations - other.n_iterations, tolerance, reports=True)
-        run = max(first.multi_start.optima, key=EMRun.rank)
+        run = max(first.multi_start.optima, key=EMRun.sort_key)
     run.source = source
     run.require_possible()
     is_cut_short = first.is_cut_short or last.is_cut_short
@@ -118,14 +118,14 @@ class _Search:
         self,
         data: Sequences,
         specification: ModelSpecification,
-        objective: Objective,
+        problem: EMProblem,
         rng: np.random.Generator,
         max_iterations: int,
     ) -> None:
-        self.data, self.specification, self.objective = data, specification, objective
+        self.data, self.specification, self.problem = data, specification, problem
         source = MemorySource(_deduplicated(data))
         self.initialiser = Initialiser(specification, source.encoded(specification.template), rng)
-        self.multi_start = MultiStart(source, objective, max_iterations)
+        self.multi_start = MultiStart(source, problem, max_iterations)
         self.max_iterations, self.budget = max_iterations, BUDGET
         self.is_cut_short = self.was_improving = False
 
@@ -151,7 +151,7 @@ class _Search:
         self._try([model])
         refitted = self.best
         self.improve(at_random=False)
-        by_chance = 10 + 2 * self.objective.n_parameters
+        by_chance = 10 + 2 * self.problem.n_parameters
         gain = self.best.objective - refitted.objective
         return gain > SAME_OPTIMUM or refitted.objective > refitted.history[0] + by_chance
 
@@ -170,7 +170,7 @@ class _Search:
             if not failures or affordable < 2:
                 proposals = initialiser.split_and_merged(self.best.model)
                 self.multi_start.cost += 3 + int(n_states * SPLIT_TIME / self._iteration_time())
-                if proposals is None and self.best.rank()[0]:
+                if proposals is None and self.best.sort_key()[0]:
                     return
                 if self._try(proposals or ()):
                     failures = 0
@@ -190,7 +190,7 @@ class _Search:
     def candidates(self) -> list[HMM]:
         """The optima that a sample cannot tell apart, smoothed for data that they never saw."""
         close = self._optima_within(SAMPLING_ERROR * self.data.n_steps)
-        return [self.objective.without_zeros(model) for model in close]
+        return [self.problem.without_zeros(model) for model in close]
 
     def _optima_within(self, margin: float) -> list[HMM]:
         threshold = self.best.objective - margin
@@ -198,12 +198,12 @@ class _Search:
 
     def _try(self, models: Iterable[HMM]) -> bool:
         """Run EM from these starts. Return whether any found a better optimum."""
-        is_sound, objective = self.best.rank() if self.multi_start.optima else (False, -math.inf)
+        is_sound, reached = self.best.sort_key() if self.multi_start.optima else (False, -math.inf)
         # No one slow run may use up the budget while a split would gain far more.
         allowance = max(int(self.budget / self._iteration_time() / 10), 2 * ITERATIONS_PER_START)
         self.multi_start.max_iterations = min(self.max_iterations, allowance)
         self.multi_start.run(models)
-        return self.best.rank() > (is_sound, objective + SAME_OPTIMUM)
+        return self.best.sort_key() > (is_sound, reached + SAME_OPTIMUM)
 
     def _affordable_starts(self, budgets: float = 1) -> int:
         iterations = budgets * self.budget / self._iteration_time()
@@ -218,16 +218,16 @@ class _Search:
         densities = min(parameters, model.n_states * width**2) / 16
         if not (encoded.coded or isinstance(model.emissions, Gaussian)):  # Those are compiled.
             densities += model.n_states * (30 + width)
-        recursion = 10 + 4 * graph.n_expanded + graph.n_edges * (15 if graph.memory else 0.2)
+        recursion = 10 + 4 * graph.n_expanded + graph.n_edges * (15 if graph.max_duration else 0.2)
         return float(300_000 + 20 * parameters + rows * (recursion + densities))
 
     def _from_first_order_fits(self) -> list[HMM]:
         """Starts for a higher-order model or an HSMM. A matrix finds the states far faster."""
-        objective, rng = self.objective, self.initialiser.rng
-        if objective.prior is not None:
-            objective = replace(objective, prior=objective.prior._replace(transitions=FLAT))
+        problem, rng = self.problem, self.initialiser.rng
+        if problem.prior is not None:
+            problem = replace(problem, prior=problem.prior._replace(transitions=FLAT))
         first_order = self.specification.first_order()
-        plain = _Search(self.data, first_order, objective, rng, self.max_iterations)
+        plain = _Search(self.data, first_order, problem, rng, self.max_iterations)
         plain.explore(None)
         self.is_cut_short, self.was_improving = plain.is_cut_short, plain.was_improving
         build, floor = self.specification.model, 1e-3 / len(first_order.states)

@@ -15,7 +15,7 @@ from markovia.data.tables.columns import FEW_SYMBOLS
 from markovia.data.tables.layout import Expected, Layout, Names
 from markovia.io.streams import PathLike
 from markovia.io.tables.reading import TableData, request_for
-from markovia.out_of_core.chunks import Chunks, Outline
+from markovia.out_of_core.chunks import ChunkIndex, Chunks
 from markovia.out_of_core.scan.files import HEAD_LINES, Field, FileChunk, file_parts, files_named
 from markovia.out_of_core.scan.outline import OutlineBuilder, summarise_file_chunk
 from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk
@@ -96,7 +96,7 @@ class Scan(Chunks):
         self.piece_rows = whole_number(piece_rows, "piece_rows", 1)
 
     @cached_property
-    def outline(self) -> Outline:
+    def outline(self) -> ChunkIndex:
         """Computed by one pass over the files, and a sort if their rows are not in order."""
         request, size, cache = self._request, self.piece_rows, self.runner.new_cache(self)
         calls = [(file_parts, path, name, request, size) for name, path in self._paths.items()]

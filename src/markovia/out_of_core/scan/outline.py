@@ -18,7 +18,7 @@ from markovia.data.tables.ordering import sort_keys
 from markovia.data.tables.table import text_of
 from markovia.io.tables.table import FileTable
 from markovia.out_of_core import spill
-from markovia.out_of_core.chunks import Chunk, Outline
+from markovia.out_of_core.chunks import Chunk, ChunkIndex
 from markovia.out_of_core.scan.files import KNOWN_STATES, NAMES, Field, FileChunk, source_rows
 
 MAX_SYMBOLS, MAX_FRACTIONS = 200_000, 1000
@@ -169,7 +169,7 @@ class OutlineBuilder:
         continuing = np.flatnonzero(_continues(self._summaries))
         return not ends or all(ends[2 * at - 1] < ends[2 * at] for at in continuing)
 
-    def outline(self, chunks: Sequence[Chunk]) -> Outline:
+    def outline(self, chunks: Sequence[Chunk]) -> ChunkIndex:
         summaries = self._summaries
         continues = [False] * len(summaries) if self.self_contained else _continues(summaries)
         starts = (
@@ -187,7 +187,7 @@ class OutlineBuilder:
             weights = _per_sequence(by_chunk, continues)
         steps = {step for step_of in self.covering_steps.values() for step in step_of.values()}
         covering = np.array(sorted(steps), np.int64)
-        return Outline(chunks, np.array(self.bounds), offsets, weights, names, covering)
+        return ChunkIndex(chunks, np.array(self.bounds), offsets, weights, names, covering)
 
 
 def require_one_weight(first: float, second: float) -> None:

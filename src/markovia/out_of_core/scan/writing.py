@@ -45,7 +45,7 @@ def write_decoded(
     elif method == "posterior":
         results = _SpilledResults(scan, inference.posterior_viterbi(messages))
     else:
-        results = _SpilledResults(scan, inference.probabilities(messages, look_ahead=False))
+        results = _SpilledResults(scan, inference.probabilities(messages, smooth=False))
     chunks = results.file_chunks
     for target, indices in groupby(range(len(chunks)), lambda at: targets[chunks[at].part.title]):
         suffix = ".parquet" if output_format(target) in DUCKDB_FORMATS else output_format(target)

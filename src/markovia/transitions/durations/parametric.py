@@ -25,7 +25,7 @@ _EXTRA_AGES = 32
 class _Above(Positive):
     """Numbers from `least` upward, whose coordinates extrapolation keeps within `bounds`."""
 
-    stride = 2.0
+    max_step = 2.0
 
     def __init__(self, least: float, bounds: Floats) -> None:
         self.least, self.bounds = least, bounds

@@ -46,7 +46,7 @@ def _expand(pattern: bytes, n_ages: tuple[int, ...]) -> _Expansion:
     older = expanded + (ages + 1 < sizes[state_of])
     leaving, entered = jumps[state_of].nonzero()
     edges = np.append(expanded, leaving), np.append(older, firsts[entered])
-    graph = TransitionGraph(len(expanded), *edges, memory=max(n_ages))
+    graph = TransitionGraph(len(expanded), *edges, max_duration=max(n_ages))
     return _Expansion(state_of, ages, leaving, entered, graph)
 
 

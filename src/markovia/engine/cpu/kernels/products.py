@@ -29,42 +29,42 @@ class Edges(NamedTuple):
     """(parts, edges), or (parts, edges, columns) where they vary by step."""
 
 
-def _dense_product(operator: Dense, form: Any, column: int, source: Floats, target: Floats) -> None:
-    panels = operator.panels
-    if lane_count(form) == 1 and panels.shape[1] <= WIDTH:  # One vector holds every target.
-        vector = empty_tile(form)[:1]
+def _dense_product(packed: Dense, dtype: Any, column: int, source: Floats, target: Floats) -> None:
+    panels = packed.panels
+    if lane_count(dtype) == 1 and panels.shape[1] <= WIDTH:  # One vector holds every target.
+        vector = empty_tile(dtype)[:1]
         for state in range(panels.shape[1]):
-            vector = add_outer(vector, load(form, source, state, 0), panels, 0, state)
+            vector = add_outer(vector, load(dtype, source, state, 0), panels, 0, state)
         store_tile(vector, target, 0)
         return
     for panel in range(panels.shape[0]):
-        tile = empty_tile(form)
+        tile = empty_tile(dtype)
         for state in range(panels.shape[1]):
-            tile = add_outer(tile, load(form, source, state, 0), panels, panel, state)
+            tile = add_outer(tile, load(dtype, source, state, 0), panels, panel, state)
         store_tile(tile, target, panel)
 
 
 @inlined
-def sum_into(state: int, edges: Edges, form: Any, column: int, source: Floats) -> Any:
+def sum_into(state: int, edges: Edges, dtype: Any, column: int, source: Floats) -> Any:
     """One entry of the product: the sum over i of `source[i]` times the weight from i to here."""
     bounds, sources, indices, weights = edges
-    first, total = get(bounds, 0, state), zero(form)
+    first, total = get(bounds, 0, state), zero(dtype)
     for edge in range(first, get(bounds, 0, state + 1)):
-        weight = load(form, weights, get(indices, 0, edge), column)
-        term = load(form, source, get(sources, 0, edge), 0) * weight
+        weight = load(dtype, weights, get(indices, 0, edge), column)
+        term = load(dtype, source, get(sources, 0, edge), 0) * weight
         total = term if edge == first else total + term
     return total
 
 
-def _edge_product(operator: Edges, form: Any, column: int, source: Floats, target: Floats) -> None:
-    for state in range(len(operator.bounds) - 1):
-        store(sum_into(state, operator, form, column, source), target, state, 0)
+def _edge_product(packed: Edges, dtype: Any, column: int, source: Floats, target: Floats) -> None:
+    for state in range(len(packed.bounds) - 1):
+        store(sum_into(state, packed, dtype, column, source), target, state, 0)
 
 
-def propagate(operator: Any, form: Any, column: int, source: Floats, target: Floats) -> None:
+def propagate(packed: Any, dtype: Any, column: int, source: Floats, target: Floats) -> None:
     """Fill `target` with the message `source` times the transitions into the step at `column`."""
 
 
 @overload(propagate, jit_options=INLINED, strict=False)
-def _choose_product(operator, form, column, source, target):  # type: ignore[no-untyped-def]
-    return _dense_product if operator.instance_class is Dense else _edge_product
+def _choose_product(packed, dtype, column, source, target):  # type: ignore[no-untyped-def]
+    return _dense_product if packed.instance_class is Dense else _edge_product

@@ -15,6 +15,10 @@ after the emissions, is at least `SAFE`. Whatever underflow took from such a sum
 digits below it, far under its rounding error. Every entry of the next message is therefore as
 accurate as if floats had no lower limit, and by induction so are all later ones.
 
+That covers the likelihood. A posterior probability is α β over its sum, and `smoothing.py` checks
+that the sum is at least `SAFE` squared. So it is right to rounding error, or to within about 1e-120
+if it is smaller than that; expected transitions are built from the same products.
+
 If a check fails, even on a true zero, `sweep` returns False, and the caller does the block again
 in the extended-exponent semiring, which cannot underflow. Nor can max-plus, which adds logarithms.
 """
@@ -33,8 +37,8 @@ SAFE = 1e-90
 
 @lean_kernel
 def sweep(
-    form: Any,
-    operator: Any,
+    dtype: Any,
+    packed: Any,
     backward: bool,
     emissions: Floats,
     shifts: Floats,
@@ -67,41 +71,41 @@ def sweep(
     steps = emissions.shape[2] // (groups * lanes)
     # The message is `predicted` times `factor`. That product is taken along with the emissions.
     predicted, joint, previous = work[0], work[1], work[2]
-    mode = ops.flush_denormals(form)
-    ones, zeros = fill(form, 1.0), fill(form, 0.0)
+    mode = ops.flush_denormals(dtype)
+    ones, zeros = fill(dtype, 1.0), fill(dtype, 0.0)
     for group in range(groups):
         for state in range(states):
-            log = load_floats(form, incoming, group % len(incoming) * states + state, 0)
-            store(ops.from_log(form, log), predicted, state, 0)
-        length = load_floats(form, lengths, group, 0)
-        log_scale, factor, later, shortest = zeros, ops.from_log(form, zeros), steps, steps
+            log = load_floats(dtype, incoming, group % len(incoming) * states + state, 0)
+            store(ops.from_log(dtype, log), predicted, state, 0)
+        length = load_floats(dtype, lengths, group, 0)
+        log_scale, factor, later, shortest = zeros, ops.from_log(dtype, zeros), steps, steps
         for lane in range(lanes):
             rows = int(get(lengths, group, lane))
             shortest = rows if rows < shortest else shortest
         for count in range(steps):
             step = steps - 1 - count if backward else count
             column = (group * steps + step) * lanes
-            total, margin = ops.zero(form), ones
+            total, margin = ops.zero(dtype), ones
             for state in range(states):
-                message = load(form, predicted, state, 0)
+                message = load(dtype, predicted, state, 0)
                 margin = ops.underflow_margin(message, margin)
                 message = ops.normalised(message * factor)
-                weight = message * load(form, emissions, state, column)
+                weight = message * load(dtype, emissions, state, column)
                 store(weight, joint, state, 0)
                 total = ops.rough_sum(total, weight)
                 if stored.size:
                     store(weight if with_emissions else message, stored, state, column)
             applied = factor
             if later >= shortest:  # An idle lane is neither checked nor counted.
-                now = fill(form, float(later))
+                now = fill(dtype, float(later))
                 margin = ops.if_above(margin, length, now, ones)
-                applied = ops.if_above(factor, length, now, ops.zero(form))
+                applied = ops.if_above(factor, length, now, ops.zero(dtype))
             if ops.any_below(ops.underflow_margin(total, margin), SAFE):
-                ops.restore_denormals(form, mode)
+                ops.restore_denormals(dtype, mode)
                 return False
             if stored.size:
                 store(applied, stored, states, column)
-            shift = load_floats(form, shifts, 0, column) if shifts.size else zeros
+            shift = load_floats(dtype, shifts, 0, column) if shifts.size else zeros
             if count == steps - 1:
                 store(log_scale, logs, 0, group * lanes)
                 log_scale = log_scale + shift
@@ -109,24 +113,24 @@ def sweep(
             later = step if backward else step + 1
             n_held = states if later >= shortest else 0
             for state in range(n_held):
-                store(load(form, predicted, state, 0), previous, state, 0)
-            propagate(operator, form, (group * steps + later) * lanes, joint, predicted)
+                store(load(dtype, predicted, state, 0), previous, state, 0)
+            propagate(packed, dtype, (group * steps + later) * lanes, joint, predicted)
             scale, removed = ops.rescaling(total)
             removed = removed + shift
             if n_held:
-                now = fill(form, float(later))
+                now = fill(dtype, float(later))
                 for state in range(states):
-                    new, old = load(form, predicted, state, 0), load(form, previous, state, 0)
+                    new, old = load(dtype, predicted, state, 0), load(dtype, previous, state, 0)
                     store(ops.if_above(new, length, now, old), predicted, state, 0)
                 scale = ops.if_above(scale, length, now, factor)
                 removed = ops.if_above(removed, length, now, zeros)
             log_scale, factor = log_scale + removed, scale
-        total = ops.zero(form)
+        total = ops.zero(dtype)
         for state in range(states):
-            total = total + load(form, joint, state, 0)
+            total = total + load(dtype, joint, state, 0)
             if outgoing.size:
-                log = ops.to_log(load(form, predicted, state, 0) * factor)
+                log = ops.to_log(load(dtype, predicted, state, 0) * factor)
                 store(log, outgoing, group * states + state, 0)
         store(log_scale + ops.to_log(total), logs, 1, group * lanes)
-    ops.restore_denormals(form, mode)
+    ops.restore_denormals(dtype, mode)
     return True

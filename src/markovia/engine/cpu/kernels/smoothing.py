@@ -16,8 +16,8 @@ _BAND = 48
 
 
 @lean_kernel
-def combine(
-    form: Any, alpha: Floats, beta: Floats, emissions: Floats, counts: Floats, gamma: Floats
+def responsibilities(
+    dtype: Any, alpha: Floats, beta: Floats, emissions: Floats, counts: Floats, gamma: Floats
 ) -> bool:
     """Give `gamma`, which may be any of the planes, each state's probability times `counts`.
 
@@ -27,56 +27,56 @@ def combine(
     `recursion`.
     """
     states, columns = alpha.shape[1] - 1, alpha.shape[2]
-    mode = ops.flush_denormals(form)
-    margin = fill(form, 1.0)
+    mode = ops.flush_denormals(dtype)
+    margin = fill(dtype, 1.0)
     for column in range(0, columns, WIDTH):
-        total = ops.zero(form)
+        total = ops.zero(dtype)
         for state in range(states):
-            joint = load(form, alpha, state, column)
+            joint = load(dtype, alpha, state, column)
             if beta.size:
-                joint = joint * load(form, beta, state, column)
+                joint = joint * load(dtype, beta, state, column)
             total = total + joint
         margin = ops.underflow_margin(total, margin)
-        normaliser = ops.times_floats(ops.reciprocal(total), load_floats(form, counts, 0, column))
-        factor = load(form, alpha, states, column)
+        normaliser = ops.times_floats(ops.reciprocal(total), load_floats(dtype, counts, 0, column))
+        factor = load(dtype, alpha, states, column)
         for state in range(states):
             future = normaliser
             if beta.size:
-                future = load(form, beta, state, column) * normaliser
+                future = load(dtype, beta, state, column) * normaliser
             if emissions.size:
-                store(future * load(form, emissions, state, column) * factor, beta, state, column)
-            store(ops.to_floats(load(form, alpha, state, column) * future), gamma, state, column)
-    ops.restore_denormals(form, mode)
+                store(future * load(dtype, emissions, state, column) * factor, beta, state, column)
+            store(ops.to_floats(load(dtype, alpha, state, column) * future), gamma, state, column)
+    ops.restore_denormals(dtype, mode)
     return not ops.any_below(margin, SAFE * SAFE)
 
 
 @lean_kernel
-def count_pairs(form: Any, alpha: Floats, beta: Floats, lag: int, counts: Floats) -> None:
+def count_pairs(dtype: Any, alpha: Floats, beta: Floats, lag: int, counts: Floats) -> None:
     """`counts[i, j] += alpha[0, i, c - lag] * beta[0, j, c]`, summed over the columns `c`.
 
     The planes begin `WIDTH` or more entries into their buffer, whose start holds zeros. The
-    form has `TILE` lanes, and `counts` has a row and `TILE` columns to spare.
+    `dtype` has `TILE` lanes, and `counts` has a row and `TILE` columns to spare.
     """
     states, columns = len(counts) - 1, alpha.shape[2]
-    mode = ops.flush_denormals(form)
+    mode = ops.flush_denormals(dtype)
     for strip in range(0, columns, _STRIP):
         for band in range(0, states, _BAND):
             for target in range(0, states, TILE):
                 for source in range(band, min(band + _BAND, states), 2):
-                    first = second = empty_tile(form)
+                    first = second = empty_tile(dtype)
                     for column in range(strip, min(strip + _STRIP, columns), TILE):
-                        earlier = load(form, alpha, source, column - lag)
+                        earlier = load(dtype, alpha, source, column - lag)
                         first = add_products(first, earlier, beta, target, column)
-                        earlier = load(form, alpha, source + 1, column - lag)
+                        earlier = load(dtype, alpha, source + 1, column - lag)
                         second = add_products(second, earlier, beta, target, column)
                     add_lane_sums(first, counts, source, target)
                     add_lane_sums(second, counts, source + 1, target)
-    ops.restore_denormals(form, mode)
+    ops.restore_denormals(dtype, mode)
 
 
 @lean_kernel
 def count_edges(
-    form: Any, alpha: Floats, beta: Floats, lag: int, edges: Ints, weights: Floats, counts: Floats
+    dtype: Any, alpha: Floats, beta: Floats, lag: int, edges: Ints, weights: Floats, counts: Floats
 ) -> None:
     """Add the expected count of each of the `edges` (2, edges), with planes as for `count_pairs`.
 
@@ -85,13 +85,13 @@ def count_edges(
     """
     columns = alpha.shape[2]
     size = _STRIP if counts.ndim == 1 else columns * WIDTH // counts.shape[-1]
-    mode = ops.flush_denormals(form)
+    mode = ops.flush_denormals(dtype)
     for strip in range(0, columns, size):
         for edge in range(len(counts)):
-            source, target, total = get(edges, 0, edge), get(edges, 1, edge), fill(form, 0.0)
+            source, target, total = get(edges, 0, edge), get(edges, 1, edge), fill(dtype, 0.0)
             for column in range(strip, min(strip + size, columns), WIDTH):
-                later = load(form, weights, edge, column) * load(form, beta, target, column)
-                count = ops.to_floats(load(form, alpha, source, column - lag) * later)
+                later = load(dtype, weights, edge, column) * load(dtype, beta, target, column)
+                count = ops.to_floats(load(dtype, alpha, source, column - lag) * later)
                 total = total + count
                 if weights.ndim == 3 and counts.ndim == 1:
                     store(count, weights, edge, column)
@@ -99,4 +99,4 @@ def count_edges(
                 put(counts, 0, edge, get(counts, 0, edge) + ops.lane_sum(total))
             else:
                 store(total, counts, edge, strip // size * WIDTH)
-    ops.restore_denormals(form, mode)
+    ops.restore_denormals(dtype, mode)

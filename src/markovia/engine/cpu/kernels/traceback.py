@@ -37,38 +37,42 @@ def best_predecessor(
     return best, chosen
 
 
-def _by_edges(into: Any, form: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
+def _by_edges(into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
     for at in range(column, column + lanes):
         _, chosen = best_predecessor(get(states, 0, at), into, at, scores, at - lanes)
         put(states, 0, at - lanes, chosen)
 
 
-def _by_matrix(into: Any, form: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
+def _by_matrix(
+    into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints
+) -> None:
     """The same choice in every lane at once, for a full matrix."""
     log_matrix, weights = into
     read_rows(log_matrix, load_indices(states, column), weights, 0)
-    best, one = fill(form, -math.inf), fill(form, 1.0)
-    chosen = count = fill(form, 0.0)
+    best, one = fill(dtype, -math.inf), fill(dtype, 1.0)
+    chosen = count = fill(dtype, 0.0)
     for source in range(len(log_matrix)):
-        score = load_floats(form, scores, source, column - lanes)
-        score = score + load_floats(form, weights, source, 0)
-        chosen = ops.larger(ops.if_above(count, score, best, fill(form, 0.0)), chosen)
+        score = load_floats(dtype, scores, source, column - lanes)
+        score = score + load_floats(dtype, weights, source, 0)
+        chosen = ops.larger(ops.if_above(count, score, best, fill(dtype, 0.0)), chosen)
         best, count = ops.larger(score, best), count + one
     ops.store_integers(chosen, states, 0, column - lanes)
 
 
-def _step_back(into: Any, form: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
+def _step_back(
+    into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints
+) -> None:
     """From the states of one step, fill in their best predecessors at the step before."""
 
 
 @overload(_step_back, jit_options=INLINED, strict=False)
-def _choose_step(into, form, scores, column, lanes, states):  # type: ignore[no-untyped-def]
-    return _by_edges if form.lanes == 1 else _by_matrix
+def _choose_step(into, dtype, scores, column, lanes, states):  # type: ignore[no-untyped-def]
+    return _by_edges if dtype.lanes == 1 else _by_matrix
 
 
 @lean_kernel
 def trace_back(
-    form: Any,
+    dtype: Any,
     into: Any,
     scores: Floats,
     lengths: Floats,
@@ -80,7 +84,7 @@ def trace_back(
     """Follow each subsequence's best path backwards, choosing the first of equally good states.
 
     Args:
-        form, into: one lane of `MaxPlus`, and `Edges`; or a full vector, with the log weights
+        dtype, into: one lane of `MaxPlus`, and `Edges`; or a full vector, with the log weights
             (targets, sources) and room (sources, lanes) to work.
         scores: planes of the best score of a path that ends there.
         ends: (groups or 1, states, lanes) the best score of what follows each subsequence.
@@ -105,7 +109,7 @@ def trace_back(
         for step in range(steps - 1, 0, -1):
             for group in range(first, min(first + _INTERLEAVED, groups)):
                 column = (group * steps + step) * lanes
-                _step_back(into, form, scores, column, lanes, states)
+                _step_back(into, dtype, scores, column, lanes, states)
                 for lane in range(lanes if step >= shortest else 0):
                     if step >= get(lengths, group, lane):
                         put(states, 0, column + lane - lanes, get(states, 0, column + lane))

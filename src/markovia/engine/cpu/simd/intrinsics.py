@@ -23,45 +23,47 @@ N = TypeVar("N", bound=Number)
 class NumberType(types.Type):  # type: ignore[misc]
     """Numba's name for a `Number` with so many lanes."""
 
-    def __init__(self, kind: type[Number], lanes: int) -> None:
-        self.kind, self.lanes = kind, lanes
-        super().__init__(f"{kind.__name__}x{lanes}")
+    def __init__(self, semiring: type[Number], lanes: int) -> None:
+        self.semiring, self.lanes = semiring, lanes
+        super().__init__(f"{semiring.__name__}x{lanes}")
 
 
 @extending.register_model(NumberType)
 class _NumberModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, number: NumberType) -> None:
-        layout = ir.ArrayType(ir.VectorType(DOUBLE, number.lanes), len(number.kind.ZERO))
+        layout = ir.ArrayType(ir.VectorType(DOUBLE, number.lanes), len(number.semiring.ZERO))
         super().__init__(manager, number, layout)
 
 
-class Form:
-    """Tells a kernel which semiring to use (`kind`), and on how many lanes.
+class VectorType:
+    """Tells a kernel which semiring to use, and on how many lanes.
 
     It is an argument or a global. Inside the kernel it is a number of that type, with no value.
     """
 
-    def __init__(self, kind: type[Number], lanes: int) -> None:
-        self.kind, self.lanes, self.parts = kind, lanes, len(kind.ZERO)
-        self._numba_type_ = NumberType(kind, lanes)
+    def __init__(self, semiring: type[Number], lanes: int) -> None:
+        self.semiring, self.lanes, self.parts = semiring, lanes, len(semiring.ZERO)
+        self._numba_type_ = NumberType(semiring, lanes)
 
 
-form = cast(Callable[[type[Number], int], Form], cache(Form))
+vector_type = cast(Callable[[type[Number], int], VectorType], cache(VectorType))
 
 
 @extending.unbox(NumberType)  # type: ignore[untyped-decorator]
-def _unbox_form(number: NumberType, _: Any, unboxer: Any) -> Any:
+def _unbox_type(number: NumberType, _: Any, unboxer: Any) -> Any:
     return extending.NativeValue(unboxer.context.get_constant_null(number))
 
 
 @lower_constant(NumberType)  # type: ignore[untyped-decorator]
-def _global_form(context: Any, builder: Any, number: NumberType, _: Any) -> Any:
+def _global_type(context: Any, builder: Any, number: NumberType, _: Any) -> Any:
     return context.get_constant_null(number)
 
 
 def _lift(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, NumberType):
-        return kind.kind(*(Vector(builder, part) for part in cgutils.unpack_tuple(builder, value)))
+        return kind.semiring(
+            *(Vector(builder, part) for part in cgutils.unpack_tuple(builder, value))
+        )
     if isinstance(kind, types.Array):
         assert kind.layout == "C"
         array = context.make_array(kind)(context, builder, value)
@@ -87,8 +89,8 @@ def _interpreted(value: Any) -> Any:
     """What `_lift` would make of an argument."""
     if type(value) is np.ndarray:
         return ArrayMemory(None, value.reshape(-1), value.shape)
-    if type(value) is Form:
-        return value.kind(*[ArrayVector(np.empty(value.lanes))] * value.parts)
+    if type(value) is VectorType:
+        return value.semiring(*[ArrayVector(np.empty(value.lanes))] * value.parts)
     return value
 
 

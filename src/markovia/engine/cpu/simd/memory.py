@@ -76,12 +76,12 @@ def _keep_temporaries() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def empty(*shape: int, lead: bool = False, dtype: type = np.float64) -> Array:
-    """An uninitialised array, on a cache line if large. With `lead`, zeros lie just before it."""
+def empty(*shape: int, zero_padded: bool = False, dtype: type = np.float64) -> Array:
+    """An uninitialised array, on a cache line if large. If `zero_padded`, zeros precede it."""
     size = math.prod(shape)
     if size >= _SMALL:
         return _pool.take(size).lend(shape, dtype)
-    if lead:
+    if zero_padded:
         return np.ndarray(shape, dtype, np.zeros(size + WIDTH), 8 * WIDTH)
     return np.empty(shape, dtype)
 

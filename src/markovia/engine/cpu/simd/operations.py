@@ -14,17 +14,19 @@ from numba import types
 from numba.core import cgutils
 
 from markovia.core.jit import IS_INTERPRETED
-from markovia.engine.cpu.simd.intrinsics import N, NumberType, emitted, form
+from markovia.engine.cpu.simd.intrinsics import N, NumberType, emitted, vector_type
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.vectors import INT32, INT64, Memory
 
 WIDTH = 64 if IS_INTERPRETED else 8
 """The lanes in a full vector, and so in each NumPy call where kernels are not compiled. Every
 plane has a multiple of this many columns."""
-VECTOR = form(Scaled, WIDTH)
-"""The form of a full vector of ordinary floats."""
-ONE_SCALED, ONE_EXTENDED, ONE_MAX_PLUS = (form(kind, 1) for kind in (Scaled, Extended, MaxPlus))
-"""The forms of one lane, for loops that take a row at a time."""
+VECTOR = vector_type(Scaled, WIDTH)
+"""The type of a full vector of ordinary floats."""
+ONE_SCALED, ONE_EXTENDED, ONE_MAX_PLUS = (
+    vector_type(kind, 1) for kind in (Scaled, Extended, MaxPlus)
+)
+"""The types of one lane, for loops that take a row at a time."""
 
 # Decorators of operations, by what they return: the first argument's type, floats, or nothing.
 same = emitted(lambda first: first)
@@ -33,23 +35,23 @@ void = emitted(lambda _: types.none)
 
 
 @same
-def zero(form: N) -> N:
-    return type(form)(*map(form.parts[0].like, form.ZERO))
+def zero(dtype: N) -> N:
+    return type(dtype)(*map(dtype.parts[0].like, dtype.ZERO))
 
 
 @floats
-def fill(form: Number, value: Any) -> Scaled:
+def fill(dtype: Number, value: Any) -> Scaled:
     """One float in every lane."""
-    return Scaled(form.parts[0].filled(value))
+    return Scaled(dtype.parts[0].filled(value))
 
 
 @same
-def load(form: N, planes: Memory, row: Any, column: Any) -> N:
+def load(dtype: N, planes: Memory, row: Any, column: Any) -> N:
     """From planes (parts, rows, columns), or from (parts, rows) that hold for every column."""
     constant = len(planes.shape) == 2
     index = (row,) if constant else (row, column)
-    addresses = (planes.address(part, *index) for part in range(len(form.parts)))
-    return type(form)(*(planes.read(at, form.parts[0].lanes, constant) for at in addresses))
+    addresses = (planes.address(part, *index) for part in range(len(dtype.parts)))
+    return type(dtype)(*(planes.read(at, dtype.parts[0].lanes, constant) for at in addresses))
 
 
 @void
@@ -65,13 +67,13 @@ def store_integers(number: Scaled, integers: Memory, row: Any, column: Any) -> N
 
 
 @floats
-def load_floats(form: Number, array: Memory, row: Any, column: Any) -> Scaled:
-    return Scaled(array.read(array.address(row, column), form.parts[0].lanes))
+def load_floats(dtype: Number, array: Memory, row: Any, column: Any) -> Scaled:
+    return Scaled(array.read(array.address(row, column), dtype.parts[0].lanes))
 
 
 @same
-def from_log(form: N, log: Scaled) -> N:
-    return type(form).from_log(log.as_floats())
+def from_log(dtype: N, log: Scaled) -> N:
+    return type(dtype).from_log(log.as_floats())
 
 
 @floats
@@ -136,8 +138,8 @@ def if_number(then: Scaled, tested: Scaled, otherwise: Scaled) -> Scaled:
 
 
 @emitted(lambda _: types.int64)
-def lane_count(form: Number) -> Any:
-    return form.parts[0].lanes
+def lane_count(dtype: Number) -> Any:
+    return dtype.parts[0].lanes
 
 
 @emitted(lambda _: types.float64)
@@ -165,15 +167,15 @@ def _swap_float_mode(builder: Any, change: Any) -> Any:
 
 
 @emitted(lambda _: types.int64)
-def flush_denormals(form: Number) -> Any:
+def flush_denormals(dtype: Number) -> Any:
     """Treat what is below 2e-308 as 0, since x86 can take a hundred times longer over it."""
-    builder = form.parts[0].builder
+    builder = dtype.parts[0].builder
     return _swap_float_mode(builder, lambda mode: builder.or_(mode, INT32(0x8040)))
 
 
 @void
-def restore_denormals(form: Number, mode: Any) -> None:
-    builder = form.parts[0].builder
+def restore_denormals(dtype: Number, mode: Any) -> None:
+    builder = dtype.parts[0].builder
     _swap_float_mode(builder, lambda _: builder.trunc(mode, INT32))
 
 

@@ -94,7 +94,7 @@ def add_to_rows(table: Memory, rows: Indices, plane: Memory, column: Any) -> Non
 
 
 @lean_kernel
-def lay_out(form: Any, ranges: Floats, weights: Floats, rows: Ints, counts: Floats) -> None:
+def lay_out(dtype: Any, ranges: Floats, weights: Floats, rows: Ints, counts: Floats) -> None:
     """Fill in the row of each column and its count, unless that array is empty.
 
     Args:
@@ -103,17 +103,17 @@ def lay_out(form: Any, ranges: Floats, weights: Floats, rows: Ints, counts: Floa
         weights: (2 * groups, WIDTH) what each lane counts in that vector, and in the others.
             An idle column repeats the last row, and counts zeros.
     """
-    groups, zeros = len(ranges) // 3, fill(form, 0.0)
+    groups, zeros = len(ranges) // 3, fill(dtype, 0.0)
     size = max(len(rows), len(counts)) // groups
     for group in range(groups):
-        row = load_floats(form, ranges, group, 0)
-        last = load_floats(form, ranges, groups + group, 0)
-        stride, weight = load_floats(form, ranges, 2 * groups + group, 0), group
+        row = load_floats(dtype, ranges, group, 0)
+        last = load_floats(dtype, ranges, groups + group, 0)
+        stride, weight = load_floats(dtype, ranges, 2 * groups + group, 0), group
         for column in range(group * size, (group + 1) * size, WIDTH):
             if len(rows):
                 ops.store_integers(ops.if_above(last, row, last, row), rows, 0, column)
             else:
-                count = load_floats(form, weights, weight, 0)
+                count = load_floats(dtype, weights, weight, 0)
                 store(ops.if_above(zeros, row, last, count), counts, 0, column)
             row, weight = row + stride, groups + group
 
@@ -141,10 +141,10 @@ def gather(values: Floats, rows: Ints, plane: Floats) -> None:
 
 
 @lean_kernel
-def scatter(form: Any, values: Floats, rows: Ints, counts: Floats, plane: Floats) -> None:
+def scatter(dtype: Any, values: Floats, rows: Ints, counts: Floats, plane: Floats) -> None:
     """`values[rows[c], k] = plane[k, c]` for the columns whose count is 1."""
     for first in range(0, len(rows), WIDTH):
-        if not ops.any_below(load_floats(form, counts, 0, first), 1.0):
+        if not ops.any_below(load_floats(dtype, counts, 0, first), 1.0):
             write_rows(values, load_indices(rows, first), plane, first)
             continue
         for column in range(first, first + WIDTH):
@@ -176,33 +176,33 @@ def store_boundary_messages(
 
 
 @lean_kernel
-def from_logs(form: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
+def from_logs(dtype: Any, logs: Floats, planes: Floats, shifts: Floats) -> bool:
     """Convert `logs` (rows, columns), which `planes` may overlay. False if any is NaN or +inf.
 
     Unless `shifts` is empty, each column's largest entry is taken out and put there.
     """
     rows, columns = logs.shape
-    valid, zeros, infinity = fill(form, 1.0), fill(form, 0.0), fill(form, math.inf)
+    valid, zeros, infinity = fill(dtype, 1.0), fill(dtype, 0.0), fill(dtype, math.inf)
     for strip in range(0, columns, _STRIP):
         stop = min(strip + _STRIP, columns)
         for column in range(strip, stop, WIDTH):
-            shift = fill(form, LOWEST)
+            shift = fill(dtype, LOWEST)
             for row in range(rows):
-                log = load_floats(form, logs, row, column)
+                log = load_floats(dtype, logs, row, column)
                 shift = ops.larger(log, shift)
                 valid = ops.if_above(valid, infinity, log, zeros)
             if shifts.size:
                 store(shift, shifts, 0, column)
         for row in range(rows):
             for column in range(strip, stop, WIDTH):
-                shift = load_floats(form, shifts, 0, column) if shifts.size else zeros
-                number = ops.from_log(form, load_floats(form, logs, row, column) - shift)
+                shift = load_floats(dtype, shifts, 0, column) if shifts.size else zeros
+                number = ops.from_log(dtype, load_floats(dtype, logs, row, column) - shift)
                 store(number, planes, row, column)
     return not ops.any_below(valid, 1.0)
 
 
 @lean_kernel
-def to_logs(form: Any, planes: Floats, logs: Floats) -> None:
+def to_logs(dtype: Any, planes: Floats, logs: Floats) -> None:
     for row in range(logs.shape[0]):
         for column in range(0, logs.shape[1], WIDTH):
-            store(ops.to_log(load(form, planes, row, column)), logs, row, column)
+            store(ops.to_log(load(dtype, planes, row, column)), logs, row, column)

@@ -74,7 +74,7 @@ class Number:
         return self + other
 
     def normalised(self) -> Self:
-        """The same number, in a form that stands any number of further products."""
+        """The same number, in a `dtype` that stands any number of further products."""
         return self
 
     def underflow_margin(self) -> Vector:

@@ -26,11 +26,11 @@ def _tile_lanes(lanes: int) -> int:
     return WIDTH if lanes == 1 else lanes
 
 
-@emitted(lambda form: types.UniTuple(NumberType(form.kind, _tile_lanes(form.lanes)), TILE))
-def empty_tile(form: N) -> tuple[N, ...]:
-    """Zeros as wide as the form; for one lane they are full vectors, as `add_outer` needs."""
-    vector = form.parts[0]
-    return (type(form)(vector.like(form.ZERO[0], _tile_lanes(vector.lanes))),) * TILE
+@emitted(lambda dtype: types.UniTuple(NumberType(dtype.semiring, _tile_lanes(dtype.lanes)), TILE))
+def empty_tile(dtype: N) -> tuple[N, ...]:
+    """Zeros as wide as the `dtype`; for one lane they are full vectors, as `add_outer` needs."""
+    vector = dtype.parts[0]
+    return (type(dtype)(vector.like(dtype.ZERO[0], _tile_lanes(vector.lanes))),) * TILE
 
 
 @same
