@@ -116,7 +116,7 @@ def check_against_logs(case):
     walked = [path_weight(path[span], *parts) for span, parts in case.sequences()]
     assert_allclose(walked, weights, rtol=1e-11, atol=1e-11)
     for best, expected in (False, totals), (True, weights):
-        carried = engine.boundary_message(trellis, best=best).log_likelihoods
+        carried = engine.boundary_message(trellis, max_plus=best).log_likelihoods
         assert_allclose(carried, expected, rtol=1e-11, atol=1e-11)
 
     times = np.arange(1.0, len(truths) + 1)

@@ -53,6 +53,7 @@ def test_freezing_and_priors_need_no_code():
     assert fit.model.transitions.stay == pytest.approx(0.5, abs=1e-3)
 
 
-def test_a_matrix_that_is_not_stochastic_is_refused():
+def test_a_matrix_that_is_not_stochastic_is_refused(monkeypatch):
+    monkeypatch.setattr(Persistent, "domains", lambda _: {"stay": mk.domains.REAL})
     with pytest.raises(ValueError, match="state_matrix of Persistent must be at least 0"):
         MODEL.replace(transitions=Persistent(1.5)).decode(DATA)
