@@ -147,7 +147,7 @@ def iteration(data, model, client):
 def cluster():
     from markovia.out_of_core.cluster import connected
 
-    print_row("E step", "workers", "pieces", "ms", "rounds", "bytes out", "bytes back")
+    print_row("E step", "workers", "chunks", "ms", "rounds", "bytes out", "bytes back")
     print_row(*["---"] * 7)
     model, times = model_of("gaussian"), []
     with TemporaryDirectory() as folder:

@@ -62,7 +62,11 @@ def _covering_steps(column: Array) -> dict[Any, int]:
     present, early = column[steps], np.unique(column[steps[: 4 * MAX_FRACTIONS]])
     has_fractions = early.dtype.kind == "f" and (early != early.round()).any()
     limit = MAX_FRACTIONS if has_fractions else MAX_SYMBOLS
-    if len(early) <= limit and len(distinct := np.unique(present)) <= limit:
+    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < limit:
+        last_step = np.full(limit, -1)  # Small integers index a table, which needs no search.
+        last_step[present] = steps
+        chosen = last_step[last_step >= 0]
+    elif len(early) <= limit and len(distinct := np.unique(present)) <= limit:
         chosen = np.empty(len(distinct), np.int64)
         chosen[distinct.searchsorted(present)] = steps
     else:
