@@ -4,6 +4,7 @@
 `discrete`, `continuous`, `gaussian`, `regression`, `composite` and `log_densities`.
 
 To add a built-in family, subclass `base.Emissions`; or, for a distribution of one number,
-`univariate.Univariate` or `ExponentialFamily`. Name it in `registry.FAMILIES`, export it from
-markovia/__init__.pyi, and add a row to tests/emissions/test_conformance.py and docs/families.md.
+`univariate.Univariate` or `ExponentialFamily`. Name it in `registry.FAMILIES` and in
+saving/registry.py, and export it from markovia/__init__.pyi. Then add a row
+to tests/emissions/test_conformance.py and docs/families.md.
 """
