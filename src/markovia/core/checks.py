@@ -1,5 +1,6 @@
 """Checks of the numbers that users pass as parameters."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -74,3 +75,10 @@ def whole_number(value: Any, name: str, least: int = 0, most: int | None = None)
     if most is not None and value > most:
         raise ValueError(f"{name} is {value:,}, above the limit of {most:,}")
     return int(value)
+
+
+def tail_probability(level: Any, name: str = "level") -> float:
+    """What a central interval at this level leaves out on each side."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.95, not {level!r}")
+    return (1 - float(level)) / 2

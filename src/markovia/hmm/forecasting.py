@@ -35,7 +35,7 @@ def forecasts(
             past = data.slice(start, stop)
             filtered = _last_filter(model, past.slice(0, _n_observed(model, past)), unknown)
             own_future = {name: column[index] for name, column in future.items()}
-            results.append(forecast_from(model, past, filtered, steps, own_future))
+            results.append(_forecast(model, past, filtered, steps, own_future))
     return results
 
 
@@ -43,8 +43,15 @@ def forecast_from(
     model: Model, past: Sequences, filtered: Floats, steps: int, covariates: Any
 ) -> Forecast:
     """From the last steps of a sequence, and the filter (expanded,) at the last observed one."""
-    steps, operator = whole_number(steps, "steps", 1, MAX_STEPS), model.operator
+    steps = whole_number(steps, "steps", 1, MAX_STEPS)
     future = resolve_covariates(covariates, model.covariates, (1, steps), _NEED)
+    return _forecast(model, past, filtered, steps, future)
+
+
+def _forecast(
+    model: Model, past: Sequences, filtered: Floats, steps: int, future: dict[str, Floats]
+) -> Forecast:
+    operator = model.operator
     columns = {name: np.append(past.covariates[name], values) for name, values in future.items()}
     length, n_observed = past.n_steps + steps, _n_observed(model, past)
     extended = Sequences(np.broadcast_to(0, length), covariates=columns)
@@ -57,9 +64,8 @@ def forecast_from(
 
     state_of = operator.states_of(np.arange(len(filtered)))
     later = {name: column[n_observed:] for name, column in columns.items()}
-    lags = past.values.reshape(past.n_steps, -1)[
-        max(n_observed - model.emissions.lags, 0) : n_observed
-    ]
+    first_lag = max(n_observed - model.emissions.lags, 0)
+    lags = past.values.reshape(past.n_steps, -1)[first_lag:n_observed]
     horizon = Horizon(length - n_observed, later, lags.copy(), filtered, state_of, transitions_into)
     probabilities, predicted = np.empty((horizon.steps, model.n_states)), filtered
     for step in range(horizon.steps):

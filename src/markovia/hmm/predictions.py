@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.core.checks import numbers, require
+from markovia.core.checks import numbers, require, tail_probability
 from markovia.core.display import Displayed, Table
 from markovia.core.logs import log, log_sum
 from markovia.core.types import Floats, Ints
@@ -62,9 +62,8 @@ class Prediction(Displayed):
 
     def interval(self, level: float = 0.9) -> Band:
         """The central interval that holds the observation with at least this probability."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level!r}")
-        return Band(*self.quantile([(1 - level) / 2, (1 + level) / 2]))
+        tail = tail_probability(level)
+        return Band(*self.quantile([tail, (1 + level) / 2]))
 
     def cdf(self, values: Any) -> Floats:
         """P(observation ≤ value) in each column, for values that broadcast to `mean`'s shape."""

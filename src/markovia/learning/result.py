@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from markovia.core.checks import tail_probability
 from markovia.core.display import Table
 from markovia.core.errors import listing
 from markovia.core.notes import option
@@ -120,8 +121,7 @@ class Fit(FitResult):
 
     def _require_regular(self, level: float = 0.95) -> None:
         """Refuse a fit, or a confidence level, for which no method gives an interval."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, as 0.95 does; it is {level!r}")
+        tail_probability(level)
         self._source.require_unchanged()
         if self.collapsed_states:
             raise ValueError("a state of this fit collapsed, so standard errors are not defined")

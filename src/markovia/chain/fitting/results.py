@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from markovia.chain.fitting.counting import StepCounts
 from markovia.chain.matrices import Matrix, dense, with_diagonal
 from markovia.chain.ngrams import count_table
 from markovia.chain.states import States
+from markovia.core.checks import tail_probability
 from markovia.core.display import Table, cell_text
 from markovia.core.errors import listing
 from markovia.core.results import FitResult
@@ -114,7 +114,7 @@ class ChainFit(_ClosedFormFit):
 
     def intervals(self, level: float = 0.95) -> Intervals:
         """(contexts, states) Wilson's (1927) score interval for each unsmoothed probability."""
-        z = NormalDist().inv_cdf(_tail_probability(level))
+        z = NormalDist().inv_cdf(tail_probability(level))
         counts = dense(self.counts, "an interval for every transition")
         n = counts.sum(axis=1, keepdims=True)
         others = (n - counts).clip(0)
@@ -168,7 +168,7 @@ class ContinuousFit(_ClosedFormFit):
         """(states, states) Garwood's (1936) Poisson interval for each rate; NaN on the diagonal."""
         from scipy.special import gammainccinv, gammaincinv
 
-        counts, tail = dense(self.counts, "an interval for every rate"), _tail_probability(level)
+        counts, tail = dense(self.counts, "an interval for every rate"), tail_probability(level)
         with np.errstate(divide="ignore", invalid="ignore"):
             lower = np.where(counts > 0, gammaincinv(counts, tail) / self.exposure[:, None], 0)
             upper = gammainccinv(counts + 1, tail) / self.exposure[:, None]
@@ -177,9 +177,3 @@ class ContinuousFit(_ClosedFormFit):
     def _sections(self) -> list[str | Table]:
         data = f"{self.counts.sum():,.12g} jumps in a time of {cell_text(self.exposure.sum())}"
         return [*self.model._sections(), self._summary(data)]
-
-
-def _tail_probability(level: float) -> float:
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    return (1 - float(level)) / 2

@@ -10,7 +10,7 @@ from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitArguments, FitO
 from markovia.cli.hmm.inputs import DEFAULT_SCALE, Scale, read_for_model, scan_of
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_note, print_result, wants_json
-from markovia.core.checks import whole_number
+from markovia.core.checks import tail_probability, whole_number
 from markovia.io.atomic import check_writable
 from markovia.io.tables.reading import TableData
 from markovia.saving.models import model_text
@@ -50,8 +50,7 @@ def command(
     check_writable(output, file, held_out, options.initial, checkpoint)
     if checkpoint and output and Path(checkpoint).resolve() == Path(output).resolve():
         raise ValueError("--checkpoint and --output need a file each")
-    if not 0 < level < 1:
-        raise ValueError(f"--level must lie between 0 and 1, as 0.95 does; it is {level:g}")
+    tail_probability(level, "--level")
     if bootstrap is not None:
         whole_number(bootstrap, "--bootstrap", 2, 1_000_000)
     with scale.reading(file, reading, output, checkpoint) as reading:
