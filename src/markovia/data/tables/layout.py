@@ -33,6 +33,7 @@ class Layout:
     covariates: tuple[str, ...] = ()
     known_states: tuple[str, ...] = ()
     weights: tuple[str, ...] = ()
+    step: str | None = None
     wide: bool = False
     date_order: str | None = None
     left_out: tuple[int, ...] = ()
@@ -52,6 +53,8 @@ class Layout:
             if name in _ROLES:
                 items = [value] if isinstance(value, str) or not np.iterable(value) else value
                 settings[name] = tuple(str(item) for item in items if item != "")
+        if settings.get("step") == "auto":
+            settings["step"] = None
         if settings.get("date_order", "dmy") not in DATE_ORDERS:
             raise UnknownNameError("date order", settings["date_order"], DATE_ORDERS)
         return replace(self, **settings)

@@ -19,9 +19,8 @@ from markovia.core.notes import note, option
 from markovia.core.types import Array
 from markovia.data.sequences import Sequences, from_fields
 from markovia.data.tables.columns import holds_times
-from markovia.data.tables.dates import run_backwards
 from markovia.data.tables.layout import Expected, Layout, Names
-from markovia.data.tables.notation import Notation, is_number, number
+from markovia.data.tables.notation import Notation, number
 from markovia.data.tables.table import flat_columns
 from markovia.io import streams
 from markovia.io.streams import STANDARD, PathLike, name_of, open_bytes, suffix_of
@@ -41,6 +40,7 @@ def read(
     by: Names = None,
     sort_by: Names = None,
     *,
+    step: Any = "auto",
     wide: bool = False,
     covariates: Names = None,
     known_states: str | None = None,
@@ -62,7 +62,8 @@ def read(
     Sequences(n_sequences=1, n_steps=1461, columns=('temp_max',))
     """
     layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
-    layout = layout.updated(covariates=covariates, known_states=known_states, date_order=date_order)
+    layout = layout.updated(covariates=covariates, known_states=known_states)
+    layout = layout.updated(step=step, date_order=date_order)
     return read_table_data(path, layout, expect, **options).data
 
 
@@ -145,10 +146,8 @@ def read_table_data(
     return table_data(open_table(path, layout, expect=expect, **options), layout, expect)
 
 
-def table_data(
-    table: FileTable, layout: Layout, expect: Expected, check_dates: bool = True
-) -> TableData:
-    """The data in an open table. `check_dates` asks for a note if time seems to run backwards."""
+def table_data(table: FileTable, layout: Layout, expect: Expected) -> TableData:
+    """The data in an open table."""
     if table.fixed_layout is not None:
         data = from_fields(table.fixed_layout.fields(table, expect))
         return TableData(table, Layout(), data.replace(columns=None))
@@ -167,24 +166,10 @@ def table_data(
     if not layout.columns:
         resolved = _without_indexes(table, resolved)
     data = from_fields(resolved.fields(table, expect))
-    if check_dates and not (resolved.sort_by or resolved.wide):
-        _note_reversed_dates(table, resolved)
     if table.headings is None and not layout.columns:
         data = data.replace(columns=None)
         resolved = resolved if resolved.wide else replace(resolved, columns=())
     return TableData(table, resolved, data)
-
-
-def _note_reversed_dates(table: FileTable, layout: Layout) -> None:
-    """Many exports list the latest day first, and would be read with time reversed."""
-    named = {at for name in layout.named for at in table.select([name]).values()}
-    for at, name in enumerate(table.names[:10]):
-        words = [word.strip() for word in table.first_cells(at)]
-        if at not in named and not any(map(is_number, words)) and run_backwards(words):
-            note(
-                f"{table.title}: the dates in {name!r} run backwards, and the rows were read "
-                f"as they stand; {option('sort_by', name)} puts them in order of time"
-            )
 
 
 def _without_indexes(table: FileTable, layout: Layout) -> Layout:

@@ -34,6 +34,7 @@ def scan(
     by: Names = None,
     sort_by: Names = None,
     *,
+    step: Any = "auto",
     wide: bool = False,
     covariates: Names = None,
     known_states: str | None = None,
@@ -61,7 +62,8 @@ def scan(
     [2, 1]
     """
     layout = Layout(wide=wide).updated(columns=columns, by=by, sort_by=sort_by, weights=weights)
-    layout = layout.updated(covariates=covariates, known_states=known_states, date_order=date_order)
+    layout = layout.updated(covariates=covariates, known_states=known_states)
+    layout = layout.updated(step=step, date_order=date_order)
     return Scan(pattern, layout, expect, piece_rows, **options)
 
 
@@ -87,7 +89,7 @@ class Scan(Chunks):
         chunk = next((chunk for chunk in first_chunks if (table := chunk.table()).n_rows), None)
         if chunk is None:
             raise ValueError(f"{self.files[0]} has no rows of data")
-        self.head = head = chunk.parse(table, check_dates=True)
+        self.head = head = chunk.parse(table)
         """The first rows, from which the role of each column was settled."""
         self.layout, self._request = head.layout, replace(request, layout=head.layout)
         width = max(len(self.layout.named), head.data.values[:1].size)

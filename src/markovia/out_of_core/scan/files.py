@@ -180,11 +180,11 @@ class FileChunk(Chunk):
     def table(self) -> FileTable:
         return self.part.table(self.request)
 
-    def parse(self, table: FileTable | None = None, check_dates: bool = False) -> TableData:
+    def parse(self, table: FileTable | None = None) -> TableData:
         """Parse the chunk's table, which is read unless it is given."""
         table, layout, expect = table or self.table(), self.request.layout, self.request.expect
         try:
-            parsed = table_data(table, layout, expect, check_dates)
+            parsed = table_data(table, layout, expect)
         except ValueError:
             # A column may be empty for a whole chunk, as on a day when nothing was measured.
             columns = table.select(layout.resolved(table).columns).items()
@@ -192,7 +192,7 @@ class FileChunk(Chunk):
             if not blank or not isinstance(expect, Mapping | None):
                 raise
             lenient: dict[str, Any] = dict.fromkeys(blank, "symbols")
-            parsed = table_data(table, layout, lenient | dict(expect or {}), check_dates)
+            parsed = table_data(table, layout, lenient | dict(expect or {}))
         if not self.text_fields:
             return parsed
         return TableData(table, parsed.layout, _as_text(parsed.data, self.text_fields))
