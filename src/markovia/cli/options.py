@@ -28,6 +28,8 @@ class ReadOptions:
         columns: The observed columns: a,b or first:last.
         by: The columns that identify each row's sequence.
         sort_by: The columns that put a sequence in order: numbers, dates or times.
+        step: The time between steps, such as 10min or month; a row that is absent is a missing
+            step. By default it is found from the times. With row, the rows are consecutive.
         wide: Each row is a sequence, and the columns are its steps.
         expect: What the observed columns hold, where that is ambiguous.
         date_order: How to read a date such as 01/02/03.
@@ -42,6 +44,7 @@ class ReadOptions:
     columns: list[str] | None = None
     by: list[str] | None = None
     sort_by: list[str] | None = None
+    step: str | None = None
     wide: Annotated[bool | None, Parameter(negative="--long")] = None
     expect: Literal["numbers", "symbols"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -77,6 +80,7 @@ class ReadOptions:
         Known states and weights belong to training, and an encoding or a sheet to one file.
         """
         kept = layout.updated(known_states=(), weights=(), left_out=()).settings()
+        kept.pop("default_step", None)
         return kept | _without_none({"missing": self.missing})
 
 

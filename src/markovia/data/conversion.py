@@ -9,11 +9,13 @@ import numpy as np
 from markovia.core.errors import listing
 from markovia.core.notes import on_command_line, option
 from markovia.core.types import Array, Data, Ints
+from markovia.data.arrays import as_array
 from markovia.data.covariates import position_of
 from markovia.data.levels import Levels, categorical_covariate, keyed, levels_of, require_numeric
 from markovia.data.nesting import gather, table_names
-from markovia.data.sequences import ChunkedData, Sequences, from_fields
+from markovia.data.sequences import ChunkedData, Sequences, from_fields, with_default_step
 from markovia.data.tables.table import matching
+from markovia.data.time.values import index_times
 
 LONG = 5000
 """In a shorter series of strings, `numbered_text` takes longer than it saves."""
@@ -25,17 +27,18 @@ def as_sequences(
     covariates: Sequence[str] = (),
     *,
     may_be_rows: bool = True,
+    step: str | None = None,
 ) -> Sequences:
     """Read `data` by the library's conventions.
 
     An array, a flat list or a table is one sequence. A list of lists, arrays or tables is several.
-    `columns` and `covariates` are a model's, and pick a table's columns by name. Unless
+    `columns`, `covariates` and `step` are a model's; the names pick a table's columns. Unless
     `may_be_rows` is false, a list of lists that looks like the rows of one sequence is refused.
     """
     if type(data) is np.ndarray:
         return Sequences(data)
     if isinstance(data, Sequences):
-        sequences = reduce(_with_covariate, covariates, data)
+        sequences = reduce(_with_covariate, covariates, with_default_step(data, step))
         if columns is None or sequences.columns in (None, tuple(columns)):
             return sequences
         return _with_columns(sequences, columns)
@@ -44,7 +47,10 @@ def as_sequences(
             "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
         )
     fields = gather(data, columns, covariates, may_be_rows)
-    return from_fields(fields) if fields else Sequences(data)
+    if not fields and (times := index_times(data)) is not None:
+        levels = keyed("columns", {None: levels_of(data)})
+        fields = {"values": as_array(data), "levels": levels, "times": times}
+    return from_fields(fields | {"default_step": step}) if fields else Sequences(data)
 
 
 def names_of(data: Data) -> Sequence[str]:
@@ -114,6 +120,8 @@ def numbered_text(series: Any) -> NumberedText | None:
     """
     kind = getattr(series, "dtype", None)
     if kind is None or isinstance(kind, np.dtype) or len(series) < LONG:
+        return None
+    if index_times(series) is not None:
         return None
     if getattr(kind, "name", "") in ("category", "str", "string") and hasattr(series, "factorize"):
         numbers, categories = series.factorize()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Array
-from markovia.data.sequences import Sequences
+from markovia.data.sequences import Sequences, with_ordered_times
+from markovia.data.time.values import Times
 
 
 def end_to_end(arrays: Sequence[Array]) -> Array:
@@ -36,14 +37,18 @@ def _joined(parts: Sequence[Sequences], **changes: Any) -> Sequences:
         known = end_to_end(
             [np.full(p.n_steps, None) if p.known_states is None else p.known_states for p in parts]
         )
-    return parts[-1].replace(
+    last, by_part = parts[-1], [part.times for part in parts if part.times is not None]
+    times = Times(end_to_end(by_part), last.time_zone) if len(by_part) == len(parts) else None
+    joined = last.replace(
         values=end_to_end([part.values for part in parts]),
         covariates={n: end_to_end([p.covariates[n] for p in parts]) for n in parts[0].covariates},
         known_states=known,
         source_rows=None,
-        levels=parts[-1].levels,
+        times=None,
+        levels=last.levels,
         **changes,
     )
+    return with_ordered_times(joined, times, last.step)
 
 
 def snapshot(data: Sequences) -> Sequences:

@@ -15,6 +15,10 @@ from markovia.data.arrays import as_array
 from markovia.data.covariates import read_covariates
 from markovia.data.levels import ByColumn, keyed, levels_of, renamed
 from markovia.data.nesting import Fields, per_step
+from markovia.data.time.grid import Intervals, absent_steps, note_gaps
+from markovia.data.time.order import time_order
+from markovia.data.time.steps import step_name
+from markovia.data.time.values import Times
 
 
 class ReadOnlyDict(dict[Any, Any]):
@@ -29,9 +33,9 @@ class ReadOnlyDict(dict[Any, Any]):
         return ReadOnlyDict, (dict(self),)
 
 
-_UNITS = {"known_states": "step", "source_rows": "step"}
+_UNITS = {"known_states": "step", "source_rows": "step", "times": "step"}
 _UNITS |= {"weights": "sequence", "names": "sequence", "elapsed": "sequence"}
-OPTIONAL: Fields = dict.fromkeys(("columns", *_UNITS))
+OPTIONAL: Fields = dict.fromkeys(("columns", "step", "time_zone", "is_step_stated", *_UNITS))
 OPTIONAL |= dict.fromkeys(("covariates", "levels"), ReadOnlyDict())
 """The fields that data may lack, with the value that each then has."""
 
@@ -119,6 +123,29 @@ def set_optional(fields: Fields, changes: Fields) -> None:
     if levels is not fields["levels"]:
         fields["levels"] = ReadOnlyDict(levels) if levels else OPTIONAL["levels"]
     _check_lengths(fields)
+
+
+def set_times(fields: Fields, times: Times, step: Any, default: str | None = None) -> None:
+    """Store the times, put the rows in their order, settle the step, and note any gaps.
+
+    `step` is the user's, and `default` a model's.
+    """
+    fields["times"], fields["time_zone"] = times
+    _check_length(times.values, "times", "step", fields["n_steps"])
+    if (order := time_order(times.values, fields["offsets"])) is not None:
+        for name in ("values", "known_states", "times"):
+            fields[name] = None if fields[name] is None else fields[name][order]
+        rows, covariates = fields["source_rows"], fields["covariates"]
+        fields["source_rows"] = order if rows is None else rows[order]
+        fields["covariates"] = ReadOnlyDict({n: column[order] for n, column in covariates.items()})
+    grid = fields["times"], fields["offsets"]
+    stated, zone = step_name(step), times.zone
+    fields["step"] = Intervals.sampled(*grid, zone).step(stated, default)
+    fields["is_step_stated"] = stated is not None
+    if (gaps := absent_steps(*grid, fields["step"], zone)) is not None:
+        rows, has_covariates = np.flatnonzero(gaps), bool(fields["covariates"])
+        note_gaps(int(gaps.sum()), len(rows), grid[0][rows[0] - 1], fields["step"], has_covariates)
+    fields["gaps"] = gaps
 
 
 def levels_after(fields: Fields, changes: Fields) -> ByColumn:

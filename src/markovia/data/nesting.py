@@ -61,7 +61,7 @@ def observations(
     # Names that a table has select from it. Any others rename its columns.
     selected = columns if columns and set(columns) <= set(table_names(values)) else None
     if is_one_table:
-        fields = table_fields(values, "symbols", columns=selected)
+        fields = table_fields(values, "symbols", columns=selected, step="row")
     else:
         fields = gather(values, selected, (), may_be_rows and lengths is None)
     columns = columns or fields.get("columns")

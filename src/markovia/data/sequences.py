@@ -1,17 +1,23 @@
 """`Sequences`: one or many sequences of observations, laid end to end in one array."""
 
+import datetime
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.core.errors import UnknownNameError, plain
 from markovia.core.labels import Labels
+from markovia.core.notes import note, option
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import fields
 from markovia.data.arrays import parts_of
 from markovia.data.levels import ByColumn
 from markovia.data.nesting import Fields, observations, table_fields
+from markovia.data.time.grid import absent_steps
+from markovia.data.time.steps import ROW, step_name
+from markovia.data.time.values import Times, as_times, index_times
 
 _REPLACEABLE = frozenset(("values", "lengths", "offsets", *fields.OPTIONAL))
 
@@ -33,6 +39,11 @@ class Sequences:
         weights: (sequences,) how many times each sequence counts in a fit.
         columns: the names of the columns of `values`.
         names: (sequences,) what messages call each sequence.
+        times: (steps,) dates, times or numbers; by default those of a pandas time index. Each
+            sequence is put in their order.
+        step: the time from one step to the next, such as "10 minutes", "month", "trading day" or
+            5. A row that is absent is then a missing step. "auto" finds the step if the times lie
+            on a regular grid, and with "row" the rows are consecutive whatever their times.
         source_rows: (steps,) the row of the user's table that each step came from. Results per
             step are returned in the table's order.
 
@@ -47,6 +58,7 @@ class Sequences:
     offsets: Ints
     """(sequences + 1,) where each sequence begins, then where the last one ends. Read-only."""
     n_steps: int
+    """The rows of `values`. Absent steps have none."""
     n_sequences: int
     covariates: Mapping[str, Floats]
     known_states: Array | None
@@ -54,8 +66,15 @@ class Sequences:
     columns: tuple[str, ...] | None
     names: Array | None
     source_rows: Ints | None
+    times: Array | None
+    """(steps,) datetime64, timedelta64 or numbers. They are in UTC if there is a `time_zone`."""
+    time_zone: datetime.tzinfo | None
+    step: str | None
+    """Such as "1 month"; "row" for irregular times; None if the times do not tell."""
+    is_step_stated: bool | None
+    """Whether the user gave `step`, in which case a model's own step does not replace it."""
     elapsed: Ints | None
-    """(sequences,) in a slice, the steps of each sequence that came before it."""
+    """(sequences,) in a slice, the steps of each sequence that came before it, absent ones too."""
     levels: ByColumn
     """Of each categorical column that the values, known states or covariates came from."""
 
@@ -69,11 +88,14 @@ class Sequences:
         *,
         columns: Iterable[str] | None = None,
         names: Any = None,
+        times: Any = None,
+        step: Any = "auto",
         source_rows: Ints | None = None,
     ) -> None:
         own = fields.OPTIONAL.copy()
         own["columns"] = columns = fields.as_columns(columns)
         if type(values) is not np.ndarray or values.dtype.kind == "O":
+            times = index_times(values) if times is None else times
             # Weights or known states for each list show that the lists are sequences.
             is_settled = parts_of(known_states) or (weights is not None and np.size(weights) > 1)
             read = observations(values, lengths, columns, not is_settled)
@@ -87,6 +109,8 @@ class Sequences:
             if source_rows is not None:
                 changes["source_rows"] = np.array(source_rows)
             fields.set_optional(own, changes)
+        if times is not None or step != "auto":
+            _set_times(own, times, step)
         object.__setattr__(self, "__dict__", own)
 
     @staticmethod
@@ -96,6 +120,7 @@ class Sequences:
         by: str | Iterable[str] | None = None,
         sort_by: str | Iterable[str] | None = None,
         *,
+        step: Any = "auto",
         wide: bool = False,
         covariates: str | Iterable[str] | None = None,
         known_states: str | None = None,
@@ -112,7 +137,9 @@ class Sequences:
             columns: the observed columns; by default, all that have no other role. One gives
                 (steps,) values, and several (steps, columns).
             by: the columns that tell which sequence a row belongs to.
-            sort_by: the columns that order a sequence: numbers, dates or numbered labels.
+            sort_by: the columns that order a sequence: numbers, dates or numbered labels. They
+                give its `times`, as a pandas time index or a lone column of dates does otherwise.
+            step: as in `Sequences`: "auto", "row", or the time from one step to the next.
             wide: each row is a sequence, and `columns` are its steps.
             covariates, known_states, weights: the columns that hold these.
             date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
@@ -125,13 +152,27 @@ class Sequences:
         ([5, 7, 3], [2, 1], ['b', 'a'])
         """
         roles = {"columns": columns, "by": by, "sort_by": sort_by, "covariates": covariates}
-        roles |= {"known_states": known_states, "weights": weights}
+        roles |= {"known_states": known_states, "weights": weights, "step": step}
         return from_fields(table_fields(frame, expect, wide=wide, date_order=date_order, **roles))
 
     @property
     def lengths(self) -> Ints:
         """(sequences,) the number of steps in each sequence."""
         return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def gaps(self) -> Ints | None:
+        """(steps,) how many steps are absent just before each row; None if none is.
+
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore"):
+        ...     data = Sequences([3, 1, 4, 1], times=["2024-01", "2024-02", "2024-03", "2024-07"])
+        >>> data.step, data.gaps
+        ('1 month', array([0, 0, 0, 3]))
+        """
+        if self.times is None:
+            return None
+        return absent_steps(self.times, self.offsets, self.step, self.time_zone)
 
     @property
     def orders(self) -> tuple[tuple[Label, ...], ...]:
@@ -216,6 +257,9 @@ class Sequences:
             steps, sequences = np.s_[start:stop], np.arange(first, last + 1)
             start = offsets[:-1] + start
         earlier = 0 if self.elapsed is None else self.elapsed[sequences]
+        if self.gaps is not None:
+            absent = self._absent_so_far
+            earlier = earlier + absent[start] - absent[self.offsets[sequences]]
         new = self._taken(steps, offsets)
         vars(new).update(
             weights=None if self.weights is None else self.weights[sequences],
@@ -224,12 +268,18 @@ class Sequences:
         )
         return new
 
+    @cached_property
+    def _absent_so_far(self) -> Ints:
+        assert self.gaps is not None
+        return self.gaps.cumsum()
+
     def _taken(self, steps: Any, offsets: Ints) -> Self:
         """These steps, divided at `offsets`, with no field that is per sequence."""
-        own = vars(new := self._copy())
+        own = vars(new := self._copy(keeps_gaps=False))
         fields.set_values(own, self.values[steps], None, fields.read_only(offsets))
         own["covariates"] = fields.ReadOnlyDict({n: c[steps] for n, c in self.covariates.items()})
-        own["known_states"] = None if self.known_states is None else self.known_states[steps]
+        for name in ("known_states", "times"):
+            own[name] = None if own[name] is None else own[name][steps]
         own["source_rows"] = own["weights"] = own["names"] = own["elapsed"] = None
         return new
 
@@ -266,14 +316,26 @@ class Sequences:
             changes["levels"] = (changes.get("levels") or {}) | levels
             if lengths is not None:
                 changes.setdefault("lengths", lengths)
-        own, lengths = vars(new := self._copy()), changes.get("lengths")
+        keeps_gaps = changes.keys().isdisjoint(("times", "step", "lengths", "offsets"))
+        own, lengths = vars(new := self._copy(keeps_gaps)), changes.get("lengths")
+        timing = {name: changes.pop(name) for name in ("times", "step") if name in changes}
+        if "times" in timing:
+            own["times"] = own["time_zone"] = None
         fields.set_values(own, values, lengths, None if "lengths" in changes else offsets)
         fields.set_optional(own, changes)
+        if timing:
+            old = None if self.times is None else Times(self.times, self.time_zone)
+            times = timing.get("times", old)
+            kept = self.step if self.is_step_stated and times is not None else None
+            _set_times(own, times, timing.get("step", kept))
         return new
 
-    def _copy(self) -> Self:
-        new = object.__new__(type(self))
-        object.__setattr__(new, "__dict__", vars(self).copy())
+    def _copy(self, keeps_gaps: bool = True) -> Self:
+        new, own = object.__new__(type(self)), vars(self).copy()
+        if not keeps_gaps:
+            own.pop("gaps", None)
+            own.pop("_absent_so_far", None)
+        object.__setattr__(new, "__dict__", own)
         return new
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -287,10 +349,49 @@ class Sequences:
         return f"Sequences(n_sequences={self.n_sequences}, n_steps={self.n_steps}{columns})"
 
 
+def _set_times(own: Fields, times: Any, step: Any, default: str | None = None) -> None:
+    if times is not None:
+        fields.set_times(own, as_times(times), step, default)
+    elif (step := step_name(step)) in (None, ROW):
+        own["step"], own["is_step_stated"] = step, step is not None
+    else:
+        raise ValueError(
+            f"a step of {step} needs times; name their column with {option('sort_by')}"
+        )
+
+
 def from_fields(arguments: Fields) -> Sequences:
-    """`Sequences` from the constructor's arguments and `levels`, as the readers give them."""
-    levels = arguments.pop("levels")
-    return Sequences(**arguments).replace(levels=levels) if levels else Sequences(**arguments)
+    """`Sequences` as the readers give them: the constructor's arguments, and two more.
+
+    Those are `levels`, and `default_step`, a model's step for where the user states none.
+    """
+    levels, default = arguments.pop("levels"), arguments.pop("default_step", None)
+    times, step = arguments.pop("times", None), arguments.pop("step", None)
+    data = Sequences(**arguments).replace(levels=levels) if levels else Sequences(**arguments)
+    _set_times(vars(data), times, step, default)
+    return data
+
+
+def with_default_step(data: Sequences, step: str | None) -> Sequences:
+    """The data on the grid of a model that has this `step`, unless the user stated another."""
+    if data.times is None or data.is_step_stated or step in (None, data.step):
+        return data
+    own = vars(new := data._copy(keeps_gaps=False))
+    fields.set_times(own, Times(data.times, data.time_zone), None, step)
+    if data.gaps is not None and new.gaps is None:
+        note(f"the model's step is {step!r}, in which the times have no gaps")
+    return new
+
+
+def with_ordered_times(data: Sequences, times: Times | None, step: str | None) -> Sequences:
+    """A part of larger data, with times that are in order and a step that was settled for all.
+
+    Nothing is inferred, checked or noted.
+    """
+    own = vars(new := data._copy(keeps_gaps=False))
+    own["times"], own["time_zone"] = times or (None, None)
+    own["step"], own["is_step_stated"] = step, True
+    return new
 
 
 def take_steps(data: Sequences, steps: Ints) -> Sequences:

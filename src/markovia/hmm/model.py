@@ -15,6 +15,7 @@ from markovia.core.labels import Labels
 from markovia.core.logs import weighted_sum
 from markovia.core.parameters import Parametric
 from markovia.core.types import Data, Floats, Ints, Label, Seed
+from markovia.data.time.steps import step_name
 from markovia.emissions.base import Emissions
 from markovia.hmm import decoding, evaluation, forecasting, path_probabilities, residuals, sampling
 from markovia.hmm.arguments import left_out_positions, matched
@@ -39,6 +40,8 @@ class HMM(Displayed, Parametric):
         columns: the names of the observed columns, by which they are found in a table.
         left_out: the positions of columns of the training data that the model does not observe.
             Data whose columns are not matched by name may come with these or without them.
+        step: the time that one transition takes, such as "1 month", or "row". Data with times is
+            counted in it, unless the data states its own. A fit takes it from the training data.
 
     The methods share two options. `final_state` is a state in which every sequence is known to end.
     `unknown` treats a symbol outside the alphabet as an "error", as "missing", or as "rare", which
@@ -59,6 +62,7 @@ class HMM(Displayed, Parametric):
     n_states: int
     columns: tuple[str, ...] | None
     left_out: tuple[int, ...] | None
+    step: str | None
     start_model: Start
     """`start` as a component."""
     operator: Transitions
@@ -72,6 +76,7 @@ class HMM(Displayed, Parametric):
         states: Iterable[Label] | None = None,
         columns: Iterable[str] | None = None,
         left_out: Iterable[int] | None = None,
+        step: Any = None,
     ) -> None:
         if not isinstance(transitions, Transitions):
             transitions, states = labelled(transitions, states)
@@ -91,6 +96,7 @@ class HMM(Displayed, Parametric):
             left_out=None
             if left_out is None
             else left_out_positions(left_out, emissions.n_columns),
+            step=step_name(step),
             start_model=start,
             operator=operator,
         )
@@ -413,13 +419,14 @@ class HMM(Displayed, Parametric):
         start = self.start_model._rebuilt(own, {}) if own else parts.get("start", self.start_model)
         operator = parts.get("transitions", self.operator)
         emissions = parts.get("emissions", self.emissions)
-        return type(self)(start, operator, emissions, self.states, self.columns, self.left_out)
+        reading = self.columns, self.left_out, self.step
+        return type(self)(start, operator, emissions, self.states, *reading)
 
     def reordered(self, order: Ints) -> Self:
         """A copy whose state `k` is this one's state `order[k]`, under the default names."""
         start, operator = self.start_model.reordered(order), self.operator.reordered(order)
         emissions = self.emissions.reordered(order)
-        return type(self)(start, operator, emissions, None, self.columns, self.left_out)
+        return type(self)(start, operator, emissions, None, self.columns, self.left_out, self.step)
 
     @cached_property
     def _log_start(self) -> Floats:

@@ -42,7 +42,7 @@ def sequences_for(model: Model, data: Data) -> Sequences:
     if type(data) is np.ndarray and not model.covariates:
         return _without_left_out(model, Sequences(data))
     columns = model_columns(model, lambda: names_of(data))
-    data = numbered_text(data) or as_sequences(data, columns, model.covariates)
+    data = numbered_text(data) or as_sequences(data, columns, model.covariates, step=model.step)
     for name in model.covariates:
         if name not in data.covariates:
             raise ValueError(

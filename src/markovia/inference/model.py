@@ -20,6 +20,7 @@ class Model(Protocol):
     n_states: int
     columns: tuple[str, ...] | None
     left_out: tuple[int, ...] | None
+    step: str | None
 
     @property
     def covariates(self) -> tuple[str, ...]: ...

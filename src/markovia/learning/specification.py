@@ -80,7 +80,8 @@ class ModelSpecification:
         start = start_counts / start_counts.sum() if self.start is None else self.start
         counts = transition_counts * self.allowed
         operator = self._build_operator(counts / counts.sum(axis=1, keepdims=True), self._data)
-        return HMM(start, operator, emissions, self.states, self._data.columns, self.left_out)
+        reading = self._data.columns, self.left_out, self._data.step
+        return HMM(start, operator, emissions, self.states, *reading)
 
 
 def _says_left_to_right(argument: Any) -> bool:

@@ -147,7 +147,8 @@ def read_settings(model: "mk.HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
     from markovia.inference.encoding import observed_columns
 
     columns = DEFAULT_READ_OPTIONS.layout({"columns": model.columns, **saved}).columns
-    return {**saved, "columns": observed_columns(model, columns), "left_out": model.left_out}
+    of_model = {"left_out": model.left_out, "default_step": model.step}
+    return {**saved, "columns": observed_columns(model, columns), **of_model}
 
 
 def read_for_fit(

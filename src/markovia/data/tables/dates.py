@@ -45,7 +45,8 @@ def time_keys(words: Sequence[str], date_order: str | None = None) -> Array:
     """A number for each word, smaller for an earlier time and equal for the same one."""
     with suppress(ValueError, TypeError):  # Zoned and unzoned times together raise the latter.
         moments = list(map(datetime.datetime.fromisoformat, words))
-        return np.array([(moment - moments[0]) // _MICROSECOND for moment in moments])
+        epoch = _EPOCH.replace(tzinfo=moments[0].tzinfo and datetime.UTC)
+        return np.array([(moment - epoch) // _MICROSECOND for moment in moments]).view("M8[us]")
     days, clocks, zoned = zip(*map(_split, words), strict=True)
     if len(set(zoned)) > 1:
         raise UnreadableDate(zoned.index(not zoned[0]))

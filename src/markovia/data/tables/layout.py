@@ -15,6 +15,7 @@ from markovia.data.tables.columns import Expect, column_values, holds_times
 from markovia.data.tables.dates import DATE_ORDERS
 from markovia.data.tables.ordering import Arrangement, arrange
 from markovia.data.tables.table import Table
+from markovia.data.time.steps import step_name
 
 Names: TypeAlias = str | Iterable[str] | None
 Expected: TypeAlias = Expect | Mapping[str, Expect]
@@ -38,6 +39,8 @@ class Layout:
     date_order: str | None = None
     left_out: tuple[int, ...] = ()
     """The positions that a model ignores, where a file with no header may have more columns."""
+    default_step: str | None = None
+    """A model's step, for where `step` is not stated."""
 
     def settings(self) -> dict[str, Any]:
         """The arguments that differ from the defaults."""
@@ -53,8 +56,8 @@ class Layout:
             if name in _ROLES:
                 items = [value] if isinstance(value, str) or not np.iterable(value) else value
                 settings[name] = tuple(str(item) for item in items if item != "")
-        if settings.get("step") == "auto":
-            settings["step"] = None
+        if "step" in settings:
+            settings["step"] = step_name(settings["step"])
         if settings.get("date_order", "dmy") not in DATE_ORDERS:
             raise UnknownNameError("date order", settings["date_order"], DATE_ORDERS)
         return replace(self, **settings)
@@ -117,6 +120,9 @@ class Layout:
             "columns": None if self.wide else tuple(roles["columns"]),
             "names": order.names,
             "source_rows": None if self.wide else order.rows,
+            "times": order.times,
+            "step": self.step,
+            "default_step": self.default_step,
             "levels": levels | keyed("known_states", {None: pooled(map(table.levels, known))}),
         }
 

@@ -13,6 +13,7 @@ from markovia.data.tables.columns import column_values, interpret, whole_as_inte
 from markovia.data.tables.dates import AmbiguousDate, UnreadableDate, time_keys
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells, Table, text_of
+from markovia.data.time.values import Times, as_times
 
 
 class Arrangement(NamedTuple):
@@ -22,6 +23,8 @@ class Arrangement(NamedTuple):
     """(steps,) the table's row for each step; None if they are in order as they stand."""
     lengths: Ints | None
     names: Array | None
+    times: Times | None = None
+    """The time of each step."""
 
 
 def arrange(
@@ -48,7 +51,11 @@ def arrange(
         hint = f"add a column to {option('sort_by')} that tells them apart"
         hint += "" if by else f", or name each row's sequence with {option('by')}"
         raise table.error(second, sort_by[-1], f"{problem} from {table.place(first)}; {hint}")
-    return Arrangement(rows, lengths, names)
+    times = None
+    if len(sort_by) == 1 and not table.levels(sort_by[0]):
+        times = as_times(keys[-1] if rows is None else keys[-1][rows])
+        times = times._replace(zone=table.time_zone(sort_by[0]))
+    return Arrangement(rows, lengths, names, times)
 
 
 def _compare_neighbours(keys: list[Array]) -> tuple[Bools, Bools]:

@@ -57,6 +57,10 @@ class Table(ABC):
         """Those of a column whose type is categorical."""
         return None
 
+    def time_zone(self, column: int) -> datetime.tzinfo | None:
+        """That of a column of times, which `typed` then gives in UTC."""
+        return None
+
     def place(self, row: int) -> str:
         """Where a row is, in words."""
         return f"row {row}"
