@@ -20,5 +20,6 @@ from markovia.engine.k_best import k_best_paths as k_best_paths
 from markovia.engine.sampling import sample_paths as sample_paths
 from markovia.engine.trellis import EmissionTable as EmissionTable
 from markovia.engine.trellis import ExpectedCounts as ExpectedCounts
+from markovia.engine.trellis import LongGaps as LongGaps
 from markovia.engine.trellis import Trellis as Trellis
 from markovia.engine.trellis import accuracy_trellis as accuracy_trellis

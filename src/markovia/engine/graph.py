@@ -14,6 +14,7 @@ from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.packing import from_logs
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
+from markovia.engine.powers import log_powers, single_transitions
 
 ByRow = Callable[[Ints], Floats]
 """Log weights (len(rows), n) for any rows in any order. It is called from several threads, and
@@ -90,6 +91,8 @@ class TransitionWeights:
         self.graph, self.log_weights = graph, log_weights
         self._planes: dict[type[Number], Floats] = {}
         self._operators: dict[tuple[VectorType, bool], Dense | Edges] = {}
+        self._powers: dict[tuple[int, bool], Floats] = {}
+        self._power_planes: dict[tuple[int, type[Number], bool], Floats] = {}
 
     def planes(self, semiring: type[Number]) -> Floats:
         """(parts, edges) the constant weights."""
@@ -126,6 +129,25 @@ class TransitionWeights:
     def log_edges(self) -> tuple[Any, ...]:
         """`Edges` with the constant log weights, as a plain tuple, which a kernel takes faster."""
         return tuple(self.edges(self.planes(MaxPlus)))
+
+    def log_powers(self, n_levels: int, max_plus: bool = False) -> Floats:
+        """(levels, sources, targets) the constant matrix to the powers 1, 2, 4 and so on."""
+        if (key := (n_levels, max_plus)) not in self._powers:
+            self._powers[key] = log_powers(self.log_matrix_by_target.T, *key)
+        return self._powers[key]
+
+    def power_planes(self, n_levels: int, semiring: type[Number], backward: bool) -> Floats:
+        """(parts, levels * states * states) those powers, by the state that a message goes to."""
+        if (key := (n_levels, semiring, backward)) not in self._power_planes:
+            logs = self.log_powers(n_levels, semiring is MaxPlus)
+            by_receiver = logs if backward else logs.swapaxes(1, 2)
+            self._power_planes[key] = to_planes(semiring, by_receiver.ravel())
+        return self._power_planes[key]
+
+    def counts_between(self, pairs: Floats) -> Floats:
+        """(edges,) the expected transitions in long gaps, from their `powers.count_pairs`."""
+        counts = single_transitions(self.log_powers(len(pairs)), pairs)
+        return counts[self.graph.sources, self.graph.targets]
 
     def _take(self, semiring: type[Number], edges: Ints) -> Floats:
         """The weights of these edges, where `n_edges` stands for a weight of zero."""

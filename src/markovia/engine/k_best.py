@@ -31,7 +31,8 @@ def k_best_paths(trellis: Trellis, k: int) -> list[tuple[Ints, Floats]]:
     scores = log_messages_with_emissions(trellis, max_plus=True)
     if trellis.log_end is not None:
         scores[trellis.offsets[1:] - 1] += trellis.log_end
-    graph, logs = trellis.transitions.graph, trellis.transitions.log_weights
+    transitions = trellis.by_row(max_plus=True).transitions
+    graph, logs = transitions.graph, transitions.log_weights
     results = []
     for log_weight, (first, stop) in zip(log_weights, pairwise(trellis.offsets), strict=True):
         by_row = logs(np.arange(first, stop)) if callable(logs) else logs

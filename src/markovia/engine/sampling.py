@@ -22,7 +22,7 @@ def sample_paths(trellis: Trellis, count: int, rng: np.random.Generator) -> tupl
     totals = forward.log_likelihoods(trellis)
     forward.require_possible(trellis, totals)
     future = forward.log_messages_with_emissions(trellis, backward=True)
-    paths, log_posteriors = _sample(trellis, future, count, rng)
+    paths, log_posteriors = _sample(trellis.by_row(), future, count, rng)
     return paths, log_posteriors + totals[:, None]
 
 

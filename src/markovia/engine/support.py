@@ -18,6 +18,7 @@ def impossible_rows(trellis: Trellis, log_emissions: Floats, stop_at_each: bool)
     `stop_at_each` a batch ends at each such row, and the caller may then change `log_emissions`
     in later rows.
     """
+    trellis = trellis.by_row()
     graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
     n_rows, n_expanded, offsets = len(log_emissions), graph.n_expanded, np.array(trellis.offsets)
     state_of = np.arange(n_expanded) if trellis.state_of is None else np.array(trellis.state_of)

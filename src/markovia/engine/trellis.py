@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia.core.statistics import Statistics
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 from markovia.engine.cpu.simd.semirings import Number
-from markovia.engine.graph import ByRow, TransitionWeights, to_planes
+from markovia.engine.graph import ByRow, TransitionGraph, TransitionWeights, to_planes
 
 Summarise = Callable[[Ints, Floats], Statistics]
 """The sufficient statistics of some rows, from their expected counts (len(rows), n). A row may come
@@ -37,6 +37,14 @@ class EmissionTable:
         return self._planes[semiring]
 
 
+class LongGaps(NamedTuple):
+    """The rows that are entered by a power of constant transitions, as `powers.py` explains."""
+
+    levels: Array
+    """(rows,) each is entered by 2**level transitions."""
+    n_levels: int
+
+
 @dataclass(slots=True)
 class Trellis:
     """Every path through one or many sequences."""
@@ -55,6 +63,17 @@ class Trellis:
     continues: bool = False
     """Whether the first sequence began in earlier data. Its start is then the boundary message at
     that data's last row, which is repeated as the first row here and is not counted again."""
+    long_gaps: LongGaps | None = None
+
+    def by_row(self, max_plus: bool = False) -> "Trellis":
+        """The same paths, with any `long_gaps` as transitions that vary by row. That is slower."""
+        if self.long_gaps is None:
+            return self
+        (levels, n_levels), count = self.long_gaps, self.transitions.graph.n_expanded
+        logs = self.transitions.log_powers(n_levels, max_plus).reshape(n_levels, -1)
+        complete = TransitionGraph(count, *np.divmod(np.arange(count**2), count))
+        varying = TransitionWeights(complete, lambda rows: logs[levels[rows]])
+        return replace(self, transitions=varying, long_gaps=None)
 
     def log_emissions_at(self, rows: Ints) -> Floats:
         """(len(rows), expanded)"""
@@ -105,6 +124,9 @@ class ExpectedCounts(NamedTuple):
     emissions: Statistics
     """(values + 1, states) for an `EmissionTable`, with missing first. Otherwise the sum of what
     `summarise_emissions` returned, or None without it."""
+    in_long_gaps: Floats | None = None
+    """(edges,) the transitions into the rows of `LongGaps`, which `transitions` leaves out. They
+    are not counted `by_sequence`."""
 
 
 def accuracy_trellis(trellis: Trellis, posterior: Floats) -> Trellis:

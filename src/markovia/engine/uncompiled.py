@@ -26,8 +26,11 @@ def dispatch(uncompiled: Function) -> Callable[[Function], Function]:
     return lambda compiled: uncompiled if IS_INTERPRETED else compiled
 
 
-def _sequences(trellis: Trellis) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+def _sequences(
+    trellis: Trellis, max_plus: bool = False
+) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
     """Each one's start, transitions, emissions and end, as `reference` takes them."""
+    trellis = trellis.by_row(max_plus)
     graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
     shape = len(trellis.offsets) - 1, graph.n_expanded
     log_start = np.broadcast_to(trellis.log_start, shape)
@@ -50,7 +53,7 @@ def log_likelihoods(trellis: Trellis) -> Floats:
 
 def log_messages(trellis: Trellis, backward: bool = False, max_plus: bool = False) -> Messages:
     total, parts = np.max if max_plus else log_sum, []
-    for log_start, log_a, log_b, log_end in _sequences(trellis):
+    for log_start, log_a, log_b, log_end in _sequences(trellis, max_plus):
         if backward:
             parts.append(reference.backward(log_a, log_b, log_end, total))
         else:  # α without the step's own emission is β of the sequence in reverse.
@@ -72,7 +75,7 @@ def boundary_message(
 
 
 def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
-    paths, logs = zip(*(reference.viterbi(*s)[:2] for s in _sequences(trellis)), strict=True)
+    paths, logs = zip(*(reference.viterbi(*s)[:2] for s in _sequences(trellis, True)), strict=True)
     return np.concatenate(paths), np.array(logs)
 
 
@@ -103,6 +106,8 @@ def expected_counts(
     lookup = None if callable(trellis.log_emissions) else trellis.log_emissions
     emissions = np.zeros((entries, *(lookup[0].logs.shape if lookup else ())))
     transition_summary = emission_summary = None
+    gaps = trellis.long_gaps
+    pairs = np.zeros((gaps.n_levels if gaps else 0, graph.n_expanded, graph.n_expanded))
     for index, (log_start, log_a, log_b, log_end) in enumerate(_sequences(trellis)):
         rows, entry = np.arange(*trellis.offsets[index : index + 2]), index % entries
         weight = 1 if weights is None else weights[index]
@@ -120,6 +125,10 @@ def expected_counts(
         for first in range(0, len(rows), size):
             steps = slice(first, first + size + 1)
             xi = reference.xi(log_alpha[steps], log_a[first:][:size], log_b[steps], log_beta[steps])
+            if gaps is not None:
+                levels = gaps.levels[rows[steps][1:]]
+                np.add.at(pairs, levels[levels > 0], weight * xi[levels > 0])
+                xi[levels > 0] = 0
             counts = np.zeros((len(xi) + 1, graph.n_edges))
             counts[1:] = weight * xi[:, graph.sources, graph.targets]
             transitions[entry] += counts.sum(axis=0)
@@ -132,4 +141,5 @@ def expected_counts(
         start[kept],
         transition_summary if summarise_transitions else transitions[kept],
         emissions[kept] if lookup else emission_summary,
+        None if gaps is None or by_sequence else trellis.transitions.counts_between(pairs),
     )

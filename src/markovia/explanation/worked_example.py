@@ -117,7 +117,7 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
     if not isinstance(model, HMM):
         raise ValueError(f"explain needs an HMM, not a {type(model).__name__}")
     whole_number(digits, "digits", 1, 12)
-    data = EncodedData(model, data).data
+    data = EncodedData(model, data, by_powers=False).data
     if data.n_sequences > 1:
         raise ValueError(f"explain works through one sequence, not {data.n_sequences:,}")
     if model.n_states > MAX_STATES or data.n_steps > MAX_STEPS:

@@ -24,7 +24,7 @@ def viterbi(model: Model, data: Sequences, unknown: str) -> Path:
         return Path(*inference.viterbi_in_chunks(model, data, unknown), model.states, data)
     with EncodedData(model, data, unknown) as encoded:
         expanded, log_probabilities = engine.viterbi(encoded.trellis(model))
-    indices = data.to_source_order(model.operator.states_of(expanded))
+    indices = encoded.to_source_order(model.operator.states_of(expanded))
     return Path(indices, log_probabilities, model.states, data)
 
 
@@ -43,30 +43,33 @@ def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
         return np.where(excluded_states(path[rows], model.n_states), -np.inf, log_emissions(rows))
 
     _, log_probabilities = engine.viterbi(replace(trellis, log_emissions=on_the_path))
-    return Path(data.to_source_order(path), log_probabilities, model.states, data)
+    return Path(encoded.to_source_order(path), log_probabilities, model.states, data)
 
 
 def k_best_viterbi(model: Model, data: Sequences, k: int, unknown: str) -> PathList:
     """The `k` most probable paths of each sequence, side by side."""
     k = whole_number(k, "k", 1, MAX_K)
-    require_dense_size(data.n_steps, max(model.operator.n_expanded, k), "this list of paths")
-    with EncodedData(model, data, unknown) as encoded:
+    # Paths that differ only within a gap are different paths, so no step of it is passed over.
+    steps = data.n_steps + (0 if data.gaps is None else int(data.gaps.sum()))
+    require_dense_size(steps, max(model.operator.n_expanded, k), "this list of paths")
+    with EncodedData(model, data, unknown, by_powers=False) as encoded:
         by_sequence = engine.k_best_paths(encoded.trellis(model), k)
     ranks = np.arange(max(len(logs) for _, logs in by_sequence))
     expanded = np.hstack([paths.take(ranks, axis=0, mode="clip") for paths, _ in by_sequence])
     padded = [np.append(logs, -np.inf).take(ranks, mode="clip") for _, logs in by_sequence]
-    return _path_list(model, data, expanded.T, np.array(padded))
+    return _path_list(model, encoded, expanded.T, np.array(padded))
 
 
 def sample_paths(model: Model, data: Sequences, count: int, seed: Seed, unknown: str) -> PathList:
     """Paths drawn from the posterior."""
     count, rng = whole_number(count, "count", 1), generator(seed)
-    require_dense_size(data.n_steps, max(model.operator.n_expanded, count), "this list of paths")
     with EncodedData(model, data, unknown) as encoded:
-        return _path_list(model, data, *engine.sample_paths(encoded.trellis(model), count, rng))
+        width = max(model.operator.n_expanded, count)
+        require_dense_size(encoded.data.n_steps, width, "this list of paths")
+        return _path_list(model, encoded, *engine.sample_paths(encoded.trellis(model), count, rng))
 
 
-def _path_list(model: Model, data: Sequences, expanded: Ints, logs: Floats) -> PathList:
+def _path_list(model: Model, encoded: EncodedData, expanded: Ints, logs: Floats) -> PathList:
     """From expanded states (steps, paths) and log probabilities (sequences, paths)."""
-    indices = data.to_source_order(model.operator.states_of(expanded))
-    return PathList(indices.T, logs.T, model.states, data)
+    indices = encoded.to_source_order(model.operator.states_of(expanded))
+    return PathList(indices.T, logs.T, model.states, encoded.given)

@@ -1,11 +1,13 @@
 """Evaluation: the likelihood, and all that forward-backward gives (Rabiner, 1989, section III)."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from markovia import engine
 from markovia.chain.matrices import require_dense_size, sparse
+from markovia.core.statistics import add
 from markovia.core.types import Data, Floats, Label
 from markovia.data import Sequences
 from markovia.inference import encoding
@@ -33,20 +35,20 @@ def log_likelihoods(model: Model, data: Data, final_state: Label, unknown: str) 
 
 def log_forward(model: Model, data: Sequences, unknown: str) -> Floats:
     """(steps, states) log α."""
-    trellis = EncodedData(model, data, unknown).trellis(model)
-    return data.to_source_order(trellis.by_state(_log_alpha(trellis), 1, np.logaddexp))
+    trellis = (encoded := EncodedData(model, data, unknown)).trellis(model)
+    return encoded.to_source_order(trellis.by_state(_log_alpha(trellis), 1, np.logaddexp))
 
 
 def log_backward(model: Model, data: Sequences, unknown: str) -> Floats:
     """(steps, states) log β. That of a state averages its expanded states' by the filter."""
-    trellis = EncodedData(model, data, unknown).trellis(model)
+    trellis = (encoded := EncodedData(model, data, unknown)).trellis(model)
     beta, constants = engine.log_messages(trellis, backward=True)
     if trellis.state_of is not None:
         alpha = _log_alpha(trellis)
         reached, joint = (trellis.by_state(logs, 1, np.logaddexp) for logs in (alpha, alpha + beta))
         beta = joint - np.where(reached > -np.inf, reached, 0)
     beta += constants[:, None]
-    return data.to_source_order(beta)
+    return encoded.to_source_order(beta)
 
 
 def state_probabilities(model: Model, data: Sequences, unknown: str, smooth: bool) -> Floats:
@@ -54,7 +56,7 @@ def state_probabilities(model: Model, data: Sequences, unknown: str, smooth: boo
     if data.n_steps > encoding.MAX_ENCODED_STEPS:
         return inference.probabilities_in_chunks(model, data, unknown, smooth)
     with EncodedData(model, data, unknown) as encoded:
-        return data.to_source_order(engine.posterior(encoded.trellis(model), smooth))
+        return encoded.to_source_order(engine.posterior(encoded.trellis(model), smooth))
 
 
 def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unknown: str) -> Any:
@@ -66,12 +68,17 @@ def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unkno
         trellis, weights = encoded.trellis(model), None if by_sequence else data.weights
         counts = engine.expected_counts(trellis, weights, by_sequence=by_sequence)
         engine.require_possible(trellis, counts.log_likelihoods)
-    graph = trellis.transitions.graph
+    graph, by_edge = trellis.transitions.graph, add(counts.transitions, counts.in_long_gaps)
+    if by_sequence and encoded.long_gaps is not None:
+        for index, (start, stop) in enumerate(pairwise(encoded.offsets)):
+            if encoded.long_gaps.levels[start:stop].any():
+                alone = encoded.slice(start, stop).trellis(model)
+                by_edge[index] += engine.expected_counts(alone).in_long_gaps
     sources, targets = operator.states_of(graph.sources), operator.states_of(graph.targets)
     if not by_sequence and isinstance(operator, SparseMatrix):
-        return sparse((counts.transitions, (sources, targets)), (n_states, n_states))
-    matrices = np.zeros((*counts.transitions.shape[:-1], n_states, n_states))
-    np.add.at(matrices.T, (targets, sources), counts.transitions.T)
+        return sparse((by_edge, (sources, targets)), (n_states, n_states))
+    matrices = np.zeros((*by_edge.shape[:-1], n_states, n_states))
+    np.add.at(matrices.T, (targets, sources), by_edge.T)
     return matrices
 
 

@@ -15,6 +15,7 @@ from markovia.core.logs import log_sum
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.covariates import resolve_covariates
+from markovia.data.gaps import filled
 from markovia.emissions.marginals import Horizon
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation
@@ -33,8 +34,11 @@ def forecasts(
     for index, (start, stop) in enumerate(pairwise(data.offsets)):
         with ErrorLocation(data, start):
             past = data.slice(start, stop)
-            filtered = _last_filter(model, past.slice(0, _n_observed(model, past)), unknown)
+            n_observed = _n_observed(model, past)
+            filtered = _last_filter(model, past.slice(0, n_observed), unknown)
             own_future = {name: column[index] for name, column in future.items()}
+            first_lag = max(n_observed - max(model.emissions.lags, 1), 0)
+            past = filled(past.slice(first_lag)).data
             results.append(_forecast(model, past, filtered, steps, own_future))
     return results
 
@@ -93,7 +97,7 @@ def hitting_times(model: Model, data: Data, targets: Any, covariates: Any, unkno
     logs -= logs.max(axis=1, keepdims=True)
     filtered = np.exp(logs, out=logs)
     means = filtered @ np.where(is_infinite, 0, times) / (filtered @ np.ones(len(times)))
-    return encoded.data.to_source_order(np.where(may_miss, np.inf, means))
+    return encoded.to_source_order(np.where(may_miss, np.inf, means))
 
 
 def _n_observed(model: Model, data: Sequences) -> int:
@@ -106,8 +110,9 @@ def _n_observed(model: Model, data: Sequences) -> int:
 
 def _last_filter(model: Model, data: Sequences, unknown: str) -> Floats:
     """(expanded,) at the last step of one sequence."""
-    trellis = EncodedData(model, data, unknown).trellis(model)
-    log_likelihoods, message, _ = engine.boundary_message(trellis)
-    engine.require_possible(trellis, log_likelihoods)
-    logs = message + trellis.log_emissions_at(np.array([data.n_steps - 1]))[0]
+    with EncodedData(model, data, unknown) as encoded:
+        trellis = encoded.trellis(model)
+        log_likelihoods, message, _ = engine.boundary_message(trellis)
+        engine.require_possible(trellis, log_likelihoods)
+    logs = message + trellis.log_emissions_at(trellis.offsets[1:] - 1)[0]
     return np.asarray(np.exp(logs - log_sum(logs)))

@@ -14,6 +14,8 @@ from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
+from markovia.data.sequences import with_ordered_times
+from markovia.data.time.values import Times
 from markovia.inference.encoding import (
     EncodedData,
     ErrorLocation,
@@ -23,6 +25,7 @@ from markovia.inference.encoding import (
     state_codes,
     with_covariates,
 )
+from markovia.inference.gaps import with_gaps_filled
 from markovia.inference.model import Model
 
 MAX_ENUMERATED = 20_000_000
@@ -54,11 +57,10 @@ class Enumeration(Displayed):
 
 def prior(model: Model, states: Data, covariates: Any) -> float:
     """log P(path)."""
-    path = as_sequences(states, may_be_rows=False)
+    path = as_sequences(states, may_be_rows=False, step=model.step)
+    path = path.replace(source_rows=None)
     if covariates is not None:
-        path = with_covariates(
-            path.replace(source_rows=None), covariates, model.operator.covariates
-        )
+        path = with_covariates(path, covariates, model.operator.covariates)
     return float(_log_priors(model, path, _codes(model, path, path.values)).sum())
 
 
@@ -70,7 +72,7 @@ def given_path(model: Model, data: Data, states: Data, unknown: str, joint: bool
             raise ValueError("the paths and the sequences differ in their lengths")
         data = data.replace(source_rows=None)  # Paths given one by one are in the order of time.
     log_emissions = _log_emissions(model, data.replace(known_states=None), unknown)
-    path = _codes(model, data, paths.values)
+    path = _codes(model, data, paths.to_source_order(paths.values))
     total, size = 0.0, max((1 << 17) // model.n_states, 8)
     for first in range(0, len(path), size):
         rows = np.arange(first, min(first + size, len(path)))
@@ -91,6 +93,9 @@ def enumeration(model: Model, data: Sequences, unknown: str) -> Enumeration:
     paths, rows = np.array(list(product(range(model.n_states), repeat=steps))), np.arange(steps)
     covariates = {name: np.tile(column, len(paths)) for name, column in data.covariates.items()}
     copies = Sequences(paths.ravel(), [steps] * len(paths), covariates)
+    if data.times is not None:
+        times = Times(np.tile(data.times, len(paths)), data.time_zone)
+        copies = with_ordered_times(copies, times, data.step)
     priors = _log_priors(model, copies, paths.ravel())
     conditional = log_emissions(rows)[rows, paths].sum(axis=1)
     joint = priors + conditional
@@ -108,18 +113,27 @@ def _codes(model: Model, data: Sequences, states: Array) -> Ints:
 
 
 def _log_priors(model: Model, data: Sequences, path: Ints) -> Floats:
-    """(sequences,) log P(path), summed over the paths of expanded states that keep to it."""
+    """(sequences,) log P(path), summed over the expanded states, and the states in any gaps."""
+
+    (data, positions), long_gaps = with_gaps_filled(model, data)
+    if positions is not None:
+        given, path = path, np.full(data.n_steps, MISSING)
+        path[positions] = given
 
     def only_the_path(rows: Ints) -> Floats:
         return np.where(excluded_states(path[rows], model.n_states), -np.inf, 0)
 
     operator, log_start = model.operator, log_start_of(model, model.start_model.encode(data))
     transitions = operator.weights(operator.encode(data))
-    return engine.log_likelihoods(
-        engine.Trellis(data.offsets, log_start, transitions, only_the_path, operator.state_of)
-    )
+    parts = data.offsets, log_start, transitions, only_the_path, operator.state_of
+    return engine.log_likelihoods(engine.Trellis(*parts, long_gaps=long_gaps))
 
 
 def _log_emissions(model: Model, data: Sequences, unknown: str) -> Callable[[Ints], Floats]:
     """From rows to their emission log-likelihoods (rows, states)."""
-    return replace(EncodedData(model, data, unknown).trellis(model), state_of=None).log_emissions_at
+    encoded = EncodedData(model, data, unknown)
+    at, positions = (
+        replace(encoded.trellis(model), state_of=None).log_emissions_at,
+        encoded.positions,
+    )
+    return at if positions is None else lambda rows: at(positions[rows])

@@ -27,7 +27,7 @@ class OneStep(Prediction):
 
     def __init__(self, model: Model, encoded: EncodedData, probabilities: Floats) -> None:
         self._encoded, self._rows = encoded, np.arange(len(probabilities))
-        super().__init__(model, probabilities, encoded.data.to_source_order(self._rows))
+        super().__init__(model, probabilities, encoded.to_source_order(self._rows))
 
     def _by_state(self) -> Marginals:
         return self._model.emissions.marginals(self._encoded.values_at(self._rows))
@@ -78,7 +78,7 @@ def step_log_likelihoods(model: Model, data: Data, unknown: str) -> Floats:
     if scores.min() == -np.inf:
         skipping, is_impossible = _skipping_impossible(model, encoded.data, trellis, unknown)
         scores = np.where(is_impossible, -np.inf, _scores(skipping))
-    return encoded.data.to_source_order(scores)
+    return encoded.to_source_order(scores)
 
 
 def _scores(trellis: engine.Trellis) -> Floats:

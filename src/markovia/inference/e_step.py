@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from markovia import engine
 from markovia.core.logs import weighted_sum
-from markovia.core.statistics import Statistics
+from markovia.core.statistics import Statistics, add
 from markovia.core.types import Floats, Ints
 from markovia.emissions.observations import encoded_codes
 from markovia.inference.encoding import EncodedData
@@ -28,6 +28,8 @@ class SufficientStatistics(NamedTuple):
     """For constant transitions, (edges,) the expected count of each."""
     emissions: Statistics
     """The family's statistics, and (states,) the sum of each state's responsibilities."""
+    in_long_gaps: Floats | None = None
+    """(edges,) the part of `transitions` that lies in long gaps, if there are any."""
 
 
 def e_step(
@@ -46,7 +48,7 @@ def e_step(
         )
 
     transition_statistics = partial(operator.statistics, encoded.design)
-    log_likelihoods, first_states, transitions, emitted = engine.expected_counts(
+    log_likelihoods, first_states, transitions, emitted, in_long_gaps = engine.expected_counts(
         trellis, weights, emission_statistics, transition_statistics
     )
     if encoded.coded is not None:  # The engine has counted each code; the first is "missing".
@@ -58,4 +60,5 @@ def e_step(
     start = model.start_model.statistics(encoded.start_design, trellis.by_state(first_states, -1))
     if log_scale is not None:
         log_likelihoods[-1] = log_scale
-    return SufficientStatistics(weighted_sum(log_likelihoods, weights), start, transitions, emitted)
+    total, transitions = weighted_sum(log_likelihoods, weights), add(transitions, in_long_gaps)
+    return SufficientStatistics(total, start, transitions, emitted, in_long_gaps)

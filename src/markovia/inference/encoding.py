@@ -15,14 +15,16 @@ from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
 from markovia.data import Sequences, as_sequences
 from markovia.data.conversion import NumberedText, columns_at, names_of, numbered_text
 from markovia.data.covariates import resolve_covariates
+from markovia.data.gaps import filled
 from markovia.data.sequences import ChunkedData
 from markovia.data.tables.table import matching
 from markovia.emissions.base import Emissions
 from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.observations import is_finite
-from markovia.engine import Trellis
+from markovia.engine import LongGaps, Trellis
 from markovia.engine.cpu.simd.memory import empty
 from markovia.engine.cpu.simd.packing import gather
+from markovia.inference.gaps import with_gaps_filled
 from markovia.inference.model import Model
 
 T = TypeVar("T")
@@ -117,15 +119,19 @@ class ErrorLocation:
     """
 
     def __init__(self, data: Sequences, first: int = 0) -> None:
-        self.data, self.first = data, first
+        self.given, self.first = data, first
+
+    def given_row(self, step: int) -> int:
+        """The row of the data that a step of an error stands for."""
+        return self.first + step
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: Any, error: BaseException | None, trace: TracebackType | None) -> None:
         if isinstance(error, ObservationError):
-            step = self.first + error.step
-            raise error.at(step, self.data.place(step)) from None
+            step = self.given_row(error.step)
+            raise error.at(step, self.given.place(step)) from None
 
 
 class EncodedData(ErrorLocation):
@@ -133,15 +139,33 @@ class EncodedData(ErrorLocation):
 
     Use it as a context around calls to the engine. The first `context` rows only serve as the
     lags of an autoregression; they belong to the first sequence, and are left out of the trellis.
+
+    Steps that are absent from the `given` data have missing rows in `data` and in the trellis. With
+    `by_powers`, a long gap may have only a few. `for_given_rows` takes them out of a result.
     """
 
     values: Floats
     """(rows, width) the encoded observations, unless they are `coded`."""
 
-    def __init__(self, model: Model, data: Data, unknown: str = "error", context: int = 0) -> None:
+    long_gaps: LongGaps | None = None
+    positions: Ints | None = None
+    """(given rows,) where each lies in `data`, if any step is absent."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Data,
+        unknown: str = "error",
+        context: int = 0,
+        by_powers: bool = True,
+    ) -> None:
         check_unknown(unknown)
-        self.data = data = sequences_for(model, data)
-        self.first, self.offsets = 0, data.offsets
+        self.given = data = sequences_for(model, data)
+        if data.times is not None and data.gaps is not None:
+            complete = with_gaps_filled(model, data) if by_powers else (filled(data), None)
+            (data, self.positions), self.long_gaps = complete
+            context = int(self.positions[context])  # type: ignore[index]
+        self.data, self.first, self.offsets = data, 0, data.offsets
         self.known: Ints | None = None
         """(rows,) the known state at each row, or `MISSING`."""
         self.coded: tuple[Ints, int] | None = None
@@ -162,6 +186,22 @@ class EncodedData(ErrorLocation):
         if context:
             self.first, self.offsets = context, np.maximum(data.offsets - context, 0)
             self.design = None if self.design is None else self.design[context:]
+            self.long_gaps = _sliced(self.long_gaps, np.s_[context:])
+
+    def given_row(self, step: int) -> int:
+        """A step in a gap stands for the row after it."""
+        step += self.first
+        return step if self.positions is None else int(self.positions.searchsorted(step))
+
+    def for_given_rows(self, results: Array) -> Array:
+        """Of results for the rows of the trellis, those for the given rows."""
+        if self.positions is None:
+            return results
+        return results[self.positions[self.positions >= self.first] - self.first]
+
+    def to_source_order(self, results: Array) -> Array:
+        """Results for the rows of the trellis, as one for each of the user's rows."""
+        return self.given.to_source_order(self.for_given_rows(results))
 
     @cached_property
     def no_missing(self) -> bool:
@@ -186,15 +226,16 @@ class EncodedData(ErrorLocation):
             sliced.coded = self.coded[0][rows], self.coded[1]
         sliced.known = None if self.known is None else self.known[rows]
         sliced.design = None if self.design is None else self.design[rows]
+        sliced.long_gaps = _sliced(self.long_gaps, rows)
         if self.start_design is not None:
             sliced.start_design = self.start_design[[self.offsets.searchsorted(start, "right") - 1]]
         return sliced
 
     def without_raw_data(self) -> Self:
         """For a cache: of `data`, inference reads only the offsets and weights."""
-        unread = dict.fromkeys(("known_states", "source_rows", "names", "elapsed"))
+        unread = dict.fromkeys(("known_states", "source_rows", "names", "elapsed", "times"))
         no_columns = np.empty((self.data.n_steps, 0))
-        self.data = self.data.replace(values=no_columns, covariates={}, **unread)
+        self.given = self.data = self.data.replace(values=no_columns, covariates={}, **unread)
         return self
 
     def values_at(self, rows: Ints) -> Floats:
@@ -248,7 +289,12 @@ class EncodedData(ErrorLocation):
             operator.state_of,
             log_end,
             continues,
+            self.long_gaps,
         )
+
+
+def _sliced(gaps: LongGaps | None, rows: slice) -> LongGaps | None:
+    return gaps and gaps._replace(levels=gaps.levels[rows])
 
 
 def log_start_of(model: Model, start_design: Any) -> Floats:

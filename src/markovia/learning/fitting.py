@@ -116,6 +116,8 @@ def fit(
         model, fixed_start = specification.template, specification.start
     else:
         model = _initial_model(initial, n_states, states, fixed_start)
+        if (step := source.covering_sample().step) not in (None, model.step):
+            model = model.replace(step=step)
         _refuse_with_initial(symbols=symbols, emissions=emissions, transitions=transitions)
         _refuse_with_initial(allowed=allowed, n_starts=n_starts, order_by=order_by)
     warnings = _unused_covariates(model, source.covering_sample(), transitions, initial is not None)

@@ -273,7 +273,7 @@ def _state_moments(run: EMRun) -> Floats:
     encoded = EncodedData(model, data)
     weights = engine.posterior(encoded.trellis(model))
     if data.weights is not None:
-        weights *= np.repeat(data.weights, data.lengths)[:, None]
+        weights *= np.repeat(data.weights, encoded.data.lengths)[:, None]
     return model.emissions.mean_and_variance(encoded.values_at(np.arange(len(weights))), weights)
 
 

@@ -73,7 +73,8 @@ class ModelPrior(NamedTuple):
         """The data's sufficient statistics plus the pseudo-counts."""
         start, _ = self.start.statistics(model) or (None, None)
         transitions = self.transitions.statistics(model.operator)
-        return add(statistics, (0, start, transitions, self.emissions.statistics(model.emissions)))
+        emissions = self.emissions.statistics(model.emissions)
+        return add(statistics, SufficientStatistics(0, start, transitions, emissions))
 
 
 def weak_prior(model: HMM, encoded: EncodedData, learns_start: bool) -> ModelPrior:

@@ -77,9 +77,8 @@ def probabilities(messages: BoundaryMessages, smooth: bool) -> Iterator[tuple[in
 def _probabilities(
     model: Model, encoded: EncodedData, alpha_in: Message, beta_in: Message, smooth: bool
 ) -> Floats:
-    return engine.posterior(encoded.trellis(model, alpha_in, beta_in), smooth)[
-        alpha_in is not None :
-    ]
+    posterior = engine.posterior(encoded.trellis(model, alpha_in, beta_in), smooth)
+    return encoded.for_given_rows(posterior)[alpha_in is not None :]
 
 
 def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[tuple[int, Ints]]:
@@ -90,7 +89,7 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
     propagate_or_raise(messages, smooth=False, max_plus=True)
     chunks, end = messages.chunks, None
     for at in reversed(range(chunks.n_chunks)):
-        ((path, logs),) = messages.each(trace_back, {at: (messages.alpha_in(at), end)})
+        ((path, logs),) = messages.each(_given_path, {at: (messages.alpha_in(at), end)})
         if (gain := messages.log_scale(at)) is not None:
             logs[-1] = gain
         first = chunks.sequence_at(chunks.outline.bounds[at])
@@ -104,6 +103,11 @@ def trace_back(
 ) -> tuple[Ints, Floats]:
     """Viterbi on one chunk, with any repeated row. The path must finish in `end`, if given."""
     return engine.viterbi(encoded.trellis(model, alpha_in, only_state(model, end)))
+
+
+def _given_path(model: Model, encoded: EncodedData, *ends: Any) -> tuple[Ints, Floats]:
+    path, log_probabilities = trace_back(model, encoded, *ends)
+    return encoded.for_given_rows(path), log_probabilities
 
 
 def only_state(model: Model, state: int | None) -> Message:
@@ -151,7 +155,7 @@ def _accuracy_message(model: Model, encoded: EncodedData, *incoming: Message) ->
 
 def _most_accurate_path(model: Model, encoded: EncodedData, *ends: Any) -> tuple[Ints, Floats]:
     trellis, posterior = _chunk_accuracy(model, encoded, *ends)
-    return engine.viterbi(trellis)[0], posterior
+    return encoded.for_given_rows(engine.viterbi(trellis)[0]), encoded.for_given_rows(posterior)
 
 
 def viterbi_in_chunks(model: Model, data: Sequences, unknown: str) -> tuple[Ints, Floats]:

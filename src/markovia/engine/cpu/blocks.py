@@ -7,6 +7,7 @@ import numpy as np
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
+from markovia.engine.cpu.kernels.products import Powers
 from markovia.engine.cpu.kernels.recursion import sweep
 from markovia.engine.cpu.plan import Layout
 from markovia.engine.cpu.simd.intrinsics import vector_type
@@ -76,6 +77,10 @@ class Block:
             by_lane = log_end[None] if log_end.ndim == 1 else log_end[layout.sequence_of.ravel()]
             end = to_planes(semiring, by_lane)
             _apply_end(vector_type(semiring, 1), end, layout.ending, layout.lengths, self.emissions)
+        self.levels: Ints | None = None
+        """(columns,) those of the trellis's long gaps, if any lies in this block."""
+        if trellis.long_gaps is not None and (levels := trellis.long_gaps.levels[rows]).any():
+            self.levels = levels
         self.transitions: Floats | None = None
         if callable(log_weights := trellis.transitions.log_weights):
             self.transitions, self.transition_shifts = self._converted(log_weights(rows))
@@ -97,6 +102,12 @@ class Block:
         if not from_logs(vector_type(self.semiring, WIDTH), logs, planes, shifts):
             raise ValueError(INVALID_WEIGHT)
         return planes, shifts
+
+    def powers(self, backward: bool) -> Powers | None:
+        if self.levels is None or (gaps := self.trellis.long_gaps) is None:
+            return None
+        planes = self.trellis.transitions.power_planes(gaps.n_levels, self.semiring, backward)
+        return Powers(vector_type(self.semiring, 1), self.levels, planes)
 
     def planes(self, zero_padded: bool = False) -> Floats:
         """Room for a sweep to store its messages. With `zero_padded`, zeros lie just before it."""
@@ -130,8 +141,8 @@ class Block:
         padded_states = self.states + -self.states % (TILE * WIDTH)
         work = workspace(3, self.dtype.parts, padded_states, layout.lanes)
         if not sweep(
-            self.dtype, packed, backward, self.emissions, self.shifts, layout.lengths,
-            incoming, outgoing, logs, stored, with_emissions, work,
+            self.dtype, packed, self.powers(backward), backward, self.emissions, self.shifts,
+            layout.lengths, incoming, outgoing, logs, stored, with_emissions, work,
         ):  # fmt: skip
             raise Underflow
         return logs

@@ -9,7 +9,7 @@ import numpy as np
 from markovia.core.statistics import Statistics, add
 from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Floats, Ints
-from markovia.engine import uncompiled
+from markovia.engine import powers, uncompiled
 from markovia.engine.cpu.blocks import NO_PLANES, Block, Underflow, on_block
 from markovia.engine.cpu.forward import require_possible
 from markovia.engine.cpu.kernels.smoothing import count_edges, count_pairs, responsibilities
@@ -123,6 +123,7 @@ def expected_counts(
             start = planes[0, :, 0].copy()
         else:
             start = planes[0].reshape(-1, *layout.shape)[:, :, 0].sum(axis=(1, 2))
+        pairs = None if block.levels is None else _take_out_long_gaps(block, alpha, beta)
         transitions = _count_transitions(block, alpha, beta, by_sequence, summarise_transitions)
         gamma = trellis.by_state(planes[0])
         if callable(trellis.log_emissions):
@@ -132,12 +133,28 @@ def expected_counts(
         else:
             emissions = np.zeros(trellis.log_emissions[0].logs.shape)
             tally(emissions, trellis.log_emissions[1], block.rows, gamma)
-        return start, transitions, emissions
+        return start, transitions, emissions, pairs
 
     if by_sequence:
         return _by_sequence(trellis, plan, count, summarise_transitions is not None)
-    log_likelihoods, counts = _forward_backward(trellis, plan, count)
-    return ExpectedCounts(log_likelihoods, *counts)
+    log_likelihoods, (*counts, pairs) = _forward_backward(trellis, plan, count)
+    in_long_gaps = None if pairs is None else trellis.transitions.counts_between(pairs)
+    return ExpectedCounts(log_likelihoods, *counts, in_long_gaps)  # type: ignore[call-arg]
+
+
+def _take_out_long_gaps(block: Block, alpha: Floats, beta: Floats) -> Floats:
+    """The `powers.count_pairs` of the columns that a power enters. Their β is then set to 0."""
+    assert block.levels is not None and block.trellis.long_gaps is not None
+    lag = block.layout.lanes
+    columns = lag + np.flatnonzero(block.levels[lag:])
+    whole_vectors = np.resize(columns, len(columns) + -len(columns) % WIDTH)
+    log_alpha, log_beta = (
+        block.logs(planes.take(at, axis=2))[:-1, : len(columns)]
+        for planes, at in ((alpha, whole_vectors - lag), (beta, whole_vectors))
+    )
+    beta[0][:, columns] = 0
+    logs = block.trellis.transitions.log_powers(block.trellis.long_gaps.n_levels)
+    return powers.count_pairs(logs, block.levels[columns], log_alpha, log_beta)
 
 
 def _count_transitions(

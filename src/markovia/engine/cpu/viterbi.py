@@ -86,5 +86,6 @@ def _trace_back(block: Block, delta: Floats, ends: Floats, path: Ints) -> Ints:
         lanes, incoming = 1, tuple(transitions.edges(block.transitions))
     states = empty(len(block.rows), dtype=np.int64)
     max_plus = vector_type(MaxPlus, lanes)
-    trace_back(max_plus, incoming, delta, layout.lengths, ends, layout.starts, path, states)
+    powers = block.powers(backward=False)
+    trace_back(max_plus, incoming, powers, delta, layout.lengths, ends, layout.starts, path, states)
     return states

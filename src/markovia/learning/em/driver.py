@@ -16,6 +16,7 @@ from markovia.core.types import Floats
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
+from markovia.inference.gaps import uninformative_counts
 from markovia.inference.sources import Source
 from markovia.learning.em.checkpointing import cached, register_run
 from markovia.learning.em.m_step import EMProblem
@@ -24,6 +25,8 @@ MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
 MAX_HALVINGS = 12
 MOMENTUM_INTERVAL = 7
 """The iterations between momentum steps."""
+PLAIN_ITERATIONS = 20
+"""After so many, even plain Baum-Welch leaves out the `uninformative_counts` of long gaps."""
 ROUNDING = 1e-14
 """A change of this fraction of the objective cannot be told from noise."""
 
@@ -118,7 +121,7 @@ class EMRun:
             return
         before = self.current
         noise = ROUNDING * max(abs(before.objective), 1)
-        proposal = self.problem.m_step(before.model, self.statistics)
+        proposal = self._m_step(before.model, self.statistics)
         candidate = self._evaluated(proposal, is_last)
         if not candidate.objective >= before.objective - 100 * noise:
             candidate = self._halved(proposal)
@@ -126,13 +129,28 @@ class EMRun:
         self.current = candidate if gain >= -100 * noise else before
         self.history.append(self.objective)
         self.recent = [*self.recent[-2:], self.current]
-        if gain <= noise:
+        if self._crawls():
+            self.recent = [self.current]
+        elif gain <= noise:
             self.remaining_gain = 0
         elif len(self.recent) == 3:
             # Gains fall off geometrically. Just after SQUAREM they fall faster than later.
             earlier = self.recent[1].objective - self.recent[0].objective
             steps_left = gain / (earlier - gain) if earlier > gain else math.inf
             self.remaining_gain = gain * max(steps_left, self.step_bound if self.accelerated else 1)
+
+    def _crawls(self) -> bool:
+        """Whether plain EM is held back by long gaps, so that a small gain proves nothing."""
+        is_plain = not self.accelerated and self.n_iterations <= PLAIN_ITERATIONS
+        statistics = self.current.statistics
+        return is_plain and statistics is not None and statistics.in_long_gaps is not None
+
+    def _m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
+        is_plain = not self.accelerated and self.n_iterations < PLAIN_ITERATIONS
+        if statistics.in_long_gaps is not None and not is_plain:
+            counts = statistics.transitions - uninformative_counts(model, statistics.in_long_gaps)
+            statistics = statistics._replace(transitions=counts.clip(min=0))
+        return self.problem.m_step(model, statistics)
 
     def relabel(self, model: HMM) -> None:
         """Go on from the same model with its states in another order."""
@@ -203,7 +221,7 @@ class EMRun:
         for _ in range(em_steps):
             if -math.inf < candidate.objective < self.objective:
                 model, _, _, statistics = candidate
-                candidate = self._tried(self.problem.m_step, model, statistics)
+                candidate = self._tried(self._m_step, model, statistics)
         if not candidate.objective > self.objective:
             return False
         self.current, self.recent = candidate, [candidate]

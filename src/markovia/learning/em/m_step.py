@@ -86,7 +86,7 @@ class EMProblem:
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
         """The next model of EM, from the E step of `model`."""
         with_prior = self.prior.added(model, statistics) if self.prior else statistics
-        _, start, transitions, emissions = with_prior
+        _, start, transitions, emissions, _ = with_prior
         frozen, operator = self.frozen, model.operator
         if self.stationary:
             transitions = with_start_counted(model, transitions, start)

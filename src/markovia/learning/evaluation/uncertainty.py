@@ -12,6 +12,7 @@ from markovia.core.display import Displayed, Table
 from markovia.core.labels import is_missing
 from markovia.core.types import Array, Floats, Seed
 from markovia.data import Sequences
+from markovia.data.gaps import filled
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for
 from markovia.inference.sources import MemorySource
@@ -103,8 +104,8 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     """Standard errors and percentile intervals, from refits to data drawn from the fitted model.
 
     This is the parametric bootstrap (Efron and Tibshirani, 1993).
-    The simulated data has the lengths, covariates and missing values of the real, and its states
-    are known at the same steps. A sequence with a whole weight is simulated that many times.
+    The simulated data has the lengths, covariates, gaps and missing values of the real, and its
+    states are known at the same steps. A sequence with a whole weight is simulated that many times.
 
     >>> import markovia as mk
     >>> uncertainty = bootstrap(mk.fit([3, 5, 4, 4], 1, "poisson"), 200)
@@ -142,9 +143,11 @@ def _unweighted(data: Sequences) -> Sequences:
 
 
 def _simulated(model: HMM, real: Sequences, rng: np.random.Generator) -> Sequences:
-    sample = model.sample(real.lengths, rng, covariates=real.covariates)
-    values = _missing_like(real.values, sample.observations.reshape(real.values.shape))
-    known = None if real.known_states is None else _missing_like(real.known_states, sample.states)
+    every_step = filled(real)
+    sample = model.sample(every_step.data.lengths, rng, covariates=every_step.data.covariates)
+    values, known = every_step.given(sample.observations), real.known_states
+    values = _missing_like(real.values, values.reshape(real.values.shape))
+    known = None if known is None else _missing_like(known, every_step.given(sample.states))
     return real.replace(values=values, known_states=known)
 
 

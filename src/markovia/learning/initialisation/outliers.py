@@ -59,5 +59,6 @@ def _worst_in_chunk(model: HMM, encoded: EncodedData, entry: Floats | None) -> F
         by_slice = np.pad(scores, (0, -len(rows) % SLICE_LENGTH)).reshape(-1, SLICE_LENGTH)
         slices = np.argsort(-by_slice.max(axis=1), kind="stable")[:N_WORST]
         worst_rows = slices * SLICE_LENGTH + by_slice[slices].argmax(axis=1)
-        worst[:, at, : len(slices)] = scores[worst_rows], worst_rows
+        given_rows = [encoded.given_row(row) - encoded.given_row(0) for row in worst_rows]
+        worst[:, at, : len(slices)] = scores[worst_rows], given_rows
     return worst

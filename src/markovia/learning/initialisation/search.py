@@ -242,7 +242,9 @@ def _deduplicated(data: Sequences) -> Sequences:
     sequences = np.split(data.values, data.offsets[1:-1])
     firsts: dict[object, int] = {}
     is_text = data.values.dtype == object
-    keys = (tuple(values.ravel()) if is_text else values.tobytes() for values in sequences)
+    keys: Iterable[object] = (tuple(s.ravel()) if is_text else s.tobytes() for s in sequences)
+    if data.gaps is not None:
+        keys = zip(keys, map(bytes, np.split(data.gaps, data.offsets[1:-1])), strict=True)
     first_equal = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
     if len(firsts) > 0.9 * data.n_sequences:
         return data

@@ -185,7 +185,7 @@ class _PartialEM:
         """Iterate. Return whether the rows are possible, and neither state has collapsed."""
         for _ in range(iterations):
             family = self.family
-            scores, _, self.counts, statistics = engine.expected_counts(
+            scores, _, self.counts, statistics, _ = engine.expected_counts(
                 self.trellis(),
                 None,
                 lambda rows, w: self.family.sufficient_statistics(self._at(rows), w),

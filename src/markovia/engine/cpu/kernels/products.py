@@ -29,6 +29,16 @@ class Edges(NamedTuple):
     """(parts, edges), or (parts, edges, columns) where they vary by step."""
 
 
+class Powers(NamedTuple):
+    """The powers of the transitions that enter some columns, in place of the matrix itself."""
+
+    one_lane: Any
+    levels: Ints
+    """(columns,) 0 where there is no power."""
+    planes: Floats
+    """(parts, levels * targets * sources)"""
+
+
 def _dense_product(packed: Dense, dtype: Any, column: int, source: Floats, target: Floats) -> None:
     panels = packed.panels
     if lane_count(dtype) == 1 and panels.shape[1] <= WIDTH:  # One vector holds every target.
@@ -59,6 +69,22 @@ def sum_into(state: int, edges: Edges, dtype: Any, column: int, source: Floats) 
 def _edge_product(packed: Edges, dtype: Any, column: int, source: Floats, target: Floats) -> None:
     for state in range(len(packed.bounds) - 1):
         store(sum_into(state, packed, dtype, column, source), target, state, 0)
+
+
+@inlined
+def propagate_by_powers(
+    powers: Powers, states: int, column: int, source: Floats, target: Floats
+) -> None:
+    """Do the product again, in those lanes that a power enters at `column`."""
+    one_lane, levels, planes = powers
+    for lane in range(source.shape[2]):
+        level = levels[column + lane]
+        for state in range(states if level else 0):
+            total, first = zero(one_lane), (level * states + state) * states
+            for other in range(states):
+                weight = load(one_lane, planes, first + other, 0)
+                total = total + load(one_lane, source, other, lane) * weight
+            store(total, target, state, lane)
 
 
 def propagate(packed: Any, dtype: Any, column: int, source: Floats, target: Floats) -> None:

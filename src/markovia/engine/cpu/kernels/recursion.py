@@ -27,7 +27,7 @@ from typing import Any
 
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats
-from markovia.engine.cpu.kernels.products import propagate
+from markovia.engine.cpu.kernels.products import propagate, propagate_by_powers
 from markovia.engine.cpu.simd import operations as ops
 from markovia.engine.cpu.simd.operations import fill, get, load, load_floats, store
 
@@ -39,6 +39,7 @@ SAFE = 1e-90
 def sweep(
     dtype: Any,
     packed: Any,
+    powers: Any,
     backward: bool,
     emissions: Floats,
     shifts: Floats,
@@ -53,6 +54,7 @@ def sweep(
     """Carry a message along each subsequence: multiply by a row's emissions, propagate, repeat.
 
     Args:
+        packed, powers: the transitions, and None or their `Powers` across long gaps.
         emissions, shifts: planes of the emission weights, and (columns,) or (0,) the log factor
             that was taken out of each column.
         lengths: (groups, lanes) the rows in each subsequence.
@@ -114,7 +116,10 @@ def sweep(
             n_held = states if later >= shortest else 0
             for state in range(n_held):
                 store(load(dtype, predicted, state, 0), previous, state, 0)
-            propagate(packed, dtype, (group * steps + later) * lanes, joint, predicted)
+            entered = (group * steps + later) * lanes
+            propagate(packed, dtype, entered, joint, predicted)
+            if powers is not None:
+                propagate_by_powers(powers, states, entered, joint, predicted)
             scale, removed = ops.rescaling(total)
             removed = removed + shift
             if n_held:

@@ -59,6 +59,20 @@ def _by_matrix(
     ops.store_integers(chosen, states, 0, column - lanes)
 
 
+@inlined
+def _by_powers(powers: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
+    """The same choice again, in those lanes that one of the `Powers` enters."""
+    (_, levels, logs), n_states = powers, scores.shape[1] - 1
+    for at in range(column, column + lanes):
+        level, best = levels[at], -math.inf
+        first = (level * n_states + get(states, 0, at)) * n_states
+        for source in range(n_states if level else 0):
+            score = get(scores, source, at - lanes) + get(logs, 0, first + source)
+            if score > best:
+                best = score
+                put(states, 0, at - lanes, source)
+
+
 def _step_back(
     into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints
 ) -> None:
@@ -74,6 +88,7 @@ def _choose_step(into, dtype, scores, column, lanes, states):  # type: ignore[no
 def trace_back(
     dtype: Any,
     into: Any,
+    powers: Any,
     scores: Floats,
     lengths: Floats,
     ends: Floats,
@@ -86,6 +101,7 @@ def trace_back(
     Args:
         dtype, into: one lane of `MaxPlus`, and `Edges`; or a full vector, with the log weights
             (targets, sources) and room (sources, lanes) to work.
+        powers: None, or the `Powers` across long gaps.
         scores: planes of the best score of a path that ends there.
         ends: (groups or 1, states, lanes) the best score of what follows each subsequence.
         path: gets the state at every row but a subsequence's first.
@@ -110,6 +126,8 @@ def trace_back(
             for group in range(first, min(first + _INTERLEAVED, groups)):
                 column = (group * steps + step) * lanes
                 _step_back(into, dtype, scores, column, lanes, states)
+                if powers is not None:
+                    _by_powers(powers, scores, column, lanes, states)
                 for lane in range(lanes if step >= shortest else 0):
                     if step >= get(lengths, group, lane):
                         put(states, 0, column + lane - lanes, get(states, 0, column + lane))
