@@ -54,6 +54,13 @@ def paths():
     return [gaps, *(path.states for path in ranked)]
 
 
+def long_gap():
+    model = mk.HMM([0.5, 0.5], STICKY, mk.Gaussian([0, 2], 1))
+    with pytest.warns(mk.ReadingNote):
+        data = mk.Sequences([0.1, 2.2, 0.8, 1.4], times=[0, 1, 2, 5000])
+    return [model.posterior(data), model.decode(data).indices, model.expected_transitions(data)]
+
+
 def simulation_and_learning():
     model = mk.HMM([0.5, 0.5], STICKY, mk.Gaussian([0, 4], 1))
     drawn, walks = model.sample([40, 60], seed=0), model.chain.sample(60_000, seed=0)
@@ -63,7 +70,7 @@ def simulation_and_learning():
     return [times, walks, drawn.states, fit.history, model.expected_transitions(drawn.data)]
 
 
-CASES = gaussians, other_families, streams, paths, simulation_and_learning
+CASES = gaussians, other_families, streams, paths, long_gap, simulation_and_learning
 
 
 @pytest.fixture(scope="module")

@@ -21,9 +21,9 @@ MODELS = {
     "left to right": lambda: mk.HMM(0, [[0.7, 0.3, 0], [0, 0.6, 0.4], [0, 0, 1]], MEANS),
     "periodic": lambda: mk.HMM(START, np.roll(np.eye(3), 1, 1), MEANS),
     "seasons": lambda: mk.HMM(START, mk.PerStepTransitions([MATRIX, MATRIX[::-1]], True), MEANS),
-    "fitted lags": lambda: fitted("autoregressive(2)"),
+    "fitted lags": lambda: fitted("autoregression(2)"),
     "second order": lambda: fitted("gaussian", transitions="order(2)"),
-    "durations": lambda: fitted("gaussian", transitions="durations"),
+    "durations": lambda: fitted("gaussian", transitions="durations(table, longest=6)"),
 }
 
 
@@ -149,6 +149,19 @@ def test_a_fit_across_a_huge_gap_reaches_the_optimum(is_given):
     apart = mk.fit(mk.Sequences(values, [1500, 1500]), 2, prior=None, start="stationary")
     assert fit.converged
     np.testing.assert_allclose(fit.model.transitions, apart.model.transitions, atol=1e-3)
+
+
+@pytest.mark.parametrize("transitions", ["matrix", "per_step", "durations(poisson)"])
+def test_a_default_fit_equals_that_on_blank_rows(transitions):
+    absent, blank, _ = absent_and_blank(MODELS["dense"](), [12] * 30, [])
+    fits = [mk.fit(data, 2, transitions=transitions, n_starts=2) for data in (absent, blank)]
+    assert fits[0].bic == pytest.approx(fits[1].bic)
+
+
+def test_an_hsmm_forgets_across_a_huge_gap():
+    model, values = MODELS["durations"](), [0.1, 0.3, 4.8, 5.2, 4.9]
+    near, far = (mk.Sequences(values, times=[0, 1, 2, gap, gap + 1]) for gap in (900, 10**10))
+    np.testing.assert_allclose(model.posterior(far), model.posterior(near), atol=1e-9)
 
 
 def test_covariates_keep_their_last_values_in_a_gap():

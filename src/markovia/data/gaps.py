@@ -29,6 +29,12 @@ class Filled(NamedTuple):
         return row if self.positions is None else int(self.positions.searchsorted(row))
 
 
+def spans(data: Sequences) -> Ints:
+    """(sequences,) the steps from the first row of each to its last, absent ones too."""
+    absent = 0 if data.gaps is None else np.add.reduceat(data.gaps, data.offsets[:-1])
+    return data.lengths + absent
+
+
 def filled(data: Sequences, counts: Ints | None = None) -> Filled:
     """The data with its `gaps` as missing rows; or with `counts` (rows,) of them before each row.
 

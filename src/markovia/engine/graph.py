@@ -14,7 +14,7 @@ from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.packing import from_logs
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
-from markovia.engine.powers import log_powers, single_transitions
+from markovia.engine.powers import MAX_STATES, log_powers, single_transitions
 
 ByRow = Callable[[Ints], Floats]
 """Log weights (len(rows), n) for any rows in any order. It is called from several threads, and
@@ -132,6 +132,11 @@ class TransitionWeights:
 
     def log_powers(self, n_levels: int, max_plus: bool = False) -> Floats:
         """(levels, sources, targets) the constant matrix to the powers 1, 2, 4 and so on."""
+        if (count := self.graph.n_expanded) > MAX_STATES:
+            raise ValueError(
+                f"a gap this long takes powers of the transitions, for up to {MAX_STATES:,} "
+                f"expanded states, and there are {count:,}; end the sequence at the gap"
+            )
         if (key := (n_levels, max_plus)) not in self._powers:
             self._powers[key] = log_powers(self.log_matrix_by_target.T, *key)
         return self._powers[key]

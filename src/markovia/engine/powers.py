@@ -31,7 +31,7 @@ def log_product(first: Floats, second: Floats, max_plus: bool = False) -> Floats
     is_unsafe = is_reached & (scaled < _SAFE)
     for row in np.flatnonzero(is_unsafe.any(axis=1)):
         product[row, is_unsafe[row]] = log_sum(first[row, :, None] + second[:, is_unsafe[row]], 0)
-    return product
+    return np.asarray(product)
 
 
 def log_powers(log_matrix: Floats, n_levels: int, max_plus: bool = False) -> Floats:
@@ -68,7 +68,7 @@ def single_transitions(powers: Floats, pairs: Floats) -> Floats:
         later, half = derivatives[level], powers[level - 1].T
         both_halves = np.logaddexp(log_product(later, half), log_product(half, later))
         derivatives[level - 1] = np.logaddexp(derivatives[level - 1], both_halves)
-    return np.exp(derivatives[0] + powers[0])
+    return np.asarray(np.exp(derivatives[0] + powers[0]))
 
 
 def binary_rows(gaps: Ints, plain: int) -> tuple[Ints, Ints]:

@@ -42,6 +42,8 @@ def _prefers_powers(model: Model, data: Sequences) -> bool:
         # A squaring takes states³ products, which BLAS does some 30 times faster than a recursion.
         by_powers = int(data.gaps.max()).bit_length() * count**3 / 30
         is_faster = by_powers < n_absent * transitions.graph.n_edges
+        # The ages that an HSMM tells apart may grow in a fit, and with them its powers.
+        is_faster &= not transitions.graph.max_duration
         is_constant = not callable(transitions.log_weights)
         return is_constant and (is_faster or n_absent > MAX_FILLED_CELLS // 8)
     return False

@@ -150,9 +150,10 @@ class PerStepTransitions(base.Transitions):
 
 
 def positions(data: Sequences) -> Ints:
-    """(steps,) how many steps of its sequence come before each."""
-    origins = data.offsets[:-1] - (0 if data.elapsed is None else data.elapsed)
-    return np.arange(data.n_steps) - np.repeat(origins, data.lengths)
+    """(steps,) how many steps of its sequence come before each, absent ones too."""
+    steps = np.arange(data.n_steps) + (0 if data.gaps is None else data.gaps.cumsum())
+    origins = steps[data.offsets[:-1]] - (0 if data.elapsed is None else data.elapsed)
+    return steps - np.repeat(origins, data.lengths)
 
 
 def classes_of(data: Sequences, name: str) -> Floats:

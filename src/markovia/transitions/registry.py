@@ -17,6 +17,7 @@ from markovia.core.specification import parsed, plain_name, take_number
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.data.conversion import chosen_covariates
+from markovia.data.gaps import spans
 from markovia.transitions.base import MAX_EDGES, Transitions
 from markovia.transitions.durations.parametric import NegativeBinomialDurations, PoissonDurations
 from markovia.transitions.durations.semi_markov import TableDurations
@@ -82,7 +83,7 @@ def _durations(options: list[str]) -> Builder:
     if family not in (known := ("negative_binomial", "poisson", "table")):
         raise UnknownNameError("kind of durations", family, known)
     kind = PoissonDurations if family == "poisson" else NegativeBinomialDurations
-    return lambda matrix, data: kind.like(matrix, longest, int(data.lengths.max()))
+    return lambda matrix, data: kind.like(matrix, longest, int(spans(data).max()))
 
 
 _WITHOUT_OPTIONS: dict[str, Builder] = {

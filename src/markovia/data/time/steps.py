@@ -91,8 +91,8 @@ class TimeStep(NamedTuple):
         """From each earlier time to the later one, in steps. Holidays are not taken out."""
         if not self.open_days:
             return elapsed(earlier, later) / self.length
-        days = (local_days(times, zone) + 1 for times in (earlier, later))
-        return np.asarray(np.busday_count(*days, weekmask=self.open_days) / self.size)
+        first, last = (local_days(times, zone) + 1 for times in (earlier, later))
+        return np.asarray(np.busday_count(first, last, weekmask=self.open_days) / self.size)
 
     def absent(self, earlier: Array, later: Array, zone: datetime.tzinfo | None = None) -> Ints:
         """The steps that lie between each two times.
