@@ -8,7 +8,7 @@ import pytest
 
 import markovia as mk
 from markovia.core import progress, threads
-from markovia.out_of_core.cluster import connected
+from markovia.out_of_core.cluster import Cluster, connected
 from tests.out_of_core.models import MODELS, assert_same, drawn
 from tests.out_of_core.test_scan import ORDERS, table_of, write
 
@@ -83,3 +83,45 @@ def test_everything_listens_on_loopback_alone(client):
     processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
     sockets = [each for process in processes for each in process.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+
+
+@pytest.fixture
+def empty_client():
+    from distributed import Client, LocalCluster
+
+    options = {
+        "protocol": "tcp://",
+        "processes": False,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+    }
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with (
+        LocalCluster(
+            n_workers=0, host="127.0.0.1", scheduler_kwargs=scheduler, **options
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_an_adaptive_cluster_starts_from_no_workers(empty_client):
+    empty_client.cluster.adapt(minimum=0, maximum=1, interval="100ms")
+    data = drawn(model := MODELS["gaussian"], [1000])
+    actual = model.log_likelihood(mk.on_cluster(data, empty_client))
+    assert actual == pytest.approx(model.log_likelihood(data), 1e-12)
+
+
+def test_every_worker_leaves_in_a_round(empty_client, monkeypatch):
+    empty_client.cluster.scale(1)
+    runner = Cluster(empty_client)
+    submit = runner._submit
+
+    def leave_and_submit(*arguments):
+        empty_client.retire_workers(list(empty_client.nthreads()), close_workers=True)
+        return submit(*arguments)
+
+    monkeypatch.setattr(runner, "_submit", leave_and_submit)
+    monkeypatch.setattr("markovia.out_of_core.cluster.MAX_WAIT", 1)
+    with pytest.raises(OSError, match="the cluster has had no workers for 1 seconds"):
+        list(runner.run({0: (int,)}))

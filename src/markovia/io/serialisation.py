@@ -14,12 +14,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
 from markovia.core.errors import UnknownNameError, plain
 from markovia.core.types import Array
+from markovia.core.value import Value
 
 Describe = Callable[[Any], tuple[str, Mapping[str, Any]] | None]
 """From a value to its type's name and its constructor's arguments; None if it is plain data."""
@@ -27,7 +28,8 @@ Resolve = Callable[[str], Callable[..., Any]]
 """From a type's name to its constructor."""
 
 MAX_DEPTH = 50
-MAX_SPARSE_SIDE = 100_000_000
+MAX_EMPTY_SIDE = 1_000_000
+"""How far a side of an array or a sparse matrix may exceed twice the number of its entries."""
 _RESERVED = ("type", "format", "reading")
 _ATOMS = {str, int, bool, type(None)}
 _json = json.JSONEncoder(ensure_ascii=False).encode
@@ -171,10 +173,30 @@ def _construct(kind: str, constructor: Callable[..., Any], fields: dict[str, Any
     for field, parameter in named.items():
         if parameter.default is parameter.empty and field not in fields:
             raise ValueError(f'{kind} needs a "{field}" field')
+        if field in fields and fields[field] is not parameter.default:
+            _check_type(field, fields[field], parameter.annotation)
     return constructor(**{name.removeprefix("argument "): item for name, item in fields.items()})
 
 
+def _check_type(field: str, given: Any, annotation: Any) -> None:
+    """What constructors leave unchecked, since no caller in Python would pass it."""
+    is_model = inspect.isclass(annotation) and issubclass(annotation, Value)
+    if is_model and not isinstance(given, annotation):
+        raise ValueError(f'"{field}" must be of type {annotation.__name__}')
+    is_list = Iterable in map(get_origin, (annotation, *get_args(annotation)))
+    if is_list and getattr(given, "ndim", 1) > 1:
+        raise ValueError(f'"{field}" must be a list, not a matrix')
+
+
+def _check_shape(shape: list[int], n_entries: int) -> None:
+    """Memory goes with the sides, which cost a file nothing to declare."""
+    if np.max(shape, initial=0) > (limit := MAX_EMPTY_SIDE + 2 * n_entries):
+        problem = f"the shape {shape} is above the limit of {limit:,} a side"
+        raise ValueError(f"{problem}, for {n_entries:,} entries")
+
+
 def _array(dtype: str, shape: list[int], values: list[Any]) -> Array:
+    _check_shape(shape, len(values))
     if dtype == "object":
         return np.fromiter(map(plain, values), object, len(values)).reshape(shape)
     if dtype != "str" and np.dtype(dtype).kind not in "fiub":
@@ -185,8 +207,7 @@ def _array(dtype: str, shape: list[int], values: list[Any]) -> Array:
 def _sparse(shape: list[int], rows: list[int], columns: list[int], values: Any) -> Any:
     from scipy.sparse import csr_array
 
-    if max(shape) > MAX_SPARSE_SIDE:
-        raise ValueError(f"the shape {shape} is above the limit of {MAX_SPARSE_SIDE:,} a side")
+    _check_shape(shape, len(rows))
     if not set(map(type, chain(rows, columns))) <= {int}:
         raise ValueError("rows and columns must be whole numbers")
     entries: Any = (np.asarray(values), (rows, columns))

@@ -2,15 +2,18 @@
 
 import gzip
 import io
-import math
 import os
 import select
+import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
@@ -24,8 +27,11 @@ SMALL_FILE = 1 << 23
 """A file of up to so many bytes is read whole, which lets its encoding be detected."""
 BATCH = 200_000
 """Words or characters that are processed together."""
-_BUFFER_SIZE = 1 << 20
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+MAX_EXPANSION, MIN_EXPANDED = 100, 200_000_000
+"""A compressed file may expand so many times, or to so many bytes. Tables expand 3 to 30 times."""
+_BLOCK_SIZE, _BUFFER_SIZE = 1 << 16, 1 << 20
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = (*_UNICODE, "gb18030", "cp1252")
 """The candidates. Among all encodings, a few words in a table of numbers get a wild guess."""
 
 
@@ -67,11 +73,44 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
         elif not hasattr(stream := sys.stdin.buffer, "peek"):
             stream = io.BufferedReader(stream)
         if stream.peek(2).startswith(b"\x1f\x8b"):
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER_SIZE)
+            stream = io.BufferedReader(_Gzip(stream, name_of(path)), _BUFFER_SIZE)
         try:
             yield stream
         except (EOFError, gzip.BadGzipFile, zlib.error):
             raise ValueError(f"{name_of(path)} is a damaged or unfinished gzip file") from None
+
+
+def check_expansion(n_compressed: int, n_expanded: int, title: str) -> None:
+    """Refuse a decompression bomb, given the bytes that were read and those that they became."""
+    if n_expanded > max(MAX_EXPANSION * n_compressed, MIN_EXPANDED):
+        raise ValueError(
+            f"{title} expands to over {MIN_EXPANDED // 10**6} MB and over {MAX_EXPANSION} times "
+            "its size, which is the limit; if that is meant, save it uncompressed"
+        )
+
+
+class _Gzip(gzip.GzipFile):
+    """Limits what is held at once: the whole file or a line. Reading in pieces has no limit."""
+
+    def __init__(self, source: io.BufferedReader, title: str) -> None:
+        self.title, self.n_compressed, self.line_length = title, 0, 0
+
+        def counted_read(size: int) -> bytes:
+            self.n_compressed += len(piece := source.read(size))
+            return piece
+
+        super().__init__(mode="rb", fileobj=SimpleNamespace(read=counted_read, seek=source.seek))
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is not None and size >= 0:
+            piece = super().read(size)
+            self.line_length = 0 if b"\n" in piece else self.line_length + len(piece)
+            check_expansion(self.n_compressed, self.line_length, self.title)
+            return piece
+        whole = io.BytesIO()
+        while whole.write(self.read(_BUFFER_SIZE)):
+            check_expansion(self.n_compressed, whole.tell(), self.title)
+        return whole.getvalue()
 
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
@@ -82,17 +121,23 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
 
 
 def encoding_of(content: bytes, path: PathLike) -> str:
-    """The codec that reads `content`, the bytes of the file `path`."""
-    from charset_normalizer import from_bytes
+    """The codec of the file `path`, from the first `SMALL_FILE` bytes of its `content`."""
+    head = np.frombuffer(content, np.int8)[:SMALL_FILE]
+    starts = range(0, len(head), _BLOCK_SIZE)
+    # The detector reads 200 kB, so it starts at the first block that is not plain ASCII.
+    start = next((at for at in starts if head[at : at + _BLOCK_SIZE].min() <= 0), None)
+    if start is None:
+        return "utf-8"
+    import chardet
 
-    # The detector scores a table as noise beside prose, so it is given no threshold.
-    best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best()
-    remedy = f"pass {option('encoding')}"
-    if best is None:
-        raise ValueError(f"{name_of(path)} is not text in a usual encoding; {remedy}")
-    if not best.encoding.startswith(("ascii", "utf")):
-        note(f"{name_of(path)} was read as {best.encoding} text; if it is not, {remedy}")
-    return best.encoding
+    sample = content[start : start + _BUFFER_SIZE]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    encoding = (found or "utf-8").removesuffix("-sig")
+    if encoding not in _UNICODE:
+        note(
+            f"{name_of(path)} was read as {encoding} text; if it is not, pass {option('encoding')}"
+        )
+    return encoding
 
 
 def decode(content: bytes, path: PathLike, encoding: str) -> str:
@@ -102,7 +147,12 @@ def decode(content: bytes, path: PathLike, encoding: str) -> str:
     except LookupError:
         raise ValueError(f"unknown encoding {encoding!r}; try utf-8, gbk or cp1252") from None
     except UnicodeError as error:
-        raise ValueError(f"{name_of(path)} is not {encoding} text ({error})") from None
+        raise _undecodable(path, encoding, error) from None
+
+
+def _undecodable(path: PathLike, encoding: str, error: UnicodeError) -> ValueError:
+    remedy = f"if it is text, name its encoding with {option('encoding')}, such as cp1252 or gbk"
+    return ValueError(f"{name_of(path)} is not {encoding} text ({error}); {remedy}")
 
 
 def suffix_of(path: PathLike) -> str:
@@ -121,8 +171,7 @@ def stream_lines(path: PathLike, encoding: str | None = None) -> Iterator[str]:
         try:
             yield from _without_ends(io.TextIOWrapper(stream, encoding))
         except UnicodeError as error:
-            problem = f"{name_of(path)} is not {encoding} text ({error})"
-            raise ValueError(f"{problem}; name its encoding with {option('encoding')}") from None
+            raise _undecodable(path, encoding, error) from None
 
 
 def batches(items: Iterable[Item], path: PathLike) -> Iterator[list[Item]]:
@@ -147,7 +196,8 @@ def _without_ends(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _input_is_waiting() -> bool:
-    try:
-        return bool(select.select([sys.stdin], [], [], 0)[0])
-    except (OSError, ValueError):  # Windows can ask this only of a socket.
-        return sys.stdin.seekable() and not sys.stdin.isatty()
+    # Windows can `select` only a socket, and its pipes say that they are seekable.
+    with suppress(OSError, ValueError):
+        is_file = stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+        return is_file or bool(select.select([sys.stdin], [], [], 0)[0])
+    return False

@@ -7,6 +7,7 @@ all the calls on that worker's chunks.
 import pickle
 import signal
 import threading
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,6 +24,7 @@ from markovia.out_of_core.chunks import Call, Chunk, ChunkIndex, Chunks, MemoryC
 
 MAX_WAIT = 60
 """Seconds to wait for a cluster that has no workers."""
+_POLL_INTERVAL = 0.25
 MAX_ATTEMPTS = 10
 MAX_CHUNK_STEPS = 1 << 20
 _LOCAL_SETTINGS: dict[str, Any] = {
@@ -53,11 +55,14 @@ class Cluster(Runner):
 
     def _threads_by_worker(self) -> dict[str, int]:
         if not (counts := self.client.nthreads()):
-            try:
-                self.client.wait_for_workers(1, MAX_WAIT)
-            except TimeoutError:
-                raise OSError(f"the cluster has had no workers for {MAX_WAIT} seconds") from None
-        return dict(sorted((counts or self.client.nthreads()).items()))
+            # An adaptive cluster starts a worker only for a task that waits.
+            demand, deadline = self.client.submit(int, pure=False), time.monotonic() + MAX_WAIT
+            while not (counts := self.client.nthreads()) and time.monotonic() < deadline:
+                time.sleep(_POLL_INTERVAL)
+            demand.release()
+        if not counts:
+            raise OSError(f"the cluster has had no workers for {MAX_WAIT} seconds")
+        return dict(sorted(counts.items()))
 
     def run(self, calls: Mapping[int, Call]) -> Iterator[Any]:
         from distributed import KilledWorker
@@ -106,7 +111,8 @@ class Cluster(Runner):
         for future in futures:
             future.add_done_callback(lambda _: finished.release())
         for _ in futures:
-            finished.acquire()
+            while not finished.acquire(timeout=_POLL_INTERVAL):
+                self._threads_by_worker()  # Dask would wait for ever for workers that have left.
         replies = self.client.gather(futures)
         self.n_rounds += 1
         self.bytes_received += sum(map(len, replies))

@@ -1,5 +1,9 @@
 """The spectral gap and the mixing time (Levin, Peres and Wilmer, 2009), and row entropies."""
 
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
 from fractions import Fraction
 from itertools import islice
 from math import lcm
@@ -16,6 +20,11 @@ from markovia.core.types import Array, Floats
 MAX_DENSE = 3000
 MIN_GAP = 1e-6
 """A gap below this is blurred by the rounding of eigenvalues near 1."""
+MAX_IN_PROCESS = 1000
+"""The eigenvalues of so many states take about a second."""
+_CALL_PICKLED = """import pickle, sys
+function, matrix = pickle.load(sys.stdin.buffer)
+pickle.dump(function(matrix), sys.stdout.buffer)"""
 
 
 def spectral_gap(matrix: Matrix, stationary: Floats, reversible: bool) -> float:
@@ -27,9 +36,10 @@ def spectral_gap(matrix: Matrix, stationary: Floats, reversible: bool) -> float:
     if reversible and stationary.all():
         # The symmetrised matrix has the same eigenvalues, and they are well conditioned.
         root, root_matrix = np.sqrt(stationary), np.sqrt(matrix)
-        eigenvalues: Array = np.linalg.eigvalsh(root_matrix * root_matrix.T - np.outer(root, root))
+        symmetrised = root_matrix * root_matrix.T - np.outer(root, root)
+        eigenvalues = _interruptible(np.linalg.eigvalsh, symmetrised)
     else:
-        eigenvalues = np.linalg.eigvals(matrix - stationary)
+        eigenvalues = _interruptible(np.linalg.eigvals, matrix - stationary)
     moduli = np.abs(eigenvalues)
     if (gap := 1 - moduli.max()) > MIN_GAP:
         return float(gap)
@@ -41,6 +51,21 @@ def spectral_gap(matrix: Matrix, stationary: Floats, reversible: bool) -> float:
     return float(-np.expm1(_log_modulus(powers.power(matrix, steps), stationary) / steps))
 
 
+def _interruptible(function: Callable[[Floats], Array], matrix: Floats) -> Array:
+    """LAPACK ignores Ctrl-C for minutes, so a large job runs in a process that can be killed.
+
+    A thread will not do: OpenBLAS can deadlock if the program exits while one is still at work.
+    """
+    if len(matrix) <= MAX_IN_PROCESS:
+        return function(matrix)
+    command, job = [sys.executable, "-P", "-c", _CALL_PICKLED], pickle.dumps((function, matrix), 5)
+    child = subprocess.run(command, input=job, capture_output=True)
+    if child.returncode:
+        cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed"
+        raise TooHard(f"computing the eigenvalues of {len(matrix):,} states failed: {cause}")
+    return np.asarray(pickle.loads(child.stdout))
+
+
 def _log_modulus(matrix: Floats, stationary: Floats) -> float:
     """log |λ₂|, from the group inverse of I - P (Meyer, 1975), with eigenvalues 1 / (1 - λ)."""
     size = len(stationary)
@@ -50,7 +75,7 @@ def _log_modulus(matrix: Floats, stationary: Floats) -> float:
         return 0.0
     visits -= stationary @ visits
     visits -= np.outer(visits.sum(axis=1), stationary)
-    inverses = np.linalg.eigvals(visits)
+    inverses = _interruptible(np.linalg.eigvals, visits)
     gaps = 1 / inverses[np.abs(inverses) > 1e-9 * np.abs(inverses).max()]
     return float(np.log1p((np.abs(gaps) ** 2 - 2 * gaps.real).max()) / 2)
 

@@ -9,7 +9,8 @@ from markovia.core import checks
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.errors import ObservationError, UnknownNameError, plain
-from markovia.core.labels import MISSING, UNKNOWN, Labels, row_names
+from markovia.core.identifiers import refuse_identifiers
+from markovia.core.labels import MISSING, UNKNOWN, Labels, is_missing, row_names
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
@@ -86,6 +87,8 @@ class Categorical(ProbabilityTable):
         alphabet = data.labels_in(values) if symbols is None else list(symbols)
         if not alphabet:
             raise ValueError("every observation is missing")
+        if symbols is None:
+            refuse_identifiers(len(alphabet), len(values) - is_missing(values).sum(), "symbols")
         n_seen = len(values) if data.weights is None else float(data.lengths @ data.weights)
         # The estimate of Krichevsky and Trofimov (1981), for one more symbol that never occurred.
         rare = 1 / (2 * max(n_seen, len(values)) + len(alphabet) + 1)

@@ -1,12 +1,13 @@
-"""Files that are runs of symbols with no columns: FASTA and plain text."""
+"""Files that are runs of symbols with no columns: FASTA, FASTQ and plain text."""
 
 import re
 from collections import Counter
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from markovia.core.labels import Labels
+from markovia.core.notes import note
 from markovia.core.types import Array, Ints
 from markovia.data.arrays import as_array
 from markovia.data.tables.layout import Expected, Layout
@@ -16,9 +17,13 @@ from markovia.io.tables.delimited import NO_SEPARATOR
 from markovia.io.tables.grid import is_comment, matches, wanted_names
 from markovia.io.tables.table import FileTable, Request
 
-UNKNOWN_BASES = tuple("NRYKMSWBDHV-.")
+UNKNOWN_BASES = tuple("NRYKMSWBDHVX-.?nrykmswbdhvx")
+"""The IUPAC ambiguity codes, the mask and the gaps."""
+MAX_KMER_LENGTH = 6
+"""Lines of bases that recur, and are no longer than this on average, are one symbol each."""
 MAX_WORD_LENGTH = 12
 """Lines with no spaces that are longer than this on average are strings of one-letter symbols."""
+_is_bases = re.compile(f"[ACGTUacgtu{re.escape(''.join(UNKNOWN_BASES))}]+").fullmatch
 
 
 class SymbolTable(FileTable):
@@ -57,11 +62,24 @@ class SymbolTable(FileTable):
         return f"line {line}, position {row - self._line_starts[line - 1] + 1}"
 
 
+def is_fasta_or_fastq(lines: list[str]) -> bool:
+    """Whether a file is in either format, from its first lines that are not blank."""
+    if lines[0].startswith("@"):
+        return any(line.startswith("+") for line in lines[2:]) and bool(_is_bases(lines[1]))
+    return next((line for line in lines if line[0] not in ";#"), "").startswith(">")
+
+
 def read_fasta(text: str, request: Request) -> SymbolTable:
-    """A sequence for each record. Case is dropped, and in DNA or RNA an unknown base is missing."""
+    """A sequence for each record of FASTA or FASTQ.
+
+    Case is dropped, and in DNA or RNA an unknown base is missing.
+    """
+    lines = text.split("\n")
+    if text.lstrip().startswith("@"):
+        lines = _fastq_as_fasta(lines, request.title)
     lengths: dict[str, int] = {}
     strings, seen = [], Counter[str]()
-    for line_number, line in enumerate(text.split("\n"), 1):
+    for line_number, line in enumerate(lines, 1):
         string = ""
         if line.lstrip().startswith(">"):
             name = next(iter(line.lstrip()[1:].split()), str(len(lengths) + 1))
@@ -76,19 +94,54 @@ def read_fasta(text: str, request: Request) -> SymbolTable:
     if empty := [name for name, length in lengths.items() if not length]:
         raise ValueError(f"{request.title}: the record {empty[0]!r} is empty")
     symbols = _characters("".join(strings))
-    expected = request.expect if isinstance(request.expect, Labels) else ()
-    known = {str(symbol).upper(): str(symbol) for symbol in expected}
+    if _proportion(symbols, "ACGTUN-") > 0.9 or _is_nucleic(symbols):
+        request = request.with_default_missing(UNKNOWN_BASES)
     letters = [letter.upper() for letter in symbols.distinct]
-    counts = np.bincount(symbols.codes)
-    bases = sum(count for letter, count in zip(letters, counts, strict=True) if letter in "ACGTUN-")
-    request = request.with_default_missing(UNKNOWN_BASES if bases > 0.9 * counts.sum() else ())
-    symbols = Cells([known.get(letter, letter) for letter in letters], symbols.codes)
+    request, symbols = request.with_default_missing(()), _in_one_case(symbols, request.expect)
     table = SymbolTable(request, symbols, lengths, list(map(len, strings)))
     if invalid := [at for at, c in enumerate(letters) if not re.fullmatch(r"[A-Z*.?-]", c)]:
         row = symbols.first_row_of(invalid)
         letter = letters[symbols.codes[row]]
         raise ValueError(f"{request.title}, {table.place(row)}: {letter!r} is not a FASTA letter")
     return table
+
+
+def _fastq_as_fasta(lines: list[str], title: str) -> list[str]:
+    """The same lines, with the qualities blanked."""
+    fasta = [""] * len(lines)
+    filled = ((at, line.strip()) for at, line in enumerate(lines) if line.strip())
+    records = zip_longest(*[filled] * 4, fillvalue=(0, ""))
+    for (at, name), (bases_at, bases), (_, plus), (_, qualities) in records:
+        if not (name.startswith("@") and plus.startswith("+") and len(bases) == len(qualities)):
+            parts = "'@' and a name, the bases, '+', and a quality for each base"
+            raise ValueError(f"{title}, line {at + 1}: a FASTQ record has four lines: {parts}")
+        fasta[at], fasta[bases_at] = ">" + name[1:], bases
+    return fasta
+
+
+def _proportion(symbols: Cells, letters: str) -> float:
+    """The proportion of the symbols that are among these letters, in either case."""
+    is_among = np.array([letter.upper() in letters for letter in symbols.distinct])
+    return float(is_among[symbols.codes].mean())
+
+
+def _is_nucleic(symbols: Cells) -> bool:
+    """Whether these are DNA or RNA: all four bases occur, and outnumber the ambiguity codes."""
+    letters = "".join(symbols.distinct).upper().replace("U", "T")
+    is_alphabet = bool(_is_bases(letters)) and set(letters) >= set("ACGT")
+    return is_alphabet and _proportion(symbols, "ACGTUN-") > 0.5
+
+
+def _in_one_case(symbols: Cells, expect: Expected) -> Cells:
+    """The letters as the model has them, or else as capitals."""
+    known = {str(s).upper(): str(s) for s in (expect if isinstance(expect, Labels) else ())}
+    return Cells([known.get(c.upper(), c.upper()) for c in symbols.distinct], symbols.codes)
+
+
+def _are_reads(words: list[str]) -> bool:
+    """Whether each word is a sequence of bases that is too long to be one symbol."""
+    sample = "".join(words[:1000])
+    return len(sample) > MAX_KMER_LENGTH * len(words[:1000]) and _is_nucleic(_characters(sample))
 
 
 def plain_separator(head: list[str], request: Request) -> str | None:
@@ -104,7 +157,9 @@ def plain_separator(head: list[str], request: Request) -> str | None:
     words = Counter(chain.from_iterable(body))
     are_numbers = 2 * sum(n for word, n in words.items() if is_number(word)) > words.total()
     has_header = request.header or matches(first, wanted_names(request))
-    if not has_header and request.symbols.issuperset(first):
+    if not has_header and (
+        request.symbols.issuperset(first) or _are_reads(list(map(" ".join, body)))
+    ):
         return None
     if widths == {1}:
         is_new = first[0] not in words and not is_number(first[0]) and len(first) == 1
@@ -122,12 +177,20 @@ def read_plain(text: str, request: Request) -> SymbolTable:
         raise ValueError(f"{request.title} is empty")
     if len(rows) == 1 and len(listed := re.split("[,;]", text)) >= max(len(rows[0]), 2):
         by_line[by_line.index(rows[0])] = rows[0] = tuple(listed)
+    heading, *below = (" ".join(row) for row in rows[:1000])
+    if not _is_bases(heading) and _are_reads(below):
+        note(f"{request.title}: left out {heading!r:.60}, as the heading of a list of reads")
+        by_line[by_line.index(rows.pop(0))] = ()
     words, per_line = list(chain.from_iterable(rows)), list(map(len, by_line))
     if len(words) > len(rows):
         symbols, lengths = Cells.of(words), list(map(len, rows))
     elif _are_strings(words, request.expect):
         symbols, lengths = _characters("".join(words)), list(map(len, words))
         per_line = [len(row[0]) if row else 0 for row in by_line]
+        if _is_nucleic(symbols):
+            request = request.with_default_missing(UNKNOWN_BASES)
+            if not "".join(symbols.distinct).islower():
+                symbols = _in_one_case(symbols, request.expect)
     else:
         symbols, lengths = Cells.of(words), [len(words)]
     return SymbolTable(request, symbols, {str(at): n for at, n in enumerate(lengths, 1)}, per_line)
@@ -143,9 +206,11 @@ def _are_strings(words: list[str], expect: Expected) -> bool:
     if expect == "numbers" or any(type(number(w)) is float for w in sample if not w.isdecimal()):
         return False
     mostly_new = 2 * len(set(sample)) > len(sample)
-    few_letters = len(set("".join(sample))) <= 4 and not all(map(is_number, sample))
+    letters = _characters("".join(sample))
+    few_letters = len(letters.distinct) <= 4 and not all(map(is_number, sample))
     is_long = sum(map(len, sample)) > MAX_WORD_LENGTH * len(sample)
-    return len(words) == 1 or (mostly_new and (few_letters or is_long))
+    are_distinct_strings = mostly_new and (few_letters or is_long or _is_nucleic(letters))
+    return len(words) == 1 or are_distinct_strings or _are_reads(sample)
 
 
 def _characters(text: str) -> Cells:
