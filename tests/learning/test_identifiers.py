@@ -32,3 +32,8 @@ def test_identifiers_in_a_scan(fit, tmp_path, monkeypatch):
     (path := tmp_path / "a.csv").write_text("\n".join(["id", *IDS]))
     with pytest.raises(ValueError, match="like identifiers"):
         fit(mk.scan(path, "id", piece_rows=8000))
+
+
+def test_a_scan_of_a_large_vocabulary(tmp_path):
+    (path := tmp_path / "a.csv").write_text("\n".join(["word", *IDS[:5000], *IDS[:5000]]))
+    assert set(mk.fit_chain(mk.scan(path, "word")).model.states) == set(IDS[:5000])

@@ -183,8 +183,8 @@ def _check_type(field: str, given: Any, annotation: Any) -> None:
     is_model = inspect.isclass(annotation) and issubclass(annotation, Value)
     if is_model and not isinstance(given, annotation):
         raise ValueError(f'"{field}" must be of type {annotation.__name__}')
-    is_list = Iterable in map(get_origin, (annotation, *get_args(annotation)))
-    if is_list and getattr(given, "ndim", 1) > 1:
+    origins: list[Any] = [get_origin(kind) for kind in (annotation, *get_args(annotation))]
+    if Iterable in origins and getattr(given, "ndim", 1) > 1:
         raise ValueError(f'"{field}" must be a list, not a matrix')
 
 
