@@ -15,7 +15,7 @@ def rows_and_notes(text, tmp_path, **form):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         table = open_table(path, **form)
-    return table.texts(0), " ".join(str(each.message) for each in caught)
+    return table.texts(0).to_pylist(), " ".join(str(each.message) for each in caught)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 
 import markovia as mk
 from markovia.core.notes import ReadingNote
-from markovia.io.tables import delimited
+from markovia.io.tables import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::markovia.core.notes.ReadingNote")
 
@@ -41,9 +41,9 @@ def with_dates(pattern):
 
 @pytest.fixture(params=["small", "large"])
 def read(request, tmp_path, monkeypatch):
-    """Reads content as a file, by the reader of small files and by that of large ones."""
+    """Reads content as a file, in one block and in many."""
     if request.param == "large":
-        monkeypatch.setattr(delimited, "LARGE", 0)
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
 
     def read_content(content, name="data.csv", **options):
         path = tmp_path / name

@@ -1,7 +1,7 @@
 """The cells of a column, read as numbers or as symbols."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Number
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +11,14 @@ from markovia.core.labels import Labels
 from markovia.core.notes import note, option
 from markovia.core.types import Array
 from markovia.data.tables.dates import is_time
-from markovia.data.tables.notation import TRUTH, Notation, has_unit, is_zero_padded, number
+from markovia.data.tables.notation import (
+    TRUTH,
+    Notation,
+    has_unit,
+    is_accounting,
+    is_zero_padded,
+    number,
+)
 from markovia.data.tables.table import Cells, Table, text_of
 
 Expect: TypeAlias = Literal["numbers", "symbols"] | Labels | None
@@ -34,6 +41,13 @@ def column_values(table: Table, columns: Sequence[int], expect: Expect = None) -
         return typed
     values, codes = interpret(table, columns, expect)
     return values.take(codes)
+
+
+def number_grid(table: Table, columns: Sequence[int], expects: Iterable[Any]) -> Array | None:
+    """(rows, columns) in one pass, if the table has a fast path and all may be read as numbers."""
+    if not all(e is None or (isinstance(e, str) and e == "numbers") for e in expects):
+        return None
+    return None if (grid := table.numbers(columns)) is None else whole_as_integers(grid)
 
 
 def interpret(table: Table, columns: Sequence[int], expect: Expect) -> tuple[Array, Array]:
@@ -66,6 +80,8 @@ def whole_as_integers(values: Array) -> Array:
 def _typed(table: Table, columns: Sequence[int], expect: Expect) -> Array | None:
     if isinstance(expect, Labels) and not expect.are_positions:
         return None
+    if len(columns) > 1 and (grid := number_grid(table, columns, [expect])) is not None:
+        return grid.ravel()
     parts = []
     for column in columns:
         if (part := table.typed(column)) is None or part.dtype.kind not in "fiub":
@@ -149,7 +165,10 @@ class _Reader:
         if not (present := [value for value in numbers if value is not None]):
             return True
         if all(value % 1 == 0 for value in present):
-            return any(is_zero_padded(word) for word in symbols if word)
+            # Grades such as 2- and labels such as (2) look like the negative numbers of accounts.
+            words, enough = list(filter(None, symbols)), any if expect == "symbols" else all
+            are_grades = len(words) <= FEW_SYMBOLS and enough(map(is_accounting, words))
+            return are_grades or any(map(is_zero_padded, words))
         return expect == "symbols" and len(set(present)) < len(set(symbols) - {None})
 
     def _check_strays(self, strays: list[int], is_number: list[bool], expect: Expect) -> None:
@@ -166,6 +185,12 @@ class _Reader:
                 return
             hint = f". If the column holds symbols, pass {option('expect', 'symbols')}"
         cell = self.cells.distinct[self.cells.codes[self.cells.first_row_of(strays)]]
+        words = [self.words[at] for at in strays]
+        if self.table.notation and len(words) <= 3 and not any(map(has_unit, words)):
+            # The option replaces the usual words, so it must list those that the column uses.
+            usual = (word for word in self.words if self.notation.is_missing_number(word))
+            listed = dict.fromkeys(filter(None, [*words, *(self.notation.missing or usual)]))
+            hint = f". If it means no value, pass {option('missing', ','.join(listed)):.99}{hint}"
         raise self._error(strays, f"{cell!r:.60} is not a number{hint}")
 
     def _check_spellings(self, symbols: list[Any], expect: Expect) -> None:

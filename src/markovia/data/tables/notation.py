@@ -22,6 +22,9 @@ _NUMBER = {
 _PLAIN = {mark: str.maketrans(mark, ".", other + " '") for mark, other in _GROUPING.items()}
 
 has_unit = re.compile(r"[-+]?[$€£¥(<>~]? ?[-+]?\d[\d., ]{0,40}[^\d]{0,8}").fullmatch
+is_accounting = re.compile(r"\(([\d.,][^()]*)\)|([\d.,][^-]*)-").fullmatch
+"""Whether a word may be a negative number as accounts write it: (1.5) or 1.5-."""
+_is_nan = re.compile(r"[-+]?nan(\(\w*\))?", re.IGNORECASE).fullmatch
 is_zero_padded = re.compile(r"0\d+").fullmatch
 
 
@@ -52,7 +55,7 @@ class Notation:
         return self.decimal or ("," if self.has_decimal_commas else ".")
 
     def is_missing_number(self, word: str) -> bool:
-        return self.missing is None and word.casefold() in _MISSING_NUMBER
+        return bool(_is_nan(word)) or (self.missing is None and word.casefold() in _MISSING_NUMBER)
 
     def numbers(self, words: Sequence[str]) -> tuple[list[int | float | None], int | None]:
         """The words as numbers under one decimal mark, None where a word is no number.
@@ -75,6 +78,8 @@ def number(word: str, mark: str = ".") -> int | float | None:
     """The number that a word spells, exactly if it is an integer."""
     if not word.isascii():
         word = word.translate(_TYPOGRAPHY)
+    if word.endswith((")", "-")) and (amount := is_accounting(word)):
+        word = "-" + (amount[1] or amount[2])
     if not _NUMBER[mark](word):
         return None
     plain = word.translate(_PLAIN[mark])

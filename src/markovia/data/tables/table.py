@@ -5,7 +5,8 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -53,6 +54,10 @@ class Table(ABC):
         """The fast path to a column of plain numbers or times; None for any other column."""
         return None
 
+    def numbers(self, columns: Sequence[int]) -> Array | None:
+        """(rows, columns) the fast path to plain numbers side by side, if the table has one."""
+        return None
+
     def levels(self, column: int) -> Levels | None:
         """Those of a column whose type is categorical."""
         return None
@@ -68,7 +73,8 @@ class Table(ABC):
 
     def select(self, wanted: Iterable[str]) -> dict[str, int]:
         """The positions of named columns. "a,b" names two, and "a:z" all from one to the other."""
-        pairs = [pair for name in wanted for pair in self._expand(name)]
+        find = _matcher(self.names)
+        pairs = [pair for name in wanted for pair in self._expand(name, find)]
         positions = Cells.of([position for _, position in pairs])
         if len(positions.distinct) < len(pairs):
             twice = self.names[positions.distinct[np.bincount(positions.codes).argmax()]]
@@ -77,15 +83,21 @@ class Table(ABC):
             self.select(chosen)  # Raises, naming the heading that two columns share.
         return chosen
 
-    def _expand(self, name: str) -> list[tuple[str, int]]:
-        if len(positions := matching(name, self.names)) > 1:
+    def _expand(self, name: str, find: Callable[[str], list[int]]) -> list[tuple[str, int]]:
+        if len(positions := find(name)) > 1:
             raise ValueError(f"{self.title} has {len(positions)} columns called {name!r}")
         if positions:
             return [(name.strip(), positions[0])]
-        if "," in name:
-            return [pair for part in name.split(",") if part for pair in self._expand(part)]
+        if len(parts := name.split(",")) > 1:
+            pairs, longest = [], 1 + max(other.count(",") for other in self.names)
+            while parts:  # A name in a list may hold commas itself.
+                joined = (",".join(parts[:size]) for size in range(longest, 1, -1))
+                part = next((part for part in joined if find(part)), parts[0])
+                pairs += self._expand(part, find) if part else []
+                del parts[: part.count(",") + 1]
+            return pairs
         if len(ends := re.split(r":|\.\.", name)) == 2:
-            first, last = (self._expand(end)[0][1] for end in ends)
+            first, last = (self._expand(end, find)[0][1] for end in ends)
             step = 1 if first <= last else -1
             return [(self.names[at], at) for at in range(first, last + step, step)]
         error = UnknownNameError("column", name, self.names)
@@ -98,12 +110,34 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_.\-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
+def without_unit(name: str) -> str:
+    """A name without the unit that closes it, as in Temp (°C) or Temp [°C]."""
+    return re.sub(r"(?<=.)[(\[（][^(\[（]*[)\]）]$", "", name)
+
+
 def matching(name: str, names: Sequence[str]) -> list[int]:
-    """The positions of the `names` that `name` means: exactly, or else by `name_key`."""
-    if exact := [at for at, other in enumerate(names) if other == name]:
-        return exact
-    key = name_key(name)
-    return [at for at, other in enumerate(names) if name_key(other) == key]
+    """The positions of the `names` that `name` means: exactly, by `name_key`, or with a unit."""
+    return _matcher(names)(name)
+
+
+def _matcher(names: Sequence[str]) -> Callable[[str], list[int]]:
+    """`matching` for many names, in time linear in their number."""
+
+    @cache
+    def index(key: Callable[[str], str]) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for at, name in enumerate(names):
+            positions[key(name)].append(at)
+        return positions
+
+    def bare(name: str) -> str:
+        return name_key(without_unit(name))
+
+    return lambda name: (
+        index(str).get(name)
+        or index(name_key).get(name_key(name))
+        or index(bare).get(name_key(name), [])
+    )
 
 
 def text_of(cell: Any) -> str:

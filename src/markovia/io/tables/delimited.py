@@ -1,52 +1,52 @@
-"""CSV and other delimited text: small files by the `csv` module, and large ones by DuckDB."""
+"""The syntax of CSV and other delimited text: separators, quotes, and where a row ends.
 
-import csv
+Text is UTF-8 bytes, and a block is a run of whole rows. Arrow parses every cell. It forgives a
+quotation mark that is never closed and refuses rows of unequal length, so blocks are checked for
+the one and padded for the other.
+"""
+
 import re
+from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache
-from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from mmap import mmap
+from typing import Any, NamedTuple, TypeAlias
 
-from markovia.io.tables.grid import (
-    HEAD,
-    GridTable,
-    Row,
-    extract_table,
-    filled,
-    find_start,
-    is_comment,
-    is_footer,
-)
-from markovia.io.tables.table import FileTable, Request
+import numpy as np
 
-LARGE = 400_000
-"""Characters above which DuckDB is faster, even with its start-up time."""
-MAX_HEAD_CHARACTERS = 2_000_000
+from markovia.io.tables.rows import HEAD, Row, is_comment
+
+Content: TypeAlias = bytes | mmap
+
 NO_SEPARATOR = "\x1f"
+SEPARATORS = "\t;|,"
+HEAD_BYTES = 1 << 14
+"""The head of a text with long lines ends a few lines after this."""
+has_decimal_comma = re.compile(r"\s*[-+−(]?[\d. \u00a0]*\d,\d+(?:[eE][-+]?\d+|[-)])?\s*").fullmatch
+stated_separator = re.compile(r'"?sep=(.)"?\W*').fullmatch
 
-_SEPARATORS = "\t;|,"
-_DECIMAL_COMMA = re.compile(r"\s*[-+−]?[\d. \u00a0]*\d,\d+(?:[eE][-+]?\d+)?\s*").fullmatch
 
-
-def head_of(text: str) -> list[str]:
-    """The first whole lines."""
-    lines = text[:MAX_HEAD_CHARACTERS].split("\n", HEAD)
-    is_cut = len(lines) > HEAD or len(text) > MAX_HEAD_CHARACTERS
-    return lines[:-1] if is_cut and len(lines) > 1 else lines
+def head_of(content: Content) -> bytes:
+    """The first whole lines, from which the format is settled."""
+    end = n_late = 0
+    for _ in range(HEAD):
+        end = content.find(b"\n", end) + 1 or len(content)
+        if (n_late := n_late + (end > HEAD_BYTES)) > 8:
+            break
+    return content[:end]
 
 
 def find_separator(head: list[str]) -> str | None:
     """The separator that cuts the most lines into equally many cells; None for one column."""
-    if stated := re.fullmatch(r'"?sep=(.)"?\W*', head[0]):
+    if stated := stated_separator(head[0]):
         return stated[1]
-    lines = [line for line in head if line.strip() and not is_comment([line])]
+    text = "\n".join(line for line in head if line.strip() and not is_comment([line]))
+    lines = re.sub(r'(?<![^\n\t;|, ])"(?!\t)(?:[^"]|"")*+"(?![^\r\n\t;|, ])', "_", text).split("\n")
     scores = {}
-    for separator in _SEPARATORS:
-        widths = Counter(re.sub(r'"[^"]*"', "", line).count(separator) for line in lines)
+    for separator in SEPARATORS:
+        widths = Counter(line.count(separator) for line in lines)
         del widths[0]
         if widths and 2 * widths.total() > len(lines) - 2 * (widths.total() > 1):
             scores[separator] = max(widths.values())
@@ -54,97 +54,124 @@ def find_separator(head: list[str]) -> str | None:
     if best == "," and (first := next(at for at, line in enumerate(lines) if "," in line)):
         # One heading above 1,5 and 2,25 is one column of numbers.
         body = [line for line in lines[first:] if "," in line]
-        return None if all(map(_DECIMAL_COMMA, body)) else best
+        return None if all(map(has_decimal_comma, body)) else best
     return best
 
 
-def read_delimited(text: str, request: Request) -> FileTable:
-    """The table in the text of a CSV file."""
-    head = head_of(text)
-    separator = request.separator or find_separator(head) or NO_SEPARATOR
-    if head[0].lstrip('"').startswith("sep="):
-        text, head = text[len(head[0]) :], ["", *head[1:]]
-    sample = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
-    if separator != "," and any(_DECIMAL_COMMA(cell) for row in sample for cell in row):
-        # Between tabs, 1,234 is as likely to be thousands.
-        grouped = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*").fullmatch
-        cells = (cell for row in sample for cell in row if _DECIMAL_COMMA(cell))
-        if separator == ";" or not all(map(grouped, cells)):
-            request = replace(request, notation=replace(request.notation, has_decimal_commas=True))
-    table = _read_large(text, head, separator, request) if len(text) > LARGE else None
-    table = table or _read_rows(text, separator, request)
-    comma = ";" if request.notation.likely_decimal == "," else ","
-    table.separator = separator if separator in _SEPARATORS else comma
-    return table
+class Rows(NamedTuple):
+    """A block as text."""
+
+    cells: list[Row]
+    """A blank line has none."""
+    lines: list[int]
+    """The line on which each row begins, and then the line after the block."""
+    unclosed: list[int]
+    """The rows with a quotation mark that is not closed properly."""
 
 
-def _read_rows(text: str, separator: str, request: Request, quote: str | None = '"') -> GridTable:
-    source = (line + "\n" for line in text.split("\n"))
-    reader = csv.reader(
-        source, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
-    )
-    first_line = 1 + request.skipped_lines
-    rows, lines = [], [first_line]
-    try:
-        for row in map(tuple, reader):
-            rows.append(row)
-            lines.append(first_line + reader.line_num)
-    except csv.Error as error:
-        if separator == "\t" and quote:  # Many programs write tabs and never quote.
-            return _read_rows(text, separator, request, None)
-        place = f"{request.title}, line {lines[-1]}"
-        raise ValueError(f"{place}: a quotation mark is not closed properly ({error})") from None
-    if separator == NO_SEPARATOR or '""' not in text:
-        # A line of spaces is blank, where a pair of quotes is an empty cell.
-        raw = text.split("\n") if ("",) in rows else []
-        for at, row in enumerate(rows if raw else ()):
-            if row == ("",) and not raw[lines[at] - first_line].strip():
-                rows[at] = ()
-    if separator in " \t" and len(rows) > 2 and _lacks_corner(rows[:HEAD]):
-        rows[0] = ("", *rows[0])
-    return extract_table(rows, lines, request)
+@dataclass(frozen=True)
+class Dialect:
+    """Cells between separators, quoted as in RFC 4180. A run of spaces is one separator.
 
+    Many programs write tabs and never quote. So between tabs a quoted cell holds tabs or line
+    ends but not both, and begins with neither; any other quotation mark is an ordinary character.
+    """
 
-def _lacks_corner(head: Sequence[Row]) -> bool:
-    """R writes no heading above its row names."""
-    body = [row for row in head[1:] if row]
-    is_wider = all(len(row) == len(head[0]) + 1 and row[-1] for row in body)
-    return is_wider and [row[0] for row in body] == [str(at + 1) for at in range(len(body))]
+    separator: str
 
+    @cached_property
+    def _byte(self) -> bytes:
+        """The separator for Arrow, which takes only ASCII."""
+        return (self.separator if self.separator.isascii() else NO_SEPARATOR).encode()
 
-def _read_large(text: str, head: list[str], separator: str, request: Request) -> FileTable | None:
-    """The table, if its body is nothing but regular rows; `_read_rows` copes with any other."""
-    import duckdb
+    @cached_property
+    def _inside(self) -> re.Pattern[bytes]:
+        """What may stand between the quotes of a cell."""
+        between_tabs = rb'(?![\t\r\n])(?:(?:[^"\t]++|"")*+|(?:[^"\n]++|"")*+)'
+        return re.compile(between_tabs if self.separator == "\t" else rb'(?:[^"]++|"")*+')
 
-    from markovia.io.tables.database import DatabaseTable, connect, file_literal, literal
+    @cached_property
+    def _opened(self) -> re.Pattern[bytes]:
+        """A cell that opens with a quote. Its text is group 1 if it is closed, or else group 2."""
+        other, spaces = rb"[^\r\n%b]" % re.escape(self._byte), b" *" * (self.separator != " ")
+        parts = other, spaces, self._inside.pattern, spaces, other, other
+        return re.compile(rb'(?<!%b)%b"(?:(%b)"%b(?!%b)|(%b*))' % parts)
 
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    sample, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-    headings, first = find_start(sample, request)
-    if separator == " " or first >= len(sample) or not (width := len(headings or sample[first])):
-        return None
-    skipped = sum(len(line) + 1 for line in islice(head, ends[first - 1] if first else 0))
-    columns = ", ".join(f"'c{at}': 'varchar'" for at in range(width))
-    connection = connect()
-    with TemporaryDirectory() as folder, suppress(duckdb.Error):
-        (body := Path(folder, "body.csv")).write_bytes(text[skipped:].rstrip("\n").encode())
-        connection.execute(
-            f"create table inputs as from read_csv({file_literal(body)}, auto_detect = false, "
-            f"header = false, delim = {literal(separator)}, quote = '\"', escape = '\"', "
-            f"new_line = '\\n', columns = {{{columns}}})"
+    def end_of_rows(self, content: Content, start: int, stop: int) -> int:
+        """Where the last whole row between two positions ends; `start` if there is none."""
+        stop = content.rfind(b"\n", start, stop) + 1 or start
+        quote = content.rfind(b'"', start, stop)
+        # A quote that follows an ordinary character opens no cell.
+        if quote < 0 or (quote > start and content[quote - 1] not in b'"\r\n ' + self._byte):
+            return stop
+        for cell in self._opened.finditer(block := content[start:stop]):
+            if cell[1] is None and self._inside.fullmatch(block, cell.start(2)):
+                return self.end_of_rows(content, start, start + cell.start())
+        return stop
+
+    def is_plain(self, block: bytes) -> bool:
+        """Whether Arrow finds the right cells in a block as it stands."""
+        lines, pads = b"\n%b\n" % block if self.separator == " " else b"", (b"  ", b"\n ", b" \n")
+        if not self.separator.isascii() or any(pad in lines for pad in (*pads, b" \r")):
+            return False
+        if b'"' not in block:
+            return True
+        data = np.frombuffer(b"\n%b\n" % block, np.uint8)
+        quotes = np.flatnonzero(data == ord('"'))
+        if self.separator == "\t" and (quotes.searchsorted(np.flatnonzero(data == 9)) % 2).any():
+            return False
+        outside = data[quotes[::2] - 1].tobytes() + data[quotes[1::2] + 1].tobytes()
+        return not len(quotes) % 2 and not outside.translate(None, b'"\r\n' + self._byte)
+
+    def parse(self, block: bytes, width: int, **conversion: Any) -> Any:
+        """A plain block as an Arrow record batch, whose columns are called "0", "1", ..."""
+        from pyarrow import BufferReader, csv
+
+        names, quote = list(map(str, range(width))), b'"' in block and '"'
+        reading = csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names)
+        parsing = csv.ParseOptions(
+            delimiter=self._byte.decode(), quote_char=quote, ignore_empty_lines=False
         )
-        # DuckDB keeps no line numbers, so an error that needs one has the text read again.
-        reread = cache(lambda: _read_rows(text, separator, request))
-        table = DatabaseTable(connection, request, headings, lambda at: reread().line_of(at), True)
-        # Blank rows, comments and repeats of the header.
-        odd = " and ".join(f"coalesce(ltrim(c{at}), '') = ''" for at in range(width))
-        odd = f"(coalesce(c0, '') < '!' and {odd}) or c0[1] in ('#', '`')"
-        if headings and width > 1:
-            odd += f" or (c0 = {literal(headings[0])} and c1 = {literal(headings[1])})"
-        tail = table.rows(f"from inputs offset {max(table.n_rows - HEAD, 0)}")
-        *above, last = ([cell or "" for cell in row] for row in tail)
-        unnamed = [at for at in range(width) if not (headings and filled([headings[at]]))]
-        has_spare = any(not any(row[at] for row in above) for at in unnamed)
-        if not (has_spare or is_footer(last, above)):
-            return None if table.rows(f"from inputs where {odd} limit 1") else table
-    return None
+        converting = csv.ConvertOptions(check_utf8=False, **conversion)
+        table = csv.read_csv(BufferReader(block), reading, parsing, converting)
+        return table.combine_chunks().to_batches()[0]
+
+    def split(self, block: bytes, first_line: int = 1) -> Rows:
+        """The rows of any block, however many cells each has."""
+        strays: list[int] = []
+
+        def requoted(cell: re.Match[bytes]) -> bytes:
+            if cell[1] is None and self.separator != "\t":
+                strays.append(cell.start())
+            return b'"%b"' % (cell[0].replace(b'"', b'""') if cell[1] is None else cell[1])
+
+        block = block.replace(self.separator.encode(), self._byte)
+        if self.separator == " ":
+            block = re.sub(rb'("[^"\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])', rb"\1", block)
+        records = bare = lines = block.splitlines()
+        if b'"' in block:
+            text = self._opened.sub(requoted, block if block.endswith(b"\n") else block + b"\n")
+            quoted = rb'(?<![^\r\n%b])"(?:[^"]++|"")*+"' % re.escape(self._byte)
+            records = re.findall(rb'((?:[^"\r\n]++|%b|")*+)(?:\r\n?|\n)' % quoted, text)
+            bare = re.sub(quoted, b"_", text).splitlines()
+        widths = [row.count(self._byte) + 1 if row.strip(b" ") else 0 for row in bare]
+        heights = (len(record.splitlines()) or 1 for record in records)
+        numbers = list(accumulate(heights, initial=first_line))
+        ends = list(accumulate(map(len, block.splitlines(True)))) if strays else []
+        unclosed = [bisect(numbers, first_line + bisect(ends, at)) - 1 for at in strays]
+        if not (width := max(widths, default=0)):
+            return Rows([()] * len(lines), numbers, [])
+        pairs = zip(records, widths, strict=True)
+        padded = b"".join(row + self._byte * (width - (n or 1)) + b"\n" for row, n in pairs)
+        types = dict.fromkeys(map(str, range(width)), "string")
+        columns = self.parse(padded, width, column_types=types).to_pydict().values()
+        if not self.separator.isascii():
+            columns = [[cell.replace(NO_SEPARATOR, self.separator) for cell in c] for c in columns]
+        rows = zip(zip(*columns, strict=True), widths, strict=True)
+        return Rows([row[:n] for row, n in rows], numbers, unclosed)
+
+    def join(self, rows: list[Row]) -> bytes:
+        """A plain block of these rows."""
+        between = f'"{self._byte.decode()}"'
+        lines = (between.join([cell.replace('"', '""') for cell in row]) for row in rows)
+        return "".join(f'"{line}"\n' for line in lines).encode()

@@ -4,10 +4,14 @@ A file's format is detected from its first bytes and its name.
 """
 
 import codecs
+import mmap
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from io import BufferedReader, FileIO
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +20,7 @@ import numpy as np
 
 from markovia.core.errors import ObservationError, listing
 from markovia.core.notes import note, option
+from markovia.core.threads import parallel_map
 from markovia.core.types import Array
 from markovia.data.sequences import Sequences, from_fields
 from markovia.data.tables.columns import holds_times
@@ -24,12 +29,15 @@ from markovia.data.tables.notation import Notation, number
 from markovia.data.tables.table import flat_columns
 from markovia.io import streams
 from markovia.io.streams import STANDARD, PathLike, name_of, open_bytes, suffix_of
-from markovia.io.tables.delimited import find_separator, head_of, read_delimited
+from markovia.io.tables.delimited import Content, find_separator, head_of
 from markovia.io.tables.records import read_records
 from markovia.io.tables.symbols import plain_separator, read_fasta, read_plain
 from markovia.io.tables.table import FileTable, Request
 from markovia.io.tables.workbooks import read_workbook
 
+_LARGE = 1 << 22
+"""The bytes above which a file is mapped into memory, since a copy would slow its reading."""
+_HEAD = 1 << 16
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _opens_json = re.compile(r'\{\s*"|\[\s*[-\d"{\[]').match
 
@@ -146,8 +154,10 @@ def read_table_data(
     return table_data(open_table(path, layout, expect=expect, **options), layout, expect)
 
 
-def table_data(table: FileTable, layout: Layout, expect: Expected) -> TableData:
-    """The data in an open table."""
+def table_data(
+    table: FileTable, layout: Layout, expect: Expected, is_part: bool = False
+) -> TableData:
+    """The data in an open table. If it is part of larger data, all its weights may be 0."""
     if table.fixed_layout is not None:
         data = from_fields(table.fixed_layout.fields(table, expect))
         return TableData(table, Layout(), data.replace(columns=None))
@@ -165,7 +175,9 @@ def table_data(table: FileTable, layout: Layout, expect: Expected) -> TableData:
     resolved = layout.resolved(table)
     if not layout.columns:
         resolved = _without_indexes(table, resolved)
-    data = from_fields(resolved.fields(table, expect))
+    fields = resolved.fields(table, expect)
+    weights = fields.pop("weights") if is_part else None
+    data = from_fields(fields) if weights is None else from_fields(fields).replace(weights=weights)
     if table.headings is None and not layout.columns:
         data = data.replace(columns=None)
         resolved = resolved if resolved.wide else replace(resolved, columns=())
@@ -175,7 +187,7 @@ def table_data(table: FileTable, layout: Layout, expect: Expected) -> TableData:
 def _without_indexes(table: FileTable, layout: Layout) -> Layout:
     """The layout without columns of times or row numbers, which no one means to observe."""
     columns = table.select(layout.columns)
-    indexes = [n for n, at in columns.items() if holds_times(table, at) or _counts_rows(table, at)]
+    indexes = [name for name, at in columns.items() if _is_index(table, at)]
     if not indexes or len(indexes) == len(columns):
         return layout
     note(
@@ -183,6 +195,18 @@ def _without_indexes(table: FileTable, layout: Layout) -> Layout:
         f"{option('columns')} names the observed columns"
     )
     return layout.updated(columns=[name for name in columns if name not in indexes])
+
+
+def _is_index(table: FileTable, column: int) -> bool:
+    heading = table.headings[column].strip() if table.headings else None
+    # pandas and R write their row names under no heading, and pandas reads that as "Unnamed: 0".
+    if (heading == "" and not column) or re.fullmatch(r"Unnamed: 0(\.\d+)?", heading or ""):
+        return True
+    first = [number(cell.strip()) for cell in table.first_cells(column)[:4]]
+    steps = {b - a for a, b in pairwise(value for value in first if value is not None)}
+    if None not in first and steps and steps not in ({1}, {-1}):
+        return False
+    return holds_times(table, column) or _counts_rows(table, column)
 
 
 def _counts_rows(table: FileTable, column: int) -> bool:
@@ -205,44 +229,84 @@ def read_table(path: PathLike, request: Request) -> FileTable:
     with open_bytes(path) as stream:
         is_parquet = stream.peek(5)[:4] == b"PAR1" and not stream.peek(5)[4:5].isalnum()
         is_on_disk = path != STANDARD and Path(path).is_file() and not str(path).endswith(".gz")
-        content = b"" if is_parquet and is_on_disk else stream.read()
-    if is_parquet and (is_on_disk or b"\0" in content):
+        content = b"" if is_parquet and is_on_disk else _content(stream)
+    if is_parquet and (is_on_disk or content.find(b"\0") >= 0):
         from markovia.io.tables.database import read_parquet
 
         if is_on_disk:
             return read_parquet(Path(path), request)
         with TemporaryDirectory() as folder:
-            (copy := Path(folder, "input.parquet")).write_bytes(content)
+            (copy := Path(folder, "input.parquet")).write_bytes(content[:])
             return read_parquet(copy, request, copy=True)
     return read_content(content, path, request)
 
 
-def read_content(content: bytes, path: PathLike, request: Request) -> FileTable:
+def _content(stream: BufferedReader) -> Content:
+    # Windows cannot replace a file that is mapped, as writing results over it would.
+    is_mappable = isinstance(stream.raw, FileIO) and os.name != "nt"
+    if is_mappable and os.fstat(stream.fileno()).st_size > _LARGE and not stream.tell():
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    return stream.read()
+
+
+def read_content(content: Content, path: PathLike, request: Request) -> FileTable:
     """The table in the bytes of a workbook or of text, which came from `path`."""
-    if content.startswith(_WORKBOOK_SIGNATURES):
-        return read_workbook(content, request)
-    encoding = request.encoding or streams.encoding_of(content, path)
-    table = _read_text(streams.decode(content, path, encoding), suffix_of(path), request)
-    is_utf8 = codecs.lookup(encoding).name in ("ascii", "utf-8")
-    table.needs_byte_order_mark = not is_utf8 or content.startswith(codecs.BOM_UTF8)
+    if content[:4] in _WORKBOOK_SIGNATURES:
+        return read_workbook(content[:], request)
+    text, encoding = as_utf8(content, path, request.encoding)
+    table = _read_text(text, suffix_of(path), request)
+    table.needs_byte_order_mark = needs_byte_order_mark(content, encoding)
     return table
 
 
-def _read_text(text: str, suffix: str, request: Request) -> FileTable:
-    head = head_of(text)
+def as_utf8(content: Content, path: PathLike, encoding: str | None) -> tuple[Content, str]:
+    """Text as UTF-8 with no byte order mark, copied only if need be, and its own encoding.
+
+    That is detected where the text first departs from ASCII, since nothing before can show it.
+    """
+    import pyarrow as pa
+
+    data = np.frombuffer(content, np.int8)
+    starts = range(0, len(data), _LARGE)
+    are_ascii = parallel_map(lambda start: data[start : start + _LARGE].min() >= 0, starts)
+    start = next((at for at, is_ascii in zip(starts, are_ascii, strict=True) if not is_ascii), 0)
+    sample = content[:_HEAD] if all(are_ascii) else content[start : start + _LARGE + _HEAD]
+    encoding = encoding or streams.encoding_of(sample, path)
+    is_mac = b"\r" in content[:_HEAD] and content.find(b"\n") < 0
+    if encoding == "utf-8" and not is_mac:
+        ends = pa.py_buffer(np.array([0, 0 if all(are_ascii) else len(content)], np.int64))
+        with suppress(pa.ArrowInvalid):  # `decode` names the fault.
+            pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
+            return content[3:] if content[:3] == codecs.BOM_UTF8 else content, encoding
+    return streams.decode(content[:], path, encoding).encode(), encoding
+
+
+def needs_byte_order_mark(content: Content, encoding: str) -> bool:
+    """Whether a text came from a spreadsheet that misreads UTF-8 without one."""
+    return codecs.lookup(encoding).name not in ("ascii", "utf-8") or content[:3] == codecs.BOM_UTF8
+
+
+def _read_text(content: Content, suffix: str, request: Request) -> FileTable:
+    from markovia.io.tables.blocks import read_delimited
+
+    head = head_of(content).decode().replace("\r\n", "\n").split("\n")
     lines = [line.strip() for line in head if line.strip() and not line.startswith("```")]
     if not lines:
         raise ValueError(f"{request.title} is empty")
     if "\0" in lines[0] or suffix in (".parquet", ".xlsx"):
         kind = f"a {suffix} file" if suffix in (".parquet", ".xlsx") else "a table or text"
         raise ValueError(f"{request.title} is not {kind}; if it is text, pass {option('encoding')}")
+
+    def text() -> str:
+        return streams.decode(content[:], request.title, "utf-8")
+
     if suffix in (".csv", ".tsv") or request.separator:
-        return read_delimited(text, request)
+        return read_delimited(content, request)
     if next((line for line in lines if line[0] not in ";#"), "").startswith(">"):
-        return read_fasta(text, request)
-    if suffix in (".json", ".jsonl", ".ndjson") or _opens_json(text[:99].strip()):
-        return read_records(text, request.with_default_missing())
+        return read_fasta(text(), request)
+    if suffix in (".json", ".jsonl", ".ndjson") or _opens_json("\n".join(head)[:99].strip()):
+        return read_records(text(), request.with_default_missing())
     separator = (len(lines) > 1 and find_separator(head)) or plain_separator(head, request)
     if separator:
-        return read_delimited(text, replace(request, separator=separator))
-    return read_plain(text, request)
+        return read_delimited(content, replace(request, separator=separator))
+    return read_plain(text(), request)

@@ -1,12 +1,10 @@
 """What the user asked of a file, and the table that every file reader returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, cast
-
-import numpy as np
+from typing import Any, Self
 
 from markovia.core.labels import is_missing
 from markovia.data.tables.columns import column_values
@@ -24,7 +22,6 @@ class Request:
     Args:
         title: what messages call the file.
         layout: the columns wanted, which also identify the right sheet and the header.
-        skipped_lines: for a part of a CSV file, what to add to the numbers of its lines.
     """
 
     title: str
@@ -35,14 +32,13 @@ class Request:
     sheet: str | None = None
     separator: str | None = None
     header: bool | None = None
-    skipped_lines: int = 0
 
     @cached_property
     def symbols(self) -> frozenset[str]:
         """Those of the model that is to read the data. They are never taken for headings."""
-        if isinstance(self.expect, str | Mapping | None):
-            return frozenset()
-        return frozenset(map(text_of, self.expect))
+        kinds = self.expect.values() if isinstance(self.expect, Mapping) else [self.expect]
+        listed = (kind for kind in kinds if not isinstance(kind, str | None))
+        return frozenset(text_of(symbol) for kind in listed for symbol in kind)
 
     def with_default_missing(self, words: tuple[str, ...] = ("nan",)) -> Self:
         """For a format with its own way to mark a missing value, in which "NA" is just a word."""
@@ -62,8 +58,6 @@ class FileTable(Table):
     """Whether the file came from a spreadsheet that misreads UTF-8 without one."""
     fixed_layout: Layout | None = None
     """The one way to read a format that has no columns of its own."""
-    line_of: Callable[[int], int]
-    """Where in the file a row begins, counted from 1."""
     unit = "line"
     """What `line_of` counts: lines, or else the rows of a sheet, or records."""
 
@@ -72,6 +66,10 @@ class FileTable(Table):
         names = headings or [""] * width
         self.names = [name.strip() or f"column{at}" for at, name in enumerate(names, 1)]
 
+    def line_of(self, row: int) -> int:
+        """Where in the file a row begins, counted from 1."""
+        return row + 1
+
     def place(self, row: int) -> str:
         return f"{self.unit} {self.line_of(row)}"
 
@@ -79,17 +77,20 @@ class FileTable(Table):
         """A column's first few cells, which cost nothing to look at."""
         return []
 
-    def texts(self, column: int) -> list[str | None]:
-        """A column's cells as written, None where empty."""
-        cells = self.cells(column)
-        distinct = np.array([cell or None for cell in cells.distinct], dtype=object)
-        return cast(list[str | None], distinct[cells.codes].tolist())
+    def texts(self, column: int) -> Any:
+        """A column's cells as written, in an Arrow array that is null where they are empty."""
+        import pyarrow as pa
 
-    def typed_cells(self, column: int) -> list[Any]:
-        """A column for a format with types: numbers if nothing is lost by that, or else text."""
+        cells = self.cells(column)
+        return pa.array([cell or None for cell in cells.distinct], pa.string()).take(cells.codes)
+
+    def typed_cells(self, column: int) -> Any:
+        """An Arrow array for a format with types: numbers if that loses nothing, or else text."""
+        import pyarrow as pa
+
         with suppress(ValueError):
             values = column_values(self, [column])
             missing = is_missing(values)
             if values.dtype.kind in "fib" and not missing.all():
-                return cast(list[Any], np.where(missing, np.array(None), values).tolist())
+                return pa.array(values, mask=missing)
         return self.texts(column)

@@ -1,14 +1,16 @@
 """A scan's files, cut into parts that are read as small files would be, and cached as chunks."""
 
+import codecs
 import glob
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
 from io import BufferedReader
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +20,16 @@ from markovia.data import Sequences
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.table import text_of
 from markovia.io.streams import STANDARD, PathLike, local_path, open_bytes, suffix_of
+from markovia.io.tables.blocks import DelimitedTable, TextFormat, without_lines
 from markovia.io.tables.database import read_parquet
-from markovia.io.tables.reading import TableData, read_content, read_table, table_data
+from markovia.io.tables.delimited import head_of
+from markovia.io.tables.reading import (
+    TableData,
+    as_utf8,
+    needs_byte_order_mark,
+    read_table,
+    table_data,
+)
 from markovia.io.tables.table import FileTable, Request
 from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk
@@ -27,8 +37,11 @@ from markovia.out_of_core.chunks import Chunk
 MAX_BYTES = 16 << 20
 """The most text in one part."""
 HEAD_LINES = 2000
-_NOT_DATA = (".", "_")
-"""How hidden files begin, and markers such as Spark's _SUCCESS."""
+_MAX_ROW_BYTES = 1 << 26
+"""A quotation mark that nothing closes must not draw in more of a file than this."""
+_is_marker = re.compile(r"[._][^=]*").fullmatch
+"""Whether a name is hidden, or is like Spark's _SUCCESS and _temporary but not a partition."""
+_is_wild = re.compile(r"[*?\[]").search
 
 Field = int | str | tuple[str, str]
 """An observed column's position, `KNOWN_STATES`, `NAMES`, or ("covariate", its name)."""
@@ -47,8 +60,11 @@ def files_named(pattern: PathLike | Iterable[PathLike]) -> list[str]:
     if (path := local_path(pattern)).is_file():
         return [str(path)]
     wanted = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
+    # What the user spells out is wanted, whatever it is called.
+    wild = (at for at, part in enumerate(path.parts) if _is_wild(part))
+    named = len(path.parts) if path.is_dir() else next(wild, -1)
     matches = map(Path, glob.glob(wanted, recursive=True))  # noqa: PTH207
-    files = [str(match) for match in matches if match.is_file() and match.name[0] not in _NOT_DATA]
+    files = [str(m) for m in matches if m.is_file() and not any(map(_is_marker, m.parts[named:]))]
     if not files:
         raise ValueError(f"no file matches {pattern}")
     return sorted(files, key=_natural_sort_key)
@@ -58,7 +74,8 @@ def _natural_sort_key(name: str) -> list[Any]:
     return [int(run) if at % 2 else run for at, run in enumerate(re.split(r"([0-9]+)", name))]
 
 
-class FilePart(NamedTuple):
+@dataclass(frozen=True)
+class FilePart:
     """Where a chunk lies: a whole file, rows of a Parquet file, or bytes of a CSV file."""
 
     path: str
@@ -67,26 +84,25 @@ class FilePart(NamedTuple):
     """The file's size and modification time, which must not change."""
     rows: range | None = None
     byte_range: range | None = None
-    preamble: bytes = b""
-    """The file's lines above its data, which are put before the bytes."""
-    skipped_lines: int = 0
-    """The lines between the preamble and the bytes."""
-    has_header: bool | None = None
+    form: TextFormat | None = field(default=None, compare=False)
+    first_line: int = 1
+    encoding: str = "utf-8"
+    needs_byte_order_mark: bool = False
 
     def table(self, request: Request) -> FileTable:
         """The table in this part. Its errors count lines from the top of the file."""
         if _stamp(self.path) != self.stamp:
             raise ValueError(f"{self.title} has changed since the scan began")
-        if self.rows is None and self.byte_range is None:
+        if self.rows is not None:
+            return read_parquet(Path(self.path), replace(request, title=self.title), rows=self.rows)
+        if self.form is None or self.byte_range is None:
             table = read_table(self.path, replace(request, title=self.path))
             table.title = self.title
             return table
-        request = replace(request, title=self.title, skipped_lines=self.skipped_lines)
-        if self.byte_range is None:
-            return read_parquet(Path(self.path), request, rows=self.rows)
-        if self.has_header is not None:
-            request = replace(request, header=self.has_header)
-        return read_content(self.preamble + _read_bytes(self, self.byte_range), self.title, request)
+        content, _ = as_utf8(_read_bytes(self, self.byte_range), self.title, self.encoding)
+        table = DelimitedTable(content, self.form, self.first_line)
+        table.needs_byte_order_mark = self.needs_byte_order_mark
+        return table
 
 
 def file_parts(
@@ -96,36 +112,44 @@ def file_parts(
     whole = FilePart(path, title, _stamp(path))
     if suffix_of(path) in (".csv", ".tsv"):
         with open_bytes(path) as stream:
-            return list(islice(_text_parts(whole, request, stream, size), limit))
+            return _text_parts(whole, replace(request, title=title), stream, size, limit)
     with Path(path).open("rb") as file:
         if file.read(4) != b"PAR1":
             return [whole]
     n_rows = read_parquet(Path(path), replace(request, title=title)).n_rows
     count = -(-n_rows // size)
     bounds = (n_rows * at // max(count, 1) for at in range(count + 1))
-    return [whole._replace(rows=range(*ends)) for ends in islice(pairwise(bounds), limit)]
+    return [replace(whole, rows=range(*ends)) for ends in islice(pairwise(bounds), limit)]
 
 
 def _text_parts(
-    whole: FilePart, request: Request, stream: BufferedReader, size: int
-) -> Iterator[FilePart]:
-    head = _to_end_of_row(stream, b"".join(islice(stream, HEAD_LINES)))
-    lines, table = head.splitlines(keepends=True), None
+    whole: FilePart, request: Request, stream: BufferedReader, size: int, limit: int | None
+) -> list[FilePart]:
+    raw = stream.read(1 << 16) + b"".join(islice(stream, 10))
     # UTF-16 cannot be cut at a byte that looks like a line's end, nor old Mac text at all.
-    if b"\0" not in head and b"\n" in head and (len(lines) > size or stream.peek(1)):
-        with suppress(ValueError):  # Reading the whole file will say what is wrong.
-            table = whole._replace(byte_range=range(len(head))).table(request)
-    if table is None or not table.n_rows:
-        yield whole
-        return
-    preamble = b"".join(lines[: table.line_of(0) - 1])
-    part = whole._replace(preamble=preamble, has_header=table.headings is not None)
-    length = min(size * len(head) // len(lines), MAX_BYTES)
-    start, skipped = stream.seek(len(preamble)), 0
-    while content := _to_end_of_row(stream, stream.read(length)):
-        stop = start + len(content)
-        yield part._replace(byte_range=range(start, stop), skipped_lines=skipped)
-        start, skipped = stop, skipped + content.count(b"\n")
+    if b"\0" in raw or b"\n" not in raw or (raw.count(b"\n") <= size and not stream.peek(1)):
+        return [whole]
+    head, encoding = as_utf8(raw, whole.title, request.encoding)
+    form = TextFormat.of(head_of(head), request)
+    whole = replace(whole, form=form, needs_byte_order_mark=needs_byte_order_mark(raw, encoding))
+    length = min(size * len(raw) // raw.count(b"\n"), MAX_BYTES)
+    start = stream.seek(form.start(raw) or len(codecs.BOM_UTF8) * raw.startswith(codecs.BOM_UTF8))
+    parts, content, line, is_ascii = list[FilePart](), b"", form.lines_above + 1, raw.isascii()
+    while len(parts) != limit and (content := content + stream.read(max(length, len(content)))):
+        end = form.dialect.end_of_rows(content, 0, len(content)) if stream.peek(1) else len(content)
+        if block := content[: end or len(content) * (len(content) > _MAX_ROW_BYTES)]:
+            if is_ascii and not (is_ascii := block.isascii()):
+                encoding = as_utf8(block, whole.title, request.encoding)[1]
+            span = range(start, start + len(block))
+            parts.append(replace(whole, byte_range=span, first_line=line, encoding=encoding))
+            start, line, content = span.stop, line + block.count(b"\n"), content[len(block) :]
+    while parts and (last := parts.pop()).byte_range:
+        block = _read_bytes(last, last.byte_range)
+        text = as_utf8(block, last.title, last.encoding)[0][:]
+        count = form.closing_lines(text, partial(int, last.first_line))
+        if span := without_lines(last.byte_range, block, count):
+            return [*parts, replace(last, byte_range=span)]
+    return []
 
 
 _open_gzip: dict[tuple[Any, ...], tuple[BufferedReader, ExitStack]] = {}
@@ -184,7 +208,7 @@ class FileChunk(Chunk):
         """Parse the chunk's table, which is read unless it is given."""
         table, layout, expect = table or self.table(), self.request.layout, self.request.expect
         try:
-            parsed = table_data(table, layout, expect)
+            parsed = table_data(table, layout, expect, is_part=True)
         except ValueError:
             # A column may be empty for a whole chunk, as on a day when nothing was measured.
             columns = table.select(layout.resolved(table).columns).items()
@@ -192,7 +216,7 @@ class FileChunk(Chunk):
             if not blank or not isinstance(expect, Mapping | None):
                 raise
             lenient: dict[str, Any] = dict.fromkeys(blank, "symbols")
-            parsed = table_data(table, layout, lenient | dict(expect or {}))
+            parsed = table_data(table, layout, lenient | dict(expect or {}), is_part=True)
         if not self.text_fields:
             return parsed
         return TableData(table, parsed.layout, _as_text(parsed.data, self.text_fields))
@@ -214,7 +238,7 @@ def _as_text(data: Sequences, fields: frozenset[Field]) -> Sequences:
 
     texts = np.frompyfunc(text, 1, 1)
     changes = {name: texts(getattr(data, name)) for name in (KNOWN_STATES, NAMES) if name in fields}
-    if columns := [field for field in fields if isinstance(field, int)]:
+    if columns := [at for at in fields if isinstance(at, int)]:
         changes["values"] = data.values.astype(object)
         grid = changes["values"].reshape(data.n_steps, -1)
         grid[:, columns] = texts(grid[:, columns])
