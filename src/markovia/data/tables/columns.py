@@ -175,10 +175,13 @@ class _Reader:
         """Refuse words in what is asked to be, or looks like, a column of numbers."""
         hint = ""
         if expect is None:
+            with_units = [at for at in strays if has_unit(self.words[at])]
+            if not (
+                numeric := [self.words[at] for at in [*np.flatnonzero(is_number), *with_units]]
+            ):
+                return
             counts = np.bincount(self.cells.codes, minlength=len(self.words))
             in_words, in_numbers = counts[strays].sum(), counts[is_number].sum()
-            with_units = [at for at in strays if has_unit(self.words[at])]
-            numeric = [self.words[at] for at in [*np.flatnonzero(is_number), *with_units]]
             measured = len(numeric) > FEW_SYMBOLS or any("." in w or "," in w for w in numeric)
             few_words = in_numbers > in_words <= max(_MAX_STRAY_PROPORTION * in_numbers, 1)
             if not few_words and not (measured and len(numeric) > len(strays) - len(with_units)):
@@ -197,10 +200,13 @@ class _Reader:
         """Among a few words, two that differ only in case or a full stop are one word mistyped."""
         if len(symbols) > 5 * FEW_SYMBOLS:
             return
+        keys = [unicodedata.normalize("NFKC", s or "").casefold().rstrip(".") for s in symbols]
+        if len(set(keys)) == len(keys):
+            return
         counts = np.bincount(self.cells.codes, minlength=len(symbols))
         usual: dict[str, str] = {}
         for at in np.argsort(-counts, kind="stable").tolist():
-            key = unicodedata.normalize("NFKC", word := symbols[at] or "").casefold().rstrip(".")
+            key, word = keys[at], symbols[at] or ""
             if len(key) > 2 and usual.setdefault(key, word) != word:
                 problem = f"{word!r} is spelled {usual[key]!r} elsewhere"
                 if expect is None:

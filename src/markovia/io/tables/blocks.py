@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from markovia.core.threads import parallel_map
+from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells
@@ -29,8 +29,8 @@ from markovia.io.tables.grid import Remarks, TableFormat
 from markovia.io.tables.rows import Row
 from markovia.io.tables.table import N_FIRST_CELLS, FileTable, Request
 
-BLOCK_BYTES = 1 << 20
-"""Few enough to stay in the processor's cache. A table with many columns has larger blocks."""
+BLOCK_BYTES = 1 << 22
+"""Each call of Arrow has a cost, so blocks are this large if there are enough for every thread."""
 _TAIL_BYTES = 1 << 12
 UNCLOSED = "a quotation mark is not closed properly"
 _WORDS = pa.dictionary(pa.int32(), pa.string())
@@ -106,7 +106,7 @@ def without_lines(span: range, block: bytes, count: int) -> range:
 def read_delimited(content: Content, request: Request) -> "DelimitedTable":
     """The table in the whole of a text."""
     form = TextFormat.of(head := head_of(content), request)
-    blocks = _cut(content, form.start(head), form)
+    blocks = _cut(content, range(form.start(head), len(content)), form.dialect)
     while blocks:
         block = content[(last := blocks.pop()).start : last.stop]
         count = form.closing_lines(block, partial(_line_at, content, last.start))
@@ -119,11 +119,15 @@ def _line_at(content: Content, position: int) -> int:
     return 1 + content[:position].count(b"\n")
 
 
-def _cut(content: Content, start: int, form: TextFormat) -> list[range]:
-    ends, stop, size = [start], start, max(BLOCK_BYTES, BLOCK_BYTES * form.table.width >> 9)
-    while (stop := stop + size) < len(content):
-        ends.append(form.dialect.end_of_rows(content, ends[-1], stop))
-    return [range(*pair) for pair in pairwise([*ends, len(content)]) if pair[0] < pair[1]]
+def _cut(content: Content, span: range, dialect: Dialect, count: int = 0) -> list[range]:
+    """Some text as about `count` blocks, or by default as an equal number for each thread."""
+    if not count:
+        threads = min(get_threads(), 1 + 8 * len(span) // BLOCK_BYTES)
+        count = threads * (1 + len(span) // (threads * BLOCK_BYTES))
+    ends = [span.start]
+    for stop in span[:: 1 + len(span) // count][1:]:
+        ends.append(dialect.end_of_rows(content, ends[-1], stop))
+    return [range(*pair) for pair in pairwise([*ends, span.stop]) if pair[0] < pair[1]]
 
 
 class DelimitedTable(FileTable):
@@ -141,10 +145,11 @@ class DelimitedTable(FileTable):
         blocks: list[range] | None = None,
     ) -> None:
         self._content, self._form, self._first_line = content, form, first_line
-        self._blocks = _cut(content, 0, form) if blocks is None else blocks
+        self._blocks = blocks or _cut(content, range(len(content)), form.dialect)
         self._rewritten: dict[int, bytes] = {}
         self._lines: dict[int, Sequence[int]] = {}
         self._parsed: dict[tuple[int, Any], list[Any]] = {}
+        self._cells: dict[int, Cells] = {}
         self._load()
         self._starts = [0, *accumulate(map(len, self._batches))]
         self.n_rows, self.separator = self._starts[-1], form.separator
@@ -160,7 +165,14 @@ class DelimitedTable(FileTable):
         """Parse the wanted columns of every block."""
         form, table = self._form, self._form.table
         self._wanted = {column: at for at, column in enumerate(table.wanted_columns())}
-        self._batches = parallel_map(self._parse_if_regular, range(len(self._blocks)))
+        found = dict(zip(self._blocks, parallel_map(self._regular, self._blocks), strict=True))
+        # Judging rows is slow, so it is confined to the smaller blocks that need it.
+        for block in [b for b in self._blocks if found[b] is None and 16 * len(b) > BLOCK_BYTES]:
+            parts = _cut(self._content, block, form.dialect, 1 + 64 * len(block) // BLOCK_BYTES)
+            del found[block]
+            found |= zip(parts, parallel_map(self._regular, parts), strict=True)
+        self._blocks = sorted(found, key=lambda block: block.start)
+        self._batches = [found[block] for block in self._blocks]
         remarks, line, position = Remarks(table), self._first_line, 0
         for at in [at for at, batch in enumerate(self._batches) if batch is None]:
             line += self._content[position : (position := self._blocks[at].start)].count(b"\n")
@@ -212,17 +224,17 @@ class DelimitedTable(FileTable):
                     batch = batch.set_column(at, str(columns[at]), text)
         return batch
 
-    def _parse_if_regular(self, at: int) -> Any:
-        """None if a block may hold something besides full rows of data."""
-        if not self._form.dialect.is_plain(block := self._block(at)):
+    def _regular(self, span: range) -> Any:
+        """The wanted columns of a block; None if it may hold anything but full rows of data."""
+        if not self._form.dialect.is_plain(block := self._content[span.start : span.stop]):
             return None
         try:
             batch = self._infer(block)
         except pa.ArrowInvalid:
             return None
         headings = self._form.table.headings or [""] * self._form.table.width
-        pairs = ((batch.column(at), headings[column]) for column, at in self._wanted.items())
-        if b"#" not in block and b"`" not in block and any(_is_all_data(*pair) for pair in pairs):
+        names = (headings[column].strip() for column in self._wanted)
+        if b"#" not in block and b"`" not in block and _has_a_value_in_each_row(batch, names):
             return batch
         blank = rf'[ \t"{re.escape(self._form.dialect.separator)}]'
         name = re.escape(next((name.strip() for name in headings if name.strip()), "```"))
@@ -261,6 +273,11 @@ class DelimitedTable(FileTable):
         return [row[at] if at < len(row) else "" for row in rows]
 
     def cells(self, column: int) -> Cells:
+        if (at := self._columns[column]) not in self._cells:
+            self._cells[at] = self._encoded(column)
+        return self._cells[at]
+
+    def _encoded(self, column: int) -> Cells:
         arrays = self._arrays(column) if self._columns[column] in self._wanted else []
         if not arrays or any(array.type != _WORDS for array in arrays):
             arrays = self._arrays(column, _WORDS)
@@ -317,20 +334,27 @@ def _values(array: Any, dtype: str) -> Array:
     return np.frombuffer(array.buffers()[1], dtype)[array.offset : array.offset + len(array)]
 
 
-def _is_all_data(array: Any, heading: str) -> bool:
-    """Whether one column of a block shows that no row is blank or repeats the header."""
-    if array.type != _WORDS:
-        return not array.null_count and not is_number(heading.strip())
-    return {"", heading.strip()}.isdisjoint(map(str.strip, array.dictionary.to_pylist()))
+def _has_a_value_in_each_row(batch: Any, headings: Iterable[str]) -> bool:
+    """Whether the parsed columns show that no row is blank or repeats the header."""
+    has_value = np.zeros(len(batch), bool)
+    for array, heading in zip(batch.columns, headings, strict=True):
+        if array.type == _WORDS:
+            is_value = [word.strip() not in ("", heading) for word in array.dictionary.to_pylist()]
+            has_value |= all(is_value) or np.array(is_value)[_values(array, "i4")]
+        elif array.null_count < len(array) and not is_number(heading):
+            bits = array.null_count and np.frombuffer(array.buffers()[0], np.uint8)
+            has_value |= not array.null_count or np.unpackbits(bits, None, len(array), "little") > 0
+        if has_value.all():
+            return True
+    return False
 
 
 def _may_hold_codes(block: bytes, separator: str) -> bool:
-    """Whether some cell may begin with 0 and another digit or x, unless as in 05:30."""
+    """Whether some cell may begin with 0 and another digit or letter, unless as in 05:30."""
     data = np.frombuffer(b"\n%b\n\n" % block, np.uint8)
-    zeros = data[1:] == ord("0")
-    zeros &= (data[:-1] <= ord(",")) | (data[:-1] == separator.encode()[0])
-    at = np.flatnonzero(zeros)
-    return bool(data[at + 2][data[at + 3] != ord(":")].tobytes().translate(None, _NOT_CODE))
-
-
-_NOT_CODE = bytes(set(range(256)) - set(b"0123456789xX"))
+    before, first, second, third = (data[at : len(data) - 3 + at] for at in range(4))
+    found = (before <= ord(",")) & (first == ord("0"))
+    if separator > ",":
+        found |= (before == separator.encode()[0]) & (first == ord("0"))
+    at = np.flatnonzero(found & (second >= ord("0")) & (third != ord(":")))
+    return bool((second[at] != separator.encode()[0]).any())

@@ -74,9 +74,9 @@ class LiveReader:
             return None
         if self._spaced and not (request.separator or find_separator(head.decode().split("\n"))):
             request = replace(request, separator=" ")
-        dialect, rows, _, _ = first_rows(head, request)
-        is_whole = dialect.end_of_rows(head, 0, len(head)) == len(head)
-        if is_last or head.count(b"\n") > HEAD or (is_whole and reaches_data(rows, request)):
+        dialect = first_rows(head, request)[0]
+        rows = dialect.split(head[: dialect.end_of_rows(head, 0, len(head))]).cells
+        if is_last or head.count(b"\n") > HEAD or reaches_data(rows, request):
             self.format = TextFormat.of(head_of(head), request)
             self._pending, self._line = head[self.format.start(head) :], self.format.lines_above + 1
         return self.format

@@ -202,7 +202,7 @@ def _is_index(table: FileTable, column: int) -> bool:
     # pandas and R write their row names under no heading, and pandas reads that as "Unnamed: 0".
     if (heading == "" and not column) or re.fullmatch(r"Unnamed: 0(\.\d+)?", heading or ""):
         return True
-    first = [number(cell.strip()) for cell in table.first_cells(column)[:4]]
+    first = [number(cell.strip()) for cell in table.first_cells(column)[:3]]
     steps = {b - a for a, b in pairwise(value for value in first if value is not None)}
     if None not in first and steps and steps not in ({1}, {-1}):
         return False

@@ -22,6 +22,8 @@ _MAX_TITLE_ROWS = 50
 """The rows of title that a table may have."""
 _JUDGED_COLUMNS = 200
 """The columns by which a row is compared with others."""
+_ALIKE = 50
+"""The cells of a column whose `_pattern` is looked at."""
 _is_numeric_pattern = re.compile(r"[-+−(]?[.,]?0(?:[-+.,:/ eET]{0,2}0)*[-Z)]?").fullmatch
 """Whether a `_pattern` is that of a number, a date or a time."""
 _is_total_label = re.compile(
@@ -204,7 +206,7 @@ class _FirstRows:
             cells = cells_in(below, column)
             if column in numbers:
                 return any(map(is_number, cells)) or word in everywhere or not any(cells)
-            return word in everywhere or _pattern(word) in map(_pattern, cells)
+            return word in everywhere or _pattern(word) in map(_pattern, cells[:_ALIKE])
 
         usual = {column for column, word in words.items() if is_usual(column, word)}
         if len(usual) == len(words):
@@ -235,7 +237,7 @@ def _is_numeric(word: str) -> bool:
 
 
 def _are_numeric(cells: list[str]) -> bool:
-    present = [cell for cell in cells if cell not in MISSING]
+    present = [cell for cell in cells if cell not in MISSING][:_ALIKE]
     return 2 * sum(map(_is_numeric, present)) > len(present)
 
 
