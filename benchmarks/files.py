@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -74,6 +75,32 @@ def compare_reading(path, reader):
     report(f"read {path.suffix}", len(values), best_time(ours, 5, 0.3), best_time(theirs, 5, 0.3))
 
 
+def clean_files(rows):
+    """For each kind of file, its table and the roles of its columns."""
+    rng, length = np.random.default_rng(0), rows // 100
+    yield "floats", pd.DataFrame(rng.normal(size=(rows, 4)).round(5)).add_prefix("x"), {}
+    yield "integers", pd.DataFrame(rng.poisson(9, size=(rows, 12))).add_prefix("x"), {}
+    sky = rng.choice(["sun", "rain", "snow"], 4 * rows)
+    yield "symbols", pd.DataFrame({"sky": sky}), {"columns": "sky"}
+    times = np.tile(pd.date_range("2020", periods=length, freq="10min"), 100)
+    columns = {"t": times, "id": np.arange(rows) // length, "sky": sky[:rows]}
+    roles = {"columns": "x", "by": "id", "sort_by": "t"}
+    yield "panel", pd.DataFrame(columns | {"x": rng.normal(size=rows).round(3)}), roles
+    for width in (1000, 4000):
+        frame = pd.DataFrame(rng.normal(size=(1000, width)).round(2)).add_prefix("x")
+        yield f"{width:,} columns", frame, {}
+
+
+def compare_parsing(path):
+    for kind, frame, roles in clean_files(SIZES[-1]):
+        frame.to_csv(path, index=False)
+        ours, theirs = partial(mk.read, path, **roles), partial(pd.read_csv, path)
+        observed = frame[roles["columns"]] if roles else frame
+        np.testing.assert_array_equal(ours().values, observed.to_numpy())
+        job = f"read {kind}, {path.stat().st_size / 1e6:.0f} MB"
+        report(job, len(frame), best_time(ours, 5, 0.3), best_time(theirs, 5, 0.3))
+
+
 def process(folder, *arguments):
     began = time.perf_counter()
     done = subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
@@ -103,6 +130,7 @@ def main():
     with TemporaryDirectory() as name:
         folder = Path(name)
         mk.save(MODEL, folder / "model.json", reading={"by": ["id"]})
+        compare_parsing(folder / "clean.csv")
         for rows in SIZES:
             frame = table(rows)
             frame.to_csv(folder / "data.csv", index=False)

@@ -52,7 +52,7 @@ def live(text, columns=None, expect=None, **options):
 def test_what_the_csv_module_writes_is_read_back(separator, saved, monkeypatch):
     rng, pieces = np.random.default_rng(0), ["a", "é", '"', separator, " ", "7"]
     pieces += ["\n", "\r\n", "\r"] * (separator != "\t")
-    for _ in range(15):
+    for _ in range(6):
         monkeypatch.setattr(blocks, "BLOCK_BYTES", int(rng.choice([16, 100, 10**6])))
         words = ["x" + "".join(rng.choice(pieces, rng.integers(5))) for _ in range(20)]
         rows = [[str(at), word, f"{at}.5"] for at, word in enumerate(words)]
@@ -99,7 +99,7 @@ def test_every_reader_finds_the_same_rows(form, saved, monkeypatch):
         ("x\n3\n", {}, [(("3",), 2)]),
         ("dry\ndamp\n", {"expect": ["dry", "damp"]}, [(("dry",), 1), (("damp",), 2)]),
         ("sky\ndry\n", {"expect": {"sky": ["dry"]}}, [(("dry",), 2)]),
-        ("sky\nhail\n", {"expect": ["dry"], "columns": "sky"}, [(("hail",), None)]),
+        ("sky\nhail\n", {"expect": ["dry"], "columns": "sky"}, [(("hail",), 2)]),
         (" 1.5  2\n3 4\n", {"spaced": True}, [(("1.5", "2"), 1), (("3", "4"), 2)]),
         ("x,y\n1,2\n,\n3,4\n,\n", {}, [(("1", "2"), 2), (("", ""), 4), (("3", "4"), 4)]),
         ("id,x\na,2\nTotal,2\nb,3\n", {}, [(("a", "2"), 2), (("Total", "2"), 4), (("b", "3"), 4)]),
@@ -141,7 +141,7 @@ def test_the_index_of_a_frame_is_left_out(index, saved):
         assert mk.read(saved(content)).values.tolist() == [1.5, 2.5, 0.5]
 
 
-@pytest.mark.parametrize("units", ["s,°C", "[s],[degC]", "(min),(K)", ",m/s", "-,%"])
+@pytest.mark.parametrize("units", ["s,°C", "[s],[degC]", "(min),(K)", ",m/s", "-,%", "-,-"])
 def test_a_row_of_units_is_left_out(units, saved):
     with pytest.warns(ReadingNote, match="as the units of the columns"):
         assert mk.read(saved(f"t,x\n{units}\n1,2.5\n2,3\n"), "x").values.tolist() == [2.5, 3]

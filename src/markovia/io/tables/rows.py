@@ -107,21 +107,22 @@ def find_start(head: Sequence[Row], request: Request) -> tuple[list[str] | None,
 
 
 def reaches_data(head: Sequence[Row], request: Request) -> bool:
-    """Whether the first rows of a table, of which more will come, end with some of its data."""
+    """Whether the first rows of a table, of which more will come, include some of its data."""
     rows = _FirstRows(head, request.symbols)
-    if not rows.used or request.header is False:
-        return bool(rows.used)
-    *above, last = rows.used
-    words = [word for word in rows.rows[last] if word not in request.notation.missing_words]
-    values = [word in request.symbols or _is_numeric(word) for word in words]
-    named = rows.named(wanted_names(request))
-    if named == last or (request.header and not above) or _numbers_the_columns(words, ()):
-        return False
-    if all(values) or (named is not None and named < above[-1]):
-        return True
-    # Beside words, a number may be a setting in a title, unless a header or its like is above.
-    is_headed = named is not None or (above and len(rows.rows[above[-1]]) == len(rows.rows[last]))
-    return any(values) and bool(is_headed or not request.symbols.isdisjoint(words))
+    named = rows.used[0] if request.header and rows.used else rows.named(wanted_names(request))
+
+    def is_data(above: int, at: int) -> bool:
+        words = [word for word in rows.rows[at] if word not in request.notation.missing_words]
+        values = [word in request.symbols or _is_numeric(word) for word in words]
+        may_be_units = "-" in words or any(map(_is_unit, words))
+        if named is not None:  # Only the row under the header can be one of units.
+            return at > named and (any(values) or above > named or not may_be_units)
+        # Beside words, a number may be a setting in a title, unless a row as wide is above it.
+        is_headed = above >= 0 and len(head[above]) == len(head[at])
+        is_likely = all(values) or is_headed or not request.symbols.isdisjoint(words)
+        return is_likely and (any(values) or not words) and not _numbers_the_columns(words, ())
+
+    return any(request.header is False or is_data(*pair) for pair in pairwise([-1, *rows.used]))
 
 
 class _FirstRows:
@@ -187,7 +188,9 @@ class _FirstRows:
         below = self._below(at)
         heads = [word for column, word in words.items() if _are_numeric(cells_in(below, column))]
         is_new = set(words.values()).isdisjoint(chain.from_iterable(below))
-        return is_new and any(map(_is_unit, heads))
+        # A dash stands for no unit, but beside a name or alone it may be a missing value.
+        are_dashes = len(self.rows[at]) > 1 and bool(heads) and set(words.values()) == {"-"}
+        return is_new and (are_dashes or any(map(_is_unit, heads)))
 
     def is_data(self, at: int) -> bool:
         """Whether a row is like those below it."""
