@@ -232,3 +232,19 @@ def test_a_read_does_not_import_pandas(saved):
     subprocess.run(
         [sys.executable, "-c", script + "assert 'pandas' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_empty_rows_are_missing_steps_in_every_block(width, saved, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
+    frame = pd.DataFrame({name: [1.5, np.nan, 2.5] * 20 for name in "xy"[:width]})
+    text = frame.to_csv(index=False).replace("2.5\n1.5", "2.5\n\n1.5", 5)
+    np.testing.assert_array_equal(mk.read(saved(text)).values, frame.squeeze())
+
+
+@pytest.mark.parametrize(
+    "top", ["# a remark, one of very many above the table\n" * 900, ""], ids=["comments", "lines"]
+)
+def test_the_format_is_found_beyond_many_lines(top, saved):
+    path = saved(top + 'note;x\n"' + "a, b\n" * 2000 + '";1,5\nc;2,5\n')
+    assert mk.read(path, "x").values.tolist() == [1.5, 2.5]

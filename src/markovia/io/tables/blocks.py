@@ -147,7 +147,7 @@ class DelimitedTable(FileTable):
         self._content, self._form, self._first_line = content, form, first_line
         self._blocks = blocks or _cut(content, range(len(content)), form.dialect)
         self._rewritten: dict[int, bytes] = {}
-        self._lines: dict[int, Sequence[int]] = {}
+        self._lines: dict[int, Any] = {}
         self._parsed: dict[tuple[int, Any], list[Any]] = {}
         self._cells: dict[int, Cells] = {}
         self._load()
@@ -175,6 +175,9 @@ class DelimitedTable(FileTable):
         self._batches = [found[block] for block in self._blocks]
         remarks, line, position = Remarks(table), self._first_line, 0
         for at in [at for at, batch in enumerate(self._batches) if batch is None]:
+            if remarks.has_empty_rows and (batch := self._regular(self._blocks[at], True)):
+                self._batches[at] = batch
+                continue
             line += self._content[position : (position := self._blocks[at].start)].count(b"\n")
             rows, lines, unclosed = form.dialect.split(self._block(at), line)
             for row in unclosed:
@@ -224,7 +227,7 @@ class DelimitedTable(FileTable):
                     batch = batch.set_column(at, str(columns[at]), text)
         return batch
 
-    def _regular(self, span: range) -> Any:
+    def _regular(self, span: range, may_be_empty: bool = False) -> Any:
         """The wanted columns of a block; None if it may hold anything but full rows of data."""
         if not self._form.dialect.is_plain(block := self._content[span.start : span.stop]):
             return None
@@ -236,9 +239,11 @@ class DelimitedTable(FileTable):
         names = (headings[column].strip() for column in self._wanted)
         if b"#" not in block and b"`" not in block and _has_a_value_in_each_row(batch, names):
             return batch
-        blank = rf'[ \t"{re.escape(self._form.dialect.separator)}]'
+        between, width = re.escape(self._form.dialect.separator), len(headings)
+        blank = rf'[ \t"{between}]'
+        empty = rf'(?!(?=[^\r\n])(?:"")?(?:{between}(?:"")?){{{width - 1}}}\r?\n)' * may_be_empty
         name = re.escape(next((name.strip() for name in headings if name.strip()), "```"))
-        odd = rf'\n(?:"?(?:#[ #]|```)|{blank}*+(?:[\r\n]|{name}(?!\w)))'
+        odd = rf'\n{empty}(?:"?(?:#[ #]|```)|{blank}*+(?:[\r\n]|{name}(?!\w)))'
         return None if re.search(odd.encode(), b"\n%b\n" % block.removesuffix(b"\n")) else batch
 
     def _arrays(self, column: int, kind: Any = None) -> list[Any]:

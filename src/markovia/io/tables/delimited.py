@@ -30,11 +30,13 @@ stated_separator = re.compile(r'"?sep=(.)"?\W*').fullmatch
 
 def head_of(content: Content) -> bytes:
     """The first whole lines, from which the format is settled."""
-    end = n_late = 0
-    for _ in range(HEAD):
-        end = content.find(b"\n", end) + 1 or len(content)
-        if (n_late := n_late + (end > HEAD_BYTES)) > 8:
-            break
+    end = n_rows = n_late = n_quotes = 0
+    while end < len(content) and n_rows < HEAD and n_late < 8:
+        line = content[end : (end := content.find(b"\n", end) + 1 or len(content))]
+        n_quotes += line.count(b'"')
+        # Comments and the lines of a quoted cell say nothing of the format.
+        if end > 16 * HEAD_BYTES or (line.strip() and line[0] != ord("#") and not n_quotes % 2):
+            n_rows, n_late = n_rows + 1, n_late + (end > HEAD_BYTES)
     return content[:end]
 
 

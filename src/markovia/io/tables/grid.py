@@ -125,7 +125,7 @@ class TableFormat:
         cls, rows: Sequence[Row], lines: Sequence[int], request: Request, unit: str = "line"
     ) -> Self:
         """The format of a table that begins with these rows."""
-        headings, first = find_start(rows[:HEAD], request)
+        headings, first = find_start(rows, request)
         body = [row for row in rows[first:] if any(map(str.strip, row)) and not is_comment(row)]
         width = len(headings or max(body, key=len, default=()))
         unnamed = (at for at in range(width) if not (headings and headings[at].strip()))
@@ -195,6 +195,11 @@ class Remarks:
         self._form = form
         self._notes: dict[str, tuple[int, str]] = {}
         self._comments: list[tuple[int, str]] = []
+
+    @property
+    def has_empty_rows(self) -> bool:
+        """Whether some have been read as missing steps, so that others need no remark."""
+        return "empty" in self._notes
 
     def data_among(self, rows: Sequence[Row], lines: Sequence[int]) -> list[int]:
         """The positions of the rows that are steps."""

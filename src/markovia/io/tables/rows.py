@@ -6,7 +6,7 @@ A row is left out only if something shows that it is not data, and a note then s
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import TypeAlias
 
 from markovia.core.notes import note, on_command_line
@@ -130,8 +130,11 @@ class _FirstRows:
 
     def __init__(self, head: Sequence[Row], symbols: frozenset[str]) -> None:
         self.whole, self.symbols = head, symbols
-        self.rows = [[cell.strip() for cell in row[:_JUDGED_COLUMNS]] for row in head]
-        self.used = [at for at, row in enumerate(self.rows) if any(row) and not is_comment(row)]
+        used = (
+            at for at, row in enumerate(head) if any(map(str.strip, row)) and not is_comment(row)
+        )
+        self.used = list(islice(used, HEAD))
+        self.rows = {at: [cell.strip() for cell in head[at][:_JUDGED_COLUMNS]] for at in self.used}
         sizes = Counter(len(filled(self.rows[at])) for at in self.used)
         self.width = max(sizes, key=lambda size: (sizes[size], size), default=0)
 
@@ -151,14 +154,18 @@ class _FirstRows:
 
     def is_title(self, at: int) -> bool:
         below = [other for other in self.used if other > at]
-        if not below or at > _MAX_TITLE_ROWS or self.is_data(at):
+        if not below or self.used.index(at) > _MAX_TITLE_ROWS or self.is_data(at):
             return False
         row = self.rows[at]
         size, lacks_corner = len(filled(row)), not row[0] and len(filled(row)) == self.width - 1
         if size <= 0.6 * self.width and not lacks_corner:
             # A lone name may be a row with gaps; a lone phrase is a title.
             full = next((o for o in below if len(filled(self.rows[o])) > 0.6 * self.width), at)
-            return self.is_surely_header(full) or len(row) < self.width or " " in filled(row)[0]
+            return (
+                self.is_surely_header(full)
+                or len(row) < self.width
+                or " " in filled(self.whole[at])[0]
+            )
         # It is as wide as the table, so it is a title only if a blank row and a header follow.
         for before, other in pairwise([at, *below[:20]]):
             if self.is_data(other) or other == below[-1]:

@@ -125,7 +125,7 @@ def file_parts(
 def _text_parts(
     whole: FilePart, request: Request, stream: BufferedReader, size: int, limit: int | None
 ) -> list[FilePart]:
-    raw = stream.read(1 << 16) + b"".join(islice(stream, 10))
+    raw = stream.read(1 << 18) + b"".join(islice(stream, 10))
     # UTF-16 cannot be cut at a byte that looks like a line's end, nor old Mac text at all.
     if b"\0" in raw or b"\n" not in raw or (raw.count(b"\n") <= size and not stream.peek(1)):
         return [whole]
