@@ -150,6 +150,7 @@ class DelimitedTable(FileTable):
         self._lines: dict[int, Any] = {}
         self._parsed: dict[tuple[int, Any], list[Any]] = {}
         self._cells: dict[int, Cells] = {}
+        self._likely_types = _likely_types(form.table)
         self._load()
         self._starts = [0, *accumulate(map(len, self._batches))]
         self.n_rows, self.separator = self._starts[-1], form.separator
@@ -199,14 +200,14 @@ class DelimitedTable(FileTable):
         block = self._blocks[at]
         return self._rewritten.get(at) or self._content[block.start : block.stop]
 
-    def _parse(self, block: bytes, columns: Sequence[int], kind: Any = None) -> Any:
-        """Some columns of a block, as a type of text, or else with the types that Arrow finds."""
+    def _parse(self, block: bytes, columns: Sequence[int], kind: Any, hints: Any = None) -> Any:
+        """Some columns of a block, as a `kind` of text, or else with the types that Arrow finds."""
         names, notation = list(map(str, columns)), self._form.table.request.notation
         return self._form.dialect.parse(
             block,
             self._form.table.width,
             include_columns=names,
-            column_types=dict.fromkeys(names if kind else (), kind),
+            column_types=dict.fromkeys(names, kind) if kind else hints,
             null_values=[""] if kind else notation.missing_words,
             strings_can_be_null=kind is not None and kind != _WORDS,
             decimal_point=notation.likely_decimal,
@@ -218,7 +219,11 @@ class DelimitedTable(FileTable):
 
     def _infer(self, block: bytes, columns: Sequence[int] = ()) -> Any:
         """Arrow's numbers are those of `Notation`, except for codes such as 007 and 0x1F."""
-        batch = self._parse(block, columns := columns or list(self._wanted))
+        columns = columns or list(self._wanted)
+        try:
+            batch = self._parse(block, columns, None, self._likely_types)
+        except pa.ArrowInvalid:
+            batch = self._parse(block, columns, None)
         whole = [at for at, kind in enumerate(batch.schema.types) if kind == pa.int64()]
         if whole and _may_hold_codes(block, self._form.dialect.separator):
             texts = self._parse(block, [columns[at] for at in whole], _WORDS)
@@ -332,6 +337,15 @@ class DelimitedTable(FileTable):
             )
 
         return grid if all(parallel_map(fill, range(len(batches)))) else None
+
+
+def _likely_types(table: TableFormat) -> dict[str, Any]:
+    """Those of the columns that begin with numbers. Among thousands, inference is slow."""
+    mark = table.request.notation.likely_decimal
+    are_numbers = re.compile(rf"(?:(?:-?\d++(?:[{mark}]\d++(?:e[-+]?\d++)?)?)? )++").fullmatch
+    texts = enumerate(" ".join(cells) + " " for cells in zip(*table.sample, strict=False))
+    numeric = ((at, text) for at, text in texts if text.strip() and are_numbers(text))
+    return {str(at): pa.float64() if mark in text else pa.int64() for at, text in numeric}
 
 
 def _values(array: Any, dtype: str) -> Array:
