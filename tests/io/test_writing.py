@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from markovia.data.tables.layout import Layout
-from markovia.io.tables import delimited, writing
 from markovia.io.tables.reading import read_table_data
 from markovia.io.tables.writing import write_table
 
@@ -22,10 +21,8 @@ ROWS = [
 RESULTS = {"state": np.array(["=low", "high", "high"]), "p": np.array([0.1, 1 / 3, 1.0])}
 
 
-@pytest.fixture(params=[0, delimited.LARGE], ids=["large", "small"])
-def source(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE", request.param)
-    monkeypatch.setattr(writing, "LARGE", request.param)
+@pytest.fixture
+def source(tmp_path):
     with (tmp_path / "in.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(ROWS)
     return read_table_data(tmp_path / "in.csv", Layout(columns=("x",)))
@@ -75,9 +72,7 @@ def test_parquet_keeps_its_types(tmp_path):
     )
 
 
-@pytest.mark.parametrize("large", [0, writing.LARGE])
-def test_a_spreadsheet_gets_its_own_dialect_back(large, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "LARGE", large)
+def test_a_spreadsheet_gets_its_own_dialect_back(tmp_path):
     (tmp_path / "in.csv").write_text("Größe;x\na;1,5\n", "utf-8-sig")
     read_table_data(tmp_path / "in.csv", Layout(columns=("x",))).write(
         tmp_path / "o.csv", {"p": [0.5]}

@@ -3,12 +3,10 @@
 Users' text is printed as it is, never as Rich markup or as a terminal's control codes.
 """
 
-import json
-import math
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -16,6 +14,7 @@ from typing import Any
 from markovia.core import progress
 from markovia.core.display import visible
 from markovia.core.notes import on_command_line
+from markovia.io.strict_json import to_json as to_json
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
 
@@ -32,11 +31,6 @@ def print_result(record: Any, text: str) -> None:
     """Print a command's result: `record` under --json, and otherwise `text`."""
     end_progress()
     print(to_json(record) if wants_json() else visible(text))
-
-
-def to_json(record: Any) -> str:
-    """One line of strict JSON, in which an infinity is "inf" or "-inf" and NaN is null."""
-    return json.dumps(_jsonable(record), ensure_ascii=False, default=str)
 
 
 def print_note(message: str) -> None:
@@ -93,15 +87,3 @@ def _show_status(message: str) -> None:
     end_progress()
     console.print(line, end="")
     _status_widths.append(line.cell_len)
-
-
-def _jsonable(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value

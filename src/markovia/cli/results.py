@@ -10,8 +10,8 @@ from markovia.core import progress
 from markovia.core.types import Array
 from markovia.data.tables.table import flat_columns, unused_names
 from markovia.io.atomic import check_writable
+from markovia.io.formats import output_format
 from markovia.io.tables.reading import TableData
-from markovia.io.tables.writing import output_format, write_table
 
 
 def check_output(output: str | None, *inputs: str | None) -> None:
@@ -48,6 +48,13 @@ def write(
         print_result(written, f"{summary}\nWrote {count:,} rows to {output}".lstrip())
     elif summary:
         print_note(summary)
+
+
+def write_table(output: str | None, columns: Mapping[str, Array]) -> None:
+    """Write columns in the format that `output` names. Arrow is imported only now."""
+    from markovia.io.tables import writing
+
+    writing.write_table(output, columns)
 
 
 def label_columns(name: str, values: Array, labels: Any) -> dict[str, Array]:

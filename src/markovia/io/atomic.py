@@ -1,5 +1,6 @@
 """Atomic writes: a file is either complete or as it was before."""
 
+import errno
 import glob
 import gzip
 import os
@@ -55,6 +56,10 @@ def replacing(path: PathLike, unnamed: bool = False) -> Iterator[Path]:
             # Giving any `src_dir_fd` makes Python call linkat, which follows the link in /proc.
             os.link(written, draft, src_dir_fd=descriptor)
         draft.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         draft.unlink(missing_ok=True)
         if descriptor is not None:
@@ -81,10 +86,21 @@ def write_text(path: PathLike | None) -> Iterator[TextIO]:
     if path is None or path == STANDARD:
         yield sys.stdout
         return
-    with replacing(path) as draft, draft.open("wb") as file:
-        sink = gzip.GzipFile("", "wb", 6, file, 0) if str(path).lower().endswith(".gz") else file
-        with TextIOWrapper(cast(BinaryIO, sink), "utf-8", "backslashreplace", "\n") as stream:
-            yield stream
+    with (
+        replacing(path) as draft,
+        write_bytes(draft, path) as file,
+        TextIOWrapper(file, "utf-8", "backslashreplace", "\n") as stream,
+    ):
+        yield stream
+
+
+@contextmanager
+def write_bytes(draft: Path, path: PathLike) -> Iterator[BinaryIO]:
+    """A stream into the draft of `path`, compressed if that name ends in .gz."""
+    with draft.open("wb") as file:
+        is_gzip = str(path).lower().endswith(".gz")
+        with gzip.GzipFile("", "wb", 6, file, 0) if is_gzip else file as sink:
+            yield cast(BinaryIO, sink)
 
 
 def check_writable(path: PathLike | None, *inputs: PathLike | None) -> None:

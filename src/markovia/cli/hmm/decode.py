@@ -15,7 +15,6 @@ from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.types import Array
 from markovia.io.tables.reading import TableData
-from markovia.io.tables.writing import decoded_columns
 
 
 def command(
@@ -127,6 +126,8 @@ def _decode(
     hmm: "mk.HMM", data: "mk.Sequences", method: str, unknown: str
 ) -> tuple["mk.Path | None", dict[str, Array]]:
     """The method's path, if it has one, and its columns."""
+    from markovia.io.tables.writing import decoded_columns
+
     if method == "filter":
         return None, decoded_columns(hmm.states, probabilities=hmm.filter(data, unknown=unknown))
     path = (hmm.decode if method == "viterbi" else hmm.posterior_path)(data, unknown=unknown)
@@ -145,6 +146,6 @@ def _segments(path: "mk.Path", source: TableData) -> dict[str, Array]:
     columns |= {end: steps - data.offsets[sequence_of] + 1 for end, steps in ends.items()}
     columns["length"] = lengths
     for name, at in source.table.select(layout.sort_by).items():
-        times = data.from_source_order(np.array(source.table.texts(at), dtype=object))
+        times = data.from_source_order(np.array(source.table.texts(at), object))
         columns |= {f"{end}_{name}": times[steps] for end, steps in ends.items()}
     return results.join_columns(results.sequence_names(source, sequence_of), columns)

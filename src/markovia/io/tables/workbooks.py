@@ -2,27 +2,28 @@
 
 import datetime
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from io import BytesIO
-from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
-from zipfile import ZipFile, is_zipfile
+from itertools import chain
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
 from markovia.data.tables.table import matching, text_of
-from markovia.io.tables.grid import GridTable, extract_table, matches, wanted_names
-from markovia.io.tables.table import Request
+from markovia.io.tables.grid import extract_table, matches, wanted_names
+from markovia.io.tables.sheet_errors import UNCALCULATED, error_cells
+from markovia.io.tables.table import FileTable, Request
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
-def read_workbook(content: bytes, request: Request) -> GridTable:
+def read_workbook(content: bytes, request: Request) -> FileTable:
     """The sheet that is named, or else the first that holds the wanted columns or much data."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(content))
@@ -48,7 +49,9 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
     if len(book.sheet_names) > 1:
         request = replace(request, title=f"{request.title}, sheet {name!r}")
     grid: list[Any] = sheets[name]
-    for row, column, shown in _error_cells(content, name):
+    worksheets = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+    errors = list(error_cells(content, name, worksheets))
+    for row, column, shown in errors:
         grid += [[] for _ in range(row + 1 - len(grid))]
         grid[row] += [""] * (column + 1 - len(grid[row]))
         grid[row][column] = shown
@@ -57,28 +60,26 @@ def read_workbook(content: bytes, request: Request) -> GridTable:
             [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in cells]
         )
     rows = [tuple(map(text_of, row)) for row in grid]
-    return extract_table(rows, range(1, len(rows) + 1), request, "row", grid)
+    table = extract_table(rows, range(1, len(rows) + 1), request, "row", grid)
+    if errors:
+        _refuse_uncalculated(table, request)
+    return table
 
 
-def _error_cells(content: bytes, name: str) -> list[tuple[int, int, str]]:
-    """Where an xlsx sheet shows an error such as #DIV/0!, which Calamine gives as an empty cell."""
-    parts = ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
-    if not is_zipfile(BytesIO(content)):
-        return []
-    with ZipFile(BytesIO(content)) as archive:
-        if not set(parts) <= set(archive.namelist()):
-            return []
-        book, links = (ElementTree.fromstring(archive.read(part)) for part in parts)
-        sheet = next(node for node in book.findall(".//{*}sheet") if node.get("name") == name)
-        key = next(value for field, value in sheet.items() if field.endswith("}id"))
-        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        xml = archive.read("xl/" + target.lstrip("/").removeprefix("xl/"))
-    errors = []
-    for cell in ElementTree.fromstring(xml).findall(".//{*}c[@t='e']") if b't="e"' in xml else ():
-        if place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", "")):
-            column = sum((ord(c) - 64) * 26**at for at, c in enumerate(reversed(place[1])))
-            errors.append((int(place[2]) - 1, column - 1, cell.findtext("{*}v", "")))
-    return errors
+def _refuse_uncalculated(table: FileTable, request: Request) -> None:
+    """A formula with no saved value is refused in any column that may be used."""
+    columns: Iterable[int] = range(len(table.names))
+    if request.layout.columns:
+        with suppress(ValueError):
+            columns = [at for n in request.layout.named for at in table.select([n]).values()]
+    for column in columns:
+        if UNCALCULATED in (cells := table.cells(column)).distinct:
+            raise table.error(
+                cells.first_row_of([cells.distinct.index(UNCALCULATED)]),
+                column,
+                "the formula has no saved value; recalculate the workbook in a spreadsheet "
+                "program and save it",
+            )
 
 
 def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
@@ -92,36 +93,64 @@ def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
     return rows
 
 
-def write_workbook(path: Path, names: Sequence[str], columns: Sequence[Sequence[Any]]) -> None:
-    """One sheet, in which text is never a formula, a link or a number."""
-    from xlsxwriter import Workbook
+def check_sheet_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a table that is too large for a sheet."""
+    for count, limit, noun in (n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns"):
+        if count > limit:
+            raise ValueError(f"a sheet holds only {limit:,} {noun}; write .csv or .parquet")
 
-    if len(columns[0]) > MAX_ROWS or len(columns) > MAX_COLUMNS:
-        raise ValueError(
-            f"a sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, not "
-            f"{len(columns[0]):,} and {len(columns):,}; write .csv or .parquet"
-        )
-    with Workbook(str(path), {"constant_memory": True}) as book:
+
+def write_workbook(file: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
+    """One sheet of a header and rows, in which text is never a formula, a link or a number."""
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        # It is not closed after an error, since closing is what takes the time to compress it.
+        book = Workbook(content := _Unclosed(), {"constant_memory": True, "tmpdir": folder})
         sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, len(names) - 1, 12)
-        patterns = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
-        styles = {kind: book.add_format({"num_format": text}) for kind, text in patterns.items()}
-        for line, row in enumerate((names, *zip(*columns, strict=True))):
-            for at, cell in enumerate(row):
-                if cell is None or cell != cell:
-                    continue
-                if isinstance(cell, bool):
-                    sheet.write_boolean(line, at, cell)
-                elif _is_sheet_number(cell):
-                    sheet.write_number(line, at, cell)
-                elif type(cell) in styles and cell.year > 1900:
-                    sheet.write_datetime(line, at, cell, styles[type(cell)])
-                elif sheet.write_string(line, at, text_of(cell)):
-                    problem = f"has more text than a cell holds ({MAX_CHARACTERS:,})"
-                    raise ValueError(f"row {line + 1}, column {names[at]!r} {problem}")
+        try:
+            _fill(book, sheet, iter(rows))
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+    file.write(content.getvalue())
+
+
+class _Unclosed(BytesIO):
+    """XlsxWriter drops its archive after an error, which then writes its end when collected."""
+
+    def close(self) -> None:
+        pass
+
+
+def _fill(book: Any, sheet: Any, rows: Iterator[Iterable[Any]]) -> None:
+    names = list(next(rows))
+    sheet.freeze_panes(1, 0)
+    sheet.set_column(0, len(names) - 1, 12)
+    patterns = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
+    styles = {kind: book.add_format({"num_format": text}) for kind, text in patterns.items()}
+    for line, row in enumerate(chain([names], rows)):
+        check_sheet_size(line, len(names))
+        for at, cell in enumerate(row):
+            if cell is None or cell != cell:
+                continue
+            if isinstance(cell, bool):
+                sheet.write_boolean(line, at, cell)
+            elif _is_sheet_number(cell):
+                sheet.write_number(line, at, cell)
+            elif type(cell) in styles and cell.year > 1900:
+                sheet.write_datetime(line, at, cell, styles[type(cell)])
+            elif sheet.write_string(line, at, text_of(cell)):
+                problem = f"has more text than a cell holds ({MAX_CHARACTERS:,})"
+                raise ValueError(f"row {line + 1}, column {names[at]!r} {problem}")
 
 
 def _is_sheet_number(cell: Any) -> bool:
     """A sheet keeps 15 digits, so a longer integer, such as an identifier, goes in as text."""
-    return abs(cell) < 10**15 if type(cell) is int else type(cell) is float and math.isfinite(cell)
+    if isinstance(cell, int | Decimal):
+        return -(10**15) < cell < 10**15
+    return isinstance(cell, float) and math.isfinite(cell)

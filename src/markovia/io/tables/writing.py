@@ -1,25 +1,55 @@
-"""Writing tables: the user's columns as they came, and the results after them."""
+"""Writing tables: the user's columns as they came, and the results after them.
 
-import csv
-import shutil
-from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+A table is written a chunk at a time, so that a scan's is never held whole.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from markovia.core.labels import Labels
+from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array, Floats, Ints
+from markovia.data.tables.formulas import SIGNS
 from markovia.data.tables.table import flat_columns, unused_names
-from markovia.io.atomic import replacing, write_text
-from markovia.io.streams import STANDARD, PathLike, suffix_of
+from markovia.io.atomic import replacing, write_bytes, write_text
+from markovia.io.formats import JSON_SUFFIXES, TEXT_SUFFIXES, output_format
+from markovia.io.streams import STANDARD, PathLike
+from markovia.io.strict_json import to_json
+from markovia.io.tables.rows import Dialect
 from markovia.io.tables.table import FileTable
-from markovia.io.tables.workbooks import write_workbook
+from markovia.io.tables.typed import JSON, TypedTable, as_arrow, as_text, is_numeric, joined
+from markovia.io.tables.workbooks import check_sheet_size, write_workbook
 
-LARGE = 500_000
-"""Cells above which DuckDB is faster, even with its start-up time."""
+_SLICE_CELLS = 500_000
+"""The cells that one thread turns into text at a time."""
 
-_TEXT = ("", ".csv", ".tsv", ".txt", ".out", ".dat")
-DUCKDB_FORMATS = (".parquet", ".jsonl", ".ndjson", ".json")
+
+class Rows(NamedTuple):
+    """Some rows of an output: the user's `table`, if there is one, and the `added` columns."""
+
+    added: Mapping[str, Array]
+    table: FileTable | None = None
+
+    @property
+    def names(self) -> list[str]:
+        if self.table is None:
+            return list(self.added)
+        kept = self.table.headings or self.table.names
+        return [*kept, *unused_names(self.added, kept)]
+
+    def columns(self, typed: bool) -> list[Any]:
+        """Every column: the user's with types, or else as their text."""
+        if self.table is None:
+            return list(self.added.values())
+        keeps_types = typed or isinstance(self.table, TypedTable)
+        read = self.table.typed_cells if keeps_types else self.table.texts
+        return [*map(read, range(len(self.table.names))), *self.added.values()]
 
 
 def decoded_columns(
@@ -37,72 +67,225 @@ def decoded_columns(
     return columns
 
 
-def output_format(path: PathLike | None) -> str:
-    """The suffix that decides how a table is written; a name that promises another is refused."""
-    suffix = suffix_of(path or STANDARD)
-    is_compressed = suffix in (".parquet", ".xlsx") and str(path).lower().endswith(".gz")
-    if is_compressed or suffix not in (*_TEXT, *DUCKDB_FORMATS, ".xlsx"):
-        raise ValueError(f"cannot write {path}: name a .csv, .tsv, .xlsx, .parquet or .jsonl file")
-    return suffix
-
-
 def write_table(
     path: PathLike | None, added: Mapping[str, Array], table: FileTable | None = None
 ) -> None:
     """Write `table`, if there is one, with the `added` columns. None is standard output."""
+    rows = Rows(added, table)
+    if output_format(path) == ".xlsx":
+        check_sheet_size(len(next(iter(added.values()))), len(rows.names))
+    write_chunks(path, lambda: [rows])
+
+
+def write_chunks(path: PathLike | None, chunks: Callable[[], Iterable[Rows]]) -> None:
+    """Write one table. `chunks` is called again if they disagree on a column's type."""
     suffix = output_format(path)
-    kept = [] if table is None else table.headings or table.names
-    added = unused_names(added, kept)
-    names, columns = [*kept, *added], list(added.values())
-    if path is None or suffix in _TEXT:
-        _write_text(path, names, columns, table)
+    if path is None or suffix in TEXT_SUFFIXES:
+        _write_csv(path, iter(chunks()))
         return
     with replacing(path) as draft:
         if suffix == ".xlsx":
-            inputs = [] if table is None else [table.typed_cells(at) for at in range(len(kept))]
-            write_workbook(draft, names, inputs + [column.tolist() for column in columns])
+            with draft.open("wb") as file:
+                write_workbook(file, _sheet_rows(chunks()))
             return
-        from markovia.io.tables.database import copy_to, joined
-
-        names = [*(table.names if table else ()), *added]
-        copy_to(draft, copy_options(path), *joined(table, columns, names))
-
-
-def copy_options(path: PathLike) -> str:
-    """How DuckDB is to write a Parquet or JSON file of this name."""
-    suffix, codec = suffix_of(path), "gzip" if str(path).lower().endswith(".gz") else "none"
-    as_json = f"format json, array {suffix == '.json'}, compression {codec}"
-    return "format parquet" if suffix == ".parquet" else as_json
+        write = (
+            partial(_write_json, suffix == ".json") if suffix in JSON_SUFFIXES else _write_parquet
+        )
+        types = _CommonTypes()
+        while not types.are_settled:
+            with write_bytes(draft, path) as file:
+                write(file, types.tables(chunks()))
 
 
-def _write_text(
-    path: PathLike | None, names: list[str], columns: list[Array], table: FileTable | None
-) -> None:
-    suffix = output_format(path)
+def _write_csv(path: PathLike | None, chunks: Iterator[Rows]) -> None:
+    first, suffix = next(chunks), output_format(path)
+    table = first.table
     separator = "," if table is None or (table.separator == "\t" and suffix) else table.separator
-    separator = "\t" if suffix == ".tsv" else separator
-    mark = table.notation.likely_decimal if table else "."
+    dialect = Dialect("\t" if suffix == ".tsv" else separator)
+    dialect = dialect._replace(decimal=table.notation.likely_decimal) if table else dialect
     with write_text(path) as stream:
         if path not in (None, STANDARD) and table is not None and table.needs_byte_order_mark:
             stream.write("\ufeff")
-        writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-        writer.writerow(names)
-        if len(names) * len(columns[0]) <= LARGE:
-            inputs = [] if table is None else map(table.texts, range(len(table.names)))
-            results = (_cells(column, mark) for column in columns)
-            writer.writerows(zip(*inputs, *results, strict=True))
-            return
-        from markovia.io.tables.database import copy_to, joined, literal
-
-        options = f"format csv, header false, delimiter {literal(separator)}"
-        with TemporaryDirectory() as folder:
-            copy_to(Path(folder, "body"), options, *joined(table, columns, None, mark))
-            with Path(folder, "body").open(encoding="utf-8", newline="") as body:
-                shutil.copyfileobj(body, stream, 1 << 20)
+        n_copied = _n_copied(table)
+        stream.write(dialect.line(first.names[n_copied:], first.names[:n_copied]))
+        for rows in chain([first], chunks):
+            lines = partial(_csv_lines, dialect, _n_copied(rows.table))
+            for text in _in_slices(lines, list(map(as_arrow, rows.columns(typed=False)))):
+                stream.write(str(text, "utf-8"))
 
 
-def _cells(column: Array, mark: str) -> list[Any]:
-    cells = [None if cell != cell else cell for cell in column.tolist()]
-    if mark != "." and column.dtype.kind == "f":
-        return [None if cell is None else repr(cell).replace(".", mark) for cell in cells]
-    return cells
+def _n_copied(table: FileTable | None) -> int:
+    """How many columns come from a CSV file, and so go into one exactly as they were written."""
+    if table is None or isinstance(table, TypedTable) or table.fixed_layout is not None:
+        return 0
+    return len(table.names) if table.unit == "line" else 0
+
+
+def _csv_lines(dialect: Dialect, n_copied: int, columns: list[Any]) -> Any:
+    cells, special = [], f'"\r\n{dialect.separator}'
+    for at, column in enumerate(columns):
+        texts = as_text(column)
+        if is_numeric(column.type) and dialect.decimal != ".":
+            texts = pc.replace_substring(texts, ".", dialect.decimal)
+        if at < n_copied or is_numeric(column.type):
+            texts = _rewritten(texts, special, dialect.quoted)
+        else:
+            start = "" if pa.types.is_temporal(column.type) else SIGNS
+            texts = _rewritten(texts, special + start, dialect.cell)
+        cells.append(texts.fill_null('""' if len(columns) == 1 else ""))
+    return joined(*cells[:-1], joined(cells[-1], "\n"), separator=dialect.separator)
+
+
+def _write_json(as_list: bool, file: BinaryIO, tables: Iterator[Any]) -> None:
+    opening, closing = (",\n", "") if as_list else ("", "\n")
+    file.write(b"[" * as_list)
+    skipped = int(as_list)  # The comma before the first record.
+    for table in tables:
+        keys = [
+            f"{',' if at else opening + '{'}{to_json(n)}:"
+            for at, n in enumerate(table.schema.names)
+        ]
+        for text in _in_slices(partial(_json_lines, keys, closing), list(map(as_arrow, table))):
+            file.write(text[skipped:])
+            skipped = 0
+    file.write(b"\n]\n" * as_list)
+
+
+def _json_lines(keys: list[str], closing: str, columns: list[Any]) -> Any:
+    cells = (_json_values(column).fill_null("null") for column in columns)
+    return joined(*chain.from_iterable(zip(keys, cells, strict=True)), "}" + closing)
+
+
+def _json_values(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    texts, kind = as_text(column), column.type
+    if pa.types.is_floating(kind):
+        return _rewritten(texts, "i", to_json)  # Infinities.
+    if is_numeric(kind) or pa.types.is_nested(kind) or kind in (JSON, pa.bool_()):
+        return texts
+    special = '"\\' + "".join(map(chr, range(32)))
+    return joined('"', _rewritten(texts, special, lambda text: to_json(text)[1:-1]), '"')
+
+
+def _rewritten(texts: Any, characters: str, rewrite: Callable[[str], str]) -> Any:
+    """With `rewrite` applied to each distinct text that holds one of the `characters`."""
+    content = bytes(_content(texts))
+    if not (present := [c for c in characters if c.encode() in content]):
+        return texts
+    chosen = pc.match_substring_regex(texts, "|".join(rf"\x{{{ord(c):x}}}" for c in present))
+    encoded = texts.filter(chosen).dictionary_encode()
+    distinct = pa.array(map(rewrite, encoded.dictionary.to_pylist()), texts.type)
+    return pc.replace_with_mask(texts, chosen, distinct.take(encoded.indices))
+
+
+def _content(texts: Any) -> memoryview:
+    """The bytes of an array of large strings, end to end."""
+    _, offsets, content = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    return memoryview(content or b"")[ends[0] : ends[-1]]
+
+
+def _in_slices(lines: Callable[[list[Any]], Any], columns: list[Any]) -> Iterator[memoryview]:
+    """The text of each slice of the rows. Small slices bound memory, and let Ctrl-C through."""
+    size, n_threads = max(_SLICE_CELLS // len(columns), 1000), get_threads()
+    starts = range(0, len(columns[0]), size)
+    for first in range(0, len(starts), n_threads):
+        slices = [[c[at : at + size] for c in columns] for at in starts[first : first + n_threads]]
+        yield from map(_content, parallel_map(lines, slices))
+
+
+def _write_parquet(file: BinaryIO, tables: Iterator[Any]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(tables)
+    # A dictionary of measurements soon overflows, and costs time until it does.
+    repeated = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, first.schema, use_dictionary=repeated) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+class _CommonTypes:
+    """The type of each column over all chunks, which one pass finds and a second may apply.
+
+    A column of whole numbers in one chunk may be empty in the next, or hold fractions or words.
+    """
+
+    def __init__(self) -> None:
+        self.are_settled = False
+        self._schema: Any = None
+        self._seen: list[dict[Any, None]] = []
+
+    def tables(self, chunks: Iterable[Rows]) -> Iterator[Any]:
+        """The chunks as Arrow tables of one schema, for as long as it holds them."""
+        is_final, fits = self._schema is not None, True
+        for rows in chunks:
+            columns = list(map(as_arrow, rows.columns(typed=True)))
+            if self._schema is None:
+                self._schema, self._seen = _schema_of(rows, columns), [{} for _ in columns]
+            for column, seen, kind in zip(columns, self._seen, self._schema.types, strict=True):
+                if column.null_count < len(column):
+                    seen[column.type] = None
+                    fits &= is_final or _common_type([kind, column.type]) == kind
+            if fits:
+                converted = map(partial(self._converted, rows), range(len(columns)), columns)
+                yield pa.table(list(converted), schema=self._schema)
+        self.are_settled = fits
+        if not fits:
+            pairs = zip(self._schema, self._seen, strict=True)
+            self._schema = pa.schema(
+                (f.name, _common_type([*seen] or [f.type])) for f, seen in pairs
+            )
+
+    def _converted(self, rows: Rows, at: int, column: Any) -> Any:
+        kind = self._schema.field(at).type
+        if column.type == kind:
+            return column
+        if column.null_count == len(column):
+            return pa.nulls(len(column), kind)
+        if kind in (pa.string(), pa.large_string()):
+            column = as_text(as_arrow(rows.columns(typed=False)[at]))
+        return column.cast(kind, safe=False)
+
+
+def _common_type(kinds: list[Any]) -> Any:
+    try:
+        schemas = [pa.schema({"": kind}) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.large_string()
+
+
+def _schema_of(rows: Rows, columns: list[Any]) -> Any:
+    """A typed table keeps its own fields. The others get names that are not blank or repeated."""
+    stored = rows.table.schema if isinstance(rows.table, TypedTable) else pa.schema([])
+    kept = [] if rows.table is None else rows.table.names
+    fields: dict[str, Any] = {}
+    for at, name in enumerate([*kept, *rows.names[len(kept) :]]):
+        field = stored.field(at) if at < len(stored) else pa.field(name, columns[at].type)
+        name = f"{field.name}_{at + 1}" if field.name in fields else field.name
+        fields[name] = field.with_name(name).with_nullable(True)
+    return pa.schema(fields.values(), stored.metadata)
+
+
+def _sheet_rows(chunks: Iterable[Rows]) -> Iterator[Iterable[Any]]:
+    """The header, and then each row."""
+    for at, rows in enumerate(chunks):
+        if not at:
+            yield rows.names
+        yield from zip(*map(_sheet_cells, rows.columns(typed=True)), strict=True)
+
+
+def _sheet_cells(column: Any) -> list[Any]:
+    if isinstance(column, list) or getattr(column, "dtype", None) == "O":
+        return list(column)  # Each cell of a sheet has its own type.
+    column = as_arrow(column)
+    kind = column.type
+    if pa.types.is_timestamp(kind) and not kind.tz:
+        # A sheet has no time zones, and nothing finer than milliseconds.
+        rounded = column.cast(pa.timestamp("ms"), safe=False)
+        column = rounded if rounded.cast(kind, safe=False).equals(column) else as_text(column)
+    elif not (is_numeric(kind) or pa.types.is_date(kind) or kind == pa.bool_()):
+        column = as_text(column)
+    return list(column.to_pylist())

@@ -1,11 +1,10 @@
 """A scan's rows written out again, a chunk at a time, with their decoded states beside them."""
 
 import os
-import shutil
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ import numpy as np
 from markovia.core import progress
 from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Ints
-from markovia.io.atomic import check_writable, replacing, write_text
+from markovia.io.atomic import check_writable
+from markovia.io.formats import JSON_SUFFIXES, TABLE_SUFFIXES, output_format
 from markovia.io.streams import STANDARD, PathLike, suffix_of
-from markovia.io.tables.database import connect, copy_to, file_literal
-from markovia.io.tables.writing import DUCKDB_FORMATS, copy_options, decoded_columns, output_format
+from markovia.io.tables.writing import Rows, decoded_columns, write_chunks
 from markovia.out_of_core import inference
 from markovia.out_of_core.chunks import Chunks
 from markovia.out_of_core.messages import BoundaryMessages
@@ -47,23 +46,23 @@ def write_decoded(
     else:
         results = _SpilledResults(scan, inference.probabilities(messages, smooth=False))
     chunks = results.file_chunks
+
+    def rows(indices: list[int], target: PathLike) -> Iterator[Rows]:
+        names = None
+        for at in indices:
+            progress.report(f"Writing {target}: chunk {at + 1} of {len(chunks)}")
+            parsed = chunks[at].parse()
+            if (names := names or parsed.table.names) != parsed.table.names:
+                raise ValueError(
+                    f"{chunks[at].part.title} has other columns than the files before it, so "
+                    "they cannot share an output; name a folder"
+                )
+            arrays = results.in_file_order(at, parsed.data.source_rows)
+            decoded = decoded_columns(states, **dict(zip(_RESULTS[method], arrays, strict=True)))
+            yield Rows(parsed.columns(decoded), parsed.table)
+
     for target, indices in groupby(range(len(chunks)), lambda at: targets[chunks[at].part.title]):
-        suffix = ".parquet" if output_format(target) in DUCKDB_FORMATS else output_format(target)
-        with TemporaryDirectory() as folder:
-            written, names = [], None
-            for at in indices:
-                progress.report(f"Writing {target}: chunk {at + 1} of {len(chunks)}")
-                parsed = chunks[at].parse()
-                if (names := names or parsed.table.names) != parsed.table.names:
-                    raise ValueError(
-                        f"{chunks[at].part.title} has other columns than the files before it, so "
-                        "they cannot share an output; name a folder"
-                    )
-                arrays = results.in_file_order(at, parsed.data.source_rows)
-                decoded = dict(zip(_RESULTS[method], arrays, strict=True))
-                written.append(Path(folder, f"{at}{suffix}"))
-                parsed.write(written[-1], decoded_columns(states, **decoded))
-            (_join_parquet if suffix == ".parquet" else _join_text)(written, target)
+        write_chunks(target, partial(rows, list(indices), target))
     return float(log_probabilities.sum()) if method == "viterbi" else None
 
 
@@ -75,14 +74,13 @@ def _targets(files: list[str], output: PathLike) -> dict[str, PathLike]:
         paths = [Path(name).absolute() for name in files]
         root = os.path.commonpath([path.parent for path in paths])
         for name, path in zip(files, paths, strict=True):
-            keeps_name = suffix_of(path) in (".csv", ".tsv", *DUCKDB_FORMATS)
+            keeps_name = suffix_of(path) in (*TABLE_SUFFIXES, *JSON_SUFFIXES)
             targets[name] = target = folder / f"{path.relative_to(root)}{'.csv' * (not keeps_name)}"
             target.parent.mkdir(parents=True, exist_ok=True)
     inputs = {Path(name).resolve(): name for name in files}
     for written in set(targets.values()):
         check_writable(written, inputs.get(Path(written).expanduser().resolve()))
-        if output_format(written) == ".xlsx":
-            raise ValueError(f"cannot write {written}: a workbook is too small; name a CSV file")
+        output_format(written)
     return targets
 
 
@@ -118,21 +116,3 @@ class _SpilledResults:
             rows, *arrays = map(np.concatenate, fragments)
         order = slice(None) if rows is None else rows.argsort()
         return [values[order] for values in arrays]
-
-
-def _join_parquet(files: list[Path], target: PathLike) -> None:
-    listed = ", ".join(map(file_literal, files))
-    query = f"from read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
-    with replacing(target) as draft:
-        copy_to(draft, copy_options(target), connect(), query)
-
-
-def _join_text(files: list[Path], target: PathLike) -> None:
-    with write_text(target) as stream:
-        for at, file in enumerate(files):
-            with file.open(encoding="utf-8", newline="") as body:
-                header = body.readline()
-                while header.count('"') % 2:
-                    header += body.readline()
-                stream.write("" if at else header)
-                shutil.copyfileobj(body, stream)
