@@ -1,5 +1,7 @@
 """The format that the name of an output promises. A name that promises another is refused."""
 
+import re
+
 from markovia.io.streams import STANDARD, PathLike, suffix_of
 
 TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".out", ".dat")
@@ -7,11 +9,10 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 """Those that promise a table, and nothing else."""
 
-_KNOWN = frozenset(
-    ".csv .tsv .xlsx .xls .ods .parquet .feather .arrow .jsonl .ndjson .json .html .htm .pdf .png "
-    ".svg .jpg .jpeg .docx .xml .yaml .yml .toml .pkl .pickle .joblib .npy .npz .h5 .mat .rds "
-    ".zip .bz2 .xz .zst".split()
-)
+_names_a_format = re.compile(
+    r"\.([ct]sv|xls.?|ods|parquet|feather|arrow|jsonl?|ndjson|html?|pdf|png|svg|jpe?g|docx|xml"
+    r"|ya?ml|toml|pkl|pickle|joblib|np[yz]|h5|mat|rds|zip|bz2|xz|zst)"
+).fullmatch
 
 
 def output_format(path: PathLike | None) -> str:
@@ -25,7 +26,7 @@ def output_format(path: PathLike | None) -> str:
 
 def check_format(path: PathLike | None, content: str, *suffixes: str) -> None:
     """Refuse, for `content` that has only these formats, a name that is known to mean another."""
-    if (suffix := suffix_of(path or STANDARD)) in _KNOWN and suffix not in suffixes:
+    if _names_a_format(suffix := suffix_of(path or STANDARD)) and suffix not in suffixes:
         raise ValueError(
             f"cannot write {content} as {suffix}, in {path}; name a {suffixes[0]} file"
         )

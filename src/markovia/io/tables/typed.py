@@ -42,8 +42,10 @@ class TypedTable(FileTable):
     def texts(self, column: int) -> Any:
         return as_text(self.typed_cells(column))
 
-    def is_text(self, column: int) -> bool:
-        return is_text(self.schema.field(column).type)
+    def declares_text(self, column: int) -> bool:
+        kind = self.schema.field(column).type
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        return kind in (pa.string(), pa.large_string(), pa.string_view())
 
     def time_zone(self, column: int) -> Any:
         zone = getattr(self.schema.field(column).type, "tz", None)
@@ -76,12 +78,6 @@ class TypedTable(FileTable):
         if not pa.types.is_floating(kind) and (np.abs(values) >= limit).any():
             return None  # Long identifiers would be rounded, so they are read from their text.
         return values.astype(np.int64 if is_integer else np.float64)
-
-
-def is_text(kind: Any) -> bool:
-    """Whether an Arrow type is text, categorical or not."""
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_numeric(kind: Any) -> bool:
