@@ -13,8 +13,8 @@ import pytest
 import markovia as mk
 from markovia.cli.launcher import main
 from markovia.data.tables.layout import Layout
+from markovia.io.tables.dialect import Dialect
 from markovia.io.tables.reading import read_table_data
-from markovia.io.tables.rows import Dialect
 from markovia.io.tables.writing import Rows, write_chunks, write_table
 
 ROWS = [
@@ -155,7 +155,7 @@ def test_a_scan_writes_what_memory_does(method, suffix, tmp_path):
     whole, scanned = (tmp_path / f"{name}.{suffix}" for name in ("whole", "scanned"))
     options = ["--columns", "weed", "--method", method, "-o", str(whole)]
     assert not main(["decode", "example:seaweed", str(source), *options])
-    mk.scan(source, "weed", chunk_size=8).decode(mk.load("example:seaweed"), scanned, method)
+    mk.scan(source, "weed", piece_rows=8).decode(mk.load("example:seaweed"), scanned, method)
     pd.testing.assert_frame_equal(READERS[suffix](scanned), READERS[suffix](whole), atol=1e-12)
 
 

@@ -31,8 +31,7 @@ def read_parquet(source: Path | bytes, request: Request, rows: range | None = No
         with _naming_damage(request.title):
             return file.read(column, part)
 
-    table = TypedTable(request, file.schema, load, len(part))
-    table.line_of, table.unit = lambda row: part.start + row + 1, "row"
+    table = TypedTable(request, file.schema, load, range(part.start + 1, part.stop + 1))
     table.index_columns = file.index_columns
     return table
 

@@ -44,9 +44,8 @@ def read_records(text: str, request: Request) -> TypedTable:
         raise ValueError(f"{request.title} has no rows of data")
     if n_rows != len(lines):
         lines, unit = range(1, n_rows + 1), "row"
-    table = _JsonTable(request, schema, arrays.__getitem__, n_rows)
-    table.line_of, table.unit = lines.__getitem__, unit
-    table.index_columns = tuple(range(len(index)))
+    table = _JsonTable(request, schema, arrays.__getitem__, lines)
+    table.unit, table.index_columns = unit, tuple(range(len(index)))
     if kinds[0] is not dict:
         table.headings = None
     return table

@@ -1,6 +1,6 @@
 """Tables whose format gives each column a type, held as Arrow arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,14 +25,20 @@ class TypedTable(FileTable):
     Args:
         load: the Arrow array at a position.
         schema: as stored, with what pandas and Polars need to restore their own types.
+        lines: the number of each row in the file, counted in `unit`s.
     """
 
+    unit = "row"
+
     def __init__(
-        self, request: Request, schema: Any, load: Callable[[int], Any], n_rows: int
+        self, request: Request, schema: Any, load: Callable[[int], Any], lines: Sequence[int]
     ) -> None:
         super().__init__(request.with_default_missing(), schema.names, len(schema))
-        self.schema, self.n_rows, self._load = schema, n_rows, load
+        self.schema, self.n_rows, self._load, self._lines = schema, len(lines), load, lines
         self._columns: dict[int, Any] = {}
+
+    def line_of(self, row: int) -> int:
+        return self._lines[row]
 
     def typed_cells(self, column: int) -> Any:
         if column not in self._columns:

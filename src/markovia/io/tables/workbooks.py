@@ -86,7 +86,7 @@ def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
     """A sheet's rows. A cell merged downward holds its value in each of its rows."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in (has_merges and sheet.merged_cell_ranges) or ():
         if left == right and top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]

@@ -21,7 +21,7 @@ from markovia.io.atomic import replacing, write_bytes, write_text
 from markovia.io.formats import JSON_SUFFIXES, TEXT_SUFFIXES, output_format
 from markovia.io.streams import STANDARD, PathLike
 from markovia.io.strict_json import to_json
-from markovia.io.tables.rows import Dialect
+from markovia.io.tables.dialect import Dialect
 from markovia.io.tables.table import FileTable
 from markovia.io.tables.typed import JSON, TypedTable, as_arrow, as_text, is_numeric, joined
 from markovia.io.tables.workbooks import check_sheet_size, write_workbook
@@ -152,20 +152,26 @@ def _write_json(as_list: bool, file: BinaryIO, tables: Iterator[Any]) -> None:
 
 
 def _json_lines(keys: list[str], closing: str, columns: list[Any]) -> Any:
-    cells = (_json_values(column).fill_null("null") for column in columns)
-    return joined(*chain.from_iterable(zip(keys, cells, strict=True)), "}" + closing)
+    parts, quote = [], ""
+    for key, column in zip(keys, columns, strict=True):
+        before, (texts, quote) = quote + key, _json_values(column)
+        if texts.null_count:
+            texts, quote = (joined(quote, texts, quote) if quote else texts).fill_null("null"), ""
+        parts += [before + quote, texts]
+    return joined(*parts, quote + "}" + closing)
 
 
-def _json_values(column: Any) -> Any:
+def _json_values(column: Any) -> tuple[Any, str]:
+    """The text of each value, and the quotation mark that goes round it if it needs one."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     texts, kind = as_text(column), column.type
     if pa.types.is_floating(kind):
-        return _rewritten(texts, "i", to_json)  # Infinities.
+        return _rewritten(texts, "i", to_json), ""  # Infinities.
     if is_numeric(kind) or pa.types.is_nested(kind) or kind in (JSON, pa.bool_()):
-        return texts
-    special = '"\\' + "".join(map(chr, range(32)))
-    return joined('"', _rewritten(texts, special, lambda text: to_json(text)[1:-1]), '"')
+        return texts, ""
+    special = "" if pa.types.is_temporal(kind) else '"\\' + "".join(map(chr, range(32)))
+    return _rewritten(texts, special, lambda text: to_json(text)[1:-1]), '"'
 
 
 def _rewritten(texts: Any, characters: str, rewrite: Callable[[str], str]) -> Any:
