@@ -105,7 +105,7 @@ def test_no_text_becomes_a_formula_or_splits_a_row(tmp_path):
     with path.open(newline="") as file:
         assert list(csv.reader(file)) == [["'=x", "state"], *(["-0.5", text] for text in shown)]
     assert path.read_bytes().decode().endswith("".join(Dialect().line([-0.5, s]) for s in states))
-    assert mk.read(path, "state").values.tolist()[:-1] == states[:-1]
+    assert mk.read(path, "state").values.tolist() == states
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.json"])

@@ -134,7 +134,6 @@ def _fill(book: Any, sheet: Any, rows: Iterator[Iterable[Any]]) -> None:
     patterns = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
     styles = {kind: book.add_format({"num_format": text}) for kind, text in patterns.items()}
     for line, row in enumerate(chain([names], rows)):
-        check_sheet_size(line, len(names))
         for at, cell in enumerate(row):
             if cell is None or cell != cell:
                 continue

@@ -43,6 +43,10 @@ class Rows(NamedTuple):
         kept = self.table.headings or self.table.names
         return [*kept, *unused_names(self.added, kept)]
 
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.added.values())))
+
     def columns(self, typed: bool) -> list[Any]:
         """Every column: the user's with types, or else as their text."""
         if self.table is None:
@@ -71,20 +75,20 @@ def write_table(
     path: PathLike | None, added: Mapping[str, Array], table: FileTable | None = None
 ) -> None:
     """Write `table`, if there is one, with the `added` columns. None is standard output."""
-    rows = Rows(added, table)
-    if output_format(path) == ".xlsx":
-        check_sheet_size(len(next(iter(added.values()))), len(rows.names))
-    write_chunks(path, lambda: [rows])
+    write_chunks(path, lambda: [Rows(added, table)])
 
 
 def write_chunks(path: PathLike | None, chunks: Callable[[], Iterable[Rows]]) -> None:
-    """Write one table. `chunks` is called again if they disagree on a column's type."""
+    """Write one table. `chunks` may be called twice, to count the rows or to settle types."""
     suffix = output_format(path)
     if path is None or suffix in TEXT_SUFFIXES:
         _write_csv(path, iter(chunks()))
         return
     with replacing(path) as draft:
         if suffix == ".xlsx":
+            count = 0
+            for rows in chunks():
+                check_sheet_size(count := count + rows.n_rows, len(rows.names))
             with draft.open("wb") as file:
                 write_workbook(file, _sheet_rows(chunks()))
             return
