@@ -51,6 +51,11 @@ class BaseChain(Displayed):
     _exit_rates: Any = 1.0
     """The rate at which a visit to each state ends. In discrete time every step is a visit."""
 
+    @property
+    def _timing(self) -> str:
+        """The step or the unit of time, as the end of a heading."""
+        raise NotImplementedError
+
     def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Self:
         """Another chain of this kind."""
         raise NotImplementedError
@@ -243,7 +248,7 @@ class BaseChain(Displayed):
         return self._from_weights(lumped, names, start)
 
     def _tables(self, kind: str, title: str, matrix: Matrix) -> list[str | Table]:
-        heading = f"{kind} with {self.n_states:,} state{'s' * (self.n_states > 1)}"
+        heading = f"{kind} with {self.n_states:,} state{'s' * (self.n_states > 1)}{self._timing}"
         tables = [Table(title, self.states, self.states, matrix, "from")]
         if (self.start != self.start[0]).any():
             tables.append(Table("", ["start"], self.states, self.start[None]))

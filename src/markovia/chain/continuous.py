@@ -5,6 +5,7 @@ R = I + Q / λ is a transition matrix, and P(t) is the mean of Rⁿ for a Poisso
 That sum has no negative term, where the usual matrix exponential subtracts and loses small entries.
 """
 
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from math import ceil, log, log2
@@ -24,6 +25,7 @@ from markovia.core.display import Table
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Seed
 from markovia.core.value import Value
+from markovia.data.time.steps import step_name
 
 MAX_JUMPS = 100_000_000
 MAX_POISSON_MEAN = 200
@@ -49,6 +51,7 @@ class ContinuousChain(BaseChain, Value):
         rates: (states, states) jumps per unit time from the row's state to the column's, in any
             form that `MarkovChain` takes. The diagonal is 0, or makes each row sum to 0.
         states, start: as for `MarkovChain`.
+        unit: the unit of time that the rates are per, such as "day".
 
     >>> machine = ContinuousChain([[-0.1, 0.1], [0.4, -0.4]], states=["up", "down"])
     >>> machine.stationary(), machine.hitting_times("down")
@@ -58,9 +61,14 @@ class ContinuousChain(BaseChain, Value):
     """
 
     rates: Matrix
+    unit: str | None
     _exit_rates: Floats
 
-    def __init__(self, rates: Any, states: Names = None, start: Any = None) -> None:
+    def __init__(
+        self, rates: Any, states: Names = None, start: Any = None, unit: str | None = None
+    ) -> None:
+        if not isinstance(unit, str | None):
+            raise ValueError(f"unit must be a name, such as 'day', not {unit!r:.60}")
         rates, states = labelled(rates, states)
         generator_matrix = matrices.square_matrix(rates, "rates")
         labels = Labels.of(states, generator_matrix.shape[0], "state")
@@ -74,11 +82,15 @@ class ContinuousChain(BaseChain, Value):
                 f"the rates from {labels[at]!r} sum to {exit_rates[at] - stated[at]:.6g}, not 0; "
                 "a diagonal entry must be minus the rest of its row, or the whole diagonal 0"
             )
-        self._set(rates=frozen(with_diagonal(weights, 0 - exit_rates)), states=labels)
+        self._set(rates=frozen(with_diagonal(weights, 0 - exit_rates)), states=labels, unit=unit)
         self._set(start=start_vector(start, labels), _weights=weights, _exit_rates=exit_rates)
 
     def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Any:
-        return ContinuousChain(with_diagonal(weights, 0), states, start)
+        return ContinuousChain(with_diagonal(weights, 0), states, start, self.unit)
+
+    @property
+    def _timing(self) -> str:
+        return f", in rates per {self.unit}" if self.unit else ""
 
     def _sections(self) -> list[str | Table]:
         return self._tables("Continuous-time Markov chain", "Rates", self.rates)
@@ -99,7 +111,10 @@ class ContinuousChain(BaseChain, Value):
 
     def at_interval(self, time: float) -> MarkovChain:
         """The discrete chain of the states observed at intervals of `time`."""
-        return MarkovChain(self.transition_matrix(time), self.states, self.start)
+        matrix, step = self.transition_matrix(time), None
+        with suppress(ValueError):  # No grid has a step such as a third of a month.
+            step = self.unit and step_name(f"{float(time)} {self.unit}")
+        return MarkovChain(matrix, self.states, self.start, step)
 
     def distribution(self, start: Any = None, time: float = 1.0) -> Floats:
         """(states,) the probability of each state at `time`."""
@@ -181,7 +196,7 @@ def _duration(value: Any, name: str) -> float:
     return float(checked)
 
 
-def _uniformised(rates: Matrix) -> tuple[Matrix, float]:
+def uniformised(rates: Matrix) -> tuple[Matrix, float]:
     """R and λ. The margin in λ keeps the diagonal of R clear of cancellation."""
     exit_rates = rates.sum(axis=1)
     rate = 1.125 * float(exit_rates.max()) or 1.0
@@ -200,10 +215,10 @@ def _poisson_mixture(start: Floats, matrix: Matrix, mean: float) -> Floats:
 
 def _matrix_after(rates: Matrix, time: float) -> Floats:
     """P(t) for rates with no diagonal, by scaling and squaring."""
-    uniformised, rate = _uniformised(dense(rates, "the matrix of probabilities after a time"))
+    jumps, rate = uniformised(dense(rates, "the matrix of probabilities after a time"))
     halvings = max(0, ceil(log2(rate) + log2(time)) + 3) if time else 0
     mean = rate * np.ldexp(time, -halvings)
-    matrix = _poisson_mixture(np.eye(len(uniformised)), uniformised, mean)
+    matrix = _poisson_mixture(np.eye(len(jumps)), jumps, mean)
     for _ in range(halvings):
         matrix = powers.product(matrix, matrix)
     return matrix
@@ -212,11 +227,11 @@ def _matrix_after(rates: Matrix, time: float) -> Floats:
 def _distribution_after(distribution: Floats, rates: Matrix, time: float) -> Floats:
     """The distribution `time` later, for rates with no diagonal."""
     time = _duration(time, "time")
-    uniformised, rate = _uniformised(rates)
+    jumps, rate = uniformised(rates)
     mean = min(rate * time, 1e300)
-    if mean > MAX_POISSON_MEAN and powers.squaring_is_faster(uniformised, mean / 4):
+    if mean > MAX_POISSON_MEAN and powers.squaring_is_faster(jumps, mean / 4):
         return distribution @ _matrix_after(rates, time)
     intervals = max(1, ceil(mean / MAX_POISSON_MEAN))
     for _ in range(intervals):
-        distribution = _poisson_mixture(distribution, uniformised, mean / intervals)
+        distribution = _poisson_mixture(distribution, jumps, mean / intervals)
     return distribution

@@ -22,6 +22,7 @@ from markovia.core.logs import weighted_sum
 from markovia.core.types import Array, Data, Floats, Label, Seed
 from markovia.core.value import Value
 from markovia.data import as_sequences
+from markovia.data.time.steps import ROW, step_name
 
 MAX_STEPS = 10**100
 
@@ -34,6 +35,8 @@ class MarkovChain(BaseChain, Value):
             matrix, a labelled data frame, or {from: {to: probability}}.
         states: their names; 0, 1, ... if not given.
         start: a state, a distribution or {state: probability}; uniform if not given.
+        step: the time that one transition takes, such as "1 month", or "row". Data with times is
+            read on this grid, and results that are times count these steps.
 
     Methods take a `start` in the same forms, and a set of states as one name or a list of them.
 
@@ -47,14 +50,18 @@ class MarkovChain(BaseChain, Value):
     """
 
     transitions: Matrix
+    step: str | None
 
-    def __init__(self, transitions: Any, states: Names = None, start: Any = None) -> None:
+    def __init__(
+        self, transitions: Any, states: Names = None, start: Any = None, step: Any = None
+    ) -> None:
         if not isinstance(transitions, DampedMatrix):
             transitions, states = labelled(transitions, states)
             transitions = transition_matrix(transitions, remedy="use MarkovChain.from_columns")
         labels = Labels.of(states, transitions.shape[0], "state")
         start = start_vector(start, labels)
         self._set(transitions=transitions, _weights=transitions, states=labels, start=start)
+        self._set(step=step_name(step))
 
     @classmethod
     def from_columns(cls, transitions: Any, states: Names = None, start: Any = None) -> Self:
@@ -96,7 +103,11 @@ class MarkovChain(BaseChain, Value):
         return cls(DampedMatrix(links, damping, start_vector(start, labels)), labels, start)
 
     def _from_weights(self, weights: Matrix, states: Labels, start: Floats) -> Any:
-        return MarkovChain(weights, states, start)
+        return MarkovChain(weights, states, start, self.step)
+
+    @property
+    def _timing(self) -> str:
+        return in_steps_of(self.step)
 
     def _sections(self) -> list[str | Table]:
         return self._tables("Markov chain", "Transitions", self.transitions)
@@ -247,13 +258,14 @@ class MarkovChain(BaseChain, Value):
     def log_likelihoods(self, data: Data, unknown: str = "error") -> Floats:
         """(sequences,) the log probability of each, its first state included.
 
-        Missing steps are summed over, and so are unknown states with `unknown="missing"`.
+        Missing and absent steps are summed over, as are unknown states with `unknown="missing"`.
         """
-        sequences = as_sequences(data)
+        sequences = as_sequences(data, step=self.step)
         codes, offsets = likelihood.encoded(sequences, self.states, unknown), sequences.offsets
-        if codes.min() == MISSING:
+        if sequences.gaps is not None or codes.min() == MISSING:
+            steps = codes, likelihood.gaps_of(sequences), offsets
             state_of = np.arange(self.n_states)
-            return likelihood.forward(self.transitions, self.start, codes, offsets, state_of)[0]
+            return likelihood.forward(self.transitions, self.start, steps, state_of)[0]
         factors, firsts = np.empty(len(codes)), offsets[:-1]
         if len(codes) > 1:
             factors[1:] = self.transitions[codes[:-1], codes[1:]]
@@ -263,7 +275,7 @@ class MarkovChain(BaseChain, Value):
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
         """The weighted sum over the sequences; minus infinity if one is impossible."""
-        sequences = as_sequences(data)
+        sequences = as_sequences(data, step=self.step)
         return weighted_sum(self.log_likelihoods(sequences, unknown), sequences.weights)
 
     def probability(self, data: Data) -> float:
@@ -279,11 +291,12 @@ class MarkovChain(BaseChain, Value):
 
     def predict(self, history: Data) -> Floats:
         """(states,) the probability of each next state, after one sequence."""
-        codes = likelihood.encoded_history(history, self.states)
+        codes, gaps = likelihood.encoded_history(history, self.states, self.step)
         seen = (codes >= 0).nonzero()[0]
         if not len(seen):
-            return self.distribution(None, len(codes))
-        return self.distribution(self.states[codes[seen[-1]]], len(codes) - seen[-1])
+            return self.distribution(None, len(codes) + gaps.sum())
+        steps = len(codes) - seen[-1] + gaps[seen[-1] + 1 :].sum()
+        return self.distribution(self.states[codes[seen[-1]]], steps)
 
     def sample(self, steps: int, *, start: Any = None, seed: Seed = None) -> Array:
         """(steps,) the states of one simulated path, the first drawn from `start`.
@@ -300,6 +313,11 @@ class MarkovChain(BaseChain, Value):
         shape, rng = (whole_number(count, "count", 1), _checked(steps)), generator(seed)
         paths = simulation.walks(self.transitions, self._initial(start), *shape, rng)
         return self.states.take(paths)
+
+
+def in_steps_of(step: str | None) -> str:
+    """The end of a heading, for a chain with this step."""
+    return "" if step in (None, ROW) else f", in steps of {step}"
 
 
 def _checked(steps: int) -> int:

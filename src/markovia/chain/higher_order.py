@@ -10,7 +10,7 @@ import numpy as np
 
 from markovia.chain import likelihood, simulation
 from markovia.chain.analysis.powers import require_step_limit
-from markovia.chain.discrete import MarkovChain
+from markovia.chain.discrete import MarkovChain, in_steps_of
 from markovia.chain.matrices import MAX_CELLS, Matrix, dense, normalised, require_dense_size, sparse
 from markovia.chain.ngrams import count_table, lagged, tally
 from markovia.chain.states import States, start_vector, state_labels
@@ -21,6 +21,7 @@ from markovia.core.logs import log, weighted_sum
 from markovia.core.types import Array, Data, Floats, Ints, Label, Seed
 from markovia.core.value import Value
 from markovia.data import as_sequences
+from markovia.data.time.steps import step_name
 
 
 class HigherOrderChain(Displayed, Value):
@@ -34,6 +35,7 @@ class HigherOrderChain(Displayed, Value):
         counts: (n-grams,) how often each was seen.
         start: the distribution of the first state; uniform if not given.
         smoothing: a pseudo-count, added for every state after each context.
+        step: the time that one transition takes, as for `MarkovChain`.
 
     >>> import markovia as mk
     >>> model = mk.fit_chain("aabaabaab", order=2).model
@@ -46,6 +48,7 @@ class HigherOrderChain(Displayed, Value):
     counts: Floats
     start: Floats
     smoothing: float
+    step: str | None
     order: int
     _tree: "ContextTree"
     _row_sums: Floats
@@ -57,6 +60,7 @@ class HigherOrderChain(Displayed, Value):
         counts: Any,
         start: Any = None,
         smoothing: float = 0.0,
+        step: Any = None,
     ) -> None:
         labels = state_labels(states)
         ngrams, counts = numbers(windows, "windows", 2), numbers(counts, "counts", 1)
@@ -73,6 +77,7 @@ class HigherOrderChain(Displayed, Value):
             raise ValueError(f"nothing follows the state {labels[row_sums[1:].argmin()]!r}")
         self._set(states=labels, windows=windows, counts=counts, start=start_vector(start, labels))
         self._set(smoothing=smoothing, order=tree.order, _tree=tree, _row_sums=row_sums)
+        self._set(step=step_name(step))
 
     @cached_property
     def _table(self) -> tuple[Ints, Matrix]:
@@ -111,7 +116,7 @@ class HigherOrderChain(Displayed, Value):
         nodes = np.arange(1, len(tree.depths))
         rows = np.column_stack([tree.state_at(nodes, lag) for lag in range(self.order)[::-1]])
         names = [tuple(self.states[at] for at in row if at >= 0) for row in rows.tolist()]
-        return self._expanded[0].replace(states=names)
+        return self._expanded[0].replace(states=names, step=self.step)
 
     def stationary(self) -> Floats:
         """(states,) the stationary distribution; an error if it is not unique."""
@@ -124,12 +129,12 @@ class HigherOrderChain(Displayed, Value):
 
     def predict(self, history: Data) -> Floats:
         """(states,) the probability of each next state, after one sequence."""
-        codes = likelihood.encoded_history(history, self.states)[::-1]
+        codes, gaps = likelihood.encoded_history(history, self.states, self.step)
         if not len(codes):
             return self.start.copy()
-        if (codes[: self.order] == MISSING).any():
-            return np.asarray(self.forecast(history)[1])
-        node = self._tree.longest_suffix(codes[: self.order, None])
+        if (codes[-self.order :] == MISSING).any() or gaps[1 - self.order :].any():
+            return self._by_state(self._filter(codes, gaps) @ self._expanded[0].transitions)
+        node = self._tree.longest_suffix(codes[::-1][: self.order, None])
         counts = self._tree.counts[node].toarray()[0]
         return np.asarray((counts + self.smoothing) / self._row_sums[node])
 
@@ -161,17 +166,18 @@ class HigherOrderChain(Displayed, Value):
 
     def log_likelihoods(self, data: Data, unknown: str = "error") -> Floats:
         """(sequences,) the log probability of each, as in `MarkovChain.log_likelihoods`."""
-        sequences = as_sequences(data)
+        sequences = as_sequences(data, step=self.step)
         codes, offsets = likelihood.encoded(sequences, self.states, unknown), sequences.offsets
-        if codes.min() == MISSING:
+        if sequences.gaps is not None or codes.min() == MISSING:
             chain, state_of = self._expanded
-            return likelihood.forward(chain.transitions, chain.start, codes, offsets, state_of)[0]
+            steps = codes, likelihood.gaps_of(sequences), offsets
+            return likelihood.forward(chain.transitions, chain.start, steps, state_of)[0]
         earlier = (lagged(codes, offsets, lag + 1) for lag in range(self.order))
         return np.add.reduceat(log(self._conditionals(earlier, codes)), offsets[:-1])
 
     def log_likelihood(self, data: Data, unknown: str = "error") -> float:
         """The total for the sequences, each by its weight; minus infinity if one is impossible."""
-        sequences = as_sequences(data)
+        sequences = as_sequences(data, step=self.step)
         return weighted_sum(self.log_likelihoods(sequences, unknown), sequences.weights)
 
     def probability(self, data: Data) -> float:
@@ -189,20 +195,25 @@ class HigherOrderChain(Displayed, Value):
 
     def _filtered(self, history: Data) -> Floats:
         """The distribution over the expanded states at the end of a history."""
+        history = [] if history is None else history
+        return self._filter(*likelihood.encoded_history(history, self.states, self.step))
+
+    def _filter(self, codes: Ints, gaps: Ints) -> Floats:
         chain, state_of = self._expanded
-        codes = likelihood.encoded_history([] if history is None else history, self.states)
         if not len(codes):
             return chain.start
         # The filter begins at the last full context, or else at the end of the first gapless run.
         steps = np.arange(len(codes))
-        since_gap = steps - np.maximum.accumulate(np.where(codes == MISSING, steps, -1))
+        breaks = np.select([codes == MISSING, gaps > 0], [steps, steps - 1], -1)
+        since_gap = steps - np.maximum.accumulate(breaks)
         known = (since_gap >= np.minimum(steps + 1, self.order)).nonzero()[0]
         distribution, last = chain.start, 0
         if len(known):
             distribution, last = np.zeros(len(state_of)), known[-1]
             distribution[self._tree.longest_suffix(codes[last::-1][: self.order, None]) - 1] = 1
-        matrix, offsets = chain.transitions, np.array([last, len(codes)])
-        _, filtered, n_possible = likelihood.forward(matrix, distribution, codes, offsets, state_of)
+        rest = codes, np.where(steps > last, gaps, 0), np.array([last, len(codes)])
+        matrix = chain.transitions
+        _, filtered, n_possible = likelihood.forward(matrix, distribution, rest, state_of)
         if (step := last + n_possible) < len(codes):
             raise ValueError(f"step {step} of the history cannot follow what came before it")
         return filtered
@@ -210,6 +221,7 @@ class HigherOrderChain(Displayed, Value):
     def _sections(self) -> list[str | Table]:
         (codes, table), count = self._table, len(self.states)
         heading = f"Markov chain of order {self.order}: {count:,} states, {len(codes):,} contexts"
+        heading += in_steps_of(self.step)
         if self.smoothing and not isinstance(table, np.ndarray):
             return [f"{heading}, smoothed by {self.smoothing:g}"]
         names = [" → ".join(map(str, context)) for context in self.contexts]

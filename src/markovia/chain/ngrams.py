@@ -21,6 +21,16 @@ def lagged(codes: Ints, offsets: Ints, lag: int) -> Ints:
     return earlier
 
 
+def with_gaps(codes: Ints, offsets: Ints, gaps: Ints | None, order: int) -> tuple[Ints, Ints]:
+    """The codes and offsets with -1 for absent steps: in each gap, as many as a context holds."""
+    if gaps is None:
+        return codes, offsets
+    positions = (np.minimum(gaps, order) + 1).cumsum() - 1
+    spread = np.full(positions[-1] + 1, -1)
+    spread[positions] = codes
+    return spread, np.append(positions[offsets[:-1]], len(spread))
+
+
 def _packed(columns: Iterable[Ints], size: int, n_states: int) -> tuple[Ints, list[Ints | None]]:
     """A key for each row that sorts as the row does, and the renumberings that kept it in range."""
     keys, bound = np.zeros(size, np.int64), 1

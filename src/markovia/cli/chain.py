@@ -1,9 +1,9 @@
 """`markovia chain`: fit, analyse, forecast and simulate a visible chain."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from cyclopts import App
+from cyclopts import App, Parameter
 
 import markovia as mk
 from markovia.cli import options
@@ -12,12 +12,7 @@ from markovia.cli.printing import end_progress, print_note, print_result, wants_
 from markovia.core.checks import whole_number
 from markovia.core.display import MAX_ROWS, Table, cell_text
 from markovia.core.errors import listing
-from markovia.core.types import Floats
-from markovia.data.tables.dates import is_time
-from markovia.data.tables.notation import is_number
-from markovia.data.tables.ordering import sort_keys
-from markovia.data.tables.table import text_of
-from markovia.io.tables.reading import TableData
+from markovia.data.time.steps import ROW
 from markovia.io.tables.writing import write_table
 
 MAX_LISTED = 1_000_000
@@ -40,6 +35,7 @@ def fit(
     dead_ends: Literal["stay", "restart"] | None = None,
     weights: str | None = None,
     times: str | None = None,
+    snapshots: Annotated[bool | None, Parameter(negative="--jumps")] = None,
     intervals: bool = False,
     tests: bool = False,
     output: options.Output = None,
@@ -54,14 +50,20 @@ def fit(
         smoothing: A pseudo-count added to every transition.
         dead_ends: What a state does if the data never leaves it.
         weights: The column of how much each sequence counts.
-        times: The column of when each state was entered; fits rates in continuous time.
+        times: The column of when each state was entered or seen; fits rates in continuous time.
+        snapshots: With --times, whether jumps may pass unseen between the rows, or every jump is
+            listed at its time. By default the rows are snapshots if states repeat.
         intervals: Show a 95% interval for each transition.
         tests: Test the order, and the homogeneity of the transition probabilities.
         output: Save the model here.
     """
     if times and (order != "1" or max_order or smoothing or dead_ends or tests or reading.wide):
         raise ValueError("--times takes no order, smoothing, rule for dead ends, tests or --wide")
-    roles = {"weights": weights} | ({"sort_by": [times, *(reading.sort_by or [])]} if times else {})
+    if snapshots is not None and not times:
+        raise ValueError("--snapshots and --jumps go with --times")
+    roles: dict[str, Any] = {"weights": weights}
+    if times:  # In continuous time no step is absent.
+        roles |= {"sort_by": [times, *(reading.sort_by or [])], "default_step": ROW}
     source = reading.read(file, None, "symbols", **roles)
     if source.data.values.size > source.data.n_steps:
         raise ValueError(
@@ -70,7 +72,9 @@ def fit(
         )
     with source.locating():
         if times:
-            result: Any = mk.fit_continuous_chain(source.data, _event_times(source, times))
+            if source.data.times is None:
+                raise ValueError(f"{source.table.title}: {times!r} must hold numbers or dates")
+            result: Any = mk.fit_continuous_chain(source.data, snapshots=snapshots)
         else:
             chosen = int(order) if order.isdecimal() else order
             settings: Any = {"smoothing": smoothing, "dead_ends": dead_ends, "max_order": max_order}
@@ -97,23 +101,24 @@ def fit(
     print_result(record, "\n\n".join(sections))
 
 
-def _event_times(source: TableData, column: str) -> Floats:
-    """(rows,) a column of numbers, or of dates as days."""
-    table = source.table
-    at = next(iter(table.select([column]).values()))
-    keys = sort_keys(table, at, source.layout.date_order)
-    if keys.dtype.kind not in "fiu" or table.typed(at) is not None:
-        return keys
-    first = text_of(table.cells(at).distinct[0]).strip()
-    if not is_number(first) and not is_time(first):
-        raise table.error(0, at, f"{first!r:.60} is not a number or a date")
-    return keys if is_number(first) else keys.astype("timedelta64[us]")
+def _timing(model: Any) -> dict[str, str]:
+    """The model's step, or the unit of its rates, if it has one."""
+    name = "unit" if hasattr(model, "rates") else "step"
+    return {name: value} if (value := getattr(model, name)) not in (None, ROW) else {}
+
+
+def _time_lines(model: Any) -> list[str]:
+    titles = {"unit": "Unit of time", "step": "Time step"}
+    return [f"{titles[name]}: {value}" for name, value in _timing(model).items()]
 
 
 def _fit_record(result: Any) -> dict[str, Any]:
     model = result.model
     names = ("order", "log_likelihood", "n_parameters", "aic", "bic", "exposure", "dead_ends")
-    record = {"states": model.states, "start": model.start}
+    record = {"states": model.states, "start": model.start} | _timing(model)
+    record |= (
+        {"snapshots": result.snapshots, "notes": result.notes} if hasattr(model, "rates") else {}
+    )
     record |= {name: getattr(result, name) for name in names if hasattr(result, name)}
     if wants_json() and max(result.counts.shape) * len(model.states) <= MAX_LISTED:
         name = "rates" if hasattr(model, "rates") else "transitions"
@@ -180,7 +185,7 @@ def analyse(
     if record:
         probabilities = np.array([list(record["long_run"].values())])
         sections.insert(1, str(Table("", ["long run"], observed_states, probabilities)))
-    record |= {"states": model.states} | properties
+    record |= {"states": model.states} | _timing(model) | properties
     for name, values in columns.items():
         if name.startswith("ends in "):
             record.setdefault("absorption_probabilities", {})[name[8:]] = values
@@ -245,7 +250,7 @@ def _summary(model: Any, properties: dict[str, Any]) -> str:
         if (value := properties.get(name)) is not None:
             text = ("no", "yes")[value] if isinstance(value, bool) else cell_text(value)
             lines.append(f"{title}: {text}")
-    return "\n".join(lines)
+    return "\n".join(lines + _time_lines(model))
 
 
 def _state_table(states: Any, columns: dict[str, Any]) -> str:
@@ -280,6 +285,7 @@ def forecast(
         output: Write the table here.
     """
     model = file.read(chain)
+    timing, title = _timing(model), "".join(_time_lines(model))
     if hasattr(model, "rates"):
         model = model.at_interval(interval := 1.0 if interval is None else interval)
     elif interval is not None:
@@ -287,7 +293,7 @@ def forecast(
     distributions = model.forecast(**_initial_condition(model, start, history), steps=steps)
     unit, spacing = ("step", 1) if interval is None else ("time", interval)
     times = np.arange(steps + 1) * spacing
-    record = {"states": model.states, f"{unit}s": times, "shares": distributions}
+    record = {"states": model.states, f"{unit}s": times, "shares": distributions} | timing
     if output:
         named = dict(zip(map(str, model.states), distributions.T, strict=True))
         while unit in named:
@@ -295,7 +301,7 @@ def forecast(
         write_table(output, {unit: times} | named)
     labels = [f"{time:.10g}" for time in times.tolist()]
     is_whole = len(model.states) <= 100 and not output
-    print_result(record, str(Table("", labels, model.states, distributions, unit, is_whole)))
+    print_result(record, str(Table(title, labels, model.states, distributions, unit, is_whole)))
 
 
 @command.command(sort_key=3)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia.chain.fitting.counting import MAX_ORDER, StepCounts, as_counts, state_codes
-from markovia.chain.ngrams import complete, lagged, row_numbers, tally
+from markovia.chain.likelihood import gaps_of
+from markovia.chain.ngrams import complete, lagged, row_numbers, tally, with_gaps
 from markovia.chain.states import Names
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
@@ -130,11 +131,14 @@ def homogeneity_test(
     elif periods is None and len(lengths) > 1:
         group_of = np.repeat(np.arange(len(lengths)), lengths)
     else:
-        periods = 2 if periods is None else whole_number(periods, "periods", 2, len(codes))
-        times = np.arange(len(codes)) - np.repeat(offsets[:-1], lengths) - order
-        group_of = (times * periods // max(lengths.max() - order, 1)).clip(0)
+        times = (gaps_of(sequences) + 1).cumsum()
+        periods = 2 if periods is None else whole_number(periods, "periods", 2, int(times[-1]))
+        times -= np.repeat(times[offsets[:-1]], lengths) + order
+        group_of = (times * periods // max(times.max() + 1, 1)).clip(0)
+    group_of = with_gaps(group_of, offsets, sequences.gaps, order)[0]
+    codes, offsets = with_gaps(codes, offsets, sequences.gaps, order)
     columns = [group_of, *(lagged(codes, offsets, lag) for lag in range(order, -1, -1))]
-    weights = None if sequences.weights is None else np.repeat(sequences.weights, lengths)
+    weights = None if sequences.weights is None else np.repeat(sequences.weights, np.diff(offsets))
     ngrams, counts = tally(columns, len(codes), max(len(states), int(group_of.max()) + 1), weights)
     ngrams, counts = complete(ngrams[counts > 0], counts[counts > 0], required=True)
     if ngrams[0, 0] == ngrams[-1, 0]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from markovia.chain.edges import encode_states, join_states
-from markovia.chain.likelihood import encoded, single_column
-from markovia.chain.ngrams import lagged, tally
+from markovia.chain.likelihood import encoded, gaps_of, single_column
+from markovia.chain.ngrams import lagged, tally, with_gaps
 from markovia.chain.states import Names, state_labels
 from markovia.core.checks import whole_number
 from markovia.core.jit import lean_kernel
@@ -15,7 +15,8 @@ from markovia.core.labels import MISSING, Labels
 from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
-from markovia.data.sequences import ChunkedData
+from markovia.data.sequences import ChunkedData, with_ordered_times
+from markovia.data.time.values import Times
 
 MAX_ORDER = 50
 MAX_FRACTIONAL_STATES = 20
@@ -49,6 +50,8 @@ class StepCounts:
     """(distinct n-grams,) how often each was seen."""
     starts: Floats
     """(states,) how many sequences began in each."""
+    step: str | None = None
+    """That of the data's times."""
 
     @property
     def order(self) -> int:
@@ -63,7 +66,7 @@ class StepCounts:
         ngrams = np.concatenate((first.ngrams, second.ngrams))
         counts = np.concatenate((first.counts, second.counts))
         merged = tally(ngrams.T, len(counts), len(states), counts)
-        return StepCounts(states, *merged, first.starts + second.starts)
+        return StepCounts(states, *merged, first.starts + second.starts, self.step or other.step)
 
     def at_order(self, order: int) -> "StepCounts":
         """The counts that the same data gives at this order or a lower one."""
@@ -81,7 +84,7 @@ class StepCounts:
             return self
         positions = np.array([*(states.position(state, "state") for state in self.states), -1])
         starts = np.bincount(positions[:-1], self.starts, len(states)).astype(np.float64)
-        return StepCounts(states, positions[self.ngrams], self.counts, starts)
+        return replace(self, states=states, ngrams=positions[self.ngrams], starts=starts)
 
 
 def as_counts(data: Data, order: int, states: Names = None) -> StepCounts:
@@ -101,17 +104,32 @@ def count_chunks(chunks: Iterable[tuple[Sequences, bool]], order: int = 1) -> St
     With each chunk comes whether its first sequence continues the last one of the chunk before.
     """
     total: StepCounts | None = None
-    tail: Array | None = None
+    tail: Sequences | None = None
     for chunk, continues in chunks:
         before = tail if continues else None
         statistics = count_steps(chunk, order, before=before)
         total = statistics if total is None else total + statistics
-        tail = single_column(chunk)[max(chunk.offsets[-2], chunk.n_steps - order - 1) :].copy()
+        tail = _tail(chunk, order + 1)
         if before is not None and chunk.n_sequences == 1:
-            tail = join_states(before, tail)[-order - 1 :]
+            tail = _tail(_joined(before, tail), order + 1)
     if total is None:
         raise ValueError("the data is empty")
     return total
+
+
+def _tail(data: Sequences, steps: int) -> Sequences:
+    """A copy of the last steps of the last sequence."""
+    return data.slice([max(data.offsets[-2], data.n_steps - steps)], [data.n_steps])
+
+
+def _joined(before: Sequences, data: Sequences) -> Sequences:
+    """The states and times of `data`, with its first sequence continuing the one `before`."""
+    values = join_states(single_column(before), single_column(data))
+    joined = Sequences(values, np.diff(data.offsets[1:] + before.n_steps, prepend=0))
+    if before.times is None or data.times is None:
+        return joined
+    times = Times(np.append(before.times, data.times), data.time_zone)
+    return with_ordered_times(joined, times, data.step)
 
 
 def count_steps(
@@ -119,10 +137,12 @@ def count_steps(
 ) -> StepCounts:
     """Count the n-grams of one or many sequences, each as often as its weight.
 
+    A step that is absent from the times counts as a missing one.
+
     Args:
         states: every state, in order; by default those seen, sorted.
         before: where the first sequence continues one already counted, that one's last `order`
-            steps or more.
+            steps or more. If both have times, a gap may lie between them.
     """
     order, is_plain = whole_number(order, "order", 0, MAX_ORDER), states is None and before is None
     if is_plain and type(data) is list and all(map(_is_long_array, data)):
@@ -133,21 +153,21 @@ def count_steps(
     values, offsets, weights = single_column(sequences), sequences.offsets, sequences.weights
     if is_plain and sequences.orders:
         states, is_plain = sequences.labels_in(values), False
-    if is_plain and weights is None and (statistics := _count_integers([(values, offsets)], order)):
-        return statistics
-    skipped = 0
-    if before is not None:
-        skipped = len(earlier := single_column(as_sequences(before)))
-        values, offsets = join_states(earlier, values), np.append(0, offsets[1:] + skipped)
-    candidates, codes = state_codes(Sequences(values) if skipped else sequences, states)
-    ngrams, counts = _count_codes(codes, len(candidates), order, offsets, weights, skipped)
-    firsts = codes[offsets[:-1]]
+    is_plain = is_plain and weights is None and sequences.gaps is None
+    if is_plain and (statistics := _count_integers([(values, offsets)], order)):
+        return replace(statistics, step=sequences.step) if sequences.step else statistics
+    whole = sequences if before is None else _joined(as_sequences(before), sequences)
+    candidates, codes = state_codes(whole, states)
+    firsts, skipped = codes[whole.offsets[:-1]], whole.n_steps - sequences.n_steps
     if skipped:
         firsts[0] = MISSING
+        skipped += np.minimum(gaps_of(whole)[:skipped], order).sum().item()
+    codes, offsets = with_gaps(codes, whole.offsets, whole.gaps, order)
+    ngrams, counts = _count_codes(codes, len(candidates), order, offsets, weights, skipped)
     starts = np.bincount(firsts + 1, weights, len(candidates) + 1)[1:].astype(np.float64)
     if states is None:
-        return _seen_only(candidates, ngrams, counts, starts)
-    return StepCounts(candidates, ngrams, counts, starts)
+        return replace(_seen_only(candidates, ngrams, counts, starts), step=sequences.step)
+    return StepCounts(candidates, ngrams, counts, starts, sequences.step)
 
 
 def state_codes(data: Sequences, states: Names = None) -> tuple[Labels, Ints]:

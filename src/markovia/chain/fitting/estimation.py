@@ -10,7 +10,7 @@ from markovia.chain.fitting.assessment import compare_orders, order_counts
 from markovia.chain.fitting.counting import StepCounts, as_counts
 from markovia.chain.fitting.results import ChainFit
 from markovia.chain.higher_order import HigherOrderChain, checked_smoothing
-from markovia.chain.matrices import normalised, require_dense_size, sparse
+from markovia.chain.matrices import Matrix, normalised, require_dense_size, sparse
 from markovia.chain.ngrams import MAX_DENSE_CELLS, are_complete, count_table
 from markovia.chain.states import Names
 from markovia.core.errors import UnknownNameError, listing
@@ -31,7 +31,8 @@ def fit_chain(
 ) -> ChainFit:
     """Estimate a chain from one sequence of states or many, by maximum likelihood.
 
-    No transition is counted from one sequence into the next, or across a missing step.
+    No transition is counted from one sequence into the next, or across a missing step. A row
+    that is absent from regular times is a missing step, and the model keeps their `step`.
 
     Args:
         order: how many earlier steps the next one depends on, or "bic" to choose.
@@ -92,14 +93,20 @@ def _with_exits(counted: StepCounts, dead: Ints, start: Floats | None) -> StepCo
 
 
 def _model(counted: StepCounts, start: Floats, smoothing: float) -> MarkovChain | HigherOrderChain:
-    states, size = counted.states, len(start)
-    if counted.order == 0 and size * size <= MAX_DENSE_CELLS:
-        return MarkovChain(np.tile(start, (size, 1)), states, start)
-    if counted.order == 0:
-        return MarkovChain(DampedMatrix(sparse((size, size)), 0, start), states, start)
+    states = counted.states
     if counted.order > 1:
-        return HigherOrderChain(states, counted.ngrams, counted.counts, start, smoothing)
+        windows, counts = counted.ngrams, counted.counts
+        return HigherOrderChain(states, windows, counts, start, smoothing, counted.step)
+    return MarkovChain(_transitions(counted, start, smoothing), states, start, counted.step)
+
+
+def _transitions(counted: StepCounts, start: Floats, smoothing: float) -> Matrix:
+    size = len(start)
+    if counted.order == 0 and size * size <= MAX_DENSE_CELLS:
+        return np.tile(start, (size, 1))
+    if counted.order == 0:
+        return DampedMatrix(sparse((size, size)), 0, start)
     table = count_table(counted.ngrams, counted.counts, size)[1]
     if smoothing and not isinstance(table, np.ndarray):
-        return MarkovChain(DampedMatrix(table, 1, prior=smoothing * size), states, start)
-    return MarkovChain(normalised(table + smoothing if smoothing else table), states, start)
+        return DampedMatrix(table, 1, prior=smoothing * size)
+    return normalised(table + smoothing if smoothing else table)

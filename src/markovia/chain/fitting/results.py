@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -138,6 +138,9 @@ class ChainFit(_ClosedFormFit):
 class ContinuousFit(_ClosedFormFit):
     """The result of `fit_continuous_chain`: a `FitResult`, with the jumps and exposure behind it.
 
+    For `snapshots`, the `counts` and `n_observations` are of the intervals between them, and
+    `exposure` is an expectation. `unbounded` then marks any rate whose estimate is infinite.
+
     >>> import markovia as mk
     >>> fit = mk.fit_continuous_chain("aba", times=[0, 8, 10], until=12)
     >>> fit.exposure, fit.standard_errors()[0], fit.n_parameters
@@ -157,6 +160,8 @@ class ContinuousFit(_ClosedFormFit):
     """The rates out of every state in which time was spent."""
     n_observations: float
     """The number of jumps by weight (Volinsky and Raftery, 2000), or 1 if there is none."""
+    snapshots: ClassVar[bool] = False
+    """Whether the rows were taken as snapshots, and not as jumps."""
 
     def standard_errors(self) -> Floats:
         """(states, states) √jumps / exposure; NaN on the diagonal, and where no time was spent."""
@@ -175,5 +180,8 @@ class ContinuousFit(_ClosedFormFit):
         return Intervals(with_diagonal(lower, np.nan), with_diagonal(upper, np.nan))
 
     def _sections(self) -> list[str | Table]:
-        data = f"{self.counts.sum():,.12g} jumps in a time of {cell_text(self.exposure.sum())}"
+        rows = "intervals between snapshots" if self.snapshots else "exactly timed jumps"
+        time, unit = cell_text(self.exposure.sum()), self.model.unit
+        span = f"{time} {unit}s" if unit else f"a time of {time}, in the unit of the times"
+        data = f"{self.counts.sum():,.12g} {rows} in {span}"
         return [*self.model._sections(), self._summary(data)]

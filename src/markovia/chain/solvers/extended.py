@@ -22,6 +22,12 @@ def to_extended(values: Floats) -> Array:
     return np.asarray(np.ldexp(values, -BITS * exponent) + 1j * exponent)
 
 
+def from_logs(logs: Floats) -> Array:
+    """The extended-exponent numbers that have these finite logarithms."""
+    exponent, remainder = np.divmod(logs + np.log(_HIGH), np.log(_RADIX))
+    return np.asarray(np.exp(remainder) * _LOW + 1j * exponent)
+
+
 def from_extended(values: Array, groups: Ints | None = None) -> Floats:
     """Extended-exponent numbers as floats. Each of any `groups` is first scaled to fit."""
     exponent = values.imag
