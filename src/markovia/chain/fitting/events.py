@@ -208,7 +208,12 @@ def _typed(times: Array) -> Array:
         return np.datetime64(0, "us") + seconds * np.timedelta64(10**6, "us")
     if times.dtype.kind == "O" and hasattr(times[0], "toordinal"):
         return times.astype("datetime64[us]")
-    if isinstance(times[0], str) or (times.dtype.kind == "M" and np.isfinite(times).all()):
+    is_period = hasattr(times[0], "to_timestamp")
+    if (
+        is_period
+        or isinstance(times[0], str)
+        or (times.dtype.kind == "M" and np.isfinite(times).all())
+    ):
         return as_times(times).values
     return times if times.dtype.kind in "Mm" else as_numbers(times)
 
