@@ -14,11 +14,15 @@ from markovia.core.statistics import Statistics, add
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.copies import continued
+from markovia.data.sequences import with_ordered_times
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics, e_step
-from markovia.inference.encoding import EncodedData, sequences_for
+from markovia.inference.encoding import EncodedData
+from markovia.inference.gaps import uninformative_counts
 from markovia.learning.em.m_step import EMProblem
+from markovia.streaming.clock import Clock, with_gaps
+from markovia.streaming.recent import batch_for
 from markovia.transitions.base import Transitions
 from markovia.transitions.higher_order import HigherOrderTransitions
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
@@ -47,6 +51,7 @@ class OnlineEM:
         half_life: for a feed that drifts, how many later observations of the same state make one
             count half. By default the step size decreases, and the model converges.
         frozen: parameters to leave alone, as in `fit`.
+        step: for batches with times, as in `Stream`.
 
     >>> import markovia as mk
     >>> truth = mk.HMM([1, 0], [[0.9, 0.1], [0.1, 0.9]], mk.Poisson([2, 10]))
@@ -62,6 +67,8 @@ class OnlineEM:
         model: HMM,
         half_life: float | None = None,
         frozen: Iterable[str] | Mapping[str, Any] | None = None,
+        *,
+        step: Any = "auto",
     ) -> None:
         if not isinstance(model, HMM):
             raise ValueError(f"online EM begins from an HMM, not a {type(model).__name__}")
@@ -71,6 +78,7 @@ class OnlineEM:
         self._problem = EMProblem(model, frozen_masks(model, frozen))
         self._seen = np.full(model.n_states, PRIOR_ROWS)
         self._starts, self._transitions = PRIOR_ROWS * model.start, PastTransitions(model.operator)
+        self._clock = Clock(step, model.step)
         self._rows: PastRows | None = None
         self._last: tuple[Sequences, Floats, Ints | None] | None = None
         """The last rows, the boundary message at the very last, and that message's `state_of`."""
@@ -81,11 +89,17 @@ class OnlineEM:
         `continues` says whether the batch's first sequence goes on from the last batch. By default
         it does if the batch is one sequence. The class has an example.
         """
-        model, data = self.model, sequences_for(self.model, data)
-        whole, boundary = data, None
-        if self._last and (data.n_sequences == 1 if continues is None else continues):
-            whole = continued(self._last[0], data)
+        model, data = self.model, batch_for(self.model, data)
+        continues = data.n_sequences == 1 if continues is None else continues
+        clock, gaps = self._clock.after(data, self.n_steps, continues)
+        gaps = np.zeros(data.n_steps, np.int64) if gaps is None else gaps
+        whole, boundary, n_absent = data, None, int(gaps.sum())
+        if self._last and continues:
+            tail = self._last[0]
+            whole = continued(tail.replace(times=None), data)
+            gaps = np.append(np.zeros(tail.n_steps, int) if tail.gaps is None else tail.gaps, gaps)
             boundary = _reexpanded(*self._last[1:], model.operator.state_of)
+        whole = with_gaps(whole, gaps) if gaps.any() else with_ordered_times(whole, None, None)
         repeats = int(boundary is not None)
         context = whole.n_steps - data.n_steps - repeats
         try:
@@ -96,14 +110,16 @@ class OnlineEM:
             step = max(error.step - context - repeats, 0)
             raise error.at(step, data.place(step)) from None
         if data.weights is not None:
-            posterior *= np.repeat(data.weights, data.lengths)[:, None]
-        values = encoded.values_at(np.arange(repeats, repeats + data.n_steps))
+            posterior *= np.repeat(data.weights, np.diff(encoded.offsets))[repeats:, None]
+        values = encoded.values_at(np.arange(repeats, repeats + len(posterior)))
         self._rows = self._rows or PastRows(model, data)
         self._m_step(e_step(model, encoded, trellis), values, posterior)
         stop = whole.offsets[-1:]
         tail = whole.slice(np.maximum(stop - model.emissions.lags - 1, whole.offsets[-2]), stop)
         self._last = tail, engine.boundary_message(trellis).message, model.operator.state_of
-        self.n_steps += data.n_steps
+        self._clock, self.n_steps = clock, self.n_steps + data.n_steps + n_absent
+        if step := clock.stated or model.step or (clock.is_settled and clock.step):
+            self.model = self.model if step == self.model.step else self.model.replace(step=step)
         return self.model
 
     def _m_step(self, batch: SufficientStatistics, values: Floats, posterior: Floats) -> None:
@@ -116,7 +132,10 @@ class OnlineEM:
         self._seen, self._starts = self._seen + mass, self._starts + batch.start
         assert self._rows is not None
         emitted = self._rows.statistics(model.emissions, discount, values, posterior)
-        counted, step = self._transitions.statistics(operator, discount, batch.transitions, mass)
+        counts = batch.transitions
+        if batch.in_long_gaps is not None:  # They would outweigh the data for ever after.
+            counts = (counts - uninformative_counts(model, batch.in_long_gaps)).clip(min=0)
+        counted, step = self._transitions.statistics(operator, discount, counts, mass)
         running = batch._replace(start=self._starts, transitions=counted, emissions=emitted)
         new = self._problem.m_step(model, running)
         family = self._problem.without_zeros(new, _SOFTNESS).emissions

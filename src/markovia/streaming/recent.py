@@ -1,6 +1,7 @@
 """A stream's saved state, the few rows that it must remember, and new rows as `Sequences`."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ from markovia.data import Sequences
 from markovia.data.arrays import as_array
 from markovia.data.copies import concatenate, continued
 from markovia.data.covariates import resolve_covariates
+from markovia.data.sequences import with_ordered_times
+from markovia.data.time.steps import ROW
+from markovia.data.time.values import Times
 from markovia.emissions.observations import wrong_shape
 from markovia.hmm.forecasting import forecast_from
 from markovia.hmm.model import HMM
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import model_columns, observed_columns, sequences_for
+from markovia.streaming.clock import Clock
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +39,16 @@ class StreamState(Value):
 
     def __post_init__(self) -> None:
         self._set(n_steps=whole_number(self.n_steps, "n_steps"))
+        for name, kind in ("decode", bool), ("log_likelihood", Real), ("memory", list):
+            if not isinstance(value := getattr(self, name), kind):
+                raise ValueError(f"in a stream's state, {name} cannot be {value!r:.40}")
+
+
+def saved_array(saved: Any, shape: tuple[int, ...], kind: type = np.float64) -> Any:
+    """A copy of an array in a stream's memory, checked because kernels check no bounds."""
+    if not (isinstance(saved, np.ndarray) and saved.shape == shape and saved.dtype == kind):
+        raise ValueError(f"it lacks an array of {kind.__name__} with shape {shape}")
+    return saved.copy()
 
 
 class RecentRows:
@@ -76,8 +91,17 @@ class RecentRows:
         # A slice between arrays is a copy, which does not keep the caller's batch alive.
         self.rows = whole.slice(np.array([max(stop - gap - lags - 1, 0)]), whole.offsets[1:])
 
-    def forecast(self, log_filter: Floats, n_steps: int, steps: int, covariates: Any) -> Forecast:
+    def last_covariates(self) -> dict[str, Floats]:
+        """(1,) of each."""
+        return {} if self.rows is None else {n: c[-1:] for n, c in self.rows.covariates.items()}
+
+    def forecast(
+        self, log_filter: Floats, n_steps: int, clock: Clock, steps: int, covariates: Any
+    ) -> Forecast:
         rows = self._ending_at(Sequences(np.zeros(1)) if self.rows is None else self.rows, n_steps)
+        if (last := clock.last(n_steps)) is not None:  # Equal times are consecutive steps.
+            times = Times(last.values.repeat(rows.n_steps), last.zone)
+            rows = with_ordered_times(rows, times, clock.step)
         filtered = np.exp(log_filter if self.last_observed is None else self.last_observed)
         return forecast_from(self.model, rows, filtered, steps, covariates)
 
@@ -87,12 +111,32 @@ class RecentRows:
 
     def restore(self, saved: Any) -> None:
         self.rows = None if saved is None else Sequences(saved[0], None, saved[1])
-        self.last_observed = None if saved is None else saved[2]
+        self.last_observed = None
+        if saved is not None and saved[2] is not None:
+            shape = self.model.operator.log_start(self.model.start).shape
+            self.last_observed = saved_array(saved[2], shape)
+
+
+def batch_for(model: HMM, data: Data) -> Sequences:
+    """`sequences_for`, with no step but a stated one, since a `Clock` finds that of a feed."""
+    if not isinstance(data, Sequences | np.ndarray):
+        return sequences_for(_by_row(model), data)
+    if isinstance(data, Sequences) and data.times is not None:
+        step = data.step if data.is_step_stated else None
+        data = with_ordered_times(data, Times(data.times, data.time_zone), step)
+    return sequences_for(model, data)
+
+
+def _by_row(model: HMM) -> HMM:
+    """The model with a step of `ROW`. Unlike `replace`, this checks and computes nothing again."""
+    twin = object.__new__(HMM)
+    vars(twin).update(vars(model), step=ROW)
+    return twin
 
 
 def one_sequence(model: HMM, data: Data) -> Sequences:
     """A batch for a stream, holding only what the model reads."""
-    batch = sequences_for(model, data)
+    batch = batch_for(model, data)
     if batch.n_sequences > 1:
         raise ValueError(
             f"a stream follows one sequence, but the data has {batch.n_sequences}; use a stream "
@@ -103,6 +147,12 @@ def one_sequence(model: HMM, data: Data) -> Sequences:
         raise wrong_shape(values, model.emissions.n_columns)
     covariates = {name: batch.covariates[name] for name in model.covariates}
     return batch.replace(values=values, covariates=covariates, elapsed=None)
+
+
+def time_of(observation: Any) -> Any:
+    """The time of a row of a pandas table with a time index; None for any other observation."""
+    name = getattr(observation, "name", None) if hasattr(observation, "keys") else None
+    return name if type(name).__name__ in ("Timestamp", "Period", "Timedelta") else None
 
 
 def one_row(model: HMM, observation: Any, covariates: Any) -> Sequences:

@@ -1,26 +1,37 @@
 """The forward filter of an HMM, on observations that arrive one by one or in batches."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from markovia.core.checks import whole_number
 from markovia.core.errors import ObservationError
-from markovia.core.types import Array, Data, Floats
+from markovia.core.types import Array, Data, Floats, Ints
 from markovia.core.value import Value
 from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.gaussian.kernels import row_densities
 from markovia.emissions.gaussian.moments import density_terms
+from markovia.engine.powers import log_product
 from markovia.hmm.model import HMM
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, check_unknown
 from markovia.streaming import kernels
+from markovia.streaming.clock import Clock, with_time
 from markovia.streaming.delayed import FixedLagSmoother, OnlineViterbi
-from markovia.streaming.recent import RecentRows, StreamState, one_row, one_sequence
+from markovia.streaming.gaps import NO_ROWS, Gaps, Piece
+from markovia.streaming.recent import (
+    RecentRows,
+    StreamState,
+    one_row,
+    one_sequence,
+    saved_array,
+    time_of,
+)
 
 MAX_CELLS = 1 << 18
 """The most numbers in a table, while a batch is worked through."""
@@ -41,7 +52,7 @@ class Update(NamedTuple):
     surprise: Any
     """-log P(observation | those before it). A large one marks an anomaly."""
     smoothed: Floats
-    """(rows, states) for the next rows that now have `lag` rows after them, given those too."""
+    """(rows, states) for the next rows that now have `lag` steps after them, given those too."""
     decided: Array
     """(rows,) the next states of the best path, which no later observation can change."""
 
@@ -52,9 +63,11 @@ class Stream:
     An observation that is invalid or impossible raises an error, and leaves the stream as it was.
 
     Args:
-        lag: for fixed-lag smoothing; also give each row's probabilities after so many more rows.
+        lag: for fixed-lag smoothing; also give each row's probabilities after so many more steps.
         decode: also give Viterbi's path, each state as soon as it is certain.
         unknown: what to do with a symbol that the model lacks, as in `HMM.log_likelihood`.
+        step: for rows with times, as in `Sequences`. An absent row is a missing step, which counts
+            in `n_steps` and has no results. "auto" is the model's step, or else that of the times.
 
     >>> from markovia.examples.textbook import seaweed
     >>> stream = Stream(seaweed, decode=True)
@@ -67,7 +80,13 @@ class Stream:
     """
 
     def __init__(
-        self, model: HMM, lag: int = 0, decode: bool = False, *, unknown: str = "error"
+        self,
+        model: HMM,
+        lag: int = 0,
+        decode: bool = False,
+        *,
+        unknown: str = "error",
+        step: Any = "auto",
     ) -> None:
         if not isinstance(model, HMM):
             raise ValueError(f"a stream follows an HMM, not a {type(model).__name__}")
@@ -96,42 +115,77 @@ class Stream:
         elif not needs_context and model.emissions.n_columns == 1:
             self._densities = _memoised_densities(model, unknown)
         self._recent = RecentRows(model, needs_context)
+        self._clock, constant = Clock(step, model.step), None if callable(logs) else logs
+        self._gaps = Gaps(graph, constant, self.lag, model.emissions.lags, self.decodes)
 
-    def update(self, observation: Any, covariates: Mapping[str, float] | None = None) -> Update:
+    def update(
+        self, observation: Any, covariates: Mapping[str, float] | None = None, time: Any = None
+    ) -> Update:
         """Take in one observation: a value, a list of columns, or a mapping of names to them.
 
-        None or NaN is a missing one. A mapping may hold the covariates too.
+        None or NaN is a missing one. A mapping may hold the covariates too. `time` is a date, a
+        datetime, ISO text or a number; a row of a pandas table with a time index has its own.
+
+        >>> import warnings
+        >>> from markovia.examples.textbook import seaweed
+        >>> stream = Stream(seaweed, step="day")
+        >>> with warnings.catch_warnings(action="ignore"):
+        ...     for day in ["2024-05-01", "2024-05-02", "2024-05-06"]:
+        ...         _ = stream.update("dry", time=day)
+        >>> stream.n_steps
+        6
         """
-        if self._densities is not None and (logs := self._densities(observation)) is not None:
+        if (
+            self._densities is not None
+            and (time is None or (number := self._clock.following(time)) is not None)
+            and (logs := self._densities(observation)) is not None
+        ):
             filtered, is_first, weights = np.empty(len(logs)), not self.n_steps, self._weights
             score = kernels.filter_row(self._work, is_first, self._graph, weights, logs, filtered)
             if math.isfinite(score):
                 self.n_steps += 1
                 self.log_likelihood += score
+                if time is not None:
+                    self._clock.recent.append(number)
+                    self._clock.n_steps = self.n_steps
                 if not (self.lag or self.decodes):
                     return Update(filtered, -score, *self._no_rows)
                 rows = weights[None], logs[None], self._log_filter[None]
-                return Update(filtered, -score, *self._delayed(rows, is_first))
-        batch = self.extend(one_row(self.model, observation, covariates))
+                return Update(filtered, -score, *self._delayed(rows, is_first, NO_ROWS))
+        row = one_row(self.model, observation, covariates)
+        time = time_of(observation) if time is None else time
+        batch = self.extend(row if time is None else with_time(row, time))
         return Update(batch.probabilities[0], float(batch.surprise[0]), *batch[2:])
 
     def extend(self, data: Data) -> Update:
         """Take in the next rows, in any form that the model takes. The class has an example."""
         data, size = one_sequence(self.model, data), self._max_rows
-        if data.n_steps <= size:
-            filtered, surprises, *delayed = self._extended(data)
+        clock, gaps = self._clock.after(data, self.n_steps)
+        rows = data if data.times is None else data.replace(times=None)
+        if gaps is not None:
+            held = self._recent.last_covariates() or {n: c[:1] for n, c in rows.covariates.items()}
+            update = self._in_turn(self._gaps.pieces(rows, gaps, held, size, self.n_steps))
+        elif data.n_steps > size:
+            starts = range(0, data.n_steps, size)
+            update = self._in_turn(Piece(rows.slice(at, at + size)) for at in starts)
         else:
-            before, stop = self.state(), data.n_steps
-            slices = (data.slice(at, min(at + size, stop)) for at in range(0, stop, size))
-            try:
-                updates = list(map(self._extended, slices))
-            except BaseException:
-                self._restore(before)
-                raise
-            filtered, surprises, *delayed = map(np.concatenate, zip(*updates, strict=True))
+            update = self._extended(rows)
+        self._clock, (filtered, surprises, *delayed) = clock, update
         return Update(data.to_source_order(filtered), data.to_source_order(surprises), *delayed)
 
-    def _extended(self, data: Sequences) -> Update:
+    def _in_turn(self, pieces: Iterable[Piece]) -> Update:
+        """Take in all the pieces, or on an error none."""
+        before = self.state()
+        try:
+            updates = [self._extended(*piece) for piece in pieces]
+        except BaseException:
+            self._restore(before)
+            raise
+        return Update(*map(np.concatenate, zip(*updates, strict=True)))
+
+    def _extended(self, data: Sequences, absent: Ints = NO_ROWS, skipped: int = 0) -> Update:
+        if skipped:
+            self._skip(skipped)
         model, count, is_first = self.model, data.n_steps, not self.n_steps
         whole = self._recent.prepended(data, self.n_steps)
         # The last old row stays in, so that no transition into a new row is taken for a start.
@@ -156,20 +210,40 @@ class Stream:
         self._recent.keep(whole, log_filters)
         self._log_filter[:], self.n_steps = log_filters[-1], self.n_steps + count
         self.log_likelihood += float(scores.sum())
-        return Update(filtered, -scores, *self._delayed(rows, is_first))
+        if len(absent):
+            filtered, scores = np.delete(filtered, absent, axis=0), np.delete(scores, absent)
+        return Update(filtered, -scores, *self._delayed(rows, is_first, absent))
 
-    def _delayed(self, rows: kernels.Rows, is_first: bool) -> tuple[Floats, Array]:
+    def _skip(self, count: int) -> None:
+        for power in self._gaps.factors(count):
+            self._log_filter[:] = log_product(self._log_filter[None], power)[0]
+        if self._decoder is not None:
+            self._decoder.skip(self._gaps.factors(count, max_plus=True))
+        self.n_steps += count
+
+    def _delayed(self, rows: kernels.Rows, is_first: bool, absent: Ints) -> tuple[Floats, Array]:
         smoothed, decided = self._no_rows
         if self._smoother is not None:
-            smoothed = self._smoother.add(rows)
+            smoothed = self._smoother.add(rows, absent)
         if self._decoder is not None:
-            decided = self.model.states.take(self._decoder.add(rows, is_first))
+            decided = self.model.states.take(self._decoder.add(rows, is_first, absent))
         return smoothed, decided
 
     @property
     def probabilities(self) -> Floats:
         """(states,) the filter at the last row; before any, the model's start."""
         return np.bincount(self._state_of, np.exp(self._log_filter)).astype(np.float64)
+
+    @property
+    def step(self) -> str | None:
+        """Such as "1 month"; "row" for irregular times; None while nothing tells."""
+        return self._clock.step
+
+    @property
+    def time(self) -> Any:
+        """The last row's time as a NumPy scalar, in UTC if it has a zone; None if it had none."""
+        last = self._clock.last(self.n_steps)
+        return None if last is None else last.values[0]
 
     def pending(self) -> Update:
         """`smoothed` and `decided` for the rows that still lack them, were the stream to end."""
@@ -184,12 +258,16 @@ class Stream:
         """As `HMM.forecast`, of all that has been taken in."""
         if not self.n_steps:
             raise ValueError("a forecast follows an observation, and the stream has had none")
-        return self._recent.forecast(self._log_filter, self.n_steps, steps, covariates)
+        return self._recent.forecast(self._log_filter, self.n_steps, self._clock, steps, covariates)
+
+    def _parts(self) -> list[Any]:
+        """Those with a memory to save. Older saved states lack the last three."""
+        delayed = self._smoother, self._decoder
+        return [self._recent, *delayed, self._clock, *(part and part.absent for part in delayed)]
 
     def state(self) -> StreamState:
         """All that the stream knows, as a value for `save` or `pickle`. `resume` takes it."""
-        parts = self._recent, self._smoother, self._decoder
-        memory = [self._log_filter.copy(), *(part and part.saved() for part in parts)]
+        memory = [self._log_filter.copy(), *(part and part.saved() for part in self._parts())]
         options = self.lag, self.decodes, self.unknown
         return StreamState(self.model, *options, self.n_steps, self.log_likelihood, memory)
 
@@ -206,13 +284,17 @@ class Stream:
         if not isinstance(state, StreamState):
             raise ValueError(f"resume takes a stream's state, not a {type(state).__name__}")
         stream = cls(state.model, state.lag, state.decode, unknown=state.unknown)
-        stream._restore(state)
+        try:
+            stream._restore(state)
+        except (ValueError, TypeError, LookupError, AttributeError, OSError) as error:
+            raise ValueError(f"the stream's saved state does not fit its model ({error})") from None
         return stream
 
     def _restore(self, state: StreamState) -> None:
-        self.n_steps, self.log_likelihood = state.n_steps, state.log_likelihood
-        self._log_filter[:], *saved = state.memory
-        for part, memory in zip((self._recent, self._smoother, self._decoder), saved, strict=True):
+        self.n_steps, self.log_likelihood = state.n_steps, float(state.log_likelihood)
+        log_filter, *saved = state.memory
+        self._log_filter[:] = saved_array(log_filter, self._log_filter.shape)
+        for part, memory in zip_longest(self._parts(), saved):
             if part is not None:
                 part.restore(memory)
 
@@ -231,6 +313,9 @@ class Watched(Value):
     lag: int
     decode: bool
     streams: dict[str, list[Any]]
+
+    def __post_init__(self) -> None:
+        self.resumed("error")  # So that loading refuses a damaged file, and names it.
 
     @classmethod
     def of(cls, streams: Mapping[str, Stream]) -> Self:
