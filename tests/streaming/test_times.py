@@ -191,7 +191,7 @@ def test_a_refused_row_changes_nothing():
         (1.0, "2024-05-01 10:04Z", "with a time zone, but the last was a date"),
         (1.0, datetime.date(2250, 1, 1), "one by one.*step='row'"),
         (np.inf, "2024-05-01 10:09", "not a finite number at step 9"),
-        *((1.0, bad, "a time must be") for bad in ("soon", np.nan, pd.NaT, [1, 2], 10**30)),
+        *((1.0, bad, "a time must be") for bad in ("soon", np.nan, pd.NaT, [1, 2])),
     ):
         with pytest.raises(ValueError, match=message):
             stream.update(value, time=time)

@@ -1,5 +1,6 @@
 """A stream's saved state, the few rows that it must remember, and new rows as `Sequences`."""
 
+import datetime
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -152,7 +153,8 @@ def one_sequence(model: HMM, data: Data) -> Sequences:
 def time_of(observation: Any) -> Any:
     """The time of a row of a pandas table with a time index; None for any other observation."""
     name = getattr(observation, "name", None) if hasattr(observation, "keys") else None
-    return name if type(name).__name__ in ("Timestamp", "Period", "Timedelta") else None
+    is_typed = isinstance(name, datetime.date | datetime.timedelta) or hasattr(name, "to_timestamp")
+    return name if is_typed else None
 
 
 def one_row(model: HMM, observation: Any, covariates: Any) -> Sequences:
