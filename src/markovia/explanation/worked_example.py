@@ -6,10 +6,11 @@ from typing import Any
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.types import Data, Floats
+from markovia.data.timing import step_numbers
 from markovia.explanation.arithmetic import Arithmetic, format_log
 from markovia.explanation.tables import Tables
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import EncodedData
+from markovia.inference.encoding import EncodedData, sequences_for
 
 MAX_STATES, MAX_STEPS = 12, 100
 ANSWER_DIGITS = 10
@@ -101,7 +102,7 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
 
     Args:
         model: an HMM of up to 12 states with a transition matrix, or a fit of one.
-        data: up to 100 steps.
+        data: up to 100 steps. An absent step is shown as a missing one.
         digits: the significant digits to print. The arithmetic itself is not rounded.
 
     >>> from markovia.examples.textbook import urns
@@ -117,18 +118,21 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
     if not isinstance(model, HMM):
         raise ValueError(f"explain needs an HMM, not a {type(model).__name__}")
     whole_number(digits, "digits", 1, 12)
-    data = EncodedData(model, data, by_powers=False).data
+    data = sequences_for(model, data)
+    n_steps = int(step_numbers(data)[-1]) + 1
     if data.n_sequences > 1:
         raise ValueError(f"explain works through one sequence, not {data.n_sequences:,}")
-    if model.n_states > MAX_STATES or data.n_steps > MAX_STEPS:
+    if model.n_states > MAX_STATES or n_steps > MAX_STEPS:
+        absent = f", of which {n_steps - data.n_steps:,} are absent" * (n_steps > data.n_steps)
         raise ValueError(
             f"explain writes out every number, for up to {MAX_STATES} states and {MAX_STEPS} "
-            f"steps, and here are {model.n_states:,} and {data.n_steps:,}; log_forward, "
+            f"steps, and here are {model.n_states:,} and {n_steps:,}{absent}; log_forward, "
             "log_backward and decode have no such limit"
         )
     if model.transitions is model.operator:
         given = f"{type(model.operator).__name__} transitions"
         raise ValueError(f"the textbook's tables need one transition matrix, not {given}")
     # The tables run in the order of the steps, and show the states as hidden.
+    data = EncodedData(model, data, by_powers=False).data
     data = data.replace(source_rows=None, known_states=None, weights=None)
     return Explanation(model, data, digits)

@@ -10,12 +10,13 @@ from markovia.chain.discrete import MarkovChain
 from markovia.chain.matrices import require_dense_size
 from markovia.chain.states import state_mask
 from markovia.core.checks import whole_number
-from markovia.core.labels import is_missing
 from markovia.core.logs import log_sum
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.covariates import resolve_covariates
 from markovia.data.gaps import filled
+from markovia.data.time.future import RECENT
+from markovia.data.timing import observed_rows
 from markovia.emissions.marginals import Horizon
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation
@@ -38,8 +39,7 @@ def forecasts(
             filtered = _last_filter(model, past.slice(0, n_observed), unknown)
             own_future = {name: column[index] for name, column in future.items()}
             first_lag = max(n_observed - max(model.emissions.lags, 1), 0)
-            past = filled(past.slice(first_lag)).data
-            results.append(_forecast(model, past, filtered, steps, own_future))
+            results.append(_forecast(model, past, first_lag, filtered, steps, own_future))
     return results
 
 
@@ -49,13 +49,19 @@ def forecast_from(
     """From the last steps of a sequence, and the filter (expanded,) at the last observed one."""
     steps = whole_number(steps, "steps", 1, MAX_STEPS)
     future = resolve_covariates(covariates, model.covariates, (1, steps), _NEED)
-    return _forecast(model, past, filtered, steps, future)
+    return _forecast(model, past, 0, filtered, steps, future)
 
 
 def _forecast(
-    model: Model, past: Sequences, filtered: Floats, steps: int, future: dict[str, Floats]
+    model: Model,
+    data: Sequences,
+    first: int,
+    filtered: Floats,
+    steps: int,
+    future: dict[str, Floats],
 ) -> Forecast:
-    operator = model.operator
+    """Of the rows before `first`, it reads only the times."""
+    operator, past = model.operator, filled(data.slice(first) if first else data).data
     columns = {name: np.append(past.covariates[name], values) for name, values in future.items()}
     length, n_observed = past.n_steps + steps, _n_observed(model, past)
     extended = Sequences(np.broadcast_to(0, length), covariates=columns)
@@ -77,7 +83,8 @@ def _forecast(
         arrivals = np.bincount(targets, predicted[sources] * weights, len(predicted))
         predicted = arrivals / arrivals.sum()
         probabilities[step] = np.bincount(state_of, predicted)
-    return Forecast(model, probabilities, slice(horizon.steps - steps, None), horizon)
+    grid = None if data.times is None else data.times[-RECENT:].copy(), data.step, data.time_zone
+    return Forecast(model, probabilities, slice(horizon.steps - steps, None), horizon, grid)
 
 
 def hitting_times(model: Model, data: Data, targets: Any, covariates: Any, unknown: str) -> Floats:
@@ -104,8 +111,7 @@ def _n_observed(model: Model, data: Sequences) -> int:
     """An autoregression needs its missing last steps as lags, so they are forecast too."""
     if not model.emissions.lags:
         return data.n_steps
-    gaps = is_missing(data.values.reshape(data.n_steps, -1)[::-1]).all(axis=1)
-    return data.n_steps - int(gaps.argmin())
+    return data.n_steps - int(observed_rows(data)[::-1].argmax())
 
 
 def _last_filter(model: Model, data: Sequences, unknown: str) -> Floats:

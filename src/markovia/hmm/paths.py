@@ -3,25 +3,38 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
+from markovia.data.time.future import as_shown, in_zone
 
 
 class Segment(NamedTuple):
-    """A sojourn in one state. Steps count from the beginning of the sequence."""
+    """Consecutive steps in one state. `start` and `stop` count the rows of the sequence."""
 
     sequence: Label
     """Its name, or else its number."""
     state: Label
     start: int
     stop: int
-    """The step after the last."""
+    """The row after the last."""
     length: int
+
+
+class TimedSegment(NamedTuple):
+    """A `Segment` with the times of its first and last rows."""
+
+    sequence: Label
+    state: Label
+    start: int
+    stop: int
+    length: int
+    first_time: Any
+    last_time: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,15 +66,31 @@ class Path(_Decoded):
         """log P(observations, path), over all the sequences."""
         return float(self.log_probabilities.sum())
 
-    def segments(self) -> list[Segment]:
-        """The sojourns in order, sequence by sequence. `pandas.DataFrame` takes the list."""
+    @overload
+    def segments(self, *, times: Literal[False] = False) -> list[Segment]: ...
+    @overload
+    def segments(self, *, times: Literal[True]) -> list[TimedSegment]: ...
+    def segments(self, *, times: bool = False) -> list[Any]:
+        """The sojourns in order, sequence by sequence. `pandas.DataFrame` takes the list.
+
+        A segment ends at a gap in the times. With `times`, each has a `first_time` and `last_time`.
+        """
         indices, offsets = self.data.from_source_order(self.indices), self.data.offsets
-        bounds = np.union1d(offsets, np.flatnonzero(indices[1:] != indices[:-1]) + 1)
+        begins = indices[1:] != indices[:-1]
+        if self.data.gaps is not None:
+            begins |= self.data.gaps[1:] > 0
+        bounds = np.union1d(offsets, np.flatnonzero(begins) + 1)
         sequence_of = self.data.sequence_at(bounds[:-1])
         names = sequence_of if self.data.names is None else self.data.names[sequence_of]
         starts, lengths = bounds[:-1] - offsets[sequence_of], np.diff(bounds)
         columns = names, self.labels.take(indices[bounds[:-1]]), starts, starts + lengths, lengths
-        return list(map(Segment, *(column.tolist() for column in columns)))
+        cells = [column.tolist() for column in columns]
+        if not times:
+            return list(map(Segment, *cells))
+        if self.data.times is None:
+            raise ValueError("the data has no times; give it sort_by=, times= or a time index")
+        ends = in_zone(self.data.times[np.append(bounds[:-1], bounds[1:] - 1)], self.data.time_zone)
+        return list(map(TimedSegment, *cells, *as_shown(ends).reshape(2, -1).tolist()))
 
     def __repr__(self) -> str:
         return f"Path(states={self.states!r}, log_probability={self.log_probability!r})"

@@ -1,5 +1,6 @@
 """Predictive distributions: in each row, a mixture over the states."""
 
+import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from markovia.core.checks import numbers, require, tail_probability
 from markovia.core.display import Displayed, Table
 from markovia.core.logs import log, log_sum
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 from markovia.data.arrays import as_array
+from markovia.data.time.future import as_shown, times_after
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, mixture_of, quantile
 from markovia.inference.model import Model
@@ -81,12 +83,14 @@ class Prediction(Displayed):
             raise ValueError(f"{type(family).__name__} has no symbols; use density or quantile")
         return self.state_probabilities @ family.probabilities
 
+    def _row_labels(self) -> tuple[str, Any]:
+        return "step", range(len(self.state_probabilities))
+
     def _sections(self) -> list[str | Table]:
         model, family = self._model, self._model.emissions
-        first = isinstance(self, Forecast)
-        steps = range(first, first + len(self.state_probabilities))
+        corner, steps = self._row_labels()
         sections: list[str | Table] = [
-            Table("state probabilities", steps, model.states, self.state_probabilities, "step")
+            Table("state probabilities", steps, model.states, self.state_probabilities, corner)
         ]
         if isinstance(family, Categorical):
             return [*sections, Table("symbols", steps, family.symbols, self.symbol_probabilities)]
@@ -97,7 +101,7 @@ class Prediction(Displayed):
         names = model.columns or [f"column {at}" for at in range(family.n_columns)]
         headings = "mean", "5%", "95%"
         return sections + [
-            Table(n, steps, headings, cells[:, at], "step") for at, n in enumerate(names)
+            Table(n, steps, headings, cells[:, at], corner) for at, n in enumerate(names)
         ]
 
     def __repr__(self) -> str:
@@ -114,9 +118,34 @@ class Forecast(Prediction):
     (array([2.8 , 3.36]), array([2., 2.]))
     """
 
-    def __init__(self, model: Model, probabilities: Floats, shown: slice, horizon: Horizon) -> None:
+    def __init__(
+        self,
+        model: Model,
+        probabilities: Floats,
+        shown: slice,
+        horizon: Horizon,
+        grid: tuple[Array | None, str | None, datetime.tzinfo | None] = (None, None, None),
+    ) -> None:
         super().__init__(model, probabilities, shown)
-        self._horizon = horizon
+        self._horizon, self._grid = horizon, grid
+
+    @cached_property
+    def times(self) -> Array | None:
+        """(steps,) the time of each step; None unless the data's times lie on a regular grid.
+
+        They are datetime64, timedelta64 or numbers; or with a time zone, `datetime` in that zone.
+
+        >>> import markovia as mk
+        >>> sales = mk.Sequences([4, 6], times=["2023-12-31", "2024-01-31"], step="month")
+        >>> mk.HMM([1], [[1]], mk.Poisson([5])).forecast(sales, 2).times.astype("M8[D]")
+        array(['2024-02-29', '2024-03-31'], dtype='datetime64[D]')
+        """
+        return times_after(*self._grid, len(self.state_probabilities))
+
+    def _row_labels(self) -> tuple[str, Any]:
+        if self.times is None:
+            return "step", range(1, len(self.state_probabilities) + 1)
+        return "time", as_shown(self.times).tolist()
 
     @cached_property
     def _predictive(self) -> Predictive:

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtr, ndtri
 
 from markovia.core.errors import UnknownNameError
-from markovia.core.types import Array, Data, Floats
+from markovia.core.types import Array, Data, Floats, Ints
 from markovia.hmm.model import HMM
+from markovia.inference.encoding import EncodedData
 from markovia.plot import style
 from markovia.plot.style import add_labels, colours, get_axes, label, legend, name_ticks, spaced
 from markovia.plot.views import Column, DataView
@@ -100,10 +101,11 @@ def _resolution(values: Floats) -> float:
 def _cdf(view: DataView, column: Column, posterior: Floats, points: Floats) -> Floats:
     """(points, states) each state's distribution function for one column."""
     family = view.hmm.emissions
-    encoded, rows = family.encode(view.data), np.flatnonzero(~np.isnan(column.values))
+    encoded, rows = EncodedData(view.hmm, view.data), np.flatnonzero(~np.isnan(column.values))
     varies = family.width > family.n_columns or family.covariates or family.lags
     rows = rows[spaced(len(rows), MAX_ROWS if varies else 1)]
-    marginals = family.marginals(encoded[rows if varies else rows.repeat(len(points))])
+    at = rows if encoded.positions is None else encoded.positions[rows]
+    marginals = family.marginals(encoded.values_at(at if varies else at.repeat(len(points))))
     if not varies:
         grid = np.broadcast_to(points[:, None, None], (len(points), 1, family.n_columns))
         return np.asarray(marginals.cdf(grid)[..., column.at])
@@ -154,7 +156,7 @@ def residuals(
     if kind == "quantiles":
         _qq_plot(ax, np.sort(scores[~np.isnan(scores)]))
         return add_labels(ax, f"Residuals of {name}", "normal quantile", "pseudo-residual")
-    _autocorrelations(ax, scores, np.arange(steps.n_sequences).repeat(steps.lengths))
+    _autocorrelations(ax, scores, view.steps, np.arange(steps.n_sequences).repeat(steps.lengths))
     return add_labels(ax, f"Residual autocorrelation of {name}", "lag", "autocorrelation")
 
 
@@ -169,16 +171,18 @@ def _qq_plot(ax: Axes, scores: Floats) -> None:
     ax.plot(expected, scores[ranks], "o", color=style.PALETTE[0], markersize=3, markeredgewidth=0)
 
 
-def _autocorrelations(ax: Axes, scores: Floats, sequence_of: Array) -> None:
+def _autocorrelations(ax: Axes, scores: Floats, steps: Ints, sequence_of: Ints) -> None:
     """The autocorrelations, over pairs of steps in the same sequence."""
-    is_observed = ~np.isnan(scores)
-    centred = np.where(is_observed, (scores - np.nanmean(scores)) / (np.nanstd(scores) or 1), 0)
-    lags, sums, pairs = np.arange(1, min(MAX_LAGS, max(len(scores) // 4, 1)) + 1), [], []
-    for lag in lags:
-        counted = (sequence_of[lag:] == sequence_of[:-lag]) & is_observed[lag:] & is_observed[:-lag]
-        sums.append((centred[lag:] * counted) @ centred[:-lag])
-        pairs.append(float(np.count_nonzero(counted)) or np.nan)
-    limit, correlations = 1.96 / np.sqrt(pairs), np.divide(sums, pairs)
+    most, is_observed = min(MAX_LAGS, max(int(steps[-1] + 1) // 4, 1)), ~np.isnan(scores)
+    centred = (scores[is_observed] - np.nanmean(scores)) / (np.nanstd(scores) or 1)
+    # Sequences are set further apart than the longest lag.
+    places, (sums, pairs) = (steps + most * sequence_of)[is_observed], np.zeros((2, most + 2))
+    for rows in (lags := np.arange(1, most + 1)):
+        apart = np.minimum(places[rows:] - places[:-rows], most + 1)
+        sums += np.bincount(apart, centred[rows:] * centred[:-rows], most + 2)
+        pairs += np.bincount(apart, None, most + 2)
+    pairs = np.where(pairs > 0, pairs, np.nan)[lags]
+    limit, correlations = 1.96 / np.sqrt(pairs), sums[lags] / pairs
     ax.fill_between(lags, -limit, limit, color=style.PALE, linewidth=0)
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     ax.vlines(lags, 0, correlations, color=style.PALETTE[0])

@@ -17,6 +17,7 @@ from markovia.chain.higher_order import HigherOrderChain
 from markovia.chain.matrices import normalised, scale_rows, sparse
 from markovia.core.display import width_of
 from markovia.core.types import Array, Data, Floats, Ints
+from markovia.data.gaps import filled
 from markovia.explanation.arithmetic import format_log
 from markovia.explanation.worked_example import Explanation, explain
 from markovia.hmm.model import HMM
@@ -72,7 +73,7 @@ def average_transitions(model: Any, data: Data = None) -> AverageTransitions:
         return _over_the_long_run(model, expanded, operator.state_of)
     if data is None:
         raise ValueError("these transitions vary by step, so their average needs data")
-    data = DataView(model, data).data
+    data = filled(DataView(model, data).data).data
     transitions, filtered = operator.weights(operator.encode(data)), model.filter(data)
     graph, rows = transitions.graph, np.delete(np.arange(data.n_steps), data.offsets[:-1])
     if not len(rows) or not callable(transitions.log_weights):

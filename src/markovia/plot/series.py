@@ -1,89 +1,27 @@
 """Pictures over time: the states, and forecasts. None draws more than a screen can show."""
 
-import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from markovia.chain.higher_order import HigherOrderChain
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
-from markovia.core.types import Array, Data, Floats, Ints
+from markovia.core.types import Data, Floats, Ints
+from markovia.data.time.steps import ROW
 from markovia.plot import style
 from markovia.plot.style import add_labels, colours, get_axes, label, legend, name_ticks, spaced
+from markovia.plot.timeline import Timeline
 from markovia.plot.views import DataView
 
 GRID = 450, 150
 """Many points are thinned to one in each cell of this grid, which keeps every outlier."""
 MAX_POINTS, MAX_JOINED, MAX_BINS, MAX_STRIPS = 10_000, 2000, 900, 24
-MAX_DIVIDED = 40
-"""The most sequences that are shown with lines between them."""
 BANDS = {0.95: "#d3e5f3", 0.8: "#a3c9e6", 0.5: "#68a7d3"}
-
-
-class Timeline:
-    """The horizontal axis. Steps lie at the caller's `x`, if those are rising numbers or dates."""
-
-    def __init__(self, view: DataView) -> None:
-        self.view, data = view, view.data
-        self.positions: Floats = np.arange(data.n_steps, dtype=np.float64)
-        self.is_numeric = self.is_dated = False
-        x = None if view.x is None or data.n_sequences > 1 else _numeric(view.x)
-        if x is not None:
-            positions = dates.date2num(x) if x.dtype.kind == "M" else x  # type: ignore[no-untyped-call]
-            if np.isfinite(positions).all() and (np.diff(positions) > 0).all():
-                self.positions, self.is_numeric = positions, True
-                self.is_dated = x.dtype.kind == "M"
-        self.stride = float(np.median(np.diff(self.positions[-1000:]))) if data.n_steps > 1 else 1.0
-
-    @property
-    def edges(self) -> Floats:
-        """(steps + 1,) the boundaries between steps."""
-        before, after = self.positions[0] - self.stride, self.positions[-1] + self.stride
-        return np.convolve(np.concatenate(([before], self.positions, [after])), (0.5, 0.5), "valid")
-
-    def add_ticks(self, ax: Axes) -> str:
-        """Put the ticks on the axis, and return its caption."""
-        view, data = self.view, self.view.data
-        if self.is_dated:
-            locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
-            ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        elif 1 < data.n_sequences <= MAX_DIVIDED:
-            for boundary in data.offsets[1:-1]:
-                ax.axvline(boundary - 0.5, color=style.GREY, linewidth=0.6, linestyle=":")
-            middles = data.offsets[:-1] + (data.lengths - 1) / 2
-            name_ticks(ax.xaxis, view.sequence_names, 80, middles)
-            return "sequence"
-        elif view.x is not None and data.n_sequences == 1 and not self.is_numeric:
-            shown = spaced(data.n_steps, 5)
-            ax.set_xticks(shown, [label(time, 19) for time in view.x[shown]])
-        elif not self.is_numeric:
-            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-            ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-            many = f", with the {data.n_sequences:,} sequences end to end"
-            return "step" + many * (data.n_sequences > 1)
-        return label(view.x_name)
-
-
-def _numeric(x: Array) -> Array | None:
-    """As numbers or dates, if they can be read as either."""
-    if x.dtype.kind == "M":
-        return x
-    with suppress(ValueError, TypeError):
-        return x.astype(np.float64)
-    # NumPy warns that it drops time zones. Only a date that begins with its year is unambiguous.
-    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-        if str(x[0])[:4].isdigit():
-            return np.array([str(date).replace("/", "-") for date in x], "datetime64[us]")
-    return None
 
 
 def states(
@@ -100,7 +38,7 @@ def states(
     Args:
         column: its name or number; the first by default.
         sequence: the name or number of one to show; by default all, end to end.
-        x: a time for each row of the data: numbers, dates or labels.
+        x: a time for each row of the data: numbers, dates or labels. By default, its own times.
     """
     view = DataView(model, data, sequence, x)
     path, names, timeline = view.path, view.model.states, Timeline(view)
@@ -111,9 +49,7 @@ def states(
         values, symbols, name = np.where(path < 0, np.nan, path), names, "state"
     ax, is_missing = get_axes(ax), np.isnan(values)
     if len(values) <= MAX_JOINED and symbols is None:
-        cuts = view.data.offsets[1:-1]
-        line = (np.insert(axis, cuts, np.nan) for axis in (timeline.positions, values))
-        ax.plot(*line, color=style.PALE, linewidth=0.8, zorder=1)
+        ax.plot(*timeline.line(values), color=style.PALE, linewidth=0.8, zorder=1)
     rows = _visible(timeline.positions, values, np.flatnonzero(~is_missing))
     size = float(np.clip(125 / np.sqrt(len(values)), 1.8, 6))
     handles = []
@@ -124,7 +60,7 @@ def states(
         if len(in_state := rows[path[rows] == state]):
             options |= {"ms": size * scale, "markeredgewidth": 0, "rasterized": len(rows) > 3000}
             ax.plot(timeline.positions[in_state], values[in_state], **options)
-    ax.set_xlim(*timeline.edges[[0, -1]])
+    ax.set_xlim(*timeline.limits)
     if symbols is not None:
         name_ticks(ax.yaxis, symbols)
         ax.set_ylim(len(symbols) - 0.5, -0.5)
@@ -149,12 +85,12 @@ def _visible(x: Floats, y: Floats, rows: Ints) -> Ints:
 
 
 def _path_band(ax: Axes, timeline: Timeline, path: Ints, count: int) -> None:
-    """The path as a band under the data. It shows the state where the observation is missing."""
+    """The path as a band under the data. It shows the state in a blank row, but not in a gap."""
     low, high = ax.get_ylim()
-    edges = timeline.edges
-    steps = edges[1:-1].searchsorted(np.linspace(edges[0], edges[-1], 2 * MAX_BINS))
     top, bottom = (low - (high - low) * fraction for fraction in (0.01, 0.07))
-    _draw_states(ax, path[steps][None], count, (edges[0], edges[-1], bottom, top))
+    _draw_states(
+        ax, timeline.pixels(path, 2 * MAX_BINS)[None], count, (*timeline.limits, bottom, top)
+    )
     ax.set_ylim(bottom, high)
 
 
@@ -182,17 +118,17 @@ def probabilities(
     view = DataView(model, data, sequence, x)
     hmm, timeline = view.hmm, Timeline(view)
     by_step = (hmm.posterior if given == "all" else hmm.filter)(view.data)
-    cuts = spaced(len(by_step) + 1, MAX_BINS)
-    means, edges = np.add.reduceat(by_step, cuts[:-1]).T / np.diff(cuts), timeline.edges[cuts]
-    count = hmm.n_states
+    (means, edges), count = timeline.means(by_step, MAX_BINS), hmm.n_states
     ax = get_axes(ax, (style.WIDE[0], 1.3 + 0.32 * np.clip(count, 4, MAX_STRIPS * 2 / 3)))
     if count > MAX_STRIPS:
         strips = np.arange(count + 1) - 0.5
         ax.pcolormesh(edges, strips, means, cmap="Blues", vmin=0, vmax=1, rasterized=True)
     else:
+        spans = edges[np.diff(np.isnan(means[0]), prepend=True, append=True)].reshape(-1, 2)
+        covered = [(start, stop - start) for start, stop in spans]
         for state, (row, colour) in enumerate(zip(means, colours(count), strict=True)):
             floor = state + 0.43
-            ax.axhspan(floor - 0.86, floor, color="#f2f2f2", linewidth=0, zorder=0)
+            ax.broken_barh(covered, (floor - 0.86, 0.86), color="#f2f2f2", linewidth=0, zorder=0)
             ax.stairs(floor - 0.86 * row, edges, baseline=floor, fill=True, color=colour, lw=0)
     ax.set(xlim=edges[[0, -1]], ylim=(count - 0.5, -0.5))
     name_ticks(ax.yaxis, hmm.states)
@@ -204,6 +140,7 @@ def probabilities(
 def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None = None) -> Axes:
     """Many sequences at once: a row for each, coloured by its most probable states.
 
+    They lie at their times, unless most would be too brief to see: then each begins at step 0.
     If there are too many to name, `sort` orders them by their mean state.
     """
     view = DataView(model, data)
@@ -212,12 +149,12 @@ def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None =
     is_named = len(lengths) <= MAX_STRIPS
     sort = sort and not is_named
     order = np.argsort(np.add.reduceat(path, firsts) / lengths * sort, kind="stable")
-    rows, steps = (order[spaced(len(order), MAX_BINS)], spaced(lengths.max(), 2 * MAX_BINS))
-    cells = path.take(firsts[rows, None] + steps, mode="clip")
+    rows, timeline = order[spaced(len(order), MAX_BINS)], Timeline(view, overlaid=True)
+    width = 2 * MAX_BINS
+    width = min(width, round(np.ptp(timeline.limits))) if timeline.times is None else width
+    cells = [timeline.pixels(path, width, slice(*view.data.offsets[at : at + 2])) for at in rows]
     ax = get_axes(ax, (style.WIDE[0], float(np.clip(1.5 + 0.2 * len(rows), style.WIDE[1], 6))))
-    extent = -0.5, lengths.max() - 0.5, len(order) - 0.5, -0.5
-    _draw_states(ax, np.where(steps < lengths[rows, None], cells, -1), len(names), extent)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    _draw_states(ax, np.array(cells), len(names), (*timeline.limits, len(order) - 0.5, -0.5))
     if is_named:
         name_ticks(ax.yaxis, [view.sequence_names[at] for at in order])
         for row in range(1, len(order)):
@@ -225,7 +162,7 @@ def paths(model: Any, data: Data = None, *, sort: bool = True, ax: Axes | None =
     legend(ax, [Patch(color=colour) for colour in colours(len(names))], names, "state")
     title = "The most probable states" if view.is_hidden else "The states"
     caption = "sequence" if is_named else "sequences" + ", sorted by mean state" * sort
-    return add_labels(ax, f"{title} of each sequence", "step", caption)
+    return add_labels(ax, f"{title} of each sequence", timeline.add_ticks(ax), caption)
 
 
 def forecast(
@@ -247,29 +184,36 @@ def forecast(
     view, steps = DataView(model, data, sequence, x), whole_number(steps, "steps", 1)
     view.keep_sequence(view.data.n_sequences - 1)
     title = f"Forecast{view.title_suffix}"
+    # Irregular times do not say when the next steps come.
+    timeline = Timeline(view, by_steps=x is None and view.data.step in (None, ROW))
     if not view.is_hidden:
         chain, history = view.model, view.data
         if isinstance(chain, HigherOrderChain):
             probabilities = chain.forecast(history, steps)[1:]
         else:
             probabilities = chain.forecast(chain.predict(history), steps - 1)
-        return _probability_lines(get_axes(ax), probabilities, chain.states, "state", title)
+        return _probability_lines(
+            get_axes(ax), timeline, probabilities, chain.states, "state", title
+        )
     if (observed := view.column(column)).is_angle:
         raise ValueError("an angle is circular, so it has no upper and lower bounds")
     future = view.hmm.forecast(view.data, steps, covariates=covariates)
     if (symbols := observed.symbols) is not None:
         probabilities = future.state_probabilities @ observed.family.parameters()["probabilities"]
-        return _probability_lines(get_axes(ax), probabilities, symbols, observed.name, title)
+        return _probability_lines(
+            get_axes(ax), timeline, probabilities, symbols, observed.name, title
+        )
 
     def of_column(values: Floats) -> Floats:
         return values.reshape(steps, -1)[:, observed.at]
 
     bands = [list(map(of_column, future.interval(level))) for level in BANDS]
-    timeline, recent = Timeline(view), slice(-min(max(3 * steps, 40), 2000), None)
+    first = int(view.steps.searchsorted(view.steps[-1] - min(max(3 * steps, 40), 2000), "right"))
+    ahead, half = timeline.ahead(steps), timeline.stride / 2
     # The first band opens half a step early and the last closes late, so one step has a width.
-    later = timeline.positions[-1] + timeline.stride * np.r_[0.5, 1 : steps + 1, steps + 0.5]
+    later = np.r_[ahead[0] - half, ahead, ahead[-1] + half]
     ax, padded = get_axes(ax), np.arange(-1, steps + 1).clip(0, steps - 1)
-    past = timeline.positions[recent], observed.values[recent]
+    past = timeline.line(observed.values, first)
     handles: list[Any] = ax.plot(*past, ".-", color=style.GREY, linewidth=0.9, markersize=4)
     handles += ax.plot(later, of_column(future.mean)[padded], color="#003a66", lw=1.8, zorder=3)
     for (lower, upper), colour in zip(bands, BANDS.values(), strict=True):
@@ -280,14 +224,18 @@ def forecast(
     return add_labels(ax, title, caption, label(observed.name))
 
 
-def _probability_lines(ax: Axes, probabilities: Floats, names: Any, noun: str, title: str) -> Axes:
+def _probability_lines(
+    ax: Axes, timeline: Timeline, probabilities: Floats, names: Any, noun: str, title: str
+) -> Axes:
     kept = style.largest(probabilities.max(axis=0), len(style.PALETTE))
-    steps, handles = np.arange(1, len(probabilities) + 1), []
+    count, has_times, handles = len(probabilities), timeline.times is not None, []
+    steps = timeline.ahead(count) if has_times else np.arange(1.0, count + 1)
     for index, (at, colour) in enumerate(zip(kept, colours(len(kept)), strict=True)):
         options: dict[str, Any] = {"marker": style.marker(index), "markevery": 1 + len(steps) // 30}
         handles += ax.plot(steps, probabilities[:, at], color=colour, markersize=5, **options)
     ax.set_ylim(bottom=0)
     ax.locator_params("x", integer=True, min_n_ticks=1)
+    caption = timeline.add_ticks(ax) if has_times else "steps ahead"
     legend(ax, handles, [names[at] for at in kept], noun)
     cut = f": the {len(kept)} most probable of {len(names):,}" * (len(kept) < len(names))
-    return add_labels(ax, title + cut, "steps ahead", "probability")
+    return add_labels(ax, title + cut, caption, "probability")

@@ -15,6 +15,7 @@ from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
 from markovia.data.arrays import as_numbers
 from markovia.data.tables.table import matching
+from markovia.data.timing import step_numbers
 from markovia.emissions.base import Emissions
 from markovia.emissions.composite.independent import Independent
 from markovia.emissions.discrete.categorical import Categorical
@@ -22,6 +23,9 @@ from markovia.emissions.observations import wrong_shape
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ErrorLocation, sequences_for
 from markovia.plot.style import label
+
+SHORT_GAP = 5
+"""Up to so many absent steps in a row are lost readings, and more are an outage."""
 
 
 def model_and_data(result: Any, data: Data = None) -> tuple[Any, Data]:
@@ -43,7 +47,10 @@ class DataView:
         if isinstance(self.model, ContinuousChain):
             raise ValueError("a chain in continuous time has no steps, so it is drawn without data")
         self.is_hidden = isinstance(self.model, HMM)
-        whole = sequences_for(self.model, data) if self.is_hidden else as_sequences(data)
+        if self.is_hidden:
+            whole = sequences_for(self.model, data)
+        else:
+            whole = as_sequences(data, step=getattr(self.model, "step", None))
         if x is not None and np.shape(x) != (whole.n_steps,):
             raise ValueError(f"x needs a value for each of the {whole.n_steps:,} rows of the data")
         self.x_name = str(getattr(x, "name", None) or "")
@@ -68,6 +75,11 @@ class DataView:
         if not self.is_hidden:
             raise ValueError("this picture is of a hidden Markov model, and a chain hides nothing")
         return cast(HMM, self.model)
+
+    @cached_property
+    def steps(self) -> Ints:
+        """(rows,) the number of each row's step, with the absent steps counted."""
+        return step_numbers(self.data)
 
     @cached_property
     def path(self) -> Ints:

@@ -15,7 +15,7 @@ def write_report(
 
     Args:
         model: a model, a fit, which brings its data, or what `select` returns.
-        x: a time for each row of the data: numbers, dates or labels.
+        x: a time for each row of the data: numbers, dates or labels. By default, its own times.
 
     >>> import pathlib, tempfile
     >>> from markovia.examples.textbook import seaweed

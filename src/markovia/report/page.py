@@ -18,13 +18,14 @@ from markovia import plot
 from markovia.core import progress
 from markovia.core.display import Table, cell_text
 from markovia.core.types import Data, Floats
+from markovia.data.timing import grid_sentence, in_time_units, observed_rows
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.marginals import quantile
 from markovia.hmm.model import HMM
 from markovia.plot.graphs import AverageTransitions, average_transitions
 from markovia.plot.style import colours, detached, largest
-from markovia.plot.views import DataView, column_names, family_of, model_and_data
+from markovia.plot.views import SHORT_GAP, DataView, column_names, family_of, model_and_data
 
 Picture = tuple[str, Callable[[], Any]]
 """A name, and the function that draws it."""
@@ -49,7 +50,8 @@ def page(result: Any, data: Data, title: str, x: Any) -> Iterator[str]:
     lines = [f"{heading}."] if title else []
     if view is not None:
         sequences = f" in {view.data.n_sequences:,} sequences" * (view.data.n_sequences > 1)
-        lines.append(f"The data has {view.data.n_steps:,} steps{sequences}.")
+        size = f"{view.data.n_steps:,} {'steps' if view.data.gaps is None else 'rows'}{sequences}"
+        lines.append(f"The data has {size}. {grid_sentence(view.data)}".rstrip())
     if hasattr(fit, "converged"):
         lines += fit._sections()[-1].splitlines()
     elif view is not None:
@@ -82,6 +84,11 @@ def _states(model: Any, view: DataView | None) -> Iterator[str]:
         yield f"<p>These are the {len(descriptions)} most visited of {len(names):,}.</p>"
     if view is not None and view.is_hidden:
         yield '<p class="note">Steps are counted along the most probable path.</p>'
+    if view is not None and (view.data.gaps is not None or not observed_rows(view.data).all()):
+        yield (
+            f'<p class="note">Missing steps are left out, except that up to {SHORT_GAP} in a row '
+            "count as part of a sojourn that goes on after them.</p>"
+        )
     yield "<dl>"
     for state, description in descriptions.items():
         swatch = f'<span style="background:{palette[state]}"></span>'
@@ -154,14 +161,9 @@ def _descriptions(
 
     With data they describe its Viterbi path, and without, what the model expects.
     """
-    count = len(model.states)
+    count, step = len(model.states), view.data.step if view else getattr(model, "step", None)
     if view is not None:
-        path, data = view.path, view.data
-        begins = np.append(True, path[1:] != path[:-1])
-        begins[data.offsets[:-1]] = True
-        weights = np.ones(len(path)) if data.weights is None else data.weights.repeat(data.lengths)
-        steps = np.bincount(path + 1, weights, count + 1)[1:]
-        sojourns = np.bincount(path + 1, weights * begins, count + 1)[1:]
+        steps, sojourns = _sojourn_counts(view)
         occupancy = steps / (steps.sum() or 1)
     else:
         occupancy = np.zeros(count) if average is None else average.chain.long_run()
@@ -169,16 +171,33 @@ def _descriptions(
     for state in largest(occupancy, MAX_STATES).tolist():
         sentences = []
         if view is not None:
-            sentences.append(_observed_sojourns(occupancy[state], steps[state], sojourns[state]))
+            sentences.append(
+                _observed_sojourns(occupancy[state], steps[state], sojourns[state], step)
+            )
         if average is not None:
             exits = average.entries(np.array(state), np.arange(count)) * (np.arange(count) != state)
             if view is None:
-                sentences.append(_expected_sojourns(occupancy[state], exits, average.are_rates))
+                sentences.append(
+                    _expected_sojourns(occupancy[state], exits, average.are_rates, step)
+                )
             sentences.append(_next_state(exits, model.states))
         if isinstance(model, HMM):
             sentences += _typical_values(model, view, state)
         descriptions[state] = " ".join(sentences)
     return descriptions
+
+
+def _sojourn_counts(view: DataView) -> tuple[Floats, Floats]:
+    """(states,) the steps in each state, and its sojourns. Blank and absent rows count alike."""
+    data, count = view.data, len(view.model.states)
+    rows = np.flatnonzero(observed_rows(data) & (view.path >= 0))
+    path, sequence_of = view.path[rows], data.sequence_at(rows)
+    apart = np.diff(view.steps[rows], prepend=0)
+    goes_on = (np.diff(path, prepend=-1) == 0) & (np.diff(sequence_of, prepend=-1) == 0)
+    goes_on &= apart <= SHORT_GAP + 1
+    weights = 1.0 if data.weights is None else data.weights[sequence_of]
+    steps = np.bincount(path, weights * np.where(goes_on, apart, 1), count)
+    return steps, np.bincount(path, weights * ~goes_on, count)
 
 
 def _observed_columns(model: HMM, view: DataView | None) -> list[str]:
@@ -212,23 +231,26 @@ def number(value: float, spread: float = np.inf) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def _steps(count: float) -> str:
-    return f"{number(count)} step{'s' * (number(count) != '1')}"
+def _steps(count: float, step: str | None) -> str:
+    steps = f"{number(count)} step{'s' * (number(count) != '1')}"
+    return f"{steps} ({time})" if (time := in_time_units(count, step, number)) else steps
 
 
-def _observed_sojourns(occupancy: float, steps: float, sojourns: float) -> str:
+def _observed_sojourns(occupancy: float, steps: float, sojourns: float, step: str | None) -> str:
     if not steps:
         return "No step of the data is in it."
     count = "one sojourn of" if sojourns == 1 else f"{number(sojourns)} sojourns that average"
-    return f"It holds {percent(occupancy)} of the steps, in {count} {_steps(steps / sojourns)}."
+    length = _steps(steps / sojourns, step)
+    return f"It holds {percent(occupancy)} of the steps, in {count} {length}."
 
 
-def _expected_sojourns(occupancy: float, exits: Floats, are_rates: bool) -> str:
+def _expected_sojourns(occupancy: float, exits: Floats, are_rates: bool, step: str | None) -> str:
     text = f"In the long run it holds {percent(occupancy)} of the time."
     if not exits.any():
         return text
-    mean = f"{number(1 / exits.sum())} unit(s) of time" if are_rates else _steps(1 / exits.sum())
-    return f"{text} The mean sojourn time is {mean}."
+    mean = 1 / exits.sum()
+    length = f"{number(mean)} unit(s) of time" if are_rates else _steps(mean, step)
+    return f"{text} The mean sojourn time is {length}."
 
 
 def _next_state(exits: Floats, names: Any) -> str:

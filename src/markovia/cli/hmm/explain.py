@@ -46,7 +46,7 @@ def command(
         raise ValueError(f"give the observations after the model{sample}")
     first = observations[0]
     if len(observations) == 1 and first not in by_name and _is_file(first):
-        source = reading.read(first, saved, symbols)
+        source = reading.read(first, saved, symbols, default_step=getattr(loaded, "step", None))
         with source.locating():
             example = mk.explain(loaded, source.data, digits=digits)
     else:

@@ -74,8 +74,14 @@ def command(
     if output:
         mk.save(model, output, reading=saved)
     if output != "-":
-        record = _record(fit, selection, uncertainty, saved) if wants_json() else None
-        parts = (selection, fit, uncertainty, output and f"Saved to {output}")
+        from markovia.data.timing import grid_record, grid_sentence
+
+        record = _record(fit, selection, uncertainty, saved) if wants_json() else {}
+        grid = ""
+        if scan_of(arguments.source) is None:
+            record |= grid_record(arguments.source.data)
+            grid = grid_sentence(arguments.source.data)
+        parts = (selection, fit, grid, uncertainty, output and f"Saved to {output}")
         print_result(record, "\n\n".join(str(part) for part in parts if part))
 
 

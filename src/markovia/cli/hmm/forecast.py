@@ -15,6 +15,7 @@ from markovia.core.checks import whole_number
 from markovia.core.display import Table
 from markovia.core.types import Array
 from markovia.data.tables.notation import number
+from markovia.data.tables.table import unused_names
 
 
 def command(
@@ -60,12 +61,27 @@ def command(
         tables.append(results.join_columns(_columns_of(forecast, hmm, levels), densities))
     sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)
     stacked = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
-    names = results.sequence_names(source, sequence_of)
-    columns = results.join_columns(names, {"step": ahead + 1} | stacked)
+    names, steps_ahead = results.sequence_names(source, sequence_of), {"step": ahead + 1}
+    times = _time_column(forecasts, source.layout.sort_by)
+    times = unused_names(times, [*names, *steps_ahead, *stacked])
+    columns = results.join_columns(names, steps_ahead | times | stacked)
     if output or wants_json():
         results.write(columns, output, {"states": hmm.states})
     else:
-        print_result(None, _aligned(columns))
+        print_result(None, _aligned(columns | {n: _texts(at) for n, at in times.items()}))
+
+
+def _time_column(forecasts: "list[mk.Forecast]", sort_by: tuple[str, ...]) -> dict[str, Array]:
+    """The times under the user's name for them; nothing if the data has no grid."""
+    from markovia.data.time.future import as_shown
+
+    if not (times := [each.times for each in forecasts if each.times is not None]):
+        return {}
+    return {sort_by[0] if len(sort_by) == 1 else "time": as_shown(np.concatenate(times))}
+
+
+def _texts(times: Array) -> Array:
+    return np.array(list(map(str, times.tolist())), object)
 
 
 def _aligned(columns: dict[str, Array]) -> str:

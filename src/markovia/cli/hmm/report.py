@@ -55,6 +55,8 @@ def command(
 
 
 def _times(source: Any) -> Any:
-    """The text of the column that puts the rows in order."""
+    """The text of the column that puts the rows in order, if it does not hold times."""
+    if source.data.times is not None:
+        return None
     columns = list(source.table.select(source.layout.sort_by).values())
     return np.array(source.table.texts(columns[0]), dtype=object) if len(columns) == 1 else None

@@ -8,9 +8,12 @@ from markovia.cli.options import DEFAULT_READ_OPTIONS, Output
 from markovia.cli.parsing import parse_covariates
 from markovia.core import progress
 from markovia.core.checks import whole_number
+from markovia.core.types import Array
 from markovia.data.covariates import resolve_covariates
+from markovia.data.time.steps import ROW, parse_step
 
 _MAX_ROWS = 100_000_000
+_ORIGIN = np.datetime64("1999-12-31")
 
 
 def command(
@@ -52,7 +55,7 @@ def command(
     layout = DEFAULT_READ_OPTIONS.layout({} if saved.get("wide") else saved)
     sequence, step = np.divmod(np.arange(total), steps)
     index = dict.fromkeys(layout.by or ["sequence"] * (count > 1), sequence + 1)
-    index |= dict.fromkeys(layout.sort_by, step + 1)
+    index |= dict.fromkeys(layout.sort_by, _times(layout.step, hmm.step, steps)[step])
     observed = sample.observations.reshape(total, -1).T
     width = len(observed)
     numbered = ["value"] if width == 1 else [f"value_{at + 1}" for at in range(width)]
@@ -60,3 +63,12 @@ def command(
     columns = index | by_row | dict(zip(names, observed, strict=True))
     columns = results.join_columns(columns, {"state": sample.states})
     results.write(columns, output, {"states": hmm.states})
+
+
+def _times(stated: str | None, step: str | None, count: int) -> Array:
+    """Times in which the model finds no gap. Only a `stated` length of time needs dates."""
+    if (name := stated or step) is not None and name != ROW:
+        length = parse_step(name)
+        if stated or not length.unit:
+            return length.after(_ORIGIN if length.unit else 0, count)
+    return np.arange(1, count + 1)

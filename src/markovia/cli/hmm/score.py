@@ -41,6 +41,7 @@ def command(
         weights: The column of each sequence's weight in the total.
         final_state: Sum only over the paths on which every sequence ends in this state.
     """
+    from markovia.data.timing import grid_record, grid_sentence
     from markovia.inference.encoding import with_final_state
 
     results.check_output(output, model, file)
@@ -71,6 +72,9 @@ def command(
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
     size = f"{data.n_steps:,} steps in {data.n_sequences:,} sequence(s)"
     summary = f"Log-likelihood {total:.6f} ({size})"
+    if scan is None:
+        record |= grid_record(source.data)
+        summary = f"{summary}\n{grid_sentence(source.data)}".rstrip()
     if columns:
         results.write(columns, output, record, summary, source)
     elif per or output:

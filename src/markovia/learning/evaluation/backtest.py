@@ -13,6 +13,10 @@ from markovia.core.display import Displayed, Table
 from markovia.core.notes import option
 from markovia.core.types import Data, Floats, Ints
 from markovia.data import Sequences
+from markovia.data.gaps import Filled, filled
+from markovia.data.sequences import with_ordered_times
+from markovia.data.time.values import Times
+from markovia.data.timing import observed_rows, step_numbers
 from markovia.hmm.model import HMM
 from markovia.learning import diagnostics
 from markovia.learning.fitting import fit, refit, sequences_to_fit
@@ -23,6 +27,8 @@ UNSEEN_PROBABILITY = 1e-12
 """What is left for an event that the past never showed, so that the backtest can go on."""
 NEW_FRACTION = 0.1
 """The search runs again when this much of a window is new. Until then, EM updates the last fit."""
+LEAST_OBSERVED = 0.5
+"""A window with fewer observations than this part of the first window's is not fitted."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +49,9 @@ class Backtest(Displayed):
     step_log_likelihoods: Floats
     """(steps,) log P(observation | the earlier ones)."""
     refit_steps: Ints
-    """(refits,) the step at which each model came into use. It saw only the steps before."""
+    """(refits,) the step at which each model came into use. It saw only the steps before.
+
+    Absent steps are counted."""
     models: tuple[HMM, ...]
 
     @property
@@ -78,6 +86,9 @@ def walk_forward(
     A symbol that a model has not yet seen is scored as rare. With `prior=None`, any other first
     event has a probability of about 1e-12.
 
+    Absent steps count as steps, and results have a row for each given row. A window that a gap
+    leaves with under half the observations of the first is not fitted: the last model stays in use.
+
     Args:
         first: the steps in the first fit.
         every: the steps between refits.
@@ -93,40 +104,66 @@ def walk_forward(
         raise ValueError(f"a backtest takes one sequence, but the data has {data.n_sequences}")
     if options.get("final_state") is not None:
         raise ValueError(f"{option('final_state')} has no meaning for an unfinished sequence")
-    if whole_number(first, "first", 2) >= data.n_steps:
-        raise ValueError(f"a first fit of {first} steps leaves none of the {data.n_steps} to test")
-    steps = np.arange(first, data.n_steps, whole_number(every, "every", 1))
+    numbers = step_numbers(data)
+    if whole_number(first, "first", 2) > numbers[-1]:
+        total = numbers[-1] + 1
+        raise ValueError(f"a first fit of {first} steps leaves none of the {total} to test")
+    # A model that no row would use is not fitted, so a long gap takes no time.
+    periods = (numbers - first).clip(0) // whole_number(every, "every", 1)
+    steps = first + every * np.unique(periods)
     begins = 0 * steps if window is None else (steps - whole_number(window, "window", 2)).clip(0)
-    windows = list(zip(begins.tolist(), steps.tolist(), strict=True))
+    padded = _with_rows_at(data, begins)
+    rows, n_rows = padded.data, padded.data.n_steps
+    windows = step_numbers(rows).searchsorted(np.column_stack((begins, steps)))
+    observed = np.append(0, observed_rows(rows).cumsum())[windows]
+    is_fitted = (sizes := observed[:, 1] - observed[:, 0]) >= LEAST_OBSERVED * sizes[0]
+    steps, windows, observed = steps[is_fitted], windows[is_fitted], observed[is_fitted]
     options |= {"n_states": n_states, "emissions": emissions}
-    models = tuple(_refitted_models(data, windows, options))
-    filtered, predicted = np.full((2, data.n_steps, models[0].n_states), np.nan)
-    scores = np.full(data.n_steps, np.nan)
-    for (begin, step), model in zip(windows, models, strict=True):
-        stop = min(step + every, data.n_steps)
-        seen, new = data.slice(begin, stop), slice(step - begin, None)
-        filtered[step:stop] = model.filter(seen, unknown="missing")[new]
+    models = tuple(_refitted_models(rows, steps, windows, observed, options))
+    filtered, predicted = np.full((2, n_rows, models[0].n_states), np.nan)
+    scores, stops = np.full(n_rows, np.nan), [*windows[1:, 1], n_rows]
+    for (begin, row), stop, model in zip(windows, stops, models, strict=True):
+        seen, new = rows.slice(begin, stop), slice(row - begin, None)
+        filtered[row:stop] = model.filter(seen, unknown="missing")[new]
         forecasts = model.one_step_ahead(seen, unknown="missing")
-        predicted[step:stop] = forecasts.state_probabilities[new]
-        scores[step:stop] = model.step_log_likelihoods(seen, unknown="rare")[new]
-    filtered, predicted, scores = map(data.to_source_order, (filtered, predicted, scores))
+        predicted[row:stop] = forecasts.state_probabilities[new]
+        scores[row:stop] = model.step_log_likelihoods(seen, unknown="rare")[new]
+    if rows is not data:
+        models = tuple(model.replace(step=data.step) for model in models)
+    given = map(padded.given, (filtered, predicted, scores))
+    filtered, predicted, scores = map(data.to_source_order, given)
     return Backtest(filtered, predicted, scores, steps, models)
 
 
+def _with_rows_at(data: Sequences, steps: Ints) -> Filled:
+    """With a missing row at each of these steps that is absent, so a window can begin there."""
+    numbers = step_numbers(data)
+    if not len(added := np.setdiff1d(steps, numbers)):
+        return Filled(data, None)
+    padded = filled(data, np.bincount(numbers.searchsorted(added), minlength=data.n_steps))
+    times = Times(np.union1d(numbers, added))
+    return padded._replace(data=with_ordered_times(padded.data, times, "1"))
+
+
 def _refitted_models(
-    data: Sequences, windows: list[tuple[int, int]], options: dict[str, Any]
+    data: Sequences, steps: Ints, windows: Ints, observed: Ints, options: dict[str, Any]
 ) -> Iterator[HMM]:
-    """A model for each window, and then the first warning of each class."""
+    """A model for each window, and then the first warning of each class.
+
+    `windows` (refits, 2) are their first rows and their ends, and `observed` the observations that
+    come before each of those.
+    """
     last: Fit | None = None
     searched_at, last_window, warnings = 0, data, dict[type, diagnostics.FitWarning]()
-    for begin, step in windows:
-        progress.report(f"Refitting at step {step:,} of {data.n_steps:,}")
-        window, current = data.slice(begin, step), None
-        if last is not None and step - searched_at < NEW_FRACTION * (step - begin):
+    n_steps = step_numbers(data)[-1] + 1
+    for step, rows, (earlier, so_far) in zip(steps, windows.tolist(), observed, strict=True):
+        progress.report(f"Refitting at step {step:,} of {n_steps:,}")
+        window, current = data.slice(*rows), None
+        if last is not None and so_far - searched_at < NEW_FRACTION * (so_far - earlier):
             with suppress(ValueError):  # The window has a new symbol, say.
                 current = refit(last, window)
         if current is None or current.collapsed_states:
-            current, searched_at = _cold_start(window, options, last), step
+            current, searched_at = _cold_start(window, options, last), so_far
         last = current if last is None else aligned(current, last.model, last_window)
         last_window = window
         yield last._problem.without_zeros(last.model, UNSEEN_PROBABILITY)
