@@ -89,8 +89,10 @@ class Path(_Decoded):
             return list(map(Segment, *cells))
         if self.data.times is None:
             raise ValueError("the data has no times; give it sort_by=, times= or a time index")
-        ends = in_zone(self.data.times[np.append(bounds[:-1], bounds[1:] - 1)], self.data.time_zone)
-        return list(map(TimedSegment, *cells, *as_shown(ends).reshape(2, -1).tolist()))
+        ends = as_shown(self.data.times, self.data.step)[np.append(bounds[:-1], bounds[1:] - 1)]
+        return list(
+            map(TimedSegment, *cells, *in_zone(ends, self.data.time_zone).reshape(2, -1).tolist())
+        )
 
     def __repr__(self) -> str:
         return f"Path(states={self.states!r}, log_probability={self.log_probability!r})"

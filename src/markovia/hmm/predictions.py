@@ -145,7 +145,7 @@ class Forecast(Prediction):
     def _row_labels(self) -> tuple[str, Any]:
         if self.times is None:
             return "step", range(1, len(self.state_probabilities) + 1)
-        return "time", as_shown(self.times).tolist()
+        return "time", as_shown(self.times, self._grid[1]).tolist()
 
     @cached_property
     def _predictive(self) -> Predictive:

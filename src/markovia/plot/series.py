@@ -12,7 +12,6 @@ from markovia.chain.higher_order import HigherOrderChain
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
 from markovia.core.types import Data, Floats, Ints
-from markovia.data.time.steps import ROW
 from markovia.plot import style
 from markovia.plot.style import add_labels, colours, get_axes, label, legend, name_ticks, spaced
 from markovia.plot.timeline import Timeline
@@ -184,8 +183,7 @@ def forecast(
     view, steps = DataView(model, data, sequence, x), whole_number(steps, "steps", 1)
     view.keep_sequence(view.data.n_sequences - 1)
     title = f"Forecast{view.title_suffix}"
-    # Irregular times do not say when the next steps come.
-    timeline = Timeline(view, by_steps=x is None and view.data.step in (None, ROW))
+    timeline = Timeline(view, looks_ahead=True)
     if not view.is_hidden:
         chain, history = view.model, view.data
         if isinstance(chain, HigherOrderChain):

@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from markovia.core.types import Array, Floats, Ints
-from markovia.data.time.future import times_after
+from markovia.data.time.future import as_shown, in_zone, times_after
+from markovia.data.time.steps import ROW
 from markovia.plot import style
 from markovia.plot.style import label, name_ticks, spaced
 from markovia.plot.views import SHORT_GAP, DataView
@@ -22,13 +23,18 @@ MAX_DIVIDED = 40
 """The most sequences that are shown with lines between them."""
 NARROWEST_SHORT_GAP, NARROWEST_GAP = 1 / 150, 1 / 2000
 """As parts of the axis. A band is not broken at a narrower gap, since many would stripe it."""
+LEAST_COVERED = 0.02
+"""If the rows would cover less of the axis than this, the long gaps are drawn shorter."""
+_FIRST_DATE, _LAST_DATE = np.datetime64("0100", "D"), np.datetime64("9900", "D")
+"""Matplotlib has no ticks beyond the years 1 and 9999."""
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 class Timeline:
     """Rows lie at the caller's `x`, or else at their own times, or else at their steps.
 
-    Several sequences lie end to end, by steps, unless they are `overlaid`.
+    Several sequences lie end to end, by steps, unless they are `overlaid`. One that `looks_ahead`
+    is for a forecast, which shows only the last rows.
     """
 
     positions: Floats
@@ -36,12 +42,19 @@ class Timeline:
     right: Floats
     """(rows,) with `left`, the ends of what each row covers. Only a gap lies between two."""
 
-    def __init__(self, view: DataView, overlaid: bool = False, by_steps: bool = False) -> None:
-        self.view, self.overlaid, data = view, overlaid, view.data
-        self.times, self.caption, self.seconds = None if by_steps else self._times(), "", 1
+    def __init__(self, view: DataView, overlaid: bool = False, looks_ahead: bool = False) -> None:
+        self.view, self.overlaid, data, steps = view, overlaid, view.data, view.steps
+        self.is_shortened = data.n_steps < LEAST_COVERED * int(steps[-1]) and not looks_ahead
+        # Irregular times do not say when the next steps come.
+        by_steps = looks_ahead and view.x is None and data.step in (None, ROW)
+        self.times = None if by_steps or self.is_shortened else self._times()
+        self.caption, self.seconds = "time" * self.is_shortened, 1
+        if self.is_shortened:
+            longest = max(int(data.lengths.mean()) // 10, SHORT_GAP + 2)
+            steps = np.diff(steps, prepend=0).clip(max=longest).cumsum()
         if self.times is None:
-            origins = view.steps[data.offsets[:-1]].repeat(data.lengths) if overlaid else 0
-            self.positions = (view.steps - origins).astype(np.float64)
+            origins = steps[data.offsets[:-1]].repeat(data.lengths) if overlaid else 0
+            self.positions = (steps - origins).astype(np.float64)
         else:
             if self.times.dtype.kind == "m":
                 span = np.ptp(self.times) / np.timedelta64(1, "s")
@@ -62,6 +75,10 @@ class Timeline:
         times = data.times if view.x is None else _numeric(view.x)
         if times is None or not np.isfinite(times).all():
             return None
+        if times.dtype.kind == "M":
+            days = np.array([times.min(), times.max()]).astype("M8[D]")
+            if days[0] < _FIRST_DATE or days[1] > _LAST_DATE:
+                return None
         if view.x is not None:
             return times if (times[1:] > times[:-1]).all() else None
         # Sequences that are brief and far apart in time would be too small to see.
@@ -128,6 +145,9 @@ class Timeline:
 
     def add_ticks(self, ax: Axes) -> str:
         """Put the ticks on the axis, and return its caption."""
+        return self._ticks(ax) + " (long gaps are drawn shorter)" * self.is_shortened
+
+    def _ticks(self, ax: Axes) -> str:
         view, data = self.view, self.view.data
         if self.times is not None and self.times.dtype.kind == "M":
             zone = (data.time_zone if view.x is None else None) or datetime.UTC
@@ -136,22 +156,29 @@ class Timeline:
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
         elif self.times is not None:
             ax.locator_params("x", integer=self.times.dtype.kind == "i")
-            ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 8))
         elif 1 < data.n_sequences <= MAX_DIVIDED and not self.overlaid:
             starts, stops = self.left[data.offsets[:-1]], self.right[data.offsets[1:] - 1]
             for boundary in starts[1:]:
                 ax.axvline(boundary, color=style.GREY, linewidth=0.6, linestyle=":")
             name_ticks(ax.xaxis, view.sequence_names, 80, (starts + stops) / 2)
             return "sequence"
-        elif view.x is not None and data.n_sequences == 1:
-            shown = spaced(data.n_steps, 5)
-            ax.set_xticks(self.positions[shown], [label(time, 19) for time in view.x[shown]])
+        elif data.n_sequences == 1 and (view.x is not None or self.is_shortened):
+            shown = spaced(data.n_steps, 4 if self.is_shortened else 5)
+            ax.set_xticks(self.positions[shown], [label(time, 19) for time in self._names(shown)])
         else:
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
             ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
             many = f", with the {data.n_sequences:,} sequences end to end"
             return "step" + many * (data.n_sequences > 1 and not self.overlaid)
         return label(view.x_name or self.caption)
+
+    def _names(self, rows: Ints) -> Any:
+        if self.view.x is not None:
+            return self.view.x[rows]
+        data = self.view.data
+        assert data.times is not None
+        times = as_shown(in_zone(data.times[rows], data.time_zone), data.step)
+        return [str(time)[:19] for time in times.tolist()]
 
 
 def _numeric(x: Array) -> Array | None:

@@ -16,6 +16,7 @@ from markovia.core.display import Table
 from markovia.core.types import Array
 from markovia.data.tables.notation import number
 from markovia.data.tables.table import unused_names
+from markovia.io.tables.reading import TableData
 
 
 def command(
@@ -62,7 +63,7 @@ def command(
     sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)
     stacked = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
     names, steps_ahead = results.sequence_names(source, sequence_of), {"step": ahead + 1}
-    times = _time_column(forecasts, source.layout.sort_by)
+    times = _time_column(forecasts, source)
     times = unused_names(times, [*names, *steps_ahead, *stacked])
     columns = results.join_columns(names, steps_ahead | times | stacked)
     if output or wants_json():
@@ -71,13 +72,14 @@ def command(
         print_result(None, _aligned(columns | {n: _texts(at) for n, at in times.items()}))
 
 
-def _time_column(forecasts: "list[mk.Forecast]", sort_by: tuple[str, ...]) -> dict[str, Array]:
+def _time_column(forecasts: "list[mk.Forecast]", source: TableData) -> dict[str, Array]:
     """The times under the user's name for them; nothing if the data has no grid."""
     from markovia.data.time.future import as_shown
 
     if not (times := [each.times for each in forecasts if each.times is not None]):
         return {}
-    return {sort_by[0] if len(sort_by) == 1 else "time": as_shown(np.concatenate(times))}
+    name = source.layout.sort_by[0] if len(source.layout.sort_by) == 1 else "time"
+    return {name: as_shown(np.concatenate(times), source.data.step)}
 
 
 def _texts(times: Array) -> Array:

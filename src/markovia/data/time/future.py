@@ -46,9 +46,10 @@ def in_zone(times: Array, zone: datetime.tzinfo | None) -> Array:
     return np.array([moment.astimezone(zone) for moment in moments], object)
 
 
-def as_shown(times: Array) -> Array:
-    """Times in a form whose `tolist` prints well: dates, if all are at midnight."""
-    if times.dtype.kind == "M" and (times == (days := times.astype("M8[D]"))).all():
+def as_shown(times: Array, step: str | None) -> Array:
+    """Times in a form whose `tolist` prints well: dates, if they have no time of day."""
+    is_daily = step is None or step == ROW or parse_step(step).length >= _DAY
+    if is_daily and times.dtype.kind == "M" and (times == (days := times.astype("M8[D]"))).all():
         return days
     return _in_microseconds(times)
 
