@@ -17,7 +17,7 @@ import markovia
 from markovia import plot
 from markovia.core import progress
 from markovia.core.display import Table, cell_text
-from markovia.core.types import Data, Floats
+from markovia.core.types import Array, Data, Floats
 from markovia.data.timing import grid_sentence, in_time_units, observed_rows
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import LogDensities
@@ -187,7 +187,7 @@ def _descriptions(
     return descriptions
 
 
-def _sojourn_counts(view: DataView) -> tuple[Floats, Floats]:
+def _sojourn_counts(view: DataView) -> tuple[Array, Array]:
     """(states,) the steps in each state, and its sojourns. Blank and absent rows count alike."""
     data, count = view.data, len(view.model.states)
     rows = np.flatnonzero(observed_rows(data) & (view.path >= 0))
