@@ -12,10 +12,10 @@ from markovia.core.types import Array, Data, Ints
 from markovia.data.arrays import as_array
 from markovia.data.covariates import position_of
 from markovia.data.levels import Levels, categorical_covariate, keyed, levels_of, require_numeric
-from markovia.data.nesting import gather, table_names
+from markovia.data.nesting import gather, own_times, table_names
 from markovia.data.sequences import ChunkedData, Sequences, from_fields, with_default_step
 from markovia.data.tables.table import matching
-from markovia.data.time.values import index_times
+from markovia.data.time.values import time_level
 
 LONG = 5000
 """In a shorter series of strings, `numbered_text` takes longer than it saves."""
@@ -47,9 +47,12 @@ def as_sequences(
             "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
         )
     fields = gather(data, columns, covariates, may_be_rows)
-    if not fields and (times := index_times(data)) is not None:
-        levels = keyed("columns", {None: levels_of(data)})
-        fields = {"values": as_array(data), "levels": levels, "times": times}
+    if "times" not in fields and (times := own_times(data, None, fields.get("columns"))):
+        fields = fields or {
+            "values": as_array(data),
+            "levels": keyed("columns", {None: levels_of(data)}),
+        }
+        fields["times"] = times
     return from_fields(fields | {"default_step": step}) if fields else Sequences(data)
 
 
@@ -121,7 +124,7 @@ def numbered_text(series: Any) -> NumberedText | None:
     kind = getattr(series, "dtype", None)
     if kind is None or isinstance(kind, np.dtype) or len(series) < LONG:
         return None
-    if index_times(series) is not None:
+    if time_level(series) is not None:
         return None
     if getattr(kind, "name", "") in ("category", "str", "string") and hasattr(series, "factorize"):
         numbers, categories = series.factorize()

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from markovia.core.checks import numbers
+from markovia.core.notes import option
 from markovia.core.types import Array, Data, Ints
 from markovia.data.arrays import as_array, is_sequence, is_table, parts_of
 from markovia.data.levels import ByColumn, keyed, levels_of, pooled, pooled_levels, renamed
+from markovia.data.time.steps import ROW
+from markovia.data.time.values import Times, index_times, time_level
 
 WIDEST_ROW = 16
 """Lists of equal length up to this may be the rows of one sequence."""
@@ -19,12 +22,83 @@ Fields: TypeAlias = dict[str, Any]
 
 def table_fields(frame: Any, expect: Any, **settings: Any) -> Fields:
     """The fields in a data frame. `settings` are the arguments of `Sequences.from_table`."""
+    layout, table = _opened(frame, **settings)
+    return dict(layout.fields(table, expect))
+
+
+def _opened(frame: Any, **settings: Any) -> tuple[Any, Any]:
     # Imported late, as Narwhals is slow to load.
     from markovia.data.tables.frames import FrameTable
     from markovia.data.tables.layout import Layout
 
-    roles = Layout().updated(**settings)
-    return roles.fields(FrameTable(frame, roles.named), expect)
+    layout = Layout().updated(**settings)
+    table = FrameTable(frame, layout.named)
+    return layout.updated(index=table.index), table
+
+
+def own_times(
+    data: Data, lengths: Any = None, columns: Sequence[str] | None = None
+) -> Times | None:
+    """The times in a table, a pandas series or a list of such, as the rows stand; else None.
+
+    Data that is evidently more sequences than it was given as is refused.
+    """
+    if parts := () if is_table(data) else parts_of(data):
+        if not (is_table(parts[0]) or hasattr(parts[0], "iloc")):
+            return None
+        return _end_to_end(parts, columns)
+    if not is_table(data):
+        if time_level(data) is None:
+            return None
+        if data.index.nlevels == 1 and data.index.is_monotonic_increasing and data.index.is_unique:
+            return index_times(data)
+    offsets = None if lengths is None else np.append(0, numbers(lengths, "lengths", 1).cumsum())
+    layout, table = _opened(data, columns=_selected(data, columns))
+    if not table.n_rows or not (offsets is None or _are_offsets(offsets, table.n_rows)):
+        return None
+    order = layout.arranged(table, None if offsets is None else offsets.astype(np.int64))[1]
+    if order.times is None or order.rows is None:
+        return cast(Times | None, order.times)
+    return Times(order.times.values[order.rows.argsort()], order.times.zone)
+
+
+def _are_offsets(offsets: Array, n_rows: int) -> bool:
+    return bool(offsets[-1] == n_rows and (np.diff(offsets) >= 1).all())
+
+
+def _end_to_end(parts: Sequence[Any], columns: Sequence[str] | None) -> Times | None:
+    """The times of several sequences. Those that show none count their rows if the others can."""
+    found = []
+    for index, part in enumerate(parts):
+        try:
+            found.append(own_times(part, None, columns))
+        except ValueError as error:
+            raise ValueError(f"sequence {index}: {error}") from None
+    if not (timed := [times for times in found if times is not None]):
+        return None
+    if len({(times.values.dtype.kind, times.zone is None) for times in timed}) > 1:
+        raise ValueError(
+            "the times of the sequences are of different kinds, or only some have a zone; "
+            f"make them alike, or pass Sequences(data, {option('step', ROW)})"
+        )
+    columns_of_times = []
+    for index, (part, times) in enumerate(zip(parts, found, strict=True)):
+        if times is None and (n_rows := _n_rows(part)) > 1:
+            raise ValueError(
+                f"sequence {index} has no times, but others have; "
+                f"give it some, or pass Sequences(data, {option('step', ROW)})"
+            )
+        columns_of_times.append(timed[0].values[:n_rows] if times is None else times.values)
+    return Times(np.concatenate(columns_of_times), timed[0].zone)
+
+
+def _n_rows(part: Any) -> int:
+    return int(_opened(part)[1].n_rows) if is_table(part) else len(part)
+
+
+def _selected(data: Data, columns: Sequence[str] | None) -> Sequence[str] | None:
+    """Names that a table has select from it. Any others rename its columns."""
+    return columns if columns and set(columns) <= set(table_names(data)) else None
 
 
 def table_names(data: Data) -> Sequence[str]:
@@ -39,11 +113,18 @@ def table_names(data: Data) -> Sequence[str]:
 def gather(
     data: Data, columns: Sequence[str] | None, covariates: Sequence[str], may_be_rows: bool
 ) -> Fields:
-    """The fields in a table or a collection of sequences, as `as_sequences` reads it; else none."""
-    if not (parts := [data] if is_table(data) else parts_of(data)):
+    """The fields in a table or a collection of sequences, as `as_sequences` reads it; else none.
+
+    One table is put in order of its times. A collection stays as it is, for `own_times`.
+    """
+    # A model checks its own observations. Without one, a stray word among numbers is an error.
+    expect = None if columns is None else "symbols"
+    if is_table(data):
+        return table_fields(data, expect, columns=columns, covariates=covariates)
+    if not (parts := parts_of(data)):
         return {}
     if is_table(parts[0]):
-        return _from_tables(parts, columns, covariates)
+        return _from_tables(parts, expect, columns, covariates)
     fields = _concatenated(parts)
     if may_be_rows:
         refuse_likely_rows(data, fields["values"], fields["lengths"])
@@ -58,10 +139,9 @@ def observations(
     if not is_one_table and (not parts or _are_rows(parts, lengths, columns)):
         own, name = levels_of(values), columns[0] if columns else None
         return as_array(values), lengths, columns, {("columns", name): own} if own else {}
-    # Names that a table has select from it. Any others rename its columns.
-    selected = columns if columns and set(columns) <= set(table_names(values)) else None
+    selected = _selected(values, columns)
     if is_one_table:
-        fields = table_fields(values, "symbols", columns=selected, step="row")
+        fields = table_fields(values, "symbols", columns=selected, step=ROW)
     else:
         fields = gather(values, selected, (), may_be_rows and lengths is None)
     columns = columns or fields.get("columns")
@@ -90,18 +170,15 @@ def _are_rows(parts: Sequence[Any], lengths: Any, columns: tuple[str, ...] | Non
 
 
 def _from_tables(
-    tables: Sequence[Any], columns: Sequence[str] | None, covariates: Sequence[str]
+    tables: Sequence[Any], expect: Any, columns: Sequence[str] | None, covariates: Sequence[str]
 ) -> Fields:
     if not all(map(is_table, tables)):
         raise ValueError("the data mixes tables with other things")
-    # A model checks its own observations. Without one, a stray word among numbers is an error.
-    expect = None if columns is None else "symbols"
-    if len(tables) == 1:
-        return table_fields(tables[0], expect, columns=columns, covariates=covariates)
     parts = []
     for index, table in enumerate(tables):
         try:
-            parts.append(table_fields(table, expect, columns=columns, covariates=covariates))
+            fields = table_fields(table, expect, columns=columns, covariates=covariates, step=ROW)
+            parts.append(fields)
         except ValueError as error:
             raise ValueError(f"sequence {index}: {error}") from None
         columns = parts[0]["columns"]

@@ -1,30 +1,48 @@
-"""Written dates and times as numbers that sort as they do."""
+"""Written dates, times of day and numbered labels, as values that sort as they do."""
 
 import datetime
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.core.types import Array
+from markovia.core.types import Array, Ints
+from markovia.data.time.codes import irregularity
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+CLOCK, LABEL = "clock", "label"
 
-_DAY = 86_400_000_000
-_EPOCH = datetime.datetime(1970, 1, 1)
-_MICROSECOND = datetime.timedelta(microseconds=1)
-_CLOCK = re.compile(
-    r"(?:^|[ T,]+)(\d{1,3}):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([AP])\.?M\.?)?"
-    r" ?(?:(Z|UTC|GMT)|([-+])(\d\d):?(\d\d)?)?$",
-    re.IGNORECASE,
-)
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
+_NO_DAY = np.iinfo(np.int64).min
+"""NumPy's NaT."""
+# Both Python and Arrow take these two patterns: a time before its first colon, and after it.
+_TO_HOUR = r"(?s)^(?P<day>.*?)(?:[\s,_@-]*|T)(?P<hour>\d{0,6})$"
+_FROM_MINUTE = (
+    r"(?i)^(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)?"
+    r"[\s\x{202f}]?(?:(?P<half>[AP])\.? ?M\.?)? ?(?:(?P<utc>Z|UTC|GMT)|[A-Z]{1,4}T|Uhr)?"
+    r" ?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?(?: UTC)?(?P<year> \d{4})?$"
+).replace(r"\x{202f}", "\u202f")
+_RESPELLINGS = {
+    r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
+    r"^([^:]{8,}[T _])(\d\d)(\d\d)(Z?)$": r"\1\2:\3\4",
+    r"^([^:]{8,}[T _]\d\d?)[.-](\d\d)[.-](\d\d)($|[ .Z+])": r"\1:\2:\3\4",
+    r"^([^:]{8,} \d\d?|\d\d?)h(\d\d)$": r"\1:\2",
+    r"^([^:]*\d{4}[^:]*\d[T ]\d\d)$": r"\1:00",
+    r"(?i)^([^:]*\d)( ?[AP]M)$": r"\1:00\2",
+    r"^(\d\d/\w+/\d{4}):": r"\1 ",
+    r"^(\d{4}):(\d\d):(\d\d) ": r"\1-\2-\3 ",
+    r"^(\d\d?:[\d:]+(?: ?[AP]M)?),? (.*\d{4}.*)$": r"\2 \1",
+}
+"""Other ways to write a time, each with its usual form."""
+_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?(?: |$)")
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
 _MONTHS += ["october", "november", "december"]
 _MONTH = {name[:size]: at for at, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
+_MONTHS_IN = {"m": 1, "month": 1, "q": 3, "qtr": 3, "quarter": 3, "h": 6, "s": 6}
 _FIELDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\W\d_年月日]+)")
+_elapsed_days = re.compile(r"(?:(\d{1,6}) days?)?").fullmatch
 
 
 class AmbiguousDate(Exception):
@@ -41,107 +59,189 @@ class UnreadableDate(Exception):
         self.position = position
 
 
+class Spellings(NamedTuple):
+    """Some words under each way to read them, the likeliest first."""
+
+    keys: dict[str, Array]
+    """By the name of a date order, `CLOCK` or `LABEL`. NaT stands for a word that does not fit."""
+    zone: datetime.tzinfo | None = None
+    """If the words have offsets, the least of them. The keys are then in UTC."""
+
+    def valid(self) -> dict[str, Array]:
+        """Those under which every word has a value."""
+        unread = {name: keys != keys for name, keys in self.keys.items()}
+        if not (valid := {name: self.keys[name] for name in unread if not unread[name].any()}):
+            raise UnreadableDate(int(min(unread.values(), key=np.count_nonzero).argmax()))
+        return valid
+
+    def chosen(self) -> str:
+        """The likeliest valid one, unless day and month can be swapped to give another order."""
+        name = next(iter(valid := self.valid()))
+        if name != "ymd" and "dmy" in valid and "mdy" in valid:
+            first, other = valid["dmy"], valid["mdy"]
+            if not np.array_equal(first.argsort(kind="stable"), other.argsort(kind="stable")):
+                raise AmbiguousDate(int((first != other).argmax()), DATE_ORDERS[:2])
+        return name
+
+
+def spellings(words: Sequence[str], date_order: str | None = None) -> Spellings:
+    """The words as datetime64, as timedelta64 if they have no date, or else as numbered labels."""
+    days, codes, clocks, zone = _split(words)
+    if all(elapsed := list(map(_elapsed_days, days))):
+        counts = np.array([int(match[1] or 0) for match in elapsed if match], "m8[D]")
+        return Spellings({CLOCK: counts[codes] + clocks})
+    orders: Sequence[str] = DATE_ORDERS
+    if date_order or re.match(r"\d{4}", days[0]):
+        orders = [date_order or "ymd"]
+    elif re.fullmatch(r"\d+\. ?\d+\. ?\d+", days[0]):  # Nobody writes the month first so.
+        orders = ("dmy", "ymd")
+    dates = {order: np.array([_day(day, order) for day in days]).view("M8[D]") for order in orders}
+    if all(np.isnat(read).any() for read in dates.values()):
+        if (numbers := _numbered(words)) is not None:
+            return Spellings({LABEL: numbers})
+    # The order in which the rows lie on the most regular grid is the likeliest.
+    ranked = sorted(dates, key=lambda order: len(dates) > 1 and _unlikeliness(dates[order], order))
+    return Spellings({order: dates[order][codes] + clocks for order in ranked}, zone)
+
+
+def _unlikeliness(days: Array, order: str) -> tuple[float, ...]:
+    if unread := np.count_nonzero(np.isnat(days)):
+        return (unread,)
+    return 0, *irregularity(days), order == "ymd", -np.ptp(days.view(np.int64))
+
+
 def time_keys(words: Sequence[str], date_order: str | None = None) -> Array:
-    """A number for each word, smaller for an earlier time and equal for the same one."""
-    with suppress(ValueError, TypeError):  # Zoned and unzoned times together raise the latter.
-        moments = list(map(datetime.datetime.fromisoformat, words))
-        epoch = _EPOCH.replace(tzinfo=moments[0].tzinfo and datetime.UTC)
-        return np.array([(moment - epoch) // _MICROSECOND for moment in moments]).view("M8[us]")
-    days, clocks, zoned = zip(*map(_split, words), strict=True)
-    if len(set(zoned)) > 1:
-        raise UnreadableDate(zoned.index(not zoned[0]))
-    if not any(days):
-        return np.array(clocks)
-    readings: dict[str, Array] = {}
-    furthest = 0
-    # Nobody writes the month first between full stops.
-    likely = ("dmy", "ymd") if re.fullmatch(r"\d+\. ?\d+\. ?\d+", days[0]) else DATE_ORDERS
-    for order in [date_order] if date_order else likely:
-        parsed = {day: _day(day, order) for day in set(days)}
-        if None in parsed.values():
-            furthest = max(furthest, next(at for at, day in enumerate(days) if parsed[day] is None))
-        elif order != "ymd" or not readings:  # Year first is the least likely reading of 24/01/31.
-            readings[order] = np.array([parsed[day] for day in days]) * _DAY + clocks
-    if not readings:
-        return _numbered(words, furthest)
-    first, *others = readings.values()
-    for other in others:
-        if not np.array_equal(first.argsort(kind="stable"), other.argsort(kind="stable")):
-            raise AmbiguousDate(int((first != other).argmax()), list(readings))
-    return first
+    """A value for each word, smaller for an earlier time and equal for the same one."""
+    read = spellings(words, date_order)
+    return read.keys[read.chosen()]
 
 
 def is_time(word: str) -> bool:
     """Whether a word is a date or a time of day, in any order of fields."""
-    day = _split(word)[0]
-    return bool(word) and (not day or any(_day(day, order) is not None for order in DATE_ORDERS))
-
-
-def run_backwards(words: Sequence[str]) -> bool:
-    """Whether words are dates, each earlier than the one before."""
-    if len(words) < 3 or not all(map(is_time, words)) or not _split(words[0])[0]:
+    if not 3 < len(word) < 100 or re.fullmatch(r"[-+]?[\d]*[.,]?\d*|\D*", word):
         return False
-    try:
-        return bool((np.diff(time_keys(words)) < 0).all())
-    except (AmbiguousDate, UnreadableDate):
-        return False
+    for pattern, usual in _RESPELLINGS.items():
+        word = re.sub(pattern, usual, word)
+    day, colon, rest = word.partition(":")
+    if colon:
+        head, tail = re.match(_TO_HOUR, day), re.match(_FROM_MINUTE, rest)
+        if not (head and head["hour"] and tail):
+            return False
+        day = head["day"] + (tail["year"] or "")
+    return not day or any(_day(day, order) != _NO_DAY for order in DATE_ORDERS)
 
 
-def _split(word: str) -> tuple[str, int, bool]:
-    """The date, the microseconds since its midnight in UTC, and whether a zone was given."""
-    clock = _CLOCK.search(word) if len(word) < 100 else None
-    if clock is None:
-        return word, 0, False
-    hours, minutes, seconds, half, universal, sign, zone_hours, zone_minutes = clock.groups("")
-    hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
-    shift = int(f"{sign}1") * (60 * int(zone_hours or 0) + int(zone_minutes or 0))
-    total = 60 * (60 * hour + int(minutes) - shift) + float(seconds.replace(",", ".") or 0)
-    return word[: clock.start()], round(total * 1e6), bool(universal or sign)
+def _split(words: Sequence[str]) -> tuple[list[str], Ints, Array, datetime.tzinfo | None]:
+    """The distinct dates, which of them each word has, the time since its midnight, and the zone.
+
+    Timestamps are all different, but their parts on either side of the first colon are few.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    def distinct(texts: Any) -> tuple[Any, Ints]:
+        encoded = texts.dictionary_encode()
+        return encoded.dictionary, encoded.indices.to_numpy()
+
+    def numbers(texts: Any) -> Ints:
+        return np.asarray(pc.utf8_lpad(texts.fill_null(""), 1, "0").cast(pa.int64()))
+
+    def given(texts: Any) -> Array:
+        return np.asarray(pc.binary_length(texts.fill_null(""))) > 0
+
+    texts = pc.utf8_trim_whitespace(pa.array(words, pa.string()))
+    for pattern, usual in _RESPELLINGS.items():
+        if any(re.search(pattern, word[:100]) for word in (words[0], words[-1])):
+            texts = pc.replace_substring_regex(texts, pattern, usual)
+    parts = pc.split_pattern(texts, ":", max_splits=1)
+    starts, pieces = np.asarray(parts.offsets), parts.flatten()
+    has_clock = np.diff(starts) > 1
+    if not has_clock.any():
+        dates, codes = distinct(texts)
+        return dates.to_pylist(), codes, np.zeros(len(words), "m8[D]"), None
+    heads = pieces.take(starts[:-1])
+    tails = pieces.take(starts[1:] - 1)
+    if not has_clock.all():  # Spreadsheets write midnight as the date alone.
+        heads = pc.if_else(has_clock, heads, pc.binary_join_element_wise(heads, "0", " "))
+        tails = pc.if_else(has_clock, tails, "00")
+    (heads, at_head), (tails, at_tail) = distinct(heads), distinct(tails)
+    day, hour = pc.extract_regex(heads, _TO_HOUR).flatten()
+    minute, second, fraction, half, utc, sign, *offset, year = pc.extract_regex(
+        tails, _FROM_MINUTE
+    ).flatten()
+    shift = (60 * numbers(offset[0]) + numbers(offset[1])) * np.where(pc.equal(sign, "-"), -1, 1)
+    micro = numbers(pc.utf8_rpad(pc.utf8_slice_codeunits(fraction, 0, 6), 6, "0"))
+    micro = micro + 10**6 * (60 * (numbers(minute) - shift) + numbers(second))
+    hours = numbers(hour)[at_head]
+    if given(half).any():
+        afternoon = 12 * np.asarray(pc.equal(pc.utf8_upper(half), "P").fill_null(False))
+        hours = np.where(given(half)[at_tail], hours % 12 + afternoon[at_tail], hours)
+    clocks = (3600 * 10**6 * hours + micro[at_tail]).view("m8[us]")
+    is_zoned = given(utc) | given(sign)
+    fits = given(minute) & (is_zoned == is_zoned[at_tail[0]])
+    clocks[~(fits[at_tail] & given(hour)[at_head])] = np.timedelta64("NaT", "us")
+    if given(year).any():
+        day = pc.binary_join_element_wise(day.take(at_head), year.fill_null("").take(at_tail), "")
+        at_head = np.arange(len(words))
+    dates, codes = distinct(day)
+    zone = datetime.timezone(datetime.timedelta(minutes=int(shift.min().clip(-1439, 1439))))
+    return dates.to_pylist(), codes[at_head], clocks, zone if is_zoned[at_tail[0]] else None
 
 
-def _day(word: str, order: str) -> int | None:
-    """Days since 1970, for a date or a month."""
+def _day(word: str, order: str) -> int:
+    """Days since 1970 of a date, or of the start of a week, month, quarter or half year."""
     fields = _FIELDS.findall(_WEEKDAY.sub("", word[:100].casefold()))
     digits = [number for number, _ in fields if number]
-    named = [name for _, name in fields if name]
-    if len(fields) not in (2, 3) or len(named) > 1 or (named and named[0] not in _MONTH):
-        return None
-    if len(digits[0]) == 4:
-        order = "ymd"
-    elif len(fields) == 2 and not named and len(digits[-1]) != 4:
-        return None
-    roles = [role for role in order if not (role == "m" and named)]
-    parts = dict(zip([r for r in roles if r != "d" or len(fields) == 3], digits, strict=True))
-    if len(parts["y"]) not in (2, 4):
-        return None
-    month = _MONTH[named[0]] if named else int(parts["m"])
+    name = " ".join(name for _, name in fields if name)
+    if len(fields) == 1 and digits and len(digits[0]) == 8:
+        digits = [digits[0][:4], digits[0][4:6], digits[0][6:]]
     try:
-        return (datetime.datetime(_year(parts["y"]), month, int(parts.get("d", 1))) - _EPOCH).days
-    except (ValueError, OverflowError):
-        return None
+        if name in (*_MONTHS_IN, "w", "wk", "week"):
+            year, number, *weekday = sorted(digits, key=lambda part: len(part) != 4)
+            if len(year) == 1:  # As in 4Q19.
+                year, number = number, year
+            if name in _MONTHS_IN and not weekday and 4 in (len(year), len(number) + 3):
+                date = datetime.date(_year(year), (int(number) - 1) * _MONTHS_IN[name] + 1, 1)
+            else:
+                date = datetime.date.fromisocalendar(
+                    _year(year * (len(year) == 4)), int(number), int(weekday[0]) if weekday else 1
+                )
+            return date.toordinal() - _EPOCH
+        has_day = len(digits) + bool(name) == 3
+        if len(digits[0]) == 4:
+            order = "ymd"
+        elif not (has_day or name or len(digits[-1]) == 4):
+            return _NO_DAY
+        roles = [role for role in order if {"m": not name, "d": has_day}.get(role, True)]
+        parts = dict(zip(roles, digits, strict=True))
+        month = _MONTH[name] if name else int(parts["m"])
+        return datetime.date(_year(parts["y"]), month, int(parts.get("d", 1))).toordinal() - _EPOCH
+    except (ValueError, LookupError, OverflowError):
+        return _NO_DAY
 
 
 @cache
 def _year(digits: str) -> int:
-    """Two digits mean the latest such year that is not more than ten years ahead."""
+    """Two digits mean the latest such year that is not more than ten years ahead. 0 is no year."""
     latest = datetime.date.today().year + 10
-    return int(digits) if len(digits) == 4 else latest - (latest - int(digits)) % 100
+    if len(digits) == 2:
+        return latest - (latest - int(digits)) % 100
+    return int(digits) if len(digits) == 4 else 0
 
 
-def _numbered(words: Sequence[str], first_bad_date: int) -> Array:
-    """Labels of one pattern: "visit 2" before "visit 10", "Q4 1954" before "Q1 1955", months."""
-    months = [_MONTH.get(word.casefold()) for word in words]
+def _numbered(words: Sequence[str]) -> Array | None:
+    """Labels of one pattern: "visit 2" before "visit 10", "2023 wave 3" before "2024 wave 1"."""
+    months = [_MONTH.get(word.strip().casefold()) for word in words]
     if None not in months:
         return np.array(months)
-    labels = [re.split(r"(\d{1,15})", word.casefold()) for word in words]
+    labels = [re.split(r"(\d{1,15})", word.strip().casefold()) for word in words]
     pattern = labels[0][::2]
-    mismatch = next((at for at, tokens in enumerate(labels) if tokens[::2] != pattern), None)
-    if mismatch is not None or len(pattern) not in (2, 3):
-        raise UnreadableDate(first_bad_date or mismatch or 0)
+    if len(pattern) not in (2, 3) or any(tokens[::2] != pattern for tokens in labels):
+        return None
     numbers = np.array([list(map(int, tokens[1::2])) for tokens in labels])
     if len(pattern) == 2:
         return numbers[:, 0]
     for year, rest in (numbers.T, numbers.T[::-1]):
         if year.min() >= 1000 and year.max() < 10_000 and rest.max() < 1000:
             return np.asarray(1000 * year + rest)
-    raise UnreadableDate(first_bad_date)
+    return None

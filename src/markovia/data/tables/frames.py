@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow tables, in and out."""
 
+import datetime
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,30 +12,34 @@ from markovia.core.types import Array, Label
 from markovia.data.arrays import as_array, is_sequence
 from markovia.data.levels import Levels, levels_of
 from markovia.data.tables.table import Cells, Table, flat_columns, name_key, unused_names
+from markovia.data.time.values import time_level, typed_times
+
+N_FIRST_CELLS = 12
 
 
 class FrameTable(Table):
     """A table in memory. Its cells keep the types that the user gave them.
 
-    Those levels of a pandas index that are `wanted` count as columns.
+    A pandas series is a table of one column. The levels of a pandas index count as columns if they
+    are `wanted`, or if one of them holds times. With `wanted` None, the frame stays as it is.
     """
 
-    def __init__(self, frame: Any, wanted: Iterable[str] = ()) -> None:
-        if hasattr(frame, "iloc") and frame.ndim == 2:
-            keys = {name_key(name) for names in wanted for name in names.split(",")}
-            keys -= {name_key(str(name)) for name in frame.columns}
-            if levels := [n for n in frame.index.names if n and name_key(str(n)) in keys]:
-                frame = frame.reset_index(levels)
+    def __init__(self, frame: Any, wanted: Iterable[str] | None = None) -> None:
+        self.index: tuple[str, ...] = ()
+        """The columns that came from an index with times, with that of the times first."""
+        if wanted is not None and hasattr(frame, "iloc"):
+            frame, self.index = _with_index(frame, wanted)
         self.frame: Any = None  # A Narwhals frame, unless the table is a dict.
         self._columns: dict[int, Array] = {}
+        self._zones: dict[int, datetime.tzinfo | None] = {}
         if isinstance(frame, Mapping):
             self._keys = list(frame)
             if not all(is_sequence(column) or isinstance(column, str) for column in frame.values()):
                 raise ValueError(
                     "a dict of data must hold columns; make a data frame of a list of records"
                 )
-            self._columns = dict(enumerate(map(as_array, frame.values())))
-            shapes = {column.shape for column in self._columns.values()}
+            self._native = frame
+            shapes = {self._values(at).shape for at in range(len(frame))}
             if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
                 raise ValueError("a dict of data must hold columns of equal length")
             self.n_rows = shape[0]
@@ -46,7 +51,7 @@ class FrameTable(Table):
                 raise ValueError(problem) from None
             self.frame = table.collect() if isinstance(table, nw.LazyFrame) else table
             self._keys, self.n_rows = self.frame.columns, len(self.frame)
-        self._native = frame if self.frame is None else self.frame.to_native()
+            self._native = self.frame.to_native()
         self.names = list(map(str, self._keys))
 
     def typed(self, column: int) -> Array | None:
@@ -66,17 +71,56 @@ class FrameTable(Table):
         distinct = np.fromiter(cells.distinct, object, len(cells.distinct))
         return Cells(np.where(is_missing(distinct), np.array(None), distinct).tolist(), cells.codes)
 
+    def first_cells(self, column: int) -> list[Any]:
+        """The first few cells of a column of text or objects; none of one of numbers or times."""
+        if self.frame is None:
+            values = self._values(column)[:N_FIRST_CELLS]
+            cells = values.tolist() if values.dtype.kind in "OU" else []
+        else:
+            series = self.frame.get_column(self._keys[column])
+            is_typed = series.dtype.is_numeric() or series.dtype in (nw.Datetime, nw.Duration)
+            cells = [] if is_typed else series.head(N_FIRST_CELLS).drop_nulls().to_list()
+        return [cell for cell in cells if isinstance(cell, str | datetime.date | datetime.time)]
+
+    def time_zone(self, column: int) -> datetime.tzinfo | None:
+        self._values(column)
+        return self._zones.get(column)
+
     def levels(self, column: int) -> Levels | None:
         return levels_of(self._native[self._keys[column]])
 
     def _values(self, column: int) -> Array:
         if column not in self._columns:
-            series = self.frame.get_column(self._keys[column])
-            values = series.to_numpy()
-            if values.dtype.kind == "O" and series.null_count():
-                values = np.where(series.is_null().to_numpy(), np.array(None), values)
+            native = self._native[self._keys[column]]
+            if (times := typed_times(native)) is not None:
+                values, self._zones[column] = times
+            elif self.frame is None or type(native).__name__ == "ChunkedArray":
+                values = as_array(native)
+            else:
+                series = self.frame.get_column(self._keys[column])
+                values = series.to_numpy()
+                if values.dtype.kind == "O" and series.null_count():
+                    values = np.where(series.is_null().to_numpy(), np.array(None), values)
             self._columns[column] = values
         return self._columns[column]
+
+
+def _with_index(frame: Any, wanted: Iterable[str]) -> tuple[Any, tuple[str, ...]]:
+    """A pandas frame with levels of its index as columns, named as `reset_index` names them."""
+    if frame.ndim == 1:
+        frame = frame.to_frame("value" if frame.name is None else frame.name)
+    keys = {name_key(name) for names in wanted for name in names.split(",")}
+    own, is_single = {name_key(str(name)) for name in frame.columns}, frame.index.nlevels == 1
+    names = [
+        ("index" if is_single else f"level_{at}") if name is None else str(name)
+        for at, name in enumerate(frame.index.names)
+    ]
+    levels = [at for at, name in enumerate(names) if name_key(name) in keys - own]
+    if (timed := time_level(frame)) is not None:
+        levels = sorted(range(len(names)), key=lambda at: at != timed)
+        names = [f"{name} (index)" if name_key(name) in own else name for name in names]
+    added = {names[at]: frame.index.get_level_values(at).array for at in levels}
+    return frame.assign(**added) if added else frame, () if timed is None else tuple(added)
 
 
 def attach(frame: Any, /, *, labels: Sequence[Label] | None = None, **results: Any) -> Any:

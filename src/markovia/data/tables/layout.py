@@ -1,7 +1,7 @@
 """The role of each column of a table, and the fields of `Sequences` that the columns give."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -9,17 +9,22 @@ import numpy as np
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import option
-from markovia.core.types import Array, Floats
+from markovia.core.types import Array, Floats, Ints
 from markovia.data.levels import keyed, pooled, require_numeric
+from markovia.data.tables.adoption import Grouping, adopted
 from markovia.data.tables.columns import Expect, column_values, holds_times
 from markovia.data.tables.dates import DATE_ORDERS
-from markovia.data.tables.ordering import Arrangement, arrange
+from markovia.data.tables.interleaving import Rows
+from markovia.data.tables.ordering import Arrangement, grouped, in_time_order
 from markovia.data.tables.table import Table
-from markovia.data.time.steps import step_name
+from markovia.data.tables.timing import Reading, TimeColumn, timing
+from markovia.data.time.steps import ROW, step_name
 
 Names: TypeAlias = str | Iterable[str] | None
 Expected: TypeAlias = Expect | Mapping[str, Expect]
 """What every observed column should hold, or what each should, by name."""
+Roles: TypeAlias = dict[str, dict[str, int]]
+"""For each role, the position of each of its columns."""
 
 _ROLES = ("columns", "by", "sort_by", "covariates", "known_states", "weights")
 
@@ -41,10 +46,17 @@ class Layout:
     """The positions that a model ignores, where a file with no header may have more columns."""
     default_step: str | None = None
     """A model's step, for where `step` is not stated."""
+    is_adopted: bool = False
+    """Whether `sort_by` is what was found in a table, and not what the user named."""
+    reading: Reading = ()
+    """How `sort_by` is read, where that was settled for all the chunks of larger data."""
+    index: tuple[str, ...] = ()
+    """The columns that are levels of a pandas index, with that of the times first."""
 
     def settings(self) -> dict[str, Any]:
         """The arguments that differ from the defaults."""
-        return {name: value for name, value in asdict(self).items() if value}
+        found = ("is_adopted", "reading", "index", *["sort_by"] * self.is_adopted)
+        return {name: value for name, value in vars(self).items() if value and name not in found}
 
     def updated(self, **changes: Any) -> Self:
         """With the settings that are not None. A role takes a name or a list of them."""
@@ -56,6 +68,8 @@ class Layout:
             if name in _ROLES:
                 items = [value] if isinstance(value, str) or not np.iterable(value) else value
                 settings[name] = tuple(str(item) for item in items if item != "")
+        if "sort_by" in settings:
+            settings.setdefault("is_adopted", False)
         if "step" in settings:
             settings["step"] = step_name(settings["step"])
         if settings.get("date_order", "dmy") not in DATE_ORDERS:
@@ -68,16 +82,35 @@ class Layout:
         return [name for role in _ROLES for name in getattr(self, role)]
 
     def resolved(self, table: Table) -> Self:
-        """With each column named singly, and the unnamed ones observed if `columns` is empty."""
-        return self.updated(**self._positions(table))
+        """With each column named singly, the rows' time adopted as `sort_by` if none is named, and
+        the unnamed columns observed if `columns` is empty."""
+        roles = self._roles(table, self._named(table), None)[0]
+        return self.updated(**roles, is_adopted=self.is_adopted or not self.sort_by)
 
-    def _positions(self, table: Table) -> dict[str, dict[str, int]]:
-        """For each role, the position of each of its columns."""
-        roles = {role: table.select(getattr(self, role)) for role in _ROLES}
+    def _named(self, table: Table) -> Roles:
+        return {role: table.select(getattr(self, role)) for role in _ROLES}
+
+    def _roles(
+        self, table: Table, roles: Roles, grouping: Grouping | None
+    ) -> tuple[Roles, list[TimeColumn] | None]:
+        """The named roles completed, and the columns of an adopted time, which have been read."""
+        taken = {at for chosen in roles.values() for at in chosen.values()}
+        index = [at for at in table.select(self.index).values()]
+        unnamed = [at for at in range(len(table.names)) if at not in taken and at not in index]
+        times = None
+        is_open = not (self.sort_by or self.is_adopted or self.reading or self.wide)
+        if is_open and index and index[0] not in taken:
+            times = [TimeColumn(table, index[0], self.date_order)]
+        elif is_open and unnamed and table.n_rows and not (self.step == ROW and self.columns):
+            grouping = grouping or grouped(table, list(roles["by"].values()))[0]
+            times = adopted(table, unnamed, grouping, self.date_order)
+        found = [column.column for column in times or ()]
         if not self.columns:
-            taken = {at for chosen in roles.values() for at in chosen.values()}
-            others = [name for at, name in enumerate(table.names) if at not in taken]
-            roles["columns"] = table.select(others)
+            if set(unnamed) <= set(found):
+                found = []
+            roles["columns"] = table.select(table.names[at] for at in unnamed if at not in found)
+        if found and self.step != ROW:
+            roles["sort_by"] = table.select(table.names[at] for at in found)
         if not roles["columns"]:
             raise ValueError(f"{table.title} has no column left to observe")
         for role in ("known_states", "weights"):
@@ -88,19 +121,46 @@ class Layout:
                 "in a wide table a row is a sequence, "
                 f"so it takes neither {option('sort_by')} nor {option('known_states')}"
             )
-        return roles
+        return roles, times
+
+    def arranged(self, table: Table, offsets: Ints | None = None) -> tuple[Roles, Arrangement]:
+        """The position of each role's columns, and the rows in their sequences and in time.
+
+        `offsets` divide the rows into sequences in place of `by`.
+        """
+        roles = self._named(table)
+        grouping, names = grouped(table, list(roles["by"].values()))
+        grouping = grouping if offsets is None else Grouping(None, offsets)
+        roles, columns = self._roles(table, roles, grouping)
+        lengths = None if names is None else np.diff(grouping.offsets)
+        if not (sort_by := roles["sort_by"].values()):
+            return roles, Arrangement(grouping.rows, lengths, names)
+        columns = columns or [TimeColumn(table, at, self.date_order) for at in sort_by]
+        read = timing(columns, self.reading)
+        order, times = in_time_order(grouping, read)
+        if self.step != ROW and not self.reading:
+            # A column that is observed only by default may be the one that separates sequences.
+            named = [role for role in _ROLES if role != "columns" or len(roles[role]) == 1]
+            taken = {at for role in named for at in roles[role].values()}
+            unnamed = [at for at in range(len(table.names)) if at not in taken]
+            Rows(table, grouping, order, [read.times.values, *read.tie_breakers]).refuse_several(
+                unnamed,
+                list(roles["columns"].values())[-1],
+                list(table.select(self.index).values()),
+                bool(self.sort_by) and not self.is_adopted,
+            )
+        return roles, Arrangement(order.rows, lengths, names, None if read.is_rank else times)
 
     def fields(self, table: Table, expect: Expected = None) -> dict[str, Any]:
         """The arguments of `Sequences`, and its `levels`, from a whole table or from one chunk."""
         if not table.n_rows:
             raise ValueError(f"{table.title} has no rows of data")
-        roles = self._positions(table)
-        columns, by, sort_by, _, known, weights = (list(at.values()) for at in roles.values())
+        roles, order = self.arranged(table)
+        columns, by, _, _, known, weights = (list(at.values()) for at in roles.values())
         if self.wide:
-            values, order = _wide(table, columns, by, _expectation(expect, ""))
+            values, order = _wide(table, columns, by, order, _expectation(expect, ""))
             levels = keyed("columns", {None: pooled(map(table.levels, columns))})
         else:
-            order = arrange(table, by, sort_by, self.date_order)
             observed = roles["columns"].items()
             parts = [_observed(table, [at], _expectation(expect, name)) for name, at in observed]
             values = _in_order(_side_by_side(parts), order)
@@ -159,13 +219,12 @@ def _in_order(values: Array, order: Arrangement) -> Array:
 
 
 def _wide(
-    table: Table, columns: list[int], by: list[int], expect: Expect
+    table: Table, columns: list[int], by: list[int], named: Arrangement, expect: Expect
 ) -> tuple[Array, Arrangement]:
     """Each row's cells up to its last value. A row with none is one missing step."""
     grid = _observed(table, columns, expect).reshape(table.n_rows, len(columns))
     steps = np.arange(len(columns))
     lengths = np.where(is_missing(grid), 0, steps).max(axis=1) + 1
-    named = arrange(table, by, [], None)
     if named.lengths is not None and named.lengths.max() > 1:
         step = named.lengths[: named.lengths.argmax()].sum() + 1
         row = step if named.rows is None else named.rows[step]

@@ -5,8 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from markovia.core.labels import is_missing
 from markovia.core.types import Array
 from markovia.data.arrays import as_array
+from markovia.data.tables.columns import whole_as_integers
+from markovia.data.tables.dates import CLOCK, AmbiguousDate, UnreadableDate, is_time, spellings
+from markovia.data.tables.notation import is_number
+from markovia.data.tables.table import Cells, text_of
+from markovia.data.time.codes import codings
+from markovia.data.time.order import across_midnight
 
 
 class Times(NamedTuple):
@@ -19,25 +26,73 @@ class Times(NamedTuple):
 
 
 def as_times(given: Any) -> Times:
-    """Dates, times, durations or numbers, of which none is missing."""
+    """Dates, times, durations or numbers, typed or written, of which none is missing."""
     if isinstance(given, Times):
         return given
-    given = given.to_timestamp() if hasattr(given, "asfreq") and hasattr(given, "qyear") else given
-    zone = getattr(getattr(given, "dtype", None), "tz", None)
-    values = as_array(given if zone is None else given.values)
+    values, zone = typed_times(given) or (as_array(given), None)
+    if values.ndim != 1 or not len(values):
+        raise ValueError(f"times needs one value per step, not shape {values.shape}")
+    if (is_absent := is_missing(values) if values.dtype.kind in "OU" else values != values).any():
+        raise ValueError(f"row {is_absent.argmax()} has no time")
     if values.dtype.kind in "OU":
-        values = values.astype("M8[us]")
-    if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] in "YMW":
-        values = values.astype(f"{values.dtype.kind}8[D]")
-    if values.dtype.kind in "iuf":
-        values = values.astype(np.float64 if values.dtype.kind == "f" else np.int64, copy=False)
-    if not (is_known := np.isfinite(values)).all():
-        raise ValueError(f"row {is_known.argmin()} has no time")
-    return Times(values, zone)
+        values, zone = _written(Cells.of(values.tolist()))
+    return Times(next(iter(codings([as_keys(values)]).values())).times, zone)
+
+
+def _written(cells: Cells) -> Times:
+    words = list(map(text_of, cells.distinct))
+    try:
+        if all(map(is_number, words)):
+            return Times(np.array(words, np.float64)[cells.codes])
+        name = (read := spellings(words)).chosen()
+    except AmbiguousDate as error:
+        at, problem = error.position, "may have the day or the month first; write the year first"
+    except UnreadableDate as error:
+        at, problem = error.position, "is not a date or time like the others"
+    else:
+        values, ends = read.keys[name][cells.codes], np.array([0, len(cells.codes)])
+        return Times(across_midnight(values, ends) if name == CLOCK else values, read.zone)
+    raise ValueError(f"the time {words[at]!r:.60} in row {cells.first_row_of([at])} {problem}")
+
+
+def as_keys(values: Array) -> Array:
+    """Numbers or times in one of the types of `Times`. Whole numbers are integers."""
+    if (kind := values.dtype.kind) in "Mm":
+        return (
+            values.astype(f"{kind}8[D]") if np.datetime_data(values.dtype)[0] in "YMW" else values
+        )
+    if kind not in "fiub" or (kind == "f" and np.isinf(values).any()):
+        raise ValueError("times must be dates, durations or finite numbers")
+    return whole_as_integers(values.astype(np.float64 if kind == "f" else np.int64, copy=False))
+
+
+def typed_times(column: Any) -> Times | None:
+    """A pandas, Polars or Arrow column of periods or of zoned times, which NumPy lacks."""
+    kind: Any = getattr(column, "dtype", getattr(column, "type", None))
+    if type(kind).__name__ == "PeriodDtype":
+        return Times(np.asarray(getattr(column, "array", column).to_timestamp()))
+    kind = getattr(kind, "pyarrow_dtype", kind)
+    if (zone := getattr(kind, "tz", None) or getattr(kind, "time_zone", None)) is None:
+        return None
+    import pyarrow as pa
+
+    if not isinstance(zone, datetime.tzinfo):
+        zone = pa.scalar(0, pa.timestamp("s", zone)).as_py().tzinfo
+    return Times(np.asarray(pa.array(column) if hasattr(column, "isna") else column), zone)
+
+
+def time_level(data: Any) -> int | None:
+    """Which level of the index of a pandas series or frame holds times; the last, if several do."""
+    if not hasattr(data, "iloc"):
+        return None
+    for at, level in reversed(list(enumerate(getattr(data.index, "levels", [data.index])))):
+        is_typed = level.dtype.kind in "Mm" or type(level).__name__ == "PeriodIndex"
+        first = level[:5].tolist() if level.dtype.kind == "O" else []
+        if is_typed or (first and all(is_time(text_of(label)) for label in first)):
+            return at
+    return None
 
 
 def index_times(data: Any) -> Times | None:
     """The times in the index of a pandas series or frame; None for other data."""
-    index: Any = getattr(data, "index", None)
-    is_time = type(index).__name__ in ("DatetimeIndex", "PeriodIndex", "TimedeltaIndex")
-    return as_times(index) if is_time else None
+    return None if (at := time_level(data)) is None else as_times(data.index.get_level_values(at))
