@@ -87,7 +87,7 @@ def test_labelled_parameters_are_matched_to_the_states():
         (lambda: mk.fit(FRAME.assign(u=list("abc")), 2), "give each a family"),
         (lambda: mk.fit(FRAME, 2, prior=1), "Prior"),
         (lambda: mk.fit(FRAME, 2, tolerance="small"), "tolerance"),
-        (lambda: mk.fit(FRAME.assign(u=pd.date_range("2020", periods=3)), 2), "from_table"),
+        (lambda: mk.fit(pd.DataFrame({"u": pd.date_range("2020", periods=3)}), 2), "from_table"),
         (lambda: mk.fit(mk.Sequences(FRAME.u, known_states=[0, -1, 1]), 2), "3 known states"),
         (lambda: LETTERS.log_likelihood(["a", ["b"]]), "single value"),
         (lambda: LEVELS.log_likelihood(np.array([1, 2], "M8[ns]")), "not a number"),

@@ -97,11 +97,11 @@ def test_a_list_of_tables_is_several_sequences():
     ("table", "roles", "message"),
     [
         ({"x": [1.5, 2.5, "oops", 4.5]}, {}, "row 2, column 'x': 'oops' is not a number"),
-        ({"x": [1, 2], "t": [5, 5]}, {"sort_by": "t"}, "'5' is repeated from row 0"),
+        ({"x": [1, 2], "t": [5, None]}, {"sort_by": "t"}, "row 1.*has no time"),
         ({"x": [1, 2], "w": [1, 2]}, {"weights": "w"}, "a sequence has one weight"),
         ({"x": [1, 2], "id": [1, None]}, {"by": "id"}, "row 1.*has no sequence"),
         ({"count": [1]}, {"columns": "cuont"}, "did you mean 'count'"),
-        ({"day": COLUMNS["day"], "x": [1, 2, 3, 4]}, {}, "'day' holds times"),
+        ({"day": COLUMNS["day"]}, {}, "'day' holds times"),
     ],
 )
 def test_a_fault_is_named(table, roles, message):

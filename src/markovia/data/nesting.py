@@ -7,7 +7,6 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from markovia.core.checks import numbers
-from markovia.core.notes import option
 from markovia.core.types import Array, Data, Ints
 from markovia.data.arrays import as_array, is_sequence, is_table, parts_of
 from markovia.data.levels import ByColumn, keyed, levels_of, pooled, pooled_levels, renamed
@@ -43,57 +42,27 @@ def own_times(
 
     Data that is evidently more sequences than it was given as is refused.
     """
-    if parts := () if is_table(data) else parts_of(data):
-        if not (is_table(parts[0]) or hasattr(parts[0], "iloc")):
+    parts = () if is_table(data) else parts_of(data)
+    first = parts[0] if parts else data
+    if not is_table(first):
+        if time_level(first) is None or not all(hasattr(part, "iloc") for part in parts):
             return None
-        return _end_to_end(parts, columns)
-    if not is_table(data):
-        if time_level(data) is None:
-            return None
-        if data.index.nlevels == 1 and data.index.is_monotonic_increasing and data.index.is_unique:
+        index = first.index
+        if not parts and index.nlevels == 1 and index.is_monotonic_increasing and index.is_unique:
             return index_times(data)
-    offsets = None if lengths is None else np.append(0, numbers(lengths, "lengths", 1).cumsum())
+    if parts:
+        from markovia.data.tables.frames import stacked
+
+        data, own_lengths = stacked(parts)
+        lengths = own_lengths if lengths is None else lengths
     layout, table = _opened(data, columns=_selected(data, columns))
-    if not table.n_rows or not (offsets is None or _are_offsets(offsets, table.n_rows)):
+    counts = np.array([table.n_rows]) if lengths is None else numbers(lengths, "lengths", 1)
+    if counts.sum() != table.n_rows or (counts < 1).any():  # `Sequences` says what is wrong.
         return None
-    order = layout.arranged(table, None if offsets is None else offsets.astype(np.int64))[1]
+    order = layout.arranged(table, np.append(0, counts.cumsum()).astype(np.int64))[1]
     if order.times is None or order.rows is None:
         return cast(Times | None, order.times)
     return Times(order.times.values[order.rows.argsort()], order.times.zone)
-
-
-def _are_offsets(offsets: Array, n_rows: int) -> bool:
-    return bool(offsets[-1] == n_rows and (np.diff(offsets) >= 1).all())
-
-
-def _end_to_end(parts: Sequence[Any], columns: Sequence[str] | None) -> Times | None:
-    """The times of several sequences. Those that show none count their rows if the others can."""
-    found = []
-    for index, part in enumerate(parts):
-        try:
-            found.append(own_times(part, None, columns))
-        except ValueError as error:
-            raise ValueError(f"sequence {index}: {error}") from None
-    if not (timed := [times for times in found if times is not None]):
-        return None
-    if len({(times.values.dtype.kind, times.zone is None) for times in timed}) > 1:
-        raise ValueError(
-            "the times of the sequences are of different kinds, or only some have a zone; "
-            f"make them alike, or pass Sequences(data, {option('step', ROW)})"
-        )
-    columns_of_times = []
-    for index, (part, times) in enumerate(zip(parts, found, strict=True)):
-        if times is None and (n_rows := _n_rows(part)) > 1:
-            raise ValueError(
-                f"sequence {index} has no times, but others have; "
-                f"give it some, or pass Sequences(data, {option('step', ROW)})"
-            )
-        columns_of_times.append(timed[0].values[:n_rows] if times is None else times.values)
-    return Times(np.concatenate(columns_of_times), timed[0].zone)
-
-
-def _n_rows(part: Any) -> int:
-    return int(_opened(part)[1].n_rows) if is_table(part) else len(part)
 
 
 def _selected(data: Data, columns: Sequence[str] | None) -> Sequence[str] | None:

@@ -12,7 +12,7 @@ from markovia.core.types import Array, Ints
 from markovia.data.time.codes import irregularity
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-CLOCK, LABEL = "clock", "label"
+CLOCK, DURATION, LABEL = "clock", "duration", "label"
 
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _NO_DAY = np.iinfo(np.int64).min
@@ -26,7 +26,7 @@ _FROM_MINUTE = (
 ).replace(r"\x{202f}", "\u202f")
 _RESPELLINGS = {
     r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
-    r"^([^:]{8,}[T _])(\d\d)(\d\d)(Z?)$": r"\1\2:\3\4",
+    r"^([^:]*\d{4}[^:]*\d[T _])(\d\d)(\d\d)(Z?)$": r"\1\2:\3\4",
     r"^([^:]{8,}[T _]\d\d?)[.-](\d\d)[.-](\d\d)($|[ .Z+])": r"\1:\2:\3\4",
     r"^([^:]{8,} \d\d?|\d\d?)h(\d\d)$": r"\1:\2",
     r"^([^:]*\d{4}[^:]*\d[T ]\d\d)$": r"\1:00",
@@ -63,7 +63,7 @@ class Spellings(NamedTuple):
     """Some words under each way to read them, the likeliest first."""
 
     keys: dict[str, Array]
-    """By the name of a date order, `CLOCK` or `LABEL`. NaT stands for a word that does not fit."""
+    """By a date order, `CLOCK`, `DURATION` or `LABEL`. NaT stands for a word that does not fit."""
     zone: datetime.tzinfo | None = None
     """If the words have offsets, the least of them. The keys are then in UTC."""
 
@@ -89,25 +89,32 @@ def spellings(words: Sequence[str], date_order: str | None = None) -> Spellings:
     days, codes, clocks, zone = _split(words)
     if all(elapsed := list(map(_elapsed_days, days))):
         counts = np.array([int(match[1] or 0) for match in elapsed if match], "m8[D]")
-        return Spellings({CLOCK: counts[codes] + clocks})
+        return Spellings({DURATION if any(days) else CLOCK: counts[codes] + clocks})
     orders: Sequence[str] = DATE_ORDERS
     if date_order or re.match(r"\d{4}", days[0]):
         orders = [date_order or "ymd"]
     elif re.fullmatch(r"\d+\. ?\d+\. ?\d+", days[0]):  # Nobody writes the month first so.
         orders = ("dmy", "ymd")
     dates = {order: np.array([_day(day, order) for day in days]).view("M8[D]") for order in orders}
-    if all(np.isnat(read).any() for read in dates.values()):
-        if (numbers := _numbered(words)) is not None:
-            return Spellings({LABEL: numbers})
-    # The order in which the rows lie on the most regular grid is the likeliest.
-    ranked = sorted(dates, key=lambda order: len(dates) > 1 and _unlikeliness(dates[order], order))
+    is_undated = all(np.isnat(read).any() for read in dates.values())
+    if is_undated and (numbers := _numbered(words)) is not None:
+        return Spellings({LABEL: numbers})
+    is_dense = len(words) > 1.5 * len(days) and bool((clocks != clocks[0]).any())
+    ranked = list(dates)
+    if len(ranked) > 1:
+        ranked.sort(key=lambda order: _unlikeliness(dates[order], order, is_dense))
     return Spellings({order: dates[order][codes] + clocks for order in ranked}, zone)
 
 
-def _unlikeliness(days: Array, order: str) -> tuple[float, ...]:
+def _unlikeliness(days: Array, order: str, is_dense: bool) -> tuple[float, ...]:
+    """The most regular grid is the likeliest.
+
+    01/01, 01/02, ... are the firsts of months, unless each has several times of day.
+    """
     if unread := np.count_nonzero(np.isnat(days)):
-        return (unread,)
-    return 0, *irregularity(days), order == "ymd", -np.ptp(days.view(np.int64))
+        return (int(unread),)
+    span = np.ptp(days.view(np.int64))
+    return 0, *irregularity(days), order == "ymd", span if is_dense else -span
 
 
 def time_keys(words: Sequence[str], date_order: str | None = None) -> Array:
@@ -231,12 +238,12 @@ def _year(digits: str) -> int:
 
 def _numbered(words: Sequence[str]) -> Array | None:
     """Labels of one pattern: "visit 2" before "visit 10", "2023 wave 3" before "2024 wave 1"."""
-    months = [_MONTH.get(word.strip().casefold()) for word in words]
-    if None not in months:
-        return np.array(months)
-    labels = [re.split(r"(\d{1,15})", word.strip().casefold()) for word in words]
-    pattern = labels[0][::2]
-    if len(pattern) not in (2, 3) or any(tokens[::2] != pattern for tokens in labels):
+    if all(word.strip().casefold() in _MONTH for word in words):
+        return np.array([_MONTH[word.strip().casefold()] for word in words])
+    if len(pattern := _tokens(words[0])[::2]) not in (2, 3):
+        return None
+    labels = list(map(_tokens, words))
+    if any(tokens[::2] != pattern for tokens in labels):
         return None
     numbers = np.array([list(map(int, tokens[1::2])) for tokens in labels])
     if len(pattern) == 2:
@@ -245,3 +252,8 @@ def _numbered(words: Sequence[str]) -> Array | None:
         if year.min() >= 1000 and year.max() < 10_000 and rest.max() < 1000:
             return np.asarray(1000 * year + rest)
     return None
+
+
+def _tokens(label: str) -> list[str]:
+    """Text and numbers in turn."""
+    return re.split(r"(\d{1,15})", label.strip().casefold())

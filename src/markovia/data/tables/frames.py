@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow tables, in and out."""
 
 import datetime
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ class FrameTable(Table):
             frame, self.index = _with_index(frame, wanted)
         self.frame: Any = None  # A Narwhals frame, unless the table is a dict.
         self._columns: dict[int, Array] = {}
+        self._types: list[Any]
         self._zones: dict[int, datetime.tzinfo | None] = {}
         if isinstance(frame, Mapping):
             self._keys = list(frame)
@@ -42,7 +44,7 @@ class FrameTable(Table):
             shapes = {self._values(at).shape for at in range(len(frame))}
             if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
                 raise ValueError("a dict of data must hold columns of equal length")
-            self.n_rows = shape[0]
+            self.n_rows, self._types = shape[0], [nw.Unknown()] * len(frame)
         else:
             try:
                 table = nw.from_native(frame)
@@ -51,16 +53,23 @@ class FrameTable(Table):
                 raise ValueError(problem) from None
             self.frame = table.collect() if isinstance(table, nw.LazyFrame) else table
             self._keys, self.n_rows = self.frame.columns, len(self.frame)
-            self._native = self.frame.to_native()
+            self._native, self._types = self.frame.to_native(), self.frame.schema.dtypes()
         self.names = list(map(str, self._keys))
 
     def typed(self, column: int) -> Array | None:
-        if self.frame is not None and self.frame.get_column(self._keys[column]).dtype == nw.String:
+        if self._types[column] == nw.String:
             return None
         values = self._values(column)
         return values if values.dtype.kind in "fiubMm" else None
 
     def cells(self, column: int) -> Cells:
+        if self._types[column] == nw.String and not self._holds_objects(column):
+            import pyarrow as pa
+
+            texts = pa.chunked_array([self._series(column).to_arrow()]).combine_chunks()
+            encoded = texts.dictionary_encode(null_encoding="encode")
+            codes = encoded.indices.to_numpy().astype(np.int64)
+            return Cells(encoded.dictionary.to_numpy(zero_copy_only=False).tolist(), codes)
         values = self._values(column)
         if values.dtype.kind in "Mm":
             values = values.astype(f"{values.dtype.kind}8[us]")
@@ -73,13 +82,13 @@ class FrameTable(Table):
 
     def first_cells(self, column: int) -> list[Any]:
         """The first few cells of a column of text or objects; none of one of numbers or times."""
-        if self.frame is None:
+        if (kind := self._types[column]).is_numeric() or kind in (nw.Datetime, nw.Duration):
+            return []
+        if self.frame is not None:
+            cells = self._series(column).head(N_FIRST_CELLS).drop_nulls().to_list()
+        else:
             values = self._values(column)[:N_FIRST_CELLS]
             cells = values.tolist() if values.dtype.kind in "OU" else []
-        else:
-            series = self.frame.get_column(self._keys[column])
-            is_typed = series.dtype.is_numeric() or series.dtype in (nw.Datetime, nw.Duration)
-            cells = [] if is_typed else series.head(N_FIRST_CELLS).drop_nulls().to_list()
         return [cell for cell in cells if isinstance(cell, str | datetime.date | datetime.time)]
 
     def time_zone(self, column: int) -> datetime.tzinfo | None:
@@ -87,7 +96,15 @@ class FrameTable(Table):
         return self._zones.get(column)
 
     def levels(self, column: int) -> Levels | None:
-        return levels_of(self._native[self._keys[column]])
+        is_plain = self._types[column].is_numeric()
+        return None if is_plain else levels_of(self._native[self._keys[column]])
+
+    def _series(self, column: int) -> Any:
+        return self.frame.get_column(self._keys[column])
+
+    def _holds_objects(self, column: int) -> bool:
+        """Narwhals takes a pandas column of objects for text if the first of them are."""
+        return isinstance(getattr(self._native[self._keys[column]], "dtype", None), np.dtype)
 
     def _values(self, column: int) -> Array:
         if column not in self._columns:
@@ -97,12 +114,31 @@ class FrameTable(Table):
             elif self.frame is None or type(native).__name__ == "ChunkedArray":
                 values = as_array(native)
             else:
-                series = self.frame.get_column(self._keys[column])
+                series = self._series(column)
                 values = series.to_numpy()
                 if values.dtype.kind == "O" and series.null_count():
                     values = np.where(series.is_null().to_numpy(), np.array(None), values)
             self._columns[column] = values
         return self._columns[column]
+
+
+def stacked(parts: Sequence[Any]) -> tuple[Any, list[int]]:
+    """Tables or pandas series end to end, with the columns that all have, and their lengths."""
+    if all(hasattr(part, "iloc") for part in parts):
+        return sys.modules["pandas"].concat(parts, join="inner"), list(map(len, parts))
+    import pyarrow as pa
+
+    tables, whole = list(map(FrameTable, parts)), {}
+    for at, name in enumerate(tables[0].names):
+        if all(name in table.names for table in tables):
+            pieces = [table._values(table.names.index(name)) for table in tables]
+            is_mixed = len({piece.dtype.kind.replace("i", "f") for piece in pieces}) > 1
+            whole[name] = values = np.concatenate(pieces, dtype=object if is_mixed else None)
+            if (zone := tables[0].time_zone(at)) is not None and not is_mixed:
+                whole[name] = pa.array(
+                    values, pa.timestamp(np.datetime_data(values.dtype)[0], zone)
+                )
+    return whole, [table.n_rows for table in tables]
 
 
 def _with_index(frame: Any, wanted: Iterable[str]) -> tuple[Any, tuple[str, ...]]:

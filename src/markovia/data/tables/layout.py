@@ -8,14 +8,14 @@ import numpy as np
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels, is_missing
-from markovia.core.notes import option
+from markovia.core.notes import note, option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.levels import keyed, pooled, require_numeric
-from markovia.data.tables.adoption import Grouping, adopted
+from markovia.data.tables.adoption import Adoption, adopted
 from markovia.data.tables.columns import Expect, column_values, holds_times
 from markovia.data.tables.dates import DATE_ORDERS
-from markovia.data.tables.interleaving import Rows
-from markovia.data.tables.ordering import Arrangement, grouped, in_time_order
+from markovia.data.tables.interleaving import Interleaving
+from markovia.data.tables.ordering import Arrangement, Grouping, grouped, in_time_order
 from markovia.data.tables.table import Table
 from markovia.data.tables.timing import Reading, TimeColumn, timing
 from markovia.data.time.steps import ROW, step_name
@@ -82,35 +82,37 @@ class Layout:
         return [name for role in _ROLES for name in getattr(self, role)]
 
     def resolved(self, table: Table) -> Self:
-        """With each column named singly, the rows' time adopted as `sort_by` if none is named, and
-        the unnamed columns observed if `columns` is empty."""
-        roles = self._roles(table, self._named(table), None)[0]
+        """With each column named singly, and with what the table shows for `sort_by` and `columns`.
+
+        With no `sort_by` the rows' evident time is adopted. With no `columns` the rest is observed.
+        """
+        roles = self._completed(table, self._named(table), None)
         return self.updated(**roles, is_adopted=self.is_adopted or not self.sort_by)
 
     def _named(self, table: Table) -> Roles:
         return {role: table.select(getattr(self, role)) for role in _ROLES}
 
-    def _roles(
-        self, table: Table, roles: Roles, grouping: Grouping | None
-    ) -> tuple[Roles, list[TimeColumn] | None]:
-        """The named roles completed, and the columns of an adopted time, which have been read."""
+    def _completed(self, table: Table, roles: Roles, grouping: Grouping | None) -> Roles:
+        index = list(table.select(self.index).values())
         taken = {at for chosen in roles.values() for at in chosen.values()}
-        index = [at for at in table.select(self.index).values()]
         unnamed = [at for at in range(len(table.names)) if at not in taken and at not in index]
-        times = None
-        is_open = not (self.sort_by or self.is_adopted or self.reading or self.wide)
+        time, is_open = (
+            Adoption(),
+            not (self.sort_by or self.is_adopted or self.reading or self.wide),
+        )
         if is_open and index and index[0] not in taken:
-            times = [TimeColumn(table, index[0], self.date_order)]
+            time = Adoption(index[:1])
         elif is_open and unnamed and table.n_rows and not (self.step == ROW and self.columns):
             grouping = grouping or grouped(table, list(roles["by"].values()))[0]
-            times = adopted(table, unnamed, grouping, self.date_order)
-        found = [column.column for column in times or ()]
+            time = adopted(table, unnamed, grouping, self.date_order)
         if not self.columns:
-            if set(unnamed) <= set(found):
-                found = []
-            roles["columns"] = table.select(table.names[at] for at in unnamed if at not in found)
-        if found and self.step != ROW:
-            roles["sort_by"] = table.select(table.names[at] for at in found)
+            observed = [at for at in unnamed if at not in time.columns]
+            time = time if observed else Adoption()
+            roles["columns"] = table.select(table.names[at] for at in observed or unnamed)
+        if time.columns and self.step != ROW:
+            roles["sort_by"] = {table.names[at]: at for at in time.columns if time.is_readable}
+            if time.remark:
+                note(time.remark)
         if not roles["columns"]:
             raise ValueError(f"{table.title} has no column left to observe")
         for role in ("known_states", "weights"):
@@ -121,7 +123,7 @@ class Layout:
                 "in a wide table a row is a sequence, "
                 f"so it takes neither {option('sort_by')} nor {option('known_states')}"
             )
-        return roles, times
+        return roles
 
     def arranged(self, table: Table, offsets: Ints | None = None) -> tuple[Roles, Arrangement]:
         """The position of each role's columns, and the rows in their sequences and in time.
@@ -131,23 +133,22 @@ class Layout:
         roles = self._named(table)
         grouping, names = grouped(table, list(roles["by"].values()))
         grouping = grouping if offsets is None else Grouping(None, offsets)
-        roles, columns = self._roles(table, roles, grouping)
+        roles = self._completed(table, roles, grouping)
         lengths = None if names is None else np.diff(grouping.offsets)
         if not (sort_by := roles["sort_by"].values()):
             return roles, Arrangement(grouping.rows, lengths, names)
-        columns = columns or [TimeColumn(table, at, self.date_order) for at in sort_by]
-        read = timing(columns, self.reading)
+        read = timing([TimeColumn(table, at, self.date_order) for at in sort_by], self.reading)
         order, times = in_time_order(grouping, read)
         if self.step != ROW and not self.reading:
-            # A column that is observed only by default may be the one that separates sequences.
-            named = [role for role in _ROLES if role != "columns" or len(roles[role]) == 1]
-            taken = {at for role in named for at in roles[role].values()}
-            unnamed = [at for at in range(len(table.names)) if at not in taken]
-            Rows(table, grouping, order, [read.times.values, *read.tie_breakers]).refuse_several(
-                unnamed,
-                list(roles["columns"].values())[-1],
-                list(table.select(self.index).values()),
-                bool(self.sort_by) and not self.is_adopted,
+            # Several columns may be observed only by default, and one may separate sequences.
+            *others, observed = roles["columns"].values()
+            named = (chosen for role, chosen in roles.items() if role != "columns" or not others)
+            taken = {at for chosen in named for at in chosen.values()}
+            keys = [read.times.values, *read.tie_breakers]
+            is_stated = bool(self.sort_by) and not self.is_adopted
+            Interleaving(table, grouping, order, keys, observed, is_stated).refuse(
+                [at for at in range(len(table.names)) if at not in taken],
+                table.select(self.index).values(),
             )
         return roles, Arrangement(order.rows, lengths, names, None if read.is_rank else times)
 

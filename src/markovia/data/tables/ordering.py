@@ -9,7 +9,6 @@ from markovia.core.errors import plain
 from markovia.core.labels import is_missing
 from markovia.core.notes import option
 from markovia.core.types import Array, Ints
-from markovia.data.tables.adoption import Grouping
 from markovia.data.tables.columns import interpret, whole_as_integers
 from markovia.data.tables.table import Cells, Table
 from markovia.data.tables.timing import Timing
@@ -27,6 +26,29 @@ class Arrangement(NamedTuple):
     names: Array | None
     times: Times | None = None
     """The time of each step."""
+
+
+class Grouping(NamedTuple):
+    """The rows of a table, one sequence after another."""
+
+    rows: Ints | None
+    """None if that is how they stand."""
+    offsets: Ints
+
+    @property
+    def n_pairs(self) -> int:
+        """Of neighbouring rows within sequences."""
+        return int(self.offsets[-1]) - len(self.offsets) + 1
+
+    def of(self, column: Array) -> Array:
+        return column if self.rows is None else column[self.rows]
+
+    def moves(self, column: Array) -> tuple[int, int]:
+        """How often a column rises from one row of a sequence to the next, and how often falls."""
+        column = self.of(column)
+        rises, falls = column[1:] > column[:-1], column[1:] < column[:-1]
+        rises[self.offsets[1:-1] - 1] = falls[self.offsets[1:-1] - 1] = False
+        return int(np.count_nonzero(rises)), int(np.count_nonzero(falls))
 
 
 def grouped(table: Table, by: Sequence[int]) -> tuple[Grouping, Array | None]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,28 +23,37 @@ Reading: TypeAlias = tuple[str, ...]
 TYPED, RANKED = "typed", "ranked"
 
 
+_Read: TypeAlias = tuple[Spellings, Ints | slice]
+"""Keys, and which of them each row has."""
+_READ: WeakKeyDictionary[Table, dict[tuple[int, str | None], _Read]] = WeakKeyDictionary()
+"""A column is read to see if it is the time, and needed again if it is."""
+
+
+def _read(table: Table, column: int, date_order: str | None) -> _Read:
+    if (levels := table.levels(column)) and levels.is_ordered:
+        cells, ranks = table.cells(column), {name: at for at, name in enumerate(levels.labels)}
+        keys = np.array([ranks.get(cell, np.nan) for cell in cells.distinct])
+        return Spellings({RANKED: keys}), cells.codes
+    if (typed := table.typed(column)) is None:
+        cells = table.cells(column)
+        words = [cell if type(cell) is str else text_of(cell) for cell in cells.distinct]
+        if 2 * sum(is_number(word.strip()) for word in words[:100]) <= len(words[:100]):
+            return spellings(words, date_order), cells.codes
+        typed = column_values(table, [column], "numbers" if table.notation else None)
+        if typed.dtype.kind in "OU":
+            typed = np.where(is_missing(typed), np.array(None), typed).astype(np.float64)
+    return Spellings({TYPED: as_keys(typed)}, table.time_zone(column)), np.s_[:]
+
+
 class TimeColumn:
     """One column under each way to read it. Nothing is refused until its keys are asked for."""
 
     def __init__(self, table: Table, column: int, date_order: str | None) -> None:
         self.table, self.column = table, column
-        self.codes: Ints | slice = np.s_[:]
-        """Which of the keys in `read` each row has."""
-        if (levels := table.levels(column)) and levels.is_ordered:
-            cells, ranks = table.cells(column), {name: at for at, name in enumerate(levels.labels)}
-            keys = np.array([ranks.get(cell, np.nan) for cell in cells.distinct])
-            self.read, self.codes = Spellings({RANKED: keys}), cells.codes
-            return
-        if (typed := table.typed(column)) is None:
-            cells = table.cells(column)
-            words = cells.distinct if table.notation else list(map(text_of, cells.distinct))
-            if 2 * sum(is_number(word.strip()) for word in words[:100]) <= len(words[:100]):
-                self.read, self.codes = spellings(words, date_order), cells.codes
-                return
-            typed = column_values(table, [column], "numbers" if table.notation else None)
-            if typed.dtype.kind in "OU":
-                typed = np.where(is_missing(typed), np.array(None), typed).astype(np.float64)
-        self.read = Spellings({TYPED: as_keys(typed)}, table.time_zone(column))
+        known = _READ.setdefault(table, {})
+        if (column, date_order) not in known:
+            known[column, date_order] = _read(table, column, date_order)
+        self.read, self.codes = known[column, date_order]
 
     def valid(self) -> list[str]:
         """The spellings that fit every row, the likeliest first."""
@@ -56,10 +66,9 @@ class TimeColumn:
 
     def keys(self, spelling: str | None = None) -> Array:
         """(rows,) numbers, datetime64 or timedelta64."""
-        if spelling is not None and spelling not in self.valid():
-            # Chunks of one file may differ in whether their ISO dates come typed.
-            spelling = None
-        return self.read.keys[spelling or self.chosen()][self.codes]
+        if spelling is None or spelling not in self.valid():
+            spelling = self.chosen()  # Chunks may differ in whether their ISO dates come typed.
+        return self.read.keys[spelling][self.codes]
 
     @contextmanager
     def _naming_the_cell(self) -> Iterator[None]:

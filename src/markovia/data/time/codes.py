@@ -82,9 +82,9 @@ _part_named = re.compile(
 def _in_year(year: Ints, part: Ints, initials: str) -> Iterator[tuple[str, Array]]:
     if _within(year, FIRST_YEAR, LAST_YEAR):
         for name, (initial, most, start) in _PARTS.items():
-            if initial in initials and _within(part, 1, most):
-                if (times := start(year, part)) is not None:
-                    yield name, times
+            fits = initial in initials and _within(part, 1, most)
+            if fits and (times := start(year, part)) is not None:
+                yield name, times
 
 
 def _date(year: Ints, month: Ints, day: Ints) -> Array | None:

@@ -9,11 +9,13 @@ from markovia.core.labels import is_missing
 from markovia.core.types import Array
 from markovia.data.arrays import as_array
 from markovia.data.tables.columns import whole_as_integers
-from markovia.data.tables.dates import CLOCK, AmbiguousDate, UnreadableDate, is_time, spellings
+from markovia.data.tables.dates import AmbiguousDate, UnreadableDate, is_time, spellings
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells, text_of
 from markovia.data.time.codes import codings
 from markovia.data.time.order import across_midnight
+
+_DURATIONS = (datetime.timedelta, np.timedelta64)
 
 
 class Times(NamedTuple):
@@ -34,9 +36,12 @@ def as_times(given: Any) -> Times:
         raise ValueError(f"times needs one value per step, not shape {values.shape}")
     if (is_absent := is_missing(values) if values.dtype.kind in "OU" else values != values).any():
         raise ValueError(f"row {is_absent.argmax()} has no time")
-    if values.dtype.kind in "OU":
-        values, zone = _written(Cells.of(values.tolist()))
-    return Times(next(iter(codings([as_keys(values)]).values())).times, zone)
+    keys, zone = (
+        _written(Cells.of(values.tolist())) if values.dtype.kind in "OU" else (values, zone)
+    )
+    times = next(iter(codings([as_keys(keys)]).values())).times
+    is_clock = times.dtype.kind == "m" and not isinstance(values[0], _DURATIONS)
+    return Times(across_midnight(times, np.array([0, len(times)])) if is_clock else times, zone)
 
 
 def _written(cells: Cells) -> Times:
@@ -44,14 +49,12 @@ def _written(cells: Cells) -> Times:
     try:
         if all(map(is_number, words)):
             return Times(np.array(words, np.float64)[cells.codes])
-        name = (read := spellings(words)).chosen()
+        read = spellings(words)
+        return Times(read.keys[read.chosen()][cells.codes], read.zone)
     except AmbiguousDate as error:
         at, problem = error.position, "may have the day or the month first; write the year first"
     except UnreadableDate as error:
         at, problem = error.position, "is not a date or time like the others"
-    else:
-        values, ends = read.keys[name][cells.codes], np.array([0, len(cells.codes)])
-        return Times(across_midnight(values, ends) if name == CLOCK else values, read.zone)
     raise ValueError(f"the time {words[at]!r:.60} in row {cells.first_row_of([at])} {problem}")
 
 
