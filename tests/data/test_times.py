@@ -95,7 +95,7 @@ def test_numbered_labels_are_whole_numbers():
         ("MS", "year month"),
         ("QS", "year quarter"),
         ("D", "year month day"),
-        ("D", "year dayofyear"),
+        ("D", "year day_of_year"),
         ("h", "year month day hour"),
         ("50min", "year month day hour minute"),
         ("50min", "date time"),
@@ -106,7 +106,7 @@ def test_columns_combine_into_one_time(frequency, parts):
     index = grid(frequency)
     table = newest_first(**{part: getattr(index, part) for part in parts.split()})
     assert_on_grid(mk.Sequences.from_table(table, "x", sort_by=parts.split()), index)
-    if "dayofyear" not in parts:
+    if "day_of_year" not in parts:
         assert_on_grid(mk.Sequences.from_table(table), index)
 
 

@@ -36,8 +36,8 @@ def as_array(values: Any) -> Array:
     if hasattr(values, "isna"):  # pandas has a missing value of its own, which has no truth value.
         array = np.asarray(values)
         return np.where(values.isna(), np.array(None), array) if array.dtype == object else array
-    if hasattr(kind := getattr(values, "type", None), "index_type") and hasattr(values, "cast"):
-        values = values.cast(kind.value_type)  # An Arrow dictionary would lose its nulls in NumPy.
+    if hasattr(getattr(values, "type", None), "index_type"):
+        values = values.cast(values.type.value_type)  # An Arrow dictionary would lose its nulls.
     if hasattr(values, "__array__"):
         return np.asarray(values)
     if not isinstance(values, list | tuple):

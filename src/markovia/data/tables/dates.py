@@ -113,7 +113,7 @@ def _unlikeliness(days: Array, order: str, is_dense: bool) -> tuple[float, ...]:
     """
     if unread := np.count_nonzero(np.isnat(days)):
         return (int(unread),)
-    span = np.ptp(days.view(np.int64))
+    span = int(np.ptp(days.view(np.int64)))
     return 0, *irregularity(days), order == "ymd", span if is_dense else -span
 
 

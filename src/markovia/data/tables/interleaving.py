@@ -83,7 +83,7 @@ class Interleaving:
 
     @cached_property
     def _n_repeats(self) -> int:
-        return len(self._is_later) - np.count_nonzero(self._is_later)
+        return len(self._is_later) - int(np.count_nonzero(self._is_later))
 
     @cached_property
     def _places(self) -> tuple[Ints, Ints]:

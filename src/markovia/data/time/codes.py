@@ -113,7 +113,8 @@ def _from_digits(numbers: Array) -> Iterator[tuple[str, Coded]]:
         for size, initial in ((10, "q"), (100, "m")) if FIRST_YEAR < first < LAST_YEAR else ():
             digits = np.rint(numbers.clip(0, 1e4) * size)
             if np.abs(digits - numbers * size).max() < 0.02:
-                for name, times in _in_year(*np.divmod(digits.astype(np.int64), size), initial):
+                year, part = np.divmod(digits.astype(np.int64), size)
+                for name, times in _in_year(year, part, initial):
                     yield f"year.{name}", Coded(times)
         return
     width = len(str(first)) - 4

@@ -88,7 +88,9 @@ def time_level(data: Any) -> int | None:
     """Which level of the index of a pandas series or frame holds times; the last, if several do."""
     if not hasattr(data, "iloc"):
         return None
-    for at, level in reversed(list(enumerate(getattr(data.index, "levels", [data.index])))):
+    levels = getattr(data.index, "levels", [data.index])
+    for at in reversed(range(len(levels))):
+        level = levels[at]
         is_typed = level.dtype.kind in "Mm" or type(level).__name__ == "PeriodIndex"
         first = level[:5].tolist() if level.dtype.kind == "O" else []
         if is_typed or (first and all(is_time(text_of(label)) for label in first)):
