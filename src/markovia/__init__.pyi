@@ -58,6 +58,7 @@ from .hmm.path_probabilities import Enumeration as Enumeration
 from .hmm.paths import Path as Path
 from .hmm.paths import PathList as PathList
 from .hmm.paths import Segment as Segment
+from .hmm.paths import TimedSegment as TimedSegment
 from .hmm.predictions import Band as Band
 from .hmm.predictions import Forecast as Forecast
 from .hmm.residuals import OneStep as OneStep

@@ -72,3 +72,9 @@ def test_segments_and_backtests_respect_a_gap(run):
     test = run(f"backtest sales.csv {options} --json")
     assert test["refit_steps"] == [22, 32]
     assert [x is None for x in test["table"]["log_likelihood"]] == [True] * 20 + [False] * 20
+
+
+def test_a_model_prints_its_step_and_its_mean_sojourn_times(run):
+    mk.save(mk.load("traffic.json").replace(step="10min"), "m.json")
+    text = " ".join(run("show m.json").split())
+    assert "in steps of 10 minutes" in text and "calm 20 minutes busy 40 minutes" in text

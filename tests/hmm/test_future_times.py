@@ -12,7 +12,7 @@ from markovia.hmm.forecasting import forecast_from
 pytestmark = pytest.mark.filterwarnings("ignore::markovia.ReadingNote")
 
 MODEL = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], mk.Gaussian([0.0, 6.0], [1.0, 1.0]))
-FREQUENCIES = "s 10min h D B W-FRI 2W MS ME BME BMS WOM-1FRI LWOM-THU SME QS QE YS YE"
+FREQUENCIES = "s 10min h D B W-FRI 2W MS ME BME BMS WOM-1FRI LWOM-THU SMS SME QS QE YS YE"
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin", "Asia/Tokyo"])

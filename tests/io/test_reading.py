@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 import markovia as mk
-from markovia.core.notes import ReadingNote
 from markovia.io.tables import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::markovia.core.notes.ReadingNote")
@@ -143,7 +142,6 @@ def test_a_stated_encoding_overrules(read):
 BAD_FILES = [
     (CLEAN.replace("2.5", "2.5x"), r"line 2, column 'level': '2.5x' is not a number"),
     ("Title\n\n" + CLEAN.replace(",4,", ",#DIV/0!,"), r"line 8, column 'level': '#DIV/0!'"),
-    (CLEAN.replace("02-01", "01-13"), r"line 6, .*'2024-01-13' is repeated from line 2"),
     (CLEAN.replace("2024-02-01", "soon"), r"line 6, column 'date': 'soon' is not"),
     (CLEAN.replace("2024-02-01", ""), r"line 6, column 'date': the row has no time"),
     (CLEAN.replace("\na,2023", "\n,2023"), r"line 5, column 'site': the row has no sequence"),
@@ -182,9 +180,9 @@ def test_an_ambiguous_number_is_named_and_can_be_settled(read):
     assert read(content, columns="x", decimal=".").values.tolist() == [1250, 2500]
 
 
-def test_dates_that_run_backwards_are_pointed_out(read):
-    with pytest.warns(ReadingNote, match="the dates in 'day' run backwards"):
-        read("day,x\n2024-03-03,5\n2024-03-02,4\n2024-03-01,7\n", columns="x")
+def test_dates_that_run_backwards_are_put_in_order(read):
+    data = read("day,x\n2024-03-03,5\n2024-03-02,4\n2024-03-01,7\n", columns="x")
+    assert data.values.tolist() == [7, 4, 5]
 
 
 @pytest.mark.parametrize(

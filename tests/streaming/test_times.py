@@ -134,7 +134,7 @@ def test_the_step_is_stated_or_the_models_or_inferred():
         by_row, at_once = mk.Stream(model, step=step), mk.Stream(model, step=step)
         for _, row in frame.iterrows():
             by_row.update(row)
-        assert len(at_once.extend(frame["x"]).surprise) == 3
+        assert len(at_once.extend(frame).surprise) == 3
         assert by_row.n_steps == at_once.n_steps == n_steps
     stream = mk.Stream(MODEL)
     stream.extend(mk.Sequences(np.ones(200), times=np.arange(200)))
@@ -244,3 +244,11 @@ def test_online_em_goes_on_learning_after_a_huge_gap():
         model = learner.update(mk.Sequences(values, times=at))
     np.testing.assert_allclose(model.transitions, truth.transitions, atol=0.03)
     assert model.step == "1"
+
+
+def test_numbers_stand_for_dates_if_the_step_is_known():
+    for step, last in ("month", 202412), ("week", 202452):
+        stream = mk.Stream(MODEL.replace(step=step))
+        for time in last - 1, last, 202501, 202503:
+            stream.update(1.0, time=time)
+        assert stream.n_steps == 5

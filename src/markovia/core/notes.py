@@ -1,5 +1,6 @@
 """Notes and arguments worded for the user, who may be in Python or on the command line."""
 
+import shlex
 import warnings
 from contextvars import ContextVar
 
@@ -21,4 +22,4 @@ def option(name: str, value: str | None = None) -> str:
     if not on_command_line.get():
         return f"{name}=" if value is None else f"{name}={value!r}"
     flag = _FLAGS.get(name) or "--" + name.replace("_", "-")
-    return flag if value is None else f"{flag} {value or repr(value)}"
+    return flag if value is None else f"{flag} {shlex.quote(value)}"

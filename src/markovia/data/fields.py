@@ -132,7 +132,7 @@ def set_times(fields: Fields, times: Times, step: Any, default: str | None = Non
     """
     fields["times"], fields["time_zone"] = times
     _check_length(times.values, "times", "step", fields["n_steps"])
-    if (order := time_order(times.values, fields["offsets"])) is not None:
+    if (order := time_order(times.values, fields["offsets"], (), not times.zone)) is not None:
         for name in ("values", "known_states", "times"):
             fields[name] = None if fields[name] is None else fields[name][order]
         rows, covariates = fields["source_rows"], fields["covariates"]

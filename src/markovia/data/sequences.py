@@ -14,10 +14,10 @@ from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import fields
 from markovia.data.arrays import parts_of
 from markovia.data.levels import ByColumn
-from markovia.data.nesting import Fields, observations, table_fields
+from markovia.data.nesting import Fields, observations, own_times, table_fields
 from markovia.data.time.grid import absent_steps
 from markovia.data.time.steps import ROW, step_name
-from markovia.data.time.values import Times, as_times, index_times
+from markovia.data.time.values import Times, as_times
 
 _REPLACEABLE = frozenset(("values", "lengths", "offsets", *fields.OPTIONAL))
 
@@ -95,10 +95,11 @@ class Sequences:
         own = fields.OPTIONAL.copy()
         own["columns"] = columns = fields.as_columns(columns)
         if type(values) is not np.ndarray or values.dtype.kind == "O":
-            times = index_times(values) if times is None else times
             # Weights or known states for each list show that the lists are sequences.
             is_settled = parts_of(known_states) or (weights is not None and np.size(weights) > 1)
             read = observations(values, lengths, columns, not is_settled)
+            if times is None and step_name(step) != ROW:
+                times = own_times(values, lengths, read[2])
             values, lengths, own["columns"], levels = read
             own["levels"] = fields.ReadOnlyDict(levels)
         fields.set_values(own, values, lengths)

@@ -16,6 +16,7 @@ from markovia.emissions.base import Covariates, Emissions
 from markovia.emissions.marginals import Marginals
 from markovia.emissions.observations import as_columns, encoded_codes, refuse
 
+MAX_STATES = 1_000_000
 _UNOBSERVED = "a table of log densities does not say what was observed, so it has nothing to {}"
 
 
@@ -37,7 +38,7 @@ class LogDensities(Emissions):
     _columns: Ints
 
     def __init__(self, n_states: int, order: Any = None) -> None:
-        count = whole_number(n_states, "n_states", 1)
+        count = whole_number(n_states, "n_states", 1, MAX_STATES)
         if order is not None:
             order = tuple(whole_number(at, "a column in order", 0, count - 1) for at in order)
             if len(order) != count:

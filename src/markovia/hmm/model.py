@@ -15,7 +15,8 @@ from markovia.core.labels import Labels
 from markovia.core.logs import weighted_sum
 from markovia.core.parameters import Parametric
 from markovia.core.types import Data, Floats, Ints, Label, Seed
-from markovia.data.time.steps import step_name
+from markovia.data.time.steps import ROW, step_name
+from markovia.data.timing import in_time_units
 from markovia.emissions.base import Emissions
 from markovia.hmm import decoding, evaluation, forecasting, path_probabilities, residuals, sampling
 from markovia.hmm.arguments import left_out_positions, matched
@@ -104,7 +105,7 @@ class HMM(Displayed, Parametric):
     @cached_property
     def chain(self) -> MarkovChain:
         """The hidden Markov chain."""
-        return MarkovChain(self.operator.state_matrix(), self.states, self.start)
+        return MarkovChain(self.operator.state_matrix(), self.states, self.start, self.step)
 
     @cached_property
     def covariates(self) -> tuple[str, ...]:
@@ -434,9 +435,15 @@ class HMM(Displayed, Parametric):
         return self.operator.log_start(self.start)
 
     def _sections(self) -> list[str | Table]:
+        step, sojourns = f", in steps of {self.step}" * (self.step not in (None, ROW, "1")), []
+        if in_time_units(1, self.step) and self.transitions is not self.operator:
+            exits = (1 - self.transitions.diagonal()).tolist()
+            cells = [[in_time_units(1 / p, self.step) if p > 0 else "for ever"] for p in exits]
+            sojourns.append(Table("", self.states, ["mean sojourn time"], cells))
         return [
-            f"HMM with {self.n_states} states and {type(self.emissions).__name__} emissions",
+            f"HMM with {self.n_states} states and {type(self.emissions).__name__} emissions{step}",
             Table("", self.states, ["start"], self.start[:, None]),
             *self.operator.tables(self.states),
+            *sojourns,
             *self.emissions.tables(self.states, self.columns),
         ]

@@ -14,6 +14,7 @@ from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import on_command_line, option
 from markovia.core.types import Array, Floats
 from markovia.data.tables.columns import column_values
+from markovia.data.tables.formulas import unescaped
 from markovia.data.tables.layout import Layout, Names
 from markovia.data.tables.notation import Notation, is_number
 from markovia.data.tables.table import Cells, matching, text_of
@@ -229,10 +230,15 @@ def _cell_texts(table: FileTable) -> Array:
     """Every cell as text, the headings too."""
     columns = map(table.cells, range(len(table.names)))
     texts = np.column_stack(
-        [np.array([text_of(cell).strip() for cell in cells], object)[at] for cells, at in columns]
+        [
+            np.array([unescaped(text_of(c).strip()) for c in cells], object)[at]
+            for cells, at in columns
+        ]
     )
     if table.headings is not None:
-        texts = np.vstack((np.array([name.strip() for name in table.headings], object), texts))
+        texts = np.vstack(
+            (np.array([unescaped(name.strip()) for name in table.headings], object), texts)
+        )
     top = texts[0].tolist()
     if len(top) > 2 and not top[-1] and top[:-1] == texts[1:, 0].tolist():  # R writes no corner.
         texts[0] = ["", *top[:-1]]

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from markovia.core.identifiers import MAX_IDENTIFIERS, refuse_identifiers
 from markovia.core.logs import weighted_sum
 from markovia.core.statistics import add
 from markovia.data import Sequences
@@ -46,11 +47,15 @@ class _ChunkedSource(Source):
         chunks, offsets = self.chunks, self.chunks.outline.offsets
         if chunks.n_steps <= COVERING_STEPS:
             return chunks.slice(offsets[:-1], offsets[1:])
+        if len(covering := chunks.outline.covering_steps) > MAX_IDENTIFIERS:
+            first = chunks.slice(covering[:1], covering[:1] + 1).values
+            if first.size == 1 and isinstance(first.item(), str):
+                refuse_identifiers(len(covering), chunks.n_steps, "symbols")
         rng = np.random.default_rng(0)
         starts, stops = sources.random_slices(offsets, COVERING_STEPS // 2, rng)
         # Each covering step comes with the one before, to show its transition. The end of the
         # longest sequence is added as one long slice, to show the sojourn times.
-        ends = np.append(chunks.outline.covering_steps + 1, offsets[chunks.lengths.argmax() + 1])
+        ends = np.append(covering + 1, offsets[chunks.lengths.argmax() + 1])
         lengths = np.append(np.full(len(ends) - 1, 2), COVERING_STEPS // 10)
         begins = np.maximum(ends - lengths, offsets[chunks.sequence_at(ends - 1)])
         return chunks.slice(np.append(starts, begins), np.append(stops, ends))

@@ -66,7 +66,8 @@ class _NarrowingPickler(pickle.Pickler):
         if item.dtype == object:
             code_of: dict[Any, int] = {}
             codes = np.array([code_of.setdefault(cell, len(code_of)) for cell in item.flat])
-            return np.take, (np.fromiter(code_of, object), codes.reshape(item.shape))
+            if len(code_of) < item.size:  # The distinct cells come back here, and are left alone.
+                return np.take, (np.fromiter(code_of, object), codes.reshape(item.shape))
         if item.dtype == np.int64:
             narrow = np.min_scalar_type(min(int(item.min()), -1 - int(item.max())))
             if narrow.itemsize < 8:

@@ -16,7 +16,9 @@ from markovia.core.notes import note, option
 from markovia.core.types import Array, Ints
 from markovia.data import Sequences
 from markovia.data.sequences import with_ordered_times
+from markovia.data.time.codes import codings
 from markovia.data.time.grid import Intervals, absent_steps, note_gaps
+from markovia.data.time.order import hours_repeated
 from markovia.data.time.steps import ROW, SHORTEST_CLOSURE, parse_step, step_name
 from markovia.data.time.values import Times, as_times
 
@@ -135,7 +137,7 @@ class Clock:
         """The clock after rows that follow `n_steps` steps, and the steps absent before each."""
         if data.times is None:
             return self, None
-        new, times, zone = copy.copy(self), data.times, data.time_zone
+        new, times, zone = copy.copy(self), _decoded(data.times, self.step), data.time_zone
         if data.is_step_stated and data.step:
             if self.stated not in (None, data.step):
                 raise ValueError(f"the step is {self.stated}, but these rows state {data.step}")
@@ -242,8 +244,14 @@ def _text(time: Any, zone: datetime.tzinfo | None) -> str:
 
 
 def _clocks_go_back(earlier: Array, first: Any) -> bool:
-    """Whether a time lies with the last in an hour that clocks repeat, in either autumn."""
-    hour = earlier[-1].astype("M8[h]")
-    moment = (hour + 1).item()
-    is_night = moment.weekday() == 6 and moment.hour <= 4 and moment.month in (3, 4, 9, 10, 11)
-    return bool(is_night and first.astype("M8[h]") == hour)
+    times = np.append(earlier, first)
+    return bool(hours_repeated(times, np.zeros(len(times), np.int64))[-1])
+
+
+def _decoded(times: Array, step: str | None) -> Array:
+    """Numbers such as 202401 as dates, if the step is a length of time. A few rows cannot tell."""
+    if times.dtype.kind in "if" and step and step != ROW and (unit := parse_step(step).unit):
+        for name, coded in codings([times]).items():
+            if coded.is_evident and ("week" in name) == (unit == "week"):
+                return coded.times
+    return times

@@ -16,6 +16,7 @@ from markovia.data.arrays import as_array
 from markovia.data.copies import concatenate, continued
 from markovia.data.covariates import resolve_covariates
 from markovia.data.sequences import with_ordered_times
+from markovia.data.tables.dates import is_time
 from markovia.data.time.steps import ROW
 from markovia.data.time.values import Times
 from markovia.emissions.observations import wrong_shape
@@ -154,7 +155,7 @@ def time_of(observation: Any) -> Any:
     """The time of a row of a pandas table with a time index; None for any other observation."""
     name = getattr(observation, "name", None) if hasattr(observation, "keys") else None
     is_typed = isinstance(name, datetime.date | datetime.timedelta) or hasattr(name, "to_timestamp")
-    return name if is_typed else None
+    return name if is_typed or (isinstance(name, str) and is_time(name)) else None
 
 
 def one_row(model: HMM, observation: Any, covariates: Any) -> Sequences:

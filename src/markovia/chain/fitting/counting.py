@@ -10,6 +10,7 @@ from markovia.chain.likelihood import encoded, gaps_of, single_column
 from markovia.chain.ngrams import lagged, tally, with_gaps
 from markovia.chain.states import Names, state_labels
 from markovia.core.checks import whole_number
+from markovia.core.identifiers import refuse_identifiers
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import MISSING, Labels
 from markovia.core.threads import get_threads, parallel_map
@@ -93,8 +94,10 @@ def as_counts(data: Data, order: int, states: Names = None) -> StepCounts:
     if isinstance(data, ChunkedData):
         data = count_chunks(data.in_turn(), order)
     if not isinstance(data, StepCounts):
-        return count_steps(data, order, states)
-    statistics = data.at_order(order)
+        data = count_steps(data, order, states)
+    if states is None:  # Weights may be small, but each n-gram was seen at least once.
+        refuse_identifiers(len(data.states), max(data.counts.sum(), len(data.counts)), "states")
+    statistics: StepCounts = data.at_order(order)
     return statistics if states is None else statistics.with_states(state_labels(states))
 
 

@@ -12,6 +12,7 @@ from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_note, print_result, wants_json
 from markovia.core.checks import tail_probability, whole_number
 from markovia.io.atomic import check_writable
+from markovia.io.formats import check_format
 from markovia.io.tables.reading import TableData
 from markovia.saving.models import model_text
 
@@ -54,6 +55,7 @@ def command(
     if bootstrap is not None:
         whole_number(bootstrap, "--bootstrap", 2, 1_000_000)
     with scale.reading(file, reading, output, checkpoint) as reading:
+        check_format(output, "a model", ".json")
         arguments = options.arguments(file, reading)
         scan_of(arguments.source, bootstrap=bootstrap, final_state=options.final_state)
         arguments.keywords["checkpoint"] = checkpoint

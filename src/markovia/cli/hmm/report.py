@@ -10,6 +10,7 @@ from markovia.cli.hmm.inputs import read_for_model
 from markovia.cli.options import DEFAULT_CHAIN_FILE, DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_result
 from markovia.io.atomic import check_writable
+from markovia.io.formats import check_format
 from markovia.io.streams import suffix_of
 from markovia.saving.models import load_with_reading
 
@@ -36,6 +37,7 @@ def command(
     if output is None and Path(_DEFAULT_OUTPUT).exists():
         raise ValueError(f"{_DEFAULT_OUTPUT} exists; to replace it, pass -o {_DEFAULT_OUTPUT}")
     output = output or _DEFAULT_OUTPUT
+    check_format(output, "a report", ".html", ".htm")
     check_writable(output, model, file)
     is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
     loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)

@@ -11,6 +11,7 @@ from markovia.cli.nlp import corpora
 from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput, Output
 from markovia.cli.printing import print_result, to_json, wants_json
 from markovia.io.atomic import check_writable
+from markovia.io.formats import check_format
 from markovia.io.streams import stream_lines
 
 command = App(name="segment", help="Split text that has no spaces, such as Chinese, into words.")
@@ -30,6 +31,7 @@ def train(
     encoding: Encoding = None,
 ) -> None:
     """Train a segmenter on segmented text."""
+    check_format(output, "a model", ".json")
     check_writable(output, *files, dictionary)
     words = mk.read_dictionary(dictionary) if dictionary else []
     sentences = corpora.read_sentences(files, format, encoding)
@@ -53,6 +55,7 @@ def apply(
         file: Raw text; by default, standard input.
         separator: What to put between two words, unless the text has white space there.
     """
+    check_format(output, "text", ".txt")
     check_writable(output, model, file, dictionary)
     segmenter = corpora.load_segmenter(model, dictionary)
 

@@ -10,6 +10,7 @@ from markovia.cli.nlp import corpora
 from markovia.cli.nlp.corpora import Dictionary, Encoding, Format, ModelOutput, Output
 from markovia.cli.printing import print_result, to_json, wants_json
 from markovia.io.atomic import check_writable
+from markovia.io.formats import check_format
 from markovia.io.streams import stream_lines
 from markovia.nlp.formats import treebanks
 from markovia.nlp.formats.conllu import segmented_sentence
@@ -33,6 +34,7 @@ def train(
     encoding: Encoding = None,
 ) -> None:
     """Train a tagger on tagged sentences."""
+    check_format(output, "a model", ".json")
     check_writable(output, *files)
     sentences = corpora.read_sentences(files, format, encoding, column)
     reading = None if column == "upos" else {"column": column}
@@ -63,6 +65,7 @@ def apply(
     """
     if dictionary and not segmenter:
         raise ValueError("--dictionary is for raw text, which needs --segmenter")
+    check_format(output, "text", ".txt", ".tsv")
     check_writable(output, model, file, segmenter, dictionary)
     tagger, column = _load(model)
     splitter = corpora.load_segmenter(segmenter, dictionary) if segmenter else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def adopted(
     return Adoption()
 
 
-def looks_like_times(table: Any, column: int) -> bool:
+def looks_like_times(table: Table, column: int) -> bool:
     """Whether a column has the type of dates, or its first cells are dates or times of day."""
     absent = table.notation.missing_words if table.notation else ("",)
     words = (text_of(cell).strip() for cell in table.first_cells(column))

@@ -11,6 +11,7 @@ from markovia.core.labels import Labels
 from markovia.core.notes import note, option
 from markovia.core.types import Array
 from markovia.data.tables.dates import is_time
+from markovia.data.tables.formulas import unescaped
 from markovia.data.tables.notation import (
     TRUTH,
     Notation,
@@ -107,9 +108,14 @@ class _Reader:
             unicodedata.normalize("NFC", text_of(cell).strip().rstrip("\0"))
             for cell in self.cells.distinct
         ]
+        self.is_text = all(map(table.declares_text, columns))
+        if table.notation is not None and not self.is_text:
+            self.words = list(map(unescaped, self.words))
 
     def of_file(self, expect: Expect) -> list[Any]:
         absent = self.notation.missing_words
+        if self.is_text and expect != "numbers" and (expect or not self._are_measurements()):
+            return [None if cell in absent else cell for cell in self.cells.distinct]
         symbols = [None if word in absent else word for word in self.words]
         if all(word is None or word.casefold() in TRUTH for word in symbols):
             return [word and TRUTH[word.casefold()] for word in symbols]
@@ -159,6 +165,13 @@ class _Reader:
             return matches[0] if len(matches) == 1 else word
 
         return list(map(match, self.cells.distinct, self.words))
+
+    def _are_measurements(self) -> bool:
+        """Whether text is many different decimals, as web services send their prices."""
+        words = [word for word in self.words if word not in self.notation.missing_words]
+        values = set(self.notation.numbers(words)[0])
+        are_numbers = None not in values and FEW_SYMBOLS < len(values) == len(words)
+        return are_numbers and any(value and value % 1 for value in values)
 
     def _are_codes(self, symbols: list[Any], numbers: list[Any], expect: Expect) -> bool:
         """Whether cells that could all be numbers would lose something as numbers."""

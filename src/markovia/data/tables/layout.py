@@ -12,7 +12,7 @@ from markovia.core.notes import note, option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.levels import keyed, pooled, require_numeric
 from markovia.data.tables.adoption import Adoption, adopted
-from markovia.data.tables.columns import Expect, column_values, holds_times
+from markovia.data.tables.columns import Expect, column_values, holds_times, number_grid
 from markovia.data.tables.dates import DATE_ORDERS
 from markovia.data.tables.interleaving import Interleaving
 from markovia.data.tables.ordering import Arrangement, Grouping, grouped, in_time_order
@@ -163,8 +163,8 @@ class Layout:
             levels = keyed("columns", {None: pooled(map(table.levels, columns))})
         else:
             observed = roles["columns"].items()
-            parts = [_observed(table, [at], _expectation(expect, name)) for name, at in observed]
-            values = _in_order(_side_by_side(parts), order)
+            expects = [_expectation(expect, name) for name, _ in observed]
+            values = _in_order(_side_by_side(table, columns, expects), order)
             levels = keyed("columns", {name: table.levels(at) for name, at in observed})
         covariates = {}
         for name, at in roles["covariates"].items():
@@ -208,7 +208,10 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
     return values
 
 
-def _side_by_side(parts: list[Array]) -> Array:
+def _side_by_side(table: Table, columns: list[int], expects: list[Expect]) -> Array:
+    if len(columns) > 1 and (grid := number_grid(table, columns, expects)) is not None:
+        return grid
+    parts = [_observed(table, [at], expect) for at, expect in zip(columns, expects, strict=True)]
     if len(parts) == 1:
         return parts[0]
     are_numbers = all(part.dtype.kind in "fiub" for part in parts)

@@ -50,6 +50,10 @@ class Table(ABC):
     def cells(self, column: int) -> Cells:
         """One column as it stands."""
 
+    def first_cells(self, column: int) -> list[Any]:
+        """A column's first few cells, which cost nothing to look at."""
+        return []
+
     def typed(self, column: int) -> Array | None:
         """The fast path to a column of plain numbers or times; None for any other column."""
         return None
@@ -57,6 +61,10 @@ class Table(ABC):
     def numbers(self, columns: Sequence[int]) -> Array | None:
         """(rows, columns) the fast path to plain numbers side by side, if the table has one."""
         return None
+
+    def declares_text(self, column: int) -> bool:
+        """Whether the format declares a column to be text, so that "1.0" and "1" differ."""
+        return False
 
     def levels(self, column: int) -> Levels | None:
         """Those of a column whose type is categorical."""

@@ -26,8 +26,8 @@ def time_order(
         return None
     sequences = sequence_numbers(offsets)
     if is_local and times.dtype.kind == "M" and np.datetime_data(times.dtype)[0] != "D":
-        forward = _hours_repeated(times, sequences)
-        times = times + (forward + _hours_repeated(times[::-1], sequences[::-1])[::-1]) * _HOUR
+        forward = hours_repeated(times, sequences)
+        times = times + (forward + hours_repeated(times[::-1], sequences[::-1])[::-1]) * _HOUR
         if not falls([times, *tie_breakers], offsets).any():
             return None
     return np.lexsort((*tie_breakers[::-1], times, sequences))
@@ -48,7 +48,7 @@ def falls(keys: Sequence[Array], offsets: Ints) -> Bools:
     return np.asarray(fall)
 
 
-def _hours_repeated(times: Array, sequences: Ints) -> Ints:
+def hours_repeated(times: Array, sequences: Ints) -> Ints:
     """(rows,) how often the clocks have gone back, in sequences that are otherwise in order."""
     hours = np.diff(times) / _HOUR
     hours[sequences[1:] != sequences[:-1]] = np.nan

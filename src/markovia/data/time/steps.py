@@ -198,7 +198,9 @@ def _candidates(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> l
     # Four weeks, or 30 days, are not a month if every interval is just that.
     remainders = (lengths + 7200) % median
     is_fixed = len(lengths) > 5 and (remainders <= 2 * 7200).mean() > 0.9
-    months = 0.5 if 14.5 * _DAY < median < 17.5 * _DAY else round(median / _SECONDS["month"])
+    # From the 1st to the 15th is 14 days, so only the mean tells half months from fortnights.
+    is_half = median < 17.5 * _DAY and lengths[lengths < 17.5 * _DAY].mean() > 14.5 * _DAY
+    months = 0.5 if is_half else round(median / _SECONDS["month"])
     if months and not is_fixed:
         calendar = _in_largest_unit(months * _SECONDS["month"], True)
         steps += [calendar] * (abs(median - calendar.length) <= 5 * _DAY)
@@ -210,7 +212,7 @@ def _candidates(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> l
 
 
 def _open_days(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> str:
-    """The five or six days of the week that daily rows keep to; none if they keep to no such."""
+    """The two to six days of the week that daily rows keep to; none if they keep to no such."""
     first, last = local_days(earlier, zone), local_days(later, zone)
     if 2 * np.count_nonzero(elapsed(earlier, later) < 0.9 * _DAY) > len(later):
         return ""
@@ -219,7 +221,7 @@ def _open_days(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> st
     # A market may open on the odd Saturday. One weekend passed over is evidence, one Tuesday not.
     needed = np.array([4] * 5 + [1 if not seen[5:].any() else 4] * 2)
     is_closed = (passed >= needed) & (seen <= 0.2 * passed * seen.max() / max(passed.max(), 1))
-    return " ".join(np.array(_WEEK)[~is_closed]) if 1 <= is_closed.sum() <= 2 else ""
+    return " ".join(np.array(_WEEK)[~is_closed]) if 1 <= is_closed.sum() <= 5 else ""
 
 
 def elapsed(earlier: Array, later: Array) -> Floats:

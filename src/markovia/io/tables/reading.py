@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from io import BufferedReader, FileIO
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,7 @@ from markovia.data.tables.table import flat_columns
 from markovia.io import streams
 from markovia.io.streams import STANDARD, PathLike, name_of, open_bytes, suffix_of
 from markovia.io.tables.delimited import Content, find_separator, head_of
-from markovia.io.tables.records import read_records
-from markovia.io.tables.symbols import plain_separator, read_fasta, read_plain
+from markovia.io.tables.symbols import is_fasta_or_fastq, plain_separator, read_fasta, read_plain
 from markovia.io.tables.table import FileTable, Request
 from markovia.io.tables.workbooks import read_workbook
 
@@ -133,8 +131,12 @@ class TableData:
         """Write the user's rows with results per step beside them, as `attach` would."""
         from markovia.io.tables.writing import write_table
 
+        write_table(path, self.columns(results), self.table)
+
+    def columns(self, results: Mapping[str, Any]) -> dict[str, Array]:
+        """Results per step as columns that go beside the table."""
         columns = flat_columns(results, self.data.n_steps)
-        write_table(path, self._widened(columns) if self.layout.wide else columns, self.table)
+        return self._widened(columns) if self.layout.wide else columns
 
     def _widened(self, columns: dict[str, Array]) -> dict[str, Array]:
         """For a wide table, each result in a column for each step."""
@@ -187,7 +189,9 @@ def table_data(
 def _without_indexes(table: FileTable, layout: Layout) -> Layout:
     """The layout without columns of times or row numbers, which no one means to observe."""
     columns = table.select(layout.columns)
-    indexes = [name for name, at in columns.items() if _is_index(table, at)]
+    indexes = [
+        name for name, at in columns.items() if at in table.index_columns or _is_index(table, at)
+    ]
     if not indexes or len(indexes) == len(columns):
         return layout
     note(
@@ -231,13 +235,9 @@ def read_table(path: PathLike, request: Request) -> FileTable:
         is_on_disk = path != STANDARD and Path(path).is_file() and not str(path).endswith(".gz")
         content = b"" if is_parquet and is_on_disk else _content(stream)
     if is_parquet and (is_on_disk or content.find(b"\0") >= 0):
-        from markovia.io.tables.database import read_parquet
+        from markovia.io.tables.parquet import read_parquet
 
-        if is_on_disk:
-            return read_parquet(Path(path), request)
-        with TemporaryDirectory() as folder:
-            (copy := Path(folder, "input.parquet")).write_bytes(content[:])
-            return read_parquet(copy, request, copy=True)
+        return read_parquet(Path(path) if is_on_disk else content[:], request)
     return read_content(content, path, request)
 
 
@@ -302,9 +302,11 @@ def _read_text(content: Content, suffix: str, request: Request) -> FileTable:
 
     if suffix in (".csv", ".tsv") or request.separator:
         return read_delimited(content, request)
-    if next((line for line in lines if line[0] not in ";#"), "").startswith(">"):
+    if is_fasta_or_fastq(lines):
         return read_fasta(text(), request)
     if suffix in (".json", ".jsonl", ".ndjson") or _opens_json("\n".join(head)[:99].strip()):
+        from markovia.io.tables.records import read_records
+
         return read_records(text(), request.with_default_missing())
     separator = (len(lines) > 1 and find_separator(head)) or plain_separator(head, request)
     if separator:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from markovia.core.notes import option
 from markovia.core.types import Array
-from markovia.io.tables.grid import is_comment, matches, wanted_names
+from markovia.io.tables.rows import is_comment, matches, wanted_names
 from markovia.io.tables.table import Request
 from markovia.io.tables.typed import TypedTable, as_arrow
 

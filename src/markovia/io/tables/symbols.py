@@ -14,7 +14,7 @@ from markovia.data.tables.layout import Expected, Layout
 from markovia.data.tables.notation import is_number, number
 from markovia.data.tables.table import Cells
 from markovia.io.tables.delimited import NO_SEPARATOR
-from markovia.io.tables.grid import is_comment, matches, wanted_names
+from markovia.io.tables.rows import is_comment, matches, wanted_names
 from markovia.io.tables.table import FileTable, Request
 
 UNKNOWN_BASES = tuple("NRYKMSWBDHVX-.?nrykmswbdhvx")

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from markovia.core.labels import is_missing
 from markovia.data.tables.columns import column_values
+from markovia.data.tables.formulas import unescaped
 from markovia.data.tables.layout import Expected, Layout
 from markovia.data.tables.notation import Notation
 from markovia.data.tables.table import Table, text_of
@@ -58,13 +59,15 @@ class FileTable(Table):
     """Whether the file came from a spreadsheet that misreads UTF-8 without one."""
     fixed_layout: Layout | None = None
     """The one way to read a format that has no columns of its own."""
+    index_columns: tuple[int, ...] = ()
+    """The positions of what pandas stored as its index, which is observed only if named."""
     unit = "line"
     """What `line_of` counts: lines, or else the rows of a sheet, or records."""
 
     def __init__(self, request: Request, headings: list[str] | None, width: int) -> None:
         self.title, self.notation, self.headings = request.title, request.notation, headings
         names = headings or [""] * width
-        self.names = [name.strip() or f"column{at}" for at, name in enumerate(names, 1)]
+        self.names = [unescaped(name.strip()) or f"column{at}" for at, name in enumerate(names, 1)]
 
     def line_of(self, row: int) -> int:
         """Where in the file a row begins, counted from 1."""

@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
 from markovia.data.tables.table import matching, text_of
-from markovia.io.tables.grid import extract_table, matches, wanted_names
+from markovia.io.tables.grid import extract_table
+from markovia.io.tables.rows import matches, wanted_names
 from markovia.io.tables.sheet_errors import UNCALCULATED, error_cells
 from markovia.io.tables.table import FileTable, Request
 

@@ -289,7 +289,8 @@ def _sheet_rows(chunks: Iterable[Rows]) -> Iterator[Iterable[Any]]:
 
 def _sheet_cells(column: Any) -> list[Any]:
     if isinstance(column, list) or getattr(column, "dtype", None) == "O":
-        return list(column)  # Each cell of a sheet has its own type.
+        # Each cell of a sheet has its own type, and none has a time zone.
+        return [str(cell) if getattr(cell, "tzinfo", None) else cell for cell in column]
     column = as_arrow(column)
     kind = column.type
     if pa.types.is_timestamp(kind) and not kind.tz:

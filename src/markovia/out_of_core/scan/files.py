@@ -21,8 +21,8 @@ from markovia.data.tables.columns import column_values
 from markovia.data.tables.table import text_of
 from markovia.io.streams import STANDARD, PathLike, local_path, open_bytes, suffix_of
 from markovia.io.tables.blocks import DelimitedTable, TextFormat, without_lines
-from markovia.io.tables.database import read_parquet
 from markovia.io.tables.delimited import head_of
+from markovia.io.tables.parquet import read_parquet
 from markovia.io.tables.reading import (
     TableData,
     as_utf8,
