@@ -223,3 +223,28 @@ def test_an_arrow_dictionary_keeps_its_nulls():
     column = pa.array(["a", None, "b", "b"]).dictionary_encode()
     for given in (column, pa.chunked_array([column]), pa.table({"x": column}), {"x": column}):
         assert as_sequences(given).values.tolist() == ["a", None, "b", "b"]
+
+
+def test_months_after_a_point_need_not_be_padded():
+    index = grid("MS")
+    words = list(map("{}.{}".format, index.year, index.month))
+    assert_on_grid(mk.Sequences.from_table(newest_first(t=words), sort_by="t"), index)
+    with pytest.raises(ValueError, match="give them as text"):
+        mk.Sequences.from_table(newest_first(t=map(float, words)), sort_by="t")
+
+
+def test_waves_within_years_have_no_gaps():
+    table = newest_first(t=[f"{year} wave {n}" for year in (2020, 2021) for n in (1, 2, 3, 4, 5)])
+    for data in (
+        mk.Sequences.from_table(table, sort_by="t"),
+        mk.Sequences(table["x"], times=table["t"]),
+    ):
+        assert data.gaps is None and data.values.tolist() == list(range(10))
+
+
+def test_dates_are_not_observed():
+    frame = pd.DataFrame(newest_first(t=grid("D"))).assign(born=pd.Timestamp("1990"))
+    in_levels = pd.concat({"a": frame.set_index("t")[["x"]]}, axis=1)
+    for given in (frame, frame.set_index("t", drop=False), in_levels):
+        assert_on_grid(as_sequences(given), grid("D"))
+    assert as_sequences(frame[:1]).columns == ("x",)

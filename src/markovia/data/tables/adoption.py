@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from markovia.core.notes import option
-from markovia.data.tables.dates import CLOCK, is_time
+from markovia.data.tables.dates import CLOCK, RANKED, is_time
 from markovia.data.tables.ordering import Grouping
 from markovia.data.tables.table import Table, name_key, text_of
-from markovia.data.tables.timing import RANKED, TimeColumn, timing
+from markovia.data.tables.timing import TimeColumn, timing
 from markovia.data.time.codes import FIRST_YEAR, LAST_YEAR
 from markovia.data.time.order import across_midnight
 from markovia.data.time.steps import ROW
@@ -69,7 +69,8 @@ def adopted(
         read = timing(parts := [TimeColumn(table, at, None) for at in calendar])
         is_year = FIRST_YEAR <= parts[0].keys().min() <= parts[0].keys().max() <= LAST_YEAR
         # A year may be that of a birth or of a car, unless the rows run through the years.
-        if is_year and max(grouping.moves(read.times.values)) >= 0.8 * grouping.n_pairs > 1:
+        against, along = sorted(grouping.moves(read.times.values))
+        if is_year and along > 1 and (along >= 0.8 * grouping.n_pairs or not against):
             return Adoption(calendar[: len(calendar) - len(read.tie_breakers)])
     for clock in clocks:
         times = across_midnight(grouping.of(clock.keys), grouping.offsets)

@@ -12,7 +12,8 @@ from markovia.core.types import Array, Ints
 from markovia.data.time.codes import irregularity
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-CLOCK, DURATION, LABEL = "clock", "duration", "label"
+CLOCK, DURATION, LABEL, RANKED = "clock", "duration", "label", "ranked"
+"""The spellings that are not dates. Ranks give an order, and no times."""
 
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _NO_DAY = np.iinfo(np.int64).min
@@ -20,7 +21,7 @@ _NO_DAY = np.iinfo(np.int64).min
 # Both Python and Arrow take these two patterns: a time before its first colon, and after it.
 _TO_HOUR = r"(?s)^(?P<day>.*?)(?:[\s,_@-]*|T)(?P<hour>\d{0,6})$"
 _FROM_MINUTE = (
-    r"(?i)^(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)?"
+    r"(?i)^(?P<minute>[0-5]\d)(?::(?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)?"
     r"[\s\x{202f}]?(?:(?P<half>[AP])\.? ?M\.?)? ?(?:(?P<utc>Z|UTC|GMT)|[A-Z]{1,4}T|Uhr)?"
     r" ?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?(?: UTC)?(?P<year> \d{4})?$"
 ).replace(r"\x{202f}", "\u202f")
@@ -31,6 +32,7 @@ _RESPELLINGS = {
     r"^([^:]{8,} \d\d?|\d\d?)h(\d\d)$": r"\1:\2",
     r"^([^:]*\d{4}[^:]*\d[T ]\d\d)$": r"\1:00",
     r"(?i)^([^:]*\d)( ?[AP]M)$": r"\1:00\2",
+    r"^(\d\d:\d\d[.,]\d+)$": r"0:\1",
     r"^(\d\d/\w+/\d{4}):": r"\1 ",
     r"^(\d{4}):(\d\d):(\d\d) ": r"\1-\2-\3 ",
     r"^(\d\d?:[\d:]+(?: ?[AP]M)?),? (.*\d{4}.*)$": r"\2 \1",
@@ -63,7 +65,7 @@ class Spellings(NamedTuple):
     """Some words under each way to read them, the likeliest first."""
 
     keys: dict[str, Array]
-    """By a date order, `CLOCK`, `DURATION` or `LABEL`. NaT stands for a word that does not fit."""
+    """By a date order or another spelling. NaT stands for a word that does not fit."""
     zone: datetime.tzinfo | None = None
     """If the words have offsets, the least of them. The keys are then in UTC."""
 
@@ -97,8 +99,8 @@ def spellings(words: Sequence[str], date_order: str | None = None) -> Spellings:
         orders = ("dmy", "ymd")
     dates = {order: np.array([_day(day, order) for day in days]).view("M8[D]") for order in orders}
     is_undated = all(np.isnat(read).any() for read in dates.values())
-    if is_undated and (numbers := _numbered(words)) is not None:
-        return Spellings({LABEL: numbers})
+    if is_undated and (labels := _numbered(words)):
+        return Spellings(labels)
     is_dense = len(words) > 1.5 * len(days) and bool((clocks != clocks[0]).any())
     ranked = list(dates)
     if len(ranked) > 1:
@@ -236,10 +238,10 @@ def _year(digits: str) -> int:
     return int(digits) if len(digits) == 4 else 0
 
 
-def _numbered(words: Sequence[str]) -> Array | None:
+def _numbered(words: Sequence[str]) -> dict[str, Array] | None:
     """Labels of one pattern: "visit 2" before "visit 10", "2023 wave 3" before "2024 wave 1"."""
     if all(word.strip().casefold() in _MONTH for word in words):
-        return np.array([_MONTH[word.strip().casefold()] for word in words])
+        return {LABEL: np.array([_MONTH[word.strip().casefold()] for word in words])}
     if len(pattern := _tokens(words[0])[::2]) not in (2, 3):
         return None
     labels = list(map(_tokens, words))
@@ -247,10 +249,10 @@ def _numbered(words: Sequence[str]) -> Array | None:
         return None
     numbers = np.array([list(map(int, tokens[1::2])) for tokens in labels])
     if len(pattern) == 2:
-        return numbers[:, 0]
+        return {LABEL: numbers[:, 0]}
     for year, rest in (numbers.T, numbers.T[::-1]):
         if year.min() >= 1000 and year.max() < 10_000 and rest.max() < 1000:
-            return np.asarray(1000 * year + rest)
+            return {RANKED: 1000 * year + rest}
     return None
 
 

@@ -155,8 +155,11 @@ def _with_index(frame: Any, wanted: Iterable[str]) -> tuple[Any, tuple[str, ...]
     if (timed := time_level(frame)) is not None:
         levels = sorted(range(len(names)), key=lambda at: at != timed)
         names = [f"{name} (index)" if name_key(name) in own else name for name in names]
-    added = {names[at]: frame.index.get_level_values(at).array for at in levels}
-    return frame.assign(**added) if added else frame, () if timed is None else tuple(added)
+    if levels:
+        frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
+    for at in levels:
+        frame[names[at]] = frame.index.get_level_values(at).array
+    return frame, () if timed is None else tuple(names[at] for at in levels)
 
 
 def attach(frame: Any, /, *, labels: Sequence[Label] | None = None, **results: Any) -> Any:

@@ -11,7 +11,7 @@ from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import note, option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.levels import keyed, pooled, require_numeric
-from markovia.data.tables.adoption import Adoption, adopted
+from markovia.data.tables.adoption import Adoption, adopted, looks_like_times
 from markovia.data.tables.columns import Expect, column_values, holds_times
 from markovia.data.tables.dates import DATE_ORDERS
 from markovia.data.tables.interleaving import Interleaving
@@ -107,6 +107,9 @@ class Layout:
             time = adopted(table, unnamed, grouping, self.date_order)
         if not self.columns:
             observed = [at for at in unnamed if at not in time.columns]
+            if table.notation is None:  # The reader of a file leaves these out with a note.
+                dated = [at for at in observed if looks_like_times(table, at)]
+                observed = [at for at in observed if not (at in dated and holds_times(table, at))]
             time = time if observed else Adoption()
             roles["columns"] = table.select(table.names[at] for at in observed or unnamed)
         if time.columns and self.step != ROW:

@@ -12,15 +12,22 @@ from markovia.core.labels import is_missing
 from markovia.core.notes import option
 from markovia.core.types import Array, Ints
 from markovia.data.tables.columns import column_values
-from markovia.data.tables.dates import CLOCK, AmbiguousDate, Spellings, UnreadableDate, spellings
+from markovia.data.tables.dates import (
+    CLOCK,
+    RANKED,
+    AmbiguousDate,
+    Spellings,
+    UnreadableDate,
+    spellings,
+)
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Table, text_of
-from markovia.data.time.codes import codings
+from markovia.data.time.codes import FIRST_YEAR, LAST_YEAR, codings
 from markovia.data.time.values import Times, as_keys
 
 Reading: TypeAlias = tuple[str, ...]
 """The name of each column's spelling, then that of their coding, such as ("dmy", "plain")."""
-TYPED, RANKED = "typed", "ranked"
+TYPED = "typed"
 
 
 _Read: TypeAlias = tuple[Spellings, Ints | slice]
@@ -42,7 +49,21 @@ def _read(table: Table, column: int, date_order: str | None) -> _Read:
         typed = column_values(table, [column], "numbers" if table.notation else None)
         if typed.dtype.kind in "OU":
             typed = np.where(is_missing(typed), np.array(None), typed).astype(np.float64)
+    if _are_unpadded_months(typed):
+        cells = table.cells(column)
+        if not any(text_of(cell).strip().endswith("10") for cell in cells.distinct):
+            problem = "as numbers, the months 1990.1 and 1990.10 are the same; give them as text"
+            raise table.error(0, column, problem)
+        return spellings(list(map(text_of, cells.distinct))), cells.codes
     return Spellings({TYPED: as_keys(typed)}, table.time_zone(column)), np.s_[:]
+
+
+def _are_unpadded_months(numbers: Array) -> bool:
+    """Whether they run 1990.9, 1990.10, 1990.11, which is not their order as numbers."""
+    if numbers.dtype.kind != "f" or not FIRST_YEAR < numbers[0] < LAST_YEAR:
+        return False
+    parts = set((numbers[:5000].clip(0, LAST_YEAR) % 1 * 100).round(3).tolist())
+    return {11, 12, 90} <= parts <= {11, 12, *range(10, 100, 10)}
 
 
 class TimeColumn:

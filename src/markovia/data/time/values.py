@@ -9,13 +9,11 @@ from markovia.core.labels import is_missing
 from markovia.core.types import Array
 from markovia.data.arrays import as_array
 from markovia.data.tables.columns import whole_as_integers
-from markovia.data.tables.dates import AmbiguousDate, UnreadableDate, is_time, spellings
+from markovia.data.tables.dates import RANKED, AmbiguousDate, UnreadableDate, is_time, spellings
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells, text_of
 from markovia.data.time.codes import codings
 from markovia.data.time.order import across_midnight
-
-_DURATIONS = (datetime.timedelta, np.timedelta64)
 
 
 class Times(NamedTuple):
@@ -36,11 +34,13 @@ def as_times(given: Any) -> Times:
         raise ValueError(f"times needs one value per step, not shape {values.shape}")
     if (is_absent := is_missing(values) if values.dtype.kind in "OU" else values != values).any():
         raise ValueError(f"row {is_absent.argmax()} has no time")
+    if isinstance(values[0], datetime.timedelta):
+        values = values.astype("m8[us]")
     keys, zone = (
         _written(Cells.of(values.tolist())) if values.dtype.kind in "OU" else (values, zone)
     )
     times = next(iter(codings([as_keys(keys)]).values())).times
-    is_clock = times.dtype.kind == "m" and not isinstance(values[0], _DURATIONS)
+    is_clock = times.dtype.kind == "m" and values.dtype.kind != "m"
     return Times(across_midnight(times, np.array([0, len(times)])) if is_clock else times, zone)
 
 
@@ -50,7 +50,9 @@ def _written(cells: Cells) -> Times:
         if all(map(is_number, words)):
             return Times(np.array(words, np.float64)[cells.codes])
         read = spellings(words)
-        return Times(read.keys[read.chosen()][cells.codes], read.zone)
+        keys = read.keys[name := read.chosen()]
+        keys = np.unique(keys, return_inverse=True)[1] if name == RANKED else keys
+        return Times(keys[cells.codes], read.zone)
     except AmbiguousDate as error:
         at, problem = error.position, "may have the day or the month first; write the year first"
     except UnreadableDate as error:
@@ -86,7 +88,7 @@ def typed_times(column: Any) -> Times | None:
 
 def time_level(data: Any) -> int | None:
     """Which level of the index of a pandas series or frame holds times; the last, if several do."""
-    if not hasattr(data, "iloc"):
+    if not hasattr(data, "iloc") or not len(data):
         return None
     levels = getattr(data.index, "levels", [data.index])
     for at in reversed(range(len(levels))):
