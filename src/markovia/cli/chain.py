@@ -9,11 +9,14 @@ import markovia as mk
 from markovia.cli import options
 from markovia.cli.parsing import parse_start, parse_states
 from markovia.cli.printing import end_progress, print_note, print_result, wants_json
+from markovia.cli.results import write_table
 from markovia.core.checks import whole_number
 from markovia.core.display import MAX_ROWS, Table, cell_text
 from markovia.core.errors import listing
 from markovia.data.time.steps import ROW
-from markovia.io.tables.writing import write_table
+from markovia.io.atomic import check_writable
+from markovia.io.formats import TABLE_SUFFIXES, check_format
+from markovia.io.streams import suffix_of
 
 MAX_LISTED = 1_000_000
 """The cells of a matrix that --json or --intervals lists. A model file holds any size."""
@@ -55,8 +58,10 @@ def fit(
             listed at its time. By default the rows are snapshots if states repeat.
         intervals: Show a 95% interval for each transition.
         tests: Test the order, and the homogeneity of the transition probabilities.
-        output: Save the model here.
+        output: Save the model here (.json), or only its matrix (.csv, .xlsx, .parquet).
     """
+    check_format(output, "a chain", ".json", *TABLE_SUFFIXES)
+    check_writable(output, file)
     if times and (order != "1" or max_order or smoothing or dead_ends or tests or reading.wide):
         raise ValueError("--times takes no order, smoothing, rule for dead ends, tests or --wide")
     if snapshots is not None and not times:
@@ -96,7 +101,9 @@ def fit(
         columns = ["chi-square", "degrees of freedom", "p-value"]
         cells = [test[1:] for test in results.values()]
         sections.append(str(Table("A small p-value rejects the claim", claims, columns, cells)))
-    if output:
+    if suffix_of(output or "") in TABLE_SUFFIXES:
+        write_table(output, _matrix_columns(result))
+    elif output:
         mk.save(result.model, output, reading=reading.to_save(source.layout))
     print_result(record, "\n\n".join(sections))
 
@@ -125,6 +132,21 @@ def _fit_record(result: Any) -> dict[str, Any]:
         record |= {name: getattr(model, name), "counts": result.counts}
         record |= {"contexts": result.contexts} if hasattr(result, "contexts") else {}
     return record | ({"orders": vars(result.orders)} if getattr(result, "orders", None) else {})
+
+
+def _matrix_columns(result: Any) -> dict[str, Any]:
+    """The fitted transitions or rates, with a row for each state or context."""
+    model = result.model
+    if result.counts.shape[0] * result.counts.shape[1] > MAX_LISTED:
+        raise ValueError(f"a table lists at most {MAX_LISTED:,} transitions; name a .json file")
+    matrix = model.rates if hasattr(model, "rates") else model.transitions
+    matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    contexts = getattr(model, "contexts", [(state,) for state in model.states])
+    names = np.array([" → ".join(map(str, context)) for context in contexts], object)
+    columns, corner = dict(zip(map(str, model.states), matrix.T, strict=True)), "from"
+    while corner in columns:
+        corner += "_"
+    return {corner: names} | columns
 
 
 def _interval_table(result: Any, lower: Any, upper: Any) -> Table:

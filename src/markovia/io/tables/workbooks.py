@@ -10,10 +10,12 @@ from io import BytesIO
 from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
+from zipfile import BadZipFile, ZipFile
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.notes import note, option
 from markovia.data.tables.table import matching, text_of
+from markovia.io.streams import check_expansion
 from markovia.io.tables.grid import extract_table
 from markovia.io.tables.rows import matches, wanted_names
 from markovia.io.tables.sheet_errors import UNCALCULATED, error_cells
@@ -26,6 +28,9 @@ def read_workbook(content: bytes, request: Request) -> FileTable:
     """The sheet that is named, or else the first that holds the wanted columns or much data."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
+    with suppress(BadZipFile), ZipFile(BytesIO(content)) as archive:
+        n_expanded = sum(member.file_size for member in archive.infolist())
+        check_expansion(len(content), n_expanded, request.title)
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(content))
         names = book.sheet_names
