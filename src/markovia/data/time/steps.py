@@ -1,6 +1,7 @@
 """The time step of a regular grid: how it is written, how it is counted, and how it is inferred."""
 
 import datetime
+import math
 import re
 from functools import lru_cache
 from numbers import Real
@@ -162,7 +163,9 @@ def infer_step(earlier: Array, later: Array, zone: datetime.tzinfo | None = None
     """The step of the grid that these pairs of neighbouring times lie on, or `ROW` if none.
 
     It is a grid if most intervals are one step, and four in five are a whole number of steps. The
-    rest allows for a logger that restarts off its old phase. With no pair it is None.
+    rest allows for a logger that restarts off its old phase. A third will do for "most" if every
+    interval is whole and that cannot come from rounding, as with months or ten minutes. With no
+    pair the step is None.
 
     >>> days = np.array(["2024-01-31", "2024-02-29", "2024-03-31", "2024-06-30"], "M8[D]")
     >>> infer_step(days[:-1], days[1:]), infer_step(np.array([0, 3, 4]), np.array([3, 4, 11]))
@@ -170,45 +173,59 @@ def infer_step(earlier: Array, later: Array, zone: datetime.tzinfo | None = None
     """
     if not len(earlier):
         return None
-    for step in _candidates(earlier, later, zone):
-        intervals = step.intervals(earlier, later, zone)
-        # The first Friday of a month comes 28 or 35 days after the last.
-        is_monthly = step.size == 1 and step.unit.endswith("month")
-        tolerance = 0.2 if is_monthly else 0.02 if later.dtype.kind == "f" else 0.1
-        nearest = np.rint(intervals).clip(min=1)
-        is_whole = np.abs(intervals - nearest) <= tolerance
-        if (is_whole & (nearest == 1)).mean() > 0.5 and is_whole.mean() >= 0.8:
-            return str(step)
+    lengths = np.sort(elapsed(earlier, later))
+    for proportion in 1 / 2, 1 / 3:
+        # If so many intervals are one step, and hardly any is shorter, then this one is.
+        typical = float(lengths[int((len(lengths) - 1) * proportion)])
+        for step in _candidates(typical, lengths, earlier, later, zone) if typical > 0 else ():
+            intervals = step.intervals(earlier, later, zone)
+            # The first Friday of a month comes 28 or 35 days after the last.
+            is_monthly = step.size == 1 and step.unit.endswith("month")
+            tolerance = 0.2 if is_monthly else 0.02 if later.dtype.kind == "f" else 0.1
+            nearest = np.rint(intervals).clip(min=1)
+            is_whole = np.abs(intervals - nearest) <= tolerance
+            n_single = np.count_nonzero(is_whole & (nearest == 1))
+            is_evident = is_whole.all() and n_single >= 10 and _is_coarse(step)
+            if n_single > len(lengths) / (3 if is_evident else 2) and is_whole.mean() >= 0.8:
+                return str(step)
     return ROW
 
 
-def _candidates(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> list[TimeStep]:
-    """If most intervals are one step, then their median is one."""
-    lengths = np.sort(elapsed(earlier, later))
-    if (median := float(lengths[(len(lengths) - 1) // 2])) <= 0:
-        return []
+def _is_coarse(step: TimeStep) -> bool:
+    """Whether a step is longer than the unit to which the times of events may be rounded."""
+    return step.size > 1 or step.unit in ("week", "month", "quarter")
+
+
+def _candidates(
+    typical: float, lengths: Floats, earlier: Array, later: Array, zone: datetime.tzinfo | None
+) -> list[TimeStep]:
+    """The steps that the `typical` length may be, among intervals of `lengths`."""
     if later.dtype.kind == "i":
-        return [TimeStep(median)]
-    similar = lengths[np.abs(lengths - median) <= 0.16 * median]
+        return [TimeStep(typical)]
+    similar = lengths[np.abs(lengths - typical) <= 0.16 * typical]
     if later.dtype.kind == "f":
         return [TimeStep(float(f"{similar.mean():.6g}"))]
     steps = []
-    if later.dtype.kind == "M" and median < 4 * _DAY and (days := _open_days(earlier, later, zone)):
+    if (
+        later.dtype.kind == "M"
+        and typical < 4 * _DAY
+        and (days := _open_days(earlier, later, zone))
+    ):
         steps.append(TimeStep(1, "trading day", days))
     # Four weeks, or 30 days, are not a month if every interval is just that.
-    remainders = (lengths + 7200) % median
+    remainders = (lengths + 7200) % typical
     is_fixed = len(lengths) > 5 and (remainders <= 2 * 7200).mean() > 0.9
     # From the 1st to the 15th is 14 days, so only the mean tells half months from fortnights.
-    is_half = median < 17.5 * _DAY and lengths[lengths < 17.5 * _DAY].mean() > 14.5 * _DAY
-    months = 0.5 if is_half else round(median / _SECONDS["month"])
+    is_half = typical < 17.5 * _DAY and lengths[lengths < 17.5 * _DAY].mean() > 14.5 * _DAY
+    months = 0.5 if is_half else round(typical / _SECONDS["month"])
     if months and not is_fixed:
         calendar = _in_largest_unit(months * _SECONDS["month"], True)
-        steps += [calendar] * (abs(median - calendar.length) <= 5 * _DAY)
-    if 2 * np.count_nonzero(lengths == median) <= len(similar):  # The times have jitter.
+        steps += [calendar] * (abs(typical - calendar.length) <= 5 * _DAY)
+    if 2 * np.count_nonzero(lengths == typical) <= len(similar):  # The times have jitter.
         units = (length for unit, length in _SECONDS.items() if length <= _DAY)
-        unit = next((length for length in units if median > 0.95 * length), 1e-9)
-        median = float(f"{median / unit:.{1 + (median > 1.05 * unit)}g}") * unit
-    return [*steps, _in_largest_unit(median, False)]
+        unit = next((length for length in units if typical > 0.95 * length), 1e-9)
+        typical = float(f"{typical / unit:.{1 + (typical > 1.05 * unit)}g}") * unit
+    return [*steps, _in_largest_unit(typical, False)]
 
 
 def _open_days(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> str:
@@ -216,12 +233,22 @@ def _open_days(earlier: Array, later: Array, zone: datetime.tzinfo | None) -> st
     first, last = local_days(earlier, zone), local_days(later, zone)
     if 2 * np.count_nonzero(elapsed(earlier, later) < 0.9 * _DAY) > len(later):
         return ""
-    seen = np.bincount((np.append(first[0], last).astype(np.int64) + 3) % 7, minlength=7)
-    passed = np.array([np.busday_count(first, last, weekmask=day).sum() for day in _WEEK])
-    # A market may open on the odd Saturday. One weekend passed over is evidence, one Tuesday not.
-    needed = np.array([4] * 5 + [1 if not seen[5:].any() else 4] * 2)
-    is_closed = (passed >= needed) & (seen <= 0.2 * passed * seen.max() / max(passed.max(), 1))
-    return " ".join(np.array(_WEEK)[~is_closed]) if 1 <= is_closed.sum() <= 5 else ""
+    is_near = last - first < np.timedelta64(SHORTEST_CLOSURE, "D")
+    is_near &= last > first
+    first, last = first[is_near] + 1, last[is_near]
+    seen = np.bincount((last.astype(np.int64) + 3) % 7, minlength=7)
+    absent = np.array([np.busday_count(first, last, weekmask=day).sum() for day in _WEEK])
+    is_closed = absent > 4 * seen  # A market may open on the odd Saturday.
+    rate = (absent[~is_closed].sum() + 0.5) / ((absent + seen)[~is_closed].sum() + 1)
+    # The probability that days which are absent at random leave as little as this. The usual
+    # weekend is expected, so it needs less evidence than any other days.
+    by_chance = math.prod(
+        math.comb(int(a + s), int(s)) * rate**a if a < 100 else 0
+        for a, s in zip(absent[is_closed], seen[is_closed], strict=True)
+    )
+    days = " ".join(np.array(_WEEK)[~is_closed])
+    is_evident = by_chance < (0.02 if days == _MONDAY_TO_FRIDAY else 1e-6)
+    return days if is_evident and is_closed.sum() <= 5 else ""
 
 
 def elapsed(earlier: Array, later: Array) -> Floats:
