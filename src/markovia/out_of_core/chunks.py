@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data.copies import concatenate, continued
-from markovia.data.sequences import ChunkedData, Sequences, take_steps
+from markovia.data.sequences import ChunkedData, Sequences, take_steps, with_ordered_times
+from markovia.data.time.values import Times
 from markovia.out_of_core import spill
 
 Call = tuple[Any, ...]
@@ -83,14 +84,25 @@ class Chunks(ChunkedData):
 
     def run_by(self, runner: Runner) -> Self:
         """The same data, to be read and cached by another runner."""
-        moved = copy.copy(self)
-        for name in ("outline", "continues", "_overlaps"):
-            vars(moved).pop(name, None)
+        moved = self._copy()
         moved.runner = runner
         return moved
 
+    def _copy(self, *kept: str) -> Self:
+        """A copy with none of the cached properties but these."""
+        new = copy.copy(self)
+        for name in vars(self).keys() - kept:
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(new)[name]
+        return new
+
+    def with_default_step(self, step: str | None) -> Self:
+        """The data on the grid of a model that has this `step`, unless the user stated another."""
+        return self
+
     @property
     def n_steps(self) -> int:
+        """The rows. Absent steps have none."""
         return int(self.outline.bounds[-1])
 
     @property
@@ -132,13 +144,15 @@ class Chunks(ChunkedData):
 
     def map(self, function: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
         """`function(chunk, *its arguments)` for some chunks, in the order given."""
-        chunks = self.outline.chunks
-        return self.runner.run({at: (function, chunks[at], *arguments[at]) for at in arguments})
+        return self.runner.run({at: (function, self._chunk(at), *arguments[at]) for at in arguments})
+
+    def _chunk(self, at: int) -> Chunk:
+        return self.outline.chunks[at]
 
     def in_turn(self) -> Iterator[tuple[Sequences, bool]]:
         """Each chunk, loaded in this process, and whether it continues a sequence."""
-        for chunk, continues in zip(self.outline.chunks, self.continues.tolist(), strict=False):
-            yield chunk.load(), continues
+        for at in range(self.n_chunks):
+            yield self._chunk(at).load(), bool(self.continues[at])
 
     @cached_property
     def _overlaps(self) -> dict[int, dict[int, Sequences]]:
@@ -157,22 +171,30 @@ class Chunks(ChunkedData):
 
     def slice(self, starts: Ints, stops: Ints) -> Sequences:
         """As `Sequences.slice` with two arrays. The slices are gathered into memory."""
-        bounds, lengths = self.outline.bounds, stops - starts
+        lengths = stops - starts
         steps = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
         distinct, order = np.unique(steps, return_inverse=True)
-        by_chunk = enumerate(np.split(distinct, distinct.searchsorted(bounds[1:-1])))
-        wanted = {at: (inside - bounds[at],) for at, inside in by_chunk if len(inside)}
-        parts = self.map(lambda chunk, inside: take_steps(chunk.load(), inside), wanted)
-        data = take_steps(concatenate(list(parts)), order)
-        sequence_of = self.sequence_at(starts)
-        return _GatheredSlices(
+        wanted = by_chunk(distinct, self.outline.bounds)
+        # As slices of one step each, they bring the steps that have elapsed before them.
+        parts = list(self.map(lambda c, at: c.load().slice(at, at + 1), wanted))
+        data, sequence_of = take_steps(concatenate(parts), order), self.sequence_at(starts)
+        elapsed = np.concatenate([cast(Ints, part.elapsed) for part in parts])
+        gathered = _GatheredSlices(
             data.values, lengths, data.covariates, data.known_states, columns=data.columns
         ).replace(
             weights=None if self.weights is None else self.weights[sequence_of],
             names=None if self.names is None else self.names[sequence_of],
-            elapsed=starts - self.outline.offsets[sequence_of],
+            elapsed=elapsed[distinct.searchsorted(starts)],
             locate=lambda step: self.place(int(steps[step])),
         )
+        times = None if data.times is None else Times(data.times, data.time_zone)
+        return with_ordered_times(gathered, times, data.step)
+
+
+def by_chunk(steps: Ints, bounds: Ints) -> dict[int, tuple[Ints]]:
+    """Steps in rising order, as positions in the chunks that hold any: arguments for `map`."""
+    parts = enumerate(np.split(steps, steps.searchsorted(bounds[1:-1])))
+    return {at: (inside - bounds[at],) for at, inside in parts if len(inside)}
 
 
 class _GatheredSlices(Sequences):

@@ -8,6 +8,7 @@ import numpy as np
 from markovia.core.logs import weighted_sum
 from markovia.core.statistics import add
 from markovia.data import Sequences
+from markovia.data.sequences import with_ordered_times
 from markovia.inference import encoding, sources
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
@@ -18,8 +19,11 @@ from markovia.out_of_core.chunks import Chunks, MemoryChunks
 from markovia.out_of_core.messages import BoundaryMessages, Message, outgoing
 
 
-def source_for(data: Sequences | Chunks, client: Any = None) -> Source:
-    """The source that suits the data, on a Dask cluster if there is a client."""
+def source_for(data: Sequences | Chunks, client: Any = None, step: str | None = None) -> Source:
+    """The source that suits the data, on a Dask cluster if there is a client.
+
+    A scan takes the `step` of an initial model, unless it states its own.
+    """
     if client is not None:
         from markovia.out_of_core.cluster import on_cluster
 
@@ -28,7 +32,9 @@ def source_for(data: Sequences | Chunks, client: Any = None) -> Source:
         if data.n_steps <= encoding.MAX_ENCODED_STEPS:
             return MemorySource(data)
         data = MemoryChunks(data, inference.CHUNK_STEPS)
-    return _ChunkedMemorySource(data) if isinstance(data, MemoryChunks) else _ChunkedSource(data)
+    if isinstance(data, MemoryChunks):
+        return _ChunkedMemorySource(data)
+    return _ChunkedSource(data.with_default_step(step))
 
 
 class _ChunkedSource(Source):
@@ -67,6 +73,8 @@ class _ChunkedSource(Source):
         if not is_long:
             return sample
         # Each sequence's slices are joined, so that the sample runs from its start to its end.
+        # Their times would make a gap of all that lies between them.
+        sample = with_ordered_times(sample, None, sample.step)
         _, firsts = np.unique(chunks.sequence_at(starts), return_index=True)
         offsets = np.append(sample.offsets[firsts], sample.n_steps)
         weights = None if sample.weights is None else sample.weights[firsts]

@@ -1,9 +1,10 @@
 """`scan`: data in files that need not fit in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,20 @@ import numpy as np
 
 from markovia.core import progress
 from markovia.core.checks import whole_number
+from markovia.core.errors import listing
 from markovia.data.tables.columns import FEW_SYMBOLS
+from markovia.data.tables.interleaving import MAX_ROWS
+from markovia.data.tables.timing import timing
+from markovia.data.time.steps import ROW
+from markovia.io.tables.table import FileTable, Request
+from markovia.out_of_core.scan.excerpts import ExcerptTable, excerpt, readings_of, time_columns, with_times
+from markovia.out_of_core.scan.grid import GridChunks
 from markovia.data.tables.layout import Expected, Layout, Names
 from markovia.io.streams import PathLike
 from markovia.io.tables.reading import TableData, request_for
-from markovia.out_of_core.chunks import ChunkIndex, Chunks
-from markovia.out_of_core.scan.files import HEAD_LINES, Field, FileChunk, file_parts, files_named
-from markovia.out_of_core.scan.outline import OutlineBuilder, summarise_file_chunk
+from markovia.out_of_core.chunks import ChunkIndex, by_chunk
+from markovia.out_of_core.scan.files import HEAD_LINES, Field, FileChunk, file_parts, files_named, source_rows
+from markovia.out_of_core.scan.outline import OutlineBuilder, TimedChunk, summarise_file_chunk
 from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk
 
 if TYPE_CHECKING:
@@ -26,6 +34,8 @@ if TYPE_CHECKING:
 MAX_CHUNK_ROWS, MAX_CHUNK_CELLS = 1 << 20, 1 << 22
 MANY_SMALL = 64
 """More chunks than this, if they are this many times too small, are merged by sorting."""
+MAX_HEADS = 100
+"""The most files whose heads are read to find the time of the rows."""
 
 
 def scan(
@@ -67,8 +77,8 @@ def scan(
     return Scan(pattern, layout, expect, piece_rows, **options)
 
 
-class Scan(Chunks):
-    """What `scan` returns. Only the head of the first file is read until the data is used."""
+class Scan(GridChunks):
+    """What `scan` returns. Only the heads of the first files are read until the data is used."""
 
     def __init__(
         self,
@@ -81,63 +91,124 @@ class Scan(Chunks):
         self.files = files_named(pattern)
         self._paths = {name: str(Path(name).absolute()) for name in self.files}
         request = request_for(self.files[0], layout, expect, **options)
-        first_chunks = (
-            FileChunk(request, part, "")
-            for name, path in self._paths.items()
-            for part in file_parts(path, name, request, HEAD_LINES, limit=1)
-        )
-        chunk = next((chunk for chunk in first_chunks if (table := chunk.table()).n_rows), None)
-        if chunk is None:
+        if (first := next(self._heads(request, HEAD_LINES), None)) is None:
             raise ValueError(f"{self.files[0]} has no rows of data")
-        self.head = head = chunk.parse(table)
+        chunk, table = first
+        # With no header, names that are not the file's own stand for all its columns.
+        is_renamed = table.headings is None and layout.named and layout.named[0] not in table.names
+        if not (layout.wide or table.fixed_layout or (is_renamed and not layout.sort_by)):
+            layout = with_times(layout, self._first_rows(request, table))
+        in_head = replace(layout, step=ROW) if layout.sort_by else layout
+        self.head = head = replace(chunk, request=replace(request, layout=in_head)).parse(table)
         """The first rows, from which the role of each column was settled."""
-        self.layout, self._request = head.layout, replace(request, layout=head.layout)
+        self.layout = untimed = replace(head.layout, step=layout.step)
+        if layout.sort_by:
+            columns = head.layout.columns or _unnamed(table, head.layout)
+            untimed = replace(self.layout, columns=columns, sort_by=(), step=ROW, is_adopted=True)
+        self._request = replace(request, layout=untimed)
         width = max(len(self.layout.named), head.data.values[:1].size)
-        if piece_rows is None:
-            piece_rows = max(min(MAX_CHUNK_ROWS, MAX_CHUNK_CELLS // width), 1)
-        self.piece_rows = whole_number(piece_rows, "piece_rows", 1)
+        self._batch_rows = max(min(MAX_CHUNK_ROWS, MAX_CHUNK_CELLS // width), 1)
+        size = self._batch_rows if piece_rows is None else piece_rows
+        self.piece_rows = whole_number(size, "piece_rows", 1)
+
+    def _heads(self, request: Request, size: int) -> Iterator[tuple[FileChunk, FileTable]]:
+        """The first rows of each file that has any."""
+        for name, path in self._paths.items():
+            for part in file_parts(path, name, request, size, limit=1):
+                if (table := (chunk := FileChunk(request, part, "")).table()).n_rows:
+                    yield chunk, table
+
+    def _first_rows(self, request: Request, first: FileTable) -> ExcerptTable:
+        """The heads of the first files, end to end."""
+        count = max(min(len(self.files), MAX_HEADS, MAX_HEADS**2 // len(first.names)), 1)
+        size = min(MAX_ROWS, MAX_CHUNK_CELLS // len(first.names)) // min(count, 10) + 1
+        excerpts, n_read = [], 0
+        for chunk, table in islice(self._heads(request, size), count):
+            excerpts.append(excerpt(chunk, np.arange(min(table.n_rows, size)), first.names, table))
+            if (n_read := n_read + table.n_rows) > MAX_ROWS and len(excerpts) > 1:
+                break
+        return ExcerptTable(excerpts, first.names, first)
 
     @cached_property
     def outline(self) -> ChunkIndex:
         """Computed by one pass over the files, and a sort if their rows are not in order."""
         request, size, cache = self._request, self.piece_rows, self.runner.new_cache(self)
         calls = [(file_parts, path, name, request, size) for name, path in self._paths.items()]
-        by_file = self.runner.run(dict(enumerate(calls)))
-        chunks = [FileChunk(request, part, cache) for parts in by_file for part in parts]
+        parts = chain.from_iterable(self.runner.run(dict(enumerate(calls))))
+        chunks = [TimedChunk(request, part, cache, layout=self.layout) for part in parts]
         chunks, builder = self._summarise(chunks)
         for at, name in enumerate(() if builder.self_contained else self.layout.columns):
             if request.expect is None and not builder.covering_steps[at]:
                 raise ValueError(f"the column {name!r} has no values in any file")
-        if mixed := builder.mixed_fields():
+        mixed, layout = builder.mixed_fields(), self._with_settled_reading(builder)
+        if mixed or layout != self.layout:
             self._refuse_words_among_measurements(mixed, chunks)
             self.runner.clear_cache(cache)
-            chunks = [replace(chunk, text_fields=frozenset(mixed)) for chunk in chunks]
+            chunks = [replace(c, text_fields=frozenset(mixed), layout=layout) for c in chunks]
             chunks, builder = self._summarise(chunks)
         are_small = len(chunks) > MANY_SMALL * max(1, builder.bounds[-1] / size)
         if builder.is_in_order() and (builder.self_contained or not are_small):
             return builder.outline(chunks)
-        progress.report("Sorting the rows into sequences")
-        sort = ExternalSort(chunks, np.array(builder.bounds), size)
-        (summaries,) = self.runner.run({0: (sort.summaries,)})
-        builder = OutlineBuilder(self.layout)
-        for summary in summaries:
-            builder.add(summary)
-        return builder.outline([SortedChunk(sort, at) for at in range(len(summaries))])
+        return self._sorted(chunks, builder)
 
-    def _summarise(self, chunks: list[FileChunk]) -> tuple[list[FileChunk], OutlineBuilder]:
+    def _summarise(self, chunks: list[TimedChunk]) -> tuple[list[TimedChunk], OutlineBuilder]:
         """The chunks that have rows, and a builder that holds their summaries."""
         self_contained = self.layout.wide or self.head.table.fixed_layout is not None
         kept, builder = [], OutlineBuilder(self.layout, self_contained)
-        summaries = self.runner.run({at: (summarise_file_chunk, c) for at, c in enumerate(chunks)})
-        for chunk, summary in zip(chunks, summaries, strict=True):
+        n_sampled = MAX_ROWS // len(chunks) + 2
+        calls = {at: (summarise_file_chunk, chunk, n_sampled) for at, chunk in enumerate(chunks)}
+        for chunk, summary in zip(chunks, self.runner.run(calls), strict=True):
             progress.report(f"Read {builder.bounds[-1]:,} steps, up to {chunk.part.title}")
             if summary is not None:
                 builder.add(summary)
                 kept.append(chunk)
         return kept, builder
 
+    def _with_settled_reading(self, builder: OutlineBuilder) -> Layout:
+        """The layout with the likeliest reading of the times that fits every chunk."""
+        if not (layout := self.layout).sort_by:
+            return layout
+        valid = list(builder.readings or ())
+        if not valid or any(key.dtype == object for key in builder.ends()):
+            raise ValueError(f"the times in {listing(layout.sort_by)} are not all written alike")
+        if len(valid) > 1:
+            table = ExcerptTable(builder.excerpts, layout.sort_by, self.head.table)
+            columns = time_columns(table, layout)
+            if len({reading[:-1] for reading in valid}) > 1:
+                timing(columns)  # Raises if the order of the rows depends on the spelling.
+            valid = [reading for reading in readings_of(columns) if reading in valid]
+        return replace(layout, reading=valid[0])
+
+    def _sorted(self, chunks: list[TimedChunk], builder: OutlineBuilder) -> ChunkIndex:
+        progress.report("Sorting the rows into sequences")
+        sort = ExternalSort(
+            chunks,
+            np.array(builder.bounds),
+            self.piece_rows,
+            max(self.piece_rows, self._batch_rows),
+            builder.is_grouped(),
+            [key.dtype for key in builder.ends()],
+            {f: list({type(x): x for x in xs}.values()) for f, xs in builder.covering_steps.items()},
+        )
+        (summaries,) = self.runner.run({0: (sort.summaries,)})
+        if not (self.layout.by or self.layout.step == ROW or builder.is_in_order()):
+            self._refuse_several_sequences(sort, len(summaries))
+        builder = OutlineBuilder(self.layout)
+        for summary in summaries:
+            builder.add(summary)
+        return builder.outline([SortedChunk(sort, at) for at in range(len(summaries))])
+
+    def _refuse_several_sequences(self, sort: ExternalSort, n_sorted: int) -> None:
+        """The earliest rows show sequences that follow one another, as the heads of files cannot."""
+        first, count = self.head.table, min(MAX_ROWS, self._batch_rows)
+        earliest = [SortedChunk(sort, at) for at in range(min(-(-count // sort.size), n_sorted))]
+        call = (lambda: np.concatenate([source_rows(c.load())[:count] for c in earliest]),)
+        wanted = by_chunk(np.sort(next(self.runner.run({0: call}))), sort.row_bounds)
+        calls = {at: (excerpt, sort.chunks[at], *wanted[at], first.names) for at in wanted}
+        with_times(self.layout, ExcerptTable(list(self.runner.run(calls)), first.names, first))
+
     def _refuse_words_among_measurements(
-        self, mixed: dict[Field, list[Any]], chunks: list[FileChunk]
+        self, mixed: dict[Field, list[Any]], chunks: list[TimedChunk]
     ) -> None:
         """Parse such a column again as numbers, which raises the error that names the cell."""
         for field, numbers in mixed.items():
@@ -162,10 +233,15 @@ class Scan(Chunks):
         from markovia.out_of_core.messages import BoundaryMessages
         from markovia.out_of_core.scan.writing import write_decoded
 
-        return write_decoded(BoundaryMessages(self, model, unknown), method, self.files, output)
+        messages = BoundaryMessages(self.with_default_step(model.step), model, unknown)
+        return write_decoded(messages, method, self.files, output)
 
     def __repr__(self) -> str:
         return f"Scan({len(self.files)} file(s), columns={self.layout.columns})"
+
+
+def _unnamed(table: FileTable, layout: Layout) -> tuple[str, ...]:
+    return tuple(name for name in table.names if name not in layout.named)
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,66 @@
 """A summary of each chunk, and from the summaries, how the sequences run through the chunks."""
 
-import datetime
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.core.notes import option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.copies import end_to_end
-from markovia.data.tables.dates import AmbiguousDate, UnreadableDate, time_keys
+from markovia.data.fields import as_weights
+from markovia.data.sequences import with_ordered_times
 from markovia.data.tables.layout import Layout
-from markovia.data.tables.notation import is_number
-from markovia.data.tables.ordering import sort_keys
-from markovia.data.tables.table import text_of
+from markovia.data.tables.timing import Reading, timing
+from markovia.data.time.order import falls
+from markovia.data.time.steps import ROW
+from markovia.data.time.values import Times
 from markovia.io.tables.table import FileTable
 from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk, ChunkIndex
-from markovia.out_of_core.scan.files import KNOWN_STATES, NAMES, Field, FileChunk, source_rows
+from markovia.out_of_core.scan.excerpts import Excerpt, excerpt, readings_of, time_columns
+from markovia.out_of_core.scan.files import KNOWN_STATES, NAMES, Field, FileChunk
 
 MAX_SYMBOLS, MAX_FRACTIONS = 200_000, 1000
 """A column with more distinct whole numbers, or fractions, holds measurements."""
+
+
+class KeyedRows(NamedTuple):
+    """A chunk's sequences, each with its rows as they stand in the file, and what would sort them."""
+
+    data: Sequences
+    keys: list[Array]
+    """(steps,) the times or ranks, then what breaks their ties. Empty if there is no `sort_by`."""
+    is_clock: bool = False
+    readings: Sequence[Reading] = ()
+    """Those that fit the times."""
+
+
+@dataclass(frozen=True)
+class TimedChunk(FileChunk):
+    """A chunk whose `request` names no `sort_by`, since its rows cannot be put in order alone."""
+
+    layout: Layout = field(default_factory=Layout)
+    """The scan's, with `sort_by` and its reading."""
+
+    def load(self) -> Sequences:
+        return self.keyed().data
+
+    def keyed(self) -> KeyedRows:
+        return spill.cache(self.cache).get_or_make(self.part, lambda: self.read(self.table()))
+
+    def read(self, table: FileTable) -> KeyedRows:
+        data, layout = self.parse(table).data, self.layout
+        if not layout.sort_by:
+            return KeyedRows(data, [])
+        valid = readings_of(columns := time_columns(table, layout))
+        read = timing(columns, layout.reading if layout.reading in valid else valid[0])
+        rows = np.s_[:] if data.source_rows is None else data.source_rows
+        keys = [key[rows] for key in (read.times.values, *read.tie_breakers)]
+        times = None if read.is_rank else Times(keys[0], read.times.zone)
+        data = data if layout.columns else data.replace(columns=None)
+        return KeyedRows(with_ordered_times(data, times, ROW), keys, read.is_clock, valid)
 
 
 class ChunkSummary(NamedTuple):
@@ -31,27 +69,41 @@ class ChunkSummary(NamedTuple):
     lengths: Ints
     names: Array | None
     weights: Floats | None
-    times: list[Array]
-    """For each column of `sort_by`, (2,) its value at the first step and the last."""
     covering_steps: dict[Field, dict[Any, int]]
     """A step for each distinct value of a field; of measurements, for the least and greatest."""
+    ends: Sequence[Array] = ()
+    """For each key, (2,) its value at the first step and the last."""
+    has_falls: bool = False
+    readings: Sequence[Reading] = ()
+    times: Excerpt | None = None
+    """Some rows of `sort_by`, if it has several readings."""
 
 
-def summarise_file_chunk(chunk: FileChunk) -> ChunkSummary | None:
+def summarise_file_chunk(chunk: TimedChunk, n_sampled: int) -> ChunkSummary | None:
     """Parse and cache a chunk. None if it has no rows."""
     if not (table := chunk.table()).n_rows:
         return None
-    data = spill.cache(chunk.cache)[chunk.part] = chunk.parse(table).data
-    return summarise(data, times_at(table, chunk.request.layout, source_rows(data)[[0, -1]]))
+    data, keys, _, valid = spill.cache(chunk.cache)[chunk.part] = chunk.read(table)
+    rows = np.arange(min(n_sampled, table.n_rows))
+    rows[len(rows) // 2 :] += table.n_rows - len(rows)  # The first rows and the last.
+    return summarise(data)._replace(
+        ends=[key[[0, -1]] for key in keys],
+        has_falls=bool(keys and falls(keys, data.offsets).any()),
+        readings=valid,
+        times=excerpt(chunk, rows, chunk.layout.sort_by, table) if len(valid) > 1 else None,
+    )
 
 
-def summarise(data: Sequences, times: list[Array]) -> ChunkSummary:
+def summarise(data: Sequences) -> ChunkSummary:
+    covering = {field: _covering_steps(column) for field, column in fields_of(data).items()}
+    return ChunkSummary(data.lengths, data.names, data.weights, covering)
+
+
+def fields_of(data: Sequences) -> dict[Field, Array]:
+    """(steps,) each observed column, then each covariate, then any known states."""
     fields: dict[Field, Array] = dict(enumerate(data.values.reshape(data.n_steps, -1).T))
     fields |= {("covariate", name): column for name, column in data.covariates.items()}
-    if data.known_states is not None:
-        fields[KNOWN_STATES] = data.known_states
-    covering = {field: _covering_steps(column) for field, column in fields.items()}
-    return ChunkSummary(data.lengths, data.names, data.weights, times, covering)
+    return fields if data.known_states is None else fields | {KNOWN_STATES: data.known_states}
 
 
 def _covering_steps(column: Array) -> dict[Any, int]:
@@ -74,46 +126,6 @@ def _covering_steps(column: Array) -> dict[Any, int]:
     return dict(zip(column[chosen].tolist(), chosen.tolist(), strict=True))
 
 
-def times_at(table: FileTable, layout: Layout, rows: Ints) -> list[Array]:
-    """The columns of `sort_by` at these rows, in a form that is comparable across chunks."""
-    columns = table.select(layout.sort_by).values()
-    return [_times(table, at, rows, layout.date_order) for at in columns]
-
-
-def _times(table: FileTable, column: int, rows: Ints, date_order: str | None) -> Array:
-    """Numbers or datetimes; or else the written times, which `rank_times` must see together."""
-    if (typed := table.typed(column)) is not None:
-        return typed[rows]
-    cells = table.cells(column)
-    used, codes = np.unique(cells.codes[rows], return_inverse=True)
-    words = [text_of(cells.distinct[at]).strip() for at in used.tolist()]
-    if all(map(is_number, words[:100])):
-        return sort_keys(table, column, date_order)[rows]
-    with suppress(ValueError):
-        moments = map(datetime.datetime.fromisoformat, words)
-        utc = [m.replace(tzinfo=None) - (m.utcoffset() or datetime.timedelta()) for m in moments]
-        return np.array(utc, "M8[us]")[codes]
-    return np.array(words, dtype=object)[codes]
-
-
-def rank_times(words: list[str], name: str, date_order: str | None) -> dict[str, Any]:
-    """A number for each written time in the column `name`, smaller for an earlier one."""
-    distinct = list(dict.fromkeys(words))
-    try:
-        return dict(zip(distinct, time_keys(distinct, date_order).tolist(), strict=True))
-    except AmbiguousDate as error:
-        at, problem = error.position, f"is ambiguous; pass {option('date_order')}"
-    except UnreadableDate as error:
-        at, problem = error.position, "is not a date or time like those of the other files"
-    raise ValueError(f"in the column {name!r}, {distinct[at]!r} {problem}")
-
-
-def require_comparable(times: list[Array], name: str) -> None:
-    """Refuse a column of `sort_by` whose type differs from file to file."""
-    if len({column.dtype.kind.replace("f", "i") for column in times}) > 1:
-        raise ValueError(f"the times in {name!r} are not written in the same way in every file")
-
-
 class OutlineBuilder:
     """Takes the summaries in order, and keeps no more of them than the outline will need.
 
@@ -125,6 +137,10 @@ class OutlineBuilder:
         self.layout, self.self_contained = layout, self_contained
         self.bounds = [0]
         self.covering_steps: dict[Field, dict[Any, int]] = {}
+        self.readings: set[Reading] | None = None
+        """Those that fit every chunk."""
+        self.excerpts: list[Excerpt] = []
+        self._ends: list[Sequence[Array]] = []
         self._summaries: list[ChunkSummary] = []
         self._name_types: set[Any] = set()
         self._is_interleaved = False
@@ -137,6 +153,10 @@ class OutlineBuilder:
             if has_many and any(value % 1 for value in step_of):
                 self.covering_steps[field] = {x: step_of[x] for x in (min(step_of), max(step_of))}
         self.bounds.append(self.bounds[-1] + int(summary.lengths.sum()))
+        valid = set(summary.readings)
+        self.readings = valid if self.readings is None else valid & self.readings
+        self.excerpts += [summary.times] if summary.times else []
+        self._ends.append(summary.ends)
         if summary.names is not None and not self.self_contained:
             (name,) = summary.names[:1].tolist()
             self._name_types.add(tuple(map(type, name if isinstance(name, tuple) else [name])))
@@ -155,23 +175,22 @@ class OutlineBuilder:
                 mixed[field] = numbers
         return mixed
 
-    def is_in_order(self) -> bool:
-        """Whether each sequence's rows follow one another, from chunk to chunk and in time."""
-        if self.self_contained:
+    def ends(self) -> list[Array]:
+        """For each key, (2 * chunks,) its value at each chunk's first step and at its last."""
+        return [end_to_end(key) for key in zip(*self._ends, strict=True)]
+
+    def is_grouped(self) -> bool:
+        """Whether each sequence's rows follow one another from chunk to chunk."""
+        if self.self_contained or not self.layout.by:
             return True
-        if self._is_interleaved or (self.layout.by and not _are_contiguous(self._summaries)):
+        return not self._is_interleaved and _are_contiguous(self._summaries)
+
+    def is_in_order(self) -> bool:
+        """Whether they do so in time as well."""
+        if not self.is_grouped() or any(summary.has_falls for summary in self._summaries):
             return False
-        columns = []
-        for at, name in enumerate(self.layout.sort_by):
-            require_comparable(times := [summary.times[at] for summary in self._summaries], name)
-            column = end_to_end(times)
-            if column.dtype == object:
-                ranks = rank_times(column.tolist(), name, self.layout.date_order)
-                column = np.array([ranks[word] for word in column])
-            columns.append(column)
-        ends = list(zip(*columns, strict=True))  # Each chunk's first time, then its last.
-        continuing = np.flatnonzero(_continues(self._summaries))
-        return not ends or all(ends[2 * at - 1] < ends[2 * at] for at in continuing)
+        ends, continues = self.ends(), _continues(self._summaries)[1:]
+        return not ends or not falls(ends, np.array([0, len(ends[0])]))[1::2][continues].any()
 
     def outline(self, chunks: Sequence[Chunk]) -> ChunkIndex:
         summaries = self._summaries
@@ -188,7 +207,7 @@ class OutlineBuilder:
             by_chunk: list[Any] = [summary.weights for summary in summaries]
             for at in np.flatnonzero(continues):
                 require_one_weight(by_chunk[at - 1][-1], by_chunk[at][0])
-            weights = _per_sequence(by_chunk, continues)
+            weights = as_weights(_per_sequence(by_chunk, continues))
         steps = {step for step_of in self.covering_steps.values() for step in step_of.values()}
         covering = np.array(sorted(steps), np.int64)
         return ChunkIndex(chunks, np.array(self.bounds), offsets, weights, names, covering)

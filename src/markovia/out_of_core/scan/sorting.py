@@ -1,52 +1,59 @@
-"""An external sort, for rows that are out of order across chunks.
+"""An external sort by DuckDB, for rows that are out of order across chunks.
 
-Files that each hold one day of every sequence are the usual case. It is a sample sort (Frazer and
-McKellar, 1970): splitters are chosen from a sample of the keys, every chunk is partitioned among
-the buckets between them, and each bucket is then sorted in memory, to become a new chunk.
+Files that each hold one day of every sequence are the usual case. The rows travel as Arrow tables.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, cast
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from markovia.core.notes import option
+from markovia.core.threads import get_threads
 from markovia.core.types import Array, Ints
 from markovia.data import Sequences
-from markovia.data.copies import concatenate, end_to_end
-from markovia.data.sequences import take_steps
+from markovia.data.sequences import take_steps, with_ordered_times
+from markovia.data.time.order import across_midnight, falls, with_repeated_hours
+from markovia.data.time.steps import ROW
+from markovia.data.time.values import Times
 from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk
 from markovia.out_of_core.scan import outline
-from markovia.out_of_core.scan.files import FileChunk, source_rows
+from markovia.out_of_core.scan.files import Field, source_rows
 
-SAMPLES_PER_BUCKET = 64
+MAX_THREADS, MEGABYTES_PER_THREAD = 4, 128
+Table: TypeAlias = Any
+"""An Arrow table of rows: "sequence", "row", each key and each field."""
 _lock = threading.Lock()
-
-_Keys = list[Array]
-"""Of each row: its sequence's number, its times, and its position among all the files' rows."""
 
 
 @dataclass(frozen=True)
 class ExternalSort:
-    """The sort of some chunks into buckets of about `size` rows.
+    """The sort of some chunks into new ones of `size` rows, by sequence, time and file order.
 
-    Whichever process needs the buckets does the sort, once.
+    Whichever process needs the new chunks does the sort, once.
     """
 
-    chunks: Sequence[FileChunk]
+    chunks: Sequence[outline.TimedChunk]
     row_bounds: Ints
     """(chunks + 1,) the row at which each of `chunks` begins, then the number of rows."""
     size: int
+    batch_size: int
+    """The rows that may be held at once."""
+    is_grouped: bool
+    """Whether each sequence's rows already follow one another."""
+    key_types: Sequence[np.dtype[Any]]
+    examples: Mapping[Field, list[Any]]
+    """For each field, a value of each type that it holds."""
 
     def summaries(self) -> list[outline.ChunkSummary]:
-        """The summary of each bucket."""
+        """The summary of each new chunk."""
         cache = spill.cache(self.chunks[0].cache)
         with _lock:
-            return cache.get_or_make("summaries", lambda: self._sort(cache))
+            return cache.get_or_make("summaries", lambda: list(self._sort(cache)))
 
     def place(self, row: int) -> str:
         """The file and line of a position among all the files' rows."""
@@ -54,75 +61,136 @@ class ExternalSort:
         chunk = self.chunks[at]
         return f"{chunk.part.title}, {chunk.table().place(row - self.row_bounds[at])}"
 
-    def _sort(self, cache: spill.SpillCache) -> list[outline.ChunkSummary]:
-        layout, scratch = self.chunks[0].request.layout, spill.SpillCache()
-        number_of, weight_of, samples = dict[Any, int](), dict[int, float](), list[_Keys]()
-        written_times: list[set[str]] = [set() for _ in layout.sort_by]
-        stride = max(self.size // SAMPLES_PER_BUCKET, 1)
+    def _sort(self, cache: spill.SpillCache) -> Iterator[outline.ChunkSummary]:
+        import pyarrow as pa
 
-        # Compute the keys, and sample them.
-        for at, chunk in enumerate(self.chunks):
-            data, first_row = chunk.load(), self.row_bounds[at]
+        first, keys, is_clock, _ = self.chunks[0].keyed()
+        is_local = keys and first.time_zone is None and _has_hours(self.key_types[0])
+        adjust = across_midnight if is_clock else with_repeated_hours if is_local else None
+        first, keys = take_steps(first, np.array([0])), [f"key{at}" for at in range(len(keys))]
+        number_of, weight_of = dict[Any, int](), dict[int, float]()
+        tables = self._tables(number_of, weight_of)
+        if not self.is_grouped:
+            # Only the order in the files shows where a clock starts again.
+            tables = self._sorted(tables, [] if adjust else keys)
+        with TemporaryFile() as scratch:
+            writer, is_in_order = None, True
+            for table, has_falls in self._with_order(tables, adjust):
+                writer = writer or pa.ipc.new_stream(scratch, table.schema)
+                writer.write_table(table)
+                is_in_order &= not has_falls
+            scratch.seek(0)
+            tables = (pa.table(batch) for batch in pa.ipc.open_stream(scratch))
+            tables = tables if is_in_order else self._sorted(tables, ["order", *keys[1:]])
+            names = _name_array(list(number_of)) if self.chunks[0].layout.by else None
+            weights = np.array(list(weight_of.values())) if weight_of else None
+            for at, table in enumerate(_batches(tables, self.size)):
+                data = self._sequences(table, first, names, weights)
+                if first.times is not None:
+                    times = table["order" if is_clock else "key0"].to_numpy()
+                    times = Times(times.view(self.key_types[0]), first.time_zone)
+                    data = with_ordered_times(data, times, ROW)
+                cache[at] = data
+                yield outline.summarise(data)
+
+    def _tables(self, number_of: dict[Any, int], weight_of: dict[int, float]) -> Iterator[Table]:
+        """Each chunk's rows. Sequences are numbered as they appear, in the two mappings."""
+        import pyarrow as pa
+
+        types = [pa.array(values or [0.0]).type for values in self.examples.values()]
+        for chunk, first_row in zip(self.chunks, self.row_bounds, strict=False):
+            data, keys, *_ = chunk.keyed()
             names = [None] if data.names is None else data.names.tolist()
             numbers = [number_of.setdefault(name, len(number_of)) for name in names]
             if data.weights is not None:
                 for number, weight in zip(numbers, data.weights.tolist(), strict=True):
                     outline.require_one_weight(weight_of.setdefault(number, weight), weight)
-            rows = source_rows(data)
-            times = outline.times_at(chunk.table(), layout, rows) if layout.sort_by else []
-            for words, column in zip(written_times, times, strict=True):
-                words.update(column.tolist() if column.dtype == object else ())
-            scratch[at] = keys = [np.repeat(numbers, data.lengths), *times, rows + first_row]
-            samples.append([key[-first_row % stride :: stride].copy() for key in keys])
+            columns = {"sequence": np.array(numbers, np.uint32).repeat(data.lengths)}
+            columns["row"] = source_rows(data) + first_row
+            for at, (key, kind) in enumerate(zip(keys, self.key_types, strict=True)):
+                columns[f"key{at}"] = _as_numbers(key.astype(kind, copy=False))
+            for at, values in enumerate(outline.fields_of(data).values()):
+                columns[f"field{at}"] = pa.array(values, from_pandas=True).cast(types[at], False)
+            yield pa.table(columns)
 
-        # Choose the splitters. Rows with the same time must meet, for the repeat to be noticed.
-        ranks = []
-        for at, (name, words) in enumerate(zip(layout.sort_by, written_times, strict=True), 1):
-            outline.require_comparable([sample[at] for sample in samples], name)
-            ranks.append(words and outline.rank_times(sorted(words), name, layout.date_order))
-        sample = _ranked(_joined(samples), ranks)
-        chosen = np.lexsort(sample[::-1])[self.size // stride :: self.size // stride]
-        splitters = [key[chosen] for key in (sample[:-1] if layout.sort_by else sample)]
-
-        # Partition each chunk, and then sort each bucket.
-        for at, chunk in enumerate(self.chunks):
-            keys, data = _ranked(scratch[at], ranks), chunk.load()
-            for bucket, steps in enumerate(_partition(keys[: len(splitters)], splitters)):
-                if len(steps):
-                    scratch[bucket, at] = [key[steps] for key in keys], take_steps(data, steps)
-        all_names = _name_array(list(number_of)) if layout.by else None
-        all_weights = np.array(list(weight_of.values())) if weight_of else None
-        summaries: list[outline.ChunkSummary] = []
-        for bucket in range(len(chosen) + 1):
-            stored = ((bucket, at) for at in range(len(self.chunks)))
-            if fragments := [scratch[key] for key in stored if key in scratch]:
-                cache[len(summaries)] = data = self._sort_bucket(fragments, all_names, all_weights)
-                summaries.append(outline.summarise(data, []))
-        return summaries
-
-    def _sort_bucket(
-        self, fragments: list[tuple[_Keys, Sequences]], names: Array | None, weights: Array | None
+    def _sequences(
+        self, table: Table, like: Sequences, names: Array | None, weights: Array | None
     ) -> Sequences:
-        keys = _joined([keys for keys, _ in fragments])
-        order = np.lexsort(keys[::-1])
-        *keys, rows = (key[order] for key in keys)
-        if len(keys) > 1 and (ties := np.all([key[1:] == key[:-1] for key in keys], axis=0)).any():
-            first, second = (self.place(rows[ties.argmax() + at]) for at in (0, 1))
-            hint = f"add a column to {option('sort_by')} that tells them apart"
-            hint += f", or name each row's sequence with {option('by')}" * (names is None)
-            raise ValueError(f"{second}: the time is repeated from {first}; {hint}")
-        numbers, starts = np.unique(keys[0], return_index=True)
-        return take_steps(concatenate([data for _, data in fragments]), order).replace(
-            offsets=np.append(starts, len(rows)),
-            source_rows=rows,
-            names=None if names is None else names[numbers],
-            weights=None if weights is None else weights[numbers],
+        """The inverse of `_tables`, but for the times."""
+        fields = [table[f"field{at}"].to_numpy() for at in range(len(self.examples))]
+        known_states = None if like.known_states is None else fields.pop()
+        width, offsets = like.values.size, _offsets(numbers := table["sequence"].to_numpy())
+        return like.replace(
+            values=fields[0] if like.values.ndim == 1 else np.column_stack(fields[:width]),
+            offsets=offsets,
+            covariates=dict(zip(like.covariates, fields[width:], strict=True)),
+            known_states=known_states,
+            names=None if names is None else names[numbers[offsets[:-1]]],
+            weights=None if weights is None else weights[numbers[offsets[:-1]]],
+            source_rows=table["row"].to_numpy(),
+            times=None,
+            levels=like.levels,
         )
+
+    def _with_order(self, tables: Iterable[Table], adjust: Any) -> Iterator[tuple[Table, bool]]:
+        """Batches with the times in a column "order" as `adjust` shifts them, and whether they fall.
+
+        A sequence that is too long for one batch passes its last two rows to the next.
+        """
+        if not self.key_types:
+            yield from ((table, False) for table in tables)
+            return
+        columns = ["sequence", *(f"key{at}" for at in range(len(self.key_types)))]
+        tail, last = [np.array([], np.int64)] * len(columns), None
+        for table in _batches(tables, self.batch_size, keeps_sequences=True):
+            pairs = zip(tail, table.select(columns).columns, strict=True)
+            numbers, times, *ties = rows = [np.append(a, b.to_numpy()) for a, b in pairs]
+            order, offsets, start = times, _offsets(numbers), len(tail[0])
+            if adjust and (start or falls([times], offsets).any()):
+                order = _as_numbers(adjust(times.view(self.key_types[0]), offsets)).copy()
+                order[: offsets[1]] += last - order[start - 1] if start else 0
+            has_falls = bool(falls([order, *ties], offsets).any())
+            yield table.append_column("order", [order[start:]]), has_falls
+            tail, last = [column[offsets[-2] :][-2:] for column in rows], order[-1]
+
+    def _sorted(self, tables: Iterable[Table], keys: list[str]) -> Iterator[Table]:
+        """The rows by sequence, then by these keys, then as they stand in the files."""
+        import duckdb
+        import pyarrow as pa
+
+        threads = min(get_threads(), MAX_THREADS)
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "threads": threads,
+            # Each thread holds a few blocks of every column, however few the rows.
+            "memory_limit": f"{threads * (MEGABYTES_PER_THREAD + len(self.examples))}MB",
+        }
+        # DuckDB works on another thread, so that this one is free to take a Ctrl-C.
+        with (
+            TemporaryDirectory() as folder,
+            duckdb.connect(config=settings | {"temp_directory": folder}) as database,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            try:
+                database.execute("set enable_progress_bar = false")
+                for at, table in enumerate(_batches(tables, self.batch_size)):
+                    rows = database.from_arrow(table)
+                    pool.submit(rows.insert_into if at else rows.create, "unsorted").result()
+                query = database.table("unsorted").sort("sequence", *keys, "row")
+                batches = pool.submit(query.arrow, self.batch_size).result()
+                while batch := pool.submit(next, batches, None).result():
+                    yield pa.table(batch)
+            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                problem = str(error).splitlines()[0]
+                raise OSError(f"the rows could not be sorted in {folder}: {problem}") from None
+            finally:
+                database.interrupt()
 
 
 @dataclass(frozen=True)
 class SortedChunk(Chunk):
-    """One bucket of a sort. Its `source_rows` count through all the files."""
+    """One chunk of a sort. Its `source_rows` count through all the files."""
 
     sort: ExternalSort
     index: int
@@ -137,24 +205,34 @@ class SortedChunk(Chunk):
         return self.sort.place(source_rows(self.load())[step])
 
 
-def _joined(keys: list[_Keys]) -> _Keys:
-    return [end_to_end(key) for key in zip(*keys, strict=True)]
+def _batches(tables: Iterable[Table], size: int, keeps_sequences: bool = False) -> Iterator[Table]:
+    """The same rows, `size` at a time; or with `keeps_sequences`, fewer if that keeps one whole."""
+    import pyarrow as pa
+
+    held, count = [], 0
+    for table in tables:
+        held.append(table)
+        count += len(table)
+        while count > size:
+            rows, cut = pa.concat_tables(held), size
+            if keeps_sequences:
+                numbers = rows["sequence"][: size + 1].to_numpy()
+                cut = int(numbers.searchsorted(numbers[-1])) or size
+            yield rows[:cut].combine_chunks()
+            held, count = [rows[cut:]], count - cut
+    yield pa.concat_tables(held).combine_chunks()
 
 
-def _ranked(keys: _Keys, ranks: list[Any]) -> _Keys:
-    """With written times replaced by their ranks."""
-    numbers, *times, rows = keys
-    pairs = zip(times, ranks, strict=True)
-    ranked = (np.array([rank[word] for word in key]) if rank else key for key, rank in pairs)
-    return [numbers, *ranked, rows]
+def _offsets(numbers: Ints) -> Ints:
+    return np.concatenate([[0], np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, [len(numbers)]])
 
 
-def _partition(keys: _Keys, splitters: _Keys) -> list[Ints]:
-    """The steps that fall before the first splitter, between each two, and from the last on."""
-    count = len(splitters[0])
-    order = np.lexsort([np.concatenate(pair) for pair in zip(splitters, keys, strict=True)][::-1])
-    cuts = [-1, *np.flatnonzero(order < count), len(order)]
-    return [order[start + 1 : stop] - count for start, stop in pairwise(cuts)]
+def _as_numbers(key: Array) -> Array:
+    return key.view(np.int64) if key.dtype.kind in "Mm" else key
+
+
+def _has_hours(kind: np.dtype[Any]) -> bool:
+    return kind.kind == "M" and kind != "M8[D]"
 
 
 def _name_array(names: list[Any]) -> Array:
