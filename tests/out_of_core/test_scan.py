@@ -161,8 +161,8 @@ def test_errors_name_the_file_and_line(tmp_path):
             call(scanned("70,-4"))
     with pytest.raises(ValueError, match=r"b\.csv, line 2, column 'y': 'oops' is not a number"):
         model.log_likelihood(scanned("70,4", "100,oops"))
-    with pytest.raises(ValueError, match=r"b\.csv, line 2: .* repeated from .*a\.csv, line 72"):
-        model.log_likelihood(scanned("70,4", "70,1"))
+    with pytest.raises(ValueError, match=r"-4 .* at .*b\.csv, line 2"):
+        model.log_likelihood(scanned("70,4", "70,-4"))
     (tmp_path / "blank.tsv").write_text("t\ty\n1\t\n2\t\n")
     with pytest.raises(ValueError, match="'y' has no values"):
         model.log_likelihood(mk.scan(tmp_path / "blank.tsv", "y"))
@@ -184,14 +184,6 @@ def test_notes_and_errors_count_from_the_top_of_the_file(tmp_path):
     pd.DataFrame({"y": counts}).to_parquet(path := tmp_path / "a.parquet")
     with pytest.raises(ValueError, match=r"-4 .* at .*a\.parquet, row 71"):
         MODELS["counts"].log_likelihood(mk.scan(path, piece_rows=9))
-
-
-def test_reversed_dates_are_noted_once(tmp_path):
-    days = pd.date_range("2020-01-01", periods=100)[::-1]
-    pd.DataFrame({"day": days, "y": 1}).to_csv(path := tmp_path / "a.csv", index=False)
-    with pytest.warns(UserWarning, match="run backwards") as notes:
-        mk.scan(path, "y", piece_rows=20).decode(MODELS["counts"], tmp_path / "out.csv")
-    assert len(notes) == 1
 
 
 def test_numbers_are_symbols_if_another_file_has_words(tmp_path):

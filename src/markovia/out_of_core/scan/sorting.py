@@ -16,7 +16,7 @@ from markovia.core.threads import get_threads
 from markovia.core.types import Array, Ints
 from markovia.data import Sequences
 from markovia.data.sequences import take_steps, with_ordered_times
-from markovia.data.time.order import across_midnight, falls, with_repeated_hours
+from markovia.data.time.order import across_midnight, falls, has_hours, with_repeated_hours
 from markovia.data.time.steps import ROW
 from markovia.data.time.values import Times
 from markovia.out_of_core import spill
@@ -65,7 +65,7 @@ class ExternalSort:
         import pyarrow as pa
 
         first, keys, is_clock, _ = self.chunks[0].keyed()
-        is_local = keys and first.time_zone is None and _has_hours(self.key_types[0])
+        is_local = keys and first.time_zone is None and has_hours(self.key_types[0])
         adjust = across_midnight if is_clock else with_repeated_hours if is_local else None
         first, keys = take_steps(first, np.array([0])), [f"key{at}" for at in range(len(keys))]
         number_of, weight_of = dict[Any, int](), dict[int, float]()
@@ -81,13 +81,13 @@ class ExternalSort:
                 is_in_order &= not has_falls
             scratch.seek(0)
             tables = (pa.table(batch) for batch in pa.ipc.open_stream(scratch))
-            tables = tables if is_in_order else self._sorted(tables, ["order", *keys[1:]])
+            tables = tables if is_in_order else self._sorted(tables, ["shifted", *keys[1:]])
             names = _name_array(list(number_of)) if self.chunks[0].layout.by else None
             weights = np.array(list(weight_of.values())) if weight_of else None
             for at, table in enumerate(_batches(tables, self.size)):
                 data = self._sequences(table, first, names, weights)
                 if first.times is not None:
-                    times = table["order" if is_clock else "key0"].to_numpy()
+                    times = table["shifted" if is_clock else "key0"].to_numpy()
                     times = Times(times.view(self.key_types[0]), first.time_zone)
                     data = with_ordered_times(data, times, ROW)
                 cache[at] = data
@@ -133,7 +133,7 @@ class ExternalSort:
         )
 
     def _with_order(self, tables: Iterable[Table], adjust: Any) -> Iterator[tuple[Table, bool]]:
-        """Batches with the times in a column "order" as `adjust` shifts them, and whether they fall.
+        """Batches with the times in a column "shifted" as `adjust` shifts them, and whether they fall.
 
         A sequence that is too long for one batch passes its last two rows to the next.
         """
@@ -150,7 +150,7 @@ class ExternalSort:
                 order = _as_numbers(adjust(times.view(self.key_types[0]), offsets)).copy()
                 order[: offsets[1]] += last - order[start - 1] if start else 0
             has_falls = bool(falls([order, *ties], offsets).any())
-            yield table.append_column("order", [order[start:]]), has_falls
+            yield table.append_column("shifted", [order[start:]]), has_falls
             tail, last = [column[offsets[-2] :][-2:] for column in rows], order[-1]
 
     def _sorted(self, tables: Iterable[Table], keys: list[str]) -> Iterator[Table]:
@@ -229,10 +229,6 @@ def _offsets(numbers: Ints) -> Ints:
 
 def _as_numbers(key: Array) -> Array:
     return key.view(np.int64) if key.dtype.kind in "Mm" else key
-
-
-def _has_hours(kind: np.dtype[Any]) -> bool:
-    return kind.kind == "M" and kind != "M8[D]"
 
 
 def _name_array(names: list[Any]) -> Array:
