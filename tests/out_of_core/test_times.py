@@ -56,7 +56,9 @@ def test_absent_rows_equal_blank_rows(step, suffix, tmp_path):
     kept = rng.random((2, N)) > 0.15 * (step != "1 trading day")  # A few such days are holidays.
     kept[:, [0, -1]], kept[0, 20:33] = True, False
     kept = kept.ravel()
-    table = pd.DataFrame({"site": np.repeat(["a", "b"], N), "when": [*GRIDS[step]] * 2, "y": values})
+    table = pd.DataFrame(
+        {"site": np.repeat(["a", "b"], N), "when": [*GRIDS[step]] * 2, "y": values}
+    )
     table = ARRANGEMENTS[case % 3](table[kept])
     folder = saved(table, tmp_path / "in", np.sort(rng.integers(0, len(table), 3)), suffix)
     scan = mk.scan(folder, "y", "site", "when", piece_rows=int(rng.integers(5, 25)))
@@ -80,7 +82,9 @@ def test_absent_rows_equal_blank_rows(step, suffix, tmp_path):
 
 def panel(times, sites="ab"):
     """A row for each time and site, by time."""
-    table = pd.DataFrame([(site, time) for time in times for site in sites], columns=["site", "day"])
+    table = pd.DataFrame(
+        [(site, time) for time in times for site in sites], columns=["site", "day"]
+    )
     return table.assign(y=np.random.default_rng(0).normal(size=len(table)).round(3))
 
 

@@ -144,7 +144,9 @@ class Chunks(ChunkedData):
 
     def map(self, function: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
         """`function(chunk, *its arguments)` for some chunks, in the order given."""
-        return self.runner.run({at: (function, self._chunk(at), *arguments[at]) for at in arguments})
+        return self.runner.run(
+            {at: (function, self._chunk(at), *arguments[at]) for at in arguments}
+        )
 
     def _chunk(self, at: int) -> Chunk:
         return self.outline.chunks[at]

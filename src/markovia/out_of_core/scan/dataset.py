@@ -18,13 +18,26 @@ from markovia.data.tables.interleaving import MAX_ROWS
 from markovia.data.tables.timing import timing
 from markovia.data.time.steps import ROW
 from markovia.io.tables.table import FileTable, Request
-from markovia.out_of_core.scan.excerpts import ExcerptTable, excerpt, readings_of, time_columns, with_times
+from markovia.out_of_core.scan.excerpts import (
+    ExcerptTable,
+    excerpt,
+    readings_of,
+    time_columns,
+    with_times,
+)
 from markovia.out_of_core.scan.grid import GridChunks
 from markovia.data.tables.layout import Expected, Layout, Names
 from markovia.io.streams import PathLike
 from markovia.io.tables.reading import TableData, request_for
 from markovia.out_of_core.chunks import ChunkIndex, by_chunk
-from markovia.out_of_core.scan.files import HEAD_LINES, Field, FileChunk, file_parts, files_named, source_rows
+from markovia.out_of_core.scan.files import (
+    HEAD_LINES,
+    Field,
+    FileChunk,
+    file_parts,
+    files_named,
+    source_rows,
+)
 from markovia.out_of_core.scan.outline import OutlineBuilder, TimedChunk, summarise_file_chunk
 from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk
 
@@ -121,7 +134,7 @@ class Scan(GridChunks):
     def _first_rows(self, request: Request, first: FileTable) -> ExcerptTable:
         """The heads of the first files, end to end."""
         count = max(min(len(self.files), MAX_HEADS, MAX_HEADS**2 // len(first.names)), 1)
-        size = min(MAX_ROWS, MAX_CHUNK_CELLS // len(first.names)) // min(count, 10) + 1
+        size = min(MAX_ROWS, MAX_CHUNK_CELLS // len(first.names)) // min(count, 4) + 1
         excerpts, n_read = [], 0
         for chunk, table in islice(self._heads(request, size), count):
             excerpts.append(excerpt(chunk, np.arange(min(table.n_rows, size)), first.names, table))
@@ -188,7 +201,10 @@ class Scan(GridChunks):
             max(self.piece_rows, self._batch_rows),
             builder.is_grouped(),
             [key.dtype for key in builder.ends()],
-            {f: list({type(x): x for x in xs}.values()) for f, xs in builder.covering_steps.items()},
+            {
+                f: list({type(x): x for x in xs}.values())
+                for f, xs in builder.covering_steps.items()
+            },
         )
         (summaries,) = self.runner.run({0: (sort.summaries,)})
         if not (self.layout.by or self.layout.step == ROW or builder.is_in_order()):

@@ -85,7 +85,9 @@ def _words(column: Array) -> list[str]:
 
 def time_columns(table: Table, layout: Layout) -> list[TimeColumn]:
     """The columns of `sort_by`."""
-    return [TimeColumn(table, at, layout.date_order) for at in table.select(layout.sort_by).values()]
+    return [
+        TimeColumn(table, at, layout.date_order) for at in table.select(layout.sort_by).values()
+    ]
 
 
 def readings_of(columns: Sequence[TimeColumn]) -> list[Reading]:

@@ -24,7 +24,7 @@ from markovia.out_of_core.chunks import Chunk
 from markovia.out_of_core.scan import outline
 from markovia.out_of_core.scan.files import Field, source_rows
 
-MAX_THREADS, MEGABYTES_PER_THREAD = 4, 128
+MAX_THREADS, MEGABYTES_PER_THREAD = 4, 96
 Table: TypeAlias = Any
 """An Arrow table of rows: "sequence", "row", each key and each field."""
 _lock = threading.Lock()
