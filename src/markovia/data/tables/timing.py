@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,15 +12,58 @@ from markovia.core.labels import is_missing
 from markovia.core.notes import option
 from markovia.core.types import Array, Ints
 from markovia.data.tables.columns import column_values
-from markovia.data.tables.dates import CLOCK, AmbiguousDate, Spellings, UnreadableDate, spellings
+from markovia.data.tables.dates import (
+    CLOCK,
+    RANKED,
+    AmbiguousDate,
+    Spellings,
+    UnreadableDate,
+    spellings,
+)
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Table, text_of
-from markovia.data.time.codes import codings
+from markovia.data.time.codes import FIRST_YEAR, LAST_YEAR, codings
 from markovia.data.time.values import Times, as_keys
 
 Reading: TypeAlias = tuple[str, ...]
 """The name of each column's spelling, then that of their coding, such as ("dmy", "plain")."""
-TYPED, RANKED = "typed", "ranked"
+TYPED = "typed"
+
+
+_Read: TypeAlias = tuple[Spellings, Ints | slice]
+"""Keys, and which of them each row has."""
+_READ: WeakKeyDictionary[Table, dict[tuple[int, str | None], _Read]] = WeakKeyDictionary()
+"""A column is read to see if it is the time, and needed again if it is."""
+
+
+def _read(table: Table, column: int, date_order: str | None) -> _Read:
+    if (levels := table.levels(column)) and levels.is_ordered:
+        cells, ranks = table.cells(column), {name: at for at, name in enumerate(levels.labels)}
+        keys = np.array([ranks.get(cell, np.nan) for cell in cells.distinct])
+        return Spellings({RANKED: keys}), cells.codes
+    if (typed := table.typed(column)) is None:
+        cells = table.cells(column)
+        words = [cell if type(cell) is str else text_of(cell) for cell in cells.distinct]
+        if 2 * sum(is_number(word.strip()) for word in words[:100]) <= len(words[:100]):
+            return spellings(words, date_order), cells.codes
+        typed = column_values(table, [column], "numbers" if table.notation else None)
+        if typed.dtype.kind in "OU":
+            typed = np.where(is_missing(typed), np.array(None), typed).astype(np.float64)
+    if _are_unpadded_months(typed):
+        cells = table.cells(column)
+        if not any(text_of(cell).strip().endswith("10") for cell in cells.distinct):
+            problem = "as numbers, the months 1990.1 and 1990.10 are the same; give them as text"
+            raise table.error(0, column, problem)
+        return spellings(list(map(text_of, cells.distinct))), cells.codes
+    return Spellings({TYPED: as_keys(typed)}, table.time_zone(column)), np.s_[:]
+
+
+def _are_unpadded_months(numbers: Array) -> bool:
+    """Whether they run 1990.9, 1990.10, 1990.11, which is not their order as numbers."""
+    if numbers.dtype.kind != "f" or not FIRST_YEAR < numbers[0] < LAST_YEAR:
+        return False
+    parts = set((numbers[:5000].clip(0, LAST_YEAR) % 1 * 100).round(3).tolist())
+    return {11, 12, 90} <= parts <= {11, 12, *range(10, 100, 10)}
 
 
 class TimeColumn:
@@ -27,23 +71,10 @@ class TimeColumn:
 
     def __init__(self, table: Table, column: int, date_order: str | None) -> None:
         self.table, self.column = table, column
-        self.codes: Ints | slice = np.s_[:]
-        """Which of the keys in `read` each row has."""
-        if (levels := table.levels(column)) and levels.is_ordered:
-            cells, ranks = table.cells(column), {name: at for at, name in enumerate(levels.labels)}
-            keys = np.array([ranks.get(cell, np.nan) for cell in cells.distinct])
-            self.read, self.codes = Spellings({RANKED: keys}), cells.codes
-            return
-        if (typed := table.typed(column)) is None:
-            cells = table.cells(column)
-            words = cells.distinct if table.notation else list(map(text_of, cells.distinct))
-            if 2 * sum(is_number(word.strip()) for word in words[:100]) <= len(words[:100]):
-                self.read, self.codes = spellings(words, date_order), cells.codes
-                return
-            typed = column_values(table, [column], "numbers" if table.notation else None)
-            if typed.dtype.kind in "OU":
-                typed = np.where(is_missing(typed), np.array(None), typed).astype(np.float64)
-        self.read = Spellings({TYPED: as_keys(typed)}, table.time_zone(column))
+        known = _READ.setdefault(table, {})
+        if (column, date_order) not in known:
+            known[column, date_order] = _read(table, column, date_order)
+        self.read, self.codes = known[column, date_order]
 
     def valid(self) -> list[str]:
         """The spellings that fit every row, the likeliest first."""
@@ -56,10 +87,9 @@ class TimeColumn:
 
     def keys(self, spelling: str | None = None) -> Array:
         """(rows,) numbers, datetime64 or timedelta64."""
-        if spelling is not None and spelling not in self.valid():
-            # Chunks of one file may differ in whether their ISO dates come typed.
-            spelling = None
-        return self.read.keys[spelling or self.chosen()][self.codes]
+        if spelling is None or spelling not in self.valid():
+            spelling = self.chosen()  # Chunks may differ in whether their ISO dates come typed.
+        return self.read.keys[spelling][self.codes]
 
     @contextmanager
     def _naming_the_cell(self) -> Iterator[None]:

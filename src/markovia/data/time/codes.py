@@ -82,9 +82,9 @@ _part_named = re.compile(
 def _in_year(year: Ints, part: Ints, initials: str) -> Iterator[tuple[str, Array]]:
     if _within(year, FIRST_YEAR, LAST_YEAR):
         for name, (initial, most, start) in _PARTS.items():
-            if initial in initials and _within(part, 1, most):
-                if (times := start(year, part)) is not None:
-                    yield name, times
+            fits = initial in initials and _within(part, 1, most)
+            if fits and (times := start(year, part)) is not None:
+                yield name, times
 
 
 def _date(year: Ints, month: Ints, day: Ints) -> Array | None:
@@ -113,7 +113,8 @@ def _from_digits(numbers: Array) -> Iterator[tuple[str, Coded]]:
         for size, initial in ((10, "q"), (100, "m")) if FIRST_YEAR < first < LAST_YEAR else ():
             digits = np.rint(numbers.clip(0, 1e4) * size)
             if np.abs(digits - numbers * size).max() < 0.02:
-                for name, times in _in_year(*np.divmod(digits.astype(np.int64), size), initial):
+                year, part = np.divmod(digits.astype(np.int64), size)
+                for name, times in _in_year(year, part, initial):
                     yield f"year.{name}", Coded(times)
         return
     width = len(str(first)) - 4
