@@ -128,12 +128,13 @@ def test_the_repeated_hour_keeps_file_order(batch, tmp_path, monkeypatch):
         assert joined(scan).tolist() == table.y.tolist()
 
 
-def test_times_in_several_columns(tmp_path):
-    months = pd.period_range("2022-10", periods=20, freq="M").delete([5, 6])
-    table = pd.DataFrame({"a": months.year, "b": months.month, "y": np.arange(18)})
+@pytest.mark.parametrize(("frequency", "step", "by"), [("M", "month", "ab"), ("D", "day", "abc")])
+def test_times_in_several_columns(frequency, step, by, tmp_path):
+    days = pd.period_range("2022-12-20", periods=20, freq=frequency).delete([5, 6])
+    table = pd.DataFrame({"a": days.year, "b": days.month, "c": days.day, "y": np.arange(18)})
     folder = saved(table.sample(frac=1, random_state=0), tmp_path / "in", [1, 2, 9])
-    scan = mk.scan(folder, "y", sort_by=["a", "b"], piece_rows=1)
-    assert (scan.step, joined(scan).tolist()) == ("1 month", list(range(18)))
+    scan = mk.scan(folder, "y", sort_by=list(by), piece_rows=1)
+    assert (scan.step, joined(scan).tolist()) == (f"1 {step}", list(range(18)))
 
 
 def test_a_stated_step_overrules_a_models_which_overrules_the_inferred(tmp_path):
@@ -174,7 +175,7 @@ def test_several_sequences_are_refused(order, sort_by, tmp_path, monkeypatch):
     table = panel(pd.date_range("2024-01-01", periods=40), "abc").sort_values(order, kind="stable")
     with pytest.raises(ValueError, match="the column 'site' separates"):
         mk.scan(saved(table, tmp_path / "in", range(3, 120, 3)), "y", sort_by=sort_by)
-    monkeypatch.setattr(dataset, "MAX_ROWS", 30)  # The head then holds only the first site.
+    monkeypatch.setattr(dataset, "SAMPLE_ROWS", 30)  # The head then holds only the first site.
     with pytest.raises(ValueError, match="the column 'site' separates"):
         GAUSSIAN.log_likelihood(mk.scan(saved(table, tmp_path / "one"), "y", sort_by=sort_by))
 
@@ -193,3 +194,26 @@ def test_files_with_no_header(tmp_path):
     scan = mk.scan(tmp_path)
     assert (scan.step, joined(scan).tolist()) == ("1 day", [1.5, 2.5, 3.5, 4.5])
     assert next(scan.in_turn())[0].columns is None
+
+
+def test_the_sort_keeps_every_field(tmp_path):
+    table = panel(range(10_000, 10_006), "abc")[::-1]
+    table = table.assign(n=np.arange(18), word=["x", None, "1"] * 6, known=[None, "up"] * 9)
+    table = table.assign(weight=table.site.map({"a": 0, "b": 2, "c": 0.5}), wind=table.y + 1)
+    table.loc[[0, 1], "y"] = None
+    table.to_csv(tmp_path / "whole.csv", index=False)
+    roles = {"covariates": "wind", "known_states": "known", "weights": "weight"}
+    roles |= {"columns": ["y", "n", "word"], "by": "site", "sort_by": "day"}
+    (chunk, _), *others = mk.scan(saved(table, tmp_path / "in", [4, 9, 16]), **roles).in_turn()
+    data = mk.read(tmp_path / "whole.csv", **roles)
+    assert not others and (chunk.covariates["wind"] == data.covariates["wind"]).all()
+    for name in ("values", "known_states", "weights", "names", "source_rows", "times"):
+        assert pd.DataFrame(getattr(chunk, name)).equals(pd.DataFrame(getattr(data, name))), name
+
+
+def test_weights_of_zero(tmp_path):
+    table = panel(range(10_000, 10_004)).sort_values("site").assign(n=[0] * 4 + [3] * 4)
+    scan = mk.scan(saved(table, tmp_path / "in", [4]), "y", "site", weights="n")
+    assert GAUSSIAN.log_likelihood(scan) == pytest.approx(3 * GAUSSIAN.log_likelihood(table.y[4:]))
+    with pytest.raises(ValueError, match="every weight is 0"):
+        GAUSSIAN.log_likelihood(mk.scan(tmp_path / "in/0.csv", "y", "site", weights="n"))

@@ -14,10 +14,14 @@ from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
 from markovia.data.tables.columns import FEW_SYMBOLS
-from markovia.data.tables.interleaving import MAX_ROWS
+from markovia.data.tables.interleaving import SAMPLE_ROWS
+from markovia.data.tables.layout import Expected, Layout, Names
 from markovia.data.tables.timing import timing
 from markovia.data.time.steps import ROW
+from markovia.io.streams import PathLike
+from markovia.io.tables.reading import TableData, request_for
 from markovia.io.tables.table import FileTable, Request
+from markovia.out_of_core.chunks import ChunkIndex, by_chunk
 from markovia.out_of_core.scan.excerpts import (
     ExcerptTable,
     excerpt,
@@ -25,11 +29,6 @@ from markovia.out_of_core.scan.excerpts import (
     time_columns,
     with_times,
 )
-from markovia.out_of_core.scan.grid import GridChunks
-from markovia.data.tables.layout import Expected, Layout, Names
-from markovia.io.streams import PathLike
-from markovia.io.tables.reading import TableData, request_for
-from markovia.out_of_core.chunks import ChunkIndex, by_chunk
 from markovia.out_of_core.scan.files import (
     HEAD_LINES,
     Field,
@@ -38,6 +37,7 @@ from markovia.out_of_core.scan.files import (
     files_named,
     source_rows,
 )
+from markovia.out_of_core.scan.grid import GridChunks
 from markovia.out_of_core.scan.outline import OutlineBuilder, TimedChunk, summarise_file_chunk
 from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk
 
@@ -109,7 +109,8 @@ class Scan(GridChunks):
         chunk, table = first
         # With no header, names that are not the file's own stand for all its columns.
         is_renamed = table.headings is None and layout.named and layout.named[0] not in table.names
-        if not (layout.wide or table.fixed_layout or (is_renamed and not layout.sort_by)):
+        is_untimed = layout.wide or table.fixed_layout or is_renamed or layout.step == ROW
+        if layout.sort_by or not is_untimed:
             layout = with_times(layout, self._first_rows(request, table))
         in_head = replace(layout, step=ROW) if layout.sort_by else layout
         self.head = head = replace(chunk, request=replace(request, layout=in_head)).parse(table)
@@ -134,11 +135,11 @@ class Scan(GridChunks):
     def _first_rows(self, request: Request, first: FileTable) -> ExcerptTable:
         """The heads of the first files, end to end."""
         count = max(min(len(self.files), MAX_HEADS, MAX_HEADS**2 // len(first.names)), 1)
-        size = min(MAX_ROWS, MAX_CHUNK_CELLS // len(first.names)) // min(count, 4) + 1
+        size = min(SAMPLE_ROWS, MAX_CHUNK_CELLS // len(first.names)) // min(count, 4) + 1
         excerpts, n_read = [], 0
         for chunk, table in islice(self._heads(request, size), count):
             excerpts.append(excerpt(chunk, np.arange(min(table.n_rows, size)), first.names, table))
-            if (n_read := n_read + table.n_rows) > MAX_ROWS and len(excerpts) > 1:
+            if (n_read := n_read + table.n_rows) > SAMPLE_ROWS and len(excerpts) > 1:
                 break
         return ExcerptTable(excerpts, first.names, first)
 
@@ -168,7 +169,7 @@ class Scan(GridChunks):
         """The chunks that have rows, and a builder that holds their summaries."""
         self_contained = self.layout.wide or self.head.table.fixed_layout is not None
         kept, builder = [], OutlineBuilder(self.layout, self_contained)
-        n_sampled = MAX_ROWS // len(chunks) + 2
+        n_sampled = SAMPLE_ROWS // len(chunks) + 2
         calls = {at: (summarise_file_chunk, chunk, n_sampled) for at, chunk in enumerate(chunks)}
         for chunk, summary in zip(chunks, self.runner.run(calls), strict=True):
             progress.report(f"Read {builder.bounds[-1]:,} steps, up to {chunk.part.title}")
@@ -181,7 +182,7 @@ class Scan(GridChunks):
         """The layout with the likeliest reading of the times that fits every chunk."""
         if not (layout := self.layout).sort_by:
             return layout
-        valid = list(builder.readings or ())
+        valid = sorted(builder.readings or ())
         if not valid or any(key.dtype == object for key in builder.ends()):
             raise ValueError(f"the times in {listing(layout.sort_by)} are not all written alike")
         if len(valid) > 1:
@@ -189,7 +190,7 @@ class Scan(GridChunks):
             columns = time_columns(table, layout)
             if len({reading[:-1] for reading in valid}) > 1:
                 timing(columns)  # Raises if the order of the rows depends on the spelling.
-            valid = [reading for reading in readings_of(columns) if reading in valid]
+            valid = [reading for reading in readings_of(columns) if reading in valid] or valid
         return replace(layout, reading=valid[0])
 
     def _sorted(self, chunks: list[TimedChunk], builder: OutlineBuilder) -> ChunkIndex:
@@ -215,8 +216,8 @@ class Scan(GridChunks):
         return builder.outline([SortedChunk(sort, at) for at in range(len(summaries))])
 
     def _refuse_several_sequences(self, sort: ExternalSort, n_sorted: int) -> None:
-        """The earliest rows show sequences that follow one another, as the heads of files cannot."""
-        first, count = self.head.table, min(MAX_ROWS, self._batch_rows)
+        """The earliest rows show sequences that follow one another, as a file's head cannot."""
+        first, count = self.head.table, min(SAMPLE_ROWS, self._batch_rows)
         earliest = [SortedChunk(sort, at) for at in range(min(-(-count // sort.size), n_sorted))]
         call = (lambda: np.concatenate([source_rows(c.load())[:count] for c in earliest]),)
         wanted = by_chunk(np.sort(next(self.runner.run({0: call}))), sort.row_bounds)

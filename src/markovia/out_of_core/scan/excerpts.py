@@ -39,7 +39,7 @@ def excerpt(chunk: FileChunk, rows: Ints, names: Iterable[str], table: Any = Non
         if (typed := table.typed(found[0])) is not None:
             return np.asarray(typed[rows])
         distinct, codes = table.cells(found[0])
-        return np.fromiter(distinct, object, len(distinct))[codes[rows]]
+        return np.asarray(np.fromiter(distinct, object, len(distinct))[codes[rows]])
 
     return Excerpt(chunk, rows, list(map(column, names)))
 
@@ -91,13 +91,13 @@ def time_columns(table: Table, layout: Layout) -> list[TimeColumn]:
 
 
 def readings_of(columns: Sequence[TimeColumn]) -> list[Reading]:
-    """As `readings`, named alike whether a file's dates are typed or written with the year first."""
+    """As `readings`, named alike whether dates are typed or are written with the year first."""
     found = readings(columns)
     return [tuple("ymd" if name == TYPED else name for name in reading) for reading in found]
 
 
 def with_times(layout: Layout, table: Table) -> Layout:
-    """With any adopted `sort_by`, and its likeliest reading. Several sequences in one are refused."""
+    """With any adopted `sort_by`, and its likeliest reading. Interleaved sequences are refused."""
     resolved = layout.resolved(table)
     layout = replace(layout, sort_by=resolved.sort_by, is_adopted=resolved.is_adopted)
     if not layout.sort_by:

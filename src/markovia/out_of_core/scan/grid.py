@@ -52,7 +52,8 @@ class GridChunks(Chunks):
         if (parts := list(self.runner.run(calls)))[0] is None:
             return None
         times = end_to_end([part.values for part in parts])
-        return Intervals(*times[steps.searchsorted([rows - 1, rows])], parts[0].zone)
+        earlier, later = times[steps.searchsorted([rows - 1, rows])]
+        return Intervals(earlier, later, parts[0].zone)
 
     @cached_property
     def _elapsed(self) -> Ints:
@@ -66,7 +67,8 @@ class GridChunks(Chunks):
             return elapsed
         calls = {at: (_gaps, _ChunkOnGrid(chunk, self.step)) for at, chunk in enumerate(chunks)}
         total = count = absent = 0
-        first_after = last = None
+        first_after: Any = None
+        last: Any = None
         for at, own in enumerate(self.runner.run(calls)):
             ends, n_absent, n_gaps, after, in_last = own
             between = 0
@@ -107,8 +109,8 @@ def _times(chunk: Chunk, steps: Ints) -> Times | None:
 
 
 def _gaps(chunk: Chunk) -> tuple[Array, int, int, Any, int]:
-    """Its first and last times, its absent steps, its gaps, the time before the first gap, and the
-    absent steps of its last sequence."""
+    """A chunk's first and last times, its absent steps, its gaps, the time before the first gap,
+    and the absent steps of its last sequence."""
     data = chunk.load()
     assert data.times is not None
     if (gaps := data.gaps) is None:

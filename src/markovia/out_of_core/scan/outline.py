@@ -1,7 +1,7 @@
 """A summary of each chunk, and from the summaries, how the sequences run through the chunks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ MAX_SYMBOLS, MAX_FRACTIONS = 200_000, 1000
 
 
 class KeyedRows(NamedTuple):
-    """A chunk's sequences, each with its rows as they stand in the file, and what would sort them."""
+    """A chunk's sequences, with their rows as they stand in the file, and what would sort them."""
 
     data: Sequences
     keys: list[Array]
@@ -37,11 +37,11 @@ class KeyedRows(NamedTuple):
     """Those that fit the times."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TimedChunk(FileChunk):
     """A chunk whose `request` names no `sort_by`, since its rows cannot be put in order alone."""
 
-    layout: Layout = field(default_factory=Layout)
+    layout: Layout
     """The scan's, with `sort_by` and its reading."""
 
     def load(self) -> Sequences:

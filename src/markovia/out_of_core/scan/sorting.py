@@ -64,10 +64,11 @@ class ExternalSort:
     def _sort(self, cache: spill.SpillCache) -> Iterator[outline.ChunkSummary]:
         import pyarrow as pa
 
-        first, keys, is_clock, _ = self.chunks[0].keyed()
+        first, _, is_clock, _ = self.chunks[0].keyed()
+        keys = [f"key{at}" for at in range(len(self.key_types))]
         is_local = keys and first.time_zone is None and has_hours(self.key_types[0])
         adjust = across_midnight if is_clock else with_repeated_hours if is_local else None
-        first, keys = take_steps(first, np.array([0])), [f"key{at}" for at in range(len(keys))]
+        first = take_steps(first, np.array([0]))
         number_of, weight_of = dict[Any, int](), dict[int, float]()
         tables = self._tables(number_of, weight_of)
         if not self.is_grouped:
@@ -75,7 +76,7 @@ class ExternalSort:
             tables = self._sorted(tables, [] if adjust else keys)
         with TemporaryFile() as scratch:
             writer, is_in_order = None, True
-            for table, has_falls in self._with_order(tables, adjust):
+            for table, has_falls in self._shifted(tables, adjust):
                 writer = writer or pa.ipc.new_stream(scratch, table.schema)
                 writer.write_table(table)
                 is_in_order &= not has_falls
@@ -132,8 +133,8 @@ class ExternalSort:
             levels=like.levels,
         )
 
-    def _with_order(self, tables: Iterable[Table], adjust: Any) -> Iterator[tuple[Table, bool]]:
-        """Batches with the times in a column "shifted" as `adjust` shifts them, and whether they fall.
+    def _shifted(self, tables: Iterable[Table], adjust: Any) -> Iterator[tuple[Table, bool]]:
+        """Batches with a column "shifted", the times after `adjust`; and whether those fall.
 
         A sequence that is too long for one batch passes its last two rows to the next.
         """
