@@ -198,7 +198,7 @@ def test_files_with_no_header(tmp_path):
 
 def test_the_sort_keeps_every_field(tmp_path):
     table = panel(range(10_000, 10_006), "abc")[::-1]
-    table = table.assign(n=np.arange(18), word=["x", None, "1"] * 6, known=[None, "up"] * 9)
+    table = table.assign(n=np.arange(18), word=["x", None, "z"] * 6, known=[None, "up"] * 9)
     table = table.assign(weight=table.site.map({"a": 0, "b": 2, "c": 0.5}), wind=table.y + 1)
     table.loc[[0, 1], "y"] = None
     table.to_csv(tmp_path / "whole.csv", index=False)

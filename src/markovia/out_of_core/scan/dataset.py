@@ -112,10 +112,12 @@ class Scan(GridChunks):
         is_untimed = layout.wide or table.fixed_layout or is_renamed or layout.step == ROW
         if layout.sort_by or not is_untimed:
             layout = with_times(layout, self._first_rows(request, table))
-        in_head = replace(layout, step=ROW) if layout.sort_by else layout
+        in_head = layout
+        if layout.sort_by:  # The head alone may show neither the step nor the order of the dates.
+            in_head = replace(layout, step=ROW, reading=readings_of(time_columns(table, layout))[0])
         self.head = head = replace(chunk, request=replace(request, layout=in_head)).parse(table)
         """The first rows, from which the role of each column was settled."""
-        self.layout = untimed = replace(head.layout, step=layout.step)
+        self.layout = untimed = replace(head.layout, step=layout.step, reading=layout.reading)
         if layout.sort_by:
             columns = head.layout.columns or _unnamed(table, head.layout)
             untimed = replace(self.layout, columns=columns, sort_by=(), step=ROW, is_adopted=True)
