@@ -39,7 +39,7 @@ from markovia.out_of_core.scan.files import (
 )
 from markovia.out_of_core.scan.grid import GridChunks
 from markovia.out_of_core.scan.outline import OutlineBuilder, TimedChunk, summarise_file_chunk
-from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk
+from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk, field_type
 
 if TYPE_CHECKING:
     from markovia.inference.model import Model
@@ -204,10 +204,7 @@ class Scan(GridChunks):
             max(self.piece_rows, self._batch_rows),
             builder.is_grouped(),
             [key.dtype for key in builder.ends()],
-            {
-                f: list({type(x): x for x in xs}.values())
-                for f, xs in builder.covering_steps.items()
-            },
+            list(map(field_type, builder.covering_steps.values())),
         )
         (summaries,) = self.runner.run({0: (sort.summaries,)})
         if not (self.layout.by or self.layout.step == ROW or builder.is_in_order()):

@@ -4,9 +4,10 @@ Files that each hold one day of every sequence are the usual case. The rows trav
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, TypeAlias, cast
 
@@ -22,7 +23,7 @@ from markovia.data.time.values import Times
 from markovia.out_of_core import spill
 from markovia.out_of_core.chunks import Chunk
 from markovia.out_of_core.scan import outline
-from markovia.out_of_core.scan.files import Field, source_rows
+from markovia.out_of_core.scan.files import source_rows
 
 MAX_THREADS, MEGABYTES_PER_THREAD = 4, 96
 Table: TypeAlias = Any
@@ -46,8 +47,8 @@ class ExternalSort:
     is_grouped: bool
     """Whether each sequence's rows already follow one another."""
     key_types: Sequence[np.dtype[Any]]
-    examples: Mapping[Field, list[Any]]
-    """For each field, a value of each type that it holds."""
+    field_types: Sequence[np.dtype[Any] | Array]
+    """As `field_type` gives them."""
 
     def summaries(self) -> list[outline.ChunkSummary]:
         """The summary of each new chunk."""
@@ -98,7 +99,6 @@ class ExternalSort:
         """Each chunk's rows. Sequences are numbered as they appear, in the two mappings."""
         import pyarrow as pa
 
-        types = [pa.array(values or [0.0]).type for values in self.examples.values()]
         for chunk, first_row in zip(self.chunks, self.row_bounds, strict=False):
             data, keys, *_ = chunk.keyed()
             names = [None] if data.names is None else data.names.tolist()
@@ -111,14 +111,16 @@ class ExternalSort:
             for at, (key, kind) in enumerate(zip(keys, self.key_types, strict=True)):
                 columns[f"key{at}"] = _as_numbers(key.astype(kind, copy=False))
             for at, values in enumerate(outline.fields_of(data).values()):
-                columns[f"field{at}"] = pa.array(values, from_pandas=True).cast(types[at], False)
+                columns[f"field{at}"] = _to_arrow(values, self.field_types[at])
             yield pa.table(columns)
 
     def _sequences(
         self, table: Table, like: Sequences, names: Array | None, weights: Array | None
     ) -> Sequences:
         """The inverse of `_tables`, but for the times."""
-        fields = [table[f"field{at}"].to_numpy() for at in range(len(self.examples))]
+        fields = [
+            _from_arrow(table[f"field{at}"], kind) for at, kind in enumerate(self.field_types)
+        ]
         known_states = None if like.known_states is None else fields.pop()
         width, offsets = like.values.size, _offsets(numbers := table["sequence"].to_numpy())
         return like.replace(
@@ -165,7 +167,7 @@ class ExternalSort:
             "autoload_known_extensions": False,
             "threads": threads,
             # Each thread holds a few blocks of every column, however few the rows.
-            "memory_limit": f"{threads * (MEGABYTES_PER_THREAD + len(self.examples))}MB",
+            "memory_limit": f"{threads * (MEGABYTES_PER_THREAD + len(self.field_types))}MB",
         }
         # DuckDB works on another thread, so that this one is free to take a Ctrl-C.
         with (
@@ -204,6 +206,27 @@ class SortedChunk(Chunk):
 
     def place(self, step: int) -> str:
         return self.sort.place(source_rows(self.load())[step])
+
+
+def field_type(covering: Collection[Any]) -> np.dtype[Any] | Array:
+    """From a field's covering values, the type of its numbers; or else its symbols, then None."""
+    if all(type(value) in (int, float) for value in covering):
+        return np.array(list(covering)).dtype
+    return np.fromiter([*covering, None], object)
+
+
+def _to_arrow(values: Array, kind: np.dtype[Any] | Array) -> Any:
+    """Symbols are sorted as their positions, which take less room."""
+    import pyarrow as pa
+
+    if isinstance(kind, np.dtype):
+        return pa.array(values, from_pandas=True).cast(pa.from_numpy_dtype(kind), safe=False)
+    code_of = {symbol: at for at, symbol in enumerate(kind)}
+    return np.fromiter(map(code_of.get, values.tolist(), repeat(-1)), np.int32, len(values))
+
+
+def _from_arrow(column: Any, kind: np.dtype[Any] | Array) -> Array:
+    return np.asarray(column.to_numpy() if isinstance(kind, np.dtype) else kind[column.to_numpy()])
 
 
 def _batches(tables: Iterable[Table], size: int, keeps_sequences: bool = False) -> Iterator[Table]:
