@@ -31,7 +31,7 @@ def test_files(order, client, tmp_path):
     assert "outline" not in vars(scan)  # This process read nothing.
     mk.on_cluster(scan, client).decode(model, tmp_path / "out.csv")
     assert (
-        mk.read(tmp_path / "out.csv", "state").values.tolist()
+        mk.read(tmp_path / "out.csv", "state", step="row").values.tolist()
         == model.decode(data).indices.tolist()
     )
     with pytest.raises(ValueError, match=r"not a .* at .*part-0\.csv, line 2"):

@@ -30,6 +30,7 @@ def log_likelihoods(model: Model, data: Data, final_state: Label, unknown: str) 
         if data.n_steps <= size:
             return engine.log_likelihoods(EncodedData(model, data, unknown).trellis(model))
         data = MemoryChunks(data, size)
+    data = data.with_default_step(model.step)
     return inference.log_likelihoods(BoundaryMessages(data, model, unknown))
 
 

@@ -104,7 +104,8 @@ def fit(
     emissions = emissions if symbols is None else Categorical
     if not isinstance(data, Source | Chunks):
         data = sequences_to_fit(data, initial, emissions, transitions)
-    source = data if isinstance(data, Source) else source_for(data, client)
+    step = initial.step if isinstance(initial, HMM) else None
+    source = data if isinstance(data, Source) else source_for(data, client, step)
 
     # Specify the model.
     if initial is None:

@@ -154,6 +154,8 @@ def _combined(keys: Sequence[Array], names: Sequence[str]) -> Iterator[tuple[str
                 f"year, {name}",
                 Coded(times, 2, named[0][0].lower() == initial if named else is_full),
             )
+        if dates is not None:
+            yield "year, month, day", Coded(dates, 3, False)
         return
     rest = keys[used:]
     if rest and rest[0].dtype.kind == "m":

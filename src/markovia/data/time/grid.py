@@ -19,12 +19,8 @@ class Intervals(NamedTuple):
 
     @classmethod
     def sampled(cls, times: Array, offsets: Ints, zone: datetime.tzinfo | None) -> "Intervals":
-        """All of them, or of long data a sample. A stride would fall in with the week."""
-        if len(times) <= SAMPLE_SIZE:
-            rows = np.arange(len(times))
-        else:
-            rows = np.unique(np.random.default_rng(0).integers(0, len(times), SAMPLE_SIZE))
-        rows = rows[offsets[offsets.searchsorted(rows)] != rows]
+        """All of them, or of long data a sample."""
+        rows = sampled_rows(offsets)
         return cls(times[rows - 1], times[rows], zone)
 
     def step(self, stated: str | None, default: str | None = None) -> str | None:
@@ -43,6 +39,15 @@ class Intervals(NamedTuple):
         if is_apart.any() and (step.intervals(*self)[is_apart] <= 0.5).mean() > 0.5:
             raise ValueError(f"{whose} is {name}, but most rows are closer than that; {remedy}")
         return name
+
+
+def sampled_rows(offsets: Ints) -> Ints:
+    """The rows that follow another, or a sample of them. A stride would fall in with the week."""
+    if offsets[-1] <= SAMPLE_SIZE:
+        rows = np.arange(offsets[-1])
+    else:
+        rows = np.unique(np.random.default_rng(0).integers(0, offsets[-1], SAMPLE_SIZE))
+    return np.asarray(rows[offsets[offsets.searchsorted(rows)] != rows])
 
 
 def absent_steps(

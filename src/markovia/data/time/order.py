@@ -24,13 +24,24 @@ def time_order(
     """
     if not falls([times, *tie_breakers], offsets).any():
         return None
-    sequences = sequence_numbers(offsets)
-    if is_local and times.dtype.kind == "M" and np.datetime_data(times.dtype)[0] != "D":
-        forward = hours_repeated(times, sequences)
-        times = times + (forward + hours_repeated(times[::-1], sequences[::-1])[::-1]) * _HOUR
+    if is_local and has_hours(times.dtype):
+        times = with_repeated_hours(times, offsets)
         if not falls([times, *tie_breakers], offsets).any():
             return None
-    return np.lexsort((*tie_breakers[::-1], times, sequences))
+    return np.lexsort((*tie_breakers[::-1], times, sequence_numbers(offsets)))
+
+
+def has_hours(kind: np.dtype[np.generic]) -> bool:
+    """Whether a type is that of dates with a time of day."""
+    return kind.kind == "M" and kind != "M8[D]"
+
+
+def with_repeated_hours(times: Array, offsets: Ints) -> Array:
+    """Local times with an hour added where the clocks go back, so that they sort as they ran."""
+    sequences = sequence_numbers(offsets)
+    forward = hours_repeated(times, sequences)
+    backward = hours_repeated(times[::-1], sequences[::-1])[::-1]
+    return np.asarray(times + (forward + backward) * _HOUR)
 
 
 def sequence_numbers(offsets: Ints) -> Ints:
