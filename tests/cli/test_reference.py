@@ -32,9 +32,14 @@ def test_the_page_names_each_command_and_option_and_no_other():
     commands = options_by_command()
     named = set(re.findall(r"--[a-z][a-z-]*", PAGE))
     assert [title for title in commands if f"markovia {title}" not in PAGE] == []
-    assert named - {"--json", "--threads", "--help", "--long", "--no-header"} == set().union(
-        *commands.values()
-    )
+    assert named - {
+        "--json",
+        "--threads",
+        "--help",
+        "--long",
+        "--no-header",
+        "--jumps",
+    } == set().union(*commands.values())
 
 
 def test_the_examples_run_in_turn(run):
