@@ -1,29 +1,29 @@
-"""The syntax of CSV and other delimited text: separators, quotes, and where a row ends.
+"""The syntax of CSV and other delimited text, and the format that its first lines settle.
 
-Text is UTF-8 bytes, and a block is a run of whole rows. Arrow parses every cell. It forgives a
-quotation mark that is never closed and refuses rows of unequal length, so blocks are checked for
-the one and padded for the other.
+Text is UTF-8 bytes, and a block is a run of whole rows.
 """
 
 import re
-from bisect import bisect
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from mmap import mmap
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from markovia.io.tables.rows import HEAD, Row, is_comment
+from markovia.io.tables.grid import Rows, TableFormat
+from markovia.io.tables.rows import HEAD, is_comment
+from markovia.io.tables.table import Request
 
 Content: TypeAlias = bytes | mmap
 
 NO_SEPARATOR = "\x1f"
 SEPARATORS = "\t;|,"
+UNCLOSED = "a quotation mark is not closed properly"
 HEAD_BYTES = 1 << 14
 """The head of a text with long lines ends a few lines after this."""
+_TAIL_BYTES = 1 << 12
 has_decimal_comma = re.compile(r"\s*[-+−(]?[\d. \u00a0]*\d,\d+(?:[eE][-+]?\d+|[-)])?\s*").fullmatch
 stated_separator = re.compile(r'"?sep=(.)"?\W*').fullmatch
 
@@ -60,18 +60,6 @@ def find_separator(head: list[str]) -> str | None:
     return best
 
 
-class Rows(NamedTuple):
-    """A block as text."""
-
-    cells: list[Row]
-    """A blank line has none."""
-    lines: list[int]
-    """The line on which each row begins, and then the line after the block."""
-    unclosed: list[int]
-    """The rows with a quotation mark that is not closed properly."""
-
-
-@dataclass(frozen=True)
 class Dialect:
     """Cells between separators, quoted as in RFC 4180. A run of spaces is one separator.
 
@@ -79,42 +67,33 @@ class Dialect:
     ends but not both, and begins with neither; any other quotation mark is an ordinary character.
     """
 
-    separator: str
-
-    @cached_property
-    def _byte(self) -> bytes:
-        """The separator for Arrow, which takes only ASCII."""
-        return (self.separator if self.separator.isascii() else NO_SEPARATOR).encode()
-
-    @cached_property
-    def _inside(self) -> re.Pattern[bytes]:
-        """What may stand between the quotes of a cell."""
-        between_tabs = rb'(?![\t\r\n])(?:(?:[^"\t]++|"")*+|(?:[^"\n]++|"")*+)'
-        return re.compile(between_tabs if self.separator == "\t" else rb'(?:[^"]++|"")*+')
-
-    @cached_property
-    def _opened(self) -> re.Pattern[bytes]:
-        """A cell that opens with a quote. Its text is group 1 if it is closed, or else group 2."""
-        other, spaces = rb"[^\r\n%b]" % re.escape(self._byte), b" *" * (self.separator != " ")
-        parts = other, spaces, self._inside.pattern, spaces, other, other
-        return re.compile(rb'(?<!%b)%b"(?:(%b)"%b(?!%b)|(%b*))' % parts)
+    def __init__(self, separator: str) -> None:
+        self.separator, between = separator, re.escape(separator)
+        self._beside_quotes = f'"\r\n{separator}'.encode()
+        other, spaces = rf"[^\r\n{between}]", " *" * (separator != " ")
+        between_tabs = r'(?![\t\r\n])(?:(?:[^"\t]++|"")*+|(?:[^"\n]++|"")*+)'
+        inside = between_tabs if separator == "\t" else r'(?:[^"]++|"")*+'
+        opening, closing = f'{spaces}"', f'"{spaces}(?!{other})'
+        cell = f"(?:{opening}{inside}{closing}|{other}*+)"
+        ended = rf"(?!{opening}{inside}\Z){cell}"  # More text may yet close an open quote.
+        self._cells = re.compile(f"{between}(?:{opening}({inside}){closing}|({other}*))")
+        self._rows = re.compile(rf'(?!\Z)([^"\r\n]*+|{cell}(?:{between}{cell})*+)(?:\r\n?|\n|\Z)')
+        self._whole_rows = re.compile(rf"(?:{ended}(?:{between}{ended})*+[\r\n])*+")
 
     def end_of_rows(self, content: Content, start: int, stop: int) -> int:
         """Where the last whole row between two positions ends; `start` if there is none."""
         stop = content.rfind(b"\n", start, stop) + 1 or start
         quote = content.rfind(b'"', start, stop)
         # A quote that follows an ordinary character opens no cell.
-        if quote < 0 or (quote > start and content[quote - 1] not in b'"\r\n ' + self._byte):
+        if quote < 0 or (quote > start and content[quote - 1] not in self._beside_quotes + b" "):
             return stop
-        for cell in self._opened.finditer(block := content[start:stop]):
-            if cell[1] is None and self._inside.fullmatch(block, cell.start(2)):
-                return self.end_of_rows(content, start, start + cell.start())
-        return stop
+        # Latin-1 has a character for each byte, so it keeps the positions in any encoding.
+        return start + len(self._whole_rows.findall(content[start:stop].decode("latin-1"))[0])
 
     def is_plain(self, block: bytes) -> bool:
-        """Whether Arrow finds the right cells in a block as it stands."""
-        lines, pads = b"\n%b\n" % block if self.separator == " " else b"", (b"  ", b"\n ", b" \n")
-        if not self.separator.isascii() or any(pad in lines for pad in (*pads, b" \r")):
+        """Whether Arrow, which forgives any quotation mark, finds the cells that `split` does."""
+        lines = b"\n%b\n" % block if self.separator == " " else b""
+        if not self.separator.isascii() or any(p in lines for p in (b"  ", b"\n ", b" \n", b" \r")):
             return False
         if b'"' not in block:
             return True
@@ -123,57 +102,100 @@ class Dialect:
         if self.separator == "\t" and (quotes.searchsorted(np.flatnonzero(data == 9)) % 2).any():
             return False
         outside = data[quotes[::2] - 1].tobytes() + data[quotes[1::2] + 1].tobytes()
-        return not len(quotes) % 2 and not outside.translate(None, b'"\r\n' + self._byte)
+        return not len(quotes) % 2 and not outside.translate(None, self._beside_quotes)
 
-    def parse(self, block: bytes, width: int, **conversion: Any) -> Any:
-        """A plain block as an Arrow record batch, whose columns are called "0", "1", ..."""
-        from pyarrow import BufferReader, csv
-
-        names, quote = list(map(str, range(width))), b'"' in block and '"'
-        reading = csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names)
-        parsing = csv.ParseOptions(
-            delimiter=self._byte.decode(), quote_char=quote, ignore_empty_lines=False
-        )
-        converting = csv.ConvertOptions(check_utf8=False, **conversion)
-        table = csv.read_csv(BufferReader(block), reading, parsing, converting)
-        return table.combine_chunks().to_batches()[0]
-
-    def split(self, block: bytes, first_line: int = 1) -> Rows:
-        """The rows of any block, however many cells each has."""
-        strays: list[int] = []
-
-        def requoted(cell: re.Match[bytes]) -> bytes:
-            if cell[1] is None and self.separator != "\t":
-                strays.append(cell.start())
-            return b'"%b"' % (cell[0].replace(b'"', b'""') if cell[1] is None else cell[1])
-
-        block = block.replace(self.separator.encode(), self._byte)
+    def split(self, text: str, line: int = 1) -> tuple[Rows, list[int]]:
+        """The rows of a block that begins at `line`, and the lines of those that are `UNCLOSED`."""
         if self.separator == " ":
-            block = re.sub(rb'("[^"\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])', rb"\1", block)
-        records = bare = lines = block.splitlines()
-        if b'"' in block:
-            text = self._opened.sub(requoted, block if block.endswith(b"\n") else block + b"\n")
-            quoted = rb'(?<![^\r\n%b])"(?:[^"]++|"")*+"' % re.escape(self._byte)
-            records = re.findall(rb'((?:[^"\r\n]++|%b|")*+)(?:\r\n?|\n)' % quoted, text)
-            bare = re.sub(quoted, b"_", text).splitlines()
-        widths = [row.count(self._byte) + 1 if row.strip(b" ") else 0 for row in bare]
-        heights = (len(record.splitlines()) or 1 for record in records)
-        numbers = list(accumulate(heights, initial=first_line))
-        ends = list(accumulate(map(len, block.splitlines(True)))) if strays else []
-        unclosed = [bisect(numbers, first_line + bisect(ends, at)) - 1 for at in strays]
-        if not (width := max(widths, default=0)):
-            return Rows([()] * len(lines), numbers, [])
-        pairs = zip(records, widths, strict=True)
-        padded = b"".join(row + self._byte * (width - (n or 1)) + b"\n" for row, n in pairs)
-        types = dict.fromkeys(map(str, range(width)), "string")
-        columns = self.parse(padded, width, column_types=types).to_pydict().values()
-        if not self.separator.isascii():
-            columns = [[cell.replace(NO_SEPARATOR, self.separator) for cell in c] for c in columns]
-        rows = zip(zip(*columns, strict=True), widths, strict=True)
-        return Rows([row[:n] for row, n in rows], numbers, unclosed)
+            text = re.sub(r'("[^"\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])', r"\1", text)
+        rows: Rows = {}
+        unclosed = []
+        for row in self._rows.findall(text):
+            if '"' in row:
+                cells = self._cells.findall(self.separator + row)
+                rows[line] = tuple([bare or quoted.replace('""', '"') for quoted, bare in cells])
+                if self.separator != "\t" and any(c.lstrip(" ")[:1] == '"' for _, c in cells):
+                    unclosed.append(line)
+                line += len(row.encode().splitlines())
+            else:
+                rows[line] = tuple(row.split(self.separator)) if row.strip(" ") else ()
+                line += 1
+        return rows, unclosed
 
-    def join(self, rows: list[Row]) -> bytes:
-        """A plain block of these rows."""
-        between = f'"{self._byte.decode()}"'
-        lines = (between.join([cell.replace('"', '""') for cell in row]) for row in rows)
-        return "".join(f'"{line}"\n' for line in lines).encode()
+
+class Span(NamedTuple):
+    """Where a block lies, and the line on which it begins."""
+
+    start: int
+    stop: int
+    line: int
+
+
+def count_lines(block: bytes | memoryview) -> int:
+    """The line ends in a block. NumPy counts them several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
+def first_rows(head: bytes, request: Request) -> tuple[Dialect, Rows, Request]:
+    """The dialect of a text, its first rows, and the request with the notation that they show."""
+    lines = (text := head.decode()).split("\n")
+    separator = request.separator or find_separator(lines) or NO_SEPARATOR
+    rows, _ = (dialect := Dialect(separator)).split(text)
+    if stated_separator(lines[0]):
+        rows[1] = ()
+    first, *others = rows.values()
+    commas = [c for row in rows.values() for c in row if "," in c and has_decimal_comma(c)]
+    # Between tabs, 1,234 is as likely to be thousands.
+    grouped = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*").fullmatch
+    if separator != "," and commas and (separator == ";" or not all(map(grouped, commas))):
+        request = replace(request, notation=replace(request.notation, has_decimal_commas=True))
+    # R writes no heading above its row names.
+    names = [len(row) == len(first) + 1 and row[-1] and row[0] for row in others if row]
+    if separator in " \t" and names[1:] and names == [str(at + 1) for at in range(len(names))]:
+        rows[1] = ("", *first)
+    return dialect, rows, request
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """All that is needed to parse any block of a text."""
+
+    dialect: Dialect
+    table: TableFormat
+
+    @classmethod
+    def of(cls, head: bytes, request: Request) -> Self:
+        """The format of a text that begins with these lines."""
+        dialect, rows, request = first_rows(head, request)
+        return cls(dialect, TableFormat.of(rows, request))
+
+    @property
+    def separator(self) -> str:
+        """The one with which to write the rows back."""
+        comma = ";" if self.table.request.notation.likely_decimal == "," else ","
+        return self.dialect.separator if self.dialect.separator in SEPARATORS else comma
+
+    def start(self, head: bytes) -> int:
+        """Where the data begins."""
+        return _length_of_lines(head, self.table.first_line - 1)
+
+    def without_end(
+        self, spans: list[Span], read: Callable[[Span], bytes], encoding: str = "utf-8"
+    ) -> list[Span]:
+        """A text's blocks, less the totals, remarks and blank rows that close its table."""
+        for at, span in reversed(list(enumerate(spans))):
+            block = read(span)
+            for start in (self.dialect.end_of_rows(block, 0, max(len(block) - _TAIL_BYTES, 0)), 0):
+                line, tail = span.line + count_lines(block[:start]), block[start:]
+                rows, _ = self.dialect.split(tail.decode(encoding, "replace"), line)
+                if (end := self.table.end_of(rows)) != rows:
+                    break
+            self.table.remark_on_end(end)
+            if end != rows:
+                length = _length_of_lines(tail, min(end) - line) if end else len(tail)
+                return [*spans[:at], span._replace(stop=span.start + start + length)]
+        return []
+
+
+def _length_of_lines(text: bytes, count: int) -> int:
+    return sum(map(len, text.splitlines(keepends=True)[:count]))

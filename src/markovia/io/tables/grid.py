@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -30,6 +30,9 @@ from markovia.io.tables.rows import (
     quoted,
 )
 from markovia.io.tables.table import N_FIRST_CELLS, FileTable, Request
+
+Rows: TypeAlias = dict[int, Row]
+"""Rows by the line on which each begins. A blank line has no cells."""
 
 _are_plain = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?|nan)\0)*+").fullmatch
 
@@ -49,7 +52,7 @@ class GridTable(FileTable):
         rows: Sequence[Row],
         lines: Sequence[int],
         unit: str = "line",
-        originals: Sequence[Sequence[Any]] | None = None,
+        originals: Sequence[Sequence[Any]] = (),
     ) -> None:
         super().__init__(request, headings, len(rows[0]) if rows else 0)
         self.n_rows, self.unit = len(rows), unit
@@ -76,7 +79,7 @@ class GridTable(FileTable):
     def typed_cells(self, column: int) -> Any:
         import pyarrow as pa
 
-        cells = [None if row[column] == "" else row[column] for row in self._originals or ()]
+        cells = [None if row[column] == "" else row[column] for row in self._originals]
         kinds = set(map(type, cells)) - {type(None)}
         if kinds == {datetime.date, datetime.datetime}:  # A sheet gives midnight as a date.
             return pa.array(np.array(cells, "M8[us]"))
@@ -94,15 +97,16 @@ def extract_table(
     originals: Sequence[Sequence[Any]] | None = None,
 ) -> GridTable:
     """The table in these rows, without its title, blank rows, comments and total."""
-    form = TableFormat.of(rows, lines, request, unit)
-    first, end, remarks = form.first, form.count_before_end(rows[form.first :]), Remarks(form)
-    kept = [first + at for at in remarks.data_among(rows[first : first + end], lines[first:])]
-    remarks.add_end(rows[first + end :], lines[first + end :])
-    remarks.tell()
-    body = [form.in_columns(form.fitted(rows[at], lines[at])) for at in kept]
+    form = TableFormat.of(dict(zip(lines, rows, strict=False)), request, unit)
+    body = {line: row for line, row in zip(lines, rows, strict=False) if line >= form.first_line}
+    end = {line: body.pop(line) for line in list(form.end_of(body))}
+    form.remark_on(body)
+    form.remark_on_end(end)
+    steps = {line: form.in_columns(row) for line, row in form.steps(body).items()}
+    pairs = zip(lines, originals or (), strict=False)
+    typed = [form.in_columns(row) for line, row in pairs if line in steps]
     headings = form.headings and list(form.in_columns(form.headings))
-    originals = originals and [form.in_columns(originals[at]) for at in kept]
-    return GridTable(request, headings, body, [lines[at] for at in kept], unit, originals)
+    return GridTable(request, headings, list(steps.values()), list(steps), unit, typed)
 
 
 @dataclass(frozen=True)
@@ -111,8 +115,8 @@ class TableFormat:
 
     request: Request
     headings: list[str] | None
-    first: int
-    """The rows above the data."""
+    first_line: int
+    """That of the data."""
     width: int
     spare: frozenset[int]
     """The columns with no name, and with nothing in the first rows."""
@@ -121,16 +125,15 @@ class TableFormat:
     unit: str
 
     @classmethod
-    def of(
-        cls, rows: Sequence[Row], lines: Sequence[int], request: Request, unit: str = "line"
-    ) -> Self:
+    def of(cls, head: Rows, request: Request, unit: str = "line") -> Self:
         """The format of a table that begins with these rows."""
-        headings, first = find_start(rows, request)
+        headings, first = find_start(rows := list(head.values()), request)
+        line = [*head, max(head) + 1 + "".join(rows[-1]).count("\n")][first]
         body = [row for row in rows[first:] if any(map(str.strip, row)) and not is_comment(row)]
         width = len(headings or max(body, key=len, default=()))
         unnamed = (at for at in range(width) if not (headings and headings[at].strip()))
         spare = frozenset(at for at in unnamed if not any(map(str.strip, cells_in(body, at))))
-        return cls(request, headings, first, width, spare, body[:HEAD], unit)
+        return cls(request, headings, line, width, spare, body[:HEAD], unit)
 
     def widened(self, width: int) -> Self:
         """For a table with no header, in which a later row is longer than the first."""
@@ -158,13 +161,21 @@ class TableFormat:
             return list(row) != self.headings and bool(filled(row))
         return bool(row) and (row[0][:1].isalnum() or (bool(filled(row)) and not is_comment(row)))
 
-    def count_before_end(self, rows: Sequence[Row], above: Iterable[Row] = ()) -> int:
-        """How many rows come before the totals, remarks and blank rows that close a table."""
-        for at in reversed(range(len(rows))):
-            near = chain(self.sample[:1], above, rows[max(at - HEAD, 0) : at])
-            if self.holds_data(rows[at]) and not is_footer(rows[at], filter(self.holds_data, near)):
-                return at + 1
-        return 0
+    def is_step(self, row: Row) -> bool:
+        """Whether a row holds data, or stands for a step that has none."""
+        return self.holds_data(row) or (
+            self.observes_all and len(row) >= self.width and not any(row)
+        )
+
+    def end_of(self, rows: Rows, above: Iterable[Row] = ()) -> Rows:
+        """The totals, remarks and blank rows with which the last rows of a table close it."""
+        body = list(rows.values())
+        while body:
+            row = body.pop()
+            near = chain(self.sample[:1], above, body[-HEAD:])
+            if self.holds_data(row) and not is_footer(row, filter(self.holds_data, near)):
+                return dict(islice(rows.items(), len(body) + 1, None))
+        return rows
 
     def problem(self, row: Row) -> str:
         """What is wrong with the length of a row, if anything."""
@@ -174,11 +185,15 @@ class TableFormat:
         remedy = "a cell that holds the separator needs quotes"
         return f"has {len(row)} cells, but {first} has {self.width}; {remedy}"
 
-    def fitted(self, row: Row, line: int) -> Row:
-        """A row as wide as the table. Cells that are left off its end are empty."""
-        if problem := self.problem(row):
-            raise ValueError(f"{self.request.title}, {self.unit} {line} {problem}")
-        return (*row[: self.width], *[""] * (self.width - len(row)))
+    def steps(self, rows: Rows) -> Rows:
+        """The rows that are steps, as wide as the table. Cells left off a row's end are empty."""
+        steps, padding = {}, ("",) * self.width
+        for line, row in rows.items():
+            if self.is_step(row):
+                if problem := self.problem(row):
+                    raise ValueError(f"{self.request.title}, {self.unit} {line} {problem}")
+                steps[line] = row if len(row) == self.width else (*row, *padding)[: self.width]
+        return steps
 
     def in_columns(self, row: Sequence[Any]) -> Sequence[Any]:
         """A row's cell in each column that is not spare."""
@@ -187,49 +202,24 @@ class TableFormat:
         cells = enumerate(chain(row[: self.width], [""] * (self.width - len(row))))
         return tuple([cell for at, cell in cells if at not in self.spare])
 
+    def remark_on(self, rows: Rows) -> None:
+        """Say what is done with those of the rows that hold no data."""
+        rows = {line: row for line, row in rows.items() if not self.holds_data(row)}
+        if comments := [line for line, row in rows.items() if is_comment(row) and row[0][0] == "#"]:
+            first = rows[comments[0]][0]
+            self._note(comments[0], f"left out {len(comments)} comment(s), from {first!r:.60} on")
+        if empty := [line for line, row in rows.items() if self.is_step(row)]:
+            self._note(empty[0], "empty rows were read as missing steps")
+        blank = [line for line, row in rows.items() if not row and line > self.first_line]
+        if blank and self.observes_all and self.width == 1:
+            self._note(blank[0], "blank lines were left out; write NA for a missing step")
 
-class Remarks:
-    """Sorts the rows below a header, and then says what was done with those that are not data."""
+    def remark_on_end(self, end: Rows) -> None:
+        """Say what is left out of the rows that close the table."""
+        self.remark_on({line: row for line, row in end.items() if is_comment(row)})
+        for line, row in end.items():
+            if self.holds_data(row):
+                self._note(line, f"{quoted(row)} is not data, and was left out")
 
-    def __init__(self, form: TableFormat) -> None:
-        self._form = form
-        self._notes: dict[str, tuple[int, str]] = {}
-        self._comments: list[tuple[int, str]] = []
-
-    @property
-    def has_empty_rows(self) -> bool:
-        """Whether some have been read as missing steps, so that others need no remark."""
-        return "empty" in self._notes
-
-    def data_among(self, rows: Sequence[Row], lines: Sequence[int]) -> list[int]:
-        """The positions of the rows that are steps."""
-        form, kept = self._form, []
-        for at, row in enumerate(rows):
-            if form.holds_data(row):
-                kept.append(at)
-            elif is_comment(row):
-                self._comments += [(lines[at], row[0])] * ("`" not in row[0][:1])
-            elif form.observes_all and len(row) >= form.width and not any(row):
-                self._notes.setdefault(
-                    "empty", (lines[at], "empty rows were read as missing steps")
-                )
-                kept.append(at)
-            elif form.observes_all and form.width == 1 and kept:
-                remark = "blank lines were left out; write NA for a missing step"
-                self._notes["blank"] = lines[at], remark
-        return kept
-
-    def add_end(self, rows: Sequence[Row], lines: Sequence[int]) -> None:
-        """Take the rows that close the table."""
-        for row, line in zip(rows, lines, strict=False):
-            if self._form.holds_data(row):
-                self._notes[str(line)] = line, f"{quoted(row)} is not data, and was left out"
-            elif is_comment(row):
-                self.data_among([row], [line])
-
-    def tell(self) -> None:
-        for line, text in self._comments[:1]:
-            remark = f"left out {len(self._comments)} comment(s), from {text!r:.60} on"
-            self._notes["comments"] = line, remark
-        for line, remark in sorted(self._notes.values()):
-            note(f"{self._form.request.title}, {self._form.unit} {line}: {remark}")
+    def _note(self, line: int, remark: str) -> None:
+        note(f"{self.request.title}, {self.unit} {line}: {remark}")

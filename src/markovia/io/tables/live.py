@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from markovia.io.tables.blocks import UNCLOSED, TextFormat, first_rows
-from markovia.io.tables.delimited import find_separator, head_of
-from markovia.io.tables.grid import GridTable, Remarks
+from markovia.io.tables.delimited import UNCLOSED, TextFormat, find_separator, first_rows, head_of
+from markovia.io.tables.grid import GridTable, Rows
 from markovia.io.tables.rows import HEAD, Row, reaches_data
 from markovia.io.tables.table import Request
 
@@ -37,7 +36,7 @@ class LiveReader:
         """Settled when the first row of data comes."""
         self._request, self._spaced = request, spaced
         self._pending, self._line = b"", 1
-        self._held: list[LiveRow] = []
+        self._held: Rows = {}
         self._recent: deque[Row] = deque(maxlen=HEAD)
 
     def read(self, lines: Iterable[str], is_last: bool = False) -> list[LiveRow]:
@@ -48,18 +47,18 @@ class LiveReader:
         table, text = form.table, self._pending
         end = form.dialect.end_of_rows(text, 0, len(text))
         end = len(text) if is_last or text.count(b"\n", end) > MAX_CELL_LINES else end
-        rows, numbers, unclosed = form.dialect.split(text[:end], self._line)
-        self._pending, self._line = text[end:], numbers[-1]
-        for at in (remarks := Remarks(table)).data_among(rows, numbers):
-            problem = UNCLOSED if at in unclosed else table.problem(rows[at])
-            self._held.append(LiveRow(numbers[at], rows[at], problem))
-        count = table.count_before_end([row.cells for row in self._held], self._recent)
-        ready, self._held = self._held[:count], self._held[count:]
-        self._recent.extend(row.cells for row in ready)
+        rows, unclosed = form.dialect.split(text[:end].decode(), self._line)
+        self._pending, self._line = text[end:], self._line + len(text[:end].splitlines())
+        table.remark_on({line: row for line, row in rows.items() if row})
+        steps = self._held | {line: row for line, row in rows.items() if table.is_step(row)}
+        self._held = {line: steps.pop(line) for line in list(table.end_of(steps, self._recent))}
+        self._recent.extend(steps.values())
         if is_last:
-            remarks.add_end([row.cells for row in self._held], [row.line for row in self._held])
-        remarks.tell()
-        return [row._replace(cells=table.in_columns(row.cells)) for row in ready]
+            table.remark_on_end(self._held)
+        return [
+            LiveRow(at, table.in_columns(row), UNCLOSED if at in unclosed else table.problem(row))
+            for at, row in steps.items()
+        ]
 
     def table(self, rows: list[LiveRow]) -> GridTable:
         """Some rows as a table, whose errors name their lines."""
@@ -75,8 +74,8 @@ class LiveReader:
         if self._spaced and not (request.separator or find_separator(head.decode().split("\n"))):
             request = replace(request, separator=" ")
         dialect = first_rows(head, request)[0]
-        rows = dialect.split(head[: dialect.end_of_rows(head, 0, len(head))]).cells
-        if is_last or head.count(b"\n") > HEAD or reaches_data(rows, request):
-            self.format = TextFormat.of(head_of(head), request)
-            self._pending, self._line = head[self.format.start(head) :], self.format.lines_above + 1
+        rows, _ = dialect.split(head[: dialect.end_of_rows(head, 0, len(head))].decode())
+        if is_last or head.count(b"\n") > HEAD or reaches_data(list(rows.values()), request):
+            self.format = form = TextFormat.of(head_of(head), request)
+            self._pending, self._line = head[form.start(head) :], form.table.first_line
         return self.format

@@ -20,8 +20,8 @@ from markovia.data import Sequences
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.table import text_of
 from markovia.io.streams import STANDARD, PathLike, local_path, open_bytes, suffix_of
-from markovia.io.tables.blocks import DelimitedTable, TextFormat, without_lines
-from markovia.io.tables.delimited import head_of
+from markovia.io.tables.blocks import DelimitedTable, cut
+from markovia.io.tables.delimited import Span, TextFormat, count_lines, head_of
 from markovia.io.tables.parquet import read_parquet
 from markovia.io.tables.reading import (
     TableData,
@@ -83,9 +83,8 @@ class FilePart:
     stamp: tuple[int, int]
     """The file's size and modification time, which must not change."""
     rows: range | None = None
-    byte_range: range | None = None
+    span: Span | None = None
     form: TextFormat | None = field(default=None, compare=False)
-    first_line: int = 1
     encoding: str = "utf-8"
     needs_byte_order_mark: bool = False
 
@@ -95,12 +94,12 @@ class FilePart:
             raise ValueError(f"{self.title} has changed since the scan began")
         if self.rows is not None:
             return read_parquet(Path(self.path), replace(request, title=self.title), rows=self.rows)
-        if self.form is None or self.byte_range is None:
+        if self.form is None or self.span is None:
             table = read_table(self.path, replace(request, title=self.path))
             table.title = self.title
             return table
-        content, _ = as_utf8(_read_bytes(self, self.byte_range), self.title, self.encoding)
-        table = DelimitedTable(content, self.form, self.first_line)
+        content, _ = as_utf8(_read_bytes(self, self.span), self.title, self.encoding)
+        table = DelimitedTable(content, self.form, cut(content, self.form, 0, self.span.line))
         table.needs_byte_order_mark = self.needs_byte_order_mark
         return table
 
@@ -134,53 +133,33 @@ def _text_parts(
     whole = replace(whole, form=form, needs_byte_order_mark=needs_byte_order_mark(raw, encoding))
     length = min(size * len(raw) // raw.count(b"\n"), MAX_BYTES)
     start = stream.seek(form.start(raw) or len(codecs.BOM_UTF8) * raw.startswith(codecs.BOM_UTF8))
-    parts, content, line, is_ascii = list[FilePart](), b"", form.lines_above + 1, raw.isascii()
-    while len(parts) != limit and (content := content + stream.read(max(length, len(content)))):
-        end = form.dialect.end_of_rows(content, 0, len(content)) if stream.peek(1) else len(content)
-        if block := content[: end or len(content) * (len(content) > _MAX_ROW_BYTES)]:
+    spans, rest, line, is_ascii = list[Span](), b"", form.table.first_line, raw.isascii()
+    while len(spans) != limit and (rest := rest + stream.read(max(length, len(rest)))):
+        end = form.dialect.end_of_rows(rest, 0, len(rest)) if stream.peek(1) else len(rest)
+        if block := rest[: end or len(rest) * (len(rest) > _MAX_ROW_BYTES)]:
             if is_ascii and not (is_ascii := block.isascii()):
                 encoding = as_utf8(block, whole.title, request.encoding)[1]
-            span = range(start, start + len(block))
-            parts.append(replace(whole, byte_range=span, first_line=line, encoding=encoding))
-            start, line, content = span.stop, line + block.count(b"\n"), content[len(block) :]
-    while parts and (last := parts.pop()).byte_range:
-        block = _read_bytes(last, last.byte_range)
-        text = as_utf8(block, last.title, last.encoding)[0][:]
-        count = form.closing_lines(text, partial(int, last.first_line))
-        if span := without_lines(last.byte_range, block, count):
-            return [*parts, replace(last, byte_range=span)]
-    return []
+            spans.append(Span(start, start + len(block), line))
+            start, line, rest = start + len(block), line + count_lines(block), rest[len(block) :]
+    spans = form.without_end(spans, partial(_read_bytes, whole), encoding)
+    return [replace(whole, span=span, encoding=encoding) for span in spans]
 
 
 _open_gzip: dict[tuple[Any, ...], tuple[BufferedReader, ExitStack]] = {}
 """The gzip file that was last read. Seeking in one means unpacking it, so it is kept open."""
 
 
-def _read_bytes(part: FilePart, byte_range: range) -> bytes:
+def _read_bytes(part: FilePart, span: Span) -> bytes:
     stream, stack = _open_gzip.pop((part.path, part.stamp), (None, ExitStack()))
     while _open_gzip:
         _open_gzip.popitem()[1][1].close()
     with stack:
         stream = stream or stack.enter_context(open_bytes(part.path))
-        stream.seek(byte_range.start)
-        content = stream.read(len(byte_range))
+        stream.seek(span.start)
+        content = stream.read(span.stop - span.start)
         if part.path.lower().endswith(".gz") and stream.peek(1):
             _open_gzip[part.path, part.stamp] = stream, stack.pop_all()
     return content
-
-
-def _to_end_of_row(stream: BufferedReader, content: bytes) -> bytes:
-    """`content`, read on to a line end that is inside no quoted cell and beside no empty row."""
-    lines = [content, stream.readline()]
-    n_quotes, n_added = content.count(b'"') + lines[1].count(b'"'), 0
-    # A quotation mark that nothing closes, as in 5" disk, must not draw in the whole file.
-    while n_added < 1 << 20 and (ahead := stream.peek(1)[:200]):
-        neighbours = lines[-1], ahead.split(b"\n")[0]
-        if not n_quotes % 2 and all(line.strip(b'\r\n\t ,;|"') for line in neighbours):
-            break
-        lines.append(stream.readline())
-        n_quotes, n_added = n_quotes + lines[-1].count(b'"'), n_added + len(lines[-1])
-    return b"".join(lines)
 
 
 def _stamp(path: str) -> tuple[int, int]:
