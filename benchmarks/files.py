@@ -78,7 +78,9 @@ def compare_reading(path, reader):
 def clean_files(rows):
     """For each kind of file, its table and the roles of its columns."""
     rng, length = np.random.default_rng(0), rows // 100
-    yield "floats", pd.DataFrame(rng.normal(size=(rows, 4)).round(5)).add_prefix("x"), {}
+    floats = pd.DataFrame(rng.normal(size=(rows, 4)).round(5)).add_prefix("x")
+    yield "floats", floats, {}
+    yield "floats, 1% missing", floats.mask(rng.random(floats.shape) < 0.01), {}
     yield "integers", pd.DataFrame(rng.poisson(9, size=(rows, 12))).add_prefix("x"), {}
     sky = rng.choice(["sun", "rain", "snow"], 4 * rows)
     yield "symbols", pd.DataFrame({"sky": sky}), {"columns": "sky"}

@@ -11,9 +11,10 @@ import pytest
 
 import markovia as mk
 from markovia.core.notes import ReadingNote
-from markovia.data.tables.columns import column_values
+from markovia.data.tables.columns import column_values, interpret
 from markovia.data.tables.layout import Layout
 from markovia.io.tables import blocks, reading
+from markovia.io.tables.delimited import Dialect
 from markovia.io.tables.live import LiveReader
 from markovia.io.tables.reading import open_table, request_for
 
@@ -248,3 +249,47 @@ def test_empty_rows_are_missing_steps_in_every_block(width, saved, monkeypatch):
 def test_the_format_is_found_beyond_many_lines(top, saved):
     path = saved(top + 'note;x\n"' + "a, b\n" * 2000 + '";1,5\nc;2,5\n')
     assert mk.read(path, "x").values.tolist() == [1.5, 2.5]
+
+
+def test_a_command_does_not_import_pandas(saved):
+    path = saved("t,x\n" + "".join(f"2024-01-{10 + at},{at % 3}.5\n" for at in range(20)))
+    mk.save(mk.HMM([1], [[1]], mk.Gaussian([0], [1])), path.with_name("model.json"))
+    arguments = ["decode", "model.json", path.name, "--columns", "x", "-o", "out.csv"]
+    script = f"import markovia.cli, sys; sys.exit(markovia.cli.main({arguments}) or "
+    script += "'pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=path.parent)
+
+
+@pytest.mark.parametrize("separator", ",;\t ¦")
+def test_arrow_and_the_rules_for_rows_agree(separator, saved, monkeypatch):
+    """A text is read alike whether its blocks go to Arrow as they stand, or row by row."""
+
+    def outcome(path, columns):
+        try:
+            table = open_table(path, Layout(columns=columns), separator=separator, header=True)
+            values = [column_values(table, [at], "symbols") for at in range(len(table.names))]
+        except ValueError as error:
+            return str(error)
+        return rows_of(table), str(values), list(map(table.line_of, range(table.n_rows)))
+
+    rng = np.random.default_rng(0)
+    cells = ["", " ", '""', "NA", "x", "007", "é", "# a", '5"', '"a""b"', '"a\nb"', ' "a" ', "1.5"]
+    for _ in range(60):
+        header, end = ["x", "y", "z"][: rng.integers(1, 4)], rng.choice(["\n", "\r\n", "\r\r\n"])
+        rows = [header] + [list(map(str, rng.integers(9, size=len(header)))) for _ in range(12)]
+        for at in rng.integers(1, 13, size=3):
+            odd = [header, [], [""] * len(header), ["1"], rng.choice(cells, len(header))]
+            rows[at] = odd[min(rng.integers(8), 4)]
+        path = saved("".join(separator.join(row) + end for row in rows))
+        columns = tuple(header[rng.integers(4) :])
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", int(rng.choice([16, 10**6])))
+        with monkeypatch.context() as row_by_row:
+            row_by_row.setattr(Dialect, "is_plain", lambda *_: False)
+            expected = outcome(path, columns)
+        assert outcome(path, columns) == expected, path.read_bytes()
+
+
+def test_a_mistyped_name_is_noted_among_many(saved):
+    table = open_table(saved("\n".join(["town", "Oslo", "Oslo", "OSLO", *map(hex, range(99))])))
+    with pytest.warns(ReadingNote, match="line 4, column 'town': 'OSLO' is spelled 'Oslo'"):
+        interpret(table, [0], "symbols", are_names=True)

@@ -51,13 +51,18 @@ def number_grid(table: Table, columns: Sequence[int], expects: Iterable[Any]) ->
     return None if (grid := table.numbers(columns)) is None else whole_as_integers(grid)
 
 
-def interpret(table: Table, columns: Sequence[int], expect: Expect) -> tuple[Array, Array]:
-    """`column_values` as the value of each distinct cell, and which of them each cell is."""
+def interpret(
+    table: Table, columns: Sequence[int], expect: Expect, are_names: bool = False
+) -> tuple[Array, Array]:
+    """`column_values` as the value of each distinct cell, and which of them each cell is.
+
+    If they `are_names` of sequences, their spelling is checked however many there are.
+    """
     reader = _Reader(table, columns)
     if isinstance(expect, Labels):
         values = reader.matched(expect)
     else:
-        values = reader.of_frame(expect) if table.notation is None else reader.of_file(expect)
+        values = reader.of_file(expect, are_names) if table.notation else reader.of_frame(expect)
     return _narrowest_array(values), reader.cells.codes
 
 
@@ -112,7 +117,7 @@ class _Reader:
         if table.notation is not None and not self.is_text:
             self.words = list(map(unescaped, self.words))
 
-    def of_file(self, expect: Expect) -> list[Any]:
+    def of_file(self, expect: Expect, are_names: bool) -> list[Any]:
         absent = self.notation.missing_words
         if self.is_text and expect != "numbers" and (expect or not self._are_measurements()):
             return [None if cell in absent else cell for cell in self.cells.distinct]
@@ -125,7 +130,8 @@ class _Reader:
         if strays and expect != "symbols":
             self._check_strays(strays, [value is not None for value in numbers], expect)
         if expect != "numbers" and (strays or self._are_codes(symbols, numbers, expect)):
-            self._check_spellings(symbols, expect)
+            if are_names or len(symbols) <= 5 * FEW_SYMBOLS:  # In prose, case has a meaning.
+                self._check_spellings(symbols, expect)
             return symbols
         if ambiguous is not None:
             problem = f"{self.words[ambiguous]!r} may have decimals or thousands"
@@ -210,9 +216,7 @@ class _Reader:
         raise self._error(strays, f"{cell!r:.60} is not a number{hint}")
 
     def _check_spellings(self, symbols: list[Any], expect: Expect) -> None:
-        """Among a few words, two that differ only in case or a full stop are one word mistyped."""
-        if len(symbols) > 5 * FEW_SYMBOLS:
-            return
+        """Two words that differ only in case or a full stop are one word mistyped."""
         keys = [unicodedata.normalize("NFKC", s or "").casefold().rstrip(".") for s in symbols]
         if len(set(keys)) == len(keys):
             return
@@ -226,6 +230,7 @@ class _Reader:
                     hint = f"If they differ, pass {option('expect', 'symbols')}"
                     raise self._error([at], f"{problem}. {hint}")
                 note(str(self._error([at], f"{problem}; the two are kept apart")))
+                return
 
     def _error(self, chosen: list[int], problem: str) -> ValueError:
         row, at = divmod(self.cells.first_row_of(chosen), len(self.columns))

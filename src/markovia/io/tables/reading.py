@@ -238,7 +238,12 @@ def read_table(path: PathLike, request: Request) -> FileTable:
         from markovia.io.tables.parquet import read_parquet
 
         return read_parquet(Path(path) if is_on_disk else content[:], request)
-    return read_content(content, path, request)
+    if content[:4] in _WORKBOOK_SIGNATURES:
+        return read_workbook(content[:], request)
+    text, encoding = as_utf8(content, path, request.encoding)
+    table = _read_text(text, suffix_of(path), request)
+    table.needs_byte_order_mark = needs_byte_order_mark(content, encoding)
+    return table
 
 
 def _content(stream: BufferedReader) -> Content:
@@ -247,16 +252,6 @@ def _content(stream: BufferedReader) -> Content:
     if is_mappable and os.fstat(stream.fileno()).st_size > _LARGE and not stream.tell():
         return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     return stream.read()
-
-
-def read_content(content: Content, path: PathLike, request: Request) -> FileTable:
-    """The table in the bytes of a workbook or of text, which came from `path`."""
-    if content[:4] in _WORKBOOK_SIGNATURES:
-        return read_workbook(content[:], request)
-    text, encoding = as_utf8(content, path, request.encoding)
-    table = _read_text(text, suffix_of(path), request)
-    table.needs_byte_order_mark = needs_byte_order_mark(content, encoding)
-    return table
 
 
 def as_utf8(content: Content, path: PathLike, encoding: str | None) -> tuple[Content, str]:

@@ -221,13 +221,13 @@ class _FirstRows:
         usual = {column for column, word in words.items() if is_usual(column, word)}
         if len(usual) == len(words):
             return True
+        if not numbers or not usual >= numbers.keys() or _rise_evenly([*numbers.values()]):
+            return False
         # Names may all differ. Beside a measurement they are data, unless they head numbers.
         heads_numbers = any(
             all(map(is_number, filled(cells_in(below, column)))) for column in words.keys() - usual
         )
         is_measured = any(type(number(word)) is not int for word in numbers.values())
-        if not numbers or not usual >= numbers.keys() or _rise_evenly([*numbers.values()]):
-            return False
         return len(row) >= self.width and (is_measured or not heads_numbers)
 
     def _below(self, at: int) -> list[list[str]]:

@@ -76,10 +76,6 @@ class FileTable(Table):
     def place(self, row: int) -> str:
         return f"{self.unit} {self.line_of(row)}"
 
-    def first_cells(self, column: int) -> list[str]:
-        """A column's first few cells, which cost nothing to look at."""
-        return []
-
     def texts(self, column: int) -> Any:
         """A column's cells as written, in an Arrow array that is null where they are empty."""
         import pyarrow as pa
