@@ -163,6 +163,7 @@ def test_slices_count_absent_steps_and_a_sample_keeps_the_step(tmp_path, monkeyp
     starts = np.array([200, 2, 3, 96])
     with pytest.warns(mk.ReadingNote, match="3 gap.*after 10002.* 53 missing"):
         slices = scan.slice(starts, starts + 2)
+    assert scan.gap_counts == (53, 3)
     assert slices.elapsed.tolist() == times[starts].tolist()
     assert slices.gaps.tolist() == [0, 0, 0, 1, 0, 0, 0, 50]
     monkeypatch.setattr(source, "COVERING_STEPS", 200)
@@ -217,3 +218,19 @@ def test_weights_of_zero(tmp_path):
     assert GAUSSIAN.log_likelihood(scan) == pytest.approx(3 * GAUSSIAN.log_likelihood(table.y[4:]))
     with pytest.raises(ValueError, match="every weight is 0"):
         GAUSSIAN.log_likelihood(mk.scan(tmp_path / "in/0.csv", "y", "site", weights="n"))
+
+
+def test_files_beyond_the_heads_may_change_the_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr(dataset, "MAX_HEADS", 1)
+    table = pd.DataFrame({"t": range(202_449, 202_457), "y": np.arange(8) / 2})
+    scan = mk.scan(saved(table, tmp_path / "in", [4]), "y", sort_by="t")
+    assert (scan.step, joined(scan, "times").tolist()) == ("1", table.t.tolist())
+
+
+@pytest.mark.parametrize("n_heads", [1, 100])
+def test_numbers_in_one_file_and_dates_in_another_are_refused(n_heads, tmp_path, monkeypatch):
+    monkeypatch.setattr(dataset, "MAX_HEADS", n_heads)
+    pd.DataFrame({"t": DAYS, "y": 0.5}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"t": [10_000, 10_001], "y": 0.5}).to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(ValueError, match=r"not all written alike|b\.parquet, row 1.*like the"):
+        GAUSSIAN.log_likelihood(mk.scan(tmp_path, "y", sort_by="t"))

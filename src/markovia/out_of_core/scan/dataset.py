@@ -16,30 +16,17 @@ from markovia.core.errors import listing
 from markovia.data.tables.columns import FEW_SYMBOLS
 from markovia.data.tables.interleaving import SAMPLE_ROWS
 from markovia.data.tables.layout import Expected, Layout, Names
-from markovia.data.tables.timing import timing
 from markovia.data.time.steps import ROW
 from markovia.io.streams import PathLike
 from markovia.io.tables.reading import TableData, request_for
 from markovia.io.tables.table import FileTable, Request
-from markovia.out_of_core.chunks import ChunkIndex, by_chunk
-from markovia.out_of_core.scan.excerpts import (
-    ExcerptTable,
-    excerpt,
-    readings_of,
-    time_columns,
-    with_times,
-)
-from markovia.out_of_core.scan.files import (
-    HEAD_LINES,
-    Field,
-    FileChunk,
-    file_parts,
-    files_named,
-    source_rows,
-)
+from markovia.out_of_core.chunks import ChunkIndex
+from markovia.out_of_core.scan import times
+from markovia.out_of_core.scan.files import HEAD_LINES, Field, FileChunk, file_parts, files_named
 from markovia.out_of_core.scan.grid import GridChunks
-from markovia.out_of_core.scan.outline import OutlineBuilder, TimedChunk, summarise_file_chunk
 from markovia.out_of_core.scan.sorting import ExternalSort, SortedChunk, field_type
+from markovia.out_of_core.scan.summaries import IndexBuilder, summarise_file_chunk
+from markovia.out_of_core.scan.times import SampleTable, TimedChunk
 
 if TYPE_CHECKING:
     from markovia.inference.model import Model
@@ -111,15 +98,16 @@ class Scan(GridChunks):
         is_renamed = table.headings is None and layout.named and layout.named[0] not in table.names
         is_untimed = layout.wide or table.fixed_layout or is_renamed or layout.step == ROW
         if layout.sort_by or not is_untimed:
-            layout = with_times(layout, self._first_rows(request, table))
+            layout = times.with_times(layout, self._first_rows(request, table))
         in_head = layout
         if layout.sort_by:  # The head alone may show neither the step nor the order of the dates.
-            in_head = replace(layout, step=ROW, reading=readings_of(time_columns(table, layout))[0])
+            in_head = replace(layout, step=ROW, reading=times.readings_of(table, layout)[0])
         self.head = head = replace(chunk, request=replace(request, layout=in_head)).parse(table)
         """The first rows, from which the role of each column was settled."""
         self.layout = untimed = replace(head.layout, step=layout.step, reading=layout.reading)
         if layout.sort_by:
-            columns = head.layout.columns or _unnamed(table, head.layout)
+            unnamed = (name for name in table.names if name not in head.layout.named)
+            columns = head.layout.columns or tuple(unnamed)
             untimed = replace(self.layout, columns=columns, sort_by=(), step=ROW, is_adopted=True)
         self._request = replace(request, layout=untimed)
         width = max(len(self.layout.named), head.data.values[:1].size)
@@ -134,16 +122,16 @@ class Scan(GridChunks):
                 if (table := (chunk := FileChunk(request, part, "")).table()).n_rows:
                     yield chunk, table
 
-    def _first_rows(self, request: Request, first: FileTable) -> ExcerptTable:
+    def _first_rows(self, request: Request, first: FileTable) -> SampleTable:
         """The heads of the first files, end to end."""
         count = max(min(len(self.files), MAX_HEADS, MAX_HEADS**2 // len(first.names)), 1)
         size = min(SAMPLE_ROWS, MAX_CHUNK_CELLS // len(first.names)) // min(count, 4) + 1
-        excerpts, n_read = [], 0
+        heads, n_read = [], 0
         for chunk, table in islice(self._heads(request, size), count):
-            excerpts.append(excerpt(chunk, np.arange(min(table.n_rows, size)), first.names, table))
-            if (n_read := n_read + table.n_rows) > SAMPLE_ROWS and len(excerpts) > 1:
+            heads.append(times.sample(chunk, np.arange(table.n_rows)[:size], first.names, table))
+            if (n_read := n_read + table.n_rows) > SAMPLE_ROWS and len(heads) > 1:
                 break
-        return ExcerptTable(excerpts, first.names, first)
+        return SampleTable(heads, first.names, first)
 
     @cached_property
     def outline(self) -> ChunkIndex:
@@ -156,22 +144,26 @@ class Scan(GridChunks):
         for at, name in enumerate(() if builder.self_contained else self.layout.columns):
             if request.expect is None and not builder.covering_steps[at]:
                 raise ValueError(f"the column {name!r} has no values in any file")
-        mixed, layout = builder.mixed_fields(), self._with_settled_reading(builder)
+        mixed, layout = builder.mixed_fields(), self.layout
+        if valid := builder.readings():
+            samples = [each.times for each in builder.summaries if each.times]
+            layout = times.with_likeliest_reading(layout, valid, samples, self.head.table)
         if mixed or layout != self.layout:
             self._refuse_words_among_measurements(mixed, chunks)
             self.runner.clear_cache(cache)
             chunks = [replace(c, text_fields=frozenset(mixed), layout=layout) for c in chunks]
             chunks, builder = self._summarise(chunks)
+        if layout.sort_by and (not valid or any(key.dtype == object for key in builder.ends())):
+            raise ValueError(f"the times in {listing(layout.sort_by)} are not all written alike")
         are_small = len(chunks) > MANY_SMALL * max(1, builder.bounds[-1] / size)
         if builder.is_in_order() and (builder.self_contained or not are_small):
-            return builder.outline(chunks)
+            return builder.index(chunks)
         return self._sorted(chunks, builder)
 
-    def _summarise(self, chunks: list[TimedChunk]) -> tuple[list[TimedChunk], OutlineBuilder]:
+    def _summarise(self, chunks: list[TimedChunk]) -> tuple[list[TimedChunk], IndexBuilder]:
         """The chunks that have rows, and a builder that holds their summaries."""
-        self_contained = self.layout.wide or self.head.table.fixed_layout is not None
-        kept, builder = [], OutlineBuilder(self.layout, self_contained)
-        n_sampled = SAMPLE_ROWS // len(chunks) + 2
+        builder = IndexBuilder(self.layout.wide or self.head.table.fixed_layout is not None)
+        kept, n_sampled = [], SAMPLE_ROWS // len(chunks) + 2
         calls = {at: (summarise_file_chunk, chunk, n_sampled) for at, chunk in enumerate(chunks)}
         for chunk, summary in zip(chunks, self.runner.run(calls), strict=True):
             progress.report(f"Read {builder.bounds[-1]:,} steps, up to {chunk.part.title}")
@@ -180,48 +172,26 @@ class Scan(GridChunks):
                 kept.append(chunk)
         return kept, builder
 
-    def _with_settled_reading(self, builder: OutlineBuilder) -> Layout:
-        """The layout with the likeliest reading of the times that fits every chunk."""
-        if not (layout := self.layout).sort_by:
-            return layout
-        valid = sorted(builder.readings or ())
-        if not valid or any(key.dtype == object for key in builder.ends()):
-            raise ValueError(f"the times in {listing(layout.sort_by)} are not all written alike")
-        if len(valid) > 1:
-            table = ExcerptTable(builder.excerpts, layout.sort_by, self.head.table)
-            columns = time_columns(table, layout)
-            if len({reading[:-1] for reading in valid}) > 1:
-                timing(columns)  # Raises if the order of the rows depends on the spelling.
-            valid = [reading for reading in readings_of(columns) if reading in valid] or valid
-        return replace(layout, reading=valid[0])
-
-    def _sorted(self, chunks: list[TimedChunk], builder: OutlineBuilder) -> ChunkIndex:
+    def _sorted(self, chunks: list[TimedChunk], unsorted: IndexBuilder) -> ChunkIndex:
         progress.report("Sorting the rows into sequences")
         sort = ExternalSort(
             chunks,
-            np.array(builder.bounds),
+            np.array(unsorted.bounds),
             self.piece_rows,
             max(self.piece_rows, self._batch_rows),
-            builder.is_grouped(),
-            [key.dtype for key in builder.ends()],
-            list(map(field_type, builder.covering_steps.values())),
+            unsorted.is_grouped(),
+            [key.dtype for key in unsorted.ends()],
+            list(map(field_type, unsorted.covering_steps.values())),
         )
-        (summaries,) = self.runner.run({0: (sort.summaries,)})
-        if not (self.layout.by or self.layout.step == ROW or builder.is_in_order()):
-            self._refuse_several_sequences(sort, len(summaries))
-        builder = OutlineBuilder(self.layout)
-        for summary in summaries:
+        builder, first = IndexBuilder(), self.head.table
+        for summary in next(self.runner.run({0: (sort.run,)})):
             builder.add(summary)
-        return builder.outline([SortedChunk(sort, at) for at in range(len(summaries))])
-
-    def _refuse_several_sequences(self, sort: ExternalSort, n_sorted: int) -> None:
-        """The earliest rows show sequences that follow one another, as a file's head cannot."""
-        first, count = self.head.table, min(SAMPLE_ROWS, self._batch_rows)
-        earliest = [SortedChunk(sort, at) for at in range(min(-(-count // sort.size), n_sorted))]
-        call = (lambda: np.concatenate([source_rows(c.load())[:count] for c in earliest]),)
-        wanted = by_chunk(np.sort(next(self.runner.run({0: call}))), sort.row_bounds)
-        calls = {at: (excerpt, sort.chunks[at], *wanted[at], first.names) for at in wanted}
-        with_times(self.layout, ExcerptTable(list(self.runner.run(calls)), first.names, first))
+        if not (self.layout.by or self.layout.step == ROW or unsorted.is_in_order()):
+            # The earliest rows show sequences that follow one another, as a file's head cannot.
+            call = (sort.earliest, min(SAMPLE_ROWS, self._batch_rows), first.names)
+            earliest = next(self.runner.run({0: call}))
+            times.with_times(self.layout, SampleTable(earliest, first.names, first))
+        return builder.index([SortedChunk(sort, at) for at in range(len(builder.summaries))])
 
     def _refuse_words_among_measurements(
         self, mixed: dict[Field, list[Any]], chunks: list[TimedChunk]
@@ -254,10 +224,6 @@ class Scan(GridChunks):
 
     def __repr__(self) -> str:
         return f"Scan({len(self.files)} file(s), columns={self.layout.columns})"
-
-
-def _unnamed(table: FileTable, layout: Layout) -> tuple[str, ...]:
-    return tuple(name for name in table.names if name not in layout.named)
 
 
 @dataclass(frozen=True)

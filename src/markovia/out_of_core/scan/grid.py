@@ -55,39 +55,38 @@ class GridChunks(Chunks):
         earlier, later = times[steps.searchsorted([rows - 1, rows])]
         return Intervals(earlier, later, parts[0].zone)
 
-    @cached_property
-    def _elapsed(self) -> Ints:
-        """(chunks,) the steps of its sequence before each chunk's first row, absent ones too.
+    @property
+    def gap_counts(self) -> tuple[int, int] | None:
+        """The number of absent steps, and of the gaps that they form. None with no times."""
+        return None if self._intervals is None else self._absent[1:]
 
-        Counting them gives the note about gaps.
-        """
-        chunks, bounds, offsets, *_ = self.outline
-        elapsed = np.asarray(bounds[:-1] - offsets[self.sequence_at(bounds[:-1])])
+    @cached_property
+    def _absent(self) -> tuple[Ints, int, int]:
+        """(chunks,) the absent steps of its sequence before each chunk; then `gap_counts`."""
+        chunks, bounds, *_ = self.outline
+        before = np.zeros(len(chunks), np.int64)
         if self._intervals is None or self.step is None or self.step == ROW:
-            return elapsed
+            return before, 0, 0
         calls = {at: (_gaps, _ChunkOnGrid(chunk, self.step)) for at, chunk in enumerate(chunks)}
-        total = count = absent = 0
-        first_after: Any = None
-        last: Any = None
-        for at, own in enumerate(self.runner.run(calls)):
-            ends, n_absent, n_gaps, after, in_last = own
-            between = 0
-            if self.continues[at]:
-                pair = end_to_end([last, ends[:1]])
-                (between,) = parse_step(self.step).absent(pair[:1], pair[1:], self._intervals.zone)
-            if first_after is None:
-                first_after = last[0] if between else after
-            total, count = total + between + n_absent, count + bool(between) + n_gaps
-            absent = absent + between if self.continues[at] else 0
-            elapsed[at] += absent
-            is_one = self.sequence_at(bounds[at]) == self.sequence_at(bounds[at + 1] - 1)
-            absent, last = absent * is_one + in_last, ends[1:]
+        ends, totals, counts, afters, in_last = zip(*self.runner.run(calls), strict=True)
+        firsts, lasts = end_to_end(ends).reshape(-1, 2).T
+        is_one = self.sequence_at(bounds[:-1]) == self.sequence_at(bounds[1:] - 1)
+        later, between = np.flatnonzero(self.continues), before.copy()
+        zone = self._intervals.zone
+        between[later] = parse_step(self.step).absent(lasts[later - 1], firsts[later], zone)
+        for at in later:
+            before[at] = before[at - 1] * is_one[at - 1] + in_last[at - 1] + between[at]
+        total, count = int(between.sum() + sum(totals)), int((between > 0).sum() + sum(counts))
         if count:
-            note_gaps(int(total), count, first_after, self.step, bool(self.layout.covariates))
-        return elapsed
+            at = np.flatnonzero(between + counts)[0]
+            first_after = lasts[at - 1] if between[at] else afters[at]
+            note_gaps(total, count, first_after, self.step, bool(self.layout.covariates))
+        return before, total, count
 
     def _chunk(self, at: int) -> Chunk:
-        return _ChunkOnGrid(self.outline.chunks[at], self.step, int(self._elapsed[at]))
+        chunks, bounds, offsets, *_ = self.outline
+        n_rows = bounds[at] - offsets[self.sequence_at(bounds[at])]
+        return _ChunkOnGrid(chunks[at], self.step, int(n_rows + self._absent[0][at]))
 
 
 @dataclass(frozen=True)
