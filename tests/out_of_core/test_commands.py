@@ -58,3 +58,12 @@ def test_ctrl_c_saves_the_best_so_far_and_replaces_nothing(command):
     assert Path("traffic.json").read_text() == before
     assert mk.load("new.json") == mk.load("traffic.unfinished.json")
     assert sorted(mk.load("new.json").emissions.rates) == pytest.approx([1, 10], abs=0.5)
+
+
+def test_a_scan_states_its_absent_steps(command):
+    rows = (f"{t},{t % 7}\n" for t in range(10_000, 10_080, 2) if t not in (10_010, 10_012, 10_040))
+    Path("timed.csv").write_text("t,n\n" + "".join(rows))
+    for line in (f"fit timed.csv {FIT} --sort-by t -o timed.json", "score timed.json timed.csv"):
+        record = command(f"{line} --scan --json")
+        assert (record["step"], record["n_absent"]) == ("2", 3)
+        assert "3 step(s) are absent, in 2 gap(s)" in command(f"{line} --scan")

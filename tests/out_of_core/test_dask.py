@@ -28,7 +28,7 @@ def test_files(order, client, tmp_path):
     data, scan = mk.read(whole, "y", "site"), mk.scan(parts, "y", "site", piece_rows=70)
     actual = mk.fit(scan, initial=model, max_iterations=4, client=client)
     assert_same(actual.model, mk.fit(data, initial=model, max_iterations=4).model)
-    assert "outline" not in vars(scan)  # This process read nothing.
+    assert "index" not in vars(scan)  # This process read nothing.
     mk.on_cluster(scan, client).decode(model, tmp_path / "out.csv")
     assert (
         mk.read(tmp_path / "out.csv", "state", step="row").values.tolist()

@@ -44,7 +44,8 @@ def as_sequences(
         return _with_columns(sequences, columns)
     if isinstance(data, ChunkedData):
         raise ValueError(
-            "this needs data in memory; a scan can be fitted, scored, or written out by its decode"
+            "this needs data in memory; a scan can be fitted, scored by an HMM, "
+            "or written out by its decode"
         )
     fields = gather(data, columns, covariates, may_be_rows)
     if "times" not in fields and (times := own_times(data, None, fields.get("columns"))):

@@ -1,7 +1,7 @@
 """Where rows lie on their time grid: counted in steps, and said in words."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,23 +23,28 @@ def observed_rows(data: Sequences) -> Bools:
     return np.asarray(~is_missing(data.values.reshape(data.n_steps, -1)).all(axis=1))
 
 
-def grid_record(data: Sequences) -> dict[str, Any]:
-    """The step and the number of absent steps; nothing if the data has no times."""
-    if data.times is None or data.step is None:
-        return {}
-    return {"step": data.step, "n_absent": 0 if data.gaps is None else int(data.gaps.sum())}
+def grid_record(data: Any) -> dict[str, Any]:
+    """The step and the number of absent steps, of `Sequences` or a scan; nothing with no times."""
+    counts = _gap_counts(data)
+    return {"step": data.step, "n_absent": counts[0]} if counts and data.step else {}
 
 
-def grid_sentence(data: Sequences) -> str:
+def grid_sentence(data: Any) -> str:
     """`grid_record` in words. Rows that are only numbered 1, 2, 3 need none."""
-    if not grid_record(data) or (data.step == "1" and data.gaps is None):
+    if not ((counts := _gap_counts(data)) and data.step) or (data.step, counts[0]) == ("1", 0):
         return ""
     if data.step == ROW:
         return "Each row is one step, whatever its time."
-    if data.gaps is None:
-        return f"The time step is {data.step}, and no step is absent."
-    absent = f"{data.gaps.sum():,} step(s) are absent, in {np.count_nonzero(data.gaps):,} gap(s)"
-    return f"The time step is {data.step}, and {absent}."
+    absent = "{:,} step(s) are absent, in {:,} gap(s)".format(*counts)
+    return f"The time step is {data.step}, and {absent if counts[0] else 'no step is absent'}."
+
+
+def _gap_counts(data: Any) -> tuple[int, int] | None:
+    """The number of absent steps, and of the gaps that they form. None with no times."""
+    if not isinstance(data, Sequences):
+        return cast(tuple[int, int] | None, data.gap_counts)
+    gaps = np.zeros(0, int) if data.gaps is None else data.gaps
+    return None if data.times is None else (int(gaps.sum()), int(np.count_nonzero(gaps)))
 
 
 def in_time_units(steps: float, step: str | None, text: Callable[[float], str] = cell_text) -> str:

@@ -79,7 +79,7 @@ class Chunks(ChunkedData):
     runner = Runner()
 
     @cached_property
-    def outline(self) -> ChunkIndex:
+    def index(self) -> ChunkIndex:
         raise NotImplementedError
 
     def run_by(self, runner: Runner) -> Self:
@@ -103,42 +103,42 @@ class Chunks(ChunkedData):
     @property
     def n_steps(self) -> int:
         """The rows. Absent steps have none."""
-        return int(self.outline.bounds[-1])
+        return int(self.index.bounds[-1])
 
     @property
     def n_sequences(self) -> int:
-        return len(self.outline.offsets) - 1
+        return len(self.index.offsets) - 1
 
     @property
     def n_chunks(self) -> int:
-        return len(self.outline.chunks)
+        return len(self.index.chunks)
 
     @property
     def lengths(self) -> Ints:
         """(sequences,) the number of steps in each."""
-        return np.diff(self.outline.offsets)
+        return np.diff(self.index.offsets)
 
     @property
     def weights(self) -> Floats | None:
-        return self.outline.weights
+        return self.index.weights
 
     @property
     def names(self) -> Array | None:
-        return self.outline.names
+        return self.index.names
 
     @cached_property
     def continues(self) -> Bools:
         """(chunks + 1,) whether each chunk begins inside a sequence; then False."""
-        bounds, offsets = self.outline.bounds, self.outline.offsets
+        bounds, offsets = self.index.bounds, self.index.offsets
         return np.asarray(offsets[offsets.searchsorted(bounds)] != bounds)
 
     def sequence_at(self, steps: Any) -> Any:
         """The index of the sequence that holds each step."""
-        return self.outline.offsets.searchsorted(steps, side="right") - 1
+        return self.index.offsets.searchsorted(steps, side="right") - 1
 
     def place(self, step: int) -> str:
         """Where a step came from, in words."""
-        chunks, bounds = self.outline.chunks, self.outline.bounds
+        chunks, bounds = self.index.chunks, self.index.bounds
         at = int(bounds.searchsorted(step, "right")) - 1
         return str(next(self.runner.run({at: (chunks[at].place, int(step - bounds[at]))})))
 
@@ -149,7 +149,7 @@ class Chunks(ChunkedData):
         )
 
     def _chunk(self, at: int) -> Chunk:
-        return self.outline.chunks[at]
+        return self.index.chunks[at]
 
     def in_turn(self) -> Iterator[tuple[Sequences, bool]]:
         """Each chunk, loaded in this process, and whether it continues a sequence."""
@@ -164,8 +164,8 @@ class Chunks(ChunkedData):
         """For each chunk that continues a sequence, up to `length` of the steps before it."""
         if length not in self._overlaps and self.continues.any():
             continuing = np.flatnonzero(self.continues)
-            stops = self.outline.bounds[continuing]
-            starts = np.maximum(stops - length, self.outline.offsets[self.sequence_at(stops)])
+            stops = self.index.bounds[continuing]
+            starts = np.maximum(stops - length, self.index.offsets[self.sequence_at(stops)])
             joined = self.slice(starts, stops)
             overlaps = (joined.slice(*ends) for ends in pairwise(joined.offsets))
             self._overlaps[length] = dict(zip(continuing.tolist(), overlaps, strict=True))
@@ -176,7 +176,7 @@ class Chunks(ChunkedData):
         lengths = stops - starts
         steps = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
         distinct, order = np.unique(steps, return_inverse=True)
-        wanted = by_chunk(distinct, self.outline.bounds)
+        wanted = by_chunk(distinct, self.index.bounds)
         # As slices of one step each, they bring the steps that have elapsed before them.
         parts = list(self.map(lambda c, at: c.load().slice(at, at + 1), wanted))
         data, sequence_of = take_steps(concatenate(parts), order), self.sequence_at(starts)
@@ -234,7 +234,7 @@ class MemoryChunks(Chunks):
         self.data, self.size = data, size
 
     @cached_property
-    def outline(self) -> ChunkIndex:
+    def index(self) -> ChunkIndex:
         data, count = self.data, -(-self.data.n_steps // self.size)
         bounds = data.n_steps * np.arange(count + 1) // count
         chunks = [_MemoryChunk(data, *ends) for ends in pairwise(bounds.tolist())]

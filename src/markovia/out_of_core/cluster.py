@@ -246,8 +246,8 @@ class _ScatteredChunks(MemoryChunks):
         self.runner, self._local = cluster, MemoryChunks(data, self.size)
 
     @cached_property
-    def outline(self) -> ChunkIndex:
-        local, cache = self._local.outline, self.runner.new_cache(self)
+    def index(self) -> ChunkIndex:
+        local, cache = self._local.index, self.runner.new_cache(self)
         remote = [_ScatteredChunk(cache, at) for at in range(len(local.chunks))]
         for at, chunk in enumerate(local.chunks):
             self.runner.uploads[at] = remote[at], chunk.load()

@@ -27,7 +27,7 @@ def log_likelihoods(messages: BoundaryMessages) -> Floats:
     """(sequences,) the log-likelihood of each."""
     messages.propagate()
     chunks, logs = messages.chunks, np.zeros(messages.chunks.n_sequences)
-    first = chunks.sequence_at(chunks.outline.bounds)
+    first = chunks.sequence_at(chunks.index.bounds)
     # A chunk in which no sequence ends contributes only its gain, which is known already.
     ending = [at for at in range(chunks.n_chunks) if first[at] != first[at + 1]]
     scores = messages.each(_score, {at: (messages.alpha_in(at),) for at in ending})
@@ -92,7 +92,7 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
         ((path, logs),) = messages.each(_given_path, {at: (messages.alpha_in(at), end)})
         if (gain := messages.log_scale(at)) is not None:
             logs[-1] = gain
-        first = chunks.sequence_at(chunks.outline.bounds[at])
+        first = chunks.sequence_at(chunks.index.bounds[at])
         log_probabilities[first : first + len(logs)] += logs
         end = int(path[0]) if chunks.continues[at] else None
         yield at, messages.model.operator.states_of(path[end is not None :])
@@ -177,6 +177,6 @@ def _in_source_order(
 ) -> Array:
     rows = chunks.data.source_rows
     for at, values in by_chunk:
-        steps = slice(*chunks.outline.bounds[at : at + 2])
+        steps = slice(*chunks.index.bounds[at : at + 2])
         out[steps if rows is None else rows[steps]] = values
     return out

@@ -71,7 +71,7 @@ class BoundaryMessages:
         """`job(model, encoded chunk, *its arguments)` for some chunks, in the order given."""
         overlaps, bounds = (
             self.chunks.overlaps(self.model.emissions.lags + 1),
-            self.chunks.outline.bounds,
+            self.chunks.index.bounds,
         )
         run = partial(_run_on_chunk, job, self.model, self._unknown, self._cache)
         calls = {at: (int(bounds[at]), overlaps.get(at), *arguments[at]) for at in arguments}
@@ -86,7 +86,7 @@ class BoundaryMessages:
         senders = [(at - 1, False) for at in continuing]
         senders += [(at, True) for at in reversed(continuing) if smooth]
         # Only a chunk that lies wholly inside one sequence must receive before it can send.
-        bounds, sequence_at = self.chunks.outline.bounds, self.chunks.sequence_at
+        bounds, sequence_at = self.chunks.index.bounds, self.chunks.sequence_at
         inner = set(np.flatnonzero(sequence_at(bounds[:-1] - 1) == sequence_at(bounds[1:])))
         if self.chunks.runner.is_parallel:
             self._send(dict.fromkeys(senders), max_plus, may_guess=True)

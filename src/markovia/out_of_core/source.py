@@ -50,10 +50,10 @@ class _ChunkedSource(Source):
 
     @cached_property
     def _covering_sample(self) -> Sequences:
-        chunks, offsets = self.chunks, self.chunks.outline.offsets
+        chunks, offsets = self.chunks, self.chunks.index.offsets
         if chunks.n_steps <= COVERING_STEPS:
             return chunks.slice(offsets[:-1], offsets[1:])
-        if len(covering := chunks.outline.covering_steps) > MAX_IDENTIFIERS:
+        if len(covering := chunks.index.covering_steps) > MAX_IDENTIFIERS:
             first = chunks.slice(covering[:1], covering[:1] + 1).values
             if first.size == 1 and isinstance(first.item(), str):
                 refuse_identifiers(len(covering), chunks.n_steps, "symbols")
@@ -73,7 +73,7 @@ class _ChunkedSource(Source):
         is_long = in_order and chunks.lengths.max() > steps // 16
         if chunks.n_steps <= min(COVERING_STEPS, COVERING_STEPS if is_long else steps):
             return None
-        starts, stops = sources.random_slices(chunks.outline.offsets, steps, rng, including)
+        starts, stops = sources.random_slices(chunks.index.offsets, steps, rng, including)
         sample = chunks.slice(starts, stops)
         if not is_long:
             return sample

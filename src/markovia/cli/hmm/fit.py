@@ -79,11 +79,9 @@ def command(
         from markovia.data.timing import grid_record, grid_sentence
 
         record = _record(fit, selection, uncertainty, saved) if wants_json() else {}
-        grid = ""
-        if scan_of(arguments.source) is None:
-            record |= grid_record(arguments.source.data)
-            grid = grid_sentence(arguments.source.data)
-        parts = (selection, fit, grid, uncertainty, output and f"Saved to {output}")
+        data = scan_of(arguments.source) or arguments.source.data
+        record |= grid_record(data)
+        parts = (selection, fit, grid_sentence(data), uncertainty, output and f"Saved to {output}")
         print_result(record, "\n\n".join(str(part) for part in parts if part))
 
 

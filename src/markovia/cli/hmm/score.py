@@ -71,10 +71,8 @@ def command(
     total = weighted_sum(by_sequence, data.weights)
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
     size = f"{data.n_steps:,} steps in {data.n_sequences:,} sequence(s)"
-    summary = f"Log-likelihood {total:.6f} ({size})"
-    if scan is None:
-        record |= grid_record(source.data)
-        summary = f"{summary}\n{grid_sentence(source.data)}".rstrip()
+    record |= grid_record(data)
+    summary = f"Log-likelihood {total:.6f} ({size})\n{grid_sentence(data)}".rstrip()
     if columns:
         results.write(columns, output, record, summary, source)
     elif per or output:

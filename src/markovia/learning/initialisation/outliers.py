@@ -34,7 +34,7 @@ def worst_explained(source: Source, model: HMM) -> Ints:
     messages.propagate()
     entries = {at: (messages.alpha_in(at),) for at in range(chunks.n_chunks)}
     scores, rows = np.dstack(list(messages.each(_worst_in_chunk, entries)))
-    firsts = chunks.outline.bounds[:-1] - chunks.continues[:-1]
+    firsts = chunks.index.bounds[:-1] - chunks.continues[:-1]
     steps = rows.astype(np.int64) + firsts.repeat(N_WORST)
     steps = np.take_along_axis(steps, np.argsort(-scores, kind="stable")[:, :N_WORST], 1)
     around = steps.reshape(-1, 1) + np.array((-1, 0, 1)) * WIDTHS[-1] // 2

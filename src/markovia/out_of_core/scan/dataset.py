@@ -134,7 +134,7 @@ class Scan(GridChunks):
         return SampleTable(heads, first.names, first)
 
     @cached_property
-    def outline(self) -> ChunkIndex:
+    def index(self) -> ChunkIndex:
         """Computed by one pass over the files, and a sort if their rows are not in order."""
         request, size, cache = self._request, self.piece_rows, self.runner.new_cache(self)
         calls = [(file_parts, path, name, request, size) for name, path in self._paths.items()]

@@ -18,7 +18,7 @@ from markovia.out_of_core.chunks import Chunk, Chunks, by_chunk
 
 
 class GridChunks(Chunks):
-    """The chunks of the outline have times in order but no step. `map` and `in_turn` add it."""
+    """The chunks of the index have times in order but no step. `map` and `in_turn` add it."""
 
     layout: Layout
     _original: Chunks | None = None
@@ -36,7 +36,7 @@ class GridChunks(Chunks):
             return self
         if step == self.step or self._intervals.step(None, step) == self.step:
             return self
-        new = self._copy("outline", "_intervals")
+        new = self._copy("index", "_intervals")
         new.layout, new._original = replace(self.layout, default_step=step), self
         return new
 
@@ -45,7 +45,7 @@ class GridChunks(Chunks):
         """The same sample as of data in memory. None if there are no times."""
         if not self.layout.sort_by:
             return None
-        chunks, bounds, offsets, *_ = self.outline
+        chunks, bounds, offsets, *_ = self.index
         rows = sampled_rows(offsets)
         steps = np.union1d(np.append(rows - 1, 0), rows)
         calls = {at: (_times, chunks[at], *own) for at, own in by_chunk(steps, bounds).items()}
@@ -63,7 +63,7 @@ class GridChunks(Chunks):
     @cached_property
     def _absent(self) -> tuple[Ints, int, int]:
         """(chunks,) the absent steps of its sequence before each chunk; then `gap_counts`."""
-        chunks, bounds, *_ = self.outline
+        chunks, bounds, *_ = self.index
         before = np.zeros(len(chunks), np.int64)
         if self._intervals is None or self.step is None or self.step == ROW:
             return before, 0, 0
@@ -84,7 +84,7 @@ class GridChunks(Chunks):
         return before, total, count
 
     def _chunk(self, at: int) -> Chunk:
-        chunks, bounds, offsets, *_ = self.outline
+        chunks, bounds, offsets, *_ = self.index
         n_rows = bounds[at] - offsets[self.sequence_at(bounds[at])]
         return _ChunkOnGrid(chunks[at], self.step, int(n_rows + self._absent[0][at]))
 

@@ -91,9 +91,9 @@ class _SpilledResults:
     """
 
     def __init__(self, scan: Chunks, results: Iterator[tuple[Any, ...]]) -> None:
-        first = scan.outline.chunks[0]
+        first = scan.index.chunks[0]
         self._sort = sort = first.sort if isinstance(first, SortedChunk) else None
-        self.file_chunks: Any = scan.outline.chunks if sort is None else sort.chunks
+        self.file_chunks: Any = scan.index.chunks if sort is None else sort.chunks
         self._cache, self._n_chunks = SpillCache(), scan.n_chunks
         for count, (at, *arrays) in enumerate(results, 1):
             progress.report(f"Decoding: chunk {count} of {scan.n_chunks}")
