@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import markovia as mk
+from markovia.cli import main
 from markovia.examples.textbook import seaweed
 from tests.cli.conftest import run  # noqa: F401
 
@@ -27,7 +29,9 @@ def watch(run):  # noqa: F811
 
 
 def test_a_line_out_for_each_line_in(watch):
-    printed = watch("dry\ndamp\n\nsoggy\ndry\n", "example:seaweed FEED --lag 1 --decode --forecast")
+    printed = watch(
+        "dry\ndamp\nNA\n\nsoggy\ndry\n", "example:seaweed FEED --lag 1 --decode --forecast"
+    )
     table = pd.read_csv(io.StringIO(printed), header=None)
     assert np.allclose(table[[2, 3, 4]], seaweed.filter(SEEN))
     assert np.allclose(-table[5], seaweed.step_log_likelihoods(SEEN))
@@ -77,3 +81,134 @@ def test_a_live_pipe_is_answered_at_once_and_resumes_after_a_stop(tmp_path):
             child.send_signal(signal.SIGTERM)
             assert child.wait() == 130
     assert filtered == pytest.approx(seaweed.filter(SEEN)[:, 0])
+
+
+class Trickle(io.RawIOBase):
+    """A pipe on which so many lines come at a time."""
+
+    def __init__(self, text, size):
+        lines = text.encode().splitlines(keepends=True)
+        self.blocks = [b"".join(lines[at : at + size]) for at in range(0, len(lines), size)]
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        block = self.blocks.pop(0) if self.blocks else b""
+        block, rest = block[: len(buffer)], block[len(buffer) :]
+        self.blocks[:0] = [rest] * bool(rest)
+        buffer[: len(block)] = block
+        return len(block)
+
+
+@pytest.fixture(params=["file", 1, 10_000])
+def fed(request, run, monkeypatch):  # noqa: F811
+    """The table that `watch` writes for a file, a live pipe or a pipe with a backlog."""
+
+    def fed(text, options="traffic.json", fails=False):
+        Path("feed.csv").write_text(text)
+        if request.param != "file":
+            pipe = io.BufferedReader(Trickle(text, request.param))
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(pipe))
+        printed = run(f"watch {options} {'feed.csv' * (request.param == 'file')}", fails)
+        return printed if fails else pd.read_csv(io.StringIO(printed))
+
+    return fed
+
+
+def traffic(counts):
+    return mk.load("traffic.json").filter(np.array(counts, float))[:, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Counts at the gate\n\nnote,n\na,1\nb,6\nc,5\n",
+        "# exported\nnote,n\n-,counts\na,1\n# checked\nb,6\n\nc,5\nTotal,12\n",
+        'note,n\n"a\nb\nc",1\n"d\ne\nf",6\n"g\nh\ni",5\n',
+        f"note,n\na,1\n{'x' * 140_000},6\nc,5\n",
+    ],
+    ids=["title", "comments, units and total", "cells of three lines", "long cell"],
+)
+def test_rows_mean_what_they_do_in_a_file(fed, text):
+    assert np.allclose(fed(text).p_busy, traffic([1, 6, 5]))
+
+
+@pytest.mark.parametrize(
+    ("frequency", "step", "spelling"),
+    [
+        ("D", "1 day", "%Y-%m-%d"),
+        ("D", "1 day", "%d/%m/%Y"),
+        ("D", "1 day", "%Y%m%d"),
+        ("B", "1 business day", "%b %d %Y"),
+        ("MS", "1 month", "%m/%d/%Y"),
+        ("MS", None, "%Y%m"),
+        ("W", None, "%d.%m.%Y"),
+        ("10min", "10min", "%m/%d/%Y %H:%M"),
+        ("h", None, "%Y-%m-%dT%H:%M+01:00"),
+        ("h", "1 hour", "%H:%M"),
+    ],
+)
+def test_absent_rows_are_missing_steps(fed, run, frequency, step, spelling):  # noqa: F811
+    random = np.random.default_rng(0)
+    mk.save(mk.load("traffic.json").replace(step=step), "timed.json")
+    dates = pd.date_range("2024-02-01 22:00", periods=24, freq=frequency).strftime(spelling)
+    frame = pd.DataFrame({"date": dates.repeat(2), "site": [*"ab"] * 24})
+    frame["n"] = random.integers(3, 8, 48).astype(float)
+    frame.loc[8 + np.flatnonzero(random.random(40) < 0.2), "n"] = np.nan
+    frame["expected"] = frame.groupby("site").n.transform(traffic)
+    table = fed(frame.dropna().to_csv(index=False), "timed.json --by site")
+    assert np.allclose(table.p_busy, table.expected)
+    decoded = run("decode timed.json feed.csv --by site --method filter")
+    assert np.allclose(pd.read_csv(io.StringIO(decoded)).p_busy, table.expected, atol=1e-5)
+
+
+def test_delayed_results_and_forecasts_cross_a_gap(fed):
+    counts = [1, 6, 5, 4, "", 7, "", "", "", 3, 5, "", 6, 9]
+    lines = [f"2024-05-{day:02},{n}\n" for day, n in enumerate(counts, 1)]
+    options = "traffic.json --step day --lag 2 --decode --forecast"
+    is_given = pd.Series(counts) != ""
+    blank = fed("date,n\n" + "".join(lines), options)
+    blank.loc[~is_given.shift(2, fill_value=True), "lagged_busy"] = np.nan
+    table = fed("date,n\n" + "".join(np.array(lines)[is_given]), options)
+    columns = ["p_busy", "lagged_busy", "next_mean"]
+    assert np.allclose(table[columns], blank[columns][is_given], equal_nan=True)
+    path = mk.load("traffic.json").decode([np.nan if n == "" else n for n in counts]).states
+    decided = " ".join(table.decided.dropna()).split()
+    assert decided == path[is_given].tolist()[: max(len(decided), 5)]
+
+
+def test_a_gap_and_the_order_of_a_date_survive_a_restart(fed):
+    options = "traffic.json --step day --state kept.json"
+    days = {"29/05/2024": 1, "30/05/2024": 6, "02/06/2024": 5, "03/06/2024": 4}
+    filtered = [fed(f"date,n\n{day},{n}\n", options).p_busy[0] for day, n in days.items()]
+    assert np.allclose(filtered, traffic([1, 6, np.nan, np.nan, 5, 4])[[0, 1, 4, 5]])
+
+
+def test_no_bad_row_ends_a_watch_that_keeps_going(fed):
+    rows = [f"2024-05-{day:02},5" for day in range(1, 31)]
+    bad = {3: "2024-05-04,x", 6: "2024-05-07,5,5", 14: "soon,5", 20: "2024-05-21,-1"}
+    text = "date,n\n" + "\n".join(bad.get(at, row) for at, row in enumerate(rows))
+    table = fed(text, "traffic.json --sort-by date --keep-going")
+    assert np.flatnonzero(np.isinf(table.surprise)).tolist() == list(bad)
+    expected = traffic([np.nan if at in bad else 5 for at in range(30)])
+    assert np.allclose(table.p_busy.drop(14), np.delete(expected, 14))
+
+
+def test_rows_out_of_order_are_sorted_in_a_file_and_bad_on_a_pipe(run, monkeypatch):  # noqa: F811
+    frame = pd.DataFrame({"date": ["2024-05-02", "2024-05-01", "2024-05-03"], "n": [6, 1, 5]})
+    frame.to_csv("rows.csv", index=False)
+    frame.to_parquet("rows.parquet")
+    for file in ("rows.csv", "rows.parquet"):
+        table = pd.read_csv(io.StringIO(run(f"watch traffic.json {file} --sort-by date")))
+        assert np.allclose(table.p_busy, traffic([1, 6, 5])[[1, 0, 2]])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("rows.csv").read_bytes())))
+    table = pd.read_csv(io.StringIO(run("watch traffic.json --sort-by date --keep-going")))
+    assert np.isinf(table.surprise).tolist() == [False, True, False]
+
+
+def test_interleaved_sequences_are_refused(run, monkeypatch, capsys):  # noqa: F811
+    text = "date,site,n\n" + "".join(f"2024-05-0{d},{s},3\n" for d in range(1, 8) for s in "ab")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Trickle(text, 1))))
+    assert main(["watch", "traffic.json", "--keep-going"])
+    assert "pass --by site" in capsys.readouterr().err

@@ -1,180 +1,291 @@
-"""The lines that `markovia watch` reads, one at a time, and the state that it keeps."""
+"""The rows that `markovia watch` reads as they come, with the meaning that they have in a file."""
 
-import csv
+import codecs
+import io
 import json
-from collections.abc import Mapping
-from pathlib import Path
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from markovia.cli.hmm.inputs import read_settings, value_kinds
+import numpy as np
+
+from markovia.cli.hmm import inputs
 from markovia.cli.options import ReadOptions
-from markovia.core.errors import ObservationError
-from markovia.core.labels import Labels
-from markovia.data.tables.columns import column_values
-from markovia.data.tables.notation import is_number
-from markovia.data.tables.table import matching, text_of, unused_names
+from markovia.core.notes import note, option
+from markovia.data.sequences import with_ordered_times
+from markovia.data.tables.adoption import looks_like_times
+from markovia.data.tables.layout import Layout
+from markovia.data.tables.ordering import grouped
+from markovia.data.tables.table import matching, text_of
+from markovia.data.tables.timing import Reading, TimeColumn, readings, timing
+from markovia.data.time.grid import Intervals
+from markovia.data.time.steps import ROW, parse_step
+from markovia.data.time.values import Times
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import model_columns, observed_columns
-from markovia.io.tables.delimited import find_separator
+from markovia.inference.encoding import observed_columns, sequences_for
+from markovia.io import streams
 from markovia.io.tables.grid import GridTable
-from markovia.io.tables.reading import request_for
-from markovia.saving.models import load, save
-from markovia.streaming.stream import Stream, Update, Watched
+from markovia.io.tables.live import LiveReader, LiveRow
+from markovia.io.tables.reading import TableData, request_for, table_data
+from markovia.io.tables.table import FileTable
+
+_HEAD, _MAX_KEPT = 100, 100_000
+"""The rows that settle the times, and the most that are kept while those remain in doubt."""
+_MAX_WHOLE_BYTES = 1 << 26
+_NOT_LINES = (".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-class Row(NamedTuple):
-    """One line of a feed, split into cells."""
+class Batch(NamedTuple):
+    """Rows to be answered together."""
 
-    number: int
-    cells: list[str]
-    sequence: str
-    """The name of the sequence that it belongs to."""
-    json_object: dict[str, Any] | None = None
-    """The object on a line of JSON."""
+    rows: list[Any]
+    """As they came: cells, or JSON objects."""
+    source: TableData | None
+    """None for a row that is no step. If it has more rows, the feed is read from its start."""
     problem: str = ""
+    """Why a single row is bad. Its observation is then missing."""
 
 
 class Feed:
-    """The first line says how the others are laid out. Cells mean what they would in a file."""
+    """Lines as data for a model.
+
+    One row cannot show which column is the time, how it is spelled or what its step is. So the
+    first rows are kept, and are read again whenever a later row changes the answer.
+    """
 
     def __init__(
-        self, model: HMM, reading: ReadOptions, saved: Mapping[str, Any], title: str
+        self, file: str, options: ReadOptions, model: HMM, saved: Mapping[str, Any]
     ) -> None:
-        if reading.sort_by or reading.wide or reading.sheet:
-            raise ValueError("a feed is taken as it comes: it has no --sort-by, --wide or --sheet")
-        self.model, self.layout = model, reading.layout(read_settings(model, saved))
-        form = {k: v for k, v in reading.form(saved).items() if k != "encoding"}
-        self.request = request_for(title, self.layout, None, **form)
-        held, count = value_kinds(model.emissions, model.columns), model.emissions.n_columns
-        self.kinds: list[Any] = list(held.values()) if isinstance(held, Mapping) else [held] * count
-        self.kinds += [None] * (count - len(self.kinds))
-        self.names: list[str] = []
-        self.header_line: int | None = None
-        self.is_json, self.separator = False, ","
+        if options.wide:
+            raise ValueError("a line of a feed is a step, so it takes no --wide")
+        self.file, self.options, self.model, self.saved = file, options, model, saved
+        self.given = self.layout = options.layout(inputs.read_settings(model, saved))
+        kinds = options.expect or inputs.value_kinds(model.emissions, model.columns)
+        self.request = request_for(file, self.given, kinds, **options.form(saved))
+        width = model.emissions.n_columns + len(model.covariates) + len(model.left_out or ())
+        self.reader = LiveReader(self.request, spaced=width > 1)
+        self.step, self.is_clock, self.is_json = self.given.step, False, False
+        self.table: FileTable
+        """The last that was read, which shows the header and the separator."""
+        self._kept: list[LiveRow] | None = []
+        self._was_adopted = False
+        self._keys: list[str] = []
+        self._objects: dict[int, dict[str, Any]] = {}
 
-    def row(self, line: str, number: int) -> Row | None:
-        """None for the header, and for blank lines before the first row."""
-        line = line.removeprefix("\ufeff")
-        if not self.names:
-            if not line.strip():
-                return None
-            self._read_layout(line, number)
-        if self.header_line == number:
-            return None
-        json_object, problem = None, ""
-        if self.is_json and line.strip():
-            json_object = _json_object(line)
-            problem = "it is not a JSON object" * (json_object is None)
-            cells = [text_of((json_object or {}).get(name)) for name in self.names]
-        else:
-            cells = self._split(line) if line.strip() else [""] * len(self.names)
-        if len(cells) != len(self.names):
-            problem = f"it has {len(cells)} cell(s), not {len(self.names)}"
-            cells = (cells + [""] * len(self.names))[: len(self.names)]
-        name = json.dumps([cells[at].strip() for at in self.by])
-        return Row(number, cells, name, json_object, problem)
+    def batches(self, keep_going: bool) -> Iterator[Batch]:
+        """A whole file at once, as other commands read it; or else the rows as they come."""
+        path = streams.local_path(self.file)
+        is_text = streams.suffix_of(path) not in _NOT_LINES
+        if path.is_file() and (not is_text or path.stat().st_size < _MAX_WHOLE_BYTES):
+            try:
+                source = inputs.read_for_model(self.file, self.options, self.model, self.saved)
+            except ValueError as error:
+                if not is_text or (self._names_a_line(error) and not keep_going):
+                    raise
+            else:
+                if source.table.fixed_layout is None:
+                    yield self._whole(source, is_text)
+                    return
+                self.reader = LiveReader(replace(self.request, header=False))
+        warnings.filterwarnings("ignore", ".*the rows are taken in order of")
+        n_lines = 0
+        for lines in _arrivals(self.file, self.options.encoding):
+            if self.reader.format is None and not self._keys:
+                self._find_keys(lines)
+            rows = self._json_rows(lines, n_lines) if self._keys else self.reader.read(lines)
+            n_lines += len(lines)
+            yield from self._in_batches(rows)
+        yield from self._in_batches([] if self._keys else self.reader.read([], is_last=True))
 
-    def _split(self, line: str) -> list[str]:
-        if self.separator == " ":
-            line = " ".join(line.split())
-        return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+    def _whole(self, source: TableData, is_text: bool) -> Batch:
+        table, data = source.table, sequences_for(self.model, source.data)
+        self.table, self.layout, self.step = table, source.layout, self.step or data.step
+        self.is_json = is_text and table.headings is not None and hasattr(table, "schema")
+        column = table.typed_cells if self.is_json else table.texts
+        rows: list[Any] = [
+            dict(zip(table.names, row, strict=True)) if self.is_json else [c or "" for c in row]
+            for row in zip(*(column(at).to_pylist() for at in range(len(table.names))), strict=True)
+        ]
+        return Batch(rows, replace(source, data=data))
 
-    def _read_layout(self, line: str, number: int) -> None:
-        count, covariates = self.model.emissions.n_columns, self.model.covariates
-        layout = self.layout
-        self.is_json = (json_object := _json_object(line)) is not None
-        has_left_out = self.model.left_out and len(line.split()) > len(self.model.left_out)
-        spaced = " " if count + len(covariates) > 1 or has_left_out else ","
-        self.separator = self.request.separator or find_separator([line]) or spaced
-        cells = list(json_object) if json_object is not None else self._split(line)
-        if json_object is None and self._is_header(cells):
-            self.header_line = number
-        if json_object is not None:  # A key that is left out is a missing value.
-            absent = [name for name in self.model.columns or () if not matching(name, cells)]
-            cells += absent if len(absent) < count else []
-        elif self.header_line is None:
-            width = len(cells) - len(covariates)
-            if len(kept := observed_columns(self.model, range(width))) != count:
-                raise ValueError(
-                    f"{self.request.title} has no header, so a line must hold just the "
-                    f"{count} observed value(s)" + "".join(f", then {n}" for n in covariates)
-                )
-            named = dict(zip(kept, self.model.columns or (), strict=False))
-            cells = [*(named.get(at, f"column{at + 1}") for at in range(width)), *covariates]
-            layout = layout.updated(columns=[cells[at] for at in kept], by=())
-        self.names = cells
-        table = GridTable(self.request, cells, [cells], [number])
-        layout = layout.updated(covariates=covariates, sort_by=()).resolved(table)
-        self.observed, self.by, self.covariates_at = (
-            list(table.select(names).values()) for names in (layout.columns, layout.by, covariates)
-        )
-        wanted = model_columns(self.model, lambda: layout.columns) or ()
-        positions = [at for name in wanted for at in matching(name, layout.columns)]
-        if len(wanted) == len(set(positions)) == count:
-            self.observed = [self.observed[at] for at in positions]
-        else:
-            self.observed = observed_columns(self.model, self.observed)
-        if len(self.observed) != count:
-            raise ValueError(
-                f"the model observes {count} column(s), but {table.title} gives "
-                f"{len(self.observed)}; name them with --columns"
-            )
+    def _find_keys(self, lines: list[str]) -> None:
+        if first := _json_object(next((line for line in lines if line.strip()[:1] not in "#"), "")):
+            named = [name for name in self.model.columns or () if not matching(name, list(first))]
+            # A key that is left out is a missing value, unless the data has other names for all.
+            self._keys = [*first, *named * (len(named) < self.model.emissions.n_columns)]
+            self.is_json = True
 
-    def _is_header(self, cells: list[str]) -> bool:
-        if self.request.header is not None:
-            return self.request.header
-        symbols = {text_of(s) for kind in self.kinds if isinstance(kind, Labels) for s in kind}
-        values = symbols | set(self.request.notation.missing_words)
-        if any(is_number(cell.strip()) or cell.strip() in values - {""} for cell in cells):
-            return False
-        # A single word may as well be a symbol that the model lacks, and that must be reported.
-        return not symbols or len(cells) > 1 or bool(matching(cells[0], self.layout.columns))
+    def _json_rows(self, lines: list[str], n_above: int) -> list[LiveRow]:
+        rows, self._objects = [], {}
+        for number, line in enumerate(lines, n_above + 1):
+            if line.strip()[:1] not in "#":
+                record = self._objects[number] = (parsed := _json_object(line)) or {}
+                cells = [text_of(record.get(key)) for key in self._keys]
+                rows.append(LiveRow(number, cells, "is not a JSON object" * (parsed is None)))
+        return rows
 
-    def _values(self, row: Row, columns: list[int], kinds: list[Any]) -> list[Any]:
-        table = GridTable(self.request, self.names, [row.cells], [row.number])
-        pairs = zip(columns, kinds, strict=True)
-        return [column_values(table, [at], kind).tolist()[0] for at, kind in pairs]
-
-    def covariates(self, row: Row) -> dict[str, float]:
-        values = self._values(row, self.covariates_at, ["numbers"] * len(self.covariates_at))
-        return dict(zip(self.model.covariates, values, strict=True))
-
-    def update(self, stream: Stream, row: Row) -> Update:
-        """Give a row to a stream. An error names the row's line."""
+    def _in_batches(self, rows: list[LiveRow]) -> Iterator[Batch]:
+        """The rows together; or, if one is bad, in halves until it stands alone."""
+        if not rows:
+            return
+        as_written = [self._objects.get(row.line, row.cells) for row in rows]
         try:
-            if row.problem:
-                raise ObservationError(0, row.problem)
-            values = self._values(row, self.observed, self.kinds)
-            return stream.update(values[0] if len(values) == 1 else values, self.covariates(row))
-        except ObservationError as error:
-            problem = f"{error.problem}{error.hint and '; ' + error.hint}"
-            raise ValueError(f"{self.request.title}, line {row.number}: {problem}") from None
+            for row in rows:
+                if row.problem:
+                    self.table = self._table([row])
+                    raise ValueError(f"{self.request.title}, line {row.line}: {row.problem}")
+            batch = Batch(as_written, self._read(rows))
+        except ValueError as error:
+            if not self._names_a_line(error):
+                raise
+            if half := len(rows) // 2:
+                yield from self._in_batches(rows[:half])
+                yield from self._in_batches(rows[half:])
+                return
+            batch = Batch(as_written, self._as_missing(rows[0]), str(error))
+        yield batch
 
-    def record(self, row: Row, added: list[str], values: list[Any]) -> dict[str, Any]:
-        """A row and its results, for JSON."""
-        inputs = row.json_object or dict(zip(self.names, row.cells, strict=True))
-        return inputs | unused_names(dict(zip(added, values, strict=True)), inputs)
+    def _names_a_line(self, error: ValueError) -> bool:
+        """Any other error is one of the whole feed."""
+        return str(error).startswith(f"{self.request.title}, line ")
 
-    def as_cells(self, values: list[Any]) -> list[Any]:
-        mark = self.request.notation.likely_decimal
-        cells = (" ".join(map(str, v)) if isinstance(v, list) else v for v in values)
-        return [repr(cell).replace(".", mark) if type(cell) is float else cell for cell in cells]
+    def _as_missing(self, row: LiveRow) -> TableData | None:
+        """None if the row lacks even its sequence, its time or its covariates."""
+        try:
+            table = self._table([row])
+            layout = self._roles(table).resolved(table)
+            observed = table.select(layout.columns).values()
+            cells = ["" if at in observed else cell for at, cell in enumerate(row.cells)]
+            return self._read([LiveRow(row.line, cells)])
+        except ValueError:
+            return None
+
+    def _table(self, rows: list[LiveRow]) -> FileTable:
+        if self._keys:
+            cells, lines = [row.cells for row in rows], [row.line for row in rows]
+            return GridTable(self.request, self._keys, cells, lines)
+        table = self.reader.table(rows)
+        table.separator = self.reader.format.separator if self.reader.format else ","
+        return table
+
+    def _roles(self, table: FileTable) -> Layout:
+        """With no header, a line may hold just the observed values and then the covariates."""
+        model, width = self.model, len(table.names) - len(self.model.covariates)
+        observed = observed_columns(model, range(width))
+        if table.headings is not None or len(observed) != model.emissions.n_columns:
+            return self.given
+        table.names[width:] = model.covariates
+        for at, name in zip(observed, model.columns or (), strict=False):
+            table.names[at] = name
+        return self.given.updated(columns=[table.names[at] for at in observed], by=(), sort_by=())
+
+    def _source(self, rows: list[LiveRow], layout: Layout | None = None) -> TableData:
+        """The rows as they stand, in their sequences, without times."""
+        self.table = table = self._table(rows)
+        given = self._roles(table)
+        untimed = replace(layout or given, sort_by=(), reading=(), step=ROW, is_adopted=True)
+        source = table_data(table, untimed, self.request.expect)
+        return inputs.matched_to_model(source, self.options, self.model)
+
+    def _read(self, rows: list[LiveRow]) -> TableData:
+        layout, step, is_settled = self.layout, self.step, True
+        if (kept := self._kept) is not None:
+            layout, step, is_settled = self._settled(kept[:_HEAD] + rows)
+        is_changed = (layout.sort_by, layout.reading, step) != self._timing()
+        source = self._source((kept or []) * is_changed + rows, layout)
+        data = sequences_for(self.model, source.data)
+        if layout.sort_by:
+            times, _, is_rank, self.is_clock = timing(_times(source.table, layout), layout.reading)
+            in_order = Times(data.from_source_order(times.values), times.zone)
+            data = data if is_rank else with_ordered_times(data, in_order, None)
+        self.layout, self.step = layout, step
+        if kept is not None:
+            kept += rows
+            self._kept = kept if len(kept) < (_HEAD if is_settled else _MAX_KEPT) else None
+        return TableData(source.table, layout, data)
+
+    def _timing(self) -> tuple[Any, ...]:
+        return self.layout.sort_by, self.layout.reading, self.step
+
+    def _settled(self, rows: list[LiveRow]) -> tuple[Layout, str | None, bool]:
+        """The layout and step that these rows show, and whether they leave no doubt."""
+        table = self._table(rows)
+        given = self._roles(table)
+        layout = given.resolved(table)
+        if not given.columns:
+            columns = (
+                self.layout.columns or self._source(rows, layout.updated(columns=())).layout.columns
+            )
+            layout = layout.updated(columns=columns or layout.columns)
+        if given.step == ROW:
+            return layout.updated(sort_by=()), ROW, True
+        grouping = grouped(table, list(table.select(layout.by).values()))[0]
+        if is_unknown := not layout.sort_by:
+            taken = table.select(layout.named).values()
+            others = (at for at in range(len(table.names)) if at not in taken)
+            dated = [table.names[at] for at in others if looks_like_times(table, at)]
+            # Nothing is adopted before a sequence has two rows, but `--state` needs the first time.
+            sort_by = self.layout.sort_by if grouping.n_pairs else dated[:1]
+            if not sort_by or (grouping.n_pairs and not self._was_adopted):
+                return layout, given.step, not dated
+            layout = replace(layout, sort_by=tuple(sort_by))
+        columns = _times(table, layout)
+
+        def intervals(reading: Reading) -> Intervals:
+            times, zone = timing(columns, reading).times
+            return Intervals.sampled(grouping.of(times), grouping.offsets, zone)
+
+        known, possible = given.step or self.model.step, readings(columns)
+        reading = min(possible, key=lambda reading: _misfit(intervals(reading), known))
+        order = next((name for name in reading if name in ("dmy", "mdy")), layout.date_order)
+        layout = replace(layout, date_order=order)
+        layout.arranged(table)  # Refuses rows that are several sequences.
+        if is_ambiguous := {"dmy", "mdy"} <= {name for names in possible for name in names}:
+            note(
+                f"{table.title}: the day or the month may come first; until a row shows which, "
+                f"the dates are read as with {option('date_order', order)}"
+            )
+        self._was_adopted |= not is_unknown
+        step = given.step if known else intervals(reading).step(None)
+        return replace(layout, reading=reading), step, not (is_ambiguous or is_unknown)
+
+    def to_save(self) -> dict[str, Any]:
+        """What the rows have shown of their times, which a later watch may not see again."""
+        sort_by = self.layout.sort_by if self._was_adopted else ()
+        return Layout(sort_by=sort_by, date_order=self.layout.date_order).settings()
 
 
-def load_streams(path: str | None, fresh: Stream) -> dict[str, Stream]:
-    """The streams that an earlier watch kept in `path`, by the name of their sequence."""
-    if path is None or not Path(path).expanduser().exists():
-        return {}
-    advice = "name another file"
-    if not isinstance(saved := load(path), Watched):
-        raise ValueError(f"{path} is not the state of a watch, and would be lost; {advice}")
-    if (saved.model, saved.lag, saved.decode) != (fresh.model, fresh.lag, fresh.decodes):
-        raise ValueError(f"{path} was kept with another model, --lag or --decode; {advice}")
-    return saved.resumed(fresh.unknown)
+def _times(table: FileTable, layout: Layout) -> list[TimeColumn]:
+    columns = table.select(layout.sort_by).values()
+    return [TimeColumn(table, at, layout.date_order) for at in columns]
 
 
-def save_streams(path: str, streams: dict[str, Stream]) -> None:
-    save(Watched.of(streams), path)
+def _misfit(intervals: Intervals, step: str | None) -> tuple[bool, float]:
+    """Whether the times go back; and how far the shortest interval is from one step."""
+    goes_back = bool((intervals.later < intervals.earlier).any())
+    if step in (None, ROW) or not (known := parse_step(step)).suits(intervals.later):
+        return goes_back, np.inf
+    lengths = known.intervals(*intervals)
+    return goes_back, abs(np.log(lengths[lengths > 0].min(initial=np.inf)))
+
+
+def _arrivals(file: str, encoding: str | None) -> Iterator[list[str]]:
+    """All the whole lines that have come, as soon as there is one."""
+    if streams.local_path(file).is_file():
+        yield from streams.batches(streams.stream_lines(file, encoding), file)
+        return
+    with streams.open_bytes(file) as stream:
+        encoding = encoding or streams.encoding_of(stream.peek(), file)
+        streams.decode(b"", file, encoding)  # Refuses an unknown encoding.
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        newlines, rest = io.IncrementalNewlineDecoder(decoder, translate=True), ""
+        while block := stream.read1(streams.BATCH):
+            if "\ufffd" in (text := newlines.decode(block)):
+                note(f"some bytes are not {encoding} text; name theirs with {option('encoding')}")
+            *lines, rest = (rest + text).removeprefix("\ufeff").split("\n")
+            yield lines
+        yield [rest] * bool(rest)
 
 
 def _json_object(line: str) -> dict[str, Any] | None:

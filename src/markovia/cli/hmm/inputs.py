@@ -120,10 +120,15 @@ def read_for_model(
     file: str, reading: ReadOptions, model: "mk.HMM", saved: Mapping[str, Any], **roles: Any
 ) -> TableData:
     """The data in a file, in the columns that the model and its saved settings name."""
+    kinds = value_kinds(model.emissions, model.columns)
+    source = reading.read(file, read_settings(model, saved), kinds, **roles)
+    return matched_to_model(source, reading, model)
+
+
+def matched_to_model(source: TableData, reading: ReadOptions, model: "mk.HMM") -> TableData:
+    """Data with as many columns as the model observes, under names that it knows."""
     from markovia.inference.encoding import model_columns, observed_columns
 
-    saved = {**read_settings(model, saved), "covariates": model.covariates}
-    source = reading.read(file, saved, value_kinds(model.emissions, model.columns), **roles)
     data, count = source.data, model.emissions.n_columns
     observed = observed_columns(model, range(width := data.values[:1].size))
     is_by_state = not model.columns and model_columns(model, lambda: data.columns or ())
@@ -147,7 +152,11 @@ def read_settings(model: "mk.HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
     from markovia.inference.encoding import observed_columns
 
     columns = DEFAULT_READ_OPTIONS.layout({"columns": model.columns, **saved}).columns
-    of_model = {"left_out": model.left_out, "default_step": model.step}
+    of_model = {
+        "left_out": model.left_out,
+        "default_step": model.step,
+        "covariates": model.covariates,
+    }
     return {**saved, "columns": observed_columns(model, columns), **of_model}
 
 

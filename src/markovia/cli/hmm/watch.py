@@ -1,20 +1,23 @@
 """`markovia watch`: filter a live feed, line by line."""
 
-import csv
+import re
 import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-import markovia as mk
 from markovia.cli.hmm.inputs import Unknown, load_hmm
 from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions
 from markovia.cli.printing import print_note, to_json, wants_json
+from markovia.data.tables.formulas import escaped
+from markovia.data.tables.table import unused_names
 from markovia.io.atomic import check_writable
-from markovia.io.streams import name_of, stream_lines
+from markovia.io.tables.dialect import Dialect
+from markovia.io.tables.table import FileTable
 
 _SECONDS_BETWEEN_SAVES = 1.0
 
@@ -35,9 +38,9 @@ def command(
     """Follow a live feed: for each line that comes in, write one out at once.
 
     Args:
-        model: A model file. It remembers --columns and --by.
+        model: A model file. It remembers --columns, --by and --sort-by.
         file: Lines of CSV, with or without a header, or of JSON; standard input by default.
-        lag: Add the probabilities of the row so many lines back, given the rows since.
+        lag: Add the probabilities of the row so many steps back, given the rows since.
         decode: Add the states of the best path that have just become certain.
         forecast: Add the next observation's mean, or the probability of each symbol.
         state: Keep the filter in this file, and go on from it if it exists.
@@ -45,90 +48,72 @@ def command(
         unknown: Whether a symbol that the model lacks is an error (the default), missing, or
             rare, which gives it the model's probability of a rare symbol.
     """
-    from markovia.cli.hmm.feed import Feed, load_streams, save_streams
+    from markovia.cli.hmm.feed import Feed
+    from markovia.cli.hmm.filters import Filters
 
     check_writable(state, model, file)
     hmm, saved = load_hmm(model)
-    if forecast and hmm.covariates:
-        raise ValueError("--forecast needs the next values of the covariates, which a feed lacks")
-    feed = Feed(hmm, reading, saved, name_of(file))
-    fresh = mk.Stream(hmm, lag, decode, unknown=unknown)
-    streams, added = load_streams(state, fresh), _headings(fresh, forecast)
-    due = time.monotonic() + _SECONDS_BETWEEN_SAVES
+    filters = Filters(hmm, lag, decode, forecast, unknown, keep_going)
+    feed = Feed(file, reading, hmm, saved | filters.load(state))
+    _show_each_note_once()
+    due, is_first = time.monotonic() + _SECONDS_BETWEEN_SAVES, True
     with _DeferredInterrupt() as interrupt:
         try:
-            for number, line in enumerate(stream_lines(file, reading.encoding), 1):
+            for batch in feed.batches(keep_going):
                 with interrupt.held():
-                    if (row := feed.row(line, number)) is None:
-                        if feed.header_line == number and not wants_json():
-                            _write([*feed.names, *added], feed.separator)
-                        continue
-                    if feed.header_line is None and not (streams or wants_json() or feed.is_json):
-                        print_note(f"Adding {', '.join(added)}")
-                    if row.sequence not in streams:
-                        streams[row.sequence] = mk.Stream(hmm, lag, decode, unknown=unknown)
-                    values = _results(streams[row.sequence], feed, row, keep_going, forecast)
+                    results, error = filters.answer(batch, feed.step, feed.is_clock)
+                    rows, added = list(zip(batch.rows, results, strict=False)), filters.headings
                     if wants_json() or feed.is_json:
-                        print(to_json(feed.record(row, added, values)), flush=True)
-                    else:
-                        _write([*row.cells, *feed.as_cells(values)], feed.separator)
-                    if state and time.monotonic() > due:
-                        save_streams(state, streams)
+                        _write_json(rows, feed.table.names, added)
+                    elif rows:
+                        _write_text(rows, feed.table, added * is_first)
+                    is_first = False
+                    if error:
+                        raise ValueError(error)
+                    if time.monotonic() > due:
+                        filters.save(state, feed.to_save())
                         due = time.monotonic() + _SECONDS_BETWEEN_SAVES
         finally:
-            if state and streams:
-                save_streams(state, streams)
+            filters.save(state, feed.to_save())
 
 
-def _results(
-    stream: "mk.Stream", feed: Any, row: Any, keep_going: bool, forecast: bool
-) -> list[Any]:
-    """Update the stream with a row, and return the cells to add to it."""
-    try:
-        update = feed.update(stream, row)
-    except ValueError as error:
-        if not keep_going:
-            raise
-        print_note(f"note: {error}")
-        try:
-            update = stream.update(None, feed.covariates(row))._replace(surprise=float("inf"))
-        except ValueError:  # Without its covariates, the step cannot be taken at all.
-            return [None] * len(_headings(stream, forecast))
-    return _cells(stream, update, forecast)
-
-
-def _headings(stream: "mk.Stream", forecast: bool) -> list[str]:
-    model = stream.model
-    names = ["likeliest_state", *(f"p_{state}" for state in model.states), "surprise"]
-    names += [f"lagged_{state}" for state in model.states if stream.lag]
-    names += ["decided"] * stream.decodes
-    if forecast and hasattr(model.emissions, "symbols"):
-        names += [f"next_{symbol}" for symbol in model.emissions.symbols]
-    elif forecast:
-        columns = model.columns or range(model.emissions.n_columns)
-        names += [f"next_{column}" for column in columns] if len(columns) > 1 else ["next_mean"]
-    return names
-
-
-def _cells(stream: "mk.Stream", update: "mk.Update", forecast: bool) -> list[Any]:
-    model, filtered = stream.model, update.probabilities
-    cells = [model.states[filtered.argmax()], *filtered.tolist(), update.surprise + 0.0]
-    if stream.lag:
-        cells += update.smoothed[0].tolist() if len(update.smoothed) else [None] * len(filtered)
-    cells += [update.decided.tolist()] * stream.decodes
-    if forecast and hasattr(model.emissions, "symbols"):
-        cells += stream.forecast().symbol_probabilities[0].tolist()
-    elif forecast:
-        try:
-            cells += stream.forecast().mean.ravel().tolist()
-        except ValueError:  # An autoregression has none until it has seen its lags.
-            cells += [None] * model.emissions.n_columns
-    return cells
-
-
-def _write(cells: list[Any], separator: str) -> None:
-    csv.writer(sys.stdout, delimiter=separator, lineterminator="\n").writerow(cells)
+def _write_text(rows: list[tuple[Any, Any]], table: FileTable, headings: list[str]) -> None:
+    """Rows with their results, below the header if its added `headings` are given."""
+    dialect = Dialect(table.separator, table.notation.likely_decimal)
+    if headings and table.headings is None:
+        print_note(f"Adding {', '.join(headings)}")
+    elif headings:
+        added = unused_names(dict.fromkeys(headings, ...), table.names)
+        rows = [(table.headings, added), *rows]
+    if table.unit != "line":  # Text from a sheet or from Parquet must not become a formula.
+        rows = [(map(escaped, cells), results) for cells, results in rows]
+    if isinstance(rows[-1][1], list):
+        rows = [(cells, map(_joined, results)) for cells, results in rows]
+    sys.stdout.write("".join([dialect.line(results, cells) for cells, results in rows]))
     sys.stdout.flush()
+
+
+def _joined(cell: Any) -> Any:
+    return " ".join(map(str, cell)) if isinstance(cell, list) else cell
+
+
+def _write_json(rows: list[tuple[Any, Any]], names: list[str], headings: list[str]) -> None:
+    for cells, results in rows:
+        record = cells if isinstance(cells, dict) else dict(zip(names, cells, strict=True))
+        print(to_json(record | unused_names(dict(zip(headings, results, strict=True)), record)))
+    sys.stdout.flush()
+
+
+def _show_each_note_once() -> None:
+    """Every batch and every sequence would repeat a note, with other numbers in it."""
+    show, shown = warnings.showwarning, set()
+
+    def show_once(message: Any, *details: Any) -> None:
+        if (words := re.sub(r"[\d\W]+", "", str(message))) not in shown:
+            shown.add(words)
+            show(message, *details)
+
+    warnings.showwarning = show_once  # type: ignore[assignment]
 
 
 class _DeferredInterrupt:
