@@ -20,7 +20,7 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.filterwarnings("ignore:.*is not data")
+@pytest.mark.filterwarnings("ignore:.*(is not data|as the units)")
 @pytest.mark.parametrize(
     ("text", "holds"),
     [
@@ -31,6 +31,8 @@ def saved(tmp_path):
         (CLEAN.replace("\nb", "\n\nb"), "probabilities"),
         (CLEAN.replace("\n", "\n,,,\n", 2), "probabilities"),
         ("Yearly moves\n\n" + CLEAN + "\nSource: our own records\n", "probabilities"),
+        (CLEAN.replace("c\n", "c\n,[-],[-],[-]\n"), "probabilities"),
+        ("a,b,c,from,Notes\n0.25,0.75,0,a,seen\n0.5,0,0.5,b,\n0,0,1,c,end", "probabilities"),
         ("a,b,c\n1/4,75%,-\n.5,,1/2\n0,0,1", "probabilities"),
         ("a,25,75,0\nb,50,0,50\nc,0,0,100", "probabilities"),
         (",a,b,c\nC,0,0,1\nA,0.25,0.75,0\nB,0.5,0,0.5", "probabilities"),

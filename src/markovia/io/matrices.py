@@ -16,7 +16,7 @@ from markovia.core.types import Array, Floats
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.formulas import unescaped
 from markovia.data.tables.layout import Layout, Names
-from markovia.data.tables.notation import Notation, is_number
+from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells, matching, text_of
 from markovia.io.streams import PathLike, local_path
 from markovia.io.tables.reading import open_table
@@ -26,7 +26,7 @@ CONTENTS = ("probabilities", "columns", "counts", "rates")
 _UNORDERED = Layout(wide=True)
 """Rows that are not steps in time, so that an empty one is no missing step."""
 _ZEROS = ("", "-", "–", "—", ".")
-_TOTAL = re.compile(r"(row |grand )?(totals?|sums?)|all|summe|gesamt|合计|总计", re.IGNORECASE)
+_MARGIN = re.compile(r"(row |grand )?(totals?|sums?)|summe|gesamt|合计|总计", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
@@ -49,8 +49,8 @@ def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any
     """
     if holds not in CONTENTS:
         raise UnknownNameError("kind of table", holds, CONTENTS)
-    cells = _MatrixTable(_open(path, _UNORDERED, {**form, "header": False}))
-    states, matrix = cells.states, cells.numbers(may_be_negative=holds == "rates")
+    table = _open(path, _UNORDERED, form)
+    states, matrix = _square(table, may_be_negative=holds == "rates")
     try:
         if holds == "rates":
             return ContinuousChain(matrix, states)
@@ -61,7 +61,7 @@ def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any
                 return MarkovChain(matrix, states)
         return MarkovChain.from_counts(matrix, states)
     except ValueError as error:
-        raise ValueError(f"{cells.table.title}: {error}") from None
+        raise ValueError(f"{table.title}: {error}") from None
 
 
 def _open(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
@@ -140,94 +140,67 @@ def read_edges(
     return chain
 
 
-class _MatrixTable:
-    """A table's cells, split into the names of the states and their numbers."""
+def _square(table: FileTable, may_be_negative: bool) -> tuple[Labels, Floats]:
+    """The states that a table names, and its numbers (states, states) in their order."""
+    texts = _cell_texts(table)
+    has_top, has_side = _find_labels(texts)
+    rows, columns = _positions(texts, has_top, has_side), _positions(texts.T, has_side, has_top)
+    names = [name for name, _ in (columns if has_top else rows)]
 
-    def __init__(self, table: FileTable) -> None:
-        self.table, self.texts = table, _cell_texts(table)
-        top, side = self.texts[0].tolist(), self.texts[:, 0].tolist()
-        has_top, has_side = _find_labels(self.texts)
-        rows = self._positions(side, has_top, has_side)
-        columns = self._positions(top, has_side, has_top)
-        if has_top and has_side and len(rows) < 2 * len(columns):
-            rows = self._aligned(rows, columns)
-        if len(rows) != len(columns) or not rows:
-            raise self._not_square(
-                f"it has {len(rows):,} rows and {len(columns):,} columns of numbers, but a "
-                "chain's table is square, with any names above it and on its left"
-            )
-        self.rows, self.columns = list(rows.values()), list(columns.values())
-        names = list(columns if has_top else rows)
-        self.states = Labels(map(int, names) if all(map(_INTEGER.fullmatch, names)) else names)
+    def error(row: int, problem: str) -> ValueError:
+        place = table.place(row - (table.headings is not None))
+        return ValueError(f"{table.title}, {place}{problem}")
 
-    def numbers(self, may_be_negative: bool) -> Floats:
-        """(states, states) the value of each cell."""
-        cells = Cells.of(self.texts[np.ix_(self.rows, self.columns)].ravel().tolist())
-        parts = [part for text in cells.distinct for part in _fraction(text)]
-        terms, ambiguous = (self.table.notation or Notation()).numbers(parts)
-        with np.errstate(all="ignore"):
-            values = np.divide(*np.array(terms, np.float64).reshape(-1, 2).T)
-        decimal = f"may have decimals or thousands; state the decimal mark with {option('decimal')}"
-        negative = f"is negative; for rates in continuous time pass {option('holds', 'rates')}"
-        for wrong, problem in (
-            (np.flatnonzero(~np.isfinite(values)), "is not a number"),
-            ([] if ambiguous is None else [ambiguous // 2], decimal),
-            ([] if may_be_negative else np.flatnonzero(values < 0), negative),
-        ):
-            if len(wrong):
-                row, column = divmod(at := cells.first_row_of(wrong), len(self.states))
-                place = f"{self._place(self.rows[row])}, column {self.states[column]!r}"
-                raise ValueError(f"{place}: {cells.distinct[cells.codes[at]]!r:.60} {problem}")
-        return np.asarray(values[cells.codes].reshape(len(self.states), -1))
-
-    def _not_square(self, problem: str) -> ValueError:
-        reader = option("holds", "edges") if on_command_line.get() else "read_edges"
-        return ValueError(
-            f"{self.table.title}: {problem}. For sequences of states, fit a chain first; "
-            f"for a list of edges, use {reader}"
-        )
-
-    def _place(self, row: int) -> str:
-        return f"{self.table.title}, {self.table.place(row - (self.table.headings is not None))}"
-
-    def _positions(self, line: list[str], skipped: int, is_named: bool) -> dict[str, int]:
-        """The position of each state in the first row or column, without a final total."""
-        names = line[skipped:] if is_named else list(map(str, range(len(line) - skipped)))
-        positions = {name: at for at, name in enumerate(names, skipped)}
-        if "" in positions:
-            raise ValueError(f"{self.table.title}: a row or a column of the table has no name")
-        if len(positions) < len(names):
-            repeated = next(name for at, name in enumerate(names, skipped) if positions[name] != at)
-            raise self._not_square(f"the state {repeated!r} is named twice")
-        if len(names) > 1 and self._is_total(names[-1]):
-            del positions[names[-1]]
-        return positions
-
-    def _is_total(self, name: str) -> bool:
-        if name.casefold() == "all":  # pandas' name for margins, which are counts.
-            return all(map(_INTEGER.fullmatch, self.texts[-1, 1:]))
-        return bool(_TOTAL.fullmatch(name))
-
-    def _aligned(self, rows: dict[str, int], columns: dict[str, int]) -> dict[str, int]:
-        """The rows in the order of the columns."""
-        names, aligned = list(columns), {}
-        for name, at in rows.items():
-            candidates = [name] if name in columns else [names[i] for i in matching(name, names)]
-            if len(candidates) != 1:
-                raise ValueError(f"{self._place(at)}: {UnknownNameError('state', name, names)}")
-            aligned[candidates[0]] = at
-        if absent := [name for name in names if name not in aligned]:
+    if has_top and has_side and len(dict(rows)) == len(rows) < 2 * len(columns):
+        column_of = {}
+        for name, row in rows:
+            if len(same := [names.index(name)] if name in names else matching(name, names)) != 1:
+                raise error(row, f": {UnknownNameError('state', name, names)}")
+            column_of[name, row] = same[0]
+        if absent := [names[at] for at in sorted({*range(len(names))} - {*column_of.values()})]:
             raise ValueError(
-                f"{self.table.title} has no row for {listing(absent)}; a state that is never left "
+                f"{table.title} has no row for {listing(absent)}; a state that is never left "
                 "needs one too, with 1 in its own column"
             )
-        if len(aligned) < len(rows):
-            raise ValueError(f"{self.table.title} has two rows for one state")
-        return {name: aligned[name] for name in names}
+        rows.sort(key=column_of.__getitem__)
+    if not len(rows) == len(columns) == len(dict(rows).keys() - {""}) == len({*names} - {""}) > 0:
+        reader = option("holds", "edges") if on_command_line.get() else "read_edges"
+        raise ValueError(
+            f"{table.title}: it has {len(rows):,} rows and {len(columns):,} columns of numbers, "
+            "but a chain's table is square, with any names above it and on its left, each once. "
+            f"For sequences of states, fit a chain first; for a list of edges, use {reader}"
+        )
+    states = Labels(map(int, names) if all(map(_INTEGER.fullmatch, names)) else names)
+    at_rows, at_columns = ([at for _, at in line] for line in (rows, columns))
+    cells = Cells.of(texts[np.ix_(at_rows, at_columns)].ravel().tolist())
+    terms, ambiguous = table.notation.numbers([t for c in cells.distinct for t in _fraction(c)])
+    with np.errstate(all="ignore"):
+        values = np.divide(*np.array(terms, np.float64).reshape(-1, 2).T)
+    decimal = f"may have decimals or thousands; state the decimal mark with {option('decimal')}"
+    negative = f"is negative; for rates in continuous time pass {option('holds', 'rates')}"
+    for wrong, problem in (
+        (np.flatnonzero(~np.isfinite(values)), "is not a number"),
+        ([] if ambiguous is None else [ambiguous // 2], decimal),
+        ([] if may_be_negative else np.flatnonzero(values < 0), negative),
+    ):
+        if len(wrong):
+            row, column = divmod(at := cells.first_row_of(wrong), len(states))
+            cell = cells.distinct[cells.codes[at]]
+            raise error(at_rows[row], f", column {states[column]!r}: {cell!r:.60} {problem}")
+    return states, values[cells.codes].reshape(len(states), -1)
+
+
+def _positions(texts: Array, first: int, is_named: bool) -> list[tuple[str, int]]:
+    """The name and position of each row from `first` on, without a margin at the end."""
+    rows = [(texts[at, 0] if is_named else str(at - first), at) for at in range(first, len(texts))]
+    name = rows[-1][0] if len(rows) > 1 else ""
+    # "All" is pandas' name for margins, which are counts.
+    is_all = name.casefold() == "all" and all(map(_INTEGER.fullmatch, texts[-1, 1:]))
+    return rows[:-1] if is_all or _MARGIN.fullmatch(name) else rows
 
 
 def _cell_texts(table: FileTable) -> Array:
-    """Every cell as text, the headings too."""
+    """Every cell as text, the headings too, with any column of the states' names first."""
     columns = map(table.cells, range(len(table.names)))
     texts = np.column_stack(
         [
@@ -236,12 +209,18 @@ def _cell_texts(table: FileTable) -> Array:
         ]
     )
     if table.headings is not None:
-        texts = np.vstack(
-            (np.array([unescaped(name.strip()) for name in table.headings], object), texts)
-        )
+        texts = np.vstack((np.array([unescaped(h.strip()) for h in table.headings], object), texts))
     top = texts[0].tolist()
     if len(top) > 2 and not top[-1] and top[:-1] == texts[1:, 0].tolist():  # R writes no corner.
-        texts[0] = ["", *top[:-1]]
+        texts[0] = top = ["", *top[:-1]]
+    words = [
+        at for at, cells in enumerate(texts[1:].T) if not any(map(_is_entry, filter(None, cells)))
+    ]
+    if sides := [at for at in words if len(names := {*texts[1:, at]}) > 1 and names < {*top}]:
+        remarks = {at for at in words if top[at] not in texts[1:, sides[0]] and any(texts[1:, at])}
+        return texts[
+            :, [sides[0], *(at for at in range(len(top)) if at not in {sides[0], *remarks})]
+        ]
     return texts
 
 
@@ -257,10 +236,13 @@ def _find_labels(texts: Array) -> tuple[bool, bool]:
         integral = all(map(_INTEGER.fullmatch, top[1:]))
         if not is_number(top[0]) or (integral and not all(map(_INTEGER.fullmatch, texts[1:].flat))):
             return True, True
-    terms = ([term for text in line[1:] for term in _fraction(text)] for line in (top, side))
-    has_top, has_side = (not all(map(is_number, line)) for line in terms)
+    has_top, has_side = (not all(map(_is_entry, line[1:])) for line in (top, side))
     has_top = has_top or (is_distinct and len(side) == len(top) - has_side + 1)
     return has_top, has_side or (not has_top and len(top) == len(side) + 1 and all(side))
+
+
+def _is_entry(text: str) -> bool:
+    return all(map(is_number, _fraction(text)))
 
 
 def _fraction(text: str) -> tuple[str, str]:

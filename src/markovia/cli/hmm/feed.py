@@ -133,7 +133,6 @@ class Feed:
         try:
             for row in rows:
                 if row.problem:
-                    self.table = self._table([row])
                     raise ValueError(f"{self.request.title}, line {row.line}: {row.problem}")
             batch = Batch(as_written, self._read(rows))
         except ValueError as error:
@@ -162,12 +161,13 @@ class Feed:
             return None
 
     def _table(self, rows: list[LiveRow]) -> FileTable:
-        if self._keys:
+        if self.reader.format is None:
             cells, lines = [row.cells for row in rows], [row.line for row in rows]
-            return GridTable(self.request, self._keys, cells, lines)
-        table = self.reader.table(rows)
-        table.separator = self.reader.format.separator if self.reader.format else ","
-        return table
+            self.table = GridTable(self.request, self._keys, cells, lines)
+        else:
+            self.table = self.reader.table(rows)
+            self.table.separator = self.reader.format.separator
+        return self.table
 
     def _roles(self, table: FileTable) -> Layout:
         """With no header, a line may hold just the observed values and then the covariates."""
@@ -182,7 +182,7 @@ class Feed:
 
     def _source(self, rows: list[LiveRow], layout: Layout | None = None) -> TableData:
         """The rows as they stand, in their sequences, without times."""
-        self.table = table = self._table(rows)
+        table = self._table(rows)
         given = self._roles(table)
         untimed = replace(layout or given, sort_by=(), reading=(), step=ROW, is_adopted=True)
         source = table_data(table, untimed, self.request.expect)
