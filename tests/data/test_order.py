@@ -81,7 +81,9 @@ def purchases(customer="customer", seed=0, unit="D"):
 
 
 @pytest.mark.parametrize("sort_by", [None, "date"])
-@pytest.mark.parametrize(("name", "unit"), [("customer", "D"), ("Kunde", "D"), ("user_id", "min")])
+@pytest.mark.parametrize(
+    ("name", "unit"), [("customer", "D"), ("acheteur", "D"), ("user_id", "min")]
+)
 def test_a_purchase_log_is_refused_by_name(name, unit, sort_by, read):
     log = purchases(name, unit=unit)
     for frame in (log, log[::-1], log.sort_values([name, "date"], kind="stable")):
@@ -95,8 +97,44 @@ def test_a_purchase_log_is_refused_by_name(name, unit, sort_by, read):
 def test_one_log_of_events_is_not_refused(seed, read):
     log = purchases(seed=seed).drop(columns="customer")
     assert read(log, "brand").values.tolist() == log.brand.tolist()
+    log = purchases(seed=seed, unit="min").drop(columns="customer")
     by_channel = log.sort_values("channel", kind="stable")
     assert read(by_channel, "brand", sort_by="date").n_sequences == 1
+
+
+def random_log(rng, count, per_day):
+    days = np.sort(rng.integers(0, count // per_day, count))
+    return pd.DataFrame({"date": DAYS[0] + pd.to_timedelta(days, "D")})
+
+
+@pytest.mark.parametrize("n_buyers", [3, 5, 300])
+@pytest.mark.parametrize("per_day", [0.3, 20])
+def test_buyers_who_repeat_their_last_brand_are_found_under_any_name(n_buyers, per_day, read):
+    rng = np.random.default_rng(0)
+    who, last, brands = rng.integers(0, n_buyers, 2000), rng.integers(0, 4, n_buyers), []
+    for buyer in who:
+        last[buyer] = last[buyer] if rng.random() < 0.4 else rng.integers(4)
+        brands.append("ABCD"[last[buyer]])
+    log = random_log(rng, 2000, per_day).assign(qty=rng.integers(1, 30, 2000), k=who, brand=brands)
+    for frame in (log, log.sort_values("k", kind="stable")):
+        for sort_by in (None, "date"):
+            with pytest.raises(ValueError, match="column 'k' separates"):
+                read(frame, "brand", sort_by=sort_by, date_order="dmy")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_only_bear_on_the_observations_are_not_refused(seed, read):
+    rng = np.random.default_rng(seed)
+    event = rng.choice([0, 1, 2], 3000, p=[0.5, 0.4, 0.1]).cumsum() % 6
+    count, offer = rng.integers(1, 30, 3000), rng.integers(0, 2, 3000)
+    log = random_log(rng, 3000, 10)
+    for columns in (
+        {"x": event, "user": rng.integers(0, 40, 3000), "user_id": rng.integers(0, 4, 3000)},
+        {"x": event, "level": event % 3, "station": "Oslo"},
+        {"x": count * rng.lognormal(0, 0.3, 3000), "n_items": count},
+        {"x": np.linspace(0, 3, 3000) + 2 * offer + rng.normal(0, 0.3, 3000), "offer": offer},
+    ):
+        assert read(log.assign(**columns), "x").n_sequences == 1
 
 
 def test_a_stacked_series_is_refused_with_a_remedy_that_works():

@@ -11,10 +11,11 @@ import pytest
 
 import markovia as mk
 from markovia.data import as_sequences
-from markovia.data.tables.dates import is_time
 from markovia.data.tables.frames import FrameTable
 from markovia.data.tables.layout import Layout
-from markovia.data.tables.timing import TimeColumn, readings
+from markovia.data.tables.timing import time_column
+from markovia.data.time.spellings import is_time
+from markovia.data.time.values import readings
 
 pytestmark = pytest.mark.filterwarnings("ignore::markovia.core.notes.ReadingNote")
 
@@ -129,7 +130,7 @@ def test_chunks_can_agree_on_a_reading():
     chunks = [
         FrameTable({"t": [f"01/{d:02}/2024" for d in days], "x": days}) for days in ([1, 2], [13])
     ]
-    first, second = (readings([TimeColumn(chunk, 0, None)]) for chunk in chunks)
+    first, second = (readings([time_column(chunk, 0)]) for chunk in chunks)
     (shared,) = set(first) & set(second)
     times = Layout(("x",), sort_by=("t",), reading=shared).fields(chunks[0])["times"]
     assert times.values.astype(str).tolist() == ["2024-01-01", "2024-01-02"]
@@ -209,9 +210,9 @@ def test_ordered_categories_give_no_times():
     ("times", "message"),
     [
         (["2024-01-01", None], "row 1 has no time"),
-        (["2024-01-01", "soon"], "'soon' in row 1 is not a date"),
-        (["2024-01-01 10:00Z", "2024-01-01 11:00"], "in row 1 is not a date"),
-        (["01/02/2024", "02/01/2024"], "day or the month first"),
+        (["2024-01-01", "soon"], "'soon' in row 1 is not a number"),
+        (["2024-01-01 10:00Z", "2024-01-01 11:00"], "in row 1 is not a number"),
+        (["01/02/2024", "02/01/2024"], "may come first; write the year first"),
     ],
 )
 def test_a_bad_time_is_named(times, message):
@@ -225,12 +226,12 @@ def test_an_arrow_dictionary_keeps_its_nulls():
         assert as_sequences(given).values.tolist() == ["a", None, "b", "b"]
 
 
-def test_months_after_a_point_need_not_be_padded():
-    index = grid("MS")
-    words = list(map("{}.{}".format, index.year, index.month))
-    assert_on_grid(mk.Sequences.from_table(newest_first(t=words), sort_by="t"), index)
-    with pytest.raises(ValueError, match="give them as text"):
-        mk.Sequences.from_table(newest_first(t=map(float, words)), sort_by="t")
+def test_months_after_a_point_must_be_padded():
+    words = list(map("{}.{}".format, grid("MS").year, grid("MS").month))
+    with pytest.raises(ValueError, match="write 1990-10"):
+        mk.Sequences.from_table(newest_first(t=words), sort_by="t")
+    with pytest.raises(ValueError, match="write 1990-10"):
+        mk.Sequences(np.arange(len(words)), times=words)
 
 
 def test_waves_within_years_have_no_gaps():

@@ -11,7 +11,7 @@ from markovia.core.types import Array, Data, Ints
 from markovia.data.arrays import as_array, is_sequence, is_table, parts_of
 from markovia.data.levels import ByColumn, keyed, levels_of, pooled, pooled_levels, renamed
 from markovia.data.time.steps import ROW
-from markovia.data.time.values import Times, index_times, time_level
+from markovia.data.time.values import Times, as_times, time_level
 
 WIDEST_ROW = 16
 """Lists of equal length up to this may be the rows of one sequence."""
@@ -31,8 +31,7 @@ def _opened(frame: Any, **settings: Any) -> tuple[Any, Any]:
     from markovia.data.tables.layout import Layout
 
     layout = Layout().updated(**settings)
-    table = FrameTable(frame, layout.named)
-    return layout.updated(index=table.index), table
+    return layout, FrameTable(frame, layout.named)
 
 
 def own_times(
@@ -49,7 +48,7 @@ def own_times(
             return None
         index = first.index
         if not parts and index.nlevels == 1 and index.is_monotonic_increasing and index.is_unique:
-            return index_times(data)
+            return as_times(index)
     if parts:
         from markovia.data.tables.frames import stacked
 

@@ -1,19 +1,25 @@
-"""Which columns hold the time of the rows, where the user has named none."""
+"""Which columns hold the time of the rows, where the user has named none.
+
+The time is a column of dates that the rows follow, forwards or backwards, with its time of day if
+that is another column. Failing that it is a year and its parts, and failing that a time of day.
+"""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from markovia.core.notes import option
-from markovia.data.tables.dates import CLOCK, RANKED, is_time
+from markovia.core.types import Array
 from markovia.data.tables.ordering import Grouping
-from markovia.data.tables.table import Table, name_key, text_of
-from markovia.data.tables.timing import TimeColumn, timing
+from markovia.data.tables.table import Table, name_key
+from markovia.data.tables.timing import looks_like_times, time_column
 from markovia.data.time.codes import FIRST_YEAR, LAST_YEAR
 from markovia.data.time.order import across_midnight
 from markovia.data.time.steps import ROW
+from markovia.data.time.values import timing
 
 _is_name_of_time = re.compile(
     r"(?:trade|trading|obs|observation|event|report|local)?(?:date|time|datetime|timestamp|day|month)"
@@ -36,78 +42,72 @@ class Adoption(NamedTuple):
     remark: str = ""
 
 
-class _Candidate:
-    """A column under its likeliest reading, which may leave some cells unread."""
+class _Candidate(NamedTuple):
+    """A column under its likeliest spelling, which may leave some cells unread."""
 
-    def __init__(self, table: Table, at: int, grouping: Grouping, date_order: str | None) -> None:
-        self.at, self.column = at, TimeColumn(table, at, date_order)
-        self.spelling, keys = next(iter(self.column.read.keys.items()))
-        self.keys = keys[self.column.codes]
-        self.rises, self.falls = grouping.moves(self.keys)
-        self.n_moves = self.rises + self.falls
-        self.n_unread = np.count_nonzero(self.keys != self.keys)
-        self.is_named = bool(_is_name_of_time(name_key(table.names[at])))
-        self.is_attribute = bool(_is_name_of_attribute(name_key(table.names[at])))
+    at: int
+    name: str
+    keys: Array
+    rises: int
+    falls: int
+
+    @property
+    def n_changes(self) -> int:
+        return self.rises + self.falls
 
 
 def adopted(
     table: Table, unnamed: Sequence[int], grouping: Grouping, date_order: str | None
 ) -> Adoption:
-    """Among the `unnamed` columns: dates, or else a year and its parts, or else a time of day."""
-    columns = (at for at in unnamed if looks_like_times(table, at) or _is_coded_date(table, at))
-    found = [_Candidate(table, at, grouping, date_order) for at in columns]
-    found = [c for c in found if c.spelling != RANKED and 10 * c.n_unread <= table.n_rows]
-    clocks = [c for c in found if c.spelling == CLOCK and not c.n_unread]
-    if date := _evident([c for c in found if c.spelling != CLOCK and c.n_moves]):
+    """The time among the `unnamed` columns. One that is constant within sequences is none."""
+    columns = [
+        _Candidate(at, name_key(table.names[at]), keys, *grouping.changes(keys))
+        for at in unnamed
+        if (keys := _keys(table, at, date_order)) is not None and keys.dtype.kind in "Mm"
+    ]
+    dates = [c for c in columns if c.keys.dtype.kind == "M" and np.isnat(c.keys).mean() <= 0.1]
+    clocks = [c for c in columns if c.keys.dtype.kind == "m" and not np.isnat(c.keys).any()]
+    if date := _evident([date for date in dates if date.n_changes]):
         finer = []
-        has_clock = date.keys.dtype.kind == "M" and (date.keys > date.keys.astype("M8[D]")).any()
-        if date.n_moves < grouping.n_pairs and not has_clock:
-            finer = [c.at for c in clocks if c.is_named or _runs_within(date, c, grouping)][:1]
+        if date.n_changes < grouping.n_pairs and not (date.keys > date.keys.astype("M8[D]")).any():
+            finer = [clock.at for clock in clocks if _orders_days(clock, date, grouping)][:1]
             finer = finer or _calendar(table, unnamed, _CLOCK_PARTS)
-        return _remarked([date.at, *finer], date)
+        return _remarked(table, [date.at, *finer], date, date_order)
     if calendar := _calendar(table, unnamed, _DATE_PARTS + _CLOCK_PARTS):
-        read = timing(parts := [TimeColumn(table, at, None) for at in calendar])
+        read = timing(parts := [time_column(table, at) for at in calendar])
         is_year = FIRST_YEAR <= parts[0].keys().min() <= parts[0].keys().max() <= LAST_YEAR
         # A year may be that of a birth or of a car, unless the rows run through the years.
-        against, along = sorted(grouping.moves(read.times.values))
+        against, along = sorted(grouping.changes(read.times.values))
         if is_year and along > 1 and (along >= 0.8 * grouping.n_pairs or not against):
             return Adoption(calendar[: len(calendar) - len(read.tie_breakers)])
     for clock in clocks:
         times = across_midnight(grouping.of(clock.keys), grouping.offsets)
-        if clock.n_moves > 1 and not min(Grouping(None, grouping.offsets).moves(times)):
+        against, along = sorted(Grouping(None, grouping.offsets).changes(times))
+        if along > 1 and not against:
             return Adoption([clock.at])
     return Adoption()
 
 
-def looks_like_times(table: Table, column: int) -> bool:
-    """Whether a column has the type of dates, or its first cells are dates or times of day."""
-    absent = table.notation.missing_words if table.notation else ("",)
-    words = (text_of(cell).strip() for cell in table.first_cells(column))
-    if present := [word for word in words if word not in absent]:
-        return any(map(is_time, present[:2])) and 2 * sum(map(is_time, present)) > len(present)
-    return (typed := table.typed(column)) is not None and typed.dtype.kind == "M"
-
-
-def _is_coded_date(table: Table, column: int) -> bool:
-    """Whether a column with the name of a time holds numbers such as 20240131."""
-    if not (_is_name_of_time(name_key(table.names[column])) and _holds_numbers(table, column)):
-        return False
-    return timing([TimeColumn(table, column, None)]).times.values.dtype.kind == "M"
+def _keys(table: Table, column: int, date_order: str | None) -> Array | None:
+    """Numbers such as 20240131 are read only under the name of a time."""
+    if looks_like_times(table, column):
+        return next(iter(time_column(table, column, date_order).spellings.keys.values()))
+    if _is_name_of_time(name_key(table.names[column])) and _holds_numbers(table, column):
+        return timing([time_column(table, column)]).times.values
+    return None
 
 
 def _holds_numbers(table: Table, column: int) -> bool:
-    try:
-        return TimeColumn(table, column, None).keys().dtype.kind in "if"
-    except ValueError:
-        return False
+    with suppress(ValueError):
+        return time_column(table, column).keys().dtype.kind in "if"
+    return False
 
 
 def _calendar(table: Table, unnamed: Sequence[int], parts: Sequence[str]) -> list[int]:
     """The columns of numbers that are named for these parts of a time, up to the first lacking."""
     columns = []
     for part in parts:
-        is_part = re.compile(part, re.IGNORECASE).fullmatch
-        at = next((at for at in unnamed if is_part(table.names[at])), None)
+        at = next((at for at in unnamed if re.fullmatch(part, table.names[at].lower())), None)
         if at is None or not _holds_numbers(table, at):
             break
         columns.append(at)
@@ -119,38 +119,36 @@ def _run_one_way(rises: int, falls: int) -> bool:
 
 
 def _evident(dates: list[_Candidate]) -> _Candidate | None:
-    """Of dates that vary within sequences, those that the rows follow, or else the likely ones."""
-    named = [date for date in dates if date.is_named]
-    ordered = [date for date in dates if _run_one_way(date.rises, date.falls)]
-    ordered = [date for date in ordered if not (date.is_attribute and named)]
-    if len({date.rises > date.falls for date in ordered}) == 1:
+    """The dates that the rows follow or, if the rows are shuffled, the only likely ones."""
+    named = [date for date in dates if _is_name_of_time(date.name)]
+    likely = [date for date in dates if not _is_name_of_attribute(date.name)]
+    followed = [d for d in (likely if named else dates) if _run_one_way(d.rises, d.falls)]
+    if len({date.rises > date.falls for date in followed}) == 1:
         # Of a day and its timestamp the finer is taken, and of a start and an end the first.
-        most = max(date.n_moves for date in ordered)
-        return min(ordered, key=lambda d: (d.is_attribute, d.n_moves < 0.9 * most, not d.is_named))
-    likely = named or [date for date in dates if not date.is_attribute]
-    return likely[0] if len(likely) == 1 else None
-
-
-def _runs_within(date: _Candidate, clock: _Candidate, grouping: Grouping) -> bool:
-    """Whether the rows of each day follow a clock. A column of durations looks the same."""
-    days = grouping.of(date.keys)
-    offsets = np.union1d(grouping.offsets, np.flatnonzero(days[1:] != days[:-1]) + 1)
-    rises, falls = Grouping(grouping.rows, offsets).moves(clock.keys)
-    return rises + falls > 0 and _run_one_way(rises, falls)
-
-
-def _remarked(columns: list[int], date: _Candidate) -> Adoption:
-    """Rows that are in order as they stand are not refused for a time that cannot be read."""
-    as_they_stand = option("step", ROW)
-    if date.falls:
-        remark = (
-            f"{date.column.table.title}: the rows are taken in order of "
-            f"{date.column.table.names[date.at]!r}; {as_they_stand} takes them as they stand"
+        most = max(date.n_changes for date in followed)
+        return min(
+            followed,
+            key=lambda d: (d not in likely, d.n_changes < 0.9 * most, d not in named),
         )
+    return (named or likely)[0] if len(named or likely) == 1 else None
+
+
+def _orders_days(clock: _Candidate, date: _Candidate, grouping: Grouping) -> bool:
+    """Whether it is the rows' time of day. Durations look the same, but the rows ignore them."""
+    is_named = bool(_is_name_of_time(clock.name))
+    return is_named or _run_one_way(*grouping.changes(date.keys + clock.keys))
+
+
+def _remarked(table: Table, columns: list[int], date: _Candidate, order: str | None) -> Adoption:
+    """Rows that are in order as they stand are not refused for a time that cannot be read."""
+    as_rows = option("step", ROW)
+    if date.falls:
+        taken = f"{table.title}: the rows are taken in order of {table.names[date.at]!r}"
+        remark = f"{taken}; {as_rows} takes them as they stand"
         return Adoption(columns, True, remark if date.rises else "")
     try:
-        date.column.chosen()
+        time_column(table, date.at, order).chosen()
     except ValueError as error:
-        remark = f"{error}. The rows are taken as consecutive, as with {as_they_stand}"
+        remark = f"{error}. The rows are taken as consecutive, as with {as_rows}"
         return Adoption(columns, False, remark)
     return Adoption(columns)

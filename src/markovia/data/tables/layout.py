@@ -11,14 +11,15 @@ from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import note, option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.levels import keyed, pooled, require_numeric
-from markovia.data.tables.adoption import Adoption, adopted, looks_like_times
+from markovia.data.tables.adoption import Adoption, adopted
 from markovia.data.tables.columns import Expect, column_values, holds_times, number_grid
-from markovia.data.tables.dates import DATE_ORDERS
 from markovia.data.tables.interleaving import Interleaving
 from markovia.data.tables.ordering import Arrangement, Grouping, grouped, in_time_order
 from markovia.data.tables.table import Table
-from markovia.data.tables.timing import Reading, TimeColumn, timing
+from markovia.data.tables.timing import looks_like_times, time_column
+from markovia.data.time.spellings import DATE_ORDERS
 from markovia.data.time.steps import ROW, step_name
+from markovia.data.time.values import Reading, timing
 
 Names: TypeAlias = str | Iterable[str] | None
 Expected: TypeAlias = Expect | Mapping[str, Expect]
@@ -50,13 +51,11 @@ class Layout:
     """Whether `sort_by` is what was found in a table, and not what the user named."""
     reading: Reading = ()
     """How `sort_by` is read, where that was settled for all the chunks of larger data."""
-    index: tuple[str, ...] = ()
-    """The columns that are levels of a pandas index, with that of the times first."""
 
     def settings(self) -> dict[str, Any]:
         """The arguments that differ from the defaults."""
-        found = ("is_adopted", "reading", "index", *["sort_by"] * self.is_adopted)
-        return {name: value for name, value in vars(self).items() if value and name not in found}
+        inferred = ("is_adopted", "reading", *["sort_by"] * self.is_adopted)
+        return {name: value for name, value in vars(self).items() if value and name not in inferred}
 
     def updated(self, **changes: Any) -> Self:
         """With the settings that are not None. A role takes a name or a list of them."""
@@ -90,34 +89,7 @@ class Layout:
         return self.updated(**roles, is_adopted=self.is_adopted or not self.sort_by)
 
     def _named(self, table: Table) -> Roles:
-        return {role: table.select(getattr(self, role)) for role in _ROLES}
-
-    def _completed(self, table: Table, roles: Roles, grouping: Grouping | None) -> Roles:
-        index = list(table.select(self.index).values())
-        taken = {at for chosen in roles.values() for at in chosen.values()}
-        unnamed = [at for at in range(len(table.names)) if at not in taken and at not in index]
-        time, is_open = (
-            Adoption(),
-            not (self.sort_by or self.is_adopted or self.reading or self.wide),
-        )
-        if is_open and index and index[0] not in taken:
-            time = Adoption(index[:1])
-        elif is_open and unnamed and table.n_rows and not (self.step == ROW and self.columns):
-            grouping = grouping or grouped(table, list(roles["by"].values()))[0]
-            time = adopted(table, unnamed, grouping, self.date_order)
-        if not self.columns:
-            observed = [at for at in unnamed if at not in time.columns]
-            if table.notation is None:  # The reader of a file leaves these out with a note.
-                dated = [at for at in observed if looks_like_times(table, at)]
-                observed = [at for at in observed if not (at in dated and holds_times(table, at))]
-            time = time if observed else Adoption()
-            roles["columns"] = table.select(table.names[at] for at in observed or unnamed)
-        if time.columns and self.step != ROW:
-            roles["sort_by"] = {table.names[at]: at for at in time.columns if time.is_readable}
-            if time.remark:
-                note(time.remark)
-        if not roles["columns"]:
-            raise ValueError(f"{table.title} has no column left to observe")
+        roles = {role: table.select(getattr(self, role)) for role in _ROLES}
         for role in ("known_states", "weights"):
             if len(roles[role]) > 1:
                 raise ValueError(f"{option(role)} takes one column")
@@ -126,6 +98,33 @@ class Layout:
                 "in a wide table a row is a sequence, "
                 f"so it takes neither {option('sort_by')} nor {option('known_states')}"
             )
+        return roles
+
+    def _adoption(self, table: Table, roles: Roles, grouping: Grouping | None) -> Adoption:
+        """The time of the rows, if that is still open: the index, or else an unnamed column."""
+        if self.sort_by or self.is_adopted or self.reading or self.wide:
+            return Adoption()
+        unnamed, index = _unnamed(table, roles), list(table.select(table.index).values())
+        if index and index[0] in unnamed:
+            return Adoption(index[:1])
+        if not (unnamed and table.n_rows) or (self.step == ROW and self.columns):
+            return Adoption()
+        grouping = grouping or grouped(table, list(roles["by"].values()))[0]
+        return adopted(table, unnamed, grouping, self.date_order)
+
+    def _completed(self, table: Table, roles: Roles, grouping: Grouping | None) -> Roles:
+        time = self._adoption(table, roles, grouping)
+        if not self.columns:
+            rest = [at for at in _unnamed(table, roles) if table.names[at] not in table.index]
+            if not rest:
+                raise ValueError(f"{table.title} has no column left to observe")
+            observed = [at for at in rest if at not in time.columns and not _is_dated(table, at)]
+            roles["columns"] = table.select(table.names[at] for at in observed or rest)
+            time = time if observed else Adoption()
+        if time.columns and self.step != ROW:
+            roles["sort_by"] = {table.names[at]: at for at in time.columns if time.is_readable}
+            if time.remark:
+                note(time.remark)
         return roles
 
     def arranged(self, table: Table, offsets: Ints | None = None) -> tuple[Roles, Arrangement]:
@@ -140,19 +139,15 @@ class Layout:
         lengths = None if names is None else np.diff(grouping.offsets)
         if not (sort_by := roles["sort_by"].values()):
             return roles, Arrangement(grouping.rows, lengths, names)
-        read = timing([TimeColumn(table, at, self.date_order) for at in sort_by], self.reading)
+        read = timing([time_column(table, at, self.date_order) for at in sort_by], self.reading)
         order, times = in_time_order(grouping, read)
         if self.step != ROW and not self.reading:
             # Several columns may be observed only by default, and one may separate sequences.
             *others, observed = roles["columns"].values()
-            named = (chosen for role, chosen in roles.items() if role != "columns" or not others)
-            taken = {at for chosen in named for at in chosen.values()}
+            unnamed = _unnamed(table, roles | {"columns": {}} if others else roles)
             keys = [read.times.values, *read.tie_breakers]
             is_stated = bool(self.sort_by) and not self.is_adopted
-            Interleaving(table, grouping, order, keys, observed, is_stated).refuse(
-                [at for at in range(len(table.names)) if at not in taken],
-                table.select(self.index).values(),
-            )
+            Interleaving(table, grouping, order, keys, is_stated).refuse(unnamed, observed)
         return roles, Arrangement(order.rows, lengths, names, None if read.is_rank else times)
 
     def fields(self, table: Table, expect: Expected = None) -> dict[str, Any]:
@@ -189,6 +184,16 @@ class Layout:
             "default_step": self.default_step,
             "levels": levels | keyed("known_states", {None: pooled(map(table.levels, known))}),
         }
+
+
+def _unnamed(table: Table, roles: Roles) -> list[int]:
+    taken = {at for chosen in roles.values() for at in chosen.values()}
+    return [at for at in range(len(table.names)) if at not in taken]
+
+
+def _is_dated(table: Table, column: int) -> bool:
+    """Whether a frame's column holds dates. The reader of a file leaves those out with a note."""
+    return table.notation is None and looks_like_times(table, column) and holds_times(table, column)
 
 
 def _expectation(expect: Expected, name: str) -> Expect:

@@ -8,13 +8,11 @@ import numpy as np
 from markovia.core.errors import plain
 from markovia.core.labels import is_missing
 from markovia.core.notes import option
-from markovia.core.types import Array, Ints
+from markovia.core.types import Array, Bools, Ints
 from markovia.data.tables.columns import interpret, whole_as_integers
 from markovia.data.tables.table import Cells, Table
-from markovia.data.tables.timing import Timing
-from markovia.data.tables.timing import sort_keys as sort_keys
 from markovia.data.time.order import across_midnight, time_order
-from markovia.data.time.values import Times
+from markovia.data.time.values import Times, Timing
 
 
 class Arrangement(NamedTuple):
@@ -43,11 +41,16 @@ class Grouping(NamedTuple):
     def of(self, column: Array) -> Array:
         return column if self.rows is None else column[self.rows]
 
-    def moves(self, column: Array) -> tuple[int, int]:
-        """How often a column rises from one row of a sequence to the next, and how often falls."""
+    def directions(self, column: Array) -> tuple[Bools, Bools]:
+        """(rows - 1,) where a column rises to the next row of a sequence, and where it falls."""
         column = self.of(column)
         rises, falls = column[1:] > column[:-1], column[1:] < column[:-1]
         rises[self.offsets[1:-1] - 1] = falls[self.offsets[1:-1] - 1] = False
+        return rises, falls
+
+    def changes(self, column: Array) -> tuple[int, int]:
+        """How often it rises, and how often it falls."""
+        rises, falls = self.directions(column)
         return int(np.count_nonzero(rises)), int(np.count_nonzero(falls))
 
 

@@ -1,1 +1,1 @@
-"""The times of rows: their order, the step of their grid, and the steps that are absent from it."""
+"""The times of rows: how they are written and coded, their order, and the grid that they lie on."""

@@ -1,7 +1,9 @@
-"""Users' times as arrays: from a list, a column, or the index of a pandas series or frame."""
+"""Users' times as arrays, from a list, the index of a pandas series, or the columns of a table."""
 
 import datetime
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,11 +11,14 @@ from markovia.core.labels import is_missing
 from markovia.core.types import Array
 from markovia.data.arrays import as_array
 from markovia.data.tables.columns import whole_as_integers
-from markovia.data.tables.dates import RANKED, AmbiguousDate, UnreadableDate, is_time, spellings
 from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells, text_of
-from markovia.data.time.codes import codings
+from markovia.data.time.codes import FIRST_YEAR, LAST_YEAR, codings
 from markovia.data.time.order import across_midnight
+from markovia.data.time.spellings import CLOCK, RANKED, TYPED, Spellings, is_time, spellings
+
+Reading: TypeAlias = tuple[str, ...]
+"""The name of each column's spelling, then that of their coding, such as ("dmy", "plain")."""
 
 
 class Times(NamedTuple):
@@ -23,6 +28,74 @@ class Times(NamedTuple):
     """(rows,) datetime64, timedelta64, int64 or float64."""
     zone: datetime.tzinfo | None = None
     """If there is one, the values are in UTC."""
+
+
+class TimeColumn(NamedTuple):
+    """One column under each way to read it. Nothing is refused until a spelling is asked for."""
+
+    name: str
+    spellings: Spellings
+    error: Callable[[int, str], ValueError]
+    """From a row, and what is wrong with its cell."""
+    remedy: str = "write the year first"
+    """For a date that is ambiguous."""
+
+    def valid(self) -> list[str]:
+        """The spellings that fit every row, the likeliest first."""
+        unread = {name: keys != keys for name, keys in self.spellings.keys.items()}
+        if valid := [name for name in unread if not unread[name].any()]:
+            return valid
+        row = int(min(unread.values(), key=np.count_nonzero).argmax())
+        problem = "is not a number, or a date or time like the others, so it has no place in order"
+        raise self.error(row, problem)
+
+    def chosen(self) -> str:
+        """The likeliest spelling, unless day and month can be swapped to give another order."""
+        valid = self.valid()
+        if valid[0] != "ymd" and "dmy" in valid and "mdy" in valid:
+            first, other = self.spellings.keys["dmy"], self.spellings.keys["mdy"]
+            if not np.array_equal(first.argsort(kind="stable"), other.argsort(kind="stable")):
+                problem = f"is ambiguous: the day or the month may come first; {self.remedy}"
+                raise self.error(int((first != other).argmax()), problem)
+        return valid[0]
+
+    def keys(self, spelling: str | None = None) -> Array:
+        """(rows,) numbers, datetime64 or timedelta64, which sort as the times do."""
+        # Chunks may differ in whether their ISO dates come typed.
+        return self.spellings.keys[spelling if spelling in self.valid() else self.chosen()]
+
+
+class Timing(NamedTuple):
+    """What puts rows in order. Each array is (rows,), as the rows stand."""
+
+    times: Times
+    tie_breakers: list[Array]
+    is_rank: bool
+    """Whether the times are only the ranks of ordered categories."""
+    is_clock: bool
+    """Whether they are times of day, which start again at midnight."""
+
+
+def timing(columns: Sequence[TimeColumn], reading: Reading = ()) -> Timing:
+    """The columns under this reading, or else the likeliest."""
+    *spelled, coding = reading or (*(column.chosen() for column in columns), "")
+    keys = list(map(TimeColumn.keys, columns, spelled))
+    if spelled[0] == RANKED:
+        return Timing(Times(keys[0]), keys[1:], True, False)
+    options = codings(keys, [column.name for column in columns])
+    times, n_keys, _ = options[coding or next(iter(options))]
+    is_clock = times.dtype.kind == "m" and (spelled[0] == CLOCK or keys[0].dtype.kind == "i")
+    return Timing(Times(times, columns[0].spellings.zone), keys[n_keys:], False, is_clock)
+
+
+def readings(columns: Sequence[TimeColumn]) -> list[Reading]:
+    """Every reading that fits all the rows, the likeliest first."""
+    names = [column.name for column in columns]
+    return [
+        (*spelled, coding)
+        for spelled in product(*(column.valid() for column in columns))
+        for coding in codings(list(map(TimeColumn.keys, columns, spelled)), names)
+    ]
 
 
 def as_times(given: Any) -> Times:
@@ -36,39 +109,35 @@ def as_times(given: Any) -> Times:
         raise ValueError(f"row {is_absent.argmax()} has no time")
     if isinstance(values[0], datetime.timedelta):
         values = values.astype("m8[us]")
-    keys, zone = (
-        _written(Cells.of(values.tolist())) if values.dtype.kind in "OU" else (values, zone)
-    )
-    times = next(iter(codings([as_keys(keys)]).values())).times
-    is_clock = times.dtype.kind == "m" and values.dtype.kind != "m"
+    if values.dtype.kind in "OU":
+        distinct, codes = Cells.of(values.tolist())
+        words = list(map(text_of, distinct))
+        is_numeric = all(map(is_number, words))
+        read = as_typed(np.array(words, float)[codes]) if is_numeric else spellings(words, codes)
+    else:
+        read = as_typed(values, zone)
+
+    def error(row: int, problem: str) -> ValueError:
+        return ValueError(f"the time {text_of(values.item(row))!r:.60} in row {row} {problem}")
+
+    (times, zone), _, is_rank, is_clock = timing([TimeColumn("times", read, error)])
+    times = np.unique(times, return_inverse=True)[1] if is_rank else times
     return Times(across_midnight(times, np.array([0, len(times)])) if is_clock else times, zone)
 
 
-def _written(cells: Cells) -> Times:
-    words = list(map(text_of, cells.distinct))
-    try:
-        if all(map(is_number, words)):
-            return Times(np.array(words, np.float64)[cells.codes])
-        read = spellings(words)
-        keys = read.keys[name := read.chosen()]
-        keys = np.unique(keys, return_inverse=True)[1] if name == RANKED else keys
-        return Times(keys[cells.codes], read.zone)
-    except AmbiguousDate as error:
-        at, problem = error.position, "may have the day or the month first; write the year first"
-    except UnreadableDate as error:
-        at, problem = error.position, "is not a date or time like the others"
-    raise ValueError(f"the time {words[at]!r:.60} in row {cells.first_row_of([at])} {problem}")
-
-
-def as_keys(values: Array) -> Array:
+def as_typed(values: Array, zone: datetime.tzinfo | None = None) -> Spellings:
     """Numbers or times in one of the types of `Times`. Whole numbers are integers."""
     if (kind := values.dtype.kind) in "Mm":
-        return (
-            values.astype(f"{kind}8[D]") if np.datetime_data(values.dtype)[0] in "YMW" else values
-        )
+        is_coarse = np.datetime_data(values.dtype)[0] in "YMW"
+        return Spellings({TYPED: values.astype(f"{kind}8[D]") if is_coarse else values}, zone)
     if kind not in "fiub" or (kind == "f" and np.isinf(values).any()):
         raise ValueError("times must be dates, durations or finite numbers")
-    return whole_as_integers(values.astype(np.float64 if kind == "f" else np.int64, copy=False))
+    if kind == "f" and FIRST_YEAR < values[0] < LAST_YEAR:
+        months = set((values[:5000].clip(0, LAST_YEAR) % 1 * 100).round(3).tolist())
+        if {11, 12, 90} <= months <= {11, 12, *range(10, 100, 10)}:
+            raise ValueError("the months 1990.1 and 1990.10 are the same number; write 1990-10")
+    numbers = values.astype(np.float64 if kind == "f" else np.int64, copy=False)
+    return Spellings({TYPED: whole_as_integers(numbers)})
 
 
 def typed_times(column: Any) -> Times | None:
@@ -98,8 +167,3 @@ def time_level(data: Any) -> int | None:
         if is_typed or (first and all(is_time(text_of(label)) for label in first)):
             return at
     return None
-
-
-def index_times(data: Any) -> Times | None:
-    """The times in the index of a pandas series or frame; None for other data."""
-    return None if (at := time_level(data)) is None else as_times(data.index.get_level_values(at))

@@ -12,8 +12,8 @@ from markovia.core.types import Array, Ints
 from markovia.data.time.codes import irregularity
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-CLOCK, DURATION, LABEL, RANKED = "clock", "duration", "label", "ranked"
-"""The spellings that are not dates. Ranks give an order, and no times."""
+TYPED, CLOCK, DURATION, LABEL, RANKED = "typed", "clock", "duration", "label", "ranked"
+"""The spellings that are not written dates. Ranks give an order, and no times."""
 
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _NO_DAY = np.iinfo(np.int64).min
@@ -23,7 +23,7 @@ _TO_HOUR = r"(?s)^(?P<day>.*?)(?:[\s,_@-]*|T)(?P<hour>\d{0,6})$"
 _FROM_MINUTE = (
     r"(?i)^(?P<minute>[0-5]\d)(?::(?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)?"
     r"[\s\x{202f}]?(?:(?P<half>[AP])\.? ?M\.?)? ?(?:(?P<utc>Z|UTC|GMT)|[A-Z]{1,4}T|Uhr)?"
-    r" ?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?(?: UTC)?(?P<year> \d{4})?$"
+    r" ?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?(?: UTC)?$"
 ).replace(r"\x{202f}", "\u202f")
 _RESPELLINGS = {
     r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
@@ -35,6 +35,7 @@ _RESPELLINGS = {
     r"^(\d\d:\d\d[.,]\d+)$": r"0:\1",
     r"^(\d\d/\w+/\d{4}):": r"\1 ",
     r"^(\d{4}):(\d\d):(\d\d) ": r"\1-\2-\3 ",
+    r"^([A-Za-z ]+\d\d?) (\d\d?:\d\d.*) (\d{4})$": r"\1 \3 \2",
     r"^(\d\d?:[\d:]+(?: ?[AP]M)?),? (.*\d{4}.*)$": r"\2 \1",
 }
 """Other ways to write a time, each with its usual form."""
@@ -47,51 +48,21 @@ _FIELDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\W\d_年月日]+)")
 _elapsed_days = re.compile(r"(?:(\d{1,6}) days?)?").fullmatch
 
 
-class AmbiguousDate(Exception):
-    """The word at `position` has two readings, and they put the rows in different orders."""
-
-    def __init__(self, position: int, readings: Sequence[str]) -> None:
-        self.position, self.readings = position, readings
-
-
-class UnreadableDate(Exception):
-    """The word at `position` is not a date or a time, or not of the same kind as the others."""
-
-    def __init__(self, position: int) -> None:
-        self.position = position
-
-
 class Spellings(NamedTuple):
-    """Some words under each way to read them, the likeliest first."""
+    """A column under each way to read them, the likeliest first."""
 
     keys: dict[str, Array]
-    """By a date order or another spelling. NaT stands for a word that does not fit."""
+    """(rows,) for each date order or other spelling. NaT stands for a cell that does not fit."""
     zone: datetime.tzinfo | None = None
     """If the words have offsets, the least of them. The keys are then in UTC."""
 
-    def valid(self) -> dict[str, Array]:
-        """Those under which every word has a value."""
-        unread = {name: keys != keys for name, keys in self.keys.items()}
-        if not (valid := {name: self.keys[name] for name in unread if not unread[name].any()}):
-            raise UnreadableDate(int(min(unread.values(), key=np.count_nonzero).argmax()))
-        return valid
 
-    def chosen(self) -> str:
-        """The likeliest valid one, unless day and month can be swapped to give another order."""
-        name = next(iter(valid := self.valid()))
-        if name != "ymd" and "dmy" in valid and "mdy" in valid:
-            first, other = valid["dmy"], valid["mdy"]
-            if not np.array_equal(first.argsort(kind="stable"), other.argsort(kind="stable")):
-                raise AmbiguousDate(int((first != other).argmax()), DATE_ORDERS[:2])
-        return name
-
-
-def spellings(words: Sequence[str], date_order: str | None = None) -> Spellings:
-    """The words as datetime64, as timedelta64 if they have no date, or else as numbered labels."""
-    days, codes, clocks, zone = _split(words)
+def spellings(words: Sequence[str], codes: Ints, date_order: str | None = None) -> Spellings:
+    """Rows that hold `words[codes]`, as datetime64, as timedelta64, or else as numbered labels."""
+    days, at_day, clocks, zone = _split(words)
     if all(elapsed := list(map(_elapsed_days, days))):
         counts = np.array([int(match[1] or 0) for match in elapsed if match], "m8[D]")
-        return Spellings({DURATION if any(days) else CLOCK: counts[codes] + clocks})
+        return Spellings({DURATION if any(days) else CLOCK: (counts[at_day] + clocks)[codes]})
     orders: Sequence[str] = DATE_ORDERS
     if date_order or re.match(r"\d{4}", days[0]):
         orders = [date_order or "ymd"]
@@ -100,12 +71,12 @@ def spellings(words: Sequence[str], date_order: str | None = None) -> Spellings:
     dates = {order: np.array([_day(day, order) for day in days]).view("M8[D]") for order in orders}
     is_undated = all(np.isnat(read).any() for read in dates.values())
     if is_undated and (labels := _numbered(words)):
-        return Spellings(labels)
+        return Spellings({name: keys[codes] for name, keys in labels.items()})
     is_dense = len(words) > 1.5 * len(days) and bool((clocks != clocks[0]).any())
     ranked = list(dates)
     if len(ranked) > 1:
         ranked.sort(key=lambda order: _unlikeliness(dates[order], order, is_dense))
-    return Spellings({order: dates[order][codes] + clocks for order in ranked}, zone)
+    return Spellings({order: (dates[order][at_day] + clocks)[codes] for order in ranked}, zone)
 
 
 def _unlikeliness(days: Array, order: str, is_dense: bool) -> tuple[float, ...]:
@@ -119,12 +90,6 @@ def _unlikeliness(days: Array, order: str, is_dense: bool) -> tuple[float, ...]:
     return 0, *irregularity(days), order == "ymd", span if is_dense else -span
 
 
-def time_keys(words: Sequence[str], date_order: str | None = None) -> Array:
-    """A value for each word, smaller for an earlier time and equal for the same one."""
-    read = spellings(words, date_order)
-    return read.keys[read.chosen()]
-
-
 def is_time(word: str) -> bool:
     """Whether a word is a date or a time of day, in any order of fields."""
     if not 3 < len(word) < 100 or re.fullmatch(r"[-+]?[\d]*[.,]?\d*|\D*", word):
@@ -136,7 +101,7 @@ def is_time(word: str) -> bool:
         head, tail = re.match(_TO_HOUR, day), re.match(_FROM_MINUTE, rest)
         if not (head and head["hour"] and tail):
             return False
-        day = head["day"] + (tail["year"] or "")
+        day = head["day"]
     return not day or any(_day(day, order) != _NO_DAY for order in DATE_ORDERS)
 
 
@@ -163,19 +128,18 @@ def _split(words: Sequence[str]) -> tuple[list[str], Ints, Array, datetime.tzinf
         if any(re.search(pattern, word[:100]) for word in (words[0], words[-1])):
             texts = pc.replace_substring_regex(texts, pattern, usual)
     parts = pc.split_pattern(texts, ":", max_splits=1)
-    starts, pieces = np.asarray(parts.offsets), parts.flatten()
+    starts, halves = np.asarray(parts.offsets), parts.flatten()
     has_clock = np.diff(starts) > 1
     if not has_clock.any():
         dates, codes = distinct(texts)
         return dates.to_pylist(), codes, np.zeros(len(words), "m8[D]"), None
-    heads = pieces.take(starts[:-1])
-    tails = pieces.take(starts[1:] - 1)
+    heads, tails = halves.take(starts[:-1]), halves.take(starts[1:] - 1)
     if not has_clock.all():  # Spreadsheets write midnight as the date alone.
         heads = pc.if_else(has_clock, heads, pc.binary_join_element_wise(heads, "0", " "))
         tails = pc.if_else(has_clock, tails, "00")
     (heads, at_head), (tails, at_tail) = distinct(heads), distinct(tails)
     day, hour = pc.extract_regex(heads, _TO_HOUR).flatten()
-    minute, second, fraction, half, utc, sign, *offset, year = pc.extract_regex(
+    minute, second, fraction, half, utc, sign, *offset = pc.extract_regex(
         tails, _FROM_MINUTE
     ).flatten()
     shift = (60 * numbers(offset[0]) + numbers(offset[1])) * np.where(pc.equal(sign, "-"), -1, 1)
@@ -189,9 +153,6 @@ def _split(words: Sequence[str]) -> tuple[list[str], Ints, Array, datetime.tzinf
     is_zoned = given(utc) | given(sign)
     fits = given(minute) & (is_zoned == is_zoned[at_tail[0]])
     clocks[~(fits[at_tail] & given(hour)[at_head])] = np.timedelta64("NaT", "us")
-    if given(year).any():
-        day = pc.binary_join_element_wise(day.take(at_head), year.fill_null("").take(at_tail), "")
-        at_head = np.arange(len(words))
     dates, codes = distinct(day)
     zone = datetime.timezone(datetime.timedelta(minutes=int(shift.min().clip(-1439, 1439))))
     return dates.to_pylist(), codes[at_head], clocks, zone if is_zoned[at_tail[0]] else None
