@@ -59,8 +59,8 @@ class Interleaving:
         """(rows - 1,) in order of time, whether the next row has the same sequence and time."""
         self.is_tied[given.offsets[1:-1] - 1] = False
         self.has_many_ties = 4 * np.count_nonzero(self.is_tied) >= table.n_rows
-        rarer = [] if ordered is given else min(given.directions(keys[0]), key=np.count_nonzero)
-        self.restarts = np.flatnonzero(rarer)
+        directions = () if ordered is given else given.directions(keys[0])
+        self.restarts: Ints = min(map(np.flatnonzero, directions), key=len, default=np.arange(0))
         """The rows, as they stand, after which the times go against their usual direction."""
 
     def refuse(self, unnamed: Sequence[int], observed: int) -> None:
@@ -96,7 +96,8 @@ class Interleaving:
             # Only names can be evidence against rows that fill a regular grid.
             named *= self.is_one
             others *= bool(others) and self.is_one and irregularity(self.times)[0]
-        candidates, gains = {}, {}
+        candidates: dict[int, Ints] = {}
+        gains: dict[int, float] = {}
         for at in (*named, *others):
             is_time = _is_part_of_time(names[at]) or looks_like_times(table, at)
             if (is_time and not len(self.restarts)) or (codes := _codes(table, at)) is None:
