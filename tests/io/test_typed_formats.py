@@ -59,16 +59,14 @@ def test_prices_sent_as_text_are_numbers():
     assert mk.read("a.jsonl").values.tolist() == prices.tolist()
 
 
-@pytest.mark.parametrize("writer", ["pandas", "polars", "table"])
+@pytest.mark.parametrize("writer", ["pandas", "polars"])
 def test_categories_keep_their_order_and_their_nulls(writer):
     levels, cells = ["low", "unused", "high"], ["high", None, "low", "low"]
     frame = pd.DataFrame({"x": pd.Categorical(cells, levels, ordered=True)})
     if writer == "polars":
         pl.DataFrame({"x": pl.Series(cells, dtype=pl.Enum(levels))}).write_parquet("a")
-    elif writer == "pandas":
-        frame.to_parquet("a", row_group_size=3)
     else:
-        frame.to_json("a", orient="table")
+        frame.to_parquet("a", row_group_size=3)
     data = mk.read("a")
     assert data.values.tolist() == cells
     assert data.levels["columns", "x"][:2] == (tuple(levels), True)
@@ -128,7 +126,7 @@ def test_a_damaged_page_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("indent", [0, 2])
-@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records", "values"])
+@pytest.mark.parametrize("orient", ["columns", "records", "values"])
 @pytest.mark.parametrize("index", [[0, 2, 11], pd.date_range("2024-01-01", periods=3)])
 def test_pandas_orients(orient, index, indent):
     frame = pd.DataFrame({"x": [0.5, None, 2.5], "y": [1.5, 2.0, 4.0]}, index)
@@ -136,6 +134,16 @@ def test_pandas_orients(orient, index, indent):
     np.testing.assert_array_equal(mk.read("a.json").values, frame)
     frame["x"].to_json("b.json", orient=orient.replace("columns", "index"), indent=indent)
     np.testing.assert_array_equal(mk.read("b.json").values, frame["x"])
+
+
+@pytest.mark.parametrize("columns", [None, "x"])
+@pytest.mark.parametrize("orient", ["index", "split", "table"])
+def test_other_orients_are_refused(orient, columns):
+    frame = pd.DataFrame({"x": [0.5, 2.5], "y": [1.5, 2.0]})
+    for data in [frame] if orient == "index" else [frame, frame["x"]]:
+        data.to_json("a.json", orient=orient)
+        with pytest.raises(ValueError, match='orient="records"'):
+            mk.read("a.json", columns)
 
 
 def test_milliseconds_since_1970_are_times():
@@ -150,7 +158,7 @@ def test_milliseconds_since_1970_are_times():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"x": {"a": 1, "b": 2}, "y": {"a": 3, "b": 4}}', "its outer or its inner keys"),
+        ('{"x": {"a": 1, "b": 2}, "y": {"a": 3, "b": 4}}', "name the outer keys"),
         ('{"status": "ok", "rows": [{"x": 1}, {"x": 2}]}', "not a table"),
         ('{"x": [1, 2], "y": [1]}', "makes no table"),
         ('{\n"x": [1, 2', "not valid JSON"),

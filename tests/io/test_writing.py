@@ -13,8 +13,8 @@ import pytest
 import markovia as mk
 from markovia.cli.launcher import main
 from markovia.data.tables.layout import Layout
-from markovia.io.tables.dialect import Dialect
 from markovia.io.tables.reading import read_table_data
+from markovia.io.tables.row_formatter import RowFormatter
 from markovia.io.tables.writing import Rows, write_chunks, write_table
 
 ROWS = [
@@ -104,7 +104,8 @@ def test_no_text_becomes_a_formula_or_splits_a_row(tmp_path):
     write_table(path := tmp_path / "out.csv", {"=x": np.full(8, -0.5), "state": np.array(states)})
     with path.open(newline="") as file:
         assert list(csv.reader(file)) == [["'=x", "state"], *(["-0.5", text] for text in shown)]
-    assert path.read_bytes().decode().endswith("".join(Dialect().line([-0.5, s]) for s in states))
+    lines = "".join(RowFormatter().line([-0.5, state]) for state in states)
+    assert path.read_bytes().decode().endswith(lines)
     assert mk.read(path, "state").values.tolist() == states
 
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from io import TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO, TextIO, cast
+from typing import TextIO
 
 from markovia.io.streams import STANDARD, PathLike, checked_path
 
@@ -86,21 +86,11 @@ def write_text(path: PathLike | None) -> Iterator[TextIO]:
     if path is None or path == STANDARD:
         yield sys.stdout
         return
-    with (
-        replacing(path) as draft,
-        write_bytes(draft, path) as file,
-        TextIOWrapper(file, "utf-8", "backslashreplace", "\n") as stream,
-    ):
-        yield stream
-
-
-@contextmanager
-def write_bytes(draft: Path, path: PathLike) -> Iterator[BinaryIO]:
-    """A stream into the draft of `path`, compressed if that name ends in .gz."""
-    with draft.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         is_gzip = str(path).lower().endswith(".gz")
-        with gzip.GzipFile("", "wb", 6, file, 0) if is_gzip else file as sink:
-            yield cast(BinaryIO, sink)
+        sink = gzip.GzipFile("", "wb", 6, file, 0) if is_gzip else file
+        with TextIOWrapper(sink, "utf-8", "backslashreplace", "\n") as stream:
+            yield stream
 
 
 def check_writable(path: PathLike | None, *inputs: PathLike | None) -> None:

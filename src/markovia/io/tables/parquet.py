@@ -1,17 +1,16 @@
 """Parquet files, read a column at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from markovia.core.threads import get_threads
 from markovia.io.tables.table import Request
 from markovia.io.tables.typed import TypedTable
 
@@ -32,7 +31,8 @@ def read_parquet(source: Path | bytes, request: Request, rows: range | None = No
             return file.read(column, part)
 
     table = TypedTable(request, file.schema, load, range(part.start + 1, part.stop + 1))
-    table.index_columns = file.index_columns
+    index = (file.schema.pandas_metadata or {}).get("index_columns", ())
+    table.index_columns = tuple(at for at, name in enumerate(file.schema.names) if name in index)
     return table
 
 
@@ -48,7 +48,7 @@ def _naming_damage(title: str) -> Iterator[None]:
 
 
 class _File:
-    """An open file, and the places at which earlier reads of its columns stopped.
+    """An open file, and where each thread stopped in each of its columns.
 
     A row group can be read only from its start, and may hold the whole file. So each part of a
     scan goes on from where an earlier part stopped.
@@ -64,40 +64,28 @@ class _File:
         self.schema, metadata = self._file.schema_arrow, self._file.metadata
         sizes = (metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
         self.bounds = np.cumsum([0, *sizes])
-        index = (self.schema.pandas_metadata or {}).get("index_columns", ())
-        self.index_columns = tuple(at for at, name in enumerate(self.schema.names) if name in index)
-        self._cursors: dict[int, dict[int, tuple[Any, Iterator[Any]]]] = defaultdict(dict)
-        """By column and row: the rest of the batch in hand, and the batches after it."""
+        self._cursors: dict[tuple[int, int], tuple[int, Any, Iterator[Any]]] = {}
+        """By thread and column: the next row, the rest of its batch, and the batches after it."""
 
     def read(self, column: int, rows: range) -> Any:
         """These rows of a column, as one Arrow array."""
-        field, cursors = self.schema.field(column), self._cursors[column]
-        row, batch, batches = self._cursor(column, rows.start)
-        pieces = []
+        field, group = self.schema.field(column), self.bounds.searchsorted(rows.start, "right") - 1
+        row, batch, batches = self._cursors.pop((get_ident(), column), (-1, (), iter(())))
+        if not self.bounds[group] <= row <= rows.start:
+            row, batch, groups = self.bounds[group], (), range(group, len(self.bounds) - 1)
+            batches = self._file.iter_batches(_BATCH_ROWS, groups, [field.name], use_threads=False)
+        slices = []
         while row < rows.stop:
             batch = batch if len(batch) else next(batches)[field.name]
             wanted, batch = batch[: rows.stop - row], batch[rows.stop - row :]
             if row + len(wanted) > rows.start:
-                pieces.append(wanted[max(rows.start - row, 0) :])
+                slices.append(wanted[max(rows.start - row, 0) :])
             row += len(wanted)
         if row < self.bounds[-1]:
-            cursors[row] = batch, batches
-        for oldest in list(cursors)[: -2 * get_threads() - 2]:
-            cursors.pop(oldest, None)
-        cells = pa.chunked_array(pieces, field.type).combine_chunks()
+            self._cursors[get_ident(), column] = row, batch, batches
+        cells = pa.chunked_array(slices, field.type).combine_chunks()
         cells.validate(full=True)
         return cells
-
-    def _cursor(self, column: int, start: int) -> tuple[int, Any, Iterator[Any]]:
-        """The nearest place, at or before a row, from which a column can be read."""
-        group = int(self.bounds.searchsorted(start, "right")) - 1
-        first, cursors = int(self.bounds[group]), self._cursors[column]
-        for row in sorted(cursors.copy(), reverse=True):
-            if first <= row <= start:
-                with suppress(KeyError):  # Another thread took it.
-                    return row, *cursors.pop(row)
-        groups, names = range(group, len(self.bounds) - 1), [self.schema.field(column).name]
-        return first, (), self._file.iter_batches(_BATCH_ROWS, groups, names, use_threads=False)
 
 
 @lru_cache(maxsize=2)

@@ -1,9 +1,8 @@
-"""JSON Lines, a JSON list of records, and the JSON objects in which pandas writes a table."""
+"""JSON Lines, a JSON list of records, and the object of columns that pandas writes by default."""
 
 import json
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -18,6 +17,7 @@ from markovia.io.tables.typed import TypedTable, as_arrow
 
 _Columns = dict[str, Any]
 
+_is_integer = re.compile(r"0|-?[1-9]\d{0,17}").fullmatch
 _is_row_label = re.compile(r"-?\d{1,18}|\d{4}-\d\d-\d\d.*").fullmatch
 _names_times = re.compile(r"date|time|_at$|^modified$|^(day|week|month)$", re.IGNORECASE).search
 
@@ -76,69 +76,38 @@ def _of_rows(rows: Sequence[Any]) -> _Columns:
 
 
 def _of_object(document: dict[str, Any], request: Request) -> tuple[_Columns, _Columns]:
-    """The index and the columns of a lone object: one record, or one of pandas' orients."""
-    kinds, data = set(map(type, document.values())), document.get("data")
-    if type(data) is list and document.keys() == {"schema", "data"}:
-        with suppress(LookupError, TypeError, AttributeError, ValueError):
-            return _of_table_schema(document["schema"], _of_rows(data))
-    if type(data) is list and {"data"} < document.keys() <= {"name", "columns", "index", "data"}:
-        names = document.get("columns", [document.get("name") or "value"])
-        with suppress(TypeError, ValueError):
-            columns = dict(zip(map(str, names), _of_rows(data).values(), strict=True))
-            if len(columns) == len(names):
-                return _index(document["index"]) if "index" in document else {}, columns
-    elif kinds == {list} and not any(type(c[0]) is dict for c in document.values() if c):
-        return {}, document
-    elif kinds == {dict}:
-        inner = dict.fromkeys(chain.from_iterable(document.values()))
-        outer_rank, inner_rank = (_rank_as_names(keys, request) for keys in (document, inner))
-        if outer_rank == inner_rank:
-            raise ValueError(
-                f"{request.title} does not show whether its outer or its inner keys are the "
-                f'columns; name one with {option("columns")}, or save it with orient="records"'
-            )
-        if inner_rank > outer_rank:
-            return _index(document), _of_rows(list(document.values()))
-        return _index(inner), {name: list(map(c.get, inner)) for name, c in document.items()}
-    elif kinds.isdisjoint({list, dict}) and len(document) > 1 and _are_row_labels(document):
+    """The index and the columns of a lone object: a pandas frame or series, lists, or a record."""
+    kinds, wanted = set(map(type, document.values())), wanted_names(request)
+    plain = [key for key, cell in document.items() if not isinstance(cell, list | dict)]
+
+    def rank_as_names(keys: dict[str, Any]) -> tuple[bool, bool]:
+        """Keys name columns if they are not row numbers or times, or else if they are asked for."""
+        return not all(map(_is_row_label, keys)), bool(matches(list(keys), wanted))
+
+    is_split = {"data"} < document.keys() <= {"name", "columns", "index", "data"}
+    if kinds == {dict}:
+        labels = dict.fromkeys(chain.from_iterable(document.values()))
+        if rank_as_names(document) > rank_as_names(labels):
+            return _index(labels), {name: list(map(c.get, labels)) for name, c in document.items()}
+    elif kinds == {list}:
+        if not is_split and not any(type(c[0]) is dict for c in document.values() if c):
+            return {}, document
+    elif len(plain) == len(document) > 1 and all(map(_is_row_label, document)):
         return _index(document), {"value": list(document.values())}
-    elif kinds.isdisjoint({list, dict}) or matches(_plain_keys(document), wanted_names(request)):
+    elif len(plain) == len(document) or matches(plain, wanted):
         return {}, _of_rows([document])
-    problem = "is one JSON object that is not a table; save its rows as a list of records"
-    raise ValueError(f"{request.title} {problem}")
+    hint = f", or name the outer keys with {option('columns')} if they are the columns"
+    raise ValueError(
+        f"{request.title} is one JSON object that is not a table of columns; save it as a list of "
+        f'records (orient="records" in pandas){hint if kinds == {dict} else ""}'
+    )
 
 
-def _of_table_schema(schema: dict[str, Any], columns: _Columns) -> tuple[_Columns, _Columns]:
-    """pandas' orient="table", which declares its index and its categories."""
-    for field in schema["fields"]:
-        if labels := field.get("constraints", {}).get("enum"):
-            codes = map({label: at for at, label in enumerate(labels)}.get, columns[field["name"]])
-            parts = pa.array(codes, "i4"), as_arrow(labels)
-            ordered = bool(field.get("ordered"))
-            columns[field["name"]] = pa.DictionaryArray.from_arrays(*parts, ordered=ordered)
-    return {name: columns.pop(name) for name in schema.get("primaryKey", ())}, columns
-
-
-def _plain_keys(record: dict[str, Any]) -> list[str]:
-    return [key for key, cell in record.items() if not isinstance(cell, list | dict)]
-
-
-def _are_row_labels(keys: Iterable[str]) -> bool:
-    return all(map(_is_row_label, keys))
-
-
-def _rank_as_names(keys: dict[str, Any], request: Request) -> tuple[bool, bool]:
-    """Keys name columns if they are not row numbers or times, or else if they are asked for."""
-    return not _are_row_labels(keys), bool(matches(list(keys), wanted_names(request)))
-
-
-def _index(labels: Iterable[Any]) -> _Columns:
+def _index(keys: Iterable[str]) -> _Columns:
     """The labels of the rows. As keys, integers and times are all text."""
-    cells = list(labels)
-    with suppress(ValueError, OverflowError):
-        if all(str(int(str(cell))) == str(cell) for cell in cells):
-            return {"index": _as_times(np.array(list(map(int, cells)), np.int64))}
-    return {"index": cells}
+    if all(map(_is_integer, keys)):
+        return {"index": _as_times(np.array(list(map(int, keys)), np.int64))}
+    return {"index": list(keys)}
 
 
 def _parse(text: str, title: str) -> tuple[list[Any], Sequence[int], str]:

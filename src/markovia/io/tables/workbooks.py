@@ -2,14 +2,16 @@
 
 import datetime
 import math
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from io import BytesIO
 from itertools import chain
+from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from markovia.core.errors import UnknownNameError
@@ -18,7 +20,7 @@ from markovia.data.tables.table import matching, text_of
 from markovia.io.streams import check_expansion
 from markovia.io.tables.grid import extract_table
 from markovia.io.tables.rows import matches, wanted_names
-from markovia.io.tables.sheet_errors import UNCALCULATED, error_cells
+from markovia.io.tables.sheet_formulas import BY_XLWT, UNCALCULATED, with_formulas_shown
 from markovia.io.tables.table import FileTable, Request
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -26,11 +28,15 @@ MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 
 def read_workbook(content: bytes, request: Request) -> FileTable:
     """The sheet that is named, or else the first that holds the wanted columns or much data."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+    from python_calamine import CalamineError, CalamineWorkbook
 
-    with suppress(BadZipFile), ZipFile(BytesIO(content)) as archive:
+    with (
+        suppress(BadZipFile, zlib.error, EOFError, RuntimeError),
+        ZipFile(BytesIO(content)) as archive,
+    ):
         n_expanded = sum(member.file_size for member in archive.infolist())
         check_expansion(len(content), n_expanded, request.title)
+        content = with_formulas_shown(archive)
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(content))
         names = book.sheet_names
@@ -39,7 +45,7 @@ def read_workbook(content: bytes, request: Request) -> FileTable:
                 unknown = UnknownNameError("sheet", request.sheet, names)
                 raise ValueError(f"{request.title}: {unknown}")
             names = [names[positions[0]]]
-        sheets = {name: _cells(book, name, b"opendocument" not in content[:99]) for name in names}
+        sheets = {name: _cells(book, name, content) for name in names}
     except CalamineError as error:
         raise ValueError(f"{request.title} is not a readable workbook ({error})") from None
     wanted = wanted_names(request)
@@ -54,20 +60,9 @@ def read_workbook(content: bytes, request: Request) -> FileTable:
         note(f"{request.title}: the sheet {name!r} was read; {option('sheet')} names another")
     if len(book.sheet_names) > 1:
         request = replace(request, title=f"{request.title}, sheet {name!r}")
-    grid: list[Any] = sheets[name]
-    worksheets = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
-    errors = list(error_cells(content, name, worksheets))
-    for row, column, shown in errors:
-        grid += [[] for _ in range(row + 1 - len(grid))]
-        grid[row] += [""] * (column + 1 - len(grid[row]))
-        grid[row][column] = shown
-    for at, cells in enumerate(grid):  # A sheet holds every number as a float.
-        grid[at] = tuple(
-            [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in cells]
-        )
-    rows = [tuple(map(text_of, row)) for row in grid]
-    table = extract_table(rows, range(1, len(rows) + 1), request, "row", grid)
-    if errors:
+    rows = [tuple(map(text_of, row)) for row in sheets[name]]
+    table = extract_table(rows, range(1, len(rows) + 1), request, "row", sheets[name])
+    if UNCALCULATED in chain.from_iterable(rows):
         _refuse_uncalculated(table, request)
     return table
 
@@ -80,23 +75,30 @@ def _refuse_uncalculated(table: FileTable, request: Request) -> None:
             columns = [at for n in request.layout.named for at in table.select([n]).values()]
     for column in columns:
         if UNCALCULATED in (cells := table.cells(column)).distinct:
-            raise table.error(
-                cells.first_row_of([cells.distinct.index(UNCALCULATED)]),
-                column,
-                "the formula has no saved value; recalculate the workbook in a spreadsheet "
-                "program and save it",
-            )
+            row = cells.first_row_of([cells.distinct.index(UNCALCULATED)])
+            remedy = "recalculate the workbook in a spreadsheet program and save it"
+            raise table.error(row, column, f"the formula has no saved value; {remedy}")
 
 
-def _cells(book: Any, name: str, has_merges: bool) -> list[list[Any]]:
+def _cells(book: Any, name: str, content: bytes) -> list[tuple[Any, ...]]:
     """A sheet's rows. A cell merged downward holds its value in each of its rows."""
+    from python_calamine import CellError
+
+    has_merges = b"opendocument" not in content[:99]
     sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     for (top, left), (bottom, right) in (has_merges and sheet.merged_cell_ranges) or ():
         if left == right and top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
-    return rows
+    shown = {None: "", "": UNCALCULATED if BY_XLWT in content else ""}
+
+    def value(cell: Any) -> Any:
+        if type(cell) is float:  # A sheet holds every number as a float.
+            return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+        return cell.value if type(cell) is CellError else shown.get(cell, cell)
+
+    return [tuple(map(value, row)) for row in rows]
 
 
 def check_sheet_size(n_rows: int, n_columns: int) -> None:
@@ -106,8 +108,8 @@ def check_sheet_size(n_rows: int, n_columns: int) -> None:
             raise ValueError(f"a sheet holds only {limit:,} {noun}; write .csv or .parquet")
 
 
-def write_workbook(file: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
-    """One sheet of a header and rows, in which text is never a formula, a link or a number."""
+def write_workbook(path: Path, names: list[str], rows: Iterable[Iterable[Any]]) -> None:
+    """One sheet, in which text is never a formula, a link or a number."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -116,14 +118,14 @@ def write_workbook(file: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
         book = Workbook(content := _Unclosed(), {"constant_memory": True, "tmpdir": folder})
         sheet = book.add_worksheet()
         try:
-            _fill(book, sheet, iter(rows))
+            _fill(book, sheet, names, rows)
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None
         finally:
             with suppress(OSError):
                 sheet.row_data_fh.close()
-    file.write(content.getvalue())
+    path.write_bytes(content.getvalue())
 
 
 class _Unclosed(BytesIO):
@@ -133,8 +135,7 @@ class _Unclosed(BytesIO):
         pass
 
 
-def _fill(book: Any, sheet: Any, rows: Iterator[Iterable[Any]]) -> None:
-    names = list(next(rows))
+def _fill(book: Any, sheet: Any, names: list[str], rows: Iterable[Iterable[Any]]) -> None:
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, len(names) - 1, 12)
     patterns = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}

@@ -4,9 +4,10 @@ A table is written a chunk at a time, so that a scan's is never held whole.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,11 @@ from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.tables.formulas import SIGNS
 from markovia.data.tables.table import flat_columns, unused_names
-from markovia.io.atomic import replacing, write_bytes, write_text
-from markovia.io.formats import JSON_SUFFIXES, TEXT_SUFFIXES, output_format
+from markovia.io.atomic import replacing, write_text
+from markovia.io.formats import TEXT_SUFFIXES, output_format
 from markovia.io.streams import STANDARD, PathLike
 from markovia.io.strict_json import to_json
-from markovia.io.tables.dialect import Dialect
+from markovia.io.tables.row_formatter import RowFormatter
 from markovia.io.tables.table import FileTable
 from markovia.io.tables.typed import JSON, TypedTable, as_arrow, as_text, is_numeric, joined
 from markovia.io.tables.workbooks import check_sheet_size, write_workbook
@@ -38,22 +39,28 @@ class Rows(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        if self.table is None:
-            return list(self.added)
-        kept = self.table.headings or self.table.names
-        return [*kept, *unused_names(self.added, kept)]
-
-    @property
-    def n_rows(self) -> int:
-        return len(next(iter(self.added.values())))
+        kept = [] if self.table is None else self.table.headings or self.table.names
+        return [*kept, *(unused_names(self.added, kept) if kept else self.added)]
 
     def columns(self, typed: bool) -> list[Any]:
-        """Every column: the user's with types, or else as their text."""
-        if self.table is None:
-            return list(self.added.values())
-        keeps_types = typed or isinstance(self.table, TypedTable)
-        read = self.table.typed_cells if keeps_types else self.table.texts
-        return [*map(read, range(len(self.table.names))), *self.added.values()]
+        """Every column as an Arrow array: the user's with types, or else as their text."""
+        kept: Iterable[Any] = ()
+        if (table := self.table) is not None:
+            read = table.typed_cells if typed or isinstance(table, TypedTable) else table.texts
+            kept = map(read, range(len(table.names)))
+        return list(map(as_arrow, [*kept, *self.added.values()]))
+
+    def to_arrow(self) -> Any:
+        """A typed table keeps its own fields. No other name is blank or repeated."""
+        stored = self.table.schema if isinstance(self.table, TypedTable) else pa.schema([])
+        names, columns = self.table.names if self.table else [], self.columns(typed=True)
+        fields = {field.name: field.with_nullable(True) for field in stored}
+        for at, name in list(enumerate(names + self.names[len(names) :]))[len(stored) :]:
+            if at < len(names) and columns[at].null_count == len(columns[at]):
+                columns[at] = pa.nulls(len(columns[at]))  # Another chunk may show its type.
+            name = f"{name}_{at + 1}" if name in fields else name
+            fields[name] = pa.field(name, columns[at].type)
+        return pa.table(columns, schema=pa.schema(fields.values(), stored.metadata))
 
 
 def decoded_columns(
@@ -79,43 +86,100 @@ def write_table(
 
 
 def write_chunks(path: PathLike | None, chunks: Callable[[], Iterable[Rows]]) -> None:
-    """Write one table. `chunks` may be called twice, to count the rows or to settle types."""
+    """Write one table. `chunks` is called again if the first chunk's types do not hold the rest."""
     suffix = output_format(path)
     if path is None or suffix in TEXT_SUFFIXES:
-        _write_csv(path, iter(chunks()))
-        return
+        return _write_csv(path, iter(chunks()))
+    if suffix == ".xlsx":
+        return _write_sheet(path, chunks())
+    write = _write_parquet if suffix == ".parquet" else _write_json
+    try:
+        return write(path, _tables(chunks()))
+    except _TypesDiffer:
+        schema = _common_schema([rows.to_arrow().schema for rows in chunks()])
+    return write(path, _tables(chunks(), schema))
+
+
+class _TypesDiffer(Exception):
+    """A column of whole numbers in one chunk may hold fractions or words in the next."""
+
+
+def _tables(chunks: Iterable[Rows], common: Any = None) -> Iterator[Any]:
+    """The chunks as Arrow tables of a `common` schema, or else of that of the first."""
+    schema = common
+    for rows in chunks:
+        table = rows.to_arrow()
+        schema = schema or table.schema
+        if not common and _common_schema([schema, table.schema]) != schema:
+            raise _TypesDiffer
+        for at, field in enumerate(schema):
+            if field.type == pa.large_string() and table.field(at).type not in (field.type, "null"):
+                table = table.set_column(at, field, as_text(rows.columns(typed=False)[at]))
+        yield table.cast(schema, safe=False)
+
+
+def _common_schema(schemas: list[Any]) -> Any:
+    """For each column, the narrowest type that holds all of these, or else text."""
+    common = schemas[0]
+    for at, fields in enumerate(zip(*schemas, strict=True)):
+        alone = [pa.schema([field]) for field in fields]
+        try:
+            field = pa.unify_schemas(alone, promote_options="permissive").field(0)
+        except pa.ArrowException:
+            field = pa.field(fields[0].name, pa.large_string())
+        common = common if field == fields[0] else common.set(at, field).remove_metadata()
+    return common
+
+
+def _write_parquet(path: PathLike, tables: Iterator[Any]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(tables)
+    # A dictionary of measurements soon overflows, and costs time until it does.
+    repeated = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        ParquetWriter(file, first.schema, use_dictionary=repeated) as writer,
+    ):
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_sheet(path: PathLike, chunks: Iterable[Rows]) -> None:
+    parts, n_rows = [], 0
+    for rows in chunks:
+        parts.append(columns := rows.columns(typed=True))
+        check_sheet_size(n_rows := n_rows + len(columns[0]), len(columns))
+    cells = (zip(*map(_sheet_cells, columns), strict=True) for columns in parts)
     with replacing(path) as draft:
-        if suffix == ".xlsx":
-            count = 0
-            for rows in chunks():
-                check_sheet_size(count := count + rows.n_rows, len(rows.names))
-            with draft.open("wb") as file:
-                write_workbook(file, _sheet_rows(chunks()))
-            return
-        write = (
-            partial(_write_json, suffix == ".json") if suffix in JSON_SUFFIXES else _write_parquet
-        )
-        types = _CommonTypes()
-        while not types.are_settled:
-            with write_bytes(draft, path) as file:
-                write(file, types.tables(chunks()))
+        write_workbook(draft, rows.names, chain.from_iterable(cells))
+
+
+def _sheet_cells(column: Any) -> Any:
+    """A sheet has no time zones, and nothing finer than milliseconds, so such times are text."""
+    kind = column.type
+    if pa.types.is_timestamp(kind) and not kind.tz:
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.timestamp("ms")).to_pylist()
+    is_native = is_numeric(kind) or pa.types.is_date(kind) or kind == pa.bool_()
+    return (column if is_native else as_text(column)).to_pylist()
 
 
 def _write_csv(path: PathLike | None, chunks: Iterator[Rows]) -> None:
     first, suffix = next(chunks), output_format(path)
     table = first.table
     separator = "," if table is None or (table.separator == "\t" and suffix) else table.separator
-    dialect = Dialect("\t" if suffix == ".tsv" else separator)
-    dialect = dialect._replace(decimal=table.notation.likely_decimal) if table else dialect
+    decimal = table.notation.likely_decimal if table else "."
+    formatter = RowFormatter("\t" if suffix == ".tsv" else separator, decimal)
     with write_text(path) as stream:
         if path not in (None, STANDARD) and table is not None and table.needs_byte_order_mark:
             stream.write("\ufeff")
         n_copied = _n_copied(table)
-        stream.write(dialect.line(first.names[n_copied:], first.names[:n_copied]))
+        stream.write(formatter.line(first.names[n_copied:], first.names[:n_copied]))
         for rows in chain([first], chunks):
-            lines = partial(_csv_lines, dialect, _n_copied(rows.table))
-            for text in _in_slices(lines, list(map(as_arrow, rows.columns(typed=False)))):
-                stream.write(str(text, "utf-8"))
+            lines = partial(_csv_lines, formatter, _n_copied(rows.table))
+            stream.writelines(_in_slices(lines, rows.columns(typed=False)))
 
 
 def _n_copied(table: FileTable | None) -> int:
@@ -125,57 +189,45 @@ def _n_copied(table: FileTable | None) -> int:
     return len(table.names) if table.unit == "line" else 0
 
 
-def _csv_lines(dialect: Dialect, n_copied: int, columns: list[Any]) -> Any:
-    cells, special = [], f'"\r\n{dialect.separator}'
+def _csv_lines(formatter: RowFormatter, n_copied: int, columns: list[Any]) -> Any:
+    cells, special = [], f'"\r\n{formatter.separator}'
     for at, column in enumerate(columns):
         texts = as_text(column)
-        if is_numeric(column.type) and dialect.decimal != ".":
-            texts = pc.replace_substring(texts, ".", dialect.decimal)
-        if at < n_copied or is_numeric(column.type):
-            texts = _rewritten(texts, special, dialect.quoted)
+        if is_numeric(column.type) and formatter.decimal != ".":
+            texts = pc.replace_substring(texts, ".", formatter.decimal)
+        if at < n_copied or is_numeric(column.type) or pa.types.is_temporal(column.type):
+            texts = _rewritten(texts, special, formatter.quoted)
         else:
-            start = "" if pa.types.is_temporal(column.type) else SIGNS
-            texts = _rewritten(texts, special + start, dialect.cell)
+            texts = _rewritten(texts, special + SIGNS, formatter.cell)
         cells.append(texts.fill_null('""' if len(columns) == 1 else ""))
-    return joined(*cells[:-1], joined(cells[-1], "\n"), separator=dialect.separator)
+    return joined(*cells[:-1], joined(cells[-1], "\n"), separator=formatter.separator)
 
 
-def _write_json(as_list: bool, file: BinaryIO, tables: Iterator[Any]) -> None:
-    opening, closing = (",\n", "") if as_list else ("", "\n")
-    file.write(b"[" * as_list)
-    skipped = int(as_list)  # The comma before the first record.
-    for table in tables:
-        keys = [
-            f"{',' if at else opening + '{'}{to_json(n)}:"
-            for at, n in enumerate(table.schema.names)
-        ]
-        for text in _in_slices(partial(_json_lines, keys, closing), list(map(as_arrow, table))):
-            file.write(text[skipped:])
-            skipped = 0
-    file.write(b"\n]\n" * as_list)
+def _write_json(path: PathLike, tables: Iterator[Any]) -> None:
+    is_list = output_format(path) == ".json"
+    between = ",\n" if is_list else "\n"
+
+    def records(names: list[str], columns: list[Any]) -> Any:
+        keys = [("," if at else between + "{") + f"{to_json(n)}:" for at, n in enumerate(names)]
+        return joined(*chain(*zip(keys, map(_json_values, columns), strict=True)), "}")
+
+    slices = (_in_slices(partial(records, t.column_names), list(map(as_arrow, t))) for t in tables)
+    texts = chain.from_iterable(slices)
+    with write_text(path) as stream:
+        stream.write("[\n" * is_list + next(texts, "").removeprefix(between))
+        stream.writelines(chain(texts, ["\n]\n" if is_list else "\n"]))
 
 
-def _json_lines(keys: list[str], closing: str, columns: list[Any]) -> Any:
-    parts, quote = [], ""
-    for key, column in zip(keys, columns, strict=True):
-        before, (texts, quote) = quote + key, _json_values(column)
-        if texts.null_count:
-            texts, quote = (joined(quote, texts, quote) if quote else texts).fill_null("null"), ""
-        parts += [before + quote, texts]
-    return joined(*parts, quote + "}" + closing)
-
-
-def _json_values(column: Any) -> tuple[Any, str]:
-    """The text of each value, and the quotation mark that goes round it if it needs one."""
+def _json_values(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     texts, kind = as_text(column), column.type
     if pa.types.is_floating(kind):
-        return _rewritten(texts, "i", to_json), ""  # Infinities.
-    if is_numeric(kind) or pa.types.is_nested(kind) or kind in (JSON, pa.bool_()):
-        return texts, ""
-    special = "" if pa.types.is_temporal(kind) else '"\\' + "".join(map(chr, range(32)))
-    return _rewritten(texts, special, lambda text: to_json(text)[1:-1]), '"'
+        texts = _rewritten(texts, "i", to_json)  # Infinities.
+    elif not (is_numeric(kind) or pa.types.is_nested(kind) or kind in (JSON, pa.bool_())):
+        special = '"\\' + "".join(map(chr, range(32)))
+        texts = joined('"', _rewritten(texts, special, lambda text: to_json(text)[1:-1]), '"')
+    return texts.fill_null("null")
 
 
 def _rewritten(texts: Any, characters: str, rewrite: Callable[[str], str]) -> Any:
@@ -196,107 +248,10 @@ def _content(texts: Any) -> memoryview:
     return memoryview(content or b"")[ends[0] : ends[-1]]
 
 
-def _in_slices(lines: Callable[[list[Any]], Any], columns: list[Any]) -> Iterator[memoryview]:
+def _in_slices(lines: Callable[[list[Any]], Any], columns: list[Any]) -> Iterator[str]:
     """The text of each slice of the rows. Small slices bound memory, and let Ctrl-C through."""
     size, n_threads = max(_SLICE_CELLS // len(columns), 1000), get_threads()
     starts = range(0, len(columns[0]), size)
     for first in range(0, len(starts), n_threads):
         slices = [[c[at : at + size] for c in columns] for at in starts[first : first + n_threads]]
-        yield from map(_content, parallel_map(lines, slices))
-
-
-def _write_parquet(file: BinaryIO, tables: Iterator[Any]) -> None:
-    import pyarrow.parquet as pq
-
-    first = next(tables)
-    # A dictionary of measurements soon overflows, and costs time until it does.
-    repeated = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(file, first.schema, use_dictionary=repeated) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-
-
-class _CommonTypes:
-    """The type of each column over all chunks, which one pass finds and a second may apply.
-
-    A column of whole numbers in one chunk may be empty in the next, or hold fractions or words.
-    """
-
-    def __init__(self) -> None:
-        self.are_settled = False
-        self._schema: Any = None
-        self._seen: list[dict[Any, None]] = []
-
-    def tables(self, chunks: Iterable[Rows]) -> Iterator[Any]:
-        """The chunks as Arrow tables of one schema, for as long as it holds them."""
-        is_final, fits = self._schema is not None, True
-        for rows in chunks:
-            columns = list(map(as_arrow, rows.columns(typed=True)))
-            if self._schema is None:
-                self._schema, self._seen = _schema_of(rows, columns), [{} for _ in columns]
-            for column, seen, kind in zip(columns, self._seen, self._schema.types, strict=True):
-                if column.null_count < len(column):
-                    seen[column.type] = None
-                    fits &= is_final or _common_type([kind, column.type]) == kind
-            if fits:
-                converted = map(partial(self._converted, rows), range(len(columns)), columns)
-                yield pa.table(list(converted), schema=self._schema)
-        self.are_settled = fits
-        if not fits:
-            pairs = zip(self._schema, self._seen, strict=True)
-            self._schema = pa.schema(
-                (f.name, _common_type([*seen] or [f.type])) for f, seen in pairs
-            )
-
-    def _converted(self, rows: Rows, at: int, column: Any) -> Any:
-        kind = self._schema.field(at).type
-        if column.type == kind:
-            return column
-        if column.null_count == len(column):
-            return pa.nulls(len(column), kind)
-        if kind in (pa.string(), pa.large_string()):
-            column = as_text(as_arrow(rows.columns(typed=False)[at]))
-        return column.cast(kind, safe=False)
-
-
-def _common_type(kinds: list[Any]) -> Any:
-    try:
-        schemas = [pa.schema({"": kind}) for kind in kinds]
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        return pa.large_string()
-
-
-def _schema_of(rows: Rows, columns: list[Any]) -> Any:
-    """A typed table keeps its own fields. The others get names that are not blank or repeated."""
-    stored = rows.table.schema if isinstance(rows.table, TypedTable) else pa.schema([])
-    kept = [] if rows.table is None else rows.table.names
-    fields: dict[str, Any] = {}
-    for at, name in enumerate([*kept, *rows.names[len(kept) :]]):
-        field = stored.field(at) if at < len(stored) else pa.field(name, columns[at].type)
-        name = f"{field.name}_{at + 1}" if field.name in fields else field.name
-        fields[name] = field.with_name(name).with_nullable(True)
-    return pa.schema(fields.values(), stored.metadata)
-
-
-def _sheet_rows(chunks: Iterable[Rows]) -> Iterator[Iterable[Any]]:
-    """The header, and then each row."""
-    for at, rows in enumerate(chunks):
-        if not at:
-            yield rows.names
-        yield from zip(*map(_sheet_cells, rows.columns(typed=True)), strict=True)
-
-
-def _sheet_cells(column: Any) -> list[Any]:
-    if isinstance(column, list) or getattr(column, "dtype", None) == "O":
-        # Each cell of a sheet has its own type, and none has a time zone.
-        return [str(cell) if getattr(cell, "tzinfo", None) else cell for cell in column]
-    column = as_arrow(column)
-    kind = column.type
-    if pa.types.is_timestamp(kind) and not kind.tz:
-        # A sheet has no time zones, and nothing finer than milliseconds.
-        rounded = column.cast(pa.timestamp("ms"), safe=False)
-        column = rounded if rounded.cast(kind, safe=False).equals(column) else as_text(column)
-    elif not (is_numeric(kind) or pa.types.is_date(kind) or kind == pa.bool_()):
-        column = as_text(column)
-    return list(column.to_pylist())
+        yield from (str(_content(texts), "utf-8") for texts in parallel_map(lines, slices))

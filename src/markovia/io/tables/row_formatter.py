@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from markovia.data.tables.formulas import escaped
 
 
-class Dialect(NamedTuple):
-    """The separator and the decimal mark of a CSV file."""
+class RowFormatter(NamedTuple):
+    """Spells values with the separator and the decimal mark of a CSV file."""
 
     separator: str = ","
     decimal: str = "."
@@ -15,7 +15,7 @@ class Dialect(NamedTuple):
     def line(self, results: Iterable[Any], as_written: Iterable[str] = ()) -> str:
         """A line with its end: cells that came from a CSV file `as_written`, then `results`.
 
-        >>> Dialect(";", ",").line(["=1+1", 0.5, None, -2], ["a;b"])
+        >>> RowFormatter(";", ",").line(["=1+1", 0.5, None, -2], ["a;b"])
         '"a;b";\\'=1+1;0,5;;-2\\n'
         """
         cells = [*map(self.quoted, as_written), *map(self.cell, results)]
