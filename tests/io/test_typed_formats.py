@@ -1,6 +1,7 @@
 """Parquet, JSON and workbooks give what they store, or a message that names the cause."""
 
 import base64
+import re
 import zipfile
 import zlib
 from decimal import Decimal
@@ -225,3 +226,39 @@ def test_error_cells_in_xls_and_ods(tmp_path):
     with pytest.raises(ValueError, match="row 4, column 'y': the formula has no saved value"):
         mk.read("a.xls", "y")
     assert mk.read("a.xls", "z").values.tolist() == [1.5, 2.5, 3.5]
+
+
+@pytest.mark.parametrize("prefix", ["", "x:"])
+@pytest.mark.parametrize(
+    ("cell", "right"),
+    [
+        ('<c r="B3" s="0"><f t="shared" si="0"/><v>2.5</v></c>', 2.5),
+        ('<c r="B3"><f>A2-A2</f><v>0</v></c>', 0),
+        ('<c r="B3" t="str"><f>""</f><v></v></c>', np.nan),
+        ('<c r="B3" t="e"><f>1/0</f><v>#DIV/0!</v></c>', "'#DIV/0!' is not a number"),
+        ('<c s="0" r="B3" t="n"><f>A2</f><v /></c>', "the formula has no saved value"),
+        ("<c><f>A2</f></c>", "the formula has no saved value"),
+    ],
+)
+def test_formulas_as_programs_save_them(cell, right, prefix):
+    with xlsxwriter.Workbook("plain.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["z", 1.5, 1.5, 1.5])
+        sheet.write_column("B1", ["x", 1.5, 9, 1.5])
+        sheet.write_formula("A4", "=A2", None, 1.5)
+    with zipfile.ZipFile("plain.xlsx") as plain, zipfile.ZipFile("a.xlsx", "w") as edited:
+        for name in plain.namelist():
+            xml = plain.read(name).decode().replace('<c r="B3"><v>9</v></c>', cell)
+            if prefix and name.endswith("sheet1.xml"):
+                xml = re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace("xmlns=", "xmlns:x=")
+            edited.writestr(name, xml)
+    if isinstance(right, str):
+        with pytest.raises(ValueError, match=f"row 3, column 'x': {right}"):
+            mk.read("a.xlsx", "x")
+    else:
+        np.testing.assert_array_equal(mk.read("a.xlsx", "x").values, [1.5, right, 1.5])
+
+
+def test_durations_keep_their_nanoseconds():
+    pq.write_table(pa.table({"wait": pa.array([1, None], pa.duration("ns"))}), "a.parquet")
+    assert open_table("a.parquet").texts(0).to_pylist() == ["1 ns", None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,14 @@ class TypedTable(FileTable):
         self, request: Request, schema: Any, load: Callable[[int], Any], lines: Sequence[int]
     ) -> None:
         super().__init__(request.with_default_missing(), schema.names, len(schema))
-        self.schema, self.n_rows, self._load, self._lines = schema, len(lines), load, lines
-        self._columns: dict[int, Any] = {}
+        self.schema, self.n_rows, self._lines = schema, len(lines), lines
+        self._load = cache(load)
 
     def line_of(self, row: int) -> int:
         return self._lines[row]
 
     def typed_cells(self, column: int) -> Any:
-        if column not in self._columns:
-            self._columns[column] = self._load(column)
-        return self._columns[column]
+        return self._load(column)
 
     def texts(self, column: int) -> Any:
         return as_text(self.typed_cells(column))
@@ -128,6 +127,8 @@ def as_text(cells: Any) -> Any:
         if cells.type.unit != "s":
             texts = pc.replace_substring_regex(texts, r"\.0+($|[-+Z])", r"\1")
         return pc.replace_substring_regex(texts, r"(\d\d)(\d\d)$", r"\1:\2") if kind.tz else texts
+    if kind == pa.duration("ns") and (cells.view("i8").fill_null(0).to_numpy() % 1000).any():
+        return joined(cells.view("i8").cast(text), " ns")  # A timedelta cannot hold these.
     if kind == JSON:
         return cells.storage.cast(text)
     if not (pa.types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType)):
