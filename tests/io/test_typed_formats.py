@@ -1,6 +1,7 @@
 """Parquet, JSON and workbooks give what they store, or a message that names the cause."""
 
 import base64
+import re
 import zipfile
 import zlib
 from decimal import Decimal
@@ -59,16 +60,14 @@ def test_prices_sent_as_text_are_numbers():
     assert mk.read("a.jsonl").values.tolist() == prices.tolist()
 
 
-@pytest.mark.parametrize("writer", ["pandas", "polars", "table"])
+@pytest.mark.parametrize("writer", ["pandas", "polars"])
 def test_categories_keep_their_order_and_their_nulls(writer):
     levels, cells = ["low", "unused", "high"], ["high", None, "low", "low"]
     frame = pd.DataFrame({"x": pd.Categorical(cells, levels, ordered=True)})
     if writer == "polars":
         pl.DataFrame({"x": pl.Series(cells, dtype=pl.Enum(levels))}).write_parquet("a")
-    elif writer == "pandas":
-        frame.to_parquet("a", row_group_size=3)
     else:
-        frame.to_json("a", orient="table")
+        frame.to_parquet("a", row_group_size=3)
     data = mk.read("a")
     assert data.values.tolist() == cells
     assert data.levels["columns", "x"][:2] == (tuple(levels), True)
@@ -128,7 +127,7 @@ def test_a_damaged_page_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("indent", [0, 2])
-@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records", "values"])
+@pytest.mark.parametrize("orient", ["columns", "records", "values"])
 @pytest.mark.parametrize("index", [[0, 2, 11], pd.date_range("2024-01-01", periods=3)])
 def test_pandas_orients(orient, index, indent):
     frame = pd.DataFrame({"x": [0.5, None, 2.5], "y": [1.5, 2.0, 4.0]}, index)
@@ -136,6 +135,16 @@ def test_pandas_orients(orient, index, indent):
     np.testing.assert_array_equal(mk.read("a.json").values, frame)
     frame["x"].to_json("b.json", orient=orient.replace("columns", "index"), indent=indent)
     np.testing.assert_array_equal(mk.read("b.json").values, frame["x"])
+
+
+@pytest.mark.parametrize("columns", [None, "x"])
+@pytest.mark.parametrize("orient", ["index", "split", "table"])
+def test_other_orients_are_refused(orient, columns):
+    frame = pd.DataFrame({"x": [0.5, 2.5], "y": [1.5, 2.0]})
+    for data in [frame] if orient == "index" else [frame, frame["x"]]:
+        data.to_json("a.json", orient=orient)
+        with pytest.raises(ValueError, match='orient="records"'):
+            mk.read("a.json", columns)
 
 
 def test_milliseconds_since_1970_are_times():
@@ -150,7 +159,7 @@ def test_milliseconds_since_1970_are_times():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"x": {"a": 1, "b": 2}, "y": {"a": 3, "b": 4}}', "its outer or its inner keys"),
+        ('{"x": {"a": 1, "b": 2}, "y": {"a": 3, "b": 4}}', "name the outer keys"),
         ('{"status": "ok", "rows": [{"x": 1}, {"x": 2}]}', "not a table"),
         ('{"x": [1, 2], "y": [1]}', "makes no table"),
         ('{\n"x": [1, 2', "not valid JSON"),
@@ -217,3 +226,39 @@ def test_error_cells_in_xls_and_ods(tmp_path):
     with pytest.raises(ValueError, match="row 4, column 'y': the formula has no saved value"):
         mk.read("a.xls", "y")
     assert mk.read("a.xls", "z").values.tolist() == [1.5, 2.5, 3.5]
+
+
+@pytest.mark.parametrize("prefix", ["", "x:"])
+@pytest.mark.parametrize(
+    ("cell", "right"),
+    [
+        ('<c r="B3" s="0"><f t="shared" si="0"/><v>2.5</v></c>', 2.5),
+        ('<c r="B3"><f>A2-A2</f><v>0</v></c>', 0),
+        ('<c r="B3" t="str"><f>""</f><v></v></c>', np.nan),
+        ('<c r="B3" t="e"><f>1/0</f><v>#DIV/0!</v></c>', "'#DIV/0!' is not a number"),
+        ('<c s="0" r="B3" t="n"><f>A2</f><v /></c>', "the formula has no saved value"),
+        ("<c><f>A2</f></c>", "the formula has no saved value"),
+    ],
+)
+def test_formulas_as_programs_save_them(cell, right, prefix):
+    with xlsxwriter.Workbook("plain.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["z", 1.5, 1.5, 1.5])
+        sheet.write_column("B1", ["x", 1.5, 9, 1.5])
+        sheet.write_formula("A4", "=A2", None, 1.5)
+    with zipfile.ZipFile("plain.xlsx") as plain, zipfile.ZipFile("a.xlsx", "w") as edited:
+        for name in plain.namelist():
+            xml = plain.read(name).decode().replace('<c r="B3"><v>9</v></c>', cell)
+            if prefix and name.endswith("sheet1.xml"):
+                xml = re.sub(r"<(/?)(?=\w)", r"<\1x:", xml).replace("xmlns=", "xmlns:x=")
+            edited.writestr(name, xml)
+    if isinstance(right, str):
+        with pytest.raises(ValueError, match=f"row 3, column 'x': {right}"):
+            mk.read("a.xlsx", "x")
+    else:
+        np.testing.assert_array_equal(mk.read("a.xlsx", "x").values, [1.5, right, 1.5])
+
+
+def test_durations_keep_their_nanoseconds():
+    pq.write_table(pa.table({"wait": pa.array([1, None], pa.duration("ns"))}), "a.parquet")
+    assert open_table("a.parquet").texts(0).to_pylist() == ["1 ns", None]
