@@ -65,6 +65,14 @@ def _launch(
             markovia.set_threads(None)
 
 
+class _WithoutPandas:
+    """Hides pandas from Arrow, which would load it. No command needs it, and it is slow to load."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
     if arguments is None:
@@ -72,6 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # and again at exit, would take much of a short command's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        sys.meta_path.insert(0, _WithoutPandas())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -65,7 +65,8 @@ def _forecast(
     columns = {name: np.append(past.covariates[name], values) for name, values in future.items()}
     length, n_observed = past.n_steps + steps, _n_observed(model, past)
     extended = Sequences(np.broadcast_to(0, length), covariates=columns)
-    transitions = operator.weights(operator.encode(extended.replace(elapsed=past.elapsed)))
+    with ErrorLocation(data, first):
+        transitions = operator.weights(operator.encode(extended.replace(elapsed=past.elapsed)))
     graph, logs = transitions.graph, transitions.log_weights
 
     def transitions_into(step: int) -> tuple[Ints, Ints, Floats]:

@@ -16,7 +16,7 @@ from markovia.data.arrays import as_array
 from markovia.data.copies import concatenate, continued
 from markovia.data.covariates import resolve_covariates
 from markovia.data.sequences import with_ordered_times
-from markovia.data.tables.dates import is_time
+from markovia.data.time.spellings import is_time
 from markovia.data.time.steps import ROW
 from markovia.data.time.values import Times
 from markovia.emissions.observations import wrong_shape

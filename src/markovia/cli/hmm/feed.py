@@ -14,14 +14,13 @@ from markovia.cli.hmm import inputs
 from markovia.cli.options import ReadOptions
 from markovia.core.notes import note, option
 from markovia.data.sequences import with_ordered_times
-from markovia.data.tables.adoption import looks_like_times
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.ordering import grouped
 from markovia.data.tables.table import matching, text_of
-from markovia.data.tables.timing import Reading, TimeColumn, readings, timing
+from markovia.data.tables.timing import looks_like_times, time_columns
 from markovia.data.time.grid import Intervals
 from markovia.data.time.steps import ROW, parse_step
-from markovia.data.time.values import Times
+from markovia.data.time.values import Reading, Times, readings, timing
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import observed_columns, sequences_for
 from markovia.io import streams
@@ -196,7 +195,8 @@ class Feed:
         source = self._source((kept or []) * is_changed + rows, layout)
         data = sequences_for(self.model, source.data)
         if layout.sort_by:
-            times, _, is_rank, self.is_clock = timing(_times(source.table, layout), layout.reading)
+            columns = time_columns(source.table, layout.sort_by, layout.date_order)
+            times, _, is_rank, self.is_clock = timing(columns, layout.reading)
             in_order = Times(data.from_source_order(times.values), times.zone)
             data = data if is_rank else with_ordered_times(data, in_order, None)
         self.layout, self.step = layout, step
@@ -214,10 +214,9 @@ class Feed:
         given = self._roles(table)
         layout = given.resolved(table)
         if not given.columns:
-            columns = (
-                self.layout.columns or self._source(rows, layout.updated(columns=())).layout.columns
-            )
-            layout = layout.updated(columns=columns or layout.columns)
+            earlier = self.layout if self.layout.columns else None
+            observed = (earlier or self._source(rows, layout.updated(columns=())).layout).columns
+            layout = layout.updated(columns=observed or layout.columns)
         if given.step == ROW:
             return layout.updated(sort_by=()), ROW, True
         grouping = grouped(table, list(table.select(layout.by).values()))[0]
@@ -230,7 +229,7 @@ class Feed:
             if not sort_by or (grouping.n_pairs and not self._was_adopted):
                 return layout, given.step, not dated
             layout = replace(layout, sort_by=tuple(sort_by))
-        columns = _times(table, layout)
+        columns = time_columns(table, layout.sort_by, layout.date_order)
 
         def intervals(reading: Reading) -> Intervals:
             times, zone = timing(columns, reading).times
@@ -254,11 +253,6 @@ class Feed:
         """What the rows have shown of their times, which a later watch may not see again."""
         sort_by = self.layout.sort_by if self._was_adopted else ()
         return Layout(sort_by=sort_by, date_order=self.layout.date_order).settings()
-
-
-def _times(table: FileTable, layout: Layout) -> list[TimeColumn]:
-    columns = table.select(layout.sort_by).values()
-    return [TimeColumn(table, at, layout.date_order) for at in columns]
 
 
 def _misfit(intervals: Intervals, step: str | None) -> tuple[bool, float]:

@@ -16,7 +16,7 @@ from markovia.cli.printing import print_note, to_json, wants_json
 from markovia.data.tables.formulas import escaped
 from markovia.data.tables.table import unused_names
 from markovia.io.atomic import check_writable
-from markovia.io.tables.dialect import Dialect
+from markovia.io.tables.row_formatter import RowFormatter
 from markovia.io.tables.table import FileTable
 
 _SECONDS_BETWEEN_SAVES = 1.0
@@ -79,17 +79,17 @@ def command(
 
 def _write_text(rows: list[tuple[Any, Any]], table: FileTable, headings: list[str]) -> None:
     """Rows with their results, below the header if its added `headings` are given."""
-    dialect = Dialect(table.separator, table.notation.likely_decimal)
+    formatter = RowFormatter(table.separator, table.notation.likely_decimal)
     if headings and table.headings is None:
         print_note(f"Adding {', '.join(headings)}")
     elif headings:
-        added = unused_names(dict.fromkeys(headings, ...), table.names)
+        added = unused_names(dict.fromkeys(headings), table.names)
         rows = [(table.headings, added), *rows]
     if table.unit != "line":  # Text from a sheet or from Parquet must not become a formula.
         rows = [(map(escaped, cells), results) for cells, results in rows]
     if isinstance(rows[-1][1], list):
         rows = [(cells, map(_joined, results)) for cells, results in rows]
-    sys.stdout.write("".join([dialect.line(results, cells) for cells, results in rows]))
+    sys.stdout.write("".join([formatter.line(results, cells) for cells, results in rows]))
     sys.stdout.flush()
 
 

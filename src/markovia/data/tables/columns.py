@@ -10,7 +10,6 @@ import numpy as np
 from markovia.core.labels import Labels
 from markovia.core.notes import note, option
 from markovia.core.types import Array
-from markovia.data.tables.dates import is_time
 from markovia.data.tables.formulas import unescaped
 from markovia.data.tables.notation import (
     TRUTH,
@@ -21,6 +20,7 @@ from markovia.data.tables.notation import (
     number,
 )
 from markovia.data.tables.table import Cells, Table, text_of
+from markovia.data.time.spellings import is_time
 
 Expect: TypeAlias = Literal["numbers", "symbols"] | Labels | None
 """What a column should hold: numbers, any symbols, a model's symbols, or whatever it seems to."""

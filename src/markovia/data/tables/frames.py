@@ -26,8 +26,6 @@ class FrameTable(Table):
     """
 
     def __init__(self, frame: Any, wanted: Iterable[str] | None = None) -> None:
-        self.index: tuple[str, ...] = ()
-        """The columns that came from an index with times, with that of the times first."""
         if wanted is not None and hasattr(frame, "iloc"):
             frame, self.index = _with_index(frame, wanted)
         self.frame: Any = None  # A Narwhals frame, unless the table is a dict.

@@ -6,7 +6,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -45,6 +45,13 @@ class Table(ABC):
     title = "the table"
     notation: Notation | None = None
     """How values are written in a file, whose cells are all text. None for a frame."""
+    index: tuple[str, ...] = ()
+    """The columns that came from a pandas index with times, with that of the times first."""
+
+    @cached_property
+    def spellings(self) -> dict[tuple[int, str | None], Any]:
+        """By column and date order. Finding the time reads a column, which is then used again."""
+        return {}
 
     @abstractmethod
     def cells(self, column: int) -> Cells:
@@ -185,7 +192,7 @@ def flat_columns(
     return columns
 
 
-def unused_names(columns: Mapping[str, Array], existing: Iterable[Any]) -> dict[str, Array]:
+def unused_names(columns: Mapping[str, Any], existing: Iterable[Any]) -> dict[str, Any]:
     """The columns, with "_2", "_3", ... after each name that is taken in any letter case."""
     taken = {str(name).strip().casefold() for name in existing}
     renamed = {}

@@ -1,5 +1,7 @@
 """The columns of a table that hold times."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from markovia.core.labels import is_missing
@@ -34,6 +36,11 @@ def time_column(table: Table, column: int, date_order: str | None = None) -> Tim
 
     remedy = f"pass {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
     return TimeColumn(table.names[column], read, error, remedy)
+
+
+def time_columns(table: Table, names: Iterable[str], date_order: str | None) -> list[TimeColumn]:
+    """All the columns of `sort_by`."""
+    return [time_column(table, at, date_order) for at in table.select(names).values()]
 
 
 def _is_absent(table: Table, word: str) -> bool:

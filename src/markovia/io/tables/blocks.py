@@ -5,7 +5,6 @@ into rows, which are judged as a sheet's are, and the steps among them are writt
 """
 
 import re
-import sys
 from bisect import bisect
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from markovia.core.notes import on_command_line
 from markovia.core.threads import get_threads, parallel_map
 from markovia.core.types import Array
 from markovia.data.tables.notation import is_number
@@ -43,19 +41,6 @@ _WORDS = pa.dictionary(pa.int32(), pa.string())
 _NUMBERS = {pa.int64(), pa.float64(), pa.null()}
 _TIMES = {pa.date32(): "M8[D]", pa.timestamp("s"): "M8[s]", pa.timestamp("ns"): "M8[ns]"}
 _DTYPES = {pa.int32(): "i4", pa.int64(): "i8", pa.float64(): "f8", **_TIMES}
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
-if on_command_line.get():
-    # Arrow looks for pandas once, at its first array. No command needs it, and it is slow to load.
-    sys.meta_path.insert(0, _NoPandas())
-    pa.array([])
-    del sys.meta_path[0]
 
 
 def read_delimited(content: Content, request: Request) -> "DelimitedTable":
@@ -315,7 +300,7 @@ def _has_a_value_in_each_row(batch: Any, headings: Iterable[str]) -> bool:
 
 def _may_hold_codes(text: Text, separator: str) -> bool:
     """Whether some cell may begin with 0 and another digit or letter, unless as in 05:30."""
-    data = np.frombuffer(b"\n%b\n\n" % text, np.uint8)
+    data = np.frombuffer(b"".join([b"\n", text, b"\n\n"]), np.uint8)
     before, first, second, third = (data[at : len(data) - 3 + at] for at in range(4))
     begins = before <= ord(",")
     if separator > ",":

@@ -137,7 +137,7 @@ class ExternalSort:
             if start or falls([times], offsets).any():
                 times = shift(times.view(self.key_types[0]), offsets).astype(np.int64)
                 times[: offsets[1]] += last - times[start - 1] if start else 0
-            has_falls |= falls([times, *ties], offsets).any()
+            has_falls |= bool(falls([times, *ties], offsets).any())
             scratch[at] = table.append_column("shifted", [times[start:]])
             tail, last = [column[offsets[-2] :][-2:] for column in rows], times[-1]
         tables = map(scratch.__getitem__, range(at + 1))

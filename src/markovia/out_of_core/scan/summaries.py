@@ -9,8 +9,8 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.copies import end_to_end
 from markovia.data.fields import as_weights
-from markovia.data.tables.timing import Reading
 from markovia.data.time.order import falls
+from markovia.data.time.values import Reading
 from markovia.out_of_core.chunks import Chunk, ChunkIndex
 from markovia.out_of_core.scan.files import KNOWN_STATES, NAMES, Field
 from markovia.out_of_core.scan.times import RowSample, TimedChunk, joined, sample

@@ -13,12 +13,12 @@ import numpy as np
 from markovia.core.types import Array, Ints
 from markovia.data import Sequences
 from markovia.data.sequences import with_ordered_times
-from markovia.data.tables.dates import DATE_ORDERS
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.table import Cells, Table, matching, text_of
-from markovia.data.tables.timing import TYPED, Reading, TimeColumn, readings, timing
+from markovia.data.tables.timing import time_columns
+from markovia.data.time.spellings import DATE_ORDERS, TYPED
 from markovia.data.time.steps import ROW
-from markovia.data.time.values import Times
+from markovia.data.time.values import Reading, Times, readings, timing
 from markovia.io.tables.table import FileTable
 from markovia.out_of_core import spill
 from markovia.out_of_core.scan.files import FileChunk
@@ -56,7 +56,7 @@ class TimedChunk(FileChunk):
             return KeyedRows(data)
         valid = readings_of(table, layout)
         reading = layout.reading if layout.reading in valid else valid[0]
-        read = timing(_time_columns(table, layout), reading)
+        read = timing(time_columns(table, layout.sort_by, layout.date_order), reading)
         rows = np.s_[:] if data.source_rows is None else data.source_rows
         keys = [key[rows] for key in (read.times.values, *read.tie_breakers)]
         times = None if read.is_rank else Times(keys[0], read.times.zone)
@@ -129,14 +129,9 @@ def _words(column: Array) -> list[str]:
     return [text_of(cell) if cell == cell else "" for cell in cells.tolist()]
 
 
-def _time_columns(table: Table, layout: Layout) -> list[TimeColumn]:
-    positions = table.select(layout.sort_by).values()
-    return [TimeColumn(table, at, layout.date_order) for at in positions]
-
-
 def readings_of(table: Table, layout: Layout) -> list[Reading]:
     """Those that fit `sort_by`, named alike whether dates are typed or have the year first."""
-    valid = readings(_time_columns(table, layout))
+    valid = readings(time_columns(table, layout.sort_by, layout.date_order))
     return [tuple("ymd" if name == TYPED else name for name in reading) for reading in valid]
 
 
@@ -161,6 +156,8 @@ def with_likeliest_reading(
     if len(valid) > 1:
         table = SampleTable(samples, layout.sort_by, first)
         if len({reading[:-1] for reading in valid}) > 1:
-            timing(_time_columns(table, layout))  # Raises if the spelling decides the rows' order.
+            timing(
+                time_columns(table, layout.sort_by, layout.date_order)
+            )  # Raises if the spelling decides the rows' order.
         ranked = [reading for reading in readings_of(table, layout) if reading in valid] or ranked
     return replace(layout, reading=ranked[0])
