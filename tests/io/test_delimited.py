@@ -255,9 +255,8 @@ def test_a_command_does_not_import_pandas(saved):
     path = saved("t,x\n" + "".join(f"2024-01-{10 + at},{at % 3}.5\n" for at in range(20)))
     mk.save(mk.HMM([1], [[1]], mk.Gaussian([0], [1])), path.with_name("model.json"))
     arguments = ["decode", "model.json", path.name, "--columns", "x", "-o", "out.csv"]
-    script = f"import markovia.cli, sys; sys.exit(markovia.cli.main({arguments}) or "
-    script += "'pandas' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=path.parent)
+    script = "import markovia.cli, sys; sys.exit(markovia.cli.main() or 'pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True, cwd=path.parent)
 
 
 @pytest.mark.parametrize("separator", ",;\t ¦")
@@ -293,3 +292,10 @@ def test_a_mistyped_name_is_noted_among_many(saved):
     table = open_table(saved("\n".join(["town", "Oslo", "Oslo", "OSLO", *map(hex, range(99))])))
     with pytest.warns(ReadingNote, match="line 4, column 'town': 'OSLO' is spelled 'Oslo'"):
         interpret(table, [0], "symbols", are_names=True)
+
+
+def test_a_block_in_which_a_column_is_all_missing(saved, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 4000)
+    x = np.where(np.arange(20_000) // 5000 % 2, np.nan, 7)
+    path = saved("t,x\n" + "".join(f"a,{value:g}\n" for value in x))
+    np.testing.assert_array_equal(mk.read(path, "x").values, x)

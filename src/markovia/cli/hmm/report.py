@@ -37,8 +37,8 @@ def command(
     if output is None and Path(_DEFAULT_OUTPUT).exists():
         raise ValueError(f"{_DEFAULT_OUTPUT} exists; to replace it, pass -o {_DEFAULT_OUTPUT}")
     output = output or _DEFAULT_OUTPUT
-    check_format(output, "a report", ".html", ".htm")
     check_writable(output, model, file)
+    check_format(output, "a report", ".html", ".htm")
     is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
     loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)
     if not isinstance(loaded, mk.HMM) and not hasattr(loaded, "long_run"):

@@ -98,7 +98,7 @@ def _identities(table: Table, column: int) -> tuple[Array, Array | None]:
     typed = table.typed(column)
     if typed is not None and (typed := whole_as_integers(typed)).dtype.kind in "iu":
         return typed, None
-    meanings, codes = interpret(table, [column], "symbols")
+    meanings, codes = interpret(table, [column], "symbols", are_names=True)
     if (is_nameless := is_missing(meanings)[codes]).any():
         hint = f" (to read NA as a name, pass {option('missing', '')})" if table.notation else ""
         raise table.error(int(is_nameless.argmax()), column, f"the row has no sequence{hint}")

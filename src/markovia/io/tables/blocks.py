@@ -280,7 +280,9 @@ def _values(array: Any) -> Array:
 
 
 def _is_valid(array: Any) -> Array:
-    bits = np.frombuffer(array.buffers()[0] or b"", np.uint8)
+    if array.null_count == len(array):  # Such an array may have no bitmap.
+        return np.zeros(len(array), bool)
+    bits = np.frombuffer(array.buffers()[0], np.uint8)
     return np.unpackbits(bits, count=len(array), bitorder="little").view(bool)
 
 
@@ -291,7 +293,7 @@ def _has_a_value_in_each_row(batch: Any, headings: Iterable[str]) -> bool:
         if array.type == _WORDS:
             is_value = [word.strip() not in ("", heading) for word in array.dictionary.to_pylist()]
             has_value |= all(is_value) or np.array(is_value)[_values(array.indices)]
-        elif array.null_count < len(array) and not is_number(heading):
+        elif not is_number(heading):
             has_value |= not array.null_count or _is_valid(array)
         if has_value.all():
             return True

@@ -156,8 +156,7 @@ def with_likeliest_reading(
     if len(valid) > 1:
         table = SampleTable(samples, layout.sort_by, first)
         if len({reading[:-1] for reading in valid}) > 1:
-            timing(
-                time_columns(table, layout.sort_by, layout.date_order)
-            )  # Raises if the spelling decides the rows' order.
+            # This raises if the spelling decides the rows' order.
+            timing(time_columns(table, layout.sort_by, layout.date_order))
         ranked = [reading for reading in readings_of(table, layout) if reading in valid] or ranked
     return replace(layout, reading=ranked[0])
