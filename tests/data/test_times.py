@@ -249,3 +249,12 @@ def test_dates_are_not_observed():
     for given in (frame, frame.set_index("t", drop=False), in_levels):
         assert_on_grid(as_sequences(given), grid("D"))
     assert as_sequences(frame[:1]).columns == ("x",)
+
+
+@pytest.mark.parametrize("hours", [24, 6])
+def test_a_spreadsheet_s_numbers_for_dates(hours):
+    """Excel shows 3 January 2024 as 45294."""
+    steps = np.array([0, 1, 2, 3, 7, 8, 9])
+    data = mk.Sequences.from_table({"Date": 45294 + steps * hours / 24, "x": steps}, "x")
+    assert (data.times == np.datetime64("2024-01-03") + steps * np.timedelta64(hours, "h")).all()
+    assert data.gaps.tolist() == [0, 0, 0, 0, 3, 0, 0]

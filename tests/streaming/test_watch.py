@@ -212,3 +212,10 @@ def test_interleaved_sequences_are_refused(run, monkeypatch, capsys):  # noqa: F
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Trickle(text, 1))))
     assert main(["watch", "traffic.json", "--keep-going"])
     assert "pass --by site" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["", "weed\n"])
+def test_a_file_with_no_rows_is_refused(run, text, capsys):  # noqa: F811
+    Path("feed.csv").write_text(text)
+    assert main(["watch", "example:seaweed", "feed.csv", "--columns", "weed"]) == 1
+    assert "no rows of data" in capsys.readouterr().err

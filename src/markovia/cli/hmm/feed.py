@@ -68,7 +68,7 @@ class Feed:
         self.table: FileTable
         """The last that was read, which shows the header and the separator."""
         self._kept: list[LiveRow] | None = []
-        self._was_adopted = False
+        self._was_adopted = self._has_rows = False
         self._keys: list[str] = []
         self._objects: dict[int, dict[str, Any]] = {}
 
@@ -96,6 +96,11 @@ class Feed:
             n_lines += len(lines)
             yield from self._in_batches(rows)
         yield from self._in_batches([] if self._keys else self.reader.read([], is_last=True))
+        if not self._has_rows:
+            # A pipe may have nothing new, but an empty file is what a failed export leaves.
+            if path.is_file() and not keep_going:
+                raise ValueError(f"{self.request.title} has no rows of data")
+            note(f"{self.request.title} had no rows of data")
 
     def _whole(self, source: TableData, is_text: bool) -> Batch:
         table, data = source.table, sequences_for(self.model, source.data)
@@ -128,6 +133,7 @@ class Feed:
         """The rows together; or, if one is bad, in halves until it stands alone."""
         if not rows:
             return
+        self._has_rows = True
         as_written = [self._objects.get(row.line, row.cells) for row in rows]
         try:
             for row in rows:

@@ -15,6 +15,7 @@ from markovia.data.time.steps import ROW, SAMPLE_SIZE, infer_step, parse_step
 
 PLAIN = "plain"
 FIRST_YEAR, LAST_YEAR = 1600, 2199
+_is_name_of_date = re.compile(r"(?i)date|datum|timestamp|fecha|日期").search
 
 
 class Coded(NamedTuple):
@@ -40,6 +41,8 @@ def codings(keys: Sequence[Array], names: Sequence[str] = ()) -> dict[str, Coded
     found = dict(_combined(keys, [*names, *[""] * len(keys)]))
     if not any(coded.is_evident for coded in found.values()):
         found |= _from_digits(keys[0])
+        if names and _is_name_of_date(names[0]) and (dates := _serial_dates(keys[0])) is not None:
+            found["spreadsheet days"] = Coded(dates)
     evident = [name for name in found if found[name].is_evident]
     if len(evident) > 1:
         evident.sort(key=lambda name: irregularity(found[name].times))
@@ -103,6 +106,13 @@ def _clock(digits: Ints, n_parts: int) -> Array | None:
     minutes, seconds = np.divmod(rest, 100)
     is_valid = max(minutes.max(), seconds.max()) < 60
     return (3600 * hours + 60 * minutes + seconds).view("m8[s]") if is_valid else None
+
+
+def _serial_dates(days: Array) -> Array | None:
+    """From 1970 to 2099, as a spreadsheet shows dates that have lost their format."""
+    if days.dtype.kind not in "if" or not 25_569 <= days.min() <= days.max() < 73_051:
+        return None
+    return np.asarray(np.datetime64("1899-12-30") + np.rint(days * 86_400).astype("m8[s]"))
 
 
 def _from_digits(numbers: Array) -> Iterator[tuple[str, Coded]]:

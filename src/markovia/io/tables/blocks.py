@@ -35,7 +35,7 @@ from markovia.io.tables.table import N_FIRST_CELLS, FileTable, Request
 
 Text: TypeAlias = bytes | memoryview
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 """A block has about so many for each 500 columns, since Arrow spends time on each column of it."""
 _WORDS = pa.dictionary(pa.int32(), pa.string())
 _NUMBERS = {pa.int64(), pa.float64(), pa.null()}
