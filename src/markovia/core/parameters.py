@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -107,6 +108,19 @@ class Parametric(Value):
         return range(count) if count > 1 else [""]
 
 
+def flattened(value: Parametric) -> Floats:
+    """Every entry of every parameter, in one row."""
+    return np.concatenate(list(value.parameters().values()), axis=None)
+
+
+def unflattened(value: Parametric, row: Floats) -> dict[str, Floats]:
+    """The inverse of `flattened`: parameters by name, in the shapes of those of `value`."""
+    arrays, first = {}, 0
+    for name, like in value.parameters().items():
+        arrays[name] = row[first : (first := first + like.size)].reshape(like.shape)
+    return arrays
+
+
 def frozen_masks(value: Parametric, frozen: Iterable[str] | Mapping[str, Any] | None) -> Frozen:
     """Masks from names, or from {name: mask}. Any dotted run of a full name selects it."""
     if frozen is None:
@@ -147,6 +161,7 @@ class WorkingParameters:
         self.spans = dict(zip(self.template, map(slice, ends, ends[1:]), strict=True))
         """Where each parameter lies in the vector."""
         self.size = ends[-1]
+        self._stacks: dict[int, list[tuple[Domain, slice, slice, Bools]]] = {}
 
     def _vectors(self, parameters: Mapping[str, Floats]) -> list[Floats]:
         return [self.domains[n].to_vector(parameters[n], free) for n, free in self.free.items()]
@@ -156,10 +171,39 @@ class WorkingParameters:
             self._own if value is self.value else self._vectors(value.parameters())
         )
 
-    def max_steps(self) -> Floats:
+    @cached_property
+    def bounds(self) -> Floats:
         """The most by which an extrapolation may change each working parameter."""
         sizes = [span.stop - span.start for span in self.spans.values()]
         return np.array([self.domains[name].max_step for name in self.spans]).repeat(sizes)
+
+    def vectors(self, rows: Floats) -> Floats:
+        """(values, size) the `vector` of many values at once, each of them `flattened`."""
+        vectors = np.empty((len(rows), self.size))
+        for domain, entries, span, free in self._stacked(len(rows)):
+            values = rows[:, entries].reshape(free.shape)
+            vectors[:, span] = domain.to_vector(values, free).reshape(len(rows), -1)
+        return vectors
+
+    def rows(self, vectors: Floats, like: Floats) -> Floats:
+        """The inverse of `vectors`. What is not free is as in the rows `like`."""
+        rows = like.copy()
+        for domain, entries, span, free in self._stacked(len(rows)):
+            values = like[:, entries].reshape(free.shape)
+            values = domain.from_vector(vectors[:, span].ravel(), values, free)
+            rows[:, entries] = values.reshape(len(rows), -1)
+        return rows
+
+    def _stacked(self, count: int) -> list[tuple[Domain, slice, slice, Bools]]:
+        """For each free parameter: its domain, its place in a row and in a vector, and its mask."""
+        if count not in self._stacks:
+            self._stacks[count], first = [], 0
+            for name, free in self.free.items():
+                entries, span = slice(first, first := first + free.size), self.spans[name]
+                if span.stop > span.start:
+                    masks = free[None].repeat(count, axis=0)
+                    self._stacks[count].append((self.domains[name], entries, span, masks))
+        return self._stacks[count]
 
     def at(self, vector: Floats) -> Any:
         """The value that has these coordinates."""

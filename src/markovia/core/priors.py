@@ -3,9 +3,10 @@
 The M step adds a prior's statistics to those of the data, and so finds the posterior's mode.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,9 +21,33 @@ MAX_AT_FULL_WEIGHT = 10
 class PseudoCountPrior:
     """A prior on the parameters of a family, or of transitions. This base class is flat."""
 
+    STATE_AXES: ClassVar[dict[str, int | None]] = {}
+    """The axis of states in each field that has it elsewhere than first, or has none."""
+
     def log_density(self, component: Any) -> float:
         """At the parameters of `component`, up to a constant."""
-        return 0.0
+        return float(self.by_state(component).sum())
+
+    def by_state(self, component: Any) -> Floats:
+        """(states,) the terms of `log_density`."""
+        return np.zeros(component.n_states)
+
+    def repeated(self, count: int) -> Self:
+        """The prior of a stack of so many models."""
+
+        def stacked(field: Any, axis: int | None = 0) -> Any:
+            if isinstance(field, PseudoCountPrior):
+                return field.repeated(count)
+            if isinstance(field, Mapping):
+                return {key: stacked(item) for key, item in field.items()}
+            if isinstance(field, tuple | list):
+                return tuple(map(stacked, field))
+            is_by_state = isinstance(field, np.ndarray) and axis is not None
+            return np.concatenate([field] * count, axis) if is_by_state else field
+
+        if count == 1 or self is FLAT:
+            return self
+        return type(self)(*(stacked(v, self.STATE_AXES.get(n, 0)) for n, v in vars(self).items()))
 
     def statistics(self, component: Any) -> Statistics:
         """The pseudo-counts, in the form that the component's M step takes; or None."""
@@ -43,7 +68,7 @@ class Dirichlet(PseudoCountPrior):
     counts: Floats
     name: str = "probabilities"
 
-    def log_density(self, component: Any) -> float:
+    def by_state(self, component: Any) -> Floats:
         return weighted_logs(self.counts, log(getattr(component, self.name)))
 
     def statistics(self, component: Any) -> Statistics:
@@ -56,16 +81,16 @@ class Product(PseudoCountPrior):
 
     factors: tuple[PseudoCountPrior, ...]
 
-    def log_density(self, component: Any) -> float:
-        return sum(factor.log_density(component) for factor in self.factors)
+    def by_state(self, component: Any) -> Floats:
+        return reduce(np.add, (factor.by_state(component) for factor in self.factors))
 
     def statistics(self, component: Any) -> Statistics:
         return reduce(add, (factor.statistics(component) for factor in self.factors))
 
 
-def weighted_logs(counts: Floats, logs: Floats) -> float:
-    """Σ counts × logs, in which a count of 0 ignores a logarithm of minus infinity."""
-    return float(np.vdot(counts, np.where(counts != 0, logs, 0)))
+def weighted_logs(counts: Floats, logs: Floats) -> Floats:
+    """Σ counts × logs along the last axis. A count of 0 ignores a logarithm of minus infinity."""
+    return np.asarray(np.vecdot(counts, np.where(counts != 0, logs, 0)))
 
 
 def weight_per_distribution(weight: float, n_distributions: int) -> float:

@@ -241,7 +241,23 @@ class Emissions(Parametric):
             for name, old in self._own_parameters().items():
                 if name in new and name not in self.shared():
                     new[name] = np.where(mass > MIN_WEIGHT, new[name].T, old.T).T
-        return self._rebuilt(self.with_frozen(new, frozen), {})
+        return self.restacked(self.with_frozen(new, frozen))
+
+    def restacked(self, parameters: Mapping[str, Floats]) -> Self:
+        """`with_parameters`, for any number of states, and for values that are known to be valid.
+
+        A fit calls it in every iteration, so a family may override it to skip its checks.
+        """
+        return self.with_parameters(parameters)
+
+    def _copied(self, parameters: Mapping[str, Floats], *kept: str) -> Self:
+        """The family that has just these parameters, and the `kept` attributes of this one."""
+        if "restacked" not in vars(type(self)):  # A subclass may have more attributes.
+            return self.with_parameters(parameters)
+        new, own = object.__new__(type(self)), vars(self)
+        new._set(**parameters, **{name: own[name] for name in kept if name in own})
+        vars(new)["n_states"] = len(next(iter(parameters.values())))
+        return new
 
     def reestimated(self, values: Floats, weights: Floats) -> Self:
         """The family after one M step on these weighted rows, with nothing frozen."""

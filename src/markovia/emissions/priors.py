@@ -1,7 +1,7 @@
 """Priors as pseudo-observations, and how many of them the default prior can afford."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -26,8 +26,10 @@ class PseudoObservations(PseudoCountPrior):
     values: Floats
     weights: Floats
 
-    def log_density(self, owner: Any) -> float:
-        return weighted_logs(self.weights, owner.log_likelihoods(self.values))
+    STATE_AXES: ClassVar = {"values": None, "weights": 1}
+
+    def by_state(self, owner: Any) -> Floats:
+        return weighted_logs(self.weights.T, owner.log_likelihoods(self.values).T)
 
     def statistics(self, owner: Any) -> Statistics:
         return owner.sufficient_statistics(self.values, self.weights)

@@ -167,9 +167,11 @@ class ExponentialFamilyPrior(PseudoCountPrior):
 
     sums: Floats
     """The `statistics` of the pseudo-observations."""
+    STATE_AXES: ClassVar = {"sums": 1}
 
-    def log_density(self, owner: ExponentialFamily) -> float:
-        return weighted_logs(self.sums, np.array(owner._density_coefficients()))
+    def by_state(self, owner: ExponentialFamily) -> Floats:
+        terms = weighted_logs(self.sums, np.array(owner._density_coefficients()))
+        return np.asarray(terms.sum(axis=0))
 
     def statistics(self, owner: ExponentialFamily) -> Statistics:
         return self.sums, self.sums[0].max(axis=1)

@@ -13,6 +13,7 @@ from markovia.engine.cpu.forward import log_messages_with_emissions as log_messa
 from markovia.engine.cpu.forward import require_possible as require_possible
 from markovia.engine.cpu.forward_backward import expected_counts as expected_counts
 from markovia.engine.cpu.forward_backward import posterior as posterior
+from markovia.engine.cpu.stack import stacked_counts as stacked_counts
 from markovia.engine.cpu.viterbi import viterbi as viterbi
 from markovia.engine.graph import TransitionGraph as TransitionGraph
 from markovia.engine.graph import TransitionWeights as TransitionWeights
@@ -21,5 +22,7 @@ from markovia.engine.sampling import sample_paths as sample_paths
 from markovia.engine.trellis import EmissionTable as EmissionTable
 from markovia.engine.trellis import ExpectedCounts as ExpectedCounts
 from markovia.engine.trellis import LongGaps as LongGaps
+from markovia.engine.trellis import StackedCounts as StackedCounts
+from markovia.engine.trellis import StackedTrellis as StackedTrellis
 from markovia.engine.trellis import Trellis as Trellis
 from markovia.engine.trellis import accuracy_trellis as accuracy_trellis

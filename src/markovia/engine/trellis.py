@@ -129,6 +129,37 @@ class ExpectedCounts(NamedTuple):
     are not counted `by_sequence`."""
 
 
+class StackedTrellis(NamedTuple):
+    """Many models with a full matrix each, and the sequences that each explains."""
+
+    log_chains: Floats
+    """(models, 1 + states, states) the start, and then the transitions."""
+    log_emissions: Floats
+    """(models * states, distinct observations)"""
+    distinct: Ints
+    """(rows,) which of those observations each row has."""
+    offsets: Ints
+    weights: Floats
+    """(sequences,) how many times each is counted."""
+    firsts: Ints
+    """(models,) the first of each model's sequences, which follow one another."""
+    n_sequences: int
+    """Those of one model."""
+    longest: int
+    """The most rows in a sequence."""
+
+
+class StackedCounts(NamedTuple):
+    """The E step of a `StackedTrellis`, with each sequence counted by its weight."""
+
+    log_likelihoods: Floats
+    """(models,)"""
+    chains: Floats
+    """The expected first states and transitions, in the shape of `log_chains`."""
+    responsibilities: Floats
+    """In the shape of `log_emissions`: summed over the rows that have each observation."""
+
+
 def accuracy_trellis(trellis: Trellis, posterior: Floats) -> Trellis:
     """The trellis in which a feasible path's log weight is its expected count of correct states."""
     log_emissions = replace(trellis, state_of=None).log_emissions_at

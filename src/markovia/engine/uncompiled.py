@@ -15,7 +15,15 @@ from markovia.core.statistics import add
 from markovia.core.types import Floats, Ints
 from markovia.engine import reference
 from markovia.engine.graph import INVALID_WEIGHT
-from markovia.engine.trellis import BoundaryMessage, ExpectedCounts, Messages, Summarise, Trellis
+from markovia.engine.trellis import (
+    BoundaryMessage,
+    ExpectedCounts,
+    Messages,
+    StackedCounts,
+    StackedTrellis,
+    Summarise,
+    Trellis,
+)
 
 MAX_CELLS = 1 << 20
 """The most entries of ξ that are held at one time."""
@@ -143,3 +151,24 @@ def expected_counts(
         emissions[kept] if lookup else emission_summary,
         None if gaps is None or by_sequence else trellis.transitions.counts_between(pairs),
     )
+
+
+def stacked_counts(stack: StackedTrellis) -> StackedCounts:
+    n_models, _, states = stack.log_chains.shape
+    shapes = n_models, stack.log_chains.shape, stack.log_emissions.shape
+    totals, chains, responsibilities = counts = StackedCounts(*map(np.zeros, shapes))
+    for model, rank in np.ndindex(n_models, stack.n_sequences):
+        sequence, own = stack.firsts[model] + rank, slice(model * states, (model + 1) * states)
+        observed = stack.distinct[slice(*stack.offsets[sequence : sequence + 2])]
+        if not (log_b := stack.log_emissions[own, observed].T).max() < np.inf:
+            raise ValueError(INVALID_WEIGHT)
+        if weight := stack.weights[sequence]:
+            log_a = np.broadcast_to(stack.log_chains[model, 1:], (len(log_b) - 1, states, states))
+            log_alpha = reference.forward(stack.log_chains[model, 0], log_a, log_b)
+            log_beta = reference.backward(log_a, log_b, np.zeros(states))
+            gamma = weight * reference.gamma(log_alpha, log_beta)
+            totals[model] += weight * log_sum(log_alpha[-1])
+            chains[model, 0] += gamma[0]
+            chains[model, 1:] += weight * reference.xi(log_alpha, log_a, log_b, log_beta).sum(0)
+            np.add.at(responsibilities[own].T, observed, gamma)
+    return counts

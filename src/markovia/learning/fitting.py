@@ -161,7 +161,7 @@ def fit(
 def refit(fitted: Fit, data: Sequences) -> Fit:
     """EM on other data, from the model of a fit and with its objective."""
     source, initial = MemorySource(data), fitted._problem.without_zeros(fitted.model, 1e-3)
-    run = EMRun(source, fitted._problem, initial, accelerated=True)
+    run = EMRun.of(source, fitted._problem, initial, accelerated=True)
     run.require_possible()
     run.advance(MAX_ITERATIONS, REFIT_TOLERANCE)
     return fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE)

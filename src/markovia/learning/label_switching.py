@@ -236,9 +236,9 @@ def _order_by_moments(
     if key is None and has_soft and _every_swap_loses(run, groups, order, stopping):
         return True
     if (np.diff(order) < 0).any():
-        run.relabel(_reordered(run, order))
-        if has_soft:  # The start or the prior stayed in place, so this is no longer an optimum.
-            run.remaining_gain = np.inf
+        # A start or a prior stays in place, so that this is no longer an optimum.
+        run.relabel(_reordered(run, order), is_optimum=not has_soft)
+        if has_soft:
             run.advance(*stopping)
     return key is not None or _means_clearly_rise(model, moments[:, order], classes)
 
@@ -254,7 +254,7 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
         for pair in pairwise(order[groups == group]):
             swapped = np.arange(len(order))
             swapped[list(pair)] = pair[::-1]
-            other = EMRun(run.source, run.problem, _reordered(run, swapped), accelerated=True)
+            other = EMRun.of(run.source, run.problem, _reordered(run, swapped), accelerated=True)
             other.advance(stopping.max_iterations, 0.1)
             if other.objective > run.objective - DECISIVE_LOG_ODDS:
                 return False

@@ -156,12 +156,8 @@ def fit_result(
     """Check the run that a search ended with, and report it after any `earlier` warnings."""
     run = optimum.run
     model, converged = run.model, run.remaining_gain <= tolerance
-    # The sufficient statistics of the iteration before the last serve as well, and save an E step.
-    latest = run.current, *run.recent[::-1]
-    basis, statistics = next((at.model, at.statistics) for at in latest if at.statistics)
-    diagnosis, occupancy = run.problem.diagnosis(basis, statistics), statistics.emissions[1]
+    diagnosis, occupancy, is_separated = run.report()
     is_unused = occupancy < MIN_OCCUPANCY * min(occupancy.sum(), 1)
-    is_separated = basis.operator.separated(statistics.transitions)
     unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
         for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
@@ -196,9 +192,9 @@ def fit_result(
             warnings.append(diagnostics.SearchWarning(message))
         else:
             notes.append(message)
-    score = run.source.score(model) if run.problem.best_path else run.current.log_likelihood
+    score = run.source.score(model) if run.problem.best_path else run.log_likelihood
     return Fit(
-        model, score, n_observations, converged, np.array(run.history), optimum.n_starts,
+        model, score, n_observations, converged, run.history, optimum.n_starts,
         optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes), tuple(warnings),
         run.source, run.problem,
     )  # fmt: skip

@@ -13,6 +13,7 @@ from markovia.core.checks import whole_number
 from markovia.core.errors import listing
 from markovia.core.labels import Labels
 from markovia.core.notes import option
+from markovia.core.parameters import flattened
 from markovia.core.types import Bools, Floats, Label
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
@@ -32,6 +33,9 @@ ROUNDING = 1e-14
 
 class ModelSpecification:
     """All that is settled before a search begins. The arguments are those of `fit`."""
+
+    has_given = False
+    """Whether `model` puts given parameters in place of some that it is passed."""
 
     def __init__(
         self,
@@ -82,6 +86,19 @@ class ModelSpecification:
         operator = self._build_operator(counts / counts.sum(axis=1, keepdims=True), self._data)
         reading = self._data.columns, self.left_out, self._data.step
         return HMM(start, operator, emissions, self.states, *reading)
+
+    def rows(self, family: Emissions, transition_counts: Floats) -> Floats:
+        """The `flattened` models of a stack, from counts (models, states, states)."""
+        count, n_states, _ = transition_counts.shape
+        if self.has_given or self._build_operator is not builder(None):
+            states = np.arange(family.n_states).reshape(count, n_states)
+            families = [family] if count == 1 else map(family.reordered, states)
+            models = map(self.model, families, np.ones((count, n_states)), transition_counts)
+            return np.array(list(map(flattened, models)))
+        counts = transition_counts * self.allowed
+        starts = self.template.start[None].repeat(count, axis=0)
+        arrays = starts, counts / counts.sum(axis=2, keepdims=True), *family.parameters().values()
+        return np.concatenate([array.reshape(count, -1) for array in arrays], axis=1)
 
 
 def _says_left_to_right(argument: Any) -> bool:

@@ -38,15 +38,14 @@ class CovarianceConstraints(NamedTuple):
 
     def applied(self, family: Any, statistics: Any = None) -> Any:
         """The family within the constraints. `statistics` are those of its last M step."""
-        if not self.floor and self.n_tied == 1:
-            return family
         if hasattr(family, "components"):
             inner = self.applied(family.components, statistics and statistics[0]["components"])
             return family.replace(components=inner)
         name = COVARIANCE_PARAMETER[family.structure]
         spreads = getattr(family, name)
         if self.n_tied > 1:
-            sizes = statistics[1] + self.degrees + 1e-200 if statistics else np.ones(len(spreads))
+            degrees = np.resize(self.degrees, len(spreads))
+            sizes = statistics[1] + degrees + 1e-200 if statistics else np.ones(len(spreads))
             sizes = sizes.reshape(-1, self.n_tied, 1, 1)
             sums = (sizes * spreads.reshape(-1, self.n_tied, *spreads.shape[1:])).sum(axis=1)
             spreads = (sums / sizes.sum(axis=1)).repeat(self.n_tied, axis=0)

@@ -4,7 +4,6 @@ import math
 import sys
 from collections import deque
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
-from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import MemorySource
 from markovia.learning import diagnostics
@@ -99,7 +97,9 @@ def train(
     spreads = next((name for name in template.parameters() if name.endswith("variances")), "")
     frozen = frozen_masks(template, [spreads if n == "spreads" else n for n in options.frozen])
     prior = _prior(options, template, source.encoded(template))
-    problem = _EMProblem(template, frozen, prior=prior, covariances=options.covariances)
+    limits = options.covariances
+    constraint = limits.applied if limits.floor or limits.n_tied > 1 else None
+    problem = EMProblem(template, frozen, prior=prior, constraint=constraint)
     stopping = StoppingRule(n_iter, max(monitor.tol, 0))
     monitor._reset()
     if options.identifies_states:
@@ -112,7 +112,7 @@ def train(
         if not (options.given or is_by_state) and options.emission_prior is FLAT:
             order_states(optimum.run, OrderConstraints.of(specification, data, None), stopping)
     run = optimum.run
-    for value in run.history[:-1]:
+    for value in run.history[:-1].tolist():
         monitor.report(value)
     while monitor.iter < n_iter and not (monitor.iter and monitor.converged):
         monitor.report(run.objective)
@@ -127,27 +127,13 @@ class _Specification(ModelSpecification):
     """Every initial model has the given parameters."""
 
     def __init__(self, data: Sequences, options: TrainingOptions) -> None:
-        self.with_given = options.with_given
+        self.with_given, self.has_given = options.with_given, bool(options.given)
         super().__init__(data, options.n_states, None, options.family, keeps_constants=True)
         self.allowed = self.template.transitions > 0
         self.start = self.template.start if "s" in options.given else None
 
     def model(self, emissions: Any, start_counts: Floats, transition_counts: Floats) -> HMM:
         return self.with_given(super().model(emissions, start_counts, transition_counts))
-
-
-@dataclass(frozen=True)
-class _EMProblem(EMProblem):
-    """With constraints on the covariances."""
-
-    covariances: CovarianceConstraints = field(kw_only=True)
-
-    def constrained(self, model: HMM, statistics: Any = None) -> HMM:
-        family = self.covariances.applied(model.emissions, statistics)
-        return model if family is model.emissions else model._rebuilt({}, {"emissions": family})
-
-    def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
-        return self.constrained(super().m_step(model, statistics), statistics.emissions)
 
 
 def _prior(options: TrainingOptions, template: HMM, encoded: EncodedData) -> ModelPrior | None:

@@ -209,7 +209,7 @@ class PseudoTransitions(PseudoCountPrior):
         return operator._edge_counts(self.counts, weights.graph) * (logs > -np.inf), logs
 
     def log_density(self, component: Transitions) -> float:
-        return weighted_logs(*self._on_edges(component))
+        return float(weighted_logs(*self._on_edges(component)).sum())
 
     def statistics(self, component: Transitions) -> Statistics:
         counts, _ = self._on_edges(component)

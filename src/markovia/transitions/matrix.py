@@ -73,10 +73,14 @@ class _SparseSimplex(Simplex):
         return entries[entries != firsts], firsts[entries != firsts]
 
     def to_vector(self, values: Floats, free: Bools) -> Floats:
+        if values.ndim == 2:  # Those of several models.
+            return np.concatenate(list(map(self.to_vector, values, free)))
         (others, firsts), logs = self._split(free), np.log(np.maximum(values, 1e-300))
         return np.asarray(logs[others] - logs[firsts])
 
     def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
+        if like.ndim == 2:
+            return np.array(list(map(self.from_vector, np.split(vector, len(like)), like, free)))
         logs, maxima = np.where(free, 0.0, -np.inf), np.zeros(self.rows[-1] + 1)
         logs[self._split(free)[0]] = vector
         np.maximum.at(maxima, self.rows, logs)

@@ -39,6 +39,11 @@ def lean_kernel(function: Function) -> Function:
     return _compiled(function, True, _nrt=False)
 
 
+def summing_kernel(function: Function) -> Function:
+    """A `lean_kernel` whose sums may be taken in any order, so that their loops are vectorised."""
+    return _compiled(function, True, _nrt=False, fastmath={"reassoc", "contract"})
+
+
 def inlined(function: Function) -> Function:
     """A step that lean kernels share. It is compiled into each of them."""
     return cast(Function, register_jitable(**INLINED)(function))

@@ -51,9 +51,10 @@ class CompositePrior(PseudoCountPrior):
     parts: Mapping[str, PseudoCountPrior]
     dirichlets: Sequence[Dirichlet] = ()
 
-    def log_density(self, owner: Composite) -> float:
-        inner = (self.parts[label].log_density(part) for label, part in owner.parts().items())
-        return sum(inner) + sum(prior.log_density(owner) for prior in self.dirichlets)
+    def by_state(self, owner: Composite) -> Floats:
+        terms = [self.parts[label].by_state(part) for label, part in owner.parts().items()]
+        terms += [prior.by_state(owner) for prior in self.dirichlets]
+        return np.asarray(np.hstack([term.reshape(owner.n_states, -1) for term in terms]).sum(1))
 
     def statistics(self, owner: Composite) -> Statistics:
         sums = {label: self.parts[label].statistics(part) for label, part in owner.parts().items()}

@@ -77,6 +77,9 @@ class Categorical(ProbabilityTable):
         labels = Labels.of(symbols, table.shape[1], "symbol")
         self._set(probabilities=table, symbols=labels, n_states=len(table), row_names=rows)
 
+    def restacked(self, parameters: Mapping[str, Floats]) -> Self:
+        return self._copied(parameters, "symbols", "rare")
+
     @classmethod
     def provisional(
         cls, data: Sequences, n_states: int, symbols: Iterable[Label] | None = None

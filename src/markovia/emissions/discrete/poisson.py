@@ -1,5 +1,6 @@
 """The Poisson distribution, for counts of events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -41,6 +42,9 @@ class Poisson(Counts):
         rates = numbers(rates, "rates", (1, 2))
         require(rates >= 0, rates, "rates", "at least 0")
         self._set(rates=rates, n_states=len(rates), n_columns=rates.size // len(rates))
+
+    def restacked(self, parameters: Mapping[str, Floats]) -> Self:
+        return self._copied(parameters, "n_columns")
 
     def domains(self) -> dict[str, Domain]:
         return {"rates": POSITIVE}
@@ -98,9 +102,9 @@ class GammaRates(PseudoCountPrior):
     events: Floats
     exposure: Floats
 
-    def log_density(self, owner: Poisson) -> float:
+    def by_state(self, owner: Poisson) -> Floats:
         rates = owner.rates.reshape(self.events.shape)
-        return weighted_logs(self.events, log(rates)) - float(np.vdot(self.exposure, rates))
+        return np.asarray(weighted_logs(self.events, log(rates)) - np.vecdot(self.exposure, rates))
 
     def statistics(self, owner: Poisson) -> Statistics:
         return (self.events, self.exposure), self.exposure.max(axis=1)

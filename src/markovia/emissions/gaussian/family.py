@@ -1,5 +1,6 @@
 """The Gaussian family, of one column or several."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -52,12 +53,6 @@ class Gaussian(Emissions):
 
     means: Floats
     structure: str
-    _means: Floats
-    """(states, columns)"""
-    _covariances: Floats
-    """(states, columns, columns); only the diagonals (states, columns) for independent columns."""
-    _terms: Floats
-    """From `density_terms`."""
     accepts_missing_rows = True
 
     def __init__(
@@ -78,21 +73,41 @@ class Gaussian(Emissions):
             sigma = _from_variances(variances, means, structure)
         else:
             sigma = _from_covariances(covariances, means, structure)
-        table, by_state = means.reshape(len(means), -1).copy(), sigma
-        n_states, n_columns = table.shape
-        if structure == "spherical":
-            by_state = sigma[:, None].repeat(n_columns, axis=1)
-        elif structure == "tied":
-            by_state = sigma[None].repeat(n_states, axis=0)
-        if by_state.size == table.size:
-            by_state = by_state.reshape(table.shape)
-        self._set(means=means, structure=structure, n_states=n_states, n_columns=n_columns)
-        self._set(_means=table, _covariances=by_state, **{COVARIANCE_PARAMETER[structure]: sigma})
+        self._set(means=means, structure=structure, n_states=len(means), n_columns=means[0].size)
+        self._set(**{COVARIANCE_PARAMETER[structure]: sigma})
         try:
-            self._set(_terms=density_terms(table, by_state))
+            if COVARIANCE_PARAMETER[structure] == "covariances":
+                np.linalg.cholesky(sigma)
         except np.linalg.LinAlgError:
             worst = f" of state {np.linalg.eigvalsh(sigma)[..., 0].argmin()}" * (sigma.ndim > 2)
             raise ValueError(f"the covariance matrix{worst} is not positive definite") from None
+
+    def restacked(self, parameters: Mapping[str, Floats]) -> Self:
+        return self._copied(parameters, "structure", "n_columns")
+
+    @cached_property
+    def _means(self) -> Floats:
+        """(states, columns)"""
+        return self.means.reshape(self.n_states, -1).copy()
+
+    @cached_property
+    def _covariances(self) -> Floats:
+        """(states, columns, columns); only the diagonals (states, columns) if that is all."""
+        sigma: Floats = getattr(self, COVARIANCE_PARAMETER[self.structure])
+        if self.structure == "spherical":
+            sigma = sigma[:, None].repeat(self.n_columns, axis=1)
+        elif self.structure == "tied":
+            sigma = sigma[None].repeat(self.n_states, axis=0)
+        return sigma.reshape(self.n_states, -1) if sigma.size == self.means.size else sigma
+
+    @cached_property
+    def _terms(self) -> Floats:
+        return density_terms(self._means, self._covariances)
+
+    @property
+    def _log_scales(self) -> Floats:
+        """(states, columns) the terms of the log density at the mean."""
+        return self._terms[:, 1].reshape(self.n_states, -1)
 
     @cached_property
     def variances(self) -> Floats:
@@ -109,7 +124,7 @@ class Gaussian(Emissions):
     @cached_property
     def _log_normalisers(self) -> Floats:
         """(states,) the log density at the mean."""
-        return np.asarray(self._terms[:, 1].reshape(self.n_states, -1).sum(axis=1))
+        return np.asarray(self._log_scales.sum(axis=1))
 
     @property
     def _whitening(self) -> Floats:

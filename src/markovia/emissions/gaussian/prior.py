@@ -70,9 +70,9 @@ class NormalInverseWishart(PseudoCountPrior):
             return np.asarray(squares / owner._covariances)
         return np.asarray(2 * owner._whitening @ squares @ owner._whitening.mT)
 
-    def log_density(self, owner: Any) -> float:
-        trace = variances_of(self._whitened_scatter(owner)).sum()
-        return float(np.vdot(self.degrees, owner._terms[:, 1]) - trace / 2)
+    def by_state(self, owner: Any) -> Floats:
+        traces = variances_of(self._whitened_scatter(owner))
+        return np.asarray(np.add.reduce(self.degrees * owner._log_scales - traces / 2, axis=1))
 
     def statistics(self, owner: Any) -> Statistics:
         sums, squares = self._moments_about(owner._means)
@@ -96,8 +96,8 @@ class InnerGaussianPrior(PseudoCountPrior):
 
     inner: NormalInverseWishart
 
-    def log_density(self, owner: Any) -> float:
-        return self.inner.log_density(owner._gaussian)
+    def by_state(self, owner: Any) -> Floats:
+        return self.inner.by_state(owner._gaussian)
 
     def statistics(self, owner: Any) -> Statistics:
         return self.inner.statistics(owner._gaussian)

@@ -1,7 +1,7 @@
 """The M step of a regression: weighted least squares, from sums that lose no digits to offsets."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class NoisePrior(InnerGaussianPrior):
 
     origin: Floats
     """(regressors,) a point among the data, about which no digits are lost."""
+    STATE_AXES: ClassVar = {"origin": None}
 
     def statistics(self, owner: Any) -> Statistics:
         """Residuals with a mean of 0 about the current coefficients, which move none of them."""

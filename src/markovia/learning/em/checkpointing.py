@@ -1,6 +1,6 @@
 """Checkpointing: what lets a fit that is stopped resume, or hand back its best model so far.
 
-A fit runs inside `checkpointing`. The EM driver reports each new run to `register_run`, and makes
+A fit runs inside `checkpointing`. The EM driver reports its runs to `register_runs`, and makes
 each pass over the data through `cached`. Outside that context, neither keeps anything.
 
 A fit is determined by its seed and by the results of its E steps, which take nearly all its time.
@@ -32,7 +32,7 @@ from markovia.inference.sources import Source
 from markovia.io.atomic import check_writable, remove_drafts, replacing
 from markovia.io.serialisation import from_json, to_json
 
-FORMAT = "markovia checkpoint 2"
+FORMAT = "markovia checkpoint 3"
 MIN_INTERVAL = 1.0
 """The seconds between two writes."""
 MAX_OVERHEAD = 0.05
@@ -60,20 +60,19 @@ class Interrupted(KeyboardInterrupt):
         return "the best model so far is this exception's .model; at a prompt, sys.last_value.model"
 
 
-class _Run(Protocol):
-    """What is needed here of an `EMRun`."""
+class _Runs(Protocol):
+    """What is needed here of `EMRuns`."""
 
-    source: Source
-    current: Any
+    stack: Any
 
-    def sort_key(self) -> tuple[bool, float]: ...
+    def each(self) -> list[Any]: ...
 
 
 class _FitInProgress:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self.file = None if path is None else CheckpointFile(path)
         self.source: Source | None = None
-        self.runs: WeakSet[_Run] = WeakSet()
+        self.runs: WeakSet[_Runs] = WeakSet()
 
 
 _current = ContextVar[_FitInProgress | None]("fit_in_progress", default=None)
@@ -86,28 +85,28 @@ def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if not (runs := list(fit.runs)):
+        if not (runs := [run for several in fit.runs for run in several.each()]):
             raise
-        raise Interrupted(max(runs, key=lambda run: run.sort_key()).current.model) from None
+        raise Interrupted(max(runs, key=lambda run: run.sort_key()).model) from None
     finally:
         _current.reset(token)
         if fit.file is not None:
             fit.file.save()
 
 
-def register_run(run: _Run) -> None:
-    """Count a new run among the current fit's."""
+def register_runs(runs: _Runs) -> None:
+    """Count new runs among the current fit's."""
     if (fit := _current.get()) is not None:
-        if run.source is not fit.source:  # Objectives on a sample and on all the data differ.
-            fit.source, fit.runs = run.source, WeakSet()
-        fit.runs.add(run)
+        if runs.stack.source is not fit.source:  # Objectives on a sample and on all data differ.
+            fit.source, fit.runs = runs.stack.source, WeakSet()
+        fit.runs.add(runs)
 
 
-def cached(source: Source, model: HMM, kind: str, compute: Callable[..., Any], *rest: Any) -> Any:
-    """`compute(model, *rest)`, unless the checkpoint has it. See `CheckpointFile.cached`."""
+def cached(source: Source, parameters: Floats, kind: str, compute: Callable[[], Any]) -> Any:
+    """`compute()`, unless the checkpoint has it. See `CheckpointFile.cached`."""
     if (fit := _current.get()) is None or fit.file is None:
-        return compute(model, *rest)
-    return fit.file.cached(source, model, kind, lambda: compute(model, *rest))
+        return compute()
+    return fit.file.cached(source, parameters, kind, compute)
 
 
 class _Entry(NamedTuple):
@@ -131,12 +130,11 @@ class CheckpointFile:
         self._due, self._is_saved = time.monotonic() + MIN_INTERVAL, True
         remove_drafts(self._path)
 
-    def cached(self, source: Source, model: HMM, kind: str, compute: Callable[[], Any]) -> Any:
-        """The result of `compute`, which is some `kind` of pass over `source` with `model`."""
-        digest = hashlib.sha256(f"{kind} {model.operator.log_start(model.start).size}".encode())
-        for values in model.parameters().values():
-            digest.update(values.tobytes())
-        key = digest.hexdigest()[:32]
+    def cached(
+        self, source: Source, parameters: Floats, kind: str, compute: Callable[[], Any]
+    ) -> Any:
+        """The result of `compute`, which is some `kind` of pass over `source` with `parameters`."""
+        key = hashlib.sha256(kind.encode() + parameters.tobytes()).hexdigest()[:32]
         if key not in (trace := self._trace_of.get(source, {})):
             entry = _flatten(compute())
             if not trace:

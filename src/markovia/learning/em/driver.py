@@ -1,93 +1,279 @@
 """The EM driver (Dempster, Laird and Rubin, 1977), which for an HMM is Baum-Welch.
 
-`EMRun.step` is one iteration: the M step of `m_step.py`, then the E step of `inference/e_step.py`.
+`EMRuns.step` is one iteration of many runs at once; a single fit is a stack of one. Each run
+proposes parameters, `stack.py` gives their objective and the M step from them, and `_judge` accepts
+them or not. Plain EM proposes its last M step.
 """
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovia.core import progress
-from markovia.core.parameters import WorkingParameters
-from markovia.core.types import Floats
-from markovia.emissions.base import Diagnosis
+from markovia.core.jit import lean_kernel
+from markovia.core.types import Array, Floats, Ints
 from markovia.hmm.model import HMM
-from markovia.inference.e_step import SufficientStatistics
-from markovia.inference.gaps import uninformative_counts
 from markovia.inference.sources import Source
-from markovia.learning.em.checkpointing import cached, register_run
+from markovia.learning.em.checkpointing import register_runs
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Iterates, Stack, StateReport
 
 MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
 MAX_HALVINGS = 12
-MOMENTUM_INTERVAL = 7
-"""The iterations between momentum steps."""
+MOMENTUM_INTERVAL, MOMENTUM_FROM = 3, 21
+"""Every third extrapolation is a momentum step, from an iteration by which most runs are over."""
 PLAIN_ITERATIONS = 20
 """After so many, even plain Baum-Welch leaves out the `uninformative_counts` of long gaps."""
 ROUNDING = 1e-14
 """A change of this fraction of the objective cannot be told from noise."""
 
+_FIELDS = {
+    "objective": -math.inf,
+    "log_likelihood": -math.inf,
+    "remaining_gain": math.inf,  # An estimate of what the objective has still to gain.
+    "n_iterations": 0,
+    "gain": math.nan,  # That of the last EM step; NaN after an extrapolation.
+    "length": 0.0,  # That of the SQUAREM step that the last two gains suggest, if any.
+    "step_bound": 4.0,
+    "momentum": 1.0,  # The next momentum step's multiple of the change since the last.
+    "trials": 0,  # An extrapolation, and EM steps from it, have so many left to be accepted.
+    "on_trial": math.nan,  # The objective of the last of those.
+    "is_momentum": False,
+    "is_accepted": False,
+    "has_overshot": False,
+}
+_RUN = np.dtype((np.record, [(name, type(value)) for name, value in _FIELDS.items()]), align=True)
+_NEW_RUN = np.array([tuple(_FIELDS.values())], _RUN)
+PREVIOUS, CURRENT, UPDATED, PROPOSED, AT_LAST_MOMENTUM = range(5)
+"""The parameters that a run keeps. `UPDATED` is the M step from `CURRENT`."""
 
-class Iterate(NamedTuple):
-    """One iterate of EM: a model and its E step."""
 
-    model: HMM
-    objective: float
-    log_likelihood: float
-    statistics: SufficientStatistics | None
-    """None if it was only scored."""
+class EMRuns:
+    """EM from several starts, which are `rows` of a stack. No objective falls beyond rounding.
+
+    With `accelerated`, every second EM step is followed by an extrapolation from the last ones:
+    SQUAREM (Varadhan and Roland, 2008). On a long ridge those steps zigzag, so every few of them
+    give way to a momentum step, along their net direction. Either is accepted only if it raises
+    the objective, at once or after an EM step or two.
+    """
+
+    def __init__(self, stack: Stack, rows: Floats, accelerated: bool = False) -> None:
+        self.stack, self.accelerated = stack, accelerated and not stack.problem.best_path
+        self.all, self.state = np.arange(len(rows)), _NEW_RUN.repeat(len(rows))
+        self.objectives, self.n_iterations = self.state["objective"], self.state["n_iterations"]
+        self.remaining_gains = self.state["remaining_gain"]
+        self.rows, self.history = rows[None].repeat(5, axis=0), np.empty((len(rows), 32))
+        self.iterates = np.empty(len(rows), object)
+        """Those that hold each run's last E step."""
+        self._n_steps, self._n_extrapolations, self._last_extrapolation = 0, 0, -1
+        self._try(self.all, is_first=True)
+        is_ruled_out = (self.objectives == -math.inf) & (self.state["log_likelihood"] > -math.inf)
+        if is_ruled_out.any():  # By the prior, which the M step obeys.
+            self._try(self.all[is_ruled_out], is_first=True)
+        # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
+        if self.accelerated and self.objectives[0] > -math.inf:
+            self.accelerated = not self.iterates[0].report(0).diagnosis.notes
+        register_runs(self)
+
+    def advance(self, runs: Ints, steps: int, tolerance: float, reports: bool = False) -> None:
+        """Take up to so many steps, until less than `tolerance` remains to be gained."""
+        for _ in range(steps):
+            if not len(runs := runs[self.remaining_gains[runs] > tolerance]):
+                return
+            self.step(runs)
+            if reports:
+                reached = f"log-likelihood {self.state[runs[0]].log_likelihood:.4f}"
+                progress.report(f"Iteration {self.n_iterations[runs[0]]}: {reached}")
+
+    def step(self, runs: Ints, is_last: bool = False) -> None:
+        """One iteration of these runs, ascending. The last needs a score, not a whole E step."""
+        if self.accelerated and self._n_steps >= self._last_extrapolation + 3:
+            self._extrapolate(runs)
+        self._n_steps += 1
+        if self._n_steps == self.history.shape[1]:
+            self.history = np.hstack((self.history, self.history))
+        if self._try(runs, is_last=is_last):
+            self._halve(runs[self.state["has_overshot"][runs]])
+
+    def is_sound(self, run: int) -> bool:
+        """Whether the data is possible, and no state has collapsed."""
+        is_possible = self.objectives[run] > -math.inf
+        return bool(is_possible and not self.iterates[run].report(run).diagnosis.collapsed.any())
+
+    def each(self) -> list["EMRun"]:
+        return [EMRun(self, run) for run in range(len(self.all))]
+
+    def _try(
+        self, runs: Ints, is_first: bool = False, is_last: bool = False, is_halved: bool = False
+    ) -> bool:
+        """Evaluate and judge the proposals. Returns whether any M step overshot."""
+        may_fail = np.ones(len(runs), bool) if is_halved else self.state["trials"][runs]
+        is_plain = not self.accelerated and self._n_steps < PLAIN_ITERATIONS
+        parts = self.stack.iterate(runs, self.rows[PROPOSED][runs], may_fail, is_plain, is_last)
+        has_overshot, part = False, Iterates()
+        for part in parts:
+            has_overshot |= _judge(
+                self.state, self.rows, self.history, part.runs, part.objectives,
+                part.log_likelihoods, part.updated, is_first, is_halved, self.accelerated,
+            )  # fmt: skip
+            if not is_last:
+                self.iterates[part.runs[self.state["is_accepted"][part.runs]]] = part
+        if part.has_long_gaps and not self.accelerated and 0 < self._n_steps <= PLAIN_ITERATIONS:
+            # The gaps hold plain EM back, so that a small gain proves nothing.
+            self.remaining_gains[runs], self.state["gain"][runs] = math.inf, math.nan
+        return has_overshot
+
+    def _halve(self, runs: Ints) -> None:
+        """Step halving, for an M step with no closed form that has overshot."""
+        for _ in range(1, MAX_HALVINGS):
+            self._propose(runs, (PROPOSED, CURRENT), np.array([[0.5], [-0.5]]), is_bounded=False)
+            if not self._try(runs, is_halved=True):
+                return
+            runs = runs[self.state["has_overshot"][runs]]
+        self.remaining_gains[runs] = 0
+
+    def _extrapolate(self, runs: Ints) -> None:
+        state = self.state
+        if not len(ready := runs[state["length"][runs] >= 1.5]):
+            return
+        self._n_extrapolations, self._last_extrapolation = self._n_extrapolations + 1, self._n_steps
+        is_due = not self._n_extrapolations % MOMENTUM_INTERVAL
+        if is_momentum := is_due and self.n_iterations[ready[0]] >= MOMENTUM_FROM:
+            factors = np.array([[-1], [1]]) * state["momentum"][ready]
+            self._propose(ready, (AT_LAST_MOMENTUM, CURRENT), factors)
+        else:
+            length = state["length"][ready]
+            factors = np.array((length - 1, -2 * length, length + 1)) * (length - 1)
+            self._propose(ready, (PREVIOUS, CURRENT, UPDATED), factors)
+        state["trials"][ready], state["is_momentum"][ready] = 2 + is_momentum, is_momentum
+        if is_due:
+            self.rows[AT_LAST_MOMENTUM] = self.rows[CURRENT]
+
+    def _propose(
+        self, runs: Ints, kept: tuple[int, ...], factors: Floats, is_bounded: bool = True
+    ) -> None:
+        """The last of the `kept` parameters, plus a combination of them on the working scale."""
+        coordinates, rows = self.stack.coordinates, self.rows[np.array(kept)[:, None], runs]
+        with np.errstate(all="ignore"):
+            vectors = coordinates.vectors(rows.reshape(-1, rows.shape[2]))
+            vectors = vectors.reshape(*rows.shape[:2], -1)
+            change = np.add.reduce(factors[..., None] * vectors)
+            if is_bounded:
+                change = np.maximum(np.minimum(change, coordinates.bounds), -coordinates.bounds)
+            self.rows[PROPOSED][runs] = coordinates.rows(vectors[-1] + change, rows[-1])
+
+
+@lean_kernel
+def _judge(
+    state: Array,
+    rows: Floats,
+    history: Floats,
+    runs: Ints,
+    objectives: Floats,
+    log_likelihoods: Floats,
+    updated: Floats,
+    is_first: bool,
+    is_halved: bool,
+    accelerated: bool,
+) -> bool:
+    """Accept each run's proposal or not, and make its next. Returns whether any overshot."""
+    has_overshot = False
+    for at in range(len(runs)):
+        index, objective = runs[at], objectives[at]
+        run = state[index]
+        gain, noise = objective - run.objective, ROUNDING * max(abs(run.objective), 1)
+        run.has_overshot = False
+        if is_first:
+            run.is_accepted = True
+            run.remaining_gain = math.inf if objective > -math.inf else 0.0
+        elif run.trials:
+            run.is_accepted = gain > 0
+            run.trials = 0 if run.is_accepted or not objective > -math.inf else run.trials - 1
+            if run.is_accepted:
+                run.gain = objective - run.on_trial
+            run.on_trial = objective if run.trials else math.nan
+            if run.is_momentum and not run.trials:
+                run.momentum = min(max(run.momentum * (1.5 if gain > 0 else 1 / 3), 0.25), 8)
+            elif not (run.trials or run.is_accepted):
+                run.step_bound = max(run.length / 4, 2)
+            elif not run.trials and run.length == run.step_bound:
+                run.step_bound *= 4
+            run.length = run.length if run.trials else 0
+        else:
+            run.is_accepted = gain >= -100 * noise
+            run.has_overshot = not run.is_accepted
+            # Gains fall off geometrically. Just after SQUAREM they fall faster than later.
+            if run.is_accepted and gain <= noise:
+                run.remaining_gain = 0
+            elif run.is_accepted and run.gain > 0:
+                steps_left = gain / (run.gain - gain) if run.gain > gain else math.inf
+                run.remaining_gain = gain * max(steps_left, run.step_bound if accelerated else 1)
+            # The length comes from the gains, not from the parameters, so no unit affects it.
+            rate = math.sqrt(gain / run.gain) if 0 < gain < run.gain else 1
+            run.length = min(1 / max(1 - rate, 1e-9), run.step_bound) if run.gain > 0 else 0
+            run.gain = gain if run.is_accepted else run.gain
+        if run.is_accepted:
+            run.objective = objective if objective > -math.inf else -math.inf
+            run.log_likelihood = log_likelihoods[at]
+        run.n_iterations += not (is_first or is_halved)
+        history[index, run.n_iterations] = run.objective
+        has_overshot |= run.has_overshot
+        for entry in range(0 if run.has_overshot else rows.shape[2]):
+            if run.is_accepted:
+                rows[PREVIOUS, index, entry] = rows[CURRENT, index, entry]
+                rows[CURRENT, index, entry] = rows[PROPOSED, index, entry]
+                rows[UPDATED, index, entry] = updated[at, entry]
+            following = updated[at, entry] if run.trials else rows[UPDATED, index, entry]
+            rows[PROPOSED, index, entry] = following
+    return has_overshot
 
 
 class EMRun:
-    """EM from one start. The objective never falls by more than rounding error.
+    """One of some `EMRuns`."""
 
-    With `accelerated`, every second EM step is followed by an extrapolation from the last two:
-    SQUAREM (Varadhan and Roland, 2008). On a long ridge those steps zigzag, so every few of them
-    are followed by a momentum step, along their net direction. Either is accepted only if it
-    raises the objective.
-    """
+    def __init__(self, runs: EMRuns, index: int = 0) -> None:
+        self.runs, self.index, self.problem = runs, index, runs.stack.problem
+        self.source = runs.stack.source
+        self._model: HMM | None = None
 
-    def __init__(
-        self, source: Source, problem: EMProblem, model: HMM, accelerated: bool = False
-    ) -> None:
-        self.source, self.problem = source, problem
-        self.current = self._evaluated(problem.constrained(model))
-        if self.objective == -math.inf < self.current.log_likelihood:  # The prior rules it out.
-            self.current = self._evaluated(problem.m_step(self.model, self.statistics))
-        # A note says that a floor binds. Extrapolation could slip under it, for a false gain.
-        self.accelerated = accelerated and not (problem.best_path or self.diagnosis().notes)
-        self.history = [self.objective]
-        self.remaining_gain = math.inf
-        """An estimate of what the objective has still to gain."""
-        self.recent = [self.current]
-        """The iterates since the last extrapolation."""
-        self.step_bound = 4.0
-        """The bound on SQUAREM's step length."""
-        self.momentum_origin, self.momentum = self.model, 1.0
-        """The model at the last momentum step, and the next one's multiple of the change since."""
-        register_run(self)
+    @classmethod
+    def of(
+        cls, source: Source, problem: EMProblem, model: HMM, accelerated: bool = False
+    ) -> "EMRun":
+        """A stack of one."""
+        stack = Stack(source, problem, model := problem.constrained(model))
+        return cls(EMRuns(stack, stack.row_of(model)[None], accelerated))
 
     @property
     def model(self) -> HMM:
-        return self.current.model
+        self._model = self.runs.stack.model(self.runs.rows[CURRENT, self.index])
+        return self._model
 
     @property
     def objective(self) -> float:
-        return self.current.objective
+        return float(self.runs.objectives[self.index])
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(self.runs.state[self.index].log_likelihood)
+
+    @property
+    def remaining_gain(self) -> float:
+        """An estimate of what the objective has still to gain."""
+        return float(self.runs.remaining_gains[self.index])
 
     @property
     def n_iterations(self) -> int:
-        return len(self.history) - 1
+        return int(self.runs.n_iterations[self.index])
 
     @property
-    def statistics(self) -> SufficientStatistics:
-        if self.current.statistics is None:
-            self.current = self._evaluated(self.model)
-        assert self.current.statistics is not None
-        return self.current.statistics
+    def history(self) -> Floats:
+        """The objective at the start, and after each iteration."""
+        return self.runs.history[self.index, : self.n_iterations + 1].copy()
+
+    def report(self) -> StateReport:
+        """From the last E step, which for a run that ended on a score is of the model before."""
+        return self.runs.iterates[self.index].report(self.index)  # type: ignore[no-any-return]
 
     def require_possible(self) -> None:
         """Raise the error that says where the model finds the data impossible, if it does."""
@@ -95,135 +281,20 @@ class EMRun:
             self.source.require_possible(self.model)
             raise ValueError("the prior's observations are impossible under the initial model")
 
-    def diagnosis(self) -> Diagnosis:
-        return self.problem.diagnosis(self.model, self.statistics)
-
     def sort_key(self) -> tuple[bool, float]:
         """Whether the run is sound, and its objective. A collapsed run loses to any sound one."""
-        is_sound = self.objective > -math.inf
-        if is_sound and self.current.statistics is not None:
-            is_sound = not self.diagnosis().collapsed.any()
-        return is_sound, self.objective
+        return self.runs.is_sound(self.index), self.objective
 
     def advance(self, steps: int, tolerance: float, reports: bool = False) -> None:
-        """Take up to so many steps, until less than `tolerance` remains to be gained."""
-        for _ in range(steps):
-            if self.remaining_gain <= tolerance or self.objective == -math.inf:
-                return
-            self.step()
-            if reports:
-                reached = f"log-likelihood {self.current.log_likelihood:.4f}"
-                progress.report(f"Iteration {self.n_iterations}: {reached}")
+        self.runs.advance(np.array([self.index]), steps, tolerance, reports)
 
     def step(self, is_last: bool = False) -> None:
-        """One iteration. The last needs only a score, not a whole E step."""
-        if self.accelerated and (self._momentum_step() or self._squarem_step()):
-            return
-        before = self.current
-        noise = ROUNDING * max(abs(before.objective), 1)
-        proposal = self._m_step(before.model, self.statistics)
-        candidate = self._evaluated(proposal, is_last)
-        if not candidate.objective >= before.objective - 100 * noise:
-            candidate = self._halved(proposal)
-        gain = candidate.objective - before.objective
-        self.current = candidate if gain >= -100 * noise else before
-        self.history.append(self.objective)
-        self.recent = [*self.recent[-2:], self.current]
-        if self._crawls():
-            self.recent = [self.current]
-        elif gain <= noise:
-            self.remaining_gain = 0
-        elif len(self.recent) == 3:
-            # Gains fall off geometrically. Just after SQUAREM they fall faster than later.
-            earlier = self.recent[1].objective - self.recent[0].objective
-            steps_left = gain / (earlier - gain) if earlier > gain else math.inf
-            self.remaining_gain = gain * max(steps_left, self.step_bound if self.accelerated else 1)
+        self.runs.step(np.array([self.index]), is_last)
 
-    def _crawls(self) -> bool:
-        """Whether plain EM is held back by long gaps, so that a small gain proves nothing."""
-        is_plain = not self.accelerated and self.n_iterations <= PLAIN_ITERATIONS
-        statistics = self.current.statistics
-        return is_plain and statistics is not None and statistics.in_long_gaps is not None
-
-    def _m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
-        is_plain = not self.accelerated and self.n_iterations < PLAIN_ITERATIONS
-        if statistics.in_long_gaps is not None and not is_plain:
-            counts = statistics.transitions - uninformative_counts(model, statistics.in_long_gaps)
-            statistics = statistics._replace(transitions=counts.clip(min=0))
-        return self.problem.m_step(model, statistics)
-
-    def relabel(self, model: HMM) -> None:
+    def relabel(self, model: HMM, is_optimum: bool = True) -> None:
         """Go on from the same model with its states in another order."""
-        self.current = self._evaluated(model)
-        self.history[-1], self.recent = self.objective, [self.current]
-
-    def _evaluated(self, model: HMM, only_score: bool = False) -> Iterate:
-        source, best_path = self.source, self.problem.best_path
-        if only_score and not best_path:
-            statistics, score = None, cached(source, model, "score", source.score)
-        else:
-            statistics = cached(source, model, f"{best_path=}", source.e_step, best_path)
-            score = statistics.log_likelihood
-        return Iterate(model, self.problem.objective(model, score), score, statistics)
-
-    def _tried(self, build: Callable[..., HMM], *arguments: Any) -> Iterate:
-        """The iterate that `build` gives; of objective minus infinity if it is no valid model."""
-        with suppress(ValueError, FloatingPointError), np.errstate(over="raise", invalid="raise"):
-            return self._evaluated(self.problem.constrained(build(*arguments)))
-        return Iterate(self.model, -math.inf, -math.inf, None)
-
-    def _halved(self, proposal: HMM) -> Iterate:
-        """Step halving, for an M step with no closed form that has overshot."""
-        coordinates = self.problem.coordinates(self.model)
-        here, there = coordinates.vector(self.model), coordinates.vector(proposal)
-        for halving in range(1, MAX_HALVINGS):
-            candidate = self._tried(coordinates.at, here + (there - here) / 2**halving)
-            if candidate.objective >= self.objective:
-                return candidate
-        return self.current
-
-    def _squarem_step(self) -> bool:
-        if len(self.recent) < 3:
-            return False
-        first, second, third = self.recent
-        self.recent = [third]
-        # The length comes from the gains, not from the parameters, so no unit affects it.
-        earlier, later = second.objective - first.objective, third.objective - second.objective
-        rate = math.sqrt(later / earlier) if 0 < later < earlier else 1
-        length = min(1 / max(1 - rate, 1e-9), self.step_bound)
-        if length < 1.5:
-            return False
-        coordinates = self.problem.coordinates(third.model)
-        a, b, c = (coordinates.vector(current.model) for current in (first, second, third))
-        change = a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
-        if not self._accept_step(coordinates, change, em_steps=1):
-            self.step_bound = max(length / 4, 2)
-            return False
-        self.step_bound *= 4 if length == self.step_bound else 1
-        return True
-
-    def _momentum_step(self) -> bool:
-        if self.n_iterations % MOMENTUM_INTERVAL:
-            return False
-        earlier, self.momentum_origin = self.momentum_origin, self.model
-        if self.n_iterations < 3 * MOMENTUM_INTERVAL:  # Most runs are over by then.
-            return False
-        coordinates = self.problem.coordinates(self.model)
-        change = self.momentum * (coordinates.vector(self.model) - coordinates.vector(earlier))
-        is_accepted = self._accept_step(coordinates, change, em_steps=2)
-        self.momentum = min(self.momentum * 1.5, 8) if is_accepted else max(self.momentum / 3, 0.25)
-        return is_accepted
-
-    def _accept_step(self, coordinates: WorkingParameters, change: Floats, em_steps: int) -> bool:
-        """Accept a step that raises the objective, at once or after up to so many EM steps."""
-        here, bounds = coordinates.vector(self.model), coordinates.max_steps()
-        candidate = self._tried(coordinates.at, here + change.clip(-bounds, bounds))
-        for _ in range(em_steps):
-            if -math.inf < candidate.objective < self.objective:
-                model, _, _, statistics = candidate
-                candidate = self._tried(self._m_step, model, statistics)
-        if not candidate.objective > self.objective:
-            return False
-        self.current, self.recent = candidate, [candidate]
-        self.history.append(self.objective)
-        return True
+        history, remaining = self.history, self.remaining_gain if is_optimum else math.inf
+        runs = EMRun.of(self.source, self.problem, model, self.runs.accelerated).runs
+        runs.history = np.hstack((history[None, :-1], runs.history))
+        runs._n_steps = runs.n_iterations[0] = len(history) - 1
+        self.runs, self.index, runs.remaining_gains[0] = runs, 0, remaining

@@ -5,6 +5,7 @@ and the emissions. So each component updates itself, from its own sufficient sta
 prior's pseudo-counts. `inference/e_step.py` has the E step, and `driver.py` the loop.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -13,8 +14,10 @@ import numpy as np
 
 from markovia.core.domains import POSITIVE, Simplex, Unit
 from markovia.core.parameters import Frozen, Parametric, WorkingParameters, within
+from markovia.core.priors import PseudoCountPrior
+from markovia.core.statistics import Statistics
 from markovia.core.types import Ints
-from markovia.emissions.base import Diagnosis
+from markovia.emissions.base import Diagnosis, Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
 from markovia.learning.em.stationary import stationary_start, with_start_counted
@@ -49,6 +52,8 @@ class EMProblem:
     """Whether to count along the best path only: Viterbi training."""
     exchangeable: Ints | None = None
     """(states,) equal for states that can swap places; None if none can."""
+    constraint: Callable[[Emissions, Statistics], Emissions] | None = None
+    """Brings a family within some limits, given the statistics of its M step or None."""
 
     @cached_property
     def n_parameters(self) -> int:
@@ -64,7 +69,9 @@ class EMProblem:
         return WorkingParameters(model, {**self.frozen, **tied})
 
     def constrained(self, model: HMM) -> HMM:
-        """The model with the parameters that follow from others."""
+        """The model with the parameters that follow from others, and within any constraint."""
+        if self.constraint:
+            model = model._rebuilt({}, {"emissions": self.constraint(model.emissions, None)})
         if not self.stationary:
             return model
         return model._rebuilt({"start": stationary_start(model.operator, model.states)}, {})
@@ -73,15 +80,24 @@ class EMProblem:
         """The log-likelihood plus the log prior."""
         return log_likelihood + (self.prior.log_density(model) if self.prior else 0)
 
-    def diagnosis(self, model: HMM, statistics: SufficientStatistics) -> Diagnosis:
-        """A weak prior bounds the likelihood of a collapsed state, but must not hide it."""
-        if statistics.emissions is None:
-            return Diagnosis(np.zeros(model.n_states, bool))
-        family, sums = model.emissions, statistics.emissions
+    def diagnosis(
+        self, family: Emissions, sums: Statistics, prior: PseudoCountPrior | None = None
+    ) -> Diagnosis:
+        """A weak prior bounds the likelihood of a collapsed state, but must not hide it.
+
+        The family of a stack comes with the `prior` of that stack.
+        """
+        if sums is None:
+            return Diagnosis(np.zeros(family.n_states, bool))
         collapsed, notes = family.diagnose(*sums)
         if self.prior and self.prior.is_weak:
-            collapsed = collapsed | self.prior.emissions.collapsed(family, sums)
+            collapsed = collapsed | (prior or self.prior.emissions).collapsed(family, sums)
         return Diagnosis(collapsed, notes)
+
+    def family_m_step(self, family: Emissions, sums: Statistics, frozen: Frozen) -> Emissions:
+        """The M step of one model's family, or of a stack's."""
+        new = family.m_step(sums, frozen)
+        return self.constraint(new, sums) if self.constraint else new
 
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
         """The next model of EM, from the E step of `model`."""
@@ -92,7 +108,7 @@ class EMProblem:
             transitions = with_start_counted(model, transitions, start)
         if transitions is not None:
             operator = operator.m_step(transitions, within("transitions", frozen))
-        family = model.emissions.m_step(emissions, within("emissions", frozen))
+        family = self.family_m_step(model.emissions, emissions, within("emissions", frozen))
         if self.stationary:
             start = Start(stationary_start(operator, model.states))
         else:

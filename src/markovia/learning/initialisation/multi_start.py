@@ -3,13 +3,12 @@
 As with the short runs of Biernacki, Celeux and Govaert (2003), little time goes to weak starts.
 """
 
-from collections.abc import Iterable
+import numpy as np
 
 from markovia.core import progress
-from markovia.hmm.model import HMM
-from markovia.inference.sources import Source
-from markovia.learning.em.driver import EMRun
-from markovia.learning.em.m_step import EMProblem
+from markovia.core.types import Floats, Ints
+from markovia.learning.em.driver import EMRun, EMRuns
+from markovia.learning.em.stack import Stack
 
 SAME_OPTIMUM = 0.01
 """Objectives this close are taken for the same local optimum."""
@@ -27,8 +26,8 @@ N_OPTIMA = 4
 class MultiStart:
     """The best local optima on some data, from all the starts tried so far."""
 
-    def __init__(self, source: Source, problem: EMProblem, max_iterations: int) -> None:
-        self.source, self.problem, self.max_iterations = source, problem, max_iterations
+    def __init__(self, stack: Stack, max_iterations: int) -> None:
+        self.stack, self.max_iterations = stack, max_iterations
         self.optima: list[EMRun] = []
         """A run at each, the best first."""
         self.reached: list[float] = []
@@ -36,40 +35,52 @@ class MultiStart:
         self.cost = 0
         """The work done, in iterations."""
 
-    def run(self, models: Iterable[HMM]) -> None:
+    def run(self, starts: Floats) -> None:
         """Run EM from new starts, in rounds that double in length and keep ever fewer runs."""
-        runs = [EMRun(self.source, self.problem, model, accelerated=True) for model in models]
-        survivors, quota, round_end = runs, len(runs), FIRST_ROUND
-        while survivors:
-            for run in survivors:
-                run.advance(min(round_end, self.max_iterations) - run.n_iterations, TOLERANCE)
-            ranks = {run: run.sort_key() for run in (*self.optima, *survivors)}
-            self.optima = _distinct(sorted(ranks, key=ranks.__getitem__, reverse=True))[:N_OPTIMA]
-            best, count = self.optima[0], len(self.reached) + len(runs)
+        if not len(starts):
+            return
+        runs = EMRuns(self.stack, starts, accelerated=True)
+        survivors, quota, done, round_end = runs.all, len(starts), 0, FIRST_ROUND
+        each = runs.each()
+        while len(survivors):
+            runs.advance(survivors, min(round_end, self.max_iterations) - done, TOLERANCE)
+            advanced = [each[at] for at in survivors.tolist()]
+            self.optima = _best_distinct([*self.optima, *advanced])
+            best, count = self.optima[0], len(self.reached) + len(starts)
             progress.report(f"Tried {count} starts: the best has reached {best.objective:.2f}")
-            active = [run for run in survivors if ranks[run][0] and self._can_gain(run)]
-            threshold = best.objective - PLATEAU
-            rivals = [run for run in active if run is not best and _projected(run) > threshold]
-            n_close = sum(run.objective > threshold for run in rivals)
-            quota, round_end = max(quota * 3 // 5, min(quota * 3 // 4, n_close), 1), round_end * 2
-            rivals.sort(key=_projected, reverse=True)
-            survivors = rivals[:quota] + [best] * (best in active)
-        self.reached += [run.objective for run in runs]
-        self.cost += sum(run.n_iterations + 2 for run in runs)  # An initial model costs two.
-
-    def _can_gain(self, run: EMRun) -> bool:
-        return run.remaining_gain > TOLERANCE and run.n_iterations < self.max_iterations
-
-
-def _distinct(ranked: list[EMRun]) -> list[EMRun]:
-    """The first run at each local optimum."""
-    distinct = ranked[:1]
-    for run in ranked[1:]:
-        if abs(run.objective - distinct[-1].objective) > 10 * SAME_OPTIMUM:
-            distinct.append(run)
-    return distinct
+            if round_end >= self.max_iterations:
+                break
+            active = survivors[runs.remaining_gains[survivors] > TOLERANCE]
+            threshold, projected = best.objective - PLATEAU, _projected(runs, active)
+            order = (-projected).argsort(kind="stable")
+            hopeful = active[order[projected[order] > threshold]].tolist()
+            hopeful = list(filter(runs.is_sound, hopeful))
+            rivals = [at for at in hopeful if each[at] is not best]
+            n_close = int(np.count_nonzero(runs.objectives[rivals] > threshold))
+            quota = max(quota * 3 // 5, min(quota * 3 // 4, n_close), 1)
+            survivors = np.array(sorted({*hopeful} - {*rivals[quota:]}), np.int64)
+            done, round_end = round_end, round_end * 2
+        self.reached += runs.objectives.tolist()
+        self.cost += int(runs.n_iterations.sum()) + 2 * len(starts)  # An initial model costs two.
 
 
-def _projected(run: EMRun) -> float:
-    """An optimistic estimate of the objective at convergence."""
-    return run.objective + OPTIMISM * (run.objective - run.history[len(run.history) // 2])
+def _best_distinct(runs: list[EMRun]) -> list[EMRun]:
+    """The best run at each of the best local optima. A collapsed run loses to any sound one."""
+    sound: list[EMRun] = []
+    others: list[EMRun] = []
+
+    def is_new(run: EMRun, known: list[EMRun]) -> bool:
+        return not known or known[-1].objective - run.objective > 10 * SAME_OPTIMUM
+
+    for run in sorted(runs, key=lambda run: -run.objective):
+        if len(sound) < N_OPTIMA and is_new(run, sound):
+            kind = sound if run.sort_key()[0] else others
+            kind += [run] * is_new(run, kind)
+    return [*sound, *others][:N_OPTIMA]
+
+
+def _projected(runs: EMRuns, chosen: Ints) -> Floats:
+    """An optimistic estimate of the objectives at convergence."""
+    objectives = runs.objectives[chosen]
+    halfway = runs.history[chosen, (runs.n_iterations[chosen] + 1) // 2]
+    return np.asarray(objectives + OPTIMISM * (objectives - halfway))

@@ -15,16 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovia.core.parameters import flattened
 from markovia.core.priors import FLAT
+from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.hmm.model import HMM
 from markovia.inference.sources import MemorySource, Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Stack
 from markovia.learning.initialisation.multi_start import PLATEAU, SAME_OPTIMUM, MultiStart
 from markovia.learning.initialisation.outliers import worst_explained
-from markovia.learning.initialisation.starts import Initialiser
+from markovia.learning.initialisation.starts import Initialiser, Start
 from markovia.learning.specification import ModelSpecification
 
 SAMPLE = 50_000
@@ -61,7 +64,7 @@ def single_start(
     source: Source, problem: EMProblem, model: HMM, rule: StoppingRule, accelerated: bool = False
 ) -> SearchResult:
     """EM from one initial model, with no search."""
-    run = EMRun(source, problem, model, accelerated)
+    run = EMRun.of(source, problem, model, accelerated)
     run.require_possible()
     run.advance(*rule, reports=True)
     return SearchResult(run)
@@ -97,8 +100,8 @@ def search(
             last = _Search(sample, specification, problem, rng, max_iterations)
             if last.improves_on(candidates[0]):
                 candidates = [*last.candidates(), *candidates[:2]]
-        on_all_data = MultiStart(source, problem, max_iterations)
-        on_all_data.run(candidates)
+        on_all_data = MultiStart(Stack(source, problem, specification.template), max_iterations)
+        on_all_data.run(np.array(list(map(flattened, candidates))))
         run = on_all_data.optima[0]
     run.advance(max_iterations - run.n_iterations, tolerance, reports=True)
     if not run.sort_key()[0] and sample is None:  # A run may collapse only as it converges.
@@ -125,7 +128,8 @@ class _Search:
         self.data, self.specification, self.problem = data, specification, problem
         source = MemorySource(_deduplicated(data))
         self.initialiser = Initialiser(specification, source.encoded(specification.template), rng)
-        self.multi_start = MultiStart(source, problem, max_iterations)
+        stack = Stack(source, problem, specification.template)
+        self.multi_start = MultiStart(stack, max_iterations)
         self.max_iterations, self.budget = max_iterations, BUDGET
         self.is_cut_short = self.was_improving = False
 
@@ -136,9 +140,10 @@ class _Search:
     def explore(self, n_starts: int | None) -> None:
         """Search from the data alone; with `n_starts`, from just that many starts."""
         if n_starts is not None:
-            return self.multi_start.run(self.initialiser.from_data(0, n_starts))
+            starts = self.initialiser.from_data(0, n_starts)
+            return self.multi_start.run(self.initialiser.rows(starts))
         if self.specification.template.operator.state_of is not None:
-            self.multi_start.run(self._from_first_order_fits())
+            self.multi_start.run(np.array(list(map(flattened, self._from_first_order_fits()))))
             self.budget /= 5  # Those have had a search of their own.
         n_states = self.initialiser.n_states
         usual = min(4 + 3 * n_states, MAX_STARTS_FROM_DATA, self._affordable_starts() // 4)
@@ -148,7 +153,7 @@ class _Search:
 
     def improves_on(self, model: HMM) -> bool:
         """Whether this sample leads to another optimum than `model`, fitted to a similar one."""
-        self._try([model])
+        self._run(flattened(model)[None])
         refitted = self.best
         self.improve(at_random=False)
         by_chance = 10 + 2 * self.problem.n_parameters
@@ -196,13 +201,16 @@ class _Search:
         threshold = self.best.objective - margin
         return [run.model for run in self.multi_start.optima if run.objective >= threshold]
 
-    def _try(self, models: Iterable[HMM]) -> bool:
+    def _try(self, starts: Iterable[Start]) -> bool:
+        return self._run(self.initialiser.rows(starts))
+
+    def _run(self, starts: Floats) -> bool:
         """Run EM from these starts. Return whether any found a better optimum."""
         is_sound, reached = self.best.sort_key() if self.multi_start.optima else (False, -math.inf)
         # No one slow run may use up the budget while a split would gain far more.
         allowance = max(int(self.budget / self._iteration_time() / 10), 2 * ITERATIONS_PER_START)
         self.multi_start.max_iterations = min(self.max_iterations, allowance)
-        self.multi_start.run(models)
+        self.multi_start.run(starts)
         return self.best.sort_key() > (is_sound, reached + SAME_OPTIMUM)
 
     def _affordable_starts(self, budgets: float = 1) -> int:

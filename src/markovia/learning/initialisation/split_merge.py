@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from markovia import engine
 from markovia.core.parameters import Frozen
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Emissions
+from markovia.inference.stack import StackedData
 from markovia.learning.initialisation.responsibilities import InitialResponsibilities
-from markovia.transitions.matrix import DenseMatrix
 
 TRIAL_ITERATIONS, FINAL_ITERATIONS = 2, 6
 """Of partial EM: for each way to divide a state, and then for the best way."""
@@ -24,7 +23,9 @@ N_SINGLE = 3
 """The best changes are each tried alone, even if they seem to lose."""
 MAX_K = 64
 """The best mergers, and the best splits, that are paired with each other."""
-MIN_ROWS = 6
+MIN_ROWS, N_DIVISIONS = 6, 3
+MAX_CELLS = 1 << 15
+"""States times their values. Those that are split together score each other's rows in vain."""
 MARGIN, MIN_GAIN = 4, 10
 """How far a split's gain may be underestimated, and the least that it is taken to be."""
 
@@ -85,11 +86,14 @@ class SplitMerge:
         # The states are sampled, not the likeliest, so that where two overlap each keeps its tail.
         cumulative = self.posterior.cumsum(axis=0)[:-1]
         states = (cumulative < self.rng.random(len(self.values))).sum(axis=0)
-        splits = []
+        states[self.weights <= 0] = -1
+        splits, group = [], dict[int, Ints]()
         for state in range(self.family.n_states):
-            rows = np.flatnonzero((states == state) & (self.weights > 0))
-            if len(rows) >= MIN_ROWS and (split := self._split(state, rows)):
-                splits.append(split)
+            if len(rows := np.flatnonzero(states == state)) >= MIN_ROWS:
+                group[state] = rows
+            size = len(group) * sum(map(len, group.values())) * self.values.shape[1]
+            if group and (size > MAX_CELLS or state == self.family.n_states - 1):
+                splits, group = splits + self._splits(group), {}
         return sorted(splits, key=lambda split: -split.gain)
 
     def cannot_gain(self, splits: list[Split]) -> bool:
@@ -124,26 +128,44 @@ class SplitMerge:
             changed[merger.freed, split.rows] = split.responsibilities
         return changed
 
-    def _split(self, state: int, rows: Ints) -> Split | None:
-        """The best model of two states for the rows of one, taken in their order."""
-        values, logs = np.asfortranarray(self.values[rows]), self.log_emissions[state, rows]
-        pair = self.family.reordered(np.array([state, state]))
-        initial = InitialResponsibilities(np.array([0, len(rows)]), pair.features(values), self.rng)
-        trials = []
-        for halves in _divisions(initial, logs):
-            if halves.sum(axis=1).min() >= 1:
-                halves = halves + 1e-3 * halves.mean(axis=1, keepdims=True)
-                family = pair.initialised(values, halves.T, initial.k_means)
-                trial = _PartialEM(family, values, halves[:, :-1] @ halves[:, 1:].T, self.frozen)
-                if trial.advance(TRIAL_ITERATIONS):
-                    trials.append(trial)
-        best = max(trials, key=lambda trial: trial.log_likelihood, default=None)
-        if best is None or not best.advance(FINAL_ITERATIONS):
-            return None
-        gain = (best.log_likelihood - logs.sum()) * self.weights[rows].mean()
-        posterior = engine.posterior(best.trellis())
-        smaller = posterior[:, posterior.sum(axis=0).argmin()].clip(0, 1)
-        return Split(float(gain), state, rows, smaller)
+    def _splits(self, rows_of: dict[int, Ints]) -> list[Split]:
+        """The best model of two states for the rows of each of these, taken in their order.
+
+        It is Baum-Welch on a stack, but no `EMRuns`, which encodes whole sequences. These rows are
+        scattered, and already encoded: each holds its own lags and covariates.
+        """
+        states, offsets = np.array(list(rows_of)), np.cumsum([0, *map(len, rows_of.values())])
+        values = self.values[np.concatenate(list(rows_of.values()))]
+        data = StackedData(values, offsets, len(states))
+        weights = np.zeros((N_DIVISIONS * len(states), 2, len(data.values)))
+        sets = []
+        for at, (state, rows) in enumerate(rows_of.items()):
+            own = slice(*offsets[at : at + 2])
+            features = self.family.features(data.values[own])
+            initial = InitialResponsibilities(np.array([0, len(rows)]), features, self.rng)
+            for halves in _divisions(initial, self.log_emissions[state, rows]):
+                if min(sizes := halves.sum(axis=1)) >= 1:
+                    weights[len(sets), :, own] = halves + sizes[:, None] * (1e-3 / len(rows))
+                    sets.append(at)
+        if not len(weights := weights[: len(sets)]):
+            return []
+        family = self.family.reordered(states[sets].repeat(2))
+        by_state = weights.reshape(family.n_states, -1).T
+        family = family.initialised(data.values, by_state, initial.k_means)
+        trials = _PartialEM(data, family, weights[..., :-1] @ weights[..., 1:].mT, np.array(sets))
+        scores = trials.advance(TRIAL_ITERATIONS, self.frozen)
+        best = {sets[at]: at for at in scores.argsort(kind="stable") if scores[at] > -np.inf}
+        if not best:
+            return []
+        trials = trials.only(np.array(list(best.values())))
+        scores, splits = trials.advance(FINAL_ITERATIONS, self.frozen), []
+        for at, score, pair in zip(best, scores, trials.posteriors(), strict=True):
+            if score > -np.inf:
+                state, pair = int(states[at]), pair[:, offsets[at] : offsets[at + 1]]
+                rows, smaller = rows_of[state], pair[pair.sum(axis=1).argmin()].clip(0, 1)
+                gain = (score - self.log_emissions[state, rows].sum()) * self.weights[rows].mean()
+                splits.append(Split(float(gain), state, rows, smaller))
+        return splits
 
 
 def _divisions(initial: InitialResponsibilities, log_emissions: Floats) -> Iterator[Floats]:
@@ -152,43 +174,36 @@ def _divisions(initial: InitialResponsibilities, log_emissions: Floats) -> Itera
     yield initial.k_means(initial.moving_average(initial.features, 1), weights, 2, 4)
     yield initial.k_means(initial.random_features(), weights, 2)
     misfit = np.median(log_emissions) - np.maximum(log_emissions, -1e100)
-    misfit = initial.moving_average(misfit[:, None], int(initial.rng.choice((0, 2, 8))))[:, 0]
+    misfit = initial.moving_average(misfit[:, None], initial.choice(0, 2, 8))[:, 0]
     is_poor = misfit > min(misfit.max() / 2, 10 * np.median(np.abs(misfit)))
     yield np.array((~is_poor, is_poor), dtype=np.float64)
 
 
 class _PartialEM:
-    """Baum-Welch for two states on the rows of one, from a family and (2, 2) transition counts.
+    """Models of two states, from a stack's family and transition counts (models, 2, 2)."""
 
-    It cannot be an `EMRun`, which encodes whole sequences. These rows are scattered, and already
-    encoded: each holds its own lags and covariates, which encoding them again would get wrong.
-    """
+    def __init__(self, data: StackedData, family: Emissions, counts: Floats, sets: Ints) -> None:
+        self.data, self.family, self.counts, self.sets = data, family, counts, sets
 
-    def __init__(self, family: Emissions, values: Floats, counts: Floats, frozen: Frozen) -> None:
-        self.family, self.values, self.counts, self.frozen = family, values, counts, frozen
-        self.log_likelihood = -np.inf
+    def only(self, models: Ints) -> "_PartialEM":
+        family = self.family.reordered((2 * models[:, None] + (0, 1)).ravel())
+        return _PartialEM(self.data, family, self.counts[models], self.sets[models])
 
-    def trellis(self) -> engine.Trellis:
-        counts = self.counts.reshape(2, 2) + 0.5
-        transitions = DenseMatrix(counts / counts.sum(axis=1, keepdims=True)).weights(None)
-        return engine.Trellis(
-            np.array([0, len(self.values)]),
-            np.log([0.5, 0.5]),
-            transitions,
-            lambda rows: self.family.log_likelihoods(self._at(rows)),
-        )
+    def _log_chains(self) -> Floats:
+        chains = np.full((len(self.sets), 3, 2), 0.5)
+        chains[:, 1:] += self.counts
+        return np.asarray(np.log(chains / chains.sum(axis=2, keepdims=True)))
 
-    def _at(self, rows: Ints) -> Floats:
-        return np.asarray(self.values.T.take(rows, axis=1).T)
-
-    def advance(self, iterations: int) -> bool:
-        """Iterate. Return whether the rows are possible, and neither state has collapsed."""
+    def advance(self, iterations: int, frozen: Frozen) -> Floats:
+        """Iterate. Return the log-likelihoods, with minus infinity where a state has collapsed."""
         for _ in range(iterations):
             family = self.family
-            scores, _, self.counts, statistics, _ = engine.expected_counts(
-                self.trellis(),
-                None,
-                lambda rows, w: self.family.sufficient_statistics(self._at(rows), w),
-            )
-            self.log_likelihood, self.family = scores[0], family.m_step(statistics, self.frozen)
-        return self.log_likelihood > -np.inf and not family.diagnose(*statistics).collapsed.any()
+            scores, chains, statistics = self.data.e_step(family, self._log_chains(), self.sets)
+            self.counts, self.family = chains[:, 1:], family.m_step(statistics, frozen)
+        has_collapsed = family.diagnose(*statistics).collapsed.reshape(-1, 2).any(axis=1)
+        return np.where(has_collapsed, -np.inf, scores)
+
+    def posteriors(self) -> Floats:
+        """(models, 2, rows)"""
+        counts = self.data.counts(self.family, self._log_chains(), self.sets)
+        return counts.responsibilities.reshape(len(self.sets), 2, -1)

@@ -1,6 +1,8 @@
 """Initial models, each made by an M step from initial responsibilities (states, rows)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +16,21 @@ from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
 from markovia.learning.em.m_step import without_zeros
+from markovia.learning.em.stack import can_stack, repeated
 from markovia.learning.initialisation.responsibilities import InitialResponsibilities
 from markovia.learning.initialisation.split_merge import SplitMerge
 from markovia.learning.specification import ModelSpecification
 
 MAX_RANDOM_SPLITS, MAX_SYMBOLS_REASSIGNED = 16, 24
+MAX_CELLS = 1 << 17
+"""The responsibilities that one M step takes, of several starts."""
+
+
+class Start(NamedTuple):
+    """What an initial model is made from."""
+
+    responsibilities: Floats
+    has_noisy_transitions: bool = False
 
 
 class Initialiser:
@@ -45,19 +57,19 @@ class Initialiser:
         self.initial = InitialResponsibilities(data.offsets, self.pooled.features(self.values), rng)
         self.is_left_to_right = self.n_states > 1 and not np.tril(specification.allowed, -1).any()
 
-    def from_data(self, first: int, count: int) -> Iterator[HMM]:
+    def from_data(self, first: int, count: int) -> Iterator[Start]:
         """Starts numbered from `first`. Start 0 is the usual one: k-means, or equal segments."""
         initial, n_states = self.initial, self.n_states
         for index in range(first, first + count):
             if self.is_left_to_right:
                 proportions = self.rng.dirichlet(np.full(n_states, 4 if index else 1e9))
-                yield self._model(initial.segments(proportions))
+                yield Start(initial.segments(proportions))
             else:
                 points = initial.random_features() if index else initial.features
                 rounds = 0 if index % 2 else 4
-                yield self._model(initial.k_means(points, self.seen, n_states, rounds))
+                yield Start(initial.k_means(points, self.seen, n_states, rounds))
 
-    def split_and_merged(self, model: HMM) -> Iterator[HMM] | None:
+    def split_and_merged(self, model: HMM) -> Iterator[Start] | None:
         """Starts with the most promising splits and mergers. None if no change can gain."""
         if has_fixed_states(family := model.emissions):
             return iter(())
@@ -69,19 +81,19 @@ class Initialiser:
         is_plain &= bool(self.specification.allowed.all()) and self.encoded.known is None
         if is_plain and self.specification.start is None and split_merge.cannot_gain(splits):
             return None
-        return map(self._model, split_merge.proposals(splits))
+        return map(Start, split_merge.proposals(splits))
 
-    def perturbed(self, model: HMM) -> Iterator[HMM]:
+    def perturbed(self, model: HMM) -> Iterator[Start]:
         """Starts that differ from a fitted model at random, in ways that EM would never find."""
         split_merge, family = self._split_merge(model), model.emissions
         posterior = split_merge.posterior
-        yield from map(self._model, self._random_splits(split_merge.similar_pairs, posterior))
+        yield from map(Start, self._random_splits(split_merge.similar_pairs, posterior))
         if isinstance(family, Categorical):
-            yield from map(self._model, self._symbols_reassigned(family, posterior))
+            yield from map(Start, self._symbols_reassigned(family, posterior))
         if isinstance(family, Mixture):
-            yield from map(self._model, self._components_reassigned(family, posterior))
+            yield from map(Start, self._components_reassigned(family, posterior))
         for _ in range(min(2 * self.n_states - 4, 8)):
-            yield self._model(posterior, noisy_transitions=True)
+            yield Start(posterior, has_noisy_transitions=True)
 
     def _split_merge(self, model: HMM) -> SplitMerge:
         posterior = np.ascontiguousarray(engine.posterior(self.encoded.trellis(model)).T)
@@ -125,35 +137,49 @@ class Initialiser:
         # Every start divides each state's rows among its components afresh.
         yield from [posterior] * 2 * family.weights.shape[1]
 
-    def _model(self, responsibilities: Floats, noisy_transitions: bool = False) -> HMM:
+    def rows(self, starts: Iterable[Start]) -> Floats:
+        """The `flattened` initial models. As many as the cache holds share an M step."""
+        size = MAX_CELLS // (self.n_states * len(self.values)) if can_stack(self.pooled) else 1
+        starts, rows = iter(starts), []
+        while some := list(islice(starts, max(size, 1))):
+            responsibilities, are_noisy = zip(*some, strict=True)
+            rows.append(self._rows(np.array(responsibilities), are_noisy))
+        return np.concatenate(rows) if rows else np.empty((0, 0))
+
+    def _rows(self, responsibilities: Floats, are_noisy: Iterable[bool]) -> Floats:
         """The M step, with the known states put in, and smoothed so that nothing is impossible."""
         n_states, is_left_to_right = self.n_states, self.is_left_to_right
         if is_left_to_right:
-            times = responsibilities @ self.initial.times / (responsibilities.sum(axis=1) + 1e-300)
-            responsibilities = responsibilities[times.argsort()]
+            times = responsibilities @ self.initial.times / (responsibilities.sum(axis=2) + 1e-300)
+            responsibilities = np.take_along_axis(responsibilities, times.argsort()[..., None], 1)
         if (known := self.encoded.known) is not None:
             is_known = np.arange(n_states)[:, None] == known
             # A few labelled rows say more of their state than any clustering does.
             ratios = is_known @ self.seen / np.maximum(responsibilities @ self.seen, 1e-300)
             scales = np.where((ratios > 0) & (not is_left_to_right), ratios / 4, 1).clip(max=1)
-            scaled = responsibilities * scales[:, None]
+            scaled = responsibilities * scales[..., None]
             responsibilities = np.where(known == MISSING, scaled, is_known)
-        counts = (responsibilities[:, :-1] * self.entry_weights[1:]) @ responsibilities[:, 1:].T
-        departures = counts.sum(axis=1, keepdims=True)
-        counts += (0.01 * departures.mean() + 0.02 * departures + 1e-300) / n_states
-        if noisy_transitions:
+        entered = responsibilities * self.entry_weights
+        counts = responsibilities[..., :-1] @ entered[..., 1:].mT
+        departures = counts.sum(axis=2, keepdims=True)
+        usual = departures.sum(axis=1, keepdims=True) / n_states
+        counts += (0.01 * usual + 0.02 * departures + 1e-300) / n_states
+        for at in np.flatnonzero(are_noisy):
             noise = self.rng.dirichlet(np.full(n_states, 0.6), n_states) / 5 + np.eye(n_states)
-            counts += noise * departures * self.rng.choice((0.5, 4, 30))
-        return self.specification.model(self._family(responsibilities), np.ones(n_states), counts)
+            counts[at] += noise * departures[at] * self.initial.choice(1, 8, 60) / 2
+        return self.specification.rows(self._family(responsibilities), counts)
 
     def _family(self, responsibilities: Floats) -> Emissions:
-        """Emissions in which nothing is impossible, and no state has collapsed."""
-        sizes, weights = responsibilities @ self.seen, responsibilities * self.weights
-        family = self.pooled.initialised(self.values, weights.T, self.initial.k_means)
-        statistics = family.sufficient_statistics(self.values, weights.T)
-        is_degenerate = family.diagnose(*statistics).collapsed | (sizes < sizes.sum() * 1e-6)
+        """A stack of emissions in which nothing is impossible, and no state has collapsed."""
+        pooled, sizes = repeated(self.pooled, len(responsibilities)), responsibilities @ self.seen
+        weights = (responsibilities * self.weights).reshape(pooled.n_states, -1)
+        family = pooled.initialised(self.values, weights.T, self.initial.k_means)
+        is_degenerate = (sizes < (total := sizes.sum(axis=1, keepdims=True)) * 1e-6).ravel()
+        if type(family).diagnose is not Emissions.diagnose:
+            statistics = family.sufficient_statistics(self.values, weights.T)
+            is_degenerate |= family.diagnose(*statistics).collapsed
         if is_degenerate.any():  # Only then, since a distant state's rows would swamp a narrow one.
-            smoothing = is_degenerate * (0.003 * sizes.mean() + 0.01 * sizes) / sizes.sum()
-            weights = weights + smoothing[:, None] * self.weights
-            family = self.pooled.initialised(self.values, weights.T, self.initial.k_means)
-        return without_zeros(family, self.pooled, 0.003 + 0.01 * self.rng.random())
+            smoothing = is_degenerate * (0.003 / self.n_states + 0.01 * sizes / total).ravel()
+            weights += smoothing[:, None] * self.weights
+            family = pooled.initialised(self.values, weights.T, self.initial.k_means)
+        return without_zeros(family, pooled, 0.003 + 0.01 * self.rng.random())

@@ -29,6 +29,14 @@ class Edges(NamedTuple):
     """(parts, edges), or (parts, edges, columns) where they vary by step."""
 
 
+class ByLane(NamedTuple):
+    """A full matrix for each lane."""
+
+    states: int
+    weights: Floats
+    """(parts, targets * sources, lanes)"""
+
+
 class Powers(NamedTuple):
     """The powers of the transitions that enter some columns, in place of the matrix itself."""
 
@@ -71,6 +79,16 @@ def _edge_product(packed: Edges, dtype: Any, column: int, source: Floats, target
         store(sum_into(state, packed, dtype, column, source), target, state, 0)
 
 
+def _lane_product(packed: ByLane, dtype: Any, column: int, source: Floats, target: Floats) -> None:
+    states, weights = packed
+    for state in range(states):
+        total = load(dtype, source, 0, 0) * load(dtype, weights, state * states, 0)
+        for other in range(1, states):
+            weight = load(dtype, weights, state * states + other, 0)
+            total = total + load(dtype, source, other, 0) * weight
+        store(total, target, state, 0)
+
+
 @inlined
 def propagate_by_powers(
     powers: Powers, states: int, column: int, source: Floats, target: Floats
@@ -93,4 +111,5 @@ def propagate(packed: Any, dtype: Any, column: int, source: Floats, target: Floa
 
 @overload(propagate, jit_options=INLINED, strict=False)
 def _choose_product(packed, dtype, column, source, target):  # type: ignore[no-untyped-def]
-    return _dense_product if packed.instance_class is Dense else _edge_product
+    products = {Dense: _dense_product, Edges: _edge_product, ByLane: _lane_product}
+    return products[packed.instance_class]
