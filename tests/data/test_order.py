@@ -207,3 +207,63 @@ def test_a_large_panel_is_refused_by_name():
     frame = pd.DataFrame({"month": months, "ref": np.tile(np.arange(60_000) * 10, 3), "x": 0.5})
     with pytest.raises(ValueError, match="column 'ref' separates"):
         mk.Sequences.from_table(frame, "x")
+
+
+@pytest.mark.parametrize("name", ["id", "station", "user_id", "kind"])
+@pytest.mark.parametrize("n_values", [3, 20])
+@pytest.mark.parametrize("n_repeated", [0, 1])
+def test_a_random_column_does_not_divide_a_regular_grid(name, n_values, n_repeated, read):
+    rng = np.random.default_rng(0)
+    hours = DAYS[0] + pd.to_timedelta(np.sort([*range(500), *[40] * n_repeated]), "h")
+    frame = pd.DataFrame({"date": hours, name: rng.integers(0, n_values, len(hours))})
+    for x in (rng.normal(size=len(hours)), rng.normal(size=len(hours)).cumsum()):
+        assert np.allclose(read(frame.assign(x=x), "x").values, x)
+
+
+def test_sensors_that_take_turns_on_a_regular_grid_are_refused(read):
+    walks = np.random.default_rng(0).normal(size=(300, 3)).cumsum(axis=0) % 8
+    hours = pd.date_range(DAYS[0], periods=900, freq="h")
+    frame = pd.DataFrame({"date": hours, "sensor": [*"abc"] * 300, "x": walks.ravel()})
+    with pytest.raises(ValueError, match="column 'sensor' separates"):
+        read(frame, "x")
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y"])
+@pytest.mark.parametrize(("name", "clock"), [("time", "%H:%M"), ("hour", "%H")])
+def test_hours_in_another_column_show_which_number_is_the_day(spelling, name, clock, read):
+    hours = pd.date_range("2024-01-03", periods=80, freq="h")
+    frame = pd.DataFrame({"date": hours.strftime(spelling), name: hours.strftime(clock), "x": 1.5})
+    assert (read(frame, "x").times == hours).all()
+
+
+def test_the_times_of_a_single_day_keep_their_date(read):
+    hours = pd.date_range("2024-01-23", periods=8, freq="h")
+    frame = pd.DataFrame({"date": "2024-01-23", "time": hours.strftime("%H:%M"), "x": 1.5})
+    assert (read(frame, "x").times == hours).all()
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_dates_stored_as_text_are_adopted(suffix, tmp_path):
+    frame = PRICES.assign(when=DAYS.strftime("%Y-%m-%d")).drop([5, 6])[::-1]
+    frame.to_json(tmp_path / "data.jsonl", orient="records", lines=True)
+    frame.to_parquet(tmp_path / "data.parquet", index=False)
+    assert (mk.read(tmp_path / f"data.{suffix}", "x").times == DAYS.delete([5, 6])).all()
+    model = mk.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], mk.Gaussian([5, 30], [90, 90]))
+    expected = model.log_likelihood(PRICES.x.mask(PRICES.index.isin([5, 6])).to_numpy())
+    assert model.log_likelihood(mk.scan(tmp_path / f"data.{suffix}", "x")) == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize("name", ["Q", "qtr", "m"])
+def test_a_part_of_the_year_does_not_separate_sequences(name, read):
+    steps = np.arange(80)
+    frame = pd.DataFrame({"Year": 1990 + steps // 4, name: [f"Q{at % 4 + 1}" for at in steps]})
+    assert read(frame.assign(x=steps + 0.5), "x").values.tolist() == (steps + 0.5).tolist()
+
+
+def test_version_numbers_are_no_dates(read):
+    frame = PRICES.drop(columns="when").assign(
+        firmware=["1.3.15", "1.2.11", "2.1.10", "1.4.12"] * 10
+    )
+    assert read(frame, "x").values.tolist() == PRICES.x.tolist()

@@ -92,3 +92,9 @@ def test_random_tables_lose_no_row_in_silence(tmp_path):
         rows, notes = rows_and_notes(text := "\n".join(lines), tmp_path)
         is_told = not has_header and len(rows) == count - 1 and "read as the header" in notes
         assert len(rows) == count or is_told, text
+
+
+def test_a_column_may_be_called_inf(tmp_path):
+    (path := tmp_path / "rates.csv").write_text("rate,inf\n1.03,0.5\n0.99,0.7\n1.34,2.9\n")
+    data = mk.read(path)
+    assert data.columns == ("rate", "inf") and data.values[0].tolist() == [1.03, 0.5]

@@ -29,6 +29,7 @@ _is_name_of_attribute = re.compile(
     r"birth|born|^dob|origin|expir|matur|due|since|signup|join|regist|hire|last|next|first|updat"
     r"|releas|version"
 ).search
+_is_version = re.compile(r"(?:\d\.\d\d?|\d\d\.\d)\.\d\d?").fullmatch
 _DATE_PARTS = ("year|yr|yyyy", "month|mon?|mm|quarter|qtr|week", "day|dy|dd")
 _CLOCK_PARTS = ("hour|hr|hh", "minute|min")
 
@@ -84,15 +85,21 @@ def adopted(
         times = across_midnight(grouping.of(clock.keys), grouping.offsets)
         against, along = sorted(Grouping(None, grouping.offsets).changes(times))
         if along > 1 and not against:
-            return Adoption([clock.at])
+            # The rows of a single day keep their date, since more may follow them.
+            constant = [d for d in dates if _is_name_of_time(d.name) and not d.n_changes]
+            days = [d.at for d in constant if (d.keys == d.keys.astype("M8[D]")).all()]
+            return Adoption([*days[: not clock.falls], clock.at])
     return Adoption()
 
 
 def _keys(table: Table, column: int, date_order: str | None) -> Array | None:
-    """Numbers such as 20240131 are read only under the name of a time."""
+    """Numbers such as 20240131, and 1.3.15, are read only under the name of a time."""
+    is_named = _is_name_of_time(name_key(table.names[column]))
     if looks_like_times(table, column):
+        if not is_named and any(_is_version(str(cell)) for cell in table.first_cells(column)):
+            return None
         return next(iter(time_column(table, column, date_order).spellings.keys.values()))
-    if _is_name_of_time(name_key(table.names[column])) and _holds_numbers(table, column):
+    if is_named and _holds_numbers(table, column):
         return timing([time_column(table, column)]).times.values
     return None
 

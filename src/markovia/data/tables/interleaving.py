@@ -5,7 +5,7 @@ A column whose values alternate in time separates sequences if any of these hold
 1. Times are repeated, but hardly ever within one of its values. The table is a panel.
 2. As the rows stand, the times start again where its value changes.
 3. An observation is predicted better by the last one with its value than by the previous row.
-   Where neither predicts better, a name such as "customer" decides.
+   Where neither predicts better, a name such as "customer" decides, unless the rows lie on a grid.
 """
 
 import re
@@ -36,7 +36,7 @@ _is_name_of_subject = re.compile(
 ).fullmatch
 _is_part_of_time = re.compile(
     r"quarter|month|week|day|date|hour|minute|second|time|period|slot|interval|step"
-    r"|^(?:hr|he|min|sec|ms|seq|sequence|order|tick|n|t)$"
+    r"|^(?:hr|he|min|sec|ms|seq|sequence|order|tick|n|t|q|qtr|m|mon?|wk|half|shift)$"
 ).search
 
 
@@ -92,10 +92,13 @@ class Interleaving:
         table, names = self.table, {at: name_key(self.table.names[at]) for at in unnamed}
         named = [a for a in names if table.names[a] in table.index or _is_name_of_subject(names[a])]
         others = [at for at in unnamed[:MAX_COLUMNS] if at not in named]
+        is_regular = False
+        if (named or others) and not len(self.restarts) and not self.has_many_ties:
+            # Rows that fill a regular grid are one sequence, short of both a name and evidence.
+            is_regular = self.is_one and not irregularity(self.times)[0]
         if not (self.is_tied.any() or len(self.restarts)):
-            # Only names can be evidence against rows that fill a regular grid.
             named *= self.is_one
-            others *= bool(others) and self.is_one and irregularity(self.times)[0]
+            others *= self.is_one and not is_regular
         candidates: dict[int, Ints] = {}
         gains: dict[int, float] = {}
         for at in (*named, *others):
@@ -108,7 +111,9 @@ class Interleaving:
             if self._is_panel(steps, parts) or self._starts_again(codes, parts):
                 return [at]
             if self.is_one and (at in named or at != observed):
-                gains[at] = _gain(self._classes(observed, steps), parts, at in named)
+                gains[at] = _gain(
+                    self._classes(observed, steps), parts, at in named and not is_regular
+                )
                 if at in named and gains[at]:
                     return [at]
         for pair in combinations(list(candidates)[:5], 2) if self.is_tied.any() else ():

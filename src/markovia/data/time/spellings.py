@@ -75,11 +75,11 @@ def spellings(words: Sequence[str], codes: Ints, date_order: str | None = None) 
     is_dense = len(words) > 1.5 * len(days) and bool((clocks != clocks[0]).any())
     ranked = list(dates)
     if len(ranked) > 1:
-        ranked.sort(key=lambda order: _unlikeliness(dates[order], order, is_dense))
+        ranked.sort(key=lambda order: unlikeliness(dates[order], order, is_dense))
     return Spellings({order: (dates[order][at_day] + clocks)[codes] for order in ranked}, zone)
 
 
-def _unlikeliness(days: Array, order: str, is_dense: bool) -> tuple[float, ...]:
+def unlikeliness(days: Array, order: str, is_dense: bool) -> tuple[float, ...]:
     """The most regular grid is the likeliest.
 
     01/01, 01/02, ... are the firsts of months, unless each has several times of day.

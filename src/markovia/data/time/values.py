@@ -1,6 +1,7 @@
 """Users' times as arrays, from a list, the index of a pandas series, or the columns of a table."""
 
 import datetime
+import re
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
@@ -15,7 +16,15 @@ from markovia.data.tables.notation import is_number
 from markovia.data.tables.table import Cells, text_of
 from markovia.data.time.codes import FIRST_YEAR, LAST_YEAR, codings
 from markovia.data.time.order import across_midnight
-from markovia.data.time.spellings import CLOCK, RANKED, TYPED, Spellings, is_time, spellings
+from markovia.data.time.spellings import (
+    CLOCK,
+    RANKED,
+    TYPED,
+    Spellings,
+    is_time,
+    spellings,
+    unlikeliness,
+)
 
 Reading: TypeAlias = tuple[str, ...]
 """The name of each column's spelling, then that of their coding, such as ("dmy", "plain")."""
@@ -78,7 +87,7 @@ class Timing(NamedTuple):
 
 def timing(columns: Sequence[TimeColumn], reading: Reading = ()) -> Timing:
     """The columns under this reading, or else the likeliest."""
-    *spelled, coding = reading or (*(column.chosen() for column in columns), "")
+    *spelled, coding = reading or (*(column.chosen() for column in _ranked(columns)), "")
     keys = list(map(TimeColumn.keys, columns, spelled))
     if spelled[0] == RANKED:
         return Timing(Times(keys[0]), keys[1:], True, False)
@@ -88,12 +97,30 @@ def timing(columns: Sequence[TimeColumn], reading: Reading = ()) -> Timing:
     return Timing(Times(times, columns[0].spellings.zone), keys[n_keys:], False, is_clock)
 
 
+def _ranked(columns: Sequence[TimeColumn]) -> Sequence[TimeColumn]:
+    """With times of day in the next column, 01/03 and 02/03 are days, as they are in one cell."""
+    date, *rest = columns
+    if not rest or not {"dmy", "mdy"} <= (keys := date.spellings.keys).keys():
+        return columns
+    clocks = rest[0].keys()
+    is_clock = clocks.dtype.kind == "m" or re.search(r"(?i)hour|time|^hr$", rest[0].name)
+    if not is_clock or (clocks == clocks[0]).all():
+        return columns
+    orders = sorted(keys, key=lambda order: unlikeliness(np.unique(keys[order]), order, True))
+    return [
+        date._replace(
+            spellings=Spellings({order: keys[order] for order in orders}, date.spellings.zone)
+        ),
+        *rest,
+    ]
+
+
 def readings(columns: Sequence[TimeColumn]) -> list[Reading]:
     """Every reading that fits all the rows, the likeliest first."""
     names = [column.name for column in columns]
     return [
         (*spelled, coding)
-        for spelled in product(*(column.valid() for column in columns))
+        for spelled in product(*(column.valid() for column in _ranked(columns)))
         for coding in codings(list(map(TimeColumn.keys, columns, spelled)), names)
     ]
 

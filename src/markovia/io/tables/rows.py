@@ -178,7 +178,8 @@ class _FirstRows:
     def is_surely_header(self, at: int) -> bool:
         """Whether a word, or an empty corner, stands above a column of numbers or dates."""
         row, below = self.rows[at], self._below(at)
-        if any(map(is_number, row)) and not _rise_evenly(list(filter(is_number, row))):
+        numbers = [word for word in row if is_number(word) and not word.isalpha()]  # Not "inf".
+        if numbers and not _rise_evenly(numbers):
             return False
         for column, word in enumerate(row):
             is_corner = not column and not word
@@ -227,7 +228,7 @@ class _FirstRows:
         heads_numbers = any(
             all(map(is_number, filled(cells_in(below, column)))) for column in words.keys() - usual
         )
-        is_measured = any(type(number(word)) is not int for word in numbers.values())
+        is_measured = any(not (type(number(w)) is int or w.isalpha()) for w in numbers.values())
         return len(row) >= self.width and (is_measured or not heads_numbers)
 
     def _below(self, at: int) -> list[list[str]]:

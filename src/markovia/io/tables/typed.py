@@ -14,7 +14,7 @@ from markovia.data.levels import Levels, levels_of
 from markovia.data.tables.notation import number
 from markovia.data.tables.table import Cells, text_of
 from markovia.io.strict_json import to_json
-from markovia.io.tables.table import FileTable, Request
+from markovia.io.tables.table import N_FIRST_CELLS, FileTable, Request
 
 JSON = pa.json_()
 """The type of a column of lists or objects, which need not be alike."""
@@ -46,6 +46,11 @@ class TypedTable(FileTable):
 
     def texts(self, column: int) -> Any:
         return as_text(self.typed_cells(column))
+
+    def first_cells(self, column: int) -> list[str]:
+        if not self.declares_text(column):
+            return []
+        return list(as_text(self.typed_cells(column)[:N_FIRST_CELLS]).fill_null("").to_pylist())
 
     def declares_text(self, column: int) -> bool:
         kind = self.schema.field(column).type
