@@ -111,3 +111,10 @@ def test_simulations_are_fitted_back(run):
 )
 def test_errors(run, line, message):
     assert message in run(line, status=1)
+
+
+@pytest.mark.parametrize("options", ["", "--times day"])
+def test_an_empty_column_is_named(run, options):
+    Path("empty.csv").write_text("day,state\n1,\n2,\n3,\n")
+    error = run(f"fit empty.csv --columns state {options}", status=1)
+    assert "the column 'state' has no values" in error

@@ -13,6 +13,7 @@ from markovia.cli.results import write_table
 from markovia.core.checks import whole_number
 from markovia.core.display import MAX_ROWS, Table, cell_text
 from markovia.core.errors import listing
+from markovia.core.labels import is_missing
 from markovia.data.time.steps import ROW
 from markovia.io.atomic import check_writable
 from markovia.io.formats import TABLE_SUFFIXES, check_format
@@ -75,6 +76,9 @@ def fit(
             f"{source.table.title} has {source.data.values.shape[1]} columns; name the one that "
             "holds the states with --columns, or pass --wide if each row is a sequence"
         )
+    if is_missing(source.data.values[:1]).all() and is_missing(source.data.values).all():
+        names = listing(source.layout.columns or source.table.names)
+        raise ValueError(f"{source.table.title}: the column {names} has no values")
     with source.locating():
         if times:
             if source.data.times is None:
