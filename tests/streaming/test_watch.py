@@ -219,3 +219,47 @@ def test_a_file_with_no_rows_is_refused(run, text, capsys):  # noqa: F811
     Path("feed.csv").write_text(text)
     assert main(["watch", "example:seaweed", "feed.csv", "--columns", "weed"]) == 1
     assert "no rows of data" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("sizes", [[1] * 9, [4, 1, 4], [120, 1, 1]])
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y,%H:%M", "%Y-%m-%d %H:%M,"])
+def test_a_feed_in_parts_keeps_its_times(fed, sizes, spelling):
+    hours = np.append(np.arange(sum(sizes) - 2), sum(sizes) + np.array([1, 26]))
+    counts = np.full(hours[-1] + 1, np.nan)
+    counts[hours] = 4 + hours % 3
+    times = pd.Timestamp("2024-05-27 20:00") + pd.to_timedelta(hours, "h")
+    lines = times.strftime(spelling) + [f",{n:.0f}\n" for n in counts[hours]]
+    parts = np.split(lines.to_numpy(), np.cumsum(sizes)[:-1])
+    options = "traffic.json --step hour --state kept.json"
+    table = pd.concat([fed("date,time,n\n" + "".join(part), options) for part in parts])
+    assert np.allclose(table.p_busy, traffic(counts)[hours])
+
+
+def test_a_feed_may_lack_the_column_that_sorted_the_training_data(fed):
+    mk.save(mk.load("traffic.json"), "sorted.json", reading={"sort_by": ["day"]})
+    assert np.allclose(fed("n\n1\n6\n5\n", "sorted.json").p_busy, traffic([1, 6, 5]))
+    assert "unknown column 'day'" in fed("n\n1\n", "sorted.json --sort-by day", fails=True)
+
+
+def piped(run, monkeypatch, text, options):  # noqa: F811
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Trickle(text, 1))))
+    return io.StringIO(run(f"watch {options}"))
+
+
+@pytest.mark.parametrize("date", ['"2024-05-0{}"', "1714521{}00000"])
+def test_json_on_a_pipe_has_the_times_of_a_file(run, monkeypatch, date):  # noqa: F811
+    text = "".join(f'{{"date": {date.format(at)}, "n": {at + 2}}}\n' for at in (1, 2, 5))
+    step = "day" if "-" in date else "100s"
+    table = pd.read_json(piped(run, monkeypatch, text, f"traffic.json --step {step}"), lines=True)
+    assert np.allclose(table.p_busy, traffic([3, 4, np.nan, np.nan, 7])[[0, 1, 4]])
+
+
+def test_an_unknown_first_symbol_is_no_header(run, monkeypatch):  # noqa: F811
+    printed = piped(run, monkeypatch, "fog\ndry\n", "example:seaweed --columns w --unknown missing")
+    assert np.allclose(pd.read_csv(printed, header=None)[[2, 3, 4]], seaweed.filter([None, "dry"]))
+
+
+def test_no_bad_json_ends_a_watch_that_keeps_going(run, monkeypatch):  # noqa: F811
+    text = '{"n": 1}\n{"n": [1]}\n{"n": 2, "k": "\\ud800"}\n{"n": "x"}\n{\n{"n": 6}\n'
+    table = pd.read_json(piped(run, monkeypatch, text, "traffic.json --keep-going"), lines=True)
+    assert np.allclose(table.p_busy, traffic([1, *[np.nan] * 4, 6]))

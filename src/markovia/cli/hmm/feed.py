@@ -4,7 +4,8 @@ import codecs
 import io
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,19 +13,20 @@ import numpy as np
 
 from markovia.cli.hmm import inputs
 from markovia.cli.options import ReadOptions
+from markovia.core.errors import listing
 from markovia.core.notes import note, option
 from markovia.data.sequences import with_ordered_times
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.ordering import grouped
-from markovia.data.tables.table import matching, text_of
-from markovia.data.tables.timing import looks_like_times, time_columns
+from markovia.data.tables.table import matching
+from markovia.data.tables.timing import looks_like_times, time_column, time_columns
 from markovia.data.time.grid import Intervals
+from markovia.data.time.order import falls
 from markovia.data.time.steps import ROW, parse_step
 from markovia.data.time.values import Reading, Times, readings, timing
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import observed_columns, sequences_for
 from markovia.io import streams
-from markovia.io.tables.grid import GridTable
 from markovia.io.tables.live import LiveReader, LiveRow
 from markovia.io.tables.reading import TableData, request_for, table_data
 from markovia.io.tables.table import FileTable
@@ -72,8 +74,11 @@ class Feed:
         self._keys: list[str] = []
         self._objects: dict[int, dict[str, Any]] = {}
 
-    def batches(self, keep_going: bool) -> Iterator[Batch]:
-        """A whole file at once, as other commands read it; or else the rows as they come."""
+    def batches(self, keep_going: bool, is_continued: bool) -> Iterator[Batch]:
+        """A whole file at once, as other commands read it; or else the rows as they come.
+
+        A short file that `is_continued` by others is only a part of a feed, and is read as one.
+        """
         path = streams.local_path(self.file)
         is_text = streams.suffix_of(path) not in _NOT_LINES
         if path.is_file() and (not is_text or path.stat().st_size < _MAX_WHOLE_BYTES):
@@ -83,10 +88,16 @@ class Feed:
                 if not is_text or (self._names_a_line(error) and not keep_going):
                     raise
             else:
-                if source.table.fixed_layout is None:
+                table, data = source.table, source.data
+                is_sorted = (
+                    data.source_rows is None or not falls([data.source_rows], data.offsets).any()
+                )
+                is_part = is_continued and is_sorted and table.n_rows < _HEAD
+                if table.fixed_layout is not None:
+                    self.reader = LiveReader(replace(self.request, header=False))
+                elif not (is_part and table.unit == "line"):
                     yield self._whole(source, is_text)
                     return
-                self.reader = LiveReader(replace(self.request, header=False))
         warnings.filterwarnings("ignore", ".*the rows are taken in order of")
         n_lines = 0
         for lines in _arrivals(self.file, self.options.encoding):
@@ -105,6 +116,10 @@ class Feed:
     def _whole(self, source: TableData, is_text: bool) -> Batch:
         table, data = source.table, sequences_for(self.model, source.data)
         self.table, self.layout, self.step = table, source.layout, self.step or data.step
+        columns = time_columns(table, self.layout.sort_by, self.layout.date_order)
+        if columns:
+            order = _date_order(readings(columns)[0], self.layout.date_order)
+            self.layout, self._was_adopted = replace(self.layout, date_order=order), True
         self.is_json = is_text and table.headings is not None and hasattr(table, "schema")
         column = table.typed_cells if self.is_json else table.texts
         rows: list[Any] = [
@@ -125,7 +140,7 @@ class Feed:
         for number, line in enumerate(lines, n_above + 1):
             if line.strip()[:1] not in "#":
                 record = self._objects[number] = (parsed := _json_object(line)) or {}
-                cells = [text_of(record.get(key)) for key in self._keys]
+                cells: list[Any] = [record.get(key) for key in self._keys]
                 rows.append(LiveRow(number, cells, "is not a JSON object" * (parsed is None)))
         return rows
 
@@ -167,8 +182,10 @@ class Feed:
 
     def _table(self, rows: list[LiveRow]) -> FileTable:
         if self.reader.format is None:
-            cells, lines = [row.cells for row in rows], [row.line for row in rows]
-            self.table = GridTable(self.request, self._keys, cells, lines)
+            from markovia.io.tables.records import json_table
+
+            columns = {key: [row.cells[at] for row in rows] for at, key in enumerate(self._keys)}
+            self.table = json_table({}, columns, [row.line for row in rows], "line", self.request)
         else:
             self.table = self.reader.table(rows)
             self.table.separator = self.reader.format.separator
@@ -179,7 +196,10 @@ class Feed:
         model, width = self.model, len(table.names) - len(self.model.covariates)
         observed = observed_columns(model, range(width))
         if table.headings is not None or len(observed) != model.emissions.n_columns:
-            return self.given
+            if self.options.sort_by or _has_columns(table, self.given.sort_by):
+                return self.given
+            note(f"{table.title} lacks {listing(self.given.sort_by)}, which gave earlier times")
+            return replace(self.given, sort_by=())
         table.names[width:] = model.covariates
         for at, name in zip(observed, model.columns or (), strict=False):
             table.names[at] = name
@@ -227,12 +247,12 @@ class Feed:
             return layout.updated(sort_by=()), ROW, True
         grouping = grouped(table, list(table.select(layout.by).values()))[0]
         if is_unknown := not layout.sort_by:
-            taken = table.select(layout.named).values()
-            others = (at for at in range(len(table.names)) if at not in taken)
-            dated = [table.names[at] for at in others if looks_like_times(table, at)]
+            dated = _first_time(table, layout)
             # Nothing is adopted before a sequence has two rows, but `--state` needs the first time.
-            sort_by = self.layout.sort_by if grouping.n_pairs else dated[:1]
-            if not sort_by or (grouping.n_pairs and not self._was_adopted):
+            # Nor is a date that has not changed yet, beside fewer than three times of day.
+            is_early = not grouping.n_pairs or (len(dated) == 2 and grouping.n_pairs < 2)
+            sort_by = dated if is_early else self.layout.sort_by * self._was_adopted
+            if not sort_by:
                 return layout, given.step, not dated
             layout = replace(layout, sort_by=tuple(sort_by))
         columns = time_columns(table, layout.sort_by, layout.date_order)
@@ -243,7 +263,7 @@ class Feed:
 
         known, possible = given.step or self.model.step, readings(columns)
         reading = min(possible, key=lambda reading: _misfit(intervals(reading), known))
-        order = next((name for name in reading if name in ("dmy", "mdy")), layout.date_order)
+        order = _date_order(reading, layout.date_order)
         layout = replace(layout, date_order=order)
         layout.arranged(table)  # Refuses rows that are several sequences.
         if is_ambiguous := {"dmy", "mdy"} <= {name for names in possible for name in names}:
@@ -259,6 +279,27 @@ class Feed:
         """What the rows have shown of their times, which a later watch may not see again."""
         sort_by = self.layout.sort_by if self._was_adopted else ()
         return Layout(sort_by=sort_by, date_order=self.layout.date_order).settings()
+
+
+def _has_columns(table: FileTable, names: Iterable[str]) -> bool:
+    with suppress(ValueError):
+        table.select(names)
+        return True
+    return False
+
+
+def _first_time(table: FileTable, layout: Layout) -> list[str]:
+    """The first column of dates with no role, and the first of times of day."""
+    taken, found = table.select(layout.named).values(), dict[str, str]()
+    for at, name in enumerate(table.names):
+        if at not in taken and looks_like_times(table, at):
+            keys = next(iter(time_column(table, at).spellings.keys.values()))
+            found.setdefault(keys.dtype.kind, name)
+    return [found[kind] for kind in "Mm" if kind in found]
+
+
+def _date_order(spellings: Iterable[str], stated: str | None) -> str | None:
+    return next((name for name in spellings if name in ("dmy", "mdy")), stated)
 
 
 def _misfit(intervals: Intervals, step: str | None) -> tuple[bool, float]:
@@ -291,6 +332,7 @@ def _arrivals(file: str, encoding: str | None) -> Iterator[list[str]]:
 def _json_object(line: str) -> dict[str, Any] | None:
     try:
         parsed = json.loads(line)
+        json.dumps(parsed, ensure_ascii=False).encode()  # Half of a surrogate pair is no text.
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None

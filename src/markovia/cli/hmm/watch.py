@@ -59,7 +59,7 @@ def command(
     due, is_first = time.monotonic() + _SECONDS_BETWEEN_SAVES, True
     with _DeferredInterrupt() as interrupt:
         try:
-            for batch in feed.batches(keep_going):
+            for batch in feed.batches(keep_going, state is not None):
                 with interrupt.held():
                     results, error = filters.answer(batch, feed.step, feed.is_clock)
                     rows, added = list(zip(batch.rows, results, strict=False)), filters.headings

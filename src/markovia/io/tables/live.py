@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from markovia.io.tables.delimited import UNCLOSED, TextFormat, find_separator, first_rows, head_of
 from markovia.io.tables.grid import GridTable, Rows
-from markovia.io.tables.rows import HEAD, Row, reaches_data
+from markovia.io.tables.rows import HEAD, Row, matches, reaches_data, wanted_names
 from markovia.io.tables.table import Request
 
 MAX_CELL_LINES = 20
@@ -76,6 +77,10 @@ class LiveReader:
         dialect = first_rows(head, request)[0]
         rows, _ = dialect.split(head[: dialect.end_of_rows(head, 0, len(head))].decode())
         if is_last or head.count(b"\n") > HEAD or reaches_data(list(rows.values()), request):
+            is_listed = request.symbols and all(len(row) < 2 for row in rows.values())
+            wanted, words = wanted_names(request), list(chain(*rows.values()))
+            if is_listed and request.header is None and wanted and not matches(words, wanted):
+                request = replace(request, header=False)  # A first symbol may be an unknown one.
             self.format = form = TextFormat.of(head_of(head), request)
             self._pending, self._line = head[form.start(head) :], form.table.first_line
         return self.format

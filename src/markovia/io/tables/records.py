@@ -34,6 +34,16 @@ def read_records(text: str, request: Request) -> TypedTable:
         index, columns = _of_object(records[0], request)
     else:
         columns = _of_rows(records)
+    table = json_table(index, columns, lines, unit, request)
+    if kinds[0] is not dict:
+        table.headings = None
+    return table
+
+
+def json_table(
+    index: _Columns, columns: _Columns, lines: Sequence[int], unit: str, request: Request
+) -> TypedTable:
+    """The table of these JSON values. `lines` number the records, in `unit`s."""
     index = {f"{name}_" if name in columns else name: cells for name, cells in index.items()}
     try:
         arrays = list(map(as_arrow, [*index.values(), *columns.values()]))
@@ -46,8 +56,6 @@ def read_records(text: str, request: Request) -> TypedTable:
         lines, unit = range(1, n_rows + 1), "row"
     table = _JsonTable(request, schema, arrays.__getitem__, lines)
     table.unit, table.index_columns = unit, tuple(range(len(index)))
-    if kinds[0] is not dict:
-        table.headings = None
     return table
 
 
