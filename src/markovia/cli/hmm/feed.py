@@ -4,8 +4,7 @@ import codecs
 import io
 import json
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from markovia.data.tables.timing import looks_like_times, time_column, time_colu
 from markovia.data.time.grid import Intervals
 from markovia.data.time.order import falls
 from markovia.data.time.steps import ROW, parse_step
-from markovia.data.time.values import Reading, Times, readings, timing
+from markovia.data.time.values import Reading, Times, date_order_of, readings, timing
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import observed_columns, sequences_for
 from markovia.io import streams
@@ -116,9 +115,8 @@ class Feed:
     def _whole(self, source: TableData, is_text: bool) -> Batch:
         table, data = source.table, sequences_for(self.model, source.data)
         self.table, self.layout, self.step = table, source.layout, self.step or data.step
-        columns = time_columns(table, self.layout.sort_by, self.layout.date_order)
-        if columns:
-            order = _date_order(readings(columns)[0], self.layout.date_order)
+        if columns := time_columns(table, self.layout.sort_by, self.layout.date_order):
+            order = date_order_of(readings(columns)[0], self.layout.date_order)
             self.layout, self._was_adopted = replace(self.layout, date_order=order), True
         self.is_json = is_text and table.headings is not None and hasattr(table, "schema")
         column = table.typed_cells if self.is_json else table.texts
@@ -196,7 +194,9 @@ class Feed:
         model, width = self.model, len(table.names) - len(self.model.covariates)
         observed = observed_columns(model, range(width))
         if table.headings is not None or len(observed) != model.emissions.n_columns:
-            if self.options.sort_by or _has_columns(table, self.given.sort_by):
+            if self.options.sort_by or all(
+                matching(name, table.names) for name in self.given.sort_by
+            ):
                 return self.given
             note(f"{table.title} lacks {listing(self.given.sort_by)}, which gave earlier times")
             return replace(self.given, sort_by=())
@@ -263,7 +263,7 @@ class Feed:
 
         known, possible = given.step or self.model.step, readings(columns)
         reading = min(possible, key=lambda reading: _misfit(intervals(reading), known))
-        order = _date_order(reading, layout.date_order)
+        order = date_order_of(reading, layout.date_order)
         layout = replace(layout, date_order=order)
         layout.arranged(table)  # Refuses rows that are several sequences.
         if is_ambiguous := {"dmy", "mdy"} <= {name for names in possible for name in names}:
@@ -281,13 +281,6 @@ class Feed:
         return Layout(sort_by=sort_by, date_order=self.layout.date_order).settings()
 
 
-def _has_columns(table: FileTable, names: Iterable[str]) -> bool:
-    with suppress(ValueError):
-        table.select(names)
-        return True
-    return False
-
-
 def _first_time(table: FileTable, layout: Layout) -> list[str]:
     """The first column of dates with no role, and the first of times of day."""
     taken, found = table.select(layout.named).values(), dict[str, str]()
@@ -296,10 +289,6 @@ def _first_time(table: FileTable, layout: Layout) -> list[str]:
             keys = next(iter(time_column(table, at).spellings.keys.values()))
             found.setdefault(keys.dtype.kind, name)
     return [found[kind] for kind in "Mm" if kind in found]
-
-
-def _date_order(spellings: Iterable[str], stated: str | None) -> str | None:
-    return next((name for name in spellings if name in ("dmy", "mdy")), stated)
 
 
 def _misfit(intervals: Intervals, step: str | None) -> tuple[bool, float]:

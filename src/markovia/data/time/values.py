@@ -125,6 +125,11 @@ def readings(columns: Sequence[TimeColumn]) -> list[Reading]:
     ]
 
 
+def date_order_of(reading: Reading, default: str | None) -> str | None:
+    """Whether the day or the month comes first under a reading, if it has such a date."""
+    return next((name for name in reading if name in ("dmy", "mdy")), default)
+
+
 def as_times(given: Any) -> Times:
     """Dates, times, durations or numbers, typed or written, of which none is missing."""
     if isinstance(given, Times):

@@ -16,9 +16,9 @@ from markovia.data.sequences import with_ordered_times
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.table import Cells, Table, matching, text_of
 from markovia.data.tables.timing import time_columns
-from markovia.data.time.spellings import DATE_ORDERS, TYPED
+from markovia.data.time.spellings import TYPED
 from markovia.data.time.steps import ROW
-from markovia.data.time.values import Reading, Times, readings, timing
+from markovia.data.time.values import Reading, Times, date_order_of, readings, timing
 from markovia.io.tables.table import FileTable
 from markovia.out_of_core import spill
 from markovia.out_of_core.scan.files import FileChunk
@@ -143,7 +143,7 @@ def with_times(layout: Layout, table: Table) -> Layout:
         return layout
     reading = readings_of(table, layout)[0]
     # Rows outside this table may yet show which of the day and the month comes first.
-    order = next((name for name in reading if name in DATE_ORDERS[:2]), layout.date_order)
+    order = date_order_of(reading, layout.date_order)
     replace(layout, date_order=order, reading=()).arranged(table)
     return replace(layout, reading=reading)
 
