@@ -263,3 +263,10 @@ def test_no_bad_json_ends_a_watch_that_keeps_going(run, monkeypatch):  # noqa: F
     text = '{"n": 1}\n{"n": [1]}\n{"n": 2, "k": "\\ud800"}\n{"n": "x"}\n{\n{"n": 6}\n'
     table = pd.read_json(piped(run, monkeypatch, text, "traffic.json --keep-going"), lines=True)
     assert np.allclose(table.p_busy, traffic([1, *[np.nan] * 4, 6]))
+
+
+def test_a_duration_is_not_added_to_the_time_of_a_lone_row(fed):
+    rows = ["2024-05-01 09:00,5:30,1", "2024-05-01 10:00,0:10,6", "2024-05-01 12:00,0:20,5"]
+    options = "traffic.json --step hour --state kept.json"
+    filtered = [fed(f"start,took,n\n{row}\n", options).p_busy[0] for row in rows]
+    assert np.allclose(filtered, traffic([1, 6, np.nan, 5])[[0, 1, 3]])

@@ -287,6 +287,8 @@ def _first_time(table: FileTable, layout: Layout) -> list[str]:
     for at, name in enumerate(table.names):
         if at not in taken and looks_like_times(table, at):
             keys = next(iter(time_column(table, at).spellings.keys.values()))
+            if keys.dtype.kind == "M" and "M" not in found and (keys > keys.astype("M8[D]")).any():
+                return [name]  # Beside a whole timestamp, a column such as 1:30 is a duration.
             found.setdefault(keys.dtype.kind, name)
     return [found[kind] for kind in "Mm" if kind in found]
 
