@@ -49,6 +49,8 @@ def median_and_mad(values: Floats) -> tuple[Floats, Floats]:
 
 def rank_scores(values: Floats) -> Floats:
     """(rows, columns) each value's rank in its column, standardised. Ties share their mid-rank."""
-    pairs = zip(np.sort(values.T), values.T, strict=True)
-    ranks = [ordered.searchsorted(x) + ordered.searchsorted(x, "right") for ordered, x in pairs]
-    return standardised(np.transpose(ranks).astype(np.float64))
+    ranks = np.empty(values.shape, order="F")
+    for column, own in zip(values.T, ranks.T, strict=True):
+        ordered = column[order := column.argsort()]
+        own[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+    return standardised(ranks)

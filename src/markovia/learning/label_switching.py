@@ -194,8 +194,10 @@ def order_states(
     if not is_clear or not (key or is_named):
         order = constraints.sorting(run.model.emissions.sort_keys(), with_soft=True)
         states = run.model.states if is_clear else range(len(order))
-        if (np.diff(order) < 0).any() or not is_clear:
-            run.relabel(run.model.reordered(order).replace(states=states))
+        is_sorted = not (np.diff(order) < 0).any()
+        if not (is_sorted and is_clear):
+            model = run.model if is_sorted else run.model.reordered(order)
+            run.relabel(model.replace(states=states), order)
     return is_clear
 
 
@@ -237,7 +239,7 @@ def _order_by_moments(
         return True
     if (np.diff(order) < 0).any():
         # A start or a prior stays in place, so that this is no longer an optimum.
-        run.relabel(_reordered(run, order), is_optimum=not has_soft)
+        run.relabel(_reordered(run, order), order, is_optimum=not has_soft)
         if has_soft:
             run.advance(*stopping)
     return key is not None or _means_clearly_rise(model, moments[:, order], classes)

@@ -15,7 +15,7 @@ from markovia.core.value import Value
 from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.gaussian.kernels import row_densities
-from markovia.emissions.gaussian.moments import density_terms
+from markovia.emissions.gaussian.whitening import density_terms
 from markovia.engine.powers import log_product
 from markovia.hmm.model import HMM
 from markovia.hmm.predictions import Forecast

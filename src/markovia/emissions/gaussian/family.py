@@ -16,8 +16,9 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates, Diagnosis, Emissions
 from markovia.emissions.gaussian.m_step import GaussianMStep, variances_of
-from markovia.emissions.gaussian.moments import density_terms, log_densities, moments
+from markovia.emissions.gaussian.moments import log_densities, moments
 from markovia.emissions.gaussian.prior import NormalInverseWishart
+from markovia.emissions.gaussian.whitening import density_terms
 from markovia.emissions.marginals import Marginals, normal
 from markovia.emissions.observations import require_squarable
 

@@ -11,6 +11,7 @@ from markovia.core.parameters import Frozen
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import Diagnosis
 from markovia.emissions.gaussian.moments import Moments
+from markovia.emissions.gaussian.whitening import density_terms
 from markovia.emissions.scales import MIN_WEIGHT, has_data
 
 CANCELLATION = 1e-13
@@ -43,7 +44,13 @@ def aligned_with(counts: Array, like: Floats) -> Array:
 def _nullity(covariances: Floats) -> Ints:
     """(matrices,) how many linear combinations of the columns have no variance."""
     correlations = covariances * outer(variances_of(covariances) ** -0.5, covariances)
-    return np.asarray((np.linalg.eigvalsh(correlations) < _COLLINEAR).sum(axis=1))
+    # The trace of the inverse bounds its largest eigenvalue, and is found ten times as fast.
+    whitening = density_terms(np.zeros(correlations.shape[:2]), correlations)[:, 2:]
+    traces = 2 * np.add.reduce(whitening.reshape(len(correlations), -1) ** 2, axis=1)
+    nullities = np.zeros(len(traces), np.int64)
+    if np.count_nonzero(unclear := ~(traces < 0.1 / _COLLINEAR)):
+        nullities[unclear] = (np.linalg.eigvalsh(correlations[unclear]) < _COLLINEAR).sum(axis=1)
+    return nullities
 
 
 def _with_variances(covariances: Floats, variances: Floats) -> Floats:
@@ -134,7 +141,7 @@ class GaussianMStep:
     def covariances(self) -> Floats:
         """With one row if tied and one column if spherical. Eigenvalues are floored too."""
         new = self.unfloored if self._is_far_from_floors() else self._floored()
-        if new.ndim == 2 or not (singular := _nullity(new) > 0).any():
+        if new.ndim == 2 or not np.count_nonzero(singular := _nullity(new) > 0):
             return new
         units = outer(self._floors()[0][None] ** 0.5, new)
         values, vectors = np.linalg.eigh(new[singular] / units)

@@ -1,6 +1,5 @@
 """Gaussian log densities and sufficient statistics, for data in which any entry may be NaN."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,22 +29,6 @@ class Moments(NamedTuple):
     """(states, columns, 3) the count, sum and sum of squares of the entries that are not NaN."""
     extra_degrees: Floats | float = 0.0
     """(states, columns) what a prior adds to the `counts` behind the squares, but not the sums."""
-
-
-def density_terms(means: Floats, covariances: Floats) -> Floats:
-    """For each state and column: the mean, a term of the log normaliser, a row of Σ^(−½) / √2."""
-    terms = np.empty((*means.shape, 3 if covariances.ndim == 2 else 2 + means.shape[1]))
-    if covariances.ndim == 2:
-        terms[..., 2] = inverses = covariances**-0.5 * 0.5**0.5
-    else:
-        # Inverting in standard units keeps columns of very different size from mixing.
-        scales = covariances.diagonal(axis1=1, axis2=2) ** -0.5
-        factors = np.linalg.cholesky(covariances) * scales[:, :, None]
-        terms[..., 2:] = np.linalg.inv(factors) * (scales * 0.5**0.5)[:, None]
-        inverses = terms[..., 2:].diagonal(axis1=1, axis2=2)
-    terms[..., 0] = means
-    terms[..., 1] = np.log(inverses) - math.log(math.pi) / 2
-    return terms.reshape(means.size, -1)
 
 
 def log_densities(values: Floats, means: Floats, covariances: Floats, terms: Floats) -> Floats:

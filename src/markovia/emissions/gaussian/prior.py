@@ -76,7 +76,7 @@ class NormalInverseWishart(PseudoCountPrior):
 
     def statistics(self, owner: Any) -> Statistics:
         sums, squares = self._moments_about(owner._means)
-        observed = np.stack((self.weights, sums, variances_of(squares)), axis=2)
+        observed = np.array((self.weights, sums, variances_of(squares))).transpose(1, 2, 0)
         moments = Moments(self.weights, sums, squares, observed, self.degrees - self.weights)
         return moments, np.maximum(self.weights, self.degrees)[:, 0]
 
@@ -84,10 +84,16 @@ class NormalInverseWishart(PseudoCountPrior):
         """`max_scatter` limits the prior's scatter, in units of a state's own variance."""
         mass, scatter = summary[1], self._whitened_scatter(owner)
         counts = (mass.mean() if owner.structure == "tied" else mass) + self.degrees[:, 0]
+        limits = np.minimum(MAX_PRIOR_FRACTION * counts, max_scatter)
         if scatter.ndim == 3:
-            scatter = np.asarray(np.linalg.eigvalsh(scatter), np.float64)
-        largest = scatter.mean(axis=1) if owner.structure == "spherical" else scatter.max(axis=1)
-        return (largest > np.minimum(MAX_PRIOR_FRACTION * counts, max_scatter)) & (mass > 1e-3)
+            largest = variances_of(scatter).sum(axis=1)  # The trace bounds the eigenvalues.
+            if (unclear := largest > limits).any():
+                largest[unclear] = np.linalg.eigvalsh(scatter[unclear])[:, -1]
+        else:
+            largest = (
+                scatter.mean(axis=1) if owner.structure == "spherical" else scatter.max(axis=1)
+            )
+        return (largest > limits) & (mass > 1e-3)
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,12 @@ def stacked_counts(stack: StackedTrellis) -> StackedCounts:
     )
     counts.responsibilities.fill(0)
     fields = (*stack[:-1], *counts)
-    room = empty(WIDTH * ((stack.longest + 2) * (6 * states + 6) + 5 * (states + 2) ** 2))
+    room = empty(WIDTH * ((stack.longest + 2) * (6 * states + 6) + 5 * (states + 4) ** 2))
+    places = empty(WIDTH * (stack.longest + 1), dtype=np.int64)
     for group in range(-(-n_models // WIDTH)):
-        done = count_in_lanes(VECTOR, 1, fields, group, 0, room)
+        done = count_in_lanes(VECTOR, 1, fields, group, 0, room, places)
         if INVALID < done < stack.n_sequences:
-            done = count_in_lanes(_EXTENDED, 2, fields, group, done, room)
+            done = count_in_lanes(_EXTENDED, 2, fields, group, done, room, places)
         if done == INVALID:
             raise ValueError(INVALID_WEIGHT)
     return counts

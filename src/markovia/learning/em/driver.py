@@ -12,6 +12,7 @@ import numpy as np
 from markovia.core import progress
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
+from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
 from markovia.learning.em.checkpointing import register_runs
@@ -235,6 +236,7 @@ class EMRun:
         self.runs, self.index, self.problem = runs, index, runs.stack.problem
         self.source = runs.stack.source
         self._model: HMM | None = None
+        self._relabelled: tuple[HMM, StateReport] | None = None
 
     @classmethod
     def of(
@@ -246,6 +248,8 @@ class EMRun:
 
     @property
     def model(self) -> HMM:
+        if self._relabelled:
+            return self._relabelled[0]
         self._model = self.runs.stack.model(self.runs.rows[CURRENT, self.index])
         return self._model
 
@@ -273,6 +277,8 @@ class EMRun:
 
     def report(self) -> StateReport:
         """From the last E step, which for a run that ended on a score is of the model before."""
+        if self._relabelled:
+            return self._relabelled[1]
         return self.runs.iterates[self.index].report(self.index)  # type: ignore[no-any-return]
 
     def require_possible(self) -> None:
@@ -286,15 +292,28 @@ class EMRun:
         return self.runs.is_sound(self.index), self.objective
 
     def advance(self, steps: int, tolerance: float, reports: bool = False) -> None:
+        self._restart(self.remaining_gain)
         self.runs.advance(np.array([self.index]), steps, tolerance, reports)
 
     def step(self, is_last: bool = False) -> None:
+        self._restart(self.remaining_gain)
         self.runs.step(np.array([self.index]), is_last)
 
-    def relabel(self, model: HMM, is_optimum: bool = True) -> None:
-        """Go on from the same model with its states in another order."""
-        history, remaining = self.history, self.remaining_gain if is_optimum else math.inf
-        runs = EMRun.of(self.source, self.problem, model, self.runs.accelerated).runs
-        runs.history = np.hstack((history[None, :-1], runs.history))
-        runs._n_steps = runs.n_iterations[0] = len(history) - 1
-        self.runs, self.index, runs.remaining_gains[0] = runs, 0, remaining
+    def relabel(self, model: HMM, order: Ints, is_optimum: bool = True) -> None:
+        """Go on from a `model` whose state `k` is this one's `order[k]`.
+
+        If it is still the optimum, its E step is put off until the run takes another step.
+        """
+        (collapsed, notes), occupancy, separated = self.report()
+        diagnosis = Diagnosis(collapsed[order], notes)
+        self._relabelled = model, StateReport(diagnosis, occupancy[order], separated[order])
+        if not is_optimum:
+            self._restart(math.inf)
+
+    def _restart(self, remaining_gain: float) -> None:
+        if self._relabelled:
+            runs = EMRun.of(self.source, self.problem, self.model, self.runs.accelerated).runs
+            runs.history = np.hstack((self.history[None, :-1], runs.history))
+            runs._n_steps = runs.n_iterations[0] = self.n_iterations
+            runs.remaining_gains[0] = remaining_gain
+            self.runs, self.index, self._relabelled = runs, 0, None

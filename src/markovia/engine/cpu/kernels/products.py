@@ -34,7 +34,7 @@ class ByLane(NamedTuple):
 
     states: int
     weights: Floats
-    """(parts, targets * sources, lanes)"""
+    """(parts, rows, lanes) in the order of `lane_entry`, with the targets a multiple of four."""
 
 
 class Powers(NamedTuple):
@@ -80,13 +80,28 @@ def _edge_product(packed: Edges, dtype: Any, column: int, source: Floats, target
 
 
 def _lane_product(packed: ByLane, dtype: Any, column: int, source: Floats, target: Floats) -> None:
+    """Four targets at a time, whose sums do not wait for each other."""
     states, weights = packed
-    for state in range(states):
-        total = load(dtype, source, 0, 0) * load(dtype, weights, state * states, 0)
-        for other in range(1, states):
-            weight = load(dtype, weights, state * states + other, 0)
-            total = total + load(dtype, source, other, 0) * weight
-        store(total, target, state, 0)
+    for first in range(0, states, 4):
+        at, message = first * states, load(dtype, source, 0, 0)
+        a, b = message * load(dtype, weights, at, 0), message * load(dtype, weights, at + 1, 0)
+        c, d = message * load(dtype, weights, at + 2, 0), message * load(dtype, weights, at + 3, 0)
+        for state in range(1, states):
+            at, message = at + 4, load(dtype, source, state, 0)
+            a = a + message * load(dtype, weights, at, 0)
+            b = b + message * load(dtype, weights, at + 1, 0)
+            c = c + message * load(dtype, weights, at + 2, 0)
+            d = d + message * load(dtype, weights, at + 3, 0)
+        store(a, target, first, 0)
+        store(b, target, first + 1, 0)
+        store(c, target, first + 2, 0)
+        store(d, target, first + 3, 0)
+
+
+@inlined
+def lane_entry(states: int, source: int, target: int) -> int:
+    """The row of a transition in the weights of `ByLane`."""
+    return (target & -4) * states + 4 * source + (target & 3)
 
 
 @inlined
