@@ -12,7 +12,7 @@ from markovia.learning.em.stack import Stack
 
 SAME_OPTIMUM = 0.01
 """Objectives this close are taken for the same local optimum."""
-TOLERANCE = SAME_OPTIMUM / 10
+TOLERANCE = SAME_OPTIMUM / 3
 FIRST_ROUND = 4
 """The iterations before any run is dropped."""
 OPTIMISM = 6
@@ -32,8 +32,13 @@ class MultiStart:
         """A run at each, the best first."""
         self.reached: list[float] = []
         """The objective of each start when it was dropped or had converged."""
+        self._first = np.empty(0)
         self.cost = 0
         """The work done, in iterations."""
+
+    def agreement(self) -> float:
+        """The proportion of the first starts that reached the best optimum."""
+        return float(np.mean(np.abs(self._first - self.optima[0].objective) <= 10 * SAME_OPTIMUM))
 
     def run(self, starts: Floats) -> None:
         """Run EM from new starts, in rounds that double in length and keep ever fewer runs."""
@@ -60,6 +65,7 @@ class MultiStart:
             quota = max(quota * 3 // 5, min(quota * 3 // 4, n_close), 1)
             survivors = np.array(sorted({*hopeful} - {*rivals[quota:]}), np.int64)
             done, round_end = round_end, round_end * 2
+        self._first = self._first if self.reached else runs.objectives.copy()
         self.reached += runs.objectives.tolist()
         self.cost += int(runs.n_iterations.sum()) + 2 * len(starts)  # An initial model costs two.
 

@@ -7,7 +7,7 @@ The effort is counted in operations, not seconds, so a seed gives the same fit o
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -40,6 +40,7 @@ SPLIT_MERGE_BUDGETS = 3
 """Split-and-merge may use this many budgets, so long as it finds better optima."""
 PATIENCE = 3
 """The rounds in a row that may fail to find a better optimum."""
+CONSENSUS, AGREE, USUAL = 0.5, 0.2, 4
 ITERATIONS_PER_START, MAX_STARTS_FROM_DATA = 15, 24
 SPLIT_TIME = 4e6
 """Nanoseconds, roughly, to estimate the split of one state, beyond the passes over its rows."""
@@ -146,7 +147,7 @@ class _Search:
             self.multi_start.run(np.array(list(map(flattened, self._from_first_order_fits()))))
             self.budget /= 5  # Those have had a search of their own.
         n_states = self.initialiser.n_states
-        usual = min(4 + 3 * n_states, MAX_STARTS_FROM_DATA, self._affordable_starts() // 4)
+        usual = min(8 * -(-n_states // USUAL), MAX_STARTS_FROM_DATA, self._affordable_starts() // 4)
         least = 0 if self.multi_start.optima else min(n_states, 2)
         self._try(self.initialiser.from_data(0, max(usual if n_states > 1 else 1, least)))
         return self.improve()
@@ -161,36 +162,42 @@ class _Search:
         return gain > SAME_OPTIMUM or refitted.objective > refitted.history[0] + by_chance
 
     def improve(self, at_random: bool = True) -> None:
-        """Try starts near the best model, until some rounds in a row find no better optimum."""
-        initialiser, n_states, failures = self.initialiser, self.initialiser.n_states, 0
-        patience = min(n_states - 1, PATIENCE if at_random else 1)
-        while self.best.objective > -math.inf:
-            # Where two optima are nearly level, a third is likely to be, so one more round is due.
-            if failures >= patience + (at_random and len(self._optima_within(PLATEAU)) > 1):
-                return
+        """Try starts near the best model, until a whole round of them finds no better optimum."""
+        initialiser, is_improving = self.initialiser, True
+        while is_improving and initialiser.n_states > 1 and self.best.objective > -math.inf:
             if self._affordable_starts(SPLIT_MERGE_BUDGETS) < 1:
-                self.is_cut_short, self.was_improving = True, not failures
+                self.is_cut_short = self.was_improving = True
+                return
+            agreement = self.multi_start.agreement()
+            changes = initialiser.changes(self.best.model, agreement >= CONSENSUS)
+            self.multi_start.cost += 3 + int(
+                initialiser.n_states * SPLIT_TIME / self._iteration_time()
+            )
+            if changes.is_settled and changes.is_complete and self.best.sort_key()[0]:
+                return
+            starts = changes.starts
+            # A round costs as much as its slowest run, so unlikely changes wait for the random ones.
+            if changes.seems_to_gain or not at_random or self._affordable_starts() < 100:
+                if self._try(starts):
+                    continue
+                starts = iter(())
+            if not at_random:
                 return
             affordable = self._affordable_starts()
-            if not failures or affordable < 2:
-                proposals = initialiser.split_and_merged(self.best.model)
-                self.multi_start.cost += 3 + int(n_states * SPLIT_TIME / self._iteration_time())
-                if proposals is None and self.best.sort_key()[0]:
-                    return
-                if self._try(proposals or ()):
-                    failures = 0
-                    continue
-            if at_random and affordable < 2:
-                self.is_cut_short = True
-            elif at_random:
-                # After a failure, the way to a better optimum may start from the second best.
-                origin = self.multi_start.optima[:2][-1] if failures == 1 else self.best
-                count = min(n_states, MAX_STARTS_FROM_DATA // 3) if failures else 0
-                from_data = initialiser.from_data(len(self.multi_start.reached), count)
-                starts = chain(initialiser.perturbed(origin.model), from_data)
-                if self._try(islice(starts, affordable)):
-                    failures = -1
-            failures += 1
+            n_draws = 1 if changes.is_settled and agreement >= AGREE else PATIENCE
+            starts = chain(starts, self._at_random(min(n_draws, initialiser.n_states - 1)))
+            is_improving = affordable > 1 and self._try(islice(starts, affordable))
+            self.is_cut_short |= next(starts, None) is not None and not is_improving
+
+    def _at_random(self, n_draws: int) -> Iterator[Start]:
+        """Perturbations of the best model, and more starts from the data alone."""
+        initialiser, optima = self.initialiser, self.multi_start.optima
+        # Where two optima are nearly level, a third is likely to be, so one more draw is due.
+        for draw in range(n_draws + (len(self._optima_within(PLATEAU)) > 1)):
+            # The way to a better optimum may start from the second best.
+            yield from initialiser.perturbed((optima[:2][-1] if draw == 1 else optima[0]).model)
+            count = min(initialiser.n_states, MAX_STARTS_FROM_DATA // 3) if draw else 0
+            yield from initialiser.from_data(len(self.multi_start.reached) + draw * count, count)
 
     def candidates(self) -> list[HMM]:
         """The optima that a sample cannot tell apart, smoothed for data that they never saw."""

@@ -26,7 +26,7 @@ MAX_K = 64
 MIN_ROWS, N_DIVISIONS = 6, 3
 MAX_CELLS = 1 << 15
 """States times their values. Those that are split together score each other's rows in vain."""
-MARGIN, MIN_GAIN = 4, 10
+MARGIN, MIN_GAIN = 3, 5
 """How far a split's gain may be underestimated, and the least that it is taken to be."""
 
 
@@ -96,9 +96,9 @@ class SplitMerge:
                 splits, group = splits + self._splits(group), {}
         return sorted(splits, key=lambda split: -split.gain)
 
-    def cannot_gain(self, splits: list[Split]) -> bool:
-        """Whether every merger loses far more than any split gains."""
-        return bool(splits) and self.mergers[0].loss > MARGIN * max(splits[0].gain, MIN_GAIN)
+    def cannot_gain(self, gain: float) -> bool:
+        """Whether every merger loses far more than a split with this estimated gain can win."""
+        return self.mergers[0].loss > MARGIN * max(gain, MIN_GAIN)
 
     def proposals(self, splits: list[Split]) -> Iterator[Floats]:
         """New responsibilities: with all the changes that seem to gain, with half, and with one."""

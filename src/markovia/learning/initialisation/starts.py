@@ -22,6 +22,7 @@ from markovia.learning.initialisation.split_merge import SplitMerge
 from markovia.learning.specification import ModelSpecification
 
 MAX_RANDOM_SPLITS, MAX_SYMBOLS_REASSIGNED = 16, 24
+AGREED_GAIN = 10
 MAX_CELLS = 1 << 17
 """The responsibilities that one M step takes, of several starts."""
 
@@ -31,6 +32,17 @@ class Start(NamedTuple):
 
     responsibilities: Floats
     has_noisy_transitions: bool = False
+
+
+class Changes(NamedTuple):
+    """Starts that split one state and merge two others, and what is expected of them."""
+
+    starts: Iterator[Start]
+    seems_to_gain: bool
+    is_settled: bool
+    """Whether every merger loses far more than any split gains."""
+    is_complete: bool
+    """Whether the model is of a kind whose local optima all show in its splits and mergers."""
 
 
 class Initialiser:
@@ -55,6 +67,7 @@ class Initialiser:
         self.pooled = without_zeros(pooled, family, 1e-9)
         """The family with every state fitted to all the data."""
         self.initial = InitialResponsibilities(data.offsets, self.pooled.features(self.values), rng)
+        self._last: SplitMerge | None = None
         self.is_left_to_right = self.n_states > 1 and not np.tril(specification.allowed, -1).any()
 
     def from_data(self, first: int, count: int) -> Iterator[Start]:
@@ -69,19 +82,24 @@ class Initialiser:
                 rounds = 0 if index % 2 else 4
                 yield Start(initial.k_means(points, self.seen, n_states, rounds))
 
-    def split_and_merged(self, model: HMM) -> Iterator[Start] | None:
-        """Starts with the most promising splits and mergers. None if no change can gain."""
+    def changes(self, model: HMM, is_agreed: bool) -> Changes:
+        """The most promising splits and mergers. `is_agreed` if most starts reached the model."""
         if has_fixed_states(family := model.emissions):
-            return iter(())
+            return Changes(iter(()), False, False, False)
         split_merge, operator = self._split_merge(model), model.operator
-        splits = split_merge.splits()
         # Symbols, components, memory and constraints make local optima that no split shows.
         is_plain = not (isinstance(family, Categorical) or family.parts() or model.covariates)
         is_plain &= operator.n_distributions == self.n_states and operator.state_of is None
         is_plain &= bool(self.specification.allowed.all()) and self.encoded.known is None
-        if is_plain and self.specification.start is None and split_merge.cannot_gain(splits):
-            return None
-        return map(Start, split_merge.proposals(splits))
+        is_plain &= self.specification.start is None
+        if is_plain and is_agreed and split_merge.cannot_gain(AGREED_GAIN):
+            return Changes(iter(()), False, True, True)
+        splits = split_merge.splits()
+        is_settled = bool(splits) and split_merge.cannot_gain(splits[0].gain)
+        seems_to_gain = bool(splits) and splits[0].gain > split_merge.mergers[0].loss
+        return Changes(
+            map(Start, split_merge.proposals(splits)), seems_to_gain, is_settled, is_plain
+        )
 
     def perturbed(self, model: HMM) -> Iterator[Start]:
         """Starts that differ from a fitted model at random, in ways that EM would never find."""
@@ -96,8 +114,10 @@ class Initialiser:
             yield Start(posterior, has_noisy_transitions=True)
 
     def _split_merge(self, model: HMM) -> SplitMerge:
-        posterior = np.ascontiguousarray(engine.posterior(self.encoded.trellis(model)).T)
-        return SplitMerge(model.emissions, self.values, self.seen, posterior, self.rng)
+        if self._last is None or self._last.family is not model.emissions:
+            posterior = np.ascontiguousarray(engine.posterior(self.encoded.trellis(model)).T)
+            self._last = SplitMerge(model.emissions, self.values, self.seen, posterior, self.rng)
+        return self._last
 
     def _random_splits(self, pairs: Ints, posterior: Floats) -> Iterator[Floats]:
         """Two similar states become one, and another becomes two."""
