@@ -2,6 +2,7 @@ from .chain.discrete import MarkovChain as MarkovChain
 from .core.errors import ImpossibleDataError as ImpossibleDataError
 from .core.errors import ObservationError as ObservationError
 from .core.errors import UnknownNameError as UnknownNameError
+from .core.progress import set_progress as set_progress
 from .core.results import FitResult as FitResult
 from .core.threads import get_threads as get_threads
 from .core.threads import set_threads as set_threads

@@ -8,8 +8,9 @@ from cyclopts import App, Parameter
 import markovia as mk
 from markovia.cli import options
 from markovia.cli.parsing import parse_start, parse_states
-from markovia.cli.printing import end_progress, print_note, print_result, wants_json
+from markovia.cli.printing import print_note, print_result, wants_json
 from markovia.cli.results import write_table
+from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.display import MAX_ROWS, Table, cell_text
 from markovia.core.errors import listing
@@ -372,7 +373,7 @@ def simulate(
         }
     if count > 1:
         columns = {"sequence": np.repeat(np.arange(count), lengths)} | columns
-    end_progress()
+    progress.clear()
     if output or not wants_json():
         write_table(output, columns)
     if wants_json():

@@ -66,6 +66,7 @@ class ReadOptions:
         settings = {**(saved or {}), **_without_none(asdict(self))}
         return {name: settings[name] for name in _FILE_FORMAT if name in settings}
 
+    @progress.shown("Reading")
     def read(
         self, path: str, saved: Saved = None, expect: Expected = None, **roles: Any
     ) -> TableData:

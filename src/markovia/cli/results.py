@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from markovia.cli.printing import end_progress, print_note, print_result, wants_json
+from markovia.cli.printing import print_note, print_result, wants_json
 from markovia.core import progress
 from markovia.core.types import Array
 from markovia.data.tables.table import flat_columns, unused_names
@@ -40,7 +40,7 @@ def write(
     if to_file:
         progress.report(f"Writing {output}")
     else:
-        end_progress()
+        progress.clear()
     (write_table if beside is None else beside.write)(output, columns)
     if to_file:
         count = len(next(iter(columns.values()))) if beside is None else beside.table.n_rows

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from markovia.core import progress
 from markovia.core.checks import whole_number
 
 Item = TypeVar("Item")
@@ -67,7 +68,14 @@ if hasattr(os, "register_at_fork"):
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The caller works too; nested calls run in place."""
-    if len(items) < 2 or getattr(_this_thread, "busy", False) or (threads := get_threads()) == 1:
+    if len(items) < 2 or getattr(_this_thread, "busy", False):
+        return [function(item) for item in items]
+    return _in_threads(function, items)
+
+
+@progress.shown("Computing")
+def _in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    if (threads := get_threads()) == 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+from markovia.core import progress
 from markovia.core.checks import generator, whole_number
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import option
@@ -36,6 +37,7 @@ REFIT_TOLERANCE = 1e-4
 """This much log-likelihood is about a hundredth of a standard error."""
 
 
+@progress.shown("Fitting")
 def fit(
     data: Data,
     n_states: int | None = None,

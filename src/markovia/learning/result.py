@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from markovia.core import progress
 from markovia.core.checks import tail_probability
 from markovia.core.display import Table
 from markovia.core.errors import listing
@@ -127,6 +128,7 @@ class Fit(FitResult):
             raise ValueError("a state of this fit collapsed, so standard errors are not defined")
 
     @cached_property
+    @progress.shown("Computing standard errors")
     def _errors_and_notes(self) -> tuple[dict[str, Floats], tuple[str, ...]]:
         if not self.converged:
             raise ValueError(

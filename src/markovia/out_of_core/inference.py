@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from markovia import engine
+from markovia.core import progress
 from markovia.core.errors import ImpossibleDataError
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
@@ -23,6 +24,7 @@ MAX_PROBABILITIES = 1 << 22
 """The most state probabilities in such a chunk."""
 
 
+@progress.shown("Scoring")
 def log_likelihoods(messages: BoundaryMessages) -> Floats:
     """(sequences,) the log-likelihood of each."""
     messages.propagate()

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from markovia.core import progress
 from markovia.core.extras import require
 from markovia.core.types import Data
 from markovia.io.atomic import check_writable, write_text
 from markovia.io.streams import PathLike
 
 
+@progress.shown("Writing the report")
 def write_report(
     model: Any, path: PathLike, data: Data = None, *, title: str = "", x: Any = None
 ) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
+from markovia.core import progress
 from markovia.core.parameters import frozen_masks
 from markovia.core.priors import FLAT, PseudoCountPrior
 from markovia.core.types import Floats
@@ -89,6 +90,7 @@ class TrainingOptions(NamedTuple):
         return any(letter in self.given for letter in "eml")
 
 
+@progress.shown("Fitting")
 def train(
     data: Sequences, options: TrainingOptions, n_iter: int, monitor: ConvergenceMonitor, seed: Any
 ) -> HMM:

@@ -15,6 +15,7 @@ from markovia.chain.analysis.chain_graph import ChainGraph
 from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.matrices import Matrix, dense, entry_rows, require_dense_size
 from markovia.chain.solvers.dispatch import TooHard
+from markovia.core import progress
 from markovia.core.types import Array, Floats
 
 MAX_DENSE = 3000
@@ -27,6 +28,7 @@ function, matrix = pickle.load(sys.stdin.buffer)
 pickle.dump(function(matrix), sys.stdout.buffer)"""
 
 
+@progress.shown("Computing the spectral gap")
 def spectral_gap(matrix: Matrix, stationary: Floats, reversible: bool) -> float:
     """The absolute spectral gap, 1 - |λ₂|, of an aperiodic chain with one closed class."""
     size = len(stationary)
@@ -99,6 +101,7 @@ def _arnoldi_gap(matrix: Matrix, stationary: Floats) -> float:
     return float(gap)
 
 
+@progress.shown("Computing the mixing time")
 def mixing_time(matrix: Matrix, stationary: Floats, start: Floats | None, distance: float) -> int:
     """The first step at which the total variation from `stationary` is at most `distance`."""
 

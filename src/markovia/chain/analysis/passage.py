@@ -11,12 +11,14 @@ from markovia.chain.analysis.chain_graph import ChainGraph
 from markovia.chain.matrices import dense
 from markovia.chain.solvers.dense import DenseFactors, invert
 from markovia.chain.solvers.dispatch import MAX_EXIT_TIME
+from markovia.core import progress
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats
 
 BASE_CASE_SIZE = 16
 
 
+@progress.shown("Computing mean first passage times")
 @np.errstate(all="ignore")
 def mean_times(graph: ChainGraph) -> Floats:
     """(size, size) the mean time from the row's state to the column's; 0 on the diagonal."""

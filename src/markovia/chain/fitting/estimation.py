@@ -13,6 +13,7 @@ from markovia.chain.higher_order import HigherOrderChain, checked_smoothing
 from markovia.chain.matrices import Matrix, normalised, require_dense_size, sparse
 from markovia.chain.ngrams import MAX_DENSE_CELLS, are_complete, count_table
 from markovia.chain.states import Names
+from markovia.core import progress
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import note, option
 from markovia.core.types import Data, Floats, Ints
@@ -20,6 +21,7 @@ from markovia.core.types import Data, Floats, Ints
 DEAD_END_RULES = ("stay", "restart")
 
 
+@progress.shown("Fitting")
 def fit_chain(
     data: Data,
     order: int | str = 1,

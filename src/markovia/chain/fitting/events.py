@@ -12,6 +12,7 @@ from markovia.chain.fitting.snapshots import MAX_STATES, fit_panel
 from markovia.chain.matrices import divide_rows
 from markovia.chain.ngrams import count_table, tally
 from markovia.chain.states import Names
+from markovia.core import progress
 from markovia.core.errors import ObservationError
 from markovia.core.labels import Labels
 from markovia.core.notes import note, on_command_line, option
@@ -52,6 +53,7 @@ class _Rows(NamedTuple):
         )
 
 
+@progress.shown("Fitting")
 def fit_continuous_chain(
     data: Data,
     times: Data = None,

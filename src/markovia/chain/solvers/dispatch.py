@@ -7,6 +7,7 @@ import numpy as np
 from markovia.chain.matrices import Matrix, sparse, with_diagonal
 from markovia.chain.solvers.dense import DenseFactors, subsystem
 from markovia.chain.solvers.extended import from_extended
+from markovia.core import progress
 from markovia.core.types import Bools, Floats, Ints
 
 ALWAYS_DENSE = 400
@@ -23,6 +24,7 @@ class TooHard(ValueError):
     """
 
 
+@progress.shown("Solving the chain's equations")
 def solve(
     system: tuple[Matrix, Ints, Bools, Floats], rhs: Floats, left: bool, groups: Ints | None = None
 ) -> Floats:

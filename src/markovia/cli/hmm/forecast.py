@@ -57,7 +57,8 @@ def command(
         forecasts = hmm.forecasts(source.data, steps, covariates=future, unknown=inference.unknown)
     tables: list[dict[str, Array]] = []
     for forecast in forecasts:
-        progress.report(f"Forecasting sequence {len(tables) + 1:,} of {len(forecasts):,}")
+        count, total = len(tables) + 1, len(forecasts)
+        progress.report(f"Forecasting sequence {count:,} of {total:,}", count, total)
         densities = {f"density_{text}": _density(forecast, hmm, text) for text in density or ()}
         tables.append(results.join_columns(_columns_of(forecast, hmm, levels), densities))
     sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)

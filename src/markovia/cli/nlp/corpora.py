@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import markovia as mk
-from markovia.cli.printing import end_progress, print_note, print_result
+from markovia.cli.printing import print_note, print_result
+from markovia.core import progress
 from markovia.io.atomic import write_text
 from markovia.io.streams import batches
 from markovia.saving.models import load_with_reading
@@ -65,6 +66,6 @@ def stream_output(
     with write_text(output) as stream:
         for batch in batches(items, file):
             text = "".join(job(batch))
-            end_progress()
+            progress.clear()
             stream.write(text)
             stream.flush()

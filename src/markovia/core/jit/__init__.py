@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from markovia.core import progress
 from markovia.core.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,12 +18,14 @@ IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 INLINED = {**_OPTIONS, "forceinline": True, "_nrt": False}
 """For the overloads that kernels call."""
+_compilations = progress.Series()
 
 
 def _compiled(function: Function, is_lean: bool, **options: Any) -> Function:
     if IS_INTERPRETED:  # Compiled code overflows and divides by zero without a warning.
         return np.errstate(all="ignore")(function)
     compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled.compile = _compilations.call()(compiled.compile)
     # With no writable folder, or a Numba whose hooks have moved, each process compiles for itself.
     with suppress(Exception):
         compiled._cache = KernelCache(function, options, is_lean, compiled._cache)

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from markovia.core import progress
 from markovia.core.errors import ObservationError, listing
 from markovia.core.notes import note, option
 from markovia.core.threads import parallel_map
@@ -40,6 +41,7 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _opens_json = re.compile(r'\{\s*"|\[\s*[-\d"{\[]').match
 
 
+@progress.shown("Reading")
 def read(
     path: PathLike,
     columns: Names = None,

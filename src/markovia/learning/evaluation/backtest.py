@@ -70,6 +70,7 @@ class Backtest(Displayed):
         return f"Backtest({len(self.models)} refits, log_likelihood={self.log_likelihood!r})"
 
 
+@progress.shown("Backtesting")
 def walk_forward(
     data: Data,
     n_states: int | None = None,

@@ -67,6 +67,7 @@ class Selection(Displayed):
         return f"Selection(n_states={self.n_states}, criterion={self.criterion!r})"
 
 
+@progress.shown("Choosing the number of states")
 def select(
     data: Data,
     n_states: Iterable[int],

@@ -100,6 +100,7 @@ def standard_errors(fit: Fit, level: float = 0.95) -> Uncertainty:
     return Uncertainty(fit.model, fit.standard_errors(), lower, upper, level, notes)
 
 
+@progress.shown("Bootstrapping")
 def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 0) -> Uncertainty:
     """Standard errors and percentile intervals, from refits to data drawn from the fitted model.
 

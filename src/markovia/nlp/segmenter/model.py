@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from markovia import engine
+from markovia.core import progress
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Ints
 from markovia.core.value import Value
@@ -70,6 +71,7 @@ class Segmenter(Value):
         self._set(dictionary=entries, _index=index_words(entries))
 
     @classmethod
+    @progress.shown("Training the segmenter")
     def train(cls, sentences: Iterable[WordList], dictionary: Iterable[str] = ()) -> Self:
         """Supervised training on lists of words. See `with_dictionary` for `dictionary`."""
         lists = [words for words in _gold_words(sentences) if words]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from markovia import engine
+from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
 from markovia.core.labels import Labels
@@ -88,6 +89,7 @@ class Tagger(Value):
         self._set(_names=np.fromiter((None, *self.tags), object, n_tags + 1))
 
     @classmethod
+    @progress.shown("Training the tagger")
     def train(cls, sentences: _Tagged) -> Self:
         """Supervised training on sentences of (word, tag) pairs, in any language and tag set."""
         texts, gold = words_and_tags(sentences)

@@ -134,6 +134,7 @@ class Scan(GridChunks):
         return SampleTable(heads, first.names, first)
 
     @cached_property
+    @progress.shown("Scanning")
     def index(self) -> ChunkIndex:
         """Computed by one pass over the files, and a sort if their rows are not in order."""
         request, size, cache = self._request, self.piece_rows, self.runner.new_cache(self)
@@ -165,8 +166,9 @@ class Scan(GridChunks):
         builder = IndexBuilder(self.layout.wide or self.head.table.fixed_layout is not None)
         kept, n_sampled = [], SAMPLE_ROWS // len(chunks) + 2
         calls = {at: (summarise_file_chunk, chunk, n_sampled) for at, chunk in enumerate(chunks)}
-        for chunk, summary in zip(chunks, self.runner.run(calls), strict=True):
-            progress.report(f"Read {builder.bounds[-1]:,} steps, up to {chunk.part.title}")
+        for done, (chunk, summary) in enumerate(zip(chunks, self.runner.run(calls), strict=True)):
+            message = f"Read {builder.bounds[-1]:,} steps, up to {chunk.part.title}"
+            progress.report(message, done + 1, len(chunks))
             if summary is not None:
                 builder.add(summary)
                 kept.append(chunk)
@@ -205,6 +207,7 @@ class Scan(GridChunks):
                 for chunk in chunks:
                     replace(chunk, request=strict).parse(chunk.table())
 
+    @progress.shown("Decoding")
     def decode(
         self, model: "Model", output: PathLike, method: str = "viterbi", *, unknown: str = "error"
     ) -> float | None:

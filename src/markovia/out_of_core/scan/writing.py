@@ -50,7 +50,7 @@ def write_decoded(
     def rows(indices: list[int], target: PathLike) -> Iterator[Rows]:
         names = None
         for at in indices:
-            progress.report(f"Writing {target}: chunk {at + 1} of {len(chunks)}")
+            progress.report(f"Writing {target}: chunk {at + 1} of {len(chunks)}", at, len(chunks))
             parsed = chunks[at].parse()
             if (names := names or parsed.table.names) != parsed.table.names:
                 raise ValueError(
@@ -96,7 +96,7 @@ class _SpilledResults:
         self.file_chunks: Any = scan.index.chunks if sort is None else sort.chunks
         self._cache, self._n_chunks = SpillCache(), scan.n_chunks
         for count, (at, *arrays) in enumerate(results, 1):
-            progress.report(f"Decoding: chunk {count} of {scan.n_chunks}")
+            progress.report(f"Decoding: chunk {count} of {scan.n_chunks}", count, scan.n_chunks)
             if sort is None:
                 self._cache[at] = arrays
                 continue
