@@ -28,6 +28,10 @@ class Real:
         values[free] = self._inverse_link(vector)
         return values
 
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        """The gradient in the working parameters, from that in `values`, which has their shape."""
+        return gradient[free]
+
     def learnable(self, values: Floats) -> Bools:
         """The entries that learning can change at all."""
         return np.ones(values.shape, bool)
@@ -58,6 +62,9 @@ class Positive(Real):
     def bound(self, values: Floats, distance: Floats) -> Floats:
         return values * self._inverse_link(distance / np.maximum(values, 1e-150))
 
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        return (gradient * values)[free]
+
     def _link(self, values: Floats) -> Floats:
         return _log(values)
 
@@ -75,6 +82,9 @@ class Unit(Real):
         return np.where(
             distance == 0, values, self._inverse_link(self._link(values) + distance / slopes)
         )
+
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        return (gradient * values * (1 - values))[free]
 
     def _link(self, values: Floats) -> Floats:
         return _log(values) - _log(1 - values)
@@ -115,6 +125,13 @@ class Simplex(Real):
             return np.asarray(odds / np.add.reduce(odds, axis=-1, keepdims=True))
         return self.with_frozen(odds, template, ~free)
 
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        """A constant that is added to the gradient of a whole distribution has no effect."""
+        shares = values * free
+        in_logs, left = gradient * shares, np.add.reduce(shares, axis=-1, keepdims=True)
+        in_logs -= shares * np.add.reduce(in_logs, axis=-1, keepdims=True) / (left + 1e-300)
+        return in_logs[free & (np.add.accumulate(free, axis=-1, dtype=np.intp) > 1)]
+
     def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         """The free entries share what the frozen ones leave, in the proportions of `new`."""
         left, total = (np.where(frozen, 0, each).sum(axis=-1, keepdims=True) for each in (old, new))
@@ -147,6 +164,15 @@ class Covariance(Real):
         values = template.copy()
         values[free.all(axis=(-2, -1))] = factors @ factors.swapaxes(1, 2)
         return values
+
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        """`gradient` is symmetric: it takes the entries on either side of the diagonal apart."""
+        is_free = free.all(axis=(-2, -1))
+        factors = np.linalg.cholesky(values[is_free])
+        in_factors = 2 * gradient[is_free] @ factors
+        rows, columns = _below_diagonal(values.shape[-1])
+        in_slopes = in_factors[:, rows, columns] * factors[:, rows, rows]
+        return np.concatenate((np.vecdot(in_factors, factors), in_slopes), axis=1).ravel()
 
     def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         if (frozen.any(axis=(-2, -1)) != frozen.all(axis=(-2, -1))).any():

@@ -13,6 +13,11 @@ def log(values: Any) -> Floats:
     return np.asarray(np.log(values))
 
 
+def log_gradient(counts: Floats, values: Floats) -> Floats:
+    """The gradient of Σ counts × log values. A value of 0 has no count, and gets 0."""
+    return counts / np.maximum(values, 1e-300)
+
+
 def log_sum(logs: Floats, axis: int = -1) -> Floats:
     """The logarithm of a sum, from the logarithms of its terms."""
     top: Floats = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)

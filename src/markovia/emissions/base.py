@@ -122,7 +122,7 @@ class Emissions(Parametric):
             lambda values: self.log_likelihoods(encoded(values)),
         )
 
-    # 4. Optional: the support, priors and collapse.
+    # 4. Optional: the support, priors, collapse and the score.
 
     def check(self, values: Floats) -> None:
         """Raise `ObservationError` for a value outside the support, as by `observations.refuse`."""
@@ -145,6 +145,14 @@ class Emissions(Parametric):
     def continuous_columns(self) -> Sequence[int]:
         """The columns that have a density, and so cannot be fitted if they are constant."""
         return () if self.discrete else range(self.n_columns)
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        """The gradient of Σ responsibilities × `log_density` in each parameter, in its shape.
+
+        `statistics` and `mass` are as in `update`. With it, standard errors take one pass over the
+        data for each parameter, and not one for each pair. A subclass does not inherit it.
+        """
+        raise NotImplementedError
 
     # 5. Optional: how a fit initialises its states, and orders them against label switching.
 

@@ -95,6 +95,9 @@ class LogDensities(Emissions):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {}
 
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        return {}
+
     def reordered(self, order: Ints) -> Self:
         return type(self)(len(order), self._columns[order])
 

@@ -30,7 +30,7 @@ class Univariate(Emissions):
     """A family whose parameters are (states,), or (states, columns) for independent columns.
 
     A subclass lists its parameters in `_DOMAINS`, passes them to `_store`, and defines `marginals`
-    and the four methods below. Their `x` is (width, rows), with nothing missing.
+    and the five methods below. Their `x` is (width, rows), with nothing missing.
     """
 
     _DOMAINS: ClassVar[dict[str, Domain]]
@@ -47,6 +47,10 @@ class Univariate(Emissions):
 
     def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         """The M step, from the weighted averages of T(x) and a mask for each parameter."""
+        raise NotImplementedError
+
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        """The gradient in each parameter, from the weighted count and the weighted sums of T(x)."""
         raise NotImplementedError
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
@@ -108,6 +112,10 @@ class Univariate(Emissions):
             name: np.where(is_defined, after, before).reshape(old[name].shape)
             for name, after, before in zip(old, new, self._parameters, strict=True)
         }
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        pairs = zip(self._own_parameters().items(), self._score(statistics), strict=True)
+        return {name: gradient.reshape(values.shape) for (name, values), gradient in pairs}
 
     @classmethod
     def provisional(cls, data: Sequences, n_states: int, **options: Any) -> Self:

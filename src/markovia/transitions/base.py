@@ -161,6 +161,13 @@ class Transitions(Parametric):
         held = {name: np.full(2, value) for name, value in values.items()}
         return expanded_matrix(self.weights(self.encode(Sequences(np.zeros(2), covariates=held))))
 
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        """The gradient of Σ expected transitions × log probabilities, in each parameter's shape.
+
+        It is optional, as that of a family is. `statistics` are as in `m_step`.
+        """
+        raise NotImplementedError
+
     def separated(self, statistics: Statistics) -> Bools:
         """(states,) whose coefficients the likelihood alone would send to infinity."""
         return np.zeros(self.n_states, bool)

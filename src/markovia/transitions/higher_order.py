@@ -13,7 +13,7 @@ from markovia.core.checks import probabilities as distributions
 from markovia.core.checks import whole_number
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
@@ -143,11 +143,16 @@ class HigherOrderTransitions(Transitions):
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         rows = proportions(count_matrix(self._rows, statistics), self._rows)
+        return self.replace(**self.with_frozen(self._by_name(rows), frozen))
+
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        return self._by_name(log_gradient(count_matrix(self._rows, statistics), self._rows))
+
+    def _by_name(self, rows: Floats) -> dict[str, Floats]:
+        """Arrays like the parameters, from one like `_rows`."""
         n_opening = len(rows) - self.n_states**self.order
-        estimates = {"probabilities": rows[n_opening:].reshape(self.probabilities.shape)}
-        if n_opening:
-            estimates["opening"] = rows[:n_opening]
-        return self.replace(**self.with_frozen(estimates, frozen))
+        full = {"probabilities": rows[n_opening:].reshape(self.probabilities.shape)}
+        return full | ({"opening": rows[:n_opening]} if n_opening else {})
 
     def reordered(self, order: Ints) -> Self:
         count, tables, first = self.n_states, [], 0

@@ -188,6 +188,12 @@ class LogitTransitions(Transitions):
         both[sources, targets[:, 1:]] += multinomial_logit.newton_step(statistics, free)
         return self.replace(intercepts=both[..., 0], slopes=both[..., 1:])
 
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        sources, targets = self._choices.cells
+        both = np.zeros((self.n_states, self.n_states, 1 + len(self.covariates)))
+        both[sources, targets[:, 1:]] = statistics.gradient
+        return {"intercepts": both[..., 0], "slopes": both[..., 1:]}
+
     def prior_from(self, counts: Floats, encoded: Floats) -> PseudoCountPrior:
         """The counts lie on either side of the covariates' means, so they bound the slopes too."""
         means = encoded.mean(axis=0)

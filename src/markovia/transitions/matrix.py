@@ -12,12 +12,12 @@ from markovia.chain.simulation import walk
 from markovia.core.checks import numbers
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain, Simplex
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import Transitions, proportions
+from markovia.transitions.base import Transitions, count_matrix, proportions
 from markovia.transitions.per_step import PerStepTransitions
 
 
@@ -53,6 +53,10 @@ class DenseMatrix(ConstantMatrix):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
 
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        counts = count_matrix(self.probabilities, statistics)
+        return {"probabilities": log_gradient(counts, self.probabilities)}
+
     def update(self, counts: Floats) -> dict[str, Any]:
         return {"probabilities": proportions(counts, self.probabilities)}
 
@@ -81,6 +85,11 @@ class _SparseSimplex(Simplex):
         logs[self._split(free)[0]] = vector
         np.maximum.at(maxima, self.rows, logs)
         return self.with_frozen(np.exp(logs - maxima[self.rows]), like, ~free)
+
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        shares = values * free
+        total, left = (np.bincount(self.rows, x)[self.rows] for x in (gradient * shares, shares))
+        return (shares * (gradient - total / (left + 1e-300)))[self._split(free)[0]]
 
     def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         left, total = (np.bincount(self.rows, row * ~frozen)[self.rows] for row in (old, new))
@@ -117,6 +126,9 @@ class SparseMatrix(ConstantMatrix):
     @cached_property
     def _weights(self) -> TransitionWeights:
         return TransitionWeights(self._graph, log(self.matrix.data))
+
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        return {"probabilities": log_gradient(statistics, self.matrix.data)}
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         rows = self._graph.sources

@@ -11,7 +11,7 @@ from markovia.core.checks import numbers, probabilities
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.errors import ObservationError
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
@@ -110,13 +110,20 @@ class PerStepTransitions(base.Transitions):
         first = chosen.min()
         return [(first, np.array([np.bincount(chosen - first, edge) for edge in counts.T]))]
 
-    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def _counts(self, statistics: Statistics) -> Floats:
+        """The expected transitions, in the shape of `matrices`."""
         by_edge, counts = np.zeros_like(self._logs), np.zeros_like(self.matrices)
         for first, block in statistics:
             by_edge[:, first : first + block.shape[1]] += block
         counts[:, self._allowed] = by_edge.T
-        estimates = {"matrices": base.proportions(counts, self.matrices)}
+        return counts
+
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
+        estimates = {"matrices": base.proportions(self._counts(statistics), self.matrices)}
         return self.replace(**self.with_frozen(estimates, frozen))
+
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        return {"matrices": log_gradient(self._counts(statistics), self.matrices)}
 
     def prior_from(self, counts: Floats, encoded: Ints) -> PseudoCountPrior:
         return base.PseudoTransitions(counts, np.arange(len(self.matrices)))

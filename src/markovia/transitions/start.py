@@ -6,6 +6,7 @@ import numpy as np
 
 from markovia.core.checks import probabilities
 from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.logs import log_gradient
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
@@ -46,6 +47,9 @@ class Start(Parametric):
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         estimates = {"start": statistics / np.add.reduce(statistics)}
         return type(self)(**self.with_frozen(estimates, frozen))
+
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        return {"start": log_gradient(statistics, self.start)}
 
     def reordered(self, order: Ints) -> Self:
         return type(self)(self.start[order] / self.start[order].sum())

@@ -34,6 +34,15 @@ class Composite(Emissions):
         }
         return super().m_step(summary, frozen)._rebuilt({}, parts)
 
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        """That of the parts, but for any that saw no data."""
+        return {
+            f"{label}.{name}": gradient
+            for label, part in self.parts().items()
+            if statistics[label] is not None
+            for name, gradient in part.score(*statistics[label]).items()
+        }
+
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         collapsed, notes = np.zeros(self.n_states, bool), []
         for label, part in self.parts().items():

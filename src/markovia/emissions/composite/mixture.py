@@ -9,7 +9,7 @@ import numpy as np
 from markovia.core import checks
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
@@ -100,6 +100,10 @@ class Mixture(SinglePartComposite):
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         sizes = statistics["weights"]
         return {"weights": sizes / sizes.sum(axis=1, keepdims=True)}
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        in_weights = log_gradient(statistics["weights"], self.weights)
+        return super().score(statistics, mass) | {"weights": in_weights}
 
     def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         inner = self.components.weak_prior(values, weight / self.weights.shape[1])

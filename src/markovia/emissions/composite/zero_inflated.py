@@ -7,7 +7,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import UNIT, Domain
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
@@ -117,6 +117,10 @@ class ZeroInflated(SinglePartComposite):
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         return {"zeros": statistics["_mixing"][:, 0] / statistics["_mixing"].sum(axis=1)}
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        extra, from_family = log_gradient(statistics["_mixing"], self._mixing).T
+        return super().score(statistics, mass) | {"zeros": extra - from_family}
 
     def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         inner = weak_prior_of(self.family, values if self.discrete else _masked(values), weight)

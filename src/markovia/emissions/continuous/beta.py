@@ -59,6 +59,10 @@ class Beta(ExponentialFamily):
                 break
         return shapes[0], shapes[1]
 
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        shapes = np.array(self._parameters)
+        return tuple(sums[1:] - sums[0] * (digamma(shapes) - digamma(shapes.sum(axis=0))))
+
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         alphas, betas = parameters
         return np.clip(rng.beta(alphas, betas), np.finfo(float).tiny, np.nextafter(1, 0))

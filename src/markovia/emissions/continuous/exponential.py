@@ -45,6 +45,10 @@ class Exponential(ExponentialFamily):
         (means,), (old,) = averages, self._parameters
         return (capped(1 / means, old, 1 / (_MIN_RELATIVE_MEAN * np.fmax.reduce(means))),)
 
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        counts, totals = sums
+        return (counts / self._parameters[0] - totals,)
+
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return rng.exponential(1 / parameters[0])
 

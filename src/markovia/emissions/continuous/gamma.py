@@ -57,6 +57,11 @@ class Gamma(ExponentialFamily):
         shapes = np.where(frozen[0], old, capped(shapes, old, MAX_SHAPE))
         return shapes, means / shapes
 
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        (counts, totals, logs), (shapes, scales) = sums, self._parameters
+        in_shapes = logs - counts * (digamma(shapes) + np.log(scales))
+        return in_shapes, (totals / scales - counts * shapes) / scales
+
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return np.maximum(rng.gamma(parameters[0], parameters[1]), np.finfo(float).tiny)
 

@@ -59,6 +59,10 @@ class LogNormal(Univariate):
         new = self._gaussian.update(statistics, mass, frozen)
         return {"log_means": new["means"], "log_deviations": np.sqrt(new["variances"])}
 
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        means, variances = self._gaussian.score(statistics, mass).values()
+        return {"log_means": means, "log_deviations": 2 * self.log_deviations * variances}
+
     @classmethod
     def provisional(cls, data: Sequences, n_states: int, **options: Any) -> Self:
         log_values = np.log(cls(np.zeros((1, data.values[:1].size)), 1, **options).encode(data))

@@ -128,6 +128,14 @@ class StudentT(Emissions):
             "degrees": np.maximum(degrees, np.minimum(old, _MIN_DEGREES)),
         }
 
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        sums, in_degrees, _ = statistics
+        # The latent scales weight the moments, but not the normaliser.
+        sums = sums._replace(counts=mass[:, None], extra_degrees=0.0)
+        locations, scales = self._gaussian.score(sums, mass).values()
+        scales = 2 * self.scales * scales if self.n_columns == 1 else scales
+        return {"locations": locations, "scales": scales, "degrees": in_degrees + 0 * mass}
+
     @classmethod
     def provisional(cls, data: Sequences, n_states: int) -> Self:
         return cls._from_gaussian(Gaussian.provisional(data, n_states))

@@ -59,6 +59,12 @@ class VonMises(ExponentialFamily):
         kappa = np.where(length > 1 - 1e-5, 0.5 / (1 - length) + 0.25, kappa)
         return means, capped(kappa, self._parameters[1], MAX_SHAPE)
 
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        (counts, cosines, sines), (means, kappa) = sums, self._parameters
+        resultants = (cosines + 1j * sines) * np.exp(-1j * means)
+        expected = counts * scipy.special.i1e(kappa) / scipy.special.i0e(kappa)
+        return kappa * resultants.imag, resultants.real - expected
+
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return rng.vonmises(parameters[0], parameters[1])
 

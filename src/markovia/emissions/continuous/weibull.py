@@ -71,6 +71,10 @@ class Weibull(Univariate):
         shift = (np.log(hazard) + change * mean + change**2 * variance / 2) / new
         return new, scales * np.exp(shift.clip(-200, 200))
 
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        (counts, log_hazards, hazards, first, _), (shapes, scales) = sums, self._parameters
+        return (counts + log_hazards - first) / shapes, (hazards - counts) * shapes / scales
+
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return np.maximum(rng.weibull(parameters[0]) * parameters[1], np.finfo(float).tiny)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from markovia.core.checks import require
 from markovia.core.domains import UNIT
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.priors import PseudoCountPrior, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
@@ -70,6 +70,10 @@ class Binomial(Counts, ExponentialFamily):
 
     def _estimate(self, averages: Floats, frozen: list[Bools]) -> tuple[Floats, ...]:
         return (averages[0] / (averages[0] + averages[1]),)
+
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        (p,) = self._parameters
+        return (log_gradient(sums[1], p) - log_gradient(sums[2], 1 - p),)
 
     def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         """Half a success and half a failure, in each pseudo-observation of one trial."""

@@ -11,7 +11,7 @@ from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.errors import ObservationError, UnknownNameError, plain
 from markovia.core.identifiers import refuse_identifiers
 from markovia.core.labels import MISSING, UNKNOWN, Labels, is_missing, row_names
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
@@ -34,6 +34,9 @@ class ProbabilityTable(Emissions):
 
     def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         return Dirichlet(uniform_counts(self.probabilities > 0, weight))
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        return {"probabilities": log_gradient(statistics, self.probabilities)}
 
     def sort_keys(self) -> Floats:
         return np.column_stack((self.probabilities.argmax(axis=1), -self.probabilities.max(axis=1)))

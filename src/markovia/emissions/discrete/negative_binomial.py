@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from markovia.core.domains import POSITIVE
+from markovia.core.logs import log_gradient
 from markovia.core.priors import PseudoCountPrior, weight_per_distribution
 from markovia.core.types import Array, Bools, Floats
 from markovia.emissions import special
@@ -59,6 +60,12 @@ class NegativeBinomial(Counts, Univariate):
         curvature = trigammas + (means / sizes - excess) / (sizes + means)
         new = special.log_newton_step(sizes, slope, curvature)
         return means, special.capped(new, sizes, _MAX_RELATIVE_SIZE * (1 + means))
+
+    def _score(self, sums: Floats) -> tuple[Floats, ...]:
+        (counts, totals, digammas, _), (means, sizes) = sums, self._parameters
+        excess = (totals - counts * means) / (sizes + means)
+        in_sizes = digammas - counts * np.log1p(means / sizes) - excess
+        return log_gradient(totals, means) - counts - excess, in_sizes
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         means, sizes = parameters

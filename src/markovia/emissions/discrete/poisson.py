@@ -9,7 +9,7 @@ import scipy
 from markovia.core.checks import numbers, require
 from markovia.core.domains import POSITIVE, Domain
 from markovia.core.labels import row_names
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.priors import PseudoCountPrior, weight_per_distribution, weighted_logs
 from markovia.core.statistics import Statistics
@@ -78,6 +78,10 @@ class Poisson(Counts):
         weight = weight_per_distribution(weight, self.rates.size)
         exposure = np.tile(weight / np.fmax.reduce(values, initial=1), (self.n_states, 1))
         return GammaRates(exposure * np.maximum(observed_mean(values), 1), exposure)
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        events, exposure = (sums.reshape(self.rates.shape) for sums in statistics)
+        return {"rates": log_gradient(events, self.rates) - exposure}
 
     def marginals(self, values: Floats) -> Marginals:
         rates = self.rates.reshape(self.n_states, -1)

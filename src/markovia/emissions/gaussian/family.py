@@ -14,7 +14,7 @@ from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates, Diagnosis, Emissions
-from markovia.emissions.gaussian.m_step import GaussianMStep, variances_of
+from markovia.emissions.gaussian.m_step import GaussianMStep, aligned_with, variances_of
 from markovia.emissions.gaussian.moments import density_terms, log_densities, moments
 from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.emissions.marginals import Marginals, normal
@@ -186,6 +186,20 @@ class Gaussian(Emissions):
         variances = pooled.variances.ravel() if structure == "tied" else pooled.variances
         variances = variances.mean() if structure == "spherical" else variances
         return cls(pooled.means, variances, structure=structure).reordered(np.zeros(n_states, int))
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        counts, sums, squares, _, extra_degrees = statistics
+        sigma, name = self._covariances, COVARIANCE_PARAMETER[self.structure]
+        excess = (squares - aligned_with(counts + extra_degrees, sigma) * sigma) / 2
+        if sigma.ndim == 2:
+            in_means, in_sigma = sums / sigma, excess / sigma / sigma
+        else:
+            precisions = 2 * self._whitening.mT @ self._whitening
+            in_means, in_sigma = precisions @ sums[..., None], precisions @ excess @ precisions
+        if self.structure in ("tied", "spherical"):
+            in_sigma = in_sigma.sum(axis=int(self.structure == "spherical"))
+        in_sigma = in_sigma.reshape(getattr(self, name).shape)
+        return {"means": in_means.reshape(self.means.shape), name: in_sigma}
 
     def marginals(self, values: Floats) -> Marginals:
         return normal(self._means, self.variances.reshape(self.n_states, -1))

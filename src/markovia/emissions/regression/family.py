@@ -20,7 +20,12 @@ from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, normal
 from markovia.emissions.observations import as_columns, refuse
 from markovia.emissions.regression.forecasting import autoregressive_predictive, simulate
-from markovia.emissions.regression.least_squares import NoisePrior, cross_products, least_squares
+from markovia.emissions.regression.least_squares import (
+    NoisePrior,
+    cross_products,
+    gradients,
+    least_squares,
+)
 from markovia.emissions.univariate import pooled
 
 _MAX_REGRESSORS = 2000
@@ -167,14 +172,22 @@ class Regression(Emissions):
         return cross_products(regressors, self._residuals(values), weights, self._gaussian)
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        mask, width = None, len(self.covariates)
+        mask = None
         if frozen.keys() - {"variances"}:
             masks = {n: frozen.get(n, 0 * x) for n, x in self._own_parameters().items()}
             mask = self.replace(**masks | {"variances": self.variances}).coefficients != 0
         best, noise = least_squares(statistics, self.coefficients, self._gaussian, mask)
-        lags = best[..., 1 + width :].reshape(self.n_states, self.n_columns, -1, self.n_columns)
-        new = {"intercepts": best[..., 0], "slopes": best[..., 1 : 1 + width]}
-        new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": noise.covariances()}
+        return self._by_name(best, noise.covariances())
+
+    def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
+        return self._by_name(*gradients(statistics, self._gaussian))
+
+    def _by_name(self, linear: Floats, variances: Floats) -> dict[str, Floats]:
+        """Arrays like the parameters, from one like `coefficients` and one for the noise."""
+        width = len(self.covariates)
+        lags = linear[..., 1 + width :].reshape(self.n_states, self.n_columns, -1, self.n_columns)
+        new = {"intercepts": linear[..., 0], "slopes": linear[..., 1 : 1 + width]}
+        new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": variances}
         return {name: new[name].reshape(old.shape) for name, old in self._own_parameters().items()}
 
     @classmethod

@@ -109,6 +109,15 @@ def least_squares(
     return coefficients, GaussianMStep(moments, levels, noise._covariances, noise.structure, {})
 
 
+def gradients(products: CrossProducts, noise: Gaussian) -> tuple[Floats, Floats]:
+    """The score in the coefficients (states, columns, 1 + regressors), and in the noise."""
+    sums, width = products.about(0 * products.origin), 1 + len(products.origin)
+    counts, squares = sums[:, :1, 0], sums[:, width:, width:]
+    squares = squares if noise.n_columns > 1 else squares[..., 0]
+    _, in_noise = noise.score(Moments(counts, sums[:, width:, 0], squares, counts), counts).values()
+    return 2 * noise._whitening.mT @ noise._whitening @ sums[:, width:, :width], in_noise
+
+
 def _solve(matrices: Floats, targets: Floats) -> Floats:
     """The normal equations, scaled to a unit diagonal."""
     scales = np.sqrt(matrices.diagonal(axis1=1, axis2=2))[..., None]

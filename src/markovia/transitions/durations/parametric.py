@@ -9,7 +9,7 @@ import numpy as np
 from markovia.core.checks import numbers, require, whole_number
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain, Positive
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.types import Bools, Floats
 from markovia.transitions.base import MAX_AGES, MAX_EDGES, restricted
@@ -38,6 +38,9 @@ class _Above(Positive):
 
     def from_vector(self, vector: Floats, like: Floats, free: Bools) -> Floats:
         return super().from_vector(vector.clip(*self.bounds), like, free) + self.least * free
+
+    def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        return super().chain_rule(gradient, values - self.least, free)
 
 
 class CountDurations(Durations):
@@ -131,6 +134,19 @@ class CountDurations(Durations):
         new = np.exp(_maximised(objective, current, free, low, high))
         new[0] += 1
         return {n: np.where(free[at], new[at], old[n]) for at, n in enumerate(names)}
+
+    def _score_times(self, ended: Floats, continued: Floats) -> dict[str, Floats]:
+        """The survival function has no derivative in closed form, so this takes differences.
+
+        They are central and of the fourth order, in the logarithms, and good to some ten digits.
+        """
+        parameters, gap = self._count_parameters, 1e-3
+        offsets = np.eye(len(parameters))[..., None, None] * gap * np.array([[-2], [-1], [1], [2]])
+        nearby = np.maximum(parameters, 1e-300)[:, None, None] * np.exp(offsets)
+        ends, continues = self._hazards(nearby[..., None], ended.shape[1])
+        around = (ended * ends + continued * continues).sum(axis=-1)
+        in_logs = np.array([1, -8, 8, -1]) / (12 * gap) @ around * (parameters > 0)
+        return dict(zip(("means", "sizes"), log_gradient(in_logs, parameters), strict=False))
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         names = [name for name in self.domains() if name != "jumps"]

@@ -16,7 +16,7 @@ from markovia.core.checks import probabilities as distributions
 from markovia.core.checks import whole_number
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
-from markovia.core.logs import log
+from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
@@ -104,19 +104,31 @@ class Durations(Transitions):
         """The M step, from the expected sojourns that ended and continued, (states, ages)."""
         raise NotImplementedError
 
+    def _score_times(self, ended: Floats, continued: Floats) -> dict[str, Floats]:
+        """The gradient in the parameters of the sojourn times, from the same counts."""
+        raise NotImplementedError
+
     def log_start(self, start: Floats) -> Floats:
         return np.where(self._expansion.ages == 0, log(start)[..., self.state_of], -np.inf)
 
-    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
+    def _counts(self, statistics: Statistics) -> tuple[Floats, Floats, Floats]:
+        """The expected jumps (states, states), and the sojourns that ended and continued."""
         (state_of, ages, leaving, entered, _), count = self._expansion, self.n_states
         staying, jumping = np.split(statistics, [len(ages)])
         jumps = np.bincount(state_of[leaving] * count + entered, jumping, count**2)
         ended, continued = np.zeros((2, count, ages.max() + 1))
         ended[state_of, ages] = np.bincount(leaving, jumping, len(ages))
         continued[state_of, ages] = staying * self._leaves[state_of]
-        new = self._fit_times(ended, continued, frozen)
-        new["jumps"] = proportions(jumps.reshape(count, count), self.jumps)
+        return np.asarray(jumps, np.float64).reshape(count, count), ended, continued
+
+    def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
+        jumps, ended, continued = self._counts(statistics)
+        new = self._fit_times(ended, continued, frozen) | {"jumps": proportions(jumps, self.jumps)}
         return self.replace(**self.with_frozen(new, frozen))
+
+    def score(self, statistics: Statistics) -> dict[str, Floats]:
+        jumps, ended, continued = self._counts(statistics)
+        return self._score_times(ended, continued) | {"jumps": log_gradient(jumps, self.jumps)}
 
     @property
     def n_distributions(self) -> int:
@@ -213,6 +225,16 @@ class TableDurations(Durations):
         table = hazards[..., 0]
         table[:, 1:] *= hazards[:, :-1, 1].cumprod(axis=1)
         return {"probabilities": np.where(self._leaves[:, None], table, self.probabilities)}
+
+    def _score_times(self, ended: Floats, continued: Floats) -> dict[str, Floats]:
+        """A hazard is the probability of an age over that of reaching it: of it or a later one."""
+        table, width = self.probabilities, ended.shape[1]
+        in_masses, in_survival = np.zeros((2, self.n_states, table.shape[1] + 1))
+        in_masses[:, :width], in_survival[:, 1 : width + 1] = ended, continued
+        in_survival[:, :width] -= ended + continued
+        survival = table[:, ::-1].cumsum(axis=1)[:, ::-1]
+        through_survival = log_gradient(in_survival[:, :-1], survival).cumsum(axis=1)
+        return {"probabilities": log_gradient(in_masses[:, :-1], table) + through_survival}
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         lengths = range(1, self.probabilities.shape[1] + 1)
