@@ -1,25 +1,27 @@
 """Standard errors from the observed information (Efron and Hinkley, 1978).
 
-That is minus the Hessian of the objective at its maximum. It is taken by central differences in
-unconstrained coordinates, and carried to the parameters by the delta method, as in Zucchini,
-MacDonald and Langrock (2016).
+That is minus the Hessian of the objective at its maximum. It is taken in the working parameters
+(`hessian.py`), and carried to the parameters by the delta method, as in Zucchini, MacDonald and
+Langrock (2016).
 """
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from markovia.core import progress
 from markovia.core.domains import Simplex, Unit
 from markovia.core.types import Bools, Floats
 from markovia.hmm.model import HMM
+from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.sources import Source
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.hessian import NegativeHessian
+from markovia.learning.score import Score
 
-MAX_PARAMETERS = 600
-"""The Hessian takes a pass over the data for every pair of them."""
+MAX_PARAMETERS = 5000
+"""The information is a dense matrix, which is decomposed."""
+MAX_WITHOUT_SCORE = 600
+"""Parameters of a user's component that defines no score. Every pair takes two passes."""
 MIN_EXPECTED_COUNT = 0.02
 """A probability whose event is expected less often than this, in all the data, lies at 0."""
 MIN_EIGENVALUE = 1e-4
@@ -32,30 +34,15 @@ def standard_errors(
     """Those of a `model` that maximises the objective, by name, and notes on any that are NaN."""
     if problem.best_path:
         raise ValueError("Viterbi training does not seek the maximum, so it has no standard errors")
-    boundary = _on_boundary(model, source, problem)
+    statistics = source.e_step(model)
+    boundary = _on_boundary(model, statistics, source.n_observations(model), problem)
     frozen = {name: flags | problem.frozen.get(name, False) for name, flags in boundary.items()}
     coordinates = replace(problem, frozen=frozen).coordinates(model)
-    if coordinates.size > MAX_PARAMETERS:
-        raise ValueError(
-            f"{coordinates.size:,} free parameters are above the limit of {MAX_PARAMETERS} "
-            "for standard errors; the bootstrap has no such limit"
-        )
-    maximum = coordinates.vector(model)
-
-    def model_at(offset: Floats) -> HMM:
-        return problem.constrained(coordinates.at(maximum + offset))
-
-    def objective_at(offset: Floats) -> float:
-        with suppress(ValueError), np.errstate(all="ignore"):
-            nearby = model_at(offset)
-            return problem.objective(nearby, source.score(nearby))
-        return -np.inf
-
-    steps, information = _negative_hessian(objective_at, maximum)
-    jacobian = np.zeros((len(flattened(model)), len(steps)))
-    for at, step in enumerate(steps):
-        jacobian[:, at] = (flattened(model_at(step)) - flattened(model_at(-step))) / 2
-    errors, is_unidentified = _delta_method(information, jacobian)
+    score = Score(problem, coordinates)
+    _require_few(coordinates.size, MAX_PARAMETERS, "free parameters")
+    _require_few(int((~score.is_known).sum()), MAX_WITHOUT_SCORE, "parameters that have no score")
+    hessian = NegativeHessian(model, statistics, source, score, flattened)
+    errors, is_unidentified = _delta_method(hessian.matrix, hessian.changes.T)
     learned = problem.coordinates(problem.template)
     sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
     held = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
@@ -80,10 +67,11 @@ def by_name(model: HMM, entries: Floats) -> dict[str, Floats]:
     return {name: array.reshape(like[name].shape) for name, array in zip(like, arrays, strict=True)}
 
 
-def _on_boundary(model: HMM, source: Source, problem: EMProblem) -> dict[str, Bools]:
+def _on_boundary(
+    model: HMM, statistics: SufficientStatistics, n_observations: float, problem: EMProblem
+) -> dict[str, Bools]:
     """The probabilities that lie at 0 or 1, or that only the default prior keeps from there."""
-    boundary, domains, statistics = {}, model._all_domains(), source.e_step(model)
-    n_observations, without_prior = source.n_observations(model), model.parameters()
+    boundary, domains, without_prior = {}, model._all_domains(), model.parameters()
     if problem.prior is not None and problem.prior.is_weak:
         without_prior = replace(problem, prior=None).m_step(model, statistics).parameters()
     for name, values in model.parameters().items():
@@ -94,41 +82,12 @@ def _on_boundary(model: HMM, source: Source, problem: EMProblem) -> dict[str, Bo
     return boundary
 
 
-def _negative_hessian(
-    objective_at: Callable[[Floats], float], maximum: Floats
-) -> tuple[Floats, Floats]:
-    """A step along each coordinate (in rows), and minus the Hessian in units of those steps."""
-    top, size = objective_at(np.zeros_like(maximum)), len(maximum)
-    # Far above rounding, yet a small part of a standard error, whatever the parameter's units.
-    target = max(1e-4, 1e-10 * abs(top))
-
-    def difference(step: Floats) -> float:
-        return 2 * top - objective_at(step) - objective_at(-step)
-
-    steps, matrix = np.zeros((2, size, size))
-    for row, unit in enumerate(np.eye(size)):
-        progress.report(f"Computing the observed information: parameter {row + 1} of {size}")
-        length, matrix[row, row] = _step_length(difference, unit, maximum[row], target)
-        steps[row] = length * unit
-        for column in np.flatnonzero(matrix.diagonal()[:row] * matrix[row, row]):
-            both = difference(steps[row] + steps[column]) - matrix[row, row]
-            matrix[row, column] = matrix[column, row] = (both - matrix[column, column]) / 2
-    return steps, matrix
-
-
-def _step_length(
-    difference: Callable[[Floats], float], unit: Floats, position: float, target: float
-) -> tuple[float, float]:
-    """A step whose second difference is near `target`, and that difference: 0 if not quadratic."""
-    length = first = 1e-4 * (abs(position) or 1)
-    for _ in range(60):
-        drop = difference(length * unit)
-        if target / 4 < drop < target * 4:
-            is_quadratic = abs(4 * difference(length / 2 * unit) / drop - 1) < 0.2
-            return (length, drop) if is_quadratic else (first, 0)
-        ratio = 0 if np.isnan(drop) else target / max(drop, 1e-300)
-        length *= min(max(ratio**0.5, 1e-3), 30)
-    return first, 0
+def _require_few(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(
+            f"{count:,} {what} are above the limit of {limit:,} for standard errors; "
+            "the bootstrap has no such limit"
+        )
 
 
 def _delta_method(information: Floats, jacobian: Floats) -> tuple[Floats, Bools]:
@@ -137,5 +96,5 @@ def _delta_method(information: Floats, jacobian: Floats) -> tuple[Floats, Bools]
     eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(information / scales / scales[:, None]))
     loadings = ((jacobian / scales) @ vectors) ** 2
     is_flat = eigenvalues < MIN_EIGENVALUE
-    variances = loadings[:, ~is_flat] @ (1 / eigenvalues[~is_flat])
-    return np.sqrt(variances), loadings[:, is_flat].sum(axis=1) > MIN_EIGENVALUE * variances
+    variances = loadings @ (1 / np.where(is_flat, np.inf, eigenvalues))
+    return np.sqrt(variances), loadings @ is_flat > MIN_EIGENVALUE * variances
