@@ -8,6 +8,7 @@ import markovia as mk
 from markovia.core.parameters import frozen_masks
 from markovia.inference.sources import MemorySource
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Stack
 from markovia.learning.priors import given_prior, weak_prior
 from markovia.learning.score import Score, has_score
 from tests.emissions.test_conformance import CASES, MATRICES, MEANS, PROBABILITIES, Geometric
@@ -55,8 +56,12 @@ def check(model, data, prior=None, frozen=None, stationary=False, source=None):
     steps = 1e-5 * np.eye(coordinates.size)
     expected = [(objective(step) - objective(-step)) / 2e-5 for step in steps]
     assert has_score(model)
-    found = Score(problem, coordinates)(model, (source or memory).e_step(model))
-    assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+    source = source or memory
+    score = Score(Stack(source, problem, model))
+    assert_allclose(score.of(model, source.e_step(model)), expected, rtol=1e-6, atol=1e-6)
+    # In a stack, beside other models.
+    vectors = coordinates.vector(model) + np.array([[0.1], [0], [-0.1]])
+    assert_allclose(score.at(vectors)[1][1], expected, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("prior", [None, "auto", mk.Prior(1, 2, 3)], ids=["none", "weak", "given"])

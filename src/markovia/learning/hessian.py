@@ -10,10 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from markovia.core import progress
+from markovia.core.parameters import flattened
 from markovia.core.types import Bools, Floats, Ints
 from markovia.hmm.model import HMM
-from markovia.inference.e_step import SufficientStatistics
-from markovia.inference.sources import Source
 from markovia.learning.score import Score
 
 SCORE_STEP, OBJECTIVE_STEP = 1e-4, 1e-2
@@ -31,33 +30,27 @@ class NegativeHessian:
     """Minus the Hessian, in units of one small step along each working parameter."""
 
     @np.errstate(all="ignore")
-    def __init__(
-        self,
-        model: HMM,
-        statistics: SufficientStatistics,
-        source: Source,
-        score: Score,
-        flattened: Callable[[HMM], Floats],
-    ) -> None:
-        self._model, self._source, self._score, self._flattened = model, source, score, flattened
-        self._maximum, self._entries = score.coordinates.vector(model), flattened(model)
-        self._log_likelihood, self._top_score = statistics.log_likelihood, score(model, statistics)
-        self._bounds, size = score.coordinates.max_steps(), score.coordinates.size
+    def __init__(self, score: Score, log_likelihood: float, n_observations: float) -> None:
+        """The maximum is the model that the score's stack is like."""
+        self._score, self._log_likelihood, self._stack = score, log_likelihood, score.stack
+        self._maximum = score.coordinates.vector(score.stack.like)
+        self._bounds, size = score.coordinates.bounds, score.coordinates.size
+        self._centre: tuple[Floats, Floats] | None = None
         self._lengths, self.matrix = np.zeros(size), np.zeros((size, size))
         """Both are 0 for a parameter in which the objective is flat, or is not quadratic."""
-        self.changes = np.zeros((size, len(self._entries)))
+        self.changes = np.zeros((size, len(flattened(score.stack.like))))
         """(steps, entries) what each step does to the `flattened` model."""
 
         known, unknown = np.flatnonzero(score.is_known), np.flatnonzero(~score.is_known)
         if len(known):
-            self._from_scores(known, statistics)
+            self._from_scores(known, n_observations)
         if len(unknown):
             self._from_objectives(unknown, known)
         for at in np.flatnonzero(self._lengths == 0):
             self.matrix[at] = self.matrix[:, at] = 0
             self.changes[at] = self._central_change(at, 1e-4 * (abs(self._maximum[at]) or 1))
 
-    def _from_scores(self, known: Ints, statistics: SufficientStatistics) -> None:
+    def _from_scores(self, known: Ints, n_observations: float) -> None:
         def differences(which: Ints, lengths: Floats) -> Floats:
             for first in range(0, len(which), BATCH):
                 done = f"parameter {which[first] + 1} of {len(self.matrix)}"
@@ -68,7 +61,7 @@ class NegativeHessian:
             return np.asarray(lengths * self.matrix[which, which])
 
         # This suits the logarithm of a parameter that rests on a tenth of the data.
-        guess = 3 * SCORE_STEP / (1 + statistics.emissions[1].sum()) ** 0.5
+        guess = 3 * SCORE_STEP / (1 + n_observations) ** 0.5
         self._find_lengths(differences, known, np.full(len(known), guess), SCORE_STEP**2, slack=100)
         self.matrix[self._lengths == 0] = 0
         self.matrix *= self._lengths / 2
@@ -98,13 +91,15 @@ class NegativeHessian:
         return levels_off
 
     def _from_objectives(self, unknown: Ints, known: Ints) -> None:
-        problem, matrix, lengths = self._score.problem, self.matrix, self._lengths
-        top = problem.objective(self._model, self._log_likelihood)
+        problem, matrix, lengths = self._stack.problem, self.matrix, self._lengths
+        top = problem.objective(self._stack.like, self._log_likelihood)
 
         def difference(step: Floats) -> float:
             with suppress(ValueError):
                 pair = self._model_at(step), self._model_at(-step)
-                return 2 * top - sum(problem.objective(m, self._source.score(m)) for m in pair)
+                return 2 * top - sum(
+                    problem.objective(m, self._stack.source.score(m)) for m in pair
+                )
             return np.nan
 
         def differences(which: Ints, lengths: Floats) -> Floats:
@@ -170,30 +165,21 @@ class NegativeHessian:
 
     def _score_drops(self, steps: Floats) -> tuple[Floats, Floats]:
         """By how much each step lowers the score, or NaN; and how it changes the entries."""
-        log_likelihoods, scores = np.full(len(steps), np.nan), np.zeros(steps.shape)
-        entries = np.zeros((len(steps), len(self._entries)))
-        for at, step in enumerate(steps):
-            with suppress(ValueError):
-                statistics = self._source.e_step(nearby := self._model_at(step))
-                scores[at], entries[at] = self._score(nearby, statistics), self._flattened(nearby)
-                log_likelihoods[at] = statistics.log_likelihood
+        if self._centre is None:  # It comes along with the first steps, and so is rounded alike.
+            vectors = np.vstack((self._maximum + steps, self._maximum))
+            log_likelihoods, scores, rows = self._score.at(vectors)
+            self._centre = scores[-1], rows[-1]
+        else:
+            log_likelihoods, scores, rows = self._score.at(self._maximum + steps)
         # Far away a state has no data, and its score is as small as at the maximum.
         is_near = self._log_likelihood - log_likelihoods < 1 + 1e-10 * abs(self._log_likelihood)
-        return np.where(is_near[:, None], self._top_score - scores, np.nan), entries - self._entries
+        drops = np.where(is_near[:, None], self._centre[0] - scores, np.nan)
+        return drops[: len(steps)], rows[: len(steps)] - self._centre[1]
 
     def _central_change(self, at: int, length: float) -> Floats:
         steps = self._steps(np.array([at, at]), np.array([length, -length]))
-        ahead, behind = (self._flattened(self._model_at(step)) for step in steps)
+        ahead, behind = (flattened(self._model_at(step)) for step in steps)
         return (ahead - behind) / 2
 
     def _model_at(self, step: Floats) -> HMM:
-        """Only what moves is built again, since on short data that costs as much as an E step."""
-        coordinates, vector = self._score.coordinates, self._maximum + step
-        moved = {
-            name: coordinates.domains[name].from_vector(
-                vector[span], coordinates.template[name], coordinates.free[name]
-            )
-            for name, span in coordinates.spans.items()
-            if np.count_nonzero(step[span])
-        }
-        return self._score.problem.constrained(self._model.with_parameters(moved))
+        return self._stack.problem.constrained(self._score.coordinates.at(self._maximum + step))

@@ -10,13 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from markovia.core.domains import Simplex, Unit
+from markovia.core.parameters import flattened, unflattened
 from markovia.core.types import Bools, Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.sources import Source
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Stack
 from markovia.learning.hessian import NegativeHessian
 from markovia.learning.score import Score
+
+__all__ = ["by_name", "flattened", "standard_errors"]
+by_name = unflattened
 
 MAX_PARAMETERS = 5000
 """The information is a dense matrix, which is decomposed."""
@@ -34,14 +39,13 @@ def standard_errors(
     """Those of a `model` that maximises the objective, by name, and notes on any that are NaN."""
     if problem.best_path:
         raise ValueError("Viterbi training does not seek the maximum, so it has no standard errors")
-    statistics = source.e_step(model)
-    boundary = _on_boundary(model, statistics, source.n_observations(model), problem)
+    statistics, n_observations = source.e_step(model), source.n_observations(model)
+    boundary = _on_boundary(model, statistics, n_observations, problem)
     frozen = {name: flags | problem.frozen.get(name, False) for name, flags in boundary.items()}
-    coordinates = replace(problem, frozen=frozen).coordinates(model)
-    score = Score(problem, coordinates)
-    _require_few(coordinates.size, MAX_PARAMETERS, "free parameters")
+    score = Score(Stack(source, replace(problem, frozen=frozen), model))
+    _require_few(score.coordinates.size, MAX_PARAMETERS, "free parameters")
     _require_few(int((~score.is_known).sum()), MAX_WITHOUT_SCORE, "parameters that have no score")
-    hessian = NegativeHessian(model, statistics, source, score, flattened)
+    hessian = NegativeHessian(score, statistics.log_likelihood, n_observations)
     errors, is_unidentified = _delta_method(hessian.matrix, hessian.changes.T)
     learned = problem.coordinates(problem.template)
     sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
@@ -52,19 +56,7 @@ def standard_errors(
         notes.append("Probabilities at 0 or 1 have no standard error, and were held there.")
     if (is_unidentified & ~is_held).any():
         notes.append("The data does not determine some parameters; try fewer states.")
-    return by_name(model, np.where(is_held | is_unidentified, np.nan, errors)), tuple(notes)
-
-
-def flattened(model: HMM) -> Floats:
-    """Every entry of every parameter, in one vector."""
-    return np.concatenate([values.ravel() for values in model.parameters().values()])
-
-
-def by_name(model: HMM, entries: Floats) -> dict[str, Floats]:
-    """The inverse of `flattened`."""
-    like = model.parameters()
-    arrays = np.split(entries, np.cumsum([values.size for values in like.values()])[:-1])
-    return {name: array.reshape(like[name].shape) for name, array in zip(like, arrays, strict=True)}
+    return unflattened(model, np.where(is_held | is_unidentified, np.nan, errors)), tuple(notes)
 
 
 def _on_boundary(

@@ -5,16 +5,18 @@ whose E step took the expectation (Cappé, Moulines and Rydén, 2005, section 10
 component finds its own part from its sufficient statistics, to which a prior adds pseudo-counts.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from markovia.core.logs import log_gradient
-from markovia.core.parameters import WorkingParameters
+from markovia.core.logs import log, log_gradient
+from markovia.core.parameters import Parametric, flattened, unflattened
+from markovia.core.statistics import add
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
-from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Stack
 
 
 def has_score(component: Any) -> bool:
@@ -30,20 +32,46 @@ def has_score(component: Any) -> bool:
 
 
 class Score:
-    """The gradient of `problem.objective` in some working parameters of its models."""
+    """The gradient of the objective in the working parameters of a stack's models."""
 
-    def __init__(self, problem: EMProblem, coordinates: WorkingParameters) -> None:
-        self.problem, self.coordinates, model = problem, coordinates, problem.template
-        components = {"start": model.start_model, **model.parts()}
+    def __init__(self, stack: Stack) -> None:
+        self.stack, self.coordinates, like = stack, stack.coordinates, stack.like
+        components = {"start": like.start_model, **like.parts()}
         self._known = {label for label, component in components.items() if has_score(component)}
-        self.is_known = np.zeros(coordinates.size, bool)
+        self.is_known = np.zeros(self.coordinates.size, bool)
         """False in the parameters of a component that defines no score, where the result is 0."""
-        for name, span in coordinates.spans.items():
+        for name, span in self.coordinates.spans.items():
             self.is_known[span] = (name.split(".")[0] if "." in name else "start") in self._known
 
-    def __call__(self, model: HMM, statistics: SufficientStatistics) -> Floats:
-        """At `model`, from its E step."""
-        problem, known = self.problem, self._known
+    def of(self, model: HMM, statistics: SufficientStatistics) -> Floats:
+        """(size,) from the E step of one model."""
+        return self._working(self._gradient(model, statistics)[None], flattened(model)[None])[0]
+
+    def at(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+        """Many log-likelihoods and scores, and the `flattened` models; NaN for an invalid one."""
+        stack, like = self.stack, flattened(self.stack.like)
+        rows = self.coordinates.rows(vectors, like[None].repeat(len(vectors), axis=0))
+        log_likelihoods, gradients = np.full(len(rows), np.nan), np.zeros(rows.shape)
+        for part in stack._parts(len(rows)) if "emissions" in self._known else ():
+            with suppress(ValueError):
+                log_likelihoods[part], gradients[part] = self._together(rows[part])
+        model, last = stack.like, self.coordinates.template
+        for at in np.flatnonzero(np.isnan(log_likelihoods)):
+            with suppress(ValueError):
+                # Only what moves is built again, since on short data that costs an E step's time.
+                new = unflattened(model, rows[at].copy())
+                moved = {name: x for name, x in new.items() if x.tobytes() != last[name].tobytes()}
+                model, last = stack.problem.constrained(model.with_parameters(moved)), new
+                statistics = stack.source.e_step(model)
+                gradients[at], rows[at] = self._gradient(model, statistics), flattened(model)
+                log_likelihoods[at] = statistics.log_likelihood
+        is_valid = np.isfinite(log_likelihoods)[:, None]
+        scores = self._working(gradients, np.where(is_valid, rows, like))
+        return log_likelihoods, np.where(is_valid, scores, np.nan), rows
+
+    def _gradient(self, model: HMM, statistics: SufficientStatistics) -> Floats:
+        """In the entries of the `flattened` model."""
+        problem, known = self.stack.problem, self._known
         with_prior = problem.prior.added(model, statistics) if problem.prior else statistics
         _, start, transitions, emissions, _ = with_prior
         gradients = model.start_model.score(start) if "start" in known else {}
@@ -54,19 +82,25 @@ class Score:
         if problem.stationary:
             name = "transitions.probabilities"
             gradients[name] = gradients.get(name, 0) + through_stationary_start(model, start)
-        return in_coordinates(gradients, self.coordinates, model.parameters())
+        return np.concatenate(_in_order(gradients, model), axis=None)
 
+    def _together(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The log-likelihoods and `_gradient` of models that share an E step."""
+        stack, count = self.stack, len(rows)
+        assert stack.data is not None
+        family, chains = stack.components(rows)
+        log_likelihoods, counts, sums = stack.data.e_step(family, log(chains), np.zeros(count, int))
+        in_family = family.score(*add(sums, stack.form(count).prior.statistics(family)))
+        gradients = log_gradient(counts + stack.chain_prior, chains), *_in_order(in_family, family)
+        return log_likelihoods, np.hstack([each.reshape(count, -1) for each in gradients])
 
-def in_coordinates(
-    gradients: dict[str, Floats], coordinates: WorkingParameters, parameters: dict[str, Floats]
-) -> Floats:
-    """A gradient in the working parameters, from one by name. What that lacks is 0."""
-    vector = np.zeros(coordinates.size)
-    for name, span in coordinates.spans.items():
-        if span.stop > span.start and name in gradients:
-            domain, free = coordinates.domains[name], coordinates.free[name]
-            vector[span] = domain.chain_rule(gradients[name], parameters[name], free)
-    return vector
+    def _working(self, gradients: Floats, rows: Floats) -> Floats:
+        """(models, size) by the chain rule."""
+        scores = np.empty((len(rows), self.coordinates.size))
+        for domain, entries, span, free in self.coordinates._stacked(len(rows)):
+            gradient, values = (each[:, entries].reshape(free.shape) for each in (gradients, rows))
+            scores[:, span] = domain.chain_rule(gradient, values, free).reshape(len(rows), -1)
+        return scores
 
 
 def through_stationary_start(model: HMM, first_states: Floats) -> Floats:
@@ -85,3 +119,9 @@ def through_stationary_start(model: HMM, first_states: Floats) -> Floats:
 
 def _named(part: str, gradients: dict[str, Floats]) -> dict[str, Floats]:
     return {f"{part}.{name}": gradient for name, gradient in gradients.items()}
+
+
+def _in_order(gradients: dict[str, Floats], value: Parametric) -> list[Floats]:
+    """One for each parameter. A part that saw no data has given none."""
+    pairs = value.parameters().items()
+    return [gradients[name] if name in gradients else 0 * values for name, values in pairs]

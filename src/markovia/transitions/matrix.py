@@ -91,6 +91,8 @@ class _SparseSimplex(Simplex):
         return self.with_frozen(np.exp(logs - maxima[self.rows]), like, ~free)
 
     def chain_rule(self, gradient: Floats, values: Floats, free: Bools) -> Floats:
+        if values.ndim == 2:
+            return np.concatenate(list(map(self.chain_rule, gradient, values, free)))
         shares = values * free
         total, left = (np.bincount(self.rows, x)[self.rows] for x in (gradient * shares, shares))
         return (shares * (gradient - total / (left + 1e-300)))[self._split(free)[0]]

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovia.core.parameters import flattened
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
-from markovia.inference.e_step import SufficientStatistics
-from markovia.inference.gaps import uninformative_counts
 from markovia.inference.sources import Source
-from markovia.learning.em.checkpointing import cached
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Stack, _Single
 from markovia.learning.score import Score
 
 MEMORY = 20
@@ -38,79 +37,61 @@ class Ascent(NamedTuple):
     objectives: list[float]
     """After each step. They rise."""
     converged: bool
-    statistics: SufficientStatistics
-    """The E step of `model`."""
-
-
-class _Point(NamedTuple):
-    model: HMM
-    statistics: SufficientStatistics
-    objective: float
 
 
 def ascend(
-    source: Source,
-    problem: EMProblem,
-    model: HMM,
-    max_steps: int,
-    tolerance: float,
-    statistics: SufficientStatistics | None = None,
+    source: Source, problem: EMProblem, model: HMM, max_steps: int, tolerance: float
 ) -> Ascent:
     """Take up to so many steps, until less than `tolerance` remains to be gained.
 
-    The model must be `problem.constrained`, with a finite objective and a score (`has_score`).
-    `statistics` is its E step, if that is at hand. Most steps cost one E step and one M step.
+    The model must have a finite objective, and a score (`has_score`). Most steps cost one iteration
+    of EM.
     """
-    coordinates = problem.coordinates(model)
-    score, bounds = Score(problem, coordinates), coordinates.max_steps()
+    stack = Stack(source, problem, model := problem.constrained(model))
+    coordinates, score, bounds = stack.coordinates, Score(stack), stack.coordinates.bounds
 
-    def point(model: HMM, statistics: SufficientStatistics | None = None) -> _Point:
-        statistics = statistics or cached(source, model, "best_path=False", source.e_step, False)
-        return _Point(model, statistics, problem.objective(model, statistics.log_likelihood))
+    def iterate(row: Floats) -> _Single:
+        return _Single(stack, np.zeros(1, int), row, is_plain=False, is_last=False)
 
-    def backtracked(step: Floats, trials: int) -> _Point | None:
+    def backtracked(step: Floats, trials: int) -> _Single | None:
         """The first point along a step, at ever shorter lengths, that is higher than here."""
         for _ in range(trials):
             with (
                 suppress(ValueError, FloatingPointError),
                 np.errstate(over="raise", invalid="raise"),
             ):
-                there = point(problem.constrained(coordinates.at(position + step)))
-                if there.objective > here.objective:
+                there = iterate(coordinates.rows((position + step)[None], rows[:1])[0])
+                if there.objectives[0] > objectives[-1]:
                     return there
             step = step / 4
         return None
 
-    here, objectives, gain = point(model, statistics), list[float](), math.inf
-    memory = _Memory(coordinates.size)
-    while len(objectives) < max_steps:
-        updated, position = _m_step(problem, here), coordinates.vector(here.model)
-        em_step = (coordinates.vector(updated) - position).clip(-bounds, bounds)
-        gradient = score(here.model, here.statistics)
+    here, memory, gain = iterate(stack.row_of(model)), _Memory(coordinates.size), math.inf
+    objectives = [float(here.objectives[0])]
+    while len(objectives) <= max_steps:
+        assert here.statistics is not None
+        position, updated = coordinates.vectors(
+            rows := np.vstack((flattened(here.model), here.updated))
+        )
+        em_step, gradient = (
+            (updated - position).clip(-bounds, bounds),
+            score.of(here.model, here.statistics),
+        )
         step = memory.step(position, gradient, em_step).clip(-bounds, bounds)
-        predicted = step @ gradient / 2
+        predicted, noise = step @ gradient / 2, ROUNDING * max(abs(objectives[-1]), 1)
         if gain < tolerance and 0 <= MARGIN * predicted < tolerance:
             break
-        noise = ROUNDING * max(abs(here.objective), 1)
         there = backtracked(step, MAX_TRIALS) if len(memory) and predicted > noise else None
         if there is None:
             memory.forget()
-            there = point(updated)
-            if not there.objective >= here.objective - 100 * noise:  # It has no closed form.
+            there = iterate(rows[1])
+            if not there.objectives[0] >= objectives[-1] - 100 * noise:  # It has no closed form.
                 there = backtracked(em_step / 2, MAX_SHORTENINGS) or here
-            if there.objective <= here.objective + noise:
+            if there.objectives[0] <= objectives[-1] + noise:
                 break
-        gain, here = there.objective - here.objective, there
-        objectives.append(here.objective)
-    return Ascent(here.model, objectives, len(objectives) < max_steps, here.statistics)
-
-
-def _m_step(problem: EMProblem, point: _Point) -> HMM:
-    model, statistics, _ = point
-    if statistics.in_long_gaps is not None:
-        counts = statistics.transitions - uninformative_counts(model, statistics.in_long_gaps)
-        statistics = statistics._replace(transitions=counts.clip(min=0))
-    return problem.m_step(model, statistics)
+        here, gain = there, there.objectives[0] - objectives[-1]
+        objectives.append(float(here.objectives[0]))
+    return Ascent(here.model, objectives[1:], len(objectives) <= max_steps)
 
 
 class _Memory:
