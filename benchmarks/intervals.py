@@ -1,9 +1,10 @@
-"""How often 95% intervals hold the true value, over data simulated from known models."""
+"""How often 95% intervals hold the true value of a known model, and what standard errors cost."""
 
 import numpy as np
 
 import markovia as mk
-from benchmarks.timing import print_row
+from benchmarks.timing import best_time, print_heading, print_row
+from markovia.learning.observed_information import standard_errors
 
 TWO, THREE = [[0.9, 0.1], [0.2, 0.8]], [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.15, 0.15, 0.7]]
 MODELS = {
@@ -14,6 +15,8 @@ MODELS = {
     ),
 }
 STEPS = 1000
+SHAPES = (2, 1, 300), (3, 1, 3000), (3, 1, 100_000), (4, 4, 1000), (8, 10, 5000), (16, 22, 20_000)
+"""The states, Gaussian columns and steps for which the cost is measured."""
 
 
 def coverage(truth, method, n_data_sets):
@@ -31,7 +34,23 @@ def coverage(truth, method, n_data_sets):
     return np.mean(hits, axis=0)
 
 
+def cost(states, columns, steps):
+    """The parameters, and the seconds for their standard errors and for one E step."""
+    means = 3 * np.random.default_rng(0).normal(size=(states, columns)) + np.c_[:states] * 3
+    matrix = 0.7 * np.eye(states) + 0.3 / states
+    truth = mk.HMM(0, matrix, mk.Gaussian(means, 1, structure="full"))
+    fit = mk.fit(truth.sample(steps, seed=0).data, initial=truth)
+    model, source = fit.model, fit._source
+    seconds = best_time(lambda: standard_errors(model, source, fit._problem))
+    return fit.n_parameters, seconds, best_time(lambda: source.e_step(model))
+
+
 def main():
+    print_heading("States", "Columns", "Steps", "Parameters", "Seconds", "E steps a parameter")
+    for shape in SHAPES:
+        count, seconds, e_step = cost(*shape)
+        print_row(*shape, count, f"{seconds:.2g}", f"{seconds / e_step / count:.1f}")
+    print()
     print_row("Model", "Method", "Data sets", "Covered", "Least and most for one parameter")
     print_row(*["---"] * 5)
     jobs = [(name, "observed information", mk.standard_errors, 600) for name in MODELS]

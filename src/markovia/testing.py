@@ -16,7 +16,11 @@ from markovia.core.statistics import add
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
+from markovia.inference.sources import MemorySource
+from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.stack import Stack
 from markovia.learning.fitting import fit
+from markovia.learning.score import Score, has_score
 from markovia.saving.models import load, save
 
 _PERTURBATIONS = -0.03, -0.003, 0.003, 0.03
@@ -53,6 +57,7 @@ def check_family(
         "statistics that add": suite.statistics,
         "an empty state": suite.empty_state,
         "a round trip": suite.round_trip,
+        "the score": suite.score,
         "EM": lambda: suite.em(suite.data),
         "frozen parameters": suite.frozen,
         "missing values": suite.missing,
@@ -119,6 +124,19 @@ class _Checks:
         order = np.roll(np.arange(self.family.n_states), 1)
         logs = self.family.reordered(order).log_likelihoods(self.values)
         assert_allclose(logs, self.family.log_likelihoods(self.values)[:, order], 1e-9, 1e-9)
+
+    def score(self) -> None:
+        """Where the family has a `score`, it is the slope of the log-likelihood."""
+        if not has_score(self.family):
+            return
+        data = self._with_missing(self.rng.random(self.data.values.shape) < 0.1)
+        score = Score(Stack(MemorySource(data), EMProblem(self.model), self.model))
+        size = score.coordinates.size
+        vector = score.coordinates.vector(self.model) + self.rng.normal(0, 0.05, size)
+        ahead, behind = (score.at(vector + gap * np.eye(size))[0] for gap in (1e-5, -1e-5))
+        found, slopes = score.at(vector[None])[1][0], (ahead - behind) / 2e-5
+        for name, span in score.coordinates.spans.items():
+            assert_allclose(found[span], slopes[span], 1e-5, 1e-6 * data.n_steps, err_msg=name)
 
     def em(self, data: Sequences, frozen: tuple[str, ...] = ()) -> None:
         """From a nearby start, EM never lowers the likelihood, and ends at a local optimum."""

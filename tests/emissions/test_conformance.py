@@ -196,6 +196,21 @@ def test_a_family_of_ones_own_conforms():
     check_family(Geometric([0.7, 0.1]), of(stats.geom([0.7, 0.1])))
 
 
+class ScoredGeometric(Geometric):
+    def score(self, statistics, mass):
+        p = self.probabilities
+        return {"probabilities": mass / p - (statistics - mass) / (1 - p)}
+
+
+def test_a_score_of_ones_own_conforms():
+    check_family(ScoredGeometric([0.7, 0.1]))
+
+
+class ScoreInLogOdds(Geometric):
+    def score(self, statistics, mass):
+        return {"probabilities": mass - statistics * self.probabilities}
+
+
 class BiasedUpdate(Geometric):
     def update(self, statistics, mass, frozen):
         return {"probabilities": 0.9 * mass / statistics}
@@ -220,6 +235,7 @@ class OtherMarginals(Geometric):
     ("kind", "check"),
     [
         (BiasedUpdate, "EM"),
+        (ScoreInLogOdds, "the score"),
         (Averaged, "statistics that add"),
         (OtherSampler, "recovery"),
         (OtherMarginals, "forecasts"),

@@ -11,7 +11,10 @@ from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.stack import Stack
 from markovia.learning.priors import given_prior, weak_prior
 from markovia.learning.score import Score, has_score
+from markovia.out_of_core.chunks import MemoryChunks
+from markovia.out_of_core.source import source_for
 from tests.emissions.test_conformance import CASES, MATRICES, MEANS, PROBABILITIES, Geometric
+from tests.out_of_core.models import MODELS, drawn
 from tests.transitions import operators
 
 LENGTHS, WEIGHTS = [50, 1, 29], [1, 2.5, 0.5]
@@ -111,6 +114,7 @@ def test_frozen_entries(kind):
     check(model, hard_data(model, {}), frozen=frozen)
 
 
+@pytest.mark.filterwarnings("ignore:the times have a step")
 @pytest.mark.parametrize("stationary", [False, True])
 def test_long_gaps(stationary):
     model = mk.HMM(START, [[0.999, 0.001], [0.002, 0.998]], mk.Poisson([1, 5]))
@@ -118,6 +122,12 @@ def test_long_gaps(stationary):
     data = mk.Sequences(np.random.default_rng(0).poisson(3, 60), times=times)
     assert MemorySource(data).e_step(model).in_long_gaps is not None
     check(model, data, stationary=stationary)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_chunks(name):
+    data = drawn(MODELS[name], [40, 25])
+    check(MODELS[name], data, "auto", source=source_for(MemoryChunks(data, 17)))
 
 
 def test_sequences_of_one_step():

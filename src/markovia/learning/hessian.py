@@ -46,7 +46,7 @@ class NegativeHessian:
             self._from_scores(known, n_observations)
         if len(unknown):
             self._from_objectives(unknown, known)
-        for at in np.flatnonzero(self._lengths == 0):
+        for at in np.flatnonzero(self._lengths == 0).tolist():
             self.matrix[at] = self.matrix[:, at] = 0
             self.changes[at] = self._central_change(at, 1e-4 * (abs(self._maximum[at]) or 1))
 
@@ -62,7 +62,9 @@ class NegativeHessian:
 
         # This suits the logarithm of a parameter that rests on a tenth of the data.
         guess = 3 * SCORE_STEP / (1 + n_observations) ** 0.5
-        self._find_lengths(differences, known, np.full(len(known), guess), SCORE_STEP**2, slack=100)
+        self._find_lengths(
+            differences, known, np.full(len(known), guess), SCORE_STEP**2, slack=1000
+        )
         self.matrix[self._lengths == 0] = 0
         self.matrix *= self._lengths / 2
         self.matrix += self.matrix.T
@@ -151,7 +153,7 @@ class NegativeHessian:
             if not (is_open := ~is_found & (high > 1.5 * np.maximum(low, least))).any():
                 break
             ratios = np.fmax(np.sqrt(target / np.maximum(drops, 1e-300)), 1e-3)
-            trials = lengths * np.minimum(ratios, 10 * slack)
+            trials = lengths * np.minimum(ratios, 30 + slack)
             trials = np.where((low < trials) & (trials < high), trials, np.sqrt(low * high))
             lengths = np.where(is_open, trials, lengths)
         self._lengths[which[~is_found]] = 0

@@ -45,7 +45,8 @@ class Score:
 
     def of(self, model: HMM, statistics: SufficientStatistics) -> Floats:
         """(size,) from the E step of one model."""
-        return self._working(self._gradient(model, statistics)[None], flattened(model)[None])[0]
+        gradient = self._gradient(model, statistics)
+        return self._working(gradient[None], flattened(model)[None]).ravel()
 
     def at(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
         """Many log-likelihoods and scores, and the `flattened` models; NaN for an invalid one."""
