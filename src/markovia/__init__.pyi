@@ -72,6 +72,8 @@ from .learning.diagnostics import ConvergenceWarning as ConvergenceWarning
 from .learning.diagnostics import FitWarning as FitWarning
 from .learning.diagnostics import SearchWarning as SearchWarning
 from .learning.diagnostics import SeparationWarning as SeparationWarning
+from .learning.each import Fits as Fits
+from .learning.each import fit_each as fit_each
 from .learning.em.checkpointing import Interrupted as Interrupted
 from .learning.evaluation.backtest import Backtest as Backtest
 from .learning.evaluation.backtest import walk_forward as walk_forward

@@ -11,21 +11,23 @@ import pytest
 import markovia as mk
 from markovia.core import progress
 from markovia.inference.sources import MemorySource
+from markovia.inference.stack import StackedData
 from tests.out_of_core.models import MODELS, drawn
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """The E steps that were really done. Setting `limit` makes that one a Ctrl-C."""
-    e_step, done = MemorySource.e_step, {"count": 0, "limit": None}
+    done = {"count": 0, "limit": None}
 
-    def counted(*arguments):
+    def counted(e_step, *arguments):
         done["count"] += 1
         if done["count"] == done["limit"]:
             raise KeyboardInterrupt
         return e_step(*arguments)
 
-    monkeypatch.setattr(MemorySource, "e_step", counted)
+    for kind in (MemorySource, StackedData):
+        monkeypatch.setattr(kind, "e_step", lambda *a, own=kind.e_step: counted(own, *a))
     return done
 
 

@@ -3,10 +3,10 @@
 The M step adds a prior's statistics to those of the data, and so finds the posterior's mode.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,22 +32,36 @@ class PseudoCountPrior:
         """(states,) the terms of `log_density`."""
         return np.zeros(component.n_states)
 
-    def repeated(self, count: int) -> Self:
-        """The prior of a stack of so many models."""
+    @classmethod
+    def joined(cls, priors: Sequence[Any]) -> Any:
+        """The prior of a stack of models that have these, which are of one class and shape."""
 
-        def stacked(field: Any, axis: int | None = 0) -> Any:
-            if isinstance(field, PseudoCountPrior):
-                return field.repeated(count)
-            if isinstance(field, Mapping):
-                return {key: stacked(item) for key, item in field.items()}
-            if isinstance(field, tuple | list):
-                return tuple(map(stacked, field))
-            is_by_state = isinstance(field, np.ndarray) and axis is not None
-            return np.concatenate([field] * count, axis) if is_by_state else field
+        def stacked(fields: Sequence[Any], axis: int | None = 0) -> Any:
+            if isinstance(first := fields[0], PseudoCountPrior):
+                return first.joined(fields)
+            if isinstance(first, Mapping):
+                return {key: stacked([each[key] for each in fields]) for key in first}
+            if isinstance(first, tuple | list):
+                return tuple(map(stacked, zip(*fields, strict=True)))
+            is_by_state = isinstance(first, np.ndarray) and axis is not None
+            return np.concatenate(fields, axis) if is_by_state else first
 
-        if count == 1 or self is FLAT:
-            return self
-        return type(self)(*(stacked(v, self.STATE_AXES.get(n, 0)) for n, v in vars(self).items()))
+        if len(priors) == 1 or priors[0] is FLAT:
+            return priors[0]
+        by_field = {name: [vars(prior)[name] for prior in priors] for name in vars(priors[0])}
+        return cls(*(stacked(fields, cls.STATE_AXES.get(n, 0)) for n, fields in by_field.items()))
+
+    def kind(self) -> Any:
+        """Equal for priors that can be `joined`."""
+
+        def of(field: Any, axis: int | None = 0) -> Any:
+            if isinstance(field, np.ndarray):
+                return field.tobytes() if axis is None else field.shape
+            if isinstance(field, Mapping | tuple | list):
+                return tuple(map(of, field.values() if isinstance(field, Mapping) else field))
+            return field.kind() if isinstance(field, PseudoCountPrior) else field
+
+        return type(self), *(of(v, self.STATE_AXES.get(n, 0)) for n, v in vars(self).items())
 
     def statistics(self, component: Any) -> Statistics:
         """The pseudo-counts, in the form that the component's M step takes; or None."""

@@ -238,6 +238,24 @@ class Emissions(Parametric):
             values, weights = observations.impute_rows(values, missing), weights * ~missing[:, None]
         return self.statistics(values, weights), weights.sum(axis=0)
 
+    def log_likelihoods_by_set(self, tables: Floats, sets: Ints, no_missing: bool) -> Floats:
+        """(states, rows) for a stack of models, each on its set of `tables` (sets, width, rows).
+
+        This scores every model on every set that is in use, so a stack should have few of them.
+        """
+        values, own = _in_use(tables, sets)
+        logs = self.log_likelihoods(values).T.reshape(len(sets), -1, own.max() + 1, tables.shape[2])
+        return logs[np.arange(len(sets)), :, own].reshape(self.n_states, -1)
+
+    def statistics_by_set(
+        self, tables: Floats, sets: Ints, weights: Floats, no_missing: bool
+    ) -> Statistics:
+        """The `sufficient_statistics` of such a stack, from weights (states, rows)."""
+        (values, own), rows = _in_use(tables, sets), tables.shape[2]
+        spread = np.zeros((len(sets), self.n_states // len(sets), own.max() + 1, rows))
+        spread[np.arange(len(sets)), :, own] = weights.reshape(len(sets), -1, rows)
+        return self.sufficient_statistics(values, spread.reshape(self.n_states, -1).T, no_missing)
+
     def m_step(self, summary: Statistics, frozen: Frozen) -> Self:
         """The family after an M step, from the sum of what `sufficient_statistics` gave."""
         if summary is None:
@@ -277,3 +295,9 @@ class Emissions(Parametric):
         if n_values not in tables:
             tables[n_values] = EmissionTable(self.log_density(observations.encoded_codes(n_values)))
         return tables[n_values]
+
+
+def _in_use(tables: Floats, sets: Ints) -> tuple[Floats, Ints]:
+    """The values of the sets that some model explains, end to end, and which of them is whose."""
+    used, own = np.unique(sets, return_inverse=True)
+    return np.concatenate(tables[used], axis=1).T, own

@@ -1,10 +1,11 @@
 """`fit`: estimate a hidden Markov model by EM (Baum, Petrie, Soules and Weiss, 1970)."""
 
+import inspect
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from markovia.core import progress
 from markovia.core.checks import generator, whole_number
@@ -23,6 +24,7 @@ from markovia.learning import diagnostics, label_switching
 from markovia.learning.em.checkpointing import checkpointing
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE, EMRun
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.initialisation.lockstep import Tasks, completed
 from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states
 from markovia.learning.priors import Prior, PriorChoice, given_prior, weak_prior
@@ -96,6 +98,54 @@ def fit(
     >>> fit(counts, n_states=2, emissions="poisson").model.emissions.rates.round(1)
     array([ 1., 10.])
     """
+    options = FitOptions(
+        n_states, emissions, initial, states, order_by, symbols, start, transitions, allowed,
+        final_state, frozen, prior, method, n_starts, max_iterations, tolerance, seed, client,
+        checkpoint,
+    )  # fmt: skip
+    with checkpointing(checkpoint):
+        result = completed(fitting(data, options))
+    diagnostics.issue(result.warnings)
+    return result
+
+
+class FitOptions(NamedTuple):
+    """The arguments of `fit`, after the data."""
+
+    n_states: int | None
+    emissions: Any
+    initial: HMM | None
+    states: Iterable[Label] | None
+    order_by: Any
+    symbols: Iterable[Label] | None
+    start: Any
+    transitions: Any
+    allowed: Any
+    final_state: Label
+    frozen: Iterable[str] | Mapping[str, Any] | None
+    prior: PriorChoice
+    method: str
+    n_starts: int | None
+    max_iterations: int
+    tolerance: float
+    seed: Seed
+    client: Any
+    checkpoint: str | os.PathLike[str] | None
+
+    @classmethod
+    def of(cls, *arguments: Any, **keywords: Any) -> Self:
+        """With the defaults of `fit`, for use in many fits."""
+        (bound := inspect.signature(fit).bind(None, *arguments, **keywords)).apply_defaults()
+        given = list(bound.arguments.values())[1:]
+        return cls._make(list(each) if isinstance(each, Iterator) else each for each in given)
+
+
+def fitting(data: Data, options: FitOptions) -> Tasks[Fit]:
+    """`fit`, as a generator of the tasks that `lockstep` does for one fit or for many at once."""
+    n_states, emissions, initial, states, order_by, symbols, start, transitions = options[:8]
+    allowed, final_state, frozen, prior, method, n_starts, max_iterations = options[8:15]
+    tolerance, seed, client, _ = options[15:]
+
     # Check the arguments, and read the data.
     stopping = StoppingRule(max_iterations, tolerance)
     _check_options(method, n_starts, stopping, prior)
@@ -143,20 +193,18 @@ def fit(
     problem = EMProblem(model, masks, is_stationary, model_prior, best_path=method == "viterbi")
 
     # Maximise it: by EM from the initial model, or by a search whose states then need an order.
-    with checkpointing(checkpoint):
-        if initial is not None:
-            optimum, is_ordered = _baum_welch(source, problem, stopping), True
-        else:
-            constraints = OrderConstraints.of(specification, source.covering_sample(), prior)
-            problem = replace(problem, exchangeable=constraints.groups())
-            optimum = search(source, specification, problem, generator(seed), stopping, n_starts)
-            is_ordered = order_states(optimum.run, constraints, stopping, key, states)
+    if initial is not None:
+        optimum, is_ordered = _baum_welch(source, problem, stopping), True
+    else:
+        constraints = OrderConstraints.of(specification, source.covering_sample(), prior)
+        problem, rng = replace(problem, exchangeable=constraints.groups()), generator(seed)
+        optimum = yield from search(source, specification, problem, rng, stopping, n_starts)
+        is_ordered = order_states(optimum.run, constraints, stopping, key, states)
 
     # Report.
     result = fit_result(optimum, n_observations, tolerance, warnings)
     if not is_ordered:
         raise label_switching.StateOrderError(result, model.states)
-    diagnostics.issue(result.warnings)
     return result
 
 

@@ -203,12 +203,9 @@ def order_states(
 
 def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
     """Match each state of a refit to that of `reference` which holds the same rows of `data`."""
-    from scipy.optimize import linear_sum_assignment
-
-    if (groups := fit._problem.exchangeable) is None:
+    overlaps = state_overlaps(reference, fit.model, data)
+    if (order := matching_order(overlaps, fit._problem.exchangeable)) is None:
         return fit
-    old, new = (model.posterior(data, unknown="missing") for model in (reference, fit.model))
-    _, order = linear_sum_assignment(np.where(groups[:, None] == groups, -old.T @ new, np.inf))
     states = fit.model.states
     renamed = {states[was]: states[now] for now, was in enumerate(order)}
     return replace(
@@ -217,6 +214,22 @@ def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
         unused_states=tuple(map(renamed.get, fit.unused_states)),
         collapsed_states=tuple(map(renamed.get, fit.collapsed_states)),
     )
+
+
+def state_overlaps(reference: HMM, model: HMM, data: Sequences) -> Floats:
+    """(states, states) the rows that each state of `reference` shares with each of `model`."""
+    old, new = (each.posterior(data, unknown="missing") for each in (reference, model))
+    return old.T @ new
+
+
+def matching_order(overlaps: Floats, exchangeable: Ints | None) -> Ints | None:
+    """The order of the second model's states that best matches the first's; None if it has it."""
+    if exchangeable is None or (overlaps.argmax(axis=1) == np.arange(len(overlaps))).all():
+        return None
+    from scipy.optimize import linear_sum_assignment
+
+    may_swap = exchangeable[:, None] == exchangeable
+    return np.asarray(linear_sum_assignment(np.where(may_swap, -overlaps, np.inf))[1])
 
 
 def _order_by_moments(

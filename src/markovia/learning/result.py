@@ -21,8 +21,6 @@ from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em.m_step import EMProblem
 from markovia.learning.initialisation.search import SearchResult
 
-MIN_OCCUPANCY = 1e-3
-"""A state that is expected to hold fewer observations than this is unused."""
 ESTIMATED_BY = {
     None: "Estimated by maximum likelihood, with no prior.",
     "auto": "Estimated as the posterior mode under the default weak prior.",
@@ -158,13 +156,12 @@ def fit_result(
     """Check the run that a search ended with, and report it after any `earlier` warnings."""
     run = optimum.run
     model, converged = run.model, run.remaining_gain <= tolerance
-    diagnosis, occupancy, is_separated = run.report()
-    is_unused = occupancy < MIN_OCCUPANCY * min(occupancy.sum(), 1)
+    report = run.report()
     unused, collapsed, separated = (
         tuple(model.states[at] for at in np.flatnonzero(flags))
-        for flags in (is_unused, diagnosis.collapsed & ~is_unused, is_separated & ~is_unused)
+        for flags in (report.unused, report.collapsed, report.separated & ~report.unused)
     )
-    notes, warnings = [], [FitWarning(text) for text in (*earlier, *diagnosis.notes)]
+    notes, warnings = [], [FitWarning(text) for text in (*earlier, *report.diagnosis.notes)]
     if unused:
         notes.append(f"The state(s) {listing(unused)} hold no data, and are of no use; try fewer.")
     if collapsed:

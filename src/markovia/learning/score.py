@@ -91,7 +91,9 @@ class Score:
         assert stack.data is not None
         family, chains = stack.components(rows)
         log_likelihoods, counts, sums = stack.data.e_step(family, log(chains), np.zeros(count, int))
-        in_family = family.score(*add(sums, stack.form(count).prior.statistics(family)))
+        in_family = family.score(
+            *add(sums, stack.form(np.zeros(count, int)).prior.statistics(family))
+        )
         gradients = log_gradient(counts + stack.chain_prior, chains), *_in_order(in_family, family)
         return log_likelihoods, np.hstack([each.reshape(count, -1) for each in gradients])
 

@@ -22,6 +22,7 @@ from markovia.learning import diagnostics
 from markovia.learning.em.driver import MAX_ITERATIONS
 from markovia.learning.em.m_step import EMProblem
 from markovia.learning.fitting import count_observations
+from markovia.learning.initialisation.lockstep import completed
 from markovia.learning.initialisation.search import StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states
 from markovia.learning.priors import ModelPrior, Prior, given_prior, weak_prior
@@ -109,7 +110,7 @@ def train(
         accelerated = n_iter == MAX_ITERATIONS
         optimum = single_start(source, problem, template, StoppingRule(0, 0), accelerated)
     else:
-        optimum = search(source, specification, problem, generator(seed), stopping)
+        optimum = completed(search(source, specification, problem, generator(seed), stopping))
         is_by_state = any(map(np.ndim, vars(options.pseudo_counts).values()))
         if not (options.given or is_by_state) and options.emission_prior is FLAT:
             order_states(optimum.run, OrderConstraints.of(specification, data, None), stopping)

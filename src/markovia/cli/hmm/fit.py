@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import markovia as mk
+from markovia.cli.hmm.fit_each import fit_each
 from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitArguments, FitOptions, fit_errors
 from markovia.cli.hmm.inputs import DEFAULT_SCALE, Scale, read_for_model, scan_of
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
@@ -25,6 +26,8 @@ def command(
     /,
     *,
     output: Output = None,
+    each: bool = False,
+    models: str | None = None,
     criterion: Literal["bic", "aic", "icl", "held-out"] | None = None,
     held_out: str | None = None,
     errors: bool = False,
@@ -40,7 +43,9 @@ def command(
     Args:
         file: The data: CSV, Excel, Parquet, JSON Lines, FASTA or text; - is standard input.
             A folder or a quoted pattern is read a chunk at a time.
-        output: Save the model here.
+        output: Save the model here; or with --each, the table.
+        each: Fit a model to each sequence, and write a table of their parameters.
+        models: With --each, save the models in this new folder.
         criterion: What selects among a range of --states; bic by default. held-out cross-validates.
         held_out: Test data, whose log-likelihood selects among a range of --states.
         errors: Add standard errors and confidence intervals, from the observed information.
@@ -51,6 +56,12 @@ def command(
     check_writable(output, file, held_out, options.initial, checkpoint)
     if checkpoint and output and Path(checkpoint).resolve() == Path(output).resolve():
         raise ValueError("--checkpoint and --output need a file each")
+    if each:
+        if criterion or held_out or errors or bootstrap or scale != DEFAULT_SCALE:
+            raise ValueError("--each takes no options for selection, standard errors or scans")
+        return fit_each(file, output, models, checkpoint, options, reading)
+    if models:
+        raise ValueError("--models goes with --each; to save one model, pass -o")
     tail_probability(level, "--level")
     if bootstrap is not None:
         whole_number(bootstrap, "--bootstrap", 2, 1_000_000)
@@ -83,6 +94,7 @@ def command(
         record |= grid_record(data)
         parts = (selection, fit, grid_sentence(data), uncertainty, output and f"Saved to {output}")
         print_result(record, "\n\n".join(str(part) for part in parts if part))
+    return None
 
 
 def _fit_or_select(

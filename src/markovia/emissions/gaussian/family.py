@@ -16,7 +16,12 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Covariates, Diagnosis, Emissions
 from markovia.emissions.gaussian.m_step import GaussianMStep, aligned_with, variances_of
-from markovia.emissions.gaussian.moments import log_densities, moments
+from markovia.emissions.gaussian.moments import (
+    log_densities,
+    log_densities_by_set,
+    moments,
+    plain_moments,
+)
 from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.emissions.gaussian.whitening import density_terms
 from markovia.emissions.marginals import Marginals, normal
@@ -175,6 +180,19 @@ class Gaussian(Emissions):
         if not complete and self.n_columns > 1:
             return super().sufficient_statistics(values, weights)
         statistics = self.statistics(values, weights)  # The kernel skips NaN, and sums the mass.
+        return statistics, statistics.counts[:, 0]
+
+    def log_likelihoods_by_set(self, tables: Floats, sets: Ints, no_missing: bool) -> Floats:
+        if (covary := self._covariances.ndim == 3) and not no_missing:
+            return super().log_likelihoods_by_set(tables, sets, no_missing)
+        return log_densities_by_set(tables, sets, self._terms, covary)
+
+    def statistics_by_set(
+        self, tables: Floats, sets: Ints, weights: Floats, no_missing: bool
+    ) -> Statistics:
+        if not no_missing and self.n_columns > 1:
+            return super().statistics_by_set(tables, sets, weights, no_missing)
+        statistics = plain_moments(tables, weights, self._means, self._covariances.ndim == 3, sets)
         return statistics, statistics.counts[:, 0]
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:

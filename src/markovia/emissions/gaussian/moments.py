@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.types import Floats
-from markovia.emissions.gaussian import kernels
+from markovia.core.types import Floats, Ints
+from markovia.emissions.gaussian import by_set, kernels
 from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, padded, workspace
 from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
@@ -59,21 +59,43 @@ def moments(
     """
     data, weights = padded(values.T), padded(weights.T)
     if covariances.ndim == 2 or not np.isnan(data.min()):
-        return _moments(data, weights, means, covariances.ndim == 3)
-    observed, by_state = _moments(data, weights, means, False).observed, []
+        return plain_moments(data, weights, means, covariances.ndim == 3)
+    observed, by_state = plain_moments(data, weights, means, False).observed, []
     missing_weights = weights if missing_weights is None else padded(missing_weights.T)
     for state, mean in enumerate(means):
         imputed, conditional = conditioned(data, missing_weights[state], mean, covariances[state])
-        counts, sums, squares, *_ = _moments(imputed, weights[state, None], mean[None], True)
+        counts, sums, squares, *_ = plain_moments(imputed, weights[state, None], mean[None], True)
         by_state.append((counts, sums, squares + (conditional + conditional.T) / 2))
     counts, sums, squares = map(np.concatenate, zip(*by_state, strict=True))
     return Moments(counts, sums, squares, observed)
 
 
-def _moments(data: Floats, weights: Floats, means: Floats, covary: bool) -> Moments:
-    columns = len(data)
+def log_densities_by_set(tables: Floats, sets: Ints, terms: Floats, covary: bool) -> Floats:
+    """(states, rows) for a stack. Columns that `covary` must have no NaN."""
+    (_, columns, rows), terms = tables.shape, terms.reshape(len(sets), -1, terms.shape[1])
+    logs = empty(len(sets), terms.shape[1] // columns, rows)
+    if covary:
+        work = workspace(columns, _HALF_TILE.lanes)
+        by_set.joint_densities(_HALF_TILE, tables, sets, terms, logs, work)
+    else:
+        by_set.independent_densities(_HALF_TILE, tables, sets, terms, logs)
+    return logs.reshape(-1, rows)
+
+
+def plain_moments(
+    data: Floats, weights: Floats, means: Floats, covary: bool, sets: Ints | None = None
+) -> Moments:
+    """Of ([sets,] columns, rows) data. Columns that `covary` must have no NaN."""
+    columns = means.shape[1]
     sums = np.zeros((means.size, 3 + covary * (columns + TILE)))
-    kernels.moments(VECTOR, data, weights, means, sums, workspace(columns + 1, kernels.STRIP))
+    work = workspace(columns + 1, kernels.STRIP)
+    if sets is None:
+        kernels.moments(VECTOR, data, weights, means, sums, work)
+    else:
+        own_weights, own_means, own_sums = (
+            each.reshape(len(sets), -1, each.shape[1]) for each in (weights, means, sums)
+        )
+        by_set.moments(VECTOR, data, sets, own_weights, own_means, own_sums, work)
     sums = sums.reshape(*means.shape, -1)
     squares = sums[..., 2]
     if covary:

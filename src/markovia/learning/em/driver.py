@@ -58,7 +58,11 @@ class EMRuns:
     the objective, at once or after an EM step or two.
     """
 
-    def __init__(self, stack: Stack, rows: Floats, accelerated: bool = False) -> None:
+    def __init__(
+        self, stack: Stack, rows: Floats, accelerated: bool = False, sets: Ints | None = None
+    ) -> None:
+        """`sets` (rows,) are those of the stack's data that the runs explain."""
+        self.sets = np.zeros(len(rows), np.int64) if sets is None else sets
         self.stack, self.accelerated = stack, accelerated and not stack.problem.best_path
         self.all, self.state = np.arange(len(rows)), _NEW_RUN.repeat(len(rows))
         self.objectives, self.n_iterations = self.state["objective"], self.state["n_iterations"]
@@ -110,7 +114,8 @@ class EMRuns:
         """Evaluate and judge the proposals. Returns whether any M step overshot."""
         may_fail = np.ones(len(runs), bool) if is_halved else self.state["trials"][runs]
         is_plain = not self.accelerated and self._n_steps < PLAIN_ITERATIONS
-        parts = self.stack.iterate(runs, self.rows[PROPOSED][runs], may_fail, is_plain, is_last)
+        rows, sets = self.rows[PROPOSED].take(runs, axis=0), self.sets[runs]
+        parts = self.stack.iterate(runs, sets, rows, may_fail, is_plain, is_last)
         has_overshot, part = False, Iterates()
         for part in parts:
             has_overshot |= _judge(
@@ -233,8 +238,8 @@ class EMRun:
     """One of some `EMRuns`."""
 
     def __init__(self, runs: EMRuns, index: int = 0) -> None:
-        self.runs, self.index, self.problem = runs, index, runs.stack.problem
-        self.source = runs.stack.source
+        self.runs, self.index, self.stack = runs, index, runs.stack.member(runs.sets[index])
+        self.source, self.problem = self.stack.source, self.stack.problem
         self._model: HMM | None = None
         self._relabelled: tuple[HMM, StateReport] | None = None
 
@@ -250,7 +255,7 @@ class EMRun:
     def model(self) -> HMM:
         if self._relabelled:
             return self._relabelled[0]
-        self._model = self.runs.stack.model(self.runs.rows[CURRENT, self.index])
+        self._model = self.stack.model(self.runs.rows[CURRENT, self.index])
         return self._model
 
     @property
@@ -316,4 +321,4 @@ class EMRun:
             runs.history = np.hstack((self.history[None, :-1], runs.history))
             runs._n_steps = runs.n_iterations[0] = self.n_iterations
             runs.remaining_gains[0] = remaining_gain
-            self.runs, self.index, self._relabelled = runs, 0, None
+            self.runs, self.index, self.stack, self._relabelled = runs, 0, runs.stack, None

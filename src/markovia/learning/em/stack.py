@@ -6,9 +6,10 @@ data that fills the lanes by itself, go one by one.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -23,13 +24,14 @@ from markovia.core.parameters import (
     within,
 )
 from markovia.core.priors import FLAT, PseudoCountPrior
-from markovia.core.statistics import add
+from markovia.core.statistics import Statistics, add
 from markovia.core.threads import parallel_map
 from markovia.core.types import Bools, Floats, Ints
 from markovia.emissions.base import Diagnosis, Emissions
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.hmm.model import HMM
+from markovia.inference.encoding import EncodedData
 from markovia.inference.gaps import uninformative_counts
 from markovia.inference.sources import MemorySource, Source
 from markovia.inference.stack import StackedData, StackedStatistics
@@ -37,11 +39,14 @@ from markovia.learning.em.checkpointing import cached
 from markovia.learning.em.m_step import EMProblem
 from markovia.transitions.base import count_matrix, proportions
 from markovia.transitions.matrix import DenseMatrix
+from markovia.transitions.start import Start
 
 MAX_STATES = 24
 """With more, a single model's matrix products are faster."""
 MAX_CELLS = 1 << 17
 """States times rows. With more, the messages of a full vector of models leave the cache."""
+MIN_OCCUPANCY = 1e-3
+"""A state that is expected to hold fewer observations than this is unused."""
 OVERHEAD = 150_000
 """Nanoseconds, roughly, that Python spends on one iteration of one model, or of one stack."""
 
@@ -65,6 +70,16 @@ class StateReport(NamedTuple):
     occupancy: Floats
     separated: Bools
 
+    @property
+    def unused(self) -> Bools:
+        return np.asarray(self.occupancy < MIN_OCCUPANCY * min(self.occupancy.sum(), 1))
+
+    @property
+    def collapsed(self) -> Bools:
+        """Of the states that are in use."""
+        collapsed = self.diagnosis.collapsed
+        return collapsed & ~self.unused if np.count_nonzero(collapsed) else collapsed
+
 
 class Iterates:
     """Some models after their E step. Each array has a row for each."""
@@ -82,12 +97,50 @@ class Iterates:
 
 
 class Stack:
-    """Models of the form of `like`. With several sets of sequences, each run has its own."""
+    """Models of the form of `like`, each of which explains one of `n_sets` sets of sequences.
+
+    The sets divide the data equally, unless they are those of stacks that were `joined`.
+    """
 
     def __init__(self, source: Source, problem: EMProblem, like: HMM, n_sets: int = 1) -> None:
         self.source, self.problem, self.like, self.n_sets = source, problem, like, n_sets
+        self._members: Sequence[Stack] = ()
         self._models: WeakValueDictionary[bytes, HMM] = WeakValueDictionary()
-        self._forms: dict[int, _Form] = {}
+        self._forms: dict[int | bytes, _Form] = {}
+
+    @classmethod
+    def joined(cls, stacks: Sequence["Stack"]) -> "Stack":
+        """Stacks of one `kind`, each with its own data and prior."""
+        if len(stacks) == 1:
+            return stacks[0]
+        whole = cls(stacks[0].source, stacks[0].problem, stacks[0].like, len(stacks))
+        whole._members = stacks
+        return whole
+
+    @cached_property
+    def kind(self) -> Hashable:
+        """Equal for stacks that can be joined, and gain by it."""
+        encoded, family, prior = self._encoded, self.like.emissions, self.problem.prior
+        if encoded is None or self._vector_time(encoded.offsets[-1]) > 2 * OVERHEAD:
+            return self
+        # The floors of variances follow all the data of a stack, so its sets must be of a scale.
+        values = encoded.values_at(np.arange(encoded.offsets[-1])) if not encoded.coded else None
+        ends = () if values is None else (np.fmin.reduce(values), np.fmax.reduce(values))
+        sizes = ends and np.frexp((np.maximum(-ends[0], ends[1]), ends[1] - ends[0]))[1].tolist()
+        if values is not None and family.diagnose(*_pooled_statistics(family, values)).notes:
+            return self
+        layout = len(encoded.offsets), encoded.known is None, encoded.data.weights is None
+        priors = self.chain_prior.tobytes(), prior and prior.emissions.kind()
+        scales = tuple((size + 8) // 16 for row in sizes for size in row)
+        return *layout, *priors, scales, _form_of(family), (self.like.transitions > 0).tobytes()
+
+    def member(self, index: int) -> "Stack":
+        """The stack of one set."""
+        if self._members or self.n_sets == 1:
+            return self._members[index] if self._members else self
+        data = self.source.covering_sample()
+        first, stop = data.offsets[:: data.n_sequences // self.n_sets][index : index + 2]
+        return Stack(MemorySource(data.slice(first, stop)), self.problem, self.like)
 
     @cached_property
     def coordinates(self) -> WorkingParameters:
@@ -106,21 +159,26 @@ class Stack:
         return model
 
     @cached_property
-    def data(self) -> StackedData | None:
+    def _encoded(self) -> EncodedData | None:
         """None if the models cannot share an E step."""
         like, problem, source = self.like, self.problem, self.source
-        is_plain = type(like.operator) is DenseMatrix and like.start is like.start_model.start
+        is_plain = type(like.operator) is DenseMatrix and type(like.start_model) is Start
         if not is_plain or problem.stationary or problem.best_path or like.n_states > MAX_STATES:
             return None
         if type(source) is not MemorySource or not can_stack(like.emissions):
             return None
         encoded = source.encoded(like)
-        if encoded.long_gaps or encoded.offsets[-1] * like.n_states > MAX_CELLS * self.n_sets:
-            return None
-        return StackedData.of(encoded, like.n_states, self.n_sets)
+        is_long = encoded.offsets[-1] * like.n_states > MAX_CELLS * self.n_sets
+        return None if encoded.long_gaps or is_long else encoded
+
+    @cached_property
+    def data(self) -> StackedData | None:
+        """None if the models cannot share an E step."""
+        encodings = [each._encoded for each in self._members or [self] if each._encoded]
+        return StackedData.of(encodings, self.n_sets) if encodings else None
 
     def iterate(
-        self, runs: Ints, rows: Floats, may_fail: Bools, is_plain: bool, is_last: bool = False
+        self, runs: Ints, sets: Ints, rows: Floats, may_fail: Bools, is_plain: bool, is_last: bool
     ) -> Iterator[Iterates]:
         """The E step and the M step at these parameters, in one or more parts.
 
@@ -132,15 +190,17 @@ class Stack:
         parts = self._parts(len(runs))
         try:
             with np.errstate(all="ignore"):
-                together = _in_lanes(self, [(runs[at], rows[at]) for at in parts]) if parts else []
+                together = _in_lanes(self, runs, sets, rows, parts) if parts else []
         except ValueError:  # One invalid model must not stop the others.
             together, parts = [], []
         yield from together
         for at in range(parts[-1].stop if parts else 0, len(runs)):
             run, row = runs[at : at + 1], rows[at : at + 1]
             try:
-                with np.errstate(**dict.fromkeys(("over", "invalid") * int(may_fail[at]), "raise")):
-                    single: Iterates = _Single(self, run, row[0], is_plain, is_last)
+                with np.errstate(over="raise", invalid="raise") if may_fail[at] else nullcontext():
+                    single: Iterates = _Single(
+                        self.member(sets[at]), run, row[0], is_plain, is_last
+                    )
             except (ValueError, FloatingPointError):
                 if not may_fail[at]:
                     raise
@@ -153,30 +213,34 @@ class Stack:
         """The models that go together. They depend on the sizes alone, not on the threads."""
         if self.data is None:
             return ()
-        states, rows = self.like.n_states, self.data.offsets[-1] / self.n_sets
-        vector_time = rows * (20 + 10 * states + states**2)
-        if (rest := count % WIDTH) * (2 * OVERHEAD + vector_time / WIDTH) < vector_time:
-            count -= rest
-        n_vectors = -(-count // WIDTH)
-        n_parts = min(max(int(n_vectors * vector_time / (4 * OVERHEAD)), 1), max(n_vectors, 1))
-        size = WIDTH * max(-(-n_vectors // n_parts), 1)
+        vector_time = self._vector_time(self.data.offsets[-1] / self.n_sets)
+        if self.n_sets == 1 and count % WIDTH * (2 * OVERHEAD + vector_time / WIDTH) < vector_time:
+            count -= count % WIDTH
+        n_vectors = max(-(-count // WIDTH), 1)
+        n_parts = min(max(int(n_vectors * vector_time / (4 * OVERHEAD)), 1), n_vectors)
+        size = WIDTH * -(-n_vectors // n_parts)
+        by_set = type(self.like.emissions).log_likelihoods_by_set
+        if len(self.data.tables) > 1 and (
+            by_set is Emissions.log_likelihoods_by_set or not self.data.no_missing
+        ):
+            size = min(size, 2 * WIDTH)
         return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
-    def source_of(self, run: int) -> Source:
-        if self.n_sets == 1:
-            return self.source
-        data = self.source.covering_sample()
-        size = data.n_sequences // self.n_sets
-        return MemorySource(data.slice(data.offsets[run * size], data.offsets[(run + 1) * size]))
+    def _vector_time(self, rows: float) -> float:
+        """Nanoseconds, roughly, for the E step of a full vector of models."""
+        return rows * (20 + 10 * self.like.n_states + self.like.n_states**2)
 
-    def form(self, count: int) -> "_Form":
-        """What does not change from one iteration to the next, for so many models."""
-        if count not in self._forms:
+    def form(self, sets: Ints) -> "_Form":
+        """What does not change from one iteration to the next, for models of these sets."""
+        if (key := sets.tobytes() if self._members else len(sets)) not in self._forms:
             masks = within("emissions", self.problem.frozen)
-            frozen = {name: np.concatenate([mask] * count) for name, mask in masks.items()}
-            prior = self.problem.prior.emissions.repeated(count) if self.problem.prior else FLAT
-            self._forms[count] = _Form(frozen, prior)
-        return self._forms[count]
+            frozen = {name: np.concatenate([mask] * len(sets)) for name, mask in masks.items()}
+            own = [each.problem.prior for each in self._members] or [
+                self.problem.prior
+            ] * self.n_sets
+            priors = [prior.emissions if (prior := own[at]) else FLAT for at in sets.tolist()]
+            self._forms[key] = _Form(frozen, priors[0].joined(priors))
+        return self._forms[key]
 
     @cached_property
     def spans(self) -> dict[str, tuple[slice, tuple[int, ...]]]:
@@ -223,7 +287,7 @@ class _Single(Iterates):
     def __init__(
         self, stack: Stack, runs: Ints, row: Floats, is_plain: bool, is_last: bool
     ) -> None:
-        problem, source = stack.problem, stack.source_of(runs[0])
+        problem, source = stack.problem, stack.source
         self.runs, self.problem, self.model = runs, problem, (model := stack.model(row))
         self.statistics, self.updated = None, row[None]
         kind = f"{problem.best_path=} {model.operator.n_expanded}"
@@ -256,13 +320,14 @@ class _Single(Iterates):
 
 class _Together(Iterates):
     def __init__(
-        self, stack: Stack, runs: Ints, family: Emissions, chains: Floats, log_chains: Floats,
-        statistics: StackedStatistics,
+        self, stack: Stack, runs: Ints, sets: Ints, family: Emissions, chains: Floats,
+        log_chains: Floats, statistics: StackedStatistics,
     ) -> None:  # fmt: skip
         self.runs, self.problem, self.family = runs, stack.problem, family
+        self._has_one_set = stack.n_sets == 1
         self.log_likelihoods, counts, self.statistics = statistics
         self.objectives, count = self.log_likelihoods, len(runs)
-        frozen, self.prior = stack.form(count)
+        frozen, self.prior = stack.form(sets)
         if self.problem.prior:
             logs = np.maximum(log_chains, -1e300).reshape(count, -1)
             self.objectives = self.objectives + logs @ stack.chain_prior.ravel()
@@ -287,22 +352,35 @@ class _Together(Iterates):
     def report(self, run: int) -> StateReport:
         states, at = self.family.n_states // len(self.runs), self.runs.searchsorted(run)
         own, (collapsed, notes) = np.s_[at * states : (at + 1) * states], self._diagnosis
-        diagnosis = Diagnosis(collapsed[own], notes)
+        diagnosis = Diagnosis(collapsed[own], notes * self._has_one_set)
         return StateReport(diagnosis, self.statistics[1][own], np.zeros(states, bool))
 
 
-def _in_lanes(stack: Stack, parts: list[tuple[Ints, Floats]]) -> list[Iterates]:
+def _in_lanes(
+    stack: Stack, runs: Ints, sets: Ints, rows: Floats, parts: Sequence[slice]
+) -> list[Iterates]:
     """The parts' E steps run side by side."""
-    data = stack.data
+    data, components = stack.data, [stack.components(rows[at]) for at in parts]
     assert data is not None
-    models = [(runs, *stack.components(rows)) for runs, rows in parts]
-    models = [(runs, family, chains, np.log(chains)) for runs, family, chains in models]
+    models = [
+        (runs[at], sets[at], family, chains, np.log(chains))
+        for at, (family, chains) in zip(parts, components, strict=True)
+    ]
 
-    def e_step(at: int) -> StackedStatistics:
-        runs, family, _, log_chains = models[at]
+    def e_step(model: tuple[Ints, Ints, Emissions, Floats, Floats]) -> StackedStatistics:
         with np.errstate(all="ignore"):
-            return data.e_step(family, log_chains, runs * (stack.n_sets > 1))
+            return data.e_step(model[2], model[4], model[1])
 
-    compute = partial(parallel_map, e_step, range(len(parts)))
-    results = cached(stack.source, np.concatenate([rows for _, rows in parts]), "stack", compute)
+    results = cached(stack.source, rows, "stack", partial(parallel_map, e_step, models))
     return [_Together(stack, *model, result) for model, result in zip(models, results, strict=True)]
+
+
+def _form_of(family: Parametric) -> tuple[Any, ...]:
+    """What two families must have in common to be rows of one."""
+    options = tuple(value for value in family.arguments().values() if isinstance(value, int | str))
+    shapes = tuple(values.shape for values in family._own_parameters().values())
+    return type(family), options, shapes, *map(_form_of, family.parts().values())
+
+
+def _pooled_statistics(family: Emissions, values: Floats) -> Statistics:
+    return family.sufficient_statistics(values, np.ones((family.n_states, len(values))).T)

@@ -16,7 +16,9 @@ from markovia.core.types import Data, Floats
 from markovia.data import Sequences
 from markovia.inference.sources import Source
 from markovia.learning import diagnostics
-from markovia.learning.fitting import fit, sequences_to_fit
+from markovia.learning.em.checkpointing import checkpointing
+from markovia.learning.fitting import FitOptions, fitting, sequences_to_fit
+from markovia.learning.initialisation.lockstep import side_by_side
 from markovia.learning.result import ESTIMATED_BY, Fit
 from markovia.learning.specification import MAX_STATES
 from markovia.out_of_core.chunks import Chunks
@@ -107,19 +109,22 @@ def select(
         raise ValueError(f"cross-validation needs data in memory; use {option('held_out')}")
     folds = list(_folds(data)) if validates else []
 
-    def fitted(training: Data, count: int) -> Fit:
+    def fitted(training: list[Any], count: int) -> list[Fit]:
         progress.report(f"Fitting {count} state(s)")
-        with diagnostics.suppressed():
-            return fit(training, count, emissions, **options)
+        chosen = common._replace(n_states=count)
+        with checkpointing(chosen.checkpoint):
+            return side_by_side(fitting(each, chosen) for each in training)
 
     def cross_validated(count: int) -> float:
-        total = 0.0
-        for training, test, overlaps in folds:
-            trained = fitted(training, count)
+        total, trainings = 0.0, [training for training, _, _ in folds]
+        for trained, (training, test, overlaps) in zip(
+            fitted(trainings, count), folds, strict=True
+        ):
             total += _score(trained, test) - (_score(trained, training) if overlaps else 0)
         return total
 
-    fits = {count: fitted(data, count) for count in counts}
+    common = FitOptions.of(None, emissions, **options)
+    fits = {count: fitted([data], count)[0] for count in counts}
     aic, bic, icl = np.array([(each.aic, each.bic, each.icl) for each in fits.values()]).T
     criteria = {"aic": aic, "bic": bic, "icl": icl}
     if validates:

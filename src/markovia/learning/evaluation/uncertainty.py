@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,22 @@ from markovia.core import progress
 from markovia.core.checks import generator, whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import is_missing
+from markovia.core.logs import log
 from markovia.core.types import Array, Floats, Seed
 from markovia.data import Sequences
-from markovia.data.gaps import filled
+from markovia.data.gaps import filled, spans
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for
 from markovia.inference.sources import MemorySource
-from markovia.learning.fitting import refit
-from markovia.learning.label_switching import aligned
+from markovia.learning.em.driver import CURRENT, MAX_ITERATIONS, EMRun, EMRuns
+from markovia.learning.em.stack import Stack
+from markovia.learning.fitting import REFIT_TOLERANCE
+from markovia.learning.label_switching import matching_order, state_overlaps
 from markovia.learning.observed_information import by_name, flattened
 from markovia.learning.result import Fit
+
+MAX_BOOTSTRAP_STEPS = 100_000
+"""Those of the samples that are refitted together."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,20 +53,23 @@ class Uncertainty(Displayed):
         return self.model.parameters()
 
     def _sections(self) -> list[str | Table]:
-        names, cells = [], []
+        names, cells = list[str](), list[tuple[float, ...]]()
         for name, values in self.estimates.items():
-            axes = index_labels(self.model, name, values.shape)
             columns = values, self.errors[name], self.lower[name], self.upper[name]
-            for at in np.ndindex(values.shape):
-                place = ", ".join(str(axis[index]) for axis, index in zip(axes, at, strict=True))
-                names.append(f"{name.removesuffix('.probabilities')}[{place}]")
-                cells.append([column.item(at) for column in columns])
+            names += entry_names(self.model, name)
+            cells += zip(*(column.ravel().tolist() for column in columns), strict=True)
         tail = 50 * (1 - self.level)
         headings = "estimate", "standard error", f"{tail:.3g}%", f"{100 - tail:.4g}%"
         return [Table("", names, headings, cells, whole=True), *self.notes]
 
     def __repr__(self) -> str:
         return f"Uncertainty(errors={self.errors!r}, level={self.level})"
+
+
+def entry_names(model: HMM, name: str) -> list[str]:
+    """Of each entry of a parameter, such as transitions[calm, busy]."""
+    places = product(*index_labels(model, name, model.parameters()[name].shape))
+    return [f"{name.removesuffix('.probabilities')}[{', '.join(map(str, at))}]" for at in places]
 
 
 def index_labels(model: HMM, name: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
@@ -117,13 +127,14 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     whole_number(n_samples, "n_samples", 2, 1_000_000)
     if not isinstance(fit._source, MemorySource):
         raise ValueError("the bootstrap needs data in memory; standard_errors(fit) does not")
-    model, rng, estimates = fit.model, generator(seed), []
+    model, rng, estimates = fit.model, generator(seed), list[Floats]()
     real = _unweighted(sequences_for(model, fit._source.data))
-    for index in range(n_samples):
-        progress.report(f"Refitting sample {index + 1} of {n_samples}")
-        data = _simulated(model, real, rng)
-        if not (replicate := refit(fit, data)).collapsed_states:
-            estimates.append(flattened(aligned(replicate, model, data).model))
+    together = Stack(MemorySource(real), fit._problem, model).data is not None
+    size = max(MAX_BOOTSTRAP_STEPS // int(spans(real).sum()), 1) if together else 1
+    for done in range(0, n_samples, size):
+        progress.report(f"Refitted {done:,} samples", done, n_samples)
+        count = min(size, n_samples - done)
+        estimates += _refitted(fit, _simulated(model, _repeated(real, count), rng), count)
     if len(estimates) < max(n_samples / 2, 2):
         raise ValueError("a state collapsed in most of the refits; try fewer states")
     errors = by_name(model, (np.array(estimates) - flattened(model)).std(axis=0, ddof=1))
@@ -133,6 +144,42 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
         note += f"; {n_collapsed} more, in which a state collapsed, were left out"
     notes = (f"{note}.",)
     return Uncertainty(model, errors, by_name(model, lower), by_name(model, upper), level, notes)
+
+
+def _refitted(fit: Fit, data: Sequences, count: int) -> list[Floats]:
+    """The `flattened` refits to so many sets of sequences, less those that collapsed."""
+    model, problem = fit.model, fit._problem
+    initial = problem.constrained(problem.without_zeros(model, 1e-3))
+    stack = Stack(MemorySource(data), problem, initial, count)
+    if count > 1 and stack.data is None:  # As with long gaps.
+        sets = (stack.member(at).source.covering_sample() for at in range(count))
+        return [row for each in sets for row in _refitted(fit, each, 1)]
+    runs = EMRuns(stack, stack.row_of(initial)[None].repeat(count, 0), True, np.arange(count))
+    if runs.objectives.min() == -np.inf:
+        EMRun(runs, int(runs.objectives.argmin())).require_possible()
+    runs.advance(runs.all, MAX_ITERATIONS, REFIT_TOLERANCE)
+    rows = runs.rows[CURRENT]
+    if stack.data is None:
+        refit = EMRun(runs).model
+        rows[0], overlaps = flattened(refit), [state_overlaps(model, refit, data)]
+    else:
+        old, new = (
+            stack.data.posteriors(family, log(chains), runs.all)
+            for family, chains in map(
+                stack.components, (flattened(model)[None].repeat(count, 0), rows)
+            )
+        )
+        overlaps = list(old @ new.mT)
+    for row, overlap in zip(rows, overlaps, strict=True):
+        if (order := matching_order(overlap, problem.exchangeable)) is not None:
+            row[:] = flattened(stack.model(row.copy()).reordered(order))
+    reports = (runs.iterates[run].report(run) for run in range(count))
+    return [row for row, report in zip(rows, reports, strict=True) if not report.collapsed.any()]
+
+
+def _repeated(data: Sequences, count: int) -> Sequences:
+    copies = np.tile(np.arange(data.n_sequences), count)
+    return data if count == 1 else data.slice(data.offsets[copies], data.offsets[copies + 1])
 
 
 def _unweighted(data: Sequences) -> Sequences:

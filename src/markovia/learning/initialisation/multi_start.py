@@ -3,6 +3,9 @@
 As with the short runs of Biernacki, Celeux and Govaert (2003), little time goes to weak starts.
 """
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from markovia.core import progress
@@ -32,42 +35,58 @@ class MultiStart:
         """A run at each, the best first."""
         self.reached: list[float] = []
         """The objective of each start when it was dropped or had converged."""
-        self._first = np.empty(0)
         self.cost = 0
         """The work done, in iterations."""
+        self._n_first = 0
 
     def agreement(self) -> float:
-        """The proportion of the first starts that reached the best optimum."""
-        return float(np.mean(np.abs(self._first - self.optima[0].objective) <= 10 * SAME_OPTIMUM))
+        """The proportion of the first starts that came near the best optimum."""
+        best, first = self.optima[0].objective, self.reached[: self._n_first]
+        return sum(abs(value - best) <= 10 * SAME_OPTIMUM for value in first) / len(first)
 
-    def run(self, starts: Floats) -> None:
-        """Run EM from new starts, in rounds that double in length and keep ever fewer runs."""
-        if not len(starts):
-            return
-        runs = EMRuns(self.stack, starts, accelerated=True)
-        survivors, quota, done, round_end = runs.all, len(starts), 0, FIRST_ROUND
-        each = runs.each()
+    def _rounds(self, runs: EMRuns, own: Ints) -> Iterator[Ints]:
+        """The survivors of its `own` runs, for rounds that double in length and keep ever fewer."""
+        each = {at: EMRun(runs, at) for at in own.tolist()}
+        survivors, quota, round_end = own, len(own), FIRST_ROUND
         while len(survivors):
-            runs.advance(survivors, min(round_end, self.max_iterations) - done, TOLERANCE)
-            advanced = [each[at] for at in survivors.tolist()]
-            self.optima = _best_distinct([*self.optima, *advanced])
-            best, count = self.optima[0], len(self.reached) + len(starts)
+            yield survivors
+            self.optima = _best_distinct([*self.optima, *map(each.__getitem__, survivors.tolist())])
+            best, count = self.optima[0], len(self.reached) + len(own)
             progress.report(f"Tried {count} starts: the best has reached {best.objective:.2f}")
-            if round_end >= self.max_iterations:
-                break
             active = survivors[runs.remaining_gains[survivors] > TOLERANCE]
+            if round_end >= self.max_iterations or not len(active):
+                break
             threshold, projected = best.objective - PLATEAU, _projected(runs, active)
             order = (-projected).argsort(kind="stable")
-            hopeful = active[order[projected[order] > threshold]].tolist()
-            hopeful = list(filter(runs.is_sound, hopeful))
+            hopeful = list(
+                filter(runs.is_sound, active[order[projected[order] > threshold]].tolist())
+            )
             rivals = [at for at in hopeful if each[at] is not best]
             n_close = int(np.count_nonzero(runs.objectives[rivals] > threshold))
-            quota = max(quota * 3 // 5, min(quota * 3 // 4, n_close), 1)
+            quota, round_end = max(quota * 3 // 5, min(quota * 3 // 4, n_close), 1), round_end * 2
             survivors = np.array(sorted({*hopeful} - {*rivals[quota:]}), np.int64)
-            done, round_end = round_end, round_end * 2
-        self._first = self._first if self.reached else runs.objectives.copy()
-        self.reached += runs.objectives.tolist()
-        self.cost += int(runs.n_iterations.sum()) + 2 * len(starts)  # An initial model costs two.
+        self._n_first = self._n_first or len(own)
+        self.reached += runs.objectives[own].tolist()
+        self.cost += int(runs.n_iterations[own].sum()) + 2 * len(own)  # An initial model costs two.
+
+
+class NewStarts(NamedTuple):
+    """Initial models to try."""
+
+    multi_start: MultiStart
+    rows: Floats
+
+
+def run_together(tasks: Sequence[NewStarts]) -> None:
+    """Run EM from new starts, in one stack. The tasks' own stacks must be able to join."""
+    sets = np.arange(len(tasks)).repeat([len(task.rows) for task in tasks])
+    stack = Stack.joined([task.multi_start.stack for task in tasks])
+    runs = EMRuns(stack, np.concatenate([task.rows for task in tasks]), True, sets)
+    rounds = [task.multi_start._rounds(runs, runs.all[sets == at]) for at, task in enumerate(tasks)]
+    limit, done, round_end = max(task.multi_start.max_iterations for task in tasks), 0, FIRST_ROUND
+    while survivors := [some for each in rounds if (some := next(each, None)) is not None]:
+        runs.advance(np.concatenate(survivors), min(round_end, limit) - done, TOLERANCE)
+        done, round_end = round_end, round_end * 2
 
 
 def _best_distinct(runs: list[EMRun]) -> list[EMRun]:

@@ -9,7 +9,7 @@ The effort is counted in operations, not seconds, so a seed gives the same fit o
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -25,7 +25,13 @@ from markovia.inference.sources import MemorySource, Source
 from markovia.learning.em.driver import EMRun
 from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.stack import Stack
-from markovia.learning.initialisation.multi_start import PLATEAU, SAME_OPTIMUM, MultiStart
+from markovia.learning.initialisation.lockstep import Convergence, Tasks
+from markovia.learning.initialisation.multi_start import (
+    PLATEAU,
+    SAME_OPTIMUM,
+    MultiStart,
+    NewStarts,
+)
 from markovia.learning.initialisation.outliers import worst_explained
 from markovia.learning.initialisation.starts import Initialiser, Start
 from markovia.learning.specification import ModelSpecification
@@ -38,9 +44,10 @@ BUDGET = 1.5e10
 """Nanoseconds, roughly, after which a search tries no more random starts."""
 SPLIT_MERGE_BUDGETS = 3
 """Split-and-merge may use this many budgets, so long as it finds better optima."""
-PATIENCE = 3
-"""The rounds in a row that may fail to find a better optimum."""
-CONSENSUS, AGREE, USUAL = 0.5, 0.2, 4
+N_DRAWS = 3
+"""The sets of random starts in a round. One will do if no split or merger comes near a gain, and
+`FAIR_AGREEMENT` of the first starts reached the best optimum."""
+FAIR_AGREEMENT, MAJORITY = 0.2, 0.5
 ITERATIONS_PER_START, MAX_STARTS_FROM_DATA = 15, 24
 SPLIT_TIME = 4e6
 """Nanoseconds, roughly, to estimate the split of one state, beyond the passes over its rows."""
@@ -78,8 +85,8 @@ def search(
     rng: np.random.Generator,
     stopping: StoppingRule,
     n_starts: int | None = None,
-) -> SearchResult:
-    """The best run that can be found, taken to convergence."""
+) -> Tasks[SearchResult]:
+    """The best run that can be found, taken to convergence. `lockstep` does its tasks."""
     if source.is_labelled():  # Supervised learning has no hidden states to search over.
         return single_start(source, problem, specification.template, stopping)
     (max_iterations, tolerance), n_states = stopping, len(specification.states)
@@ -88,7 +95,7 @@ def search(
     sample = draw_sample()
     data = sample or source.covering_sample()
     first = last = _Search(data, specification, problem, rng, max_iterations)
-    first.explore(n_starts)
+    yield from first.explore(n_starts)
     run, reached = first.best, first.multi_start.reached
     if run.objective == -math.inf:
         source.require_possible(specification.template)
@@ -99,15 +106,15 @@ def search(
             sample = draw_sample(worst_explained(source, candidates[0]))
             assert sample is not None
             last = _Search(sample, specification, problem, rng, max_iterations)
-            if last.improves_on(candidates[0]):
+            if (yield from last.improves_on(candidates[0])):
                 candidates = [*last.candidates(), *candidates[:2]]
         on_all_data = MultiStart(Stack(source, problem, specification.template), max_iterations)
-        on_all_data.run(np.array(list(map(flattened, candidates))))
+        yield NewStarts(on_all_data, np.array(list(map(flattened, candidates))))
         run = on_all_data.optima[0]
-    run.advance(max_iterations - run.n_iterations, tolerance, reports=True)
+    yield Convergence(run, max_iterations, tolerance)
     if not run.sort_key()[0] and sample is None:  # A run may collapse only as it converges.
         for other in first.multi_start.optima[1:]:
-            other.advance(max_iterations - other.n_iterations, tolerance, reports=True)
+            yield Convergence(other, max_iterations, tolerance)
         run = max(first.multi_start.optima, key=EMRun.sort_key)
     run.source = source
     run.require_possible()
@@ -138,56 +145,56 @@ class _Search:
     def best(self) -> EMRun:
         return self.multi_start.optima[0]
 
-    def explore(self, n_starts: int | None) -> None:
+    def explore(self, n_starts: int | None) -> Tasks[None]:
         """Search from the data alone; with `n_starts`, from just that many starts."""
+        initialiser, n_states = self.initialiser, self.initialiser.n_states
         if n_starts is not None:
-            starts = self.initialiser.from_data(0, n_starts)
-            return self.multi_start.run(self.initialiser.rows(starts))
+            yield NewStarts(self.multi_start, initialiser.rows(initialiser.from_data(0, n_starts)))
+            return
         if self.specification.template.operator.state_of is not None:
-            self.multi_start.run(np.array(list(map(flattened, self._from_first_order_fits()))))
+            models = yield from self._from_first_order_fits()
+            yield NewStarts(self.multi_start, np.array(list(map(flattened, models))))
             self.budget /= 5  # Those have had a search of their own.
-        n_states = self.initialiser.n_states
-        usual = min(8 * -(-n_states // USUAL), MAX_STARTS_FROM_DATA, self._affordable_starts() // 4)
+        # Starts come in full vectors, of which a lane costs nothing more.
+        usual = min(8 * -(-n_states // 4), MAX_STARTS_FROM_DATA, self._affordable_starts() // 4)
         least = 0 if self.multi_start.optima else min(n_states, 2)
-        self._try(self.initialiser.from_data(0, max(usual if n_states > 1 else 1, least)))
-        return self.improve()
+        yield from self._try(initialiser.from_data(0, max(usual if n_states > 1 else 1, least)))
+        yield from self.improve()
 
-    def improves_on(self, model: HMM) -> bool:
+    def improves_on(self, model: HMM) -> Tasks[bool]:
         """Whether this sample leads to another optimum than `model`, fitted to a similar one."""
-        self._run(flattened(model)[None])
+        yield from self._run(flattened(model)[None])
         refitted = self.best
-        self.improve(at_random=False)
+        yield from self.improve(at_random=False)
         by_chance = 10 + 2 * self.problem.n_parameters
         gain = self.best.objective - refitted.objective
-        return gain > SAME_OPTIMUM or refitted.objective > refitted.history[0] + by_chance
+        return bool(gain > SAME_OPTIMUM or refitted.objective > refitted.history[0] + by_chance)
 
-    def improve(self, at_random: bool = True) -> None:
+    def improve(self, at_random: bool = True) -> Tasks[None]:
         """Try starts near the best model, until a whole round of them finds no better optimum."""
-        initialiser, is_improving = self.initialiser, True
-        while is_improving and initialiser.n_states > 1 and self.best.objective > -math.inf:
+        initialiser, n_states, is_improving = self.initialiser, self.initialiser.n_states, True
+        while is_improving and n_states > 1 and self.best.objective > -math.inf:
             if self._affordable_starts(SPLIT_MERGE_BUDGETS) < 1:
                 self.is_cut_short = self.was_improving = True
                 return
             agreement = self.multi_start.agreement()
-            changes = initialiser.changes(self.best.model, agreement >= CONSENSUS)
-            self.multi_start.cost += 3 + int(
-                initialiser.n_states * SPLIT_TIME / self._iteration_time()
-            )
+            changes = initialiser.changes(self.best.model, agreement >= MAJORITY)
             if changes.is_settled and changes.is_complete and self.best.sort_key()[0]:
                 return
+            self.multi_start.cost += 3 + int(n_states * SPLIT_TIME / self._iteration_time)
             starts = changes.starts
-            # A round costs as much as its slowest run, so unlikely changes wait for the random ones.
+            # A round lasts as long as its slowest run, so unlikely changes go with the random ones.
             if changes.seems_to_gain or not at_random or self._affordable_starts() < 100:
-                if self._try(starts):
+                if (yield from self._try(starts)):
                     continue
                 starts = iter(())
             if not at_random:
                 return
             affordable = self._affordable_starts()
-            n_draws = 1 if changes.is_settled and agreement >= AGREE else PATIENCE
-            starts = chain(starts, self._at_random(min(n_draws, initialiser.n_states - 1)))
-            is_improving = affordable > 1 and self._try(islice(starts, affordable))
-            self.is_cut_short |= next(starts, None) is not None and not is_improving
+            n_draws = 1 if changes.is_settled and agreement >= FAIR_AGREEMENT else N_DRAWS
+            starts = chain(starts, self._at_random(min(n_draws, n_states - 1)))
+            is_improving = affordable > 1 and (yield from self._try(islice(starts, affordable)))
+            self.is_cut_short |= not is_improving and next(starts, None) is not None
 
     def _at_random(self, n_draws: int) -> Iterator[Start]:
         """Perturbations of the best model, and more starts from the data alone."""
@@ -208,22 +215,23 @@ class _Search:
         threshold = self.best.objective - margin
         return [run.model for run in self.multi_start.optima if run.objective >= threshold]
 
-    def _try(self, starts: Iterable[Start]) -> bool:
+    def _try(self, starts: Iterable[Start]) -> Tasks[bool]:
         return self._run(self.initialiser.rows(starts))
 
-    def _run(self, starts: Floats) -> bool:
+    def _run(self, starts: Floats) -> Tasks[bool]:
         """Run EM from these starts. Return whether any found a better optimum."""
         is_sound, reached = self.best.sort_key() if self.multi_start.optima else (False, -math.inf)
         # No one slow run may use up the budget while a split would gain far more.
-        allowance = max(int(self.budget / self._iteration_time() / 10), 2 * ITERATIONS_PER_START)
+        allowance = max(int(self.budget / self._iteration_time / 10), 2 * ITERATIONS_PER_START)
         self.multi_start.max_iterations = min(self.max_iterations, allowance)
-        self.multi_start.run(starts)
+        yield NewStarts(self.multi_start, starts)
         return self.best.sort_key() > (is_sound, reached + SAME_OPTIMUM)
 
     def _affordable_starts(self, budgets: float = 1) -> int:
-        iterations = budgets * self.budget / self._iteration_time()
+        iterations = budgets * self.budget / self._iteration_time
         return int((iterations - self.multi_start.cost) / ITERATIONS_PER_START)
 
+    @cached_property
     def _iteration_time(self) -> float:
         """The cost model: nanoseconds, roughly, for one iteration."""
         encoded, (rows, width) = self.initialiser.encoded, self.initialiser.values.shape
@@ -236,14 +244,14 @@ class _Search:
         recursion = 10 + 4 * graph.n_expanded + graph.n_edges * (15 if graph.max_duration else 0.2)
         return float(300_000 + 20 * parameters + rows * (recursion + densities))
 
-    def _from_first_order_fits(self) -> list[HMM]:
+    def _from_first_order_fits(self) -> Tasks[list[HMM]]:
         """Starts for a higher-order model or an HSMM. A matrix finds the states far faster."""
         problem, rng = self.problem, self.initialiser.rng
         if problem.prior is not None:
             problem = replace(problem, prior=problem.prior._replace(transitions=FLAT))
         first_order = self.specification.first_order()
         plain = _Search(self.data, first_order, problem, rng, self.max_iterations)
-        plain.explore(None)
+        yield from plain.explore(None)
         self.is_cut_short, self.was_improving = plain.is_cut_short, plain.was_improving
         build, floor = self.specification.model, 1e-3 / len(first_order.states)
         close = plain._optima_within(10)

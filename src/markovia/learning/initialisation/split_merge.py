@@ -87,7 +87,7 @@ class SplitMerge:
         cumulative = self.posterior.cumsum(axis=0)[:-1]
         states = (cumulative < self.rng.random(len(self.values))).sum(axis=0)
         states[self.weights <= 0] = -1
-        splits, group = [], dict[int, Ints]()
+        splits, group = list[Split](), dict[int, Ints]()
         for state in range(self.family.n_states):
             if len(rows := np.flatnonzero(states == state)) >= MIN_ROWS:
                 group[state] = rows
@@ -136,12 +136,13 @@ class SplitMerge:
         """
         states, offsets = np.array(list(rows_of)), np.cumsum([0, *map(len, rows_of.values())])
         values = self.values[np.concatenate(list(rows_of.values()))]
-        data = StackedData(values, offsets, len(states))
-        weights = np.zeros((N_DIVISIONS * len(states), 2, len(data.values)))
-        sets = []
+        data = StackedData(values, offsets, len(states), distinct=np.arange(len(values)))
+        values = data.tables[0].T
+        weights = np.zeros((N_DIVISIONS * len(states), 2, len(values)))
+        sets: list[int] = []
         for at, (state, rows) in enumerate(rows_of.items()):
             own = slice(*offsets[at : at + 2])
-            features = self.family.features(data.values[own])
+            features = self.family.features(values[own])
             initial = InitialResponsibilities(np.array([0, len(rows)]), features, self.rng)
             for halves in _divisions(initial, self.log_emissions[state, rows]):
                 if min(sizes := halves.sum(axis=1)) >= 1:
@@ -151,7 +152,7 @@ class SplitMerge:
             return []
         family = self.family.reordered(states[sets].repeat(2))
         by_state = weights.reshape(family.n_states, -1).T
-        family = family.initialised(data.values, by_state, initial.k_means)
+        family = family.initialised(values, by_state, initial.k_means)
         trials = _PartialEM(data, family, weights[..., :-1] @ weights[..., 1:].mT, np.array(sets))
         scores = trials.advance(TRIAL_ITERATIONS, self.frozen)
         best = {sets[at]: at for at in scores.argsort(kind="stable") if scores[at] > -np.inf}
@@ -161,7 +162,7 @@ class SplitMerge:
         scores, splits = trials.advance(FINAL_ITERATIONS, self.frozen), []
         for at, score, pair in zip(best, scores, trials.posteriors(), strict=True):
             if score > -np.inf:
-                state, pair = int(states[at]), pair[:, offsets[at] : offsets[at + 1]]
+                state, pair = int(states[at]), pair[:, : offsets[at + 1] - offsets[at]]
                 rows, smaller = rows_of[state], pair[pair.sum(axis=1).argmin()].clip(0, 1)
                 gain = (score - self.log_emissions[state, rows].sum()) * self.weights[rows].mean()
                 splits.append(Split(float(gain), state, rows, smaller))
@@ -205,5 +206,4 @@ class _PartialEM:
 
     def posteriors(self) -> Floats:
         """(models, 2, rows)"""
-        counts = self.data.counts(self.family, self._log_chains(), self.sets)
-        return counts.responsibilities.reshape(len(self.sets), 2, -1)
+        return self.data.posteriors(self.family, self._log_chains(), self.sets)

@@ -166,7 +166,7 @@ class Initialiser:
             rows.append(self._rows(np.array(responsibilities), are_noisy))
         return np.concatenate(rows) if rows else np.empty((0, 0))
 
-    def _rows(self, responsibilities: Floats, are_noisy: Iterable[bool]) -> Floats:
+    def _rows(self, responsibilities: Floats, are_noisy: tuple[bool, ...]) -> Floats:
         """The M step, with the known states put in, and smoothed so that nothing is impossible."""
         n_states, is_left_to_right = self.n_states, self.is_left_to_right
         if is_left_to_right:
