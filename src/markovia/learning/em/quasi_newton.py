@@ -81,7 +81,8 @@ def ascend(
         predicted, noise = step @ gradient / 2, ROUNDING * max(abs(objectives[-1]), 1)
         if gain < tolerance and 0 <= MARGIN * predicted < tolerance:
             break
-        there = backtracked(step, MAX_TRIALS) if len(memory) and predicted > noise else None
+        is_promising = len(objectives) > 1 and predicted > noise  # The first step is EM's own.
+        there = backtracked(step, MAX_TRIALS) if is_promising else None
         if there is None:
             memory.forget()
             there = iterate(rows[1])
@@ -100,9 +101,6 @@ class _Memory:
     def __init__(self, size: int) -> None:
         self._changes, self._last = np.empty((3, 0, size)), np.full((3, size), np.nan)
 
-    def __len__(self) -> int:
-        return self._changes.shape[1]
-
     def forget(self) -> None:
         self._changes = self._changes[:, :0]
 
@@ -111,10 +109,12 @@ class _Memory:
         point = np.array((position, score, em_step))
         change, self._last = point - self._last, point
         if (curvature := -change[0] @ change[1]) > 0:
-            change = change[:, None] / math.sqrt(curvature)
-            self._changes = np.concatenate((self._changes[:, 1 - MEMORY :], change), axis=1)
+            scaled = change[:, None] / math.sqrt(curvature)
+            self._changes = np.concatenate((self._changes[:, 1 - MEMORY :], scaled), axis=1)
         moves, scores, em_steps = self._changes
         inverse = np.linalg.inv(np.triu(moves @ scores.T))
         weights = inverse @ (moves @ score)
         step = em_step - weights @ em_steps
-        return np.asarray(step + (weights - scores @ step) @ inverse @ moves)
+        step += (weights - scores @ step) @ inverse @ moves
+        # Near a saddle the slope grows along the way, which BFGS cannot represent. So speed up.
+        return np.asarray(step + change[0] if curvature < 0 else step)
