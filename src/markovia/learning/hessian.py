@@ -61,10 +61,8 @@ class NegativeHessian:
             return np.asarray(lengths * self.matrix[which, which])
 
         # This suits the logarithm of a parameter that rests on a tenth of the data.
-        guess = 3 * SCORE_STEP / (1 + n_observations) ** 0.5
-        self._find_lengths(
-            differences, known, np.full(len(known), guess), SCORE_STEP**2, slack=1000
-        )
+        guesses = np.full(len(known), 3 * SCORE_STEP / (1 + n_observations) ** 0.5)
+        self._find_lengths(differences, known, guesses, SCORE_STEP**2, slack=1000)
         self.matrix[self._lengths == 0] = 0
         self.matrix *= self._lengths / 2
         self.matrix += self.matrix.T

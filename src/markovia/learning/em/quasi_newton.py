@@ -70,13 +70,10 @@ def ascend(
     objectives = [float(here.objectives[0])]
     while len(objectives) <= max_steps:
         assert here.statistics is not None
-        position, updated = coordinates.vectors(
-            rows := np.vstack((flattened(here.model), here.updated))
-        )
-        em_step, gradient = (
-            (updated - position).clip(-bounds, bounds),
-            score.of(here.model, here.statistics),
-        )
+        rows = np.vstack((flattened(here.model), here.updated))
+        position, updated = coordinates.vectors(rows)
+        em_step = (updated - position).clip(-bounds, bounds)
+        gradient = score.of(here.model, here.statistics)
         step = memory.step(position, gradient, em_step).clip(-bounds, bounds)
         predicted, noise = step @ gradient / 2, ROUNDING * max(abs(objectives[-1]), 1)
         if gain < tolerance and 0 <= MARGIN * predicted < tolerance:
