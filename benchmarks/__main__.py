@@ -10,6 +10,7 @@ PARTS = [
     "inference",
     "interfaces",
     "adapter",
+    "small_fits",
     "fitting",
     "search",
     "intervals",

@@ -162,3 +162,16 @@ def test_a_constant_column_is_left_out(run):
     assert "'setpoint'" in run("fit old.csv --states 1 --prior none -o m.json")
     score = run("score m.json new.csv --json")["log_likelihood"]
     assert score == pytest.approx(-np.log(2 * np.pi * 2 / 3) / 2)
+
+
+def test_a_model_for_each_sequence(run):
+    Path("sites.csv").write_text("site,n\n../b,3\nA,9\n../b,5\nA,11\na,1\n")
+    line = "fit sites.csv --by site --states 1 --emissions poisson --prior none --each"
+    table = run(f"{line} --models models --json")["table"]
+    assert table["site"] == ["../b", "A", "a"]
+    assert table["emissions.rates[0]"] == pytest.approx([4, 10, 1])
+    assert [Path(name).name for name in table["model"]] == ["1-b.json", "2-A.json", "3-a.json"]
+    assert mk.load(table["model"][1]).emissions.rates == pytest.approx([10])
+    assert "new or empty folder" in run(f"{line} --models models", fails=True)
+    assert "--each takes no" in run(f"{line} --errors", fails=True)
+    assert run(line).startswith("site,n_observations,log_likelihood")

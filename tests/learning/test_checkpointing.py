@@ -17,7 +17,7 @@ from tests.out_of_core.models import MODELS, drawn
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The E steps that were really done. Setting `limit` makes that one a Ctrl-C."""
+    """The passes over the data that were really done. Setting `limit` makes that one a Ctrl-C."""
     done = {"count": 0, "limit": None}
 
     def counted(e_step, *arguments):
@@ -26,8 +26,9 @@ def passes(monkeypatch):
             raise KeyboardInterrupt
         return e_step(*arguments)
 
-    for kind in (MemorySource, StackedData):
-        monkeypatch.setattr(kind, "e_step", lambda *a, own=kind.e_step: counted(own, *a))
+    for kind, name in ((MemorySource, "e_step"), (MemorySource, "score"), (StackedData, "e_step")):
+        own = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *arguments, own=own: counted(own, *arguments))
     return done
 
 
@@ -41,7 +42,7 @@ def test_every_kind_of_statistics_is_kept(kind, passes, tmp_path):
     assert stop.value.model.log_likelihood(data) == pytest.approx(expected.history[3])
     passes.update(count=0, limit=None)
     assert mk.fit(data, **options, checkpoint=tmp_path / "fit").model == expected.model
-    assert passes["count"] == 3
+    assert passes["count"] == 4
 
 
 def test_a_search_resumes_from_any_point(passes, tmp_path, monkeypatch):

@@ -84,7 +84,7 @@ def test_so_does_one_whose_first_stage_with_a_plain_matrix_was_cut_short(monkeyp
     def only_the_plain_stage_runs_out(self, at_random=True):
         if self.specification.template.operator.state_of is None:
             self.budget = 1e6
-        improve(self, at_random)
+        return improve(self, at_random)
 
     monkeypatch.setattr(search._Search, "improve", only_the_plain_stage_runs_out)
     data = sticky(mk.Gaussian([0, 4], 1)).sample(300, 0).data

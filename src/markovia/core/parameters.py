@@ -180,7 +180,7 @@ class WorkingParameters:
     def vectors(self, rows: Floats) -> Floats:
         """(values, size) the `vector` of many values at once, each of them `flattened`."""
         vectors = np.empty((len(rows), self.size))
-        for domain, entries, span, free in self._stacked(len(rows)):
+        for domain, entries, span, free in self.stacked(len(rows)):
             values = rows[:, entries].reshape(free.shape)
             vectors[:, span] = domain.to_vector(values, free).reshape(len(rows), -1)
         return vectors
@@ -188,13 +188,13 @@ class WorkingParameters:
     def rows(self, vectors: Floats, like: Floats) -> Floats:
         """The inverse of `vectors`. What is not free is as in the rows `like`."""
         rows = like.copy()
-        for domain, entries, span, free in self._stacked(len(rows)):
+        for domain, entries, span, free in self.stacked(len(rows)):
             values = like[:, entries].reshape(free.shape)
             values = domain.from_vector(vectors[:, span].ravel(), values, free)
             rows[:, entries] = values.reshape(len(rows), -1)
         return rows
 
-    def _stacked(self, count: int) -> list[tuple[Domain, slice, slice, Bools]]:
+    def stacked(self, count: int) -> list[tuple[Domain, slice, slice, Bools]]:
         """For each free parameter: its domain, its place in a row and in a vector, and its mask."""
         if count not in self._stacks:
             self._stacks[count], first = [], 0

@@ -1,6 +1,6 @@
 """`fit_each`: a model for every sequence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Fits(Displayed, dict[Label, Fit]):
     >>> fits.table()["emissions.rates[0]"]
     array([ 4., 10.])
     """
+
+    def __init__(self, fits: Mapping[Label, Fit]) -> None:
+        super().__init__(fits)
 
     def table(self) -> dict[str, Array]:
         """Columns with a row for each sequence: its name, its scores, and every parameter.

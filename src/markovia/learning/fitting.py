@@ -22,8 +22,9 @@ from markovia.inference.encoding import sequences_for, with_final_state
 from markovia.inference.sources import MemorySource, Source, encoded_sample
 from markovia.learning import diagnostics, label_switching
 from markovia.learning.em.checkpointing import checkpointing
-from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE, EMRun
+from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.run import EMRun
 from markovia.learning.initialisation.lockstep import Tasks, completed
 from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states

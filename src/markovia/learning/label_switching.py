@@ -25,7 +25,7 @@ from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, observed_columns
-from markovia.learning.em.driver import EMRun
+from markovia.learning.em.run import EMRun
 from markovia.learning.initialisation.outliers import is_sampled_whole, worst_explained
 from markovia.learning.initialisation.search import StoppingRule
 from markovia.learning.priors import Prior, PriorChoice

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from markovia.core.domains import Simplex, Unit
-from markovia.core.parameters import flattened, unflattened
+from markovia.core.parameters import unflattened
 from markovia.core.types import Bools, Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
@@ -19,9 +19,6 @@ from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.stack import Stack
 from markovia.learning.hessian import NegativeHessian
 from markovia.learning.score import Score
-
-__all__ = ["by_name", "flattened", "standard_errors"]
-by_name = unflattened
 
 MAX_PARAMETERS = 5000
 """The information is a dense matrix, which is decomposed."""

@@ -17,6 +17,7 @@ from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
 from markovia.learning.em.stack import Stack
+from markovia.learning.em.stationary import through_stationary_start
 
 
 def has_score(component: Any) -> bool:
@@ -53,7 +54,7 @@ class Score:
         stack, like = self.stack, flattened(self.stack.like)
         rows = self.coordinates.rows(vectors, like[None].repeat(len(vectors), axis=0))
         log_likelihoods, gradients = np.full(len(rows), np.nan), np.zeros(rows.shape)
-        for part in stack._parts(len(rows)) if "emissions" in self._known else ():
+        for part in stack.parts(len(rows)) if "emissions" in self._known else ():
             with suppress(ValueError):
                 log_likelihoods[part], gradients[part] = self._together(rows[part])
         model, last = stack.like, self.coordinates.template
@@ -100,24 +101,10 @@ class Score:
     def _working(self, gradients: Floats, rows: Floats) -> Floats:
         """(models, size) by the chain rule."""
         scores = np.empty((len(rows), self.coordinates.size))
-        for domain, entries, span, free in self.coordinates._stacked(len(rows)):
+        for domain, entries, span, free in self.coordinates.stacked(len(rows)):
             gradient, values = (each[:, entries].reshape(free.shape) for each in (gradients, rows))
             scores[:, span] = domain.chain_rule(gradient, values, free).reshape(len(rows), -1)
         return scores
-
-
-def through_stationary_start(model: HMM, first_states: Floats) -> Floats:
-    """(states, states) the gradient of Σ first_states · log π in the matrix: Poisson's equation."""
-    start = model.start
-    system, ratios = (
-        np.eye(len(start)) - model.transitions + start,
-        log_gradient(first_states, start),
-    )
-    try:
-        gains = np.linalg.solve(system, ratios)
-    except np.linalg.LinAlgError:  # The chain is all but reducible.
-        gains = np.linalg.lstsq(system, ratios)[0]
-    return np.asarray(start[:, None] * gains)
 
 
 def _named(part: str, gradients: dict[str, Floats]) -> dict[str, Floats]:

@@ -65,7 +65,7 @@ class _Runs(Protocol):
 
     stack: Any
 
-    def each(self) -> list[Any]: ...
+    def best(self) -> tuple[tuple[bool, float], HMM]: ...
 
 
 class _FitInProgress:
@@ -85,9 +85,9 @@ def checkpointing(path: str | os.PathLike[str] | None) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if not (runs := [run for several in fit.runs for run in several.each()]):
+        if not (candidates := [runs.best() for runs in fit.runs]):
             raise
-        raise Interrupted(max(runs, key=lambda run: run.sort_key()).model) from None
+        raise Interrupted(max(candidates, key=lambda each: each[0])[1]) from None
     finally:
         _current.reset(token)
         if fit.file is not None:

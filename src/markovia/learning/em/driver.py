@@ -12,12 +12,10 @@ import numpy as np
 from markovia.core import progress
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Array, Floats, Ints
-from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
-from markovia.inference.sources import Source
 from markovia.learning.em.checkpointing import register_runs
-from markovia.learning.em.m_step import EMProblem
-from markovia.learning.em.stack import Iterates, Stack, StateReport
+from markovia.learning.em.m_step import ROUNDING
+from markovia.learning.em.stack import Iterates, Stack
 
 MAX_ITERATIONS, TOLERANCE = 10_000, 1e-6
 MAX_HALVINGS = 12
@@ -25,8 +23,6 @@ MOMENTUM_INTERVAL, MOMENTUM_FROM = 3, 21
 """Every third extrapolation is a momentum step, from an iteration by which most runs are over."""
 PLAIN_ITERATIONS = 20
 """After so many, even plain Baum-Welch leaves out the `uninformative_counts` of long gaps."""
-ROUNDING = 1e-14
-"""A change of this fraction of the objective cannot be told from noise."""
 
 _FIELDS = {
     "objective": -math.inf,
@@ -105,8 +101,16 @@ class EMRuns:
         is_possible = self.objectives[run] > -math.inf
         return bool(is_possible and not self.iterates[run].report(run).diagnosis.collapsed.any())
 
-    def each(self) -> list["EMRun"]:
-        return [EMRun(self, run) for run in range(len(self.all))]
+    def best(self) -> tuple[tuple[bool, float], HMM]:
+        """Whether the best run is sound, and its objective; and its model."""
+        key, run = max(((self.is_sound(at), self.objectives[at]), at) for at in self.all.tolist())
+        return key, self.stack.member(self.sets[run]).model(self.rows[CURRENT, run])
+
+    def continue_from(self, earlier: Floats, remaining_gain: float) -> None:
+        """For a stack of one, whose start was reached through these objectives."""
+        self.history = np.hstack((earlier[None], self.history))
+        self._n_steps = self.n_iterations[0] = len(earlier)
+        self.remaining_gains[0] = remaining_gain
 
     def _try(
         self, runs: Ints, is_first: bool = False, is_last: bool = False, is_halved: bool = False
@@ -232,93 +236,3 @@ def _judge(
             following = updated[at, entry] if run.trials else rows[UPDATED, index, entry]
             rows[PROPOSED, index, entry] = following
     return has_overshot
-
-
-class EMRun:
-    """One of some `EMRuns`."""
-
-    def __init__(self, runs: EMRuns, index: int = 0) -> None:
-        self.runs, self.index, self.stack = runs, index, runs.stack.member(runs.sets[index])
-        self.source, self.problem = self.stack.source, self.stack.problem
-        self._model: HMM | None = None
-        self._relabelled: tuple[HMM, StateReport] | None = None
-
-    @classmethod
-    def of(
-        cls, source: Source, problem: EMProblem, model: HMM, accelerated: bool = False
-    ) -> "EMRun":
-        """A stack of one."""
-        stack = Stack(source, problem, model := problem.constrained(model))
-        return cls(EMRuns(stack, stack.row_of(model)[None], accelerated))
-
-    @property
-    def model(self) -> HMM:
-        if self._relabelled:
-            return self._relabelled[0]
-        self._model = self.stack.model(self.runs.rows[CURRENT, self.index])
-        return self._model
-
-    @property
-    def objective(self) -> float:
-        return float(self.runs.objectives[self.index])
-
-    @property
-    def log_likelihood(self) -> float:
-        return float(self.runs.state[self.index].log_likelihood)
-
-    @property
-    def remaining_gain(self) -> float:
-        """An estimate of what the objective has still to gain."""
-        return float(self.runs.remaining_gains[self.index])
-
-    @property
-    def n_iterations(self) -> int:
-        return int(self.runs.n_iterations[self.index])
-
-    @property
-    def history(self) -> Floats:
-        """The objective at the start, and after each iteration."""
-        return self.runs.history[self.index, : self.n_iterations + 1].copy()
-
-    def report(self) -> StateReport:
-        """From the last E step, which for a run that ended on a score is of the model before."""
-        if self._relabelled:
-            return self._relabelled[1]
-        return self.runs.iterates[self.index].report(self.index)  # type: ignore[no-any-return]
-
-    def require_possible(self) -> None:
-        """Raise the error that says where the model finds the data impossible, if it does."""
-        if self.objective == -math.inf:
-            self.source.require_possible(self.model)
-            raise ValueError("the prior's observations are impossible under the initial model")
-
-    def sort_key(self) -> tuple[bool, float]:
-        """Whether the run is sound, and its objective. A collapsed run loses to any sound one."""
-        return self.runs.is_sound(self.index), self.objective
-
-    def advance(self, steps: int, tolerance: float, reports: bool = False) -> None:
-        self._restart(self.remaining_gain)
-        self.runs.advance(np.array([self.index]), steps, tolerance, reports)
-
-    def step(self, is_last: bool = False) -> None:
-        self._restart(self.remaining_gain)
-        self.runs.step(np.array([self.index]), is_last)
-
-    def relabel(self, model: HMM, order: Ints, is_optimum: bool = True) -> None:
-        """Go on from a `model` whose state `k` is this one's `order[k]`.
-
-        If it is still the optimum, its E step is put off until the run takes another step.
-        """
-        (collapsed, notes), occupancy, separated = self.report()
-        diagnosis = Diagnosis(collapsed[order], notes)
-        self._relabelled = model, StateReport(diagnosis, occupancy[order], separated[order])
-        if not is_optimum:
-            self._restart(math.inf)
-
-    def _restart(self, remaining_gain: float) -> None:
-        if self._relabelled:
-            runs = EMRun.of(self.source, self.problem, self.model, self.runs.accelerated).runs
-            runs.history = np.hstack((self.history[None, :-1], runs.history))
-            runs._n_steps = runs.n_iterations[0] = self.n_iterations
-            runs.remaining_gains[0] = remaining_gain
-            self.runs, self.index, self.stack, self._relabelled = runs, 0, runs.stack, None

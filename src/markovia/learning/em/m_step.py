@@ -25,6 +25,8 @@ from markovia.learning.priors import ModelPrior
 from markovia.transitions.start import Start
 
 Parameters = TypeVar("Parameters", bound=Parametric)
+ROUNDING = 1e-14
+"""A change of this fraction of the objective cannot be told from noise."""
 
 
 def without_zeros(model: Parameters, neutral: Parameters, weight: float) -> Parameters:
@@ -94,10 +96,12 @@ class EMProblem:
             collapsed = collapsed | (prior or self.prior.emissions).collapsed(family, sums)
         return Diagnosis(collapsed, notes)
 
-    def family_m_step(self, family: Emissions, sums: Statistics, frozen: Frozen) -> Emissions:
+    def family_m_step(
+        self, family: Emissions, with_prior: Statistics, of_data: Statistics, frozen: Frozen
+    ) -> Emissions:
         """The M step of one model's family, or of a stack's."""
-        new = family.m_step(sums, frozen)
-        return self.constraint(new, sums) if self.constraint else new
+        new = family.m_step(with_prior, frozen)
+        return self.constraint(new, of_data) if self.constraint else new
 
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
         """The next model of EM, from the E step of `model`."""
@@ -108,7 +112,8 @@ class EMProblem:
             transitions = with_start_counted(model, transitions, start)
         if transitions is not None:
             operator = operator.m_step(transitions, within("transitions", frozen))
-        family = self.family_m_step(model.emissions, emissions, within("emissions", frozen))
+        masks = within("emissions", frozen)
+        family = self.family_m_step(model.emissions, emissions, statistics.emissions, masks)
         if self.stationary:
             start = Start(stationary_start(operator, model.states))
         else:

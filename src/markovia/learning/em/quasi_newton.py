@@ -16,8 +16,8 @@ from markovia.core.parameters import flattened
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
-from markovia.learning.em.m_step import EMProblem
-from markovia.learning.em.stack import Stack, _Single
+from markovia.learning.em.m_step import ROUNDING, EMProblem
+from markovia.learning.em.stack import Single, Stack
 from markovia.learning.score import Score
 
 MEMORY = 20
@@ -26,8 +26,6 @@ MAX_TRIALS, MAX_SHORTENINGS = 3, 6
 """The lengths that are tried along a quasi-Newton step, and along an M step that overshoots."""
 MARGIN = 20
 """How many times the gain that it predicts must fit into the tolerance, for an ascent to end."""
-ROUNDING = 1e-14
-"""A change of this fraction of the objective cannot be told from noise."""
 
 
 class Ascent(NamedTuple):
@@ -50,10 +48,10 @@ def ascend(
     stack = Stack(source, problem, model := problem.constrained(model))
     coordinates, score, bounds = stack.coordinates, Score(stack), stack.coordinates.bounds
 
-    def iterate(row: Floats) -> _Single:
-        return _Single(stack, np.zeros(1, int), row, is_plain=False, is_last=False)
+    def iterate(row: Floats) -> Single:
+        return Single(stack, np.zeros(1, int), row, is_plain=False, is_last=False)
 
-    def backtracked(step: Floats, trials: int) -> _Single | None:
+    def backtracked(step: Floats, trials: int) -> Single | None:
         """The first point along a step, at ever shorter lengths, that is higher than here."""
         for _ in range(trials):
             with (

@@ -187,7 +187,7 @@ class Stack:
             is_plain: whether to keep the `uninformative_counts` of long gaps.
             is_last: whether the log-likelihood is all that is needed.
         """
-        parts = self._parts(len(runs))
+        parts = self.parts(len(runs))
         try:
             with np.errstate(all="ignore"):
                 together = _in_lanes(self, runs, sets, rows, parts) if parts else []
@@ -198,9 +198,7 @@ class Stack:
             run, row = runs[at : at + 1], rows[at : at + 1]
             try:
                 with np.errstate(over="raise", invalid="raise") if may_fail[at] else nullcontext():
-                    single: Iterates = _Single(
-                        self.member(sets[at]), run, row[0], is_plain, is_last
-                    )
+                    single: Iterates = Single(self.member(sets[at]), run, row[0], is_plain, is_last)
             except (ValueError, FloatingPointError):
                 if not may_fail[at]:
                     raise
@@ -209,7 +207,7 @@ class Stack:
                 single.objectives = single.log_likelihoods = np.array([-math.inf])
             yield single
 
-    def _parts(self, count: int) -> Sequence[slice]:
+    def parts(self, count: int) -> Sequence[slice]:
         """The models that go together. They depend on the sizes alone, not on the threads."""
         if self.data is None:
             return ()
@@ -283,7 +281,9 @@ class _Form(NamedTuple):
     prior: PseudoCountPrior
 
 
-class _Single(Iterates):
+class Single(Iterates):
+    """One model, through the E step and M step that suit every model."""
+
     def __init__(
         self, stack: Stack, runs: Ints, row: Floats, is_plain: bool, is_last: bool
     ) -> None:
@@ -319,6 +319,8 @@ class _Single(Iterates):
 
 
 class _Together(Iterates):
+    """The M step and the objectives of models that have shared an E step."""
+
     def __init__(
         self, stack: Stack, runs: Ints, sets: Ints, family: Emissions, chains: Floats,
         log_chains: Floats, statistics: StackedStatistics,
@@ -338,7 +340,8 @@ class _Together(Iterates):
         if stack.frozen_chain is not None:
             new_chains = SIMPLEX.with_frozen(new_chains, chains, stack.frozen_chain)
         with_prior = add(self.statistics, self.prior.statistics(family))
-        arrays = self.problem.family_m_step(family, with_prior, frozen).parameters().values()
+        new_family = self.problem.family_m_step(family, with_prior, self.statistics, frozen)
+        arrays = new_family.parameters().values()
         self.updated = np.concatenate([a.reshape(count, -1) for a in (new_chains, *arrays)], axis=1)
 
     @cached_property

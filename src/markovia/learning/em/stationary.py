@@ -6,6 +6,7 @@ from markovia.chain.discrete import MarkovChain
 from markovia.chain.solvers.dense import BLOCK, invert
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import Labels
+from markovia.core.logs import log_gradient
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.transitions.base import Transitions
@@ -27,23 +28,30 @@ def stationary_start(operator: Transitions, states: Labels) -> Floats:
     return MarkovChain(matrix, states).stationary()
 
 
-def with_start_counted(model: HMM, transitions: Floats, first_states: Floats) -> Floats:
-    """(edges,) expected transitions, adjusted for what the first states say of the matrix.
+def through_stationary_start(model: HMM, first_states: Floats) -> Floats:
+    """(states, states) the gradient of Σ first_states · log π in the matrix.
 
-    The gradient of Σ first_states · log π in the entry (i, j) is π[i] · gain[j], where the gains
-    solve Poisson's equation. Each row then maximises Σ counts · log a + gradient · a.
+    In the entry (i, j) it is π[i] · gain[j], where the gains solve Poisson's equation.
     """
-    matrix, start = model.transitions, model.start
-    ratios = np.divide(first_states, start, out=np.zeros(len(start)), where=start > 0)
-    system = start - matrix
+    start = model.start
+    system, ratios = start - model.transitions, log_gradient(first_states, start)
     system.flat[:: len(start) + 1] += 1
     try:
         gains = np.linalg.solve(system, ratios)
     except np.linalg.LinAlgError:  # The chain is all but reducible.
         gains = np.linalg.lstsq(system, ratios)[0]
+    return np.asarray(start[:, None] * gains)
+
+
+def with_start_counted(model: HMM, transitions: Floats, first_states: Floats) -> Floats:
+    """(edges,) expected transitions, adjusted for what the first states say of the matrix.
+
+    Each row maximises Σ counts · log a + gradient · a, with that of `through_stationary_start`.
+    """
+    matrix = model.transitions
     counts, rows = np.zeros((2, *matrix.shape))
     counts[matrix > 0] = transitions
-    _maximise_rows(counts, start[:, None] * gains, rows)
+    _maximise_rows(counts, through_stationary_start(model, first_states), rows)
     return rows[matrix > 0]  # type: ignore[no-any-return]
 
 

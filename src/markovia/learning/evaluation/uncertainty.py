@@ -12,17 +12,18 @@ from markovia.core.checks import generator, whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.labels import is_missing
 from markovia.core.logs import log
+from markovia.core.parameters import flattened, unflattened
 from markovia.core.types import Array, Floats, Seed
 from markovia.data import Sequences
 from markovia.data.gaps import filled, spans
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for
 from markovia.inference.sources import MemorySource
-from markovia.learning.em.driver import CURRENT, MAX_ITERATIONS, EMRun, EMRuns
+from markovia.learning.em.driver import CURRENT, MAX_ITERATIONS, EMRuns
+from markovia.learning.em.run import EMRun
 from markovia.learning.em.stack import Stack
 from markovia.learning.fitting import REFIT_TOLERANCE
 from markovia.learning.label_switching import matching_order, state_overlaps
-from markovia.learning.observed_information import by_name, flattened
 from markovia.learning.result import Fit
 
 MAX_BOOTSTRAP_STEPS = 100_000
@@ -137,13 +138,15 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
         estimates += _refitted(fit, _simulated(model, _repeated(real, count), rng), count)
     if len(estimates) < max(n_samples / 2, 2):
         raise ValueError("a state collapsed in most of the refits; try fewer states")
-    errors = by_name(model, (np.array(estimates) - flattened(model)).std(axis=0, ddof=1))
+    errors = unflattened(model, (np.array(estimates) - flattened(model)).std(axis=0, ddof=1))
     lower, upper = np.quantile(estimates, ((1 - level) / 2, (1 + level) / 2), axis=0)
     note = f"From {len(estimates)} refits to simulated data"
     if n_collapsed := n_samples - len(estimates):
         note += f"; {n_collapsed} more, in which a state collapsed, were left out"
     notes = (f"{note}.",)
-    return Uncertainty(model, errors, by_name(model, lower), by_name(model, upper), level, notes)
+    return Uncertainty(
+        model, errors, unflattened(model, lower), unflattened(model, upper), level, notes
+    )
 
 
 def _refitted(fit: Fit, data: Sequences, count: int) -> list[Floats]:

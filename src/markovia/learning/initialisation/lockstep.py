@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from markovia.learning.em.driver import EMRun
+from markovia.learning.em.run import EMRun
 from markovia.learning.initialisation.multi_start import NewStarts, run_together
 
 Result = TypeVar("Result")
+MAX_STEPS_TOGETHER = 100
+"""A run that is slower to converge goes on alone, where it can take quasi-Newton steps."""
 
 
 class Convergence(NamedTuple):
@@ -58,8 +60,9 @@ def side_by_side(searches: Iterable[Tasks[Result]]) -> list[Result]:
 
 def _converge(tasks: list[Convergence]) -> None:
     """The runs belong to one `EMRuns`."""
-    (first, max_iterations, tolerance), indices = tasks[0], [task.run.index for task in tasks]
-    steps = max_iterations - max(task.run.n_iterations for task in tasks)
-    first.runs.advance(np.sort(indices), steps, tolerance, reports=True)
-    for run, _, _ in tasks[: len(tasks) * (len(tasks) > 1)]:
-        run.advance(max_iterations - run.n_iterations, tolerance)
+    if len(tasks) > 1:
+        (first, max_iterations, tolerance), runs = tasks[0], [task.run for task in tasks]
+        steps = min(max_iterations - max(run.n_iterations for run in runs), MAX_STEPS_TOGETHER)
+        first.runs.advance(np.sort([run.index for run in runs]), steps, tolerance)
+    for run, max_iterations, tolerance in tasks:
+        run.converge(max_iterations, tolerance)

@@ -10,7 +10,8 @@ import numpy as np
 
 from markovia.core import progress
 from markovia.core.types import Floats, Ints
-from markovia.learning.em.driver import EMRun, EMRuns
+from markovia.learning.em.driver import EMRuns
+from markovia.learning.em.run import EMRun
 from markovia.learning.em.stack import Stack
 
 SAME_OPTIMUM = 0.01

@@ -22,8 +22,8 @@ from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.hmm.model import HMM
 from markovia.inference.sources import MemorySource, Source
-from markovia.learning.em.driver import EMRun
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.run import EMRun
 from markovia.learning.em.stack import Stack
 from markovia.learning.initialisation.lockstep import Convergence, Tasks
 from markovia.learning.initialisation.multi_start import (
