@@ -10,9 +10,11 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pylibhmm as libhmm
 from deeptime.markov.hmm._hmm_bindings import output_models, util
 from dynamax import hidden_markov_model as dynamax_hmm
 from hmmlearn import hmm
+from scipy.special import softmax
 
 jax.config.update("jax_enable_x64", True)
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
@@ -88,6 +90,56 @@ def deeptime(case):
     }
 
 
+def _libhmm_distribution(case, state):
+    parameters = [each[state] for each in case.emitted]
+    if case.family == "categorical":
+        distribution = libhmm.Discrete(len(*parameters))
+        for symbol, probability in enumerate(*parameters):
+            distribution.set_probability(symbol, probability)
+    elif case.values.shape[1] == 1:
+        distribution = libhmm.Gaussian(parameters[0].item(), parameters[1].item() ** 0.5)
+    else:
+        family = libhmm.FullCovGaussian if case.family == "full" else libhmm.DiagonalGaussian
+        distribution = family(case.values.shape[1])
+        distribution.set_parameters(*parameters)
+    return distribution
+
+
+def pylibhmm(case):
+    """It works in logarithms, and has no forward pass without the backward one."""
+    if case.values[0].size == 1:
+        values, kind, trainer = case.values.ravel(), libhmm.Hmm, libhmm.BaumWelchTrainer
+        smoother, decoder = libhmm.ForwardBackwardCalculator, libhmm.ViterbiCalculator
+    else:
+        values, kind, trainer = case.values, libhmm.HmmMV, libhmm.MVBaumWelchTrainer
+        smoother, decoder = libhmm.MVForwardBackwardCalculator, libhmm.MVViterbiCalculator
+    pieces = [values[span].astype(float) for span in case.spans()]
+
+    def built():
+        model = kind(len(case.start))
+        model.set_pi(case.start)
+        model.set_trans(case.matrix)
+        for state in range(len(case.start)):
+            model.set_distribution(state, _libhmm_distribution(case, state))
+        return model
+
+    def posterior(piece):
+        found = smoother(model, piece)
+        return softmax(found.get_log_forward_variables() + found.get_log_backward_variables(), 1)
+
+    def em_step():
+        trainer(learner := built(), pieces).train()
+        return learner.get_trans()
+
+    model = built()
+    return {
+        "score": lambda: sum(smoother(model, piece).log_probability for piece in pieces),
+        "Viterbi": lambda: np.concatenate([decoder(model, piece).decode() for piece in pieces]),
+        "posterior": lambda: np.concatenate(list(map(posterior, pieces))),
+        "EM step": em_step,
+    }
+
+
 def _jax_evidence(family, emitted, values):
     if family == "categorical":
         return jnp.log(emitted[0].T)[values]
@@ -142,6 +194,7 @@ PEERS = {
     "hmmlearn scaling": partial(hmmlearn, implementation="scaling"),
     "dynamax": dynamax,
     "deeptime": deeptime,
+    "pylibhmm": pylibhmm,
 }
 
 
