@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -70,6 +69,20 @@ class TransitionGraph:
         return bounds, self.sources[order], order
 
     @cached_property
+    def by_degree(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """`incoming` in another order of the targets, and that order.
+
+        Nearby targets with as many edges are put together, so that the processor predicts where
+        each sum ends.
+        """
+        bounds, sources, order = self.incoming
+        degrees = np.diff(bounds)
+        targets = np.lexsort((degrees, np.arange(self.n_expanded) // 1024))
+        ends = degrees[targets].cumsum()
+        moved = np.arange(self.n_edges) + (bounds[targets + 1] - ends).repeat(degrees[targets])
+        return np.append(0, ends), sources[moved], order[moved], targets
+
+    @cached_property
     def pair_indices(self) -> Ints:
         """Where each edge lies in the flattened result of `count_pairs`."""
         return self.sources * (self.n_expanded + TILE) + self.targets
@@ -105,7 +118,8 @@ class TransitionWeights:
         return self.graph.prefers_dense and dtype.parts == 1 and not callable(self.log_weights)
 
     def edges(self, planes: Floats, backward: bool = False) -> Edges:
-        return Edges(*(self.graph.reversed if backward else self.graph).incoming, planes)
+        bounds, sources, order, targets = (self.graph.reversed if backward else self.graph).by_degree
+        return Edges(bounds, sources, order, planes, targets)
 
     def packed(self, dtype: VectorType, backward: bool) -> Dense | Edges:
         """The constant weights, in the `dtype` that multiplies a message fastest."""
@@ -116,7 +130,10 @@ class TransitionWeights:
                     self._take(dtype.semiring, graph.panels(TILE * WIDTH // dtype.lanes))
                 )
             else:
+                # In the order in which they are read, since many weights do not fit in the cache.
                 packed = self.edges(self.planes(dtype.semiring), backward)
+                weights = packed.weights.take(packed.indices, axis=1)
+                packed = packed._replace(indices=np.arange(self.graph.n_edges), weights=weights)
             self._operators[dtype, backward] = packed
         return packed
 
@@ -124,11 +141,6 @@ class TransitionWeights:
     def log_matrix_by_target(self) -> Floats:
         """(targets, sources) the constant log weights."""
         return self._take(MaxPlus, self.graph.reversed.panels(self.graph.n_expanded)[0])
-
-    @cached_property
-    def log_edges(self) -> tuple[Any, ...]:
-        """`Edges` with the constant log weights, as a plain tuple, which a kernel takes faster."""
-        return tuple(self.edges(self.planes(MaxPlus)))
 
     def log_powers(self, n_levels: int, max_plus: bool = False) -> Floats:
         """(levels, sources, targets) the constant matrix to the powers 1, 2, 4 and so on."""

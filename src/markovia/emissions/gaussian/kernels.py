@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Floats
 from markovia.emissions.vectorised import fast_log
 from markovia.engine.cpu.simd import operations as simd
@@ -13,6 +13,15 @@ from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, em
 STRIP = 512
 """Rows taken at a time, so that they stay in the first-level cache."""
 _LOG_TAU = math.log(math.tau)
+
+
+@inlined
+def _standardised(
+    dtype: Any, data: Floats, terms: Floats, state: int, column: int, row: int
+) -> Any:
+    at = state * len(data) + column
+    offset = load_floats(dtype, data, column, row) - fill(dtype, get(terms, at, 0))
+    return offset * fill(dtype, get(terms, at, 2))
 
 
 @lean_kernel
@@ -30,15 +39,14 @@ def independent_densities(dtype: Any, data: Floats, terms: Floats, logs: Floats)
         has_missing = math.isnan(simd.lane_sum(check))
         for state in range(len(logs)):
             total, constant = zeros, 0.0
-            for column in range(columns):
-                at = state * columns + column
-                offset = load_floats(dtype, data, column, row) - fill(dtype, get(terms, at, 0))
-                score = offset * fill(dtype, get(terms, at, 2))
-                if has_missing:
-                    term = fill(dtype, get(terms, at, 1))
-                    total = if_number(total + (term - score * score), offset, total)
-                else:
-                    total, constant = total - score * score, constant + get(terms, at, 1)
+            for column in range(0 if has_missing else columns):
+                score = _standardised(dtype, data, terms, state, column, row)
+                total = total - score * score
+                constant += get(terms, state * columns + column, 1)
+            for column in range(columns if has_missing else 0):
+                score = _standardised(dtype, data, terms, state, column, row)
+                term = fill(dtype, get(terms, state * columns + column, 1))
+                total = if_number(total + (term - score * score), score, total)
             store(total + fill(dtype, constant), logs, state, row)
 
 
@@ -90,7 +98,8 @@ def moments(
 
     Args:
         sums: (states * columns, 3 + band) gets the weight, the sum and the sum of squares, then,
-            unless the band is 0, the sums of products with the earlier columns.
+            unless the band is 0, the sums of products with the earlier columns. That needs
+            data with no NaN.
         work: (columns + 1, STRIP).
     """
     columns, rows = data.shape
@@ -98,30 +107,26 @@ def moments(
     zeros = fill(dtype, 0.0)
     for strip in range(0, rows, STRIP):
         length = min(STRIP, rows - strip)
-        check = zeros
-        for column in range(columns):
-            for row in range(strip, strip + length, WIDTH):
-                check = check + load_floats(dtype, data, column, row)
-        has_missing = math.isnan(simd.lane_sum(check))
         state, column = 0, -1
         for at in range(len(sums)):
             state, column = (state, column + 1) if column + 1 < columns else (state + 1, 0)
             mean = fill(dtype, get(means, state, column))
-            count = first = second = zeros
+            count = first = second = spare = zeros
             for row in range(0, length, WIDTH):
                 offset = load_floats(dtype, data, column, strip + row) - mean
-                weight = load_floats(dtype, weights, state, strip + row)
-                if has_missing:
-                    weight = if_number(weight, offset, zeros)
-                    offset = if_number(offset, offset, zeros)
+                weight = if_number(load_floats(dtype, weights, state, strip + row), offset, zeros)
+                offset = if_number(offset, offset, zeros)
                 weighted = weight * offset
-                count, first, second = count + weight, first + weighted, second + weighted * offset
-                if sums.shape[1] > 3:
-                    store(offset, work, column, row)
-                    store(weighted, work, columns, row)
+                count, first = count + weight, first + weighted
+                # Two sums take turns, since a multiply-add is slower than an addition.
+                second, spare = spare, second + weighted * offset
             put(sums, at, 0, get(sums, at, 0) + simd.lane_sum(count))
             put(sums, at, 1, get(sums, at, 1) + simd.lane_sum(first))
-            put(sums, at, 2, get(sums, at, 2) + simd.lane_sum(second))
+            put(sums, at, 2, get(sums, at, 2) + simd.lane_sum(second + spare))
+            for row in range(0, length if sums.shape[1] > 3 else 0, WIDTH):
+                offset = load_floats(dtype, data, column, strip + row) - mean
+                store(offset, work, column, row)
+                store(offset * load_floats(dtype, weights, state, strip + row), work, columns, row)
             for other in range(0, column if sums.shape[1] > 3 else 0, TILE):
                 tile = empty_tile(dtype)
                 for row in range(0, length, WIDTH):

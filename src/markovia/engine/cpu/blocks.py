@@ -12,8 +12,8 @@ from markovia.engine.cpu.kernels.recursion import sweep
 from markovia.engine.cpu.plan import Layout
 from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, workspace
-from markovia.engine.cpu.simd.operations import WIDTH, get, load, store
-from markovia.engine.cpu.simd.packing import from_logs, look_up, to_logs
+from markovia.engine.cpu.simd.operations import VECTOR, WIDTH, get, load, store
+from markovia.engine.cpu.simd.packing import from_logs, gather, look_up, scatter, to_logs
 from markovia.engine.cpu.simd.semirings import Extended, MaxPlus, Number, Scaled
 from markovia.engine.cpu.simd.tiles import TILE
 from markovia.engine.graph import INVALID_WEIGHT, NO_SHIFTS, to_planes
@@ -22,6 +22,9 @@ from markovia.engine.trellis import Trellis
 Result = TypeVar("Result")
 
 NO_PLANES = np.empty((0, 0, 0))
+_MANY_STATES = 1 << 14
+"""With one lane, a step reads a cache line of each state's row. Beyond so many, these leave the
+second-level cache, and the sweep is given column-major planes."""
 
 
 class Underflow(Exception):
@@ -62,6 +65,8 @@ class Block:
         rows = layout.rows()
         self.trellis, self.layout, self.semiring, self.rows = trellis, layout, semiring, rows
         self.dtype = vector_type(semiring, layout.lanes)
+        self.wide = vector_type(semiring, layout.width)
+        """For the kernels that take the columns in any order."""
         self.states = trellis.transitions.graph.n_expanded
         if callable(trellis.log_emissions):
             self.emissions, self.shifts = self._converted(trellis.log_emissions(rows))
@@ -77,6 +82,9 @@ class Block:
             by_lane = log_end[None] if log_end.ndim == 1 else log_end[layout.sequence_of.ravel()]
             end = to_planes(semiring, by_lane)
             _apply_end(vector_type(semiring, 1), end, layout.ending, layout.lengths, self.emissions)
+        self.is_tall = self.states >= _MANY_STATES and layout.lanes == self.dtype.parts == 1
+        if self.is_tall and semiring is MaxPlus:  # Only the sweep will read them.
+            self.emissions = _column_major(self.emissions)
         self.levels: Ints | None = None
         """(columns,) those of the trellis's long gaps, if any lies in this block."""
         if trellis.long_gaps is not None and (levels := trellis.long_gaps.levels[rows]).any():
@@ -99,7 +107,7 @@ class Block:
             logs = np.array(np.broadcast_to(logs, (len(logs), len(self.rows))), order="C")
         planes = logs[None] if self.dtype.parts == 1 else empty(self.dtype.parts, *logs.shape)
         shifts = empty(len(self.rows))
-        if not from_logs(vector_type(self.semiring, WIDTH), logs, planes, shifts):
+        if not from_logs(self.wide, logs, planes, shifts):
             raise ValueError(INVALID_WEIGHT)
         return planes, shifts
 
@@ -140,12 +148,27 @@ class Block:
         logs = np.empty((2, layout.subsequences.size))
         padded_states = self.states + -self.states % (TILE * WIDTH)
         work = workspace(3, self.dtype.parts, padded_states, layout.lanes)
+        emissions, kept = self.emissions, stored
+        if self.is_tall:
+            emissions = _column_major(emissions)
+            kept = stored if stored.flags.f_contiguous else empty(*stored.shape[::-1]).T
         if not sweep(
-            self.dtype, packed, self.powers(backward), backward, self.emissions, self.shifts,
-            layout.lengths, incoming, outgoing, logs, stored, with_emissions, work,
+            self.dtype, packed, self.powers(backward), backward, emissions, self.shifts,
+            layout.lengths, incoming, outgoing, logs, kept, with_emissions, work,
         ):  # fmt: skip
             raise Underflow
+        if kept is not stored:
+            gather(kept[0].T, np.arange(layout.columns), stored[0])
         return logs
+
+
+def _column_major(planes: Floats) -> Floats:
+    """Of planes with one part."""
+    if planes.flags.f_contiguous:
+        return planes
+    copy, columns = empty(*planes.shape[::-1]), planes.shape[2]
+    scatter(VECTOR, copy[..., 0], np.arange(columns), np.ones(columns), planes[0])
+    return copy.T
 
 
 @lean_kernel

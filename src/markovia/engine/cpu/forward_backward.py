@@ -56,7 +56,7 @@ def _sweep_then(passes: list[Pass], job: Job, block: Block) -> Statistics:
 
 
 def _smooth(block: Block, *planes: Floats) -> None:
-    if not responsibilities(vector_type(block.semiring, WIDTH), *planes):
+    if not responsibilities(block.wide, *planes):
         raise Underflow
 
 
@@ -160,16 +160,16 @@ def _take_out_long_gaps(block: Block, alpha: Floats, beta: Floats) -> Floats:
 def _count_transitions(
     block: Block, alpha: Floats, beta: Floats, by_lane: bool, summarise: Summarise | None
 ) -> Statistics:
-    """Σₜ ξₜ as (edges,), or `by_lane` as (edges, groups * WIDTH), or summarised."""
+    """Σₜ ξₜ as (edges,), or `by_lane` as (edges, groups * width), or summarised."""
     transitions, lag = block.trellis.transitions, block.layout.lanes
-    graph, wide = transitions.graph, vector_type(block.semiring, WIDTH)
+    graph, wide = transitions.graph, block.wide
     weights = transitions.planes(block.semiring) if block.transitions is None else block.transitions
     by_lane = by_lane and not summarise
     if transitions.is_dense(wide) and not by_lane:
         pairs = np.zeros((block.states + 1, block.states + TILE))
         count_pairs(vector_type(block.semiring, TILE), alpha, beta, lag, pairs)
         return pairs.take(graph.pair_indices) * weights[0]
-    counts = np.zeros((graph.n_edges, block.layout.groups * WIDTH) if by_lane else graph.n_edges)
+    counts = np.zeros((graph.n_edges, block.layout.groups * wide.lanes) if by_lane else graph.n_edges)
     count_edges(wide, alpha, beta, lag, graph.edges, weights, counts)
     return summarise(block.rows, weights[0].T) if summarise else counts
 
@@ -197,7 +197,7 @@ def _by_sequence(trellis: Trellis, plan: Plan, count: Job, is_summarised: bool) 
                 if is_summarised:
                     transitions = add(transitions, counts[1])
                 else:
-                    _add_at(transitions, sequence_of.repeat(WIDTH // layout.lanes), counts[1])
+                    _add_at(transitions, sequence_of.repeat(layout.width // layout.lanes), counts[1])
                 if lookup:
                     (table, codes), (rows, gamma) = lookup, counts[2]
                     firsts = sequence_of[:, None] * len(table.logs)

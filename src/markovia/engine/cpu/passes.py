@@ -163,7 +163,7 @@ class Pass:
 def _steps_to_forget(first_pass: Pass) -> int | None:
     """How long two different starts take to agree, at a few places. None if too long."""
     plan, states = first_pass.plan, first_pass.plan.states
-    incoming = np.zeros((1, states, WIDTH))
+    incoming = np.zeros((1, states, plan.lanes))
     incoming[0, :, 1::2] = -5 * np.arange(states)[:, None] / states
 
     def steps_that_agree(block: Block) -> Ints:
@@ -171,11 +171,11 @@ def _steps_to_forget(first_pass: Pass) -> int | None:
         block.sweep(first_pass.backward, incoming, stored=stored)
         # Only some dozen steps are compared, since logarithms take longer than the sweep.
         steps = np.arange(0, block.layout.steps, max(block.layout.steps // 16, 1))
-        by_step = stored.reshape(*stored.shape[:2], -1, WIDTH)
+        by_step = stored.reshape(*stored.shape[:2], -1, plan.lanes)
         sampled = by_step.take(-1 - steps if first_pass.backward else steps, axis=2)
         logs, _ = normalised(block.logs(sampled.reshape(*stored.shape[:2], -1))[:-1], axis=0)
-        same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
-        return steps[same]
+        same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(len(steps), -1)
+        return steps[same.all(axis=1)]
 
     for limit in 96, 512, 4096:
         agreed = on_block(

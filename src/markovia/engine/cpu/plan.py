@@ -6,18 +6,21 @@ A plan depends only on the sizes of the job, never on the number of threads.
 
 import math
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from markovia.core.types import Bools, Floats, Ints
+from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty
-from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
+from markovia.engine.cpu.simd.operations import MAX_LANES, WIDTH
 from markovia.engine.cpu.simd.packing import lay_out
+from markovia.engine.cpu.simd.semirings import Scaled
 from markovia.engine.graph import TransitionGraph
 
 IDLE = -1
 """The subsequence in an unused lane. Arrays by subsequence have an extra last entry for it."""
-_LANES, _NO_INTS, _NO_FLOATS = np.arange(WIDTH), np.empty(0, np.int64), np.empty(0)
+_LANES, _NO_INTS, _NO_FLOATS = np.arange(MAX_LANES), np.empty(0, np.int64), np.empty(0)
 BLOCK_CELLS = 1 << 18
 """States times columns in a block: enough to dwarf the Python around it, yet still in cache."""
 MAX_CELLS = 1 << 22
@@ -52,10 +55,12 @@ class Layout:
         self.steps = longest + -longest % WIDTH if self.lanes == 1 else longest | (longest > 32)
         self.columns = subsequences.size * self.steps
         self.shape = self.groups, self.steps, self.lanes
-        self._ranges = np.empty((3 * self.groups, WIDTH))
-        firsts, lasts, strides = self._ranges.reshape(3, -1, WIDTH)
-        firsts[:] = self.starts + _LANES // self.lanes
-        lasts[:], strides[:] = self.starts + np.maximum(self.lengths - 1, 0), WIDTH // self.lanes
+        self.width = width = max(self.lanes, WIDTH)
+        """The columns of one step; or with one lane, of as many steps as fill a vector."""
+        self._ranges = np.empty((3 * self.groups, width))
+        firsts, lasts, strides = self._ranges.reshape(3, -1, width)
+        firsts[:] = self.starts + _LANES[:width] // self.lanes
+        lasts[:], strides[:] = self.starts + np.maximum(self.lengths - 1, 0), width // self.lanes
         self._rows: Ints | None = None
         self._weights: Floats | None = None
 
@@ -64,7 +69,7 @@ class Layout:
         rows = self._rows
         if rows is None:
             rows = empty(self.columns, dtype=np.int64)
-            lay_out(VECTOR, self._ranges, self._ranges, rows, _NO_FLOATS)
+            lay_out(vector_type(Scaled, self.width), self._ranges, self._ranges, rows, _NO_FLOATS)
             self._rows = rows if self._is_small else None
         return rows
 
@@ -76,10 +81,11 @@ class Layout:
         """
         if weights is None and self._weights is not None:
             return self._weights
-        by_lane, by_column = np.empty((2, self.groups, WIDTH)), empty(self.columns)
+        by_lane, by_column = np.empty((2, self.groups, self.width)), empty(self.columns)
         by_lane[:] = self.subsequences != IDLE if weights is None else weights[self.subsequences]
         by_lane[0, :, : self.lanes] *= is_first[self.subsequences]
-        lay_out(VECTOR, self._ranges, by_lane.reshape(-1, WIDTH), _NO_INTS, by_column)
+        dtype = vector_type(Scaled, self.width)
+        lay_out(dtype, self._ranges, by_lane.reshape(-1, self.width), _NO_INTS, by_column)
         if weights is None and self._is_small:
             self._weights = by_column
         return by_column
@@ -104,14 +110,21 @@ class Layout:
 class Plan:
     """The subsequences of some sequences, in the order of the rows, and their blocks."""
 
-    def __init__(self, offsets: Ints, graph_size: tuple[int, int, int], keep_whole: bool) -> None:
+    def __init__(
+        self, offsets: Ints, graph_size: tuple[int, int, int], keep_whole: bool, room: int
+    ) -> None:
         self.offsets, self.n_rows = offsets, int(offsets[-1])
         self.states, self.edges, self.max_duration = graph_size
         self.row_time = 10 + 1.5 * self.states + self.edges / 16
         """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
         self.fits_lanes = self.states * WIDTH * 128 <= MAX_CELLS
+        is_wide = self.states <= 16 and self.n_rows >= 1 << 16 and not keep_whole
+        self.lanes = MAX_LANES if is_wide else WIDTH
+        """With few states, a step mostly waits for the one before. More lanes fill that time."""
         transitions = offsets[1:] - offsets[:-1] - 1
         longest, usual = self._subsequence_sizes(len(transitions), keep_whole)
+        if not self.fits_lanes and self.n_rows * self.states <= room:
+            longest = self.n_rows
         self.can_guess = self.fits_lanes and usual >= 6 * self.max_duration
         """Whether a subsequence may be long enough to forget how it began."""
         if self.max_duration and not self.can_guess:
@@ -141,19 +154,19 @@ class Plan:
 
     def _subsequence_sizes(self, n_sequences: int, keep_whole: bool) -> tuple[int, int]:
         """The most transitions that are left uncut, and those in a subsequence of what is cut."""
-        states = self.states
+        states, lanes = self.states, self.lanes
         if not self.fits_lanes:
             return (max(MAX_CELLS // states, 64),) * 2
         if self.n_rows * self.row_time < 3 * OVERHEAD or self.n_rows < 4 * MIN_ROWS:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (states * WIDTH), MIN_ROWS, 16 * self.max_duration)
-        usual = min(usual, MAX_ROWS, MAX_CELLS // (states * WIDTH))
+        usual = max(BLOCK_CELLS // (states * lanes), MIN_ROWS, 16 * self.max_duration)
+        usual = min(usual, MAX_ROWS, MAX_CELLS // (states * lanes))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
-        wanted = -(-self.n_rows // (2 * WIDTH * usual)) * 2 * WIDTH
+        wanted = -(-self.n_rows // (2 * lanes * usual)) * 2 * lanes
         even = max(-(-self.n_rows // wanted), 64)
         if keep_whole:
-            return max(even, MAX_CELLS // (states * min(n_sequences, WIDTH))), even
-        return max(even, min(4 * usual, self.n_rows // (2 * WIDTH))), even
+            return max(even, MAX_CELLS // (states * min(n_sequences, lanes))), even
+        return max(even, min(4 * usual, self.n_rows // (2 * lanes))), even
 
     def arrange(self, subsequences: Ints, extents: tuple[Ints, Ints] | None = None) -> list[Layout]:
         """Blocks of subsequences of like length. `extents` replaces their starts and lengths."""
@@ -173,7 +186,7 @@ class Plan:
         while first < len(subsequences):
             steps = int(descending[first])
             in_lanes = self.fits_lanes and descending[first : first + WIDTH].sum() > 2.5 * steps
-            lanes = WIDTH if in_lanes else 1
+            lanes = self.lanes if in_lanes else 1
             idle = np.cumsum(steps - descending[first : first + max(columns // steps, 1)])
             count = int(np.searchsorted(idle, rows_per_overhead * lanes / WIDTH, side="right"))
             block = np.full(count + -count % lanes, IDLE)
@@ -186,10 +199,11 @@ class Plan:
     def trial(self, steps: int) -> Layout:
         """Up to so many rows at each of a few places, in two lanes each."""
         if steps not in self._trials:
-            chosen = self.boundaries[_LANES // 2 * len(self.boundaries) * 2 // WIDTH]
+            lanes = _LANES[: self.lanes]
+            chosen = self.boundaries[lanes * 4 // self.lanes * len(self.boundaries) // 4]
             starts = self.starts[chosen]
-            lengths = np.full(WIDTH, min(steps, self.lengths[chosen].min()))
-            self._trials[steps] = Layout(self.offsets, starts, lengths, _LANES[None], is_small=True)
+            lengths = np.full(self.lanes, min(steps, self.lengths[chosen].min()))
+            self._trials[steps] = Layout(self.offsets, starts, lengths, lanes[None], is_small=True)
         return self._trials[steps]
 
     def warm_ups(self, steps: int, backward: bool) -> list[Layout]:
@@ -224,15 +238,19 @@ class Plan:
 
 
 @lru_cache(maxsize=32)
-def _cached_plan(offsets: bytes, graph_size: tuple[int, int, int], keep_whole: bool) -> Plan:
-    return Plan(np.frombuffer(offsets, np.int64), graph_size, keep_whole)
+def _cached_plan(offsets: bytes, *sizes: Any) -> Plan:
+    return Plan(np.frombuffer(offsets, np.int64), *sizes)
 
 
-def plan_for(offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True) -> Plan:
-    """The plan for a job. Recent ones are cached, since a fit asks again at every iteration."""
+def plan_for(
+    offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True, room: int = 0
+) -> Plan:
+    """The plan for a job. Recent ones are cached, since a fit asks again at every iteration.
+
+    A job of up to `room` states times rows is not cut merely to save memory.
+    """
     # Cutting a chain that never forgets its start only adds a pass, if memory allows the whole.
     keep_whole = keeps_messages and graph.is_left_to_right
     build = _cached_plan if len(offsets) <= 1 << 16 else _cached_plan.__wrapped__
-    return build(
-        offsets.tobytes(), (graph.n_expanded, graph.n_edges, graph.max_duration), keep_whole
-    )
+    graph_size = graph.n_expanded, graph.n_edges, graph.max_duration
+    return build(offsets.tobytes(), graph_size, keep_whole, room)

@@ -16,10 +16,12 @@ from markovia.engine.cpu.passes import Pass, initialise, sum_over_blocks
 from markovia.engine.cpu.plan import Plan, plan_for
 from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, workspace
-from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.semirings import MaxPlus
 from markovia.engine.trellis import Trellis
 from markovia.engine.uncompiled import dispatch
+
+_MAX_SCORES = 1 << 25
+"""Up to this many in a job are all kept, where cutting it would fill no lanes but triple the work."""
 
 
 def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
@@ -34,12 +36,12 @@ def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
 
 @dispatch(uncompiled.viterbi)
 def _viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
-    plan = plan_for(trellis.offsets, trellis.transitions.graph)
+    plan = plan_for(trellis.offsets, trellis.transitions.graph, room=_MAX_SCORES)
     path = np.empty(plan.n_rows, np.int64)
     if not plan.is_single:
         return path, _in_subsequences(trellis, plan, path)
     block = Block(trellis, plan.layouts[0], MaxPlus)
-    delta = block.planes()
+    delta = _room_for_scores(block)
     log_weights = block.forward(delta)
     path[0] = _trace_back(block, delta, np.zeros((1, block.states, 1)), path)[0]
     return path, log_weights
@@ -52,7 +54,7 @@ def _in_subsequences(trellis: Trellis, plan: Plan, path: Ints) -> Floats:
     first_states = np.empty(plan.n_subsequences + 1, np.int64)
 
     def job(block: Block) -> None:
-        layout, delta = block.layout, block.planes()
+        layout, delta = block.layout, _room_for_scores(block)
         forward.sweep(block, delta, with_emissions=True)
         states = _trace_back(block, delta, backward.messages_into(layout), path)
         first_states[layout.subsequences] = states.reshape(layout.shape)[:, 0]
@@ -74,16 +76,19 @@ def _in_subsequences(trellis: Trellis, plan: Plan, path: Ints) -> Floats:
     return log_weights
 
 
+def _room_for_scores(block: Block) -> Floats:
+    return block.planes() if not block.is_tall else empty(len(block.rows), block.states + 1, 1).T
+
+
 def _trace_back(block: Block, delta: Floats, ends: Floats, path: Ints) -> Ints:
     """(columns,) the state in each. `path` gets them by row, but for each subsequence's first."""
     layout, transitions = block.layout, block.trellis.transitions
     incoming: tuple[Any, ...]
-    if layout.lanes == WIDTH and transitions.is_dense(block.dtype):
-        lanes, incoming = WIDTH, (transitions.log_matrix_by_target, workspace(block.states, WIDTH))
-    elif block.transitions is None:
-        lanes, incoming = 1, transitions.log_edges
+    if (lanes := layout.lanes) > 1 and transitions.is_dense(block.dtype):
+        incoming = transitions.log_matrix_by_target, workspace(block.states, lanes)
     else:
-        lanes, incoming = 1, tuple(transitions.edges(block.transitions))
+        weights = transitions.planes(MaxPlus) if block.transitions is None else block.transitions
+        lanes, incoming = 1, (*transitions.graph.incoming, weights)
     states = empty(len(block.rows), dtype=np.int64)
     max_plus = vector_type(MaxPlus, lanes)
     powers = block.powers(backward=False)

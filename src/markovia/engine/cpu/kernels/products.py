@@ -27,6 +27,8 @@ class Edges(NamedTuple):
     """Each edge's row in `weights`."""
     weights: Floats
     """(parts, edges), or (parts, edges, columns) where they vary by step."""
+    targets: Ints | None = None
+    """(states,) for `propagate`, the state to which each group leads."""
 
 
 class Powers(NamedTuple):
@@ -57,7 +59,7 @@ def _dense_product(packed: Dense, dtype: Any, column: int, source: Floats, targe
 @inlined
 def sum_into(state: int, edges: Edges, dtype: Any, column: int, source: Floats) -> Any:
     """One entry of the product: the sum over i of `source[i]` times the weight from i to here."""
-    bounds, sources, indices, weights = edges
+    bounds, sources, indices, weights = edges[:4]
     first, total = get(bounds, 0, state), zero(dtype)
     for edge in range(first, get(bounds, 0, state + 1)):
         weight = load(dtype, weights, get(indices, 0, edge), column)
@@ -67,8 +69,8 @@ def sum_into(state: int, edges: Edges, dtype: Any, column: int, source: Floats) 
 
 
 def _edge_product(packed: Edges, dtype: Any, column: int, source: Floats, target: Floats) -> None:
-    for state in range(len(packed.bounds) - 1):
-        store(sum_into(state, packed, dtype, column, source), target, state, 0)
+    for at in range(len(packed.bounds) - 1):
+        store(sum_into(at, packed, dtype, column, source), target, get(packed.targets, 0, at), 0)
 
 
 @inlined

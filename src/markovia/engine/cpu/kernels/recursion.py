@@ -91,12 +91,9 @@ def sweep(
             for state in range(states):
                 message = load(dtype, predicted, state, 0)
                 margin = ops.underflow_margin(message, margin)
-                message = ops.normalised(message * factor)
-                weight = message * load(dtype, emissions, state, column)
+                weight = ops.normalised(message * factor) * load(dtype, emissions, state, column)
                 store(weight, joint, state, 0)
                 total = ops.rough_sum(total, weight)
-                if stored.size:
-                    store(weight if with_emissions else message, stored, state, column)
             applied = factor
             if later >= shortest:  # An idle lane is neither checked nor counted.
                 now = fill(dtype, float(later))
@@ -106,6 +103,11 @@ def sweep(
                 ops.restore_denormals(dtype, mode)
                 return False
             if stored.size:
+                for state in range(states if with_emissions else 0):
+                    store(load(dtype, joint, state, 0), stored, state, column)
+                for state in range(0 if with_emissions else states):
+                    message = ops.normalised(load(dtype, predicted, state, 0) * factor)
+                    store(message, stored, state, column)
                 store(applied, stored, states, column)
             shift = load_floats(dtype, shifts, 0, column) if shifts.size else zeros
             if count == steps - 1:

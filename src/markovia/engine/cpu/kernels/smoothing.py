@@ -6,7 +6,7 @@ from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.kernels.recursion import SAFE
 from markovia.engine.cpu.simd import operations as ops
-from markovia.engine.cpu.simd.operations import WIDTH, fill, get, load, load_floats, put, store
+from markovia.engine.cpu.simd.operations import fill, get, load, load_floats, put, store
 from markovia.engine.cpu.simd.tiles import TILE, add_lane_sums, add_products, empty_tile
 
 _STRIP = 512
@@ -29,7 +29,7 @@ def responsibilities(
     states, columns = alpha.shape[1] - 1, alpha.shape[2]
     mode = ops.flush_denormals(dtype)
     margin = fill(dtype, 1.0)
-    for column in range(0, columns, WIDTH):
+    for column in range(0, columns, ops.lane_count(dtype)):
         total = ops.zero(dtype)
         for state in range(states):
             joint = load(dtype, alpha, state, column)
@@ -54,7 +54,7 @@ def responsibilities(
 def count_pairs(dtype: Any, alpha: Floats, beta: Floats, lag: int, counts: Floats) -> None:
     """`counts[i, j] += alpha[0, i, c - lag] * beta[0, j, c]`, summed over the columns `c`.
 
-    The planes begin `WIDTH` or more entries into their buffer, whose start holds zeros. The
+    The planes begin `lag` or more entries into their buffer, whose start holds zeros. The
     `dtype` has `TILE` lanes, and `counts` has a row and `TILE` columns to spare.
     """
     states, columns = len(counts) - 1, alpha.shape[2]
@@ -80,16 +80,16 @@ def count_edges(
 ) -> None:
     """Add the expected count of each of the `edges` (2, edges), with planes as for `count_pairs`.
 
-    `counts` (edges, groups * WIDTH) gets each group's sums with the lanes apart. With `counts`
+    `counts` (edges, groups * lanes) gets each group's sums with the lanes apart. With `counts`
     (edges,), weights that vary by column are overwritten, in their first plane, by their counts.
     """
-    columns = alpha.shape[2]
-    size = _STRIP if counts.ndim == 1 else columns * WIDTH // counts.shape[-1]
+    columns, lanes = alpha.shape[2], ops.lane_count(dtype)
+    size = _STRIP if counts.ndim == 1 else columns * lanes // counts.shape[-1]
     mode = ops.flush_denormals(dtype)
     for strip in range(0, columns, size):
         for edge in range(len(counts)):
             source, target, total = get(edges, 0, edge), get(edges, 1, edge), fill(dtype, 0.0)
-            for column in range(strip, min(strip + size, columns), WIDTH):
+            for column in range(strip, min(strip + size, columns), lanes):
                 later = load(dtype, weights, edge, column) * load(dtype, beta, target, column)
                 count = ops.to_floats(load(dtype, alpha, source, column - lag) * later)
                 total = total + count
@@ -98,5 +98,5 @@ def count_edges(
             if counts.ndim == 1:
                 put(counts, 0, edge, get(counts, 0, edge) + ops.lane_sum(total))
             else:
-                store(total, counts, edge, strip // size * WIDTH)
+                store(total, counts, edge, strip // size * lanes)
     ops.restore_denormals(dtype, mode)

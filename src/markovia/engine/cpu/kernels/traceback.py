@@ -9,7 +9,7 @@ from markovia.core.jit import INLINED, inlined, lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.simd import operations as ops
 from markovia.engine.cpu.simd.operations import fill, get, load, load_floats, put
-from markovia.engine.cpu.simd.packing import load_indices, read_rows
+from markovia.engine.cpu.simd.transposition import read_rows
 
 _INTERLEAVED = 2
 """Groups that take turns, since each step of one must wait for the step before."""
@@ -26,7 +26,7 @@ def best_predecessor(
     `edges` are `Edges` in max-plus, read at `column`. `scores` are planes, read at `previous`. Of
     equally good predecessors the first is chosen, and 0 if there is none.
     """
-    bounds, sources, indices, weights = edges
+    bounds, sources, indices, weights = edges[:4]
     best, chosen = -math.inf, 0
     for edge in range(get(bounds, 0, state), get(bounds, 0, state + 1)):
         source = get(sources, 0, edge)
@@ -48,13 +48,13 @@ def _by_matrix(
 ) -> None:
     """The same choice in every lane at once, for a full matrix."""
     log_matrix, weights = into
-    read_rows(log_matrix, load_indices(states, column), weights, 0)
+    read_rows(log_matrix, None, states[column:], weights, 0, ops.lane_count(dtype))
     best, one = fill(dtype, -math.inf), fill(dtype, 1.0)
     chosen = count = fill(dtype, 0.0)
     for source in range(len(log_matrix)):
         score = load_floats(dtype, scores, source, column - lanes)
         score = score + load_floats(dtype, weights, source, 0)
-        chosen = ops.larger(ops.if_above(count, score, best, fill(dtype, 0.0)), chosen)
+        chosen = ops.if_above(count, score, best, chosen)
         best, count = ops.larger(score, best), count + one
     ops.store_integers(chosen, states, 0, column - lanes)
 

@@ -89,6 +89,13 @@ class ArrayMemory(Memory):
     def write(self, address: Any, vector: Vector) -> None:
         self.data.view(np.float64)[address : address + vector.lanes] = vector.value
 
-    def for_column_pairs(self, body: Callable[[list[Any]], None]) -> None:
-        for first in range(0, self.shape[-1], 2):
-            body(list(range(first, min(first + 2, self.shape[-1]))))
+    def prefetch(self, address: Any) -> None:
+        pass
+
+    def for_range(self, first: Any, stop: Any, step: int, body: Callable[[Any], None]) -> None:
+        for index in range(first, stop, step):
+            body(index)
+
+    def for_column_runs(self, longest: int, body: Callable[[Any, int], None]) -> None:
+        for index in range(self.shape[-1]):
+            body(index, 1)

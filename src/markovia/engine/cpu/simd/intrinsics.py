@@ -65,15 +65,16 @@ def _lift(context: Any, builder: Any, kind: Any, value: Any) -> Any:
             *(Vector(builder, part) for part in cgutils.unpack_tuple(builder, value))
         )
     if isinstance(kind, types.Array):
-        assert kind.layout == "C"
+        assert kind.layout in "CF"
         array = context.make_array(kind)(context, builder, value)
-        return Memory(builder, array.data, cgutils.unpack_tuple(builder, array.shape))
+        shape = cgutils.unpack_tuple(builder, array.shape)
+        return Memory(builder, array.data, shape, kind.layout == "F")
     if isinstance(kind, types.BaseTuple):
         items = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
         return tuple(_lift(context, builder, *item) for item in items)
     if isinstance(kind, types.Integer):
         return context.cast(builder, value, kind, types.int64)
-    return value
+    return None if isinstance(kind, types.NoneType) else value
 
 
 def _lower(context: Any, builder: Any, kind: Any, result: Any) -> Any:
@@ -96,6 +97,9 @@ def _interpreted(value: Any) -> Any:
 
 def _generator(function: Callable[..., Any]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if any(isinstance(kind, NumberType) for kind in signature.args):
+            # Loops over vectors are short. Unrolled, they are no faster, and slow to compile.
+            builder.function.attributes.add("optsize")
         lifted = [_lift(context, builder, *a) for a in zip(signature.args, values, strict=True)]
         return _lower(context, builder, signature.return_type, function(*lifted))
 

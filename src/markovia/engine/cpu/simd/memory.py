@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from markovia.core.types import Array, Floats
-from markovia.engine.cpu.simd.operations import WIDTH
+from markovia.engine.cpu.simd.operations import MAX_LANES, WIDTH
 
 _SMALL = 4096
 """Below this many entries, aligning a new array takes longer than it saves."""
@@ -22,14 +22,15 @@ MAX_POOL_BYTES, _MAX_BUFFERS = 64 << 20, 24
 
 
 class _Buffer:
-    """Memory that begins on a cache line, after a vector of zeros, for one array at a time."""
+    """Memory that begins on a cache line, after `MAX_LANES` zeros, for one array at a time."""
 
     def __init__(self, size: int) -> None:
-        entries = np.empty(size + 2 * WIDTH)
-        entries[: 2 * WIDTH] = 0
+        entries = np.empty(size + MAX_LANES + WIDTH)
+        entries[: MAX_LANES + WIDTH] = 0
         # Were this an array, views would take it for their base, not the array that is lent.
         self.memory: Any = (c_char * entries.nbytes).from_buffer(entries.data)
-        self.size, self.offset = size, 16 * WIDTH - addressof(self.memory) % (8 * WIDTH)
+        self.size = size
+        self.offset = 8 * (MAX_LANES + WIDTH) - addressof(self.memory) % (8 * WIDTH)
         self.borrower: Callable[[], Array | None] = lambda: None
 
     def lend(self, shape: tuple[int, ...], dtype: type = np.float64) -> Array:
@@ -82,7 +83,7 @@ def empty(*shape: int, zero_padded: bool = False, dtype: type = np.float64) -> A
     if size >= _SMALL:
         return _pool.take(size).lend(shape, dtype)
     if zero_padded:
-        return np.ndarray(shape, dtype, np.zeros(size + WIDTH), 8 * WIDTH)
+        return np.ndarray(shape, dtype, np.zeros(size + MAX_LANES), 8 * MAX_LANES)
     return np.empty(shape, dtype)
 
 

@@ -21,6 +21,8 @@ from markovia.engine.cpu.simd.vectors import INT32, INT64, Memory
 WIDTH = 64 if IS_INTERPRETED else 8
 """The lanes in a full vector, and so in each NumPy call where kernels are not compiled. Every
 plane has a multiple of this many columns."""
+MAX_LANES = 2 * WIDTH
+"""The most lanes in a block."""
 VECTOR = vector_type(Scaled, WIDTH)
 """The type of a full vector of ordinary floats."""
 ONE_SCALED, ONE_EXTENDED, ONE_MAX_PLUS = (

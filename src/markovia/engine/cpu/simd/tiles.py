@@ -26,11 +26,21 @@ def _tile_lanes(lanes: int) -> int:
     return WIDTH if lanes == 1 else lanes
 
 
-@emitted(lambda dtype: types.UniTuple(NumberType(dtype.semiring, _tile_lanes(dtype.lanes)), TILE))
+def _tile_length(lanes: int) -> int:
+    return TILE * WIDTH // max(lanes, WIDTH)
+
+
+def _tile_type(dtype: NumberType) -> Any:
+    number = NumberType(dtype.semiring, _tile_lanes(dtype.lanes))
+    return types.UniTuple(number, _tile_length(dtype.lanes))
+
+
+@emitted(_tile_type)
 def empty_tile(dtype: N) -> tuple[N, ...]:
     """Zeros as wide as the `dtype`; for one lane they are full vectors, as `add_outer` needs."""
     vector = dtype.parts[0]
-    return (type(dtype)(vector.like(dtype.ZERO[0], _tile_lanes(vector.lanes))),) * TILE
+    zero = type(dtype)(vector.like(dtype.ZERO[0], _tile_lanes(vector.lanes)))
+    return (zero,) * _tile_length(vector.lanes)
 
 
 @same
@@ -45,7 +55,7 @@ def add_outer(tile: tuple[N, ...], source: N, panels: Memory, panel: Any, row: A
     if alone:
         weight = weight.shuffled(weight, [0] * WIDTH)
     addresses = (panels.address(panel, row, at * WIDTH if alone else at) for at in range(len(tile)))
-    entries = (kind(panels.read(address, WIDTH, repeat=not alone)) for address in addresses)
+    entries = (kind(panels.read(address, weight.lanes, repeat=not alone)) for address in addresses)
     if kind is MaxPlus and _MAXIMA_ON_ADDERS:
         terms = (kind(entry.log().plus_by_multiplying(weight)) for entry in entries)
     else:
@@ -58,7 +68,7 @@ def store_tile(tile: tuple[N, ...], planes: Memory, panel: Any) -> None:
     """Write the `panel`-th tile of contiguous planes."""
     tiles = replace(planes, shape=(0, TILE * WIDTH))
     for at, total in enumerate(tile):
-        tiles.write(tiles.address(panel, at * WIDTH), total.parts[0])
+        tiles.write(tiles.address(panel, at * total.parts[0].lanes), total.parts[0])
 
 
 @same

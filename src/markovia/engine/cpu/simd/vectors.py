@@ -157,16 +157,19 @@ def as_index(number: Any) -> Any:
 
 @dataclass(slots=True)
 class Memory:
-    """A C-contiguous array, as the vector operations see it. No index is checked."""
+    """A contiguous array, as the vector operations see it. No index is checked."""
 
     builder: Any
     data: Any
     shape: Sequence[Any]
+    is_column_major: bool = False
+    """If so, a vector cannot be read along a row, and it serves only one lane."""
 
     def address(self, *indices: Any) -> Any:
         """Of an entry. At the front, missing indices are 0 and extra ones are ignored."""
-        offset, axes = INT64(0), len(self.shape)
-        for size, index in zip(self.shape[-len(indices) :], indices[-axes:], strict=True):
+        offset, indices = INT64(0), ((0,) * len(self.shape) + indices)[-len(self.shape) :]
+        axes = list(zip(self.shape, indices, strict=True))
+        for size, index in reversed(axes) if self.is_column_major else axes:
             offset = self.plus(self.builder.mul(offset, as_index(size)), index)
         return self.builder.gep(self.data, [offset])
 
@@ -194,11 +197,22 @@ class Memory:
         pointer = self.builder.bitcast(address, vector.value.type.as_pointer())
         self.builder.store(vector.value, pointer, align=8)
 
-    def for_column_pairs(self, body: Callable[[list[Any]], None]) -> None:
-        """Loop over the pairs of neighbouring columns, and then an odd one that is left."""
+    def prefetch(self, address: Any) -> None:
+        """Ask for what lies some cache lines after `address`, which may be past the end."""
+        ahead = self.builder.bitcast(self.builder.gep(address, [INT64(64)]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [ahead.type, INT32, INT32, INT32])
+        function = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        self.builder.call(function, [ahead, INT32(0), INT32(3), INT32(1)])
+
+    def for_range(self, first: Any, stop: Any, step: int, body: Callable[[Any], None]) -> None:
+        with cgutils.for_range_slice(self.builder, first, stop, INT64(step)) as (index, _):
+            body(index)
+
+    def for_column_runs(self, longest: int, body: Callable[[Any, int], None]) -> None:
+        """Cover the columns with runs of `longest`, a power of two, and then of its halves."""
         builder, count = self.builder, self.shape[-1]
-        last = self.plus(count, -1)
-        with cgutils.for_range_slice(builder, INT64(0), last, INT64(2)) as (index, _):
-            body([index, self.plus(index, 1)])
-        with builder.if_then(cgutils.is_not_null(builder, builder.and_(count, INT64(1)))):
-            body([last])
+        stop = builder.and_(count, INT64(-longest))
+        self.for_range(INT64(0), stop, longest, lambda index: body(index, longest))
+        for size in (longest >> halvings for halvings in range(1, longest.bit_length())):
+            with builder.if_then(cgutils.is_not_null(builder, builder.and_(count, INT64(size)))):
+                body(builder.and_(count, INT64(-2 * size)), size)
