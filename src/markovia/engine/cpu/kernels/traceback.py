@@ -8,13 +8,11 @@ from numba.extending import overload
 from markovia.core.jit import INLINED, inlined, lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.simd import operations as ops
-from markovia.engine.cpu.simd.operations import fill, get, load, load_floats, put
-from markovia.engine.cpu.simd.transposition import read_rows
+from markovia.engine.cpu.simd.operations import WIDTH, fill, get, load, load_floats, put
+from markovia.engine.cpu.simd.transposition import read_rows, write_steps
 
-_INTERLEAVED = 2
-"""Groups that take turns, since each step of one must wait for the step before."""
-_STRIP = 128
-"""Steps that are copied to the path at a time, so that every lane finds them in cache."""
+Step = tuple[int, int, int]
+"""Its first column, the lanes, and how many steps may be taken back from it at once."""
 
 
 @inlined
@@ -37,17 +35,26 @@ def best_predecessor(
     return best, chosen
 
 
-def _by_edges(into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints) -> None:
-    for at in range(column, column + lanes):
-        _, chosen = best_predecessor(get(states, 0, at), into, at, scores, at - lanes)
-        put(states, 0, at - lanes, chosen)
+def _by_edges(into: Any, dtype: Any, scores: Floats, step: Step, states: Ints) -> int:
+    column, lanes, most = step
+    if lanes > 1:
+        for at in range(column, column + lanes):
+            _, chosen = best_predecessor(get(states, 0, at), into, at, scores, at - lanes)
+            put(states, 0, at - lanes, chosen)
+        return 1
+    # One lane goes back through a whole sojourn, in which no step waits for the one before.
+    state = get(states, 0, column)
+    for at in range(column, column - most, -1):
+        _, chosen = best_predecessor(state, into, at, scores, at - 1)
+        put(states, 0, at - 1, chosen)
+        if chosen != state:
+            return column - at + 1
+    return most
 
 
-def _by_matrix(
-    into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints
-) -> None:
+def _by_matrix(into: Any, dtype: Any, scores: Floats, step: Step, states: Ints) -> int:
     """The same choice in every lane at once, for a full matrix."""
-    log_matrix, weights = into
+    (log_matrix, weights), (column, lanes, _) = into, step
     read_rows(log_matrix, None, states[column:], weights, 0, ops.lane_count(dtype))
     best, one = fill(dtype, -math.inf), fill(dtype, 1.0)
     chosen = count = fill(dtype, 0.0)
@@ -57,6 +64,7 @@ def _by_matrix(
         chosen = ops.if_above(count, score, best, chosen)
         best, count = ops.larger(score, best), count + one
     ops.store_integers(chosen, states, 0, column - lanes)
+    return 1
 
 
 @inlined
@@ -73,14 +81,13 @@ def _by_powers(powers: Any, scores: Floats, column: int, lanes: int, states: Int
                 put(states, 0, at - lanes, source)
 
 
-def _step_back(
-    into: Any, dtype: Any, scores: Floats, column: int, lanes: int, states: Ints
-) -> None:
-    """From the states of one step, fill in their best predecessors at the step before."""
+def _step_back(into: Any, dtype: Any, scores: Floats, step: Step, states: Ints) -> int:
+    """From the states of one step, fill in their best predecessors. Returns the steps gone back."""
+    raise NotImplementedError
 
 
 @overload(_step_back, jit_options=INLINED, strict=False)
-def _choose_step(into, dtype, scores, column, lanes, states):  # type: ignore[no-untyped-def]
+def _choose_step(into, dtype, scores, step, states):  # type: ignore[no-untyped-def]
     return _by_edges if dtype.lanes == 1 else _by_matrix
 
 
@@ -109,32 +116,44 @@ def trace_back(
     """
     (groups, lanes), n_states = lengths.shape, ends.shape[1]
     steps = len(states) // (groups * lanes)
-    shortest = steps
-    for at in range(groups * lanes):
-        group, lane, best, chosen = at // lanes, at % lanes, -math.inf, 0
-        column = ((group + 1) * steps - 1) * lanes + lane
-        for state in range(n_states):
-            score = get(scores, state, column)
-            score += get(ends, (group if len(ends) > 1 else 0) * n_states + state, lane)
-            chosen = state if score > best else chosen
-            best = score if score > best else best
-        put(states, 0, column, chosen)
-        length = int(get(lengths, group, lane))
-        shortest = length if 0 < length < shortest else shortest
-    for first in range(0, groups, _INTERLEAVED):
-        for step in range(steps - 1, 0, -1):
-            for group in range(first, min(first + _INTERLEAVED, groups)):
-                column = (group * steps + step) * lanes
-                _step_back(into, dtype, scores, column, lanes, states)
-                if powers is not None:
-                    _by_powers(powers, scores, column, lanes, states)
-                for lane in range(lanes if step >= shortest else 0):
-                    if step >= get(lengths, group, lane):
-                        put(states, 0, column + lane - lanes, get(states, 0, column + lane))
     for group in range(groups):
-        for strip in range(1, steps, _STRIP):
-            for lane in range(lanes):
-                start, length = get(starts, group, lane), int(get(lengths, group, lane))
-                for step in range(strip, min(strip + _STRIP, length)):
-                    column = (group * steps + step) * lanes + lane
-                    put(path, 0, start + step, get(states, 0, column))
+        shortest = steps
+        for lane in range(lanes):
+            column, best, chosen = ((group + 1) * steps - 1) * lanes + lane, -math.inf, 0
+            for state in range(n_states):
+                score = get(scores, state, column)
+                score += get(ends, (group if len(ends) > 1 else 0) * n_states + state, lane)
+                chosen = state if score > best else chosen
+                best = score if score > best else best
+            put(states, 0, column, chosen)
+            length = int(get(lengths, group, lane))
+            shortest = length if 0 < length < shortest else shortest
+        step = steps - 1
+        while step:
+            column, is_idle = (group * steps + step) * lanes, step >= shortest
+            most = step if powers is None and not is_idle else 1
+            taken = _step_back(into, dtype, scores, (column, lanes, most), states)
+            if powers is not None:
+                _by_powers(powers, scores, column, lanes, states)
+            for lane in range(lanes if is_idle else 0):
+                if step >= get(lengths, group, lane):
+                    put(states, 0, column + lane - lanes, get(states, 0, column + lane))
+            step -= taken
+        _copy_path(states[group * steps * lanes :], starts[group], lengths[group], path)
+
+
+@inlined
+def _copy_path(states: Ints, starts: Ints, lengths: Floats, path: Ints) -> None:
+    """From the columns of a group to their rows, but for each lane's first."""
+    lanes = len(starts)
+    for first in range(0, lanes, WIDTH):
+        stop = min(first + WIDTH, lanes)
+        step, shortest = 1, get(lengths, 0, first) if lanes > 1 else 0.0
+        for lane in range(first, stop):
+            shortest = min(shortest, get(lengths, 0, lane))
+        while step + WIDTH <= shortest:
+            write_steps(path, starts[first:], step, states[step * lanes + first :], lanes)
+            step += WIDTH
+        for lane in range(first, stop):
+            for later in range(step, int(get(lengths, 0, lane))):
+                put(path, 0, get(starts, 0, lane) + later, get(states, 0, later * lanes + lane))

@@ -71,6 +71,17 @@ def read_rows(
 
 
 @void
+def write_steps(by_row: Memory, rows: Memory, step: Any, by_column: Memory, lanes: Any) -> None:
+    """`by_row[rows[lane] + step + t] = by_column[t * lanes + lane]`, for `WIDTH` of each."""
+    columns = [0]
+    while len(columns) < WIDTH:
+        columns.append(by_column.plus(lanes, columns[-1]))
+    vectors = _transposed([by_column.read(by_column.address(at), WIDTH) for at in columns])
+    for lane, vector in enumerate(vectors):
+        by_row.write(by_row.address(rows.plus(rows.get(rows.address(lane)), step)), vector)
+
+
+@void
 def write_rows(
     table: Memory, codes: Any, rows: Memory, plane: Memory, first: Any, stop: Any
 ) -> None:
