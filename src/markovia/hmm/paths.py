@@ -37,7 +37,7 @@ class TimedSegment(NamedTuple):
     last_time: Any
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class _Decoded:
     indices: Ints
     """(steps,) positions among the model's states."""
@@ -45,6 +45,13 @@ class _Decoded:
     """(sequences,) log P(observations, path)."""
     labels: Labels
     data: Sequences
+
+    def __init__(
+        self, indices: Ints, log_probabilities: Floats, labels: Labels, data: Sequences
+    ) -> None:
+        own = self.__dict__  # Three times as fast as the constructor of a frozen dataclass.
+        own["indices"], own["log_probabilities"] = indices, log_probabilities
+        own["labels"], own["data"] = labels, data
 
     @cached_property
     def states(self) -> Array:

@@ -41,8 +41,11 @@ def check_unknown(unknown: str) -> None:
 
 def sequences_for(model: Model, data: Data) -> Sequences:
     """Any form of data, read as this model needs it."""
-    if type(data) is np.ndarray and not model.covariates:
-        return _without_left_out(model, Sequences(data))
+    if not model.covariates:  # Data with no names and no times has nothing to be matched.
+        if type(data) is np.ndarray:
+            data = Sequences(data)
+        if type(data) is Sequences and data.columns is data.times is model.left_out is None:
+            return data
     columns = model_columns(model, lambda: names_of(data))
     data = numbered_text(data) or as_sequences(data, columns, model.covariates, step=model.step)
     for name in model.covariates:
