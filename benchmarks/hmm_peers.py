@@ -96,11 +96,14 @@ def _libhmm_distribution(case, state):
         distribution = libhmm.Discrete(len(*parameters))
         for symbol, probability in enumerate(*parameters):
             distribution.set_probability(symbol, probability)
+    elif case.family == "full":
+        (mean, covariance), columns = parameters, case.values.shape[1]
+        distribution = libhmm.FullCovGaussian(columns)
+        distribution.set_parameters(mean, covariance - 1e-5 * np.eye(columns))  # It adds that.
     elif case.values.shape[1] == 1:
         distribution = libhmm.Gaussian(parameters[0].item(), parameters[1].item() ** 0.5)
     else:
-        family = libhmm.FullCovGaussian if case.family == "full" else libhmm.DiagonalGaussian
-        distribution = family(case.values.shape[1])
+        distribution = libhmm.DiagonalGaussian(case.values.shape[1])
         distribution.set_parameters(*parameters)
     return distribution
 

@@ -5,13 +5,15 @@
 
 import sys
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 import markovia as mk
 from benchmarks.hmm_cases import build, operations
-from benchmarks.hmm_peers import PEERS, check, hmmlearn
-from benchmarks.timing import best_time, geometric_mean, print_heading, print_row, timed
+from benchmarks.hmm_peers import PEERS, check, hmmlearn, pylibhmm
+from benchmarks.timing import best_time, contest, geometric_mean, print_heading, print_row
+from markovia.core.threads import limited
 
 SHAPES = {
     "categorical 1 x 1,000,000, 2 states": ("categorical", [10**6], 2),
@@ -30,36 +32,54 @@ LEFT_TO_RIGHT = {
 }
 OPERATIONS = "score", "Viterbi", "posterior", "EM step"
 LOG_MODE = {"hmmlearn log": hmmlearn}
-LONG = 1.0
-"""Seconds beyond which a peer's first call is taken for its time."""
 LOG_MODE_MOST = 8
 """With more states, hmmlearn's log mode takes minutes and is never the fastest."""
 
 
-def compare(title, case, peers):
-    """Print a row of ratios to the fastest of `peers`. Returns the ratios and our seconds."""
-    offered = {name: peer(case) for name, peer in peers.items()}
-    ratios, seconds, cells = {}, {}, []
-    for operation, call in operations(case.model(), case.data()).items():
-        answer, theirs = call(), {}
-        for name, calls in offered.items():
-            if operation in calls:
-                found, theirs[name] = timed(calls[operation])
-                check(case, operation, answer, found, name)
-        close = [name for name, first in theirs.items() if first < 2 * min(theirs.values())]
-        for name in close if min(theirs.values()) < LONG else ():
-            theirs[name] = min(theirs[name], best_time(offered[name][operation], budget=0.3))
-        fastest = min(theirs, key=theirs.get)
-        seconds[operation] = best_time(call, budget=0.4)
-        ratios[operation] = theirs[fastest] / seconds[operation]
-        cells.append(f"{seconds[operation] * 1e3:.3g} ms, {ratios[operation]:.1f}x {fastest}")
-    print_row(title, *cells)
-    return list(ratios.values()), seconds
+class Cell(NamedTuple):
+    """Our seconds on all threads and on one, and each peer's on as many as it likes."""
+
+    name: str
+    seconds: float
+    on_one_thread: float
+    peers: dict
+
+    def lead(self, one_thread=False):
+        return min(self.peers.values()) / (self.on_one_thread if one_thread else self.seconds)
+
+    def __str__(self):
+        fastest = min(self.peers, key=self.peers.get)
+        return f"{self.seconds * 1e3:.3g} ms, {self.lead():.1f}x {fastest}"
 
 
-def summarise(ratios):
-    if ratios:
-        print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x")
+def compare(title, case, peers, earlier=None):
+    """Print a row, and return its cells. Only the peers timed in an `earlier` row take part."""
+    offered, cells = {name: peer(case) for name, peer in peers.items()}, []
+    for at, (operation, call) in enumerate(operations(case.model(), case.data()).items()):
+        names = earlier[at].peers if earlier else offered
+        theirs = {name: offered[name][operation] for name in names if operation in offered[name]}
+        ours = {"all threads": call, "one thread": limited(1)(call)}
+        seconds, theirs = contest(ours, theirs, partial(check, case, operation))
+        cells.append(Cell(f"{title}, {operation}", *seconds.values(), theirs))
+    print_row(title, *cells, ", ".join(f"{cell.lead(one_thread=True):.1f}x" for cell in cells))
+    return cells
+
+
+def table(heading, cases, earlier=None):
+    """Print the rows of (title, case, peers), their mean and every loss. Returns them by title."""
+    rows = {}
+    for title, case, peers in cases:
+        if not rows:
+            print_heading(heading, *OPERATIONS, "the same on one thread")
+        rows[title] = compare(title, case, peers, (earlier or {}).get(title))
+    cells = [cell for row in rows.values() for cell in row]
+    for threads, one_thread in (("All threads", False), ("One thread", True)) if cells else ():
+        leads = {cell.name: cell.lead(one_thread) for cell in cells}
+        mean, least = geometric_mean(leads.values()), min(leads.values())
+        losses = "; ".join(f"{name} ({lead:.2f}x)" for name, lead in leads.items() if lead < 1)
+        print(f"\n{threads}: geometric mean {mean:.1f}x, least {least:.1f}x.", end=" ")
+        print(f"Losses: {losses or 'none'}.")
+    return rows
 
 
 def matmul_rate():
@@ -70,35 +90,29 @@ def matmul_rate():
 
 def main(words=()):
     def chosen(shapes, source):
-        return {n: s for n, s in shapes.items() if all(w in f"{n}, {source}" for w in words)}
+        return [(n, s) for n, s in shapes.items() if all(w in f"{n}, {source}" for w in words)]
+
+    def usual(source):
+        for title, shape in chosen(SHAPES, source):
+            case = build(*shape, noise=source == "noise")
+            yield title, case, PEERS | LOG_MODE if len(case.start) <= LOG_MODE_MOST else PEERS
 
     print(f"{mk.get_threads()} threads. Our time, and how many times that the fastest peer takes.")
-    rates = {}
-    for source in "drawn", "noise":
-        ratios = []
-        for title, shape in chosen(SHAPES, source).items():
-            if not ratios:
-                print_heading(f"data: {source}", *OPERATIONS)
-            case = build(*shape, noise=source == "noise")
-            states = len(case.start)
-            with_logs = states <= LOG_MODE_MOST and source == "drawn"
-            row, seconds = compare(title, case, PEERS | LOG_MODE if with_logs else PEERS)
-            ratios += row
-            if states >= 64 and source == "drawn":
-                product = 2 * states**2 * len(case.values)
-                rates[title] = product / seconds["score"], 2 * product / seconds["posterior"]
-        summarise(ratios)
-    if shapes := chosen(LEFT_TO_RIGHT, "drawn").items():
-        print_heading("where only the log mode is exact", *OPERATIONS)
-    rows = [
-        compare(title, build(*shape, moves="left-to-right"), LOG_MODE) for title, shape in shapes
-    ]
-    summarise([ratio for row, _ in rows for ratio in row])
-    if rates:
+    drawn = table("data: drawn", usual("drawn"))
+    table("data: noise", usual("noise"), drawn)
+    left_to_right = (
+        (title, build(*shape, moves="left-to-right"), LOG_MODE | {"pylibhmm": pylibhmm})
+        for title, shape in chosen(LEFT_TO_RIGHT, "drawn")
+    )
+    table("where only logarithms are exact", left_to_right)
+    if large := [title for title in drawn if SHAPES[title][2] >= 64]:
         peak = matmul_rate()
         print_heading(f"share of numpy.matmul's {peak / 1e9:.0f} GFLOP/s", "score", "posterior")
-        for title, reached in rates.items():
-            print_row(title, *(f"{rate / peak:.0%}" for rate in reached))
+        for title in large:
+            (_, lengths, states), (score, _, posterior, _) = SHAPES[title], drawn[title]
+            product = 2 * states**2 * sum(lengths) / peak
+            shares = product / score.seconds, 2 * product / posterior.seconds
+            print_row(title, *(f"{share:.0%}" for share in shares))
 
 
 if __name__ == "__main__":

@@ -118,7 +118,9 @@ class TransitionWeights:
         return self.graph.prefers_dense and dtype.parts == 1 and not callable(self.log_weights)
 
     def edges(self, planes: Floats, backward: bool = False) -> Edges:
-        bounds, sources, order, targets = (self.graph.reversed if backward else self.graph).by_degree
+        bounds, sources, order, targets = (
+            self.graph.reversed if backward else self.graph
+        ).by_degree
         return Edges(bounds, sources, order, planes, targets)
 
     def packed(self, dtype: VectorType, backward: bool) -> Dense | Edges:

@@ -169,7 +169,9 @@ def _count_transitions(
         pairs = np.zeros((block.states + 1, block.states + TILE))
         count_pairs(vector_type(block.semiring, TILE), alpha, beta, lag, pairs)
         return pairs.take(graph.pair_indices) * weights[0]
-    counts = np.zeros((graph.n_edges, block.layout.groups * wide.lanes) if by_lane else graph.n_edges)
+    counts = np.zeros(
+        (graph.n_edges, block.layout.groups * wide.lanes) if by_lane else graph.n_edges
+    )
     count_edges(wide, alpha, beta, lag, graph.edges, weights, counts)
     return summarise(block.rows, weights[0].T) if summarise else counts
 
@@ -197,7 +199,9 @@ def _by_sequence(trellis: Trellis, plan: Plan, count: Job, is_summarised: bool) 
                 if is_summarised:
                     transitions = add(transitions, counts[1])
                 else:
-                    _add_at(transitions, sequence_of.repeat(layout.width // layout.lanes), counts[1])
+                    _add_at(
+                        transitions, sequence_of.repeat(layout.width // layout.lanes), counts[1]
+                    )
                 if lookup:
                     (table, codes), (rows, gamma) = lookup, counts[2]
                     firsts = sequence_of[:, None] * len(table.logs)

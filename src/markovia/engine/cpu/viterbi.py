@@ -21,7 +21,7 @@ from markovia.engine.trellis import Trellis
 from markovia.engine.uncompiled import dispatch
 
 _MAX_SCORES = 1 << 25
-"""Up to this many in a job are all kept, where cutting it would fill no lanes but triple the work."""
+"""A job keeps up to this many at once, where cutting it would triple the work and fill no lanes."""
 
 
 def viterbi(trellis: Trellis) -> tuple[Ints, Floats]:
