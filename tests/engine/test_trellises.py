@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import markovia as mk
 from markovia import engine
 from markovia.core.errors import ImpossibleDataError
-from markovia.engine.cpu import plan
+from markovia.engine.cpu import blocks, plan, viterbi
 from markovia.engine.support import impossible_rows
 from tests.engine.cases import (
     ENDS,
@@ -21,6 +21,7 @@ from tests.engine.cases import (
     check_against_logs,
     check_k_best,
 )
+from tests.oracles import LogDomain, path_weight
 
 
 @pytest.fixture
@@ -67,6 +68,50 @@ def test_boundaries_are_exact(shape, form):
 )
 def test_long_sequences_match_plain_logarithms(shape, states, lengths, seed):
     check_against_logs(Case(shape, "function", states, lengths, seed))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", ["dense", "sparse", "faint"])
+@pytest.mark.usefixtures("short_subsequences")
+def test_the_widest_blocks_are_exact(shape, form, monkeypatch):
+    monkeypatch.setattr(plan, "WIDE_ROWS", 0)
+    for seed, lengths in enumerate(([1500], [120] * 9 + [3, 200], list(range(1, 40)))):
+        case = Case(shape, form, [2, 13, 7][seed], lengths, seed)
+        check_against_logs(case.with_ends("mild") if seed else case)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.usefixtures("short_subsequences")
+def test_column_major_planes_are_exact(form, monkeypatch):
+    monkeypatch.setattr(blocks, "_MANY_STATES", 0)
+    for seed, lengths in enumerate(([30], [1], [9, 3], [70])):
+        check_against_logs(Case("sparse", form, 21, lengths, seed).with_ends("mild"))
+
+
+@pytest.mark.parametrize("signal", [0.02, 0.2, 2])
+@pytest.mark.usefixtures("short_subsequences")
+def test_bounds_at_the_boundaries_give_the_best_left_to_right_path(signal, monkeypatch):
+    """Brief spells that look like other states make the bounds loose, or no bounds at all."""
+    monkeypatch.setattr(viterbi, "_LEAST_FOR_BOUNDS", 0)
+    for seed in range(24):
+        case = Case("left-to-right", "function", 5, [[900], [500, 1, 300]][seed % 3 // 2], seed)
+        states = np.concatenate(
+            [np.sort(case.rng.integers(5, size=n)) for n in np.diff(case.offsets)]
+        )
+        for first in case.rng.integers(len(states), size=seed // 4):
+            states[first : first + case.rng.integers(80)] = case.rng.integers(5)
+        case.emissions[:] = case.rng.normal(0, 0.3, case.emissions.shape)
+        case.emissions[np.arange(len(states)), states] += signal
+        if seed % 8 == 7:  # The path is in the last state, and must then go back.
+            case.emissions[100, :-1] = case.emissions[400, 1:] = -np.inf
+            with pytest.raises(ImpossibleDataError, match="400"):
+                engine.viterbi(case.trellis)
+            continue
+        path, weights = engine.viterbi(case.trellis)
+        for (span, parts), weight in zip(case.sequences(), weights, strict=True):
+            assert_allclose(
+                [weight, path_weight(path[span], *parts)], LogDomain(*parts).best, 1e-11
+            )
 
 
 @pytest.mark.usefixtures("short_subsequences")

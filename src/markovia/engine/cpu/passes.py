@@ -42,6 +42,8 @@ class Pass:
     ) -> None:
         """`track` keeps the messages even where no boundary needs them."""
         self.trellis, self.plan, self.backward, self.max_plus = trellis, plan, backward, max_plus
+        self.accepts_bounds = False
+        """Whether a guess stands if it is nowhere below the message that it should equal."""
         self._log_likelihoods = np.empty(plan.n_subsequences + 1)
         """By subsequence, given its incoming message."""
         self._initial = np.zeros(plan.states) if backward else trellis.log_start
@@ -98,7 +100,9 @@ class Pass:
         # once. That is given up when it has cost a fair part of going through in order.
         budget = 3 * self.plan.n_subsequences + 4 * WIDTH
         while self.plan.has_boundaries:
-            wrong = ~agree(self.incoming[self.receivers], self.outgoing[self.senders]).all(axis=1)
+            guessed, sent = self.incoming[self.receivers], self.outgoing[self.senders]
+            expected = np.maximum(guessed, sent) if self.accepts_bounds else sent
+            wrong = ~agree(guessed, expected).all(axis=1)
             stale = self.receivers[wrong]
             if not len(stale):
                 break
@@ -201,14 +205,18 @@ def initialise(passes: list[Pass]) -> bool:
         return True
     # A wrong guess costs far more than a generous warm-up.
     steps = 2 * steps + 8 if first_pass.max_plus else 3 * steps // 2 + 8
-    steps = max(steps, int(plan.lengths[plan.boundaries[0]]) // 32)
+    warm_up(passes, max(steps, int(plan.lengths[plan.boundaries[0]]) // 48))
+    return False
+
+
+def warm_up(passes: list[Pass], steps: int) -> None:
+    """Guess the message at every boundary, from so many steps before it."""
     tasks = [
         partial(on_block, one.trellis, layout, one.guess, one.max_plus)
         for one in passes
-        for layout in plan.warm_ups(steps, one.backward)
+        for layout in one.plan.warm_ups(steps, one.backward)
     ]
     parallel_map(call, tasks)
-    return False
 
 
 def sum_over_blocks(passes: list[Pass], job: Callable[[Block], Statistics]) -> Statistics:

@@ -22,11 +22,16 @@ IDLE = -1
 """The subsequence in an unused lane. Arrays by subsequence have an extra last entry for it."""
 _LANES, _NO_INTS, _NO_FLOATS = np.arange(MAX_LANES), np.empty(0, np.int64), np.empty(0)
 BLOCK_CELLS = 1 << 18
-"""States times columns in a block: enough to dwarf the Python around it, yet still in cache."""
+"""States times columns in a block: enough to dwarf the Python around it, yet still in cache.
+A job that keeps fewer than three planes has room for twice as many."""
 MAX_CELLS = 1 << 22
 """The same, where there is a reason to leave the cache."""
+MAX_SCORES = 1 << 25
+"""The same for Viterbi, where cutting a sequence would triple the work and fill no lanes."""
 MIN_ROWS, MAX_ROWS = 768, 4096
 """The usual limits on a subsequence, between which it is as long as fills a block."""
+WIDE_ROWS = 1 << 16
+"""The least job that may get `MAX_LANES`."""
 OVERHEAD = 60_000
 """Nanoseconds, roughly, that Python spends on one block."""
 MAX_BATCHES = 32
@@ -111,19 +116,20 @@ class Plan:
     """The subsequences of some sequences, in the order of the rows, and their blocks."""
 
     def __init__(
-        self, offsets: Ints, graph_size: tuple[int, int, int], keep_whole: bool, room: int
+        self, offsets: Ints, graph_size: tuple[int, int, int], keep_whole: bool, n_planes: int
     ) -> None:
         self.offsets, self.n_rows = offsets, int(offsets[-1])
         self.states, self.edges, self.max_duration = graph_size
         self.row_time = 10 + 1.5 * self.states + self.edges / 16
         """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
+        self._block_cells = BLOCK_CELLS * (2 if n_planes < 3 else 1)
         self.fits_lanes = self.states * WIDTH * 128 <= MAX_CELLS
-        is_wide = self.states <= 16 and self.n_rows >= 1 << 16 and not keep_whole
+        is_wide = self.states <= 16 and self.n_rows >= WIDE_ROWS and not keep_whole
         self.lanes = MAX_LANES if is_wide else WIDTH
         """With few states, a step mostly waits for the one before. More lanes fill that time."""
         transitions = offsets[1:] - offsets[:-1] - 1
         longest, usual = self._subsequence_sizes(len(transitions), keep_whole)
-        if not self.fits_lanes and self.n_rows * self.states <= room:
+        if not self.fits_lanes and n_planes == 2 and self.n_rows * self.states <= MAX_SCORES:
             longest = self.n_rows
         self.can_guess = self.fits_lanes and usual >= 6 * self.max_duration
         """Whether a subsequence may be long enough to forget how it began."""
@@ -159,7 +165,7 @@ class Plan:
             return (max(MAX_CELLS // states, 64),) * 2
         if self.n_rows * self.row_time < 3 * OVERHEAD or self.n_rows < 4 * MIN_ROWS:
             return self.n_rows, self.n_rows
-        usual = max(BLOCK_CELLS // (states * lanes), MIN_ROWS, 16 * self.max_duration)
+        usual = max(self._block_cells // (states * lanes), MIN_ROWS, 16 * self.max_duration)
         usual = min(usual, MAX_ROWS, MAX_CELLS // (states * lanes))
         # Two threads' worth of full vectors, or a multiple, leaves no lane idle.
         wanted = -(-self.n_rows // (2 * lanes * usual)) * 2 * lanes
@@ -179,7 +185,7 @@ class Plan:
         descending = lengths[subsequences]
         rows_per_overhead = OVERHEAD / self.row_time * WIDTH / 2
         total = int(descending.sum())
-        wanted = max(total * self.states / BLOCK_CELLS, min(total / (2 * rows_per_overhead), 8))
+        wanted = max(total * self.states / self._block_cells, min(total / 2 / rows_per_overhead, 8))
         # An even number of like blocks keeps two threads equally busy.
         columns = total // (2 * math.ceil(wanted / 2)) + 1 if wanted > 1 else total
         layouts, first = [], 0
@@ -243,14 +249,12 @@ def _cached_plan(offsets: bytes, *sizes: Any) -> Plan:
 
 
 def plan_for(
-    offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True, room: int = 0
+    offsets: Ints, graph: TransitionGraph, keeps_messages: bool = True, max_plus: bool = False
 ) -> Plan:
-    """The plan for a job. Recent ones are cached, since a fit asks again at every iteration.
-
-    A job of up to `room` states times rows is not cut merely to save memory.
-    """
+    """The plan for a job. Recent ones are cached, since a fit asks again at every iteration."""
     # Cutting a chain that never forgets its start only adds a pass, if memory allows the whole.
     keep_whole = keeps_messages and graph.is_left_to_right
     build = _cached_plan if len(offsets) <= 1 << 16 else _cached_plan.__wrapped__
     graph_size = graph.n_expanded, graph.n_edges, graph.max_duration
-    return build(offsets.tobytes(), graph_size, keep_whole, room)
+    n_planes = 2 if max_plus else 3 if keeps_messages else 1
+    return build(offsets.tobytes(), graph_size, keep_whole, n_planes)
