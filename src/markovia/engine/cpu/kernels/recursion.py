@@ -69,7 +69,7 @@ def sweep(
     Returns:
         False, early, if a sum fell below `SAFE`.
     """
-    (groups, lanes), states = lengths.shape, incoming.shape[1]
+    groups, lanes, states = len(lengths), ops.lane_count(dtype), incoming.shape[1]
     steps = emissions.shape[2] // (groups * lanes)
     # The message is `predicted` times `factor`. That product is taken along with the emissions.
     predicted, joint, previous = work[0], work[1], work[2]

@@ -114,7 +114,8 @@ def trace_back(
         path: gets the state at every row but a subsequence's first.
         states: (columns,) gets the state in each column.
     """
-    (groups, lanes), n_states = lengths.shape, ends.shape[1]
+    groups, n_states = len(lengths), ends.shape[1]
+    lanes = ops.lane_count(dtype) if ops.lane_count(dtype) > 1 else lengths.shape[1]
     steps = len(states) // (groups * lanes)
     for group in range(groups):
         shortest = steps

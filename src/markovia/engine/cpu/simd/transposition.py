@@ -78,7 +78,9 @@ def write_steps(by_row: Memory, rows: Memory, step: Any, by_column: Memory, lane
         columns.append(by_column.plus(lanes, columns[-1]))
     vectors = _transposed([by_column.read(by_column.address(at), WIDTH) for at in columns])
     for lane, vector in enumerate(vectors):
-        by_row.write(by_row.address(rows.plus(rows.get(rows.address(lane)), step)), vector)
+        address = by_row.address(rows.plus(rows.get(rows.address(lane)), step))
+        by_row.prefetch(address)
+        by_row.write(address, vector)
 
 
 @void
