@@ -23,7 +23,7 @@ IDLE = -1
 _LANES, _NO_INTS, _NO_FLOATS = np.arange(MAX_LANES), np.empty(0, np.int64), np.empty(0)
 BLOCK_CELLS = 1 << 18
 """States times columns in a block: enough to dwarf the Python around it, yet still in cache.
-A job that keeps fewer than three planes has room for twice as many."""
+That is for a job with two planes, as Viterbi is; others share out the same room."""
 MAX_CELLS = 1 << 22
 """The same, where there is a reason to leave the cache."""
 MAX_SCORES = 1 << 25
@@ -122,7 +122,7 @@ class Plan:
         self.states, self.edges, self.max_duration = graph_size
         self.row_time = 10 + 1.5 * self.states + self.edges / 16
         """Nanoseconds, roughly, for one row in one lane. A full vector takes twice as long."""
-        self._block_cells = BLOCK_CELLS * (2 if n_planes < 3 else 1)
+        self._block_cells = 2 * BLOCK_CELLS // n_planes
         self.fits_lanes = self.states * WIDTH * 128 <= MAX_CELLS
         is_wide = self.states <= 16 and self.n_rows >= WIDE_ROWS and not keep_whole
         self.lanes = MAX_LANES if is_wide else WIDTH
@@ -187,9 +187,11 @@ class Plan:
         total = int(descending.sum())
         wanted = max(total * self.states / self._block_cells, min(total / 2 / rows_per_overhead, 8))
         # An even number of like blocks keeps two threads equally busy.
-        columns = total // (2 * math.ceil(wanted / 2)) + 1 if wanted > 1 else total
-        layouts, first = [], 0
+        n_blocks = 2 * math.ceil(wanted / 2) if wanted > 1 else 1
+        layouts: list[Layout] = []
+        first = 0
         while first < len(subsequences):
+            columns = -(-total // max(n_blocks - len(layouts), 1))
             steps = int(descending[first])
             in_lanes = self.fits_lanes and descending[first : first + WIDTH].sum() > 2.5 * steps
             lanes = self.lanes if in_lanes else 1
@@ -199,7 +201,7 @@ class Plan:
             taken = subsequences[first : first + len(block)]
             block[: len(taken)] = taken
             layouts.append(layout(block.reshape(-1, lanes)))
-            first += len(taken)
+            first, total = first + len(taken), total - int(lengths[taken].sum())
         return layouts
 
     def trial(self, steps: int) -> Layout:
@@ -256,5 +258,5 @@ def plan_for(
     keep_whole = keeps_messages and graph.is_left_to_right
     build = _cached_plan if len(offsets) <= 1 << 16 else _cached_plan.__wrapped__
     graph_size = graph.n_expanded, graph.n_edges, graph.max_duration
-    n_planes = 2 if max_plus else 3 if keeps_messages else 1
+    n_planes = 2 if max_plus else 4 if keeps_messages else 1
     return build(offsets.tobytes(), graph_size, keep_whole, n_planes)
