@@ -42,6 +42,8 @@ class Pass:
     ) -> None:
         """`track` keeps the messages even where no boundary needs them."""
         self.trellis, self.plan, self.backward, self.max_plus = trellis, plan, backward, max_plus
+        self.accepts_bounds = False
+        """Whether a guess stands if it is nowhere below the message that it should equal."""
         self._log_likelihoods = np.empty(plan.n_subsequences + 1)
         """By subsequence, given its incoming message."""
         self._initial = np.zeros(plan.states) if backward else trellis.log_start
@@ -98,7 +100,9 @@ class Pass:
         # once. That is given up when it has cost a fair part of going through in order.
         budget = 3 * self.plan.n_subsequences + 4 * WIDTH
         while self.plan.has_boundaries:
-            wrong = ~agree(self.incoming[self.receivers], self.outgoing[self.senders]).all(axis=1)
+            guessed, sent = self.incoming[self.receivers], self.outgoing[self.senders]
+            expected = np.maximum(guessed, sent) if self.accepts_bounds else sent
+            wrong = ~agree(guessed, expected).all(axis=1)
             stale = self.receivers[wrong]
             if not len(stale):
                 break
@@ -163,7 +167,7 @@ class Pass:
 def _steps_to_forget(first_pass: Pass) -> int | None:
     """How long two different starts take to agree, at a few places. None if too long."""
     plan, states = first_pass.plan, first_pass.plan.states
-    incoming = np.zeros((1, states, WIDTH))
+    incoming = np.zeros((1, states, plan.lanes))
     incoming[0, :, 1::2] = -5 * np.arange(states)[:, None] / states
 
     def steps_that_agree(block: Block) -> Ints:
@@ -171,11 +175,11 @@ def _steps_to_forget(first_pass: Pass) -> int | None:
         block.sweep(first_pass.backward, incoming, stored=stored)
         # Only some dozen steps are compared, since logarithms take longer than the sweep.
         steps = np.arange(0, block.layout.steps, max(block.layout.steps // 16, 1))
-        by_step = stored.reshape(*stored.shape[:2], -1, WIDTH)
+        by_step = stored.reshape(*stored.shape[:2], -1, plan.lanes)
         sampled = by_step.take(-1 - steps if first_pass.backward else steps, axis=2)
         logs, _ = normalised(block.logs(sampled.reshape(*stored.shape[:2], -1))[:-1], axis=0)
-        same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(-1, WIDTH // 2).all(axis=1)
-        return steps[same]
+        same = agree(logs[:, ::2], logs[:, 1::2]).all(axis=0).reshape(len(steps), -1)
+        return steps[same.all(axis=1)]
 
     for limit in 96, 512, 4096:
         agreed = on_block(
@@ -201,14 +205,18 @@ def initialise(passes: list[Pass]) -> bool:
         return True
     # A wrong guess costs far more than a generous warm-up.
     steps = 2 * steps + 8 if first_pass.max_plus else 3 * steps // 2 + 8
-    steps = max(steps, int(plan.lengths[plan.boundaries[0]]) // 32)
+    warm_up(passes, max(steps, int(plan.lengths[plan.boundaries[0]]) // 48))
+    return False
+
+
+def warm_up(passes: list[Pass], steps: int) -> None:
+    """Guess the message at every boundary, from so many steps before it."""
     tasks = [
         partial(on_block, one.trellis, layout, one.guess, one.max_plus)
         for one in passes
-        for layout in plan.warm_ups(steps, one.backward)
+        for layout in one.plan.warm_ups(steps, one.backward)
     ]
     parallel_map(call, tasks)
-    return False
 
 
 def sum_over_blocks(passes: list[Pass], job: Callable[[Block], Statistics]) -> Statistics:
