@@ -6,7 +6,7 @@ so that a model trained on `,` knows `，`.
 
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -23,18 +23,23 @@ _codes = np.zeros(sys.maxunicode + 1, np.int32)
 
 
 def text_of(points: Array) -> str:
-    return points.tobytes().decode("utf-32-le", "surrogatepass")
+    return str(points.data, "utf-32-le", "surrogatepass")
 
 
 def encode(texts: Sequence[str]) -> tuple[Array, Array, Ints]:
     """The code points and the character codes of the texts end to end, and each text's length."""
-    points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
+    # Of its codecs Python finds this one fastest. It writes a byte order mark first.
+    points = np.frombuffer("".join(texts).encode("utf-32", "surrogatepass"), np.int32, -1, 4)
     codes = _codes.take(points)
     if np.count_nonzero(codes) < len(codes):
         for point in np.unique(points[codes == 0]).tolist():
             _codes[point] = _code_of(chr(point))
         codes = _codes.take(points)
-    return points, codes, np.fromiter(map(len, texts), np.int64, len(texts))
+    return points, codes, lengths_of(texts)
+
+
+def lengths_of(items: Sequence[Sized]) -> Ints:
+    return np.fromiter(map(len, items), np.int64, len(items))
 
 
 def _code_of(character: str) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 
 from markovia.core.threads import parallel_map
+from markovia.nlp.characters import lengths_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ _Item = TypeVar("_Item", bound=Sized)
 _Result = TypeVar("_Result")
 WordList: TypeAlias = Iterable[str] | Sentence
 
+_PLAIN_SEQUENCES = frozenset((list, tuple))
 _BATCH_SIZE = 12_000
 """Words or characters in a batch: enough to hide Python's overhead, yet still in cache."""
 
@@ -54,7 +56,7 @@ def in_batches(job: Callable[[list[_Item]], list[_Result]], items: list[_Item]) 
     """The result for each item, from batches of similar size that are processed in parallel."""
     if len(items) < 2:
         return job(items) if items else []
-    ends = (np.fromiter(map(len, items), np.int64, len(items)) + 2).cumsum()
+    ends = (lengths_of(items) + 2).cumsum()
     count = 2 * -(-ends[-1] // (2 * _BATCH_SIZE)) if ends[-1] > _BATCH_SIZE // 2 else 1
     bounds = ends.searchsorted(np.arange(count + 1) * ends[-1] // count, side="right").tolist()
     batches = [items[start:stop] for start, stop in pairwise(bounds) if start < stop]
@@ -63,20 +65,22 @@ def in_batches(job: Callable[[list[_Item]], list[_Result]], items: list[_Item]) 
 
 def as_list(items: Any, name: str, expected: str) -> list[Any]:
     """The items as a list. A string is refused, since it would pass as its characters."""
-    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+    if type(items) is not list and (
+        isinstance(items, str | bytes) or not isinstance(items, Iterable)
+    ):
         raise ValueError(f"{name} must be {expected}, not {items!r:.40}")
     return list(items)
 
 
 def word_lists(sentences: Any) -> list[Sequence[str]]:
     """Each sentence's words. `require_strings` checks the words themselves."""
-    sentences = as_list(sentences, "the sentences", "a list of lists of words")
-    if set(map(type, sentences)) <= {list, tuple}:
-        return list(sentences)
+    lists = as_list(sentences, "the sentences", "a list of lists of words")
+    if _PLAIN_SEQUENCES.issuperset(map(type, lists)):
+        return lists
     expected = "a list of words, such as text.split()"
     return [
         item.words if isinstance(item, Sentence) else as_list(item, f"sentence {at}", expected)
-        for at, item in enumerate(sentences)
+        for at, item in enumerate(lists)
     ]
 
 

@@ -42,6 +42,18 @@ def lean_kernel(function: Function) -> Function:
     return _compiled(function, True, _nrt=False)
 
 
+def allocating_kernel(function: Function) -> Function:
+    """A `kernel` that makes arrays and calls lean kernels. It loads as fast as they do."""
+    return _compiled(function, True)
+
+
+def spliced(function: Function) -> Function:
+    """A step that allocates. Python runs it as it is, and a kernel compiles it as its own lines."""
+    # Numba inlines what has these attributes of a dispatcher, and then need not compile it alone.
+    vars(function).update(py_func=function, targetoptions={"inline": "always"})
+    return cast(Function, register_jitable(function))
+
+
 def inlined(function: Function) -> Function:
     """A step that lean kernels share. It is compiled into each of them."""
     return cast(Function, register_jitable(**INLINED)(function))

@@ -6,22 +6,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from markovia import engine
 from markovia.core import progress
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import allocating_kernel, lean_kernel
 from markovia.core.types import Array, Ints
 from markovia.core.value import Value
 from markovia.nlp.characters import CASED, KIND, LETTER, encode, text_of
 from markovia.nlp.hashed import HashedWeights
 from markovia.nlp.scoring import SegmentationScore, score_words
 from markovia.nlp.segmenter.training import fit_weights
-from markovia.nlp.segmenter.trellis import N_SCORES, bmes_trellis
+from markovia.nlp.segmenter.trellis import N_SCORES, best_states
 from markovia.nlp.segmenter.units import END, START, STOP, index_words, keep_whole, split_units
 from markovia.nlp.sentences import WordList, as_list, in_batches, require_strings, word_lists
-from markovia.nlp.tables import WeightTable
+from markovia.nlp.tables import Packed, WeightTable
 
 _SEPARATOR = 0x1F
-"""A control character that marks the word boundaries, in a text that does not have it."""
+"""A control character that marks the word boundaries."""
+_PackedSegmenter = tuple[Packed, Array, bool, Packed]
 
 
 class Span(NamedTuple):
@@ -56,7 +56,7 @@ class Segmenter(Value):
     splits_letters: bool
     """Whether the training text was itself mostly in a cased alphabet, such as Latin."""
     dictionary: tuple[str, ...]
-    _index: WeightTable
+    _packed: _PackedSegmenter
 
     def __init__(
         self,
@@ -67,8 +67,9 @@ class Segmenter(Value):
     ) -> None:
         entries = tuple(sorted({word.strip() for word in _strings(dictionary, "word")} - {""}))
         self._set(terms=terms.require_labels_below(N_SCORES), clues=clues)
-        self._set(splits_letters=bool(splits_letters))
-        self._set(dictionary=entries, _index=index_words(entries))
+        self._set(splits_letters=bool(splits_letters), dictionary=entries)
+        index = index_words(entries).packed
+        self._set(_packed=(terms.packed, clues.values, self.splits_letters, index))
 
     @classmethod
     @progress.shown("Training the segmenter")
@@ -78,9 +79,10 @@ class Segmenter(Value):
         if all(len(words) == 1 for words in lists) and max(len(word) for [word] in lists) > 10:
             raise ValueError("no sentence is cut into words; a segmenter learns from text that is")
         texts = [" ".join(words) + " " for words in lists]
-        kinds = encode(texts)[1] & KIND
+        _, text, lengths = encode(texts)
+        kinds = text & KIND
         splits_letters = bool((kinds == CASED).sum() > 9 * (kinds == LETTER).sum())
-        units = split_units(texts, splits_letters)
+        units = split_units(text, lengths, splits_letters)
         stops = np.cumsum([len(word) + 1 for word in chain.from_iterable(lists)])
         return cls(*fit_weights(units, stops), splits_letters, dictionary)
 
@@ -92,7 +94,7 @@ class Segmenter(Value):
         return self.replace(dictionary=[*self.dictionary, *_strings(words, "word")])
 
     def segment(self, text: str) -> list[str]:
-        """The words of one text. `segment_all` is much faster for many."""
+        """The words of one text. `segment_all` is faster for many."""
         return self.segment_all([text])[0]
 
     def segment_all(self, texts: Iterable[str]) -> list[list[str]]:
@@ -115,24 +117,36 @@ class Segmenter(Value):
         return f"<Segmenter with {size} and {len(self.dictionary):,} dictionary words>"
 
     def _segment_batch(self, texts: list[str]) -> list[list[str]]:
-        units = split_units(texts, self.splits_letters)
-        if self.dictionary:
-            keep_whole(units.text, units.rows, self._index.packed)
-        states, _ = engine.viterbi(bmes_trellis(units, self.terms, self.clues))
-        cuts, n_words = np.zeros(len(units.text) + 1, np.int64), np.zeros_like(units.offsets)
-        _find_boundaries(units.rows, units.offsets, states, cuts, n_words)
-        words = _substrings(units.points, cuts[: n_words[-1] + 1])
+        points, text, lengths = encode(texts)
+        cuts, n_words = np.zeros(len(text) + 1, np.int64), np.zeros(len(texts) + 1, np.int64)
+        marked = np.empty(2 * len(points), np.int32)
+        count = _cut(points, text, lengths, self._packed, cuts, n_words, marked)
+        # One `split` is three times faster than many slices.
+        words = text_of(marked[: len(points) + count]).split(chr(_SEPARATOR))
+        if len(words) > count + 1:  # The text has separators of its own.
+            whole = "".join(texts)
+            words = [whole[start:stop] for start, stop in pairwise(cuts[: count + 1].tolist())]
         return [words[start:stop] for start, stop in pairwise(n_words.tolist())]
 
 
-def _substrings(points: Array, cuts: Ints) -> list[str]:
-    """The text between the `cuts`. One `split` is three times faster than many slices."""
-    if _SEPARATOR in points:
-        text = text_of(points)
-        return [text[start:stop] for start, stop in pairwise(cuts.tolist())]
-    marked = np.empty(len(points) + len(cuts) - 1, points.dtype)
+@allocating_kernel
+def _cut(
+    points: Array,
+    text: Array,
+    lengths: Ints,
+    model: _PackedSegmenter,
+    cuts: Ints,
+    n_words: Ints,
+    marked: Array,
+) -> int:
+    """From characters to the text `marked` with separators, in one call. Returns their number."""
+    terms, clues, splits_letters, dictionary = model
+    units = split_units(text, lengths, splits_letters)
+    if len(dictionary[1]):
+        keep_whole(text, units.rows, dictionary)
+    _find_boundaries(units.rows, units.offsets, best_states(units, terms, clues), cuts, n_words)
     _insert_separators(points, cuts, marked)
-    return text_of(marked).split(chr(_SEPARATOR))
+    return n_words[-1]  # type: ignore[no-any-return]
 
 
 @lean_kernel

@@ -10,14 +10,15 @@ Saved models depend on how each key and feature is computed, and on the order of
 
 import numpy as np
 
-from markovia.core.jit import inlined, lean_kernel
+from markovia.core.jit import inlined, lean_kernel, spliced
 from markovia.core.types import Array, Floats, Ints
-from markovia.engine import TransitionGraph, TransitionWeights, Trellis
-from markovia.engine.cpu.simd.operations import get
+from markovia.engine import TransitionGraph
+from markovia.engine.cpu.simd.operations import get, put
 from markovia.nlp.characters import FLAG, PUNCTUATION, SYMBOL
-from markovia.nlp.hashed import HashedWeights, hashed_score
+from markovia.nlp.hashed import hashed_score
 from markovia.nlp.segmenter.units import ALLOWED, BEGIN, CLASS, END, PADDING, SINGLE, TOKEN, Units
-from markovia.nlp.tables import SCALE, Packed, WeightTable, add_row, find, mix
+from markovia.nlp.tables import SCALE, Packed, add_row, find, mix
+from markovia.nlp.viterbi import best_path
 
 ONE, TWO, THREE, FOUR = range(4)
 """The n-grams of units that end at a row, as columns of its keys and of its scores."""
@@ -42,10 +43,15 @@ def _graph() -> TransitionGraph:
     return TransitionGraph(8, state_at(earlier, previous), state_at(previous, current))
 
 
-_GRAPH = _graph()
-_LOG_START = np.where(np.arange(8) == 2 * SINGLE + 1, 0.0, -np.inf)
+_GRAPH = _graph().incoming
+_START = 2 * SINGLE + 1
+_WINDOW = 500
+"""The most transitions that are decoded at once, so that a long text stays in the cache."""
+_CONTEXT = 3
+"""A row's scores depend on the units this far to either side."""
 
 
+@spliced
 def ngram_keys(rows: Ints) -> Ints:
     """(rows, 4) the key of each n-gram."""
     keys = np.empty((len(rows), 4), np.int64)
@@ -53,24 +59,54 @@ def ngram_keys(rows: Ints) -> Ints:
     return keys
 
 
-def bmes_trellis(units: Units, terms: WeightTable, weights: HashedWeights) -> Trellis:
-    """Every way to give the units their allowed tags, scored by both models."""
-    keys, scores = ngram_keys(units.rows), np.zeros((len(units.rows), N_SCORES), np.int16)
-    _add_terms(units.rows, keys, terms.packed, np.empty_like(keys), scores)
-    _add_features(units.rows, keys, weights.values, np.empty(N_FEATURES, np.int64), scores)
+@spliced
+def best_states(units: Units, terms: Packed, weights: Array) -> Ints:
+    """(rows,) the Viterbi path through the units' allowed tags, scored by both models."""
+    rows, offsets, states = units.rows, units.offsets, np.empty(len(units.rows), np.int64)
+    for text in range(len(offsets) - 1):
+        first, stop = offsets[text], offsets[text + 1]
+        _decode(rows[first:stop], terms, weights, states[first:stop])
+    return states
 
-    def log_emissions(steps: Ints) -> Floats:
-        logs = np.empty((8, len(steps)))
-        _score_states(steps, units.rows, scores, logs)
-        return logs.T
 
-    def log_transitions(steps: Ints) -> Floats:
-        logs = np.empty((16, len(steps)))
-        _score_edges(steps, scores, logs)
-        return logs.T
+@spliced
+def _log_weights(
+    rows: Ints, first: int, stop: int, terms: Packed, weights: Array
+) -> tuple[Floats, Floats]:
+    """The emissions and the transitions of rows `first` to `stop` of one text."""
+    skipped = max(first - _CONTEXT, 0)
+    nearby, first, stop = rows[skipped : stop + _CONTEXT], first - skipped, stop - skipped
+    keys, scores = ngram_keys(nearby), np.empty((len(nearby), N_SCORES), np.int16)
+    _add_terms(nearby, keys, terms, np.empty((len(nearby), 4), np.int64), scores)
+    _add_features(nearby, first, stop, keys, weights, np.empty(N_FEATURES, np.int64), scores)
+    emissions, transitions = np.empty((1, 8, stop - first)), np.empty((1, 16, stop - first))
+    _to_planes(nearby[first:stop], scores[first:stop], emissions[0], transitions[0])
+    return emissions, transitions
 
-    transitions = TransitionWeights(_GRAPH, log_transitions)
-    return Trellis(units.offsets, _LOG_START, transitions, log_emissions)
+
+@spliced
+def _decode(rows: Ints, terms: Packed, weights: Array, states: Ints) -> None:
+    """One text, in windows that share a row. Going back, those that do not meet are redone."""
+    n_windows = (len(rows) - 2) // _WINDOW + 1
+    starts, ends = np.empty((n_windows + 1, 8, 1)), np.empty((3, 8, 1))
+    last_states = np.empty(n_windows, np.int64)
+    for state in range(8):
+        starts[0, state, 0] = 0 if state == _START else -np.inf
+    for turn in range(2 * n_windows - 1):
+        window, is_forward = min(turn, 2 * n_windows - 2 - turn), turn < n_windows
+        first, stop = window * _WINDOW, min((window + 1) * _WINDOW + 1, len(rows))
+        if not is_forward and last_states[window] == states[stop - 1]:
+            continue
+        for state in range(8):
+            ends[0, state, 0] = starts[window, state, 0]
+            ends[1, state, 0] = 0 if is_forward or state == states[stop - 1] else -np.inf
+        emissions, transitions = _log_weights(rows, first, stop, terms, weights)
+        path = best_path(_GRAPH, emissions, transitions, ends)
+        for step in range(len(path)):
+            states[first + step] = path[step]
+        last_states[window] = path[-1]
+        for state in range(8):
+            starts[window + 1, state, 0] = ends[2, state, 0]
 
 
 @lean_kernel
@@ -96,6 +132,8 @@ def _add_terms(rows: Ints, keys: Ints, terms: Packed, extents: Ints, scores: Arr
             is_possible = (extents[row, ngram - 1] != 0) & (extents[row - 1, ngram - 1] != 0)
             extents[row, ngram] = find(terms, keys[row, ngram] * is_possible)
     for row in range(len(rows)):
+        for column in range(N_SCORES):
+            scores[row, column] = 0
         for ngram in range(4):
             add_row(terms, extents[row, ngram], scores[row])
         # An unknown sign or emoji is a word of its own, wherever that is allowed.
@@ -104,8 +142,10 @@ def _add_terms(rows: Ints, keys: Ints, terms: Packed, extents: Ints, scores: Arr
 
 
 @lean_kernel
-def _add_features(rows: Ints, keys: Ints, weights: Array, features: Ints, scores: Array) -> None:
-    for row in range(len(rows)):
+def _add_features(
+    rows: Ints, first: int, stop: int, keys: Ints, weights: Array, features: Ints, scores: Array
+) -> None:
+    for row in range(first, stop):
         if rows[row, CLASS] != PADDING:
             features_at(rows, keys, scores, row, features)
             for tag in range(4):
@@ -113,18 +153,14 @@ def _add_features(rows: Ints, keys: Ints, weights: Array, features: Ints, scores
 
 
 @lean_kernel
-def _score_states(steps: Ints, rows: Ints, scores: Array, logs: Floats) -> None:
-    for column, row in enumerate(steps):
+def _to_planes(rows: Ints, scores: Array, emissions: Floats, transitions: Floats) -> None:
+    for row in range(len(rows)):
         for state in range(8):
-            weight = (scores[row, BY_TAG + state // 2] + scores[row, BY_STATE + state]) / SCALE
-            logs[state, column] = weight if rows[row, ALLOWED] >> state // 2 & 1 else -np.inf
-
-
-@lean_kernel
-def _score_edges(steps: Ints, scores: Array, logs: Floats) -> None:
-    for column, row in enumerate(steps):
+            weight = get(scores, row, BY_TAG + state // 2) + get(scores, row, BY_STATE + state)
+            is_allowed = get(rows, row, ALLOWED) >> state // 2 & 1
+            put(emissions, state, row, weight / SCALE if is_allowed else -np.inf)
         for edge in range(16):
-            logs[edge, column] = scores[row, BY_EDGE + edge] / SCALE
+            put(transitions, edge, row, get(scores, row, BY_EDGE + edge) / SCALE)
 
 
 @inlined

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import lean_kernel, spliced
 from markovia.core.types import Array, Ints
 from markovia.nlp import characters
 from markovia.nlp.characters import ALIAS, CASED, DIGIT, FLAG, JOINER, KIND, MARK, SPACE, SYMBOL
@@ -32,26 +32,25 @@ _PREFIX, _WHOLE = range(2)
 
 
 class Units(NamedTuple):
-    """Texts end to end: their code points and character codes, the units, and their first rows."""
+    """Texts end to end: their character codes, the units, and their first rows."""
 
-    points: Array
     text: Array
     rows: Ints
     offsets: Ints
 
 
-def split_units(texts: Sequence[str], splits_letters: bool) -> Units:
-    """The units of some texts. Starts and stops count through the texts laid end to end."""
-    points, text, lengths = characters.encode(texts)
-    rows = np.empty((len(text) + 2 * len(texts), N_COLUMNS), np.int64)
-    offsets = np.zeros(len(texts) + 1, np.int64)
+@spliced
+def split_units(text: Array, lengths: Ints, splits_letters: bool) -> Units:
+    """The units of encoded texts. Starts and stops count through the texts laid end to end."""
+    rows = np.empty((len(text) + 2 * len(lengths), N_COLUMNS), np.int64)
+    offsets = np.empty(len(lengths) + 1, np.int64)
     _split(text, lengths, splits_letters, rows, offsets)
-    return Units(points, text, rows[: offsets[-1]], offsets)
+    return Units(text, rows[: offsets[-1]], offsets)
 
 
 @lean_kernel
 def _split(text: Array, lengths: Ints, splits_letters: bool, rows: Ints, offsets: Ints) -> None:
-    row = at = 0
+    row = at = offsets[0] = 0
     for number in range(len(lengths)):
         end, first = at + lengths[number], row
         rows[row, START] = rows[row, STOP] = at

@@ -6,14 +6,14 @@ ambiguity classes in place of their tags.
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import lean_kernel, spliced
 from markovia.core.threads import parallel_map
 from markovia.core.types import Array, Ints
 from markovia.nlp.hashed import HashedWeights, hashed_score
 from markovia.nlp.loglinear import AdaGrad, fit_hashed
 from markovia.nlp.tables import SCALE
 from markovia.nlp.tagger.features import N_CONTEXT_FEATURES, Words, context_features
-from markovia.nlp.tagger.lexicon import Candidates, Lexicon
+from markovia.nlp.tagger.lexicon import Candidates, Lexicon, PackedLexicon, candidates_of
 
 _FOLDS = 4
 _ADAGRAD = AdaGrad(epochs=3, rate=0.2, damping=2.0)
@@ -23,7 +23,7 @@ _SHRINKAGE = 400
 """Weights that are estimated from this many ambiguous words are halved."""
 _BEAM = 2.5 * SCALE
 """The HMM seldom overturns a greater lead in log odds, so such candidates are pruned."""
-_MAX_CANDIDATES = 3
+MAX_CANDIDATES = 3
 """The most that are left for the HMM, whose work grows with their cube."""
 
 
@@ -55,10 +55,11 @@ def fit_context(words: Words, tags: Ints, n_tags: int) -> tuple[Lexicon, HashedW
     return lexicon, HashedWeights.quantised(factor * weights)
 
 
-def rescored_candidates(words: Words, lexicon: Lexicon, context: HashedWeights) -> Candidates:
+@spliced
+def rescored_candidates(words: Words, lexicon: PackedLexicon, weights: Array) -> Candidates:
     """The lexicon's candidates with the context's weights added, sorted and pruned again."""
-    candidates = lexicon.candidates(words)
-    _rescore(words.rows, context.values, candidates, np.empty(N_CONTEXT_FEATURES, np.int64))
+    candidates = candidates_of(words, lexicon)
+    _rescore(words.rows, weights, candidates, np.empty(N_CONTEXT_FEATURES, np.int64))
     return candidates
 
 
@@ -89,4 +90,4 @@ def _rescore(words: Ints, weights: Array, candidates: Candidates, features: Ints
         for rank in range(size):
             scores[row, rank] += shift
             n_in_beam += scores[row, rank] > top - _BEAM
-        sizes[row] = min(n_in_beam, _MAX_CANDIDATES)
+        sizes[row] = min(n_in_beam, MAX_CANDIDATES)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.jit import inlined, lean_kernel
+from markovia.core.jit import inlined, lean_kernel, spliced
 from markovia.core.types import Array, Ints
-from markovia.nlp.characters import ALIAS, KIND, PUNCTUATION, SYMBOL, UPPER, encode
+from markovia.nlp.characters import ALIAS, KIND, PUNCTUATION, SYMBOL, UPPER, encode, lengths_of
 from markovia.nlp.tables import Packed, find, mix
 
 START, STOP, EXACT, PLAIN, LOWER, SHAPE, ENDING, N_COLUMNS = range(8)
@@ -32,10 +32,18 @@ class Words(NamedTuple):
 
 
 def encode_words(sentences: Sequence[Sequence[str]]) -> Words:
-    points, text, lengths = encode(list(chain.from_iterable(sentences)))
-    sizes = np.fromiter(map(len, sentences), np.int64, len(sentences))
-    rows = np.zeros((len(lengths) + 2 * len(sizes), N_COLUMNS), np.int64)
-    offsets = np.zeros(len(sizes) + 1, np.int64)
+    return hashed_words(*encode_sentences(sentences))
+
+
+def encode_sentences(sentences: Sequence[Sequence[str]]) -> tuple[Array, Array, Ints, Ints]:
+    """What `characters.encode` gives for the words, and the number of words in each sentence."""
+    return *encode(list(chain.from_iterable(sentences))), lengths_of(sentences)
+
+
+@spliced
+def hashed_words(points: Array, text: Array, lengths: Ints, sizes: Ints) -> Words:
+    rows = np.empty((len(lengths) + 2 * len(sizes), N_COLUMNS), np.int64)
+    offsets = np.empty(len(sizes) + 1, np.int64)
     _hash_words(text, points, lengths, sizes, rows, offsets)
     return Words(text, rows, offsets)
 
@@ -44,9 +52,11 @@ def encode_words(sentences: Sequence[Sequence[str]]) -> Words:
 def _hash_words(
     text: Array, points: Array, lengths: Ints, sizes: Ints, rows: Ints, offsets: Ints
 ) -> None:
-    word = start = 0
+    word = start = offsets[0] = 0
     for sentence in range(len(sizes)):
         offsets[sentence + 1] = offsets[sentence] + sizes[sentence] + 2
+        for column in range(N_COLUMNS):
+            rows[offsets[sentence], column] = rows[offsets[sentence + 1] - 1, column] = 0
         for row in range(offsets[sentence] + 1, offsets[sentence + 1] - 1):
             stop = start + lengths[word]
             lower = shape = _SEED

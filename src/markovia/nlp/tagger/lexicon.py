@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from markovia.core.jit import lean_kernel
+from markovia.core.jit import lean_kernel, spliced
 from markovia.core.types import Array, Floats, Ints
 from markovia.nlp.loglinear import AdaGrad, fit_sparse
 from markovia.nlp.tables import SCALE, Packed, WeightTable, add_row, find, mix
@@ -22,15 +22,17 @@ _AMBIGUOUS = np.log(0.2) * SCALE
 _EXP_OF_NEGATIVE = np.exp(-np.arange(20 * SCALE) / SCALE)
 """Scores are whole numbers, so their exponentials are faster to look up."""
 _Tables = tuple[Packed, Packed, Packed]
+PackedLexicon = tuple[Packed, Packed, Packed, int, int]
+"""A lexicon for kernels: its three tables, its number of tags and its `width`."""
 
 
 class Candidates(NamedTuple):
     """Each row's most probable tags, best first."""
 
-    tags: Array
-    scores: Array
+    tags: Ints
+    scores: Ints
     """Log weights, in units of 1/`SCALE`."""
-    sizes: Array
+    sizes: Ints
     """How many of them have not been pruned."""
     ambiguity: Ints
     """The key of each row's ambiguity class: its best tag, and a second if that is probable."""
@@ -69,15 +71,13 @@ class Lexicon(NamedTuple):
         """The number of candidates for each word."""
         return min(self.n_tags, 4 if self.n_tags <= 64 else 8)
 
+    @property
+    def packed(self) -> PackedLexicon:
+        return self.counts.packed, self.forms.packed, self.known.packed, self.n_tags, self.width
+
     def candidates(self, words: Words) -> Candidates:
         """Each word's most probable tags, scored by their log probability."""
-        n_rows = len(words.rows)
-        tags, scores = np.zeros((2, n_rows, self.width), np.int32)
-        candidates = Candidates(tags, scores, np.ones(n_rows, np.int8), np.zeros(n_rows, np.int64))
-        smoothed, features = np.empty(self.n_tags + 1), np.empty(N_FORM_FEATURES, np.int64)
-        tables = self.counts.packed, self.forms.packed, self.known.packed
-        _list_candidates(words.text, words.rows, tables, smoothed, features, candidates)
-        return candidates
+        return candidates_of(words, self.packed)
 
     def probabilities(self, words: Words) -> Floats:
         """(rows, 1 + tags) every tag's probability."""
@@ -85,6 +85,17 @@ class Lexicon(NamedTuple):
         tables = self.counts.packed, self.forms.packed
         _smooth_all(words.text, words.rows, *tables, smoothed, np.empty(N_FORM_FEATURES, np.int64))
         return np.asarray(smoothed / smoothed.sum(axis=1, keepdims=True))
+
+
+@spliced
+def candidates_of(words: Words, lexicon: PackedLexicon) -> Candidates:
+    counts, forms, known, n_tags, width = lexicon
+    n_rows = len(words.rows)
+    tags, scores = np.empty((n_rows, width), np.int64), np.empty((n_rows, width), np.int64)
+    candidates = Candidates(tags, scores, np.empty(n_rows, np.int64), np.empty(n_rows, np.int64))
+    smoothed, features = np.empty(n_tags + 1), np.empty(N_FORM_FEATURES, np.int64)
+    _list_candidates(words.text, words.rows, (counts, forms, known), smoothed, features, candidates)
+    return candidates
 
 
 @lean_kernel
@@ -138,6 +149,9 @@ def _list_candidates(
         extents[row] = find(known, rows[row, EXACT])
     for row in range(len(rows)):
         if not rows[row, EXACT]:  # Padding.
+            sizes[row], ambiguity[row] = 1, 0
+            for rank in range(width):
+                tags[row, rank] = scores[row, rank] = 0
             continue
         if extents[row]:
             for rank in range(width):

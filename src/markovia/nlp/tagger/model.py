@@ -1,7 +1,7 @@
 """The part-of-speech tagger."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,23 +10,25 @@ from markovia import engine
 from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
+from markovia.core.jit import allocating_kernel
 from markovia.core.labels import Labels
-from markovia.core.types import Array, Floats, Label
+from markovia.core.types import Array, Floats, Ints, Label
 from markovia.core.value import Value
 from markovia.nlp.hashed import HashedWeights
 from markovia.nlp.scoring import TaggingScore, score_tags
 from markovia.nlp.segmenter.model import Segmenter
 from markovia.nlp.sentences import WordList, in_batches, require_strings, word_lists, words_and_tags
-from markovia.nlp.tables import SCALE, WeightTable
+from markovia.nlp.tables import SCALE, Packed, WeightTable
 from markovia.nlp.tagger.context import fit_context, rescored_candidates
-from markovia.nlp.tagger.features import EXACT, Words, encode_words
-from markovia.nlp.tagger.lexicon import Candidates, Lexicon
-from markovia.nlp.tagger.trellis import ambiguous_rows, fit_hmm, tag_trellis
+from markovia.nlp.tagger.features import EXACT, Words, encode_sentences, encode_words, hashed_words
+from markovia.nlp.tagger.lexicon import Candidates, Lexicon, PackedLexicon
+from markovia.nlp.tagger.trellis import choose_tags, fit_hmm, tag_trellis
 
 _MAX_TAGS = 10_000
 _MAX_TAGGINGS = 10_000
 
 _Tagged = Iterable[Iterable[tuple[str, Label]]]
+_PackedTagger = tuple[PackedLexicon, Array, Packed]
 
 
 class Tagging(NamedTuple):
@@ -64,6 +66,7 @@ class Tagger(Value):
     context: HashedWeights
     moves: WeightTable
     _lexicon: Lexicon
+    _packed: _PackedTagger
     _names: Array
 
     def __init__(
@@ -86,6 +89,7 @@ class Tagger(Value):
             raise ValueError(f"each word that this tagger knows needs {lexicon.width} candidates")
         self._set(tags=Labels.of(tags, n_tags, "tag"), counts=counts, forms=forms, known=known)
         self._set(context=context, moves=moves, _lexicon=lexicon)
+        self._set(_packed=(lexicon.packed, context.values, moves.packed))
         self._set(_names=np.fromiter((None, *self.tags), object, n_tags + 1))
 
     @classmethod
@@ -103,7 +107,7 @@ class Tagger(Value):
         return cls(labels, *lexicon[1:], context, fit_hmm(words, tags))
 
     def tag(self, words: WordList) -> list[Any]:
-        """The most probable tags of one sentence, by Viterbi. `tag_all` is much faster for many."""
+        """The most probable tags of one sentence, by Viterbi. `tag_all` is faster for many."""
         return self.tag_all([words])[0]
 
     def tag_all(self, sentences: Iterable[WordList]) -> list[list[Any]]:
@@ -177,11 +181,10 @@ class Tagger(Value):
 
     def _unpruned_trellis(self, words: Words) -> tuple[Candidates, engine.Trellis]:
         """One sentence with all its candidates, and the same Viterbi path as after pruning."""
-        candidates = rescored_candidates(words, self._lexicon, self.context)
-        width = self._lexicon.width
-        n_unpruned, rows = candidates.sizes.copy(), np.arange(len(words.rows))
+        candidates = rescored_candidates(words, self._lexicon.packed, self.context.values)
+        width, n_unpruned = self._lexicon.width, candidates.sizes.copy()
         candidates.sizes[1:-1] = width
-        trellis = tag_trellis(words, candidates, self.moves, rows, words.offsets, width)
+        trellis = tag_trellis(words, candidates, self.moves)
         # Once in some thousands of words, Viterbi would pick a candidate that `tag` has pruned.
         while True:
             ranks = engine.viterbi(trellis)[0] % width
@@ -197,12 +200,18 @@ class Tagger(Value):
         return probabilities
 
     def _tag_batch(self, sentences: list[Sequence[str]]) -> list[list[Any]]:
-        words = encode_words(sentences)
-        candidates = rescored_candidates(words, self._lexicon, self.context)
-        best, width = candidates.tags[:, 0], int(candidates.sizes.max())
-        if width > 1:
-            rows, offsets = ambiguous_rows(words, candidates)
-            trellis = tag_trellis(words, candidates, self.moves, rows, offsets, width)
-            best[rows] = candidates.tags[rows, engine.viterbi(trellis)[0] % width]
-        tags = self._names.take(best).tolist()
-        return [tags[start + 1 : stop - 1] for start, stop in pairwise(words.offsets.tolist())]
+        points, text, lengths, sizes = encode_sentences(sentences)
+        best = np.empty(len(lengths) + 2 * len(sizes), np.int64)
+        _best_tags(points, text, lengths, sizes, self._packed, best)
+        tags, stop = self._names.take(best).tolist(), -1
+        return [tags[stop + 2 : (stop := stop + 2 + len(words))] for words in sentences]
+
+
+@allocating_kernel
+def _best_tags(
+    points: Array, text: Array, lengths: Ints, sizes: Ints, model: _PackedTagger, best: Ints
+) -> None:
+    """From characters to the tag of each row, in one call: a sentence takes a few microseconds."""
+    lexicon, context, moves = model
+    words = hashed_words(points, text, lengths, sizes)
+    choose_tags(words, rescored_candidates(words, lexicon, context), moves, best)

@@ -17,13 +17,16 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.jit import inlined, lean_kernel
+from markovia.core.jit import inlined, lean_kernel, spliced
 from markovia.core.types import Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights, Trellis
+from markovia.engine.cpu.simd.operations import put
 from markovia.nlp.kneser_ney import kneser_ney
 from markovia.nlp.tables import SCALE, Packed, WeightTable, find, mix, value_in
+from markovia.nlp.tagger.context import MAX_CANDIDATES
 from markovia.nlp.tagger.features import LOWER, Words
 from markovia.nlp.tagger.lexicon import Candidates
+from markovia.nlp.viterbi import best_path
 
 _MODEL_WEIGHT = 0.4
 """The factor on the HMM's log probabilities, which are added to the context model's scores."""
@@ -74,37 +77,69 @@ def _start_and_graph(width: int) -> tuple[Floats, TransitionGraph]:
     return log_start, TransitionGraph(width**2, edges // width, edges % width**2)
 
 
-def ambiguous_rows(words: Words, candidates: Candidates) -> tuple[Ints, Ints]:
-    """The rows whose trigram is ambiguous, and the offsets of the sentences among them."""
-    is_ambiguous = candidates.sizes > 1
-    is_needed = is_ambiguous.copy()
-    is_needed[1:] |= is_ambiguous[:-1]
-    is_needed[2:] |= is_ambiguous[:-2]
-    is_needed[words.offsets[:-1]] = True
-    rows = np.flatnonzero(is_needed)
-    return rows, rows.searchsorted(words.offsets)
+_GRAPHS = tuple(_start_and_graph(width)[1].incoming for width in range(1, MAX_CANDIDATES + 1))
 
 
-def tag_trellis(
-    words: Words, candidates: Candidates, hmm: WeightTable, rows: Ints, offsets: Ints, width: int
-) -> Trellis:
-    """Every tagging of `rows` by their unpruned candidates, of which each has at most `width`.
-
-    Weights that all the taggings share are left out.
-    """
+def tag_trellis(words: Words, candidates: Candidates, hmm: WeightTable) -> Trellis:
+    """Every tagging by the unpruned candidates. Weights that they all share are left out."""
+    width = candidates.tags.shape[1]
     log_start, graph = _start_and_graph(width)
 
-    def log_emissions(steps: Ints) -> Floats:
-        logs = np.full((graph.n_expanded, len(steps)), -np.inf)
-        _score_states(rows[steps], words.rows, candidates, hmm.packed, width, logs)
+    def log_emissions(rows: Ints) -> Floats:
+        logs = np.empty((graph.n_expanded, len(rows)))
+        _score_states(rows, words.rows, candidates, hmm.packed, width, logs)
         return logs.T
 
-    def log_transitions(steps: Ints) -> Floats:
-        logs = np.zeros((graph.n_edges, len(steps)))
-        _score_edges(rows[steps], candidates, hmm.packed, width, logs)
+    def log_transitions(rows: Ints) -> Floats:
+        logs = np.empty((graph.n_edges, len(rows)))
+        _score_edges(rows, candidates, hmm.packed, width, logs)
         return logs.T
 
-    return Trellis(offsets, log_start, TransitionWeights(graph, log_transitions), log_emissions)
+    transitions = TransitionWeights(graph, log_transitions)
+    return Trellis(words.offsets, log_start, transitions, log_emissions)
+
+
+@spliced
+def choose_tags(words: Words, candidates: Candidates, hmm: Packed, best: Ints) -> None:
+    """Write each row's tag on the Viterbi path.
+
+    Two unambiguous rows together fix the expanded state, so the runs between are decoded apart.
+    """
+    tags, sizes, rows = candidates.tags, candidates.sizes, np.empty(len(best), np.int64)
+    for row in range(len(best)):
+        rows[row], best[row] = row, tags[row, 0]
+    first, stop, width = _next_run(sizes, 0)
+    while width > 1:
+        run, n_states = rows[first:stop], width * width
+        emissions = np.empty((1, n_states, len(run)))
+        transitions = np.empty((1, n_states * width, len(run)))
+        _score_states(run, words.rows, candidates, hmm, width, emissions[0])
+        _score_edges(run, candidates, hmm, width, transitions[0])
+        ends = np.empty((3, n_states, 1))
+        for state in range(n_states):  # The emissions allow only one state at either end.
+            ends[0, state, 0] = ends[1, state, 0] = 0
+        states = best_path(_GRAPHS[width - 1], emissions, transitions, ends)
+        for step in range(len(run)):
+            best[first + step] = tags[first + step, states[step] % width]
+        first, stop, width = _next_run(sizes, stop)
+
+
+@inlined
+def _next_run(sizes: Ints, row: int) -> tuple[int, int, int]:
+    """The next rows from one fixed state to another, and their most candidates; 1 at the end."""
+    while row < len(sizes) and sizes[row] == 1:
+        row += 1
+    first, last_ambiguous, width = row - 1, row, 1
+    while row < min(last_ambiguous + 3, len(sizes)):
+        last_ambiguous = row if sizes[row] > 1 else last_ambiguous
+        row, width = row + 1, max(width, sizes[row])
+    return first, row, width
+
+
+@inlined
+def _fill(logs: Floats, value: float) -> None:
+    for at in range(logs.size):
+        put(logs, 0, at, value)
 
 
 @inlined
@@ -123,6 +158,7 @@ def _score_states(
 ) -> None:
     """The terms that depend on one expanded state, which the engine takes as its emission."""
     tags, scores, sizes, _ = candidates
+    _fill(logs, -np.inf)
     unigram = find(hmm, mix(np.int64(_UNIGRAM), np.int64(0)))
     for column, row in enumerate(rows):
         if sizes[row - 1] == sizes[row] == 1:
@@ -148,6 +184,7 @@ def _score_states(
 @lean_kernel
 def _score_edges(rows: Ints, candidates: Candidates, hmm: Packed, width: int, logs: Floats) -> None:
     tags, _, sizes, _ = candidates
+    _fill(logs, 0.0)
     for column, row in enumerate(rows):
         if sizes[row - 2] == sizes[row - 1] == sizes[row] == 1:
             continue
