@@ -15,7 +15,7 @@ import polars as pl
 import markovia as mk
 from benchmarks.hmm_cases import SYMBOLS, build, operations
 from benchmarks.hmm_peers import check, hmmlearn, hmmlearn_model
-from benchmarks.timing import best_time, print_heading, print_row, timed
+from benchmarks.timing import best_time, print_heading, print_row
 
 FIRST_SCORE = """import markovia as mk
 mk.HMM([.5, .5], [[.9, .1], [.2, .8]], mk.Gaussian([0, 3], [1, 1])).log_likelihood([.1, 2.9])"""
@@ -48,12 +48,16 @@ def uses():
     model = case.model().replace(emissions=mk.Categorical(*case.emitted, names))
     words = names[case.values]
     yield "5,000 lists of strings", case, model, [words[span].tolist() for span in case.spans()]
-    case = replace(case, lengths=np.array([len(words)]))
-    yield "one list of strings", case, model, words.tolist()
-    yield "NumPy strings", case, model, words
-    yield "pandas strings", case, model, pd.Series(words)
-    yield "pandas strings as categories", case, model, pd.Series(words, dtype="category")
-    yield "Polars strings", case, model, pl.Series(words)
+    for length in len(words), 100:
+        case = replace(case, lengths=np.array([length]), values=case.values[:length])
+        for title, container in (
+            ("one list of strings", np.ndarray.tolist),
+            ("NumPy strings", np.array),
+            ("pandas strings", pd.Series),
+            ("pandas strings as categories", partial(pd.Series, dtype="category")),
+            ("Polars strings", pl.Series),
+        ):
+            yield f"{title}, {length:,} steps", case, model, container(words[:length])
 
     case = build("full", [10**5], 3, 2)
     columns = dict(zip("xy", case.values.T, strict=True))
@@ -89,10 +93,9 @@ def compare_uses():
         peer, cells = hmmlearn(case), []
         coding = coding_time(model, case) if "strings" in title else 0
         for operation, call in operations(model, data).items():
-            found, seconds = timed(peer[operation])
-            seconds = best_time(peer[operation], 200, 0.1) if seconds < 0.2 else seconds
-            check(case, operation, call(), found, "hmmlearn")
-            cells.append(cell(best_time(call, 200, 0.1), coding + seconds))
+            check(case, operation, call(), peer[operation](), "hmmlearn")
+            ours, theirs = (best_time(each, 200, 0.1) for each in (call, peer[operation]))
+            cells.append(cell(ours, coding + theirs))
         print_row(title, *cells)
 
 
@@ -117,7 +120,7 @@ def compare_sampling():
     ):
         case = build(family, lengths, 4, columns)
         peer, ours = hmmlearn_model(case), best_time(partial(case.model().sample, lengths, seed=0))
-        _, theirs = timed(lambda peer=peer, lengths=lengths: list(map(peer.sample, lengths)))
+        theirs = best_time(lambda peer=peer, lengths=lengths: list(map(peer.sample, lengths)))
         print_row(f"{family}, {len(lengths):,} x {lengths[0]:,}", cell(ours, theirs))
 
 

@@ -1,9 +1,14 @@
 import random
 
+import numpy as np
 import pytest
 
 import markovia as mk
+from markovia import engine
+from markovia.nlp.characters import encode
 from markovia.nlp.scoring import score_words
+from markovia.nlp.segmenter import trellis
+from markovia.nlp.segmenter.units import split_units
 
 CHARACTERS = [
     *"我们喜欢北京研究生 \t\r\n\u3000aZé1１.,'。𠮷🙂🇨\u0301\u200d\ufe0f\ufeff\0\x1f\ud800"
@@ -86,6 +91,17 @@ def test_a_million_characters(segmenter):
     assert segmenter.segment("".join(words)) == words
     for character in "𠮷 1\u0301":
         assert "".join(segmenter.segment(character * 1_000_000)) == character * 1_000_000
+
+
+def test_a_long_text_is_decoded_in_windows_as_the_engine_decodes_it_whole(segmenter):
+    _, text, lengths = encode(["".join(random.Random(0).choices("我们喜欢北京研究生", k=20_000))])
+    units = split_units(text, lengths, False)
+    tables = segmenter.terms.packed, segmenter.clues.values
+    emissions, moves = trellis._log_weights(units.rows, 0, len(units.rows), *tables)
+    transitions = engine.TransitionWeights(trellis._graph(), lambda rows: moves[0].T[rows])
+    log_start = np.where(np.arange(8) == trellis._START, 0, -np.inf)
+    whole = engine.Trellis(units.offsets, log_start, transitions, lambda rows: emissions[0].T[rows])
+    np.testing.assert_array_equal(trellis.best_states(units, *tables), engine.viterbi(whole)[0])
 
 
 def test_saving_keeps_the_dictionary(segmenter, tmp_path):

@@ -11,10 +11,12 @@ from typing import Any, Self
 import numpy as np
 
 from markovia.core.errors import UnknownNameError, plain
+from markovia.core.jit import IS_INTERPRETED
+from markovia.core.packed_text import UNKNOWN as UNKNOWN
+from markovia.core.packed_text import PackedText, TextIndex
 from markovia.core.types import Array, Bools, Ints, Label
 
 MISSING = -1
-UNKNOWN = -2
 
 
 def is_missing(values: Array) -> Bools:
@@ -129,8 +131,10 @@ class Labels(tuple[Any, ...]):
     def codes(self, values: Array) -> Ints:
         """The position of each value: `MISSING` for NaN and None, `UNKNOWN` for any other."""
         if values.dtype == "=U1":
-            points = {ord(k): at for k, at in self._positions.items() if _is_character(k)}
+            points = {ord(k or "\0"): at for k, at in self._positions.items() if _is_character(k)}
             return _look_up(values.view(np.uint32), points)
+        if values.dtype.kind == "U" and values.itemsize and is_worth_packing(len(values)):
+            return self.text_codes(PackedText.from_fixed_width(values), len(values), values.dtype)
         if values.dtype.kind in "iub":
             return _look_up(values, self._positions)
         if values.dtype.kind == "f" and len(values):
@@ -143,21 +147,46 @@ class Labels(tuple[Any, ...]):
                     return np.asarray(raised * (values == values) + MISSING)
             distinct, inverse = np.unique(values, return_inverse=True)
             return self.codes(distinct.astype(object))[inverse]
-        items = values.tolist()
+        return self.item_codes(values.tolist())
+
+    def item_codes(self, items: list[Any]) -> Ints:
+        """`codes`, of Python objects."""
+        if is_worth_packing(len(items)) and (text := PackedText.from_items(items)):
+            return self.text_codes(text, len(items))
         if len(self) <= 256 and len(items) > 1:
             with suppress(KeyError, TypeError):  # Twice as fast, if all are known.
                 positions = bytes(itemgetter(*items)(self._positions))
                 return np.frombuffer(positions, np.uint8).astype(np.int64)
         looked_up = map(self._positions.get, items, repeat(UNKNOWN))
         with _hashing():
-            codes = np.fromiter(looked_up, np.int64, len(values))
+            codes = np.fromiter(looked_up, np.int64, len(items))
         unmatched = np.flatnonzero(codes == UNKNOWN)
-        codes[unmatched[is_missing(values[unmatched])]] = MISSING
+        others = np.fromiter(map(items.__getitem__, unmatched.tolist()), object, len(unmatched))
+        codes[unmatched[is_missing(others)]] = MISSING
         return codes
+
+    def text_codes(self, text: PackedText, count: int, dtype: Any = None) -> Ints:
+        """`codes`, of `count` strings in UTF-8, or in a NumPy `dtype`."""
+        if dtype not in self._indices:
+            strings = {key: at for key, at in self._positions.items() if isinstance(key, str)}
+            self._indices[dtype] = TextIndex(strings, dtype)
+        return self._indices[dtype].find(text, count)
+
+    @cached_property
+    def _indices(self) -> dict[Any, TextIndex]:
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(self),)  # Without the tables, which are made again when needed.
+
+
+def is_worth_packing(count: int) -> bool:
+    """Whether so many strings are looked up faster as `PackedText` than in a dictionary."""
+    return count >= 64 and not IS_INTERPRETED
 
 
 def _is_character(label: Any) -> bool:
-    return isinstance(label, str) and len(label) == 1
+    return isinstance(label, str) and len(label) <= 1  # NumPy stores an empty string as a null.
 
 
 def _look_up(integers: Array, positions: dict[Any, int]) -> Ints:

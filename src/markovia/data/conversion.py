@@ -2,23 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from markovia.core.errors import listing
 from markovia.core.notes import on_command_line, option
-from markovia.core.types import Array, Data, Ints
+from markovia.core.types import Data
 from markovia.data.arrays import as_array
 from markovia.data.covariates import position_of
-from markovia.data.levels import Levels, categorical_covariate, keyed, levels_of, require_numeric
+from markovia.data.levels import categorical_covariate, keyed, levels_of, require_numeric
 from markovia.data.nesting import gather, own_times, table_names
 from markovia.data.sequences import ChunkedData, Sequences, from_fields, with_default_step
 from markovia.data.tables.table import matching
-from markovia.data.time.values import time_level
-
-LONG = 5000
-"""In a shorter series of strings, `numbered_text` takes longer than it saves."""
 
 
 def as_sequences(
@@ -97,47 +92,6 @@ def _with_columns(data: Sequences, columns: Sequence[str]) -> Sequences:
             known = listing(data.columns)
             raise ValueError(f"the model needs the column {name!r}, but the data has {known}")
     return columns_at(data, [positions[0] for positions in matches]).replace(columns=columns)
-
-
-class NumberedText(Sequences):
-    """One sequence that also knows its `distinct` values, None last, and their `numbers`."""
-
-    distinct: Array
-    numbers: Ints
-    _numbered: Array
-
-    def __init__(self, labels: list[str], numbers: Ints, levels: Levels | None) -> None:
-        distinct = np.array([*labels, None], dtype=object)
-        data = Sequences(distinct.take(numbers)).replace(levels=keyed("columns", {None: levels}))
-        vars(self).update(vars(data), distinct=distinct, numbers=numbers, _numbered=data.values)
-
-    @property
-    def is_current(self) -> bool:
-        """False for a copy that has been given other values."""
-        return self.values is self._numbered
-
-
-def numbered_text(series: Any) -> NumberedText | None:
-    """A long pandas or Polars series of strings or of their categories; None for other data.
-
-    Its own library factorises it, which makes no Python string for each step.
-    """
-    kind = getattr(series, "dtype", None)
-    if kind is None or isinstance(kind, np.dtype) or len(series) < LONG:
-        return None
-    if time_level(series) is not None:
-        return None
-    if getattr(kind, "name", "") in ("category", "str", "string") and hasattr(series, "factorize"):
-        numbers, categories = series.factorize()
-        distinct = categories.tolist()
-    elif type(kind).__name__ in ("String", "Categorical", "Enum") and hasattr(series, "cast"):
-        text = series.cast(str)
-        distinct = text.unique().drop_nulls().to_list()
-        numbers = text.replace_strict(distinct, list(range(len(distinct))), default=-1).to_numpy()
-    else:
-        return None
-    is_text = set(map(type, distinct)) == {str}
-    return NumberedText(distinct, numbers, levels_of(series)) if is_text else None
 
 
 def chosen_covariates(

@@ -51,7 +51,7 @@ def set_values(fields: Fields, values: Array, lengths: Any, offsets: Ints | None
     if offsets is None:
         if not values.size:
             raise ValueError("the data is empty")
-        offsets = _one_sequence(steps) if lengths is None else _from_lengths(lengths, steps)
+        offsets = one_sequence(steps) if lengths is None else _from_lengths(lengths, steps)
     elif offsets[-1] != steps:
         raise ValueError(f"lengths sum to {offsets[-1]}, but the data has {steps} steps")
     fields["values"], fields["n_steps"] = values, steps
@@ -59,7 +59,7 @@ def set_values(fields: Fields, values: Array, lengths: Any, offsets: Ints | None
 
 
 @lru_cache(maxsize=64)
-def _one_sequence(steps: int) -> Ints:
+def one_sequence(steps: int) -> Ints:
     return read_only(np.array((0, steps)))
 
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -13,12 +12,12 @@ from markovia.core.errors import ObservationError, UnknownNameError, plain
 from markovia.core.labels import MISSING, UNKNOWN
 from markovia.core.types import Array, Bools, Data, Floats, Ints, Label
 from markovia.data import Sequences, as_sequences
-from markovia.data.conversion import NumberedText, columns_at, names_of, numbered_text
+from markovia.data.conversion import columns_at, names_of
 from markovia.data.covariates import resolve_covariates
 from markovia.data.gaps import filled
 from markovia.data.sequences import ChunkedData
 from markovia.data.tables.table import matching
-from markovia.emissions.base import Emissions
+from markovia.data.text import text_sequence
 from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.observations import is_finite
 from markovia.engine import LongGaps, Trellis
@@ -44,7 +43,7 @@ def sequences_for(model: Model, data: Data) -> Sequences:
     if type(data) is np.ndarray and not model.covariates:
         return _without_left_out(model, Sequences(data))
     columns = model_columns(model, lambda: names_of(data))
-    data = numbered_text(data) or as_sequences(data, columns, model.covariates, step=model.step)
+    data = text_sequence(data) or as_sequences(data, columns, model.covariates, step=model.step)
     for name in model.covariates:
         if name not in data.covariates:
             raise ValueError(
@@ -172,7 +171,7 @@ class EncodedData(ErrorLocation):
         """For symbols and small counts: each row's code, and the number of codes."""
         with self:
             if data.known_states is None:
-                self.coded = _tabulated(model.emissions, data, unknown)
+                self.coded = model.emissions.integer_codes(data, unknown)
             else:
                 self.known = state_codes(model, data.known_states)[context:]
             if self.coded is None:
@@ -302,14 +301,6 @@ def log_start_of(model: Model, start_design: Any) -> Floats:
     if start_design is None:
         return model._log_start
     return model.operator.log_start(model.start_model.probabilities(start_design))
-
-
-def _tabulated(emissions: Emissions, data: Sequences, unknown: str) -> tuple[Ints, int] | None:
-    if isinstance(data, NumberedText) and data.is_current:
-        with suppress(ObservationError):  # It is raised again below, with its true step.
-            if coded := emissions.integer_codes(Sequences(data.distinct), unknown):
-                return coded[0].take(data.numbers), coded[1]
-    return emissions.integer_codes(data, unknown)
 
 
 def excluded_states(known: Ints, n_states: int) -> Bools:

@@ -55,3 +55,16 @@ def hashed_score(values: Array, features: Ints, label: int) -> int:
     for at in range(len(features)):
         total += get(values, 0, hashed_index(values, get(features, 0, at), label))
     return total
+
+
+@inlined
+def hashed_scores_of_four(values: Array, features: Ints) -> tuple[int, int, int, int]:
+    """`hashed_score` of the labels 0 to 3, in one pass over the features."""
+    first = second = third = fourth = 0
+    for at in range(len(features)):
+        index = hashed_index(values, get(features, 0, at), 0)
+        first += get(values, 0, index)
+        second += get(values, 0, index ^ 1)
+        third += get(values, 0, index ^ 2)
+        fourth += get(values, 0, index ^ 3)
+    return first, second, third, fourth

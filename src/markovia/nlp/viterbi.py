@@ -42,4 +42,4 @@ def best_path(graph: Incoming, emissions: Floats, transitions: Floats, ends: Flo
     trace_back(
         ONE_MAX_PLUS, edges, None, scores, lengths, ends[1:2], _FIRST_ROW, states[1], states[0]
     )
-    return states[0]
+    return states[0, :]

@@ -17,6 +17,7 @@ from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
+from markovia.data.text import TextSequence
 from markovia.emissions.base import Covariates, Emissions
 from markovia.emissions.marginals import Marginals, point_masses
 from markovia.emissions.observations import wrong_shape
@@ -95,6 +96,8 @@ class Categorical(ProbabilityTable):
         return cls(np.full((n_states, len(alphabet)), 1 / len(alphabet)), alphabet, rare)
 
     def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int]:
+        if isinstance(data, TextSequence) and data.is_current:
+            return self._without_unknown(data.text.codes(self.symbols), data, unknown)
         values, count = _column(data.values), len(self.symbols)
         if self.symbols.are_positions and values.dtype == np.int64:
             # Seen as unsigned, a negative number is too large as well.
@@ -102,12 +105,15 @@ class Categorical(ProbabilityTable):
             # On few values, `argmax` is several times faster than `max`.
             if (unsigned[unsigned.argmax()] if len(values) < 2048 else unsigned.max()) < count:
                 return values, count
-        codes = self.symbols.codes(values)
+        return self._without_unknown(self.symbols.codes(values), data, unknown)
+
+    def _without_unknown(self, codes: Ints, data: Sequences, unknown: str) -> tuple[Ints, int]:
+        count = len(self.symbols)
         if codes.min() == UNKNOWN:
             if unknown == "rare":
                 return np.where(codes == UNKNOWN, count, codes), count + 1
             if unknown != "missing":
-                raise self._unknown_symbol(values, int(codes.argmin()))
+                raise self._unknown_symbol(_column(data.values), int(codes.argmin()))
             np.maximum(codes, MISSING, out=codes)
         return codes, count
 

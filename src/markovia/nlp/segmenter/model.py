@@ -146,7 +146,7 @@ def _cut(
         keep_whole(text, units.rows, dictionary)
     _find_boundaries(units.rows, units.offsets, best_states(units, terms, clues), cuts, n_words)
     _insert_separators(points, cuts, marked)
-    return n_words[-1]  # type: ignore[no-any-return]
+    return int(n_words[-1])
 
 
 @lean_kernel

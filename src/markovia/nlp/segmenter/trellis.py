@@ -15,7 +15,7 @@ from markovia.core.types import Array, Floats, Ints
 from markovia.engine import TransitionGraph
 from markovia.engine.cpu.simd.operations import get, put
 from markovia.nlp.characters import FLAG, PUNCTUATION, SYMBOL
-from markovia.nlp.hashed import hashed_score
+from markovia.nlp.hashed import hashed_scores_of_four
 from markovia.nlp.segmenter.units import ALLOWED, BEGIN, CLASS, END, PADDING, SINGLE, TOKEN, Units
 from markovia.nlp.tables import SCALE, Packed, add_row, find, mix
 from markovia.nlp.viterbi import best_path
@@ -148,8 +148,8 @@ def _add_features(
     for row in range(first, stop):
         if rows[row, CLASS] != PADDING:
             features_at(rows, keys, scores, row, features)
-            for tag in range(4):
-                scores[row, BY_TAG + tag] += hashed_score(weights, features, tag)
+            for tag, score in enumerate(hashed_scores_of_four(weights, features)):
+                scores[row, BY_TAG + tag] += score
 
 
 @lean_kernel
