@@ -6,17 +6,18 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import repeat
 from operator import itemgetter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from markovia.core.errors import UnknownNameError, plain
-from markovia.core.jit import IS_INTERPRETED
-from markovia.core.packed_text import UNKNOWN as UNKNOWN
-from markovia.core.packed_text import PackedText, TextIndex
 from markovia.core.types import Array, Bools, Ints, Label
 
+if TYPE_CHECKING:  # It is imported where it is used, since a command's help loads no Numba.
+    from markovia.core.packed_text import PackedText, TextIndex
+
 MISSING = -1
+UNKNOWN = -2
 
 
 def is_missing(values: Array) -> Bools:
@@ -134,6 +135,8 @@ class Labels(tuple[Any, ...]):
             points = {ord(k or "\0"): at for k, at in self._positions.items() if _is_character(k)}
             return _look_up(values.view(np.uint32), points)
         if values.dtype.kind == "U" and values.itemsize and is_worth_packing(len(values)):
+            from markovia.core.packed_text import PackedText
+
             return self.text_codes(PackedText.from_fixed_width(values), len(values), values.dtype)
         if values.dtype.kind in "iub":
             return _look_up(values, self._positions)
@@ -151,8 +154,11 @@ class Labels(tuple[Any, ...]):
 
     def item_codes(self, items: list[Any]) -> Ints:
         """`codes`, of Python objects."""
-        if is_worth_packing(len(items)) and (text := PackedText.from_items(items)):
-            return self.text_codes(text, len(items))
+        if is_worth_packing(len(items)):
+            from markovia.core.packed_text import PackedText
+
+            if text := PackedText.from_items(items):
+                return self.text_codes(text, len(items))
         if len(self) <= 256 and len(items) > 1:
             with suppress(KeyError, TypeError):  # Twice as fast, if all are known.
                 positions = bytes(itemgetter(*items)(self._positions))
@@ -165,15 +171,17 @@ class Labels(tuple[Any, ...]):
         codes[unmatched[is_missing(others)]] = MISSING
         return codes
 
-    def text_codes(self, text: PackedText, count: int, dtype: Any = None) -> Ints:
+    def text_codes(self, text: "PackedText", count: int, dtype: Any = None) -> Ints:
         """`codes`, of `count` strings in UTF-8, or in a NumPy `dtype`."""
         if dtype not in self._indices:
+            from markovia.core.packed_text import TextIndex
+
             strings = {key: at for key, at in self._positions.items() if isinstance(key, str)}
             self._indices[dtype] = TextIndex(strings, dtype)
-        return self._indices[dtype].find(text, count)
+        return self._indices[dtype].find(text, count, UNKNOWN)
 
     @cached_property
-    def _indices(self) -> dict[Any, TextIndex]:
+    def _indices(self) -> dict[Any, "TextIndex"]:
         return {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -182,7 +190,11 @@ class Labels(tuple[Any, ...]):
 
 def is_worth_packing(count: int) -> bool:
     """Whether so many strings are looked up faster as `PackedText` than in a dictionary."""
-    return count >= 64 and not IS_INTERPRETED
+    if count < 64:
+        return False
+    from markovia.core.jit import IS_INTERPRETED
+
+    return not IS_INTERPRETED
 
 
 def _is_character(label: Any) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 from markovia.core.jit import inlined, lean_kernel
 from markovia.core.types import Array, Ints
 
-UNKNOWN = -2
 _SIZE, _HEAD, _START, _POSITION, _N_COLUMNS = range(5)
 """Columns of a slot: a string's length (-1 if it has none), first octet and first byte."""
 _NO_BOUNDS = np.empty(0, np.int64)
@@ -69,12 +68,12 @@ class TextIndex:
         # A collision is a mispredicted branch, so a small table is kept nearly empty.
         slots = np.full((max(2 << len(positions).bit_length(), 512), _N_COLUMNS), -1)
         self._table = text.octets, slots
-        _probe(tuple(text), self._table, True, np.array(list(positions.values()), np.int64))
+        _probe(tuple(text), self._table, True, 0, np.array(list(positions.values()), np.int64))
 
-    def find(self, text: PackedText, count: int) -> Ints:
-        """The position of each of the `count` strings, or `UNKNOWN`."""
+    def find(self, text: PackedText, count: int, unknown: int) -> Ints:
+        """The position of each of the `count` strings, or `unknown`."""
         found = np.empty(count, np.int64)
-        _probe(tuple(text), self._table, False, found)
+        _probe(tuple(text), self._table, False, unknown, found)
         return found
 
 
@@ -113,7 +112,9 @@ def _octet(octets: Array, at: int, size: int) -> Any:
 
 
 @lean_kernel
-def _probe(text: Any, table: tuple[Array, Ints], inserts: bool, positions: Ints) -> None:
+def _probe(
+    text: Any, table: tuple[Array, Ints], inserts: bool, unknown: int, positions: Ints
+) -> None:
     """Write each string's position, or insert it with that. A match is compared byte for byte."""
     octets, (known, slots) = text[0], table
     last_slot = np.uint64(len(slots) - 1)
@@ -123,7 +124,7 @@ def _probe(text: Any, table: tuple[Array, Ints], inserts: bool, positions: Ints)
         at = 8
         while at < size:
             key, at = _stirred(key) ^ _octet(octets, start + at, size - at), at + 8
-        slot, position = np.uint64(_stirred(_stirred(key))) & last_slot, UNKNOWN
+        slot, position = np.uint64(_stirred(_stirred(key))) & last_slot, unknown
         while slots[slot, _SIZE] >= 0:
             is_same, at = (slots[slot, _SIZE] == size) & (slots[slot, _HEAD] == head), 8
             while at < size and is_same:
