@@ -13,11 +13,16 @@ from markovia.engine.cpu.kernels.products import Edges
 from markovia.engine.cpu.kernels.recursion import sweep
 from markovia.engine.cpu.kernels.traceback import trace_back
 from markovia.engine.cpu.simd.operations import ONE_MAX_PLUS
+from markovia.engine.graph import TransitionGraph
 
-Incoming: TypeAlias = tuple[Ints, Ints, Ints]
-"""`TransitionGraph.incoming`"""
+Incoming: TypeAlias = tuple[Ints, Ints, Ints, Ints]
 
 _NO_SHIFTS, _FIRST_ROW = np.empty(0), np.zeros((1, 1), np.int64)
+
+
+def incoming_edges(graph: TransitionGraph) -> Incoming:
+    """The fields of `Edges` but for the weights, in the order of the states."""
+    return *graph.incoming, np.arange(graph.n_expanded)
 
 
 @spliced
@@ -30,7 +35,7 @@ def best_path(graph: Incoming, emissions: Floats, transitions: Floats, ends: Flo
             at the last step, which is the start of a piece that continues from that step.
     """
     _, n_states, steps = emissions.shape
-    edges = Edges(graph[0], graph[1], graph[2], transitions)
+    edges = Edges(graph[0], graph[1], graph[2], transitions, graph[3])
     scores, work = np.empty((1, n_states + 1, steps)), np.empty((3, 1, n_states + 1, 1))
     small, states = np.empty((3, 1)), np.empty((2, steps), np.int64)
     lengths, logs = small[:1], small[1:]

@@ -18,7 +18,7 @@ from markovia.nlp.characters import FLAG, PUNCTUATION, SYMBOL
 from markovia.nlp.hashed import hashed_scores_of_four
 from markovia.nlp.segmenter.units import ALLOWED, BEGIN, CLASS, END, PADDING, SINGLE, TOKEN, Units
 from markovia.nlp.tables import SCALE, Packed, add_row, find, mix
-from markovia.nlp.viterbi import best_path
+from markovia.nlp.viterbi import best_path, incoming_edges
 
 ONE, TWO, THREE, FOUR = range(4)
 """The n-grams of units that end at a row, as columns of its keys and of its scores."""
@@ -43,7 +43,7 @@ def _graph() -> TransitionGraph:
     return TransitionGraph(8, state_at(earlier, previous), state_at(previous, current))
 
 
-_GRAPH = _graph().incoming
+_GRAPH = incoming_edges(_graph())
 _START = 2 * SINGLE + 1
 _WINDOW = 500
 """The most transitions that are decoded at once, so that a long text stays in the cache."""

@@ -26,7 +26,7 @@ from markovia.nlp.tables import SCALE, Packed, WeightTable, find, mix, value_in
 from markovia.nlp.tagger.context import MAX_CANDIDATES
 from markovia.nlp.tagger.features import LOWER, Words
 from markovia.nlp.tagger.lexicon import Candidates
-from markovia.nlp.viterbi import best_path
+from markovia.nlp.viterbi import best_path, incoming_edges
 
 _MODEL_WEIGHT = 0.4
 """The factor on the HMM's log probabilities, which are added to the context model's scores."""
@@ -77,7 +77,7 @@ def _start_and_graph(width: int) -> tuple[Floats, TransitionGraph]:
     return log_start, TransitionGraph(width**2, edges // width, edges % width**2)
 
 
-_GRAPHS = tuple(_start_and_graph(width)[1].incoming for width in range(1, MAX_CANDIDATES + 1))
+_GRAPHS = tuple(incoming_edges(_start_and_graph(n)[1]) for n in range(1, MAX_CANDIDATES + 1))
 
 
 def tag_trellis(words: Words, candidates: Candidates, hmm: WeightTable) -> Trellis:
