@@ -43,8 +43,8 @@ def sequences_for(model: Model, data: Data) -> Sequences:
     if not model.covariates:  # Data with no names and no times has nothing to be matched.
         if type(data) is np.ndarray:
             data = Sequences(data)
-        if type(data) is Sequences and data.columns is data.times is model.left_out is None:
-            return data
+        if type(data) is Sequences and data.columns is None and data.times is None:
+            return _without_left_out(model, data)
     columns = model_columns(model, lambda: names_of(data))
     data = text_sequence(data) or as_sequences(data, columns, model.covariates, step=model.step)
     for name in model.covariates:
