@@ -48,6 +48,8 @@ N_DRAWS = 3
 """The sets of random starts in a round. One will do if no split or merger comes near a gain, and
 `FAIR_AGREEMENT` of the first starts reached the best optimum."""
 FAIR_AGREEMENT, MAJORITY = 0.2, 0.5
+AMPLE_STARTS = 100
+"""While the budget allows so many more, the draws of a round run together."""
 ITERATIONS_PER_START, MAX_STARTS_FROM_DATA = 15, 24
 SPLIT_TIME = 4e6
 """Nanoseconds, roughly, to estimate the split of one state, beyond the passes over its rows."""
@@ -171,36 +173,43 @@ class _Search:
         return bool(gain > SAME_OPTIMUM or refitted.objective > refitted.history[0] + by_chance)
 
     def improve(self, at_random: bool = True) -> Tasks[None]:
-        """Try starts near the best model, until a whole round of them finds no better optimum."""
-        initialiser, n_states, is_improving = self.initialiser, self.initialiser.n_states, True
-        while is_improving and n_states > 1 and self.best.objective > -math.inf:
+        """Try starts near the best model, until all draws in a row find no better optimum."""
+        initialiser, n_states, n_failed = self.initialiser, self.initialiser.n_states, 0
+        n_draws = min(N_DRAWS if at_random else 1, n_states - 1)
+        while n_failed < n_draws and self.best.objective > -math.inf:
             if self._affordable_starts(SPLIT_MERGE_BUDGETS) < 1:
-                self.is_cut_short = self.was_improving = True
+                self.is_cut_short, self.was_improving = True, not n_failed
                 return
             agreement = self.multi_start.agreement()
             changes = initialiser.changes(self.best.model, agreement >= MAJORITY)
             if changes.is_settled and changes.is_complete and self.best.sort_key()[0]:
                 return
             self.multi_start.cost += 3 + int(n_states * SPLIT_TIME / self._iteration_time)
-            starts = changes.starts
+            starts, is_costly = changes.starts, self._affordable_starts() < AMPLE_STARTS
             # A round lasts as long as its slowest run, so unlikely changes go with the random ones.
-            if changes.seems_to_gain or not at_random or self._affordable_starts() < 100:
+            if changes.seems_to_gain or not at_random or is_costly:
                 if (yield from self._try(starts)):
+                    n_failed = 0
                     continue
                 starts = iter(())
             if not at_random:
                 return
-            affordable = self._affordable_starts()
-            n_draws = 1 if changes.is_settled and agreement >= FAIR_AGREEMENT else N_DRAWS
-            starts = chain(starts, self._at_random(min(n_draws, n_states - 1)))
-            is_improving = affordable > 1 and (yield from self._try(islice(starts, affordable)))
-            self.is_cut_short |= not is_improving and next(starts, None) is not None
+            due = 1 if changes.is_settled and agreement >= FAIR_AGREEMENT else n_draws
+            # Where two optima are nearly level, a third is likely to be, so one more draw is due.
+            due += len(self._optima_within(PLATEAU)) > 1
+            # Costly draws go one at a time, so that a better optimum is built on at once.
+            draws = range(n_failed, n_failed + 1 if is_costly else due)
+            starts, affordable = chain(starts, self._at_random(draws)), self._affordable_starts()
+            if affordable > 1 and (yield from self._try(islice(starts, affordable))):
+                n_failed = 0
+                continue
+            self.is_cut_short |= next(starts, None) is not None
+            n_failed = draws.stop if draws.stop < due else n_draws
 
-    def _at_random(self, n_draws: int) -> Iterator[Start]:
+    def _at_random(self, draws: range) -> Iterator[Start]:
         """Perturbations of the best model, and more starts from the data alone."""
         initialiser, optima = self.initialiser, self.multi_start.optima
-        # Where two optima are nearly level, a third is likely to be, so one more draw is due.
-        for draw in range(n_draws + (len(self._optima_within(PLATEAU)) > 1)):
+        for draw in draws:
             # The way to a better optimum may start from the second best.
             yield from initialiser.perturbed((optima[:2][-1] if draw == 1 else optima[0]).model)
             count = min(initialiser.n_states, MAX_STARTS_FROM_DATA // 3) if draw else 0
