@@ -1,5 +1,7 @@
 """How often 95% intervals hold the true value of a known model, and what standard errors cost."""
 
+from functools import partial
+
 import numpy as np
 
 import markovia as mk
@@ -54,7 +56,9 @@ def main():
     print_row("Model", "Method", "Data sets", "Covered", "Least and most for one parameter")
     print_row(*["---"] * 5)
     jobs = [(name, "observed information", mk.standard_errors, 600) for name in MODELS]
-    jobs.append(("Gaussian, 2 states", "bootstrap of 200", lambda fit: mk.bootstrap(fit, 200), 200))
+    # With one seed for all data sets, the bootstrap's Monte Carlo error would not average out.
+    bootstrap = partial(mk.bootstrap, n_samples=200, seed=np.random.default_rng(10_000))
+    jobs.append(("Gaussian, 2 states", "bootstrap of 200", bootstrap, 600))
     for name, label, method, count in jobs:
         shares = coverage(MODELS[name], method, count)
         print_row(
