@@ -1,6 +1,6 @@
 """Extended-exponent numbers: non-negative, and safe from overflow and underflow.
 
-Each is held in a complex number, as real × 2 ** (512 × imaginary). A kernel written with `plus`,
+Each is stored as a complex number: real × 2 ** (512 × imaginary). A kernel written with `plus`,
 `times` and `over` compiles once for floats and once for these.
 """
 
