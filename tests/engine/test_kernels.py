@@ -81,7 +81,9 @@ def test_sequences_sampled_together_each_begin_afresh():
     assert_array_equal(model.sample(lengths, seed=0).observations, expected)
 
 
-def test_a_warm_process_scores_without_loading_the_compiler():
+@pytest.mark.parametrize("hash_seed", "0123")
+def test_a_warm_process_scores_without_loading_the_compiler(hash_seed, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
     script = """import sys, markovia as mk
 print(mk.HMM([1], [[1]], mk.Gaussian([0], [1])).log_likelihood([0.0]))
 print("numba.np.arraymath" in sys.modules)"""

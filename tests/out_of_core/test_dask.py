@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -114,11 +115,16 @@ def test_an_adaptive_cluster_starts_from_no_workers(empty_client):
 
 def test_every_worker_leaves_in_a_round(empty_client, monkeypatch):
     empty_client.cluster.scale(1)
+    empty_client.wait_for_workers(1)
     runner = Cluster(empty_client)
     submit = runner._submit
 
     def leave_and_submit(*arguments):
-        empty_client.retire_workers(list(empty_client.nthreads()), close_workers=True)
+        # Dask declines to retire a last worker that holds any result, so it is closed outright.
+        (worker,) = empty_client.cluster.workers.values()
+        empty_client.sync(worker.close)
+        while empty_client.nthreads():
+            time.sleep(0.01)
         return submit(*arguments)
 
     monkeypatch.setattr(runner, "_submit", leave_and_submit)

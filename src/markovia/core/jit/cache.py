@@ -103,7 +103,9 @@ class KernelCache:
         self.cache_path = self._codec.locator.get_cache_path()
         self._name = re.sub("[<>]", "", f"{function.__module__}.{function.__qualname__}-")
         self._version = f"{self._name}{_sources_digest(function.__globals__)[:16]}-"
-        self._definition = function.__code__.co_firstlineno, options
+        # The order of a set changes from one process to the next.
+        settled = {name: sorted(x) if isinstance(x, set) else x for name, x in options.items()}
+        self._definition = function.__code__.co_firstlineno, settled
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._null_cache, name)
