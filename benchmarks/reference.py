@@ -1,6 +1,10 @@
 """Public data sets with the best known fit of each. `MARKOVIA_DATA` names their folder."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 import markovia as mk
 
@@ -41,4 +45,60 @@ CASES = {
     ),
     "biofam": Case("biofam.csv", {"columns": "a15:a30", "wide": True}, 5, "categorical", -13876.41),
     "lambda phage": Case("lambda_phage.fasta", {}, 2, "categorical", -66678.071),
+}
+
+
+class FormulaCase(NamedTuple):
+    read: Callable[[Path], Any]
+    arguments: dict[str, Any]
+    log_likelihood: float
+    n_parameters: int
+
+
+def _growth(folder):
+    return pd.read_csv(folder / "hamilton_gnp.csv").growth
+
+
+def _production(folder):
+    """The transition into a month follows the leading indicator of the month before."""
+    table = pd.read_csv(folder / "filardo.csv")
+    return pd.DataFrame({"dlip": table.dlip, "leading": table.dmdlleading.shift()})[1:]
+
+
+def _psid(folder):
+    return mk.read(folder / "psid.csv.gz", ["Y1Fertility", "Y2Employment"], "id", covariates=PSID)
+
+
+def _balance(folder):
+    table = pd.read_csv(folder / "balance.csv").reset_index()
+    return mk.Sequences.from_table(table, "d1:d4", "index", covariates="age")
+
+
+PSID = [
+    "X1Race",
+    "X2Age",
+    "X3Age2",
+    "X4Education",
+    "X5Child1_2",
+    "X6Child3_5",
+    "X7Child6_13",
+    "X8Child14",
+    "X9Income",
+]
+ALL_NINE = f"~ {' + '.join(PSID)}"
+HAMILTON = {"n_states": 2, "emissions": "hamilton(4)", "start": "stationary"}
+SHARED_LAGS = HAMILTON | {"emissions": "autoregression(4)", "shared": ["lags", "variances"]}
+WITH_FORMULAS = {
+    "Hamilton": FormulaCase(_growth, HAMILTON, -181.26339, 9),
+    "shared lags": FormulaCase(_growth, SHARED_LAGS, -180.18436, 9),
+    "Filardo": FormulaCase(_production, HAMILTON | {"transitions": "~ leading"}, -586.5718, 11),
+    "PSID": FormulaCase(
+        _psid,
+        {"n_states": 2, "emissions": "bernoulli", "start": ALL_NINE, "transitions": ALL_NINE},
+        -6782.13,
+        34,
+    ),
+    "balance": FormulaCase(
+        _balance, {"n_states": 3, "emissions": "bernoulli", "start": "~ age"}, -917.5343, 16
+    ),
 }

@@ -14,7 +14,7 @@ Every name of `import markovia as mk`. `help(name)` gives its arguments, shapes 
 SECTIONS = {
     "Hidden Markov models": ["hmm"],
     "Learning": ["learning"],
-    "Emission families": ["emissions"],
+    "Emission families and formulas": ["emissions", "regression"],
     "Transitions": ["transitions", "engine"],
     "Visible chains": ["chain"],
     "Language": ["nlp"],

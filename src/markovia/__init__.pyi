@@ -50,6 +50,8 @@ from .emissions.gaussian.family import Gaussian as Gaussian
 from .emissions.log_densities import LogDensities as LogDensities
 from .emissions.regression.autoregression import Autoregression as Autoregression
 from .emissions.regression.family import Regression as Regression
+from .emissions.regression.glm import GLM as GLM
+from .emissions.regression.hamilton import Hamilton as Hamilton
 from .engine import TransitionGraph as TransitionGraph
 from .engine import TransitionWeights as TransitionWeights
 from .explanation.worked_example import Explanation as Explanation
@@ -77,15 +79,20 @@ from .learning.each import fit_each as fit_each
 from .learning.em.checkpointing import Interrupted as Interrupted
 from .learning.evaluation.backtest import Backtest as Backtest
 from .learning.evaluation.backtest import walk_forward as walk_forward
+from .learning.evaluation.comparison import Comparison as Comparison
+from .learning.evaluation.comparison import RatioTest as RatioTest
+from .learning.evaluation.comparison import compare as compare
 from .learning.evaluation.selection import Selection as Selection
 from .learning.evaluation.selection import select as select
-from .learning.evaluation.uncertainty import Uncertainty as Uncertainty
 from .learning.evaluation.uncertainty import bootstrap as bootstrap
 from .learning.evaluation.uncertainty import standard_errors as standard_errors
 from .learning.fitting import fit as fit
 from .learning.label_switching import StateOrderError as StateOrderError
 from .learning.priors import Prior as Prior
 from .learning.result import Fit as Fit
+from .learning.summary import Summary as Summary
+from .learning.uncertainty import Estimate as Estimate
+from .learning.uncertainty import Uncertainty as Uncertainty
 from .nlp.formats.treebanks import read_dictionary as read_dictionary
 from .nlp.formats.treebanks import read_treebank as read_treebank
 from .nlp.formats.treebanks import write_treebank as write_treebank
@@ -99,6 +106,7 @@ from .nlp.tagger.model import Tagging as Tagging
 from .out_of_core.cluster import on_cluster as on_cluster
 from .out_of_core.scan.dataset import Scan as Scan
 from .out_of_core.scan.dataset import scan as scan
+from .regression.formula import Formula as Formula
 from .report import write_report as write_report
 from .saving.models import load as load
 from .saving.models import save as save
@@ -112,4 +120,5 @@ from .transitions.durations.parametric import PoissonDurations as PoissonDuratio
 from .transitions.durations.semi_markov import TableDurations as TableDurations
 from .transitions.higher_order import HigherOrderTransitions as HigherOrderTransitions
 from .transitions.logit import LogitTransitions as LogitTransitions
+from .transitions.logit_start import LogitStart as LogitStart
 from .transitions.per_step import PerStepTransitions as PerStepTransitions

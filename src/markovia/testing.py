@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import reduce
 from itertools import product
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_, assert_allclose
 
+from markovia import engine
 from markovia.core.parameters import WorkingParameters, frozen_masks
 from markovia.core.statistics import add
 from markovia.data import Sequences
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
+from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import MemorySource
 from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.stack import Stack
@@ -81,7 +84,9 @@ class _Checks:
 
     def __init__(self, model: HMM, data: Sequences, rng: np.random.Generator) -> None:
         self.model, self.family, self.data, self.rng = model, model.emissions, data, rng
-        self.values, self.weights = self.family.encode(data), model.posterior(data)
+        trellis = EncodedData(model, data).trellis(model)
+        self.values = self.family.encode(data)
+        self.weights = engine.posterior(replace(trellis, state_of=None))
 
     def density(self, expected: Callable[[Sequences], Any] | None) -> None:
         family, values = self.family, self.values
@@ -106,8 +111,9 @@ class _Checks:
         _assert_same(scaled, whole, "the size of the weights matters")
 
     def empty_state(self) -> None:
-        family = self.family
-        new = family.reestimated(self.values, self.weights * (np.arange(family.n_states) > 0))
+        if (family := self.family).memory:  # A state still counts as an earlier one.
+            return
+        new = family.reestimated(self.values, self.weights * (family.latest_states > 0))
         before, after = (f.reordered(np.zeros(1, int)).parameters() for f in (family, new))
         second = family.reordered(np.ones(1, int)).parameters()
         for name, values in before.items():
@@ -123,7 +129,8 @@ class _Checks:
         _assert_same(coordinates.at(coordinates.vector(self.family)), self.family, "as a vector")
         order = np.roll(np.arange(self.family.n_states), 1)
         logs = self.family.reordered(order).log_likelihoods(self.values)
-        assert_allclose(logs, self.family.log_likelihoods(self.values)[:, order], 1e-9, 1e-9)
+        expected = self.family.log_likelihoods(self.values)[:, self.family.steady_histories[order]]
+        assert_allclose(logs[:, self.family.steady_histories], expected, 1e-9, 1e-9)
 
     def score(self) -> None:
         """Where the family has a `score`, it is the slope of the log-likelihood."""

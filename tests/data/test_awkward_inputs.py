@@ -99,7 +99,7 @@ def test_labelled_parameters_are_matched_to_the_states():
         (lambda: mk.MarkovChain(MATRIX, states={"x", "y"}), "list of names"),
         (lambda: mk.Sequences(np.ones((3, 2)), columns="u"), "1 columns are named"),
         (lambda: mk.Sequences([1, 2], covariates="uv"), "from_table"),
-        (lambda: mk.Sequences([1, 2], covariates={"u": ["a", "b"]}), "covariate 'u'"),
+        (lambda: mk.Sequences([1, 2], covariates={"u": [1j, 2]}), "covariate 'u'"),
         (lambda: mk.Sequences([[1, 2], [3]], known_states=[[0], [0, 1]]), "differ"),
         (lambda: mk.save("model.json", LEVELS), "a model and then a path"),
         (lambda: mk.load(None), "path of a file"),

@@ -53,7 +53,7 @@ def test_the_future_of_each_sequence(given):
         (pd.Series([1, 2, 3], name="v"), (3,), "needs the covariate 'u'"),
         ({"u": [1, 2]}, (3,), "needs 3 (future )?values or one"),
         ({"u": [[1, 2], [3]]}, (3,), "differ in their lengths"),
-        ({"u": "calm"}, (3,), "'calm' is not a number"),
+        ({"u": [1j, 2, 3]}, (3,), "covariate 'u'"),
         ({"u": [1, None, 2]}, (1, 3), "must be finite"),
         (np.ones((3, 2)), (3,), "a column for each of 'u'"),
     ],

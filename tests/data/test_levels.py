@@ -79,7 +79,7 @@ def test_three_levels_get_no_single_slope(data):
         ("autoregression(shift)", None),
     )
     for emissions, transitions in slopes:
-        with pytest.raises(ValueError, match=r"'shift' is categorical.*indicator.*per_step\(shift"):
+        with pytest.raises(ValueError, match=r"'shift' is categorical.*'~ shift'"):
             mk.fit(data, 2, emissions, transitions=transitions)
     model = mk.fit(data, 2, "gaussian", transitions="per_step(shift)", **FAST).model
     assert len(model.transitions.matrices) == 3
@@ -95,7 +95,7 @@ def test_two_levels_and_plain_numbers_get_a_slope():
 @pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["1", "2", "3"])])
 def test_levels_that_are_words_are_refused_with_the_remedy(kind):
     table = pl.DataFrame({"y": [0.5, 1, 2], "shift": pl.Series(["1", "2", "3"], dtype=kind)})
-    with pytest.raises(ValueError, match=r"'shift' is categorical.*indicator"):
+    with pytest.raises(ValueError, match=r"'shift' is categorical.*'~ shift'"):
         mk.fit(table, 1, "regression(shift)")
-    with pytest.raises(ValueError, match=r"'shift' is categorical.*indicator"):
+    with pytest.raises(ValueError, match=r"'shift' is categorical.*'~ shift'"):
         mk.Sequences(table["y"], covariates=table["shift"])

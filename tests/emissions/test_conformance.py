@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, log_softmax, logsumexp
 
 import markovia as mk
 from markovia.core.domains import UNIT
@@ -149,6 +149,73 @@ CASES = {
             }
         ),
         mixed_columns,
+    ),
+}
+
+
+def glm(family, distribution, intercepts=(0, 2.5), slopes=(0.5, -0.4), **others):
+    """`distribution` gives SciPy's, from the linear predictors (steps, states)."""
+
+    def logs(data):
+        return of(distribution(np.add(intercepts, x(data, "dose") * slopes)))(data)
+
+    return mk.GLM(family, intercepts, slopes, "~ dose", **others), logs
+
+
+def outcome_logs(data):
+    """(steps, states, outcomes)"""
+    return log_softmax(np.log(PROBABILITIES) + x(data, "dose")[..., None] * ODDS, axis=2)
+
+
+ODDS, SHAPES = np.array([[0, 1.5, -1], [0, -1, 2]]), np.array([3, 6])
+CASES |= {
+    "bernoulli ~ dose": glm("bernoulli", lambda eta: stats.bernoulli(expit(eta)), (-2, 2), (3, -3)),
+    "binomial(10) ~ dose": glm("binomial", lambda eta: stats.binom(10, expit(eta)), trials=10),
+    "poisson ~ dose": glm("poisson", lambda eta: stats.poisson(np.exp(eta))),
+    "negative_binomial ~ dose": glm(
+        "negative_binomial",
+        lambda eta: stats.nbinom(SHAPES, SHAPES / (SHAPES + np.exp(eta))),
+        sizes=SHAPES,
+    ),
+    "exponential ~ dose": glm("exponential", lambda eta: stats.expon(scale=np.exp(eta))),
+    "gamma ~ dose": glm(
+        "gamma", lambda eta: stats.gamma(SHAPES, 0, np.exp(eta) / SHAPES), shapes=SHAPES
+    ),
+    "weibull ~ dose": glm(
+        "weibull", lambda eta: stats.weibull_min(SHAPES, 0, np.exp(eta)), shapes=SHAPES
+    ),
+    "log_normal ~ dose": glm(
+        "log_normal", lambda eta: stats.lognorm(0.5, 0, np.exp(eta)), log_deviations=0.5
+    ),
+    "beta ~ dose": glm(
+        "beta", lambda eta: stats.beta(30 * expit(eta), 30 * expit(-eta)), precisions=30
+    ),
+    "von_mises ~ dose": glm(
+        "von_mises", lambda eta: stats.vonmises(SHAPES, eta), concentrations=SHAPES
+    ),
+    "student_t ~ dose": glm(
+        "student_t", lambda eta: stats.t(SHAPES, eta, 0.5), scales=0.5, degrees=SHAPES
+    ),
+    "categorical ~ dose": (
+        mk.GLM("categorical", np.log(PROBABILITIES), ODDS, "~ dose"),
+        lambda data: outcome_logs(data)[np.arange(STEPS), :, data.values],
+    ),
+    "multinomial ~ dose": (
+        mk.GLM("multinomial", np.log(PROBABILITIES), ODDS, "~ dose", trials=6),
+        lambda data: stats.multinomial.logpmf(data.values[:, None], 6, np.exp(outcome_logs(data))),
+    ),
+    "gaussian ~ dose + I(dose ** 2)": (
+        mk.Regression([0, 4], [[1, 0.5], [-1, 0]], 1, formula="~ dose + I(dose ** 2)"),
+        lambda data: of(stats.norm([0, 4] + x(data, "dose") ** [1, 2] @ [[1, -1], [0.5, 0]]))(data),
+    ),
+    "zero_inflated(poisson) ~ dose": (
+        mk.ZeroInflated([0.4, 0.1], mk.GLM("poisson", [1, 3], [0.5, -0.4], "~ dose")),
+        None,
+    ),
+    "hamilton(2)": (mk.Hamilton([0, 4], [0.5, -0.3], 1), None),
+    "hamilton(1, switching_variance, switching_lags) ~ dose": (
+        mk.Hamilton([0, 4], [[0.5], [-0.3]], [1, 0.3], [1, -1], "~ dose"),
+        None,
     ),
 }
 

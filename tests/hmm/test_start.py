@@ -45,7 +45,7 @@ def test_each_sequence_takes_its_own_start(transitions):
 
     first = np.array([hmm.posterior(x)[0] for hmm, x in alone])
     members = np.eye(2)[GROUPS].T * WEIGHTS
-    learned = mk.fit(DATA, initial=model, max_iterations=1).model.parameters()["start"]
+    learned = mk.fit(DATA, initial=model, max_iterations=1).model.parameters()["start.start"]
     assert_allclose(learned, members @ first / members.sum(axis=1, keepdims=True))
 
 

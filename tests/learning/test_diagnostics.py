@@ -91,7 +91,7 @@ def test_covariates_that_nothing_depends_on_are_refused(family):
 @pytest.mark.parametrize("family", ["regression", mk.Regression])
 def test_a_categorical_covariate_gets_no_single_slope(family):
     data = mk.Sequences(DATA, covariates={"site": pd.Categorical([1, 2, 3] * 100)})
-    with pytest.raises(ValueError, match=r"'site'.*3 levels"):
+    with pytest.raises(ValueError, match=r"'site' is categorical.*'~ site'"):
         mk.fit(data, 1, family)
 
 

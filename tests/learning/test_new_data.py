@@ -38,6 +38,9 @@ EMISSIONS = {
     "student_t": mk.StudentT([0, 20, 40], 1, 4),
     "regression": mk.Regression([0, 20, 40], [1, -1, 2], 1, "x"),
     "autoregression": mk.Autoregression([0, 20, 40], [0.1, -0.1, 0.2], 1),
+    "hamilton(1)": mk.Hamilton([0, 20, 40], [0.3], 1),
+    "poisson ~ x": mk.GLM("poisson", [-6, 3, 5], [0.3, 0.2, -0.2], "~ x"),
+    "categorical ~ x": mk.GLM("categorical", np.log(TABLE + 1e-9), np.zeros((3, 9)), "~ x"),
     "mixture(2)": mk.Mixture(np.full((3, 2), 0.5), mk.Gaussian([0, 4, 30, 34, 60, 64], 1)),
     "zero_inflated(gamma)": mk.ZeroInflated([0.002] * 3, mk.Gamma([20, 20, 20], [1, 8, 60])),
     "a=gaussian, b=poisson": mk.Independent({"a": NORMAL, "b": mk.Poisson([0.002] * 3)}),
@@ -81,7 +84,7 @@ def assert_safe(model, data, states, first=0):
 )
 def test_new_sequences_may_begin_in_any_state(emissions, transitions):
     truth = sticky(EMISSIONS[emissions])
-    has_covariate = emissions == "regression" or transitions == "logit"
+    has_covariate = bool(truth.covariates) or transitions == "logit"
     past, new = drawn(truth, 400, 1, has_covariate), drawn(truth, [12] * 600, 2, has_covariate)
     model = mk.fit(past.data, 3, emissions, transitions=transitions).model
     # An autoregression is given its first observation, which so says nothing of the state.

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 
 import markovia as mk
-from benchmarks.reference import CASES
+from benchmarks.reference import CASES, WITH_FORMULAS
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -81,3 +82,33 @@ def test_a_rare_symbol_finds_its_state(reference_data):
         assert (
             mk.fit(lives, 2, "categorical", seed=seed, prior=None).log_likelihood > optimum - 0.01
         )
+
+
+@pytest.mark.parametrize("name", WITH_FORMULAS)
+def test_the_default_fit_with_formulas_reaches_the_published(name, reference_data):
+    read, arguments, log_likelihood, n_parameters = WITH_FORMULAS[name]
+    fit = mk.fit(read(reference_data), **arguments, prior=None)
+    assert fit.log_likelihood == pytest.approx(log_likelihood, abs=0.005)
+    assert (fit.n_parameters, fit.converged) == (n_parameters, True)
+
+
+def test_hamiltons_errors_and_probabilities(reference_data):
+    table = pd.read_csv(reference_data / "hamilton_gnp.csv")
+    fit = mk.fit(table.growth, 2, "hamilton(4)", start="stationary", prior=None)
+    means = fit.to_frame().loc["emissions.means", ["estimate", "standard_error"]]
+    np.testing.assert_allclose(means, [[-0.35881, 0.2645], [1.16352, 0.0745]], atol=1e-4)
+    for method, column in ("filter", "filtered"), ("viterbi", "smoothed"):
+        high = fit.model.annotate(table, method=method).p_1
+        np.testing.assert_allclose(high[4:], table[f"eviews_{column}_high"][4:], atol=1e-4)
+
+
+def test_statsmodels_confirms_the_optimum_with_shared_lags(reference_data):
+    """statsmodels stops at −182.44339 from some starts, and at −180.18436 from others."""
+    growth = pd.read_csv(reference_data / "hamilton_gnp.csv").growth.to_numpy()
+    lags = np.column_stack([growth[4 - lag : -lag] for lag in range(1, 5)])
+    theirs = sm.tsa.MarkovRegression(growth[4:], 2, exog=lags, switching_exog=False)
+    ours = mk.fit(growth, **WITH_FORMULAS["shared lags"].arguments, prior=None)
+    family = ours.model.emissions
+    parameters = ours.model.transitions[:, 0], family.intercepts, family.lag_slopes[0]
+    numbers = np.concatenate((*parameters, family.variances[:1]))
+    assert theirs.loglike(numbers) == pytest.approx(ours.log_likelihood, abs=1e-8)

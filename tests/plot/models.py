@@ -24,6 +24,11 @@ FAMILIES = {
     "mixture": mk.Mixture([[0.5, 0.5], [0.3, 0.7]], mk.Gaussian([0, 4, 8, 12], 1)),
     "regression": mk.Regression([0, 8], slopes=[1, -2], variances=1, covariates="wind"),
     "autoregression": mk.Autoregression([0, 2], [0.3, 0.6], variances=1),
+    "hamilton": mk.Hamilton([0, 4], [0.3, 0.2], 1),
+    "poisson glm": mk.GLM("poisson", [1, 4], [0.3, -0.2], "~ wind"),
+    "words glm": mk.GLM(
+        "categorical", [[0, 1], [0, -2]], [[0, 1], [0, -1]], "~ wind", symbols="ab"
+    ),
     "independent": mk.Independent(
         {
             "step": mk.ZeroInflated([0.3, 0.05], mk.Gamma([2, 6], [1, 1])),
@@ -33,7 +38,7 @@ FAMILIES = {
     ),
 }
 OPERATORS = {
-    "logit": mk.LogitTransitions.like(np.array(STICKY), {"wind": 0}),
+    "logit": mk.LogitTransitions(np.log(STICKY), np.zeros((2, 2)), "wind"),
     "per step": mk.PerStepTransitions(np.array([STICKY] * 200)),
     "second order": mk.HigherOrderTransitions.like(np.array(STICKY), 2),
     "durations": mk.TableDurations(JUMPS, [[0, 0, 0, 1], [0.5, 0, 0.5, 0]]),

@@ -43,7 +43,7 @@ def test_every_family_and_operator_is_drawn(name):
     else:
         assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(2)
     assert plot.forecast(model, data, 3, covariates={"wind": 0}).get_legend()
-    if name != "words":
+    if not name.startswith("words"):
         expected, drawn = plot.residuals(model, data).lines[-1].get_data()
         assert np.median(abs(drawn - expected)) < 0.25
 

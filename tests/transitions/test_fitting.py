@@ -150,7 +150,7 @@ def test_specifications_name_their_covariates():
         ({"transitions": "durations(table)"}, "longest=30"),
         ({"transitions": "durations(table, 1000000000)"}, "above the limit of 20,000"),
         ({"transitions": "durations(poisson, longest=20001)"}, "above the limit of 20,000"),
-        ({"transitions": "durations", "start": "stationary"}, "needs one constant"),
+        ({"transitions": "durations", "start": "stationary"}, "needs a dense matrix"),
         ({"transitions": "durations", "prior": mk.Prior(transitions=1)}, "no meaning"),
     ],
 )

@@ -29,7 +29,7 @@ def geometric_table(matrix):
 
 FORMS = {
     "sparse": sparse.csr_array,
-    "logit": lambda matrix: mk.LogitTransitions.like(matrix, {"x": 0}),
+    "logit": lambda matrix: mk.LogitTransitions.like(matrix, mk.Formula("~ x"), np.zeros(1), True),
     "per step": lambda matrix: np.tile(matrix, (1110, 1, 1)),
     "second order": lambda matrix: mk.HigherOrderTransitions.like(matrix, 2),
     "fourth order": lambda matrix: mk.HigherOrderTransitions.like(matrix, 4),

@@ -12,7 +12,6 @@ from markovia.cli.options import ReadOptions
 from markovia.core.checks import whole_number
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels
-from markovia.core.parameters import frozen_masks
 from markovia.core.specification import split_outside_brackets
 from markovia.core.types import Array, Bools, Floats
 from markovia.data.covariates import position_of
@@ -81,14 +80,21 @@ def parse_n_states(text: str) -> tuple[list[int], list[str] | None]:
     return sorted(set(counts)), None
 
 
-def parse_assignments(text: str, option: str) -> dict[str, float]:
+def parse_quantiles(text: str) -> list[Any]:
+    levels = [number(word.strip()) for word in text.split(",")]
+    if not all(level and 0 < level < 1 for level in levels):
+        raise ValueError(f"--quantiles takes levels between 0 and 1, not {text!r}")
+    return levels
+
+
+def parse_assignments(text: str, option: str, may_be_text: bool = False) -> dict[str, Any]:
     """The numbers in "a=1,b=2.5"."""
     values = {}
-    for part in text.split(","):
+    for part in split_outside_brackets(text) or [text]:
         name, _, word = (side.strip() for side in part.rpartition("="))
-        if not name or name in values or (value := number(word)) is None:
+        if not name or name in values or (number(word) is None and not (may_be_text and word)):
             raise ValueError(f"{option} takes name=number, once for each name, not {part!r}")
-        values[name] = float(value)
+        values[name] = word if (value := number(word)) is None else float(value)
     return values
 
 
@@ -98,11 +104,25 @@ def parse_covariates(text: str | None, model: "mk.HMM", reading: ReadOptions) ->
         return {}
     if not (names := model.covariates):
         raise ValueError("--covariates has no use: this model has none")
+    kinds = covariate_kinds(model)
     if "=" not in text or Path(text[:200]).is_file():
-        data = mk.read(text, names, expect="numbers", **reading.form())
+        names = tuple(dict.fromkeys((*model.operator.covariates, *model.emissions.covariates)))
+        data = mk.read(
+            text, names, expect=dict.fromkeys(names, "numbers") | kinds, **reading.form()
+        )
         return dict(zip(names, data.values.reshape(data.n_steps, -1).T, strict=True))
-    pairs = parse_assignments(text, "--covariates").items()
+    pairs = parse_assignments(text, "--covariates", bool(kinds)).items()
     return {names[position_of(name, names, "covariate")]: value for name, value in pairs}
+
+
+def covariate_kinds(value: Any) -> dict[str, str]:
+    """ "symbols" for each covariate that a model, or any part of it, has seen text in."""
+    typical = getattr(getattr(value, "formula", None), "typical", None) or {}
+    kinds = {name: "symbols" for name, each in typical.items() if isinstance(each, str)}
+    kinds = {name: kind for name, kind in kinds.items() if name in value.covariates}
+    return kinds | {
+        n: k for part in value.parts().values() for n, k in covariate_kinds(part).items()
+    }
 
 
 def parse_prior(text: str) -> "mk.Prior | Literal['auto'] | None":
@@ -142,22 +162,9 @@ def parse_forbidden(forbidden: list[str], states: Labels) -> Bools:
 
 def parse_frozen(texts: list[str], model: "mk.HMM") -> dict[str, Bools]:
     """Masks from names such as "means", "transitions[calm]" and "transitions[calm, busy]"."""
-    from markovia.learning.evaluation.uncertainty import index_labels
+    from markovia.learning.entries import selected
 
     masks: dict[str, Bools] = {}
-    for text in texts:
-        for parameter, inside in re.findall(r"([^,\[]+)(?:\[([^\]]*)\])?", text):
-            words = split_outside_brackets(inside)
-            for name, mask in frozen_masks(model, parameter.strip()).items():
-                if len(words) > mask.ndim:
-                    raise ValueError(f"--frozen: {name} takes {mask.ndim} label(s), not [{inside}]")
-                axes = map(Labels, index_labels(model, name, mask.shape))
-                index = tuple(map(_position, words, axes))
-                masks.setdefault(name, np.zeros(mask.shape, bool))[index] = True
+    for selector in (each for text in texts for each in split_outside_brackets(text)):
+        masks |= {name: m | masks.get(name, False) for name, m in selected(model, selector).items()}
     return masks
-
-
-def _position(word: str, labels: Labels) -> int:
-    if word not in (names := list(map(str, labels))):
-        raise UnknownNameError("label in --frozen", word, names)
-    return names.index(word)

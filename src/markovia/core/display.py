@@ -10,6 +10,8 @@ from typing import Any
 
 MAX_ROWS, MAX_COLUMNS = 30, 12
 ELLIPSIS = "…"
+NEGLIGIBLE = 1e-12
+"""EM takes a probability towards 0 without reaching it. One below this is printed as about 0."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -36,6 +38,7 @@ class Table:
     cells: Any
     corner: str = ""
     whole: bool = False
+    are_probabilities: bool = False
 
     def __str__(self) -> str:
         lines = self._lines()
@@ -75,7 +78,8 @@ class Table:
             if row is None or column is None:
                 return ELLIPSIS
             is_array = hasattr(self.cells, "shape")
-            return cell_text(self.cells[row, column] if is_array else self.cells[row][column])
+            value = self.cells[row, column] if is_array else self.cells[row][column]
+            return (probability_text if self.are_probabilities else cell_text)(value)
 
         header = [_one_line(self.corner), *(label(self.column_labels, at) for at in columns)]
         body = ([label(self.row_labels, row), *(cell(row, at) for at in columns)] for row in rows)
@@ -119,6 +123,14 @@ def cell_text(value: Any) -> str:
         return f"{value:.2f}"
     texts = (f"{value:.{digits}g}" for digits in range(4, 11))
     return next((text for text in texts if text != "1" or value > 1), "1")
+
+
+def probability_text(value: float) -> str:
+    """
+    >>> [probability_text(x) for x in (0, 1e-178, 1e-6)]
+    ['0', '≈0', '1e-06']
+    """
+    return "≈0" if 0 < value < NEGLIGIBLE else cell_text(value)
 
 
 def visible(text: str) -> str:

@@ -4,7 +4,9 @@ Each maps natural parameters to unconstrained working parameters and back (Zucch
 Langrock, 2016, section 3.3), for acceleration and for standard errors.
 """
 
+import copy
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +41,10 @@ class Real:
     def with_frozen(self, new: Floats, old: Floats, frozen: Bools) -> Floats:
         """`new`, but with the frozen entries of `old`."""
         return np.where(frozen, old, new)
+
+    def completed(self, values: Floats, free: Bools) -> Floats:
+        """`values`, with the free entries brought into line with the others."""
+        return values
 
     def bound(self, values: Floats, distance: Floats) -> Floats:
         """`values` changed by about `distance`, on the working scale: so within the domain."""
@@ -138,6 +144,10 @@ class Simplex(Real):
         kept = frozen | (total == 0)
         return np.where(kept, old, new / np.where(total > 0, total, 1) * left)
 
+    def completed(self, values: Floats, free: Bools) -> Floats:
+        total, taken = (values.sum(axis=-1, keepdims=True, where=at) for at in (free, ~free))
+        return np.where(free, values * (1 - taken).clip(min=0) / np.maximum(total, 1e-300), values)
+
 
 class Covariance(Real):
     """Positive definite matrices on the last two axes, as Cholesky factors."""
@@ -178,6 +188,13 @@ class Covariance(Real):
         if (frozen.any(axis=(-2, -1)) != frozen.all(axis=(-2, -1))).any():
             raise ValueError("a covariance matrix can be frozen only as a whole")
         return np.where(frozen, old, new)
+
+
+def restricted(domain: Domain, entries: Bools) -> Domain:
+    """The domain, for a parameter of which only these entries are learned."""
+    limited: Any = copy.copy(domain)
+    limited.learnable = lambda values: domain.learnable(values) & entries
+    return limited  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=8)

@@ -11,12 +11,16 @@ import numpy as np
 from markovia.core.display import Table
 from markovia.core.domains import Domain
 from markovia.core.errors import UnknownNameError
+from markovia.core.ties import Tied, Ties
 from markovia.core.types import Bools, Floats, Ints
 from markovia.core.value import Value
 
 Frozen: TypeAlias = Mapping[str, Bools]
 """For each parameter that has any, a mask of the entries that learning must leave alone."""
 Item = TypeVar("Item")
+STATE, COLUMN = "state", "column"
+Axes: TypeAlias = tuple[str | Sequence[Any], ...]
+"""What each axis of a parameter runs over: `STATE`, `COLUMN`, or the labels that are listed."""
 
 
 def within(part: str, named: Mapping[str, Item]) -> dict[str, Item]:
@@ -39,6 +43,12 @@ class Parametric(Value):
     def parts(self) -> Mapping[str, "Parametric"]:
         """The parametric values inside this one."""
         return {}
+
+    def axes(self, name: str) -> Axes:
+        """Of one of its own parameters. By default the states, and then columns or positions."""
+        shape, width = self._own_parameters()[name].shape, getattr(self, "n_columns", None)
+        later = tuple(COLUMN if size == width else range(size) for size in shape)
+        return later if name in self.shared() else (STATE, *later[1:])
 
     def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
         """A copy with some of its own parameters, and some of its parts, changed."""
@@ -76,6 +86,16 @@ class Parametric(Value):
         }
         return self._rebuilt(own, {label: p.reordered(order) for label, p in self.parts().items()})
 
+    def free_entries(self, frozen: Frozen) -> dict[str, Bools]:
+        """For each of its own parameters, the entries that an M step may change."""
+        own = self._own_parameters()
+        learnable = {name: domain.learnable(own[name]) for name, domain in self.domains().items()}
+        return {n: free & ~frozen[n] if n in frozen else free for n, free in learnable.items()}
+
+    def newton_systems(self, statistics: Any, frozen: Frozen) -> list[Any]:
+        """A `NewtonSystem` for any regression coefficients, by which tied ones are updated."""
+        return []
+
     def with_frozen(self, new: Mapping[str, Floats], frozen: Frozen) -> dict[str, Floats]:
         """New values of the own parameters, with their frozen entries put back."""
         if not frozen:
@@ -98,11 +118,17 @@ class Parametric(Value):
                 rows = [f"{row}: {column}" for row in rows for column in columns]
                 cells = values.reshape(len(rows), -1)
             named = columns if columns and len(columns) == cells.shape[1] else None
-            tables.append(Table(name, rows, named or self._headings(cells.shape[1]), cells))
+            table = Table(name, rows, named or self._headings(cells.shape[1]), cells)
+            tables.append(replace(table, are_probabilities=self.tends_to_zero(name)))
         for label, part in self.parts().items():
             inner = part.tables(states, columns)
             tables += [replace(table, title=f"{label}: {table.title}") for table in inner]
         return tables
+
+    def tends_to_zero(self, name: str) -> bool:
+        """Whether a parameter is a probability or an expected count, which EM may take towards 0."""
+        lower, upper = self.domains()[name].limits
+        return lower == 0 and (upper == 1 or getattr(self, "discrete", False))
 
     def _headings(self, count: int) -> Sequence[Any]:
         return range(count) if count > 1 else [""]
@@ -149,8 +175,10 @@ class WorkingParameters:
     A probability that is 0 in `value` is taken to be forbidden, and is not a parameter.
     """
 
-    def __init__(self, value: Parametric, frozen: Frozen) -> None:
+    def __init__(self, value: Parametric, frozen: Frozen, ties: Ties | None = None) -> None:
         self.value, self.domains, self.template = value, value._all_domains(), value.parameters()
+        if ties:
+            self.domains = self.domains | {n: Tied(self.domains[n], at) for n, at in ties.items()}
         self.free = {
             name: self.domains[name].learnable(values) for name, values in self.template.items()
         }
@@ -165,6 +193,12 @@ class WorkingParameters:
 
     def _vectors(self, parameters: Mapping[str, Floats]) -> list[Floats]:
         return [self.domains[n].to_vector(parameters[n], free) for n, free in self.free.items()]
+
+    def positions(self, name: str) -> Ints:
+        """For a parameter of plain numbers, where each entry lies in the vector; -1 if not free."""
+        domain, free = self.domains[name], self.free[name]
+        own = np.arange(self.spans[name].start, self.spans[name].stop, dtype=np.float64)
+        return domain.from_vector(own, np.full(free.shape, -1.0), free).astype(np.int64)
 
     def vector(self, value: Parametric) -> Floats:
         return np.concatenate(

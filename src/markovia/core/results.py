@@ -9,7 +9,7 @@ from markovia.core.display import Displayed
 class FitResult(Displayed):
     """The fields that `Fit`, `ChainFit` and `ContinuousFit` share.
 
-    Each also has `standard_errors()` and `intervals(level)`.
+    Each also has `standard_errors()`, `intervals(level)` and `to_frame()`.
 
     >>> import markovia as mk
     >>> fit = mk.fit("aabbbaabab", 1)

@@ -13,12 +13,13 @@ def plain_name(name: str) -> str:
 
 def split_outside_brackets(text: str, separator: str = ",") -> list[str]:
     """The pieces between separators, stripped, and without the empty ones."""
-    items, depth = [""], 0
+    items, depth, is_quoted = [""], 0, False
     for character in text:
-        depth += (character == "(") - (character == ")")
+        is_quoted ^= character == "`"
+        depth += 0 if is_quoted else (character in "({[") - (character in ")}]")
         if depth < 0:
             break
-        if character == separator and not depth:
+        if character == separator and not (depth or is_quoted):
             items.append("")
         else:
             items[-1] += character

@@ -10,7 +10,7 @@ from markovia.core.notes import on_command_line, option
 from markovia.core.types import Data
 from markovia.data.arrays import as_array
 from markovia.data.covariates import position_of
-from markovia.data.levels import categorical_covariate, keyed, levels_of, require_numeric
+from markovia.data.levels import keyed, levels_of
 from markovia.data.nesting import gather, own_times, table_names
 from markovia.data.sequences import ChunkedData, Sequences, from_fields, with_default_step
 from markovia.data.tables.table import matching
@@ -49,6 +49,7 @@ def as_sequences(
             "levels": keyed("columns", {None: levels_of(data)}),
         }
         fields["times"] = times
+        fields |= {"index": data.index} if hasattr(data, "iloc") else {}
     return from_fields(fields | {"default_step": step}) if fields else Sequences(data)
 
 
@@ -73,7 +74,7 @@ def _with_covariate(data: Sequences, name: str) -> Sequences:
         own = levels.pop(("covariates", known[positions[0]]), None)
         covariates[name] = covariates.pop(known[positions[0]])
     elif len(columns) > 1 and len(positions := matching(name, columns)) == 1:
-        require_numeric(name, own := levels.pop(("columns", columns[positions[0]]), None))
+        own = levels.pop(("columns", columns[positions[0]]), None)
         covariates[name] = data.values[:, positions[0]]
         data = columns_at(data, [at for at in range(len(columns)) if at not in positions])
     else:
@@ -107,7 +108,10 @@ def chosen_covariates(
         raise ValueError(f"{needed_by} needs covariates, and the data has none; {see}")
     chosen = [known[position_of(name, known, "covariate")] for name in names] or known
     for name in chosen if slopes else ():
-        if (own := data.levels.get(("covariates", name))) and (count := len(own.labels)) > 2:
-            problem = f"and {needed_by} would give its {count} levels one slope"
-            raise categorical_covariate(name, problem)
+        own = data.levels.get(("covariates", name))
+        if data.covariates[name].dtype == object or (own and len(own.labels) > 2):
+            raise ValueError(
+                f"the covariate {name!r} is categorical, and {needed_by} would give its levels one "
+                f"slope: use a formula such as '~ {name}', or convert it to numbers if that is meant"
+            )
     return chosen

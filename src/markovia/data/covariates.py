@@ -1,6 +1,7 @@
 """Covariates: their values, in every form in which a caller may give them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from markovia.core.checks import require
 from markovia.core.errors import ObservationError, UnknownNameError, listing
+from markovia.core.labels import is_missing
 from markovia.core.notes import on_command_line
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import levels
 from markovia.data.arrays import as_array, as_numbers, is_sequence, is_table, parts_of
 from markovia.data.nesting import per_step
@@ -22,11 +24,11 @@ def resolve_covariates(
     shape: tuple[int, ...] | None,
     need: str = "the model needs the covariate",
     offsets: Ints | None = None,
-) -> dict[str, Floats]:
+) -> dict[str, Array]:
     """New arrays of a model's covariates, from any form in which a caller may give them.
 
-    NaN passes, since a model may do without a value, as at a first step. In the future, which has
-    the shape (sequences, steps), every value must be finite.
+    Each is floats, or objects if it has text. A missing value passes, since a model may do without
+    one, as at a first step. In the future, which has the shape (sequences, steps), none may be.
 
     Args:
         given: a mapping or table, whose names match whatever their case and spacing, and whose
@@ -60,12 +62,13 @@ def resolve_covariates(
             actual = f"a column of {len(values)}" if values.ndim == 1 else f"shape {values.shape}"
             raise ValueError(f"the covariate {name!r} needs {wanted}, not {actual}")
         if shape and not is_flat:
-            require(np.isfinite(values), values, f"the covariate {name!r}", "finite")
+            checked = np.where(is_missing(values), np.nan, 0) if values.dtype == object else values
+            require(np.isfinite(checked), checked, f"the covariate {name!r}", "finite")
         resolved[name] = np.full(values.shape if shape is None else shape, values)
     return resolved
 
 
-def read_covariates(given: Any, offsets: Ints) -> tuple[dict[str, Floats], levels.ByColumn]:
+def read_covariates(given: Any, offsets: Ints) -> tuple[dict[str, Array], levels.ByColumn]:
     """Every covariate in an argument of `Sequences`, and the levels of the categorical ones."""
     columns, declared = {}, {}
     for name, column in _by_name(given, (), int(offsets[-1])).items():
@@ -112,15 +115,14 @@ def _by_name(given: Any, names: Sequence[str], steps: int | None) -> dict[str, A
 
 def _read_column(
     name: str, column: Any, joins_sequences: bool, offsets: Ints | None
-) -> tuple[Floats, levels.Levels | None]:
-    """One covariate as floats, NaN where missing, and its levels if it is categorical."""
+) -> tuple[Array, levels.Levels | None]:
+    """One covariate as floats, or as objects if it has text, and any levels that it declares."""
     if type(column) is np.ndarray and column.dtype.kind in "fiub":
         return column.astype(np.float64, copy=False), None
     if isinstance(column, float | Real):
         return np.array(column, np.float64), None
     parts = parts_of(column)
     declared = levels.pooled_levels(parts) if parts else levels.levels_of(column)
-    levels.require_numeric(name, declared)
     if parts and joins_sequences:
         array = per_step(column, offsets, f"covariate {name!r}")
     else:
@@ -128,7 +130,19 @@ def _read_column(
     try:
         return as_numbers(array if array.ndim else array[None]).reshape(array.shape), declared
     except ObservationError as error:
+        if any(isinstance(value, str) for value in array.flat):
+            return array.astype(object), declared
         raise ValueError(f"covariate {name!r}: {error}") from None
+
+
+def numeric_covariate(name: str, column: Array) -> Floats:
+    """The floats of a covariate that a model takes for a measurement."""
+    try:
+        return as_numbers(column) if column.ndim else as_numbers(column[None])[0]
+    except ObservationError as error:
+        hint = f"to use its values as categories, fit a formula such as '~ {name}'"
+        problem = f"in the covariate {name!r}, {error.problem}"
+        raise ObservationError(error.step, problem, hint) from None
 
 
 def position_of(name: str, known: Sequence[str], noun: str) -> int:
@@ -138,15 +152,18 @@ def position_of(name: str, known: Sequence[str], noun: str) -> int:
     return positions[0]
 
 
-def require_distinct(terms: Floats, names: Sequence[str]) -> None:
+def require_distinct(terms: Floats, names: Sequence[str], is_free: Bools | None = None) -> None:
     """Refuse a constant or collinear covariate, whose effect is not identifiable.
 
-    `terms` is (rows, covariates).
+    `terms` is (rows, covariates). `is_free` says if the intercept, and then each slope, is learned.
     """
+    if is_free is not None:
+        terms, names = terms[:, is_free[1:]], list(compress(names, is_free[1:]))
     if not terms.size:
         return
-    ranges = np.ptp(terms, axis=0)
-    scaled = (terms - terms.mean(axis=0)) / np.where(ranges > 0, ranges, np.inf)
+    centred = terms if is_free is not None and not is_free[0] else terms - terms.mean(axis=0)
+    ranges = np.ptp(terms, axis=0) if centred is not terms else np.abs(terms).max(axis=0)
+    scaled = centred / np.where(ranges > 0, ranges, np.inf)
     # The diagonal of R is the norm of each column's residual on those before it.
     residuals = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r")))
     for at, name in enumerate(names):
@@ -154,5 +171,5 @@ def require_distinct(terms: Floats, names: Sequence[str]) -> None:
             cause = "follows from the others" if ranges[at] else "never changes"
             raise ValueError(
                 f"the covariate {name!r} {cause}, so it has no effect of its own to learn; "
-                "leave it out (an intercept is always added)"
+                "leave it out (an intercept is added by itself)"
             )

@@ -44,8 +44,8 @@ def set_values(fields: Fields, values: Array, lengths: Any, offsets: Ints | None
     """Store the values and their division into sequences: by checked offsets, or else lengths."""
     if values.ndim not in (1, 2):
         raise ValueError(
-            f"the data has shape {values.shape}, not (steps,) or (steps, columns); "
-            "for several sequences pass a list of arrays"
+            f"the data has shape {values.shape}, not (steps,), (steps, columns) "
+            "or (sequences, steps, columns)"
         )
     steps = len(values)
     if offsets is None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from markovia.core.labels import is_missing
 from markovia.core.notes import option
 from markovia.core.types import Array, Ints
 from markovia.data.sequences import Sequences
@@ -67,7 +68,7 @@ def filled(data: Sequences, counts: Ints | None = None) -> Filled:
 
     def held(column: Array) -> Array:
         # A first row may lack the covariates of transitions, since none enters it.
-        last = np.where(np.isnan(earlier := np.roll(column, 1)), column, earlier)
+        last = np.where(is_missing(earlier := np.roll(column, 1)), column, earlier)
         rows = last.repeat(counts + 1)
         rows[positions] = column
         return rows

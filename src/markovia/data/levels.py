@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from markovia.core.notes import option
 from markovia.core.types import Label
 
 
@@ -66,18 +65,3 @@ def renamed(levels: ByColumn, old: Iterable[str] | None, new: Iterable[str] | No
     pairs = zip(old or unnamed, new or unnamed, strict=False)
     observed = keyed("columns", {after: levels.get(("columns", before)) for before, after in pairs})
     return observed | {key: levels[key] for key in levels if key[0] != "columns"}
-
-
-def categorical_covariate(name: str, problem: str) -> ValueError:
-    """The error for a categorical covariate that would be taken for a measurement."""
-    return ValueError(
-        f"the covariate {name!r} is categorical, {problem}: give an indicator column for each "
-        f"level but one, use {option('transitions', f'per_step({name})')} on numeric levels for a "
-        "matrix for each, or convert the column to numbers if a slope is meant"
-    )
-
-
-def require_numeric(name: str, levels: Levels | None) -> None:
-    """Refuse a covariate whose levels are words, with the remedy."""
-    if levels is not None and any(isinstance(label, str) for label in levels.labels):
-        raise categorical_covariate(name, "and its levels are not numbers")

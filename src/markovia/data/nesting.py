@@ -1,6 +1,6 @@
 """Tables and lists of sequences, flattened into the plain fields that `Sequences` is built from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeAlias, cast
 
@@ -22,7 +22,9 @@ Fields: TypeAlias = dict[str, Any]
 def table_fields(frame: Any, expect: Any, **settings: Any) -> Fields:
     """The fields in a data frame. `settings` are the arguments of `Sequences.from_table`."""
     layout, table = _opened(frame, **settings)
-    return dict(layout.fields(table, expect))
+    return dict(layout.fields(table, expect)) | (
+        {"index": frame.index} if hasattr(frame, "iloc") else {}
+    )
 
 
 def _opened(frame: Any, **settings: Any) -> tuple[Any, Any]:
@@ -126,6 +128,14 @@ def per_step(values: Any, offsets: Ints | None, name: str) -> Array:
     if offsets is not None and lengths is not None and (lengths != np.diff(offsets)).any():
         raise ValueError(f"{name} and the sequences differ in their lengths")
     return as_array(fields["values"])
+
+
+def by_step(given: Any, shape: tuple[int, ...]) -> Any:
+    """Arrays whose first axes are this (sequences, steps), with the sequences end to end."""
+    if isinstance(given, Mapping):
+        return {name: by_step(column, shape) for name, column in given.items()}
+    is_nested = isinstance(given, np.ndarray) and given.shape[:2] == shape
+    return given.reshape(shape[0] * shape[1], *given.shape[2:]) if is_nested else given
 
 
 def _are_rows(parts: Sequence[Any], lengths: Any, columns: tuple[str, ...] | None) -> bool:

@@ -14,7 +14,7 @@ from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import fields
 from markovia.data.arrays import parts_of
 from markovia.data.levels import ByColumn
-from markovia.data.nesting import Fields, observations, own_times, table_fields
+from markovia.data.nesting import Fields, by_step, observations, own_times, table_fields
 from markovia.data.time.grid import absent_steps
 from markovia.data.time.steps import ROW, step_name
 from markovia.data.time.values import Times, as_times
@@ -28,7 +28,8 @@ class Sequences:
     It cannot be changed: `slice` takes some steps, and `replace` gives a changed copy.
 
     Args:
-        values: (steps,) or (steps, columns); a table; or a list of sequences. A list of lists is
+        values: (steps,), (steps, columns) or (sequences, steps, columns); a table;
+            or a list of sequences. A list of lists is
             several sequences, unless `lengths` add up to their number or `columns` names each of
             their entries: then they are rows. NaN or None is a missing observation.
         lengths: the steps in each sequence; one sequence if not given.
@@ -60,7 +61,8 @@ class Sequences:
     n_steps: int
     """The rows of `values`. Absent steps have none."""
     n_sequences: int
-    covariates: Mapping[str, Floats]
+    covariates: Mapping[str, Array]
+    """(steps,) each: floats, or objects for one that has text."""
     known_states: Array | None
     weights: Floats | None
     columns: tuple[str, ...] | None
@@ -77,6 +79,8 @@ class Sequences:
     """(sequences,) in a slice, the steps of each sequence that came before it, absent ones too."""
     levels: ByColumn
     """Of each categorical column that the values, known states or covariates came from."""
+    index: Any = None
+    """That of the pandas table or series that it came from, in the order of its rows."""
 
     def __init__(
         self,
@@ -95,6 +99,8 @@ class Sequences:
         own = fields.OPTIONAL.copy()
         own["columns"] = columns = fields.as_columns(columns)
         if type(values) is not np.ndarray or values.dtype.kind == "O":
+            if hasattr(values, "iloc"):
+                own["index"] = values.index
             # Weights or known states for each list show that the lists are sequences.
             is_settled = parts_of(known_states) or (weights is not None and np.size(weights) > 1)
             read = observations(values, lengths, columns, not is_settled)
@@ -102,6 +108,12 @@ class Sequences:
                 times = own_times(values, lengths, read[2])
             values, lengths, own["columns"], levels = read
             own["levels"] = fields.ReadOnlyDict(levels)
+        if values.ndim == 3 and lengths is None:
+            lengths = np.full(len(values), values.shape[1])
+            covariates, known_states = (
+                by_step(x, values.shape[:2]) for x in (covariates, known_states)
+            )
+            values = by_step(values, values.shape[:2])
         fields.set_values(own, values, lengths)
         if not (covariates is known_states is weights is columns is names is source_rows is None):
             changes = {"covariates": covariates, "known_states": known_states, "names": names}
@@ -281,6 +293,7 @@ class Sequences:
         own["covariates"] = fields.ReadOnlyDict({n: c[steps] for n, c in self.covariates.items()})
         for name in ("known_states", "times"):
             own[name] = None if own[name] is None else own[name][steps]
+        own.pop("index", None)
         own["source_rows"] = own["weights"] = own["names"] = own["elapsed"] = None
         return new
 
@@ -319,6 +332,8 @@ class Sequences:
                 changes.setdefault("lengths", lengths)
         keeps_gaps = changes.keys().isdisjoint(("times", "step", "lengths", "offsets"))
         own, lengths = vars(new := self._copy(keeps_gaps)), changes.get("lengths")
+        if "source_rows" in changes and self.source_rows is not None:
+            own.pop("index", None)
         timing = {name: changes.pop(name) for name in ("times", "step") if name in changes}
         if "times" in timing:
             own["times"] = own["time_zone"] = None
@@ -362,14 +377,16 @@ def _set_times(own: Fields, times: Any, step: Any, default: str | None = None) -
 
 
 def from_fields(arguments: Fields) -> Sequences:
-    """`Sequences` as the readers give them: the constructor's arguments, and two more.
+    """`Sequences` as the readers give them: the constructor's arguments, and three more.
 
-    Those are `levels`, and `default_step`, a model's step for where the user states none.
+    Those are `levels`, `index`, and `default_step`: a model's, for where the user states none.
     """
+    index = arguments.pop("index", None)
     levels, default = arguments.pop("levels"), arguments.pop("default_step", None)
     times, step = arguments.pop("times", None), arguments.pop("step", None)
     data = Sequences(**arguments).replace(levels=levels) if levels else Sequences(**arguments)
     _set_times(vars(data), times, step, default)
+    vars(data).update({} if index is None else {"index": index})
     return data
 
 

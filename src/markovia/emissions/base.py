@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from markovia.core.labels import Labels
 from markovia.core.notes import option
 from markovia.core.parameters import Frozen, Parametric
 from markovia.core.priors import FLAT, PseudoCountPrior
@@ -23,7 +24,7 @@ from markovia.emissions.priors import PseudoObservations
 from markovia.emissions.scales import MIN_WEIGHT, standardised
 from markovia.engine import EmissionTable
 
-Covariates: TypeAlias = Mapping[str, Floats]
+Covariates: TypeAlias = Mapping[str, Array]
 Builder: TypeAlias = Callable[[Sequences, int], "Emissions"]
 """A family's `provisional`, with any options bound."""
 Clusters: TypeAlias = Callable[[Floats, Floats, int], Floats]
@@ -59,6 +60,11 @@ class Emissions(Parametric):
     """The covariates that `encode` reads."""
     lags: int = 0
     """How many earlier rows `encode` reads."""
+    memory: int = 0
+    """On how many earlier states the density depends. With any, `log_density`, `marginals` and
+    `weights` have a column for each history of states (`transitions/histories.py`)."""
+    symbols: Labels | None = None
+    """The alphabet, of a family of symbols."""
     columns: tuple[str, ...] | None = None
     """The names of the columns, if the family has any of its own."""
     row_names: tuple[Any, ...] | None = None
@@ -122,6 +128,14 @@ class Emissions(Parametric):
             lambda values: self.log_likelihoods(encoded(values)),
         )
 
+    def simulate(self, future: Horizon, states: Ints, rng: np.random.Generator) -> Array:
+        """(paths, steps, columns) future observations in the states (paths, steps)."""
+        if self.lags:
+            name = type(self).__name__
+            raise ValueError(f"{name} has lags, so simulated paths need its own `simulate`")
+        covariates = {name: np.tile(x, len(states)) for name, x in future.covariates.items()}
+        return self.sample(states.ravel(), rng, covariates).reshape(*states.shape, -1)
+
     # 4. Optional: the support, priors, collapse and the score.
 
     def check(self, values: Floats) -> None:
@@ -141,6 +155,10 @@ class Emissions(Parametric):
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         """Which states have collapsed, given the statistics of an E step at these parameters."""
         return Diagnosis(np.zeros(self.n_states, bool))
+
+    def separated(self, summary: Statistics) -> Bools:
+        """(states,) whose coefficients the likelihood alone would send to infinity."""
+        return np.zeros(self.n_states, bool)
 
     def continuous_columns(self) -> Sequence[int]:
         """The columns that have a density, and so cannot be fitted if they are constant."""
@@ -215,13 +233,28 @@ class Emissions(Parametric):
         """This family with options for its `provisional`, to pass to `fit` as `emissions`."""
         return partial(cls.provisional, **options)
 
+    @property
+    def n_histories(self) -> int:
+        """The columns of `log_density`: the states, unless it has `memory`."""
+        return int(self.n_states ** (1 + self.memory))
+
+    @property
+    def latest_states(self) -> Ints:
+        """(histories,) the state in which each ends."""
+        return np.arange(self.n_states).repeat(self.n_histories // self.n_states)
+
+    @property
+    def steady_histories(self) -> Ints:
+        """(states,) the history that has always been in each."""
+        return np.arange(self.n_states) * sum(self.n_states**lag for lag in range(1 + self.memory))
+
     def log_likelihoods(self, values: Floats) -> Floats:
         """The emission log-likelihoods: `log_density`, with 0 for a missing row."""
         if self.accepts_missing_rows:
             return self.log_density(values)
         missing = self.missing_rows(values)
         if missing.all():
-            return np.zeros((self.n_states, len(values))).T
+            return np.zeros((self.n_histories, len(values))).T
         if not missing.any():
             return self.log_density(values)
         logs = self.log_density(observations.impute_rows(values, missing))
@@ -236,7 +269,9 @@ class Emissions(Parametric):
             if missing.all():
                 return None
             values, weights = observations.impute_rows(values, missing), weights * ~missing[:, None]
-        return self.statistics(values, weights), weights.sum(axis=0)
+        mass = weights.sum(axis=0)
+        mass = mass.reshape(self.n_states, -1).sum(axis=1) if self.memory else mass
+        return self.statistics(values, weights), mass
 
     def log_likelihoods_by_set(self, tables: Floats, sets: Ints, no_missing: bool) -> Floats:
         """(states, rows) for a stack of models, each on its set of `tables` (sets, width, rows).

@@ -1,12 +1,15 @@
 """Marginal and predictive distributions, from which means, quantiles and residuals follow."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from markovia.core.types import Array, Floats, Ints
+from markovia.data import Sequences
+from markovia.data.copies import end_to_end
 
 
 class Marginals(NamedTuple):
@@ -27,7 +30,7 @@ class Horizon(NamedTuple):
     """The steps to forecast after one sequence."""
 
     steps: int
-    covariates: Mapping[str, Floats]
+    covariates: Mapping[str, Array]
     """(steps,) each."""
     past: Array
     """(rows, columns) the last observations."""
@@ -37,6 +40,49 @@ class Horizon(NamedTuple):
     """(expanded states,) the state of each."""
     transitions: Callable[[int], tuple[Ints, Ints, Floats]]
     """The sources, targets and probabilities of the transitions into a step, counted from 0."""
+    past_covariates: Mapping[str, Array] = MappingProxyType({})
+    """(rows,) each, at the rows of `past`."""
+
+    @classmethod
+    def after_nothing(cls, steps: int, covariates: Mapping[str, Array], n_columns: int) -> Self:
+        """The steps of a new sequence, whose states are given."""
+        no_states: Any = None
+        return cls(steps, covariates, np.empty((0, n_columns)), no_states, no_states, no_states)
+
+    def blank(self, count: int, has_symbols: bool = False) -> Array:
+        """(count, rows + steps, columns) copies of the past, each followed by missing rows."""
+        rows, columns = self.past.shape
+        dtype = object if has_symbols or self.past.dtype.kind in "OU" else float
+        series = np.full((count, rows + self.steps, columns), np.nan, dtype)
+        series[:, :rows] = self.past
+        return series
+
+    def sequences(self, series: Array, first: int) -> Sequences:
+        """Paths (count, any, columns) that begin at this row of `blank`, with their covariates."""
+        (count, length, columns), n_past, covariates = series.shape, len(self.past), {}
+        for name, column in self.covariates.items():
+            own = column[max(first - n_past, 0) : max(first + length - n_past, 0)]
+            if first < n_past:
+                own = end_to_end([self.past_covariates[name][first : first + length], own])
+            covariates[name] = np.tile(own, count)
+        return Sequences(series.reshape(-1, columns), np.full(count, length), covariates)
+
+    def sample_paths(self, count: int, rng: np.random.Generator) -> Ints:
+        """(count, steps) expanded states, drawn onward from the filter."""
+        paths = np.empty((count, self.steps), np.int64)
+        states = rng.choice(len(self.filtered), count, p=self.filtered / self.filtered.sum())
+        for step in range(self.steps):
+            sources, targets, probabilities = self.transitions(step)
+            order = np.flatnonzero(probabilities > 0)
+            order = order[sources[order].argsort(kind="stable")]
+            # Each source's transitions take up an interval of one cumulative sum.
+            bounds = sources[order].searchsorted(np.arange(len(self.filtered) + 1))
+            totals = np.append(0, probabilities[order].cumsum())
+            low, high = bounds[states], bounds[states + 1]
+            marks = totals[low] + rng.random(count) * (totals[high] - totals[low])
+            edges = (totals.searchsorted(marks, "right") - 1).clip(low, high - 1)
+            paths[:, step] = states = targets[order[edges]]
+        return paths
 
 
 class Predictive(NamedTuple):

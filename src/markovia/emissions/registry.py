@@ -1,7 +1,7 @@
 """The families by name, and the parser of `emissions=`, which gives a provisional family.
 
 A specification has its options in brackets, such as "mixture(3, gamma)". Families for different
-columns are written "step=gamma, angle=von_mises".
+columns are written "step=gamma, angle=von_mises". A formula follows its family: "poisson ~ dose".
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from markovia.data.conversion import chosen_covariates, columns_at
 from markovia.data.covariates import position_of
 from markovia.data.tables.columns import FEW_SYMBOLS
 from markovia.data.tables.notation import number
+from markovia.data.tables.table import matching
 from markovia.emissions.base import Builder, Emissions
 from markovia.emissions.composite.independent import Independent, names_in, on_columns
+from markovia.regression.formula import Formula
 
 
 class _Specification(NamedTuple):
@@ -37,6 +39,10 @@ class _Specification(NamedTuple):
     columns: tuple[str, ...] = ()
     by_column: Mapping[Any, Builder] | None = None
     """Where it names a family for each column."""
+
+
+_Parser: TypeAlias = Callable[[list[str], str | None], _Specification]
+"""Takes a family's options, and any formula."""
 
 
 def _provisional(path: str, data: Sequences, n_states: int, **options: Any) -> Emissions:
@@ -51,33 +57,82 @@ def _expect(is_well_formed: bool, *examples: str) -> None:
         raise ValueError(f"write this family in the form {' or '.join(map(repr, examples))}")
 
 
-def _plain(path: str, **settings: Any) -> Callable[[list[str]], _Specification]:
-    def parse(options: list[str]) -> _Specification:
+def _plain(path: str, **settings: Any) -> _Parser:
+    def parse(options: list[str], formula: str | None) -> _Specification:
         if options:
             raise ValueError(f"this family takes no options, but got {listing(options)}")
-        return _Specification(partial(_provisional, path, **settings))
+        if formula is None:
+            return _Specification(partial(_provisional, path, **settings))
+        if path.startswith("gaussian"):
+            return _gaussian_regression(settings.get("structure"), formula)
+        return _glm(re.sub("(?<=[a-z])(?=[A-Z])", "_", path.split(".")[-1]).lower(), formula)
 
     return parse
 
 
-def _with_trials(path: str, is_needed: bool, options: list[str]) -> _Specification:
+def _covariates_of(formula: str | None) -> tuple[str, ...]:
+    return Formula(formula).covariates if formula else ()
+
+
+def _each_column(single: Builder, data: Sequences, n_states: int) -> Emissions:
+    """A family of one column, for each of the data's."""
+    if (count := data.values[:1].size) == 1:
+        return single(data, n_states)
+    return _by_column(dict.fromkeys(data.columns or range(count), single), data, n_states)
+
+
+def _glm(family: str, formula: str, **options: Any) -> _Specification:
+    if family == "log_densities":
+        raise ValueError("log densities have no mean, so they take no formula")
+    build = partial(_provisional, "regression.glm.GLM", family=family, formula=formula, **options)
+    build = build if family == "multinomial" else partial(_each_column, build)
+    return _Specification(build, _covariates_of(formula))
+
+
+def _gaussian_regression(structure: str | None, formula: str) -> _Specification:
+    if structure == "spherical":
+        raise ValueError("a formula goes with gaussian, diagonal_gaussian or tied_gaussian")
+    line = _regression(0, ["shared_variance"] * (structure == "tied"), formula)
+    return (
+        line._replace(build=partial(_each_column, line.build)) if structure == "diagonal" else line
+    )
+
+
+def _hamilton(options: list[str], formula: str | None) -> _Specification:
+    order, flags = take_number(options, "order")
+    settings = dict.fromkeys(map(plain_name, flags), True)
+    is_known = settings.keys() <= {"switching_variance", "switching_lags"}
+    _expect(is_known, "hamilton(4)", "hamilton(4, switching_variance, switching_lags)")
+    build = partial(_provisional, "regression.hamilton.Hamilton", order=order or 1, formula=formula)
+    return _Specification(partial(build, **settings), _covariates_of(formula))
+
+
+def _with_trials(
+    path: str, is_needed: bool, options: list[str], formula: str | None
+) -> _Specification:
     name = path.split(".")[-2]
     _expect(is_needed <= len(options) <= 1, f"{name}(10)", f"{name}(column with the trials)")
     trials, names = take_number([re.sub(r"^trials\s*=\s*", "", text) for text in options], "trials")
 
     def build(data: Sequences, n_states: int) -> Emissions:
         chosen = names and chosen_covariates(data, names, f"this {name}", slopes=False)
-        return _provisional(path, data, n_states, trials=chosen[0] if chosen else trials)
+        count = chosen[0] if chosen else trials
+        if formula is None:
+            return _provisional(path, data, n_states, trials=count)
+        return _glm(name, formula, trials=count).build(data, n_states)
 
-    return _Specification(build, tuple(names))
+    return _Specification(build, (*names, *_covariates_of(formula)))
 
 
-def _regression(min_lags: int, options: list[str]) -> _Specification:
+def _regression(min_lags: int, options: list[str], formula: str | None) -> _Specification:
     lags, names = take_number(options, "lags")
     flags = [name for name in names if plain_name(name) == "shared_variance"]
     names, lags = [name for name in names if name not in flags], lags or min_lags
     path = "regression.autoregression.Autoregression" if lags else "regression.family.Regression"
-    settings = {"lags": lags, "shared_variance": bool(flags)}
+    settings: dict[str, Any] = {"lags": lags, "shared_variance": bool(flags), "formula": formula}
+    if formula is not None:
+        _expect(not names, "regression ~ wind + site", "autoregression(2) ~ wind + site")
+        return _Specification(partial(_provisional, path, **settings), _covariates_of(formula))
 
     def build(data: Sequences, n_states: int) -> Emissions:
         chosen = chosen_covariates(data, names, "a regression") if names or not min_lags else []
@@ -86,28 +141,22 @@ def _regression(min_lags: int, options: list[str]) -> _Specification:
     return _Specification(build, tuple(names))
 
 
-def _mixture(options: list[str]) -> _Specification:
+def _mixture(options: list[str], formula: str | None) -> _Specification:
     count, names = take_number(options, "components")
     _expect(len(names) <= 1, "mixture(3)", "mixture(3, diagonal_gaussian)")
-    inner = _parse(names[0] if names else "gaussian")
+    inner = _parse((names[0] if names else "gaussian") + (formula or ""))
     mixture = partial(_provisional, "composite.mixture.Mixture", n_components=count or 2)
     return inner._replace(build=partial(mixture, family=inner.build))
 
 
-def _zero_inflated(options: list[str]) -> _Specification:
+def _zero_inflated(options: list[str], formula: str | None) -> _Specification:
     _expect(len(options) == 1, "zero_inflated(poisson)", "zero_inflated(gamma)")
-    inner = _parse(options[0])
+    inner = _parse(options[0] + (formula or ""))
     single = partial(_provisional, "composite.zero_inflated.ZeroInflated", family=inner.build)
-
-    def build(data: Sequences, n_states: int) -> Emissions:
-        if (count := data.values[:1].size) == 1:
-            return single(data, n_states)
-        return _by_column(dict.fromkeys(data.columns or range(count), single), data, n_states)
-
-    return inner._replace(build=build)
+    return inner._replace(build=partial(_each_column, single))
 
 
-FAMILIES: dict[str, Callable[[list[str]], _Specification]] = {
+FAMILIES: dict[str, _Parser] = {
     "categorical": _plain("discrete.categorical.Categorical"),
     "gaussian": _plain("gaussian.family.Gaussian"),
     "diagonal_gaussian": _plain("gaussian.family.Gaussian", structure="diagonal"),
@@ -127,6 +176,7 @@ FAMILIES: dict[str, Callable[[list[str]], _Specification]] = {
     "student_t": _plain("continuous.student.StudentT"),
     "regression": partial(_regression, 0),
     "autoregression": partial(_regression, 1),
+    "hamilton": _hamilton,
     "mixture": _mixture,
     "zero_inflated": _zero_inflated,
     "log_densities": _plain("log_densities.LogDensities"),
@@ -141,14 +191,38 @@ def _parse_text(choice: str) -> _Specification:
         keys = [tuple(split_outside_brackets(names, "+")) for names, _ in items]
         _expect(all(keys) and len(set(keys)) == len(keys), "a=gamma, b+c=gaussian")
         return _parse(dict(zip(keys, (family for _, family in items), strict=True)))
+    choice, formula = without_formula(choice)
+    if not choice and formula:
+        return _Specification(partial(_by_default, formula), _covariates_of(formula))
     name, options = parsed(choice)
     if name.startswith("zero_inflated_"):
-        return _zero_inflated([choice.strip()[len("zero_inflated_") :]])
+        return _zero_inflated([choice.strip()[len("zero_inflated_") :]], formula)
     name = re.sub(r"^(diagonal_|spherical_|tied_|)normal$", r"\1gaussian", name)
     for key, parse in FAMILIES.items():
         if key.replace("_", "") == name.replace("_", ""):
-            return parse(options)
-    raise UnknownNameError("family", name, FAMILIES)
+            return parse(options, formula)
+    error = UnknownNameError("family", name, FAMILIES)
+    if formula and not error.nearest:
+        error.hint = (
+            f"a family stands before the ~, as in 'poisson {formula}'; to name the observed "
+            f"column too, write '{choice} = poisson {formula}'"
+        )
+    raise error
+
+
+def without_formula(choice: str) -> tuple[str, str | None]:
+    """The family's text, and any formula that says more than "~ 1"."""
+    family, *terms = split_outside_brackets(f"_{choice}", "~")
+    if choice.rstrip().endswith("~") or len(terms) > 1:
+        raise ValueError(
+            f"write a family and its formula as 'poisson ~ dose + site', not {choice!r}"
+        )
+    formula = f"~ {terms[0]}" if terms and terms != ["1"] else None
+    return family[1:].strip(), formula
+
+
+def _by_default(formula: str, data: Sequences, n_states: int) -> Emissions:
+    return _parse(f"{_default_family(data)} {formula}").build(data, n_states)
 
 
 def _parse(choice: Any) -> _Specification:
@@ -162,7 +236,8 @@ def _parse(choice: Any) -> _Specification:
         names = (name for key in choice for name in (key if isinstance(key, tuple) else [key]))
         builders = {key: part.build for key, part in inner.items()}
         columns = tuple(name for name in names if isinstance(name, str))
-        return _Specification(partial(_by_column, builders), tuple(covariates), columns, builders)
+        others = tuple(name for name in covariates if not matching(name, columns))
+        return _Specification(partial(_by_column, builders), others, columns, builders)
     if isinstance(choice, Emissions):
         remedy = f"to start from given parameters use {option('initial')}"
         raise ValueError(f"{option('emissions')} names a family; {remedy}")
@@ -237,6 +312,14 @@ def named_covariates(choice: Any) -> list[str]:
     ['wind']
     """
     return list(_parse(choice).covariates)
+
+
+def lagged_names(choice: Any) -> list[str]:
+    """The columns that one family's formula reads only at earlier steps: they may be observed."""
+    if not isinstance(choice, str) or "~" not in choice or _parse(choice).by_column:
+        return []
+    formula = without_formula(choice)[1]
+    return [name for name, lag in Formula(formula).least_lags.items() if lag] if formula else []
 
 
 def _are_mostly_fractions(values: Array) -> bool:

@@ -16,7 +16,7 @@ from markovia.engine.cpu.simd.memory import empty
 from markovia.engine.cpu.simd.operations import WIDTH, fill, get, load_floats, put, store
 from markovia.engine.cpu.simd.semirings import LN2, LOWEST, Scaled
 
-_LOG, _LOG1P, _EXP = range(3)
+_LOG, _LOG1P, _EXP, _LOGISTIC, _SOFTPLUS = range(5)
 _LOG_SERIES = [2 / odd for odd in range(21, 0, -2)]
 
 
@@ -38,8 +38,8 @@ def fast_log(number: Scaled) -> Scaled:
 
 @lean_kernel
 def _elementwise(dtype: Any, function: int, values: Floats, results: Floats) -> None:
-    """`_LOG`, `_LOG1P` or `_EXP` of a flat array that is at least one vector long."""
-    one = fill(dtype, 1.0)
+    """One of the functions numbered above, of a flat array that is at least one vector long."""
+    zero, one, lowest = fill(dtype, 0.0), fill(dtype, 1.0), fill(dtype, -700.0)
     for first in range(0, len(values), WIDTH):
         at = min(first, len(values) - WIDTH)
         x = load_floats(dtype, values, 0, at)
@@ -49,8 +49,14 @@ def _elementwise(dtype: Any, function: int, values: Floats, results: Floats) -> 
             rounded = one + x
             correction = (x - (rounded - one)) * simd.reciprocal(rounded)
             store(fast_log(rounded) + correction, results, 0, at)
-        else:
+        elif function == _EXP:
             store(simd.from_log(dtype, x), results, 0, at)
+        elif function == _LOGISTIC:
+            odds_against = simd.from_log(dtype, zero - simd.larger(x, lowest))
+            store(simd.reciprocal(one + odds_against), results, 0, at)
+        else:
+            small = simd.from_log(dtype, simd.larger(zero - simd.larger(x, zero - x), lowest))
+            store(simd.larger(x, zero) + fast_log(one + small), results, 0, at)
 
 
 def _apply(function: int, ufunc: Any, values: Floats) -> Floats:
@@ -68,6 +74,9 @@ log1p = partial(_apply, _LOG1P, np.log1p)
 """Of finite numbers above -1, or NaN."""
 exp = partial(_apply, _EXP, np.exp)
 """Of numbers below 700."""
+logistic = partial(_apply, _LOGISTIC, lambda x: 1 / (1 + np.exp(np.minimum(-x, 700))))
+softplus = partial(_apply, _SOFTPLUS, partial(np.logaddexp, 0))
+"""log(1 + exp(x)), with an absolute error of some 1e-16."""
 
 
 @lean_kernel

@@ -21,7 +21,7 @@ def impossible_rows(trellis: Trellis, log_emissions: Floats, stop_at_each: bool)
     trellis = trellis.by_row()
     graph, log_weights = trellis.transitions.graph, trellis.transitions.log_weights
     n_rows, n_expanded, offsets = len(log_emissions), graph.n_expanded, np.array(trellis.offsets)
-    state_of = np.arange(n_expanded) if trellis.state_of is None else np.array(trellis.state_of)
+    state_of = np.array(range(n_expanded) if trellis.emission_of is None else trellis.emission_of)
     log_end = np.zeros(n_expanded) if trellis.log_end is None else trellis.log_end
     start, end = (np.array(e > -np.inf, ndmin=2, order="C") for e in (trellis.log_start, log_end))
     support = np.zeros((2, n_expanded), np.bool_)

@@ -64,6 +64,17 @@ class Trellis:
     """Whether the first sequence began in earlier data. Its start is then the boundary message at
     that data's last row, which is repeated as the first row here and is not counted again."""
     long_gaps: LongGaps | None = None
+    emits_by_expanded: bool = False
+    """Whether `log_emissions` has a column for each expanded state, and not for each state."""
+
+    @property
+    def emission_of(self) -> Ints | None:
+        """(expanded,) the column of `log_emissions` for each, where they differ."""
+        return None if self.emits_by_expanded else self.state_of
+
+    def by_emission(self, values: Floats, axis: int = 0) -> Floats:
+        """The sums over the expanded states that share a column of `log_emissions`."""
+        return values if self.emits_by_expanded else self.by_state(values, axis)
 
     def by_row(self, max_plus: bool = False) -> "Trellis":
         """The same paths, with any `long_gaps` as transitions that vary by row. That is slower."""
@@ -82,7 +93,7 @@ class Trellis:
         else:
             table, codes = self.log_emissions
             logs = table.logs[codes[rows] + 1]
-        return logs if self.state_of is None else logs[:, self.state_of]
+        return logs if self.emission_of is None else logs[:, self.emission_of]
 
     def by_state(self, values: Floats, axis: int = 0, add: np.ufunc = np.add) -> Floats:
         """The sums over each state's expanded states, which lie along `axis`."""
@@ -164,6 +175,8 @@ def accuracy_trellis(trellis: Trellis, posterior: Floats) -> Trellis:
     """The trellis in which a feasible path's log weight is its expected count of correct states."""
     log_emissions = replace(trellis, state_of=None).log_emissions_at
     logs = trellis.transitions.log_weights
+    if trellis.emits_by_expanded:
+        posterior = posterior[:, trellis.state_of]
     allowed = (lambda rows: _feasible(logs(rows))) if callable(logs) else _feasible(logs)
     return replace(
         trellis,

@@ -128,7 +128,7 @@ def expected_counts(
         if lookup:
             np.add.at(emissions[entry], lookup[1][rows] + 1, trellis.by_state(gamma, 1))
         elif summarise_emissions:
-            summary = summarise_emissions(rows, trellis.by_state(gamma, 1))
+            summary = summarise_emissions(rows, trellis.by_emission(gamma, 1))
             emission_summary = add(emission_summary, summary)
         for first in range(0, len(rows), size):
             steps = slice(first, first + size + 1)

@@ -132,6 +132,10 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
     if model.transitions is model.operator:
         given = f"{type(model.operator).__name__} transitions"
         raise ValueError(f"the textbook's tables need one transition matrix, not {given}")
+    if model.emissions.memory or model.start is model.start_model:
+        raise ValueError(
+            "the textbook's tables need one start, and emissions of one state at a time"
+        )
     # The tables run in the order of the steps, and show the states as hidden.
     data = EncodedData(model, data, by_powers=False).data
     data = data.replace(source_rows=None, known_states=None, weights=None)

@@ -24,7 +24,7 @@ def viterbi(model: Model, data: Sequences, unknown: str) -> Path:
         return Path(*inference.viterbi_in_chunks(model, data, unknown), model.states, data)
     with EncodedData(model, data, unknown) as encoded:
         expanded, log_probabilities = engine.viterbi(encoded.trellis(model))
-    indices = encoded.to_source_order(model.operator.states_of(expanded))
+    indices = encoded.to_source_order(model.expanded.states_of(expanded))
     return Path(indices, log_probabilities, model.states, data)
 
 
@@ -37,10 +37,10 @@ def posterior_viterbi(model: Model, data: Sequences, unknown: str) -> Path:
         trellis = encoded.trellis(model)
         posterior = engine.posterior(trellis)
     log_emissions = replace(trellis, state_of=None).log_emissions_at
-    path = model.operator.states_of(engine.viterbi(engine.accuracy_trellis(trellis, posterior))[0])
+    path = model.expanded.states_of(engine.viterbi(engine.accuracy_trellis(trellis, posterior))[0])
 
     def on_the_path(rows: Ints) -> Floats:
-        return np.where(excluded_states(path[rows], model.n_states), -np.inf, log_emissions(rows))
+        return np.where(excluded_states(path[rows], model), -np.inf, log_emissions(rows))
 
     _, log_probabilities = engine.viterbi(replace(trellis, log_emissions=on_the_path))
     return Path(encoded.to_source_order(path), log_probabilities, model.states, data)
@@ -51,7 +51,7 @@ def k_best_viterbi(model: Model, data: Sequences, k: int, unknown: str) -> PathL
     k = whole_number(k, "k", 1, MAX_K)
     # Paths that differ only within a gap are different paths, so no step of it is passed over.
     steps = data.n_steps + (0 if data.gaps is None else int(data.gaps.sum()))
-    require_dense_size(steps, max(model.operator.n_expanded, k), "this list of paths")
+    require_dense_size(steps, max(model.expanded.n_expanded, k), "this list of paths")
     with EncodedData(model, data, unknown, by_powers=False) as encoded:
         by_sequence = engine.k_best_paths(encoded.trellis(model), k)
     ranks = np.arange(max(len(logs) for _, logs in by_sequence))
@@ -64,12 +64,12 @@ def sample_paths(model: Model, data: Sequences, count: int, seed: Seed, unknown:
     """Paths drawn from the posterior."""
     count, rng = whole_number(count, "count", 1), generator(seed)
     with EncodedData(model, data, unknown) as encoded:
-        width = max(model.operator.n_expanded, count)
+        width = max(model.expanded.n_expanded, count)
         require_dense_size(encoded.data.n_steps, width, "this list of paths")
         return _path_list(model, encoded, *engine.sample_paths(encoded.trellis(model), count, rng))
 
 
 def _path_list(model: Model, encoded: EncodedData, expanded: Ints, logs: Floats) -> PathList:
     """From expanded states (steps, paths) and log probabilities (sequences, paths)."""
-    indices = encoded.to_source_order(model.operator.states_of(expanded))
+    indices = encoded.to_source_order(model.expanded.states_of(expanded))
     return PathList(indices.T, logs.T, model.states, encoded.given)

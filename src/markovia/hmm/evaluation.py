@@ -26,7 +26,7 @@ def log_likelihoods(model: Model, data: Data, final_state: Label, unknown: str) 
     """(sequences,) by the forward algorithm."""
     if not isinstance(data, Chunks) or final_state is not None:
         data = with_final_state(model, data, final_state)
-        size = min(max((CHUNK_STEPS << 7) // model.operator.n_expanded, 1024), CHUNK_STEPS)
+        size = min(max((CHUNK_STEPS << 7) // model.expanded.n_expanded, 1024), CHUNK_STEPS)
         if data.n_steps <= size:
             return engine.log_likelihoods(EncodedData(model, data, unknown).trellis(model))
         data = MemoryChunks(data, size)
@@ -62,7 +62,7 @@ def state_probabilities(model: Model, data: Sequences, unknown: str, smooth: boo
 
 def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unknown: str) -> Any:
     """([sequences,] states, states) the sum of ξ over the steps."""
-    n_states, operator = model.n_states, model.operator
+    n_states, operator = model.n_states, model.expanded
     if by_sequence:
         require_dense_size(data.n_sequences, n_states**2, "a matrix for each sequence")
     with EncodedData(model, data, unknown) as encoded:
@@ -76,7 +76,7 @@ def expected_transitions(model: Model, data: Sequences, by_sequence: bool, unkno
                 alone = encoded.slice(start, stop).trellis(model)
                 by_edge[index] += engine.expected_counts(alone).in_long_gaps
     sources, targets = operator.states_of(graph.sources), operator.states_of(graph.targets)
-    if not by_sequence and isinstance(operator, SparseMatrix):
+    if not by_sequence and isinstance(model.operator, SparseMatrix):
         return sparse((by_edge, (sources, targets)), (n_states, n_states))
     matrices = np.zeros((*by_edge.shape[:-1], n_states, n_states))
     np.add.at(matrices.T, (targets, sources), by_edge.T)

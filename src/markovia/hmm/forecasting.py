@@ -11,8 +11,9 @@ from markovia.chain.matrices import require_dense_size
 from markovia.chain.states import state_mask
 from markovia.core.checks import whole_number
 from markovia.core.logs import log_sum
-from markovia.core.types import Data, Floats, Ints
+from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences
+from markovia.data.copies import end_to_end
 from markovia.data.covariates import resolve_covariates
 from markovia.data.gaps import filled
 from markovia.data.time.future import RECENT
@@ -31,14 +32,14 @@ def forecasts(
 ) -> list[Forecast]:
     """One for each sequence."""
     shape = data.n_sequences, whole_number(steps, "steps", 1, MAX_STEPS)
-    future, results = resolve_covariates(covariates, model.covariates, shape, _NEED), []
+    future, results = _future(model, covariates, shape), []
     for index, (start, stop) in enumerate(pairwise(data.offsets)):
         with ErrorLocation(data, start):
             past = data.slice(start, stop)
             n_observed = _n_observed(model, past)
             filtered = _last_filter(model, past.slice(0, n_observed), unknown)
             own_future = {name: column[index] for name, column in future.items()}
-            first_lag = max(n_observed - max(model.emissions.lags, 1), 0)
+            first_lag = max(n_observed - max(model.lags, 1), 0)
             results.append(_forecast(model, past, first_lag, filtered, steps, own_future))
     return results
 
@@ -48,8 +49,19 @@ def forecast_from(
 ) -> Forecast:
     """From the last steps of a sequence, and the filter (expanded,) at the last observed one."""
     steps = whole_number(steps, "steps", 1, MAX_STEPS)
-    future = resolve_covariates(covariates, model.covariates, (1, steps), _NEED)
+    future = {name: column[0] for name, column in _future(model, covariates, (1, steps)).items()}
     return _forecast(model, past, 0, filtered, steps, future)
+
+
+def _future(model: Model, given: Any, shape: tuple[int, int]) -> dict[str, Array]:
+    """(sequences, steps) of each covariate. One that is only read at long lags is not needed."""
+    future, needed = {}, []
+    for part in model.operator, model.emissions:
+        for name in part.covariates:
+            future[name] = np.full(shape, np.nan)
+            lags = part.design.least_lags if hasattr(part, "design") else {}
+            needed += [name] * (lags.get(name, 0) < shape[1] and name not in needed)
+    return future | resolve_covariates(given, needed, shape, _NEED)
 
 
 def _forecast(
@@ -58,11 +70,11 @@ def _forecast(
     first: int,
     filtered: Floats,
     steps: int,
-    future: dict[str, Floats],
+    future: dict[str, Array],
 ) -> Forecast:
     """Of the rows before `first`, it reads only the times."""
-    operator, past = model.operator, filled(data.slice(first) if first else data).data
-    columns = {name: np.append(past.covariates[name], values) for name, values in future.items()}
+    operator, past = model.expanded, filled(data.slice(first) if first else data).data
+    columns = {name: end_to_end([past.covariates[name], values]) for name, values in future.items()}
     length, n_observed = past.n_steps + steps, _n_observed(model, past)
     extended = Sequences(np.broadcast_to(0, length), covariates=columns)
     with ErrorLocation(data, first):
@@ -77,7 +89,9 @@ def _forecast(
     later = {name: column[n_observed:] for name, column in columns.items()}
     first_lag = max(n_observed - model.emissions.lags, 0)
     lags = past.values.reshape(past.n_steps, -1)[first_lag:n_observed]
-    horizon = Horizon(length - n_observed, later, lags.copy(), filtered, state_of, transitions_into)
+    earlier = {name: column[first_lag:n_observed] for name, column in columns.items()}
+    parts = later, lags.copy(), filtered, state_of, transitions_into, earlier
+    horizon = Horizon(length - n_observed, *parts)
     probabilities, predicted = np.empty((horizon.steps, model.n_states)), filtered
     for step in range(horizon.steps):
         sources, targets, weights = transitions_into(step)
@@ -91,8 +105,8 @@ def _forecast(
 def hitting_times(model: Model, data: Data, targets: Any, covariates: Any, unknown: str) -> Floats:
     """(steps,) the hidden chain's mean hitting times, averaged over each step's filter."""
     is_target = state_mask(targets, model.states, "targets")
-    matrix = model.operator.steady_matrix({} if covariates is None else covariates)
-    expanded = np.flatnonzero(is_target[model.operator.states_of(np.arange(matrix.shape[0]))])
+    matrix = model.expanded.steady_matrix({} if covariates is None else covariates)
+    expanded = np.flatnonzero(is_target[model.expanded.states_of(np.arange(matrix.shape[0]))])
     times = MarkovChain(matrix).hitting_times(expanded.tolist())
     is_infinite = np.isinf(times)
     with EncodedData(model, data, unknown) as encoded:

@@ -19,21 +19,25 @@ from markovia.data.time.steps import ROW, step_name
 from markovia.data.timing import in_time_units
 from markovia.emissions.base import Emissions
 from markovia.hmm import decoding, evaluation, forecasting, path_probabilities, residuals, sampling
+from markovia.hmm.annotation import annotated
 from markovia.hmm.arguments import left_out_positions, matched
 from markovia.hmm.paths import Path, PathList
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import sequences_for, with_final_state
 from markovia.out_of_core.chunks import Chunks
 from markovia.transitions.base import Transitions
+from markovia.transitions.histories import Histories
 from markovia.transitions.matrix import ConstantMatrix, as_operator
 from markovia.transitions.start import Start
+from markovia.transitions.stationary_start import STATIONARY, StationaryStart
 
 
 class HMM(Displayed, Parametric):
     """A hidden Markov model: a start, transitions between hidden states, and their emissions.
 
     Args:
-        start: (states,) the distribution of the first state; or a state, or {state: probability}.
+        start: (states,) the distribution of the first state; or a state, {state: probability},
+            "stationary", or a `LogitStart`.
         transitions: (states, states) probabilities whose rows sum to 1, dense or sparse; or an
             operator, for covariates, durations or a higher order.
         emissions: a family such as `Categorical`, `Gaussian` or `Poisson`.
@@ -68,6 +72,8 @@ class HMM(Displayed, Parametric):
     """`start` as a component."""
     operator: Transitions
     """`transitions` as a component."""
+    expanded: Transitions
+    """What inference runs on: the operator, or its chain of histories if the emissions need it."""
 
     def __init__(
         self,
@@ -83,9 +89,17 @@ class HMM(Displayed, Parametric):
             transitions, states = labelled(transitions, states)
         operator = as_operator(transitions)
         emissions, labels, columns = matched(emissions, operator.n_states, states, columns)
-        if not isinstance(start, Start):
+        if isinstance(start, str) and start == STATIONARY and start not in labels:
+            is_constant = isinstance(operator, ConstantMatrix)
+            chain = MarkovChain(operator.state_matrix(), labels) if is_constant else None
+            start = StationaryStart() if chain is None else chain.stationary()
+        if isinstance(start, StationaryStart):
+            start = start.of(operator)
+        elif not isinstance(start, Start):
             is_vector = type(start) is np.ndarray and start.shape == (len(labels),)
             start = Start(start if is_vector else start_vector(start, labels))
+        if start.n_states != len(labels):
+            raise ValueError(f"the start has {start.n_states} states, not {len(labels)}")
         is_matrix = isinstance(operator, ConstantMatrix)
         self._set(
             start=start.start if type(start) is Start else start,
@@ -100,18 +114,25 @@ class HMM(Displayed, Parametric):
             step=step_name(step),
             start_model=start,
             operator=operator,
+            expanded=Histories(operator, emissions.memory) if emissions.memory else operator,
         )
 
     @cached_property
     def chain(self) -> MarkovChain:
         """The hidden Markov chain."""
-        return MarkovChain(self.operator.state_matrix(), self.states, self.start, self.step)
+        matrix, start = self.operator.state_matrix(), self.start_model.typical
+        return MarkovChain(matrix, self.states, start, self.step)
 
     @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The covariates that data for this model must have."""
         components = self.start_model, self.operator, self.emissions
         return tuple(dict.fromkeys(name for part in components for name in part.covariates))
+
+    @property
+    def lags(self) -> int:
+        """How many earlier rows a step reads."""
+        return max(self.emissions.lags, self.operator.lags)
 
     # Evaluation
 
@@ -273,6 +294,26 @@ class HMM(Displayed, Parametric):
             self, with_final_state(self, data, final_state), count, seed, unknown
         )
 
+    def annotate(
+        self,
+        table: Data,
+        by: str | Iterable[str] | None = None,
+        sort_by: str | Iterable[str] | None = None,
+        *,
+        method: str = "viterbi",
+        unknown: str = "error",
+    ) -> Any:
+        """A copy of a table, of its kind and with its index, plus `state` and `p_STATE` columns.
+
+        Data that is no table gives a pandas frame. `by` and `sort_by` are as in `from_table`.
+        `method` is "viterbi" or "posterior" for the path, with smoothed probabilities; or "filter".
+
+        >>> from markovia.examples.textbook import seaweed
+        >>> list(seaweed.annotate({"seaweed": ["dry", "soggy"]}))
+        ['seaweed', 'state', 'p_sunny', 'p_cloudy', 'p_rainy']
+        """
+        return annotated(self, table, by, sort_by, method, unknown)
+
     # The probabilities of given paths
 
     def path_log_probability(self, states: Data, covariates: Any = None) -> float:
@@ -408,13 +449,11 @@ class HMM(Displayed, Parametric):
     # The parameters, for learning
 
     def domains(self) -> dict[str, Domain]:
-        return self.start_model.domains()
-
-    def _own_parameters(self) -> dict[str, Floats]:
-        return self.start_model._own_parameters()
+        return self.start_model.domains() if type(self.start_model) is Start else {}
 
     def parts(self) -> Mapping[str, Parametric]:
-        return {"transitions": self.operator, "emissions": self.emissions}
+        start = {} if type(self.start_model) is Start else {"start": self.start_model}
+        return {**start, "transitions": self.operator, "emissions": self.emissions}
 
     def _rebuilt(self, own: Mapping[str, Floats], parts: Mapping[str, Any]) -> Self:
         start = self.start_model._rebuilt(own, {}) if own else parts.get("start", self.start_model)
@@ -432,7 +471,7 @@ class HMM(Displayed, Parametric):
     @cached_property
     def _log_start(self) -> Floats:
         """(expanded,) of a start that every sequence shares."""
-        return self.operator.log_start(self.start)
+        return self.expanded.log_start(self.start_model.typical)
 
     def _sections(self) -> list[str | Table]:
         step, sojourns = f", in steps of {self.step}" * (self.step not in (None, ROW, "1")), []
@@ -442,7 +481,7 @@ class HMM(Displayed, Parametric):
             sojourns.append(Table("", self.states, ["mean sojourn time"], cells))
         return [
             f"HMM with {self.n_states} states and {type(self.emissions).__name__} emissions{step}",
-            Table("", self.states, ["start"], self.start[:, None]),
+            *self.start_model.tables(self.states),
             *self.operator.tables(self.states),
             *sojourns,
             *self.emissions.tables(self.states, self.columns),

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from markovia import engine
-from markovia.core.display import Displayed, Table
+from markovia.core.display import Table
 from markovia.core.errors import ObservationError
+from markovia.core.frames import Tabulated
 from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints
@@ -33,7 +34,7 @@ MAX_ENUMERATED = 20_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class Enumeration(Displayed):
+class Enumeration(Tabulated):
     """Every path through one short sequence, in dictionary order, from `HMM.enumerate_paths`."""
 
     states: Array
@@ -47,12 +48,14 @@ class Enumeration(Displayed):
     log_likelihood: float
     """log P(observations), from adding up all the paths."""
 
-    def _sections(self) -> list[str | Table]:
+    def _table(self) -> Table:
         logs = self.path_log_probabilities, self.conditional_log_probabilities
         cells = np.exp(np.column_stack((*logs, self.joint_log_probabilities)))
         headings = "P(path)", "P(observations | path)", "product"
-        total = f"P(observations) = {np.exp(self.log_likelihood):.10g}"
-        return [Table("", list(self.states), headings, cells, "path"), total]
+        return Table("", list(self.states), headings, cells, "path")
+
+    def _sections(self) -> list[str | Table]:
+        return [self._table(), f"P(observations) = {np.exp(self.log_likelihood):.10g}"]
 
 
 def prior(model: Model, states: Data, covariates: Any) -> float:
@@ -60,7 +63,8 @@ def prior(model: Model, states: Data, covariates: Any) -> float:
     path = as_sequences(states, may_be_rows=False, step=model.step)
     path = path.replace(source_rows=None)
     if covariates is not None:
-        path = with_covariates(path, covariates, model.operator.covariates)
+        names = list(dict.fromkeys((*model.start_model.covariates, *model.operator.covariates)))
+        path = with_covariates(path, covariates, names)
     return float(_log_priors(model, path, _codes(model, path, path.values)).sum())
 
 
@@ -73,10 +77,11 @@ def given_path(model: Model, data: Data, states: Data, unknown: str, joint: bool
         data = data.replace(source_rows=None)  # Paths given one by one are in the order of time.
     log_emissions = _log_emissions(model, data.replace(known_states=None), unknown)
     path = _codes(model, data, paths.to_source_order(paths.values))
-    total, size = 0.0, max((1 << 17) // model.n_states, 8)
+    total, size = 0.0, max((1 << 17) // model.emissions.n_histories, 8)
+    histories = _histories(model, path)
     for first in range(0, len(path), size):
         rows = np.arange(first, min(first + size, len(path)))
-        total += log_emissions(rows)[rows - first, path[rows]].sum()
+        total += log_emissions(rows)[rows - first, histories[rows]].sum()
     return float(total + (_log_priors(model, data, path).sum() if joint else 0))
 
 
@@ -97,9 +102,21 @@ def enumeration(model: Model, data: Sequences, unknown: str) -> Enumeration:
         times = Times(np.tile(data.times, len(paths)), data.time_zone)
         copies = with_ordered_times(copies, times, data.step)
     priors = _log_priors(model, copies, paths.ravel())
-    conditional = log_emissions(rows)[rows, paths].sum(axis=1)
+    conditional = log_emissions(rows)[rows, _histories(model, paths)].sum(axis=1)
     joint = priors + conditional
     return Enumeration(model.states.take(paths), priors, conditional, joint, float(log_sum(joint)))
+
+
+def _histories(model: Model, paths: Ints) -> Ints:
+    """The column of the emissions' densities at each step of paths (..., steps).
+
+    A history that reaches back past a gap or a first step is wrong, but its row lacks those lags,
+    and so is missing.
+    """
+    histories = paths
+    for lag in range(1, model.emissions.memory + 1):
+        histories = histories * model.n_states + np.roll(paths, lag, axis=-1)
+    return histories
 
 
 def _codes(model: Model, data: Sequences, states: Array) -> Ints:
@@ -121,12 +138,14 @@ def _log_priors(model: Model, data: Sequences, path: Ints) -> Floats:
         path[positions] = given
 
     def only_the_path(rows: Ints) -> Floats:
-        return np.where(excluded_states(path[rows], model.n_states), -np.inf, 0)
+        return np.where(excluded_states(path[rows], model), -np.inf, 0)
 
-    operator, log_start = model.operator, log_start_of(model, model.start_model.encode(data))
+    operator, log_start = model.expanded, log_start_of(model, model.start_model.encode(data))
     transitions = operator.weights(operator.encode(data))
     parts = data.offsets, log_start, transitions, only_the_path, operator.state_of
-    return engine.log_likelihoods(engine.Trellis(*parts, long_gaps=long_gaps))
+    has_memory = model.emissions.memory > 0
+    trellis = engine.Trellis(*parts, long_gaps=long_gaps, emits_by_expanded=has_memory)
+    return engine.log_likelihoods(trellis)
 
 
 def _log_emissions(model: Model, data: Sequences, unknown: str) -> Callable[[Ints], Floats]:

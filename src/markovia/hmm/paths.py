@@ -10,6 +10,7 @@ import numpy as np
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
+from markovia.data.results import frame_by_step
 from markovia.data.time.future import as_shown, in_zone
 
 
@@ -73,6 +74,10 @@ class Path(_Decoded):
         """log P(observations, path), over all the sequences."""
         return float(self.log_probabilities.sum())
 
+    def to_frame(self) -> Any:
+        """A pandas frame with the column "state", under the index or the times of the data."""
+        return frame_by_step(self.data, {"state": self.states})
+
     @overload
     def segments(self, *, times: Literal[False] = False) -> list[Segment]: ...
     @overload
@@ -114,6 +119,10 @@ class PathList(_Decoded):
     >>> np.exp(urns.best_paths(["red", "white", "red"], 2).log_probabilities).ravel()
     array([0.0147 , 0.01008])
     """
+
+    def to_frame(self) -> Any:
+        """As `Path.to_frame`, with the columns "path_0", "path_1", ..."""
+        return frame_by_step(self.data, {f"path_{at}": x for at, x in enumerate(self.states)})
 
     def __len__(self) -> int:
         return len(self.indices)

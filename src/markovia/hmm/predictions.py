@@ -6,15 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from markovia.core.checks import numbers, require, tail_probability
+from markovia.core.checks import generator, numbers, require, tail_probability, whole_number
 from markovia.core.display import Displayed, Table
+from markovia.core.frames import data_frame
 from markovia.core.logs import log, log_sum
-from markovia.core.types import Array, Floats, Ints
+from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.data.arrays import as_array
+from markovia.data.tables.table import flat_columns
 from markovia.data.time.future import as_shown, times_after
+from markovia.emissions.base import Emissions
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, mixture_of, quantile
 from markovia.inference.model import Model
+
+QUANTILES = 0.05, 0.95
+MAX_SIMULATED = 200_000_000
 
 
 class Band(NamedTuple):
@@ -28,8 +34,10 @@ class Prediction(Displayed):
     """Results have a row for each step, and where several are observed, a column for each."""
 
     def __init__(self, model: Model, probabilities: Floats, shown: slice | Ints) -> None:
+        """`probabilities` are of the states, or of the histories, that `_by_state` tells apart."""
         self._model, self._probabilities, self._shown = model, probabilities, shown
-        self.state_probabilities: Floats = probabilities[shown]
+        by_history = probabilities.reshape(len(probabilities), model.n_states, -1)[shown]
+        self.state_probabilities: Floats = by_history.sum(axis=2)
         """(steps, states)"""
 
     def _by_state(self) -> Marginals:
@@ -79,9 +87,34 @@ class Prediction(Displayed):
     @property
     def symbol_probabilities(self) -> Floats:
         """(steps, symbols) for a model of symbols."""
-        if not isinstance(family := self._model.emissions, Categorical):
+        if not (family := self._model.emissions).symbols:
             raise ValueError(f"{type(family).__name__} has no symbols; use density or quantile")
-        return self.state_probabilities @ family.probabilities
+        if isinstance(family, Categorical):
+            return self.state_probabilities @ family.probabilities
+        by_symbol = [self._log_density(symbol) for symbol in family.symbols]
+        return np.exp(np.column_stack(by_symbol))
+
+    def _log_density(self, symbol: Any) -> Floats:
+        raise NotImplementedError
+
+    def table(self, quantiles: Any = QUANTILES) -> dict[str, Array]:
+        """Each state's probability, the mean and these quantiles: such as p_calm, mean and q5.
+
+        Symbols have a probability each instead.
+        """
+        model, family = self._model, self._model.emissions
+        count = len(self.state_probabilities)
+        columns = flat_columns({"p": self.state_probabilities}, count, model.states)
+        if family.symbols:
+            return columns | flat_columns(
+                {"symbol": self.symbol_probabilities}, count, family.symbols
+            )
+        if type(family).marginals is Emissions.marginals:
+            return columns
+        results, levels = {"mean": self.mean}, np.ravel(quantiles)
+        if len(levels):
+            results |= zip((f"q{100 * p:.10g}" for p in levels), self.quantile(levels), strict=True)
+        return columns | flat_columns(results, count, model.columns)
 
     def _row_labels(self) -> tuple[str, Any]:
         return "step", range(len(self.state_probabilities))
@@ -90,9 +123,16 @@ class Prediction(Displayed):
         model, family = self._model, self._model.emissions
         corner, steps = self._row_labels()
         sections: list[str | Table] = [
-            Table("state probabilities", steps, model.states, self.state_probabilities, corner)
+            Table(
+                "state probabilities",
+                steps,
+                model.states,
+                self.state_probabilities,
+                corner,
+                are_probabilities=True,
+            )
         ]
-        if isinstance(family, Categorical):
+        if family.symbols:
             return [*sections, Table("symbols", steps, family.symbols, self.symbol_probabilities)]
         try:
             cells = np.dstack([x.reshape(len(steps), -1) for x in (self.mean, *self.interval())])
@@ -153,6 +193,33 @@ class Forecast(Prediction):
 
     def _by_state(self) -> Marginals:
         return self._predictive.marginals()
+
+    def paths(self, count: int = 10_000, seed: Seed = 0) -> Array:
+        """(count, steps[, columns]) simulated futures, each joint over its steps and columns.
+
+        So a quantile of a sum over days, or of a portfolio, is one of its values on the paths.
+
+        >>> import markovia as mk
+        >>> ahead = mk.HMM([0.5, 0.5], [[1, 0], [0, 1]], mk.Gaussian([-1, 1], 0.01)).forecast([0], 10)
+        >>> np.quantile(ahead.paths().sum(axis=1), [0.25, 0.75]).round()
+        array([-10.,  10.])
+        """
+        family, horizon, rng = self._model.emissions, self._horizon, generator(seed)
+        whole_number(count, "count", 1, max(MAX_SIMULATED // (horizon.steps * family.n_columns), 1))
+        expanded = horizon.sample_paths(count, rng)
+        if family.lags:
+            self._predictive  # noqa: B018  # It refuses a past that lacks the lags.
+        states = expanded if family.memory else horizon.state_of[expanded]
+        paths = family.simulate(horizon, states, rng)[:, self._shown]
+        return paths if family.n_columns > 1 else paths[..., 0]
+
+    def to_frame(self, quantiles: Any = QUANTILES) -> Any:
+        """`table` as a pandas frame, by the time of each step ahead or else its number."""
+        index = {"step": self._row_labels()[1]} if self.times is None else {"time": self.times}
+        return data_frame(self.table(quantiles), index)
+
+    def _log_density(self, symbol: Any) -> Floats:
+        return self.log_density(np.array([symbol], object))
 
     def log_density(self, values: Any) -> Floats:
         """(steps,) of one observation at every step, or of one for each step.

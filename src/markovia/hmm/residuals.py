@@ -1,19 +1,21 @@
 """One-step predictions and pseudo-residuals (Zucchini, MacDonald and Langrock, 2016, chapter 6)."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from markovia import engine
 from markovia.core.checks import generator
 from markovia.core.errors import ObservationError, UnknownNameError
-from markovia.core.logs import log_sum
+from markovia.core.logs import log, log_sum
 from markovia.core.types import Array, Bools, Data, Floats, Seed
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
+from markovia.data.results import frame_by_step
 from markovia.emissions.marginals import Marginals
 from markovia.engine.support import impossible_rows
-from markovia.hmm.predictions import Prediction
+from markovia.hmm.predictions import QUANTILES, Prediction
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 
@@ -22,15 +24,42 @@ ROWS = 1 << 13
 """Rows taken at a time, so that they stay in the cache."""
 
 
-class OneStep(Prediction):
+class EncodedPrediction(Prediction):
+    """The distributions of some encoded observations."""
+
+    def __init__(self, model: Model, values: Floats, probabilities: Floats, shown: Any) -> None:
+        self._values = values
+        super().__init__(model, probabilities, shown)
+
+    def _by_state(self) -> Marginals:
+        return self._model.emissions.marginals(self._values)
+
+    def _log_density(self, symbol: Any) -> Floats:
+        family, values = self._model.emissions, self._values.copy()
+        values[:, 0] = (family.symbols or ()).index(symbol)
+        logs = log_sum(family.log_likelihoods(values) + log(self._probabilities))
+        return np.where(family.missing_rows(values), np.nan, logs)[self._shown]
+
+    def _from(self, row: int) -> "EncodedPrediction":
+        """That of the later rows alone."""
+        kept = np.arange(len(self._values))[self._shown][row:]
+        return EncodedPrediction(
+            self._model, self._values[kept], self._probabilities[kept], np.s_[:]
+        )
+
+
+class OneStep(EncodedPrediction):
     """The distribution of each observation, given the earlier ones, from `HMM.one_step_ahead`."""
 
     def __init__(self, model: Model, encoded: EncodedData, probabilities: Floats) -> None:
-        self._encoded, self._rows = encoded, np.arange(len(probabilities))
-        super().__init__(model, probabilities, encoded.to_source_order(self._rows))
+        self._encoded, rows = encoded, np.arange(len(probabilities))
+        super().__init__(
+            model, encoded.values_at(rows), probabilities, encoded.to_source_order(rows)
+        )
 
-    def _by_state(self) -> Marginals:
-        return self._model.emissions.marginals(self._encoded.values_at(self._rows))
+    def to_frame(self, quantiles: Any = QUANTILES) -> Any:
+        """`table` as a pandas frame, under the index or the times of the data."""
+        return frame_by_step(self._encoded.given, self.table(quantiles))
 
     def _residuals(self, seed: Seed) -> Floats:
         from scipy.special import ndtri
@@ -56,7 +85,7 @@ def predictions(model: Model, data: Data, unknown: str, smooth: bool) -> OneStep
     logs = engine.log_messages(trellis).relative
     if smooth:
         logs += engine.log_messages(trellis, backward=True).relative
-    return OneStep(model, encoded, trellis.by_state(np.exp(logs - log_sum(logs)[:, None]), -1))
+    return OneStep(model, encoded, trellis.by_emission(np.exp(logs - log_sum(logs)[:, None]), -1))
 
 
 def pseudo_residuals(model: Model, data: Data, given: str, seed: Seed, unknown: str) -> Floats:
@@ -99,7 +128,7 @@ def _skipping_impossible(
     """The trellis with every impossible step missing, and (rows,) which steps those are."""
 
     def log_emissions(trellis: engine.Trellis) -> Floats:
-        zeros = np.zeros((trellis.offsets[-1], model.n_states))
+        zeros = np.zeros((trellis.offsets[-1], model.emissions.n_histories))
         return engine.add_log_emissions(replace(trellis, state_of=None), zeros)
 
     lags, logs = model.emissions.lags, log_emissions(trellis)

@@ -13,6 +13,7 @@ from markovia.core.checks import generator, whole_number
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.data import Sequences
+from markovia.data.results import frame_with_data
 from markovia.inference.encoding import with_covariates
 from markovia.inference.model import Model
 from markovia.transitions.matrix import ConstantMatrix
@@ -39,6 +40,10 @@ class Sample:
     def states(self) -> Array:
         """(steps,) state labels."""
         return self.labels.take(self.indices)
+
+    def to_frame(self) -> Any:
+        """A pandas frame of the observations, the covariates and the "state"."""
+        return frame_with_data(self.data, {"state": self.states})
 
     def __repr__(self) -> str:
         return f"Sample(observations={self.observations!r}, states={self.states!r})"

@@ -16,6 +16,8 @@ from markovia.core.types import Floats, Ints
 from markovia.emissions.observations import encoded_codes
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
+from markovia.transitions.histories import Histories
+from markovia.transitions.stationary_start import StationaryStart
 
 
 class SufficientStatistics(NamedTuple):
@@ -40,7 +42,7 @@ def e_step(
     If its last sequence goes on in another chunk, `log_scale` is this chunk's part of that
     sequence's log-likelihood.
     """
-    emissions, operator, weights = model.emissions, model.operator, encoded.data.weights
+    emissions, operator, weights = model.emissions, model.expanded, encoded.data.weights
 
     def emission_statistics(rows: Ints, responsibilities: Floats) -> Statistics:
         return emissions.sufficient_statistics(
@@ -55,9 +57,16 @@ def e_step(
         emitted = emissions.sufficient_statistics(
             encoded_codes(encoded.coded[1]), emitted[1:], True
         )
+    if isinstance(operator, Histories) and not callable(trellis.transitions.log_weights):
+        transitions = operator.first_order_counts(transitions)
+        in_long_gaps = None if in_long_gaps is None else operator.first_order_counts(in_long_gaps)
     if encoded.start_design is not None:
-        first_states = engine.expected_counts(trellis, weights, by_sequence=True).start
+        first_states = first_states[None]
+        if len(log_likelihoods) > 1:
+            first_states = engine.expected_counts(trellis, weights, by_sequence=True).start
     start = model.start_model.statistics(encoded.start_design, trellis.by_state(first_states, -1))
+    if isinstance(model.start_model, StationaryStart):
+        start, transitions = None, add(transitions, start)
     if log_scale is not None:
         log_likelihoods[-1] = log_scale
     total, transitions = weighted_sum(log_likelihoods, weights), add(transitions, in_long_gaps)

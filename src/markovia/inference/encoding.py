@@ -259,7 +259,7 @@ class EncodedData(ErrorLocation):
         For a chunk, `alpha_in` is the boundary message into its first sequence, and `beta_in` the
         one back into its last.
         """
-        emissions, operator = model.emissions, model.operator
+        emissions, operator = model.emissions, model.expanded
         log_emissions: Any
         if self.coded is not None:
             log_emissions = emissions.emission_table(self.coded[1]), self.coded[0]
@@ -270,9 +270,7 @@ class EncodedData(ErrorLocation):
             def log_emissions(rows: Ints) -> Floats:
                 logs = log_density(self.values_at(rows))
                 if self.known is not None:
-                    np.copyto(
-                        logs, -np.inf, where=excluded_states(self.known[rows], model.n_states)
-                    )
+                    np.copyto(logs, -np.inf, where=excluded_states(self.known[rows], model))
                 return logs
 
         log_start, log_end = log_start_of(model, self.start_design), None
@@ -292,6 +290,7 @@ class EncodedData(ErrorLocation):
             log_end,
             continues,
             self.long_gaps,
+            emissions.memory > 0,
         )
 
 
@@ -303,9 +302,9 @@ def log_start_of(model: Model, start_design: Any) -> Floats:
     """([sequences,] expanded) the log start of a trellis."""
     if start_design is None:
         return model._log_start
-    return model.operator.log_start(model.start_model.probabilities(start_design))
+    return model.expanded.log_start(model.start_model.probabilities(start_design))
 
 
-def excluded_states(known: Ints, n_states: int) -> Bools:
-    """(rows, states) the states that are not the known one."""
-    return np.asarray((np.arange(n_states)[:, None] != known) & (known != MISSING)).T
+def excluded_states(known: Ints, model: Model) -> Bools:
+    """(rows, states) those that are not the known one, as columns of the emissions' densities."""
+    return np.asarray((model.emissions.latest_states[:, None] != known) & (known != MISSING)).T

@@ -20,7 +20,7 @@ def with_gaps_filled(model: Model, data: Sequences) -> tuple[Filled, LongGaps | 
     if (gaps := data.gaps) is None or not _prefers_powers(model, data):
         return filled(data), None
     rows, counts = np.flatnonzero(gaps), gaps.copy()
-    counts[rows], added_levels = powers.binary_rows(gaps[rows], model.emissions.lags)
+    counts[rows], added_levels = powers.binary_rows(gaps[rows], model.lags)
     complete = filled(data, counts)
     is_added, levels = (
         np.ones(complete.data.n_steps, bool),
@@ -34,7 +34,7 @@ def with_gaps_filled(model: Model, data: Sequences) -> tuple[Filled, LongGaps | 
 def _prefers_powers(model: Model, data: Sequences) -> bool:
     """Whether the transitions are constant, and the gaps would cost more step by step."""
     assert data.gaps is not None
-    operator, count, n_absent = model.operator, model.operator.n_expanded, int(data.gaps.sum())
+    operator, count, n_absent = model.expanded, model.expanded.n_expanded, int(data.gaps.sum())
     if n_absent <= max(data.n_steps // 2, FEW_ABSENT) or count > powers.MAX_STATES:
         return False
     with suppress(ObservationError):  # Only varying transitions read the data, and will say so.

@@ -15,6 +15,7 @@ class Model(Protocol):
     start: Any
     start_model: Start
     operator: Transitions
+    expanded: Transitions
     emissions: Emissions
     states: Labels
     n_states: int
@@ -24,6 +25,9 @@ class Model(Protocol):
 
     @property
     def covariates(self) -> tuple[str, ...]: ...
+
+    @property
+    def lags(self) -> int: ...
 
     @property
     def _log_start(self) -> Floats: ...

@@ -104,7 +104,7 @@ class MemorySource(Source):
         if best_path:
             with encoded:
                 path, _ = engine.viterbi(encoded.trellis(model))
-            encoded = encoded.with_known_states(model.operator.states_of(path))
+            encoded = encoded.with_known_states(model.expanded.states_of(path))
         return e_step(model, encoded, encoded.trellis(model))
 
     def score(self, model: Model) -> float:

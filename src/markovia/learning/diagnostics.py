@@ -27,7 +27,7 @@ class ConvergenceWarning(FitWarning):
 
 
 class SeparationWarning(FitWarning):
-    """The data puts no bound on some coefficients of logit transitions."""
+    """The data puts no bound on some coefficients of a logit or a GLM."""
 
 
 class SearchWarning(FitWarning):

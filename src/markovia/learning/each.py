@@ -8,15 +8,16 @@ import numpy as np
 from markovia.core import progress
 from markovia.core.display import Displayed, Table
 from markovia.core.errors import ObservationError, listing, plain
-from markovia.core.extras import require
+from markovia.core.frames import data_frame
 from markovia.core.types import Array, Data, Label
 from markovia.inference.sources import Source
 from markovia.learning import diagnostics
 from markovia.learning.em.checkpointing import Interrupted, checkpointing
-from markovia.learning.evaluation.uncertainty import entry_names
-from markovia.learning.fitting import FitOptions, fitting, sequences_to_fit
+from markovia.learning.entries import entry_names, labelled_axes
+from markovia.learning.fitting import FitOptions, fitting
 from markovia.learning.initialisation.lockstep import Tasks, side_by_side
 from markovia.learning.label_switching import StateOrderError
+from markovia.learning.reading import sequences_to_fit
 from markovia.learning.result import Fit
 from markovia.out_of_core.chunks import Chunks
 
@@ -47,8 +48,9 @@ class Fits(Displayed, dict[Label, Fit]):
             name: np.array([getattr(fit, name) for fit in self.values()]) for name in _SUMMARY
         }
         for row, fit in enumerate(self.values()):
+            axes = labelled_axes(fit.model)
             for name, values in fit.model.parameters().items():
-                for entry, value in zip(entry_names(fit.model, name), values.flat, strict=True):
+                for entry, value in zip(entry_names(name, axes[name]), values.flat, strict=True):
                     if entry not in columns:
                         columns[entry] = np.full(len(self), np.nan)
                     columns[entry][row] = value
@@ -56,10 +58,8 @@ class Fits(Displayed, dict[Label, Fit]):
 
     def to_frame(self) -> Any:
         """`table` as a pandas frame, with the sequences for its index."""
-        require("pandas", "A data frame")
-        import pandas as pd
-
-        return pd.DataFrame(self.table()).set_index("sequence")
+        table = self.table()
+        return data_frame(table, {"sequence": table.pop("sequence").tolist()})
 
     def _sections(self) -> list[str | Table]:
         names, *columns = (table := self.table()).values()
@@ -88,7 +88,7 @@ def fit_each(
     chosen = FitOptions.of(n_states, emissions, **options)
     if isinstance(data, Source | Chunks):
         raise ValueError("a model for each sequence needs the data in memory; use read, not scan")
-    data = sequences_to_fit(data, chosen.initial, emissions, chosen.transitions)
+    data = sequences_to_fit(data, chosen.initial, emissions, chosen.transitions, chosen.start)
     names = range(data.n_sequences) if data.names is None else list(map(plain, data.names))
     if len(set(names)) < len(names):
         raise ValueError("two sequences have the same name, and each fit goes by its name")

@@ -7,20 +7,23 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from markovia.core import progress
 from markovia.core.checks import generator, whole_number
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import option
-from markovia.core.parameters import frozen_masks
+from markovia.core.parameters import Frozen, frozen_masks
 from markovia.core.types import Data, Label, Seed
-from markovia.data import Sequences, as_sequences
-from markovia.data.nesting import refuse_likely_rows
+from markovia.data import Sequences
 from markovia.emissions.discrete.categorical import Categorical
-from markovia.emissions.registry import named_columns, named_covariates
+from markovia.emissions.registry import without_formula
+from markovia.emissions.regression.glm import GLM
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import sequences_for, with_final_state
+from markovia.inference.encoding import with_final_state
 from markovia.inference.sources import MemorySource, Source, encoded_sample
 from markovia.learning import diagnostics, label_switching
+from markovia.learning.constraints import Constraints
 from markovia.learning.em.checkpointing import checkpointing
 from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
 from markovia.learning.em.m_step import EMProblem
@@ -29,11 +32,16 @@ from markovia.learning.initialisation.lockstep import Tasks, completed
 from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states
 from markovia.learning.priors import Prior, PriorChoice, given_prior, weak_prior
+from markovia.learning.reading import is_categorical, sequences_to_fit
 from markovia.learning.result import Fit, fit_result
+from markovia.learning.score import has_score
 from markovia.learning.specification import ModelSpecification
 from markovia.out_of_core.chunks import Chunks
 from markovia.out_of_core.source import source_for
+from markovia.regression.terms import is_formula
 from markovia.transitions import registry as operators
+from markovia.transitions.logit import LogitTransitions
+from markovia.transitions.stationary_start import STATIONARY, StationaryStart
 
 METHODS = ("em", "viterbi")
 REFIT_TOLERANCE = 1e-4
@@ -54,6 +62,9 @@ def fit(
     transitions: Any = None,
     allowed: Any = None,
     final_state: Label = None,
+    shared: Iterable[str] | None = None,
+    tied: Iterable[Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
     frozen: Iterable[str] | Mapping[str, Any] | None = None,
     prior: PriorChoice = "auto",
     method: str = "em",
@@ -72,6 +83,7 @@ def fit(
     Args:
         n_states: how many; not needed with `initial`, `states` or known states.
         emissions: a family's name or class. Text needs none, and nor do numbers with fractions.
+            A formula may follow the name, as in "poisson ~ dose + site".
         initial: the model to start from. Its state order is kept, and its zeros stay zeros.
         states: names for the states, from the lowest mean to the highest. If the means do not
             clearly separate them, a `StateOrderError` asks for `order_by`.
@@ -79,11 +91,15 @@ def fit(
             (for its mean), "variance(column)" or a symbol (for its probability). With "-" before it
             or "descending" after it, what falls.
         symbols: the alphabet, where the data does not show all of it.
-        start: "stationary", or a state or distribution to hold fixed. By default it is learned.
-        transitions: "left_to_right", or the name of an operator such as "logit".
+        start: "stationary", a formula such as "~ sex", or a state or distribution to hold fixed.
+            By default it is learned.
+        transitions: a formula such as "~ wind", "left_to_right", or the name of an operator.
         allowed: (states, states) flags for the transitions that may happen, or "left_to_right":
             begin in the first state, and stay or go on to the next.
         final_state: the state in which every sequence ends.
+        shared: parameters or terms that are common to all states, as in ["variances", "dose"].
+        tied: lists of entries that are equal, as in [["means[calm]", "means[busy]"]].
+        fixed: values that are not learned, as in {"means": 0, "transitions[a, b]": 0.01}.
         frozen: parameters of `initial` to hold fixed: names, or {name: flags for its entries}.
         prior: "auto" is a weak prior, under which nothing is impossible in new data unless it was
             forbidden; with `initial` it is no prior. None is maximum likelihood. Or a `Prior`.
@@ -102,7 +118,7 @@ def fit(
     options = FitOptions(
         n_states, emissions, initial, states, order_by, symbols, start, transitions, allowed,
         final_state, frozen, prior, method, n_starts, max_iterations, tolerance, seed, client,
-        checkpoint,
+        checkpoint, shared, tied, fixed,
     )  # fmt: skip
     with checkpointing(checkpoint):
         result = completed(fitting(data, options))
@@ -132,12 +148,15 @@ class FitOptions(NamedTuple):
     seed: Seed
     client: Any
     checkpoint: str | os.PathLike[str] | None
+    shared: Iterable[str] | None
+    tied: Iterable[Any] | None
+    fixed: Mapping[str, Any] | None
 
     @classmethod
     def of(cls, *arguments: Any, **keywords: Any) -> Self:
         """With the defaults of `fit`, for use in many fits."""
         (bound := inspect.signature(fit).bind(None, *arguments, **keywords)).apply_defaults()
-        given = list(bound.arguments.values())[1:]
+        given = map(bound.arguments.get, cls._fields)
         return cls._make(list(each) if isinstance(each, Iterator) else each for each in given)
 
 
@@ -145,31 +164,43 @@ def fitting(data: Data, options: FitOptions) -> Tasks[Fit]:
     """`fit`, as a generator of the tasks that `lockstep` does for one fit or for many at once."""
     n_states, emissions, initial, states, order_by, symbols, start, transitions = options[:8]
     allowed, final_state, frozen, prior, method, n_starts, max_iterations = options[8:15]
-    tolerance, seed, client, _ = options[15:]
+    tolerance, seed, client, _, shared, tied, fixed = options[15:]
 
     # Check the arguments, and read the data.
     stopping = StoppingRule(max_iterations, tolerance)
     _check_options(method, n_starts, stopping, prior)
     states = list(states) if isinstance(states, Iterable) else states
-    is_stationary = isinstance(start, str) and start == "stationary"
+    is_stationary = isinstance(start, str) and start == STATIONARY
     fixed_start = None if is_stationary else start
     family = emissions if symbols is None else _categorical(emissions, symbols)
-    emissions = emissions if symbols is None else Categorical
+    emissions = emissions if symbols is None else emissions or Categorical
     if not isinstance(data, Source | Chunks):
-        data = sequences_to_fit(data, initial, emissions, transitions)
+        data = sequences_to_fit(data, initial, emissions, transitions, start)
     step = initial.step if isinstance(initial, HMM) else None
     source = data if isinstance(data, Source) else source_for(data, client, step)
 
     # Specify the model.
     if initial is None:
         if frozen:
-            raise ValueError(f"frozen parameters need values: give a model in {option('initial')}")
+            raise ValueError(
+                f"frozen parameters need values: give them in {option('fixed')}, "
+                f"or a model in {option('initial')}"
+            )
+        if is_stationary and operators.is_logit(transitions):
+            fixed_start = StationaryStart()
         specification = ModelSpecification(
             source.covering_sample(), n_states, states, family, transitions, allowed, fixed_start
         )
+        specification.constrain(
+            constraints := Constraints.of(specification.template, shared, tied, fixed)
+        )
         model, fixed_start = specification.template, specification.start
     else:
+        _refuse_with_initial(start=start if is_formula(start) else None)
         model = _initial_model(initial, n_states, states, fixed_start)
+        if is_stationary and isinstance(model.operator, LogitTransitions):
+            model = model.replace(start=STATIONARY)
+        model = (constraints := Constraints.of(model, shared, tied, fixed)).imposed(model)
         if (step := source.covering_sample().step) not in (None, model.step):
             model = model.replace(step=step)
         _refuse_with_initial(symbols=symbols, emissions=emissions, transitions=transitions)
@@ -184,26 +215,32 @@ def fitting(data: Data, options: FitOptions) -> Tasks[Fit]:
     n_observations = count_observations(source, model)
 
     # Build the objective: the log-likelihood of the free parameters, plus any log prior.
-    start_mask = {} if fixed_start is None else frozen_masks(model, "start")
-    masks = {**frozen_masks(model, frozen), **start_mask}
+    is_stationary &= not isinstance(model.start_model, StationaryStart)  # That needs no help.
+    masks = _frozen(model, source, frozen, constraints, fixed_start is not None)
+    if constraints.ties and not has_score(model):
+        raise ValueError("to share or tie parameters, every part of the model must define `score`")
     model_prior = None
     if isinstance(prior, Prior):
         model_prior = given_prior(prior, model, encoded_sample(source, model))
     elif prior == "auto" and initial is None:
-        model_prior = weak_prior(model, encoded_sample(source, model), start is None)
-    problem = EMProblem(model, masks, is_stationary, model_prior, best_path=method == "viterbi")
+        model_prior = weak_prior(
+            model, encoded_sample(source, model), start is None or is_formula(start)
+        )
+    best_path = method == "viterbi"
+    problem = EMProblem(model, masks, is_stationary, model_prior, best_path, ties=constraints.ties)
 
     # Maximise it: by EM from the initial model, or by a search whose states then need an order.
     if initial is not None:
         optimum, is_ordered = _baum_welch(source, problem, stopping), True
     else:
-        constraints = OrderConstraints.of(specification, source.covering_sample(), prior)
-        problem, rng = replace(problem, exchangeable=constraints.groups()), generator(seed)
+        order = OrderConstraints.of(specification, source.covering_sample(), prior)
+        problem, rng = replace(problem, exchangeable=order.groups()), generator(seed)
         optimum = yield from search(source, specification, problem, rng, stopping, n_starts)
-        is_ordered = order_states(optimum.run, constraints, stopping, key, states)
+        is_ordered = order_states(optimum.run, order, stopping, key, states)
 
     # Report.
     result = fit_result(optimum, n_observations, tolerance, warnings)
+    vars(result)["_options"] = options._replace(states=states, client=None, checkpoint=None)
     if not is_ordered:
         raise label_switching.StateOrderError(result, model.states)
     return result
@@ -218,24 +255,27 @@ def refit(fitted: Fit, data: Sequences) -> Fit:
     return fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE)
 
 
-def sequences_to_fit(data: Data, initial: HMM | None, family: Any, transitions: Any) -> Sequences:
-    """Any form of data as `Sequences`, with the columns and covariates that the arguments name."""
-    if isinstance(initial, HMM):
-        return sequences_for(initial, data)
-    columns = None if isinstance(data, Sequences) else named_columns(family) or None
-    covariates = (*named_covariates(family), *operators.named_covariates(transitions))
-    sequences = as_sequences(data, columns, list(dict.fromkeys(covariates)))
-    # With no model to say how many columns there are, whole numbers may be rows as well.
-    if isinstance(data, list | tuple) and not _is_categorical(family):
-        refuse_likely_rows(data, sequences.values, sequences.lengths, whole_too=True)
-    return sequences
-
-
 def count_observations(source: Source, model: HMM) -> float:
     """The steps that are not missing, by weight. It is an error if there are none."""
     if not (n_observations := source.n_observations(model)):
         raise ValueError("every observation is missing")
     return n_observations
+
+
+def _frozen(
+    model: HMM, source: Source, given: Any, constraints: Constraints, has_fixed_start: bool
+) -> Frozen:
+    """All the entries that are not learned."""
+    masks, data = dict(frozen_masks(model, given)), source.covering_sample()
+    masks |= {name: mask | masks.get(name, False) for name, mask in constraints.frozen.items()}
+    for name, firsts in constraints.ties.items():
+        if name in masks:
+            masks[name] = np.isin(firsts, firsts[masks[name]])
+    if has_fixed_start:
+        masks |= frozen_masks(model, "start")
+    if isinstance(source, MemorySource) and data.n_steps == data.n_sequences > 1:
+        masks |= frozen_masks(model, "transitions")  # A latent class model has none to learn.
+    return masks
 
 
 def _check_options(method: str, n_starts: Any, stopping: StoppingRule, prior: Any) -> None:
@@ -253,19 +293,17 @@ def _check_options(method: str, n_starts: Any, stopping: StoppingRule, prior: An
         )
 
 
-def _is_categorical(emissions: Any) -> bool:
-    return emissions is Categorical or str(emissions).strip().lower() == "categorical"
-
-
 def _categorical(emissions: Any, symbols: Iterable[Label]) -> Any:
     """The categorical family over a declared alphabet."""
-    if emissions is not None and not _is_categorical(emissions):
+    if emissions is not None and not is_categorical(emissions):
         raise ValueError(
             f"{option('symbols')} is the alphabet of the family categorical; for one column "
             "among several, give it the family Categorical.using(symbols=...)"
         )
     if not isinstance(symbols, Collection) or isinstance(symbols, set | frozenset):
         raise ValueError(f"symbols must be a list of names, not {symbols!r:.60}")
+    if isinstance(emissions, str) and (formula := without_formula(emissions)[1]):
+        return GLM.using(family="categorical", formula=formula, symbols=list(symbols))
     return Categorical.using(symbols=list(symbols))
 
 

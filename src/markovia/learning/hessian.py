@@ -30,8 +30,18 @@ class NegativeHessian:
     """Minus the Hessian, in units of one small step along each working parameter."""
 
     @np.errstate(all="ignore")
-    def __init__(self, score: Score, log_likelihood: float, n_observations: float) -> None:
-        """The maximum is the model that the score's stack is like."""
+    def __init__(
+        self,
+        score: Score,
+        log_likelihood: float,
+        n_observations: float,
+        basis: Floats | None = None,
+    ) -> None:
+        """The maximum is the model that the score's stack is like.
+
+        The rows of a `basis` are directions, which then take the place of the working parameters.
+        """
+        self._basis = basis
         self._score, self._log_likelihood, self._stack = score, log_likelihood, score.stack
         self._maximum = score.coordinates.vector(score.stack.like)
         self._bounds, size = score.coordinates.bounds, score.coordinates.size
@@ -48,7 +58,15 @@ class NegativeHessian:
             self._from_objectives(unknown, known)
         for at in np.flatnonzero(self._lengths == 0).tolist():
             self.matrix[at] = self.matrix[:, at] = 0
-            self.changes[at] = self._central_change(at, 1e-4 * (abs(self._maximum[at]) or 1))
+            self._lengths[at] = 1e-4 * (abs(self._maximum[at]) or 1)
+            self.changes[at] = self._central_change(at, self._lengths[at])
+
+    def in_working_parameters(self, counts: Floats) -> Floats:
+        """(any, size) the change from so many of the small steps."""
+        return self._directed(counts * self._lengths)
+
+    def _directed(self, steps: Floats) -> Floats:
+        return steps if self._basis is None else steps @ self._basis
 
     def _from_scores(self, known: Ints, n_observations: float) -> None:
         def differences(which: Ints, lengths: Floats) -> Floats:
@@ -166,14 +184,15 @@ class NegativeHessian:
     def _score_drops(self, steps: Floats) -> tuple[Floats, Floats]:
         """By how much each step lowers the score, or NaN; and how it changes the entries."""
         if self._centre is None:  # It comes along with the first steps, and so is rounded alike.
-            vectors = np.vstack((self._maximum + steps, self._maximum))
+            vectors = np.vstack((self._maximum + self._directed(steps), self._maximum))
             log_likelihoods, scores, rows = self._score.at(vectors)
             self._centre = scores[-1], rows[-1]
         else:
-            log_likelihoods, scores, rows = self._score.at(self._maximum + steps)
+            log_likelihoods, scores, rows = self._score.at(self._maximum + self._directed(steps))
         # Far away a state has no data, and its score is as small as at the maximum.
         is_near = self._log_likelihood - log_likelihoods < 1 + 1e-10 * abs(self._log_likelihood)
         drops = np.where(is_near[:, None], self._centre[0] - scores, np.nan)
+        drops = drops if self._basis is None else drops @ self._basis.T
         return drops[: len(steps)], rows[: len(steps)] - self._centre[1]
 
     def _central_change(self, at: int, length: float) -> Floats:
@@ -182,4 +201,5 @@ class NegativeHessian:
         return (ahead - behind) / 2
 
     def _model_at(self, step: Floats) -> HMM:
-        return self._stack.problem.constrained(self._score.coordinates.at(self._maximum + step))
+        model = self._score.coordinates.at(self._maximum + self._directed(step))
+        return self._stack.problem.constrained(model)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from markovia import engine
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import Labels
 from markovia.core.notes import option
@@ -21,19 +20,18 @@ from markovia.core.parameters import Parametric
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.tables.table import matching
+from markovia.emissions.base import Emissions
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import has_fixed_states
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import EncodedData, observed_columns
+from markovia.inference.encoding import observed_columns
 from markovia.learning.em.run import EMRun
-from markovia.learning.initialisation.outliers import is_sampled_whole, worst_explained
 from markovia.learning.initialisation.search import StoppingRule
 from markovia.learning.priors import Prior, PriorChoice
 from markovia.learning.result import Fit
 from markovia.learning.specification import ModelSpecification
+from markovia.learning.summary import state_moments
 
-MAX_CELLS = 1 << 22
-"""Rows times states, from which the states' means and variances are found."""
 MIN_SEPARATION, WIDE_SEPARATION = 0.5, 3.0
 """The standard deviations between two means that tell states apart; that do so at any variances."""
 DECISIVE_LOG_ODDS = 3.0
@@ -111,7 +109,7 @@ def sort_key(order_by: Any, model: HMM) -> SortKey:
             "symbols that are not numbers have no mean or variance; "
             f"order by the probability of one of {listing(symbols)}"
         )
-    if moment and family.shared():
+    if moment and any(name.endswith("variances") for name in family.shared()):
         raise ValueError("these states share one variance, so it cannot put them in order")
     return SortKey(moment, positions[0], None, sign)
 
@@ -122,7 +120,8 @@ class OrderConstraints(NamedTuple):
     allowed: Bools
     """(states, states)"""
     hard: Floats
-    """(states, any) what identifies a state: it is known, cannot start, or has its own prior."""
+    """(states, any) what identifies a state: it is known, cannot start, or has its own prior or
+    constraints."""
     soft: Floats
     """(states, any) what only favours an order: a fixed start, or pseudo-counts."""
 
@@ -133,7 +132,11 @@ class OrderConstraints(NamedTuple):
         known = () if data.known_states is None else Labels.seen_in(data.known_states)
         start = np.ones(len(states)) if specification.start is None else specification.start
         known_at = [at if state in known else -1 for at, state in enumerate(states)]
-        hard: list[Any] = [known_at, start > 0]
+        hard: list[Any] = [
+            known_at,
+            start > 0,
+            specification.constraints.classes(specification.template),
+        ]
         soft = [start, prior.start]
         (hard if np.ndim(prior.emissions) == 2 else soft).append(prior.emissions)
         counts = np.asarray(prior.transitions, np.float64)
@@ -192,13 +195,22 @@ def order_states(
     if key is not None or (is_named and not has_fixed_states(run.model.emissions)):
         is_clear = _order_by_moments(run, constraints, stopping, key)
     if not is_clear or not (key or is_named):
-        order = constraints.sorting(run.model.emissions.sort_keys(), with_soft=True)
+        order = constraints.sorting(_sort_keys(run.model.emissions), with_soft=True)
         states = run.model.states if is_clear else range(len(order))
         is_sorted = not (np.diff(order) < 0).any()
         if not (is_sorted and is_clear):
             model = run.model if is_sorted else run.model.reordered(order)
             run.relabel(model.replace(states=states), order)
     return is_clear
+
+
+def _sort_keys(family: Emissions) -> Floats:
+    """The family's own; and for states that are equal in those, as with fixed means, the rest."""
+    keys, count = family.sort_keys(), family.n_states
+    if len(set(keys[:, 0].tolist())) == count:
+        return keys
+    rest = (x.reshape(count, -1) for x in family.parameters().values() if not len(x) % count)
+    return np.column_stack((keys, *rest))
 
 
 def aligned(fit: Fit, reference: HMM, data: Sequences) -> Fit:
@@ -239,7 +251,7 @@ def _order_by_moments(
     model, classes = run.model, constraints.classes()
     if key is None and len(set(classes)) == len(classes):
         return True
-    moments = _state_moments(run)
+    moments = state_moments(model, run.source)
     keys = (key or SortKey()).of(model, moments)
     order, groups = constraints.sorting(keys[:, None], False), constraints.groups(with_soft=False)
     if key is not None and len(set(groups)) == len(order) and (np.diff(keys[order]) < 0).any():
@@ -274,22 +286,6 @@ def _every_swap_loses(run: EMRun, groups: Ints, order: Ints, stopping: StoppingR
             if other.objective > run.objective - DECISIVE_LOG_ODDS:
                 return False
     return True
-
-
-def _state_moments(run: EMRun) -> Floats:
-    """(2, states, columns) the mean and the variance of each state's observations."""
-    model, source = run.model, run.source
-    data, steps = source.covering_sample(), MAX_CELLS // model.n_states
-    if data.n_steps > steps or not is_sampled_whole(source):
-        outliers = worst_explained(source, model)
-        data = source.sample(steps, np.random.default_rng(0), including=outliers) or data
-        # A slice from the middle of a sequence may begin in any state.
-        model = model.replace(start=np.full(model.n_states, 1 / model.n_states))
-    encoded = EncodedData(model, data)
-    weights = engine.posterior(encoded.trellis(model))
-    if data.weights is not None:
-        weights *= np.repeat(data.weights, encoded.data.lengths)[:, None]
-    return model.emissions.mean_and_variance(encoded.values_at(np.arange(len(weights))), weights)
 
 
 def _means_clearly_rise(model: HMM, moments: Floats, classes: Ints) -> bool:

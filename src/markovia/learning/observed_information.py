@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from markovia.core.domains import Simplex, Unit
-from markovia.core.parameters import unflattened
+from markovia.core.parameters import flattened, unflattened, within
 from markovia.core.types import Bools, Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
@@ -26,34 +26,110 @@ MAX_WITHOUT_SCORE = 600
 """Parameters of a user's component that defines no score. Every pair takes two passes."""
 MIN_EXPECTED_COUNT = 0.02
 """A probability whose event is expected less often than this, in all the data, lies at 0."""
+N_DRAWS = 2000
 MIN_EIGENVALUE = 1e-4
 """Of the information scaled to a unit diagonal. Below it, a direction is not identified."""
 
 
-def standard_errors(
-    model: HMM, source: Source, problem: EMProblem
-) -> tuple[dict[str, Floats], tuple[str, ...]]:
-    """Those of a `model` that maximises the objective, by name, and notes on any that are NaN."""
-    if problem.best_path:
-        raise ValueError("Viterbi training does not seek the maximum, so it has no standard errors")
-    statistics, n_observations = source.e_step(model), source.n_observations(model)
-    boundary = _on_boundary(model, statistics, n_observations, problem)
-    frozen = {name: flags | problem.frozen.get(name, False) for name, flags in boundary.items()}
-    score = Score(Stack(source, replace(problem, frozen=frozen), model))
-    _require_few(score.coordinates.size, MAX_PARAMETERS, "free parameters")
-    _require_few(int((~score.is_known).sum()), MAX_WITHOUT_SCORE, "parameters that have no score")
-    hessian = NegativeHessian(score, statistics.log_likelihood, n_observations)
-    errors, is_unidentified = _delta_method(hessian.matrix, hessian.changes.T)
-    learned = problem.coordinates(problem.template)
-    sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
-    held = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
-    is_held = np.concatenate(held, axis=None)
-    notes = []
-    if is_held.any():
-        notes.append("Probabilities at 0 or 1 have no standard error, and were held there.")
-    if (is_unidentified & ~is_held).any():
-        notes.append("The data does not determine some parameters; try fewer states.")
-    return unflattened(model, np.where(is_held | is_unidentified, np.nan, errors)), tuple(notes)
+class NormalApproximation:
+    """The sampling distribution of a `model` that maximises the objective."""
+
+    def __init__(self, model: HMM, source: Source, problem: EMProblem) -> None:
+        if problem.best_path:
+            raise ValueError(
+                "Viterbi training does not seek the maximum, so it has no standard errors"
+            )
+        statistics, n_observations = source.e_step(model), source.n_observations(model)
+        boundary = _on_boundary(model, statistics, n_observations, problem)
+        frozen = {name: flags | problem.frozen.get(name, False) for name, flags in boundary.items()}
+        score = Score(stack := Stack(source, replace(problem, frozen=frozen), model))
+        _require_few(score.coordinates.size, MAX_PARAMETERS, "free parameters")
+        _require_few(
+            int((~score.is_known).sum()), MAX_WITHOUT_SCORE, "parameters that have no score"
+        )
+        basis = _uncorrelated_basis(stack, statistics)
+        hessian = NegativeHessian(score, statistics.log_likelihood, n_observations, basis)
+        axes, is_flat = _principal_axes(hessian.matrix)
+        loadings = hessian.changes.T @ axes
+        self._stack, self._steps, self._is_flat = (
+            stack,
+            hessian.in_working_parameters(axes.T),
+            is_flat,
+        )
+        self.factor: Floats = loadings[:, ~is_flat]
+        """(entries, any) its product with its transpose is the covariance, by the delta method."""
+        variances = np.vecdot(self.factor, self.factor)
+        is_unidentified = (loadings**2) @ is_flat > MIN_EIGENVALUE * variances
+        learned = problem.coordinates(problem.template)
+        sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
+        held = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
+        is_held = np.concatenate(held, axis=None)
+        self.errors = unflattened(
+            model, np.where(is_held | is_unidentified, np.nan, variances**0.5)
+        )
+        self.notes: tuple[str, ...] = ()
+        """On any errors that are NaN."""
+        if is_held.any():
+            self.notes += ("Probabilities at 0 or 1 have no standard error, and were held there.",)
+        if (is_unidentified & ~is_held).any():
+            self.notes += ("The data does not determine some parameters; try fewer states.",)
+
+    def draws(self) -> Floats:
+        """(draws, entries) `flattened` models, normal in the working parameters.
+
+        They come in opposite pairs, and are scaled to have just the right covariance.
+        """
+        steps = self._steps[~self._is_flat]
+        normals = np.random.default_rng(0).standard_normal((N_DRAWS // 2, len(steps)))
+        if len(steps) < len(normals):
+            normals = np.linalg.qr(normals)[0] * len(normals) ** 0.5
+        return self._rows(np.vstack((normals, -normals)) @ steps)
+
+    def undetermined(self) -> Floats:
+        """(any, entries) models a step away in each direction that the data does not determine."""
+        bounds = self._stack.coordinates.bounds
+        return self._rows(self._steps[self._is_flat].clip(-bounds, bounds))
+
+    def _rows(self, steps: Floats) -> Floats:
+        stack, centre = self._stack, flattened(self._stack.like)
+        if not steps.size:
+            return np.tile(centre, (len(steps), 1))
+        vectors = stack.coordinates.vector(stack.like) + steps
+        rows = stack.coordinates.rows(vectors, np.tile(centre, (len(steps), 1)))
+        if stack.problem.stationary:
+            rows = np.array([flattened(stack.model(row)) for row in rows])
+        return rows
+
+
+def _uncorrelated_basis(stack: Stack, statistics: SufficientStatistics) -> Floats | None:
+    """(size, size) directions in the working parameters; None if the axes themselves will do.
+
+    A covariate such as the year lies far from 0, so its slope is nearly the intercept again. Along
+    these directions the complete-data information of the coefficients is diagonal.
+    """
+    model, coordinates, basis = stack.like, stack.coordinates, None
+    by_part = {"start": statistics.start, "transitions": statistics.transitions}
+    for label, part in model.parts().items():
+        own, frozen = by_part.get(label, statistics.emissions), within(label, stack.problem.frozen)
+        for system in part.newton_systems(own, frozen) if own is not None else ():
+            names = [f"{label}.{name}" for name in system.names]
+            places = np.concatenate([coordinates.positions(name) for name in names], axis=None)
+            free = np.unique(places[places >= 0])
+            if len(free) and any(name.endswith("slopes") for name in names):
+                at = np.where(places >= 0, free.searchsorted(places), -1)[system.positions]
+                information = np.zeros((len(free) + 1,) * 2)
+                np.add.at(information, (at[..., None], at[:, None]), system.information)
+                basis = np.eye(coordinates.size) if basis is None else basis
+                basis[np.ix_(free, free)] = _gram_schmidt(information[:-1, :-1])
+    return basis
+
+
+def _gram_schmidt(information: Floats) -> Floats:
+    """Rows with a unit diagonal, which are orthogonal in this inner product."""
+    scales = np.sqrt(np.maximum(information.diagonal(), 1e-290))
+    balanced = information / scales / scales[:, None] + 1e-11 * np.eye(len(scales))
+    rows = np.linalg.inv(np.linalg.cholesky(balanced)) / scales
+    return np.asarray(np.tril(rows) / rows.diagonal()[:, None])
 
 
 def _on_boundary(
@@ -79,11 +155,9 @@ def _require_few(count: int, limit: int, what: str) -> None:
         )
 
 
-def _delta_method(information: Floats, jacobian: Floats) -> tuple[Floats, Bools]:
-    """The parameters' standard errors, and which of them vary in an unidentified direction."""
+def _principal_axes(information: Floats) -> tuple[Floats, Bools]:
+    """Columns that are one standard error long, and which are flat: those are left unscaled."""
     scales = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1))
     eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(information / scales / scales[:, None]))
-    loadings = ((jacobian / scales) @ vectors) ** 2
     is_flat = eigenvalues < MIN_EIGENVALUE
-    variances = loadings @ (1 / np.where(is_flat, np.inf, eigenvalues))
-    return np.sqrt(variances), loadings @ is_flat > MIN_EIGENVALUE * variances
+    return vectors / scales[:, None] / np.sqrt(np.where(is_flat, 1, eigenvalues)), is_flat

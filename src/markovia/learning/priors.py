@@ -7,7 +7,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require
 from markovia.core.domains import POSITIVE, Simplex, Unit
-from markovia.core.priors import FLAT, Dirichlet, Product, PseudoCountPrior, uniform_counts
+from markovia.core.priors import FLAT, Product, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics, add
 from markovia.core.types import Floats
 from markovia.emissions.base import Emissions
@@ -66,12 +66,13 @@ class ModelPrior(NamedTuple):
 
     def log_density(self, model: HMM) -> float:
         """Up to a constant."""
-        of_chain = self.start.log_density(model) + self.transitions.log_density(model.operator)
+        of_chain = self.start.log_density(model.start_model)
+        of_chain += self.transitions.log_density(model.operator)
         return of_chain + self.emissions.log_density(model.emissions)
 
     def added(self, model: HMM, statistics: SufficientStatistics) -> Statistics:
         """The data's sufficient statistics plus the pseudo-counts."""
-        start, _ = self.start.statistics(model) or (None, None)
+        start, _ = self.start.statistics(model.start_model) or (None, None)
         transitions = self.transitions.statistics(model.operator)
         emissions = self.emissions.statistics(model.emissions)
         return add(statistics, SufficientStatistics(0, start, transitions, emissions))
@@ -82,23 +83,24 @@ def weak_prior(model: HMM, encoded: EncodedData, learns_start: bool) -> ModelPri
     weights = encoded.data.weights
     # Weights that sum to 1, say, must not let the prior outweigh the data.
     unit = 1.0 if weights is None else min(float(weights[weights > 0].mean()), 1)
-    start = Dirichlet(uniform_counts(model.start > 0, WEAK_START * unit), "start")
+    counts = uniform_counts(model.start_model.typical > 0, WEAK_START * unit)
+    start = model.start_model.prior_from(counts, encoded.start_design) if learns_start else FLAT
     transitions = model.operator.weak_prior(encoded.design, WEAK * unit)
     emissions = weak_prior_of(model.emissions, _evenly_spaced_rows(encoded, MAX_ROWS), WEAK * unit)
-    return ModelPrior(start if learns_start else FLAT, transitions, emissions, is_weak=True)
+    return ModelPrior(start, transitions, emissions, is_weak=True)
 
 
 def given_prior(prior: Prior, model: HMM, encoded: EncodedData) -> ModelPrior:
     """The caller's pseudo-counts, laid out for models of this shape."""
     count = model.n_states
-    start = _counts(prior.start, "start", (count,)) * (model.start > 0)
+    start = _counts(prior.start, "start", (count,)) * (model.start_model.typical > 0)
     transitions = _counts(prior.transitions, "transitions", (count, count))
     if transitions.any() and not model.operator.has_transition_counts:
         raise ValueError(
             "a prior on transitions counts them step by step, which has no meaning where "
             "explicit durations say how long a state lasts"
         )
-    on_start = Dirichlet(start, "start") if start.any() else FLAT
+    on_start = model.start_model.prior_from(start, encoded.start_design) if start.any() else FLAT
     on_chain = model.operator.prior_from(transitions, encoded.design) if transitions.any() else FLAT
     return ModelPrior(on_start, on_chain, _on_emissions(prior, model, encoded))
 
@@ -116,7 +118,7 @@ def _on_emissions(prior: Prior, model: HMM, encoded: EncodedData) -> PseudoCount
                 "and need a weight, as in Prior(emissions=1, observations=...)"
             )
         return family.prior_from(np.asfortranarray(values[is_seen]), weights[is_seen])
-    if hasattr(family, "symbols"):
+    if family.symbols and family.width == 1:
         weights = _counts(prior.emissions, "emissions", (count, len(family.symbols))).T
         return family.prior_from(encoded_codes(len(weights)), weights) if weights.any() else FLAT
     values = _evenly_spaced_rows(encoded, MAX_PSEUDO_OBSERVATIONS)

@@ -1,9 +1,10 @@
 """`Fit`, the result of `fit`, and the checks that write its notes and warnings."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
 from functools import cached_property
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +13,19 @@ from markovia.core.checks import tail_probability
 from markovia.core.display import Table
 from markovia.core.errors import listing
 from markovia.core.notes import option
+from markovia.core.parameters import within
 from markovia.core.results import FitResult
-from markovia.core.types import Floats, Label
+from markovia.core.types import Bools, Floats, Label
 from markovia.hmm.model import HMM
 from markovia.inference.sources import Source
-from markovia.learning import diagnostics, observed_information
+from markovia.learning import diagnostics
 from markovia.learning.diagnostics import FitWarning
 from markovia.learning.em.m_step import EMProblem
+from markovia.learning.em.run import EMRun
 from markovia.learning.initialisation.search import SearchResult
+from markovia.learning.observed_information import NormalApproximation
+from markovia.learning.summary import Summary, state_descriptions
+from markovia.learning.uncertainty import Uncertainty
 
 ESTIMATED_BY = {
     None: "Estimated by maximum likelihood, with no prior.",
@@ -60,6 +66,8 @@ class Fit(FitResult):
     """Those of the notes that `fit` also issues as warnings."""
     _source: Source
     _problem: EMProblem
+    _options: Any = None
+    """Those of `fit`, by which a bootstrap test fits other data."""
 
     @property  # Not a field, since counting them would slow a fit of one iteration by a fifth.
     def n_parameters(self) -> int:  # type: ignore[override]
@@ -102,7 +110,7 @@ class Fit(FitResult):
         `markovia.standard_errors` says more, and prints them as a table.
         """
         self._require_regular()
-        return {name: errors.copy() for name, errors in self._errors_and_notes[0].items()}
+        return {name: errors.copy() for name, errors in self._normal.errors.items()}
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Floats, Floats]]:
         """The lower and upper ends of a Wald interval for each parameter, by name.
@@ -110,13 +118,58 @@ class Fit(FitResult):
         They are symmetric on the parameter's unconstrained scale.
         """
         self._require_regular(level)
-        z, errors = NormalDist().inv_cdf((1 + level) / 2), self._errors_and_notes[0]
+        z, errors = NormalDist().inv_cdf((1 + level) / 2), self._normal.errors
         domains, intervals = self.model._all_domains(), {}
         for name, values in self.model.parameters().items():
             bound, half_width = domains[name].bound, z * errors[name]
             with np.errstate(invalid="ignore"):
                 intervals[name] = bound(values, -half_width), bound(values, half_width)
         return intervals
+
+    def summary(self, level: float = 0.95, *, bootstrap: Uncertainty | None = None) -> Summary:
+        """Every parameter with its standard error, interval and p-value; and each state described.
+
+        The errors are from the observed information, or from what `markovia.bootstrap` gave.
+        Where they are not defined they are NaN, and a note says why.
+
+        >>> import markovia as mk
+        >>> doses = {"count": [1, 0, 2, 4, 3, 9, 7, 12], "dose": [0, 0, 1, 1, 2, 2, 3, 3]}
+        >>> frame = mk.fit(doses, 1, "poisson ~ dose", prior=None).summary().to_frame()
+        >>> frame.xs("dose", level="term")[["estimate", "standard_error"]].round(2).to_numpy()
+        array([[0.72, 0.17]])
+        """
+        tail_probability(level)
+        self._source.require_unchanged()
+        if bootstrap is not None and getattr(bootstrap, "model", None) is not self.model:
+            raise ValueError("bootstrap takes what markovia.bootstrap returned for this fit")
+        try:
+            uncertainty = bootstrap or self._uncertainty(level)
+        except ValueError as error:
+            unknown = {name: x * np.nan for name, x in self.model.parameters().items()}
+            notes = (f"{str(error)[0].upper()}{str(error)[1:]}.",)
+            uncertainty = Uncertainty(
+                self.model, unknown, unknown, unknown, level, notes, self._problem, None
+            )
+        own = (getattr(uncertainty, field.name) for field in fields(Uncertainty))
+        heading, *_, ending = map(str, self._sections())
+        return Summary(*own, state_descriptions(self.model, self._source), heading, ending)  # type: ignore[call-arg]
+
+    def to_frame(self) -> Any:
+        """The parameters and their uncertainty, as `summary().to_frame()`."""
+        return self.summary().to_frame()
+
+    @cached_property
+    def _sampling(self) -> Uncertainty:
+        """Kept, since the bands of several pictures then share its draws."""
+        return self._uncertainty(0.95)
+
+    def _uncertainty(self, level: float) -> Uncertainty:
+        intervals, normal = self.intervals(level), self._normal
+        lower, upper = ({name: ends[side] for name, ends in intervals.items()} for side in (0, 1))
+        errors = self.standard_errors()
+        return Uncertainty(
+            self.model, errors, lower, upper, level, normal.notes, self._problem, normal
+        )
 
     def _require_regular(self, level: float = 0.95) -> None:
         """Refuse a fit, or a confidence level, for which no method gives an interval."""
@@ -127,13 +180,13 @@ class Fit(FitResult):
 
     @cached_property
     @progress.shown("Computing standard errors")
-    def _errors_and_notes(self) -> tuple[dict[str, Floats], tuple[str, ...]]:
+    def _normal(self) -> NormalApproximation:
         if not self.converged:
             raise ValueError(
                 "the fit did not converge, so standard errors are not defined; "
                 f"raise {option('max_iterations').rstrip('=')}"
             )
-        return observed_information.standard_errors(self.model, self._source, self._problem)
+        return NormalApproximation(self.model, self._source, self._problem)
 
     def _sections(self) -> list[str | Table]:
         ending = "Converged after" if self.converged else "Stopped, not converged, after"
@@ -157,10 +210,7 @@ def fit_result(
     run = optimum.run
     model, converged = run.model, run.remaining_gain <= tolerance
     report = run.report()
-    unused, collapsed, separated = (
-        tuple(model.states[at] for at in np.flatnonzero(flags))
-        for flags in (report.unused, report.collapsed, report.separated & ~report.unused)
-    )
+    unused, collapsed = (_flagged(model, flags) for flags in (report.unused, report.collapsed))
     notes, warnings = [], [FitWarning(text) for text in (*earlier, *report.diagnosis.notes)]
     if unused:
         notes.append(f"The state(s) {listing(unused)} hold no data, and are of no use; try fewer.")
@@ -170,13 +220,7 @@ def fit_result(
             "a variance, where the likelihood has no bound; try fewer states or another family."
         )
         warnings.append(diagnostics.CollapseWarning(message))
-    if separated:
-        message = (
-            f"The data puts no bound on some log odds of leaving the state(s) {listing(separated)} "
-            "(separation): a transition never happens, or the covariates predict it perfectly. "
-            "Do not interpret those coefficients; forbid the transition, or try fewer states."
-        )
-        warnings.append(diagnostics.SeparationWarning(message))
+    warnings += map(diagnostics.SeparationWarning, _separations(run, ~report.unused))
     if not converged and tolerance:  # With no tolerance, the caller asked for every iteration.
         limit = option("max_iterations").rstrip("=")
         message = f"EM did not converge in {run.n_iterations:,} iteration(s); raise {limit}."
@@ -197,3 +241,38 @@ def fit_result(
         optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes), tuple(warnings),
         run.source, run.problem,
     )  # fmt: skip
+
+
+def _flagged(model: HMM, flags: Bools) -> tuple[Label, ...]:
+    return tuple(model.states[at] for at in np.flatnonzero(flags))
+
+
+def _separations(run: EMRun, is_used: Bools) -> Iterator[str]:
+    """A message for each part in which the likelihood alone would send coefficients to infinity."""
+    model, problem = run.model, run.problem
+    # A constraint may bound what one state's data does not.
+    parts = {name.split(".")[0] for name in model.parameters() if name.endswith(".slopes")}
+    parts -= {name.split(".")[0] for name in problem.ties}
+    parts -= {part for part in parts & {"emissions", "start"} if within(part, problem.frozen)}
+    if not parts or run.objective == -np.inf:
+        return
+    _, start, transitions, emissions, _ = run.source.e_step(model, problem.best_path)
+    problems = []
+    if "transitions" in parts and (flags := model.operator.separated(transitions) & is_used).any():
+        problems.append(
+            f"log odds of leaving the state(s) {listing(_flagged(model, flags))} (separation): a "
+            "transition never happens, or the covariates predict it perfectly. Do not interpret "
+            "those coefficients; forbid the transition, or try fewer states."
+        )
+    if "emissions" in parts and (flags := model.emissions.separated(emissions) & is_used).any():
+        problems.append(
+            f"coefficients of the state(s) {listing(_flagged(model, flags))} (separation): an "
+            "outcome never occurs there, or the covariates predict it perfectly. Do not "
+            "interpret those coefficients; share them, or try fewer terms or states."
+        )
+    if "start" in parts and model.start_model.separated(start):
+        problems.append(
+            "log odds of the start (separation): the covariates predict a first state perfectly. "
+            "Do not interpret those coefficients; try fewer terms or states."
+        )
+    yield from (f"The data puts no bound on some {text}" for text in problems)

@@ -17,7 +17,7 @@ from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
 from markovia.learning.em.stack import Stack
-from markovia.learning.em.stationary import through_stationary_start
+from markovia.transitions.stationary import stationary_gradients
 
 
 def has_score(component: Any) -> bool:
@@ -77,13 +77,15 @@ class Score:
         with_prior = problem.prior.added(model, statistics) if problem.prior else statistics
         _, start, transitions, emissions, _ = with_prior
         gradients = model.start_model.score(start) if "start" in known else {}
+        gradients = _named("start", gradients) if "start" in model.parts() else gradients
         if "transitions" in known and transitions is not None:
             gradients |= _named("transitions", model.operator.score(transitions))
         if "emissions" in known and emissions is not None:
             gradients |= _named("emissions", model.emissions.score(*emissions))
         if problem.stationary:
             name = "transitions.probabilities"
-            gradients[name] = gradients.get(name, 0) + through_stationary_start(model, start)
+            through_start = stationary_gradients(model.transitions, model.start, start)
+            gradients[name] = gradients.get(name, 0) + through_start
         return np.concatenate(_in_order(gradients, model), axis=None)
 
     def _together(self, rows: Floats) -> tuple[Floats, Floats]:

@@ -22,7 +22,12 @@ from markovia.emissions import registry
 from markovia.emissions.base import Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ErrorLocation
+from markovia.learning.constraints import Constraints
+from markovia.regression.formula import Formula
+from markovia.regression.terms import is_formula
+from markovia.transitions.logit_start import LogitStart
 from markovia.transitions.registry import builder, is_semi_markov
+from markovia.transitions.start import Start
 
 MAX_STATES = 2000
 """For a fit from data alone, whose matrix is dense."""
@@ -36,6 +41,7 @@ class ModelSpecification:
 
     has_given = False
     """Whether `model` puts given parameters in place of some that it is passed."""
+    constraints = Constraints()
 
     def __init__(
         self,
@@ -67,15 +73,22 @@ class ModelSpecification:
             self.allowed |= np.eye(n_states, dtype=bool)
         if start is None and isinstance(allowed, str):
             start = self.states[0]
-        self.start = None if start is None else start_vector(start, self.states)
+        self._start_model = _start_model(start, data, n_states)
+        is_fixed = not (start is None or is_formula(start) or isinstance(start, Start))
+        self.start = start_vector(start, self.states) if is_fixed else None
         """The start, if it is not to be learned."""
         self.template = self.model(family, np.ones(n_states), np.ones(self.allowed.shape))
         """A model in which nothing is impossible that the caller allows."""
+
+    def constrain(self, constraints: Constraints) -> None:
+        """From now on, every model obeys these."""
+        self.constraints, self.template = constraints, constraints.imposed(self.template)
 
     def first_order(self) -> Self:
         """The same specification, but with a plain transition matrix."""
         plain, counts = copy.copy(self), np.ones(self.allowed.shape)
         plain._build_operator = builder(None)
+        plain.constraints = self.constraints.without_transitions()
         plain.template = plain.model(self.template.emissions, counts[0], counts)
         return plain
 
@@ -85,12 +98,14 @@ class ModelSpecification:
         counts = transition_counts * self.allowed
         operator = self._build_operator(counts / counts.sum(axis=1, keepdims=True), self._data)
         reading = self._data.columns, self.left_out, self._data.step
-        return HMM(start, operator, emissions, self.states, *reading)
+        model = HMM(self._start_model or start, operator, emissions, self.states, *reading)
+        return self.constraints.imposed(model) if self.constraints else model
 
     def rows(self, family: Emissions, transition_counts: Floats) -> Floats:
         """The `flattened` models of a stack, from counts (models, states, states)."""
         count, n_states, _ = transition_counts.shape
-        if self.has_given or self._build_operator is not builder(None):
+        is_plain = not (self.has_given or self.constraints or self._start_model)
+        if not is_plain or self._build_operator is not builder(None):
             states = np.arange(family.n_states).reshape(count, n_states)
             families = [family] if count == 1 else map(family.reordered, states)
             models = map(self.model, families, np.ones((count, n_states)), transition_counts)
@@ -99,6 +114,14 @@ class ModelSpecification:
         starts = self.template.start[None].repeat(count, axis=0)
         arrays = starts, counts / counts.sum(axis=2, keepdims=True), *family.parameters().values()
         return np.concatenate([array.reshape(count, -1) for array in arrays], axis=1)
+
+
+def _start_model(start: Any, data: Sequences, n_states: int) -> Start | None:
+    """The start of every initial model, if it is not a plain distribution."""
+    if not is_formula(start) or not Formula(start).covariates:
+        return start if isinstance(start, Start) else None
+    with ErrorLocation(data):
+        return LogitStart.provisional(data, n_states, start)
 
 
 def _says_left_to_right(argument: Any) -> bool:

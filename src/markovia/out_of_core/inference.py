@@ -97,7 +97,7 @@ def viterbi(messages: BoundaryMessages, log_probabilities: Floats) -> Iterator[t
         first = chunks.sequence_at(chunks.index.bounds[at])
         log_probabilities[first : first + len(logs)] += logs
         end = int(path[0]) if chunks.continues[at] else None
-        yield at, messages.model.operator.states_of(path[end is not None :])
+        yield at, messages.model.expanded.states_of(path[end is not None :])
 
 
 def trace_back(
@@ -116,7 +116,7 @@ def only_state(model: Model, state: int | None) -> Message:
     """The log message that allows only this expanded state."""
     if state is None:
         return None
-    return np.where(np.arange(model.operator.n_expanded) == state, 0, -np.inf)
+    return np.where(np.arange(model.expanded.n_expanded) == state, 0, -np.inf)
 
 
 def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, Floats]]:
@@ -135,7 +135,7 @@ def posterior_viterbi(messages: BoundaryMessages) -> Iterator[tuple[int, Ints, F
         ((path, posterior),) = messages.each(_most_accurate_path, {at: (end, *arguments[at])})
         end = int(path[0]) if chunks.continues[at] else None
         new = slice(end is not None, None)
-        yield at, messages.model.operator.states_of(path[new]), posterior[new]
+        yield at, messages.model.expanded.states_of(path[new]), posterior[new]
 
 
 def _chunk_accuracy(

@@ -70,7 +70,7 @@ class BoundaryMessages:
     def each(self, job: Callable[..., Any], arguments: Mapping[int, Call]) -> Iterator[Any]:
         """`job(model, encoded chunk, *its arguments)` for some chunks, in the order given."""
         overlaps, bounds = (
-            self.chunks.overlaps(self.model.emissions.lags + 1),
+            self.chunks.overlaps(self.model.lags + 1),
             self.chunks.index.bounds,
         )
         run = partial(_run_on_chunk, job, self.model, self._unknown, self._cache)
@@ -162,7 +162,7 @@ def _outgoing(
         start, stop = (encoded.offsets[:2] if backward else encoded.offsets[-2:]).tolist()
         if is_guess := may_guess and stop - start > WARM_UP:
             start, stop = (start, start + WARM_UP) if backward else (stop - WARM_UP, stop)
-            message = np.zeros(model.operator.n_expanded)
+            message = np.zeros(model.expanded.n_expanded)
         alpha_in, beta_in = (None, message) if backward else (message, None)
         trellis = encoded.slice(start, stop).trellis(model, alpha_in, beta_in)
         sent[backward] = outgoing(trellis, backward, max_plus)._replace(is_guess=is_guess)

@@ -163,7 +163,7 @@ def _chunk_viterbi_counts(
 ) -> tuple[SufficientStatistics, int]:
     """The statistics along one chunk's part of the path, and the expanded state that begins it."""
     path, _ = inference.trace_back(model, encoded, alpha_in, end)
-    encoded, first_state = encoded.with_known_states(model.operator.states_of(path)), int(path[0])
+    encoded, first_state = encoded.with_known_states(model.expanded.states_of(path)), int(path[0])
     # With the states at both boundaries fixed, the chunks' log probabilities simply add.
     alpha_in = None if alpha_in is None else inference.only_state(model, first_state)
     trellis = encoded.trellis(model, alpha_in, inference.only_state(model, end))

@@ -1,11 +1,16 @@
 from .distributions import densities as densities
 from .distributions import residuals as residuals
+from .effects import means_against as means_against
+from .effects import stationary_against as stationary_against
+from .effects import transitions_against as transitions_against
 from .fits import comparison as comparison
 from .fits import convergence as convergence
 from .graphs import diagram as diagram
 from .graphs import transitions as transitions
 from .graphs import trellis as trellis
+from .profiles import heat_map as heat_map
 from .series import forecast as forecast
 from .series import paths as paths
 from .series import probabilities as probabilities
 from .series import states as states
+from .shading import regimes as regimes

@@ -1,13 +1,16 @@
 """Pictures of how well the model's distributions fit the data."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtr, ndtri
 
+from markovia import engine
 from markovia.core.errors import UnknownNameError
 from markovia.core.types import Array, Data, Floats, Ints
+from markovia.emissions.regression.glm import GLM
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData
 from markovia.plot import style
@@ -36,7 +39,7 @@ def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | N
     occupancy = weights @ posterior
     if observed.symbols is not None:
         heights = np.bincount(values.astype(np.int64), weights[is_observed], len(observed.symbols))
-        by_state = observed.family.parameters()["probabilities"] * occupancy[:, None]
+        by_state = _symbol_shares(view, observed, weights[:, None] * posterior)
         return _bars(get_axes(ax), hmm, observed.name, observed.symbols, heights, by_state)
     bins, grid = _edges(values, observed)
     cdf = _cdf(view, observed, posterior, np.append(grid, (-np.finfo(float).tiny, 0))) * occupancy
@@ -63,6 +66,14 @@ def densities(model: Any, data: Data = None, *, column: Any = None, ax: Axes | N
         ax.locator_params("x", integer=True)
     legend(ax, handles, ["data", "all states", *hmm.states])
     return add_labels(ax, TITLE, caption, "probability" if observed.family.discrete else "density")
+
+
+def _symbol_shares(view: DataView, column: Column, weights: Floats) -> Floats:
+    """(states, symbols) their probabilities, summed over the rows with `weights` (rows, states)."""
+    if not isinstance(family := column.family, GLM):
+        return np.asarray(family.parameters()["probabilities"] * weights.sum(axis=0)[:, None])
+    design = family.design.matrix(view.data.replace(values=column.raw, columns=None))
+    return np.asarray(np.nansum(family._means_at(design) * weights[..., None], axis=0))
 
 
 def _edges(values: Floats, column: Column) -> tuple[Floats, Floats]:
@@ -111,8 +122,13 @@ def _cdf(view: DataView, column: Column, posterior: Floats, points: Floats) -> F
         return np.asarray(marginals.cdf(grid)[..., column.at])
     shape = len(rows), 1, family.n_columns
     by_row = np.array([marginals.cdf(np.full(shape, x))[..., column.at] for x in points])
+    if family.memory:
+        posterior = encoded.for_given_rows(
+            engine.posterior(replace(encoded.trellis(view.hmm), state_of=None))
+        )
     weights = (posterior[rows] + 1e-12) * np.isfinite(by_row).all(axis=0)
-    return np.asarray((np.nan_to_num(by_row) * weights).sum(1) / (weights.sum(0) + 1e-300))
+    sums = (np.nan_to_num(by_row) * weights).sum(1).reshape(len(points), family.n_states, -1).sum(2)
+    return np.asarray(sums / (weights.sum(0).reshape(family.n_states, -1).sum(1) + 1e-300))
 
 
 def _bars(ax: Axes, hmm: HMM, name: str, symbols: Any, heights: Array, by_state: Floats) -> Axes:

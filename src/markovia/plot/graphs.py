@@ -68,7 +68,7 @@ def average_transitions(model: Any, data: Data = None) -> AverageTransitions:
         return AverageTransitions(getattr(model, "chain", model), "Transition probabilities")
     operator = model.operator
     if operator.state_of is not None:
-        start = np.exp(operator.log_start(model.start))
+        start = np.exp(operator.log_start(model.start_model.typical))
         expanded = MarkovChain(expanded_matrix(operator.weights(None)), None, start)
         return _over_the_long_run(model, expanded, operator.state_of)
     if data is None:
@@ -95,7 +95,7 @@ def _from_flows(
     model: Any, flows: Floats, sources: Ints, targets: Ints, over: str
 ) -> AverageTransitions:
     matrix = normalised(sparse((flows, (sources, targets)), (len(model.states),) * 2))
-    chain = MarkovChain(matrix, model.states, model.start)
+    chain = MarkovChain(matrix, model.states, model.start_model.typical)
     return AverageTransitions(chain, f"Transition probabilities, averaged over {over}")
 
 

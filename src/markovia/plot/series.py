@@ -197,7 +197,12 @@ def forecast(
         raise ValueError("an angle is circular, so it has no upper and lower bounds")
     future = view.hmm.forecast(view.data, steps, covariates=covariates)
     if (symbols := observed.symbols) is not None:
-        probabilities = future.state_probabilities @ observed.family.parameters()["probabilities"]
+        by_state = observed.family.parameters().get("probabilities")
+        probabilities = (
+            future.symbol_probabilities
+            if by_state is None
+            else future.state_probabilities @ by_state
+        )
         return _probability_lines(
             get_axes(ax), timeline, probabilities, symbols, observed.name, title
         )

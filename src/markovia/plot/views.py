@@ -18,8 +18,8 @@ from markovia.data.tables.table import matching
 from markovia.data.timing import step_numbers
 from markovia.emissions.base import Emissions
 from markovia.emissions.composite.independent import Independent
-from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.observations import wrong_shape
+from markovia.emissions.regression.glm import GLM
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ErrorLocation, sequences_for
 from markovia.plot.style import label
@@ -129,13 +129,14 @@ class Column:
         self.at, self.name, self.is_angle = at, name, at in emissions.angles
         self.family = family_of(emissions, at)
         self.raw: Array = data.values.reshape(data.n_steps, -1)[:, at]
-        self.symbols = self.family.symbols if isinstance(self.family, Categorical) else None
+        self.symbols = self.family.symbols
 
     @cached_property
     def values(self) -> Floats:
         """(steps,) numbers, or the positions of symbols; NaN where missing."""
         if self.symbols is not None:
-            return np.asarray(self.family.encode(Sequences(self.raw))[:, 0])
+            plain = self.family.response.plain if isinstance(self.family, GLM) else self.family
+            return np.asarray(plain.encode(Sequences(self.raw))[:, 0])
         values = as_numbers(self.raw)
         values = np.where(np.isinf(values), np.nan, values)
         return np.asarray(np.angle(np.exp(1j * values)) if self.is_angle else values)

@@ -26,6 +26,7 @@ from markovia.hmm.model import HMM
 from markovia.plot.graphs import AverageTransitions, average_transitions
 from markovia.plot.style import colours, detached, largest
 from markovia.plot.views import SHORT_GAP, DataView, column_names, family_of, model_and_data
+from markovia.transitions.logit import LogitTransitions
 
 Picture = tuple[str, Callable[[], Any]]
 """A name, and the function that draws it."""
@@ -130,7 +131,25 @@ def _pictures(result: Any, data: Data, view: DataView | None, x: Any) -> dict[st
         checks.append(("The numbers of states compared", partial(plot.comparison, result)))
     chain = [picture(plot.diagram, "The state diagram")]
     chain.append(picture(plot.transitions, "The transition matrix"))
-    return {"Over time": series, "Transitions": chain, "The fit": checks, "Forecasts": forecasts}
+    effects = list(_effects(result, data, view)) if view is not None and view.is_hidden else []
+    sections = {"Over time": series, "Transitions": chain, "Columns and covariates": effects}
+    return sections | {"The fit": checks, "Forecasts": forecasts}
+
+
+def _effects(result: Any, data: Data, view: DataView) -> Iterator[Picture]:
+    model = view.hmm
+    if len(_observed_columns(model, view)) > 1:
+        yield "The states by column", partial(plot.heat_map, result, data)
+    is_logit = isinstance(model.operator, LogitTransitions)
+    for name in model.operator.covariates[:MAX_COLUMNS_DRAWN] * is_logit:
+        yield (
+            f"The transitions against {name}",
+            partial(plot.transitions_against, result, name, data),
+        )
+        yield f"The states against {name}", partial(plot.stationary_against, result, name, data)
+    has_slopes = any("slopes" in name.split(".") for name in model.emissions.parameters())
+    for name in model.emissions.covariates[:MAX_COLUMNS_DRAWN] * has_slopes:
+        yield f"The means against {name}", partial(plot.means_against, result, name, data)
 
 
 def _needs_covariates() -> None:
@@ -265,6 +284,8 @@ def _next_state(exits: Floats, names: Any) -> str:
 def _typical_values(model: HMM, view: DataView | None, state: int) -> Iterator[str]:
     for at, name in enumerate(_observed_columns(model, view)[:MAX_COLUMNS_DESCRIBED]):
         family, of_name = family_of(model.emissions, at), "" if name == "value" else f" of {name}"
+        if family.symbols and not isinstance(family, Categorical):
+            continue
         if isinstance(family, Categorical):
             probabilities = family.probabilities[state]
             first, *others = np.argsort(-probabilities, kind="stable")[:3]

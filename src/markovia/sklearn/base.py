@@ -217,7 +217,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
         family, count = self.model_.emissions, self.n_components
-        width = len(getattr(family, "symbols", ())) or family.n_columns
+        width = len(family.symbols or ()) or family.n_columns
         return {"s": count - 1, "t": count * (count - 1), **self._n_emission_scalars(width)}
 
     def _compute_log_likelihood(self, X: Any) -> Floats:

@@ -72,6 +72,9 @@ class OnlineEM:
     ) -> None:
         if not isinstance(model, HMM):
             raise ValueError(f"online EM begins from an HMM, not a {type(model).__name__}")
+        if model.emissions.memory or model.start is model.start_model:
+            what = "Hamilton's model" if model.emissions.memory else "a start with covariates"
+            raise ValueError(f"online EM does not cover {what}; use fit with initial=")
         if half_life is not None and not numbers(half_life, "half_life", 0) > 0:
             raise ValueError(f"half_life must be above 0, not {half_life!r}")
         self.model, self.half_life, self.n_steps = model, half_life, 0
@@ -115,7 +118,7 @@ class OnlineEM:
         self._rows = self._rows or PastRows(model, data)
         self._m_step(e_step(model, encoded, trellis), values, posterior)
         stop = whole.offsets[-1:]
-        tail = whole.slice(np.maximum(stop - model.emissions.lags - 1, whole.offsets[-2]), stop)
+        tail = whole.slice(np.maximum(stop - model.lags - 1, whole.offsets[-2]), stop)
         self._last = tail, engine.boundary_message(trellis).message, model.operator.state_of
         self._clock, self.n_steps = clock, self.n_steps + data.n_steps + n_absent
         if step := clock.stated or model.step or (clock.is_settled and clock.step):

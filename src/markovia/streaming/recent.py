@@ -74,7 +74,7 @@ class RecentRows:
         """New rows, with what is needed of the old ones at their head."""
         if (rows := self.rows) is None:
             return data
-        if (first := rows.n_steps - self.model.emissions.lags - 1) > 0:
+        if (first := rows.n_steps - self.model.lags - 1) > 0:
             rows = rows.slice(first, rows.n_steps)
         return continued(self._ending_at(rows, n_steps), data)
 
@@ -82,8 +82,8 @@ class RecentRows:
         """`whole` is what `prepended` gave, and `log_filters` are those of its new rows."""
         if not self.is_needed:
             return
-        lags, count, stop, gap = self.model.emissions.lags, len(log_filters), whole.n_steps, 0
-        if lags:
+        lags, count, stop, gap = self.model.lags, len(log_filters), whole.n_steps, 0
+        if self.model.emissions.lags:
             missing = np.asarray(is_missing(whole.values[-count:]).reshape(count, -1).all(axis=1))
             if missing.all() and self.rows is not None and self.last_observed is not None:
                 self.rows = concatenate([self.rows, whole.slice(stop - count, stop)])
@@ -115,8 +115,7 @@ class RecentRows:
         self.rows = None if saved is None else Sequences(saved[0], None, saved[1])
         self.last_observed = None
         if saved is not None and saved[2] is not None:
-            shape = self.model.operator.log_start(self.model.start).shape
-            self.last_observed = saved_array(saved[2], shape)
+            self.last_observed = saved_array(saved[2], (self.model.expanded.n_expanded,))
 
 
 def batch_for(model: HMM, data: Data) -> Sequences:

@@ -93,12 +93,14 @@ class Stream:
         check_unknown(unknown)
         self.model, self.lag, self.unknown = model, whole_number(lag, "lag", 0, _MAX_LAG), unknown
         self.decodes, self.n_steps, self.log_likelihood = bool(decode), 0, 0.0
-        operator, count = model.operator, model.n_states
+        operator, count = model.expanded, model.n_states
         blank = Sequences([0], covariates={name: [np.nan] for name in operator.covariates})
         transitions = operator.weights(operator.encode(blank))
-        log_start = operator.log_start(model.start)
+        log_start = model._log_start
         graph, logs = transitions.graph, transitions.log_weights
-        state_of = np.arange(count) if operator.state_of is None else np.array(operator.state_of)
+        # The kernels take each column of the emissions' densities for a state.
+        state_of = np.arange(operator.n_expanded)
+        state_of = state_of if model.emissions.memory else operator.states_of(state_of)
         self._graph, self._state_of = kernels.packed_graph(graph, state_of), state_of
         self._work = kernels.new_work(log_start)
         self._log_filter = self._work[0, :, 0]
@@ -108,7 +110,7 @@ class Stream:
         self._smoother = FixedLagSmoother(graph, state_of, lag, varies) if lag else None
         self._decoder = OnlineViterbi(self._graph, state_of, log_start) if decode else None
         self._no_rows = np.empty((0, count)), model.states.take(np.empty(0, np.int64))
-        needs_context = bool(varies or model.emissions.lags or model.covariates)
+        needs_context = bool(varies or model.lags or model.covariates)
         self._densities: FastDensities | None = None
         if not needs_context and type(model.emissions) is Gaussian:
             self._densities = _gaussian_densities(model.emissions)
@@ -116,7 +118,7 @@ class Stream:
             self._densities = _memoised_densities(model, unknown)
         self._recent = RecentRows(model, needs_context)
         self._clock, constant = Clock(step, model.step), None if callable(logs) else logs
-        self._gaps = Gaps(graph, constant, self.lag, model.emissions.lags, self.decodes)
+        self._gaps = Gaps(graph, constant, self.lag, model.lags, self.decodes)
 
     def update(
         self, observation: Any, covariates: Mapping[str, float] | None = None, time: Any = None
@@ -203,6 +205,10 @@ class Stream:
         rows = weights, log_emissions, log_filters
         filtered, scores = np.empty(log_emissions.shape), np.empty(count)
         work = self._work.copy()  # An impossible row must leave the stream as it was.
+        if is_first and encoded.start_design is not None:
+            work[0, :, 0] = trellis.log_start[0]
+            if self._decoder is not None:
+                self._decoder.scores[:] = trellis.log_start[0]
         n_possible = kernels.filter_rows(work, is_first, self._graph, rows, filtered, scores)
         if n_possible < count:
             step = self.n_steps + n_possible
@@ -212,7 +218,16 @@ class Stream:
         self.log_likelihood += float(scores.sum())
         if len(absent):
             filtered, scores = np.delete(filtered, absent, axis=0), np.delete(scores, absent)
-        return Update(filtered, -scores, *self._delayed(rows, is_first, absent))
+        return Update(self._by_state(filtered), -scores, *self._delayed(rows, is_first, absent))
+
+    def _by_state(self, by_history: Floats) -> Floats:
+        if not (memory := self.model.emissions.memory):
+            return by_history
+        shape = *by_history.shape[:-1], self.model.n_states, self.model.n_states**memory
+        return np.asarray(by_history.reshape(shape).sum(axis=-1))
+
+    def _labels(self, histories: Ints) -> Array:
+        return self.model.states.take(histories // self.model.n_states**self.model.emissions.memory)
 
     def _skip(self, count: int) -> None:
         for power in self._gaps.factors(count):
@@ -224,15 +239,15 @@ class Stream:
     def _delayed(self, rows: kernels.Rows, is_first: bool, absent: Ints) -> tuple[Floats, Array]:
         smoothed, decided = self._no_rows
         if self._smoother is not None:
-            smoothed = self._smoother.add(rows, absent)
+            smoothed = self._by_state(self._smoother.add(rows, absent))
         if self._decoder is not None:
-            decided = self.model.states.take(self._decoder.add(rows, is_first, absent))
+            decided = self._labels(self._decoder.add(rows, is_first, absent))
         return smoothed, decided
 
     @property
     def probabilities(self) -> Floats:
         """(states,) the filter at the last row; before any, the model's start."""
-        return np.bincount(self._state_of, np.exp(self._log_filter)).astype(np.float64)
+        return self._by_state(np.bincount(self._state_of, np.exp(self._log_filter)).astype(float))
 
     @property
     def step(self) -> str | None:
@@ -249,9 +264,9 @@ class Stream:
         """`smoothed` and `decided` for the rows that still lack them, were the stream to end."""
         smoothed, decided = self._no_rows
         if self._smoother is not None:
-            smoothed = self._smoother.pending()
+            smoothed = self._by_state(self._smoother.pending())
         if self._decoder is not None:
-            decided = self.model.states.take(self._decoder.pending())
+            decided = self._labels(self._decoder.pending())
         return Update(self.probabilities, 0.0, smoothed, decided)
 
     def forecast(self, steps: int = 1, *, covariates: Any = None) -> Forecast:

@@ -1,6 +1,5 @@
 """`Transitions`, the protocol of a transition operator, and what the operators share."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,7 +10,6 @@ import numpy as np
 from markovia.chain.matrices import Matrix, dense, sparse, transition_matrix
 from markovia.chain.simulation import walk
 from markovia.core.checks import require, whole_number
-from markovia.core.domains import Domain
 from markovia.core.errors import ObservationError
 from markovia.core.logs import log
 from markovia.core.parameters import Frozen, Parametric
@@ -19,7 +17,7 @@ from markovia.core.priors import PseudoCountPrior, weight_per_distribution, weig
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data import Sequences
-from markovia.data.covariates import resolve_covariates
+from markovia.data.covariates import numeric_covariate, resolve_covariates
 from markovia.data.tables.table import matching
 from markovia.engine import TransitionGraph, TransitionWeights
 from markovia.engine.sampling import sample_walk
@@ -28,6 +26,9 @@ MAX_EDGES = 5_000_000
 """The most transitions between the expanded states of an operator."""
 MAX_AGES = 20_000
 """The most ages of a sojourn that an HSMM distinguishes in one state."""
+COVARIATES_HINT = (
+    "every transition needs its covariates, so fill it in, or end the sequence before it"
+)
 _PRIOR_ROWS = 32
 """The steps of the data at which a prior on time-varying transitions is placed."""
 
@@ -61,6 +62,8 @@ class Transitions(Parametric):
     n_states: int
     covariates: tuple[str, ...] = ()
     """The covariates that `encode` reads."""
+    lags: int = 0
+    """How many earlier rows `encode` reads."""
     state_of: Ints | None = None
     """(expanded states,) the state of each, ascending; None if the states are not expanded."""
     has_transition_counts = True
@@ -158,8 +161,10 @@ class Transitions(Parametric):
         for name in covariates if isinstance(covariates, Mapping) else ():
             if not matching(str(name), self.covariates):
                 raise ValueError(f"the transitions do not follow a covariate {name!r}")
-        held = {name: np.full(2, value) for name, value in values.items()}
-        return expanded_matrix(self.weights(self.encode(Sequences(np.zeros(2), covariates=held))))
+        rows = 2 + self.lags
+        held = {name: np.full(rows, value) for name, value in values.items()}
+        encoded = self.encode(Sequences(np.zeros(rows), covariates=held))
+        return expanded_matrix(self.weights(encoded[self.lags :] if self.lags else encoded))
 
     def score(self, statistics: Statistics) -> dict[str, Floats]:
         """The gradient of Σ expected transitions × log probabilities, in each parameter's shape.
@@ -256,13 +261,6 @@ def expanded_matrix(weights: TransitionWeights) -> Matrix:
     return matrix
 
 
-def restricted(domain: Domain, entries: Bools) -> Domain:
-    """The domain, for a parameter of which only these entries have any effect."""
-    limited: Any = copy.copy(domain)
-    limited.learnable = lambda values: domain.learnable(values) & entries
-    return limited  # type: ignore[no-any-return]
-
-
 def covariate_column(data: Sequences, name: str, filler: float) -> Floats:
     """(steps,) a covariate, with `filler` if missing at a first step, which no transition enters.
 
@@ -270,12 +268,11 @@ def covariate_column(data: Sequences, name: str, filler: float) -> Floats:
     """
     if name not in data.covariates:
         raise ValueError(f"the transitions need the covariate {name!r}")
-    column = data.covariates[name].copy()
+    column = numeric_covariate(name, data.covariates[name]).copy()
     firsts = data.offsets[:-1]
     column[firsts[~np.isfinite(column[firsts])]] = filler
     if not (finite := np.isfinite(column)).all():
         step = int(finite.argmin())
         problem = "missing" if np.isnan(column[step]) else "infinite"
-        hint = "every transition needs its covariates, so fill it in, or end the sequence before it"
-        raise ObservationError(step, f"the covariate {name!r} is {problem}", hint)
+        raise ObservationError(step, f"the covariate {name!r} is {problem}", COVARIATES_HINT)
     return column

@@ -14,7 +14,7 @@ from markovia.core.checks import whole_number
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log, log_gradient
-from markovia.core.parameters import Frozen
+from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
@@ -141,6 +141,11 @@ class HigherOrderTransitions(Transitions):
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX} | ({} if self.opening is None else {"opening": SIMPLEX})
 
+    def axes(self, name: str) -> Axes:
+        if name == "opening":
+            return range(len(self._rows) - self.n_states**self.order), STATE
+        return (STATE,) * (self.order + 1)
+
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         rows = proportions(count_matrix(self._rows, statistics), self._rows)
         return self.replace(**self.with_frozen(self._by_name(rows), frozen))
@@ -167,7 +172,16 @@ class HigherOrderTransitions(Transitions):
         names = [str(state) for state in states]
         histories = self._histories.states.tolist()
         rows = [", ".join(names[at] if at >= 0 else "·" for at in past) for past in histories]
-        return [Table(f"transitions of order {self.order}", rows, states, self._rows, "after")]
+        return [
+            Table(
+                f"transitions of order {self.order}",
+                rows,
+                states,
+                self._rows,
+                "after",
+                are_probabilities=True,
+            )
+        ]
 
     def state_matrix(self) -> Any:
         raise ValueError(

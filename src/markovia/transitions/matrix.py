@@ -13,7 +13,7 @@ from markovia.core.checks import numbers
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain, Simplex
 from markovia.core.logs import log, log_gradient
-from markovia.core.parameters import Frozen
+from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
@@ -38,7 +38,7 @@ class ConstantMatrix(Transitions):
         return walk(self._matrix, start, steps, rng)
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        return [Table("transitions", states, states, self._matrix)]
+        return [Table("transitions", states, states, self._matrix, are_probabilities=True)]
 
 
 class DenseMatrix(ConstantMatrix):
@@ -52,6 +52,9 @@ class DenseMatrix(ConstantMatrix):
 
     def domains(self) -> dict[str, Domain]:
         return {"probabilities": SIMPLEX}
+
+    def axes(self, name: str) -> Axes:
+        return STATE, STATE
 
     def score(self, statistics: Statistics) -> dict[str, Floats]:
         counts = count_matrix(self.probabilities, statistics)

@@ -9,10 +9,10 @@ import numpy as np
 from markovia.chain.matrices import Matrix
 from markovia.core.checks import numbers, probabilities
 from markovia.core.display import Table
-from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.domains import SIMPLEX, Domain, restricted
 from markovia.core.errors import ObservationError
 from markovia.core.logs import log, log_gradient
-from markovia.core.parameters import Frozen
+from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
@@ -70,7 +70,11 @@ class PerStepTransitions(base.Transitions):
 
     def domains(self) -> dict[str, Domain]:
         is_used = np.arange(len(self.matrices)) >= self._first_used
-        return {"matrices": base.restricted(SIMPLEX, is_used[:, None, None])}
+        return {"matrices": restricted(SIMPLEX, is_used[:, None, None])}
+
+    def axes(self, name: str) -> Axes:
+        values = range(len(self.matrices)) if self.values is None else self.values
+        return [f"{value:g}" for value in values], STATE, STATE
 
     def encode(self, data: Sequences) -> Ints:
         """(steps,) the index of each step's matrix."""
@@ -143,7 +147,15 @@ class PerStepTransitions(base.Transitions):
             if self.values is not None:
                 where = f"at {self.covariate} = {self.values[at]:g}"
             more = f" ({count - at - 1:,} more follow)" * (at + 1 == _MAX_SHOWN < count)
-            tables.append(Table(f"transitions {where}{more}", states, states, self.matrices[at]))
+            tables.append(
+                Table(
+                    f"transitions {where}{more}",
+                    states,
+                    states,
+                    self.matrices[at],
+                    are_probabilities=True,
+                )
+            )
         return tables
 
     def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:

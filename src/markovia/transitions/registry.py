@@ -1,6 +1,7 @@
 """From a specification of the transitions to an operator of the right shape for the data.
 
-A specification is a kind with any options in brackets, such as "logit(wind, rain)".
+A specification is a kind with any options in brackets, such as "logit(wind, rain)"; or the
+formula of a logit, such as "~ wind + cyclic(hour, 24)".
 """
 
 from collections.abc import Callable
@@ -18,11 +19,12 @@ from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.data.conversion import chosen_covariates
 from markovia.data.gaps import spans
+from markovia.regression.formula import Formula
 from markovia.transitions.base import MAX_EDGES, Transitions
 from markovia.transitions.durations.parametric import NegativeBinomialDurations, PoissonDurations
 from markovia.transitions.durations.semi_markov import TableDurations
 from markovia.transitions.higher_order import HigherOrderTransitions
-from markovia.transitions.logit import LogitTransitions, centres_of
+from markovia.transitions.logit import LogitTransitions, checked_means
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
 from markovia.transitions.per_step import PerStepTransitions, classes_of, positions
 
@@ -30,12 +32,16 @@ Builder: TypeAlias = Callable[[Floats, Sequences], Transitions]
 """Gives an operator that behaves like a (states, states) matrix, whose zeros are forbidden."""
 
 
-def _logit(options: list[str]) -> Builder:
+def _logit(options: list[str], formula: str | None = None) -> Builder:
     @lru_cache(maxsize=1)
-    def centres(data: Sequences) -> dict[str, float]:
-        return centres_of(data, chosen_covariates(data, options, "a logit model"))
+    def design_and_means(data: Sequences) -> tuple[Formula, Floats]:
+        if formula is None:
+            design = Formula.linear(tuple(chosen_covariates(data, options, "a logit model")))
+        else:
+            design = Formula(formula).fitted(data)
+        return design, checked_means(design, data)
 
-    return lambda matrix, data: LogitTransitions.like(matrix, centres(data))
+    return lambda matrix, data: LogitTransitions.like(matrix, *design_and_means(data), not formula)
 
 
 def _per_step(options: list[str]) -> Builder:
@@ -115,6 +121,14 @@ def _specification(choice: Any) -> Any:
     return _SPECIFICATIONS[choice]
 
 
+def _formula_in(choice: Any) -> str | None:
+    if not isinstance(choice, str) or "~" not in choice:
+        return None
+    kind, _, terms = choice.partition("~")
+    _expect(plain_name(kind) in ("", "logit"), "~ wind + site")
+    return f"~{terms}"
+
+
 def _expect(is_well_formed: bool, *examples: str) -> None:
     if not is_well_formed:
         raise ValueError(f"write these transitions in the form {' or '.join(map(repr, examples))}")
@@ -126,11 +140,19 @@ def named_covariates(choice: Any) -> list[str]:
     >>> named_covariates("logit(wind, rain)")
     ['wind', 'rain']
     """
-    choice = _specification(choice)
+    if formula := _formula_in(choice := _specification(choice)):
+        return list(Formula(formula).covariates)
     name, options = parsed(choice) if isinstance(choice, str) else ("", [])
     if name == "per_step":
         return take_number(options, "period")[1]
     return options if name == "logit" else []
+
+
+def is_logit(choice: Any) -> bool:
+    """Whether a specification is that of `LogitTransitions`."""
+    if formula := _formula_in(choice := _specification(choice)):
+        return bool(Formula(formula).covariates)
+    return isinstance(choice, str) and parsed(choice)[0] == "logit"
 
 
 def is_semi_markov(choice: Any) -> bool:
@@ -147,6 +169,8 @@ def builder(choice: Any) -> Builder:
             f"{option('transitions')} names a kind of model; give forbidden transitions in "
             f"{option('allowed')}, and given parameters in {option('initial')}"
         )
+    if formula := _formula_in(choice):
+        return _logit([], formula) if Formula(formula).covariates else _WITHOUT_OPTIONS["matrix"]
     name, options = parsed("matrix" if choice is None else choice)
     if name not in OPERATORS:
         raise UnknownNameError("kind of transitions", name, [*OPERATORS, "left_to_right"])

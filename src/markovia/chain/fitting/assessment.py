@@ -11,7 +11,8 @@ from markovia.chain.likelihood import gaps_of
 from markovia.chain.ngrams import complete, lagged, row_numbers, tally, with_gaps
 from markovia.chain.states import Names
 from markovia.core.checks import whole_number
-from markovia.core.display import Displayed, Table
+from markovia.core.display import Table
+from markovia.core.frames import Tabulated
 from markovia.core.labels import Labels
 from markovia.core.notes import note
 from markovia.core.types import Data, Floats, Ints
@@ -24,7 +25,7 @@ STEPS_PER_DEGREE = 5
 
 
 @dataclass(frozen=True, eq=False)
-class OrderComparison(Displayed):
+class OrderComparison(Tabulated):
     """The result of `compare_orders`: the orders 0, 1, ..., each scored on the same steps.
 
     Every array is indexed by order. Lower `aic` and `bic` are better.
@@ -40,8 +41,13 @@ class OrderComparison(Displayed):
         """The order with the lowest BIC."""
         return int(self.bic.argmin())
 
-    def _sections(self) -> list[str | Table]:
+    def _table(self) -> Table:
         rows = list(zip(self.log_likelihoods, self.n_parameters, self.aic, self.bic, strict=True))
+        columns = ["log_likelihood", "n_parameters", "aic", "bic"]
+        return Table("", range(len(rows)), columns, rows, "order")
+
+    def _sections(self) -> list[str | Table]:
+        rows = self._table().cells
         columns = ["log-likelihood", "parameters", "AIC", "BIC"]
         return [Table(f"BIC chooses order {self.best}", range(len(rows)), columns, rows, "order")]
 

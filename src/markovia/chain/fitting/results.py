@@ -16,6 +16,7 @@ from markovia.chain.states import States
 from markovia.core.checks import tail_probability
 from markovia.core.display import Table, cell_text
 from markovia.core.errors import listing
+from markovia.core.frames import data_frame
 from markovia.core.results import FitResult
 from markovia.core.types import Floats, Ints
 
@@ -34,6 +35,18 @@ class _ClosedFormFit(FitResult):
     @cached_property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
         return (f"Never left in the data: {listing(self.dead_ends)}",) if self.dead_ends else ()
+
+    def to_frame(self: Any, level: float = 0.95) -> Any:
+        """A pandas frame with each transition's count, estimate, standard error and interval."""
+        counts, states = dense(self.counts, "a row for every transition"), self.model.states
+        is_rate = isinstance(self.model, ContinuousChain)
+        sources = states if is_rate else [c[0] if len(c) == 1 else c for c in self.contexts]
+        columns = {"count": counts, "estimate": self._estimates()}
+        columns |= {"standard_error": self.standard_errors()}
+        columns |= zip(("lower", "upper"), self.intervals(level), strict=True)
+        rows, at = (np.eye(*counts.shape) < 2 - is_rate).nonzero()
+        index = {"from": [sources[row] for row in rows], "to": [states[each] for each in at]}
+        return data_frame({name: x[rows, at] for name, x in columns.items()}, index)
 
     def _summary(self, data: str) -> str:
         scores = {"log-likelihood": self.log_likelihood, "AIC": self.aic, "BIC": self.bic}
@@ -126,6 +139,12 @@ class ChainFit(_ClosedFormFit):
         )
         return Intervals(lower, 1 - lower_of_others)
 
+    def _estimates(self) -> Floats:
+        """(contexts, states) the proportions that `standard_errors` are of."""
+        counts = dense(self.counts, "a row for every transition")
+        with np.errstate(invalid="ignore"):
+            return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
     def _sections(self) -> list[str | Table]:
         summary = self._summary(f"{self.n_transitions:,.12g} transitions")
         return [*(self.orders._sections() if self.orders else ()), *self.model._sections(), summary]
@@ -178,6 +197,9 @@ class ContinuousFit(_ClosedFormFit):
             lower = np.where(counts > 0, gammaincinv(counts, tail) / self.exposure[:, None], 0)
             upper = gammainccinv(counts + 1, tail) / self.exposure[:, None]
         return Intervals(with_diagonal(lower, np.nan), with_diagonal(upper, np.nan))
+
+    def _estimates(self) -> Floats:
+        return dense(self.model.rates, "a row for every transition")
 
     def _sections(self) -> list[str | Table]:
         rows = "intervals between snapshots" if self.snapshots else "exactly timed jumps"

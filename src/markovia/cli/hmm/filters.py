@@ -42,7 +42,7 @@ class Filters:
         self.headings += [f"lagged_{state}" for state in model.states if lag] + ["decided"] * decode
         if forecast:
             columns = model.columns or range(model.emissions.n_columns)
-            names = getattr(model.emissions, "symbols", columns if len(columns) > 1 else ["mean"])
+            names = model.emissions.symbols or (columns if len(columns) > 1 else ["mean"])
             self.headings += [f"next_{name}" for name in names]
 
     def load(self, path: str | None) -> dict[str, Any]:
@@ -150,7 +150,7 @@ class Filters:
             is_due = stream.n_steps == before + 1 or stream.n_steps - stream.lag in steps
             cells += smoothed[-1].tolist() if is_due and len(smoothed) else [None] * len(filtered)
         cells += [decided.tolist()] * stream.decodes
-        if self.forecast and hasattr(model.emissions, "symbols"):
+        if self.forecast and model.emissions.symbols:
             cells += stream.forecast().symbol_probabilities[0].tolist()
         elif self.forecast:
             try:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import markovia as mk
+from markovia.cli import results
+from markovia.cli.hmm import compare
 from markovia.cli.hmm.fit_each import fit_each
 from markovia.cli.hmm.fit_options import DEFAULT_FIT_OPTIONS, FitArguments, FitOptions, fit_errors
 from markovia.cli.hmm.inputs import DEFAULT_SCALE, Scale, read_for_model, scan_of
@@ -13,7 +15,7 @@ from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_note, print_result, wants_json
 from markovia.core.checks import tail_probability, whole_number
 from markovia.io.atomic import check_writable
-from markovia.io.formats import check_format
+from markovia.io.formats import check_format, output_format
 from markovia.io.tables.reading import TableData
 from markovia.saving.models import model_text
 
@@ -33,6 +35,10 @@ def command(
     errors: bool = False,
     bootstrap: int | None = None,
     level: float = 0.95,
+    summary: str | None = None,
+    report: str | None = None,
+    against: list[str] | None = None,
+    test_samples: int | None = None,
     checkpoint: str | None = None,
     options: FitOptions = DEFAULT_FIT_OPTIONS,
     reading: ReadOptions = DEFAULT_READ_OPTIONS,
@@ -48,16 +54,27 @@ def command(
         models: With --each, save the models in this new folder.
         criterion: What selects among a range of --states; bic by default. held-out cross-validates.
         held_out: Test data, whose log-likelihood selects among a range of --states.
-        errors: Add standard errors and confidence intervals, from the observed information.
+        errors: Add a summary, with standard errors from the observed information.
         bootstrap: Add them from this many parametric bootstrap samples.
         level: The confidence level; 0.95 by default.
+        summary: Write the parameters with their errors, intervals and p-values to this table.
+        report: Write an HTML page about the fit, whose pictures have confidence bands.
+        against: Compare with the model that has these options changed, by a likelihood-ratio
+            test where that is valid: as in emissions=poisson, or "shared=dose; start=".
+        test_samples: Test between numbers of states, by this many bootstrap samples.
         checkpoint: Save the progress in this file. The same command then resumes from it.
     """
-    check_writable(output, file, held_out, options.initial, checkpoint)
-    if checkpoint and output and Path(checkpoint).resolve() == Path(output).resolve():
-        raise ValueError("--checkpoint and --output need a file each")
+    outputs = {"checkpoint": checkpoint, "output": output, "summary": summary, "report": report}
+    _check_outputs(outputs, file, held_out, options.initial)
     if each:
-        if criterion or held_out or errors or bootstrap or scale != DEFAULT_SCALE:
+        if (
+            criterion
+            or held_out
+            or errors
+            or bootstrap
+            or scale != DEFAULT_SCALE
+            or any((summary, report, against, test_samples))
+        ):
             raise ValueError("--each takes no options for selection, standard errors or scans")
         return fit_each(file, output, models, checkpoint, options, reading)
     if models:
@@ -65,10 +82,17 @@ def command(
     tail_probability(level, "--level")
     if bootstrap is not None:
         whole_number(bootstrap, "--bootstrap", 2, 1_000_000)
-    with scale.reading(file, reading, output, checkpoint) as reading:
+    if test_samples is not None:
+        whole_number(test_samples, "--test-samples", 1, 100_000)
+    if against and options.initial:
+        raise ValueError("--against changes options that --initial has settled; pass only one")
+    others = compare.variants(options, against or [])
+    with scale.reading(file, reading, *outputs.values()) as reading:
         check_format(output, "a model", ".json")
-        arguments = options.arguments(file, reading)
-        scan_of(arguments.source, bootstrap=bootstrap, final_state=options.final_state)
+        whole, initial = options.read(file, reading, list(others.values()))
+        arguments = options.arguments_for(whole, initial, among_others=bool(others))
+        in_memory = {"bootstrap": bootstrap, "against": against, "test_samples": test_samples}
+        scan_of(arguments.source, final_state=options.final_state, report=report, **in_memory)
         arguments.keywords["checkpoint"] = checkpoint
         test = None if held_out is None else _read_held_out(held_out, arguments, options, reading)
         with fit_errors(arguments.source):
@@ -77,24 +101,50 @@ def command(
             except mk.Interrupted as stop:
                 _save_interrupted(stop.model, output, reading.to_save(arguments.source.layout))
                 raise
-            uncertainty = None
+            uncertainty = comparison = None
             if bootstrap is not None:
-                uncertainty = mk.bootstrap(fit, bootstrap, level, options.seed)
-            elif errors:
-                uncertainty = mk.standard_errors(fit, level)
+                uncertainty = fit.summary(
+                    bootstrap=mk.bootstrap(fit, bootstrap, level, options.seed)
+                )
+            elif errors or summary:
+                uncertainty = fit.summary(level)
+            if others or test_samples:
+                fits: dict[Any, Any] = {**selection.fits} if selection else {compare.MAIN: fit}
+                fits |= compare.fitted(others, whole)
+                comparison = mk.compare(fits, test_samples or 0, options.seed)
     model = fit.model
     saved = reading.to_save(arguments.source.layout.updated(covariates=model.covariates))
     if output:
         mk.save(model, output, reading=saved)
+    if summary and uncertainty:
+        results.write_table(summary, uncertainty.table())
+    if report:
+        mk.write_report(selection or fit, report)
     if output != "-":
         from markovia.data.timing import grid_record, grid_sentence
 
         record = _record(fit, selection, uncertainty, saved) if wants_json() else {}
         data = scan_of(arguments.source) or arguments.source.data
         record |= grid_record(data)
-        parts = (selection, fit, grid_sentence(data), uncertainty, output and f"Saved to {output}")
+        if comparison and wants_json():
+            record["comparison"] = comparison.table()
+        written = (f"Saved to {path}" for path in (output, summary, report) if path)
+        parts = (selection, uncertainty or fit, grid_sentence(data), comparison, "\n".join(written))
         print_result(record, "\n\n".join(str(part) for part in parts if part))
     return None
+
+
+def _check_outputs(outputs: dict[str, str | None], *inputs: str | None) -> None:
+    paths = {Path(path).resolve(): name for name, path in outputs.items() if path}
+    for name, path in outputs.items():
+        if path and (other := paths[Path(path).resolve()]) != name:
+            raise ValueError(f"--{name} and --{other} need a file each")
+        if name != "checkpoint":
+            check_writable(path, *inputs)
+    if "-" in (outputs["summary"], outputs["report"]):
+        raise ValueError("--summary and --report each name a file")
+    output_format(outputs["summary"])
+    check_format(outputs["report"], "a report", ".html", ".htm")
 
 
 def _fit_or_select(
@@ -134,7 +184,8 @@ def _read_held_out(
     source, counts, keywords = arguments
     with fit_errors(source):
         parts = counts[0] if counts else None, None, options.emissions, options.transitions
-        model = keywords["initial"] or ModelSpecification(source.data, *parts).template
+        start = keywords.get("start") if "~" in (options.start or "") else None
+        model = keywords["initial"] or ModelSpecification(source.data, *parts, start=start).template
     saved = reading.to_save(source.layout)
     test = read_for_model(file, reading, model, saved, weights=options.weights)
     with test.locating():
@@ -155,4 +206,5 @@ def _record(
     if uncertainty:
         names = ("level", "estimates", "errors", "lower", "upper", "notes")
         record["uncertainty"] = {name: getattr(uncertainty, name) for name in names}
+        record["summary"] = {"parameters": uncertainty.table(), "states": uncertainty.states}
     return record

@@ -1,19 +1,21 @@
 """The options of `fit` and `backtest` that specify a model, and their conversion to arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from cyclopts import Group, Parameter
 
 import markovia as mk
 from markovia.cli import parsing
-from markovia.cli.hmm.inputs import load_hmm, read_for_fit, read_for_model
+from markovia.cli.hmm.inputs import Specification, load_hmm, read_for_fit, read_for_model
 from markovia.cli.options import ReadOptions
 from markovia.cli.printing import print_note
 from markovia.core.checks import whole_number
 from markovia.core.labels import Labels
+from markovia.core.specification import split_outside_brackets
+from markovia.data.tables.table import matching
 from markovia.io.tables.reading import TableData
 
 _UNPARSED = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
@@ -40,16 +42,20 @@ class FitOptions:
         symbols: The alphabet, as a,b,c, where the data does not show all of it.
         emissions: A family, such as gaussian, poisson, categorical or "mixture(2, gamma)"; or one
             for each column, as in "step=gamma, angle=von_mises". Text and fractions need none.
-        transitions: Such as "logit(wind)", "per_step(month)", "order(2)", durations or sparse.
+            A formula may follow a family, as in "poisson ~ dose + site".
+        transitions: A formula such as "~ wind"; or "per_step(month)", "order(2)", durations or sparse.
         covariates: The columns on which the transitions or a regression depend.
         known_states: The column of known states, for a supervised fit; it may have gaps.
         weights: The column of each sequence's weight.
-        start: The initial distribution: stationary; or, held fixed, a state or a=0.3,b=0.7.
+        start: The initial distribution: stationary; a formula such as "~ sex"; or, held fixed, a state or a=0.3,b=0.7.
         left_to_right: Begin in the first state, and only stay or go on to the next.
         forbid: Transitions of probability 0, as from:to,from:to.
         final_state: The state in which every sequence ends.
         initial: A model file to run Baum-Welch from, in place of the multi-start search.
         frozen: The parameters of --initial to hold fixed, such as means or "transitions[a, b]".
+        shared: Parameters or terms that are common to all states, as in variances,dose.
+        tied: Entries that are equal, as in "means[a], means[b]". Repeat it for another tie.
+        fixed: Values that are not learned, as in means=0 or "transitions[a, b]=0.01".
         prior: auto by default, which is weak; none for maximum likelihood; or pseudo-counts: a
             number, or start=1,transitions=1,emissions=0.5.
         method: em (Baum-Welch) by default, or viterbi for Viterbi training.
@@ -73,6 +79,9 @@ class FitOptions:
     final_state: str | None = None
     initial: str | None = None
     frozen: list[str] | None = None
+    shared: list[str] | None = None
+    tied: list[str] | None = None
+    fixed: list[str] | None = None
     prior: str = "auto"
     method: Literal["em", "viterbi"] = "em"
     n_starts: int | None = None
@@ -82,6 +91,10 @@ class FitOptions:
 
     def arguments(self, file: str, reading: ReadOptions) -> FitArguments:
         """Read the data, and parse the options, some of which depend on it."""
+        return self.arguments_for(*self.read(file, reading), among_others=False)
+
+    def _keywords(self) -> tuple[list[int] | None, dict[str, Any]]:
+        """The numbers of states, and the keywords that do not depend on the data."""
         if not (self.states or self.initial or self.known_states):
             raise ValueError("say how many states to fit, as in --states 3 or --states 2-5")
         n_states, names = parsing.parse_n_states(self.states) if self.states else (None, None)
@@ -96,7 +109,24 @@ class FitOptions:
         keywords["seed"] = whole_number(self.seed, "--seed")
         keywords["prior"] = parsing.parse_prior(self.prior)
         keywords["allowed"] = "left_to_right" if self.left_to_right else None
-        source, keywords["initial"] = self._read(file, reading)
+        split = split_outside_brackets
+        keywords["shared"] = self.shared and [name for text in self.shared for name in split(text)]
+        keywords["tied"] = self.tied and list(map(split, self.tied))
+        keywords["fixed"] = self.fixed and parsing.parse_assignments(
+            ",".join(self.fixed), "--fixed"
+        )
+        return n_states, keywords
+
+    def arguments_for(self, source: TableData, initial: Any, among_others: bool) -> FitArguments:
+        """With data that has been read, and which `among_others` may have their covariates too."""
+        n_states, keywords = self._keywords()
+        names, keywords["initial"] = keywords["states"], initial
+        if among_others and not self.covariates:
+            from markovia.learning.reading import named_covariates
+
+            given, named = source.data.covariates, named_covariates(*self._specification())
+            own = {name: given[name] for name in given if matching(name, named)}
+            source = replace(source, data=source.data.replace(covariates=own))
         if self.symbols:
             keywords["symbols"] = parsing.parse_symbols(self.symbols, source.data.values)
         if self.frozen:
@@ -109,14 +139,21 @@ class FitOptions:
             keywords["final_state"] = parsing.parse_final_state(self.final_state, states)
         return FitArguments(source, n_states, keywords)
 
-    def _read(self, file: str, reading: ReadOptions) -> tuple[TableData, Any]:
-        """The data in a file, and the initial model if there is one."""
+    def _specification(self) -> Specification:
+        emissions = self.emissions or ("categorical" if self.symbols else None)
+        return emissions, self.transitions, self.start
+
+    def read(
+        self, file: str, reading: ReadOptions, others: Sequence[Self] = ()
+    ) -> tuple[TableData, Any]:
+        """The data in a file, with the covariates of `others` too; and any initial model."""
+        self._keywords()  # A mistake in them is named before the file is read.
         roles = {"known_states": self.known_states, "weights": self.weights}
         if self.initial:
             model, saved = load_hmm(self.initial)
             return read_for_model(file, reading, model, saved, **roles), model
-        parts = self.emissions or (self.symbols and "categorical"), self.transitions
-        return read_for_fit(file, reading, *parts, covariates=self.covariates, **roles), None
+        parts = [each._specification() for each in (self, *others)]
+        return read_for_fit(file, reading, parts, covariates=self.covariates, **roles), None
 
     def _states(self, source: TableData, count: Any, names: Any, initial: Any) -> Labels:
         """The labels that the fitted states will have, which the known states may decide."""
@@ -132,7 +169,7 @@ DEFAULT_FIT_OPTIONS = FitOptions()
 
 
 def _parse_start(text: str | None, states: Labels) -> Any:
-    if text == "stationary":
+    if text == "stationary" or (text or "").lstrip().startswith("~"):
         return text
     if text in set(map(str, states)):
         return parsing.parse_states([text or ""], states)[0]

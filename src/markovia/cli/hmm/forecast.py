@@ -8,13 +8,12 @@ import markovia as mk
 from markovia.cli import results
 from markovia.cli.hmm.inputs import DEFAULT_INFERENCE, InferenceOptions, load_hmm, read_for_model
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.parsing import number_or_text, parse_covariates
+from markovia.cli.parsing import number_or_text, parse_covariates, parse_quantiles
 from markovia.cli.printing import print_result, wants_json
 from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.display import Table
 from markovia.core.types import Array
-from markovia.data.tables.notation import number
 from markovia.data.tables.table import unused_names
 from markovia.io.tables.reading import TableData
 
@@ -29,6 +28,8 @@ def command(
     quantiles: str = "0.05,0.95",
     density: list[str] | None = None,
     covariates: str | None = None,
+    paths: int | None = None,
+    seed: int = 0,
     inference: InferenceOptions = DEFAULT_INFERENCE,
     reading: ReadOptions = DEFAULT_READ_OPTIONS,
 ) -> None:
@@ -42,11 +43,14 @@ def command(
         quantiles: Their levels; 0.05,0.95 by default, which is a 90% prediction interval.
         density: Add the density of this observation, with commas between its columns.
         covariates: Their future values: wind=3,rain=0, or a file with a row for each step.
+        paths: Write so many simulated futures, in place of each step's distribution.
+        seed: For --paths; 0 by default.
     """
     results.check_output(output, model, file, covariates)
-    levels: list[Any] = [number(word.strip()) for word in quantiles.split(",")]
-    if not all(level and 0 < level < 1 for level in levels):
-        raise ValueError(f"--quantiles takes levels between 0 and 1, not {quantiles!r}")
+    levels, rng = parse_quantiles(quantiles), np.random.default_rng(whole_number(seed, "--seed"))
+    copies = 1 if paths is None else whole_number(paths, "--paths", 1)
+    if paths and density:
+        raise ValueError("pass either --paths or --density, not both")
     hmm, saved = load_hmm(model)
     future = parse_covariates(covariates, hmm, reading)
     if steps is None:
@@ -60,14 +64,15 @@ def command(
         count, total = len(tables) + 1, len(forecasts)
         progress.report(f"Forecasting sequence {count:,} of {total:,}", count, total)
         densities = {f"density_{text}": _density(forecast, hmm, text) for text in density or ()}
-        tables.append(results.join_columns(_columns_of(forecast, hmm, levels), densities))
-    sequence_of, ahead = np.divmod(np.arange(len(tables) * steps), steps)
+        own = _paths(forecast, hmm, paths, rng) if paths else forecast.table(levels)
+        tables.append(results.join_columns(own, densities))
+    sequence_of, _, ahead = np.indices((len(tables), copies, steps)).reshape(3, -1)
     stacked = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
     names, steps_ahead = results.sequence_names(source, sequence_of), {"step": ahead + 1}
-    times = _time_column(forecasts, source)
+    times = {n: x[sequence_of * steps + ahead] for n, x in _time_column(forecasts, source).items()}
     times = unused_names(times, [*names, *steps_ahead, *stacked])
     columns = results.join_columns(names, steps_ahead | times | stacked)
-    if output or wants_json():
+    if output or paths or wants_json():
         results.write(columns, output, {"states": hmm.states})
     else:
         print_result(None, _aligned(columns | {n: _texts(at) for n, at in times.items()}))
@@ -96,23 +101,20 @@ def _aligned(columns: dict[str, Array]) -> str:
     return str(Table("", labels, header, cells, corner, whole=True))
 
 
-def _columns_of(forecast: "mk.Forecast", hmm: "mk.HMM", levels: list[float]) -> dict[str, Array]:
-    columns = results.label_columns("p", forecast.state_probabilities, hmm.states)
-    if symbols := getattr(hmm.emissions, "symbols", None):
-        return columns | results.label_columns("symbol", forecast.symbol_probabilities, symbols)
-    if type(hmm.emissions).marginals is mk.Emissions.marginals:
-        return columns
-    columns |= results.label_columns("mean", forecast.mean, hmm.columns)
-    for level, values in zip(levels, forecast.quantile(levels), strict=True):
-        columns |= results.label_columns(f"q{100 * level:.10g}", values, hmm.columns)
-    return columns
+def _paths(forecast: "mk.Forecast", hmm: "mk.HMM", count: int, rng: Any) -> dict[str, Array]:
+    """A row for each step of each path."""
+    paths = forecast.paths(count, rng)
+    values = paths.reshape(-1, hmm.emissions.n_columns).T
+    names = hmm.columns or (["value"] if len(values) == 1 else range(1, len(values) + 1))
+    numbers = {"path": np.arange(1, count + 1).repeat(paths.shape[1])}
+    return results.join_columns(numbers, dict(zip(map(str, names), values, strict=True)))
 
 
 def _density(forecast: "mk.Forecast", hmm: "mk.HMM", text: str) -> Array:
     words, count = [word.strip() for word in text.split(",")], hmm.emissions.n_columns
     if len(words) != count:
         raise ValueError(f"--density takes {count} value(s), not {text!r}; repeat it for more")
-    symbols = {str(symbol): symbol for symbol in getattr(hmm.emissions, "symbols", ())}
+    symbols = {str(symbol): symbol for symbol in hmm.emissions.symbols or ()}
     values = [symbols.get(word, number_or_text(word)) for word in words]
     try:
         return forecast.density(np.array(values, dtype=object))

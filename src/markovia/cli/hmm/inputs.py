@@ -1,6 +1,6 @@
 """Loading an HMM, and reading the data for it or for a fit: into memory, or as a scan."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,6 +18,8 @@ from markovia.io.tables.reading import TableData
 from markovia.saving.models import load_with_reading
 
 Unknown = Literal["error", "missing", "rare"]
+Specification = tuple[str | None, str | None, str | None]
+"""The text of --emissions, --transitions and --start."""
 
 
 @Parameter(name="*", group="Reading the file")
@@ -161,13 +163,17 @@ def read_settings(model: "mk.HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_for_fit(
-    file: str, reading: ReadOptions, emissions: str | None, transitions: str | None, **roles: Any
+    file: str, reading: ReadOptions, specifications: Sequence[Specification], **roles: Any
 ) -> TableData:
     """The data in a file, with the columns and covariates that the specifications name."""
     from markovia.emissions import registry
-    from markovia.transitions.registry import named_covariates
+    from markovia.learning.reading import named_covariates
 
-    named = dict.fromkeys((*registry.named_covariates(emissions), *named_covariates(transitions)))
+    emissions = specifications[0][0]
+    chosen = reading.layout(None).columns
+    named = dict.fromkeys(
+        n for each in specifications for n in named_covariates(*each, chosen, True)
+    )
     implied = {"columns": registry.named_columns(emissions), "covariates": list(named)}
     source = reading.read(file, implied, _specified_kinds(emissions), **roles)
     if source.table.fixed_layout and (reading.by or reading.sort_by or any(roles.values())):
@@ -194,7 +200,7 @@ def read_for_fit(
 def value_kinds(family: Any, columns: tuple[str, ...] | None) -> Any:
     """Whether each column of a family holds numbers or symbols."""
     if not hasattr(family, "families"):
-        return getattr(getattr(family, "components", family), "symbols", "numbers")
+        return getattr(family, "components", family).symbols or "numbers"
     kinds = [
         value_kinds(part, None) for part in family.parts().values() for _ in range(part.n_columns)
     ]
@@ -206,7 +212,8 @@ def _specified_kinds(emissions: str | None) -> Any:
     if emissions is None:
         return None
     items = [split(item, "=") for item in split(emissions)]
-    kinds = ["symbols" if "categorical" in i[-1].lower() else "numbers" for i in items]
+    families = [item[-1].partition("~")[0].lower() for item in items]
+    kinds = ["symbols" if "categorical" in family else "numbers" for family in families]
     if len(items[0]) == 1:
-        return kinds[0]
+        return kinds[0] if families[0].strip() else None
     return {n: kind for item, kind in zip(items, kinds, strict=True) for n in split(item[0], "+")}

@@ -48,7 +48,7 @@ def command(
     if residuals and per == "sequence":
         raise ValueError("--residuals belong to steps, and cannot go with --per sequence")
     hmm, saved = inputs.load_hmm(model)
-    if residuals and any(isinstance(s, str) for s in getattr(hmm.emissions, "symbols", ())):
+    if residuals and any(isinstance(s, str) for s in hmm.emissions.symbols or ()):
         raise ValueError("categorical data has no pseudo-residuals; --per step scores each one")
     roles = {"known_states": inference.known_states, "weights": weights}
     with scale.reading(file, reading, output) as reading:

@@ -10,7 +10,7 @@ from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import note, option
 from markovia.core.types import Array, Floats, Ints
-from markovia.data.levels import keyed, pooled, require_numeric
+from markovia.data.levels import keyed, pooled
 from markovia.data.tables.adoption import Adoption, adopted
 from markovia.data.tables.columns import Expect, column_values, holds_times, number_grid
 from markovia.data.tables.interleaving import Interleaving
@@ -166,9 +166,8 @@ class Layout:
             levels = keyed("columns", {name: table.levels(at) for name, at in observed})
         covariates = {}
         for name, at in roles["covariates"].items():
-            require_numeric(name, declared := table.levels(at))
-            levels |= keyed("covariates", {name: declared})
-            covariates[name] = _in_order(column_values(table, [at], "numbers"), order)
+            levels |= keyed("covariates", {name: table.levels(at)})
+            covariates[name] = _in_order(_covariate(table, at, name, expect), order)
         states = _in_order(column_values(table, known, "symbols"), order) if known else None
         return {
             "values": values,
@@ -213,6 +212,23 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
     # A model can score a column that is all missing, but nothing can be learned from it.
     if expect is None and is_missing(values[:1]).all() and is_missing(values).all():
         raise ValueError(f"{table.title}: the column {name!r} has no values")
+    return values
+
+
+def _covariate(table: Table, column: int, name: str, expect: Expected) -> Array:
+    """Numbers, or the levels of a categorical one. A stray word among numbers is an error."""
+    chosen = _expectation(expect, name) if isinstance(expect, Mapping) else None
+    if chosen or table.levels(column):
+        return column_values(table, [column], chosen or "symbols")
+    try:
+        return column_values(table, [column], "numbers")
+    except ValueError:
+        values = column_values(table, [column])
+    if holds_times(table, column):
+        raise ValueError(
+            f"{table.title}: the covariate {name!r} holds times; make a column of numbers from "
+            "them, such as the hour or the year"
+        )
     return values
 
 

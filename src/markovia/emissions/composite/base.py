@@ -9,9 +9,10 @@ import numpy as np
 from markovia.core.parameters import Frozen, within
 from markovia.core.priors import Dirichlet, PseudoCountPrior
 from markovia.core.statistics import Statistics
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.emissions.base import Diagnosis, Emissions
+from markovia.regression.newton import NewtonSystem
 
 
 class Composite(Emissions):
@@ -42,6 +43,21 @@ class Composite(Emissions):
             if statistics[label] is not None
             for name, gradient in part.score(*statistics[label]).items()
         }
+
+    def newton_systems(self, statistics: Statistics, frozen: Frozen) -> list[NewtonSystem]:
+        return [
+            system._replace(names=tuple(f"{label}.{name}" for name in system.names))
+            for label, part in self.parts().items()
+            if (inner := statistics[0][label]) is not None
+            for system in part.newton_systems(inner, within(label, frozen))
+        ]
+
+    def separated(self, summary: Statistics) -> Bools:
+        separated = np.zeros(self.n_states, bool)
+        for label, part in self.parts().items():
+            if (inner := summary[0][label]) is not None:
+                separated |= part.separated(inner).reshape(self.n_states, -1).any(axis=1)
+        return separated
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
         collapsed, notes = np.zeros(self.n_states, bool), []
@@ -89,8 +105,8 @@ class SinglePartComposite(Composite):
             raise ValueError(f"{name} must be a family, such as Poisson(rates), not {inner!r:.60}")
         if inner.lags:
             raise ValueError(
-                f"a {type(self).__name__} cannot hold an autoregression, whose lags would come "
-                "from outside it; give the model more states instead"
+                f"a {type(self).__name__} cannot hold an autoregression, or any family with lags, "
+                "which would come from outside it; give the model more states instead"
             )
         inherited = "n_columns", "width", "covariates", "columns", "angles", "discrete"
         self._set(**{key: getattr(inner, key) for key in inherited})

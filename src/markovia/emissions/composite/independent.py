@@ -49,6 +49,8 @@ class Independent(Composite):
             raise ValueError("Independent takes a family for each column, such as Poisson(rates)")
         if len(counts := {part.n_states for part in parts}) > 1:
             raise ValueError(f"the families differ in their number of states: {sorted(counts)}")
+        if any(part.memory for part in parts):
+            raise ValueError("Hamilton's model observes one column, with no others beside it")
         names = tuple(name for group in groups for name in group)
         if is_named and [part.n_columns for part in parts] != list(map(len, groups)):
             raise ValueError("each family needs as many names as it has columns, in a tuple")
@@ -159,9 +161,20 @@ class Independent(Composite):
 
     def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
         samples = [part.sample(states, rng, covariates) for part in self._parts.values()]
-        if any(sample.dtype.kind not in "fiub" for sample in samples):
-            samples = [sample.astype(object) for sample in samples]
-        return np.column_stack(samples) if len(samples) > 1 else samples[0]
+        return np.column_stack(_alike(samples)) if len(samples) > 1 else samples[0]
+
+    def simulate(self, future: Horizon, states: Ints, rng: np.random.Generator) -> Array:
+        pairs = zip(self._parts.values(), self._slices, strict=True)
+        paths = [
+            p.simulate(future._replace(past=future.past[:, at]), states, rng) for p, at in pairs
+        ]
+        return np.dstack(_alike(paths))
+
+
+def _alike(samples: list[Array]) -> list[Array]:
+    """Arrays that can be joined, with no number turned into text."""
+    are_numbers = all(sample.dtype.kind in "fiub" for sample in samples)
+    return samples if are_numbers else [sample.astype(object) for sample in samples]
 
 
 def names_in(key: Any) -> tuple[str, ...]:

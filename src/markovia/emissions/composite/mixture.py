@@ -10,7 +10,7 @@ from markovia.core import checks
 from markovia.core.display import Table
 from markovia.core.domains import SIMPLEX, Domain
 from markovia.core.logs import log, log_gradient
-from markovia.core.parameters import Frozen
+from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints
@@ -58,6 +58,9 @@ class Mixture(SinglePartComposite):
 
     def domains(self) -> dict[str, Domain]:
         return {"weights": SIMPLEX}
+
+    def axes(self, name: str) -> Axes:
+        return STATE, range(self.weights.shape[1])
 
     @classmethod
     def provisional(
@@ -122,7 +125,12 @@ class Mixture(SinglePartComposite):
         numbers = range(self.weights.shape[1])
         inner = self.components.tables([f"{s}/{at}" for s in states for at in numbers], columns)
         titled = (replace(table, title=f"components: {table.title}") for table in inner)
-        return [Table("weights of the components", states, numbers, self.weights), *titled]
+        return [
+            Table(
+                "weights of the components", states, numbers, self.weights, are_probabilities=True
+            ),
+            *titled,
+        ]
 
     def marginals(self, values: Floats) -> Marginals:
         return mixture_of(self.components.marginals(values), self.weights)

@@ -42,8 +42,9 @@ class ZeroInflated(SinglePartComposite):
         zeros = numbers(zeros, "zeros", 1)
         require((zeros >= 0) & (zeros <= 1), zeros, "zeros", "between 0 and 1")
         self._wrap(family, "family")
-        if isinstance(family, Categorical | ZeroInflated) or getattr(family, "trials", 0) == 1:
-            raise ValueError(f"a {type(family).__name__} already gives 0 a probability of its own")
+        plain = getattr(getattr(family, "response", None), "plain", family)
+        if isinstance(plain, Categorical | ZeroInflated) or getattr(plain, "trials", 0) == 1:
+            raise ValueError(f"a {type(plain).__name__} already gives 0 a probability of its own")
         if family.n_columns > 1:
             raise ValueError("zeros are inflated one column at a time; join those by Independent")
         if len(zeros) != family.n_states:

@@ -21,9 +21,9 @@ from markovia.emissions.marginals import Marginals, from_scipy
 from markovia.emissions.scales import MAX_MEDIAN_ROWS, median_and_mad, robust_scores
 from markovia.emissions.vectorised import log1p
 
-_MAX_DEGREES = 1e6
+MAX_DEGREES = 1e6
 """With so many degrees of freedom, the distribution is normal for all purposes."""
-_MIN_DEGREES = 0.5
+MIN_DEGREES = 0.5
 """The fewest that an M step moves to. Towards 0, a state can collapse onto any one point."""
 _OUTLIER_MADS = 20
 """An observation so many median absolute deviations out is left out of the initial estimate."""
@@ -121,11 +121,11 @@ class StudentT(Emissions):
         (sums, *derivatives), old = statistics, self.degrees
         frozen = {"means": frozen["locations"]} if "locations" in frozen else {}
         new = self._gaussian.update(sums, mass, frozen)
-        degrees = special.capped(special.log_newton_step(old, *derivatives), old, _MAX_DEGREES)
+        degrees = special.capped(special.log_newton_step(old, *derivatives), old, MAX_DEGREES)
         return {
             "locations": new["means"],
             "scales": np.sqrt(new["variances"]) if self.n_columns == 1 else new["covariances"],
-            "degrees": np.maximum(degrees, np.minimum(old, _MIN_DEGREES)),
+            "degrees": np.maximum(degrees, np.minimum(old, MIN_DEGREES)),
         }
 
     def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:

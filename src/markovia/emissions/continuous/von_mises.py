@@ -69,15 +69,7 @@ class VonMises(ExponentialFamily):
         return rng.vonmises(parameters[0], parameters[1])
 
     def marginals(self, values: Floats) -> Marginals:
-        means, kappa = self._parameters
-        unwrapped = from_scipy("vonmises", kappa, loc=means).cdf
-        origin = unwrapped(np.array(-np.pi))
-
-        def cdf(y: Floats) -> Floats:
-            return np.where(y >= np.pi, 1, (unwrapped(y.clip(-np.pi, np.pi)) - origin).clip(0, 1))
-
-        resultants = np.exp(1j * means) * scipy.special.i1e(kappa) / scipy.special.i0e(kappa)
-        return Marginals(lambda: resultants, cdf, lambda y: 1 - cdf(y))
+        return von_mises_marginals(*self._parameters)
 
     def features(self, values: Floats) -> Floats:
         return np.nan_to_num(np.hstack(self._row_statistics(values)))
@@ -85,3 +77,14 @@ class VonMises(ExponentialFamily):
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         means, kappa = self._parameters
         return np.array((means, 1 / (kappa + 3 / np.pi**2)))
+
+
+def von_mises_marginals(means: Floats, kappa: Floats) -> Marginals:
+    unwrapped = from_scipy("vonmises", kappa, loc=means).cdf
+    origin = unwrapped(np.array(-np.pi))
+
+    def cdf(y: Floats) -> Floats:
+        return np.where(y >= np.pi, 1, (unwrapped(y.clip(-np.pi, np.pi)) - origin).clip(0, 1))
+
+    resultants = np.exp(1j * means) * scipy.special.i1e(kappa) / scipy.special.i0e(kappa)
+    return Marginals(lambda: resultants, cdf, lambda y: 1 - cdf(y))

@@ -12,7 +12,7 @@ from markovia.core.errors import ObservationError, UnknownNameError, plain
 from markovia.core.identifiers import refuse_identifiers
 from markovia.core.labels import MISSING, UNKNOWN, Labels, is_missing, row_names
 from markovia.core.logs import log, log_gradient
-from markovia.core.parameters import Frozen
+from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.priors import Dirichlet, PseudoCountPrior, uniform_counts
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Floats, Ints, Label
@@ -80,6 +80,9 @@ class Categorical(ProbabilityTable):
         table = checks.probabilities(probabilities, "the emission probabilities", 2)
         labels = Labels.of(symbols, table.shape[1], "symbol")
         self._set(probabilities=table, symbols=labels, n_states=len(table), row_names=rows)
+
+    def axes(self, name: str) -> Axes:
+        return STATE, self.symbols
 
     def restacked(self, parameters: Mapping[str, Floats]) -> Self:
         return self._copied(parameters, "symbols", "rare")
@@ -171,7 +174,9 @@ class Categorical(ProbabilityTable):
         return all(isinstance(symbol, int | float) for symbol in self.symbols)
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        return [Table("emissions", states, self.symbols, self.probabilities)]
+        return [
+            Table("emissions", states, self.symbols, self.probabilities, are_probabilities=True)
+        ]
 
     def features(self, values: Floats) -> Floats:
         # A large alphabet is projected at random onto a few columns.

@@ -9,6 +9,7 @@ import scipy
 from markovia.core.checks import whole_number
 from markovia.core.types import Floats, Ints
 from markovia.data import Sequences
+from markovia.data.covariates import numeric_covariate
 from markovia.emissions.base import Covariates, Emissions
 from markovia.emissions.observations import refuse
 
@@ -59,7 +60,7 @@ def trials_at(trials: int | str, covariates: Covariates, needed: Any) -> Floats:
         return np.full(len(needed), float(trials))
     if trials not in covariates:
         raise ValueError(f"the number of trials is the covariate {trials!r}, which the data lacks")
-    column = covariates[trials]
+    column = numeric_covariate(trials, covariates[trials])
     is_count = np.isfinite(column) & (column >= 0) & (np.floor(column) == column)
     wrong = ~is_count & (needed | (column == column))
     refuse(wrong[:, None], column[:, None], f"in {trials!r} is not a number of trials")

@@ -38,15 +38,7 @@ class NegativeBinomial(Counts, Univariate):
         self._store(means, sizes, may_be_zero="means")
 
     def _column_log_densities(self, x: Floats) -> Floats:
-        """By Stirling's series, arranged so that no large terms cancel."""
-        means, sizes = (parameter[..., None] for parameter in self._parameters)
-        counts = np.maximum(x, 1)
-        both, total = counts + sizes, means + sizes
-        excess, ratio = (counts - means) / total, both / total
-        logs = sizes * log_ratio(ratio, excess) + np.log(sizes / both / counts / (2 * np.pi)) / 2
-        logs += counts * log_ratio(ratio * means / counts, -excess * sizes / counts)
-        logs += stirling_error(both) - stirling_error(sizes) - stirling_error(counts)
-        return np.where(x > 0, logs, -sizes * np.log1p(means / sizes))
+        return log_probability(x, *(parameter[..., None] for parameter in self._parameters))
 
     def _row_statistics(self, x: Floats) -> tuple[Floats, ...]:
         sizes = self._parameters[1][..., None]
@@ -88,3 +80,14 @@ class NegativeBinomial(Counts, Univariate):
         highest = np.fmax.reduce(values, axis=None, initial=1)
         total = weight_per_distribution(weight, self.means.size) / highest
         return self.prior_from(rows, np.full((len(rows), self.n_states), total / len(rows)))
+
+
+def log_probability(x: Floats, means: Floats, sizes: Floats) -> Floats:
+    """By Stirling's series, arranged so that no large terms cancel."""
+    counts = np.maximum(x, 1)
+    both, total = counts + sizes, means + sizes
+    excess, ratio = (counts - means) / total, both / total
+    logs = sizes * log_ratio(ratio, excess) + np.log(sizes / both / counts / (2 * np.pi)) / 2
+    logs += counts * log_ratio(ratio * means / counts, -excess * sizes / counts)
+    logs += stirling_error(both) - stirling_error(sizes) - stirling_error(counts)
+    return np.where(x > 0, logs, -sizes * np.log1p(means / sizes))

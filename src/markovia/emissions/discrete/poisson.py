@@ -63,7 +63,7 @@ class Poisson(Counts):
         total = np.zeros((self.n_states, len(values)))
         for counts, rates in zip(values.T, by_column.T, strict=True):
             seen = counts == counts
-            total += np.where(seen, _log_probability(np.where(seen, counts, 0), rates[:, None]), 0)
+            total += np.where(seen, log_probability(np.where(seen, counts, 0), rates[:, None]), 0)
         return total.T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
@@ -115,8 +115,10 @@ class GammaRates(PseudoCountPrior):
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def _log_probability(counts: Floats, rates: Floats) -> Floats:
-    logs = np.where(counts > 0, counts * log(rates), 0) - rates - log_factorial(counts)
+def log_probability(counts: Floats, rates: Floats, log_rates: Floats | None = None) -> Floats:
+    """`log_rates`, if they are at hand, must be finite."""
+    logs = np.where(counts > 0, counts * log(rates), 0) if log_rates is None else counts * log_rates
+    logs = logs - rates - log_factorial(counts)
     if counts.max() < _LARGE:
         return np.asarray(logs)
     # Stirling's series, in the saddle-point form of Loader (2000).

@@ -26,6 +26,7 @@ from markovia.emissions.gaussian.prior import NormalInverseWishart
 from markovia.emissions.gaussian.whitening import density_terms
 from markovia.emissions.marginals import Marginals, normal
 from markovia.emissions.observations import require_squarable
+from markovia.regression.newton import NewtonSystem, positions_in
 
 COVARIANCE_PARAMETER = {
     "full": "covariances",
@@ -234,6 +235,13 @@ class Gaussian(Emissions):
             in_sigma = in_sigma.sum(axis=int(self.structure == "spherical"))
         in_sigma = in_sigma.reshape(getattr(self, name).shape)
         return {"means": in_means.reshape(self.means.shape), name: in_sigma}
+
+    def newton_systems(self, statistics: Statistics, frozen: Frozen) -> list[NewtonSystem]:
+        if self._covariances.ndim == 2:  # Each mean stands alone.
+            return []
+        information = statistics[1][:, None, None] * 2 * self._whitening.mT @ self._whitening
+        gradient = self.score(*statistics)["means"]
+        return [NewtonSystem(("means",), positions_in(gradient)[0], gradient, information)]
 
     def marginals(self, values: Floats) -> Marginals:
         return normal(self._means, self.variances.reshape(self.n_states, -1))

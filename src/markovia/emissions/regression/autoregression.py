@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from markovia.data import Sequences
 from markovia.emissions.regression.family import Regression
+from markovia.regression.formula import Formula
 
 
 class Autoregression(Regression):
@@ -25,10 +26,13 @@ class Autoregression(Regression):
         slopes: Any = None,
         covariates: str | Iterable[str] | None = None,
         shared_variance: bool = False,
+        formula: Formula | str | None = None,
     ) -> None:
         if lag_slopes is None:
             raise ValueError("an autoregression needs at least one lag")
-        super().__init__(intercepts, slopes, variances, covariates, lag_slopes, shared_variance)
+        super().__init__(
+            intercepts, slopes, variances, covariates, lag_slopes, shared_variance, formula
+        )
 
     @classmethod
     def provisional(
@@ -38,5 +42,6 @@ class Autoregression(Regression):
         covariates: Iterable[str] | None = (),
         lags: int = 1,
         shared_variance: bool = False,
+        formula: str | None = None,
     ) -> Self:
-        return super().provisional(data, n_states, covariates, lags, shared_variance)
+        return super().provisional(data, n_states, covariates, lags, shared_variance, formula)

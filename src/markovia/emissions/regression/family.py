@@ -1,38 +1,41 @@
 """Markov-switching regression: Gaussian observations, linear in covariates and in their lags."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from markovia.core.checks import numbers, whole_number
 from markovia.core.display import Table
-from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain
-from markovia.core.parameters import Frozen
+from markovia.core.domains import COVARIANCE, POSITIVE, REAL, Domain, restricted
+from markovia.core.parameters import COLUMN, STATE, Axes, Frozen
 from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
-from markovia.core.types import Array, Bools, Floats, Ints
+from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.conversion import chosen_covariates
-from markovia.data.covariates import require_distinct
-from markovia.emissions.base import Covariates, Diagnosis, Emissions
+from markovia.emissions.base import Covariates, Diagnosis
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, normal
-from markovia.emissions.observations import as_columns, refuse
+from markovia.emissions.regression.base import FormulaFamily
 from markovia.emissions.regression.forecasting import autoregressive_predictive, simulate
 from markovia.emissions.regression.least_squares import (
     NoisePrior,
     cross_products,
     gradients,
+    information,
     least_squares,
 )
 from markovia.emissions.univariate import pooled
+from markovia.regression import newton
+from markovia.regression.factors import lagged
+from markovia.regression.formula import Formula, chosen_formula
 
 _MAX_REGRESSORS = 2000
 """Covariates, and lags times columns."""
 
 
-class Regression(Emissions):
+class Regression(FormulaFamily):
     """Markov-switching regression (Goldfeld and Quandt, 1973), fitted by weighted least squares.
 
     In each state, y = intercept + slopes · covariates + lag_slopes · earlier y + Gaussian noise.
@@ -47,6 +50,7 @@ class Regression(Emissions):
         lag_slopes: (states, lags), latest first; or matrices (states, lags, columns, columns),
             whose rows are the columns that they predict.
         shared_variance: all states have one variance, a number or (columns, columns).
+        formula: in place of `covariates`; the slopes are then those of its design matrix.
 
     >>> line = Regression([0, 10], slopes=[[2], [-1]], variances=1, covariates="wind")
     >>> line.marginals(line.encode(Sequences([5.0], covariates={"wind": [3]}))).mean().ravel()
@@ -58,6 +62,9 @@ class Regression(Emissions):
     lag_slopes: Floats | None
     variances: Floats
     shared_variance: bool
+    formula: Formula | None
+    order: int
+    """The number of lags in `lag_slopes`."""
     coefficients: Floats
     """(states, columns, 1 + regressors) the intercept, the slopes, then each lag's."""
     _gaussian: Gaussian
@@ -71,6 +78,7 @@ class Regression(Emissions):
         covariates: str | Iterable[str] | None = None,
         lag_slopes: Any = None,
         shared_variance: bool = False,
+        formula: Formula | str | None = None,
     ) -> None:
         intercepts = numbers(intercepts, "intercepts", (1, 2))
         states, columns = len(intercepts), intercepts[0].size
@@ -79,30 +87,35 @@ class Regression(Emissions):
         slopes = _shaped(slopes, "slopes", (states, *axis, -1))
         lag_slopes = _shaped(lag_slopes, "lag_slopes", (states, -1, *axis, *axis))
         width = 0 if slopes is None else slopes.shape[-1]
-        if covariates is None:
-            covariates = (f"x{at}" for at in range(width))
-        names = (covariates,) if isinstance(covariates, str) else tuple(map(str, covariates))
-        if not len(names) == len(set(names)) == width:
-            raise ValueError(f"the slopes need {width} distinct covariate(s), not {names}")
-        blocks = [b.reshape(states, columns, -1) for b in (intercepts, slopes) if b is not None]
-        if lag_slopes is not None:
-            blocks += list(lag_slopes.reshape(states, -1, columns, columns).swapaxes(0, 1))
+        design = chosen_formula(formula, covariates, width)
         sigma = {"covariances" if axis else "variances": variances}
         noise = Gaussian(0 * intercepts, **sigma, structure="tied" if shared_variance else None)
         variances = noise.covariances if axis or shared_variance else noise.variances
-        self._set(intercepts=intercepts, slopes=slopes, lag_slopes=lag_slopes, covariates=names)
+        self._set(intercepts=intercepts, slopes=slopes, lag_slopes=lag_slopes, design=design)
+        self._set(covariates=design.covariates, formula=formula and design)
         self._set(variances=variances if axis else variances.ravel(), _gaussian=noise)
-        self._set(shared_variance=bool(shared_variance), coefficients=np.dstack(blocks))
+        self._set(shared_variance=bool(shared_variance), coefficients=_joined(columns, vars(self)))
         lags = 0 if lag_slopes is None else lag_slopes.shape[1]
-        self._set(n_states=states, n_columns=columns, lags=lags, width=width + (1 + lags) * columns)
+        self._set(n_states=states, n_columns=columns, order=lags, lags=max(lags, design.lags))
+        self._set(width=width + (1 + lags) * columns, _first_regressor=columns)
 
     def arguments(self) -> dict[str, Any]:
-        return {"slopes": None, **super().arguments()}
+        return self.design.as_arguments({"slopes": None, **super().arguments()})
 
     def domains(self) -> dict[str, Domain]:
         linear = (n for n in ("intercepts", "slopes", "lag_slopes") if getattr(self, n) is not None)
         variances = COVARIANCE if self.n_columns > 1 else POSITIVE
-        return {**dict.fromkeys(linear, REAL), "variances": variances}
+        domains, is_free = dict.fromkeys(linear, REAL), self.design.is_free
+        if not is_free.all():
+            domains["intercepts"] = restricted(REAL, is_free[0])
+            domains |= {} if self.slopes is None else {"slopes": restricted(REAL, is_free[1:])}
+        return domains | {"variances": variances}
+
+    def axes(self, name: str) -> Axes:
+        columns = (COLUMN,) * (self.n_columns > 1)
+        if name == "lag_slopes":
+            return STATE, [f"lag {lag + 1}" for lag in range(self.order)], *columns, *columns
+        return (STATE, *columns, self.design.names) if name == "slopes" else super().axes(name)
 
     def shared(self) -> tuple[str, ...]:
         return ("variances",) if self.shared_variance else ()
@@ -110,27 +123,8 @@ class Regression(Emissions):
     def encode(self, data: Sequences, unknown: str = "error") -> Floats:
         """The observation, then the regressors: the covariates, and the observation at each lag."""
         observed = super().encode(data, unknown)
-        blocks = [observed, self._design(data.covariates, data.n_steps, may_be_missing=True)]
-        times = np.arange(data.n_steps) - np.repeat(data.offsets[:-1], data.lengths)
-        for lag in range(1, self.lags + 1):
-            blocks.append(np.where(times[:, None] < lag, np.nan, np.roll(observed, lag, axis=0)))
-        return np.hstack(blocks)
-
-    def _design(self, covariates: Covariates, steps: int, may_be_missing: bool = False) -> Floats:
-        """(steps, covariates)"""
-        design = np.empty((steps, len(self.covariates)))
-        for at, name in enumerate(self.covariates):
-            if name not in covariates:
-                raise ValueError(f"the regression needs the covariate {name!r}")
-            design[:, at] = covariates[name]
-            column = design[:, at, None]
-            wrong = np.isinf(column) if may_be_missing else ~np.isfinite(column)
-            refuse(wrong, column, f"in the covariate {name!r} is not a finite number")
-        return design
-
-    def missing_rows(self, values: Floats) -> Bools:
-        missing, split = np.isnan(values.T), self.n_columns
-        return np.asarray(missing[:split].all(axis=0) | missing[split:].any(axis=0))
+        lags = (lagged(observed, lag + 1, data.offsets) for lag in range(self.order))
+        return np.hstack((observed, self.design.matrix(data), *lags))
 
     def _means(self, regressors: Floats) -> Floats:
         """(states, columns, rows) from (rows, regressors), which may leave out the lags."""
@@ -145,7 +139,7 @@ class Regression(Emissions):
 
     @property
     def _lag_matrices(self) -> Floats:
-        return self.coefficients[..., 1 + len(self.covariates) :]
+        return self.coefficients[..., 1 + len(self.design.names) :]
 
     def log_density(self, values: Floats) -> Floats:
         residuals, noise = self._residuals(values), self._gaussian
@@ -160,10 +154,13 @@ class Regression(Emissions):
         return np.asarray(np.subtract(noise._log_normalisers[:, None], logs, out=logs).T)
 
     def sample(self, states: Ints, rng: np.random.Generator, covariates: Covariates) -> Array:
-        levels = self._means(self._design(covariates, len(states)))
+        if self.design.observed:
+            return super().sample(states, rng, covariates)
+        future = Horizon.after_nothing(len(states), covariates, self.n_columns)
+        levels = self._means(self._design_ahead(future))
         levels = levels[states, :, np.arange(len(states))]
         values = levels + self._gaussian.sample(states, rng, {}).reshape(levels.shape)
-        if self.lags:
+        if self.order:
             values = simulate(values, states, self._lag_matrices, levels[0])
         return np.asarray(values if self.n_columns > 1 else values[:, 0])
 
@@ -173,18 +170,25 @@ class Regression(Emissions):
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
         mask = None
-        if frozen.keys() - {"variances"}:
-            masks = {n: frozen.get(n, 0 * x) for n, x in self._own_parameters().items()}
-            mask = self.replace(**masks | {"variances": self.variances}).coefficients != 0
+        if frozen.keys() - {"variances"} or not self.design.is_free.all():
+            mask = ~_joined(self.n_columns, self.free_entries(frozen))
         best, noise = least_squares(statistics, self.coefficients, self._gaussian, mask)
         return self._by_name(best, noise.covariances())
+
+    def newton_systems(self, statistics: Statistics, frozen: Frozen) -> list[newton.NewtonSystem]:
+        *names, _ = own = self._own_parameters()
+        by_name = dict(zip(names, newton.positions_in(*map(own.__getitem__, names)), strict=True))
+        positions = _joined(self.n_columns, by_name).reshape(self.n_states, -1)
+        gradient = gradients(statistics[0], self._gaussian)[0].reshape(positions.shape)
+        matrices = information(statistics[0], self._gaussian)
+        return [newton.NewtonSystem(tuple(names), positions, gradient, matrices)]
 
     def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
         return self._by_name(*gradients(statistics, self._gaussian))
 
     def _by_name(self, linear: Floats, variances: Floats) -> dict[str, Floats]:
         """Arrays like the parameters, from one like `coefficients` and one for the noise."""
-        width = len(self.covariates)
+        width = len(self.design.names)
         lags = linear[..., 1 + width :].reshape(self.n_states, self.n_columns, -1, self.n_columns)
         new = {"intercepts": linear[..., 0], "slopes": linear[..., 1 : 1 + width]}
         new |= {"lag_slopes": lags.swapaxes(1, 2), "variances": variances}
@@ -198,25 +202,32 @@ class Regression(Emissions):
         covariates: Iterable[str] | None = None,
         lags: int = 0,
         shared_variance: bool = False,
+        formula: str | None = None,
     ) -> Self:
-        names = tuple(data.covariates if covariates is None else covariates)
-        if names:
-            chosen_covariates(data, names, "a regression")  # It refuses a categorical one.
+        if formula is not None:
+            design = Formula(formula).fitted(data, may_read_observed=True)
+        else:
+            design = Formula.linear(
+                names := tuple(data.covariates if covariates is None else covariates)
+            )
+            if names:
+                chosen_covariates(data, names, "a regression")  # It refuses a categorical one.
+        names, is_free = design.names, design.is_free
         gaussian, lags = Gaussian.provisional(data, 1), whole_number(lags, "lags")
         columns = gaussian.n_columns
         axis = (columns,) * (columns > 1)
         whole_number(len(names) + lags * columns, "the terms of a regression", 0, _MAX_REGRESSORS)
         variances = gaussian.covariances if axis else gaussian.variances
         single = cls(
-            intercepts=gaussian.means,
-            slopes=np.zeros((1, *axis, len(names))) if names else None,
+            intercepts=gaussian.means * is_free[0],
+            slopes=np.zeros((1, *axis, 1)) + ~is_free[1:] if names else None,
             variances=variances[0] if shared_variance else variances,
-            covariates=names,
+            covariates=None if formula else names,
+            formula=design if formula else None,
             lag_slopes=np.zeros((1, lags, *axis, *axis)) if lags else None,
             shared_variance=shared_variance,
         )
-        values = single.encode(data)
-        require_distinct(values[~single.missing_rows(values), columns:][:, : len(names)], names)
+        single._require_identified(data, columns)
         return pooled(single, data, n_states)
 
     def marginals(self, values: Floats) -> Marginals:
@@ -224,17 +235,12 @@ class Regression(Emissions):
         return normal(means, self._gaussian.variances.reshape(self.n_states, -1))
 
     def predictive(self, future: Horizon) -> Predictive:
-        if not self.lags:
+        if not self.order or self.design.observed:
             return super().predictive(future)
-        past = as_columns(future.past[-self.lags :], self.n_columns)[::-1]
-        if len(past) < self.lags or np.isnan(past).any():
-            raise ValueError(
-                f"a forecast goes on from the last {self.lags} observation(s), which must be there "
-                "in full; fill them in, or forecast from earlier data"
-            )
-        levels = self._means(self._design(future.covariates, future.steps))
+        past = self._require_past(future)[0, self.n_columns + len(self.design.names) :]
+        levels = self._means(self._design_ahead(future))
         noise = np.broadcast_to(self._gaussian.covariances, (*levels.shape[:2], self.n_columns))
-        return autoregressive_predictive(future, past.ravel(), levels, self._lag_matrices, noise)
+        return autoregressive_predictive(future, past, levels, self._lag_matrices, noise)
 
     def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
         noise = self._gaussian.weak_prior(self._residuals(values)[0].T, weight)
@@ -245,19 +251,41 @@ class Regression(Emissions):
         return least_squares(statistics, self.coefficients, self._gaussian, None)[1].diagnosis()
 
     def features(self, values: Floats) -> Floats:
-        """The level, the first state's residual, and its products with the regressors."""
-        levels = super().features(values)
-        residuals = super().features(self._residuals(values)[0].T)
-        products = residuals[:, :8, None] * levels[:, None, self.n_columns :][..., :8]
-        products = products.reshape(len(values), -1)
-        return np.hstack((levels[:, : self.n_columns], np.arcsinh(residuals), np.arcsinh(products)))
+        observed, regressors = np.hsplit(values, [self.n_columns])
+        residuals = self._residuals(values)[0].T
+        return self._regression_features(super().features(observed), residuals, regressors)
+
+    def sort_keys(self) -> Floats:
+        return self._means(self.design.typical_row[None])[..., 0]
+
+    def _means_at(self, columns: Floats) -> Floats:
+        lags = self._lag_matrices.reshape(self.n_states, self.n_columns, -1, self.n_columns)
+        feedback = np.eye(self.n_columns) - lags.sum(axis=2)
+        return np.linalg.solve(feedback, self._means(columns)).transpose(2, 0, 1)
+
+    def _typical_values(self) -> Floats:
+        blank, lags = np.full(self.n_columns, np.nan), np.zeros(self.order * self.n_columns)
+        return np.concatenate((blank, self.design.typical_row, lags))
+
+    def _draw(self, values: Floats, states: Ints, rng: np.random.Generator) -> Array:
+        means = self._means(values[:, self.n_columns :])[states, :, np.arange(len(states))]
+        return np.asarray(means + self._gaussian.sample(states, rng, {}).reshape(means.shape))
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         names = columns or [f"column {at}" for at in range(self.n_columns)]
-        lags = [f"{name} lag {lag + 1}" for lag in range(self.lags) for name in names]
-        header = ["intercept", *self.covariates, *lags]
+        lags = [f"{name} lag {lag + 1}" for lag in range(self.order) for name in names]
+        header = ["intercept", *self.design.names, *lags]
         tables = [Table(n, states, header, self.coefficients[:, at]) for at, n in enumerate(names)]
         return [*tables, super().tables(states, columns)[-1]]
+
+
+def _joined(columns: int, by_name: Mapping[str, Array | None]) -> Array:
+    """An array like `coefficients`, from arrays like the parameters that hold them."""
+    linear = (x for name in ("intercepts", "slopes") if (x := by_name.get(name)) is not None)
+    blocks = [block.reshape(len(block), columns, -1) for block in linear]
+    if (lags := by_name.get("lag_slopes")) is not None:
+        blocks += list(lags.reshape(len(lags), -1, columns, columns).swapaxes(0, 1))
+    return np.dstack(blocks)
 
 
 def _shaped(argument: Any, name: str, shape: tuple[int, ...]) -> Floats | None:

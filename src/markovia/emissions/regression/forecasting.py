@@ -31,13 +31,24 @@ class _Paths(NamedTuple):
 
 
 def autoregressive_predictive(
-    future: Horizon, past: Floats, levels: Floats, matrices: Floats, noise: Floats
+    future: Horizon,
+    past: Floats,
+    levels: Floats,
+    matrices: Floats,
+    noise: Floats,
+    shifts: Floats | None = None,
 ) -> Predictive:
-    """`levels` (states, columns, steps) are the means without what the lag `matrices` add."""
+    """The forecast of an autoregression.
+
+    Args:
+        past: ([expanded states,] lags * columns) the latest first.
+        levels: (states, columns, steps) the means without what the lag `matrices` add.
+        shifts: like `levels`; they are added to the observation, and do not enter its lags.
+    """
     n_states, columns, size = matrices.shape
     companions, shape = _companions(matrices), (len(future.filtered),) * 2
     (ends,) = future.filtered.nonzero()
-    means, forecasts = np.tile(past, (len(ends), 1)), []
+    means, forecasts = np.broadcast_to(past, (shape[0], size))[ends], []
     paths = _Paths(ends, future.filtered[ends], means, np.zeros((len(ends), size, size)))
     for step in range(future.steps):
         sources, targets, probabilities = future.transitions(step)
@@ -58,8 +69,9 @@ def autoregressive_predictive(
         covariances[:, :columns, :columns] += noise[states]
         paths = paths._replace(means=means, covariances=covariances)
         given_state = paths.weights / np.bincount(states, paths.weights)[states]
-        latest = means[:, :columns].copy(), covariances[:, :columns, :columns].copy()
-        forecasts.append(_Paths(states, given_state, *latest))
+        observed = means[:, :columns] + (0 if shifts is None else shifts[states, :, step])
+        variances = covariances[:, :columns, :columns].copy()
+        forecasts.append(_Paths(states, given_state, observed, variances))
     return Predictive(
         lambda: _marginals(forecasts, n_states), lambda y: _log_density(forecasts, n_states, y)
     )

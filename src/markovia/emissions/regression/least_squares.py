@@ -12,9 +12,7 @@ from markovia.emissions.gaussian.m_step import CANCELLATION, GaussianMStep
 from markovia.emissions.gaussian.moments import Moments, conditioned
 from markovia.emissions.gaussian.prior import InnerGaussianPrior
 from markovia.emissions.scales import MIN_WEIGHT
-
-_RIDGE = 1e-12
-"""Damps the step, so that a slope that a state's data does not identify stays as it is."""
+from markovia.regression import newton
 
 
 @dataclass(frozen=True)
@@ -80,15 +78,10 @@ def least_squares(
     means = sums / np.maximum(sums[:, :1, :1], MIN_WEIGHT)
     gram, gradient = means[:, :width, :width], means[:, :width, width:]
     if frozen is None:
-        steps = _solve(gram, gradient).mT
+        steps = newton.solved(gram, gradient).mT
     else:
         # With different terms frozen in each column, this is generalised least squares.
-        precisions = np.linalg.inv(noise.covariances).reshape(-1, columns, columns)
-        free = ~frozen.reshape(states, -1, 1)
-        joint = precisions[:, :, None, :, None] * gram[:, None, :, None]
-        joint = joint.reshape(states, columns * width, -1) * (free & free.mT)
-        gradient = (precisions @ gradient.mT).reshape(states, -1, 1) * free
-        steps = _solve(joint, gradient).reshape(old.shape)
+        steps = newton.step(_kronecker(noise, gram), _precisions(noise) @ gradient.mT, ~frozen)
     coefficients = old + steps
     coefficients[..., 0] -= steps[..., 1:] @ origin
 
@@ -119,9 +112,16 @@ def gradients(products: CrossProducts, noise: Gaussian) -> tuple[Floats, Floats]
     return 2 * noise._whitening.mT @ noise._whitening @ sums[:, width:, :width], in_noise
 
 
-def _solve(matrices: Floats, targets: Floats) -> Floats:
-    """The normal equations, scaled to a unit diagonal."""
-    scales = np.sqrt(matrices.diagonal(axis1=1, axis2=2))[..., None]
-    scales = np.where(scales > 1e-150, scales, np.inf)
-    scaled = matrices / scales / scales.mT + _RIDGE * np.eye(matrices.shape[1])
-    return np.asarray(np.linalg.solve(scaled, targets / scales) / scales)
+def information(products: CrossProducts, noise: Gaussian) -> Floats:
+    """(states, coefficients, coefficients) the complete-data information, in the order of theirs."""
+    sums, width = products.about(0 * products.origin), 1 + len(products.origin)
+    return _kronecker(noise, sums[:, :width, :width])
+
+
+def _kronecker(noise: Gaussian, gram: Floats) -> Floats:
+    joint = _precisions(noise)[:, :, None, :, None] * gram[:, None, :, None]
+    return np.asarray(joint.reshape(len(gram), noise.n_columns * gram.shape[1], -1))
+
+
+def _precisions(noise: Gaussian) -> Floats:
+    return np.asarray(np.linalg.inv(noise.covariances)).reshape(-1, *[noise.n_columns] * 2)

@@ -76,8 +76,8 @@ class Block:
             self.emissions, self.shifts = empty(len(table), table.shape[2], len(rows)), NO_SHIFTS
             for part in range(self.dtype.parts):
                 look_up(table[part], codes, rows, self.emissions[part])
-        if trellis.state_of is not None:
-            self.emissions = self.emissions.take(trellis.state_of, axis=1)
+        if trellis.emission_of is not None:
+            self.emissions = self.emissions.take(trellis.emission_of, axis=1)
         if (log_end := trellis.log_end) is not None:
             by_lane = log_end[None] if log_end.ndim == 1 else log_end[layout.sequence_of.ravel()]
             end = to_planes(semiring, by_lane)

@@ -125,7 +125,7 @@ def expected_counts(
             start = planes[0].reshape(-1, *layout.shape)[:, :, 0].sum(axis=(1, 2))
         pairs = None if block.levels is None else _take_out_long_gaps(block, alpha, beta)
         transitions = _count_transitions(block, alpha, beta, by_sequence, summarise_transitions)
-        gamma = trellis.by_state(planes[0])
+        gamma = trellis.by_emission(planes[0])
         if callable(trellis.log_emissions):
             emissions = summarise_emissions and summarise_emissions(block.rows, gamma.T)
         elif by_sequence:

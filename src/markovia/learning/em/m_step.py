@@ -16,11 +16,13 @@ from markovia.core.domains import POSITIVE, Simplex, Unit
 from markovia.core.parameters import Frozen, Parametric, WorkingParameters, within
 from markovia.core.priors import PseudoCountPrior
 from markovia.core.statistics import Statistics
+from markovia.core.ties import Ties
 from markovia.core.types import Ints
 from markovia.emissions.base import Diagnosis, Emissions
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
 from markovia.learning.em.stationary import stationary_start, with_start_counted
+from markovia.learning.em.tied import tied_m_step
 from markovia.learning.priors import ModelPrior
 from markovia.transitions.start import Start
 
@@ -56,6 +58,7 @@ class EMProblem:
     """(states,) equal for states that can swap places; None if none can."""
     constraint: Callable[[Emissions, Statistics], Emissions] | None = None
     """Brings a family within some limits, given the statistics of its M step or None."""
+    ties: Ties = field(default_factory=dict)
 
     @cached_property
     def n_parameters(self) -> int:
@@ -67,8 +70,8 @@ class EMProblem:
 
     def coordinates(self, model: HMM) -> WorkingParameters:
         """The free parameters. Pass what `WorkingParameters.at` gives through `constrained`."""
-        tied = {"start": np.ones(model.n_states, bool)} if self.stationary else {}
-        return WorkingParameters(model, {**self.frozen, **tied})
+        implied = {"start": np.ones(model.n_states, bool)} if self.stationary else {}
+        return WorkingParameters(model, {**self.frozen, **implied}, self.ties)
 
     def constrained(self, model: HMM) -> HMM:
         """The model with the parameters that follow from others, and within any constraint."""
@@ -100,7 +103,7 @@ class EMProblem:
         self, family: Emissions, with_prior: Statistics, of_data: Statistics, frozen: Frozen
     ) -> Emissions:
         """The M step of one model's family, or of a stack's."""
-        new = family.m_step(with_prior, frozen)
+        new = tied_m_step(family, with_prior, frozen, within("emissions", self.ties))
         return self.constraint(new, of_data) if self.constraint else new
 
     def m_step(self, model: HMM, statistics: SufficientStatistics) -> HMM:
@@ -108,14 +111,16 @@ class EMProblem:
         with_prior = self.prior.added(model, statistics) if self.prior else statistics
         _, start, transitions, emissions, _ = with_prior
         frozen, operator = self.frozen, model.operator
+        masks, ties = within("transitions", frozen), within("transitions", self.ties)
         if self.stationary:
-            transitions = with_start_counted(model, transitions, start)
+            transitions = with_start_counted(model, transitions, start, bool(masks or ties))
         if transitions is not None:
-            operator = operator.m_step(transitions, within("transitions", frozen))
+            operator = tied_m_step(operator, transitions, masks, ties)
         masks = within("emissions", frozen)
         family = self.family_m_step(model.emissions, emissions, statistics.emissions, masks)
         if self.stationary:
             start = Start(stationary_start(operator, model.states))
         else:
-            start = model.start_model.m_step(start, frozen)
+            own = frozen if type(model.start_model) is Start else within("start", frozen)
+            start = tied_m_step(model.start_model, start, own, within("start", self.ties))
         return model._rebuilt({}, {"start": start, "transitions": operator, "emissions": family})

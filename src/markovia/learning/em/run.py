@@ -111,9 +111,9 @@ class EMRun:
 
         If it is still the optimum, its E step is put off until the run takes another step.
         """
-        (collapsed, notes), occupancy, separated = self.report()
+        (collapsed, notes), occupancy = self.report()
         diagnosis = Diagnosis(collapsed[order], notes)
-        self._relabelled = model, StateReport(diagnosis, occupancy[order], separated[order])
+        self._relabelled = model, StateReport(diagnosis, occupancy[order])
         if not is_optimum:
             self._restart(model, self.history, math.inf)
 

@@ -53,7 +53,9 @@ OVERHEAD = 150_000
 
 def can_stack(family: Parametric) -> bool:
     """Whether each state's parameters are its own, so that more rows make more models."""
-    is_own = not family.shared() and not has_fixed_states(family)
+    is_own = not (
+        family.shared() or has_fixed_states(family) or (hasattr(family, "memory") and family.memory)
+    )
     return is_own and all(map(can_stack, family.parts().values()))
 
 
@@ -68,7 +70,6 @@ class StateReport(NamedTuple):
 
     diagnosis: Diagnosis
     occupancy: Floats
-    separated: Bools
 
     @property
     def unused(self) -> Bools:
@@ -165,7 +166,7 @@ class Stack:
         is_plain = type(like.operator) is DenseMatrix and type(like.start_model) is Start
         if not is_plain or problem.stationary or problem.best_path or like.n_states > MAX_STATES:
             return None
-        if type(source) is not MemorySource or not can_stack(like.emissions):
+        if type(source) is not MemorySource or problem.ties or not can_stack(like.emissions):
             return None
         encoded = source.encoded(like)
         is_long = encoded.offsets[-1] * like.n_states > MAX_CELLS * self.n_sets
@@ -312,7 +313,7 @@ class Single(Iterates):
         assert statistics is not None
         diagnosis = self.problem.diagnosis(model.emissions, statistics.emissions)
         occupancy = statistics.emissions and statistics.emissions[1]
-        return StateReport(diagnosis, occupancy, model.operator.separated(statistics.transitions))
+        return StateReport(diagnosis, occupancy)
 
     def report(self, run: int) -> StateReport:
         return self._report
@@ -356,7 +357,7 @@ class _Together(Iterates):
         states, at = self.family.n_states // len(self.runs), self.runs.searchsorted(run)
         own, (collapsed, notes) = np.s_[at * states : (at + 1) * states], self._diagnosis
         diagnosis = Diagnosis(collapsed[own], notes * self._has_one_set)
-        return StateReport(diagnosis, self.statistics[1][own], np.zeros(states, bool))
+        return StateReport(diagnosis, self.statistics[1][own])
 
 
 def _in_lanes(

@@ -6,18 +6,18 @@ from markovia.chain.discrete import MarkovChain
 from markovia.chain.solvers.dense import BLOCK, invert
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import Labels
-from markovia.core.logs import log_gradient
 from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.transitions.base import Transitions
 from markovia.transitions.matrix import DenseMatrix
+from markovia.transitions.stationary import stationary_gradients
 
 
 def stationary_start(operator: Transitions, states: Labels) -> Floats:
     """(states,) the distribution that these transitions leave unchanged."""
     if not isinstance(operator, DenseMatrix):
         raise ValueError(
-            "a stationary start needs one constant, dense matrix of transitions, "
+            "a stationary start needs a dense matrix of transitions, constant or logit, "
             f"not {type(operator).__name__}"
         )
     # The time in each state between visits to the last, unless some state hardly ever leads there.
@@ -28,30 +28,22 @@ def stationary_start(operator: Transitions, states: Labels) -> Floats:
     return MarkovChain(matrix, states).stationary()
 
 
-def through_stationary_start(model: HMM, first_states: Floats) -> Floats:
-    """(states, states) the gradient of Σ first_states · log π in the matrix.
-
-    In the entry (i, j) it is π[i] · gain[j], where the gains solve Poisson's equation.
-    """
-    start = model.start
-    system, ratios = start - model.transitions, log_gradient(first_states, start)
-    system.flat[:: len(start) + 1] += 1
-    try:
-        gains = np.linalg.solve(system, ratios)
-    except np.linalg.LinAlgError:  # The chain is all but reducible.
-        gains = np.linalg.lstsq(system, ratios)[0]
-    return np.asarray(start[:, None] * gains)
-
-
-def with_start_counted(model: HMM, transitions: Floats, first_states: Floats) -> Floats:
+def with_start_counted(
+    model: HMM, transitions: Floats, first_states: Floats, is_constrained: bool
+) -> Floats:
     """(edges,) expected transitions, adjusted for what the first states say of the matrix.
 
-    Each row maximises Σ counts · log a + gradient · a, with that of `through_stationary_start`.
+    Each row maximises Σ counts · log a + gradient · a, with that of `stationary_gradients`. For a
+    constrained M step, they are counts that have the same gradient at the present matrix.
     """
     matrix = model.transitions
     counts, rows = np.zeros((2, *matrix.shape))
     counts[matrix > 0] = transitions
-    _maximise_rows(counts, through_stationary_start(model, first_states), rows)
+    gradients = stationary_gradients(matrix, model.start, first_states)
+    if is_constrained:
+        rows = counts + matrix * (gradients - gradients.min(axis=1, keepdims=True))
+    else:
+        _maximise_rows(counts, gradients, rows)
     return rows[matrix > 0]  # type: ignore[no-any-return]
 
 

@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 
 from markovia.core import progress
-from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
 from markovia.core.notes import option
-from markovia.core.types import Data, Floats, Ints
+from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.gaps import Filled, filled
+from markovia.data.results import frame_by_step
 from markovia.data.sequences import with_ordered_times
+from markovia.data.tables.table import flat_columns
 from markovia.data.time.values import Times
 from markovia.data.timing import observed_rows, step_numbers
 from markovia.hmm.model import HMM
+from markovia.hmm.residuals import EncodedPrediction
 from markovia.learning import diagnostics
-from markovia.learning.fitting import fit, refit, sequences_to_fit
+from markovia.learning.evaluation.origins import refit_windows
+from markovia.learning.fitting import fit, refit
 from markovia.learning.label_switching import StateOrderError, aligned
+from markovia.learning.reading import sequences_to_fit
 from markovia.learning.result import Fit
 
 UNSEEN_PROBABILITY = 1e-12
@@ -53,6 +57,43 @@ class Backtest(Displayed):
 
     Absent steps are counted."""
     models: tuple[HMM, ...]
+    _data: Sequences
+    _forecasts: tuple[EncodedPrediction, ...]
+    """Of the rows that each model predicts."""
+    _rows: Ints
+    """(steps,) where each of the user's rows lies among those; -1 before the first refit."""
+
+    @property
+    def mean(self) -> Floats:
+        """(steps[, columns]) the forecast of each observation, from those before it."""
+        return self._joined([forecast.mean for forecast in self._forecasts])
+
+    def quantile(self, levels: Any) -> Floats:
+        """Of the same forecasts, as a value at risk is. Several levels add a first axis."""
+        if np.ndim(levels):
+            return np.array([self.quantile(level) for level in levels])
+        return self._joined([forecast.quantile(levels) for forecast in self._forecasts])
+
+    def table(self, quantiles: Any = ()) -> dict[str, Array]:
+        """The likeliest state, the probabilities, the log-likelihood; and with any quantiles, the mean."""
+        filtered, last = self.state_probabilities, self.models[-1]
+        modal = last.states.array.astype(object)[filtered.argmax(axis=1)]
+        results = {"likeliest_state": np.where(self._rows < 0, np.array(None), modal)}
+        results |= {"p": filtered, "predicted": self.predicted_probabilities}
+        results["log_likelihood"] = self.step_log_likelihoods
+        forecasts = {f"q{100 * p:.10g}": self.quantile(p) for p in np.ravel(quantiles)}
+        forecasts = {"mean": self.mean, **forecasts} if forecasts else {}
+        count = len(filtered)
+        return flat_columns(results, count, last.states) | flat_columns(
+            forecasts, count, last.columns
+        )
+
+    def to_frame(self, quantiles: Any = ()) -> Any:
+        """`table` as a pandas frame, under the index or the times of the data."""
+        return frame_by_step(self._data, self.table(quantiles))
+
+    def _joined(self, parts: list[Floats]) -> Floats:
+        return np.concatenate((*parts, parts[0][:1] * np.nan))[self._rows]
 
     @property
     def log_likelihood(self) -> float:
@@ -76,9 +117,9 @@ def walk_forward(
     n_states: int | None = None,
     emissions: Any = None,
     *,
-    first: int,
-    every: int = 1,
-    window: int | None = None,
+    first: Any,
+    every: Any = 1,
+    window: Any = None,
     **options: Any,
 ) -> Backtest:
     """Fit the past, filter the next steps, and repeat. `options` are those of `fit`.
@@ -91,28 +132,23 @@ def walk_forward(
     leaves with under half the observations of the first is not fitted: the last model stays in use.
 
     Args:
-        first: the steps in the first fit.
-        every: the steps between refits.
-        window: fit only this many of the latest steps; by default, all of the past.
+        first: the steps in the first fit; or the first date or time to predict.
+        every: the steps between refits, or a time such as "1 month" or "2 weeks".
+        window: fit only this many of the latest steps, or this much time; by default, all the past.
 
     >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 12, 8] * 4
     >>> test = walk_forward(counts, 2, "poisson", first=20, every=10)
     >>> test.refit_steps.tolist(), test.state_probabilities[-6:].argmax(axis=1).tolist()
     ([20, 30], [0, 1, 1, 1, 1, 1])
     """
-    data = sequences_to_fit(data, options.get("initial"), emissions, options.get("transitions"))
+    data = sequences_to_fit(
+        data, options.get("initial"), emissions, options.get("transitions"), options.get("start")
+    )
     if data.n_sequences > 1:
         raise ValueError(f"a backtest takes one sequence, but the data has {data.n_sequences}")
     if options.get("final_state") is not None:
         raise ValueError(f"{option('final_state')} has no meaning for an unfinished sequence")
-    numbers = step_numbers(data)
-    if whole_number(first, "first", 2) > numbers[-1]:
-        total = numbers[-1] + 1
-        raise ValueError(f"a first fit of {first} steps leaves none of the {total} to test")
-    # A model that no row would use is not fitted, so a long gap takes no time.
-    periods = (numbers - first).clip(0) // whole_number(every, "every", 1)
-    steps = first + every * np.unique(periods)
-    begins = 0 * steps if window is None else (steps - whole_number(window, "window", 2)).clip(0)
+    begins, steps = refit_windows(data, first, every, window)
     padded = _with_rows_at(data, begins)
     rows, n_rows = padded.data, padded.data.n_steps
     windows = step_numbers(rows).searchsorted(np.column_stack((begins, steps)))
@@ -122,18 +158,19 @@ def walk_forward(
     options |= {"n_states": n_states, "emissions": emissions}
     models = tuple(_refitted_models(rows, steps, windows, observed, options))
     filtered, predicted = np.full((2, n_rows, models[0].n_states), np.nan)
-    scores, stops = np.full(n_rows, np.nan), [*windows[1:, 1], n_rows]
+    scores, stops, forecasts = np.full(n_rows, np.nan), [*windows[1:, 1], n_rows], []
     for (begin, row), stop, model in zip(windows, stops, models, strict=True):
         seen, new = rows.slice(begin, stop), slice(row - begin, None)
         filtered[row:stop] = model.filter(seen, unknown="missing")[new]
-        forecasts = model.one_step_ahead(seen, unknown="missing")
-        predicted[row:stop] = forecasts.state_probabilities[new]
+        forecasts.append(model.one_step_ahead(seen, unknown="missing")._from(row - begin))
+        predicted[row:stop] = forecasts[-1].state_probabilities
         scores[row:stop] = model.step_log_likelihoods(seen, unknown="rare")[new]
     if rows is not data:
         models = tuple(model.replace(step=data.step) for model in models)
-    given = map(padded.given, (filtered, predicted, scores))
-    filtered, predicted, scores = map(data.to_source_order, given)
-    return Backtest(filtered, predicted, scores, steps, models)
+    places = (np.arange(n_rows) - windows[0, 1]).clip(-1)
+    given = map(padded.given, (filtered, predicted, scores, places))
+    filtered, predicted, scores, places = map(data.to_source_order, given)
+    return Backtest(filtered, predicted, scores, steps, models, data, tuple(forecasts), places)
 
 
 def _with_rows_at(data: Sequences, steps: Ints) -> Filled:

@@ -9,16 +9,18 @@ import numpy as np
 
 from markovia.core import progress
 from markovia.core.checks import whole_number
-from markovia.core.display import Displayed, Table
+from markovia.core.display import Table
 from markovia.core.errors import UnknownNameError, listing
+from markovia.core.frames import Tabulated
 from markovia.core.notes import option
 from markovia.core.types import Data, Floats
 from markovia.data import Sequences
 from markovia.inference.sources import Source
 from markovia.learning import diagnostics
 from markovia.learning.em.checkpointing import checkpointing
-from markovia.learning.fitting import FitOptions, fitting, sequences_to_fit
+from markovia.learning.fitting import FitOptions, fitting
 from markovia.learning.initialisation.lockstep import side_by_side
+from markovia.learning.reading import sequences_to_fit
 from markovia.learning.result import ESTIMATED_BY, Fit
 from markovia.learning.specification import MAX_STATES
 from markovia.out_of_core.chunks import Chunks
@@ -31,7 +33,7 @@ CUTS = (3 / 6, 4 / 6, 5 / 6, 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection(Displayed):
+class Selection(Tabulated):
     """Fits with different numbers of states, side by side.
 
     >>> import markovia as mk
@@ -53,10 +55,15 @@ class Selection(Displayed):
     def best(self) -> Fit:
         return self.fits[self.n_states]
 
-    def _sections(self) -> list[str | Table]:
-        headings = "parameters", "log-likelihood", *map(CRITERIA.get, self.criteria)
+    def _table(self) -> Table:
         rows = zip(self.fits.values(), *self.criteria.values(), strict=True)
         cells = [[fit.n_parameters, fit.log_likelihood, *values] for fit, *values in rows]
+        headings = "n_parameters", "log_likelihood", *self.criteria
+        return Table("", list(self.fits), headings, cells, "n_states")
+
+    def _sections(self) -> list[str | Table]:
+        headings = "parameters", "log-likelihood", *map(CRITERIA.get, self.criteria)
+        cells = self._table().cells
         lines = [f"The best by {CRITERIA[self.criterion]} has {self.n_states} state(s)."]
         lines.append(ESTIMATED_BY[self.best.prior])
         if self.n_states == max(self.fits):
@@ -104,7 +111,9 @@ def select(
     if isinstance(data, Chunks):
         data = source_for(data, options.get("client"))
     if not isinstance(data, Source):
-        data = sequences_to_fit(data, None, emissions, options.get("transitions"))
+        data = sequences_to_fit(
+            data, None, emissions, options.get("transitions"), options.get("start")
+        )
     elif validates:
         raise ValueError(f"cross-validation needs data in memory; use {option('held_out')}")
     folds = list(_folds(data)) if validates else []

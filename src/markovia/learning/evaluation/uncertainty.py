@@ -1,15 +1,9 @@
 """The uncertainty of a fit: by the observed information, or by the parametric bootstrap."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
-
 import numpy as np
 
 from markovia.core import progress
 from markovia.core.checks import generator, whole_number
-from markovia.core.display import Displayed, Table
 from markovia.core.labels import is_missing
 from markovia.core.logs import log
 from markovia.core.parameters import flattened, unflattened
@@ -25,64 +19,10 @@ from markovia.learning.em.stack import Stack
 from markovia.learning.fitting import REFIT_TOLERANCE
 from markovia.learning.label_switching import matching_order, state_overlaps
 from markovia.learning.result import Fit
+from markovia.learning.uncertainty import Uncertainty
 
 MAX_BOOTSTRAP_STEPS = 100_000
 """Those of the samples that are refitted together."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Uncertainty(Displayed):
-    """Standard errors and intervals, under the names of `model.parameters()` and in their shapes.
-
-    A frozen or forbidden entry has an error of 0. NaN marks one that the method cannot estimate.
-
-    >>> import markovia as mk
-    >>> uncertainty = mk.standard_errors(mk.fit([3, 5, 4, 4], 1, "poisson"))
-    >>> uncertainty.errors["emissions.rates"].round(2)
-    array([1.])
-    """
-
-    model: HMM
-    errors: dict[str, Floats]
-    lower: dict[str, Floats]
-    upper: dict[str, Floats]
-    level: float
-    notes: tuple[str, ...]
-
-    @property
-    def estimates(self) -> dict[str, Floats]:
-        return self.model.parameters()
-
-    def _sections(self) -> list[str | Table]:
-        names, cells = list[str](), list[tuple[float, ...]]()
-        for name, values in self.estimates.items():
-            columns = values, self.errors[name], self.lower[name], self.upper[name]
-            names += entry_names(self.model, name)
-            cells += zip(*(column.ravel().tolist() for column in columns), strict=True)
-        tail = 50 * (1 - self.level)
-        headings = "estimate", "standard error", f"{tail:.3g}%", f"{100 - tail:.4g}%"
-        return [Table("", names, headings, cells, whole=True), *self.notes]
-
-    def __repr__(self) -> str:
-        return f"Uncertainty(errors={self.errors!r}, level={self.level})"
-
-
-def entry_names(model: HMM, name: str) -> list[str]:
-    """Of each entry of a parameter, such as transitions[calm, busy]."""
-    places = product(*index_labels(model, name, model.parameters()[name].shape))
-    return [f"{name.removesuffix('.probabilities')}[{', '.join(map(str, at))}]" for at in places]
-
-
-def index_labels(model: HMM, name: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
-    """The labels along each axis of a parameter: states, symbols, columns or positions."""
-    part, *_, parameter = name.split(".") if "." in name else (name, name)
-    component: Any = model.parts().get(part, model)
-    if part == "emissions":
-        inner = getattr(component, "symbols", model.columns) or ()
-    else:
-        inner = model.states if parameter == "probabilities" else ()
-    axes = [inner if parameter in component.shared() else model.states, *[inner] * len(shape)]
-    return [axis if len(axis) == n else range(n) for axis, n in zip(axes, shape, strict=False)]
 
 
 def _check_fit(fit: Fit, level: float) -> None:
@@ -105,10 +45,7 @@ def standard_errors(fit: Fit, level: float = 0.95) -> Uncertainty:
     array([1.])
     """
     _check_fit(fit, level)
-    intervals = fit.intervals(level)
-    lower, upper = ({name: ends[side] for name, ends in intervals.items()} for side in (0, 1))
-    notes = fit._errors_and_notes[1]
-    return Uncertainty(fit.model, fit.standard_errors(), lower, upper, level, notes)
+    return fit._uncertainty(level)
 
 
 @progress.shown("Bootstrapping")
@@ -129,13 +66,13 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     if not isinstance(fit._source, MemorySource):
         raise ValueError("the bootstrap needs data in memory; standard_errors(fit) does not")
     model, rng, estimates = fit.model, generator(seed), list[Floats]()
-    real = _unweighted(sequences_for(model, fit._source.data))
+    real = unweighted(sequences_for(model, fit._source.data))
     together = Stack(MemorySource(real), fit._problem, model).data is not None
     size = max(MAX_BOOTSTRAP_STEPS // int(spans(real).sum()), 1) if together else 1
     for done in range(0, n_samples, size):
         progress.report(f"Refitted {done:,} samples", done, n_samples)
         count = min(size, n_samples - done)
-        estimates += _refitted(fit, _simulated(model, _repeated(real, count), rng), count)
+        estimates += _refitted(fit, simulated(model, _repeated(real, count), rng), count)
     if len(estimates) < max(n_samples / 2, 2):
         raise ValueError("a state collapsed in most of the refits; try fewer states")
     errors = unflattened(model, (np.array(estimates) - flattened(model)).std(axis=0, ddof=1))
@@ -145,7 +82,14 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
         note += f"; {n_collapsed} more, in which a state collapsed, were left out"
     notes = (f"{note}.",)
     return Uncertainty(
-        model, errors, unflattened(model, lower), unflattened(model, upper), level, notes
+        model,
+        errors,
+        unflattened(model, lower),
+        unflattened(model, upper),
+        level,
+        notes,
+        fit._problem,
+        np.array(estimates),
     )
 
 
@@ -185,7 +129,7 @@ def _repeated(data: Sequences, count: int) -> Sequences:
     return data if count == 1 else data.slice(data.offsets[copies], data.offsets[copies + 1])
 
 
-def _unweighted(data: Sequences) -> Sequences:
+def unweighted(data: Sequences) -> Sequences:
     """Each sequence repeated as often as its weight says, if the weights are whole numbers."""
     if data.weights is None or (data.weights % 1).any():
         return data
@@ -193,13 +137,24 @@ def _unweighted(data: Sequences) -> Sequences:
     return data.slice(data.offsets[copies], data.offsets[copies + 1]).replace(weights=None)
 
 
-def _simulated(model: HMM, real: Sequences, rng: np.random.Generator) -> Sequences:
+def simulated(model: HMM, real: Sequences, rng: np.random.Generator) -> Sequences:
+    """Data from the model, with the shape, covariates and missing values of the real."""
     every_step = filled(real)
-    sample = model.sample(every_step.data.lengths, rng, covariates=every_step.data.covariates)
+    covariates = {name: _without_missing(x) for name, x in every_step.data.covariates.items()}
+    sample = model.sample(every_step.data.lengths, rng, covariates=covariates)
     values, known = every_step.given(sample.observations), real.known_states
     values = _missing_like(real.values, values.reshape(real.values.shape))
     known = None if known is None else _missing_like(known, every_step.given(sample.states))
     return real.replace(values=values, known_states=known)
+
+
+def _without_missing(column: Array) -> Array:
+    """Each missing value takes the last before it. Its step is left out of a refit all the same."""
+    if not (missing := is_missing(column)).any() or missing.all():
+        return column
+    return column[
+        np.maximum.accumulate(np.where(missing, missing.argmin(), np.arange(len(column))))
+    ]
 
 
 def _missing_like(real: Array, simulated: Array) -> Array:

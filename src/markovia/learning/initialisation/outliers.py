@@ -27,7 +27,7 @@ def is_sampled_whole(source: Source) -> bool:
 
 def worst_explained(source: Source, model: HMM) -> Ints:
     """Steps in and around the slices of all the data that `model` explains worst."""
-    size = max(MAX_CELLS // model.operator.n_expanded, 1024)
+    size = max(MAX_CELLS // model.expanded.n_expanded, 1024)
     sample = source.covering_sample()
     chunks = MemoryChunks(sample, size) if is_sampled_whole(source) else source.chunks
     messages = BoundaryMessages(chunks, model)

@@ -22,6 +22,7 @@ from markovia.data import Sequences
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.hmm.model import HMM
 from markovia.inference.sources import MemorySource, Source
+from markovia.learning.constraints import other_than_transitions
 from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.run import EMRun
 from markovia.learning.em.stack import Stack
@@ -245,7 +246,7 @@ class _Search:
         """The cost model: nanoseconds, roughly, for one iteration."""
         encoded, (rows, width) = self.initialiser.encoded, self.initialiser.values.shape
         model = self.best.model if self.multi_start.optima else self.specification.template
-        graph = model.operator.weights(encoded.design).graph
+        graph = model.expanded.weights(encoded.design).graph
         parameters = sum(values.size for values in model.emissions.parameters().values())
         densities = min(parameters, model.n_states * width**2) / 16
         if not (encoded.coded or isinstance(model.emissions, Gaussian)):  # Those are compiled.
@@ -258,13 +259,19 @@ class _Search:
         problem, rng = self.problem, self.initialiser.rng
         if problem.prior is not None:
             problem = replace(problem, prior=problem.prior._replace(transitions=FLAT))
-        first_order = self.specification.first_order()
+        frozen, ties = map(other_than_transitions, (problem.frozen, problem.ties))
+        problem, first_order = (
+            replace(problem, frozen=frozen, ties=ties),
+            self.specification.first_order(),
+        )
         plain = _Search(self.data, first_order, problem, rng, self.max_iterations)
         yield from plain.explore(None)
         self.is_cut_short, self.was_improving = plain.is_cut_short, plain.was_improving
         build, floor = self.specification.model, 1e-3 / len(first_order.states)
         close = plain._optima_within(10)
-        return [build(m.emissions, m.start + floor, m.transitions + floor) for m in close]
+        return [
+            build(m.emissions, m.start_model.typical + floor, m.transitions + floor) for m in close
+        ]
 
 
 def _deduplicated(data: Sequences) -> Sequences:

@@ -52,6 +52,8 @@ class SplitMerge:
     ) -> None:
         self.family, self.values, self.weights, self.rng = family, values, weights, rng
         self.posterior, self.log_emissions = posterior, family.log_likelihoods(values).T
+        if family.memory:
+            self.log_emissions = self.log_emissions[family.steady_histories]
         parameters = family._own_parameters()
         self.frozen: Frozen = {n: np.ones(parameters[n].shape, bool) for n in family.shared()}
 

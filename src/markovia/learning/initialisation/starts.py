@@ -84,14 +84,14 @@ class Initialiser:
 
     def changes(self, model: HMM, is_agreed: bool) -> Changes:
         """The most promising splits and mergers. `is_agreed` if most starts reached the model."""
-        if has_fixed_states(family := model.emissions):
+        if has_fixed_states(family := model.emissions) or family.memory:
             return Changes(iter(()), False, False, False)
         split_merge, operator = self._split_merge(model), model.operator
         # Symbols, components, memory and constraints make local optima that no split shows.
         is_plain = not (isinstance(family, Categorical) or family.parts() or model.covariates)
         is_plain &= operator.n_distributions == self.n_states and operator.state_of is None
         is_plain &= bool(self.specification.allowed.all()) and self.encoded.known is None
-        is_plain &= self.specification.start is None
+        is_plain &= self.specification.start is None and not self.specification.constraints
         if is_plain and is_agreed and split_merge.cannot_gain(AGREED_GAIN):
             return Changes(iter(()), False, True, True)
         splits = split_merge.splits()

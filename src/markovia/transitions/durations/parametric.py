@@ -8,11 +8,11 @@ import numpy as np
 
 from markovia.core.checks import numbers, require, whole_number
 from markovia.core.display import Table
-from markovia.core.domains import SIMPLEX, Domain, Positive
+from markovia.core.domains import SIMPLEX, Domain, Positive, restricted
 from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.types import Bools, Floats
-from markovia.transitions.base import MAX_AGES, MAX_EDGES, restricted
+from markovia.transitions.base import MAX_AGES, MAX_EDGES
 from markovia.transitions.durations.semi_markov import Durations, jumps_and_means, log_hazards
 
 _MAX_MEAN = MAX_AGES // 2

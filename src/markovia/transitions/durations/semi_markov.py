@@ -15,13 +15,13 @@ from markovia.chain.matrices import dense, transition_matrix
 from markovia.core.checks import probabilities as distributions
 from markovia.core.checks import whole_number
 from markovia.core.display import Table
-from markovia.core.domains import SIMPLEX, Domain
+from markovia.core.domains import SIMPLEX, Domain, restricted
 from markovia.core.logs import log, log_gradient
 from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Bools, Floats, Ints
 from markovia.engine import TransitionGraph, TransitionWeights
-from markovia.transitions.base import MAX_AGES, MAX_EDGES, Transitions, proportions, restricted
+from markovia.transitions.base import MAX_AGES, MAX_EDGES, Transitions, proportions
 
 
 class _Expansion(NamedTuple):
@@ -151,7 +151,11 @@ class Durations(Transitions):
         return self.replace(**new | {"jumps": proportions(jumps, np.eye(len(order)))})
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
-        return [Table("jumps at the end of a sojourn", states, states, self.jumps)]
+        return [
+            Table(
+                "jumps at the end of a sojourn", states, states, self.jumps, are_probabilities=True
+            )
+        ]
 
     def state_matrix(self) -> Any:
         raise ValueError(
@@ -238,4 +242,7 @@ class TableDurations(Durations):
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         lengths = range(1, self.probabilities.shape[1] + 1)
-        return [*super().tables(states), Table("sojourn time", states, lengths, self.probabilities)]
+        return [
+            *super().tables(states),
+            Table("sojourn time", states, lengths, self.probabilities, are_probabilities=True),
+        ]

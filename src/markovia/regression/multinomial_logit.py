@@ -1,4 +1,4 @@
-"""Multinomial logistic regression, for the choice among each state's transitions.
+"""Multinomial logistic regression, for a choice that is made in each state.
 
 `coefficients` are (states, choices - 1, terms), against a first choice whose log odds are 0.
 An intercept of minus infinity forbids a choice. A `design` is (terms, rows), with 1s first.
@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from markovia.core.types import Bools, Floats
+from markovia.core.types import Bools, Floats, Ints
+from markovia.regression.newton import NewtonSystem, solved
 
 _TRUST_RADIUS = 4.0
 """The most that one step changes any log odds, as a root mean square over the data."""
 _MIN_INFORMATION = 0.1
-"""Log odds with less Fisher information, a tenth of one rare transition's, are diverging."""
+"""Log odds with less Fisher information, a tenth of one rare choice's, are diverging."""
 
 
 class NewtonSums(NamedTuple):
@@ -24,7 +25,7 @@ class NewtonSums(NamedTuple):
     hessian: Floats
     """(states, choices - 1, terms, choices - 1, terms) with its sign reversed."""
     moments: Floats
-    """(states, terms, terms) of the design, weighted by the transitions out of the state."""
+    """(states, terms, terms) of the design, weighted by the choices made in the state."""
 
 
 def _shifted_log_odds(coefficients: Floats, design: Floats) -> Floats:
@@ -68,43 +69,40 @@ def newton_sums(coefficients: Floats, design: Floats, counts: Floats) -> NewtonS
     return NewtonSums(gradient.reshape(coefficients.shape), hessian, moments)
 
 
-def _solved(matrices: Floats, sides: Floats) -> Floats:
-    """Solve positive semidefinite systems, scaled so that the covariates' units cancel."""
-    diagonals = np.diagonal(matrices, axis1=1, axis2=2)[..., None]
-    scales = np.where(diagonals > 1e-290, diagonals, np.inf) ** -0.5
-    balanced = matrices * scales * scales.swapaxes(1, 2) + 1e-12 * np.eye(matrices.shape[1])
-    return np.asarray(np.linalg.solve(balanced, sides * scales) * scales)
+def damped_information(sums: NewtonSums, free: Bools) -> Floats:
+    """(states, coefficients, coefficients) for a Newton step in the `free` ones.
 
-
-def newton_step(sums: NewtonSums, free: Bools) -> Floats:
-    """A change to the `free` coefficients that raises the expected log-likelihood.
-
-    Newton's method, with Levenberg-Marquardt damping in proportion to each choice's gradient.
-    That bounds a step far from the maximum, and leaves Newton's own step near it.
+    It has Levenberg-Marquardt damping in proportion to each choice's gradient. That bounds a step
+    far from the maximum, and leaves Newton's own step near it.
     """
-    gradient, (states, others, terms) = sums.gradient * free, free.shape
+    gradient, (states, others, terms) = sums.gradient * free, sums.gradient.shape
     moments = sums.moments / np.maximum(sums.moments[:, :1, :1], 1e-300)
-    norms = (gradient * _solved(moments, gradient.swapaxes(1, 2)).swapaxes(1, 2)).sum(axis=2)
+    norms = (gradient * solved(moments, gradient.mT).mT).sum(axis=2)
     damping = np.sqrt(np.maximum(norms, 0))[..., None] * np.eye(others) / _TRUST_RADIUS
     hessian = sums.hessian + damping[:, :, None, :, None] * moments[:, None, :, None]
-    size = others * terms
-    kept = free.reshape(states, size, 1)
-    hessian = hessian.reshape(states, size, size) * kept * kept.swapaxes(1, 2)
-    return _solved(hessian, gradient.reshape(states, size, 1)).reshape(free.shape)
+    return np.asarray(hessian.reshape(states, others * terms, others * terms))
 
 
-def is_separated(sums: NewtonSums, allowed: Bools) -> Bools:
+def newton_system(sums: NewtonSums, free: Bools, positions: Ints) -> NewtonSystem:
+    """Of intercepts and slopes. `free` and `positions` have the shape of the coefficients."""
+    places = positions.reshape(len(positions), -1)
+    gradient = sums.gradient.reshape(places.shape)
+    return NewtonSystem(("intercepts", "slopes"), places, gradient, damped_information(sums, free))
+
+
+def is_separated(sums: NewtonSums, allowed: Bools, is_free: Bools) -> Bools:
     """(states,) whether the data puts no bound on some combination of a state's log odds.
 
-    This is separation (Albert and Anderson, 1984). `allowed` is (states, choices - 1). The
-    information is per unit of root mean square log odds.
+    This is separation (Albert and Anderson, 1984). `allowed` is (states, choices - 1), and
+    `is_free` (terms,). The information is per unit of root mean square log odds.
     """
-    states, others, terms = sums.gradient.shape
+    states, others, terms = sums.gradient[..., is_free].shape
     moments = sums.moments / np.maximum(sums.moments[:, :1, :1], 1e-300)
+    moments, hessian = moments[:, is_free][..., is_free], sums.hessian[:, :, is_free][..., is_free]
     scales = np.maximum(moments.diagonal(axis1=1, axis2=2), 1e-290)[..., None] ** -0.5
     eigenvalues, axes = np.linalg.eigh(moments * scales * scales.mT)
     whitening = axes * scales / np.sqrt(np.maximum(eigenvalues, 1e-12))[:, None]
-    information = np.einsum("sia,sminj,sjb->smanb", whitening, sums.hessian, whitening)
+    information = np.einsum("sia,sminj,sjb->smanb", whitening, hessian, whitening)
     information = information.reshape(states, others * terms, others * terms)
     forbidden = np.repeat(~allowed, terms, axis=1)[..., None] * np.eye(others * terms)
     least = np.linalg.eigvalsh(information + forbidden).min(axis=1, initial=np.inf)

@@ -1,0 +1,1 @@
+"""The distributions of a `GLM`, each with its link."""
