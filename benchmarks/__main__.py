@@ -17,6 +17,7 @@ PARTS = [
     "growth",
     "chains",
     "families",
+    "formulas",
     "bands",
     "transitions",
     "tagging",

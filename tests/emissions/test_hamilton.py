@@ -55,6 +55,10 @@ def test_inference(y):
     assert MODEL.log_likelihood(known) == pytest.approx(np.log(joint[paths[:, 4] == 1].sum()))
 
 
+def test_no_path_is_listed_twice():
+    assert len(MODEL.best_paths(Y[:3], 100)) == 8
+
+
 def test_predictions():
     ahead = np.append(Y, np.nan)
     _, joint, means = enumerated(ahead)

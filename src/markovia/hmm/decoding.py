@@ -14,6 +14,7 @@ from markovia.inference import encoding
 from markovia.inference.encoding import EncodedData, excluded_states
 from markovia.inference.model import Model
 from markovia.out_of_core import inference
+from markovia.transitions.histories import Histories
 
 MAX_K = 10_000
 
@@ -53,7 +54,10 @@ def k_best_viterbi(model: Model, data: Sequences, k: int, unknown: str) -> PathL
     steps = data.n_steps + (0 if data.gaps is None else int(data.gaps.sum()))
     require_dense_size(steps, max(model.expanded.n_expanded, k), "this list of paths")
     with EncodedData(model, data, unknown, by_powers=False) as encoded:
-        by_sequence = engine.k_best_paths(encoded.trellis(model), k)
+        trellis = encoded.trellis(model)
+        if isinstance(model.expanded, Histories):  # Otherwise a path would be listed again.
+            trellis.log_start = np.where(model.expanded.is_steady, trellis.log_start, -np.inf)
+        by_sequence = engine.k_best_paths(trellis, k)
     ranks = np.arange(max(len(logs) for _, logs in by_sequence))
     expanded = np.hstack([paths.take(ranks, axis=0, mode="clip") for paths, _ in by_sequence])
     padded = [np.append(logs, -np.inf).take(ranks, mode="clip") for _, logs in by_sequence]

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from markovia.core.domains import Simplex, Unit
-from markovia.core.parameters import flattened, unflattened, within
+from markovia.core.parameters import WorkingParameters, flattened, unflattened, within
 from markovia.core.types import Bools, Floats
 from markovia.hmm.model import HMM
 from markovia.inference.e_step import SufficientStatistics
@@ -51,11 +51,8 @@ class NormalApproximation:
         hessian = NegativeHessian(score, statistics.log_likelihood, n_observations, basis)
         axes, is_flat = _principal_axes(hessian.matrix)
         loadings = hessian.changes.T @ axes
-        self._stack, self._steps, self._is_flat = (
-            stack,
-            hessian.in_working_parameters(axes.T),
-            is_flat,
-        )
+        self._model, self._problem, self._is_flat = model, stack.problem, is_flat
+        self._steps = hessian.in_working_parameters(axes.T)
         self.factor: Floats = loadings[:, ~is_flat]
         """(entries, any) its product with its transpose is the covariance, by the delta method."""
         variances = np.vecdot(self.factor, self.factor)
@@ -74,6 +71,10 @@ class NormalApproximation:
         if (is_unidentified & ~is_held).any():
             self.notes += ("The data does not determine some parameters; try fewer states.",)
 
+    @property
+    def _coordinates(self) -> WorkingParameters:
+        return self._problem.coordinates(self._model)
+
     def draws(self) -> Floats:
         """(draws, entries) `flattened` models, normal in the working parameters.
 
@@ -87,17 +88,19 @@ class NormalApproximation:
 
     def undetermined(self) -> Floats:
         """(any, entries) models a step away in each direction that the data does not determine."""
-        bounds = self._stack.coordinates.bounds
+        bounds = self._coordinates.bounds
         return self._rows(self._steps[self._is_flat].clip(-bounds, bounds))
 
     def _rows(self, steps: Floats) -> Floats:
-        stack, centre = self._stack, flattened(self._stack.like)
+        coordinates, model = self._coordinates, self._model
+        centre = flattened(model)
         if not steps.size:
             return np.tile(centre, (len(steps), 1))
-        vectors = stack.coordinates.vector(stack.like) + steps
-        rows = stack.coordinates.rows(vectors, np.tile(centre, (len(steps), 1)))
-        if stack.problem.stationary:
-            rows = np.array([flattened(stack.model(row)) for row in rows])
+        vectors = coordinates.vector(model) + steps
+        rows = coordinates.rows(vectors, np.tile(centre, (len(steps), 1)))
+        if self._problem.stationary:
+            models = (model.with_parameters(unflattened(model, row)) for row in rows)
+            rows = np.array([flattened(self._problem.constrained(each)) for each in models])
         return rows
 
 

@@ -62,14 +62,46 @@ def _add_products(design: Floats, weights: Floats, work: Floats, products: Float
 
 def solved(matrices: Floats, sides: Floats) -> Floats:
     """Solve positive semidefinite systems, scaled so that the covariates' units cancel."""
-    diagonals = np.diagonal(matrices, axis1=1, axis2=2)[..., None]
-    scales = np.where(diagonals > 1e-290, diagonals, np.inf) ** -0.5
-    balanced = matrices * scales * scales.mT + _RIDGE * np.eye(matrices.shape[1])
-    return np.asarray(np.linalg.solve(balanced, sides * scales) * scales)
+    solutions, factor = np.array(sides, np.float64, order="C"), np.empty(matrices.shape[1:])
+    _solve(np.require(matrices, np.float64, ["C", "W"]), factor, np.empty(len(factor)), solutions)
+    return solutions
 
 
-def step(information: Floats, gradient: Floats, free: Bools) -> Floats:
-    """The change to the `free` coefficients, in the shape of `gradient`: (blocks, ...)."""
+@summing_kernel
+def _solve(matrices: Floats, factor: Floats, scales: Floats, sides: Floats) -> None:
+    """By Cholesky's method, in place. On a few coefficients LAPACK's set-up would take longer."""
+    size = len(factor)
+    for at in range(len(matrices)):
+        for row in range(size):
+            diagonal = matrices[at, row, row]
+            scales[row] = diagonal**-0.5 if diagonal > 1e-290 else 0.0
+            for column in range(row + 1):
+                total = matrices[at, row, column] * scales[row] * scales[column]
+                for inner in range(column):
+                    total -= factor[row, inner] * factor[column, inner]
+                is_pivot = column == row
+                factor[row, column] = (
+                    (abs(total) + _RIDGE) ** 0.5 if is_pivot else total / factor[column, column]
+                )
+        for side in range(sides.shape[2]):
+            for row in range(size):
+                total = sides[at, row, side] * scales[row]
+                for inner in range(row):
+                    total -= factor[row, inner] * sides[at, inner, side]
+                sides[at, row, side] = total / factor[row, row]
+            for row in range(size - 1, -1, -1):
+                total = sides[at, row, side]
+                for inner in range(row + 1, size):
+                    total -= factor[inner, row] * sides[at, inner, side]
+                sides[at, row, side] = total / factor[row, row]
+            for row in range(size):
+                sides[at, row, side] *= scales[row]
+
+
+def step(information: Floats, gradient: Floats, free: Bools | None) -> Floats:
+    """The change to the `free` coefficients, or to all, in the shape of `gradient` (blocks, ...)."""
+    if free is None or np.count_nonzero(free) == free.size:
+        return solved(information, gradient.reshape(len(gradient), -1, 1)).reshape(gradient.shape)
     kept = np.broadcast_to(free, gradient.shape).reshape(len(gradient), -1, 1)
     sides = gradient.reshape(kept.shape) * kept
     return solved(information * kept * kept.mT, sides).reshape(gradient.shape)

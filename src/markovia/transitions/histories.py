@@ -10,10 +10,14 @@ import numpy as np
 
 from markovia.core.logs import log
 from markovia.core.statistics import Statistics
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.engine import TransitionGraph, TransitionWeights
 from markovia.transitions.base import Transitions
+
+LOG_NEGLIGIBLE = -92.0
+"""The log start of a history that cannot be. What came before a sequence affects no density, so
+this changes no result, and a true zero would send the engine to its slower arithmetic."""
 
 
 class Histories(Transitions):
@@ -47,9 +51,17 @@ class Histories(Transitions):
         return TransitionWeights(graph, logs[edge_of])
 
     def log_start(self, start: Floats) -> Floats:
-        logs = np.full((*start.shape[:-1], self.n_expanded), -np.inf)
-        logs[..., :: max((self.n_expanded - 1) // max(self.n_states - 1, 1), 1)] = log(start)
-        return logs
+        return np.asarray(
+            log(start)[..., self.state_of] + np.where(self.is_steady, 0, LOG_NEGLIGIBLE)
+        )
+
+    @property
+    def is_steady(self) -> Bools:
+        """(histories,) those that have always been in one state."""
+        return (
+            np.arange(self.n_expanded) % max((self.n_expanded - 1) // max(self.n_states - 1, 1), 1)
+            == 0
+        )
 
     def first_order_counts(self, counts: Floats) -> Floats:
         """(..., edges of the operator) from (..., edges between histories)."""

@@ -22,6 +22,12 @@ from markovia.emissions.priors import MAX_PRIOR_FRACTION, weak_pseudo_count
 from markovia.emissions.regression.base import FormulaFamily
 from markovia.emissions.regression.family import Regression
 from markovia.emissions.regression.forecasting import autoregressive_predictive, simulate
+from markovia.emissions.regression.hamilton_kernels import (
+    add_gauss_newton,
+    fill_z,
+    residual_maps,
+    to_log_densities,
+)
 from markovia.emissions.scales import MIN_WEIGHT
 from markovia.regression import newton
 from markovia.regression.factors import lagged
@@ -33,7 +39,7 @@ MAX_HISTORIES = 1 << 16
 @lru_cache(maxsize=16)
 def _histories(n_states: int, order: int) -> Ints:
     """(histories, 1 + order) the states of each, latest first."""
-    return np.indices((n_states,) * (order + 1)).reshape(order + 1, -1).T
+    return np.indices((n_states,) * (order + 1)).reshape(order + 1, -1).T.copy()
 
 
 class Hamilton(FormulaFamily):
@@ -55,7 +61,7 @@ class Hamilton(FormulaFamily):
     array([11. ,  0.5])
     """
 
-    n_m_steps = 3
+    n_m_steps, accepts_missing_rows = 2, True
     means: Floats
     lag_slopes: Floats
     variances: Floats
@@ -94,6 +100,10 @@ class Hamilton(FormulaFamily):
         self._set(width=(1 + order) * (1 + len(design.names)))
 
     def domains(self) -> dict[str, Domain]:
+        return self._domains
+
+    @cached_property
+    def _domains(self) -> dict[str, Domain]:
         is_free = self.design.is_free
         domains = {"means": REAL if is_free[0] else restricted(REAL, is_free[0])}
         domains |= {} if self.slopes is None else {"slopes": restricted(REAL, is_free[1:])}
@@ -118,7 +128,8 @@ class Hamilton(FormulaFamily):
 
     @cached_property
     def _origin(self) -> float:
-        return float(self._levels(self.design.typical_row[None]).mean())
+        levels = self.means if self.slopes is None else self.sort_keys()
+        return float(np.add.reduce(levels, axis=None)) / self.n_states
 
     def _levels(self, columns: Floats) -> Floats:
         """(states, rows) the means at rows of the design matrix."""
@@ -126,30 +137,32 @@ class Hamilton(FormulaFamily):
         return np.asarray(self.means[:, None] + effects)
 
     def _z(self, values: Floats) -> Floats:
-        z = np.ones((1 + self.width, len(values)))
-        z[1:] = values.T
-        z[1 :: 1 + len(self.design.names)] -= self._origin
+        """(len(z), rows) all 0 for a row that lacks anything."""
+        z = np.empty((1 + self.width, len(values)))
+        fill_z(
+            np.require(values.T, np.float64, ["C", "W"]),
+            self._origin,
+            1 + len(self.design.names),
+            z,
+        )
         return z
 
-    def _deviations(self, origin: float) -> Floats:
-        """(histories, 1 + order, len(z)) what gives each lag's deviation from its mean."""
-        histories, size = _histories(self.n_states, self.memory), 1 + len(self.design.names)
-        own = np.ones((self.n_states, size))
-        own[:, 1:] = 0 if self.slopes is None else -self.slopes
-        by_lag = np.eye(self.memory + 1)[:, :, None] * own[histories][:, :, None]
-        constants = origin - self.means[histories]
-        return np.dstack((constants, by_lag.reshape(*histories.shape, -1)))
+    def _coefficients(self, parameters: Mapping[str, Floats]) -> Floats:
+        """(states, 1 + columns) the means about this family's `_origin`, and the slopes."""
+        means = (parameters["means"] - self._origin)[:, None]
+        return means if self.slopes is None else np.hstack((means, parameters["slopes"]))
+
+    def _maps_at(self, parameters: Mapping[str, Floats]) -> Floats:
+        """(histories, len(z)) the residuals of other parameters."""
+        histories = _histories(self.n_states, self.memory)
+        lag_slopes = parameters["lag_slopes"].reshape(-1, self.memory).copy()
+        maps = np.empty((len(histories), 1 + self.width))
+        residual_maps(histories, self._coefficients(parameters), lag_slopes, maps)
+        return maps
 
     @cached_property
-    def _polynomials(self) -> Floats:
-        """(histories, 1 + order) the coefficients 1, −φ₁, ... of the deviations in a residual."""
-        polynomials = np.ones((self.n_states, 1 + self.memory))
-        polynomials[:, 1:] = -self.lag_slopes
-        return polynomials.repeat(self.n_states**self.memory, axis=0)
-
-    def _residual_maps(self, origin: float) -> Floats:
-        """(histories, len(z))"""
-        return np.asarray((self._polynomials[:, None] @ self._deviations(origin))[:, 0])
+    def _maps(self) -> Floats:
+        return self._maps_at(vars(self))
 
     @cached_property
     def _noise(self) -> Floats:
@@ -158,46 +171,43 @@ class Hamilton(FormulaFamily):
 
     def _residuals(self, values: Floats) -> Floats:
         """(histories, rows)"""
-        return np.asarray(self._residual_maps(self._origin) @ self._z(values))
+        z = self._z(values)
+        return np.where(z[0], self._maps @ z, np.nan)
 
     def log_density(self, values: Floats) -> Floats:
-        logs = self._residuals(values)
-        logs *= logs
-        logs *= -0.5 / self._noise
-        logs -= np.log(2 * np.pi * self._noise) / 2
-        return logs.T
+        logs = self._maps @ (z := self._z(values))
+        to_log_densities(logs, z[0], self._noise)
+        return np.asarray(logs.T)
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:
         """Each history's cross-products of z, and a prior's count and sum of squared residuals."""
         return newton.weighted_products(self._z(values), weights.T), np.zeros(2)
 
     def _system(self, products: Floats) -> newton.NewtonSystem:
-        count, histories = self.n_states, _histories(self.n_states, self.memory)
-        deviations, width = self._deviations(self._origin), len(self.design.names)
-        # (histories, states, lags) the weight of each state's mean at each lag in a residual.
-        weights = (histories[:, None] == np.arange(count)[:, None]) * self._polynomials[:, None]
-        in_means = np.zeros((len(histories), count, 1 + self.width))
-        in_means[..., 0] = weights.sum(axis=2)
-        by_column = weights[:, :, None, :, None] * np.eye(1 + width)[1:, None]
-        in_slopes = np.zeros((len(histories), count * width, 1 + self.width))
-        in_slopes[..., 1:] = by_column.reshape(len(histories), -1, self.width)
-        in_lags = deviations[:, 1:]
-        if self.lag_slopes.ndim > 1:
-            in_lags = np.eye(count)[histories[:, 0], :, None, None] * in_lags[:, None]
-        in_lags = in_lags.reshape(len(histories), -1, 1 + self.width)
-        # The derivatives of a residual, with their signs reversed.
-        jacobian = np.concatenate((in_means, in_slopes, in_lags), axis=1)
-        weighted = jacobian @ (products / self._noise[..., None])
-        gradient = (weighted @ (self._polynomials[:, None] @ deviations).mT).sum(axis=0)
-        names, information = tuple(self.domains())[:-1], (weighted @ jacobian.mT).sum(axis=0)
+        histories, levels = _histories(self.n_states, self.memory), self._coefficients(vars(self))
+        size = levels.size + self.lag_slopes.size
+        gradient, information = np.zeros((1, size)), np.zeros((1, size, size))
+        jacobian, weighted = np.empty((size, 1 + self.width)), products / self._noise[..., None]
+        add_gauss_newton(
+            histories, levels, self._maps, weighted, jacobian, gradient[0], information[0]
+        )
         return newton.NewtonSystem(
-            names, np.arange(len(gradient))[None], gradient.T, information[None]
+            tuple(self._domains)[:-1], np.arange(size)[None], gradient, information
         )
 
     def _by_name(self, coefficients: Floats) -> dict[str, Floats]:
-        *linear, _ = self._own_parameters().items()
-        positions = newton.positions_in(*(values for _, values in linear))
-        return {name: coefficients[at] for (name, _), at in zip(linear, positions, strict=True)}
+        """Arrays like the parameters, from a vector in the order of `_system`."""
+        count, lags = self.n_states, self.lag_slopes
+        slopes = (
+            {}
+            if self.slopes is None
+            else {"slopes": coefficients[count : -lags.size].reshape(count, -1)}
+        )
+        return {
+            "means": coefficients[:count],
+            **slopes,
+            "lag_slopes": coefficients[-lags.size :].reshape(lags.shape),
+        }
 
     def _squares(self, statistics: Statistics, maps: Floats) -> tuple[Floats, Floats, Floats]:
         """For each variance: the count, the sum of squared residuals, and its rounding error."""
@@ -208,18 +218,17 @@ class Hamilton(FormulaFamily):
         return counts + count, squares + scatter, rounding
 
     def update(self, statistics: Statistics, mass: Floats, frozen: Frozen) -> dict[str, Floats]:
-        system, free = self._system(statistics[0]), self.free_entries(frozen)
-        is_free = np.concatenate([free[name] for name in system.names], axis=None)
+        system, is_free = self._system(statistics[0]), None
+        if frozen or not self.design.is_free.all():
+            is_free = np.concatenate([*self.free_entries(frozen).values()][:-1], axis=None)
         steps = self._by_name(newton.step(system.information, system.gradient, is_free)[0])
         new = {name: getattr(self, name) + step for name, step in steps.items()}
-        counts, squares, rounding = self._squares(
-            statistics, self.restacked(new)._residual_maps(self._origin)
-        )
+        counts, squares, rounding = self._squares(statistics, self._maps_at(new))
         floor = np.minimum(rounding / counts + 1e-300, self.variances)
         return new | {"variances": np.maximum(squares / counts, floor)}
 
     def restacked(self, parameters: Mapping[str, Floats]) -> Self:
-        kept = "slopes", "formula", "design", "covariates", "memory", "lags", "width"
+        kept = "slopes", "formula", "design", "covariates", "memory", "lags", "width", "_domains"
         own = self._own_parameters() | dict(parameters)
         return self._copied(own, *(name for name in kept if name not in own))
 
@@ -227,12 +236,12 @@ class Hamilton(FormulaFamily):
         return [self._system(statistics[0][0])]
 
     def score(self, statistics: Statistics, mass: Floats) -> dict[str, Floats]:
-        counts, squares, _ = self._squares(statistics, self._residual_maps(self._origin))
+        counts, squares, _ = self._squares(statistics, self._maps)
         in_variances = (squares / self.variances - counts) / (2 * self.variances)
         return self._by_name(self._system(statistics[0]).gradient[0]) | {"variances": in_variances}
 
     def diagnose(self, statistics: Statistics, mass: Floats) -> Diagnosis:
-        _, squares, rounding = self._squares(statistics, self._residual_maps(self._origin))
+        _, squares, rounding = self._squares(statistics, self._maps)
         return Diagnosis((squares <= 10 * rounding) & (mass > MIN_WEIGHT))
 
     def weak_prior(self, values: Floats, weight: float) -> PseudoCountPrior:
@@ -272,8 +281,12 @@ class Hamilton(FormulaFamily):
         )
 
     def features(self, values: Floats) -> Floats:
-        levels, width = super().features(values[:, :1]), 1 + len(self.design.names)
+        """A mean shows best in two steps together. Anything else that switches, in the residuals."""
+        width = 1 + len(self.design.names)
+        levels = super().features(values[:, [0, width]])
         is_switching = self.slopes is not None or self.lag_slopes.ndim > 1
+        if not (is_switching or self.variances.size > 1):
+            return levels
         regressors = values[:, 1 : width + 1 if is_switching else 1]
         return self._regression_features(levels, self._residuals(values)[:1].T, regressors)
 
@@ -287,16 +300,18 @@ class Hamilton(FormulaFamily):
             for lag in range(1, self.memory + 1):
                 weights = (weights[:, None] * np.roll(relative, lag, 1)).reshape(-1, len(values))
             weights = weights.T
-        return super().sufficient_statistics(values, weights, no_missing)
+        statistics = self.statistics(values, weights)
+        return statistics, statistics[0][:, 0, 0].reshape(self.n_states, -1).sum(axis=1)
 
     def sort_keys(self) -> Floats:
         return self._levels(self.design.typical_row[None])
 
     def _conditional_means(self, values: Floats) -> Floats:
         """(histories, rows)"""
-        at_origin = values.copy()
-        at_origin[:, 0] = self._origin
-        return self._origin - self._residuals(at_origin)
+        return self._origin - self._residuals(self._at_origin(values))
+
+    def _at_origin(self, values: Floats) -> Floats:
+        return np.column_stack((np.full(len(values), self._origin), values[:, 1:]))
 
     def marginals(self, values: Floats) -> Marginals:
         return normal(self._conditional_means(values).T[..., None], self._noise)
@@ -309,9 +324,7 @@ class Hamilton(FormulaFamily):
 
     def _draw(self, values: Floats, states: Ints, rng: np.random.Generator) -> Array:
         """`states` are histories."""
-        at_origin = self._z(values)
-        at_origin[1] = 0
-        residuals = np.vecdot(self._residual_maps(self._origin)[states], at_origin.T)
+        residuals = np.vecdot(self._maps[states], self._z(self._at_origin(values)).T)
         return np.asarray(rng.normal(self._origin - residuals, np.sqrt(self._noise[states, 0])))
 
     @property

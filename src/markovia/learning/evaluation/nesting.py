@@ -55,12 +55,12 @@ def _support(fit: Fit) -> tuple[Any, ...]:
     return (model.start_model.typical > 0).tolist(), None if allowed is None else allowed.tolist()
 
 
-def _kind(part: Any) -> type:
-    if isinstance(part, Regression):
-        return Gaussian
-    return (
-        type(part.response.plain) if isinstance(part, GLM) else _PLAIN.get(type(part), type(part))
-    )
+def _kind(part: Any) -> str:
+    """The same for a component with a formula as for that without."""
+    if isinstance(part, GLM):
+        return part.family.replace("_", "")
+    kind = Gaussian if isinstance(part, Regression) else _PLAIN.get(type(part), type(part))
+    return kind.__name__.lower()
 
 
 def _terms(part: Any) -> tuple[set[str], set[str]]:
