@@ -99,9 +99,8 @@ def test_a_backtest_from_a_date(run):
 
 
 def test_a_fits_report_has_bands(run, expected):
-    run(
-        'fit doses.csv --states 2 --by id --columns y --emissions "poisson ~ site" --transitions "~ dose" --report r.html'
-    )
+    model = '--emissions "poisson ~ site" --transitions "~ dose"'
+    run(f"fit doses.csv --states 2 --by id --columns y {model} --report r.html")
     page = Path("r.html").read_text("utf-8")
     for name in "The transitions against dose", "The states against dose", "The means against site":
         assert f'alt="{name}"' in page

@@ -98,4 +98,4 @@ def test_levels_that_are_words_are_refused_with_the_remedy(kind):
     with pytest.raises(ValueError, match=r"'shift' is categorical.*'~ shift'"):
         mk.fit(table, 1, "regression(shift)")
     with pytest.raises(ValueError, match=r"'shift' is categorical.*'~ shift'"):
-        mk.Sequences(table["y"], covariates=table["shift"])
+        mk.fit(mk.Sequences(table["y"], covariates=table["shift"]), 1, "regression")

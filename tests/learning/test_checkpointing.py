@@ -42,7 +42,7 @@ def test_every_kind_of_statistics_is_kept(kind, passes, tmp_path):
     assert stop.value.model.log_likelihood(data) == pytest.approx(expected.history[3])
     passes.update(count=0, limit=None)
     assert mk.fit(data, **options, checkpoint=tmp_path / "fit").model == expected.model
-    assert passes["count"] == 4 + (kind == "logit")  # One more looks for separation.
+    assert passes["count"] == 4
 
 
 def test_a_search_resumes_from_any_point(passes, tmp_path, monkeypatch):

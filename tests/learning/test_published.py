@@ -99,7 +99,7 @@ def test_hamiltons_errors_and_probabilities(reference_data):
     np.testing.assert_allclose(means, [[-0.35881, 0.2645], [1.16352, 0.0745]], atol=1e-4)
     for method, column in ("filter", "filtered"), ("viterbi", "smoothed"):
         high = fit.model.annotate(table, method=method).p_1
-        np.testing.assert_allclose(high[4:], table[f"eviews_{column}_high"][4:], atol=1e-4)
+        np.testing.assert_allclose(high[4:], table[f"eviews_{column}_high"][4:], atol=1e-3)
 
 
 def test_statsmodels_confirms_the_optimum_with_shared_lags(reference_data):

@@ -72,6 +72,7 @@ def check(model, data, prior=None, frozen=None, stationary=False, source=None):
 def test_every_family(name, prior):
     rng, model = np.random.default_rng(0), mk.HMM(START, MATRIX, FAMILIES[name])
     columns = {"n": rng.integers(0, 30, 80), "wind": rng.normal(3, 1, 80)}
+    columns["dose"] = rng.normal(size=80)
     covariates = {name: columns[name] for name in model.covariates}
     check(model, hard_data(model, covariates, known=prior == "auto"), prior)
 

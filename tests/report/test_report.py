@@ -86,7 +86,8 @@ def test_a_picture_that_has_no_meaning_is_replaced_by_the_reason(tmp_path):
     text = text_of(MODELS["independent"], tmp_path, data_for(MODELS["independent"]))
     assert text.count("cannot be drawn") == 1
     assert "The forecast of angle cannot be drawn: an angle is circular" in text
-    headings = "The states", "Over time", "Transitions", "The fit", "Forecasts", "Parameters"
+    headings = "The states", "Over time", "Transitions", "Columns and covariates", "The fit"
+    headings += "Forecasts", "Parameters"
     assert tuple(re.findall("<h2>(.*?)</h2>", text)) == headings
     assert "their average needs data" in text_of(MODELS["logit"], tmp_path)
 

@@ -126,7 +126,7 @@ class Parametric(Value):
         return tables
 
     def tends_to_zero(self, name: str) -> bool:
-        """Whether a parameter is a probability or an expected count, which EM may take towards 0."""
+        """Whether a parameter is a probability or an expected count, which may tend to 0."""
         lower, upper = self.domains()[name].limits
         return lower == 0 and (upper == 1 or getattr(self, "discrete", False))
 

@@ -112,6 +112,6 @@ def chosen_covariates(
         if data.covariates[name].dtype == object or (own and len(own.labels) > 2):
             raise ValueError(
                 f"the covariate {name!r} is categorical, and {needed_by} would give its levels one "
-                f"slope: use a formula such as '~ {name}', or convert it to numbers if that is meant"
+                f"slope: use a formula such as '~ {name}', or numbers if a slope is meant"
             )
     return chosen

@@ -200,8 +200,8 @@ class Forecast(Prediction):
         So a quantile of a sum over days, or of a portfolio, is one of its values on the paths.
 
         >>> import markovia as mk
-        >>> ahead = mk.HMM([0.5, 0.5], [[1, 0], [0, 1]], mk.Gaussian([-1, 1], 0.01)).forecast([0], 10)
-        >>> np.quantile(ahead.paths().sum(axis=1), [0.25, 0.75]).round()
+        >>> drift = mk.HMM([0.5, 0.5], [[1, 0], [0, 1]], mk.Gaussian([-1, 1], 0.01))
+        >>> np.quantile(drift.forecast([0], 10).paths().sum(axis=1), [0.25, 0.75]).round()
         array([-10.,  10.])
         """
         family, horizon, rng = self._model.emissions, self._horizon, generator(seed)

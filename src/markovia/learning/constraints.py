@@ -74,7 +74,7 @@ class Constraints:
         return model.with_parameters(changes) if changes else model
 
     def classes(self, model: HMM) -> Ints:
-        """(states,) equal for two states that can swap places, and leave every constraint as it is."""
+        """(states,) equal for two states that can swap places under every constraint."""
         classes = np.arange(model.n_states) * bool(self)
         axes = labelled_axes(model) if self else {}
         for state in range(1, model.n_states if self else 0):

@@ -256,7 +256,7 @@ def _separations(run: EMRun, is_used: Bools) -> Iterator[str]:
     parts -= {part for part in parts & {"emissions", "start"} if within(part, problem.frozen)}
     if not parts or run.objective == -np.inf:
         return
-    _, start, transitions, emissions, _ = run.source.e_step(model, problem.best_path)
+    _, start, transitions, emissions, _ = run.statistics()
     problems = []
     if "transitions" in parts and (flags := model.operator.separated(transitions) & is_used).any():
         problems.append(

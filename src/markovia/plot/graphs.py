@@ -95,7 +95,8 @@ def _from_flows(
     model: Any, flows: Floats, sources: Ints, targets: Ints, over: str
 ) -> AverageTransitions:
     matrix = normalised(sparse((flows, (sources, targets)), (len(model.states),) * 2))
-    chain = MarkovChain(matrix, model.states, model.start_model.typical)
+    start = model.start_model.typical if isinstance(model, HMM) else model.start
+    chain = MarkovChain(matrix, model.states, start)
     return AverageTransitions(chain, f"Transition probabilities, averaged over {over}")
 
 

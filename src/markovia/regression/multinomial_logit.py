@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from markovia.core.types import Bools, Floats, Ints
-from markovia.regression.newton import NewtonSystem, solved
+from markovia.regression.newton import NewtonSystem, solved, weighted_products
 
 _TRUST_RADIUS = 4.0
 """The most that one step changes any log odds, as a root mean square over the data."""
@@ -57,16 +57,16 @@ def newton_sums(coefficients: Floats, design: Floats, counts: Floats) -> NewtonS
     visits = counts.sum(axis=1)
     expected = probabilities * visits[:, None]
     gradient = (counts[:, 1:] - expected).reshape(-1, rows) @ design.T
-    products = (design[:, None] * design).reshape(-1, rows).T
     hessian = np.empty((states, others, terms, others, terms))
     for choice in range(others):
-        covariances = expected[:, choice:] * probabilities[:, choice, None]
-        covariances[:, 0] -= expected[:, choice]
-        blocks = -(covariances.reshape(-1, rows) @ products).reshape(states, -1, terms, terms)
-        hessian[:, choice:, :, choice] = blocks
+        covariances = -expected[:, choice, None] * probabilities[:, choice:]
+        covariances[:, 0] += expected[:, choice]
+        blocks = weighted_products(design, covariances.reshape(-1, rows))
+        hessian[:, choice:, :, choice] = blocks = blocks.reshape(states, -1, terms, terms)
         hessian[:, choice, :, choice:] = blocks.swapaxes(1, 2)
-    moments = (visits @ products).reshape(states, terms, terms)
-    return NewtonSums(gradient.reshape(coefficients.shape), hessian, moments)
+    return NewtonSums(
+        gradient.reshape(coefficients.shape), hessian, weighted_products(design, visits)
+    )
 
 
 def damped_information(sums: NewtonSums, free: Bools) -> Floats:

@@ -58,10 +58,8 @@ class Histories(Transitions):
     @property
     def is_steady(self) -> Bools:
         """(histories,) those that have always been in one state."""
-        return (
-            np.arange(self.n_expanded) % max((self.n_expanded - 1) // max(self.n_states - 1, 1), 1)
-            == 0
-        )
+        all_ones = sum(self.n_states**lag for lag in range(1 + self.memory))
+        return np.asarray(np.arange(self.n_expanded) % all_ones == 0)
 
     def first_order_counts(self, counts: Floats) -> Floats:
         """(..., edges of the operator) from (..., edges between histories)."""

@@ -28,7 +28,7 @@ def command(
         first: The steps in the first fit, or the first date to predict.
         every: The steps between refits, or a time such as "1 month"; 1 by default.
         window: Fit only this many of the latest steps, or this much time; by default, all.
-        quantiles: Add each step's forecast mean, and its quantiles at these levels, as in 0.01,0.05.
+        quantiles: Add each step's forecast: its mean, and these quantiles, as in 0.01,0.05.
         output: Write the table here, not to the screen.
     """
     results.check_output(output, file, options.initial)

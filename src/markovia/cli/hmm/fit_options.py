@@ -43,11 +43,13 @@ class FitOptions:
         emissions: A family, such as gaussian, poisson, categorical or "mixture(2, gamma)"; or one
             for each column, as in "step=gamma, angle=von_mises". Text and fractions need none.
             A formula may follow a family, as in "poisson ~ dose + site".
-        transitions: A formula such as "~ wind"; or "per_step(month)", "order(2)", durations or sparse.
+        transitions: A formula such as "~ wind"; or "per_step(month)", "order(2)", durations or
+            sparse.
         covariates: The columns on which the transitions or a regression depend.
         known_states: The column of known states, for a supervised fit; it may have gaps.
         weights: The column of each sequence's weight.
-        start: The initial distribution: stationary; a formula such as "~ sex"; or, held fixed, a state or a=0.3,b=0.7.
+        start: The initial distribution: stationary; a formula such as "~ sex"; or, held fixed,
+            a state or a=0.3,b=0.7.
         left_to_right: Begin in the first state, and only stay or go on to the next.
         forbid: Transitions of probability 0, as from:to,from:to.
         final_state: The state in which every sequence ends.

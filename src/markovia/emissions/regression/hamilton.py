@@ -281,7 +281,7 @@ class Hamilton(FormulaFamily):
         )
 
     def features(self, values: Floats) -> Floats:
-        """A mean shows best in two steps together. Anything else that switches, in the residuals."""
+        """A mean shows best in two steps together, and all else that switches in residuals."""
         width = 1 + len(self.design.names)
         levels = super().features(values[:, [0, width]])
         is_switching = self.slopes is not None or self.lag_slopes.ndim > 1

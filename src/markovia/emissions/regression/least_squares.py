@@ -113,7 +113,7 @@ def gradients(products: CrossProducts, noise: Gaussian) -> tuple[Floats, Floats]
 
 
 def information(products: CrossProducts, noise: Gaussian) -> Floats:
-    """(states, coefficients, coefficients) the complete-data information, in the order of theirs."""
+    """(states, coefficients, coefficients) their complete-data information."""
     sums, width = products.about(0 * products.origin), 1 + len(products.origin)
     return _kronecker(noise, sums[:, :width, :width])
 

@@ -8,6 +8,7 @@ import numpy as np
 from markovia.core.types import Floats, Ints
 from markovia.emissions.base import Diagnosis
 from markovia.hmm.model import HMM
+from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.sources import Source
 from markovia.learning.em.driver import CURRENT, EMRuns
 from markovia.learning.em.m_step import EMProblem
@@ -69,6 +70,13 @@ class EMRun:
         if self._relabelled:
             return self._relabelled[1]
         return self.runs.iterates[self.index].report(self.index)  # type: ignore[no-any-return]
+
+    def statistics(self) -> SufficientStatistics:
+        """Those of the last E step, as in `report`; of a new one if they were not kept."""
+        kept = getattr(self.runs.iterates[self.index], "statistics", None)
+        if isinstance(kept, SufficientStatistics) and not self._relabelled:
+            return kept
+        return self.source.e_step(self.model, self.problem.best_path)
 
     def require_possible(self) -> None:
         """Raise the error that says where the model finds the data impossible, if it does."""

@@ -75,7 +75,7 @@ class Backtest(Displayed):
         return self._joined([forecast.quantile(levels) for forecast in self._forecasts])
 
     def table(self, quantiles: Any = ()) -> dict[str, Array]:
-        """The likeliest state, the probabilities, the log-likelihood; and with any quantiles, the mean."""
+        """The likeliest state, probabilities and log-likelihood; any quantiles, with the mean."""
         filtered, last = self.state_probabilities, self.models[-1]
         modal = last.states.array.astype(object)[filtered.argmax(axis=1)]
         results = {"likeliest_state": np.where(self._rows < 0, np.array(None), modal)}

@@ -27,7 +27,8 @@ def refit_windows(data: Sequences, first: Any, every: Any, window: Any) -> tuple
         times, origin = _local_times(data, "first"), _local_origin(first, data)
         if not 2 <= (row := int(times.searchsorted(origin))) < len(times):
             raise ValueError(
-                f"the backtest cannot begin at {first}: the data runs from {times[0]} to {times[-1]}"
+                f"the backtest cannot begin at {first}: "
+                f"the data runs from {times[0]} to {times[-1]}"
             )
         first = int(numbers[row])
     if whole_number(first, "first", 2) > numbers[-1]:

@@ -13,8 +13,9 @@ from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.emissions.base import Emissions
 from markovia.emissions.marginals import Marginals, from_scipy
 from markovia.emissions.vectorised import exp
+from markovia.engine.cpu.simd.memory import empty
 from markovia.regression.multinomial_logit import NewtonSums
-from markovia.regression.newton import weighted_products
+from markovia.regression.newton import linear_predictors, weighted_products, weighted_sums
 
 MAX_WORKING_RESIDUAL = 4.0
 MAX_EXPONENT = 300.0
@@ -126,25 +127,25 @@ class ScalarResponse(Response):
         return np.asarray(np.maximum(drawn, _TINY) if self.is_positive else drawn)
 
     def log_densities(self, x: Floats, design: Floats, at: Parameters) -> Floats:
-        return self.log_density(x, at.coefficients[:, 0] @ design, *at.others)
+        return self.log_density(x, linear_predictors(at.coefficients[:, 0], design), *at.others)
 
     def sums(self, x: Floats, design: Floats, at: Parameters, weights: Floats) -> Sums:
-        (scores, informations), *rest = self.derivatives(
-            x, at.coefficients[:, 0] @ design, *at.others
+        eta = linear_predictors(at.coefficients[:, 0], design)
+        (scores, informations), *rest = self.derivatives(x, eta, *at.others)
+        # A last row of ones gives the moments. Only the test for separation reads them, and the
+        # whole data's serve it.
+        weighted = empty(len(weights) + 1, x.shape[1])
+        np.multiply(informations, weights, out=weighted[:-1])
+        weighted[-1] = 1
+        products, gradient = (
+            weighted_products(design, weighted),
+            weighted_sums(design, weights, scores),
         )
-        scores *= weights
-        informations *= weights
-        hessian = weighted_products(design, informations)
-        # Only the test for separation reads the moments, and the whole data's serve it.
-        moments = np.broadcast_to(
-            weighted_products(design, np.ones((1, x.shape[1]))), hessian.shape
-        )
+        hessian, moments = products[:-1], products[-1:].repeat(len(weights), 0)
         others = np.empty((2, len(rest), len(weights)))
         for index, pair in enumerate(rest):
             others[:, index] = [(weights * each).sum(axis=1) for each in pair]
-        return Sums(
-            NewtonSums((scores @ design.T)[:, None], hessian[:, None, :, None], moments), others
-        )
+        return Sums(NewtonSums(gradient[:, None], hessian[:, None, :, None], moments), others)
 
     def information(self, sums: NewtonSums, free: Bools) -> Floats:
         return sums.hessian[:, 0, :, 0]
