@@ -142,6 +142,17 @@ def test_formulas_on_every_part_equal_the_sum_over_paths(family):
     assert_allclose(mk.Stream(model).extend(data).probabilities, model.filter(data))
 
 
+@pytest.mark.parametrize("slopes", [[1], [1, 1], [1, -1]])
+def test_a_heading_that_follows_the_wind_all_the_way_round(slopes):
+    count = len(slopes)
+    family = mk.GLM("von_mises", [0, 2][:count], slopes, "~ wind", concentrations=5)
+    truth = mk.HMM(np.full(count, 1 / count), 0.9 * np.eye(count) + 0.1 / count, family)
+    for seed in range(8):
+        wind = np.random.default_rng(seed).uniform(-np.pi, np.pi, 600)
+        data = truth.sample(600, seed, covariates={"wind": wind}).data
+        assert mk.fit(data, count, "von_mises ~ wind").log_likelihood > truth.log_likelihood(data)
+
+
 def test_a_perfect_predictor_is_reported_and_stays_finite():
     table = X[["dose"]].assign(y=(X.dose > 0).astype(int))
     with pytest.warns(mk.SeparationWarning, match="predict it perfectly"):

@@ -59,6 +59,10 @@ def test_no_path_is_listed_twice():
     assert len(MODEL.best_paths(Y[:3], 100)) == 8
 
 
+def test_it_names_its_column():
+    assert mk.fit({"y": Y, "z": -Y}, 1, "y = hamilton(1)").model.columns == ("y",)
+
+
 def test_predictions():
     ahead = np.append(Y, np.nan)
     _, joint, means = enumerated(ahead)

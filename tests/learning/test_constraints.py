@@ -178,6 +178,18 @@ def test_a_mistake_is_named(options, message):
         mk.fit(RETURNS, 2, **options)
 
 
+def test_a_probability_is_not_taken_for_log_odds():
+    data = mk.Sequences(RETURNS, covariates={"dose": X["dose"][:500]})
+    with pytest.raises(ValueError, match=r"covers 'transitions\.intercepts'"):
+        mk.fit(data, 2, transitions="~ dose", fixed={"transitions[0, 1]": 0.01})
+
+
+def test_a_term_may_be_named_much_as_a_parameter_is():
+    table = {"y": RETURNS, "slope": X["dose"][:500], "age": X["age"][:500]}
+    slopes = mk.fit(table, 1, "gaussian ~ slope + age", fixed={"slope": 0}).model.emissions.slopes
+    assert (slopes != 0).tolist() == [[False, True]]
+
+
 def test_a_term_of_two_parts_needs_its_prefix():
     data = mk.Sequences(RETURNS, covariates={"dose": X["dose"][:500]})
     with pytest.raises(ValueError, match=r"'transitions\.dose' or 'emissions\.dose'"):

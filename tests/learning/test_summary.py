@@ -105,6 +105,28 @@ def test_nested_fits_are_tested_by_chi_square(fit):
     assert_allclose(frame.bic, [each.bic for each in fits.values()])
 
 
+def test_models_that_only_look_alike_are_not_tested():
+    kinds = "hamilton(2, switching_variance)", "hamilton(2, switching_lags)"
+    assert not mk.compare(mk.fit(TABLE.dose, 2, kind, n_starts=1) for kind in kinds).tests
+    assert not mk.compare(
+        [mk.fit(TABLE.y, 1, "binomial(40)"), mk.fit(TABLE, 1, "binomial(99) ~ dose + site")]
+    ).tests
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"lengths": [250, 250]}, "their sequences"),
+        ({"weights": [2]}, "their weights"),
+        ({"known_states": [0] + [None] * 499}, "their known states"),
+    ],
+)
+def test_the_same_values_may_be_other_data(changes, message):
+    data = mk.Sequences(TABLE.y.to_numpy())
+    with pytest.raises(ValueError, match=message):
+        mk.compare(mk.fit(each, 2, "poisson") for each in (data, data.replace(**changes)))
+
+
 def test_a_forbidden_transition_lies_on_a_boundary():
     options = {"allowed": [[1, 1], [0, 1]]}, {"fixed": {"transitions[1, 0]": 0}}, {}
     assert not mk.compare(mk.fit(TABLE.y, 2, "poisson", **each) for each in options).tests
@@ -121,7 +143,7 @@ def test_the_bootstrap_test_of_the_number_of_states():
 
 def test_fits_to_other_data_are_refused():
     y = TABLE.y + 0.5
-    with pytest.raises(ValueError, match="their data differs"):
+    with pytest.raises(ValueError, match="differ in their data"):
         mk.compare([mk.fit(y, 1), mk.fit(y + 1, 1)])
-    with pytest.raises(ValueError, match="explain 500 and 499 observations"):
+    with pytest.raises(ValueError, match="the steps that they explain"):
         mk.compare([mk.fit(y, 1), mk.fit(y, 1, "autoregression(1)")])

@@ -121,6 +121,7 @@ def test_neither_a_formula_nor_a_file_runs_code(term, model, tmp_path):
         ({"emissions": "poisson ~"}, "write a family and its formula"),
         ({"emissions": "poisson ~ (1 | site)"}, r"takes no \|"),
         ({"emissions": "poisson", "transitions": "~ lag(y)"}, "copy it to a column"),
+        ({"emissions": "y = poisson ~ lag(z), z = poisson"}, "copy it to a column"),
         ({"emissions": "poisson", "start": "~ sex"}, "needs many sequences"),
     ],
 )
@@ -129,8 +130,25 @@ def test_a_mistake_is_named(arguments, message):
         mk.fit(DATA, 2, **arguments)
 
 
+def test_bands_of_a_covariate_are_levels_in_their_order():
+    table = FRAME[["y"]].assign(band=pd.cut(FRAME.hour, [-1, 5, 11, 23]))
+    family = mk.fit(table, 1, "poisson ~ band", prior=None).model.emissions
+    assert family.formula.names == ("band[(5, 11]]", "band[(11, 23]]")
+    assert family.at({"band": "(5, 11]"}) == pytest.approx(
+        FRAME.y[FRAME.hour.between(6, 11)].mean()
+    )
+
+
+def test_a_backtest_names_the_step_of_a_level_that_its_window_lacks():
+    table = FRAME[["y"]].assign(site=["a", "b"] * 35 + ["c"] * 10)
+    with pytest.raises(ValueError, match=r"rows 40 to 59.*new level 'c'.*step 70"):
+        mk.walk_forward(table, 1, "poisson ~ site", first=40, every=20, window=20)
+
+
 def test_a_lagged_column_is_observed_if_no_other_is():
     assert mk.fit(FRAME[["y", "dose"]], 1, "poisson ~ dose + lag(y)").model.columns == ("y",)
-    assert mk.fit(FRAME[["y", "dose"]], 1, "poisson ~ lag(dose)").model.covariates == ("dose",)
+    assert mk.fit(FRAME, 1, "y = poisson ~ lag(y)").model.columns == ("y",)
+    with pytest.warns(mk.ReadingNote, match="'dose' is taken for a covariate"):
+        assert mk.fit(FRAME[["y", "dose"]], 1, "poisson ~ lag(dose)").model.columns == ("y",)
     with pytest.raises(ValueError, match="'y' or 'dose' could be the observed one"):
         mk.fit(FRAME[["y", "dose"]], 1, "poisson ~ lag(y) + lag(dose)")

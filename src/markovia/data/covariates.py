@@ -132,6 +132,10 @@ def _read_column(
     except ObservationError as error:
         if any(isinstance(value, str) for value in array.flat):
             return array.astype(object), declared
+        if any(hasattr(value, "closed") for value in array.flat):  # The intervals of pandas.cut.
+            return np.where(
+                is_missing(array), np.array(None), array.astype(str).astype(object)
+            ), declared
         raise ValueError(f"covariate {name!r}: {error}") from None
 
 

@@ -27,7 +27,7 @@ from markovia.data.tables.notation import number
 from markovia.data.tables.table import matching
 from markovia.emissions.base import Builder, Emissions
 from markovia.emissions.composite.independent import Independent, names_in, on_columns
-from markovia.regression.formula import Formula
+from markovia.regression.formula import Formula, observed_elsewhere
 
 
 class _Specification(NamedTuple):
@@ -236,6 +236,10 @@ def _parse(choice: Any) -> _Specification:
         names = (name for key in choice for name in (key if isinstance(key, tuple) else [key]))
         builders = {key: part.build for key, part in inner.items()}
         columns = tuple(name for name in names if isinstance(name, str))
+        for key, part in inner.items():
+            for name in (name for name in part.covariates if matching(name, columns)):
+                if not matching(name, names_in(key)):
+                    raise ValueError(observed_elsewhere(name))
         others = tuple(name for name in covariates if not matching(name, columns))
         return _Specification(partial(_by_column, builders), others, columns, builders)
     if isinstance(choice, Emissions):
@@ -277,6 +281,8 @@ def _by_column(
         names = tuple(known[columns := slice(run[0], run[-1] + 1)])
         family = on_columns(builders[key], data, columns, "+".join(names), n_states)
         families[names if len(names) > 1 else names[0]] = family
+    if len(families) == 1 and family.memory:
+        return family
     is_named = data.columns is not None or not all(name.isdecimal() for name in known)
     return Independent(families if is_named else families.values())
 

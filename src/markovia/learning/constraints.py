@@ -8,6 +8,7 @@ import numpy as np
 
 from markovia.core.checks import numbers
 from markovia.core.domains import Covariance, Simplex
+from markovia.core.errors import listing
 from markovia.core.notes import option
 from markovia.core.parameters import STATE, Frozen
 from markovia.core.ties import Tied, Ties
@@ -136,6 +137,8 @@ def _fixed_values(model: HMM, fixed: Any, free: Mapping[str, Bools]) -> dict[str
             numbers(given, f"the fixed {selector}", (0, 1, 2, 3, 4)),
             selected(model, selector),
         )
+        if len({name.rpartition(".")[2] for name in named}) > 1:
+            raise ValueError(f"{selector!r} covers {listing(named)}; give each its own fixed value")
         for name, mask in _free_entries(model, selector, free).items():
             own = values.setdefault(name, np.full(mask.shape, np.nan))
             if (count := np.count_nonzero(named[name])) == given.size:

@@ -85,13 +85,22 @@ def selected(model: HMM, selector: Any) -> dict[str, Bools]:
 
 
 def _named(axes: dict[str, list[Axis]], text: str) -> dict[str, Bools]:
-    """The parameters of this name; or failing those, the entries of this term."""
+    """The parameters of this name, or the entries of this term, or those of a near name."""
     prefix, dot, last = text.rpartition(".")
-    for word in last, f"{last}s", _SYNONYMS.get(last), _SYNONYMS.get(f"{last}s"):
-        run = f".{prefix}{dot}{word}."
-        if names := [text] if text in axes else [name for name in axes if run in f".{name}."]:
-            _require_one_part(text, [name for name in names if f".{name}.".endswith(run)])
-            return {name: _at((), axes[name], text) for name in names}
+    near = (f"{last}s", _SYNONYMS.get(last), _SYNONYMS.get(f"{last}s"))
+    masks = _parameters(axes, text) or _terms(axes, text)
+    for word in filter(None, near):
+        masks = masks or _parameters(axes, f"{prefix}{dot}{word}")
+    return masks
+
+
+def _parameters(axes: dict[str, list[Axis]], text: str) -> dict[str, Bools]:
+    names = [text] if text in axes else [name for name in axes if f".{text}." in f".{name}."]
+    _require_one_part(text, [name for name in names if f".{name}".endswith(f".{text}")])
+    return {name: _at((), axes[name], text) for name in names}
+
+
+def _terms(axes: dict[str, list[Axis]], text: str) -> dict[str, Bools]:
     masks = {}
     for name, own in axes.items():
         owners = name.split(".")[:-1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from markovia.core.notes import note
 from markovia.core.types import Data
 from markovia.data import Sequences, as_sequences
 from markovia.data.conversion import names_of
@@ -61,9 +62,14 @@ def named_covariates(
     )
     names = list(dict.fromkeys((*families.named_covariates(family), *others)))
     taken = {at for name in names for at in matching(name, columns)}
-    if not (are_observed or 0 < len(columns) == len(taken)):
-        return names
     lagged = [name for name in families.lagged_names(family) if matching(name, columns)]
+    if not (are_observed or 0 < len(columns) == len(taken)):
+        for name in lagged[:1]:
+            note(
+                f"{name!r} is taken for a covariate, and the columns that no formula names are "
+                f"observed; to observe it instead, write '{name} = {family}'"
+            )
+        return names
     if len(lagged) > 1 and not are_observed:
         raise ValueError(
             f"the formulas read every column, and {' or '.join(map(repr, lagged))} could be the "

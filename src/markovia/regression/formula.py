@@ -317,8 +317,8 @@ def level_codes(levels: Labels, values: Array, name: str) -> Any:
 
 def _levels(factor: Factor, values: Array, declared: Sequence[Any]) -> Labels:
     """Those that occur: the reference, then the others in their declared order, or else sorted."""
-    seen, ranks = Labels.seen_in(values), {level: at for at, level in enumerate(declared)}
-    levels = sorted(seen, key=lambda level: ranks.get(level, len(ranks)))
+    seen, ranks = Labels.seen_in(values), {text_of(level): at for at, level in enumerate(declared)}
+    levels = sorted(seen, key=lambda level: ranks.get(text_of(level), len(ranks)))
     if len(levels) < 2:
         problem = f"the covariate {factor.name!r} never changes"
         raise ValueError(f"{problem}, so it has no effect of its own to learn; leave it out")
@@ -347,6 +347,10 @@ def _lacking(name: str) -> str:
 def _observed_column(name: str, may_be_lagged: bool) -> str:
     if may_be_lagged:
         return f"{name!r} is observed, so it cannot explain itself; lag({name}) can"
+    return observed_elsewhere(name)
+
+
+def observed_elsewhere(name: str) -> str:
     return (
         f"{name!r} is observed, so only its own family's formula can read it, as lag({name}); "
         "to use it here as a given covariate, copy it to a column of another name"

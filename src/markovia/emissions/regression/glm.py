@@ -15,7 +15,7 @@ from markovia.core.priors import FLAT, PseudoCountPrior, weight_per_distribution
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints, Label
 from markovia.data import Sequences
-from markovia.emissions.base import Diagnosis
+from markovia.emissions.base import Clusters, Diagnosis
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.discrete.multinomial import Multinomial
 from markovia.emissions.marginals import Marginals
@@ -273,6 +273,16 @@ class GLM(FormulaFamily):
         by_row[~missing] = residuals
         levels = self.response.plain.features(values[:, :split])
         return self._regression_features(levels, by_row, values[:, split + 1 :])
+
+    def initialised(self, values: Floats, weights: Floats, clusters: Clusters) -> Self:
+        if isinstance(self.response, continuous.VonMisesResponse):
+            is_seen = ~self.missing_rows(values)
+            x, design, at = self._split(values[is_seen])
+            parts = at.coefficients, weights[is_seen].T, self.design.is_free
+            self = self.restacked(
+                self._by_name(self.response.rough_coefficients(x, design, *parts))
+            )
+        return super().initialised(values, weights, clusters)
 
     def sort_keys(self) -> Floats:
         """The linear predictors at typical covariates."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from markovia.core import progress
 from markovia.core.display import Displayed, Table
+from markovia.core.errors import ObservationError
 from markovia.core.notes import option
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences
@@ -161,7 +162,12 @@ def walk_forward(
     scores, stops, forecasts = np.full(n_rows, np.nan), [*windows[1:, 1], n_rows], []
     for (begin, row), stop, model in zip(windows, stops, models, strict=True):
         seen, new = rows.slice(begin, stop), slice(row - begin, None)
-        filtered[row:stop] = model.filter(seen, unknown="missing")[new]
+        try:
+            filtered[row:stop] = model.filter(seen, unknown="missing")[new]
+        except ObservationError as error:  # As at a level of a covariate that the window lacked.
+            at = max(begin + error.step, row)
+            problem = f"for the model fitted to the rows {begin} to {row - 1}, {error.problem}"
+            raise ObservationError(at, problem, error.hint).at(at, rows.place(at)) from None
         forecasts.append(model.one_step_ahead(seen, unknown="missing")._from(row - begin))
         predicted[row:stop] = forecasts[-1].state_probabilities
         scores[row:stop] = model.step_log_likelihoods(seen, unknown="rare")[new]

@@ -14,6 +14,7 @@ from markovia.core.frames import Tabulated
 from markovia.core.labels import is_missing
 from markovia.core.types import Label, Seed
 from markovia.data import Sequences
+from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import MemorySource
 from markovia.learning.each import batches
 from markovia.learning.evaluation.nesting import is_nested
@@ -69,6 +70,9 @@ class Comparison(Tabulated):
             for row in self._table().cells
         ]
         lines = [f"The best by BIC is {min(self.fits, key=lambda name: self.fits[name].bic)}."]
+        for name, test in self.tests.items():
+            if self.fits[name].log_likelihood < self.fits[test.against].log_likelihood - 0.5:
+                lines.append(f"The fit {name} is below one nested in it, so is a local optimum.")
         if any(test.degrees_of_freedom is None for test in self.tests.values()):
             lines.append("A p-value with no degrees of freedom (df) is from the bootstrap.")
         elif len({fit.model.n_states for fit in self.fits.values()}) > 1:
@@ -127,23 +131,29 @@ def compare(
 
 
 def _require_same_data(fits: dict[Label, Fit]) -> None:
-    (first_name, first), *others = fits.items()
-    for name, fit in others:
-        values, own = (each._source.covering_sample().values.ravel() for each in (first, fit))
-        is_same = values.shape == own.shape and ((values == own) | is_missing(own)).all()
-        if not is_same or fit.model.emissions.discrete != first.model.emissions.discrete:
-            what = (
-                "one has a density, and the other probabilities"
-                if is_same
-                else "their data differs"
-            )
-            raise ValueError(f"the fits {first_name!r} and {name!r} cannot be compared: {what}")
-        if not np.isclose(fit.n_observations, first.n_observations, rtol=1e-12):
+    (first_name, first), *others = ((name, _explained(fit)) for name, fit in fits.items())
+    for name, own in others:
+        for what in (what for what in own if not np.array_equal(own[what], first[what])):
             raise ValueError(
-                f"the fits {first_name!r} and {name!r} explain {first.n_observations:,.0f} and "
-                f"{fit.n_observations:,.0f} observations, so their likelihoods cannot be compared; "
-                "a step is left out where a lag or a covariate is missing"
+                f"the likelihoods of the fits {first_name!r} and {name!r} cannot be compared: "
+                f"they differ in {what}"
             )
+
+
+def _explained(fit: Fit) -> dict[str, Any]:
+    """All that two likelihoods must be of."""
+    data, family = fit._source.covering_sample(), fit.model.emissions
+    encoded, known = EncodedData(fit.model, data), data.known_states
+    left_out = family.missing_rows(encoded.values_at(np.arange(encoded.data.n_steps)))
+    steps = "the steps that they explain, since one that lacks a lag or a covariate is left out"
+    return {
+        "their data": np.where(is_missing(data.values), 0, data.values).ravel(),
+        "their sequences": data.offsets,
+        "their weights": np.ones(data.n_sequences) if data.weights is None else data.weights,
+        "their known states": () if known is None else np.flatnonzero(~is_missing(known)),
+        "that one is a density, and the other a probability": family.discrete,
+        steps: np.append(encoded.for_given_rows(left_out), round(fit.n_observations, 6)),
+    }
 
 
 def _bootstrap_p_value(

@@ -81,6 +81,8 @@ def _has_form_within(small: Parametric, large: Any) -> bool:
     (terms, offsets), (more_terms, same_offsets) = _terms(small), _terms(large)
     if _kind(small) != _kind(large) or not terms <= more_terms or offsets != same_offsets:
         return False
+    if (getattr(small, "trials", None) or 1) != (getattr(large, "trials", None) or 1):
+        return False
     if isinstance(large, Gaussian):
         structure = getattr(small, "structure", "")
         return large.structure in (structure, *_WIDER.get(structure, ()))
@@ -92,7 +94,8 @@ def _has_form_within(small: Parametric, large: Any) -> bool:
         shapes = ([x.shape for x in each._own_parameters().values()] for each in (small, large))
         if next(shapes) != next(shapes):
             return False
-    if len(large.shared()) > len(small.shared()) or small.parts().keys() != large.parts().keys():
+    shared = [{name.removeprefix("co") for name in each.shared()} for each in (small, large)]
+    if shared[1] - shared[0] or small.parts().keys() != large.parts().keys():
         return False
     return all(map(_has_form_within, small.parts().values(), large.parts().values()))
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy
 
-from markovia.core.types import Array, Floats
+from markovia.core.types import Array, Bools, Floats
 from markovia.emissions.continuous.beta import Beta
 from markovia.emissions.continuous.exponential import Exponential
 from markovia.emissions.continuous.gamma import Gamma
@@ -30,6 +30,8 @@ from markovia.emissions.special import (
     trigamma,
 )
 from markovia.emissions.vectorised import log, log1p
+
+_TURNS = np.linspace(-3, 3, 49)
 
 
 class ExponentialResponse(ScalarResponse):
@@ -176,6 +178,26 @@ class VonMisesResponse(ScalarResponse):
 
     def start(self, x: Floats) -> tuple[float, ...]:
         return float(np.angle(np.exp(1j * x[0]).sum())), 1.0
+
+    def rough_coefficients(
+        self, x: Floats, design: Floats, coefficients: Floats, weights: Floats, is_free: Bools
+    ) -> Floats:
+        """The likelihood has a local optimum for each number of turns over a covariate's range.
+
+        So each slope in turn is sought on a grid, for the longest resultant of the residuals.
+        """
+        rows = np.s_[:: 1 + x.shape[1] // 1000]
+        design, best = design[:, rows], coefficients[:, 0] * ~is_free
+        arrows = weights[:, rows] * np.exp(1j * (x[0, rows] - best @ design))
+        noise = np.sqrt((weights[:, rows] ** 2).sum(axis=1, keepdims=True))
+        for term in np.flatnonzero(is_free[1:]) + 1:
+            slopes = _TURNS * 2 * np.pi / (np.ptp(design[term]) or np.inf)
+            turns = np.exp(-1j * np.outer(slopes, design[term]))
+            # More turns must gain more than chance would give them.
+            chosen = (np.abs(arrows @ turns.T) - noise * np.abs(_TURNS) ** 0.5).argmax(axis=1)
+            best[:, term], arrows = slopes[chosen], arrows * turns[chosen]
+        best[:, 0] += np.angle(arrows.sum(axis=1)) * is_free[0]
+        return np.asarray(best[:, None])
 
     def log_density(self, x: Floats, eta: Floats, *others: Floats) -> Floats:
         normalisers = np.log(2 * np.pi * scipy.special.i0e(others[0]))
