@@ -104,3 +104,40 @@ def test_a_fits_report_has_bands(run, expected):
     page = Path("r.html").read_text("utf-8")
     for name in "The transitions against dose", "The states against dose", "The means against site":
         assert f'alt="{name}"' in page
+
+
+def terms(run, line):
+    run(f"fit {line} --columns y --states 1 -o m.json")
+    return mk.load("m.json").emissions.formula.names
+
+
+def test_levels_that_look_like_numbers_are_the_same_in_every_file(run):
+    Path("parts").mkdir()
+    wards = np.tile(["01", "02", "10"], 100), np.tile(["01", "02", "10", "A"], 75)
+    for at, ward in enumerate(wards):
+        pd.DataFrame({"y": TABLE.y[:300], "ward": ward}).to_csv(f"parts/{at}.csv", index=False)
+    model = '--emissions "poisson ~ ward"'
+    assert terms(run, f"parts {model}") == ("ward[02]", "ward[10]", "ward[A]")
+    frame = pd.DataFrame({"y": TABLE.y[:300], "ward": wards[0]})
+    expected = mk.load("m.json").log_likelihood(frame)
+    assert run("score m.json parts/0.csv --json")["log_likelihood"] == pytest.approx(expected)
+    assert mk.load("m.json").log_likelihood(mk.read("parts/0.csv", covariates="ward")) == expected
+    frame.to_parquet("text.parquet")
+    assert terms(run, f"text.parquet {model}") == ("ward[02]", "ward[10]")
+    frame.assign(ward=pd.Categorical(wards[0], ["10", "02", "01"])).to_parquet("order.parquet")
+    assert terms(run, f"order.parquet --scan {model}") == ("ward[02]", "ward[01]")
+    frame.assign(ward=["1", "2"] * 149 + ["2b"] * 2).to_csv("stray.csv", index=False)
+    assert "C(ward) in the formula" in run(f"fit stray.csv --states 1 {model}", True)
+    assert terms(run, 'stray.csv --emissions "poisson ~ C(ward)"') == ("C(ward)[2]", "C(ward)[2b]")
+
+
+def test_future_covariates_are_matched_by_sequence_and_time(run):
+    line = mk.HMM([1], [[1]], mk.Regression([0], [1], 1, "dose"), columns="y")
+    mk.save(line, "m.json", reading={"by": ["id"], "sort_by": ["day"]})
+    Path("past.csv").write_text("id,day,y,dose\na,1,0,0\na,2,0,0\nb,5,0,0\nb,6,0,0\n")
+    Path("next.csv").write_text("id,day,dose\nb,8,4\nb,7,3\na,3,1\na,4,2\n")
+    command = "forecast m.json past.csv --step 1 --covariates"
+    assert run(f"{command} next.csv --json")["table"]["mean"] == [1, 2, 3, 4]
+    assert run(f"{command} dose=True --steps 1 --json")["table"]["mean"] == [1, 1]
+    Path("next.csv").write_text("id,day,dose\na,3,1\nb,9,3\n")
+    assert "is at 7, but its row of --covariates is at 9" in run(f"{command} next.csv", True)

@@ -15,7 +15,9 @@ from markovia.core.labels import Labels
 from markovia.core.specification import split_outside_brackets
 from markovia.core.types import Array, Bools, Floats
 from markovia.data.covariates import position_of
+from markovia.data.tables.layout import Layout
 from markovia.data.tables.notation import number
+from markovia.io.tables.reading import TableData, read_table_data
 
 _PRIOR_PARTS = ("start", "transitions", "emissions")
 
@@ -92,6 +94,7 @@ def parse_assignments(text: str, option: str, may_be_text: bool = False) -> dict
     values = {}
     for part in split_outside_brackets(text) or [text]:
         name, _, word = (side.strip() for side in part.rpartition("="))
+        word = {"true": "1", "false": "0"}.get(word.casefold(), word)
         if not name or name in values or (number(word) is None and not (may_be_text and word)):
             raise ValueError(f"{option} takes name=number, once for each name, not {part!r}")
         values[name] = word if (value := number(word)) is None else float(value)
@@ -102,17 +105,33 @@ def parse_covariates(text: str | None, model: "mk.HMM", reading: ReadOptions) ->
     """Parse --covariates: name=number pairs, or a file. `resolve_covariates` checks the values."""
     if text is None:
         return {}
-    if not (names := model.covariates):
+    if table := covariate_table(text, model, reading):
+        return covariate_columns(table.data)
+    pairs, names = (
+        parse_assignments(text, "--covariates", bool(covariate_kinds(model))),
+        model.covariates,
+    )
+    return {names[position_of(name, names, "covariate")]: value for name, value in pairs.items()}
+
+
+def covariate_table(
+    text: str, model: "mk.HMM", reading: ReadOptions, names: Any = None
+) -> TableData | None:
+    """The file that --covariates names, with the covariates as its columns; None for pairs."""
+    if not model.covariates:
         raise ValueError("--covariates has no use: this model has none")
-    kinds = covariate_kinds(model)
-    if "=" not in text or Path(text[:200]).is_file():
-        names = tuple(dict.fromkeys((*model.operator.covariates, *model.emissions.covariates)))
-        data = mk.read(
-            text, names, expect=dict.fromkeys(names, "numbers") | kinds, **reading.form()
-        )
-        return dict(zip(names, data.values.reshape(data.n_steps, -1).T, strict=True))
-    pairs = parse_assignments(text, "--covariates", bool(kinds)).items()
-    return {names[position_of(name, names, "covariate")]: value for name, value in pairs}
+    if "=" in text and not Path(text[:200]).is_file():
+        return None
+    layout = Layout().updated(columns=names or model.covariates, step="row")
+    return read_table_data(text, layout, expected_covariates(model), **reading.form())
+
+
+def expected_covariates(model: "mk.HMM") -> Any:
+    return dict.fromkeys(model.covariates, "numbers") | covariate_kinds(model)
+
+
+def covariate_columns(data: "mk.Sequences") -> dict[str, Any]:
+    return dict(zip(data.columns or (), data.values.reshape(data.n_steps, -1).T, strict=True))
 
 
 def covariate_kinds(value: Any) -> dict[str, str]:

@@ -81,6 +81,8 @@ class Sequences:
     """Of each categorical column that the values, known states or covariates came from."""
     index: Any = None
     """That of the pandas table or series that it came from, in the order of its rows."""
+    n_sampled: int | None = None
+    """In a sample of larger data, the first steps: drawn at random, where the rest were sought."""
 
     def __init__(
         self,
@@ -293,7 +295,8 @@ class Sequences:
         own["covariates"] = fields.ReadOnlyDict({n: c[steps] for n, c in self.covariates.items()})
         for name in ("known_states", "times"):
             own[name] = None if own[name] is None else own[name][steps]
-        own.pop("index", None)
+        for name in "index", "n_sampled":
+            own.pop(name, None)
         own["source_rows"] = own["weights"] = own["names"] = own["elapsed"] = None
         return new
 

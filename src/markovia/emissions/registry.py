@@ -279,7 +279,7 @@ def _by_column(
     families = {}
     for key, run in runs:
         names = tuple(known[columns := slice(run[0], run[-1] + 1)])
-        family = on_columns(builders[key], data, columns, "+".join(names), n_states)
+        family: Emissions = on_columns(builders[key], data, columns, "+".join(names), n_states)
         families[names if len(names) > 1 else names[0]] = family
     if len(families) == 1 and family.memory:
         return family

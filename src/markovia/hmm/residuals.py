@@ -9,6 +9,7 @@ from markovia import engine
 from markovia.core.checks import generator
 from markovia.core.errors import ObservationError, UnknownNameError
 from markovia.core.logs import log, log_sum
+from markovia.core.notes import on_command_line
 from markovia.core.types import Array, Bools, Data, Floats, Seed
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
@@ -93,8 +94,9 @@ def pseudo_residuals(model: Model, data: Data, given: str, seed: Seed, unknown: 
     if given not in GIVEN:
         raise UnknownNameError("choice for given", given, GIVEN)
     if given == "others" and model.emissions.lags:
+        remedy = "--residuals past" if on_command_line.get() else 'given="past"'
         raise ValueError(
-            'in an autoregression later steps depend on the value itself; use given="past"'
+            f"in an autoregression later steps depend on the value itself; use {remedy}"
         )
     return predictions(model, data, unknown, given == "others")._residuals(seed)
 

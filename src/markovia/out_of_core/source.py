@@ -50,6 +50,15 @@ class _ChunkedSource(Source):
 
     @cached_property
     def _covering_sample(self) -> Sequences:
+        sample, head = self._covering_slices(), getattr(self.chunks, "head", None)
+        declared = (
+            {key: x for key, x in head.data.levels.items() if key[0] == "covariates"}
+            if head
+            else {}
+        )
+        return sample.replace(levels=declared | dict(sample.levels)) if declared else sample
+
+    def _covering_slices(self) -> Sequences:
         chunks, offsets = self.chunks, self.chunks.index.offsets
         if chunks.n_steps <= COVERING_STEPS:
             return chunks.slice(offsets[:-1], offsets[1:])
@@ -64,7 +73,8 @@ class _ChunkedSource(Source):
         ends = np.append(covering + 1, offsets[chunks.lengths.argmax() + 1])
         lengths = np.append(np.full(len(ends) - 1, 2), COVERING_STEPS // 10)
         begins = np.maximum(ends - lengths, offsets[chunks.sequence_at(ends - 1)])
-        return chunks.slice(np.append(starts, begins), np.append(stops, ends))
+        sample = chunks.slice(np.append(starts, begins), np.append(stops, ends))
+        return sample.replace(n_sampled=int((stops - starts).sum()))
 
     def sample(
         self, steps: int, rng: np.random.Generator, in_order: bool = False, including: Any = ()

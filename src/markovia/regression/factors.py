@@ -152,6 +152,8 @@ class Rows(NamedTuple):
     column: Callable[[str], Array]
     offsets: Ints | None
     """Those of the sequences. With None each row has always held, so that it is its own lag."""
+    n_sampled: int | None = None
+    """As in `Sequences`."""
 
 
 class _Evaluation:
@@ -196,7 +198,10 @@ class _Evaluation:
                 raise ValueError(f"{node.function} needs data: pass Formula(text).fitted(data)")
             if self.learns and not (x == x).any():
                 raise ValueError("every value is missing")
-            self.constants.append(np.array(node.bound(basis.learn, x[x == x]), np.float64))
+            fair = x[: self.rows.n_sampled]
+            if self.rows.n_sampled:
+                fair = np.append(fair, (np.nanmin(x), np.nanmax(x)))
+            self.constants.append(np.array(node.bound(basis.learn, fair[fair == fair]), np.float64))
         self._n_used += 1
         whole_number(len(self.constants[at]), "its constants", 1, 2 * MAX_COLUMNS + 1)
         columns = basis.columns(np.atleast_1d(x), self.constants[at])

@@ -15,6 +15,7 @@ from markovia.core.types import Array, Bools, Data, Floats
 from markovia.core.value import Value
 from markovia.data import Sequences, as_sequences
 from markovia.data.covariates import numeric_covariate, position_of, resolve_covariates
+from markovia.data.tables.notation import TRUTH, number
 from markovia.data.tables.table import matching, text_of
 from markovia.regression.factors import Factor, Rows, parsed
 from markovia.regression.terms import Terms, least_lags, quoted, terms_of
@@ -132,7 +133,9 @@ class Formula(Value):
             if not len(column := column[~is_missing(column)]):
                 raise ValueError(f"every value of the covariate {name!r} is missing")
             is_text = column.dtype.kind in "OU"
-            typical[name] = Labels.seen_in(column)[0] if is_text else float(column.mean())
+            typical[name] = (
+                Labels.seen_in(column)[0] if is_text else float(column[: data.n_sampled].mean())
+            )
         # The mean of a covariate need not be a level of C(x // 10), or suit log(abs(x)).
         new = self.replace(levels=levels, constants=constants, typical=typical)
         try:
@@ -247,7 +250,7 @@ class Formula(Value):
                 raise ValueError(_lacking(name))
             return _finite(name, data.covariates[known[positions[0]]])
 
-        return Rows(column, data.offsets)
+        return Rows(column, data.offsets, data.n_sampled)
 
     def _matrix(self, rows: Rows, count: int) -> Floats:
         matrix, first, layout = np.empty((len(self.names), count)), 0, self._layout
@@ -301,18 +304,24 @@ def described(values: Mapping[str, Any]) -> str:
 
 
 def level_codes(levels: Labels, values: Array, name: str) -> Any:
-    """The position of each value, or `MISSING`. A file may spell the level "1" as the number."""
+    """The position of each value, or `MISSING`. A file may give the level "01" as the number 1."""
     codes = levels.codes(values)
     if codes.min() == UNKNOWN:
-        others = np.flatnonzero(codes == UNKNOWN)
-        spellings = {text_of(level): at for at, level in enumerate(levels)}
-        codes[others] = [spellings.get(text_of(v), UNKNOWN) for v in values[others].tolist()]
+        others, keys = np.flatnonzero(codes == UNKNOWN), list(map(_value_of, levels))
+        spellings = {key: at for at, key in enumerate(keys) if keys.count(key) == 1}
+        codes[others] = [spellings.get(_value_of(v), UNKNOWN) for v in values[others].tolist()]
     if codes.min() == UNKNOWN:
         step = int(codes.argmin())
         error = UnknownNameError("level", plain(values[step]), levels)
         problem = f"the covariate {name!r} has the new level {error.name!r}"
         raise ObservationError(step, problem, f"the fit never saw it; {error.hint}")
     return codes
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def _value_of(level: Any) -> Any:
+    text = text_of(level)
+    return TRUTH.get(text.casefold(), text) if (value := number(text)) is None else value
 
 
 def _levels(factor: Factor, values: Array, declared: Sequence[Any]) -> Labels:
@@ -326,7 +335,9 @@ def _levels(factor: Factor, values: Array, declared: Sequence[Any]) -> Labels:
         problem = f"{factor.name!r} is taken for categorical, and has {len(levels):,} levels"
         raise ValueError(f"{problem}, above the limit of {MAX_COLUMNS:,}")
     if factor.reference is not None:
-        levels.remove(reference := seen[seen.position(factor.reference, "reference level")])
+        alike = [each for each in seen if _value_of(each) == _value_of(factor.reference)]
+        given = alike[0] if len(alike) == 1 else factor.reference
+        levels.remove(reference := seen[seen.position(given, "reference level")])
         levels.insert(0, reference)
     return Labels(levels)
 

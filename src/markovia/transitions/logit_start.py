@@ -60,10 +60,12 @@ class LogitStart(Start):
         _refuse_lags(Formula(formula))
         if data.n_sequences == 1:
             raise ValueError("a formula for the start needs many sequences, and the data has one")
-        fitted = Formula(formula).fitted(take_steps(data, data.offsets[:-1]))
+        fitted = Formula(formula).fitted(firsts := take_steps(data, data.offsets[:-1]))
         slopes = np.outer(np.arange(n_states) > 0, ~fitted.is_free[1:])
         start = cls(np.zeros(n_states), slopes, fitted)
-        require_distinct(start.encode(data)[:, 1:], fitted.names, fitted.is_free)
+        start.encode(data)  # It refuses a missing value.
+        columns = fitted.matrix(firsts)
+        require_distinct(columns[~np.isnan(columns).any(axis=1)], fitted.names, fitted.is_free)
         return start
 
     def at(self, covariates: Mapping[str, Any] | None = None) -> Floats:

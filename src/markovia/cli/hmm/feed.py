@@ -61,7 +61,7 @@ class Feed:
             raise ValueError("a line of a feed is a step, so it takes no --wide")
         self.file, self.options, self.model, self.saved = file, options, model, saved
         self.given = self.layout = options.layout(inputs.read_settings(model, saved))
-        kinds = options.expect or inputs.value_kinds(model.emissions, model.columns)
+        kinds = options.expect or inputs.expected_by(model)
         self.request = request_for(file, self.given, kinds, **options.form(saved))
         width = model.emissions.n_columns + len(model.covariates) + len(model.left_out or ())
         self.reader = LiveReader(self.request, spaced=width > 1)

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 import markovia as mk
-from markovia.cli import results
+from markovia.cli import parsing, results
 from markovia.cli.hmm.inputs import DEFAULT_INFERENCE, InferenceOptions, load_hmm, read_for_model
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.parsing import number_or_text, parse_covariates, parse_quantiles
+from markovia.cli.parsing import number_or_text, parse_quantiles
 from markovia.cli.printing import print_result, wants_json
 from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.display import Table
 from markovia.core.types import Array
-from markovia.data.tables.table import unused_names
-from markovia.io.tables.reading import TableData
+from markovia.data.tables.table import matching, unused_names
+from markovia.io.tables.reading import TableData, table_data
 
 
 def command(
@@ -42,7 +42,8 @@ def command(
         steps: How many steps ahead; by default 10, or the rows of --covariates.
         quantiles: Their levels; 0.05,0.95 by default, which is a 90% prediction interval.
         density: Add the density of this observation, with commas between its columns.
-        covariates: Their future values: wind=3,rain=0, or a file with a row for each step.
+        covariates: Their future values: wind=3,rain=0, or a file with a row for each step,
+            which may have the data's columns of sequences and times.
         paths: Write so many simulated futures, in place of each step's distribution.
         seed: For --paths; 0 by default.
     """
@@ -52,13 +53,14 @@ def command(
     if paths and density:
         raise ValueError("pass either --paths or --density, not both")
     hmm, saved = load_hmm(model)
-    future = parse_covariates(covariates, hmm, reading)
-    if steps is None:
-        steps = next((len(values) for values in future.values() if np.ndim(values)), 10)
-    whole_number(steps, "--steps", 1)
     source = read_for_model(file, reading, hmm, saved, known_states=inference.known_states)
+    future, dates = _future(covariates, hmm, reading, source)
+    if steps is None:
+        steps = next((np.shape(values)[-1] for values in future.values() if np.ndim(values)), 10)
+    whole_number(steps, "--steps", 1)
     with source.locating():
         forecasts = hmm.forecasts(source.data, steps, covariates=future, unknown=inference.unknown)
+    _require_same_times(forecasts, dates)
     tables: list[dict[str, Array]] = []
     for forecast in forecasts:
         count, total = len(tables) + 1, len(forecasts)
@@ -76,6 +78,47 @@ def command(
         results.write(columns, output, {"states": hmm.states})
     else:
         print_result(None, _aligned(columns | {n: _texts(at) for n, at in times.items()}))
+
+
+def _future(
+    text: str | None, hmm: "mk.HMM", reading: ReadOptions, source: TableData
+) -> tuple[dict[str, Any], Array | None]:
+    """The covariates, (steps,) or (sequences, steps), and any times of theirs, in that shape."""
+    names = list(dict.fromkeys((*hmm.operator.covariates, *hmm.emissions.covariates)))
+    if text is None or not (given := parsing.covariate_table(text, hmm, reading, names)):
+        return parsing.parse_covariates(text, hmm, reading), None
+    by, sort_by = (
+        roles * all(matching(name, given.table.names) for name in roles)
+        for roles in (source.layout.by, source.layout.sort_by)
+    )
+    layout = given.layout.updated(by=by, sort_by=sort_by, date_order=source.layout.date_order)
+    data = table_data(given.table, layout, parsing.expected_covariates(hmm)).data
+    rows = np.arange(data.n_steps)
+    if data.names is not None and source.data.names is not None:
+        own = {str(name): at for at, name in enumerate(data.names.tolist())}
+        for name in (name for name in source.data.names.tolist() if str(name) not in own):
+            raise ValueError(f"{text} has no row for the sequence {name!r}")
+        order = [own[str(name)] for name in source.data.names.tolist()]
+        if np.ptp(lengths := data.lengths[order]):
+            raise ValueError(f"{text} must have as many rows for each sequence")
+        rows = data.offsets[order][:, None] + np.arange(lengths[0])
+    columns = {name: column[rows] for name, column in parsing.covariate_columns(data).items()}
+    return columns, data.times[rows] if sort_by and data.times is not None else None
+
+
+def _require_same_times(forecasts: "list[mk.Forecast]", given: Array | None) -> None:
+    from markovia.data.time.values import as_times
+
+    if given is None:
+        return
+    for at, forecast in enumerate(forecasts):
+        own = given[at] if given.ndim > 1 else given
+        if forecast.times is not None and (wrong := as_times(forecast.times).values != own).any():
+            step = int(wrong.argmax())
+            raise ValueError(
+                f"step {step + 1} of the forecast is at {forecast.times[step]}, but its row of "
+                f"--covariates is at {own[step]}"
+            )
 
 
 def _time_column(forecasts: "list[mk.Forecast]", source: TableData) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """Loading an HMM, and reading the data for it or for a fit: into memory, or as a scan."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
@@ -10,8 +11,9 @@ from cyclopts import Group, Parameter
 
 import markovia as mk
 from markovia.cli.options import DEFAULT_READ_OPTIONS, ReadOptions, Saved
+from markovia.cli.parsing import covariate_kinds
 from markovia.core.specification import split_outside_brackets as split
-from markovia.data.tables.layout import Expected
+from markovia.data.tables.layout import Expected, with_symbols_in
 from markovia.data.tables.table import name_key
 from markovia.io.atomic import check_writable
 from markovia.io.tables.reading import TableData
@@ -122,7 +124,7 @@ def read_for_model(
     file: str, reading: ReadOptions, model: "mk.HMM", saved: Mapping[str, Any], **roles: Any
 ) -> TableData:
     """The data in a file, in the columns that the model and its saved settings name."""
-    kinds = value_kinds(model.emissions, model.columns)
+    kinds = expected_by(model)
     source = reading.read(file, read_settings(model, saved), kinds, **roles)
     return matched_to_model(source, reading, model)
 
@@ -175,7 +177,11 @@ def read_for_fit(
         n for each in specifications for n in named_covariates(*each, chosen, True)
     )
     implied = {"columns": registry.named_columns(emissions), "covariates": list(named)}
-    source = reading.read(file, implied, _specified_kinds(emissions), **roles)
+    texts = " ".join(text or "" for each in specifications for text in each)
+    levels = [name for name in named if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", texts)]
+    source = reading.read(
+        file, implied, with_symbols_in(levels, _specified_kinds(emissions)), **roles
+    )
     if source.table.fixed_layout and (reading.by or reading.sort_by or any(roles.values())):
         raise ValueError(
             f"{source.table.title} was read as a run of symbols, which has no columns to name; "
@@ -197,12 +203,17 @@ def read_for_fit(
     return source
 
 
-def value_kinds(family: Any, columns: tuple[str, ...] | None) -> Any:
+def expected_by(model: "mk.HMM") -> Any:
+    """What the model's columns and covariates hold."""
+    return with_symbols_in(covariate_kinds(model), _value_kinds(model.emissions, model.columns))
+
+
+def _value_kinds(family: Any, columns: tuple[str, ...] | None) -> Any:
     """Whether each column of a family holds numbers or symbols."""
     if not hasattr(family, "families"):
         return getattr(family, "components", family).symbols or "numbers"
     kinds = [
-        value_kinds(part, None) for part in family.parts().values() for _ in range(part.n_columns)
+        _value_kinds(part, None) for part in family.parts().values() for _ in range(part.n_columns)
     ]
     return dict(zip(columns or (), kinds, strict=False))
 

@@ -1,6 +1,7 @@
 """The role of each column of a table, and the fields of `Sequences` that the columns give."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels, is_missing
-from markovia.core.notes import note, option
+from markovia.core.notes import note, on_command_line, option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data.levels import keyed, pooled
 from markovia.data.tables.adoption import Adoption, adopted
@@ -28,6 +29,8 @@ Roles: TypeAlias = dict[str, dict[str, int]]
 """For each role, the position of each of its columns."""
 
 _ROLES = ("columns", "by", "sort_by", "covariates", "known_states", "weights")
+OBSERVED = "\0"
+"""In a mapping of what is expected, it stands for every observed column that is not named."""
 
 
 @dataclass(frozen=True)
@@ -195,8 +198,15 @@ def _is_dated(table: Table, column: int) -> bool:
     return table.notation is None and looks_like_times(table, column) and holds_times(table, column)
 
 
+def with_symbols_in(covariates: Iterable[str], expect: Expected) -> Any:
+    """What is expected of the observed columns, and that these covariates hold levels."""
+    if not (kinds := dict.fromkeys(covariates, "symbols")):
+        return expect
+    return kinds | (dict(expect) if isinstance(expect, Mapping) else {OBSERVED: expect})
+
+
 def _expectation(expect: Expected, name: str) -> Expect:
-    chosen = expect.get(name) if isinstance(expect, Mapping) else expect
+    chosen = expect.get(name, expect.get(OBSERVED)) if isinstance(expect, Mapping) else expect
     return chosen if chosen is None or isinstance(chosen, str | Labels) else Labels(chosen)
 
 
@@ -217,13 +227,21 @@ def _observed(table: Table, columns: list[int], expect: Expect) -> Array:
 
 def _covariate(table: Table, column: int, name: str, expect: Expected) -> Array:
     """Numbers, or the levels of a categorical one. A stray word among numbers is an error."""
-    chosen = _expectation(expect, name) if isinstance(expect, Mapping) else None
+    chosen = _expectation(expect, name) if isinstance(expect, Mapping) and name in expect else None
     if chosen or table.levels(column):
         return column_values(table, [column], chosen or "symbols")
+    if not table.declares_text(column):
+        with suppress(ValueError):
+            return column_values(table, [column], "numbers")
     try:
-        return column_values(table, [column], "numbers")
-    except ValueError:
         values = column_values(table, [column])
+    except ValueError as error:
+        remedy = (
+            f"C({name}) in the formula"
+            if on_command_line.get()
+            else f"expect={{{name!r}: 'symbols'}}"
+        )
+        raise ValueError(f"{error} (for a covariate, {remedy})") from None
     if holds_times(table, column):
         raise ValueError(
             f"{table.title}: the covariate {name!r} holds times; make a column of numbers from "

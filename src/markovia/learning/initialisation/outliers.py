@@ -1,5 +1,7 @@
 """The slices of large data that a model explains worst, where a rare state may lie."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from markovia import engine
@@ -15,6 +17,7 @@ WIDTHS = (1, 8, 64)
 """The numbers of consecutive steps that are scored together: a mild burst shows only over many."""
 N_WORST = 12
 """The slices that are kept for each width."""
+MAX_LEVELS = 200
 MAX_CELLS = 1 << 21
 """The probabilities that are held at a time, for data in memory."""
 
@@ -23,6 +26,19 @@ def is_sampled_whole(source: Source) -> bool:
     """Whether `source.covering_sample()` is all of the data."""
     n_steps = source.covering_sample().n_steps
     return isinstance(source, MemorySource) or source.chunks.n_steps == n_steps
+
+
+def covariate_steps(source: Source) -> Ints:
+    """A step for each level of a covariate. A sample that lacks one leaves its slope arbitrary."""
+    if not (data := source.covering_sample()).covariates:
+        return np.empty(0, np.int64)
+    if is_sampled_whole(source):
+        from markovia.out_of_core.scan.summaries import steps_by_value
+
+        by_column = sorted(map(steps_by_value, data.covariates.values()), key=len)
+        return np.array([at for steps in by_column for at in steps.values()][:MAX_LEVELS], np.int64)
+    steps = source.chunks.index.covering_steps
+    return np.asarray(steps[:: 1 + len(steps) // MAX_LEVELS])
 
 
 def worst_explained(source: Source, model: HMM) -> Ints:
@@ -43,7 +59,8 @@ def worst_explained(source: Source, model: HMM) -> Ints:
 
 def _worst_in_chunk(model: HMM, encoded: EncodedData, entry: Floats | None) -> Floats:
     """(2, widths, N_WORST) how unusual each of the worst slices is, and its worst row."""
-    posterior = engine.posterior(encoded.trellis(model, entry))
+    trellis = encoded.trellis(model, entry)
+    posterior = engine.posterior(replace(trellis, state_of=trellis.emission_of))
     rows, occupancy = np.arange(len(posterior)), np.maximum(posterior.sum(axis=0), 1e-300)
     logs = np.where(posterior > 0, model.emissions.log_likelihoods(encoded.values_at(rows)), 0)
     logs *= posterior

@@ -33,7 +33,7 @@ from markovia.learning.initialisation.multi_start import (
     MultiStart,
     NewStarts,
 )
-from markovia.learning.initialisation.outliers import worst_explained
+from markovia.learning.initialisation.outliers import covariate_steps, worst_explained
 from markovia.learning.initialisation.starts import Initialiser, Start
 from markovia.learning.specification import ModelSpecification
 
@@ -96,6 +96,8 @@ def search(
     has_order = specification.start is not None or not specification.allowed.all()
     draw_sample = partial(source.sample, min(SAMPLE, 20_000_000 // n_states), rng, has_order)
     sample = draw_sample()
+    if len(levels := () if sample is None else covariate_steps(source)):
+        sample = draw_sample(levels)
     data = sample or source.covering_sample()
     first = last = _Search(data, specification, problem, rng, max_iterations)
     yield from first.explore(n_starts)
@@ -106,7 +108,7 @@ def search(
     if sample is not None:
         candidates = first.candidates()
         if n_starts is None and n_states > 1:
-            sample = draw_sample(worst_explained(source, candidates[0]))
+            sample = draw_sample(np.append(worst_explained(source, candidates[0]), levels))
             assert sample is not None
             last = _Search(sample, specification, problem, rng, max_iterations)
             if (yield from last.improves_on(candidates[0])):

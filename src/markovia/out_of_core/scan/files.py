@@ -18,6 +18,7 @@ from markovia.core.labels import is_missing
 from markovia.core.types import Ints
 from markovia.data import Sequences
 from markovia.data.tables.columns import column_values
+from markovia.data.tables.layout import with_symbols_in
 from markovia.data.tables.table import text_of
 from markovia.io.streams import STANDARD, PathLike, local_path, open_bytes, suffix_of
 from markovia.io.tables.blocks import DelimitedTable, cut
@@ -186,6 +187,7 @@ class FileChunk(Chunk):
     def parse(self, table: FileTable | None = None) -> TableData:
         """Parse the chunk's table, which is read unless it is given."""
         table, layout, expect = table or self.table(), self.request.layout, self.request.expect
+        expect = with_symbols_in((f[1] for f in self.text_fields if isinstance(f, tuple)), expect)
         try:
             parsed = table_data(table, layout, expect, is_part=True)
         except ValueError:
@@ -217,6 +219,8 @@ def _as_text(data: Sequences, fields: frozenset[Field]) -> Sequences:
 
     texts = np.frompyfunc(text, 1, 1)
     changes = {name: texts(getattr(data, name)) for name in (KNOWN_STATES, NAMES) if name in fields}
+    if names := [field[1] for field in fields if isinstance(field, tuple)]:
+        changes["covariates"] = {**data.covariates, **{n: texts(data.covariates[n]) for n in names}}
     if columns := [at for at in fields if isinstance(at, int)]:
         changes["values"] = data.values.astype(object)
         grid = changes["values"].reshape(data.n_steps, -1)

@@ -47,7 +47,7 @@ def summarise_file_chunk(chunk: TimedChunk, n_sampled: int) -> ChunkSummary | No
 
 
 def summarise(data: Sequences, keys: Sequence[Array] = ()) -> ChunkSummary:
-    covering = {field: _covering_steps(column) for field, column in fields_of(data).items()}
+    covering = {field: steps_by_value(column) for field, column in fields_of(data).items()}
     ends, has_falls = [key[[0, -1]] for key in keys], bool(keys and falls(keys, data.offsets).any())
     return ChunkSummary(data.lengths, data.names, data.weights, covering, ends, has_falls)
 
@@ -59,7 +59,7 @@ def fields_of(data: Sequences) -> dict[Field, Array]:
     return fields if data.known_states is None else fields | {KNOWN_STATES: data.known_states}
 
 
-def _covering_steps(column: Array) -> dict[Any, int]:
+def steps_by_value(column: Array) -> dict[Any, int]:
     if column.dtype.kind == "O":
         step_of = dict(zip(column.tolist(), range(len(column)), strict=True))
         return {value: at for value, at in step_of.items() if value is not None and value == value}
