@@ -1,6 +1,8 @@
 """Formulas, constraints, summaries and simulated paths, from the command line."""
 
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +44,16 @@ def test_a_fit_its_summary_and_its_saved_model(run, expected):
     TABLE.assign(site=["up"] * 599 + ["top"]).to_csv("new.csv", index=False)
     assert "line 601: the covariate 'site' has the new level 'top'" in run(
         "score m.json new.csv", True
+    )
+
+
+def test_the_program_itself_parses_a_formula(expected):
+    """Run as a program, it hides pandas from Arrow, and Formulaic imports pandas."""
+    options = ["--by", "id", "--columns", "y", "--states", "1", "--emissions", "poisson ~ site"]
+    program = [sys.executable, "-m", "markovia", "fit", "doses.csv", *options, "--errors"]
+    assert (
+        "site[up]"
+        in subprocess.run(program, capture_output=True, check=True, encoding="utf-8").stdout
     )
 
 

@@ -66,10 +66,10 @@ def _launch(
 
 
 class _WithoutPandas:
-    """Hides pandas from Arrow, which would load it. No command needs it, and it is slow to load."""
+    """Hides pandas, which is slow to load, from Arrow. Only the parser of formulas needs it."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
+        if name == "pandas" and "formulaic" not in sys.modules:
             raise ModuleNotFoundError(name, name=name)
 
 
