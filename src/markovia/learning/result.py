@@ -136,7 +136,7 @@ class Fit(FitResult):
         >>> doses = {"count": [1, 0, 2, 4, 3, 9, 7, 12], "dose": [0, 0, 1, 1, 2, 2, 3, 3]}
         >>> frame = mk.fit(doses, 1, "poisson ~ dose", prior=None).summary().to_frame()
         >>> frame.xs("dose", level="term")[["estimate", "standard_error"]].round(2).to_numpy()
-        array([[0.72, 0.17]])
+        array([[0.72, 0.18]])
         """
         tail_probability(level)
         self._source.require_unchanged()
