@@ -16,7 +16,7 @@ from markovia.core.specification import split_outside_brackets
 from markovia.core.types import Array, Bools, Floats
 from markovia.data.covariates import position_of
 from markovia.data.tables.layout import Layout
-from markovia.data.tables.notation import number
+from markovia.data.tables.notation import TRUTH, number
 from markovia.io.tables.reading import TableData, read_table_data
 
 _PRIOR_PARTS = ("start", "transitions", "emissions")
@@ -94,7 +94,7 @@ def parse_assignments(text: str, option: str, may_be_text: bool = False) -> dict
     values = {}
     for part in split_outside_brackets(text) or [text]:
         name, _, word = (side.strip() for side in part.rpartition("="))
-        word = {"true": "1", "false": "0"}.get(word.casefold(), word)
+        word = str(int(TRUTH[word.casefold()])) if word.casefold() in TRUTH else word
         if not name or name in values or (number(word) is None and not (may_be_text and word)):
             raise ValueError(f"{option} takes name=number, once for each name, not {part!r}")
         values[name] = word if (value := number(word)) is None else float(value)
@@ -107,10 +107,8 @@ def parse_covariates(text: str | None, model: "mk.HMM", reading: ReadOptions) ->
         return {}
     if table := covariate_table(text, model, reading):
         return covariate_columns(table.data)
-    pairs, names = (
-        parse_assignments(text, "--covariates", bool(covariate_kinds(model))),
-        model.covariates,
-    )
+    names = model.covariates
+    pairs = parse_assignments(text, "--covariates", bool(covariate_kinds(model)))
     return {names[position_of(name, names, "covariate")]: value for name, value in pairs.items()}
 
 

@@ -28,10 +28,10 @@ class Sequences:
     It cannot be changed: `slice` takes some steps, and `replace` gives a changed copy.
 
     Args:
-        values: (steps,), (steps, columns) or (sequences, steps, columns); a table;
-            or a list of sequences. A list of lists is
-            several sequences, unless `lengths` add up to their number or `columns` names each of
-            their entries: then they are rows. NaN or None is a missing observation.
+        values: (steps,), (steps, columns) or (sequences, steps, columns); a table; or a list of
+            sequences. A list of lists is several sequences, unless `lengths` add up to their number
+            or `columns` names each of their entries: then they are rows. NaN or None is a missing
+            observation.
         lengths: the steps in each sequence; one sequence if not given.
         covariates: a mapping or table of named (steps,) columns, or an array whose columns
             are then named "x0", "x1", ...

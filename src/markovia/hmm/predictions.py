@@ -23,6 +23,11 @@ QUANTILES = 0.05, 0.95
 MAX_SIMULATED = 200_000_000
 
 
+def quantile_name(level: float) -> str:
+    """The heading of its column, such as q5."""
+    return f"q{100 * level:.10g}"
+
+
 class Band(NamedTuple):
     """The two ends of a central prediction interval, each in the shape of `mean`."""
 
@@ -113,7 +118,7 @@ class Prediction(Displayed):
             return columns
         results, levels = {"mean": self.mean}, np.ravel(quantiles)
         if len(levels):
-            results |= zip((f"q{100 * p:.10g}" for p in levels), self.quantile(levels), strict=True)
+            results |= zip(map(quantile_name, levels), self.quantile(levels), strict=True)
         return columns | flat_columns(results, count, model.columns)
 
     def _row_labels(self) -> tuple[str, Any]:

@@ -239,8 +239,8 @@ def fitting(data: Data, options: FitOptions) -> Tasks[Fit]:
         is_ordered = order_states(optimum.run, order, stopping, key, states)
 
     # Report.
-    result = fit_result(optimum, n_observations, tolerance, warnings)
-    vars(result)["_options"] = options._replace(states=states, client=None, checkpoint=None)
+    reusable = options._replace(states=states, client=None, checkpoint=None)
+    result = fit_result(optimum, n_observations, tolerance, warnings, reusable)
     if not is_ordered:
         raise label_switching.StateOrderError(result, model.states)
     return result

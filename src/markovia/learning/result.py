@@ -204,7 +204,11 @@ class Fit(FitResult):
 
 
 def fit_result(
-    optimum: SearchResult, n_observations: float, tolerance: float, earlier: Iterable[str] = ()
+    optimum: SearchResult,
+    n_observations: float,
+    tolerance: float,
+    earlier: Iterable[str] = (),
+    options: Any = None,
 ) -> Fit:
     """Check the run that a search ended with, and report it after any `earlier` warnings."""
     run = optimum.run
@@ -239,7 +243,7 @@ def fit_result(
     return Fit(
         model, score, n_observations, converged, run.history, optimum.n_starts,
         optimum.n_agreed, unused, collapsed, (*map(str, warnings), *notes), tuple(warnings),
-        run.source, run.problem,
+        run.source, run.problem, options,
     )  # fmt: skip
 
 

@@ -34,3 +34,10 @@ def stationary_gradients(matrices: Floats, stationary: Floats, counts: Floats) -
     except np.linalg.LinAlgError:  # A chain is all but reducible.
         gains = np.linalg.pinv(system) @ ratios
     return np.asarray(stationary[..., None] * gains.mT)
+
+
+def no_stationary_start(operator: object) -> ValueError:
+    return ValueError(
+        "a stationary start needs a dense matrix of transitions, constant or logit, "
+        f"not {type(operator).__name__}"
+    )

@@ -15,7 +15,11 @@ from markovia.data import Sequences
 from markovia.transitions.base import Transitions
 from markovia.transitions.logit import LogitTransitions
 from markovia.transitions.start import Start
-from markovia.transitions.stationary import stationary_distributions, stationary_gradients
+from markovia.transitions.stationary import (
+    no_stationary_start,
+    stationary_distributions,
+    stationary_gradients,
+)
 
 STATIONARY = "stationary"
 
@@ -35,10 +39,7 @@ class StationaryStart(Start):
     def of(self, operator: Transitions) -> Self:
         """The start of these transitions."""
         if not isinstance(operator, LogitTransitions):
-            raise ValueError(
-                "a stationary start needs a dense matrix of transitions, constant or logit, "
-                f"not {type(operator).__name__}"
-            )
+            raise no_stationary_start(operator)
         bound = type(self)()
         bound._set(operator=operator, n_states=operator.n_states)
         return bound

@@ -67,14 +67,8 @@ def command(
     outputs = {"checkpoint": checkpoint, "output": output, "summary": summary, "report": report}
     _check_outputs(outputs, file, held_out, options.initial)
     if each:
-        if (
-            criterion
-            or held_out
-            or errors
-            or bootstrap
-            or scale != DEFAULT_SCALE
-            or any((summary, report, against, test_samples))
-        ):
+        for_one = criterion, held_out, errors, bootstrap, summary, report, against, test_samples
+        if any(for_one) or scale != DEFAULT_SCALE:
             raise ValueError("--each takes no options for selection, standard errors or scans")
         return fit_each(file, output, models, checkpoint, options, reading)
     if models:
@@ -180,11 +174,12 @@ def _read_held_out(
 ) -> TableData:
     """The test data, checked before the fits so that an error is located in the right file."""
     from markovia.learning.specification import ModelSpecification
+    from markovia.regression.terms import is_formula
 
     source, counts, keywords = arguments
     with fit_errors(source):
         parts = counts[0] if counts else None, None, options.emissions, options.transitions
-        start = keywords.get("start") if "~" in (options.start or "") else None
+        start = options.start if is_formula(options.start) else None
         model = keywords["initial"] or ModelSpecification(source.data, *parts, start=start).template
     saved = reading.to_save(source.layout)
     test = read_for_model(file, reading, model, saved, weights=options.weights)

@@ -171,7 +171,9 @@ DEFAULT_FIT_OPTIONS = FitOptions()
 
 
 def _parse_start(text: str | None, states: Labels) -> Any:
-    if text == "stationary" or (text or "").lstrip().startswith("~"):
+    from markovia.regression.terms import is_formula
+
+    if text == "stationary" or is_formula(text):
         return text
     if text in set(map(str, states)):
         return parsing.parse_states([text or ""], states)[0]

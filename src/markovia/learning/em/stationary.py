@@ -10,16 +10,13 @@ from markovia.core.types import Floats
 from markovia.hmm.model import HMM
 from markovia.transitions.base import Transitions
 from markovia.transitions.matrix import DenseMatrix
-from markovia.transitions.stationary import stationary_gradients
+from markovia.transitions.stationary import no_stationary_start, stationary_gradients
 
 
 def stationary_start(operator: Transitions, states: Labels) -> Floats:
     """(states,) the distribution that these transitions leave unchanged."""
     if not isinstance(operator, DenseMatrix):
-        raise ValueError(
-            "a stationary start needs a dense matrix of transitions, constant or logit, "
-            f"not {type(operator).__name__}"
-        )
+        raise no_stationary_start(operator)
     # The time in each state between visits to the last, unless some state hardly ever leads there.
     matrix = operator.probabilities
     if len(matrix) <= BLOCK and invert(visits := matrix[:-1].copy()) < 1e100:

@@ -20,6 +20,7 @@ from markovia.data.tables.table import flat_columns
 from markovia.data.time.values import Times
 from markovia.data.timing import observed_rows, step_numbers
 from markovia.hmm.model import HMM
+from markovia.hmm.predictions import quantile_name
 from markovia.hmm.residuals import EncodedPrediction
 from markovia.learning import diagnostics
 from markovia.learning.evaluation.origins import refit_windows
@@ -82,7 +83,7 @@ class Backtest(Displayed):
         results = {"likeliest_state": np.where(self._rows < 0, np.array(None), modal)}
         results |= {"p": filtered, "predicted": self.predicted_probabilities}
         results["log_likelihood"] = self.step_log_likelihoods
-        forecasts = {f"q{100 * p:.10g}": self.quantile(p) for p in np.ravel(quantiles)}
+        forecasts = {quantile_name(p): self.quantile(p) for p in np.ravel(quantiles)}
         forecasts = {"mean": self.mean, **forecasts} if forecasts else {}
         count = len(filtered)
         return flat_columns(results, count, last.states) | flat_columns(

@@ -262,10 +262,8 @@ class _Search:
         if problem.prior is not None:
             problem = replace(problem, prior=problem.prior._replace(transitions=FLAT))
         frozen, ties = map(other_than_transitions, (problem.frozen, problem.ties))
-        problem, first_order = (
-            replace(problem, frozen=frozen, ties=ties),
-            self.specification.first_order(),
-        )
+        problem = replace(problem, frozen=frozen, ties=ties)
+        first_order = self.specification.first_order()
         plain = _Search(self.data, first_order, problem, rng, self.max_iterations)
         yield from plain.explore(None)
         self.is_cut_short, self.was_improving = plain.is_cut_short, plain.was_improving
