@@ -30,6 +30,7 @@ from .core import domains as domains
 from .core.notes import ReadingNote as ReadingNote
 from .data.tables.frames import attach as attach
 from .emissions.base import Emissions as Emissions
+from .emissions.composite.coded import Coded as Coded
 from .emissions.composite.independent import Independent as Independent
 from .emissions.composite.mixture import Mixture as Mixture
 from .emissions.composite.zero_inflated import ZeroInflated as ZeroInflated
@@ -88,6 +89,10 @@ from .learning.evaluation.uncertainty import bootstrap as bootstrap
 from .learning.evaluation.uncertainty import standard_errors as standard_errors
 from .learning.fitting import fit as fit
 from .learning.label_switching import StateOrderError as StateOrderError
+from .learning.multistate.estimates import Estimates as Estimates
+from .learning.multistate.fitting import fit_multistate as fit_multistate
+from .learning.multistate.prevalence import Prevalence as Prevalence
+from .learning.multistate.result import MultistateFit as MultistateFit
 from .learning.priors import Prior as Prior
 from .learning.result import Fit as Fit
 from .learning.summary import Summary as Summary
@@ -115,10 +120,12 @@ from .streaming.recent import StreamState as StreamState
 from .streaming.stream import Stream as Stream
 from .streaming.stream import Update as Update
 from .transitions.base import Transitions as Transitions
+from .transitions.continuous.operator import ContinuousTransitions as ContinuousTransitions
 from .transitions.durations.parametric import NegativeBinomialDurations as NegativeBinomialDurations
 from .transitions.durations.parametric import PoissonDurations as PoissonDurations
 from .transitions.durations.semi_markov import TableDurations as TableDurations
 from .transitions.higher_order import HigherOrderTransitions as HigherOrderTransitions
 from .transitions.logit import LogitTransitions as LogitTransitions
 from .transitions.logit_start import LogitStart as LogitStart
+from .transitions.observed_start import ObservedStart as ObservedStart
 from .transitions.per_step import PerStepTransitions as PerStepTransitions

@@ -44,6 +44,10 @@ class Parametric(Value):
         """The parametric values inside this one."""
         return {}
 
+    def part_states(self, states: Sequence[Any]) -> Sequence[Any]:
+        """Of its own states, those that its parts have."""
+        return states
+
     def axes(self, name: str) -> Axes:
         """Of one of its own parameters. By default the states, and then columns or positions."""
         shape, width = self._own_parameters()[name].shape, getattr(self, "n_columns", None)

@@ -415,6 +415,13 @@ def with_ordered_times(data: Sequences, times: Times | None, step: str | None) -
     return new
 
 
+def by_row(data: Sequences) -> Sequences:
+    """The data on no grid, so that no step is absent, as in continuous time."""
+    if data.times is None or data.step == ROW:
+        return data
+    return with_ordered_times(data, Times(data.times, data.time_zone), ROW)
+
+
 def take_steps(data: Sequences, steps: Ints) -> Sequences:
     """These steps, of which there is at least one, in this order and as one sequence."""
     return data._taken(steps, np.array((0, len(steps))))

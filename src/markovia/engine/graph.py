@@ -49,6 +49,8 @@ class TransitionGraph:
         self.n_edges = len(self.sources)
         self.prefers_dense = 4 * self.n_edges >= n_expanded**2
         """Whether a matrix product is faster than a loop over the edges."""
+        self.has_transient_states = False
+        """Set where a message is known to hold zeros, as it does after an absorbing state."""
         self._panels: dict[int, Ints] = {}
 
     @cached_property

@@ -1,5 +1,6 @@
 """Forecasts: the filter at the last step, carried forward through the transitions."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ from markovia.chain.matrices import require_dense_size
 from markovia.chain.states import state_mask
 from markovia.core.checks import whole_number
 from markovia.core.logs import log_sum
+from markovia.core.notes import option
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.copies import end_to_end
@@ -19,6 +21,8 @@ from markovia.data.gaps import filled
 from markovia.data.time.future import RECENT
 from markovia.data.timing import observed_rows
 from markovia.emissions.marginals import Horizon
+from markovia.data.tables.table import matching
+from markovia.hmm.continuous_time import held, steady_chain, with_future_times
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.inference.model import Model
@@ -28,11 +32,13 @@ _NEED = "a forecast needs the future values of"
 
 
 def forecasts(
-    model: Model, data: Sequences, steps: int, covariates: Any, unknown: str
+    model: Model, data: Sequences, steps: int, covariates: Any, unknown: str, interval: Any = None
 ) -> list[Forecast]:
     """One for each sequence."""
     shape = data.n_sequences, whole_number(steps, "steps", 1, MAX_STEPS)
-    future, results = _future(model, covariates, shape), []
+    if interval is not None and not model.operator.is_continuous:
+        raise ValueError(f"{option('interval')} is for a model in continuous time")
+    future, results = _future(model, covariates, shape, data), []
     for index, (start, stop) in enumerate(pairwise(data.offsets)):
         with ErrorLocation(data, start):
             past = data.slice(start, stop)
@@ -40,7 +46,7 @@ def forecasts(
             filtered = _last_filter(model, past.slice(0, n_observed), unknown)
             own_future = {name: column[index] for name, column in future.items()}
             first_lag = max(n_observed - max(model.lags, 1), 0)
-            results.append(_forecast(model, past, first_lag, filtered, steps, own_future))
+            results.append(_forecast(model, past, first_lag, filtered, steps, own_future, interval))
     return results
 
 
@@ -49,11 +55,11 @@ def forecast_from(
 ) -> Forecast:
     """From the last steps of a sequence, and the filter (expanded,) at the last observed one."""
     steps = whole_number(steps, "steps", 1, MAX_STEPS)
-    future = {name: column[0] for name, column in _future(model, covariates, (1, steps)).items()}
-    return _forecast(model, past, 0, filtered, steps, future)
+    future = _future(model, covariates, (1, steps), past)
+    return _forecast(model, past, 0, filtered, steps, {n: x[0] for n, x in future.items()})
 
 
-def _future(model: Model, given: Any, shape: tuple[int, int]) -> dict[str, Array]:
+def _future(model: Model, given: Any, shape: tuple[int, int], past: Sequences) -> dict[str, Array]:
     """(sequences, steps) of each covariate. One that is only read at long lags is not needed."""
     future, needed = {}, []
     for part in model.operator, model.emissions:
@@ -61,6 +67,10 @@ def _future(model: Model, given: Any, shape: tuple[int, int]) -> dict[str, Array
             future[name] = np.full(shape, np.nan)
             lags = part.design.least_lags if hasattr(part, "design") else {}
             needed += [name] * (lags.get(name, 0) < shape[1] and name not in needed)
+    if model.operator.is_continuous and isinstance(given, Mapping | None):
+        lasts = {name: held(past, name)[past.offsets[1:] - 1, None] for name in needed}
+        unnamed = (name for name in needed if not matching(name, list(map(str, given or ()))))
+        given = {name: lasts[name].repeat(shape[1], axis=1) for name in unnamed} | dict(given or {})
     return future | resolve_covariates(given, needed, shape, _NEED)
 
 
@@ -71,12 +81,15 @@ def _forecast(
     filtered: Floats,
     steps: int,
     future: dict[str, Array],
+    interval: Any = None,
 ) -> Forecast:
     """Of the rows before `first`, it reads only the times."""
     operator, past = model.expanded, filled(data.slice(first) if first else data).data
     columns = {name: end_to_end([past.covariates[name], values]) for name, values in future.items()}
     length, n_observed = past.n_steps + steps, _n_observed(model, past)
-    extended = Sequences(np.broadcast_to(0, length), covariates=columns)
+    extended, step = Sequences(np.broadcast_to(np.nan, length), covariates=columns), data.step
+    if model.operator.is_continuous:
+        extended, step = with_future_times(model, past, extended, interval)
     with ErrorLocation(data, first):
         transitions = operator.weights(operator.encode(extended.replace(elapsed=past.elapsed)))
     graph, logs = transitions.graph, transitions.log_weights
@@ -93,21 +106,24 @@ def _forecast(
     parts = later, lags.copy(), filtered, state_of, transitions_into, earlier
     horizon = Horizon(length - n_observed, *parts)
     probabilities, predicted = np.empty((horizon.steps, model.n_states)), filtered
-    for step in range(horizon.steps):
-        sources, targets, weights = transitions_into(step)
+    for ahead in range(horizon.steps):
+        sources, targets, weights = transitions_into(ahead)
         arrivals = np.bincount(targets, predicted[sources] * weights, len(predicted))
         predicted = arrivals / arrivals.sum()
-        probabilities[step] = np.bincount(state_of, predicted)
-    grid = None if data.times is None else data.times[-RECENT:].copy(), data.step, data.time_zone
+        probabilities[ahead] = np.bincount(state_of, predicted)
+    grid = None if data.times is None else data.times[-RECENT:].copy(), step, data.time_zone
     return Forecast(model, probabilities, slice(horizon.steps - steps, None), horizon, grid)
 
 
 def hitting_times(model: Model, data: Data, targets: Any, covariates: Any, unknown: str) -> Floats:
     """(steps,) the hidden chain's mean hitting times, averaged over each step's filter."""
     is_target = state_mask(targets, model.states, "targets")
-    matrix = model.expanded.steady_matrix({} if covariates is None else covariates)
-    expanded = np.flatnonzero(is_target[model.expanded.states_of(np.arange(matrix.shape[0]))])
-    times = MarkovChain(matrix).hitting_times(expanded.tolist())
+    if model.operator.is_continuous:
+        times = steady_chain(model, covariates).hitting_times(targets)
+    else:
+        matrix = model.expanded.steady_matrix({} if covariates is None else covariates)
+        expanded = np.flatnonzero(is_target[model.expanded.states_of(np.arange(matrix.shape[0]))])
+        times = MarkovChain(matrix).hitting_times(expanded.tolist())
     is_infinite = np.isinf(times)
     with EncodedData(model, data, unknown) as encoded:
         require_dense_size(encoded.data.n_steps, len(times), "the filter of every step")

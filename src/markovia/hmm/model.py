@@ -18,7 +18,7 @@ from markovia.core.types import Data, Floats, Ints, Label, Seed
 from markovia.data.time.steps import ROW, step_name
 from markovia.data.timing import in_time_units
 from markovia.emissions.base import Emissions
-from markovia.hmm import decoding, evaluation, forecasting, path_probabilities, residuals, sampling
+from markovia.hmm import continuous_time, decoding, evaluation, forecasting, path_probabilities, residuals, sampling
 from markovia.hmm.annotation import annotated
 from markovia.hmm.arguments import left_out_positions, matched
 from markovia.hmm.paths import Path, PathList
@@ -100,6 +100,8 @@ class HMM(Displayed, Parametric):
             start = Start(start if is_vector else start_vector(start, labels))
         if start.n_states != len(labels):
             raise ValueError(f"the start has {start.n_states} states, not {len(labels)}")
+        if operator.is_continuous and (emissions.lags or emissions.memory):
+            raise ValueError("a family with lags counts in steps, which continuous time lacks")
         is_matrix = isinstance(operator, ConstantMatrix)
         self._set(
             start=start.start if type(start) is Start else start,
@@ -111,15 +113,17 @@ class HMM(Displayed, Parametric):
             left_out=None
             if left_out is None
             else left_out_positions(left_out, emissions.n_columns),
-            step=step_name(step),
+            step=ROW if operator.is_continuous else step_name(step),
             start_model=start,
             operator=operator,
             expanded=Histories(operator, emissions.memory) if emissions.memory else operator,
         )
 
     @cached_property
-    def chain(self) -> MarkovChain:
-        """The hidden Markov chain."""
+    def chain(self) -> Any:
+        """The hidden `MarkovChain`; or the `ContinuousChain` at typical covariates."""
+        if self.operator.is_continuous:
+            return continuous_time.chain_at(self, None)
         matrix, start = self.operator.state_matrix(), self.start_model.typical
         return MarkovChain(matrix, self.states, start, self.step)
 
@@ -216,6 +220,20 @@ class HMM(Displayed, Parametric):
         """
         data = with_final_state(self, data, final_state)
         return evaluation.state_probabilities(self, data, unknown, True)
+
+    def posterior_at(self, data: Data, times: Any, *, unknown: str = "error") -> Floats:
+        """(sequences, times, states) in continuous time, P(state | sequence) at any times.
+
+        These may lie between the rows or after them, and give NaN before a sequence begins.
+        They are (times,) for all the sequences, or (sequences, times).
+
+        >>> import markovia as mk
+        >>> wear = mk.HMM(0, mk.ContinuousTransitions([[0, 1], [0, 0]]), mk.Categorical(np.eye(2)))
+        >>> wear.posterior_at(mk.Sequences([0, 1], times=[0, 2]), [1, 5]).round(3)
+        array([[[0.269, 0.731],
+                [0.   , 1.   ]]])
+        """
+        return continuous_time.posterior_at(self, sequences_for(self, data), times, unknown)
 
     def expected_transitions(
         self,
@@ -362,12 +380,19 @@ class HMM(Displayed, Parametric):
     # Prediction and simulation
 
     def forecast(
-        self, data: Data, steps: int = 1, *, covariates: Any = None, unknown: str = "error"
+        self,
+        data: Data,
+        steps: int = 1,
+        *,
+        covariates: Any = None,
+        interval: Any = None,
+        unknown: str = "error",
     ) -> Forecast:
         """The predictive distribution of each of the `steps` steps that follow one sequence.
 
         A model that uses covariates needs their future values, in a mapping or a table:
-        for each one a number, or (steps,).
+        for each one a number, or (steps,). In continuous time they keep their last values by
+        default, and the steps are an `interval` apart: 1 in the unit of the rates, by default.
 
         >>> import markovia as mk
         >>> ahead = mk.HMM([1, 0], [[0.5, 0.5], [0, 1]], mk.Poisson([2, 10])).forecast([1], 2)
@@ -379,10 +404,16 @@ class HMM(Displayed, Parametric):
                 f"forecast follows one sequence, but the data has {data.n_sequences}; "
                 "forecasts gives one for each"
             )
-        return forecasting.forecasts(self, data, steps, covariates, unknown)[0]
+        return forecasting.forecasts(self, data, steps, covariates, unknown, interval)[0]
 
     def forecasts(
-        self, data: Data, steps: int = 1, *, covariates: Any = None, unknown: str = "error"
+        self,
+        data: Data,
+        steps: int = 1,
+        *,
+        covariates: Any = None,
+        interval: Any = None,
+        unknown: str = "error",
     ) -> list[Forecast]:
         """A `forecast` for each sequence. A covariate may also be (sequences, steps).
 
@@ -390,7 +421,8 @@ class HMM(Displayed, Parametric):
         >>> [each.density("red").round(3) for each in urns.forecasts([["red"], ["white"] * 2])]
         [array([0.541]), array([0.522])]
         """
-        return forecasting.forecasts(self, sequences_for(self, data), steps, covariates, unknown)
+        data = sequences_for(self, data)
+        return forecasting.forecasts(self, data, steps, covariates, unknown, interval)
 
     def time_until(
         self, data: Data, targets: Any, covariates: Any = None, *, unknown: str = "error"
@@ -434,17 +466,21 @@ class HMM(Displayed, Parametric):
         """
         return residuals.pseudo_residuals(self, data, given, seed, unknown)
 
-    def sample(self, steps: Any, seed: Seed = None, *, covariates: Any = None) -> sampling.Sample:
+    def sample(
+        self, steps: Any, seed: Seed = None, *, covariates: Any = None, times: Any = None
+    ) -> sampling.Sample:
         """Simulate one sequence of `steps` steps, or one for each of a list of lengths.
 
         A model that uses covariates needs, for each, one number or one for every step.
+        In continuous time the steps are visits at `times`: one for every step, or one list for all
+        the sequences; by default 0, 1, 2. An entry into an exactly timed state adds a row.
 
         >>> from markovia.examples.textbook import urns
         >>> drawn = urns.sample([3, 2], seed=0)
         >>> drawn.observations.shape, drawn.data.lengths.tolist()
         ((5,), [3, 2])
         """
-        return sampling.sample(self, steps, seed, covariates)
+        return sampling.sample(self, steps, seed, covariates, times)
 
     # The parameters, for learning
 
@@ -479,8 +515,9 @@ class HMM(Displayed, Parametric):
             exits = (1 - self.transitions.diagonal()).tolist()
             cells = [[in_time_units(1 / p, self.step) if p > 0 else "for ever"] for p in exits]
             sojourns.append(Table("", self.states, ["mean sojourn time"], cells))
+        heading = f"HMM with {self.n_states} states and {type(self.emissions).__name__} emissions"
         return [
-            f"HMM with {self.n_states} states and {type(self.emissions).__name__} emissions{step}",
+            continuous_time.heading(self) if self.operator.is_continuous else heading + step,
             *self.start_model.tables(self.states),
             *self.operator.tables(self.states),
             *sojourns,

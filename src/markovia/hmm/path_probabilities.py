@@ -15,7 +15,7 @@ from markovia.core.labels import MISSING
 from markovia.core.logs import log_sum
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
-from markovia.data.sequences import with_ordered_times
+from markovia.data.sequences import by_row, with_ordered_times
 from markovia.data.time.values import Times
 from markovia.inference.encoding import (
     EncodedData,
@@ -60,7 +60,8 @@ class Enumeration(Tabulated):
 
 def prior(model: Model, states: Data, covariates: Any) -> float:
     """log P(path)."""
-    path = as_sequences(states, may_be_rows=False, step=model.step)
+    is_timed = model.operator.is_continuous and isinstance(states, Sequences)
+    path = as_sequences(by_row(states) if is_timed else states, may_be_rows=False, step=model.step)
     path = path.replace(source_rows=None)
     if covariates is not None:
         names = list(dict.fromkeys((*model.start_model.covariates, *model.operator.covariates)))
@@ -97,7 +98,7 @@ def enumeration(model: Model, data: Sequences, unknown: str) -> Enumeration:
         )
     paths, rows = np.array(list(product(range(model.n_states), repeat=steps))), np.arange(steps)
     covariates = {name: np.tile(column, len(paths)) for name, column in data.covariates.items()}
-    copies = Sequences(paths.ravel(), [steps] * len(paths), covariates)
+    copies = Sequences(np.concatenate([data.values] * len(paths)), [steps] * len(paths), covariates)
     if data.times is not None:
         times = Times(np.tile(data.times, len(paths)), data.time_zone)
         copies = with_ordered_times(copies, times, data.step)

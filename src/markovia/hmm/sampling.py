@@ -14,6 +14,7 @@ from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Ints, Seed
 from markovia.data import Sequences
 from markovia.data.results import frame_with_data
+from markovia.hmm import continuous_time
 from markovia.inference.encoding import with_covariates
 from markovia.inference.model import Model
 from markovia.transitions.matrix import ConstantMatrix
@@ -49,7 +50,7 @@ class Sample:
         return f"Sample(observations={self.observations!r}, states={self.states!r})"
 
 
-def sample(model: Model, steps: Any, seed: Seed, covariates: Any) -> Sample:
+def sample(model: Model, steps: Any, seed: Seed, covariates: Any, times: Any = None) -> Sample:
     """`steps` is one length, or a list of them."""
     lengths = [
         n if type(n) is int and n > 0 else whole_number(n, "steps", 1)
@@ -57,15 +58,22 @@ def sample(model: Model, steps: Any, seed: Seed, covariates: Any) -> Sample:
     ]
     emissions, rng = model.emissions, generator(seed)
     n_steps = whole_number(sum(lengths), "steps", 1, MAX_VALUES // emissions.n_columns)
-    data = Sequences(np.broadcast_to(0, n_steps), lengths if len(lengths) > 1 else None)
+    data = Sequences(np.broadcast_to(np.nan, n_steps), lengths if len(lengths) > 1 else None)
     if covariates is not None or model.covariates:
         data = with_covariates(data, covariates, model.covariates)
-    states = _sample_states(model, data, rng)
+    if model.operator.is_continuous:
+        data, states = continuous_time.sample_visits(model, data, times, rng)
+    elif times is not None:
+        raise ValueError("only a model in continuous time is sampled at given times")
+    else:
+        states = _sample_states(model, data, rng)
     if emissions.lags:
         parts = [emissions.sample(states[rows], rng, own) for rows, own in _by_sequence(data)]
         values = np.concatenate(parts)
     else:
         values = emissions.sample(states, rng, data.covariates)
+    if getattr(emissions, "skips_first", False):
+        values[data.offsets[:-1]] = model.states.take(states[data.offsets[:-1]])
     return Sample(data.replace(values=values, columns=model.columns), states, model.states)
 
 

@@ -17,6 +17,7 @@ from markovia.emissions.observations import encoded_codes
 from markovia.inference.encoding import EncodedData
 from markovia.inference.model import Model
 from markovia.transitions.histories import Histories
+from markovia.transitions.observed_start import ObservedStart
 from markovia.transitions.stationary_start import StationaryStart
 
 
@@ -62,7 +63,7 @@ def e_step(
         in_long_gaps = None if in_long_gaps is None else operator.first_order_counts(in_long_gaps)
     if encoded.start_design is not None:
         first_states = first_states[None]
-        if len(log_likelihoods) > 1:
+        if len(log_likelihoods) > 1 and not isinstance(model.start_model, ObservedStart):
             first_states = engine.expected_counts(trellis, weights, by_sequence=True).start
     start = model.start_model.statistics(encoded.start_design, trellis.by_state(first_states, -1))
     if isinstance(model.start_model, StationaryStart):

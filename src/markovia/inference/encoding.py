@@ -15,7 +15,7 @@ from markovia.data import Sequences, as_sequences
 from markovia.data.conversion import columns_at, names_of
 from markovia.data.covariates import resolve_covariates
 from markovia.data.gaps import filled
-from markovia.data.sequences import ChunkedData
+from markovia.data.sequences import ChunkedData, by_row
 from markovia.data.tables.table import matching
 from markovia.data.text import text_sequence
 from markovia.emissions.log_densities import LogDensities
@@ -45,6 +45,8 @@ def sequences_for(model: Model, data: Data) -> Sequences:
             data = Sequences(data)
         if type(data) is Sequences and data.columns is None and data.times is None:
             return _without_left_out(model, data)
+    if model.operator.is_continuous and isinstance(data, Sequences):
+        data = by_row(data)
     columns = model_columns(model, lambda: names_of(data))
     data = text_sequence(data) or as_sequences(data, columns, model.covariates, step=model.step)
     for name in model.covariates:

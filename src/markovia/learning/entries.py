@@ -53,7 +53,7 @@ def _axes(
         yield prefix + name, axes
     for at, (label, part) in enumerate(value.parts().items()):
         own = columns[value._slices[at]] if columns and isinstance(value, Independent) else columns
-        yield from _axes(part, f"{prefix}{label}.", states, own)
+        yield from _axes(part, f"{prefix}{label}.", list(value.part_states(states)), own)
 
 
 def entry_names(name: str, axes: Sequence[Axis]) -> list[str]:

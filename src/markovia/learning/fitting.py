@@ -16,6 +16,7 @@ from markovia.core.notes import option
 from markovia.core.parameters import Frozen, frozen_masks
 from markovia.core.types import Data, Label, Seed
 from markovia.data import Sequences
+from markovia.data.time.steps import ROW
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.registry import without_formula
 from markovia.emissions.regression.glm import GLM
@@ -31,6 +32,7 @@ from markovia.learning.em.run import EMRun
 from markovia.learning.initialisation.lockstep import Tasks, completed
 from markovia.learning.initialisation.search import SearchResult, StoppingRule, search, single_start
 from markovia.learning.label_switching import OrderConstraints, order_states
+from markovia.learning.multistate.result import with_rates
 from markovia.learning.priors import Prior, PriorChoice, given_prior, weak_prior
 from markovia.learning.reading import is_categorical, sequences_to_fit
 from markovia.learning.result import Fit, fit_result
@@ -94,6 +96,7 @@ def fit(
         start: "stationary", a formula such as "~ sex", or a state or distribution to hold fixed.
             By default it is learned.
         transitions: a formula such as "~ wind", "left_to_right", or the name of an operator.
+            With "continuous", or "continuous ~ sex", the states change in continuous time.
         allowed: (states, states) flags for the transitions that may happen, or "left_to_right":
             begin in the first state, and stay or go on to the next.
         final_state: the state in which every sequence ends.
@@ -176,7 +179,7 @@ def fitting(data: Data, options: FitOptions) -> Tasks[Fit]:
     emissions = emissions if symbols is None else emissions or Categorical
     if not isinstance(data, Source | Chunks):
         data = sequences_to_fit(data, initial, emissions, transitions, start)
-    step = initial.step if isinstance(initial, HMM) else None
+    step = ROW if operators.is_continuous(transitions) else getattr(initial, "step", None)
     source = data if isinstance(data, Source) else source_for(data, client, step)
 
     # Specify the model.
@@ -240,7 +243,7 @@ def fitting(data: Data, options: FitOptions) -> Tasks[Fit]:
 
     # Report.
     reusable = options._replace(states=states, client=None, checkpoint=None)
-    result = fit_result(optimum, n_observations, tolerance, warnings, reusable)
+    result = with_rates(fit_result(optimum, n_observations, tolerance, warnings, reusable))
     if not is_ordered:
         raise label_switching.StateOrderError(result, model.states)
     return result
@@ -252,7 +255,7 @@ def refit(fitted: Fit, data: Sequences) -> Fit:
     run = EMRun.of(source, fitted._problem, initial, accelerated=True)
     run.require_possible()
     run.advance(MAX_ITERATIONS, REFIT_TOLERANCE)
-    return fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE)
+    return with_rates(fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE))
 
 
 def count_observations(source: Source, model: HMM) -> float:

@@ -19,6 +19,7 @@ from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.stack import Stack
 from markovia.learning.hessian import NegativeHessian
 from markovia.learning.score import Score
+from markovia.transitions.continuous.operator import ContinuousTransitions, JumpSums
 
 MAX_PARAMETERS = 5000
 """The information is a dense matrix, which is decomposed."""
@@ -59,15 +60,16 @@ class NormalApproximation:
         is_unidentified = (loadings**2) @ is_flat > MIN_EIGENVALUE * variances
         learned = problem.coordinates(problem.template)
         sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
-        held = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
-        is_held = np.concatenate(held, axis=None)
+        by_name = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
+        is_held = np.concatenate(by_name, axis=None)
         self.errors = unflattened(
             model, np.where(is_held | is_unidentified, np.nan, variances**0.5)
         )
         self.notes: tuple[str, ...] = ()
         """On any errors that are NaN."""
         if is_held.any():
-            self.notes += ("Probabilities at 0 or 1 have no standard error, and were held there.",)
+            held = "Rates at 0, and probabilities" if model.operator.is_continuous else "Probabilities"
+            self.notes += (f"{held} at 0 or 1 have no standard error, and were held there.",)
         if (is_unidentified & ~is_held).any():
             self.notes += ("The data does not determine some parameters; try fewer states.",)
 
@@ -85,6 +87,10 @@ class NormalApproximation:
         if len(steps) < len(normals):
             normals = np.linalg.qr(normals)[0] * len(normals) ** 0.5
         return self._rows(np.vstack((normals, -normals)) @ steps)
+
+    def along_axes(self, length: float) -> Floats:
+        """(axes, entries) models so many standard errors along each of some independent axes."""
+        return self._rows(length * self._steps[~self._is_flat])
 
     def undetermined(self) -> Floats:
         """(any, entries) models a step away in each direction that the data does not determine."""
@@ -147,7 +153,20 @@ def _on_boundary(
         gap, gap_without_prior = (np.minimum(p, 1 - p) for p in (values, without_prior[name]))
         is_near = (gap * trials < MIN_EXPECTED_COUNT) | (gap_without_prior < gap / 2)
         boundary[name] = isinstance(domains[name], Simplex | Unit) & is_near
+    if isinstance(model.operator, ContinuousTransitions):
+        at_zero = rates_at_zero(model.operator, statistics.transitions)
+        at_zero |= without_prior["transitions.rates"] < model.operator.rates / 2
+        boundary["transitions.rates"] = at_zero
+        if model.operator.slopes is not None:
+            boundary["transitions.slopes"] |= at_zero[..., None]
     return boundary
+
+
+def rates_at_zero(operator: ContinuousTransitions, sums: JumpSums) -> Bools:
+    """(states, states) the allowed jumps that the data is not expected to hold at all."""
+    at_zero, jumps = np.zeros(operator.rates.shape, bool), sums.jumps[:, 0]
+    at_zero[operator.structure.cells] = jumps < MIN_EXPECTED_COUNT * min(jumps.sum() / 10, 1)
+    return at_zero
 
 
 def _require_few(count: int, limit: int, what: str) -> None:

@@ -8,6 +8,8 @@ from markovia.core.types import Data
 from markovia.data import Sequences, as_sequences
 from markovia.data.conversion import names_of
 from markovia.data.nesting import refuse_likely_rows
+from markovia.data.sequences import by_row
+from markovia.data.time.steps import ROW
 from markovia.data.tables.table import matching
 from markovia.emissions import registry as families
 from markovia.emissions.discrete.categorical import Categorical
@@ -30,7 +32,11 @@ def sequences_to_fit(
         covariates = named_covariates(family, transitions, start, names_of(data), has_roles)
     else:
         covariates = named_covariates(family, transitions, start)
-    sequences = as_sequences(data, columns, covariates)
+    if operators.is_continuous(transitions):
+        data = by_row(data) if isinstance(data, Sequences) else data
+        sequences = by_row(as_sequences(data, columns, covariates, step=ROW))
+    else:
+        sequences = as_sequences(data, columns, covariates)
     name = getattr(data, "name", None)
     if isinstance(name, str) and name and sequences.columns is None:  # A series of some table.
         sequences = sequences.replace(columns=name)

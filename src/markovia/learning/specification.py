@@ -10,7 +10,7 @@ from markovia.chain.edges import labelled
 from markovia.chain.matrices import is_sparse
 from markovia.chain.states import start_vector
 from markovia.core.checks import whole_number
-from markovia.core.errors import listing
+from markovia.core.errors import listing, plain
 from markovia.core.labels import Labels
 from markovia.core.notes import option
 from markovia.core.parameters import flattened
@@ -26,7 +26,7 @@ from markovia.learning.constraints import Constraints
 from markovia.regression.formula import Formula
 from markovia.regression.terms import is_formula
 from markovia.transitions.logit_start import LogitStart
-from markovia.transitions.registry import builder, is_semi_markov
+from markovia.transitions.registry import builder, is_continuous, is_semi_markov
 from markovia.transitions.start import Start
 
 MAX_STATES = 2000
@@ -68,7 +68,7 @@ class ModelSpecification:
                 family = registry.provisional(emissions, data, n_states, self.left_out)
                 data = registry.columns_without(data, self.left_out)
         self._data, self._build_operator = data, builder(transitions)
-        self.allowed = _allowed(allowed, self.states)
+        self.allowed = _allowed(allowed, self.states, is_continuous(transitions))
         if is_semi_markov(transitions):  # Sojourn times govern staying, so it is never forbidden.
             self.allowed |= np.eye(n_states, dtype=bool)
         if start is None and isinstance(allowed, str):
@@ -177,16 +177,36 @@ def _states(data: Sequences, n_states: int | None, states: Iterable[Label] | Non
     return Labels.of(states, count, "state")
 
 
-def _allowed(allowed: Any, states: Labels) -> Bools:
+def flagged_pairs(pairs: Any, states: Labels, name: str) -> Bools:
+    """(states, states) from a list of (from, to)."""
+    flags = np.zeros((len(states), len(states)), bool)
+    for source, target in as_pairs(pairs, name):
+        flags[states.position(source, "state"), states.position(target, "state")] = True
+    return flags
+
+
+def as_pairs(pairs: Any, name: str) -> list[tuple[Label, Label]]:
+    """A list of (from, to), checked."""
+    listed = list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [None]
+    if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in listed):
+        raise ValueError(f"{name} takes pairs of states, as in [(1, 2), (2, 3)], not {pairs!r:.60}")
+    return [(plain(source), plain(target)) for source, target in listed]
+
+
+def _allowed(allowed: Any, states: Labels, is_continuous: bool) -> Bools:
     count = len(states)
     if allowed is None:
         return np.ones((count, count), bool)
     if _says_left_to_right(allowed):
         return np.eye(count, dtype=bool) | np.eye(count, k=1, dtype=bool)
+    if is_continuous and isinstance(allowed, list) and all(type(x) is tuple for x in allowed):
+        allowed = flagged_pairs(allowed, states, "allowed")
     allowed, _ = labelled(allowed, states)
     flags = np.asarray(allowed.toarray() if is_sparse(allowed) else allowed)
     if flags.shape != (count, count) or not np.isin(flags, (0, 1)).all():
         raise ValueError(f'allowed must be "{LEFT_TO_RIGHT}", or {count} by {count} True and False')
+    if is_continuous:  # A state can always be stayed in.
+        return np.asarray(flags.astype(bool) | np.eye(count, dtype=bool))
     if not flags.any(axis=1).all():
         stuck = states[flags.any(axis=1).argmin()]
         raise ValueError(f"no transition is allowed from the state {stuck!r}, not even to itself")

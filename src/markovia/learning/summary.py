@@ -54,6 +54,8 @@ def state_descriptions(model: HMM, source: Source) -> dict[str, Floats]:
     occupancy = source.e_step(model).emissions[1]
     if data.n_steps == data.n_sequences:
         exits = np.full(model.n_states, np.nan)
+    elif model.operator.is_continuous:
+        exits = -model.chain.rates.diagonal() + 0.0
     elif isinstance(model.operator, ConstantMatrix):
         exits = 1 - model.transitions.diagonal()
     else:  # The transitions vary, or have memory, so they are averaged over the data.

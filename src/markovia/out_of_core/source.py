@@ -10,6 +10,7 @@ from markovia.core.logs import weighted_sum
 from markovia.core.statistics import add
 from markovia.data import Sequences
 from markovia.data.sequences import with_ordered_times
+from markovia.data.time.steps import ROW
 from markovia.inference import encoding, sources
 from markovia.inference.e_step import SufficientStatistics, e_step
 from markovia.inference.encoding import EncodedData
@@ -89,7 +90,7 @@ class _ChunkedSource(Source):
             return sample
         # Each sequence's slices are joined, so that the sample runs from its start to its end.
         # Their times would make a gap of all that lies between them.
-        sample = with_ordered_times(sample, None, sample.step)
+        sample = sample if sample.step == ROW else with_ordered_times(sample, None, sample.step)
         _, firsts = np.unique(chunks.sequence_at(starts), return_index=True)
         offsets = np.append(sample.offsets[firsts], sample.n_steps)
         weights = None if sample.weights is None else sample.weights[firsts]

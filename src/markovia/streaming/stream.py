@@ -13,6 +13,7 @@ from markovia.core.errors import ObservationError
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.core.value import Value
 from markovia.data import Sequences
+from markovia.data.time.steps import ROW
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.emissions.gaussian.kernels import row_densities
 from markovia.emissions.gaussian.whitening import density_terms
@@ -117,7 +118,7 @@ class Stream:
         elif not needs_context and model.emissions.n_columns == 1:
             self._densities = _memoised_densities(model, unknown)
         self._recent = RecentRows(model, needs_context)
-        self._clock, constant = Clock(step, model.step), None if callable(logs) else logs
+        self._clock, constant = Clock(ROW if operator.is_continuous else step, model.step), None if callable(logs) else logs
         self._gaps = Gaps(graph, constant, self.lag, model.lags, self.decodes)
 
     def update(
@@ -163,7 +164,8 @@ class Stream:
         """Take in the next rows, in any form that the model takes. The class has an example."""
         data, size = one_sequence(self.model, data), self._max_rows
         clock, gaps = self._clock.after(data, self.n_steps)
-        rows = data if data.times is None else data.replace(times=None)
+        is_timed = data.times is None or self.model.operator.is_continuous
+        rows = data if is_timed else data.replace(times=None)
         if gaps is not None:
             held = self._recent.last_covariates() or {n: c[:1] for n, c in rows.covariates.items()}
             update = self._in_turn(self._gaps.pieces(rows, gaps, held, size, self.n_steps))

@@ -66,6 +66,8 @@ class Transitions(Parametric):
     """How many earlier rows `encode` reads."""
     state_of: Ints | None = None
     """(expanded states,) the state of each, ascending; None if the states are not expanded."""
+    is_continuous = False
+    """Whether the transitions follow the time between two rows, so that no step is absent."""
     has_transition_counts = True
     """Whether a count of transitions between two states, as in a prior, has a meaning."""
 
@@ -156,15 +158,19 @@ class Transitions(Parametric):
 
     def steady_matrix(self, covariates: Mapping[str, float]) -> Matrix:
         """The matrix on the expanded states, for as long as the covariates keep these values."""
-        need = "the future depends on the covariate"
-        values = resolve_covariates(covariates, self.covariates, (), need)
-        for name in covariates if isinstance(covariates, Mapping) else ():
-            if not matching(str(name), self.covariates):
-                raise ValueError(f"the transitions do not follow a covariate {name!r}")
-        rows = 2 + self.lags
+        values, rows = self.steady_covariates(covariates), 2 + self.lags
         held = {name: np.full(rows, value) for name, value in values.items()}
         encoded = self.encode(Sequences(np.zeros(rows), covariates=held))
         return expanded_matrix(self.weights(encoded[self.lags :] if self.lags else encoded))
+
+    def steady_covariates(self, given: Any) -> dict[str, Array]:
+        """One value for each covariate, at which it is to stay."""
+        need = "the future depends on the covariate"
+        values = resolve_covariates(given, self.covariates, (), need)
+        for name in given if isinstance(given, Mapping) else ():
+            if not matching(str(name), self.covariates):
+                raise ValueError(f"the transitions do not follow a covariate {name!r}")
+        return values
 
     def score(self, statistics: Statistics) -> dict[str, Floats]:
         """The gradient of Σ expected transitions × log probabilities, in each parameter's shape.

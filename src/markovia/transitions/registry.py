@@ -21,6 +21,8 @@ from markovia.data.conversion import chosen_covariates
 from markovia.data.gaps import spans
 from markovia.regression.formula import Formula
 from markovia.transitions.base import MAX_EDGES, Transitions
+from markovia.transitions.continuous.initial import continuous_builder
+from markovia.transitions.continuous.operator import ContinuousTransitions
 from markovia.transitions.durations.parametric import NegativeBinomialDurations, PoissonDurations
 from markovia.transitions.durations.semi_markov import TableDurations
 from markovia.transitions.higher_order import HigherOrderTransitions
@@ -92,15 +94,22 @@ def _durations(options: list[str]) -> Builder:
     return lambda matrix, data: kind.like(matrix, longest, int(spans(data).max()))
 
 
+def _continuous(options: list[str], formula: str | None = None) -> Builder:
+    _expect(len(options) <= 1, "continuous", "continuous(year)", "continuous ~ sex + age")
+    return continuous_builder(formula, *options)
+
+
 _WITHOUT_OPTIONS: dict[str, Builder] = {
     "matrix": lambda matrix, _: DenseMatrix(matrix),
     "sparse": lambda matrix, _: SparseMatrix(sparse(matrix)),
     "second_order": lambda matrix, _: HigherOrderTransitions.like(matrix, 2),
 }
 _WITH_OPTIONS = {"logit": _logit, "per_step": _per_step, "order": _order, "durations": _durations}
+_WITH_OPTIONS["continuous"] = _continuous
 OPERATORS = (*_WITHOUT_OPTIONS, *_WITH_OPTIONS)
 _SPECIFICATIONS: dict[type, str] = {
     DenseMatrix: "matrix",
+    ContinuousTransitions: "continuous",
     SparseMatrix: "sparse",
     LogitTransitions: "logit",
     PerStepTransitions: "per_step",
@@ -125,7 +134,7 @@ def _formula_in(choice: Any) -> str | None:
     if not isinstance(choice, str) or "~" not in choice:
         return None
     kind, _, terms = choice.partition("~")
-    _expect(plain_name(kind) in ("", "logit"), "~ wind + site")
+    _expect(plain_name(kind) in ("", "logit") or is_continuous(choice), "~ wind + site")
     return f"~{terms}"
 
 
@@ -151,13 +160,23 @@ def named_covariates(choice: Any) -> list[str]:
 def is_logit(choice: Any) -> bool:
     """Whether a specification is that of `LogitTransitions`."""
     if formula := _formula_in(choice := _specification(choice)):
-        return bool(Formula(formula).covariates)
+        return bool(Formula(formula).covariates) and not is_continuous(choice)
     return isinstance(choice, str) and parsed(choice)[0] == "logit"
 
 
 def is_semi_markov(choice: Any) -> bool:
     """Whether a specification is that of an HSMM."""
-    return isinstance(choice := _specification(choice), str) and parsed(choice)[0] == "durations"
+    return _kind_of(choice) == "durations"
+
+
+def is_continuous(choice: Any) -> bool:
+    """Whether a specification is that of `ContinuousTransitions`."""
+    return _kind_of(choice) == "continuous"
+
+
+def _kind_of(choice: Any) -> str:
+    kind = choice.partition("~")[0] if isinstance(choice := _specification(choice), str) else ""
+    return parsed(kind)[0] if kind.strip() else ""
 
 
 def builder(choice: Any) -> Builder:
@@ -170,6 +189,8 @@ def builder(choice: Any) -> Builder:
             f"{option('allowed')}, and given parameters in {option('initial')}"
         )
     if formula := _formula_in(choice):
+        if is_continuous(choice):
+            return _continuous(parsed(str(choice).partition("~")[0])[1], formula)
         return _logit([], formula) if Formula(formula).covariates else _WITHOUT_OPTIONS["matrix"]
     name, options = parsed("matrix" if choice is None else choice)
     if name not in OPERATORS:

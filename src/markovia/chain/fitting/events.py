@@ -20,14 +20,14 @@ from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
 from markovia.data.arrays import as_array, as_numbers
 from markovia.data.time.grid import Intervals
-from markovia.data.time.steps import ROW, parse_step
+from markovia.data.time.lengths import calendar_unit, lengths_between
+from markovia.data.time.steps import ROW
 from markovia.data.time.values import as_times
 
 MAX_REPEATS = 0.05
 """The share of a log's rows that may repeat the state before, as a few stray rows do."""
 MIN_GRID_INTERVALS = 10
 """Fewer may lie on a grid by chance."""
-CALENDAR_UNITS = ("month", "quarter", "year")
 
 
 class _Rows(NamedTuple):
@@ -136,12 +136,9 @@ def _fit_snapshots(rows: _Rows) -> ContinuousFit:
     if not (kept := lengths > 0).any():
         raise ValueError("no time passes in the data: a sequence needs states at two times")
     earlier, later, lengths = earlier[kept], later[kept], lengths[kept]
-    if unit and (grid := rows.grid()) != ROW and parse_step(grid).unit in CALENDAR_UNITS:
-        # Months of 28 and 31 days are both one month.
-        months = lengths * 86_400 / (month := parse_step("month").length)
-        is_whole = (np.abs(months - months.round()) <= 0.2) & (months > 0.5)
-        unit = parse_step(grid).unit
-        lengths = np.where(is_whole, months.round(), months) * (month / parse_step(unit).length)
+    if unit and (calendar := calendar_unit(rows.times, rows.grid())):
+        unit, ends = calendar, (rows.times[earlier], rows.times[later])
+        lengths = lengths_between(*ends, unit, in_months=True)
     intervals = codes[earlier], codes[later], lengths, rows.weights[later]
     return fit_panel(PanelLikelihood(*intervals, len(rows.states)), rows.states, rows.start, unit)
 

@@ -1,5 +1,6 @@
 """The maximum-likelihood estimate of a generator from snapshots, with its standard errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
@@ -43,18 +44,9 @@ class PanelFit(ContinuousFit):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        rates, states = self.model.rates, self.model.states
-        kinds = {
-            "Estimated at 0": (rates == 0) & rates.any(axis=1, keepdims=True),
-            "Too fast for these snapshots to measure, so that any higher rates fit as well": (
-                self.unbounded
-            ),
-        }
-        named = (
-            f"{kind}: {listing([f'{states[i]} → {states[j]}' for i, j in np.argwhere(chosen)])}"
-            for kind, chosen in kinds.items()
-            if chosen.any()
-        )
+        rates = self.model.rates
+        at_zero = (rates == 0) & rates.any(axis=1, keepdims=True)
+        named = rate_notes(self.model.states, at_zero, self.unbounded)
         return (*super().notes, *named, *["The fit did not converge"] * (not self.converged))
 
     def standard_errors(self) -> Floats:
@@ -109,6 +101,19 @@ class PanelFit(ContinuousFit):
         return errors, np.where(is_free, -gradient, 0).clip(0), curvatures
 
 
+def rate_notes(states: Labels, at_zero: Bools, unbounded: Bools) -> list[str]:
+    """Sentences that name the (states, states) rates whose estimates lie on a boundary."""
+    kinds = {
+        "Estimated at 0": at_zero,
+        "Too fast for these snapshots to measure, so that any higher rates fit as well": unbounded,
+    }
+    return [
+        f"{kind}: {listing([f'{states[i]} → {states[j]}' for i, j in np.argwhere(chosen)])}"
+        for kind, chosen in kinds.items()
+        if chosen.any()
+    ]
+
+
 def fit_panel(
     likelihood: PanelLikelihood, states: Labels, start: Floats | None, unit: str | None
 ) -> PanelFit:
@@ -129,9 +134,9 @@ def fit_panel(
     model = ContinuousChain(rates, states, start, unit)
     sizes = int(counts.any(axis=1).sum()) * (len(states) - 1), float(counts.sum())
     estimates = model, counts, derivatives.diagonal(), log_likelihood, model.absorbing_states
-    return PanelFit(
-        *estimates, *sizes, converged, _unbounded(likelihood, rates, typical), likelihood
-    )
+    least = log_likelihood - 10 * NEGLIGIBLE * likelihood.mean_weight
+    unbounded = unbounded_rates(lambda others: likelihood(others)[0], rates, typical, least)
+    return PanelFit(*estimates, *sizes, converged, unbounded, likelihood)
 
 
 def _maximise(likelihood: PanelLikelihood, rates: Floats, typical: float) -> tuple[Floats, bool]:
@@ -180,24 +185,23 @@ def _quasi_newton(
     return rates
 
 
-def _unbounded(likelihood: PanelLikelihood, rates: Floats, typical: float) -> Bools:
-    """The rates that can be raised tenfold at no loss.
+def unbounded_rates(
+    log_likelihood: Callable[[Floats], float], rates: Floats, typical: float, least: float
+) -> Bools:
+    """The rates that can be raised tenfold, and leave a log-likelihood above `least`.
 
     They are sought among those out of one state, those within a set that fast rates join, and all.
     """
-    from scipy.sparse.csgraph import connected_components
-
     unbounded, is_fast = np.zeros(rates.shape, bool), rates.sum(axis=1) * typical > 2
     if not is_fast.any():
         return unbounded
-    least, states = (
-        likelihood(rates)[0] - 10 * NEGLIGIBLE * likelihood.mean_weight,
-        np.arange(len(rates)),
-    )
+    from scipy.sparse.csgraph import connected_components
+
+    states = np.arange(len(rates))
     sets = connected_components(rates * typical > 2 / len(rates))[1]
     candidates = [(states == state)[:, None] for state in states[is_fast]]
     candidates += [np.outer(sets == one, sets == one) for one in np.unique(sets[is_fast])]
     for chosen in [*candidates, rates > 0]:
-        if likelihood(np.where(chosen, 10 * rates, rates))[0] > least:
+        if log_likelihood(np.where(chosen, 10 * rates, rates)) > least:
             unbounded |= chosen & (rates > 0)
     return unbounded

@@ -45,7 +45,7 @@ def on_block(
     graph = trellis.transitions.graph
     if max_plus:
         return job(Block(trellis, layout, MaxPlus))
-    if not graph.is_left_to_right and not graph.max_duration:
+    if not (graph.is_left_to_right or graph.max_duration or graph.has_transient_states):
         try:
             return job(Block(trellis, layout, Scaled))
         except Underflow:

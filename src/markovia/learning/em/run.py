@@ -103,8 +103,9 @@ class EMRun:
         in_lanes = bool(self.runs.stack.parts(1))
         steps = BEFORE_QUASI_NEWTON_IN_LANES if in_lanes else BEFORE_QUASI_NEWTON
         self.advance(min(steps, max_iterations - self.n_iterations), tolerance, reports=True)
-        # With no prior the maximum may lie on a boundary, which EM approaches faster.
-        is_smooth = self.runs.accelerated and self.problem.prior and not self.problem.constraint
+        # With no prior the maximum may lie on a boundary, which EM approaches faster in steps.
+        is_smooth = self.problem.prior or self.problem.template.operator.is_continuous
+        is_smooth = is_smooth and self.runs.accelerated and not self.problem.constraint
         is_slow = self.remaining_gain > tolerance > 0 and self.n_iterations < max_iterations
         if is_slow and is_smooth and self.sort_key()[0] and has_score(self.model):
             rest = max_iterations - self.n_iterations

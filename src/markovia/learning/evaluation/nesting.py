@@ -16,6 +16,7 @@ from markovia.emissions.regression.family import Regression
 from markovia.emissions.regression.glm import GLM
 from markovia.learning.entries import entry_names, labelled_axes
 from markovia.learning.result import Fit
+from markovia.transitions.continuous.operator import ContinuousTransitions
 from markovia.transitions.logit import LogitTransitions
 from markovia.transitions.logit_start import LogitStart
 from markovia.transitions.matrix import DenseMatrix, SparseMatrix
@@ -52,6 +53,7 @@ def _support(fit: Fit) -> tuple[Any, ...]:
     operator = model.operator
     allowed = operator.at() > 0 if isinstance(operator, LogitTransitions) else None
     allowed = operator.state_matrix() > 0 if isinstance(operator, DenseMatrix) else allowed
+    allowed = operator.rates > 0 if isinstance(operator, ContinuousTransitions) else allowed
     return (model.start_model.typical > 0).tolist(), None if allowed is None else allowed.tolist()
 
 
@@ -70,6 +72,11 @@ def _terms(part: Any) -> tuple[set[str], set[str]]:
     flags |= {
         f"lag {lag + 1}": True for lag in range(part.order if isinstance(part, Regression) else 0)
     }
+    if isinstance(part, ContinuousTransitions):
+        free = part.free_entries({}).get("slopes", np.zeros((0, 0, 0)))
+        offsets = {name for name, is_free in flags.items() if not is_free}
+        by_rate = {f"{i} {j} {part.terms[at]}" for i, j, at in np.argwhere(free)}
+        return by_rate, offsets | {f"{part.exact} {part.in_months}"}
     learned = {name for name, is_free in flags.items() if is_free}
     return learned, flags.keys() - learned - {"1"}
 

@@ -10,6 +10,7 @@ from markovia.core.parameters import flattened, unflattened
 from markovia.core.types import Array, Floats, Seed
 from markovia.data import Sequences
 from markovia.data.gaps import filled, spans
+from markovia.emissions.composite.coded import Coded
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import sequences_for
 from markovia.inference.sources import MemorySource
@@ -23,6 +24,7 @@ from markovia.learning.uncertainty import Uncertainty
 
 MAX_BOOTSTRAP_STEPS = 100_000
 """Those of the samples that are refitted together."""
+MIN_SUBJECTS = 10
 
 
 def _check_fit(fit: Fit, level: float) -> None:
@@ -55,6 +57,7 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
     This is the parametric bootstrap (Efron and Tibshirani, 1993).
     The simulated data has the lengths, covariates, gaps and missing values of the real, and its
     states are known at the same steps. A sequence with a whole weight is simulated that many times.
+    For `fit_multistate`, whose visits depend on the states, whole sequences are resampled instead.
 
     >>> import markovia as mk
     >>> uncertainty = bootstrap(mk.fit([3, 5, 4, 4], 1, "poisson"), 200)
@@ -67,17 +70,20 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
         raise ValueError("the bootstrap needs data in memory; standard_errors(fit) does not")
     model, rng, estimates = fit.model, generator(seed), list[Floats]()
     real = unweighted(sequences_for(model, fit._source.data))
+    if (is_coded := isinstance(model.emissions, Coded)) and real.n_sequences < MIN_SUBJECTS:
+        raise ValueError(f"this bootstrap resamples the sequences, and needs {MIN_SUBJECTS}")
     together = Stack(MemorySource(real), fit._problem, model).data is not None
     size = max(MAX_BOOTSTRAP_STEPS // int(spans(real).sum()), 1) if together else 1
     for done in range(0, n_samples, size):
         progress.report(f"Refitted {done:,} samples", done, n_samples)
         count = min(size, n_samples - done)
-        estimates += _refitted(fit, simulated(model, _repeated(real, count), rng), count)
+        drawn = _resampled(real, rng) if is_coded else simulated(model, _repeated(real, count), rng)
+        estimates += _refitted(fit, drawn, count)
     if len(estimates) < max(n_samples / 2, 2):
         raise ValueError("a state collapsed in most of the refits; try fewer states")
     errors = unflattened(model, (np.array(estimates) - flattened(model)).std(axis=0, ddof=1))
     lower, upper = np.quantile(estimates, ((1 - level) / 2, (1 + level) / 2), axis=0)
-    note = f"From {len(estimates)} refits to simulated data"
+    note = f"From {len(estimates)} refits to {'resampled sequences' if is_coded else 'simulated data'}"
     if n_collapsed := n_samples - len(estimates):
         note += f"; {n_collapsed} more, in which a state collapsed, were left out"
     notes = (f"{note}.",)
@@ -124,6 +130,11 @@ def _refitted(fit: Fit, data: Sequences, count: int) -> list[Floats]:
     return [row for row, report in zip(rows, reports, strict=True) if not report.collapsed.any()]
 
 
+def _resampled(data: Sequences, rng: np.random.Generator) -> Sequences:
+    chosen = np.sort(rng.integers(data.n_sequences, size=data.n_sequences))
+    return data.slice(data.offsets[chosen], data.offsets[chosen + 1])
+
+
 def _repeated(data: Sequences, count: int) -> Sequences:
     copies = np.tile(np.arange(data.n_sequences), count)
     return data if count == 1 else data.slice(data.offsets[copies], data.offsets[copies + 1])
@@ -141,7 +152,10 @@ def simulated(model: HMM, real: Sequences, rng: np.random.Generator) -> Sequence
     """Data from the model, with the shape, covariates and missing values of the real."""
     every_step = filled(real)
     covariates = {name: _without_missing(x) for name, x in every_step.data.covariates.items()}
-    sample = model.sample(every_step.data.lengths, rng, covariates=covariates)
+    if isinstance(model.emissions, Coded):
+        raise ValueError("data with coded states cannot be simulated with the same rows")
+    times = real.times if model.operator.is_continuous else None
+    sample = model.sample(every_step.data.lengths, rng, covariates=covariates, times=times)
     values, known = every_step.given(sample.observations), real.known_states
     values = _missing_like(real.values, values.reshape(real.values.shape))
     known = None if known is None else _missing_like(known, every_step.given(sample.states))

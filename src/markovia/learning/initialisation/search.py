@@ -156,7 +156,8 @@ class _Search:
         if n_starts is not None:
             yield NewStarts(self.multi_start, initialiser.rows(initialiser.from_data(0, n_starts)))
             return
-        if self.specification.template.operator.state_of is not None:
+        operator = self.specification.template.operator
+        if operator.state_of is not None or operator.is_continuous:
             models = yield from self._from_first_order_fits()
             yield NewStarts(self.multi_start, np.array(list(map(flattened, models))))
             self.budget /= 5  # Those have had a search of their own.
@@ -254,10 +255,11 @@ class _Search:
         if not (encoded.coded or isinstance(model.emissions, Gaussian)):  # Those are compiled.
             densities += model.n_states * (30 + width)
         recursion = 10 + 4 * graph.n_expanded + graph.n_edges * (15 if graph.max_duration else 0.2)
+        recursion += 10 * graph.n_edges * graph.n_expanded * model.operator.is_continuous
         return float(300_000 + 20 * parameters + rows * (recursion + densities))
 
     def _from_first_order_fits(self) -> Tasks[list[HMM]]:
-        """Starts for a higher-order model or an HSMM. A matrix finds the states far faster."""
+        """Starts for a model with memory, or in continuous time. A matrix finds states faster."""
         problem, rng = self.problem, self.initialiser.rng
         if problem.prior is not None:
             problem = replace(problem, prior=problem.prior._replace(transitions=FLAT))

@@ -1,0 +1,1 @@
+"""Multi-state models: `fit_multistate`, and what follows from rates in continuous time."""

@@ -1,0 +1,132 @@
+"""What the transitions between two visits depend on, and the matrices that follow from it.
+
+Every entry into an *exactly timed* state, such as death, has a row at its time. So an interval that
+ends in such an entry contributes a density, Σₖ P[i, k] Q[k, j], and any other interval held no such
+entry. If every state is exactly timed, that is the likelihood of a log of jumps.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from markovia.core.labels import MISSING, Labels, is_missing
+from markovia.core.types import Bools, Floats, Ints
+from markovia.data import Sequences
+from markovia.engine import TransitionGraph
+from markovia.engine.exponential import JumpGraph, reachable
+
+OPEN, WITHOUT_ENTRY, ENDS_IN_ENTRY = range(3)
+"""What is known of the exactly timed entries in an interval. After the last observation, nothing."""
+
+
+class Intervals(NamedTuple):
+    """Some rows of what `ContinuousTransitions.encode` gives, with an interval in each column."""
+
+    kinds: Ints
+    last_periods: Ints
+    """The period in which each ends."""
+    lengths: Floats
+    """(periods, intervals) the time that it spends in each."""
+    design: Floats
+    """(1 + columns, intervals) 1, and the covariates at its start less their typical values."""
+
+    @classmethod
+    def at(cls, encoded: Floats, rows: Ints, n_periods: int) -> "Intervals":
+        columns = encoded.T.take(rows, axis=1)
+        kinds, last_periods = columns[:2].astype(np.int64)
+        return cls(kinds, last_periods, columns[2 : 2 + n_periods], columns[2 + n_periods :])
+
+
+def interval_kinds(data: Sequences, marks: Labels) -> Ints:
+    """(rows,) the kind of the interval that ends at each, from the values that mark an entry."""
+    values = data.values.reshape(data.n_steps, -1)
+    seen = np.flatnonzero(~is_missing(values).all(axis=1))
+    codes, sequences = marks.codes(values[seen, 0]), data.sequence_at(seen)
+    lasts = np.full(data.n_sequences, MISSING)
+    lasts[sequences] = seen
+    is_followed = np.arange(data.n_steps) <= lasts.repeat(data.lengths)
+    kinds = np.where(is_followed, WITHOUT_ENTRY, OPEN)
+    is_repeat = np.append(False, (codes[1:] == codes[:-1]) & (sequences[1:] == sequences[:-1]))
+    kinds[seen[(codes >= 0) & ~is_repeat]] = ENDS_IN_ENTRY
+    return kinds
+
+
+class Structure:
+    """The allowed jumps, and the transitions between two visits that they make possible.
+
+    An exactly timed state that can be left has an absorbing *copy*. Where an interval is known to
+    hold no entry, the jumps into that state lead to the copy, so that no path goes on through it.
+    """
+
+    def __init__(self, allowed: Bools, exact: tuple[int, ...]) -> None:
+        count = len(allowed)
+        self.cells = sources, targets = allowed.nonzero()
+        is_reached = reachable(allowed)
+        self.graph = TransitionGraph(count, *is_reached.nonzero())
+        self.graph.has_transient_states = not is_reached.all()
+        is_exact = np.isin(np.arange(count), exact)
+        is_copied = is_exact & allowed.any(axis=1)
+        copied = np.flatnonzero(is_copied[targets])
+        self._copied, self._has_ends = copied, bool(exact)
+        self._jump_of = np.append(np.arange(len(sources)), copied)
+        to_copies = count + is_copied.cumsum()[targets[copied]] - 1
+        state_of = np.append(np.arange(count), np.flatnonzero(is_copied))
+        self._jumps = JumpGraph(
+            len(state_of), sources[self._jump_of], np.append(targets, to_copies)
+        )
+        is_copy = np.arange(len(self._jump_of)) >= len(sources)
+        is_diverted = ~is_copy & is_copied[targets[self._jump_of]]
+        self._is_in_use = np.column_stack((~is_copy, ~is_diverted, ~is_diverted))
+        """(jumps, kinds)"""
+        self._is_entry = is_exact[targets[self._jump_of]] & ~is_diverted
+        starts, ends = self._jumps.entries
+        edges = is_reached.cumsum().reshape(count, count) - 1
+        self._edge_of = np.where(starts < count, edges[state_of[starts], state_of[ends]], 0)
+        self._real = np.flatnonzero(ends < count)
+        self._in_copies = np.flatnonzero((starts < count) & (ends >= count))
+
+    def log_probabilities(self, rates: Floats, intervals: Intervals) -> Floats:
+        """(edges, intervals) from rates (periods, jumps, intervals or 1)."""
+        logs = self._jumps.log_probabilities(*self._factors(rates, intervals))
+        if not len(self._copied):
+            return logs
+        merged, edges = logs[self._real], self._edge_of[self._in_copies]
+        merged[edges] = np.maximum(merged[edges], logs[self._in_copies])  # One of the two is 0.
+        return merged
+
+    def expectations(
+        self, rates: Floats, intervals: Intervals, counts: Floats
+    ) -> tuple[Floats, Floats]:
+        """(periods, states, intervals) the expected times, and (periods, jumps, intervals) jumps.
+
+        `counts` (edges, intervals) are the expected transitions.
+        """
+        n_states, n_periods = self.graph.n_expanded, len(rates)
+        if len(self._copied):
+            counts = counts[self._edge_of] * (self._jumps.entries[0] < n_states)[:, None]
+        times, jumps = self._jumps.expectations(*self._factors(rates, intervals), counts)
+        for period in range(n_periods if self._has_ends else 0):
+            jumps[period] += jumps[-1] * (n_periods == 1 or intervals.last_periods == period)
+        jumps, into_copies = np.split(jumps[:n_periods], [len(self.cells[0])], axis=1)
+        jumps[:, self._copied] += into_copies
+        return times[:, :n_states], jumps
+
+    def _factors(self, rates: Floats, intervals: Intervals) -> tuple[Floats, Floats, Floats | None]:
+        kinds, last_periods, lengths, _ = intervals
+        if len(self._copied):
+            rates = rates[:, self._jump_of] * self._is_in_use[:, kinds]
+        if not self._has_ends:
+            return rates, lengths, None
+        last = np.zeros((self._jumps.n_states + len(self._jump_of), len(kinds)))
+        last[: self.graph.n_expanded] = kinds != ENDS_IN_ENTRY
+        for period, own in enumerate(rates):
+            ends_here = (kinds == ENDS_IN_ENTRY) & (last_periods == period)
+            last[self._jumps.n_states :][self._is_entry] += own[self._is_entry] * ends_here
+        return rates, lengths, last
+
+
+@lru_cache(maxsize=16)
+def structure_of(allowed: bytes, n_states: int, exact: tuple[int, ...]) -> Structure:
+    """A fit asks for the same one at every iteration."""
+    return Structure(np.frombuffer(allowed, bool).reshape(n_states, -1), exact)
