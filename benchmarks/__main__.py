@@ -18,6 +18,7 @@ PARTS = [
     "chains",
     "families",
     "formulas",
+    "multistate",
     "bands",
     "transitions",
     "tagging",

@@ -102,3 +102,44 @@ WITH_FORMULAS = {
         _balance, {"n_states": 3, "emissions": "bernoulli", "start": "~ age"}, -917.5343, 16
     ),
 }
+
+
+def _hearts(*covariates):
+    def read(folder):
+        table = pd.read_csv(folder / "cav.csv")
+        if "ihd" in covariates:
+            table = table.dropna(subset="pdiag").assign(ihd=table.pdiag == "IHD")
+        return mk.Sequences.from_table(table, "state", "PTNUM", "years", covariates=covariates)
+
+    return read
+
+
+def _lungs(*covariates):
+    return lambda folder: mk.read(folder / "fev.csv", "fev", "ptnum", "days", covariates=covariates)
+
+
+ONE_WAY = [(1, 2), (1, 4), (2, 3), (2, 4), (3, 4)]
+CAV = {"allowed": [*ONE_WAY, (2, 1), (3, 2)]}
+DEATHS = CAV | {"exact": [4]}
+FEV = {"allowed": [(1, 2), (1, 3), (2, 3)], "exact": [3], "codes": {999: 3}}
+MULTISTATE = {
+    "cav": FormulaCase(_hearts(), CAV, -3986.0871 / 2, 7),
+    "exact deaths": FormulaCase(_hearts(), DEATHS, -3968.798 / 2, 7),
+    "sex on two rates": FormulaCase(
+        _hearts("sex"), DEATHS | {"rates": {(1, 2): "~ sex", (1, 4): "~ sex"}}, -3960.1366 / 2, 9
+    ),
+    "sex on all": FormulaCase(_hearts("sex"), DEATHS | {"rates": "~ sex"}, -3954.777 / 2, 14),
+    "two covariates": FormulaCase(
+        _hearts("dage", "ihd"), DEATHS | {"rates": "~ dage + ihd"}, -3886.7703 / 2, 21
+    ),
+    "misclassified": FormulaCase(
+        _hearts(), DEATHS | {"allowed": ONE_WAY, "misclassified": "neighbours"}, -3933.7379 / 2, 9
+    ),
+    "fev": FormulaCase(_lungs(), FEV | {"emissions": "gaussian"}, -51815.8125 / 2, 7),
+    "fev with acute": FormulaCase(
+        _lungs("acute"),
+        FEV | {"emissions": "gaussian ~ acute", "shared": ["acute"]},
+        -51597.8909 / 2,
+        8,
+    ),
+}

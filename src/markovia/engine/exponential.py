@@ -13,11 +13,13 @@ from markovia.core.types import Bools, Floats, Ints
 from markovia.engine.cpu.kernels.exponential import MAX_NORM, N_TERMS, exponentiate
 from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.memory import empty, workspace
-from markovia.engine.cpu.simd.operations import MAX_LANES
+from markovia.engine.cpu.simd.operations import WIDTH
 from markovia.engine.cpu.simd.semirings import LN2, Extended, Scaled
 
 _LOWEST_LOG = -550
 """Entries above this are ordinary floats, and so are their reciprocals times any count."""
+_WIDE, _MAX_WIDE_ENTRIES = 64, 256
+"""Many lanes share the cost of finding each term, as long as the tape stays in cache."""
 _NOTHING = np.empty((0, 0))
 
 
@@ -80,7 +82,7 @@ class JumpGraph:
         self, rates: Floats, lengths: Floats, last: Floats | None, counts: Floats | None
     ) -> Floats:
         (n_pieces, count), n_states, size = lengths.shape, self.n_states, self.entries.shape[1]
-        columns = count + -count % MAX_LANES
+        columns = count + -count % _WIDE
         factors = empty(n_pieces + (last is not None), n_states + self.n_jumps, columns)
         factors[..., count:] = 0
         jumps = np.multiply(rates, lengths[:, None], out=factors[:n_pieces, n_states:, :count])
@@ -91,9 +93,11 @@ class JumpGraph:
         # A positive entry has a path of fewer jumps than states, which bounds it from below.
         least = [float(x[x > 0].min(initial=1)) for x in (rates, lengths)]
         lowest = n_states * (math.log(least[0]) + math.log(least[1] / n_states)) - n_pieces * norm
-        dtype = vector_type(Scaled if lowest > _LOWEST_LOG else Extended, MAX_LANES)
+        dtype = vector_type(Extended, WIDTH)
+        if lowest > _LOWEST_LOG:
+            dtype = vector_type(Scaled, _WIDE if size <= _MAX_WIDE_ENTRIES else WIDTH)
         n_slots = len(factors) * (N_TERMS + n_states + 5 + math.frexp(norm / MAX_NORM + 1)[1])
-        tape = workspace(dtype.parts, 2 * n_slots * size, MAX_LANES)
+        tape = workspace(dtype.parts, 2 * n_slots * size, dtype.lanes)
         given, results = _NOTHING, empty(dtype.parts, size if counts is None else 0, columns)
         if counts is not None:
             given = empty(size, columns)

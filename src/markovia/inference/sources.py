@@ -159,7 +159,7 @@ def n_observations(model: Model, encoded: EncodedData, repeats: bool = False) ->
 
 def encoded_sample(source: Source, model: Model) -> EncodedData:
     """All the data of a source, encoded; of very long data, a sample."""
-    if type(source) is MemorySource:
+    if isinstance(source, MemorySource):
         return source.encoded(model)
     return EncodedData(
         model,

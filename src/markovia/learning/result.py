@@ -178,17 +178,14 @@ class Fit(FitResult):
         if self.collapsed_states:
             raise ValueError("a state of this fit collapsed, so standard errors are not defined")
 
-    def _require_converged(self) -> None:
+    @cached_property
+    @progress.shown("Computing standard errors")
+    def _normal(self) -> NormalApproximation:
         if not self.converged:
             raise ValueError(
                 "the fit did not converge, so standard errors are not defined; "
                 f"raise {option('max_iterations').rstrip('=')}"
             )
-
-    @cached_property
-    @progress.shown("Computing standard errors")
-    def _normal(self) -> NormalApproximation:
-        self._require_converged()
         return NormalApproximation(self.model, self._source, self._problem)
 
     def _sections(self) -> list[str | Table]:

@@ -108,8 +108,10 @@ class Coded(Composite):
     def log_density(self, values: Floats) -> Floats:
         logs = self._logs.take(np.fmax(values[:, -1] + 1, 0).astype(np.intp), axis=1)
         if self.family:
-            logs[self.emitting] += self.family.log_likelihoods(values[:, :-1]).T
-            logs[~self.emitting] += np.where(self.family.missing_rows(values[:, :-1]), 0, -np.inf)
+            own = iter(self.family.log_likelihoods(values[:, :-1]).T)
+            never = np.where(self.family.missing_rows(values[:, :-1]), 0, -np.inf)
+            for row, emits in zip(logs, self.emitting, strict=True):
+                row += next(own) if emits else never
         return logs.T
 
     def statistics(self, values: Floats, weights: Floats) -> Statistics:

@@ -17,7 +17,7 @@ from markovia.engine.cpu.passes import Pass, initialise, sum_over_blocks
 from markovia.engine.cpu.plan import Plan, plan_for
 from markovia.engine.cpu.simd.intrinsics import vector_type
 from markovia.engine.cpu.simd.operations import VECTOR, WIDTH
-from markovia.engine.cpu.simd.packing import scatter, tally
+from markovia.engine.cpu.simd.packing import add_at, scatter, tally
 from markovia.engine.cpu.simd.tiles import TILE
 from markovia.engine.trellis import ExpectedCounts, Summarise, Trellis
 from markovia.engine.uncompiled import dispatch
@@ -199,21 +199,16 @@ def _by_sequence(trellis: Trellis, plan: Plan, count: Job, is_summarised: bool) 
                 if is_summarised:
                     transitions = add(transitions, counts[1])
                 else:
-                    _add_at(
+                    add_at(
                         transitions, sequence_of.repeat(layout.width // layout.lanes), counts[1]
                     )
                 if lookup:
                     (table, codes), (rows, gamma) = lookup, counts[2]
                     firsts = sequence_of[:, None] * len(table.logs)
                     places = firsts + 1 + codes[rows].reshape(layout.shape)
-                    _add_at(emissions.reshape(-1, len(gamma)), places.ravel(), gamma)
+                    add_at(emissions.reshape(-1, len(gamma)), places.ravel(), gamma)
                 else:
                     emissions = add(emissions, counts[2])
         if is_repaired or not sum(len(one.repair()) for one in passes):
             break
     return ExpectedCounts(passes[0].log_likelihoods(), start, transitions, emissions)
-
-
-def _add_at(table: Floats, places: Ints, counts: Floats) -> None:
-    """`table[places[c]] += counts[:, c]`, many times faster than `np.add.at`."""
-    tally(table, places - 1, np.arange(len(places)), counts)

@@ -8,10 +8,9 @@ from markovia.chain.fitting.snapshots import unbounded_rates
 from markovia.core.parameters import within
 from markovia.core.types import Bools, Floats
 from markovia.hmm.continuous_time import rates_of
-from markovia.inference.sources import Source, encoded_sample
+from markovia.inference.sources import encoded_sample
 from markovia.learning.observed_information import MIN_EXPECTED_COUNT, rates_at_zero
 from markovia.learning.result import Fit
-from markovia.transitions.continuous.intervals import Intervals
 
 
 class Boundaries(NamedTuple):
@@ -25,17 +24,15 @@ class Boundaries(NamedTuple):
     """(states, states, terms)"""
 
 
-def boundaries(fit: Fit, source: Source) -> Boundaries:
-    """`source` has the likelihood of the fit's data."""
-    model, operator = fit.model, rates_of(fit.model)
+def boundaries(fit: Fit) -> Boundaries:
+    model, operator, source = fit.model, rates_of(fit.model), fit._source
     free = operator.free_entries(within("transitions", fit._problem.frozen))
     separated = np.zeros((*operator.rates.shape, len(operator.terms)), bool)
     statistics = source.e_step(model)
     if (sums := statistics.transitions) is None or not free["rates"].any():
         return Boundaries(*np.zeros((2, *operator.rates.shape), bool), separated)
     at_zero = rates_at_zero(operator, sums) & free["rates"]
-    design = encoded_sample(source, model).design
-    intervals = Intervals.at(design, np.arange(len(design)), operator.n_periods)
+    intervals = encoded_sample(source, model).design.by_row()
     lengths = intervals.lengths.sum(axis=0)
     unit = min(sums.jumps[:, 0].sum() / 10, 1)
 

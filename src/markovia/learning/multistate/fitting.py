@@ -16,6 +16,7 @@ from markovia.core.types import Data, Floats, Label, Seed
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ErrorLocation
+from markovia.inference.seen_states import SeenStates
 from markovia.inference.sources import MemorySource
 from markovia.learning import diagnostics
 from markovia.learning.constraints import Constraints
@@ -122,20 +123,20 @@ def fit_multistate(
     given = Constraints.of(models[0], *constraints)
     frozen = dict(given.frozen) | ({"start": np.ones(len(space.states), bool)} if is_fixed else {})
     problem = EMProblem(given.imposed(models[0]), frozen, ties=given.ties)
-    whole = MemorySource(data)
-    source = _distinct_intervals(space, whole, problem.template) or whole
+    is_seen = is_observed and space.shown.min() >= 0 and not space.errors.any()
+    source = SeenStates(data, space.shown) if is_seen and data.known_states is None else MemorySource(data)
     runs = [EMRun.of(source, problem, given.imposed(model), accelerated=True) for model in models]
     runs[0].require_possible()
     run = _best(runs, max_iterations)
 
-    n_observations = count_observations(whole, run.model)
+    n_observations = count_observations(source, run.model)
     if is_observed:
         is_given = (space.first_states() >= 0) & ~space.emitting[space.first_states()]
         n_observations -= np.sum(is_given * (1 if data.weights is None else data.weights))
-    result = with_rates(fit_result(SearchResult(run), float(n_observations), TOLERANCE), source)
+    result = with_rates(fit_result(SearchResult(run), float(n_observations), TOLERANCE))
     notes = (*_assumptions(space, run.model, allowed is None, is_observed), *result.notes)
     diagnostics.issue(result.warnings)
-    return replace(result, notes=notes, _source=whole)
+    return replace(result, notes=notes)
 
 
 def _default_start(space: StateSpace) -> Any:
@@ -172,26 +173,6 @@ def _assumptions(space: StateSpace, model: HMM, is_inferred: bool, is_observed: 
         yield "The first row of each sequence was taken to show the true state."
     if unused := [name for name in space.data.covariates if name not in model.covariates]:
         yield f"Nothing in this model depends on the covariate(s) {listing(unused)}."
-
-
-def _distinct_intervals(space: StateSpace, whole: MemorySource, model: HMM) -> MemorySource | None:
-    """Observed states make the intervals independent, so equal ones are kept once, with a weight.
-
-    None if that is not so, or would not halve the work.
-    """
-    data, shown, operator = space.data, space.shown, rates_of(model)
-    if not isinstance(model.start_model, ObservedStart) or space.errors.any() or operator.lags:
-        return None
-    if shown.min() < 0 or data.known_states is not None:
-        return None
-    earlier, later = space.intervals(shown)
-    keys = np.column_stack((shown[earlier], shown[later], whole.encoded(model).design[later]))
-    hashes = np.vecdot(keys / (np.abs(keys).max(axis=0) + 1e-300), np.random.default_rng(0).random(keys.shape[1]))
-    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    if 4 * len(firsts) > data.n_steps or (keys[firsts][groups] != keys).any():
-        return None
-    distinct = data.slice(earlier[firsts], later[firsts] + 1)
-    return MemorySource(distinct.replace(weights=np.bincount(groups, space.weights_at(later))))
 
 
 def _best(runs: list[EMRun], max_iterations: int) -> EMRun:

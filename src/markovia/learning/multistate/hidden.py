@@ -16,6 +16,8 @@ from markovia.learning.multistate.specification import StateSpace
 
 MAX_PERMUTED = 4
 """Up to so many hidden states are tried in every order, and more only forwards and backwards."""
+ROUGH = 0.1
+"""The tolerance of the search, whose result is only a start."""
 
 
 def hidden_starts(
@@ -50,6 +52,7 @@ def hidden_starts(
         model = fit(
             data, count, family, states=names, order_by=order_by, transitions="matrix",
             allowed=steps, start=None if start is None else first / first.sum(), seed=seed,
+            tolerance=ROUGH,
         ).model  # fmt: skip
     path = model.decode(data).indices
     for order in orders.values():

@@ -15,7 +15,6 @@ from markovia.data.time.lengths import lengths_between
 from markovia.emissions.composite.coded import Coded
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
-from markovia.transitions.continuous.intervals import Intervals
 from markovia.transitions.continuous.operator import durations
 
 MAX_SUBJECTS = 1000
@@ -150,7 +149,7 @@ def _expected(model: HMM, data: Sequences, weights: Floats, times: Floats) -> Fl
     starts = model.start_model.probabilities(model.start_model.encode(data)) * weights[:, None]
     # The second row's interval has the covariates of the first.
     seconds = firsts + (data.lengths > 1)
-    design = Intervals.at(operator.encode(data), seconds, operator.n_periods).design
+    design = operator.encode(data)[seconds].by_row().design
     assert data.times is not None
     clock = operator.on_clock(data.times[firsts]) * bool(operator.changes)
     kinds, groups = np.unique(np.vstack((clock, design)), axis=1, return_inverse=True)

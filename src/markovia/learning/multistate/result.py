@@ -11,7 +11,6 @@ import numpy as np
 
 from markovia.chain.fitting.snapshots import rate_notes
 from markovia.chain.states import state_mask
-from markovia.core import progress
 from markovia.core.checks import tail_probability
 from markovia.core.display import Table
 from markovia.core.domains import POSITIVE, UNIT, Domain
@@ -20,12 +19,11 @@ from markovia.core.parameters import unflattened, within
 from markovia.core.types import Bools, Floats
 from markovia.engine.exponential import reachable
 from markovia.hmm.continuous_time import heading, rates_of
-from markovia.inference.sources import MemorySource, Source
+from markovia.inference.sources import MemorySource
 from markovia.learning.diagnostics import SeparationWarning
 from markovia.learning.multistate.diagnostics import Boundaries, boundaries
 from markovia.learning.multistate.estimates import Estimates
 from markovia.learning.multistate.prevalence import Prevalence, prevalence
-from markovia.learning.observed_information import NormalApproximation
 from markovia.learning.result import Fit
 from markovia.transitions.continuous.operator import ContinuousTransitions, durations
 
@@ -52,8 +50,6 @@ class MultistateFit(Fit):
     """
 
     _boundaries: Boundaries | None = None
-    _sufficient: Source | None = None
-    """Less data than `_source`, with the same likelihood."""
 
     @property
     def unit(self) -> str | None:
@@ -220,12 +216,6 @@ class MultistateFit(Fit):
         return is_target, name, (reachable(self._is_allowed) @ is_target) & ~is_target
 
     @cached_property
-    @progress.shown("Computing standard errors")
-    def _normal(self) -> NormalApproximation:
-        self._require_converged()
-        return NormalApproximation(self.model, self._sufficient or self._source, self._problem)
-
-    @cached_property
     def _neighbours(self) -> list[list[ContinuousTransitions]]:
         """Operators along the axes of the errors, and along any that are not determined."""
         with suppress(ValueError):
@@ -279,11 +269,11 @@ class MultistateFit(Fit):
         return f"MultistateFit({self.model.n_states} states, log_likelihood={self.log_likelihood!r})"
 
 
-def with_rates(fit: Fit, sufficient: Source | None = None) -> Any:
+def with_rates(fit: Fit) -> Any:
     """A fit in continuous time as a `MultistateFit`, with notes on its rates; any other as it is."""
     if not fit.model.operator.is_continuous:
         return fit
-    found, states = boundaries(fit, sufficient or fit._source), fit.model.states
+    found, states = boundaries(fit), fit.model.states
     notes, warnings, terms = rate_notes(states, *found[:2]), [], rates_of(fit.model).terms
     if names := [f"{terms[k]} on {states[i]} → {states[j]}" for i, j, k in np.argwhere(found[2])]:
         warnings.append(
@@ -295,7 +285,7 @@ def with_rates(fit: Fit, sufficient: Source | None = None) -> Any:
     own = {field.name: getattr(fit, field.name) for field in fields(Fit)}
     own["notes"] += (*map(str, warnings), *notes)
     own["warnings"] += tuple(warnings)
-    return MultistateFit(**own, _boundaries=found, _sufficient=sufficient)
+    return MultistateFit(**own, _boundaries=found)
 
 
 def _over(times: Any) -> dict[str, Sequence[Any]]:

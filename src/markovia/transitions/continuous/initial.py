@@ -14,7 +14,6 @@ from markovia.data.covariates import require_distinct
 from markovia.data.time.grid import Intervals
 from markovia.data.time.lengths import calendar_unit
 from markovia.regression.formula import Formula
-from markovia.transitions.continuous import intervals
 from markovia.transitions.continuous.operator import NEEDS_TIMES, ContinuousTransitions
 
 MIN_STAYING = 0.05
@@ -68,9 +67,7 @@ def _fitted(formula: Formula, data: Sequences) -> Formula:
 
 def _mean_length(operator: ContinuousTransitions, data: Sequences) -> float:
     """Of the intervals. It refuses data that cannot tell the terms apart."""
-    every = intervals.Intervals.at(
-        operator.encode(data), np.arange(data.n_steps), operator.n_periods
-    )
+    every = operator.encode(data).by_row()
     lengths = every.lengths.sum(axis=0)
     if not (is_moving := lengths > 0).any():
         raise ValueError("no time passes in the data: a sequence needs rows at two times")

@@ -5,8 +5,9 @@ ends in such an entry contributes a density, Σₖ P[i, k] Q[k, j], and any othe
 entry. If every state is exactly timed, that is the likelihood of a log of jumps.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ OPEN, WITHOUT_ENTRY, ENDS_IN_ENTRY = range(3)
 
 
 class Intervals(NamedTuple):
-    """Some rows of what `ContinuousTransitions.encode` gives, with an interval in each column."""
+    """Some intervals between visits, one in each column."""
 
     kinds: Ints
     last_periods: Ints
@@ -31,11 +32,43 @@ class Intervals(NamedTuple):
     design: Floats
     """(1 + columns, intervals) 1, and the covariates at its start less their typical values."""
 
+    def take(self, which: Ints) -> "Intervals":
+        return Intervals(*(field.take(which, axis=-1) for field in self))
+
+
+@dataclass(frozen=True)
+class EncodedIntervals:
+    """The interval that ends at each row. Equal ones are computed once, so they are kept once."""
+
+    distinct: Intervals
+    """In order of length, so that neighbours need as many squarings."""
+    index: Ints
+    """(rows,)"""
+
     @classmethod
-    def at(cls, encoded: Floats, rows: Ints, n_periods: int) -> "Intervals":
-        columns = encoded.T.take(rows, axis=1)
-        kinds, last_periods = columns[:2].astype(np.int64)
-        return cls(kinds, last_periods, columns[2 : 2 + n_periods], columns[2 + n_periods :])
+    def of(cls, intervals: Intervals) -> "EncodedIntervals":
+        fields = np.vstack(intervals)
+        # Equal intervals get equal keys. Others seldom do, which would only keep some apart.
+        mixed = np.sin(fields * np.arange(1, len(fields) + 1)[:, None]).sum(axis=0)
+        order = (intervals.lengths.sum(axis=0) * (1 + 1e-6 * mixed) + 1e-30 * mixed).argsort()
+        is_new = np.append(True, np.diff(fields.take(order, axis=1)).any(axis=0))
+        index = np.empty(len(order), np.int64)
+        index[order] = is_new.cumsum() - 1
+        return cls(intervals.take(order[is_new]), index)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: Any) -> "EncodedIntervals":
+        return EncodedIntervals(self.distinct, self.index[rows])
+
+    def by_row(self) -> Intervals:
+        return self.distinct.take(self.index)
+
+    def among(self, rows: Ints) -> tuple[Intervals, Ints]:
+        """The distinct intervals of some rows, and which of them each row has."""
+        used, index = np.unique(self.index[rows], return_inverse=True)
+        return self.distinct.take(used), index
 
 
 def interval_kinds(data: Sequences, marks: Labels) -> Ints:
@@ -79,7 +112,8 @@ class Structure:
         is_diverted = ~is_copy & is_copied[targets[self._jump_of]]
         self._is_in_use = np.column_stack((~is_copy, ~is_diverted, ~is_diverted))
         """(jumps, kinds)"""
-        self._is_entry = is_exact[targets[self._jump_of]] & ~is_diverted
+        self._entries = np.flatnonzero(is_exact[targets[self._jump_of]] & ~is_diverted)
+        self._n_parts = len(state_of) + len(self._jump_of)
         starts, ends = self._jumps.entries
         edges = is_reached.cumsum().reshape(count, count) - 1
         self._edge_of = np.where(starts < count, edges[state_of[starts], state_of[ends]], 0)
@@ -108,9 +142,9 @@ class Structure:
         times, jumps = self._jumps.expectations(*self._factors(rates, intervals), counts)
         for period in range(n_periods if self._has_ends else 0):
             jumps[period] += jumps[-1] * (n_periods == 1 or intervals.last_periods == period)
-        jumps, into_copies = np.split(jumps[:n_periods], [len(self.cells[0])], axis=1)
-        jumps[:, self._copied] += into_copies
-        return times[:, :n_states], jumps
+        if len(self._copied):
+            jumps[:, self._copied] += jumps[:, -len(self._copied) :]
+        return times[:, :n_states], jumps[:n_periods, : len(self.cells[0])]
 
     def _factors(self, rates: Floats, intervals: Intervals) -> tuple[Floats, Floats, Floats | None]:
         kinds, last_periods, lengths, _ = intervals
@@ -118,11 +152,11 @@ class Structure:
             rates = rates[:, self._jump_of] * self._is_in_use[:, kinds]
         if not self._has_ends:
             return rates, lengths, None
-        last = np.zeros((self._jumps.n_states + len(self._jump_of), len(kinds)))
-        last[: self.graph.n_expanded] = kinds != ENDS_IN_ENTRY
-        for period, own in enumerate(rates):
-            ends_here = (kinds == ENDS_IN_ENTRY) & (last_periods == period)
-            last[self._jumps.n_states :][self._is_entry] += own[self._is_entry] * ends_here
+        last, is_entry = np.zeros((self._n_parts, len(kinds))), kinds == ENDS_IN_ENTRY
+        last[: self.graph.n_expanded] = ~is_entry
+        for period, own in enumerate(rates[:, self._entries]):
+            ends_here = is_entry if len(rates) == 1 else is_entry & (last_periods == period)
+            last[self._jumps.n_states + self._entries] += own * ends_here
         return rates, lengths, last
 
 

@@ -5,7 +5,7 @@ Sørensen, 2005). Given those, the M step is a Poisson regression for each rate.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -27,11 +27,13 @@ from markovia.data.covariates import position_of
 from markovia.data.time.lengths import as_lengths, lengths_between, unit_name
 from markovia.data.time.values import as_times
 from markovia.engine import TransitionWeights
+from markovia.engine.cpu.simd.packing import add_at
 from markovia.regression import newton
 from markovia.regression.formula import Formula, described
 from markovia.transitions.base import PseudoTransitions, Transitions
 from markovia.transitions.continuous.intervals import (
     OPEN,
+    EncodedIntervals,
     Intervals,
     Structure,
     interval_kinds,
@@ -39,6 +41,8 @@ from markovia.transitions.continuous.intervals import (
 )
 
 MAX_STATES, MAX_CHANGES = 64, 100
+MAX_KEPT = 1 << 18
+"""Up to so many log probabilities are computed at once, and not block by block."""
 MIN_SHARE = 1e-12
 """Of all the jumps: the least that a rate is left with, so that none becomes impossible."""
 MAX_SPREAD = 2.0
@@ -184,7 +188,7 @@ class ContinuousTransitions(Transitions):
         intervals = self.intervals_after(since, lengths, self._design_at(covariates))
         rates, graph = self.rates_in(intervals.design), self.structure.graph
         from_each = graph.sources[:, None] == np.arange(self.n_states)
-        counts = np.exp(self.structure.log_probabilities(rates, intervals)) * from_each
+        counts = np.exp(self.log_probabilities(intervals)) * from_each
         return np.asarray(self.structure.expectations(rates, intervals, counts)[0].sum(axis=0).T)
 
     def intervals_after(self, since: Any, lengths: Floats, design: Floats) -> Intervals:
@@ -195,7 +199,7 @@ class ContinuousTransitions(Transitions):
 
     def matrices(self, intervals: Intervals) -> Floats:
         """(intervals, states, states)"""
-        logs = self.structure.log_probabilities(self.rates_in(intervals.design), intervals)
+        logs = self.log_probabilities(intervals)
         matrices, graph = np.zeros((logs.shape[1], *self.rates.shape)), self.structure.graph
         matrices[:, graph.sources, graph.targets] = np.exp(logs.T)
         return matrices
@@ -248,42 +252,49 @@ class ContinuousTransitions(Transitions):
         if self.slopes is None:
             return rates
         slopes = self.slopes[cells]
-        logs = np.insert(slopes[:, width:], 0, 0, axis=1).T[..., None]
+        if self.changes:
+            rates = rates * _ratios(np.vstack((0 * rates[0].T, slopes[:, width:].T)))[..., None]
         if width:
-            logs = logs + newton.linear_predictors(slopes[:, :width], design[1:])
-        return np.asarray(rates * np.exp(np.minimum(logs, 300)))
+            rates = rates * _ratios(newton.linear_predictors(slopes[:, :width], design[1:]))
+        return np.asarray(rates)
 
     # Inference
 
-    def encode(self, data: Sequences) -> Floats:
-        """(steps, any) column-major: the fields of the `Intervals` that end at each row."""
-        firsts, times = data.offsets[:-1], data.times
-        encoded = np.zeros((3 + self.n_periods + len(self.design.names), data.n_steps))
-        lengths, design = encoded[2 : 2 + self.n_periods], encoded[2 + self.n_periods :]
+    def encode(self, data: Sequences) -> EncodedIntervals:
+        """A first row has an interval of length 0."""
+        firsts, times, zeros = data.offsets[:-1], data.times, np.zeros(data.n_steps, np.int64)
+        design = np.zeros((1 + len(self.design.names), data.n_steps))
         design[0] = 1
         if data.n_steps == data.n_sequences:
-            return encoded.T
+            return EncodedIntervals.of(self.intervals_after(None, zeros * 0.0, design))
         if times is None:
             raise ValueError(NEEDS_TIMES.format(option("sort_by")))
-        whole = lengths_between(np.roll(times, 1), times, self.unit, self.in_months)
-        whole[firsts] = 0
-        clock = self.on_clock(times) if self.changes else whole
-        lengths[:] = self._by_period(np.roll(clock, 1), whole)
-        encoded[1] = self._bounds[1:].searchsorted(clock)
-        if self.marks:
-            encoded[0] = interval_kinds(data, self.marks)
+        lengths = lengths_between(np.roll(times, 1), times, self.unit, self.in_months)
+        lengths[firsts] = 0
+        clock = self.on_clock(times) if self.changes else lengths
         if self.formula:
-            design[1:, 1:] = starting_rows(self.design, data)[:-1].T
-            design[1:, firsts] = self.design.typical_row[:, None]
-            design[1:] -= self.design.typical_row[:, None]
-        return encoded.T
+            design[1:, 1:] = (starting_rows(self.design, data)[:-1] - self.design.typical_row).T
+            design[1:, firsts] = 0
+        kinds = interval_kinds(data, self.marks) if self.marks else zeros + OPEN
+        periods = self._bounds[1:].searchsorted(clock), self._by_period(np.roll(clock, 1), lengths)
+        return EncodedIntervals.of(Intervals(kinds, *periods, design))
 
-    def _log_weights(self, encoded: Floats, rows: Ints) -> Floats:
-        intervals = Intervals.at(encoded, rows, self.n_periods)
-        return self.structure.log_probabilities(self.rates_in(intervals.design), intervals).T
+    def log_probabilities(self, intervals: Intervals) -> Floats:
+        """(edges, intervals)"""
+        return self.structure.log_probabilities(self.rates_in(intervals.design), intervals)
 
-    def weights(self, encoded: Floats) -> TransitionWeights:
-        return TransitionWeights(self.structure.graph, partial(self._log_weights, encoded))
+    def weights(self, encoded: EncodedIntervals) -> TransitionWeights:
+        graph = self.structure.graph
+        is_few = len(encoded.distinct.kinds) * graph.n_edges <= MAX_KEPT
+        table = self.log_probabilities(encoded.distinct) if is_few else None
+
+        def log_weights(rows: Ints) -> Floats:
+            if table is not None:
+                return table.take(encoded.index[rows], axis=1).T
+            intervals, index = encoded.among(rows)
+            return self.log_probabilities(intervals).take(index, axis=1).T
+
+        return TransitionWeights(graph, log_weights)
 
     def state_matrix(self) -> Any:
         raise ValueError(
@@ -308,10 +319,16 @@ class ContinuousTransitions(Transitions):
     def axes(self, name: str) -> Axes:
         return (STATE, STATE, self.terms) if name == "slopes" else (STATE, STATE)
 
-    def statistics(self, encoded: Floats, rows: Ints, counts: Floats) -> JumpSums:
-        intervals = Intervals.at(encoded, rows, self.n_periods)
+    def statistics(self, encoded: EncodedIntervals, rows: Ints, counts: Floats) -> JumpSums:
+        intervals, index = encoded.among(rows)
+        totals = np.zeros((len(intervals.kinds), counts.shape[1]))
+        add_at(totals, index, np.ascontiguousarray(counts.T))
+        return self.jump_sums(intervals, totals.T)
+
+    def jump_sums(self, intervals: Intervals, counts: Floats) -> JumpSums:
+        """From the (edges, intervals) transitions between the two ends of each interval."""
         rates, width = self.rates_in(intervals.design), len(intervals.design)
-        times, jumps = self.structure.expectations(rates, intervals, counts.T)
+        times, jumps = self.structure.expectations(rates, intervals, counts)
         size, n_jumps = width + self.n_periods - 1, jumps.shape[1]
         sums = JumpSums(np.zeros((n_jumps, size)), np.zeros((n_jumps, size, size)))
         for period, exposures in enumerate(times[:, self.structure.cells[0]] * rates):
@@ -360,13 +377,13 @@ class ContinuousTransitions(Transitions):
         slopes = {} if self.slopes is None else {"slopes": both[..., 1:]}
         return {"rates": log_gradient(both[..., 0], self.rates), **slopes}
 
-    def prior_from(self, counts: Floats, encoded: Floats) -> PseudoCountPrior:
+    def prior_from(self, counts: Floats, encoded: EncodedIntervals) -> PseudoCountPrior:
         """The counts are of transitions over some typical intervals of the data."""
-        lengths = encoded[:, 2 : 2 + self.n_periods]
-        moving = encoded[lengths.any(axis=1)]
-        design = moving[newton.typical_rows(moving[:, 2:])]
-        design[:, 0] = OPEN
-        return PseudoTransitions(counts / len(design), np.asfortranarray(design))
+        moving = encoded[encoded.distinct.lengths.any(axis=0)[encoded.index]]
+        _, _, lengths, design = every = moving.by_row()
+        typical = every.take(newton.typical_rows(np.vstack((lengths, design)).T))
+        typical.kinds[:] = OPEN
+        return PseudoTransitions(counts / len(typical.kinds), EncodedIntervals.of(typical))
 
     def reordered(self, order: Ints) -> Self:
         arrays = {"rates": self.rates, "slopes": self.slopes, "effects": self.effects}
@@ -402,6 +419,11 @@ class ContinuousTransitions(Transitions):
 
 
 NEEDS_TIMES = "a model in continuous time needs the time of each row; name their column with {}"
+
+
+def _ratios(logs: Floats) -> Floats:
+    """In place. They stay finite, so that an optimiser can step back from a wild guess."""
+    return np.exp(np.minimum(logs, 300, out=logs), out=logs)
 
 
 def starting_rows(design: Formula, data: Sequences) -> Floats:

@@ -8,7 +8,6 @@ from markovia.chain.continuous import MAX_JUMPS
 from markovia.core.jit import kernel
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
-from markovia.transitions.continuous.intervals import Intervals
 from markovia.transitions.continuous.operator import ContinuousTransitions
 
 
@@ -26,7 +25,7 @@ def visits(
     operator: ContinuousTransitions, firsts: Ints, data: Sequences, rng: np.random.Generator
 ) -> Visits:
     """From each sequence's first state. One that enters an exactly timed absorbing state ends."""
-    intervals = Intervals.at(operator.encode(data), np.arange(data.n_steps), operator.n_periods)
+    intervals = operator.encode(data).by_row()
     (sources, targets), rates = operator.structure.cells, operator.rates_in(intervals.design)
     bounds = sources.searchsorted(np.arange(operator.n_states + 1))
     is_exact = np.isin(np.arange(operator.n_states), operator.exact or ())

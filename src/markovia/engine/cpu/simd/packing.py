@@ -7,6 +7,8 @@ logarithms and the numbers of a semiring.
 import math
 from typing import Any
 
+import numpy as np
+
 from markovia.core.jit import lean_kernel
 from markovia.core.types import Floats, Ints
 from markovia.engine.cpu.simd import operations as ops
@@ -55,6 +57,11 @@ def tally(table: Floats, codes: Ints, rows: Ints, plane: Floats) -> None:
     """`table[codes[rows[c]] + 1, k] += plane[k, c]`"""
     for first in range(0, len(rows), _STRIP):
         write_rows(table, codes, rows, plane, first, min(first + _STRIP, len(rows)))
+
+
+def add_at(table: Floats, places: Ints, counts: Floats) -> None:
+    """`table[places[c]] += counts[:, c]`, many times faster than `np.add.at`."""
+    tally(table, places - 1, np.arange(len(places)), counts)
 
 
 @lean_kernel
