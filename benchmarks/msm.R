@@ -19,7 +19,7 @@ fit <- function() switch(arguments[2],
   "sex on all" = msm(state ~ years, PTNUM, cav, both_ways, deathexact = 4, covariates = ~sex),
   # Without the scale, the optimiser overflows.
   "two covariates" = msm(state ~ years, PTNUM, cav[!is.na(cav$ihd), ], both_ways, deathexact = 4,
-                         covariates = ~ dage + ihd, control = list(fnscale = 4000, maxit = 1000)),
+                         covariates = ~ dage + ihd, control = list(fnscale = 1000)),
   "misclassified" = msm(state ~ years, PTNUM, cav, one_way, ematrix = errors, deathexact = 4,
                         obstrue = firstobs),
   "fev" = msm(fev ~ days, ptnum, fev, lungs, deathexact = 3, hmodel = normals),

@@ -27,6 +27,7 @@ WITH_MEMBERS = [
     "MarkovChain",
     "ContinuousChain",
     "HigherOrderChain",
+    "MultistateFit",
     "Tagger",
     "Segmenter",
     "Stream",

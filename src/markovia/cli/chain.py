@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 import markovia as mk
 from markovia.cli import options
-from markovia.cli.parsing import parse_start, parse_states
+from markovia.cli.parsing import parse_assignments, parse_start, parse_states
 from markovia.cli.printing import print_note, print_result, wants_json
 from markovia.cli.results import write_table
 from markovia.core import progress
@@ -113,6 +113,10 @@ def fit(
     print_result(record, "\n\n".join(sections))
 
 
+def _read(path: str, file: options.ChainFile) -> Any:
+    return file.read(path, parse_assignments(file.at, "--at", True) if file.at else None)
+
+
 def _timing(model: Any) -> dict[str, str]:
     """The model's step, or the unit of its rates, if it has one."""
     name = "unit" if hasattr(model, "rates") else "step"
@@ -184,7 +188,7 @@ def analyse(
         avoid: With --target, count only paths that enter none of these first.
         output: Write the table of states here.
     """
-    model = file.read(chain)
+    model = _read(chain, file)
     if avoid and not target:
         raise ValueError("--avoid goes with --target")
     observed_states = model.states
@@ -311,7 +315,7 @@ def forecast(
         interval: In continuous time, the length of a step; 1 by default.
         output: Write the table here.
     """
-    model = file.read(chain)
+    model = _read(chain, file)
     timing, title = _timing(model), "".join(_time_lines(model))
     if hasattr(model, "rates"):
         model = model.at_interval(interval := 1.0 if interval is None else interval)
@@ -357,7 +361,7 @@ def simulate(
         seed: Makes the result repeatable.
         output: Write the table here, not to standard output.
     """
-    model, count = file.read(chain), whole_number(count, "--count", 1, 10**8)
+    model, count = _read(chain, file), whole_number(count, "--count", 1, 10**8)
     rng = np.random.default_rng(seed if seed is None else whole_number(seed, "--seed"))
     initial = _initial_condition(model, start, history)
     if hasattr(model, "rates") != (duration is not None) or None not in (steps, duration):

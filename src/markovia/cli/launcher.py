@@ -15,6 +15,7 @@ from markovia.cli.printing import print_note, reporting
 
 COMMANDS = {
     "fit": ("hmm.fit", "Estimate a hidden Markov model from a file."),
+    "multistate": ("hmm.multistate", "Estimate rates in continuous time, from visits."),
     "decode": ("hmm.decode", "Find the hidden state of each row."),
     "score": ("hmm.score", "Compute the log-likelihood: in all, by sequence or by row."),
     "forecast": ("hmm.forecast", "Forecast the states and observations that follow the data."),

@@ -93,6 +93,7 @@ class ChainFile:
     Args:
         holds: What the table holds; by default, probabilities whose rows sum to 1. "columns" is
             probabilities whose columns do, and "edges" rows of source, target and perhaps weight.
+        at: For a model with covariates, the values at which they stay, as sex=1,age=50.
         damping: For edges: the probability of following one, not teleporting; 0.85 is PageRank.
         undirected: For edges: each goes both ways.
         columns: For edges: the source, target and weight columns.
@@ -104,6 +105,7 @@ class ChainFile:
     """
 
     holds: Literal["probabilities", "columns", "counts", "rates", "edges"] | None = None
+    at: str | None = None
     damping: float | None = None
     undirected: bool = False
     columns: list[str] | None = None
@@ -113,7 +115,7 @@ class ChainFile:
     separator: str | None = None
     decimal: str | None = None
 
-    def read(self, path: str) -> Any:
+    def read(self, path: str, at: dict[str, Any] | None = None) -> Any:
         """The chain in a model file, a matrix or a list of edges. An HMM gives its hidden one."""
         form = _without_none({name: getattr(self, name, None) for name in _FILE_FORMAT})
         for_edges = self.damping is not None or self.undirected or self.columns
@@ -123,7 +125,9 @@ class ChainFile:
         if for_edges:
             raise ValueError("--damping, --undirected and --columns go with --holds edges")
         if self.holds is None and (suffix_of(path) == ".json" or _is_saved_model(path)):
-            return _saved_chain(path)
+            return _saved_chain(path, at)
+        if self.at:
+            raise ValueError("--at is for a saved model whose transitions follow covariates")
         return mk.read_chain(path, self.holds or "probabilities", **form)
 
 
@@ -138,8 +142,14 @@ def _is_saved_model(path: str) -> bool:
         return b"".join(stream.read(64).split()).startswith(b'{"format"')
 
 
-def _saved_chain(path: str) -> Any:
+def _saved_chain(path: str, at: dict[str, Any] | None) -> Any:
     model = mk.load(path)
+    if at is not None:
+        if not getattr(getattr(model, "operator", None), "covariates", None):
+            raise ValueError("--at is for a saved model whose transitions follow covariates")
+        if getattr(model.operator, "changes", None):
+            raise ValueError("these rates change with time, so they make no one chain")
+        return model.chain_at(at)
     if not hasattr(model, "stationary") and not hasattr(model, "chain"):
         raise ValueError(f"{path} holds a {type(model).__name__}, not a chain")
     return model if hasattr(model, "stationary") else model.chain

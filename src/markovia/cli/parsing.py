@@ -1,6 +1,7 @@
 """Parsers for the values of options: states, covariates, priors, symbols and parameters."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -155,12 +156,28 @@ def parse_prior(text: str) -> "mk.Prior | Literal['auto'] | None":
     return mk.Prior(**counts)
 
 
+def label_parser(values: Array) -> Callable[[str], Any]:
+    """What makes a symbol or a state of a word: a number, if those in the data are."""
+    has_text = any(isinstance(symbol, str) for symbol in Labels.seen_in(values.ravel()))
+    return str if has_text else number_or_text
+
+
 def parse_symbols(text: str, values: Array) -> list[Any]:
-    """The symbols in "a,b,c": numbers, if those in the data are."""
-    words = [word.strip() for word in text.split(",")]
-    if any(isinstance(symbol, str) for symbol in Labels.seen_in(values.ravel())):
-        return words
-    return list(map(number_or_text, words))
+    """The symbols in "a,b,c"."""
+    return list(map(label_parser(values), map(str.strip, text.split(","))))
+
+
+def parse_times(text: str) -> list[Any]:
+    """The numbers, or the dates as text, in "5,10"."""
+    return [number_or_text(word.strip()) for word in text.split(",")]
+
+
+def parse_pairs(texts: list[str], option: str, label: Callable[[str], Any]) -> list[Any]:
+    """The pairs of states in "a:b,b:c"."""
+    pairs = [part.split(":") for text in texts for part in text.split(",")]
+    for ends in (ends for ends in pairs if len(ends) != 2 or not all(map(str.strip, ends))):
+        raise ValueError(f"{option} takes transitions as from:to, not {':'.join(ends)!r}")
+    return [tuple(label(end.strip()) for end in ends) for ends in pairs]
 
 
 def number_or_text(word: str) -> Any:
@@ -170,10 +187,8 @@ def number_or_text(word: str) -> Any:
 def parse_forbidden(forbidden: list[str], states: Labels) -> Bools:
     """(states, states) the allowed transitions: all but those in "a:b,b:c"."""
     allowed = np.ones((len(states), len(states)), bool)
-    for transition in (part for text in forbidden for part in text.split(",")):
-        if len(ends := transition.split(":")) != 2:
-            raise ValueError(f"--forbid takes transitions as from:to, not {transition!r}")
-        allowed[tuple(map(states.index, parse_states(ends, states)))] = False
+    for ends in parse_pairs(forbidden, "--forbid", str):
+        allowed[tuple(map(states.index, parse_states(list(ends), states)))] = False
     return allowed
 
 

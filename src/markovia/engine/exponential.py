@@ -5,6 +5,7 @@ their exp(Q t), and of any last factor. `cpu/kernels/exponential.py` has the met
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,17 @@ def reachable(jumps: Bools) -> Bools:
     for _ in range(len(jumps).bit_length()):
         paths = paths @ paths
     return paths
+
+
+class Expectations(NamedTuple):
+    """What happens within some intervals, given their two ends."""
+
+    times: Floats
+    """(pieces, states, intervals) the expected time in each state."""
+    jumps: Floats
+    """(factors, jumps, intervals)"""
+    log_probabilities: Floats
+    """(entries, intervals) of those ends."""
 
 
 class JumpGraph:
@@ -63,24 +75,12 @@ class JumpGraph:
             lengths: (pieces, intervals)
             last: (states + jumps, intervals) the diagonal and the jumps of a last factor.
         """
-        planes = self._run(rates, lengths, last, None)
-        return log(planes[0]) + planes[1] * LN2 if len(planes) > 1 else log(planes[0])
+        return self.expectations(rates, lengths, last, None).log_probabilities
 
     def expectations(
-        self, rates: Floats, lengths: Floats, last: Floats | None, counts: Floats
-    ) -> tuple[Floats, Floats]:
-        """The expected time in each state, and the expected jumps, given each interval's two ends.
-
-        `counts` (entries, intervals) are how often it has each pair of ends. The times are (pieces,
-        states, intervals), and the jumps (factors, jumps, intervals).
-        """
-        factors = self._run(rates, lengths, last, counts)
-        fractions = factors[: len(lengths), : self.n_states]
-        return fractions * lengths[:, None], factors[:, self.n_states :]
-
-    def _run(
         self, rates: Floats, lengths: Floats, last: Floats | None, counts: Floats | None
-    ) -> Floats:
+    ) -> Expectations:
+        """`counts` (entries, intervals) are how often each interval has each pair of ends."""
         (n_pieces, count), n_states, size = lengths.shape, self.n_states, self.entries.shape[1]
         columns = count + -count % _WIDE
         factors = empty(n_pieces + (last is not None), n_states + self.n_jumps, columns)
@@ -98,10 +98,16 @@ class JumpGraph:
             dtype = vector_type(Scaled, _WIDE if size <= _MAX_WIDE_ENTRIES else WIDTH)
         n_slots = len(factors) * (N_TERMS + n_states + 5 + math.frexp(norm / MAX_NORM + 1)[1])
         tape = workspace(dtype.parts, 2 * n_slots * size, dtype.lanes)
-        given, results = _NOTHING, empty(dtype.parts, size if counts is None else 0, columns)
+        given, results = _NOTHING, empty(dtype.parts, size, columns)
         if counts is not None:
             given = empty(size, columns)
             given[:, :count], given[:, count:] = counts, 0
         by_row, steps = factors.reshape(-1, columns), np.empty((n_slots, 3), np.int64)
         exponentiate(dtype, self._pattern, n_pieces, by_row, given, results, tape, steps)
-        return (results if counts is None else factors)[..., :count]
+        logs = log(results[0, :, :count])
+        if dtype.parts > 1:
+            logs += results[1, :, :count] * LN2
+        if counts is None:
+            return Expectations(_NOTHING, _NOTHING, logs)
+        times = factors[:n_pieces, :n_states, :count] * lengths[:, None]
+        return Expectations(times, factors[:, n_states:, :count], logs)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from markovia.chain.continuous import ContinuousChain
+from markovia.chain.discrete import MarkovChain
 from markovia.chain.matrices import require_dense_size
 from markovia.core.labels import is_missing
 from markovia.core.notes import option
@@ -24,6 +25,7 @@ from markovia.hmm import evaluation
 from markovia.inference.model import Model
 from markovia.transitions.continuous import simulation
 from markovia.transitions.continuous.operator import NEEDS_TIMES, ContinuousTransitions
+from markovia.transitions.logit import LogitTransitions
 
 
 def rates_of(model: Model) -> ContinuousTransitions:
@@ -33,29 +35,33 @@ def rates_of(model: Model) -> ContinuousTransitions:
 
 
 def heading(model: Model) -> str:
-    family: Any = model.emissions.family if isinstance(model.emissions, Coded) else model.emissions
+    family = model.emissions.family if isinstance(model.emissions, Coded) else model.emissions
     kind = f"hidden states and {type(family).__name__} emissions" if family else "observed states"
-    kind = "misclassified states" if family and family is not model.emissions and family.symbols else kind  # fmt: skip
+    if isinstance(model.emissions, Coded) and model.emissions.is_misclassification(model.states):
+        kind = "misclassified states"
     exact = ", ".join(str(model.states[at]) for at in rates_of(model).exact or ())
     timed = f"; entries into {exact} are timed exactly" * bool(exact)
     return f"Multi-state model in continuous time, with {model.n_states} {kind}{timed}"
 
 
-def chain_at(model: Model, covariates: Any) -> ContinuousChain:
-    operator = rates_of(model)
-    start = model.start_model.typical
-    return ContinuousChain(operator.at(covariates), model.states, start, operator.unit)
+def chain_at(model: Model, covariates: Any, time: Any) -> Any:
+    """The arguments are those of `HMM.chain_at`."""
+    operator, start = model.operator, model.start_model.typical
+    if isinstance(operator, ContinuousTransitions):
+        return ContinuousChain(operator.at(covariates, time), model.states, start, operator.unit)
+    if not isinstance(operator, LogitTransitions) or time is not None:
+        raise ValueError("chain_at is for transitions that follow covariates; others have `chain`")
+    return MarkovChain(operator.at(covariates), model.states, start, model.step)
 
 
-def steady_chain(model: Model, covariates: Any) -> ContinuousChain:
+def steady_chain(model: Model, covariates: Any) -> Any:
     """The chain for as long as the covariates keep these values, all of which must be given."""
-    operator = rates_of(model)
-    if operator.changes:
+    if (operator := rates_of(model)).changes:
         raise ValueError(
-            "these rates change with time, so a mean time depends on when it starts; "
-            "model.transitions.occupation_times takes that"
+            "these rates change with time, so they make no one chain; "
+            "the fit's results take the time from which they count"
         )
-    return chain_at(model, operator.steady_covariates(covariates or {}))
+    return chain_at(model, operator.steady_covariates(covariates or {}), None)
 
 
 def held(data: Sequences, name: str) -> Array:
@@ -91,7 +97,7 @@ def posterior_at(model: Model, data: Sequences, times: Any, unknown: str) -> Flo
     if shape[:-1] not in ((), (data.n_sequences,)):
         raise ValueError(f"times must be (times,) or ({data.n_sequences}, times), not {shape}")
     require_dense_size(data.n_sequences * shape[-1], model.n_states, "the probabilities")
-    wanted = _alike(as_times(times if np.ndim(times) == 1 else as_array(np.ravel(times))), data)
+    wanted = _alike(_flat_times(times if np.ndim(times) else [times]), data)
     wanted = np.broadcast_to(wanted.reshape(shape), (data.n_sequences, shape[-1]))
     is_inside = wanted >= own[data.offsets[:-1], None]
     sequences = np.append(sequence_numbers(data.offsets), is_inside.nonzero()[0])
@@ -101,13 +107,20 @@ def posterior_at(model: Model, data: Sequences, times: Any, unknown: str) -> Flo
     sources = np.maximum.accumulate(np.where(is_added, 0, order))
     rows = data.replace(covariates={name: held(data, name) for name in data.covariates})
     rows = without_rows(take_steps(rows.replace(times=None), sources), is_added)
-    known = None if rows.known_states is None else np.where(is_added, None, rows.known_states)  # type: ignore[call-overload]
+    known = rows.known_states
+    known = None if known is None else np.where(is_added, np.array(None), known)
     rows = rows.replace(lengths=np.bincount(sequences), known_states=known, names=data.names)
     rows = with_ordered_times(rows, Times(every[order], None), ROW)
     posterior = evaluation.state_probabilities(model, rows, unknown, True)
     result = np.full((*wanted.shape, model.n_states), np.nan)
     result[is_inside] = posterior[order.argsort()[data.n_steps :]]
     return result
+
+
+def _flat_times(times: Any) -> Times:
+    """From a list of times, or from one for each sequence."""
+    is_nested = isinstance(times, list | tuple | np.ndarray) and len(times) and np.ndim(times[0])
+    return as_times(end_to_end(list(map(as_array, times))) if is_nested else times)
 
 
 def _alike(times: Times, data: Sequences) -> Array:
@@ -117,7 +130,9 @@ def _alike(times: Times, data: Sequences) -> Array:
         for values, zone in (times, (_times_of(data), data.time_zone))
     ]
     if kinds[0] != kinds[1]:
-        raise ValueError(f"the times asked for are {kinds[0]}, but those of the data are {kinds[1]}")
+        raise ValueError(
+            f"the times asked for are {kinds[0]}, but those of the data are {kinds[1]}"
+        )
     return times.values
 
 
@@ -130,8 +145,7 @@ def sample_visits(
     if times is None:
         values, zone = positions, None
     else:
-        is_nested = isinstance(times, list | tuple) and len(times) and np.ndim(times[0])
-        values, zone = as_times(end_to_end(list(map(as_array, times))) if is_nested else np.ravel(times) if np.ndim(times) > 1 else times)  # fmt: skip
+        values, zone = _flat_times(times)
     if len(values) != data.n_steps:
         if len(values) != data.lengths.max():
             raise ValueError(

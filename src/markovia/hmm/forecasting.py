@@ -18,10 +18,10 @@ from markovia.data import Sequences
 from markovia.data.copies import end_to_end
 from markovia.data.covariates import resolve_covariates
 from markovia.data.gaps import filled
+from markovia.data.tables.table import matching
 from markovia.data.time.future import RECENT
 from markovia.data.timing import observed_rows
 from markovia.emissions.marginals import Horizon
-from markovia.data.tables.table import matching
 from markovia.hmm.continuous_time import held, steady_chain, with_future_times
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation

@@ -13,12 +13,21 @@ from markovia.core.display import Displayed, Table
 from markovia.core.domains import Domain
 from markovia.core.labels import Labels
 from markovia.core.logs import weighted_sum
+from markovia.core.notes import on_command_line
 from markovia.core.parameters import Parametric
 from markovia.core.types import Data, Floats, Ints, Label, Seed
 from markovia.data.time.steps import ROW, step_name
 from markovia.data.timing import in_time_units
 from markovia.emissions.base import Emissions
-from markovia.hmm import continuous_time, decoding, evaluation, forecasting, path_probabilities, residuals, sampling
+from markovia.hmm import (
+    continuous_time,
+    decoding,
+    evaluation,
+    forecasting,
+    path_probabilities,
+    residuals,
+    sampling,
+)
 from markovia.hmm.annotation import annotated
 from markovia.hmm.arguments import left_out_positions, matched
 from markovia.hmm.paths import Path, PathList
@@ -121,11 +130,26 @@ class HMM(Displayed, Parametric):
 
     @cached_property
     def chain(self) -> Any:
-        """The hidden `MarkovChain`; or the `ContinuousChain` at typical covariates."""
+        """The hidden `MarkovChain`, or in continuous time `ContinuousChain`."""
         if self.operator.is_continuous:
-            return continuous_time.chain_at(self, None)
+            if self.operator.covariates:
+                at = "--at" if on_command_line.get() else "chain_at"
+                raise ValueError(f"these rates follow covariates; give their values with {at}")
+            return continuous_time.steady_chain(self, None)
         matrix, start = self.operator.state_matrix(), self.start_model.typical
         return MarkovChain(matrix, self.states, start, self.step)
+
+    def chain_at(self, covariates: Mapping[str, Any] | None = None, time: Any = None) -> Any:
+        """The hidden chain, were the covariates to keep these values, and any others typical ones.
+
+        For rates that change at given times, it has those that hold at `time`.
+
+        >>> import markovia as mk
+        >>> wear = mk.ContinuousTransitions([[0, 0.1], [0, 0]], [[0, np.log(2)], [0, 0]], "~ load")
+        >>> mk.HMM(0, wear, mk.Poisson([1, 5])).chain_at({"load": 1}).hitting_times(1)
+        array([5., 0.])
+        """
+        return continuous_time.chain_at(self, covariates, time)
 
     @cached_property
     def covariates(self) -> tuple[str, ...]:

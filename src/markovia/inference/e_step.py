@@ -6,7 +6,6 @@ chunks and workers. `engine/reference.py` has the textbook's form of γ and ξ, 
 `learning/em/m_step.py` the M step.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 from markovia import engine
@@ -50,10 +49,11 @@ def e_step(
             encoded.values_at(rows), responsibilities, encoded.no_missing
         )
 
-    transition_statistics = partial(operator.statistics, encoded.design)
+    transition_statistics, from_total = operator.counter(encoded.design)
     log_likelihoods, first_states, transitions, emitted, in_long_gaps = engine.expected_counts(
         trellis, weights, emission_statistics, transition_statistics
     )
+    transitions = from_total(transitions)
     if encoded.coded is not None:  # The engine has counted each code; the first is "missing".
         emitted = emissions.sufficient_statistics(
             encoded_codes(encoded.coded[1]), emitted[1:], True

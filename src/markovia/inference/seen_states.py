@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.logs import weighted_sum
 from markovia.core.statistics import add
 from markovia.core.threads import parallel_map
 from markovia.core.types import Floats, Ints
@@ -40,8 +39,8 @@ class SeenStates(MemorySource):
             intervals, places, weights = block
             size = operator.structure.graph.n_edges * len(intervals.kinds)
             counts = np.bincount(places, weights, size).reshape(-1, len(intervals.kinds))
-            logs = operator.log_probabilities(intervals).take(places)
-            return weighted_sum(logs, weights), operator.jump_sums(intervals, counts)
+            sums, logs = operator.jump_sums(intervals, counts)
+            return float(np.vecdot(logs.take(places), weights)), sums
 
         log_likelihood, sums = reduce(add, parallel_map(on_block, self._counted(model)))
         occupancy = np.bincount(self._states, self._weights, model.n_states)
@@ -59,6 +58,6 @@ class SeenStates(MemorySource):
             for own in np.split(rows, np.flatnonzero(np.diff(encoded.index[rows] // size)) + 1):
                 intervals, index = encoded.among(own)
                 edge = edges[self._states[own - 1], self._states[own]]
-                counts = np.bincount(edge * len(intervals.kinds) + index, self._weights[own])
+                counts: Any = np.bincount(edge * len(intervals.kinds) + index, self._weights[own])
                 self._blocks.append((intervals, counts.nonzero()[0], counts[counts > 0]))
         return self._blocks

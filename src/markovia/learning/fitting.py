@@ -255,7 +255,9 @@ def refit(fitted: Fit, data: Sequences) -> Fit:
     run = EMRun.of(source, fitted._problem, initial, accelerated=True)
     run.require_possible()
     run.advance(MAX_ITERATIONS, REFIT_TOLERANCE)
-    return with_rates(fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE))
+    return with_rates(
+        fit_result(SearchResult(run), source.n_observations(initial), REFIT_TOLERANCE)
+    )
 
 
 def count_observations(source: Source, model: HMM) -> float:

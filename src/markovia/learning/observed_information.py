@@ -19,7 +19,8 @@ from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.stack import Stack
 from markovia.learning.hessian import NegativeHessian
 from markovia.learning.score import Score
-from markovia.transitions.continuous.operator import ContinuousTransitions, JumpSums
+from markovia.transitions.continuous.operator import ContinuousTransitions
+from markovia.transitions.continuous.regression import JumpSums
 
 MAX_PARAMETERS = 5000
 """The information is a dense matrix, which is decomposed."""
@@ -60,7 +61,9 @@ class NormalApproximation:
         is_unidentified = (loadings**2) @ is_flat > MIN_EIGENVALUE * variances
         learned = problem.coordinates(problem.template)
         sizes = {name: span.stop - span.start for name, span in learned.spans.items()}
-        by_name = [flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()]
+        by_name = [
+            flags & learned.free[name] & (sizes[name] > 0) for name, flags in boundary.items()
+        ]
         is_held = np.concatenate(by_name, axis=None)
         self.errors = unflattened(
             model, np.where(is_held | is_unidentified, np.nan, variances**0.5)
@@ -68,7 +71,9 @@ class NormalApproximation:
         self.notes: tuple[str, ...] = ()
         """On any errors that are NaN."""
         if is_held.any():
-            held = "Rates at 0, and probabilities" if model.operator.is_continuous else "Probabilities"
+            held = (
+                "Rates at 0, and probabilities" if model.operator.is_continuous else "Probabilities"
+            )
             self.notes += (f"{held} at 0 or 1 have no standard error, and were held there.",)
         if (is_unidentified & ~is_held).any():
             self.notes += ("The data does not determine some parameters; try fewer states.",)

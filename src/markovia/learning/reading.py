@@ -9,8 +9,8 @@ from markovia.data import Sequences, as_sequences
 from markovia.data.conversion import names_of
 from markovia.data.nesting import refuse_likely_rows
 from markovia.data.sequences import by_row
-from markovia.data.time.steps import ROW
 from markovia.data.tables.table import matching
+from markovia.data.time.steps import ROW
 from markovia.emissions import registry as families
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.hmm.model import HMM

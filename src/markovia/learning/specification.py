@@ -187,7 +187,9 @@ def flagged_pairs(pairs: Any, states: Labels, name: str) -> Bools:
 
 def as_pairs(pairs: Any, name: str) -> list[tuple[Label, Label]]:
     """A list of (from, to), checked."""
-    listed = list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [None]
+    listed: Any = (
+        list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [None]
+    )
     if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in listed):
         raise ValueError(f"{name} takes pairs of states, as in [(1, 2), (2, 3)], not {pairs!r:.60}")
     return [(plain(source), plain(target)) for source, target in listed]

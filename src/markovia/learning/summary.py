@@ -55,7 +55,7 @@ def state_descriptions(model: HMM, source: Source) -> dict[str, Floats]:
     if data.n_steps == data.n_sequences:
         exits = np.full(model.n_states, np.nan)
     elif model.operator.is_continuous:
-        exits = -model.chain.rates.diagonal() + 0.0
+        exits = np.abs(model.chain_at().rates.diagonal())
     elif isinstance(model.operator, ConstantMatrix):
         exits = 1 - model.transitions.diagonal()
     else:  # The transitions vary, or have memory, so they are averaged over the data.

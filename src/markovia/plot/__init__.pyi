@@ -8,6 +8,9 @@ from .fits import convergence as convergence
 from .graphs import diagram as diagram
 from .graphs import transitions as transitions
 from .graphs import trellis as trellis
+from .multistate import occupancy as occupancy
+from .multistate import prevalence as prevalence
+from .multistate import survival as survival
 from .profiles import heat_map as heat_map
 from .series import forecast as forecast
 from .series import paths as paths

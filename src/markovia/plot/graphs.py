@@ -25,6 +25,7 @@ from markovia.plot import style
 from markovia.plot.style import add_labels, get_axes, name_ticks, probability_text, text_colour
 from markovia.plot.views import DataView, model_and_data
 from markovia.transitions.base import expanded_matrix
+from markovia.transitions.continuous.operator import ContinuousTransitions
 
 MAX_NODES, MAX_ARROWS, MAX_CELLS, MAX_NUMBERED = 16, 24, 300, 16
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 4}
@@ -61,6 +62,9 @@ def average_transitions(model: Any, data: Data = None) -> AverageTransitions:
     model, data = model_and_data(model, data)
     if isinstance(model, ContinuousChain):
         return AverageTransitions(model, "Transition rates")
+    if isinstance(model, HMM) and isinstance(rates := model.operator, ContinuousTransitions):
+        title = f"Transition rates{style.label(rates.where(), 60)}"
+        return AverageTransitions(model.chain_at(), title)
     if isinstance(model, HigherOrderChain):
         state_of = [model.states.position(history[-1], "state") for history in model.chain.states]
         return _over_the_long_run(model, model.chain, np.array(state_of))

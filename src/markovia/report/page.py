@@ -19,10 +19,12 @@ from markovia.core import progress
 from markovia.core.display import Table, cell_text
 from markovia.core.types import Array, Data, Floats
 from markovia.data.timing import grid_sentence, in_time_units, observed_rows
+from markovia.emissions.composite.coded import Coded
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.log_densities import LogDensities
 from markovia.emissions.marginals import quantile
 from markovia.hmm.model import HMM
+from markovia.learning.multistate.result import MultistateFit
 from markovia.plot.graphs import AverageTransitions, average_transitions
 from markovia.plot.style import colours, detached, largest
 from markovia.plot.views import SHORT_GAP, DataView, column_names, family_of, model_and_data
@@ -42,6 +44,10 @@ def page(result: Any, data: Data, title: str, x: Any) -> Iterator[str]:
     model, data = model_and_data(result, data)
     view = None if data is None else DataView(model, data)
     heading, *tables = model._sections()
+    is_timed = isinstance(model, HMM) and model.operator.is_continuous
+    if isinstance(fit, MultistateFit):
+        tables = fit._sections()[1:-1] + fit.next_state_probabilities()._sections()
+        tables += fit.prevalence()._sections() if view else []
     yield '<!doctype html><html lang="en"><head><meta charset="utf-8">'
     yield f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -51,15 +57,17 @@ def page(result: Any, data: Data, title: str, x: Any) -> Iterator[str]:
     lines = [f"{heading}."] if title else []
     if view is not None:
         sequences = f" in {view.data.n_sequences:,} sequences" * (view.data.n_sequences > 1)
-        size = f"{view.data.n_steps:,} {'steps' if view.data.gaps is None else 'rows'}{sequences}"
-        lines.append(f"The data has {size}. {grid_sentence(view.data)}".rstrip())
+        rows = "visits" if is_timed else "steps" if view.data.gaps is None else "rows"
+        grid = "" if is_timed else grid_sentence(view.data)
+        lines.append(f"The data has {view.data.n_steps:,} {rows}{sequences}. {grid}".rstrip())
     if hasattr(fit, "converged"):
         lines += fit._sections()[-1].splitlines()
     elif view is not None:
         lines.append(f"Log-likelihood {model.log_likelihood(view.data):.4f}.")
     yield f"<p>{'<br>'.join(map(_text, lines))}</p>"
-    yield from _states(model, view)
-    for name, pictures in _pictures(result, data, view, x).items():
+    yield from _states(model, None if is_timed else view)
+    sections = _over_time(result, data) if is_timed else _pictures(result, data, view, x)
+    for name, pictures in sections.items():
         if pictures:
             yield f'<h2>{name}</h2><div class="pictures">'
             yield from dict.fromkeys(_figure(*picture) for picture in pictures)
@@ -136,6 +144,22 @@ def _pictures(result: Any, data: Data, view: DataView | None, x: Any) -> dict[st
     return sections | {"The fit": checks, "Forecasts": forecasts}
 
 
+def _over_time(result: Any, data: Data) -> dict[str, list[Picture]]:
+    """The pictures of a model in continuous time."""
+    fit = getattr(result, "best", result)
+    model, ahead = model_and_data(fit)[0], {"The states over time": plot.occupancy}
+    ahead |= {} if model.operator.rates.any(axis=1).all() else {"Survival": plot.survival}
+    sections: dict[str, dict[str, Any]] = {
+        "Transitions": {"The state diagram": plot.diagram, "The rates": plot.transitions},
+        "Over time": ahead,
+        "The fit": {} if data is None else {"Observed and expected prevalence": plot.prevalence},
+    }
+    return {
+        section: [(name, partial(draw, fit, data)) for name, draw in pictures.items()]
+        for section, pictures in sections.items()
+    }
+
+
 def _effects(result: Any, data: Data, view: DataView) -> Iterator[Picture]:
     model = view.hmm
     if len(_observed_columns(model, view)) > 1:
@@ -196,9 +220,7 @@ def _descriptions(
         if average is not None:
             exits = average.entries(np.array(state), np.arange(count)) * (np.arange(count) != state)
             if view is None:
-                sentences.append(
-                    _expected_sojourns(occupancy[state], exits, average.are_rates, step)
-                )
+                sentences.append(_expected_sojourns(occupancy[state], exits, average, step))
             sentences.append(_next_state(exits, model.states))
         if isinstance(model, HMM):
             sentences += _typical_values(model, view, state)
@@ -263,12 +285,18 @@ def _observed_sojourns(occupancy: float, steps: float, sojourns: float, step: st
     return f"It holds {percent(occupancy)} of the steps, in {count} {length}."
 
 
-def _expected_sojourns(occupancy: float, exits: Floats, are_rates: bool, step: str | None) -> str:
+def _expected_sojourns(
+    occupancy: float, exits: Floats, average: AverageTransitions, step: str | None
+) -> str:
     text = f"In the long run it holds {percent(occupancy)} of the time."
     if not exits.any():
         return text
     mean = 1 / exits.sum()
-    length = f"{number(mean)} unit(s) of time" if are_rates else _steps(mean, step)
+    length = _steps(mean, step)
+    if average.are_rates:
+        length = (
+            f"{number(mean)} {f'{unit}(s)' if (unit := average.chain.unit) else 'unit(s) of time'}"
+        )
     return f"{text} The mean sojourn time is {length}."
 
 
@@ -282,6 +310,12 @@ def _next_state(exits: Floats, names: Any) -> str:
 
 
 def _typical_values(model: HMM, view: DataView | None, state: int) -> Iterator[str]:
+    if isinstance(coded := model.emissions, Coded):
+        if coded.emitting[state]:
+            count = coded.family.n_states
+            inner = HMM(0, np.eye(count), coded.family, columns=model.columns)
+            yield from _typical_values(inner, None, int(coded.emitting[:state].sum()))
+        return
     for at, name in enumerate(_observed_columns(model, view)[:MAX_COLUMNS_DESCRIBED]):
         family, of_name = family_of(model.emissions, at), "" if name == "value" else f" of {name}"
         if family.symbols and not isinstance(family, Categorical):

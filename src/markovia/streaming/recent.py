@@ -115,13 +115,19 @@ class RecentRows:
         if rows.times is None:
             return saved
         is_dated = rows.times.dtype.kind in "Mm"
-        return [*saved, rows.times.astype(np.int64) if is_dated else rows.times, rows.times.dtype.name]
+        return [
+            *saved,
+            rows.times.astype(np.int64) if is_dated else rows.times,
+            rows.times.dtype.name,
+        ]
 
     def restore(self, saved: Any) -> None:
         self.rows = None if saved is None else Sequences(saved[0], None, saved[1])
         if self.rows is not None and len(saved) > 3:  # Those of a model in continuous time.
             times = Times(saved_array(saved[3], (self.rows.n_steps,), saved[3].dtype.type), None)
-            self.rows = with_ordered_times(self.rows, Times(times.values.astype(saved[4]), None), ROW)
+            self.rows = with_ordered_times(
+                self.rows, Times(times.values.astype(saved[4]), None), ROW
+            )
         self.last_observed = None
         if saved is not None and saved[2] is not None:
             self.last_observed = saved_array(saved[2], (self.model.expanded.n_expanded,))

@@ -118,7 +118,10 @@ class Stream:
         elif not needs_context and model.emissions.n_columns == 1:
             self._densities = _memoised_densities(model, unknown)
         self._recent = RecentRows(model, needs_context)
-        self._clock, constant = Clock(ROW if operator.is_continuous else step, model.step), None if callable(logs) else logs
+        self._clock, constant = (
+            Clock(ROW if operator.is_continuous else step, model.step),
+            None if callable(logs) else logs,
+        )
         self._gaps = Gaps(graph, constant, self.lag, model.lags, self.decodes)
 
     def update(

@@ -1,8 +1,8 @@
 """`Transitions`, the protocol of a transition operator, and what the operators share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from markovia.data.covariates import numeric_covariate, resolve_covariates
 from markovia.data.tables.table import matching
 from markovia.engine import TransitionGraph, TransitionWeights
 from markovia.engine.sampling import sample_walk
+from markovia.engine.trellis import Summarise
 
 MAX_EDGES = 5_000_000
 """The most transitions between the expanded states of an operator."""
@@ -104,6 +105,13 @@ class Transitions(Parametric):
     def statistics(self, encoded: Any, rows: Ints, counts: Floats) -> Statistics:
         """Sufficient statistics, from the (rows, edges) expected transitions into these rows."""
         return None
+
+    def counter(self, encoded: Any) -> tuple[Summarise, Callable[[Statistics], Statistics]]:
+        """What an E step makes of each block's counts, and then of the sum of those results.
+
+        It lets an operator put off work that is the same for every block.
+        """
+        return partial(self.statistics, encoded), lambda total: total
 
     def m_step(self, statistics: Statistics, frozen: Frozen) -> Self:
         """The M step, from each edge's expected count, or the sum of `statistics` if they vary.

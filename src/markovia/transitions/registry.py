@@ -96,6 +96,7 @@ def _durations(options: list[str]) -> Builder:
 
 def _continuous(options: list[str], formula: str | None = None) -> Builder:
     _expect(len(options) <= 1, "continuous", "continuous(year)", "continuous ~ sex + age")
+    formula = formula if formula and Formula(formula).covariates else None
     return continuous_builder(formula, *options)
 
 

@@ -76,6 +76,7 @@ def fit_continuous_chain(
             count in days, but monthly, quarterly or yearly snapshots in that unit: `model.unit`.
         snapshots: whether the rows are snapshots. By default they are if over 5% repeat the state
             before. A sequence's last row may only close a log, so it counts only on a regular grid.
+            A note says which was chosen, unless `until` shows that the rows are a log.
         until: when a log ended, for all sequences or for each; by default at the last row.
 
     >>> fit = fit_continuous_chain(["up", "down", "up"], times=[0, 8, 10], until=12)
@@ -97,12 +98,21 @@ def fit_continuous_chain(
     )
     rows = _Rows(sequences, labels, codes, _times(sequences, times), per_step, start)
     durations = _durations(sequences, rows.times, until)
-    if snapshots is None and (snapshots := _are_snapshots(rows, durations)):
+    if (is_chosen := snapshots is None) and (snapshots := _are_snapshots(rows, durations)):
         note(
             "states repeat from row to row, so the rows are taken as snapshots, with unseen jumps "
             f"between them; if every jump is listed at its time, pass {_as_log()}"
         )
-    return _fit_snapshots(rows) if snapshots else _fit_jumps(rows, durations)
+    if snapshots:
+        return _fit_snapshots(rows)
+    fit = _fit_jumps(rows, durations)
+    if is_chosen and until is None:
+        as_snapshots = "--snapshots" if on_command_line.get() else "snapshots=True"
+        note(
+            "states seldom repeat from row to row, so each row is taken as a jump at its time; "
+            f"if they are states as seen at visits, pass {as_snapshots}, and if not, {_as_log()}"
+        )
+    return fit
 
 
 def _as_log() -> str:

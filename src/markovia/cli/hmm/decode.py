@@ -9,7 +9,7 @@ import markovia as mk
 from markovia.cli import results
 from markovia.cli.hmm import inputs
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.parsing import parse_covariates, parse_final_state, parse_states
+from markovia.cli.parsing import parse_covariates, parse_final_state, parse_states, parse_times
 from markovia.cli.printing import print_note, print_result, wants_json
 from markovia.core import progress
 from markovia.core.checks import whole_number
@@ -31,6 +31,7 @@ def command(
     seed: int | None = None,
     until: list[str] | None = None,
     covariates: str | None = None,
+    times: str | None = None,
     inference: inputs.InferenceOptions = inputs.DEFAULT_INFERENCE,
     reading: ReadOptions = DEFAULT_READ_OPTIONS,
     scale: inputs.Scale = inputs.DEFAULT_SCALE,
@@ -50,6 +51,8 @@ def command(
         seed: Makes --draws repeatable.
         until: Add the expected steps until one of these states, given the rows so far.
         covariates: For --until: the values at which covariates stay, as in wind=3,rain=0.
+        times: In continuous time, write each sequence's state probabilities at these times, which
+            may lie between or after its rows: 1,2.5,10, or dates.
     """
     from markovia.hmm.decoding import MAX_K
     from markovia.inference.encoding import with_final_state
@@ -65,18 +68,25 @@ def command(
         )
     if covariates and not until:
         raise ValueError("--covariates goes with --until; the model finds its columns by itself")
+    if times and (segments or until or method == "filter" or (best, draws) != (None, None)):
+        raise ValueError(
+            "--times gives probabilities at other times, and takes no options for rows"
+        )
     hmm, saved = inputs.load_hmm(model)
     targets = parse_states(until or [], hmm.states)
     known_states, unknown = inference.known_states, inference.unknown
     with scale.reading(file, reading) as reading:
         source = inputs.read_for_model(file, reading, hmm, saved, known_states=known_states)
         in_memory = {"segments": segments, "best": best, "draws": draws, "until": until}
-        if scan := inputs.scan_of(source, final_state=final_state, **in_memory):
+        if scan := inputs.scan_of(source, final_state=final_state, times=times, **in_memory):
             _decode_scan(scan, hmm, output, method, unknown)
             return
     data = with_final_state(hmm, source.data, parse_final_state(final_state, hmm.states))
     progress.report(f"Decoding {data.n_steps:,} steps")
     record: dict[str, Any] = {"method": method, "states": hmm.states}
+    if times:
+        results.write(_at_times(hmm, source, data, parse_times(times), unknown), output, record)
+        return
     with source.locating():
         path, columns = _decode(hmm, data, method, unknown)
         summaries = []
@@ -99,7 +109,9 @@ def command(
         if targets:
             fixed = parse_covariates(covariates, hmm, reading)
             fixed = {name: fixed[name] for name in hmm.operator.covariates if name in fixed}
-            columns["steps_until"] = hmm.time_until(data, targets, fixed, unknown=unknown)
+            columns["time_until" if hmm.operator.is_continuous else "steps_until"] = hmm.time_until(
+                data, targets, fixed, unknown=unknown
+            )
     if segments and path is not None:
         results.write(_segments(path, source), output, record, "; ".join(summaries))
     else:
@@ -133,6 +145,22 @@ def _decode(
     path = (hmm.decode if method == "viterbi" else hmm.posterior_path)(data, unknown=unknown)
     posterior = None if method == "viterbi" else hmm.posterior(data, unknown=unknown)
     return path, decoded_columns(hmm.states, path.indices, posterior)
+
+
+def _at_times(
+    hmm: "mk.HMM", source: TableData, data: "mk.Sequences", times: list[Any], unknown: str
+) -> dict[str, Array]:
+    """A row for each sequence at each time that is not before its first."""
+    from markovia.io.tables.writing import decoded_columns
+
+    with source.locating():
+        hmm.filter(data, unknown=unknown)  # An error then names a row of the file.
+    probabilities = hmm.posterior_at(data, times, unknown=unknown)
+    sequence_of, time_of = np.isfinite(probabilities[..., 0]).nonzero()
+    name = source.layout.sort_by[0] if len(source.layout.sort_by) == 1 else "time"
+    index = results.sequence_names(source, sequence_of) | {name: np.array(times, object)[time_of]}
+    columns = decoded_columns(hmm.states, probabilities=probabilities[sequence_of, time_of])
+    return results.join_columns(index, columns)
 
 
 def _segments(path: "mk.Path", source: TableData) -> dict[str, Array]:

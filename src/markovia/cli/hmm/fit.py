@@ -65,7 +65,7 @@ def command(
         checkpoint: Save the progress in this file. The same command then resumes from it.
     """
     outputs = {"checkpoint": checkpoint, "output": output, "summary": summary, "report": report}
-    _check_outputs(outputs, file, held_out, options.initial)
+    check_outputs(outputs, file, held_out, options.initial)
     if each:
         for_one = criterion, held_out, errors, bootstrap, summary, report, against, test_samples
         if any(for_one) or scale != DEFAULT_SCALE:
@@ -119,16 +119,18 @@ def command(
 
         record = _record(fit, selection, uncertainty, saved) if wants_json() else {}
         data = scan_of(arguments.source) or arguments.source.data
-        record |= grid_record(data)
+        grid = "" if model.operator.is_continuous else grid_sentence(data)
+        record |= {} if model.operator.is_continuous else grid_record(data)
         if comparison and wants_json():
             record["comparison"] = comparison.table()
         written = (f"Saved to {path}" for path in (output, summary, report) if path)
-        parts = (selection, uncertainty or fit, grid_sentence(data), comparison, "\n".join(written))
+        parts = (selection, uncertainty or fit, grid, comparison, "\n".join(written))
         print_result(record, "\n\n".join(str(part) for part in parts if part))
     return None
 
 
-def _check_outputs(outputs: dict[str, str | None], *inputs: str | None) -> None:
+def check_outputs(outputs: dict[str, str | None], *inputs: str | None) -> None:
+    """Refuse, before any work, files that cannot be written, or that two options share."""
     paths = {Path(path).resolve(): name for name, path in outputs.items() if path}
     for name, path in outputs.items():
         if path and (other := paths[Path(path).resolve()]) != name:

@@ -16,6 +16,7 @@ from markovia.core.checks import whole_number
 from markovia.core.labels import Labels
 from markovia.core.specification import split_outside_brackets
 from markovia.data.tables.table import matching
+from markovia.data.time.steps import ROW
 from markovia.io.tables.reading import TableData
 
 _UNPARSED = ("emissions", "transitions", "method", "n_starts", "max_iterations", "tolerance")
@@ -43,8 +44,8 @@ class FitOptions:
         emissions: A family, such as gaussian, poisson, categorical or "mixture(2, gamma)"; or one
             for each column, as in "step=gamma, angle=von_mises". Text and fractions need none.
             A formula may follow a family, as in "poisson ~ dose + site".
-        transitions: A formula such as "~ wind"; or "per_step(month)", "order(2)", durations or
-            sparse.
+        transitions: A formula such as "~ wind"; or "per_step(month)", "order(2)", durations,
+            sparse, or continuous for continuous time, as in "continuous(year) ~ sex".
         covariates: The columns on which the transitions or a regression depend.
         known_states: The column of known states, for a supervised fit; it may have gaps.
         weights: The column of each sequence's weight.
@@ -111,13 +112,7 @@ class FitOptions:
         keywords["seed"] = whole_number(self.seed, "--seed")
         keywords["prior"] = parsing.parse_prior(self.prior)
         keywords["allowed"] = "left_to_right" if self.left_to_right else None
-        split = split_outside_brackets
-        keywords["shared"] = self.shared and [name for text in self.shared for name in split(text)]
-        keywords["tied"] = self.tied and list(map(split, self.tied))
-        keywords["fixed"] = self.fixed and parsing.parse_assignments(
-            ",".join(self.fixed), "--fixed"
-        )
-        return n_states, keywords
+        return n_states, keywords | constraint_keywords(self)
 
     def arguments_for(self, source: TableData, initial: Any, among_others: bool) -> FitArguments:
         """With data that has been read, and which `among_others` may have their covariates too."""
@@ -150,11 +145,14 @@ class FitOptions:
     ) -> tuple[TableData, Any]:
         """The data in a file, with the covariates of `others` too; and any initial model."""
         self._keywords()  # A mistake in them is named before the file is read.
-        roles = {"known_states": self.known_states, "weights": self.weights}
+        roles: dict[str, Any] = {"known_states": self.known_states, "weights": self.weights}
         if self.initial:
             model, saved = load_hmm(self.initial)
             return read_for_model(file, reading, model, saved, **roles), model
+        from markovia.transitions.registry import is_continuous
+
         parts = [each._specification() for each in (self, *others)]
+        roles["default_step"] = ROW if is_continuous(self.transitions) else None
         return read_for_fit(file, reading, parts, covariates=self.covariates, **roles), None
 
     def _states(self, source: TableData, count: Any, names: Any, initial: Any) -> Labels:
@@ -168,6 +166,16 @@ class FitOptions:
 
 
 DEFAULT_FIT_OPTIONS = FitOptions()
+
+
+def constraint_keywords(options: Any) -> dict[str, Any]:
+    """From --shared, --tied and --fixed."""
+    shared, tied, fixed, split = options.shared, options.tied, options.fixed, split_outside_brackets
+    return {
+        "shared": shared and [name for text in shared for name in split(text)],
+        "tied": tied and list(map(split, tied)),
+        "fixed": fixed and parsing.parse_assignments(",".join(fixed), "--fixed"),
+    }
 
 
 def _parse_start(text: str | None, states: Labels) -> Any:

@@ -25,6 +25,7 @@ def command(
     *,
     output: Output = None,
     steps: int | None = None,
+    interval: str | None = None,
     quantiles: str = "0.05,0.95",
     density: list[str] | None = None,
     covariates: str | None = None,
@@ -40,6 +41,7 @@ def command(
         file: The data so far; - is standard input.
         output: Write the table here.
         steps: How many steps ahead; by default 10, or the rows of --covariates.
+        interval: In continuous time, the length of a step, such as 0.5 or "6 months"; 1 by default.
         quantiles: Their levels; 0.05,0.95 by default, which is a 90% prediction interval.
         density: Add the density of this observation, with commas between its columns.
         covariates: Their future values: wind=3,rain=0, or a file with a row for each step,
@@ -59,7 +61,8 @@ def command(
         steps = next((np.shape(values)[-1] for values in future.values() if np.ndim(values)), 10)
     whole_number(steps, "--steps", 1)
     with source.locating():
-        forecasts = hmm.forecasts(source.data, steps, covariates=future, unknown=inference.unknown)
+        options: Any = {"covariates": future, "interval": interval, "unknown": inference.unknown}
+        forecasts = hmm.forecasts(source.data, steps, **options)
     _require_same_times(forecasts, dates)
     tables: list[dict[str, Array]] = []
     for forecast in forecasts:

@@ -165,9 +165,16 @@ def read_settings(model: "mk.HMM", saved: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_for_fit(
-    file: str, reading: ReadOptions, specifications: Sequence[Specification], **roles: Any
+    file: str,
+    reading: ReadOptions,
+    specifications: Sequence[Specification],
+    kinds: Expected = None,
+    **roles: Any,
 ) -> TableData:
-    """The data in a file, with the columns and covariates that the specifications name."""
+    """The data in a file, with the columns and covariates that the specifications name.
+
+    `kinds` says what the columns hold, in place of what their families suggest.
+    """
     from markovia.emissions import registry
     from markovia.learning.reading import named_covariates
 
@@ -179,9 +186,8 @@ def read_for_fit(
     implied = {"columns": registry.named_columns(emissions), "covariates": list(named)}
     texts = " ".join(text or "" for each in specifications for text in each)
     levels = [name for name in named if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", texts)]
-    source = reading.read(
-        file, implied, with_symbols_in(levels, _specified_kinds(emissions)), **roles
-    )
+    expected = with_symbols_in(levels, kinds or _specified_kinds(emissions))
+    source = reading.read(file, implied, expected, **roles)
     if source.table.fixed_layout and (reading.by or reading.sort_by or any(roles.values())):
         raise ValueError(
             f"{source.table.title} was read as a run of symbols, which has no columns to name; "
@@ -189,16 +195,16 @@ def read_for_fit(
         )
     values, names = source.data.values, source.layout.columns
     has_text = values.dtype.kind in "OU" and emissions is None
-    if values[:1].size > 1 and (has_text or emissions == "categorical"):
+    if values[:1].size > 1 and not kinds and (has_text or emissions == "categorical"):
         first, second, *_ = names or source.table.names
-        kinds = [
+        families = [
             "categorical" if any(isinstance(cell, str) for cell in cells) else "gaussian"
             for cells in values[:100].T
         ]
         raise ValueError(
             f"{source.table.title} gives {values.shape[1]} columns, with symbols among them: "
             "choose with --columns, pass --wide if each row is a sequence, or give each a family, "
-            f'as in --emissions "{first}={kinds[0]}, {second}={kinds[1]}"'
+            f'as in --emissions "{first}={families[0]}, {second}={families[1]}"'
         )
     return source
 
@@ -210,6 +216,10 @@ def expected_by(model: "mk.HMM") -> Any:
 
 def _value_kinds(family: Any, columns: tuple[str, ...] | None) -> Any:
     """Whether each column of a family holds numbers or symbols."""
+    if hasattr(family, "codes") and (family.symbols or family.codes.array.dtype.kind in "OU"):
+        return "symbols"
+    if hasattr(family, "codes"):
+        return _value_kinds(family.family, columns)
     if not hasattr(family, "families"):
         return getattr(family, "components", family).symbols or "numbers"
     kinds = [

@@ -71,8 +71,9 @@ def command(
     total = weighted_sum(by_sequence, data.weights)
     record = {"log_likelihood": total, "n_sequences": data.n_sequences, "n_steps": data.n_steps}
     size = f"{data.n_steps:,} steps in {data.n_sequences:,} sequence(s)"
-    record |= grid_record(data)
-    summary = f"Log-likelihood {total:.6f} ({size})\n{grid_sentence(data)}".rstrip()
+    summary = f"Log-likelihood {total:.6f} ({size})"
+    if not hmm.operator.is_continuous:
+        record, summary = record | grid_record(data), f"{summary}\n{grid_sentence(data)}".rstrip()
     if columns:
         results.write(columns, output, record, summary, source)
     elif per or output:

@@ -65,7 +65,7 @@ def later_by(times: Array, lengths: Floats, unit: str | None) -> Array:
     """The times that lie so much later. Dates and durations are rounded to microseconds."""
     if times.dtype.kind not in "Mm":
         return times + lengths
-    return times + np.rint(lengths * unit_length(unit, times) * 1e6).astype("m8[us]")
+    return np.asarray(times + np.rint(lengths * unit_length(unit, times) * 1e6).astype("m8[us]"))
 
 
 def step_of(interval: Any, unit: str | None, times: Array) -> str:

@@ -62,7 +62,9 @@ class Coded(Composite):
         if not isinstance(family, Emissions | None) or (family and (family.lags or family.memory)):
             raise ValueError(f"codes go with a family that has no lags, not with {family!r:.60}")
         if emitting.shape != (count,) or emitting.sum() != (family.n_states if family else 0):
-            raise ValueError(f"emitting needs {count} flags, and a True for each state of the family")
+            raise ValueError(
+                f"emitting needs {count} flags, and a True for each state of the family"
+            )
         if not (emitting | allows[allows.sum(axis=1) == 1].any(axis=0)).all():
             raise ValueError("each state that emits nothing needs a code of its own")
         self._set(codes=codes, allows=allows, family=family, emitting=emitting, n_states=count)
@@ -72,11 +74,15 @@ class Coded(Composite):
             inherited = "n_columns", "covariates", "columns", "discrete"
             self._set(**{name: getattr(family, name) for name in inherited})
         if not family or family.symbols:
-            self._set(symbols=Labels((*(family.symbols if family else ()), *codes)))
+            self._set(symbols=Labels((*(getattr(family, "symbols", ())), *codes)))
         self._set(width=1 + (family.width if family else 0))
 
     def part_states(self, states: Sequence[Any]) -> list[Any]:
         return [state for state, emits in zip(states, self.emitting, strict=True) if emits]
+
+    def is_misclassification(self, states: Sequence[Any]) -> bool:
+        """Whether the family's symbols are the names of its own states."""
+        return bool(self.family) and list(self.family.symbols or ()) == self.part_states(states)
 
     def integer_codes(self, data: Sequences, unknown: str = "error") -> tuple[Ints, int] | None:
         if self.family:
@@ -97,7 +103,8 @@ class Coded(Composite):
         codes = self.codes.codes(data.values.reshape(data.n_steps, -1)[:, 0])
         is_skipped = codes >= 0
         if self.skips_first:
-            is_skipped[data.offsets[:-1][True if data.elapsed is None else data.elapsed == 0]] = True
+            firsts = data.offsets[:-1]
+            is_skipped[firsts if data.elapsed is None else firsts[data.elapsed == 0]] = True
         inner = self.family.encode(without_rows(data, is_skipped), unknown)
         return np.column_stack((inner, np.where(codes >= 0, codes, np.nan)))
 
@@ -157,7 +164,8 @@ class Coded(Composite):
         drawn = self.family.sample(self.emitting.cumsum()[states[emits]] - 1, rng, own)
         are_numbers = {drawn.dtype.kind, values.dtype.kind} <= set("iuf")
         mixed = np.empty(
-            (len(states), *drawn.shape[1:]), np.result_type(drawn, values) if are_numbers else object
+            (len(states), *drawn.shape[1:]),
+            np.result_type(drawn, values) if are_numbers else object,
         )
         mixed.T[..., ~emits], mixed[emits] = values[~emits], drawn
         return mixed
@@ -165,14 +173,15 @@ class Coded(Composite):
     def reordered(self, order: Ints) -> Self:
         inner = (self.emitting.cumsum() - 1)[order[self.emitting[order]]]
         family = self.family and self.family.reordered(inner)
-        return self.replace(allows=self.allows[:, order], emitting=self.emitting[order], family=family)  # fmt: skip
+        allows, emitting = self.allows[:, order], self.emitting[order]
+        return self.replace(allows=allows, emitting=emitting, family=family)
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
         tables = self.family.tables(self.part_states(states), columns) if self.family else []
-        if self.symbols:
+        if self.is_misclassification(states):
             tables = [replace(table, title="misclassification", corner="true") for table in tables]
         meanings = {
-            code: " or ".join(str(states[at]) for at in np.flatnonzero(row))
+            code: " or ".join(str(states[at]) for at in row.nonzero()[0].tolist())
             for code, row in zip(self.codes, self.allows, strict=True)
         }
         others = {code: [meaning] for code, meaning in meanings.items() if meaning != str(code)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from markovia.core.statistics import Statistics, add
 from markovia.core.threads import get_threads, parallel_map
-from markovia.core.types import Floats, Ints
+from markovia.core.types import Floats
 from markovia.engine import powers, uncompiled
 from markovia.engine.cpu.blocks import NO_PLANES, Block, Underflow, on_block
 from markovia.engine.cpu.forward import require_possible
@@ -199,9 +199,7 @@ def _by_sequence(trellis: Trellis, plan: Plan, count: Job, is_summarised: bool) 
                 if is_summarised:
                     transitions = add(transitions, counts[1])
                 else:
-                    add_at(
-                        transitions, sequence_of.repeat(layout.width // layout.lanes), counts[1]
-                    )
+                    add_at(transitions, sequence_of.repeat(layout.width // layout.lanes), counts[1])
                 if lookup:
                     (table, codes), (rows, gamma) = lookup, counts[2]
                     firsts = sequence_of[:, None] * len(table.logs)

@@ -36,6 +36,8 @@ OVERHEAD = 60_000
 """Nanoseconds, roughly, that Python spends on one block."""
 MAX_BATCHES = 32
 """Threads take blocks in batches, each of which has its own running sums."""
+MIN_SHARED_CELLS = 40_000
+"""With fewer states times rows in short sequences, threads would only wait for the interpreter."""
 
 
 class Layout:
@@ -240,6 +242,8 @@ class Plan:
     @cached_property
     def batches(self) -> list[list[Layout]]:
         count = min(len(self.layouts), MAX_BATCHES)
+        if not self.has_boundaries and self.n_rows * self.states < MIN_SHARED_CELLS:
+            count = 1
         # Threads that start far apart do not fault on the same pages of a result.
         order = sorted(range(count), key=lambda at: at % -(-count // 2))
         return [self.layouts[at::count] for at in order]

@@ -83,7 +83,9 @@ def bootstrap(fit: Fit, n_samples: int = 500, level: float = 0.95, seed: Seed = 
         raise ValueError("a state collapsed in most of the refits; try fewer states")
     errors = unflattened(model, (np.array(estimates) - flattened(model)).std(axis=0, ddof=1))
     lower, upper = np.quantile(estimates, ((1 - level) / 2, (1 + level) / 2), axis=0)
-    note = f"From {len(estimates)} refits to {'resampled sequences' if is_coded else 'simulated data'}"
+    note = (
+        f"From {len(estimates)} refits to {'resampled sequences' if is_coded else 'simulated data'}"
+    )
     if n_collapsed := n_samples - len(estimates):
         note += f"; {n_collapsed} more, in which a state collapsed, were left out"
     notes = (f"{note}.",)

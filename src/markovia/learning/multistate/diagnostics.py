@@ -30,7 +30,7 @@ def boundaries(fit: Fit) -> Boundaries:
     separated = np.zeros((*operator.rates.shape, len(operator.terms)), bool)
     statistics = source.e_step(model)
     if (sums := statistics.transitions) is None or not free["rates"].any():
-        return Boundaries(*np.zeros((2, *operator.rates.shape), bool), separated)
+        return Boundaries(operator.rates < 0, operator.rates < 0, separated)
     at_zero = rates_at_zero(operator, sums) & free["rates"]
     intervals = encoded_sample(source, model).design.by_row()
     lengths = intervals.lengths.sum(axis=0)

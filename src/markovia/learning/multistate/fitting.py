@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,16 +12,16 @@ from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
 from markovia.core.labels import MISSING
-from markovia.core.parameters import within
-from markovia.core.types import Data, Floats, Label, Seed
+from markovia.core.notes import option
+from markovia.core.parameters import frozen_masks, within
+from markovia.core.types import Data, Label, Seed
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
-from markovia.inference.encoding import ErrorLocation
 from markovia.inference.seen_states import SeenStates
 from markovia.inference.sources import MemorySource
 from markovia.learning import diagnostics
 from markovia.learning.constraints import Constraints
-from markovia.learning.em.driver import MAX_ITERATIONS, TOLERANCE
+from markovia.learning.em.driver import MAX_ITERATIONS
 from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.run import EMRun
 from markovia.learning.fitting import count_observations
@@ -28,13 +29,16 @@ from markovia.learning.initialisation.multi_start import SAME_OPTIMUM
 from markovia.learning.initialisation.search import SearchResult
 from markovia.learning.multistate.hidden import hidden_starts
 from markovia.learning.multistate.result import MultistateFit, with_rates
+from markovia.learning.multistate.rows import UsableRows
 from markovia.learning.multistate.specification import StateSpace, formulas_of, joined
 from markovia.learning.observed_information import rates_at_zero
 from markovia.learning.reading import sequences_to_fit
 from markovia.learning.result import fit_result
+from markovia.regression.formula import Formula
 from markovia.transitions.observed_start import ObservedStart
 
 OBSERVED, LEARNED = "observed", "learned"
+TOLERANCE = 1e-7
 FIRST_ITERATIONS, MAX_FINISHED, N_REVIVALS = 10, 4, 5
 
 
@@ -80,7 +84,8 @@ def fit_multistate(
             subject starts alike. Hidden states start in the first state that none leads to, if
             there is just one. Otherwise the start is learned.
         rates: a formula for every log rate, such as "~ sex + age"; or {(from, to): formula}. An
-            interval takes its covariates from the row that starts it.
+            interval takes its covariates from the row that starts it, and a row that lacks one
+            is left out, with a warning.
         changes: the times at which the rates change, to new constant values.
         shared, tied, fixed: as in `fit`. With shared=["sex"], every rate has one hazard ratio.
         unit: of the rates. Dates count in days by default, but in months, quarters or years on such
@@ -93,50 +98,69 @@ def fit_multistate(
     >>> fit.transition_probabilities(1).estimate[0].round(3), fit.rates().estimate[0, 1].round(3)
     (array([0.5, 0.5]), np.float64(0.693))
     """
-    whole_number(max_iterations, "max_iterations")
-    formula = joined(formulas_of(rates).values()) or ""
+    whole_number(max_iterations, option("max_iterations").rstrip("="))
+    formula = joined(formulas_of(rates).values()) or "~ 1"
     data = sequences_to_fit(data, None, emissions or "categorical", f"continuous {formula}", None)
     allowed = list(allowed) if isinstance(allowed, Iterator) else allowed
-    arguments = states, allowed, exact, codes, misclassified, emissions is not None
-    space = StateSpace(data, *arguments)
-    start = _default_start(space) if start is None else start
-    is_observed = isinstance(start, str) and start == OBSERVED and start not in space.states
-    if is_observed and (trimmed := space.without_leading_gaps()):
-        space = StateSpace(trimmed, space.states, *arguments[1:])
-    data, constraints, timing = space.data, (shared, tied, fixed), {"unit": unit, "changes": changes}
+    with UsableRows(data) as rows:
+        # Read the states. In a log no row can be spared, so one that lacks a covariate is an error.
+        n_dropped = 0 if exact is True else rows.drop_incomplete(Formula(formula).covariates)
+        form = allowed, exact, codes, misclassified, emissions is not None
+        space = StateSpace(rows.data, states, *form)
+        start = _default_start(space) if start is None else start
+        is_observed = _says(start, OBSERVED, space)
+        if is_observed and rows.drop_leading_gaps():
+            space = StateSpace(rows.data, space.states, *form)
 
-    with ErrorLocation(data):
-        operator = space.transitions(space.counts(space.shown), rates, **timing)
-    space.require_consistent()
-    first, is_fixed = _start(space, start, is_observed)
-    if space.is_hidden:
-        is_plain = not (any(constraints) or isinstance(rates, Mapping))
-        found = hidden_starts(space, emissions, first if is_fixed else None, is_plain, order_by, seed)
-        initial = [
-            (space.transitions(counts, rates, **timing), space.emissions(family, False))
-            for counts, family in found
-        ]
-    else:
-        initial = [(operator, space.emissions(None, is_observed))]
-    models = [HMM(first, *parts, space.states, data.columns) for parts in initial]
+        # Make initial models: one from crude rates, or for hidden states a few from a search.
+        transitions = partial(space.transitions, rates=rates, unit=unit, changes=changes)
+        operator, first = transitions(space.counts(space.shown)), _start(space, start)
+        space.require_consistent()
+        is_fixed = not (is_observed or _says(start, LEARNED, space))
+        if space.is_hidden:
+            is_plain = not (shared or tied or fixed or isinstance(rates, Mapping))
+            known_start = first if is_fixed else None
+            found = hidden_starts(space, emissions, known_start, is_plain, order_by, seed)
+            parts = [(transitions(counts), space.emissions(family)) for counts, family in found]
+        else:
+            parts = [(operator, space.emissions(skips_first=is_observed))]
+        models = [HMM(first, *each, space.states, data.columns) for each in parts]
 
-    given = Constraints.of(models[0], *constraints)
-    frozen = dict(given.frozen) | ({"start": np.ones(len(space.states), bool)} if is_fixed else {})
-    problem = EMProblem(given.imposed(models[0]), frozen, ties=given.ties)
-    is_seen = is_observed and space.shown.min() >= 0 and not space.errors.any()
-    source = SeenStates(data, space.shown) if is_seen and data.known_states is None else MemorySource(data)
-    runs = [EMRun.of(source, problem, given.imposed(model), accelerated=True) for model in models]
-    runs[0].require_possible()
-    run = _best(runs, max_iterations)
+        # Maximise the likelihood.
+        constraints = Constraints.of(models[0], shared, tied, fixed)
+        models = list(map(constraints.imposed, models))
+        frozen = {**constraints.frozen, **frozen_masks(models[0], "start" if is_fixed else None)}
+        problem = EMProblem(models[0], frozen, ties=constraints.ties)
+        source = _source(space, is_observed)
+        runs = [EMRun.of(source, problem, model, accelerated=True) for model in models]
+        runs[0].require_possible()
+        run = _best(runs, max_iterations)
 
-    n_observations = count_observations(source, run.model)
-    if is_observed:
-        is_given = (space.first_states() >= 0) & ~space.emitting[space.first_states()]
-        n_observations -= np.sum(is_given * (1 if data.weights is None else data.weights))
-    result = with_rates(fit_result(SearchResult(run), float(n_observations), TOLERANCE))
-    notes = (*_assumptions(space, run.model, allowed is None, is_observed), *result.notes)
+    n_observations = count_observations(source, run.model) - is_observed * _n_given(space)
+    left_out = [f"{n_dropped:,} row(s) that lack a covariate of the rates were left out."]
+    earlier = left_out if n_dropped else []
+    result = with_rates(fit_result(SearchResult(run), n_observations, TOLERANCE, earlier))
     diagnostics.issue(result.warnings)
-    return replace(result, notes=notes)
+    assumed = _assumptions(space, run.model, allowed is None, is_observed)
+    return cast(MultistateFit, replace(result, notes=(*assumed, *result.notes)))
+
+
+def _says(start: Any, word: str, space: StateSpace) -> bool:
+    return isinstance(start, str) and start == word and start not in space.states
+
+
+def _n_given(space: StateSpace) -> float:
+    """The first rows that are counted as observations, though the likelihood is given them."""
+    firsts = space.first_states()
+    is_counted = (firsts >= 0) & ~space.emitting[firsts]
+    return float(space.weights_at(space.data.offsets[:-1]) @ is_counted)
+
+
+def _source(space: StateSpace, is_observed: bool) -> MemorySource:
+    is_seen = is_observed and space.shown.min() >= 0 and not space.errors.any()
+    if is_seen and space.data.known_states is None:
+        return SeenStates(space.data, space.shown)
+    return MemorySource(space.data)
 
 
 def _default_start(space: StateSpace) -> Any:
@@ -148,24 +172,25 @@ def _default_start(space: StateSpace) -> Any:
     return OBSERVED if is_alike or not space.errors.any() else LEARNED
 
 
-def _start(space: StateSpace, start: Any, is_observed: bool) -> tuple[Any, bool]:
-    """The model's start, and whether that is a distribution which is held fixed."""
+def _start(space: StateSpace, start: Any) -> Any:
     count, firsts = len(space.states), space.first_states()
     seen = np.bincount(firsts - MISSING, space.data.weights, count + 1)
     # Where a first row shows no state, it may be in any that can be left.
     unknown = space.allowed.any(axis=1) | space.emitting
     counts = seen[1:] + unknown * (seen[0] / unknown.sum())
-    if is_observed:
+    if _says(start, OBSERVED, space):
         if space.is_hidden:
             raise ValueError("hidden states have no observed start; name a state, or 'learned'")
-        return ObservedStart(counts / counts.sum(), space.shown_by), False
-    if isinstance(start, str) and start == LEARNED and start not in space.states:
+        return ObservedStart(counts / counts.sum(), space.shown_by)
+    if _says(start, LEARNED, space):
         counts += unknown * counts.sum() / 10 / count
-        return counts / counts.sum(), False
-    return start_vector(start, space.states), True
+        return counts / counts.sum()
+    return start_vector(start, space.states)
 
 
-def _assumptions(space: StateSpace, model: HMM, is_inferred: bool, is_observed: bool) -> Iterator[str]:
+def _assumptions(
+    space: StateSpace, model: HMM, is_inferred: bool, is_observed: bool
+) -> Iterator[str]:
     if is_inferred:
         jumps = (f"{space.states[i]} → {space.states[j]}" for i, j in np.argwhere(space.allowed))
         yield f"The allowed transitions are the changes that the data shows: {', '.join(jumps)}."
@@ -188,7 +213,7 @@ def _best(runs: list[EMRun], max_iterations: int) -> EMRun:
 
 
 def _maximised(run: EMRun, max_iterations: int) -> EMRun:
-    """On its logarithm a rate near 0 has no slope, so one that should rise again is given a push."""
+    """A rate near 0 has no slope in its logarithm, so one that should rise is raised by hand."""
     for _ in range(N_REVIVALS):
         if run.objective == -np.inf:
             break

@@ -34,8 +34,10 @@ def hidden_starts(
     if count > MAX_PERMUTED and (steps & steps.T).sum() > count:
         steps = space.allowed[among] | np.eye(count, dtype=bool)
     first = np.ones(count) if start is None or not start[hidden].any() else start[hidden]
-    candidates: Any = permutations(range(count)) if count <= MAX_PERMUTED else (range(count), range(count)[::-1])
-    orders, has_symmetry = {}, False
+    candidates: Any = (
+        permutations(range(count)) if count <= MAX_PERMUTED else (range(count), range(count)[::-1])
+    )
+    orders, has_symmetry = dict[bytes, list[int]](), False
     for order in map(list, candidates):
         if (steps[np.ix_(order, order)] == steps).all() and (first[order] == first).all():
             whole = np.arange(len(space.states))
@@ -47,7 +49,11 @@ def hidden_starts(
     is_coded = space.codes.codes(space.values) >= 0
     data = without_rows(space.data, is_coded).replace(times=None, source_rows=None)
     # A name says something of its state, which `fit` checks where the structure cannot decide.
-    names = space.states.array[hidden].tolist() if has_symmetry or data.known_states is not None else None
+    names = (
+        space.states.array[hidden].tolist()
+        if has_symmetry or data.known_states is not None
+        else None
+    )
     with diagnostics.suppressed():
         model = fit(
             data, count, family, states=names, order_by=order_by, transitions="matrix",

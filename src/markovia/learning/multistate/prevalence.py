@@ -9,13 +9,14 @@ from markovia.core.display import Displayed, Table
 from markovia.core.frames import data_frame
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import MISSING, Labels
+from markovia.core.notes import option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.time.lengths import lengths_between
 from markovia.emissions.composite.coded import Coded
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
-from markovia.transitions.continuous.operator import durations
+from markovia.transitions.continuous.operator import NEEDS_TIMES, durations
 
 MAX_SUBJECTS = 1000
 """Those over whose covariates the expected prevalence is averaged."""
@@ -61,7 +62,7 @@ class Prevalence(Displayed):
     def _sections(self) -> list[str | Table]:
         pairs = np.dstack((self.observed, self.expected)).tolist()
         cells = [
-            [count, *(f"{seen:.3f} / {expected:.3f}" for seen, expected in row)]
+            [f"{count:,.10g}", *(f"{seen:.3f} / {expected:.3f}" for seen, expected in row)]
             for count, row in zip(self.n_followed, pairs, strict=True)
         ]
         rows, title = [f"{time:.6g}" for time in self.times], "prevalence, observed / expected"
@@ -74,22 +75,27 @@ class Prevalence(Displayed):
 def follow_up(model: HMM, data: Sequences) -> Floats:
     """(steps,) the time from its sequence's first row to each row."""
     operator, times = rates_of(model), data.times
-    assert times is not None
+    if times is None:
+        raise ValueError(NEEDS_TIMES.format(option("sort_by")))
     firsts = times[data.offsets[:-1]].repeat(data.lengths)
     return lengths_between(firsts, times, operator.unit, operator.in_months)
 
 
-def round_times(model: HMM, data: Sequences, count: int = N_TIMES) -> Floats:
-    """Up to so many round times, over which a twentieth of the subjects are followed."""
+def usual_follow_up(model: HMM, data: Sequences) -> float:
+    """The time for which a twentieth of the subjects are followed."""
     ends = follow_up(model, data)[data.offsets[1:] - 1]
-    longest = float(np.quantile(ends[ends > 0], 0.95, method="higher"))
+    return float(np.quantile(ends[ends > 0], 0.95, method="higher")) if ends.any() else 1.0
+
+
+def _round_times(longest: float, count: int = N_TIMES) -> Floats:
     power = 10 ** np.floor(np.log10(longest / count))
     step = next(size * power for size in (1, 2, 5, 10) if size * power * count >= longest)
     return np.array([float(f"{step * at:.12g}") for at in range(1, int(longest / step + 1e-9) + 1)])
 
 
 def prevalence(model: HMM, data: Sequences, times: Any) -> Prevalence:
-    times = round_times(model, data) if times is None else np.atleast_1d(durations(times))
+    times = _round_times(usual_follow_up(model, data)) if times is None else times
+    times = np.atleast_1d(durations(times))
     weights = np.ones(data.n_sequences) if data.weights is None else data.weights
     since, data = follow_up(model, data), data.replace(source_rows=None)
     ends = since[data.offsets[1:] - 1]
@@ -97,13 +103,14 @@ def prevalence(model: HMM, data: Sequences, times: Any) -> Prevalence:
     n_followed = np.append(weights[order][::-1].cumsum()[::-1], 0)[ends[order].searchsorted(times)]
     observed = _observed(model, data, since, weights, times)
     observed[n_followed == 0] = np.nan
-    return Prevalence(model.states, times, observed, _expected(model, data, weights, times), n_followed)  # fmt: skip
+    expected = _expected(model, data, weights, times)
+    return Prevalence(model.states, times, observed, expected, n_followed)
 
 
 def _shown(model: HMM, data: Sequences) -> Ints:
     """(steps,) the state that each row shows, or else that of the Viterbi path."""
     family, shown = model.emissions, np.full(data.n_steps, MISSING)
-    if isinstance(family, Coded) and family.symbols:
+    if isinstance(family, Coded) and family.is_misclassification(model.states):
         shown = model.states.codes(data.values.reshape(-1))
     return shown if shown.min() >= 0 else np.where(shown < 0, model.decode(data).indices, shown)
 
@@ -119,9 +126,10 @@ def _observed(model: HMM, data: Sequences, since: Floats, weights: Floats, times
     sources = np.append(shown[changes - 1], shown[lasts])[order]
     targets = np.append(shown[changes], np.full(len(lasts), MISSING))[order]
     sizes = np.append(weights[data.sequence_at(changes)], weights)[order]
-    at_risk = np.bincount(shown[data.offsets[:-1]], weights, model.n_states)
+    at_risk: Any = np.bincount(shown[data.offsets[:-1]], weights, model.n_states)
     ranks = times.argsort()
-    stops, results = when[order].searchsorted(times[ranks], "right"), np.empty((len(times), model.n_states))  # fmt: skip
+    stops = when[order].searchsorted(times[ranks], "right")
+    results = np.empty((len(times), model.n_states))
     _product_limit(sources, targets, sizes, stops, at_risk, at_risk / at_risk.sum(), results)
     return results[ranks.argsort()]
 
@@ -151,7 +159,7 @@ def _expected(model: HMM, data: Sequences, weights: Floats, times: Floats) -> Fl
     seconds = firsts + (data.lengths > 1)
     design = operator.encode(data)[seconds].by_row().design
     assert data.times is not None
-    clock = operator.on_clock(data.times[firsts]) * bool(operator.changes)
+    clock = operator.periods.on_clock(data.times[firsts])
     kinds, groups = np.unique(np.vstack((clock, design)), axis=1, return_inverse=True)
     totals = np.zeros((kinds.shape[1], model.n_states))
     np.add.at(totals, groups.ravel(), starts)
@@ -163,7 +171,6 @@ def _expected(model: HMM, data: Sequences, weights: Floats, times: Floats) -> Fl
         lengths = np.full(len(totals), time)
         matrices = operator.matrices(operator.intervals_after(kinds[0], lengths, kinds[1:]))
         expected[at] = np.einsum("ni,nij->j", totals, matrices) / totals.sum()
-    if isinstance(family := model.emissions, Coded) and family.family and family.symbols:
-        if set(family.family.symbols) <= set(model.states):
-            expected[:, family.emitting] @= family.family.probabilities
+    if isinstance(family := model.emissions, Coded) and family.is_misclassification(model.states):
+        expected[:, family.emitting] @= family.family.probabilities
     return expected

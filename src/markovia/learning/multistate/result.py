@@ -1,18 +1,18 @@
 """`MultistateFit`: a fit in continuous time, with intervals for all that follows from its rates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from markovia.chain.fitting.snapshots import rate_notes
 from markovia.chain.states import state_mask
 from markovia.core.checks import tail_probability
-from markovia.core.display import Table
+from markovia.core.display import Displayed, Table
 from markovia.core.domains import POSITIVE, UNIT, Domain
 from markovia.core.errors import listing
 from markovia.core.parameters import unflattened, within
@@ -25,9 +25,9 @@ from markovia.learning.multistate.diagnostics import Boundaries, boundaries
 from markovia.learning.multistate.estimates import Estimates
 from markovia.learning.multistate.prevalence import Prevalence, prevalence
 from markovia.learning.result import Fit
-from markovia.transitions.continuous.operator import ContinuousTransitions, durations
+from markovia.transitions.continuous.operator import ContinuousTransitions, Covariates, durations
+from markovia.transitions.observed_start import ObservedStart
 
-Covariates: TypeAlias = Mapping[str, Any] | None
 STEP = 1e-5
 """In standard errors: that of the differences by which the delta method takes a gradient."""
 
@@ -108,8 +108,8 @@ class MultistateFit(Fit):
     def transition_probabilities(
         self, time: Any, covariates: Covariates = None, *, since: Any = None, level: float = 0.95
     ) -> Estimates:
-        """([times,] states, states) P(t): from each state, the probability of each so much later."""
-        after = "" if np.ndim(time) else f" after a time of {float(durations(time)):.6g}"
+        """([times,] states, states) P(t): from each, the probability of each so much later."""
+        after = self._at_time("after", time)
         return self._estimates(
             lambda operator: operator.transition_matrix(time, covariates, since),
             UNIT, level, f"transition probabilities{after}{self._where(covariates, since)}",
@@ -125,8 +125,8 @@ class MultistateFit(Fit):
         level: float = 0.95,
     ) -> Estimates:
         """(states, states) from each, the expected total time in each up to the horizon."""
-        until = "" if horizon == np.inf else f" up to {float(durations(horizon, 0)):.6g}"
-        title = f"expected time in each state{until}{self._in_units}"
+        until = self._in_units if horizon == np.inf else self._at_time("within", horizon)
+        title = f"expected time in each state{until}"
         is_finite = self._is_transient | (horizon != np.inf)
         return self._estimates(
             lambda operator: operator.occupation_times(horizon, covariates, since),
@@ -140,9 +140,10 @@ class MultistateFit(Fit):
         """([times,] states) from each, the probability of not yet being in an absorbing state."""
         if self._is_transient.all():
             raise ValueError("no state is absorbing; passage_probabilities takes any targets")
+        is_alive = self._is_transient
         return self._estimates(
-            lambda operator: operator.transition_matrix(times, covariates, since) @ self._is_transient,
-            UNIT, level, f"survival{self._where(covariates, since)}",
+            lambda operator: operator.transition_matrix(times, covariates, since) @ is_alive,
+            UNIT, level, f"survival{self._at_time('for', times)}{self._where(covariates, since)}",
             _over(times) | {"from": self.model.states}, self._is_transient,
         )  # fmt: skip
 
@@ -157,9 +158,15 @@ class MultistateFit(Fit):
     ) -> Estimates:
         """([times,] states) from each, the probability of having been in `targets` by each time."""
         is_target, name, is_listed = self._targets(targets)
+
+        def reached(operator: ContinuousTransitions) -> Floats:
+            stopped = _stopped(operator, is_target)
+            return stopped.transition_matrix(times, covariates, since) @ is_target
+
+        title = f"probability of reaching {name}{self._at_time('within', times)}"
         return self._estimates(
-            lambda operator: _stopped(operator, is_target).transition_matrix(times, covariates, since) @ is_target,
-            UNIT, level, f"probability of having reached {name}{self._where(covariates, since)}",
+            reached,
+            UNIT, level, title + self._where(covariates, since),
             _over(times) | {"from": self.model.states}, is_listed,
         )  # fmt: skip
 
@@ -177,7 +184,9 @@ class MultistateFit(Fit):
             return np.asarray(by_state.sum(axis=1, where=~is_target))
 
         title = f"mean time to reach {name}{self._in_units}{self._where(covariates, since)}"
-        return self._estimates(times, POSITIVE, level, title, {"from": self.model.states}, is_listed)
+        return self._estimates(
+            times, POSITIVE, level, title, {"from": self.model.states}, is_listed
+        )
 
     def prevalence(self, times: Any = None) -> Prevalence:
         """Observed against expected, at times since each first visit; by default, round ones."""
@@ -206,6 +215,15 @@ class MultistateFit(Fit):
     def _in_units(self) -> str:
         return f", in {self.unit.removesuffix('s')}s" if self.unit else ""
 
+    def _at_time(self, word: str, time: Any) -> str:
+        """For a title; nothing if there are several times."""
+        if np.ndim(time):
+            return ""
+        length = f"{float(durations(time)):.6g}"
+        if self.unit:
+            return f" {word} {length} {self.unit.removesuffix('s')}{'s' * (length != '1')}"
+        return f" {word} a time of {length}"
+
     def _where(self, covariates: Covariates, since: Any) -> str:
         return self._operator.where(covariates, since)
 
@@ -222,7 +240,9 @@ class MultistateFit(Fit):
             self._require_regular()
             return [
                 [
-                    self._operator.with_parameters(within("transitions", unflattened(self.model, row)))
+                    self._operator.with_parameters(
+                        within("transitions", unflattened(self.model, row))
+                    )
                     for row in rows
                 ]
                 for rows in (self._normal.along_axes(STEP), self._normal.undetermined())
@@ -253,24 +273,33 @@ class MultistateFit(Fit):
         listed = np.broadcast_to(is_listed, estimate.shape)
         return Estimates(estimate, error, lower, upper, level, title, axes, listed)
 
-    def _sections(self) -> list[str | Table]:
-        model, ending = self.model, super()._sections()[-1]
-        tables = [self.rates()]
-        tables += [] if self._operator.slopes is None else [self.hazard_ratios()]
+    def sections_with(self, results: Iterable[Displayed]) -> list[str | Table]:
+        """What the fit prints, with these results in place of its usual ones."""
+        model = self.model
         return [
             heading(model),
-            *(section for each in (*tables, self.sojourn_times()) for section in each._sections()),
+            *(section for result in results for section in result._sections()),
             *model.emissions.tables(model.states, model.columns),
-            *(model.start_model.tables(model.states) if model.start_model.parameters() else ()),
-            ending,
+            *(
+                ()
+                if isinstance(model.start, ObservedStart)
+                else model.start_model.tables(model.states)
+            ),
+            super()._sections()[-1],
         ]
 
+    def _sections(self) -> list[str | Table]:
+        ratios = [self.hazard_ratios()] if self._operator.terms else []
+        return self.sections_with([self.rates(), *ratios, self.sojourn_times()])
+
     def __repr__(self) -> str:
-        return f"MultistateFit({self.model.n_states} states, log_likelihood={self.log_likelihood!r})"
+        return (
+            f"MultistateFit({self.model.n_states} states, log_likelihood={self.log_likelihood!r})"
+        )
 
 
-def with_rates(fit: Fit) -> Any:
-    """A fit in continuous time as a `MultistateFit`, with notes on its rates; any other as it is."""
+def with_rates(fit: Fit) -> Fit:
+    """A fit in continuous time as a `MultistateFit`, with notes on its rates; others unchanged."""
     if not fit.model.operator.is_continuous:
         return fit
     found, states = boundaries(fit), fit.model.states

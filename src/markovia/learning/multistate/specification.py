@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from markovia.core.errors import ObservationError, UnknownNameError, listing, plain
-from markovia.core.labels import MISSING, UNKNOWN, Labels, is_missing
+from markovia.core.labels import MISSING, UNKNOWN, Labels
 from markovia.core.notes import on_command_line, option
 from markovia.core.types import Bools, Floats, Ints, Label
 from markovia.data import Sequences
@@ -99,7 +99,9 @@ class StateSpace:
         self.states = self._states(states, pairs, given)
         self.allowed = flagged_pairs(pairs, self.states, "allowed")
         np.fill_diagonal(self.allowed, False)
-        self.exact = self._positions(self.states if exact is True else () if exact is False else exact)
+        self.exact = self._positions(
+            self.states if exact is True else () if exact is False else exact
+        )
         self.errors = self._errors(misclassified)
         self._set_codes(given)
         self.shown = self._shown()
@@ -132,7 +134,7 @@ class StateSpace:
         if self.is_hidden:
             raise ValueError(f"pass either {option('misclassified')} or {option('emissions')}")
         if isinstance(misclassified, str) and misclassified in ("neighbours", "neighbors"):
-            is_ordinary = self.allowed.any(axis=1)
+            is_ordinary = np.array(self.allowed.any(axis=1))
             is_ordinary[self.exact] = False
             return np.asarray((self.allowed | self.allowed.T) & np.outer(is_ordinary, is_ordinary))
         errors = flagged_pairs(misclassified, self.states, "misclassified, unless 'neighbours',")
@@ -150,7 +152,7 @@ class StateSpace:
             if not self.emitting.any():
                 raise ValueError("every state has a code or is exactly timed, so none is hidden")
         else:
-            self.emitting = self.errors.any(axis=0) | self.errors.any(axis=1)
+            self.emitting = np.array((self.errors | self.errors.T).any(axis=1))
             for code in (code for code in given if code in states):
                 raise ValueError(f"{code!r} is a state, so it cannot be a code for others")
         codes = {}
@@ -198,7 +200,7 @@ class StateSpace:
         """(states, states) those intervals, by weight."""
         (earlier, later), count = self.intervals(shown), len(self.states)
         cells = shown[earlier] * count + shown[later]
-        return np.bincount(cells, self.weights_at(later), count**2).reshape(count, count) * 1.0
+        return np.bincount(cells, self.weights_at(later), count**2).reshape(count, -1).astype(float)
 
     def require_consistent(self) -> None:
         """Refuse states that are seen rightly, and that no allowed path joins."""
@@ -220,15 +222,7 @@ class StateSpace:
         """(sequences,) the state that each first row shows, or `MISSING`."""
         return self.shown[self.data.offsets[:-1]]
 
-    def without_leading_gaps(self) -> Sequences | None:
-        """The data from each sequence's first observation; None if that is where all begin."""
-        data, seen = self.data, np.flatnonzero(~is_missing(self.values))
-        if not is_missing(self.values[data.offsets[:-1]]).any():
-            return None
-        sequences, firsts = np.unique(data.sequence_at(seen), return_index=True)
-        return data.slice(seen[firsts], data.offsets[sequences + 1]).replace(elapsed=None)
-
-    def emissions(self, family: Any, skips_first: bool) -> Any:
+    def emissions(self, family: Any = None, skips_first: bool = False) -> Any:
         """With the `family` of hidden states; or else for observed or misclassified ones."""
         if self.errors.any():
             errors = self.errors[np.ix_(self.emitting, self.emitting)] * 1.0
@@ -242,7 +236,7 @@ class StateSpace:
     def transitions(self, counts: Floats, rates: Any, **timing: Any) -> ContinuousTransitions:
         """Rates near the (states, states) counts of transitions between visits."""
         formulas, allowed = formulas_of(rates), self.allowed
-        exact = {"exact": self.exact, "marks": [self.shown_by[at] for at in self.exact]}
+        exact: Any = {"exact": self.exact, "marks": [self.shown_by[at] for at in self.exact]}
         build = continuous_builder(joined(formulas.values()), **timing, **exact)
         # A change that no single jump makes is shared among the jumps that could begin it.
         unexplained = (counts * ~allowed).sum(axis=1) - counts.diagonal()

@@ -42,7 +42,7 @@ def continuous_builder(
         jumps = matrix * (1 - np.eye(len(matrix)))
         leaving = jumps.sum(axis=1, keepdims=True).clip(1e-100)
         rates = -np.log1p(-leaving.clip(max=1 - MIN_STAYING)) / length * jumps / leaving
-        is_offset = np.append(~bare.design.is_free[1:], np.zeros(bare.n_periods - 1))
+        is_offset = np.append(~bare.design.is_free[1:], np.zeros(bare.periods.count - 1))
         slopes = np.broadcast_to(is_offset, (*matrix.shape, len(is_offset)))
         return bare.replace(rates=rates, slopes=slopes if slopes.size else None, **fixed)
 
@@ -55,10 +55,10 @@ def _fitted(formula: Formula, data: Sequences) -> Formula:
     typical = dict(fitted.typical or {})
     for name in typical.keys() & data.covariates.keys():
         column = np.delete(data.covariates[name], data.offsets[1:] - 1)
-        if column.dtype.kind == "f" and name not in (fitted.levels or {}):
-            if len(column := column[np.isfinite(column)]):
-                is_binary = ((column == column.min()) | (column == column.max())).all()
-                typical[name] = float(column.min() if is_binary else column.mean())
+        is_numeric = column.dtype.kind == "f" and name not in (fitted.levels or {})
+        if is_numeric and len(column := column[np.isfinite(column)]):
+            is_binary = ((column == column.min()) | (column == column.max())).all()
+            typical[name] = float(column.min() if is_binary else column.mean())
     with suppress(ValueError):  # A mean need not be a level of C(x), or suit log(abs(x)).
         (centred := fitted.replace(typical=typical)).at()
         return centred

@@ -15,10 +15,10 @@ from markovia.core.labels import MISSING, Labels, is_missing
 from markovia.core.types import Bools, Floats, Ints
 from markovia.data import Sequences
 from markovia.engine import TransitionGraph
-from markovia.engine.exponential import JumpGraph, reachable
+from markovia.engine.exponential import Expectations, JumpGraph, reachable
 
 OPEN, WITHOUT_ENTRY, ENDS_IN_ENTRY = range(3)
-"""What is known of the exactly timed entries in an interval. After the last observation, nothing."""
+"""What is known of the exact entries in an interval: after the last observation, nothing."""
 
 
 class Intervals(NamedTuple):
@@ -33,7 +33,7 @@ class Intervals(NamedTuple):
     """(1 + columns, intervals) 1, and the covariates at its start less their typical values."""
 
     def take(self, which: Ints) -> "Intervals":
-        return Intervals(*(field.take(which, axis=-1) for field in self))
+        return Intervals._make(field.take(which, axis=-1) for field in self)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Structure:
         count = len(allowed)
         self.cells = sources, targets = allowed.nonzero()
         is_reached = reachable(allowed)
-        self.graph = TransitionGraph(count, *is_reached.nonzero())
+        self.graph = TransitionGraph(count, is_reached.nonzero()[0], is_reached.nonzero()[1])
         self.graph.has_transient_states = not is_reached.all()
         is_exact = np.isin(np.arange(count), exact)
         is_copied = is_exact & allowed.any(axis=1)
@@ -122,29 +122,27 @@ class Structure:
 
     def log_probabilities(self, rates: Floats, intervals: Intervals) -> Floats:
         """(edges, intervals) from rates (periods, jumps, intervals or 1)."""
-        logs = self._jumps.log_probabilities(*self._factors(rates, intervals))
+        return self._by_edge(self._jumps.log_probabilities(*self._factors(rates, intervals)))
+
+    def _by_edge(self, logs: Floats) -> Floats:
         if not len(self._copied):
             return logs
         merged, edges = logs[self._real], self._edge_of[self._in_copies]
         merged[edges] = np.maximum(merged[edges], logs[self._in_copies])  # One of the two is 0.
         return merged
 
-    def expectations(
-        self, rates: Floats, intervals: Intervals, counts: Floats
-    ) -> tuple[Floats, Floats]:
-        """(periods, states, intervals) the expected times, and (periods, jumps, intervals) jumps.
-
-        `counts` (edges, intervals) are the expected transitions.
-        """
+    def expectations(self, rates: Floats, intervals: Intervals, counts: Floats) -> Expectations:
+        """By period, from the (edges, intervals) expected transitions."""
         n_states, n_periods = self.graph.n_expanded, len(rates)
         if len(self._copied):
             counts = counts[self._edge_of] * (self._jumps.entries[0] < n_states)[:, None]
-        times, jumps = self._jumps.expectations(*self._factors(rates, intervals), counts)
+        times, jumps, logs = self._jumps.expectations(*self._factors(rates, intervals), counts)
         for period in range(n_periods if self._has_ends else 0):
             jumps[period] += jumps[-1] * (n_periods == 1 or intervals.last_periods == period)
         if len(self._copied):
             jumps[:, self._copied] += jumps[:, -len(self._copied) :]
-        return times[:, :n_states], jumps[:n_periods, : len(self.cells[0])]
+        jumps = jumps[:n_periods, : len(self.cells[0])]
+        return Expectations(times[:, :n_states], jumps, self._by_edge(logs))
 
     def _factors(self, rates: Floats, intervals: Intervals) -> tuple[Floats, Floats, Floats | None]:
         kinds, last_periods, lengths, _ = intervals

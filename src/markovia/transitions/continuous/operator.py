@@ -4,16 +4,15 @@ The E step finds the expected jumps and the expected time at risk within each in
 Sørensen, 2005). Given those, the M step is a Poisson regression for each rate.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from markovia.chain.continuous import ContinuousChain
 from markovia.core.checks import numbers, require, whole_number
-from markovia.core.display import Table, cell_text
+from markovia.core.display import Table
 from markovia.core.domains import POSITIVE, REAL, Domain, restricted
 from markovia.core.errors import plain
 from markovia.core.labels import Labels
@@ -21,13 +20,13 @@ from markovia.core.logs import log_gradient
 from markovia.core.notes import option
 from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.priors import PseudoCountPrior
-from markovia.core.types import Array, Bools, Floats, Ints, Label
+from markovia.core.types import Bools, Floats, Ints, Label
 from markovia.data import Sequences
 from markovia.data.covariates import position_of
-from markovia.data.time.lengths import as_lengths, lengths_between, unit_name
-from markovia.data.time.values import as_times
+from markovia.data.time.lengths import lengths_between, unit_name
 from markovia.engine import TransitionWeights
 from markovia.engine.cpu.simd.packing import add_at
+from markovia.engine.trellis import Summarise
 from markovia.regression import newton
 from markovia.regression.formula import Formula, described
 from markovia.transitions.base import PseudoTransitions, Transitions
@@ -39,31 +38,17 @@ from markovia.transitions.continuous.intervals import (
     interval_kinds,
     structure_of,
 )
+from markovia.transitions.continuous.periods import Periods, periods_of
+from markovia.transitions.continuous.regression import JumpSums
 
-MAX_STATES, MAX_CHANGES = 64, 100
-MAX_KEPT = 1 << 18
+Covariates: TypeAlias = Mapping[str, Any] | None
+MAX_STATES = 64
+MAX_KEPT = 1 << 16
 """Up to so many log probabilities are computed at once, and not block by block."""
-MIN_SHARE = 1e-12
-"""Of all the jumps: the least that a rate is left with, so that none becomes impossible."""
-MAX_SPREAD = 2.0
-"""The most by which an M step changes the log rates of the intervals, as a standard deviation."""
+NEEDS_TIMES = "a model in continuous time needs the time of each row; name their column with {}"
 COVARIATES_HINT = (
     "an interval takes its covariates from the row that starts it, so fill it in, or drop the row"
 )
-
-
-class JumpSums(NamedTuple):
-    """The sufficient statistics of each allowed jump, by the columns x of the design."""
-
-    jumps: Floats
-    """(jumps, columns) Σ expected jumps × x."""
-    information: Floats
-    """(jumps, columns, columns) Σ rate × expected time at risk × x xᵀ."""
-
-    @property
-    def gradient(self) -> Floats:
-        """(jumps, columns) the score in the log rate and the slopes."""
-        return self.jumps - self.information[:, 0]
 
 
 class ContinuousTransitions(Transitions):
@@ -104,7 +89,7 @@ class ContinuousTransitions(Transitions):
     in_months: bool
     design: Formula
     """The formula, or else one with no terms."""
-    n_periods: int
+    periods: Periods
     structure: Structure
 
     def __init__(
@@ -125,10 +110,10 @@ class ContinuousTransitions(Transitions):
             rates = ContinuousChain(rates).rates * (1 - np.eye(count)) + 0.0
         require(rates >= 0, rates, "rates", "at least 0")
         formula = Formula(formula) if isinstance(formula, str) else formula
-        design, changes = formula or Formula.linear(()), _changes(changes)
+        design, periods = formula or Formula.linear(()), periods_of(changes, unit_name(unit))
         if not design.is_free[0]:
             raise ValueError(f"a rate needs its intercept, which {design.text!r} removes")
-        shape = count, count, len(design.names) + len(changes)
+        shape = count, count, len(design.names) + len(periods.changes)
         slopes = np.zeros(shape) if slopes is None else numbers(slopes, "slopes", (2, 3))
         effects = None if effects is None else np.array(effects, bool)
         if np.atleast_3d(slopes).shape != shape or (effects is not None and effects.shape != shape):
@@ -139,63 +124,63 @@ class ContinuousTransitions(Transitions):
             slopes=slopes.reshape(shape) * (rates > 0)[..., None] + 0.0 if shape[2] else None,
             formula=formula,
             effects=None if effects is None or effects.all() else effects,
-            changes=changes or None,
+            changes=periods.changes or None,
             exact=exact or None,
             marks=Labels.of(exact if marks is None else marks, len(exact), "mark") or None,
-            unit=unit_name(unit),
+            unit=periods.unit,
             in_months=bool(in_months),
             design=design,
             covariates=design.covariates,
             lags=design.lags,
             n_states=count,
-            n_periods=1 + len(changes),
+            periods=periods,
             structure=structure_of((rates > 0).tobytes(), count, exact),
         )
 
     # The model at given covariates
 
-    def at(self, covariates: Mapping[str, Any] | None = None, time: Any = None) -> Floats:
+    def at(self, covariates: Covariates = None, time: Any = None) -> Floats:
         """(states, states) the generator Q, at these covariates and at typical ones of the others.
 
         `time` says in which period, as `since` does in `transition_matrix`.
         """
-        period = self._bounds[1:].searchsorted(self._since(time), "right")
+        period = self.periods.beginning(self.periods.start(time))
         generator = np.zeros(self.rates.shape)
         generator[self.structure.cells] = self.rates_in(self._design_at(covariates))[period, :, 0]
-        return generator - np.diag(generator.sum(axis=1)) + 0.0
+        return np.asarray(generator - np.diag(generator.sum(axis=1)) + 0.0)
 
     def transition_matrix(
-        self, time: Any, covariates: Mapping[str, Any] | None = None, since: Any = None
+        self, time: Any, covariates: Covariates = None, since: Any = None
     ) -> Floats:
         """([times,] states, states) P(t), the probability of each state so long after each.
 
-        `since` is when that begins, for rates that change: by default 0, or of dates the last change.
+        For rates that change, `since` is when that begins: by default 0, or the last of the dates.
         """
-        lengths = durations(time)
-        intervals = self.intervals_after(since, lengths.ravel(), self._design_at(covariates))
+        lengths, start = durations(time), self.periods.start(since)
+        intervals = self.intervals_after(start, lengths.ravel(), self._design_at(covariates))
         return self.matrices(intervals).reshape(*lengths.shape, *self.rates.shape)
 
     def occupation_times(
-        self, horizon: float, covariates: Mapping[str, Any] | None = None, since: Any = None
+        self, horizon: float, covariates: Covariates = None, since: Any = None
     ) -> Floats:
-        """(states, states) from each, the expected time in each up to a horizon, which may be inf."""
+        """(states, states) from each, the expected time in each up to a horizon, or for ever."""
+        start = self.periods.start(since)
         if horizon == np.inf:
-            first = max(self._bounds[-2] - self._since(since), 0)
+            first = max(self.periods.bounds[-2] - start, 0)
             chain = ContinuousChain(self.at(covariates, self.changes and self.changes[-1]))
-            later = map(chain.expected_times, self.transition_matrix(first, covariates, since))
-            return self.occupation_times(first, covariates, since) + np.array(list(later))
+            later = [*map(chain.expected_times, self.transition_matrix(first, covariates, since))]
+            return np.asarray(self.occupation_times(first, covariates, since) + later)
         lengths = np.full(self.n_states, durations(horizon, 0))
-        intervals = self.intervals_after(since, lengths, self._design_at(covariates))
-        rates, graph = self.rates_in(intervals.design), self.structure.graph
-        from_each = graph.sources[:, None] == np.arange(self.n_states)
+        intervals = self.intervals_after(start, lengths, self._design_at(covariates))
+        from_each = self.structure.graph.sources[:, None] == np.arange(self.n_states)
         counts = np.exp(self.log_probabilities(intervals)) * from_each
-        return np.asarray(self.structure.expectations(rates, intervals, counts)[0].sum(axis=0).T)
+        times, *_ = self.structure.expectations(self.rates_in(intervals.design), intervals, counts)
+        return np.asarray(times.sum(axis=0).T)
 
-    def intervals_after(self, since: Any, lengths: Floats, design: Floats) -> Intervals:
-        """Intervals of which nothing is known. `since` may be an array, already in the unit."""
-        first = since if isinstance(since, np.ndarray) else self._since(since)
+    def intervals_after(self, starts: Floats | float, lengths: Floats, design: Floats) -> Intervals:
+        """Intervals of which nothing is known, from times on the clock of the `periods`."""
         kinds = np.full(len(lengths), OPEN)
-        return Intervals(kinds, kinds, self._by_period(first, lengths), design)
+        return Intervals(kinds, kinds, self.periods.overlaps(starts, lengths), design)
 
     def matrices(self, intervals: Intervals) -> Floats:
         """(intervals, states, states)"""
@@ -207,43 +192,15 @@ class ContinuousTransitions(Transitions):
     @cached_property
     def terms(self) -> tuple[str, ...]:
         """What each slope belongs to."""
-        times = [cell_text(time) for time in self.changes or ()]
-        periods = [f"time[{first} to {last}]" for first, last in pairwise(times)]
-        return *self.design.names, *periods, *(f"time[from {last}]" for last in times[-1:])
+        return *self.design.names, *self.periods.names
 
-    def _design_at(self, covariates: Mapping[str, Any] | None) -> Floats:
+    def _design_at(self, covariates: Covariates) -> Floats:
         if covariates and not self.covariates:
             raise ValueError("these rates follow no covariate")
         row = self.design.at(covariates) if covariates else self.design.typical_row[None]
         if len(row) > 1:
             raise ValueError("give one value for each covariate")
         return np.append(1, row[0] - self.design.typical_row)[:, None]
-
-    @cached_property
-    def _bounds(self) -> Floats:
-        """(periods + 1,) in the unit."""
-        changes = as_lengths(_typed(self.changes), self.unit) if self.changes else []
-        return np.concatenate(([-np.inf], changes, [np.inf]))
-
-    def _since(self, time: Any) -> float:
-        if not self.changes:
-            return 0.0
-        if time is None:
-            return float(self._bounds[-2]) if isinstance(self.changes[0], str) else 0.0
-        return float(self.on_clock(_typed([time]))[0])
-
-    def on_clock(self, times: Array) -> Floats:
-        """Times as numbers in the unit, on the scale of the `changes`."""
-        if self.changes and isinstance(self.changes[0], str) != (times.dtype.kind == "M"):
-            own, other = ("numbers", "dates")[:: 1 if times.dtype.kind == "M" else -1]
-            raise ValueError(f"the times at which the rates change are {own}, but these are {other}")
-        return as_lengths(times, self.unit)
-
-    def _by_period(self, starts: Any, lengths: Floats) -> Floats:
-        """(periods, intervals) how much of each interval lies in each."""
-        if not self.changes:
-            return lengths[None]
-        return np.diff((self._bounds[:, None] - starts).clip(0, lengths), axis=0)
 
     def rates_in(self, design: Floats) -> Floats:
         """(periods, jumps, intervals), or with 1 for all the intervals."""
@@ -262,31 +219,28 @@ class ContinuousTransitions(Transitions):
 
     def encode(self, data: Sequences) -> EncodedIntervals:
         """A first row has an interval of length 0."""
-        firsts, times, zeros = data.offsets[:-1], data.times, np.zeros(data.n_steps, np.int64)
+        firsts, times = data.offsets[:-1], data.times
         design = np.zeros((1 + len(self.design.names), data.n_steps))
         design[0] = 1
         if data.n_steps == data.n_sequences:
-            return EncodedIntervals.of(self.intervals_after(None, zeros * 0.0, design))
+            return EncodedIntervals.of(self.intervals_after(0, np.zeros(data.n_steps), design))
         if times is None:
             raise ValueError(NEEDS_TIMES.format(option("sort_by")))
         lengths = lengths_between(np.roll(times, 1), times, self.unit, self.in_months)
-        lengths[firsts] = 0
-        clock = self.on_clock(times) if self.changes else lengths
+        lengths[firsts], ends = 0, self.periods.on_clock(times)
         if self.formula:
             design[1:, 1:] = (starting_rows(self.design, data)[:-1] - self.design.typical_row).T
             design[1:, firsts] = 0
-        kinds = interval_kinds(data, self.marks) if self.marks else zeros + OPEN
-        periods = self._bounds[1:].searchsorted(clock), self._by_period(np.roll(clock, 1), lengths)
-        return EncodedIntervals.of(Intervals(kinds, *periods, design))
+        kinds = interval_kinds(data, self.marks) if self.marks else np.full(data.n_steps, OPEN)
+        overlaps = self.periods.overlaps(np.roll(ends, 1), lengths)
+        return EncodedIntervals.of(Intervals(kinds, self.periods.ending(ends), overlaps, design))
 
     def log_probabilities(self, intervals: Intervals) -> Floats:
         """(edges, intervals)"""
         return self.structure.log_probabilities(self.rates_in(intervals.design), intervals)
 
     def weights(self, encoded: EncodedIntervals) -> TransitionWeights:
-        graph = self.structure.graph
-        is_few = len(encoded.distinct.kinds) * graph.n_edges <= MAX_KEPT
-        table = self.log_probabilities(encoded.distinct) if is_few else None
+        table = self.log_probabilities(encoded.distinct) if self._are_few(encoded) else None
 
         def log_weights(rows: Ints) -> Floats:
             if table is not None:
@@ -294,7 +248,10 @@ class ContinuousTransitions(Transitions):
             intervals, index = encoded.among(rows)
             return self.log_probabilities(intervals).take(index, axis=1).T
 
-        return TransitionWeights(graph, log_weights)
+        return TransitionWeights(self.structure.graph, log_weights)
+
+    def _are_few(self, encoded: EncodedIntervals) -> bool:
+        return len(encoded.distinct.kinds) * self.structure.graph.n_edges <= MAX_KEPT
 
     def state_matrix(self) -> Any:
         raise ValueError(
@@ -312,7 +269,7 @@ class ContinuousTransitions(Transitions):
         allowed = self.rates > 0
         if self.slopes is None:
             return {"rates": restricted(POSITIVE, allowed)}
-        is_free = np.append(self.design.is_free[1:], np.ones(self.n_periods - 1, bool))
+        is_free = np.append(self.design.is_free[1:], np.ones(self.periods.count - 1, bool))
         free = allowed[..., None] & is_free & (True if self.effects is None else self.effects)
         return {"rates": restricted(POSITIVE, allowed), "slopes": restricted(REAL, free)}
 
@@ -321,48 +278,33 @@ class ContinuousTransitions(Transitions):
 
     def statistics(self, encoded: EncodedIntervals, rows: Ints, counts: Floats) -> JumpSums:
         intervals, index = encoded.among(rows)
-        totals = np.zeros((len(intervals.kinds), counts.shape[1]))
-        add_at(totals, index, np.ascontiguousarray(counts.T))
-        return self.jump_sums(intervals, totals.T)
+        return self.jump_sums(intervals, _totals(len(intervals.kinds), index, counts))[0]
 
-    def jump_sums(self, intervals: Intervals, counts: Floats) -> JumpSums:
-        """From the (edges, intervals) transitions between the two ends of each interval."""
-        rates, width = self.rates_in(intervals.design), len(intervals.design)
-        times, jumps = self.structure.expectations(rates, intervals, counts)
-        size, n_jumps = width + self.n_periods - 1, jumps.shape[1]
-        sums = JumpSums(np.zeros((n_jumps, size)), np.zeros((n_jumps, size, size)))
-        for period, exposures in enumerate(times[:, self.structure.cells[0]] * rates):
-            columns = np.eye(width, size)
-            columns[0, width + period - 1] += period > 0
-            products = newton.weighted_products(intervals.design, exposures)
-            sums.jumps[:] += np.vecdot(jumps[period, :, None], intervals.design) @ columns
-            sums.information[:] += columns.T @ products @ columns
-        return sums
+    def counter(self, encoded: EncodedIntervals) -> tuple[Summarise, Callable[[Any], JumpSums]]:
+        if not self._are_few(encoded):
+            return super().counter(encoded)
+        intervals, index = encoded.distinct, encoded.index
+        return (
+            lambda rows, counts: _totals(len(intervals.kinds), index[rows], counts),
+            lambda total: self.jump_sums(intervals, total)[0],
+        )
+
+    def jump_sums(self, intervals: Intervals, counts: Floats) -> tuple[JumpSums, Floats]:
+        """From the transitions (edges, intervals) between their ends; and the logs of those."""
+        rates = self.rates_in(intervals.design)
+        times, jumps, logs = self.structure.expectations(rates, intervals, counts)
+        hazards = times[:, self.structure.cells[0]] * rates
+        return JumpSums.of(intervals.design, jumps, hazards), logs
 
     def _free(self, frozen: Frozen) -> Bools:
         """(jumps, 1 + terms)"""
         return np.dstack(list(self.free_entries(frozen).values()))[self.structure.cells]
 
     def m_step(self, statistics: JumpSums, frozen: Frozen) -> Self:
-        """Each rate becomes its jumps over its time at risk; then the slopes take a Newton step."""
-        (jumps, information), free = statistics, self._free(frozen)
-        seen = np.maximum(jumps[:, 0], MIN_SHARE * jumps[:, 0].sum())
-        is_learned = free[:, 0] & (seen > 0) & (information[:, 0, 0] > 0)
-        ratios = np.divide(seen, information[:, 0, 0], out=np.ones(len(seen)), where=is_learned)
-        rates, cells = self.rates.copy(), self.structure.cells
-        rates[cells] *= ratios
-        if self.slopes is None:
-            return self.replace(rates=rates)
-        information = information * ratios[:, None, None]
-        free &= (seen == jumps[:, 0])[:, None]
-        steps = newton.step(information, jumps - information[:, 0], free)
-        variances = np.einsum("ja,jab,jb->j", steps, information, steps) / (seen + 1e-300)
-        steps *= MAX_SPREAD / np.sqrt(variances.clip(min=MAX_SPREAD**2))[:, None]
-        steps[:, 0] = steps[:, 0].clip(-20, 20)
-        slopes = self.slopes.copy()
-        slopes[cells] += steps[:, 1:]
-        rates[cells] *= np.exp(steps[:, 0])
-        return self.replace(rates=rates, slopes=slopes)
+        steps = np.zeros((*self.rates.shape, 1 + len(self.terms)))
+        steps[self.structure.cells] = statistics.step(self._free(frozen))
+        slopes = None if self.slopes is None else self.slopes + steps[..., 1:]
+        return self.replace(rates=self.rates * np.exp(steps[..., 0]), slopes=slopes)
 
     def newton_systems(self, statistics: JumpSums, frozen: Frozen) -> list[newton.NewtonSystem]:
         if self.slopes is None:
@@ -379,7 +321,7 @@ class ContinuousTransitions(Transitions):
 
     def prior_from(self, counts: Floats, encoded: EncodedIntervals) -> PseudoCountPrior:
         """The counts are of transitions over some typical intervals of the data."""
-        moving = encoded[encoded.distinct.lengths.any(axis=0)[encoded.index]]
+        moving = encoded[encoded.by_row().lengths.any(axis=0)]
         _, _, lengths, design = every = moving.by_row()
         typical = every.take(newton.typical_rows(np.vstack((lengths, design)).T))
         typical.kinds[:] = OPEN
@@ -396,14 +338,13 @@ class ContinuousTransitions(Transitions):
     def per_unit(self) -> str:
         return f"per {self.unit or 'unit of the times'}"
 
-    def where(self, covariates: Mapping[str, Any] | None = None, since: Any = None) -> str:
+    def where(self, covariates: Covariates = None, since: Any = None) -> str:
         """For a title: the values of the covariates, and the time, at which a result holds."""
         values = dict(self.design.typical or {})
         for name, value in (covariates or {}).items() if self.covariates else ():
             values[self.covariates[position_of(name, self.covariates, "covariate")]] = plain(value)
         if self.changes:
-            default = self.changes[-1] if isinstance(self.changes[0], str) else 0
-            values["time"] = default if since is None else since
+            values["time"] = self.periods.default if since is None else since
         return f", at {described(values)}" if values else ""
 
     def tables(self, states: Sequence[Any], columns: Sequence[str] | None = None) -> list[Table]:
@@ -411,14 +352,19 @@ class ContinuousTransitions(Transitions):
         generator = self.at()
         tables = [Table(title, states, states, generator)]
         if self.slopes is not None:
-            cells = self.structure.cells
+            is_free = self.free_entries({})["slopes"]
+            cells = np.nonzero(is_free.any(axis=2))
             rows = [f"{states[i]} → {states[j]}" for i, j in np.transpose(cells)]
-            ratios = np.where(self._free({})[:, 1:], np.exp(self.slopes[cells].clip(max=700)), None)
+            ratios = np.where(is_free[cells], _ratios(self.slopes[cells]), np.array(None))
             tables.append(Table("hazard ratios", rows, self.terms, ratios))
         return tables
 
 
-NEEDS_TIMES = "a model in continuous time needs the time of each row; name their column with {}"
+def _totals(n_intervals: int, index: Ints, counts: Floats) -> Floats:
+    """(edges, intervals) from counts (rows, edges), and the interval of each row."""
+    totals = np.zeros((n_intervals, counts.shape[1]))
+    add_at(totals, index, np.ascontiguousarray(counts.T))
+    return totals.T
 
 
 def _ratios(logs: Floats) -> Floats:
@@ -444,24 +390,3 @@ def durations(time: Any, dimensions: Any = (0, 1)) -> Floats:
     lengths = numbers(time, "the time", dimensions)
     require(lengths >= 0, lengths, "the time", "at least 0")
     return lengths
-
-
-def _typed(times: Iterable[Any]) -> Array:
-    return as_times(list(times)).values
-
-
-def _changes(given: Any) -> tuple[Any, ...]:
-    """Numbers, or dates as ISO text, which a model file can hold."""
-    if given is None or isinstance(given, _Changes):
-        return given or ()
-    if not (listed := [given] if np.ndim(given) == 0 else list(given)):
-        return ()
-    whole_number(len(listed), "the number of changes", 0, MAX_CHANGES)
-    if len(times := np.unique(_typed(listed))) < len(listed) or times.dtype.kind == "m":
-        raise ValueError(f"{option('changes')} takes different numbers or dates, not {listed!r:.60}")
-    is_dated = times.dtype.kind == "M"
-    return _Changes(np.datetime_as_string(times, "auto").tolist() if is_dated else times.tolist())
-
-
-class _Changes(tuple[Any, ...]):
-    """Times that have been checked, so that the copies that a fit makes need not be."""

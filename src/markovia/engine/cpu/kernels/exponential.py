@@ -1,9 +1,9 @@
 """exp(Q t) for a different Q t in each lane, and the derivatives of its entries.
 
-With λ the highest exit rate, A = (Q + λ I) t has no negative entry, and exp(Q t) = exp(-λ t) exp(A).
-A is halved until its series is short, and the sum is then squared as often. Nothing is subtracted
-and no eigenvector is needed, so every entry keeps its relative accuracy, whether Q is stiff or
-defective (Xue and Ye, 2013).
+With λ the highest exit rate, A = (Q + λ I) t has no negative entry, and exp(Q t) is exp(-λ t)
+exp(A). A is halved until its series is short, and the sum is then squared as often. No term is
+negative and no eigenvector is needed, so every entry keeps its relative accuracy, whether Q is
+stiff or defective (Xue and Ye, 2013).
 
 Each step is one product of two matrices on a tape. The derivatives come from taking the same steps
 in reverse, by the chain rule.
@@ -43,7 +43,7 @@ def exponentiate(
             then of the last factor. The diagonal of Q t is filled in here.
         counts: (entries, columns) or empty. With them, `factors` is overwritten by the expected
             fraction of each piece that is spent in each state, and the expected jumps.
-        results: (parts, entries, columns) the product, unless there are `counts`.
+        results: (parts, entries, columns) the product.
         tape: (parts, 2 * slots * entries, lanes) room for each matrix, and then its derivative.
         steps: (slots, 3) the kind of product, and the two factors, that made each.
     """
@@ -92,9 +92,9 @@ def exponentiate(
                 result, n_slots = n_slots, n_slots + 1
             whole = result
 
+        for entry in range(size):
+            store(load(dtype, tape, whole * size + entry, 0), results, entry, column)
         if not len(counts):
-            for entry in range(size):
-                store(load(dtype, tape, whole * size + entry, 0), results, entry, column)
             continue
         _clear(dtype, tape, later, whole * size)
         for entry in range(size):
