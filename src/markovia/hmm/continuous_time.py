@@ -64,12 +64,15 @@ def steady_chain(model: Model, covariates: Any) -> Any:
     return chain_at(model, operator.steady_covariates(covariates or {}), None)
 
 
-def held(data: Sequences, name: str) -> Array:
-    """(steps,) a covariate, in which a missing value takes the last of its sequence."""
-    column, rows = data.covariates[name], np.arange(data.n_steps)
-    is_kept = ~is_missing(column)
-    is_kept[data.offsets[:-1]] = True
-    return column[np.maximum.accumulate(rows * is_kept)]
+def with_held_covariates(data: Sequences) -> Sequences:
+    """The data, in which a covariate that is missing keeps its last value in the sequence."""
+
+    def held(column: Array) -> Array:
+        is_kept = ~is_missing(column)
+        is_kept[data.offsets[:-1]] = True
+        return column[np.maximum.accumulate(np.arange(data.n_steps) * is_kept)]
+
+    return data.replace(covariates={name: held(x) for name, x in data.covariates.items()})
 
 
 def _times_of(data: Sequences) -> Array:
@@ -85,7 +88,7 @@ def with_future_times(
     times, steps = _times_of(past), extended.n_steps - past.n_steps
     step = step_of(1 if interval is None else interval, rates_of(model).unit, times)
     future = as_times(times_after(times, step, past.time_zone, steps)).values
-    extended = extended.replace(covariates={n: held(extended, n) for n in extended.covariates})
+    extended = with_held_covariates(extended)
     return with_ordered_times(extended, Times(end_to_end([times, future]), None), ROW), step
 
 
@@ -105,8 +108,8 @@ def posterior_at(model: Model, data: Sequences, times: Any, unknown: str) -> Flo
     order = np.lexsort((every, sequences))
     is_added = order >= data.n_steps
     sources = np.maximum.accumulate(np.where(is_added, 0, order))
-    rows = data.replace(covariates={name: held(data, name) for name in data.covariates})
-    rows = without_rows(take_steps(rows.replace(times=None), sources), is_added)
+    rows = take_steps(with_held_covariates(data).replace(times=None), sources)
+    rows = without_rows(rows, is_added)
     known = rows.known_states
     known = None if known is None else np.where(is_added, np.array(None), known)
     rows = rows.replace(lengths=np.bincount(sequences), known_states=known, names=data.names)

@@ -22,7 +22,7 @@ from markovia.data.tables.table import matching
 from markovia.data.time.future import RECENT
 from markovia.data.timing import observed_rows
 from markovia.emissions.marginals import Horizon
-from markovia.hmm.continuous_time import held, steady_chain, with_future_times
+from markovia.hmm.continuous_time import steady_chain, with_future_times, with_held_covariates
 from markovia.hmm.predictions import Forecast
 from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.inference.model import Model
@@ -44,6 +44,7 @@ def forecasts(
             past = data.slice(start, stop)
             n_observed = _n_observed(model, past)
             filtered = _last_filter(model, past.slice(0, n_observed), unknown)
+            past = with_held_covariates(past) if model.operator.is_continuous else past
             own_future = {name: column[index] for name, column in future.items()}
             first_lag = max(n_observed - max(model.lags, 1), 0)
             results.append(_forecast(model, past, first_lag, filtered, steps, own_future, interval))
@@ -68,7 +69,8 @@ def _future(model: Model, given: Any, shape: tuple[int, int], past: Sequences) -
             lags = part.design.least_lags if hasattr(part, "design") else {}
             needed += [name] * (lags.get(name, 0) < shape[1] and name not in needed)
     if model.operator.is_continuous and isinstance(given, Mapping | None):
-        lasts = {name: held(past, name)[past.offsets[1:] - 1, None] for name in needed}
+        held = with_held_covariates(past).covariates
+        lasts = {name: held[name][past.offsets[1:] - 1, None] for name in needed}
         unnamed = (name for name in needed if not matching(name, list(map(str, given or ()))))
         given = {name: lasts[name].repeat(shape[1], axis=1) for name in unnamed} | dict(given or {})
     return future | resolve_covariates(given, needed, shape, _NEED)

@@ -226,6 +226,8 @@ def _in_one_table(
     fit: "mk.MultistateFit", estimates: "dict[str, mk.Estimates]", level: float
 ) -> dict[str, Array]:
     """With the other parameters, such as those of the emissions, after the estimates."""
+    from markovia.learning.multistate.estimates import NUMBERS
+
     tables: list[dict[str, Any]] = [
         each.table() | {"quantity": np.array([each.title], object)} for each in estimates.values()
     ]
@@ -236,14 +238,9 @@ def _in_one_table(
         ", ".join(filter(None, pair)) for pair in zip(others["column"], others["term"], strict=True)
     ]
     tables.append(others | {"quantity": others["parameter"], "term": np.array(terms, object)})
-    columns = {}
-    for name in "quantity", "from", "to", "term", "estimate", "standard_error", "lower", "upper":
-        parts = (
-            np.broadcast_to(
-                table.get(name, table.get("state") if name == "from" else None),
-                len(table["estimate"]),
-            )
-            for table in tables
-        )
-        columns[name] = np.concatenate(list(parts))
-    return columns
+    for table in tables:
+        table.setdefault("from", table.get("state"))
+    return {
+        name: np.concatenate([np.full(len(t["estimate"]), t.get(name)) for t in tables])
+        for name in ("quantity", "from", "to", "term", *NUMBERS)
+    }

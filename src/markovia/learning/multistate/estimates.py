@@ -18,7 +18,7 @@ class Estimates(Displayed):
     """Four arrays of one shape. The last three are NaN where the data sets no interval.
 
     >>> import markovia as mk
-    >>> log = mk.Sequences(["up", "down", "up", "up"], times=[0, 8, 10, 12])
+    >>> log = mk.Sequences(["up", "down", "up", "up"], times=[0, 8, 10, 12], step="row")
     >>> mk.fit_multistate(log, exact=True).sojourn_times().to_frame().round(1)
            estimate  standard_error  lower  upper
     state

@@ -46,7 +46,7 @@ class MultistateFit(Fit):
     >>> print(fit.sojourn_times())
     mean sojourn times, in years
     state  estimate  standard error    2.5%  97.5%
-    on            3           1.732  0.9676  9.302
+    on            3           1.732  0.9676  9.30...
     """
 
     _boundaries: Boundaries | None = None

@@ -18,12 +18,12 @@ MAX_CHANGES = 100
 
 
 class Periods:
-    """All of time, divided at some `changes`. On its *clock*, every time is a number in the unit."""
+    """All of time, divided at some `changes`. On its *clock*, a time is a number in the unit."""
 
     def __init__(self, changes: Iterable[Any], unit: str | None) -> None:
-        listed, self.unit, self.is_dated = list(changes), unit, False
+        listed, self.unit = list(changes), unit
         self.count = 1 + whole_number(len(listed), "the number of changes", 0, MAX_CHANGES)
-        times = np.unique(as_times(listed).values) if listed else np.empty(0)
+        times: Any = np.unique(as_times(listed).values) if listed else np.empty(0)
         if len(times) < len(listed) or times.dtype.kind == "m":
             raise ValueError(f"{option('changes')} takes distinct numbers or dates, not {listed}")
         self.is_dated = times.dtype.kind == "M"
