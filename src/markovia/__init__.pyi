@@ -11,7 +11,10 @@ from .data import Sequences as Sequences
 __all__: list[str]
 __version__: str
 from . import plot as plot
+from .chain.analysis.embedding import Embedding as Embedding
 from .chain.base import Absorption as Absorption
+from .chain.by_period import PeriodChain as PeriodChain
+from .chain.by_period import fit_chain_by_period as fit_chain_by_period
 from .chain.continuous import ContinuousChain as ContinuousChain
 from .chain.continuous import Events as Events
 from .chain.fitting.assessment import ChiSquareTest as ChiSquareTest
@@ -26,6 +29,13 @@ from .chain.fitting.results import ContinuousFit as ContinuousFit
 from .chain.fitting.results import Intervals as Intervals
 from .chain.higher_order import HigherOrderChain as HigherOrderChain
 from .chain.solvers.dispatch import TooHard as TooHard
+from .chain.uses.attribution import Attribution as Attribution
+from .chain.uses.attribution import attribute as attribute
+from .chain.uses.cohorts import Cohort as Cohort
+from .chain.uses.cohorts import run_cohort as run_cohort
+from .chain.uses.market import ShareForecast as ShareForecast
+from .chain.uses.market import forecast_shares as forecast_shares
+from .chain.uses.ratings import rating_chain as rating_chain
 from .core import domains as domains
 from .core.notes import ReadingNote as ReadingNote
 from .data.tables.frames import attach as attach
@@ -55,6 +65,7 @@ from .emissions.regression.glm import GLM as GLM
 from .emissions.regression.hamilton import Hamilton as Hamilton
 from .engine import TransitionGraph as TransitionGraph
 from .engine import TransitionWeights as TransitionWeights
+from .explanation.chains import ChainExplanation as ChainExplanation
 from .explanation.worked_example import Explanation as Explanation
 from .explanation.worked_example import explain as explain
 from .hmm.model import HMM as HMM
@@ -98,6 +109,9 @@ from .learning.result import Fit as Fit
 from .learning.summary import Summary as Summary
 from .learning.uncertainty import Estimate as Estimate
 from .learning.uncertainty import Uncertainty as Uncertainty
+from .learning.wear.fitting import fit_wear as fit_wear
+from .learning.wear.model import RemainingLife as RemainingLife
+from .learning.wear.model import WearModel as WearModel
 from .nlp.formats.treebanks import read_dictionary as read_dictionary
 from .nlp.formats.treebanks import read_treebank as read_treebank
 from .nlp.formats.treebanks import write_treebank as write_treebank
@@ -115,10 +129,12 @@ from .regression.formula import Formula as Formula
 from .report import write_report as write_report
 from .saving.models import load as load
 from .saving.models import save as save
+from .saving.tables import read_hmm as read_hmm
 from .streaming.online import OnlineEM as OnlineEM
 from .streaming.recent import StreamState as StreamState
 from .streaming.stream import Stream as Stream
 from .streaming.stream import Update as Update
+from .streaming.wear import WearStream as WearStream
 from .transitions.base import Transitions as Transitions
 from .transitions.continuous.operator import ContinuousTransitions as ContinuousTransitions
 from .transitions.durations.parametric import NegativeBinomialDurations as NegativeBinomialDurations

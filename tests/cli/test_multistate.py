@@ -61,7 +61,8 @@ def test_the_other_commands_take_the_model(fitted, run):
     assert max(analysed["absorption_time"]) == pytest.approx(50, 1e-4)
     assert "--at" in run("chain analyse m.json", fails=True)
     run(
-        "sample m.json --count 300 --times 2020-01-01,2020-02-20 --covariates arm=drug --seed 0 -o new.csv"
+        "sample m.json --count 300 --times 2020-01-01,2020-02-20 --covariates arm=drug "
+        "--seed 0 -o new.csv"
     )
     assert (pd.read_csv("new.csv").iloc[:, -1] == "dead").sum() == pytest.approx(190, abs=25)
     assert run("score m.json new.csv --json")["n_sequences"] == 300

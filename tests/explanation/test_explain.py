@@ -83,7 +83,7 @@ def test_what_cannot_be_written_out_is_refused():
     with pytest.raises(ValueError, match="one sequence"):
         mk.explain(urns, [["red"], ["red", "red"]])
     with pytest.raises(ValueError, match="needs an HMM"):
-        mk.explain(urns.chain, [1, 2])
+        mk.explain(urns.emissions, [1, 2])
 
 
 @pytest.mark.parametrize("observed", [["red", "white", "red"], ["red,white，red"], ["balls.csv"]])

@@ -125,6 +125,7 @@ def test_dates_and_text_give_the_same_fit(cav, fits):
         fit = mk.fit_multistate(visits(table), allowed, states=list("wmsd"), exact="d", unit=unit)
         assert f"rates per {'year' if unit else 'day'}" in str(fit)
         np.testing.assert_allclose(fit.rates().upper * length, expected.upper, 1e-4)
+        assert fit.survival(pd.Timedelta(days=3652.425)).estimate[0] == pytest.approx(0.4948, 1e-4)
 
 
 @pytest.mark.parametrize("length", [1e-9, 1, 1e9])
@@ -144,6 +145,56 @@ def test_rates_of_zero_and_infinity_are_reported():
     assert fit.rates().estimate[0, 2] == 0 and np.isnan(fit.rates().upper[0, 2])
     assert np.isfinite(fit.rates().upper[0, 1])
     assert "Too fast" in str(mk.fit_multistate(pairs([[40, 60], [70, 30]])))
+
+
+def test_what_follows_from_a_rate_on_a_boundary_has_no_interval():
+    fit = mk.fit_multistate(pairs([[50, 0], [0, 0]]), [(0, 1)])
+    assert fit.rates().estimate[0, 1] == 0 and fit.log_likelihood == pytest.approx(0, abs=1e-9)
+    assert fit.notes == ("Estimated at 0: '0 → 1'",)
+    fit = mk.fit_multistate(pairs([[80, 20, 0], [0, 0, 0], [0, 0, 0]]), [(0, 1), (0, 2)])
+    assert np.isnan(fit.next_state_probabilities().upper[0, 2])
+    assert fit.passage_times(1).estimate[0] == pytest.approx(-1 / math.log(0.8), 1e-4)
+    assert np.isnan(mk.fit_multistate(pairs([[40, 60], [70, 30]])).sojourn_times().upper).all()
+
+
+def test_a_year_and_its_square_are_not_taken_for_separation(cav):
+    data = visits(cav.assign(year=2000 + cav.PTNUM % 20 + cav.years), covariates="year")
+    assert not mk.fit_multistate(data, **DEATHS, rates={(1, 2): "~ year + I(year**2)"}).warnings
+
+
+def test_censored_first_states_follow_the_others():
+    data = mk.Sequences([0, 0, 0, 1, 9, 1, 9, 0], [2] * 4, times=[0, 1] * 4)
+    fit = mk.fit_multistate(data, [(0, 1)], codes={9: [0, 1]})
+    assert fit.rates().estimate[0, 1] == pytest.approx(math.log(2), 1e-3)
+
+
+def test_a_word_marks_a_state_among_numbers_that_are_text():
+    values = ["1.5", "2.5", "dead", "1.0", "3.0", "2.0"]
+    data = mk.Sequences(values, [3, 3], times=[0, 1, 2, 0, 1, 2])
+    fit = mk.fit_multistate(data, [("alive", "dead")], exact="dead", emissions="gaussian")
+    assert fit.model.emissions.family.means == pytest.approx([2])
+    assert fit.rates().estimate[0, 1] == pytest.approx(1 / 4, 1e-4)
+
+
+@pytest.mark.parametrize("length", [3, 6, 9])
+def test_the_prior_on_few_intervals(length):
+    data = mk.Sequences(np.arange(length) ** 2 + 0.5, times=np.arange(length) ** 1.5)
+    operator = (fit := mk.fit(data, 2, transitions="continuous")).model.operator
+    prior = fit._problem.prior.transitions
+    up, down = (operator.replace(rates=operator.rates * math.exp(h)) for h in (1e-6, -1e-6))
+    slope = (prior.log_density(up) - prior.log_density(down)) / 2e-6
+    assert prior.statistics(operator).gradient.sum() == pytest.approx(slope, abs=1e-7)
+
+
+def test_one_state_can_be_among_those_compared():
+    data = mk.Sequences([1.0, 2, 3, 6], times=[0, 1, 3, 4], covariates={"x": [0, 1, 2, 0]})
+    assert mk.fit(data, 1, "gaussian", transitions="continuous ~ x").n_parameters == 2
+
+
+def test_a_density_is_not_compared_with_a_probability():
+    data = pairs([[80, 20], [0, 0]])
+    with pytest.raises(ValueError, match="exact"):
+        mk.compare([mk.fit_multistate(data), mk.fit_multistate(data, exact=1)])
 
 
 def test_a_log_gives_jumps_over_time_at_risk():
@@ -208,6 +259,7 @@ def test_the_bootstrap_resamples_subjects():
     [
         ({"allowed": [("a", "b")]}, "from 'b' to 'a' at step 3; the allowed transitions"),
         ({"allowed": [("a", "c")]}, "'b'.* at step 1.*codes="),
+        ({"allowed": [("a", "c"), ("c", "b"), ("b", "a")], "exact": True}, "needs a row"),
         ({"allowed": "a>b"}, "pairs of states"),
         ({"exact": "z"}, "unknown state 'z'"),
         ({"rates": "x"}, "takes a formula"),

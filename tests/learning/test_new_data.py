@@ -60,7 +60,8 @@ TRANSITIONS = [
 
 def test_every_family_and_kind_of_transitions_is_tried():
     assert set(FAMILIES) - {name.split("(")[0] for name in EMISSIONS} == {"log_densities"}
-    assert set(OPERATORS) == {name.split("(")[0] for name in TRANSITIONS}
+    # Continuous time needs visits, which the tests of multi-state models have.
+    assert set(OPERATORS) - {name.split("(")[0] for name in TRANSITIONS} == {"continuous"}
 
 
 def drawn(truth, lengths, seed, has_covariate):

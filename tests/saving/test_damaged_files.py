@@ -9,7 +9,7 @@ import pytest
 import markovia as mk
 from markovia.examples.textbook import seaweed
 from markovia.saving.models import model_text
-from markovia.streaming.stream import Watched
+from markovia.streaming.watched import Watched
 
 SPARSE = {"type": "sparse", "shape": [10**8] * 2, "rows": [0], "columns": [0], "values": [1.0]}
 EMPTY = {"type": "array", "dtype": "float64", "shape": [10**9, 0], "values": []}

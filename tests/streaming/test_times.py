@@ -12,7 +12,7 @@ import pytest
 
 import markovia as mk
 from markovia.streaming import recent
-from markovia.streaming.stream import Watched
+from markovia.streaming.watched import Watched
 from tests.out_of_core.models import MODELS, assert_same, drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::markovia.ReadingNote")

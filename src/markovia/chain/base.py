@@ -60,6 +60,9 @@ class BaseChain(Displayed):
         """Another chain of this kind."""
         raise NotImplementedError
 
+    def _note_dead_ends(self) -> None:
+        """Say so, if the long run rests on a rule for states that the data never left."""
+
     @cached_property
     def _graph(self) -> ChainGraph:
         return ChainGraph(self._weights)
@@ -124,6 +127,7 @@ class BaseChain(Displayed):
                 f"classes, {named}{', ...' * (len(classes) > 6)}; stationary_distributions() "
                 "gives one for each, and long_run(start) their mixture from a start"
             )
+        self._note_dead_ends()
         return self._stationary.copy()
 
     def stationary_distributions(self) -> Floats:
@@ -135,10 +139,12 @@ class BaseChain(Displayed):
 
     def class_shares(self) -> Floats:
         """(states,) each one's stationary probability within its closed class; 0 if transient."""
+        self._note_dead_ends()
         return self._stationary.copy()
 
     def long_run(self, start: Any = None) -> Floats:
         """(states,) the expected long-run proportion of time in each state. It always exists."""
+        self._note_dead_ends()
         return self._graph.time_average(self._stationary, self._initial(start))[: self.n_states]
 
     def hitting_probabilities(self, targets: Any, avoiding: Any = ()) -> Floats:

@@ -1,36 +1,26 @@
-"""The Markov chain in continuous time.
+"""The Markov chain in continuous time."""
 
-P(t) = exp(Q t) comes from uniformisation (Jensen, 1953). With a rate λ above every exit rate,
-R = I + Q / λ is a transition matrix, and P(t) is the mean of Rⁿ for a Poisson n with mean λ t.
-That sum has no negative term, where the usual matrix exponential subtracts and loses small entries.
-"""
-
-from contextlib import suppress
 from functools import cached_property
-from itertools import count
-from math import ceil, log, log2
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from markovia.chain import matrices, simulation
-from markovia.chain.analysis import powers
+from markovia.chain.analysis.uniformisation import distribution_after, matrix_after
 from markovia.chain.base import BaseChain, as_rate, requires_named_discount
 from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import labelled
-from markovia.chain.matrices import Matrix, dense, frozen, normalised, scale_rows, with_diagonal
+from markovia.chain.matrices import Matrix, frozen, normalised, scale_rows, with_diagonal
 from markovia.chain.states import Names, per_state, start_vector
 from markovia.core.checks import PRINT_ROUNDING, generator, numbers, require
 from markovia.core.display import Table
 from markovia.core.labels import Labels
 from markovia.core.types import Array, Floats, Seed
 from markovia.core.value import Value
-from markovia.data.time.steps import step_name
+from markovia.data.time.steps import multiple_of
 
 MAX_JUMPS = 100_000_000
-MAX_POISSON_MEAN = 200
-"""The largest that is summed at once, so that the terms stay in range."""
-NEGLIGIBLE = 1e-17
 
 
 class Events(NamedTuple):
@@ -107,24 +97,23 @@ class ContinuousChain(BaseChain, Value):
 
     def transition_matrix(self, time: float) -> Floats:
         """(states, states) P(t) = exp(Q t), the transition probabilities over `time`."""
-        return _matrix_after(self._weights, _duration(time, "time"))
+        return matrix_after(self._weights, _duration(time, "time"))
 
     def at_interval(self, time: float) -> MarkovChain:
         """The discrete chain of the states observed at intervals of `time`."""
-        matrix, step = self.transition_matrix(time), None
-        with suppress(ValueError):  # No grid has a step such as a third of a month.
-            step = self.unit and step_name(f"{float(time)} {self.unit}")
-        return MarkovChain(matrix, self.states, self.start, step)
+        matrix = self.transition_matrix(time)
+        return MarkovChain(matrix, self.states, self.start, multiple_of(self.unit, time))
 
     def distribution(self, start: Any = None, time: float = 1.0) -> Floats:
         """(states,) the probability of each state at `time`."""
-        return _distribution_after(self._initial(start), self._weights, time)
+        return distribution_after(self._initial(start), self._weights, _duration(time, "time"))
 
     def reached_by(self, targets: Any, start: Any = None, *, time: float) -> float:
         """The probability of having been in `targets` by `time`: the passage time's CDF."""
         hit = self._mask(targets, "targets")
         absorbed = scale_rows(self._weights, ~hit)
-        return float(_distribution_after(self._initial(start), absorbed, time) @ hit)
+        later = distribution_after(self._initial(start), absorbed, _duration(time, "time"))
+        return float(later @ hit)
 
     def limit(self, start: Any = None) -> Floats:
         """(states,) the limiting distribution. In continuous time that always exists."""
@@ -194,44 +183,3 @@ def _duration(value: Any, name: str) -> float:
     checked = numbers(value, name, 0)
     require(checked >= 0, checked, name, "at least 0")
     return float(checked)
-
-
-def uniformised(rates: Matrix) -> tuple[Matrix, float]:
-    """R and λ. The margin in λ keeps the diagonal of R clear of cancellation."""
-    exit_rates = rates.sum(axis=1)
-    rate = 1.125 * float(exit_rates.max()) or 1.0
-    return with_diagonal(rates / rate, 1 - exit_rates / rate), rate
-
-
-def _poisson_mixture(start: Floats, matrix: Matrix, mean: float) -> Floats:
-    total, term = start.copy(), start
-    for n in count(1):
-        term = term @ matrix * (mean / n)
-        total += term
-        if n > mean and (term <= NEGLIGIBLE * total).all():
-            break
-    return np.asarray(total / total.sum(axis=-1, keepdims=True))
-
-
-def _matrix_after(rates: Matrix, time: float) -> Floats:
-    """P(t) for rates with no diagonal, by scaling and squaring."""
-    jumps, rate = uniformised(dense(rates, "the matrix of probabilities after a time"))
-    halvings = max(0, ceil(log2(rate) + log2(time)) + 3) if time else 0
-    mean = rate * np.ldexp(time, -halvings)
-    matrix = _poisson_mixture(np.eye(len(jumps)), jumps, mean)
-    for _ in range(halvings):
-        matrix = powers.product(matrix, matrix)
-    return matrix
-
-
-def _distribution_after(distribution: Floats, rates: Matrix, time: float) -> Floats:
-    """The distribution `time` later, for rates with no diagonal."""
-    time = _duration(time, "time")
-    jumps, rate = uniformised(rates)
-    mean = min(rate * time, 1e300)
-    if mean > MAX_POISSON_MEAN and powers.squaring_is_faster(jumps, mean / 4):
-        return distribution @ _matrix_after(rates, time)
-    intervals = max(1, ceil(mean / MAX_POISSON_MEAN))
-    for _ in range(intervals):
-        distribution = _poisson_mixture(distribution, jumps, mean / intervals)
-    return distribution

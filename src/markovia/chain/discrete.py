@@ -9,20 +9,22 @@ import numpy as np
 
 from markovia.chain import likelihood, matrices, simulation
 from markovia.chain.analysis import chain_graph, mixing, powers
+from markovia.chain.analysis.embedding import Embedding, nearest_generator
 from markovia.chain.analysis.pagerank import DampedMatrix
 from markovia.chain.base import BaseChain, as_rate, requires_named_discount
 from markovia.chain.edges import edge_matrix, labelled
 from markovia.chain.matrices import Matrix, normalised, transition_matrix, weight_matrix
-from markovia.chain.states import Names, per_state, start_vector
-from markovia.core.checks import generator, whole_number
+from markovia.chain.states import Names, note_assumed_start, per_state, start_vector
+from markovia.core.checks import generator, numbers, require, whole_number
 from markovia.core.display import Table
-from markovia.core.errors import UnknownNameError
+from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import MISSING, Labels
 from markovia.core.logs import weighted_sum
+from markovia.core.notes import note, option
 from markovia.core.types import Array, Data, Floats, Label, Seed
 from markovia.core.value import Value
 from markovia.data import as_sequences
-from markovia.data.time.steps import ROW, step_name
+from markovia.data.time.steps import ROW, multiple_of, step_name
 
 MAX_STEPS = 10**100
 
@@ -37,6 +39,8 @@ class MarkovChain(BaseChain, Value):
         start: a state, a distribution or {state: probability}; uniform if not given.
         step: the time that one transition takes, such as "1 month", or "row". Data with times is
             read on this grid, and results that are times count these steps.
+        dead_ends: the positions of absorbing states that a fit saw too seldom to know that they
+            are never left. Results on the long run then come with a note.
 
     Methods take a `start` in the same forms, and a set of states as one name or a list of them.
 
@@ -51,9 +55,15 @@ class MarkovChain(BaseChain, Value):
 
     transitions: Matrix
     step: str | None
+    dead_ends: tuple[int, ...] | None
 
     def __init__(
-        self, transitions: Any, states: Names = None, start: Any = None, step: Any = None
+        self,
+        transitions: Any,
+        states: Names = None,
+        start: Any = None,
+        step: Any = None,
+        dead_ends: Any = None,
     ) -> None:
         if not isinstance(transitions, DampedMatrix):
             transitions, states = labelled(transitions, states)
@@ -61,7 +71,10 @@ class MarkovChain(BaseChain, Value):
         labels = Labels.of(states, transitions.shape[0], "state")
         start = start_vector(start, labels)
         self._set(transitions=transitions, _weights=transitions, states=labels, start=start)
-        self._set(step=step_name(step))
+        ends = () if dead_ends is None else numbers(dead_ends, "dead_ends", 1).tolist()
+        positions = (whole_number(int(at), "a dead end", 0, len(labels) - 1) for at in ends)
+        absorbing = tuple(at for at in positions if transitions[at, at] == 1)
+        self._set(step=step_name(step), dead_ends=absorbing or None)
 
     @classmethod
     def from_columns(cls, transitions: Any, states: Names = None, start: Any = None) -> Self:
@@ -112,6 +125,14 @@ class MarkovChain(BaseChain, Value):
     def _sections(self) -> list[str | Table]:
         return self._tables("Markov chain", "Transitions", self.transitions)
 
+    def _note_dead_ends(self) -> None:
+        if self.dead_ends:
+            names = listing(self.states[at] for at in self.dead_ends)
+            note(
+                f"the long run ends in {names} only because the data saw it seldom, and never saw "
+                f"it left; to leave it as any other, fit with {option('dead_ends', 'restart')}"
+            )
+
     def transition_probability(self, source: Label, target: Label) -> float:
         """The probability of one step from `source` to `target`."""
         pair = (np.array([self.states.position(state, "state")]) for state in (source, target))
@@ -122,7 +143,11 @@ class MarkovChain(BaseChain, Value):
         return powers.distribution_after(self._initial(start), self.transitions, _checked(steps))
 
     def forecast(self, start: Any = None, steps: int = 1) -> Floats:
-        """(steps + 1, states) the distribution now, in row 0, and after each step."""
+        """(steps + 1, states) the distribution now, in row 0, and after each step.
+
+        With no `start` it takes the chain's own, and notes it if that is only the uniform default.
+        """
+        note_assumed_start(start, self.start)
         initial, matrix, steps = self._initial(start), self.transitions, _checked(steps)
         matrices.require_dense_size(steps + 1, self.n_states, "a forecast")
         powers.require_step_limit(matrix, steps)
@@ -135,6 +160,27 @@ class MarkovChain(BaseChain, Value):
     def power(self, steps: int) -> Matrix:
         """(states, states) the `steps`-step transition matrix; sparse if the chain is."""
         return powers.power(self.transitions, _checked(steps))
+
+    def embedding(self) -> Embedding:
+        """The generator whose transitions over one step come nearest to these, and its error."""
+        return nearest_generator(matrices.dense(self.transitions, "a generator"))
+
+    def at_interval(self, steps: float) -> "MarkovChain":
+        """The chain of the states at intervals of so many steps, such as 1 / 12 of a year.
+
+        A fraction comes from the `embedding`, with a note of its error unless there is none.
+
+        >>> MarkovChain([[0.25, 0.75], [0, 1]], step="year").at_interval(1 / 2).transitions
+        array([[0.5, 0.5],
+               [0. , 1. ]])
+        """
+        length = numbers(steps, "the interval", 0)
+        require(length > 0, length, "the interval", "above 0")
+        whole, fraction = divmod(float(length), 1)
+        matrix = self.power(int(whole))
+        if fraction:
+            matrix = matrix @ self.embedding().noted().after(fraction)
+        return self.replace(transitions=matrix, step=multiple_of(self.step, float(length)))
 
     def limit(self, start: Any = None) -> Floats:
         """(states,) the limiting distribution; an error if periodicity prevents one."""
@@ -178,6 +224,22 @@ class MarkovChain(BaseChain, Value):
             probabilities[step] = current.dot(hit)
             current *= missed
         return probabilities
+
+    def passage_probabilities(self, targets: Any, steps: int) -> Floats:
+        """(steps + 1, states) from each state, the probability of reaching `targets` by each step.
+
+        For a rating matrix, it is the cumulative probability of default by year and rating.
+
+        >>> MarkovChain([[0.9, 0.1], [0, 1]], ["B", "D"]).passage_probabilities("D", 2)[:, 0]
+        array([0.  , 0.1 , 0.19])
+        """
+        hit, steps = self._mask(targets, "targets")[: self.n_states], _checked(steps)
+        matrices.require_dense_size(steps + 1, self.n_states, "these probabilities")
+        powers.require_step_limit(self.transitions, steps)
+        rows = [hit * 1.0]
+        for _ in range(steps):
+            rows.append(np.where(hit, 1, self.transitions @ rows[-1]))
+        return np.array(rows)
 
     def expected_visits(
         self, start: Any = None, steps: int | None = None, until: Any = ()

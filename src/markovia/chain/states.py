@@ -8,6 +8,7 @@ import numpy as np
 from markovia.core.checks import numbers, probabilities
 from markovia.core.errors import UnknownNameError
 from markovia.core.labels import Labels
+from markovia.core.notes import note, option
 from markovia.core.types import Bools, Floats, Label
 
 States = tuple[Label, ...]
@@ -43,6 +44,12 @@ def start_vector(start: Any, states: Labels) -> Floats:
     vector = np.zeros(len(states))
     vector[states.position(start, "state")] = 1
     return vector
+
+
+def note_assumed_start(given: Any, own: Floats) -> None:
+    """Say so, if no start was given either to a forecast or to its chain."""
+    if given is None and len(own) > 1 and (own == own[0]).all():
+        note(f"with no {option('start')}, every state is taken to be equally likely at first")
 
 
 def state_mask(states: Any, labels: Labels, name: str = "") -> Bools:

@@ -22,12 +22,15 @@ COMMANDS = {
     "sample": ("hmm.sample", "Simulate data from a model."),
     "backtest": ("hmm.backtest", "Refit along a sequence, and score each step out of sample."),
     "watch": ("hmm.watch", "Filter a live feed, with a line out for each line in."),
+    "update": ("hmm.update", "Learn from new rows or a live feed, by online EM."),
+    "wear": ("hmm.wear", "Learn how machines wear, and predict their remaining life."),
     "report": ("hmm.report", "Write one HTML page about a model, with plots."),
     "explain": ("hmm.explain", "Work through a small example, with every number shown."),
     "show": ("show", "Print a saved model."),
     "tag": ("nlp.tag", "Train, apply or evaluate a part-of-speech tagger."),
     "segment": ("nlp.segment", "Train, apply or evaluate a word segmenter for Chinese."),
     "chain": ("chain", "Fit, analyse, forecast and simulate a visible Markov chain."),
+    "attribute": ("attribute", "Share conversions among the channels of customers' journeys."),
 }
 """Each command's module, which is imported only when it is used, and its summary."""
 

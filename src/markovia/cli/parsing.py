@@ -17,7 +17,7 @@ from markovia.core.specification import split_outside_brackets
 from markovia.core.types import Array, Bools, Floats
 from markovia.data.covariates import position_of
 from markovia.data.tables.layout import Layout
-from markovia.data.tables.notation import TRUTH, number
+from markovia.data.tables.notation import TRUTH, Notation, amounts_in, number
 from markovia.io.tables.reading import TableData, read_table_data
 
 _PRIOR_PARTS = ("start", "transitions", "emissions")
@@ -33,21 +33,44 @@ def parse_states(words: list[str], states: Labels) -> list[Any]:
     return [by_text[part if part in by_text else part.strip()] for part in parts]
 
 
-def parse_start(text: str | None, states: Labels) -> Floats | None:
-    """A distribution, from a state, from a=30,b=70, or from a number for every state."""
-    if text is None:
-        return None
+def parse_amount(text: str, option: str) -> float:
+    """A decimal, a percentage or a fraction."""
+    if (value := _amount(text)) is None:
+        raise ValueError(f"{option} takes a number, such as 0.25, 25% or 1/4, not {text!r}")
+    return value
+
+
+def _amount(text: str) -> float | None:
+    value = float(amounts_in([text.strip()], Notation("."))[0][0])
+    return value if any(map(str.isdigit, text)) and np.isfinite(value) else None
+
+
+def parse_amounts(text: str, states: Labels, option: str, has_transitions: bool = False) -> Any:
+    """(states,) from a state, or from a number for every state; or a dict, from a=30,b=70."""
     if text in map(str, states) or not ("," in text or "=" in text):
         return start_vector(parse_states([text], states)[0], states)
     names, _, words = zip(*(part.rpartition("=") for part in text.split(",")), strict=True)
-    amounts = [number(word.strip().removesuffix("%")) for word in words]
-    if None in amounts or any(names) != all(names) or len(set(names)) not in (1, len(names)):
-        raise ValueError(f"--start takes a state, or probabilities as in a=0.3,b=0.7, not {text!r}")
-    named = parse_states(list(names), states) if all(names) else []
+    amounts = list(map(_amount, words))
+    if None in amounts or any(names) != all(names):
+        raise ValueError(f"{option} takes a state, or numbers as in a=0.3,b=0.7, not {text!r}")
+    if not any(names):
+        return per_state(amounts, states, option)
+    if has_transitions:
+        from markovia.io.rewards import state_or_transition
+
+        named = [state_or_transition(name.strip(), states) for name in names]
+    else:
+        named = parse_states(list(names), states)
     if len(set(named)) < len(named):
-        raise ValueError("--start names a state twice")
-    values = dict(zip(named, amounts, strict=True)) if named else amounts
-    vector = per_state(values, states, "--start")
+        raise ValueError(f"{option} names a state twice")
+    return dict(zip(named, amounts, strict=True))
+
+
+def parse_start(text: str | None, states: Labels) -> Floats | None:
+    """A distribution, which may be in per cent."""
+    if text is None:
+        return None
+    vector = per_state(parse_amounts(text, states, "--start"), states, "--start")
     return start_vector(vector / 100 if np.isclose(vector.sum(), 100, 1e-3) else vector, states)
 
 
@@ -96,9 +119,10 @@ def parse_assignments(text: str, option: str, may_be_text: bool = False) -> dict
     for part in split_outside_brackets(text) or [text]:
         name, _, word = (side.strip() for side in part.rpartition("="))
         word = str(int(TRUTH[word.casefold()])) if word.casefold() in TRUTH else word
-        if not name or name in values or (number(word) is None and not (may_be_text and word)):
+        value = number(word) if may_be_text else _amount(word)
+        if not name or name in values or (value is None and not (may_be_text and word)):
             raise ValueError(f"{option} takes name=number, once for each name, not {part!r}")
-        values[name] = word if (value := number(word)) is None else float(value)
+        values[name] = word if value is None else float(value)
     return values
 
 

@@ -7,11 +7,12 @@ def command(model: str, /) -> None:
     """Print a saved model as tables.
 
     Args:
-        model: A model file.
+        model: A model file, or a model typed as tables.
     """
-    from markovia.saving.models import load_with_reading, model_text
+    from markovia.cli.hmm.inputs import load_model
+    from markovia.saving.models import model_text
 
-    loaded, reading = load_with_reading(model)
+    loaded, reading = load_model(model)
     if wants_json():
         print(model_text(loaded, reading), end="")
         return

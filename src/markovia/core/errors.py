@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from markovia.core.notes import step_number
+
 
 def plain(label: Any) -> Any:
     """A NumPy scalar as the Python scalar, and a list (JSON's tuple) as a tuple."""
@@ -67,7 +69,7 @@ class ObservationError(ValueError):
         return type(self)(step, self.problem, self.hint, place)
 
     def __str__(self) -> str:
-        place = self.place or f"step {self.step}"
+        place = self.place or f"step {step_number(self.step)}"
         return f"{self.problem} at {place}{self.hint and '; ' + self.hint}"
 
 

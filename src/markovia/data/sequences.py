@@ -9,7 +9,7 @@ import numpy as np
 
 from markovia.core.errors import UnknownNameError, plain
 from markovia.core.labels import Labels
-from markovia.core.notes import note, option
+from markovia.core.notes import note, option, step_number
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import fields
 from markovia.data.arrays import parts_of
@@ -224,10 +224,10 @@ class Sequences:
     def place(self, step: int) -> str:
         """Where a position in `values` is, in words."""
         if self.n_sequences == 1 and self.names is None:
-            return f"step {step}"
+            return f"step {step_number(step)}"
         index = int(self.sequence_at(step))
         name = index if self.names is None else plain(self.names[index])
-        return f"step {step - self.offsets[index]} of sequence {name!r}"
+        return f"step {step_number(step - self.offsets[index])} of sequence {name!r}"
 
     def to_source_order(self, results: Array) -> Array:
         """Results per step, moved from the order of `values` to that of the user's rows."""

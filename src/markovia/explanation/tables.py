@@ -16,6 +16,7 @@ from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, ErrorLocation
 from markovia.learning.fitting import fit
 
+MAX_STATES, MAX_STEPS = 12, 100
 TIE = 1e-12
 """Products this close are equal on paper, whatever rounding made of them."""
 

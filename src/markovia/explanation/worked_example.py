@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
+from markovia.chain.discrete import MarkovChain
 from markovia.core.checks import whole_number
 from markovia.core.display import Displayed, Table
+from markovia.core.notes import counts_from_one
 from markovia.core.types import Data, Floats
 from markovia.data.timing import step_numbers
 from markovia.explanation.arithmetic import Arithmetic, format_log
-from markovia.explanation.tables import Tables
+from markovia.explanation.chains import ChainExplanation
+from markovia.explanation.tables import MAX_STATES, MAX_STEPS, Tables
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import EncodedData, sequences_for
 
-MAX_STATES, MAX_STEPS = 12, 100
 ANSWER_DIGITS = 10
 
 NOTATION = """\
@@ -97,12 +99,19 @@ def _worked(rule: str, lines: Iterable[str]) -> str:
     return "\n  ".join([rule, *lines])
 
 
-def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
+def explain(
+    model: Any, data: Data = None, *, start: Any = None, steps: int | None = None, digits: int = 6
+) -> Any:
     """Work through forward, backward, Viterbi and one Baum-Welch step on one short sequence.
 
+    For a visible chain, it works out the probability of a path, the distribution after each step
+    and the stationary distribution: a `ChainExplanation`. Observations count from 1, in errors too.
+
     Args:
-        model: an HMM of up to 12 states with a transition matrix, or a fit of one.
-        data: up to 100 steps. An absent step is shown as a missing one.
+        model: an HMM with a transition matrix, or a `MarkovChain`, of up to 12 states; or a fit.
+        data: up to 100 steps. An absent step is shown as a missing one. A chain needs none.
+        start, steps: for a chain, the first state or distribution, and how many transitions to
+            follow. By default they are those of the path; or else the chain's own start, and 3.
         digits: the significant digits to print. The arithmetic itself is not rounded.
 
     >>> from markovia.examples.textbook import urns
@@ -115,9 +124,21 @@ def explain(model: Any, data: Data, *, digits: int = 6) -> Explanation:
     ...
     """
     model = getattr(model, "model", model)
-    if not isinstance(model, HMM):
-        raise ValueError(f"explain needs an HMM, not a {type(model).__name__}")
+    if not isinstance(model, HMM | MarkovChain):
+        raise ValueError(f"explain needs an HMM or a MarkovChain, not a {type(model).__name__}")
     whole_number(digits, "digits", 1, 12)
+    token = counts_from_one.set(True)
+    try:
+        if isinstance(model, MarkovChain):
+            return ChainExplanation(model, data, start, steps, digits)
+        if data is None or start is not None or steps is not None:
+            raise ValueError("an HMM is explained on some observations, and has its own start")
+        return _of_hmm(model, data, digits)
+    finally:
+        counts_from_one.reset(token)
+
+
+def _of_hmm(model: HMM, data: Data, digits: int) -> Explanation:
     data = sequences_for(model, data)
     n_steps = int(step_numbers(data)[-1]) + 1
     if data.n_sequences > 1:

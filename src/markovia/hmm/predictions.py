@@ -15,6 +15,7 @@ from markovia.data.arrays import as_array
 from markovia.data.tables.table import flat_columns
 from markovia.data.time.future import as_shown, times_after
 from markovia.emissions.base import Emissions
+from markovia.emissions.composite.coded import Coded
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.emissions.marginals import Horizon, Marginals, Predictive, mixture_of, quantile
 from markovia.inference.model import Model
@@ -114,7 +115,7 @@ class Prediction(Displayed):
             return columns | flat_columns(
                 {"symbol": self.symbol_probabilities}, count, family.symbols
             )
-        if type(family).marginals is Emissions.marginals:
+        if type(family).marginals in (Emissions.marginals, Coded.marginals):
             return columns
         results, levels = {"mean": self.mean}, np.ravel(quantiles)
         if len(levels):

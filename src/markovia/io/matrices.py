@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from markovia.chain.by_period import PeriodChain
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import edge_columns
+from markovia.chain.uses.ratings import completed, needs_no_row
 from markovia.core.checks import PRINT_ROUNDING
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import Labels, is_missing
 from markovia.core.notes import on_command_line, option
-from markovia.core.types import Array, Floats
+from markovia.core.types import Array, Bools, Floats, Ints
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.formulas import unescaped
 from markovia.data.tables.layout import Layout, Names
-from markovia.data.tables.notation import is_number
+from markovia.data.tables.notation import amounts_in, is_amount, is_number
 from markovia.data.tables.table import Cells, matching, text_of
 from markovia.io.streams import PathLike, local_path
 from markovia.io.tables.reading import open_table
@@ -25,20 +27,25 @@ from markovia.io.tables.table import FileTable
 CONTENTS = ("probabilities", "columns", "counts", "rates")
 _UNORDERED = Layout(wide=True)
 """Rows that are not steps in time, so that an empty one is no missing step."""
-_ZEROS = ("", "-", "–", "—", ".")
+_PERIOD = re.compile(r"period|cycle|step|year|quarter|month|week|age|time|tenure", re.IGNORECASE)
 _MARGIN = re.compile(r"(row |grand )?(totals?|sums?)|summe|gesamt|合计|总计", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
-def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any:
+def read_chain(
+    path: PathLike, holds: str = "probabilities", *, withdrawn: str | None = None, **form: Any
+) -> Any:
     """The chain in a square table, with transitions from each row's state to each column's.
 
     States may be named in the first row or column, both or neither. A cell is a decimal, a
-    percentage or a fraction such as 1/3; a blank or a dash is 0.
+    percentage or a fraction such as 1/3; a blank or a dash is 0. Default, death and withdrawn
+    ratings need no row. Matrices one below another, with a first column such as "period" or
+    "year" that tells them apart, give a `PeriodChain`.
 
     Args:
         holds: "probabilities", "columns" (probabilities whose columns sum to 1), "counts", or
             "rates", which gives a `ContinuousChain`.
+        withdrawn: "redistribute" or "keep" a column such as NR, as in `rating_chain`.
         form: `encoding`, `sheet`, `separator` and `decimal`, as for `read`.
 
     >>> import pathlib, tempfile
@@ -49,19 +56,49 @@ def read_chain(path: PathLike, holds: str = "probabilities", **form: Any) -> Any
     """
     if holds not in CONTENTS:
         raise UnknownNameError("kind of table", holds, CONTENTS)
-    table = _open(path, _UNORDERED, form)
-    states, matrix = _square(table, may_be_negative=holds == "rates")
-    try:
-        if holds == "rates":
-            return ContinuousChain(matrix, states)
-        if holds != "counts":
-            matrix = matrix.T if holds == "columns" else matrix
-            _check_row_sums(matrix, states, holds == "columns")
-            if matrix.sum() < 2 * len(matrix):
-                return MarkovChain(matrix, states)
-        return MarkovChain.from_counts(matrix, states)
-    except ValueError as error:
-        raise ValueError(f"{table.title}: {error}") from None
+    table = open_grid(path, form)
+    texts, chains = cell_texts(table), []
+    periods = _periods(texts) if holds != "rates" else {}
+    for name, rows in (periods or {"": np.arange(len(texts))}).items():
+        own = texts[rows, 1:] if periods else _names_first(texts)
+        states, matrix = _square(table, own, rows, holds)
+        try:
+            chains.append(_chain(matrix, states, holds, withdrawn))
+        except ValueError as error:
+            raise ValueError(
+                f"{table.title}{name and f', {texts[0, 0]} {name}'}: {error}"
+            ) from None
+    return PeriodChain(chains) if periods else chains[0]
+
+
+def _chain(matrix: Floats, states: Labels, holds: str, withdrawn: str | None) -> Any:
+    if holds == "rates":
+        return ContinuousChain(matrix, states)
+    matrix = matrix.T if holds == "columns" else matrix
+    if holds != "counts":
+        has_row = matrix.any(axis=1) | np.array([not needs_no_row(state) for state in states])
+        _check_row_sums(matrix, has_row, states, holds == "columns")
+    sums = matrix.sum(axis=1, keepdims=True)
+    is_scaled = holds == "counts" or sums.max() > 2
+    return completed(matrix / np.where(is_scaled & (sums > 0), sums, 1), states, withdrawn)
+
+
+def _periods(texts: Array) -> dict[str, Ints]:
+    """The header and the rows of each matrix, if the table has several; in order of any numbers."""
+    if not _PERIOD.fullmatch(texts[0, 0]) or len(set(texts[1:, 1])) == len(texts) - 1:
+        return {}
+    names = texts[np.maximum.accumulate(np.arange(len(texts)) * (texts[:, 0] != "")), 0]
+    distinct = list(dict.fromkeys(names[1:]))
+    if all(map(_INTEGER.fullmatch, distinct)):
+        distinct.sort(key=int)
+        if (np.diff(list(map(int, distinct))) != 1).any():
+            raise ValueError(f"each {texts[0, 0]} is one step, but they are {listing(distinct)}")
+    return {name: np.append(0, np.flatnonzero(names[1:] == name) + 1) for name in distinct}
+
+
+def open_grid(path: PathLike, form: dict[str, Any]) -> FileTable:
+    """A table whose rows are no steps in time."""
+    return _open(path, _UNORDERED, form)
 
 
 def _open(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
@@ -76,11 +113,11 @@ def _open(path: PathLike, layout: Layout, form: dict[str, Any]) -> FileTable:
     return table
 
 
-def _check_row_sums(matrix: Floats, states: Labels, is_transposed: bool) -> None:
+def _check_row_sums(matrix: Floats, has_row: Bools, states: Labels, is_transposed: bool) -> None:
     """Rows must all sum to 1, or all to 100."""
     rows, columns = matrix.sum(axis=1), matrix.sum(axis=0)
-    expected = 100 if abs(np.median(rows) - 100) < 10 else 1
-    if not (wrong := np.abs(rows / expected - 1) > PRINT_ROUNDING).any():
+    expected = 100 if abs(np.median(rows[has_row] if has_row.any() else rows) - 100) < 10 else 1
+    if not (wrong := has_row & (np.abs(rows / expected - 1) > PRINT_ROUNDING)).any():
         return
     if any(np.allclose(columns, total, PRINT_ROUNDING, 0) for total in (1, 100)):
         line, holds = ("rows", "probabilities") if is_transposed else ("columns", "columns")
@@ -140,15 +177,14 @@ def read_edges(
     return chain
 
 
-def _square(table: FileTable, may_be_negative: bool) -> tuple[Labels, Floats]:
-    """The states that a table names, and its numbers (states, states) in their order."""
-    texts = _cell_texts(table)
+def _square(table: FileTable, texts: Array, places: Ints, holds: str) -> tuple[Labels, Floats]:
+    """The states that some rows of a table name, and their numbers (states, states) in order."""
     has_top, has_side = _find_labels(texts)
     rows, columns = _positions(texts, has_top, has_side), _positions(texts.T, has_side, has_top)
     names = [name for name, _ in (columns if has_top else rows)]
 
     def error(row: int, problem: str) -> ValueError:
-        place = table.place(row - (table.headings is not None))
+        place = table.place(places[row] - (table.headings is not None))
         return ValueError(f"{table.title}, {place}{problem}")
 
     if has_top and has_side and len(dict(rows)) == len(rows) < 2 * len(columns):
@@ -157,6 +193,11 @@ def _square(table: FileTable, may_be_negative: bool) -> tuple[Labels, Floats]:
             if len(same := [names.index(name)] if name in names else matching(name, names)) != 1:
                 raise error(row, f": {UnknownNameError('state', name, names)}")
             column_of[name, row] = same[0]
+        for at in {*range(len(names))} - {*column_of.values()}:
+            if needs_no_row(names[at]) and holds != "columns":
+                rows.append((names[at], len(texts)))  # A row of blanks.
+                column_of[rows[-1]] = at
+        texts = np.vstack((texts, np.full(texts.shape[1], "", object)))
         if absent := [names[at] for at in sorted({*range(len(names))} - {*column_of.values()})]:
             raise ValueError(
                 f"{table.title} has no row for {listing(absent)}; a state that is never left "
@@ -173,15 +214,13 @@ def _square(table: FileTable, may_be_negative: bool) -> tuple[Labels, Floats]:
     states = Labels(map(int, names) if all(map(_INTEGER.fullmatch, names)) else names)
     at_rows, at_columns = ([at for _, at in line] for line in (rows, columns))
     cells = Cells.of(texts[np.ix_(at_rows, at_columns)].ravel().tolist())
-    terms, ambiguous = table.notation.numbers([t for c in cells.distinct for t in _fraction(c)])
-    with np.errstate(all="ignore"):
-        values = np.divide(*np.array(terms, np.float64).reshape(-1, 2).T)
+    values, ambiguous = amounts_in(cells.distinct, table.notation)
     decimal = f"may have decimals or thousands; state the decimal mark with {option('decimal')}"
     negative = f"is negative; for rates in continuous time pass {option('holds', 'rates')}"
     for wrong, problem in (
         (np.flatnonzero(~np.isfinite(values)), "is not a number"),
-        ([] if ambiguous is None else [ambiguous // 2], decimal),
-        ([] if may_be_negative else np.flatnonzero(values < 0), negative),
+        ([] if ambiguous is None else [ambiguous], decimal),
+        ([] if holds == "rates" else np.flatnonzero(values < 0), negative),
     ):
         if len(wrong):
             row, column = divmod(at := cells.first_row_of(wrong), len(states))
@@ -199,8 +238,8 @@ def _positions(texts: Array, first: int, is_named: bool) -> list[tuple[str, int]
     return rows[:-1] if is_all or _MARGIN.fullmatch(name) else rows
 
 
-def _cell_texts(table: FileTable) -> Array:
-    """Every cell as text, the headings too, with any column of the states' names first."""
+def cell_texts(table: FileTable) -> Array:
+    """Every cell as text, the headings too."""
     columns = map(table.cells, range(len(table.names)))
     texts = np.column_stack(
         [
@@ -210,11 +249,16 @@ def _cell_texts(table: FileTable) -> Array:
     )
     if table.headings is not None:
         texts = np.vstack((np.array([unescaped(h.strip()) for h in table.headings], object), texts))
+    return texts
+
+
+def _names_first(texts: Array) -> Array:
+    """With any column of the states' names first, and without columns of remarks."""
     top = texts[0].tolist()
     if len(top) > 2 and not top[-1] and top[:-1] == texts[1:, 0].tolist():  # R writes no corner.
         texts[0] = top = ["", *top[:-1]]
     words = [
-        at for at, cells in enumerate(texts[1:].T) if not any(map(_is_entry, filter(None, cells)))
+        at for at, cells in enumerate(texts[1:].T) if not any(map(is_amount, filter(None, cells)))
     ]
     if sides := [at for at in words if len(names := {*texts[1:, at]}) > 1 and names < {*top}]:
         remarks = {at for at in words if top[at] not in texts[1:, sides[0]] and any(texts[1:, at])}
@@ -236,20 +280,6 @@ def _find_labels(texts: Array) -> tuple[bool, bool]:
         integral = all(map(_INTEGER.fullmatch, top[1:]))
         if not is_number(top[0]) or (integral and not all(map(_INTEGER.fullmatch, texts[1:].flat))):
             return True, True
-    has_top, has_side = (not all(map(_is_entry, line[1:])) for line in (top, side))
+    has_top, has_side = (not all(map(is_amount, line[1:])) for line in (top, side))
     has_top = has_top or (is_distinct and len(side) == len(top) - has_side + 1)
     return has_top, has_side or (not has_top and len(top) == len(side) + 1 and all(side))
-
-
-def _is_entry(text: str) -> bool:
-    return all(map(is_number, _fraction(text)))
-
-
-def _fraction(text: str) -> tuple[str, str]:
-    """A cell as a numerator and a denominator."""
-    if text in _ZEROS:
-        return "0", "1"
-    if text.endswith(("%", "％")):
-        return text[:-1].strip(), "100"
-    numerator, line, denominator = text.partition("/")
-    return (numerator.strip(), denominator.strip()) if line else (text, "1")

@@ -170,7 +170,7 @@ def _on_boundary(
 def rates_at_zero(operator: ContinuousTransitions, sums: JumpSums) -> Bools:
     """(states, states) the allowed jumps that the data is not expected to hold at all."""
     at_zero, jumps = np.zeros(operator.rates.shape, bool), sums.jumps[:, 0]
-    at_zero[operator.structure.cells] = jumps < MIN_EXPECTED_COUNT * min(jumps.sum() / 10, 1)
+    at_zero[operator.structure.cells] = jumps <= MIN_EXPECTED_COUNT * min(jumps.sum() / 10, 1)
     return at_zero
 
 

@@ -214,7 +214,8 @@ def fit_result(
     run = optimum.run
     model, converged = run.model, run.remaining_gain <= tolerance
     report = run.report()
-    unused, collapsed = (_flagged(model, flags) for flags in (report.unused, report.collapsed))
+    is_unused = report.unused & getattr(model.emissions, "emitting", True)
+    unused, collapsed = (_flagged(model, flags) for flags in (is_unused, report.collapsed))
     notes, warnings = [], [FitWarning(text) for text in (*earlier, *report.diagnosis.notes)]
     if unused:
         notes.append(f"The state(s) {listing(unused)} hold no data, and are of no use; try fewer.")

@@ -122,7 +122,8 @@ def _hmm(result: Any) -> HMM:
 
 def _logit(result: Any) -> LogitTransitions:
     if not isinstance(operator := _hmm(result).operator, LogitTransitions):
-        raise ValueError("the transitions of this model are no logit in covariates")
+        hint = "; draw its rates' effect with plot.survival(fit, at=[...])" * operator.is_continuous
+        raise ValueError(f"the transitions of this model are no logit in covariates{hint}")
     return operator
 
 

@@ -16,7 +16,7 @@ from markovia.learning.multistate.result import MultistateFit
 from markovia.plot.style import add_labels, colours, get_axes, label, legend
 from markovia.plot.views import model_and_data
 from markovia.regression.formula import described
-from markovia.transitions.continuous.operator import Covariates, durations
+from markovia.transitions.continuous.operator import Covariates
 
 N_POINTS = 101
 SIZE = 6.4, 3.6
@@ -148,7 +148,7 @@ def _times(model: HMM, data: Any, horizon: float | None) -> Floats:
     if horizon is None:
         exits = -rates_of(model).at().diagonal()
         horizon = 2 * float((1 / exits[exits > 0]).sum()) or 1
-    return np.linspace(0, durations(horizon, 0), N_POINTS)
+    return np.linspace(0, rates_of(model).durations(horizon, 0), N_POINTS)
 
 
 def _finished(ax: Axes, model: HMM, times: Floats, title: str, caption: str) -> Axes:

@@ -8,10 +8,11 @@ from typing import Any
 from markovia.core.value import Value
 from markovia.io.atomic import write_text
 from markovia.io.serialisation import MAX_DEPTH, from_json, json_object, typed_fields
-from markovia.io.streams import PathLike, name_of, open_bytes
+from markovia.io.streams import PathLike, local_path, name_of, open_bytes, suffix_of
 from markovia.saving.registry import name_of_type, type_named
 
 FORMAT = 1
+_LEADING = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 
 
 def save(model: Value, path: PathLike, *, reading: Mapping[str, Any] | None = None) -> None:
@@ -81,6 +82,16 @@ def load_with_reading(path: PathLike) -> tuple[Any, dict[str, Any]]:
     return model, reading
 
 
+def is_saved_model(path: PathLike) -> bool:
+    """Whether a file is to be loaded, and not read as a table."""
+    if suffix_of(path) == ".json" or str(path).startswith("example:"):
+        return True
+    if not local_path(path).is_file():
+        return False
+    with open_bytes(path) as stream:
+        return stream.read(64).lstrip(_LEADING).startswith(b"{")
+
+
 def _check_reading(reading: Any) -> None:
     if not isinstance(reading, dict):
         raise ValueError('"reading" must be an object, such as {"columns": ["count"]}')
@@ -92,7 +103,7 @@ def _check_reading(reading: Any) -> None:
 
 
 def _parse(content: bytes) -> dict[str, Any]:
-    if not content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+    if not content.lstrip(_LEADING).startswith(b"{"):
         raise ValueError('this is not a saved model, which begins {"format": 1, "type": ...')
     try:
         fields: dict[str, Any] = json.loads(content, object_pairs_hook=_distinct_fields)

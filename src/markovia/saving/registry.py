@@ -16,6 +16,8 @@ MODULE_OF = {
     "MarkovChain": "chain.discrete",
     "HigherOrderChain": "chain.higher_order",
     "ContinuousChain": "chain.continuous",
+    "PeriodChain": "chain.by_period",
+    "WearModel": "learning.wear.model",
     "DampedMatrix": "chain.analysis.pagerank",
     "Bernoulli": "emissions.discrete.binomial",
     "Binomial": "emissions.discrete.binomial",
@@ -58,7 +60,7 @@ MODULE_OF = {
     "HashedWeights": "nlp.hashed",
     "WeightTable": "nlp.tables",
     "StreamState": "streaming.recent",
-    "Watched": "streaming.stream",
+    "Watched": "streaming.watched",
 }
 """The module of each built-in type, which is imported only when the type is named."""
 

@@ -11,7 +11,7 @@ from markovia.core.checks import numbers
 from markovia.core.errors import ObservationError
 from markovia.core.parameters import frozen_masks
 from markovia.core.statistics import Statistics, add
-from markovia.core.types import Data, Floats, Ints
+from markovia.core.types import Data, Floats, Ints, Label
 from markovia.data import Sequences
 from markovia.data.copies import continued
 from markovia.data.sequences import with_ordered_times
@@ -72,8 +72,13 @@ class OnlineEM:
     ) -> None:
         if not isinstance(model, HMM):
             raise ValueError(f"online EM begins from an HMM, not a {type(model).__name__}")
-        if model.emissions.memory or model.start is model.start_model:
+        if (
+            model.emissions.memory
+            or model.start is model.start_model
+            or model.operator.is_continuous
+        ):
             what = "Hamilton's model" if model.emissions.memory else "a start with covariates"
+            what = "continuous time" if model.operator.is_continuous else what
             raise ValueError(f"online EM does not cover {what}; use fit with initial=")
         if half_life is not None and not numbers(half_life, "half_life", 0) > 0:
             raise ValueError(f"half_life must be above 0, not {half_life!r}")
@@ -81,17 +86,23 @@ class OnlineEM:
         self._problem = EMProblem(model, frozen_masks(model, frozen))
         self._seen = np.full(model.n_states, PRIOR_ROWS)
         self._starts, self._transitions = PRIOR_ROWS * model.start, PastTransitions(model.operator)
-        self._clock = Clock(step, model.step)
+        self._clock = self._new_clock = Clock(step, model.step)
+        self._name: Label = None
+        self._feeds: dict[Label, Any] = {}
         self._rows: PastRows | None = None
         self._last: tuple[Sequences, Floats, Ints | None] | None = None
         """The last rows, the boundary message at the very last, and that message's `state_of`."""
 
-    def update(self, data: Data, *, continues: bool | None = None) -> HMM:
+    def update(self, data: Data, *, continues: bool | None = None, name: Label = None) -> HMM:
         """Learn from a batch, and return the new model. Bad data changes nothing.
 
         `continues` says whether the batch's first sequence goes on from the last batch. By default
-        it does if the batch is one sequence. The class has an example.
+        it does if the batch is one sequence. Feeds that take turns each have a `name`, and go on
+        from their own last batch. The class has an example.
         """
+        self._feeds[self._name] = self._clock, self._last, self.n_steps
+        self._name = name
+        self._clock, self._last, self.n_steps = self._feeds.get(name) or (self._new_clock, None, 0)
         model, data = self.model, batch_for(self.model, data)
         continues = data.n_sequences == 1 if continues is None else continues
         clock, gaps = self._clock.after(data, self.n_steps, continues)
@@ -101,7 +112,7 @@ class OnlineEM:
             tail = self._last[0]
             whole = continued(tail.replace(times=None), data)
             gaps = np.append(np.zeros(tail.n_steps, int) if tail.gaps is None else tail.gaps, gaps)
-            boundary = _reexpanded(*self._last[1:], model.operator.state_of)
+            boundary = _reexpanded(self._last[1], self._last[2], model.operator.state_of)
         whole = with_gaps(whole, gaps) if gaps.any() else with_ordered_times(whole, None, None)
         repeats = int(boundary is not None)
         context = whole.n_steps - data.n_steps - repeats

@@ -31,7 +31,7 @@ from markovia.streaming.clock import Clock
 class StreamState(Value):
     """What `Stream.state` returns, and `Stream.resume` takes."""
 
-    model: HMM
+    model: Any
     lag: int
     decode: bool
     unknown: str

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +11,6 @@ import numpy as np
 from markovia.core.checks import whole_number
 from markovia.core.errors import ObservationError
 from markovia.core.types import Array, Data, Floats, Ints
-from markovia.core.value import Value
 from markovia.data import Sequences
 from markovia.data.time.steps import ROW
 from markovia.emissions.gaussian.family import Gaussian
@@ -323,29 +322,6 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"Stream(n_steps={self.n_steps}, log_likelihood={self.log_likelihood!r})"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Watched(Value):
-    """The saved state of `markovia watch`: a stream for each sequence, and their one model."""
-
-    model: HMM
-    lag: int
-    decode: bool
-    streams: dict[str, list[Any]]
-
-    def __post_init__(self) -> None:
-        self.resumed("error")  # So that loading refuses a damaged file, and names it.
-
-    @classmethod
-    def of(cls, streams: Mapping[str, Stream]) -> Self:
-        first = next(iter(streams.values()))
-        saved = {n: [s.n_steps, s.log_likelihood, s.state().memory] for n, s in streams.items()}
-        return cls(first.model, first.lag, first.decodes, saved)
-
-    def resumed(self, unknown: str) -> dict[str, Stream]:
-        shared = self.model, self.lag, self.decode, unknown
-        return {n: Stream.resume(StreamState(*shared, *saved)) for n, saved in self.streams.items()}
 
 
 def _memoised_densities(model: HMM, unknown: str) -> FastDensities:

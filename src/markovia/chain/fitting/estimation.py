@@ -10,15 +10,17 @@ from markovia.chain.fitting.assessment import compare_orders, order_counts
 from markovia.chain.fitting.counting import StepCounts, as_counts
 from markovia.chain.fitting.results import ChainFit
 from markovia.chain.higher_order import HigherOrderChain, checked_smoothing
+from markovia.chain.journeys import as_journeys
 from markovia.chain.matrices import Matrix, normalised, require_dense_size, sparse
 from markovia.chain.ngrams import MAX_DENSE_CELLS, are_complete, count_table
 from markovia.chain.states import Names
 from markovia.core import progress
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.notes import note, option
-from markovia.core.types import Data, Floats, Ints
+from markovia.core.types import Bools, Data, Floats, Ints
 
 DEAD_END_RULES = ("stay", "restart")
+BY_CHANCE = 0.01
 
 
 @progress.shown("Fitting")
@@ -35,6 +37,7 @@ def fit_chain(
 
     No transition is counted from one sequence into the next, or across a missing step. A row
     that is absent from regular times is a missing step, and the model keeps their `step`.
+    Values such as "search > email > buy" are each a sequence.
 
     Args:
         order: how many earlier steps the next one depends on, or "bic" to choose.
@@ -52,6 +55,9 @@ def fit_chain(
     smoothing, orders = checked_smoothing(smoothing), None
     if dead_ends not in (None, *DEAD_END_RULES):
         raise UnknownNameError("rule for dead ends", dead_ends, DEAD_END_RULES)
+    if (journeys := as_journeys(data, states=states)) is not None:
+        note("each value is a path, such as a > b, so it is taken as a sequence of its own")
+        data = journeys
     if isinstance(order, str):
         if order.casefold() != "bic":
             raise ValueError(f"order must be a whole number or 'bic', not {order!r}")
@@ -77,7 +83,16 @@ def fit_chain(
                 f"the data never leaves {listing(names)}, so the chain stays there for ever; "
                 f"{option('dead_ends', 'restart')} begins a new sequence instead"
             )
-    return ChainFit(_model(completed, start, smoothing), order, names, orders, counted)
+    model = _model(completed, start, smoothing)
+    if names and not smoothing and dead_ends is None and isinstance(model, MarkovChain):
+        model = model.replace(dead_ends=dead[are_rare(counted, dead)])
+    return ChainFit(model, order, names, orders, counted)
+
+
+def are_rare(counted: StepCounts, dead: Ints) -> Bools:
+    """Which of the `dead` ends may have come only at the ends of sequences by chance."""
+    seen = np.bincount(counted.ngrams[:, -1], counted.counts, len(counted.states))[dead]
+    return np.asarray((counted.starts.sum() / counted.counts.sum()) ** seen > BY_CHANCE)
 
 
 def _with_exits(counted: StepCounts, dead: Ints, start: Floats | None) -> StepCounts:

@@ -12,7 +12,7 @@ from itertools import accumulate, islice, pairwise
 import numpy as np
 
 from markovia.chain.analysis.powers import squares
-from markovia.chain.continuous import uniformised
+from markovia.chain.analysis.uniformisation import uniformised
 from markovia.core.types import Floats, Ints
 
 N_TERMS = 24

@@ -1,17 +1,19 @@
 """`markovia explain`."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import markovia as mk
+from markovia.chain.journeys import ARROW
+from markovia.cli.hmm.inputs import load_model
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.parsing import number_or_text
+from markovia.cli.parsing import number_or_text, parse_start
 from markovia.cli.printing import print_result
 from markovia.io.atomic import check_writable, replacing
-from markovia.saving.models import load_with_reading
 
 _MISSING, _IMAGE_FORMATS = ("?", "NA"), ("png", "svg", "pdf")
 
@@ -20,6 +22,8 @@ def command(
     model: str,
     /,
     *observations: str,
+    start: str | None = None,
+    steps: int | None = None,
     digits: int = 6,
     output: Output = None,
     reading: ReadOptions = DEFAULT_READ_OPTIONS,
@@ -28,9 +32,13 @@ def command(
 
     For example: markovia explain example:seaweed dry damp soggy
 
+    For a visible chain: a path's probability, each step's distribution, and the stationary one.
+
     Args:
-        model: A model file, example:seaweed or example:urns.
+        model: A model file, a model typed as tables, example:seaweed or example:urns.
         observations: With spaces or commas between, and ? for a missing one; or a file.
+        start: For a chain: a state, or probabilities such as a=1/3,b=2/3.
+        steps: For a chain: how many transitions to follow.
         digits: The significant digits to print.
         output: Draw the trellis and its best path in this .png, .svg or .pdf file.
     """
@@ -38,20 +46,26 @@ def command(
     if output is not None and kind not in _IMAGE_FORMATS:
         raise ValueError(f"the trellis is drawn in a .png, .svg or .pdf file, not in {output}")
     check_writable(output, model, *filter(_is_file, observations[:1]))
-    loaded, saved = load_with_reading(model)
-    symbols = getattr(getattr(loaded, "emissions", loaded), "symbols", None)
+    loaded, saved = load_model(model)
+    is_chain = isinstance(loaded, mk.MarkovChain)
+    if is_chain and output:
+        raise ValueError("a visible chain has no trellis to draw; markovia report draws the chain")
+    emitter = getattr(loaded, "emissions", loaded)
+    symbols = loaded.states if is_chain else getattr(emitter, "symbols", None)
     by_name = {str(symbol): symbol for symbol in symbols or ()}
-    if not observations:
+    if not observations and not is_chain:
         sample = f", such as {' '.join(list(by_name)[:3])}" if by_name else ""
         raise ValueError(f"give the observations after the model{sample}")
-    first = observations[0]
-    if len(observations) == 1 and first not in by_name and _is_file(first):
+    initial = parse_start(start, loaded.states) if is_chain else start
+    explain = partial(mk.explain, loaded, start=initial, steps=steps, digits=digits)
+    if len(observations) == 1 and (first := observations[0]) not in by_name and _is_file(first):
         source = reading.read(first, saved, symbols, default_step=getattr(loaded, "step", None))
         with source.locating():
-            example = mk.explain(loaded, source.data, digits=digits)
+            example = explain(source.data)
     else:
-        values = _parse_observations(observations, by_name, loaded)
-        example = mk.explain(loaded, values, digits=digits)
+        example = explain(
+            _parse_observations(observations, by_name, loaded) if observations else None
+        )
     text = str(example)
     if output is not None:
         from markovia.plot.style import detached
@@ -69,7 +83,7 @@ def _is_file(word: str) -> bool:
 def _parse_observations(words: tuple[str, ...], by_name: dict[str, Any], model: Any) -> Any:
     tokens: list[Any] = []
     for word in words:
-        for part in [word] if word in by_name else re.findall(r"[^\s,，、]+", word):
+        for part in [word] if word in by_name else re.findall(r"[^\s,，、]+", ARROW.sub(" ", word)):
             is_run = part not in by_name and set(part) <= {*by_name, "?"}
             tokens += part if is_run else [part]
 
@@ -87,6 +101,9 @@ def _parse_observations(words: tuple[str, ...], by_name: dict[str, Any], model: 
 
 def _record(example: Any) -> dict[str, Any]:
     states = example.model.states
+    if isinstance(example.model, mk.MarkovChain):
+        of_chain = "path", "probability", "distributions", "stationary"
+        return {"states": states, **{name: getattr(example, name) for name in of_chain}}
     names = ["observations", "probability", "log_likelihood", "alpha", "beta", "delta"]
     record = {"states": states, **{name: getattr(example, name) for name in names}}
     record["psi"] = [[None if at < 0 else states[at] for at in row] for row in example.psi]

@@ -1,10 +1,10 @@
-"""The rows that `markovia watch` reads as they come, with the meaning that they have in a file."""
+"""The rows that `watch` and `update` read as they come, with the meaning they have in a file."""
 
 import codecs
 import io
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from markovia.cli.hmm import inputs
 from markovia.cli.options import ReadOptions
 from markovia.core.errors import listing
 from markovia.core.notes import note, option
-from markovia.data.sequences import with_ordered_times
+from markovia.core.types import Array
+from markovia.data.sequences import Sequences, with_ordered_times
 from markovia.data.tables.layout import Layout
 from markovia.data.tables.ordering import grouped
 from markovia.data.tables.table import matching
@@ -32,6 +33,7 @@ from markovia.io.tables.table import FileTable
 
 _HEAD, _MAX_KEPT = 100, 100_000
 """The rows that settle the times, and the most that are kept while those remain in doubt."""
+_DAY = np.timedelta64(24, "h")
 _MAX_WHOLE_BYTES = 1 << 26
 _NOT_LINES = (".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -45,6 +47,24 @@ class Batch(NamedTuple):
     """None for a row that is no step. If it has more rows, the feed is read from its start."""
     problem: str = ""
     """Why a single row is bad. Its observation is then missing."""
+
+    @property
+    def n_repeated(self) -> int:
+        """The rows of the source that came before."""
+        return 0 if self.source is None else self.source.table.n_rows - len(self.rows)
+
+    def sequences(
+        self, is_clock: bool, last_time: Callable[[str], Any]
+    ) -> tuple[Sequences, list[str]]:
+        """The data, and the name of each sequence. Times of day go on from each one's last."""
+        assert self.source is not None
+        data, names = self.source.data, _names(self.source)
+        if (times := data.times) is None:
+            return data, names
+        if is_clock:
+            parts = zip(names, np.split(times, data.offsets[1:-1]), strict=True)
+            times = np.concatenate([_continued(own, last_time(name)) for name, own in parts])
+        return with_ordered_times(data, Times(times, data.time_zone), None), names
 
 
 class Feed:
@@ -69,7 +89,7 @@ class Feed:
         self.table: FileTable
         """The last that was read, which shows the header and the separator."""
         self._kept: list[LiveRow] | None = []
-        self._was_adopted = self._has_rows = False
+        self.is_whole = self._was_adopted = self._has_rows = False
         self._keys: list[str] = []
         self._objects: dict[int, dict[str, Any]] = {}
 
@@ -118,6 +138,7 @@ class Feed:
         if columns := time_columns(table, self.layout.sort_by, self.layout.date_order):
             order = date_order_of(readings(columns)[0], self.layout.date_order)
             self.layout, self._was_adopted = replace(self.layout, date_order=order), True
+        self.is_whole = True
         self.is_json = is_text and table.headings is not None and hasattr(table, "schema")
         column = table.typed_cells if self.is_json else table.texts
         rows: list[Any] = [
@@ -327,3 +348,19 @@ def _json_object(line: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
+
+
+def _names(source: TableData) -> list[str]:
+    """Of each sequence. They are the cells as written, since batches may differ in their types."""
+    table, data = source.table, source.data
+    firsts = data.from_source_order(np.arange(data.n_steps))[data.offsets[:-1]]
+    columns = [table.cells(at) for at in table.select(source.layout.by).values()]
+    return [json.dumps([str(c.distinct[c.codes[row]]).strip() for c in columns]) for row in firsts]
+
+
+def _continued(clocks: Array, last: Any) -> Array:
+    """Times of day that follow the `last` time. A fall of over half a day passes midnight."""
+    days, clock = divmod(clocks[0] if last is None else last, _DAY)
+    return np.asarray(
+        clocks + (days + (np.diff(clocks, prepend=clock) < -_DAY / 2).cumsum()) * _DAY
+    )

@@ -1,7 +1,6 @@
 """The filter of each sequence that `markovia watch` follows, and the cells that it adds."""
 
 import datetime
-import json
 from collections import defaultdict, deque
 from functools import partial
 from itertools import pairwise, starmap
@@ -13,33 +12,35 @@ import numpy as np
 from markovia.cli.hmm.feed import Batch
 from markovia.cli.printing import print_note
 from markovia.core.errors import ObservationError
-from markovia.core.types import Array
-from markovia.data.sequences import Sequences, with_ordered_times
+from markovia.data.sequences import Sequences
 from markovia.data.time.order import falls, sequence_numbers
-from markovia.data.time.values import Times
 from markovia.hmm.model import HMM
 from markovia.io.tables.reading import TableData
 from markovia.saving.models import load_with_reading, save
-from markovia.streaming.stream import Stream, Watched
-
-_DAY = np.timedelta64(24, "h")
+from markovia.streaming.stream import Stream
+from markovia.streaming.watched import Watched
+from markovia.streaming.wear import WearStream, stream_class
 
 
 class Filters:
     """A stream for each sequence. The arguments are the options of `markovia watch`."""
 
     def __init__(
-        self, model: HMM, lag: int, decode: bool, forecast: bool, unknown: str, keep_going: bool
+        self, followed: Any, lag: int, decode: bool, forecast: bool, unknown: str, keep_going: bool
     ) -> None:
+        model: HMM = followed if isinstance(followed, HMM) else followed.hmm
+        if forecast and model is not followed:
+            raise ValueError("--forecast is for an HMM; a model of wear gives the remaining life")
         if forecast and model.covariates:
             raise ValueError("--forecast needs the covariates' next values, which a feed lacks")
         self.model, self.forecast, self.keep_going = model, forecast, keep_going
-        self.new_stream = partial(Stream, model, lag, decode, unknown=unknown)
-        self.fresh, self.saved = self.new_stream(), Watched(model, lag, decode, {})
+        self.new_stream = partial(stream_class(followed), followed, lag, decode, unknown=unknown)
+        self.fresh, self.saved = self.new_stream(), Watched(followed, lag, decode, {})
         self.streams: dict[str, Stream] = {}
         self.recent_steps: dict[Stream, deque[int]] = defaultdict(lambda: deque(maxlen=lag + 1))
         self.headings = ["likeliest_state", *(f"p_{state}" for state in model.states), "surprise"]
         self.headings += [f"lagged_{state}" for state in model.states if lag] + ["decided"] * decode
+        self.headings += ["remaining_life", "lower", "upper"] * (model is not followed)
         if forecast:
             columns = model.columns or range(model.emissions.n_columns)
             names = model.emissions.symbols or (columns if len(columns) > 1 else ["mean"])
@@ -69,18 +70,12 @@ class Filters:
             print_note(f"note: {batch.problem}")
         if (source := batch.source) is None:
             return [self._of_bad_row(None)], ""
-        if n_answered := source.table.n_rows - len(batch.rows):
+        if n_answered := batch.n_repeated:
             self.streams = self.saved.resumed(self.fresh.unknown)
             self.recent_steps.clear()
-        data, names = source.data, _names(source)
+        data, names = batch.sequences(is_clock, lambda n: self.streams.get(n, self.fresh).time)
         for name in set(names) - self.streams.keys():
             self.streams[name] = self.new_stream(step=step or "auto")
-        if data.times is not None:
-            times = data.times
-            if is_clock:
-                parts = zip(names, np.split(times, data.offsets[1:-1]), strict=True)
-                times = np.concatenate([_continued(t, self.streams[n].time) for n, t in parts])
-            data = with_ordered_times(data, Times(times, data.time_zone), None)
         results, error = self._together(data, names), ""
         if results is None:
             results, error = self._one_by_one(source, data, names, n_answered)
@@ -90,7 +85,9 @@ class Filters:
 
     def _together(self, data: Sequences, names: list[str]) -> list[Any] | None:
         """The fast path. None, with the streams unchanged, if each row needs its own update."""
-        is_plain = not (self.fresh.lag or self.fresh.decodes or self.forecast)
+        is_plain = type(self.fresh) is Stream and not (
+            self.fresh.lag or self.fresh.decodes or self.forecast
+        )
         goes_back = data.times is not None and falls([data.times], data.offsets).any()
         if not is_plain or goes_back or data.n_steps < 20 * len(names):
             return None
@@ -150,7 +147,9 @@ class Filters:
             is_due = stream.n_steps == before + 1 or stream.n_steps - stream.lag in steps
             cells += smoothed[-1].tolist() if is_due and len(smoothed) else [None] * len(filtered)
         cells += [decided.tolist()] * stream.decodes
-        if self.forecast and model.emissions.symbols:
+        if isinstance(stream, WearStream):
+            cells += stream.remaining_life().tolist()
+        elif self.forecast and model.emissions.symbols:
             cells += stream.forecast().symbol_probabilities[0].tolist()
         elif self.forecast:
             try:
@@ -165,14 +164,6 @@ class Filters:
         return cells
 
 
-def _names(source: TableData) -> list[str]:
-    """Of each sequence. They are the cells as written, since batches may differ in their types."""
-    table, data = source.table, source.data
-    firsts = data.from_source_order(np.arange(data.n_steps))[data.offsets[:-1]]
-    columns = [table.cells(at) for at in table.select(source.layout.by).values()]
-    return [json.dumps([str(c.distinct[c.codes[row]]).strip() for c in columns]) for row in firsts]
-
-
 def _times(data: Sequences) -> list[Any]:
     """Each step's, in the type that a stream takes fastest."""
     if (times := data.times) is None:
@@ -181,11 +172,3 @@ def _times(data: Sequences) -> list[Any]:
         return list(times if times.dtype.kind == "m" else times.tolist())
     moments, zone = times.astype("M8[us]").tolist(), data.time_zone
     return [t.replace(tzinfo=datetime.UTC).astimezone(zone) if zone else t for t in moments]
-
-
-def _continued(clocks: Array, last: Any) -> Array:
-    """Times of day that follow the `last` time. A fall of over half a day passes midnight."""
-    days, clock = divmod(clocks[0] if last is None else last, _DAY)
-    return np.asarray(
-        clocks + (days + (np.diff(clocks, prepend=clock) < -_DAY / 2).cumsum()) * _DAY
-    )

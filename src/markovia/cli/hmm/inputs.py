@@ -16,8 +16,9 @@ from markovia.core.specification import split_outside_brackets as split
 from markovia.data.tables.layout import Expected, with_symbols_in
 from markovia.data.tables.table import name_key
 from markovia.io.atomic import check_writable
+from markovia.io.streams import local_path
 from markovia.io.tables.reading import TableData
-from markovia.saving.models import load_with_reading
+from markovia.saving.models import is_saved_model, load_with_reading
 
 Unknown = Literal["error", "missing", "rare"]
 Specification = tuple[str | None, str | None, str | None]
@@ -109,12 +110,30 @@ def scan_of(source: TableData, **unavailable: Any) -> "mk.Scan | None":
     return scan
 
 
-def load_hmm(path: str) -> tuple["mk.HMM", dict[str, Any]]:
+def load_model(path: str) -> tuple[Any, dict[str, Any]]:
+    """A saved model, and how its data is read; or an HMM or a chain that is typed as tables."""
+    if is_saved_model(path) or not local_path(path).is_file():
+        return load_with_reading(path)
+    from markovia.saving.tables import holds_hmm
+
+    if holds_hmm(path):
+        return mk.read_hmm(path), {}
+    try:
+        return mk.read_chain(path), {}
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is not a saved model, nor an HMM's tables of start, transitions and "
+            f"emissions, nor a transition matrix ({error})"
+        ) from None
+
+
+def load_hmm(path: str, or_wear: bool = False) -> tuple[Any, dict[str, Any]]:
     """A saved HMM, and how its data is read."""
-    model, saved = load_with_reading(path)
-    if not isinstance(model, mk.HMM):
+    model, saved = load_model(path)
+    if not isinstance(model.hmm if or_wear and hasattr(model, "lives") else model, mk.HMM):
         kind = type(model).__name__
-        command = {"Tagger": "tag", "Segmenter": "segment"}.get(kind, "chain" * ("Chain" in kind))
+        commands = {"Tagger": "tag", "Segmenter": "segment", "WearModel": "wear"}
+        command = commands.get(kind, "chain" * ("Chain" in kind))
         hint = f"; see markovia {command} --help" if command else ""
         raise ValueError(f"{path} holds a {kind}, not an HMM{hint}")
     return model, saved

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 import markovia as mk
-from markovia.cli.hmm.inputs import read_for_model
-from markovia.cli.options import DEFAULT_CHAIN_FILE, DEFAULT_READ_OPTIONS, Output, ReadOptions
+from markovia.cli.hmm.inputs import load_model, read_for_model
+from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_result
 from markovia.io.atomic import check_writable
 from markovia.io.formats import check_format
-from markovia.io.streams import suffix_of
-from markovia.saving.models import load_with_reading
 
 _DEFAULT_OUTPUT = "report.html"
 
@@ -39,8 +37,7 @@ def command(
     output = output or _DEFAULT_OUTPUT
     check_writable(output, model, file)
     check_format(output, "a report", ".html", ".htm")
-    is_table = suffix_of(model) in (".csv", ".tsv", ".xlsx")
-    loaded, saved = (DEFAULT_CHAIN_FILE.read(model), {}) if is_table else load_with_reading(model)
+    loaded, saved = load_model(model)
     if not isinstance(loaded, mk.HMM) and not hasattr(loaded, "long_run"):
         raise ValueError(f"{model} holds a {type(loaded).__name__}, not an HMM or a chain")
     if file is None:

@@ -19,7 +19,7 @@ from markovia.io.atomic import check_writable
 from markovia.io.tables.row_formatter import RowFormatter
 from markovia.io.tables.table import FileTable
 
-_SECONDS_BETWEEN_SAVES = 1.0
+SECONDS_BETWEEN_SAVES = 1.0
 
 
 def command(
@@ -38,7 +38,8 @@ def command(
     """Follow a live feed: for each line that comes in, write one out at once.
 
     Args:
-        model: A model file. It remembers --columns, --by and --sort-by.
+        model: A model file. It remembers --columns, --by and --sort-by. One from markovia wear
+            fit adds the remaining life, with a 90% interval.
         file: Lines of CSV, with or without a header, or of JSON; standard input by default.
         lag: Add the probabilities of the row so many steps back, given the rows since.
         decode: Add the states of the best path that have just become certain.
@@ -52,11 +53,11 @@ def command(
     from markovia.cli.hmm.filters import Filters
 
     check_writable(state, model, file)
-    hmm, saved = load_hmm(model)
-    filters = Filters(hmm, lag, decode, forecast, unknown, keep_going)
-    feed = Feed(file, reading, hmm, saved | filters.load(state))
-    _show_each_note_once()
-    due, is_first = time.monotonic() + _SECONDS_BETWEEN_SAVES, True
+    loaded, saved = load_hmm(model, or_wear=True)
+    filters = Filters(loaded, lag, decode, forecast, unknown, keep_going)
+    feed = Feed(file, reading, filters.model, saved | filters.load(state))
+    show_each_note_once()
+    due, is_first = time.monotonic() + SECONDS_BETWEEN_SAVES, True
     with _DeferredInterrupt() as interrupt:
         try:
             for batch in feed.batches(keep_going, state is not None):
@@ -72,7 +73,7 @@ def command(
                         raise ValueError(error)
                     if time.monotonic() > due:
                         filters.save(state, feed.to_save())
-                        due = time.monotonic() + _SECONDS_BETWEEN_SAVES
+                        due = time.monotonic() + SECONDS_BETWEEN_SAVES
         finally:
             filters.save(state, feed.to_save())
 
@@ -104,7 +105,7 @@ def _write_json(rows: list[tuple[Any, Any]], names: list[str], headings: list[st
     sys.stdout.flush()
 
 
-def _show_each_note_once() -> None:
+def show_each_note_once() -> None:
     """Every batch and every sequence would repeat a note, with other numbers in it."""
     show, shown = warnings.showwarning, set()
 

@@ -4,9 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from markovia.core.types import Floats
+
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _MISSING_NUMBER = frozenset(word.casefold() for word in (*MISSING, "none", "."))
 """Among numbers more words can mean "no value", since none of them can be a symbol there."""
+_ZEROS = ("", "-", "–", "—", ".")
 TRUTH = {"true": True, "false": False}
 
 _TYPOGRAPHY = str.maketrans("−－＋．，\u00a0\u202f\u2009’", "--+.,   '")
@@ -89,3 +94,32 @@ def number(word: str, mark: str = ".") -> int | float | None:
 def is_number(word: str) -> bool:
     """Whether a word is a number under either decimal mark."""
     return number(word) is not None or number(word, ",") is not None
+
+
+def is_amount(text: str) -> bool:
+    """Whether `amounts_in` can read a cell."""
+    return all(map(is_number, _fraction(text)))
+
+
+def _fraction(text: str) -> tuple[str, str]:
+    """A cell as a numerator and a denominator."""
+    if text in _ZEROS:
+        return "0", "1"
+    if text.endswith(("%", "％")):
+        return text[:-1].strip(), "100"
+    numerator, line, denominator = text.partition("/")
+    return (numerator.strip(), denominator.strip()) if line else (text, "1")
+
+
+def amounts_in(cells: Sequence[str], notation: Notation) -> tuple[Floats, int | None]:
+    """Decimals, percentages and fractions, with 0 for a blank or a dash, and NaN for any other.
+
+    With them comes the position of a cell that either decimal mark could explain.
+
+    >>> amounts_in([".6", "1/4", "5%", "-"], Notation())[0]
+    array([0.6 , 0.25, 0.05, 0.  ])
+    """
+    terms, ambiguous = notation.numbers([term for cell in cells for term in _fraction(cell)])
+    with np.errstate(all="ignore"):
+        values = np.divide(*np.array(terms, np.float64).reshape(-1, 2).T)
+    return values, None if ambiguous is None else ambiguous // 2

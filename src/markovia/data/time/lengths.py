@@ -1,5 +1,6 @@
 """Time as a length in some unit, for models in continuous time."""
 
+import datetime
 from contextlib import suppress
 from typing import Any
 
@@ -57,8 +58,16 @@ def as_lengths(times: Array, unit: str | None) -> Floats:
     """Numbers as they are; durations in the unit; and dates in the unit since 1970."""
     if times.dtype.kind not in "Mm":
         return times.astype(np.float64)
-    seconds = (times - np.zeros(1, times.dtype)) / np.timedelta64(1, "s")
+    seconds = (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
     return np.asarray(seconds / unit_length(unit, times))
+
+
+def in_unit(given: Any, unit: str | None) -> Any:
+    """One or more timedeltas as numbers in the unit, and anything else as it is."""
+    items = np.asarray(given, None if hasattr(given, "dtype") else object)
+    if items.size and isinstance(items.flat[0], datetime.timedelta | np.timedelta64):
+        return as_lengths(items.astype("m8[us]"), unit).tolist()
+    return given
 
 
 def later_by(times: Array, lengths: Floats, unit: str | None) -> Array:

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
@@ -141,6 +142,20 @@ def step_name(step: Any) -> str | None:
     if text.lower() == AUTO:
         return None
     return ROW if text.lower() in (ROW, "rows") else str(parse_step(text))
+
+
+def multiple_of(step: str | None, factor: float) -> str | None:
+    """The step that is so many of this one; None if no grid has it, as for a third of a month.
+
+    >>> multiple_of("year", 1 / 12)
+    '1 month'
+    """
+    with suppress(ValueError):
+        if step and step != ROW:
+            size, unit, _ = parse_step(step)
+            months = size * factor * _MONTHS.get(unit, 0)
+            return step_name(f"{months:.12g} months" if months else f"{size * factor:.15g} {unit}")
+    return None
 
 
 @lru_cache(maxsize=256)

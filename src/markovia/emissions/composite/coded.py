@@ -14,8 +14,10 @@ from markovia.core.parameters import Frozen
 from markovia.core.statistics import Statistics
 from markovia.core.types import Array, Bools, Floats, Ints, Label
 from markovia.data import Sequences
+from markovia.data.tables.notation import number
 from markovia.emissions.base import Covariates, Diagnosis, Emissions
 from markovia.emissions.composite.base import Composite
+from markovia.emissions.marginals import Marginals
 from markovia.emissions.observations import wrong_shape
 
 
@@ -105,7 +107,7 @@ class Coded(Composite):
         if self.skips_first:
             firsts = data.offsets[:-1]
             is_skipped[firsts if data.elapsed is None else firsts[data.elapsed == 0]] = True
-        inner = self.family.encode(without_rows(data, is_skipped), unknown)
+        inner = self.family.encode(measurements(data, is_skipped, not self.symbols), unknown)
         return np.column_stack((inner, np.where(codes >= 0, codes, np.nan)))
 
     def missing_rows(self, values: Floats) -> Bools:
@@ -148,6 +150,12 @@ class Coded(Composite):
         inner = summary[0].get("family")
         return self._by_state(inner is not None and self.family.separated(inner))
 
+    def marginals(self, values: Floats) -> Marginals:
+        raise ValueError(
+            "a row may be a code, such as that of death, so it has no mean, quantile or residual; "
+            "the states' probabilities, and each row's log-likelihood, are still defined"
+        )
+
     def mean_and_variance(self, values: Floats, weights: Floats) -> Floats:
         moments = np.full((2, self.n_states, self.n_columns), np.nan)
         if self.family and not self.symbols:
@@ -187,6 +195,19 @@ class Coded(Composite):
         others = {code: [meaning] for code, meaning in meanings.items() if meaning != str(code)}
         listed = Table("", list(others), ["state"], list(others.values()), "code")
         return [*tables, listed] if others else tables
+
+
+def measurements(data: Sequences, is_code: Bools, are_numbers: bool) -> Sequences:
+    """The data with its codes missing. A word among numbers makes text of them, which is undone."""
+    data = without_rows(data, is_code)
+    if not (are_numbers and data.values.dtype == object):
+        return data
+
+    def parsed(cell: Any) -> Any:
+        readings = (number(cell.strip(), mark) for mark in ".,") if isinstance(cell, str) else ()
+        return next((value for value in readings if value is not None), cell)
+
+    return data.replace(values=np.frompyfunc(parsed, 1, 1)(data.values))
 
 
 def without_rows(data: Sequences, rows: Bools) -> Sequences:

@@ -4,9 +4,11 @@ A file's format is detected from its first bytes and its name.
 """
 
 import codecs
+import copy
 import mmap
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -25,7 +27,7 @@ from markovia.core.types import Array
 from markovia.data.sequences import Sequences, from_fields
 from markovia.data.tables.columns import holds_times
 from markovia.data.tables.layout import Expected, Layout, Names
-from markovia.data.tables.notation import Notation, number
+from markovia.data.tables.notation import MISSING, Notation, number
 from markovia.data.tables.table import flat_columns
 from markovia.io import streams
 from markovia.io.streams import STANDARD, PathLike, name_of, open_bytes, suffix_of
@@ -37,7 +39,8 @@ from markovia.io.tables.workbooks import read_workbook
 _LARGE = 1 << 22
 """The bytes above which a file is mapped into memory, since a copy would slow its reading."""
 _HEAD = 1 << 16
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NULLS = frozenset(("null", "NULL"))
+WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _opens_json = re.compile(r'\{\s*"|\[\s*[-\d"{\[]').match
 
 
@@ -155,7 +158,32 @@ def read_table_data(
     path: PathLike, layout: Layout, expect: Expected = None, **options: Any
 ) -> TableData:
     """`read`, keeping what is needed to name a line and to write results."""
-    return table_data(open_table(path, layout, expect=expect, **options), layout, expect)
+    source = table_data(open_table(path, layout, expect=expect, **options), layout, expect)
+    return _with_null_outcomes(source, layout, expect) or source
+
+
+def _with_null_outcomes(source: TableData, layout: Layout, expect: Expected) -> TableData | None:
+    """The data with "null" as a symbol, if that is how journeys end which do not convert.
+
+    Then it comes only last, and every other sequence ends in a symbol that does so too.
+    """
+    table, data = source.table, source.data
+    if data.n_sequences < 2 or data.values.dtype.kind not in "OU" or data.values[:1].size > 1:
+        return None
+    if table.notation.missing is not None or table.fixed_layout is not None:
+        return None
+    columns = table.select(source.layout.columns).values()
+    if all(_NULLS.isdisjoint(table.cells(at).distinct) for at in columns):
+        return None
+    kept = copy.copy(table)
+    kept.notation = replace(table.notation, missing=tuple(set(MISSING) - _NULLS))
+    with warnings.catch_warnings(action="ignore"):
+        other = table_data(kept, layout, expect)
+    values, lasts = other.data.values.reshape(-1), other.data.offsets[1:] - 1
+    if not set(np.delete(values, lasts).tolist()).isdisjoint(values[lasts].tolist()):
+        return None
+    note(f"{table.title}: null ends sequences, so it is taken as an outcome, and not as missing")
+    return other
 
 
 def table_data(
@@ -240,7 +268,7 @@ def read_table(path: PathLike, request: Request) -> FileTable:
         from markovia.io.tables.parquet import read_parquet
 
         return read_parquet(Path(path) if is_on_disk else content[:], request)
-    if content[:4] in _WORKBOOK_SIGNATURES:
+    if content[:4] in WORKBOOK_SIGNATURES:
         return read_workbook(content[:], request)
     text, encoding = as_utf8(content, path, request.encoding)
     table = _read_text(text, suffix_of(path), request)

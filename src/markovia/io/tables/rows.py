@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice, pairwise
 from typing import TypeAlias
 
+from markovia.chain.journeys import are_paths, steps_of
 from markovia.core.notes import note, on_command_line
 from markovia.data.tables.notation import MISSING, is_number, number
 from markovia.data.tables.table import name_key, without_unit
@@ -24,8 +25,10 @@ _JUDGED_COLUMNS = 200
 """The columns by which a row is compared with others."""
 _ALIKE = 50
 """The cells of a column whose `_pattern` is looked at."""
-_is_numeric_pattern = re.compile(r"[-+−(]?[.,]?0(?:[-+.,:/ eET]{0,2}0)*[-Z)]?").fullmatch
-"""Whether a `_pattern` is that of a number, a date or a time."""
+_is_numeric_pattern = re.compile(
+    r"[-+−($€£¥]?[.,]?0(?:[-+.,:/ eET]{0,2}0)*(?:[-Z)]| ?[%€])?"
+).fullmatch
+"""Whether a `_pattern` is that of an amount, a date or a time."""
 _is_total_label = re.compile(
     r"(grand )?totals?|sum|mean|average|summe|gesamt|合计|总计|总和|平均值?", re.IGNORECASE
 ).fullmatch
@@ -212,11 +215,15 @@ class _FirstRows:
         if not below:
             return len(numbers) == len(words)
         everywhere = {cell for other in below for cell in other}
+        if has_paths := are_paths(everywhere):
+            everywhere.update(*map(steps_of, everywhere))
 
         def is_usual(column: int, word: str) -> bool:
             cells = cells_in(below, column)
             if column in numbers:
                 return any(map(is_number, cells)) or word in everywhere or not any(cells)
+            if has_paths and not everywhere.isdisjoint(steps_of(word)):
+                return True
             return word in everywhere or _pattern(word) in map(_pattern, cells[:_ALIKE])
 
         usual = {column for column, word in words.items() if is_usual(column, word)}

@@ -6,6 +6,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from markovia.chain.journeys import ARROW, are_paths
 from markovia.core.labels import Labels
 from markovia.core.notes import note
 from markovia.core.types import Array, Ints
@@ -148,6 +149,8 @@ def plain_separator(head: list[str], request: Request) -> str | None:
     """The separator of a table that is aligned by spaces or has one column; None for symbols."""
     lines = (line for line in head if line.strip() and not is_comment([line]))
     rows = [line.replace('"', "").split() for line in lines]
+    if are_paths(head[:100]) and 4 * sum(bool(ARROW.search(line)) for line in head) >= len(rows):
+        return NO_SEPARATOR
     if len(rows) < 2:
         return None
     first, *body = rows

@@ -145,6 +145,7 @@ def _explained(fit: Fit) -> dict[str, Any]:
     data, family = fit._source.covering_sample(), fit.model.emissions
     encoded, known = EncodedData(fit.model, data), data.known_states
     left_out = family.missing_rows(encoded.values_at(np.arange(encoded.data.n_steps)))
+    marks = sorted(map(str, getattr(fit.model.operator, "marks", None) or ()))
     steps = "the steps that they explain, since one that lacks a lag or a covariate is left out"
     return {
         "their data": np.where(is_missing(data.values), 0, data.values).ravel(),
@@ -152,6 +153,9 @@ def _explained(fit: Fit) -> dict[str, Any]:
         "their weights": np.ones(data.n_sequences) if data.weights is None else data.weights,
         "their known states": () if known is None else np.flatnonzero(~is_missing(known)),
         "that one is a density, and the other a probability": family.discrete,
+        "their exactly timed states, whose entries are densities in the unit of time": (
+            f"{marks} {getattr(fit, 'unit', '')}" if marks else ""
+        ),
         steps: np.append(encoded.for_given_rows(left_out), round(fit.n_observations, 6)),
     }
 
@@ -162,6 +166,8 @@ def _bootstrap_p_value(
     """A pair of refits in which a state collapsed is left out, since its ratio has no bound."""
     if not all(isinstance(fit._source, MemorySource) for fit in (small, large)):
         raise ValueError("the bootstrap needs data in memory")
+    if small._options is None or large._options is None:
+        raise ValueError("a bootstrap test repeats the fits, which must have come from fit()")
     real = [unweighted(fit._source.covering_sample()) for fit in (small, large)]
 
     def refitted(fit: Fit, own: Sequences, drawn: Sequences) -> Tasks[Fit]:

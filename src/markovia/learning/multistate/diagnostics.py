@@ -46,18 +46,23 @@ def boundaries(fit: Fit) -> Boundaries:
         if (firsts := fit._problem.ties.get("transitions.slopes")) is not None:
             is_own &= np.bincount(firsts.ravel())[firsts] == 1
         periods = intervals.lengths[1:, lengths > 0] / lengths[lengths > 0]
-        spreads = np.vstack((intervals.design[1:, lengths > 0], periods)).std(axis=1)
+        spread = np.atleast_2d(np.cov(np.vstack((intervals.design[1:, lengths > 0], periods))))
         for *cell, information in zip(*operator.structure.cells, sums.information, strict=True):
             own = is_own[*cell]
-            separated[*cell, own] = _lack_jumps(information, own, spreads, unit)
+            separated[*cell, own] = _lack_jumps(information, own, spread, unit)
     return Boundaries(at_zero, unbounded, separated)
 
 
-def _lack_jumps(information: Floats, is_free: Bools, spreads: Floats, unit: float) -> Bools:
-    """The free slopes in a direction along which the jumps, unlike the intervals, hardly vary."""
-    about_mean = information[1:, 1:] - np.outer(information[0, 1:], information[0, 1:]) / max(
-        information[0, 0], 1e-300
-    )
-    scales = np.maximum(spreads[is_free], 1e-150)
-    counts, axes = np.linalg.eigh(about_mean[is_free][:, is_free] / scales / scales[:, None])
-    return np.asarray((axes[:, counts < MIN_EXPECTED_COUNT * unit] ** 2).sum(axis=1) > 0.1)
+def _lack_jumps(information: Floats, is_free: Bools, spread: Floats, unit: float) -> Bools:
+    """The free slopes in a direction along which the jumps hardly vary, unlike the intervals.
+
+    `spread` is the covariance of the terms over the intervals.
+    """
+    own, sums = np.ix_(is_free, is_free), information[0, 1:]
+    about_mean = information[1:, 1:] - np.outer(sums, sums) / max(information[0, 0], 1e-300)
+    scales = np.sqrt(np.maximum(spread[own].diagonal(), 1e-300))
+    variances, axes = np.linalg.eigh(spread[own] / scales / scales[:, None])
+    whitening = axes / np.sqrt(variances.clip(min=1e-14)) / scales[:, None]
+    counts, axes = np.linalg.eigh(whitening.T @ about_mean[own] @ whitening)
+    squares = (scales[:, None] * whitening @ axes[:, counts < MIN_EXPECTED_COUNT * unit]) ** 2
+    return np.asarray((squares / squares.sum(axis=0)).sum(axis=1) > 0.1)

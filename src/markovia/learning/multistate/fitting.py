@@ -11,10 +11,11 @@ from markovia.chain.states import start_vector
 from markovia.core import progress
 from markovia.core.checks import whole_number
 from markovia.core.errors import listing
-from markovia.core.labels import MISSING
+from markovia.core.labels import MISSING, is_missing
 from markovia.core.notes import option
 from markovia.core.parameters import frozen_masks, within
 from markovia.core.types import Data, Label, Seed
+from markovia.data import Sequences
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
 from markovia.inference.seen_states import SeenStates
@@ -26,7 +27,7 @@ from markovia.learning.em.m_step import EMProblem
 from markovia.learning.em.run import EMRun
 from markovia.learning.fitting import count_observations
 from markovia.learning.initialisation.multi_start import SAME_OPTIMUM
-from markovia.learning.initialisation.search import SearchResult
+from markovia.learning.initialisation.search import SearchResult, StoppingRule
 from markovia.learning.multistate.hidden import hidden_starts
 from markovia.learning.multistate.result import MultistateFit, with_rates
 from markovia.learning.multistate.rows import UsableRows
@@ -80,9 +81,9 @@ def fit_multistate(
         emissions: a family, as in `fit`, if the states are hidden behind measurements.
         order_by: as in `fit`, for hidden states that their jumps do not tell apart.
         start: "observed", "learned", or a state or distribution to hold fixed. By default the
-            first state is observed. If states are misclassified, that holds only where every
-            subject starts alike. Hidden states start in the first state that none leads to, if
-            there is just one. Otherwise the start is learned.
+            first state is observed, unless some are censored, or are misclassified and differ.
+            Hidden states start in the one that none leads to, if there is just one. Otherwise
+            the start is learned.
         rates: a formula for every log rate, such as "~ sex + age"; or {(from, to): formula}. An
             interval takes its covariates from the row that starts it, and a row that lacks one
             is left out, with a warning.
@@ -134,15 +135,20 @@ def fit_multistate(
         source = _source(space, is_observed)
         runs = [EMRun.of(source, problem, model, accelerated=True) for model in models]
         runs[0].require_possible()
-        run = _best(runs, max_iterations)
+        run = _best(runs, StoppingRule(max_iterations, tolerance := TOLERANCE * _weight(data)))
 
     n_observations = count_observations(source, run.model) - is_observed * _n_given(space)
     left_out = [f"{n_dropped:,} row(s) that lack a covariate of the rates were left out."]
     earlier = left_out if n_dropped else []
-    result = with_rates(fit_result(SearchResult(run), n_observations, TOLERANCE, earlier))
+    result = with_rates(fit_result(SearchResult(run), n_observations, tolerance, earlier))
     diagnostics.issue(result.warnings)
     assumed = _assumptions(space, run.model, allowed is None, is_observed)
     return cast(MultistateFit, replace(result, notes=(*assumed, *result.notes)))
+
+
+def _weight(data: Sequences) -> float:
+    """Weights that sum to 1, say, shrink every gain in the likelihood by this much."""
+    return 1.0 if data.weights is None else min(float(data.weights[data.weights > 0].mean()), 1)
 
 
 def _says(start: Any, word: str, space: StateSpace) -> bool:
@@ -169,7 +175,8 @@ def _default_start(space: StateSpace) -> Any:
         return {space.states[roots[0]]: 1} if len(roots) == 1 else LEARNED
     firsts = space.first_states()
     is_alike = len(set(firsts[firsts >= 0].tolist())) == 1
-    return OBSERVED if is_alike or not space.errors.any() else LEARNED
+    is_censored = (firsts < 0) & ~is_missing(space.values[space.data.offsets[:-1]])
+    return LEARNED if is_censored.any() or (space.errors.any() and not is_alike) else OBSERVED
 
 
 def _start(space: StateSpace, start: Any) -> Any:
@@ -200,24 +207,24 @@ def _assumptions(
         yield f"Nothing in this model depends on the covariate(s) {listing(unused)}."
 
 
-def _best(runs: list[EMRun], max_iterations: int) -> EMRun:
+def _best(runs: list[EMRun], rule: StoppingRule) -> EMRun:
     """The first that reaches the best optimum. Those that soon lie far behind are dropped."""
     if len(runs) > 1:
         for run in runs:
-            run.advance(min(FIRST_ITERATIONS, max_iterations), TOLERANCE)
+            run.advance(min(FIRST_ITERATIONS, rule.max_iterations), rule.tolerance)
         least = sorted(run.objective for run in runs)[-MAX_FINISHED:][0]
         runs = [run for run in runs if run.objective >= least]
-    runs = [_maximised(run, max_iterations) for run in runs]
+    runs = [_maximised(run, rule) for run in runs]
     is_sound, objective = max(run.sort_key() for run in runs)
     return next(run for run in runs if run.sort_key() >= (is_sound, objective - SAME_OPTIMUM))
 
 
-def _maximised(run: EMRun, max_iterations: int) -> EMRun:
+def _maximised(run: EMRun, rule: StoppingRule) -> EMRun:
     """A rate near 0 has no slope in its logarithm, so one that should rise is raised by hand."""
     for _ in range(N_REVIVALS):
         if run.objective == -np.inf:
             break
-        run.converge(max_iterations, TOLERANCE)
+        run.converge(*rule)
         operator, sums = rates_of(run.model), run.statistics().transitions
         jumps, expected = sums.jumps[:, 0], sums.information[:, 0, 0]
         is_free = operator.free_entries(within("transitions", run.problem.frozen))["rates"]
@@ -228,8 +235,8 @@ def _maximised(run: EMRun, max_iterations: int) -> EMRun:
         rates[operator.structure.cells] *= np.where(is_rising, 0.1 / (expected + 1e-300), 1)
         model = run.model.with_parameters({"transitions.rates": rates})
         again = EMRun.of(run.source, run.problem, model, accelerated=True)
-        again.converge(max_iterations, TOLERANCE)
-        if again.objective <= run.objective + TOLERANCE:
+        again.converge(*rule)
+        if again.objective <= run.objective + rule.tolerance:
             break
         run = again
     return run

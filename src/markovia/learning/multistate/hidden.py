@@ -8,11 +8,12 @@ import numpy as np
 
 from markovia.core.types import Floats, Seed
 from markovia.emissions.base import Emissions
-from markovia.emissions.composite.coded import without_rows
+from markovia.emissions.composite.coded import measurements
 from markovia.engine.exponential import reachable
 from markovia.learning import diagnostics
 from markovia.learning.fitting import fit
 from markovia.learning.multistate.specification import StateSpace
+from markovia.learning.reading import is_categorical
 
 MAX_PERMUTED = 4
 """Up to so many hidden states are tried in every order, and more only forwards and backwards."""
@@ -47,7 +48,8 @@ def hidden_starts(
             orders.setdefault(form if is_plain else bytes(order), order)
 
     is_coded = space.codes.codes(space.values) >= 0
-    data = without_rows(space.data, is_coded).replace(times=None, source_rows=None)
+    data = measurements(space.data, is_coded, not is_categorical(family))
+    data = data.replace(times=None, source_rows=None)
     # A name says something of its state, which `fit` checks where the structure cannot decide.
     names = (
         space.states.array[hidden].tolist()

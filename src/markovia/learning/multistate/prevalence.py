@@ -16,7 +16,7 @@ from markovia.data.time.lengths import lengths_between
 from markovia.emissions.composite.coded import Coded
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
-from markovia.transitions.continuous.operator import NEEDS_TIMES, durations
+from markovia.transitions.continuous.operator import NEEDS_TIMES
 
 MAX_SUBJECTS = 1000
 """Those over whose covariates the expected prevalence is averaged."""
@@ -95,7 +95,7 @@ def _round_times(longest: float, count: int = N_TIMES) -> Floats:
 
 def prevalence(model: HMM, data: Sequences, times: Any) -> Prevalence:
     times = _round_times(usual_follow_up(model, data)) if times is None else times
-    times = np.atleast_1d(durations(times))
+    times = np.atleast_1d(rates_of(model).durations(times))
     weights = np.ones(data.n_sequences) if data.weights is None else data.weights
     since, data = follow_up(model, data), data.replace(source_rows=None)
     ends = since[data.offsets[1:] - 1]

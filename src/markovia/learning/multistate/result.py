@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any
@@ -25,7 +25,7 @@ from markovia.learning.multistate.diagnostics import Boundaries, boundaries
 from markovia.learning.multistate.estimates import Estimates
 from markovia.learning.multistate.prevalence import Prevalence, prevalence
 from markovia.learning.result import Fit
-from markovia.transitions.continuous.operator import ContinuousTransitions, Covariates, durations
+from markovia.transitions.continuous.operator import ContinuousTransitions, Covariates
 from markovia.transitions.observed_start import ObservedStart
 
 STEP = 1e-5
@@ -49,7 +49,7 @@ class MultistateFit(Fit):
     on            3           1.732  0.9676  9.30...
     """
 
-    _boundaries: Boundaries | None = None
+    _boundaries: Boundaries = field(kw_only=True)
 
     @property
     def unit(self) -> str | None:
@@ -60,20 +60,16 @@ class MultistateFit(Fit):
         self, covariates: Covariates = None, *, since: Any = None, level: float = 0.95
     ) -> Estimates:
         """(states, states) the rate of each jump: the generator Q, with 0 on its diagonal."""
-        assert self._boundaries is not None
-        at_zero, unbounded, _ = self._boundaries
         title = f"rates {self._operator.per_unit}{self._where(covariates, since)}"
-        estimates = self._estimates(
-            lambda operator: operator.at(covariates, since).clip(min=0) * ~at_zero,
+        return self._estimates(
+            lambda operator: operator.at(covariates, since).clip(min=0),
             POSITIVE, level, title, self._pairs, self._is_allowed,
         )  # fmt: skip
-        return _without_intervals(estimates, at_zero | unbounded)
 
     def hazard_ratios(self, level: float = 0.95) -> Estimates:
         """(states, states, terms) the factor on each rate, for one unit of each term."""
         if self._operator.slopes is None:
             raise ValueError("these rates follow no covariate, so they have no hazard ratios")
-        assert self._boundaries is not None
         at_zero, _, separated = self._boundaries
         unknown = np.where(at_zero[..., None], np.nan, 0)
         estimates = self._estimates(
@@ -113,7 +109,8 @@ class MultistateFit(Fit):
         return self._estimates(
             lambda operator: operator.transition_matrix(time, covariates, since),
             UNIT, level, f"transition probabilities{after}{self._where(covariates, since)}",
-            _over(time) | self._pairs, reachable(self._is_allowed) & self._is_transient[:, None],
+            self._over(time) | self._pairs,
+            reachable(self._is_allowed) & self._is_transient[:, None],
         )  # fmt: skip
 
     def occupation_times(
@@ -125,9 +122,10 @@ class MultistateFit(Fit):
         level: float = 0.95,
     ) -> Estimates:
         """(states, states) from each, the expected total time in each up to the horizon."""
-        until = self._in_units if horizon == np.inf else self._at_time("within", horizon)
+        is_for_ever = isinstance(horizon, float) and horizon == np.inf
+        until = self._in_units if is_for_ever else self._at_time("within", horizon)
         title = f"expected time in each state{until}"
-        is_finite = self._is_transient | (horizon != np.inf)
+        is_finite = self._is_transient | (not is_for_ever)
         return self._estimates(
             lambda operator: operator.occupation_times(horizon, covariates, since),
             POSITIVE, level, title + self._where(covariates, since), self._pairs,
@@ -144,7 +142,7 @@ class MultistateFit(Fit):
         return self._estimates(
             lambda operator: operator.transition_matrix(times, covariates, since) @ is_alive,
             UNIT, level, f"survival{self._at_time('for', times)}{self._where(covariates, since)}",
-            _over(times) | {"from": self.model.states}, self._is_transient,
+            self._over(times) | {"from": self.model.states}, self._is_transient,
         )  # fmt: skip
 
     def passage_probabilities(
@@ -167,7 +165,7 @@ class MultistateFit(Fit):
         return self._estimates(
             reached,
             UNIT, level, title + self._where(covariates, since),
-            _over(times) | {"from": self.model.states}, is_listed,
+            self._over(times) | {"from": self.model.states}, is_listed,
         )  # fmt: skip
 
     def passage_times(
@@ -215,11 +213,14 @@ class MultistateFit(Fit):
     def _in_units(self) -> str:
         return f", in {self.unit.removesuffix('s')}s" if self.unit else ""
 
+    def _over(self, times: Any) -> dict[str, Sequence[Any]]:
+        return {"time": self._operator.durations(times).tolist()} if np.ndim(times) else {}
+
     def _at_time(self, word: str, time: Any) -> str:
         """For a title; nothing if there are several times."""
         if np.ndim(time):
             return ""
-        length = f"{float(durations(time)):.6g}"
+        length = f"{float(self._operator.durations(time)):.6g}"
         if self.unit:
             return f" {word} {length} {self.unit.removesuffix('s')}{'s' * (length != '1')}"
         return f" {word} a time of {length}"
@@ -233,20 +234,27 @@ class MultistateFit(Fit):
         name = " or ".join(map(str, self.model.states.array[is_target].tolist()))
         return is_target, name, (reachable(self._is_allowed) @ is_target) & ~is_target
 
+    def _at_boundary(self, operator: ContinuousTransitions) -> ContinuousTransitions:
+        """With 0 for each rate that only tends to it."""
+        at_zero = self._boundaries.at_zero
+        return operator.replace(rates=operator.rates * ~at_zero) if at_zero.any() else operator
+
     @cached_property
     def _neighbours(self) -> list[list[ContinuousTransitions]]:
         """Operators along the axes of the errors, and along any that are not determined."""
+
+        def operator_at(row: Floats) -> ContinuousTransitions:
+            parameters = within("transitions", unflattened(self.model, row))
+            return self._at_boundary(self._operator.with_parameters(parameters))
+
         with suppress(ValueError):
             self._require_regular()
-            return [
-                [
-                    self._operator.with_parameters(
-                        within("transitions", unflattened(self.model, row))
-                    )
-                    for row in rows
-                ]
-                for rows in (self._normal.along_axes(STEP), self._normal.undetermined())
-            ]
+            near = list(map(operator_at, self._normal.along_axes(STEP)))
+            far = list(map(operator_at, self._normal.undetermined()))
+            if (unbounded := self._boundaries.unbounded).any():
+                own = self._at_boundary(self._operator)
+                far.append(own.replace(rates=np.where(unbounded, 10 * own.rates, own.rates)))
+            return [near, far]
         return []
 
     @np.errstate(all="ignore")
@@ -259,8 +267,8 @@ class MultistateFit(Fit):
         axes: dict[str, Sequence[Any]],
         is_listed: Bools,
     ) -> Estimates:
-        z, estimate = -NormalDist().inv_cdf(tail_probability(level)), function(self._operator)
-        estimate = estimate.clip(*domain.limits)
+        z = -NormalDist().inv_cdf(tail_probability(level))
+        estimate = function(self._at_boundary(self._operator)).clip(*domain.limits)
         error = np.full(estimate.shape, np.nan)
         if self._neighbours:
             near, far = self._neighbours
@@ -269,6 +277,8 @@ class MultistateFit(Fit):
             error = np.where(squares > (1e-14 * estimate) ** 2, squares, 0 * estimate) ** 0.5 / STEP
             for each in far:
                 error[np.abs(function(each) - estimate) > 0.01 * error + 1e-14 * estimate] = np.nan
+        if self._boundaries.at_zero.any():  # What is 0 only by a rate of 0 has no interval either.
+            error[(estimate == 0) & (function(self._operator) > 0)] = np.nan
         lower, upper = domain.bound(estimate, -z * error), domain.bound(estimate, z * error)
         listed = np.broadcast_to(is_listed, estimate.shape)
         return Estimates(estimate, error, lower, upper, level, title, axes, listed)
@@ -311,14 +321,10 @@ def with_rates(fit: Fit) -> Fit:
                 "never happens. Do not interpret that hazard ratio; share it, or leave it out."
             )
         )
-    own = {field.name: getattr(fit, field.name) for field in fields(Fit)}
+    own = {each.name: getattr(fit, each.name) for each in fields(Fit)}
     own["notes"] += (*map(str, warnings), *notes)
     own["warnings"] += tuple(warnings)
     return MultistateFit(**own, _boundaries=found)
-
-
-def _over(times: Any) -> dict[str, Sequence[Any]]:
-    return {"time": durations(times).tolist()} if np.ndim(times) else {}
 
 
 def _stopped(operator: ContinuousTransitions, is_target: Bools) -> ContinuousTransitions:

@@ -208,10 +208,19 @@ class StateSpace:
         assert times is not None
         sources, targets = self.shown[earlier], self.shown[later]
         is_sure = ~(self.emitting[sources] | self.emitting[targets]) & (self.weights_at(later) > 0)
-        is_sudden = (times[earlier] == times[later]) & ~np.isin(targets, self.exact)
+        is_change, is_entry = sources != targets, np.isin(targets, self.exact)
+        is_sudden = (times[earlier] == times[later]) & is_change
+        # A path between two rows enters no exact state, except by its last jump.
+        unseen = reachable(self.allowed & ~np.isin(np.arange(len(self.states)), self.exact))
+        has_path = np.where(
+            is_entry, (unseen @ self.allowed)[sources, targets], unseen[sources, targets]
+        )
         for hint, is_wrong in {
             "the allowed transitions rule that out": ~reachable(self.allowed)[sources, targets],
-            "no time passes, so keep one of the two rows": is_sudden & (sources != targets),
+            "that passes through an exactly timed state, which needs a row": is_change & ~has_path,
+            "no time passes, so keep one of the two rows": is_sudden & ~is_entry,
+            "no time passes, so that needs a jump of its own": is_sudden
+            & ~self.allowed[sources, targets],
         }.items():
             for at in np.flatnonzero(is_wrong & is_sure)[:1]:
                 source, target = self.states[sources[at]], self.states[targets[at]]

@@ -23,8 +23,9 @@ from markovia.core.priors import PseudoCountPrior
 from markovia.core.types import Bools, Floats, Ints, Label
 from markovia.data import Sequences
 from markovia.data.covariates import position_of
-from markovia.data.time.lengths import lengths_between, unit_name
+from markovia.data.time.lengths import in_unit, lengths_between, unit_name
 from markovia.engine import TransitionWeights
+from markovia.engine.cpu.simd.memory import padded
 from markovia.engine.cpu.simd.packing import add_at
 from markovia.engine.trellis import Summarise
 from markovia.regression import newton
@@ -156,7 +157,7 @@ class ContinuousTransitions(Transitions):
 
         For rates that change, `since` is when that begins: by default 0, or the last of the dates.
         """
-        lengths, start = durations(time), self.periods.start(since)
+        lengths, start = self.durations(time), self.periods.start(since)
         intervals = self.intervals_after(start, lengths.ravel(), self._design_at(covariates))
         return self.matrices(intervals).reshape(*lengths.shape, *self.rates.shape)
 
@@ -165,17 +166,23 @@ class ContinuousTransitions(Transitions):
     ) -> Floats:
         """(states, states) from each, the expected time in each up to a horizon, or for ever."""
         start = self.periods.start(since)
-        if horizon == np.inf:
+        if isinstance(horizon, float) and horizon == np.inf:
             first = max(self.periods.bounds[-2] - start, 0)
             chain = ContinuousChain(self.at(covariates, self.changes and self.changes[-1]))
             later = [*map(chain.expected_times, self.transition_matrix(first, covariates, since))]
             return np.asarray(self.occupation_times(first, covariates, since) + later)
-        lengths = np.full(self.n_states, durations(horizon, 0))
+        lengths = np.full(self.n_states, self.durations(horizon, 0))
         intervals = self.intervals_after(start, lengths, self._design_at(covariates))
         from_each = self.structure.graph.sources[:, None] == np.arange(self.n_states)
         counts = np.exp(self.log_probabilities(intervals)) * from_each
         times, *_ = self.structure.expectations(self.rates_in(intervals.design), intervals, counts)
         return np.asarray(times.sum(axis=0).T)
+
+    def durations(self, time: Any, dimensions: Any = (0, 1)) -> Floats:
+        """Lengths of time in the unit, from numbers or from timedeltas."""
+        lengths = numbers(in_unit(time, self.unit), "the time", dimensions)
+        require(lengths >= 0, lengths, "the time", "at least 0")
+        return lengths
 
     def intervals_after(self, starts: Floats | float, lengths: Floats, design: Floats) -> Intervals:
         """Intervals of which nothing is known, from times on the clock of the `periods`."""
@@ -363,7 +370,8 @@ class ContinuousTransitions(Transitions):
 def _totals(n_intervals: int, index: Ints, counts: Floats) -> Floats:
     """(edges, intervals) from counts (rows, edges), and the interval of each row."""
     totals = np.zeros((n_intervals, counts.shape[1]))
-    add_at(totals, index, np.ascontiguousarray(counts.T))
+    plane = padded(counts.T)
+    add_at(totals, np.resize(index, plane.shape[1]), plane)
     return totals.T
 
 
@@ -383,10 +391,3 @@ def starting_rows(design: Formula, data: Sequences) -> Floats:
         columns[rows] = np.where(np.isnan(columns[rows]), design.typical_row, columns[rows])
     design.require(columns, COVARIATES_HINT)
     return columns
-
-
-def durations(time: Any, dimensions: Any = (0, 1)) -> Floats:
-    """Lengths of time, checked."""
-    lengths = numbers(time, "the time", dimensions)
-    require(lengths >= 0, lengths, "the time", "at least 0")
-    return lengths

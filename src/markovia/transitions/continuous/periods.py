@@ -9,9 +9,10 @@ import numpy as np
 
 from markovia.core.checks import whole_number
 from markovia.core.display import cell_text
+from markovia.core.errors import plain
 from markovia.core.notes import option
 from markovia.core.types import Array, Floats, Ints
-from markovia.data.time.lengths import as_lengths
+from markovia.data.time.lengths import as_lengths, in_unit
 from markovia.data.time.values import as_times
 
 MAX_CHANGES = 100
@@ -24,7 +25,7 @@ class Periods:
         listed, self.unit = list(changes), unit
         self.count = 1 + whole_number(len(listed), "the number of changes", 0, MAX_CHANGES)
         times: Any = np.unique(as_times(listed).values) if listed else np.empty(0)
-        if len(times) < len(listed) or times.dtype.kind == "m":
+        if len(times) < len(listed):
             raise ValueError(f"{option('changes')} takes distinct numbers or dates, not {listed}")
         self.is_dated = times.dtype.kind == "M"
         shown = np.datetime_as_string(times, "auto") if self.is_dated else times
@@ -72,7 +73,8 @@ class Periods:
 
 def periods_of(changes: Any, unit: str | None) -> Periods:
     """From None, one time or several."""
-    given = () if changes is None else [changes] if np.ndim(changes) == 0 else changes
+    changes = in_unit(changes, unit)
+    given = () if changes is None else [plain(changes)] if np.ndim(changes) == 0 else changes
     try:
         return _cached(tuple(given), unit)
     except TypeError:

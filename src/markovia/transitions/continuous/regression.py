@@ -46,11 +46,13 @@ class JumpSums(NamedTuple):
         Each rate becomes its jumps over its time at risk, and a Newton step follows from there.
         """
         jumps, hazards = self.jumps[:, 0], self.information[:, 0, 0]
-        seen = np.maximum(jumps, MIN_SHARE * jumps.sum())
+        # With no jump at all, the rates fall until their hazards are lost in rounding.
+        least = MIN_SHARE * jumps.sum() or np.minimum(hazards, MIN_SHARE**2)
+        seen = np.maximum(jumps, least)
         is_learned = free[:, 0] & (seen > 0) & (hazards > 0)
         ratios = np.divide(seen, hazards, out=np.ones(len(seen)), where=is_learned)
         steps = np.zeros(free.shape)
-        if free.shape[1] > 1:
+        if free[:, 1:].any():
             information = self.information * ratios[:, None, None]
             gradient = self.jumps - information[:, 0]
             steps = newton.step(information, gradient, free & (seen == jumps)[:, None])

@@ -60,7 +60,7 @@ def tally(table: Floats, codes: Ints, rows: Ints, plane: Floats) -> None:
 
 
 def add_at(table: Floats, places: Ints, counts: Floats) -> None:
-    """`table[places[c]] += counts[:, c]`, many times faster than `np.add.at`."""
+    """`table[places[c]] += counts[:, c]`, for whole vectors. `np.add.at` is far slower."""
     tally(table, places - 1, np.arange(len(places)), counts)
 
 

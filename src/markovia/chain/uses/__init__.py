@@ -1,0 +1,1 @@
+"""The classic uses of a visible chain: attribution, cohorts, market share and credit ratings."""

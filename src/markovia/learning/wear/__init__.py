@@ -1,0 +1,1 @@
+"""Machine wear: stages of a left-to-right model, and the life that remains in each."""
