@@ -9,23 +9,39 @@ import math
 import os
 import random
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from jieba import finalseg
 from nltk.tag import PerceptronTagger
 from nltk.tag.tnt import TnT
+from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
 import markovia as mk
 from benchmarks.timing import best_time, print_heading, print_row, timed
-from markovia.nlp.scoring import score_words
+from markovia.nlp.formats.conllu import starts_paragraph, written_tokens
+from markovia.nlp.scoring import score_tagged_words, score_words
 
 TREEBANKS = {"English": "english_ewt", "Chinese": "chinese_gsd"}
 REPEATS = 10
 
 
+def read(treebank, part):
+    return mk.read_treebank(Path(os.environ["MARKOVIA_DATA"], treebank, f"{part}.conllu.gz"))
+
+
 def sentences(treebank, part):
-    path = Path(os.environ["MARKOVIA_DATA"], treebank, f"{part}.conllu.gz")
-    return [list(sentence) for sentence in mk.read_treebank(path)]
+    return list(map(list, read(treebank, part)))
+
+
+def raw_text(sentence):
+    return "".join(written_tokens(sentence)).strip()
+
+
+def paragraphs(treebank):
+    """The treebank's own paragraphs, as running text."""
+    breaks = ("\n\n" if starts_paragraph(sentence) else " " for sentence in treebank)
+    return "".join(chain(*zip(breaks, map(raw_text, treebank), strict=True)))
 
 
 def words_of(tagged):
@@ -71,6 +87,37 @@ def segmenting():
     compare("the same ten times, as one line", scores, *times(*one_line))
 
 
+def raw_english():
+    """NLTK's side is Punkt, trained on the same text, then its word tokeniser and TnT."""
+    train, test = read("english_ewt", "train"), read("english_ewt", "test")
+    tagger, tnt = mk.Tagger.train(train), TnT(C=True)
+    tnt.train(list(map(list, train)))
+    punkt, word_tokeniser = PunktSentenceTokenizer(paragraphs(train)), NLTKWordTokenizer()
+
+    def nltk_tag_text(text):
+        # Spans keep the quotes, which `tokenize` rewrites.
+        return tnt.tag([text[start:stop] for start, stop in word_tokeniser.span_tokenize(text)])
+
+    def nltk_split(text):
+        return list(chain(*map(punkt.tokenize, text.split("\n\n"))))
+
+    def split(text):
+        return [sentence.text for sentence in tagger.tokeniser.split(text)]
+
+    texts, running = list(map(raw_text, test)), paragraphs(test)
+    jobs = [partial(each, tag_text, texts) for tag_text in (tagger.tag_text, nltk_tag_text)]
+    scores = [score_tagged_words(chain(*test), chain(*job())).f1 for job in jobs]
+    compare("English raw sentences, one a call; NLTK", scores, *times(*jobs))
+    jobs = partial(tagger.tag_text, running), lambda: each(nltk_tag_text, nltk_split(running))
+    scores = [
+        score_tagged_words(chain(*test), pairs).f1 for pairs in (jobs[0](), chain(*jobs[1]()))
+    ]
+    compare("the same as running text", scores, *times(*jobs))
+    jobs = partial(split, running), partial(nltk_split, running)
+    scores = [score_words([texts], [job()]).f1 for job in jobs]
+    compare("its sentences; Punkt, which finds no tokens", scores, *times(*jobs))
+
+
 def trained_perceptron(train):
     random.seed(0)
     perceptron = PerceptronTagger(load=False)
@@ -98,5 +145,6 @@ def main():
     for language, treebank in TREEBANKS.items():
         tagging(language, treebank)
     segmenting()
+    raw_english()
     for language, treebank in TREEBANKS.items():
         training(language, treebank)

@@ -108,11 +108,13 @@ from .nlp.segmenter.model import Span as Span
 from .nlp.sentences import Sentence as Sentence
 from .nlp.tagger.model import Tagger as Tagger
 from .nlp.tagger.model import Tagging as Tagging
+from .nlp.tokeniser.model import Tokeniser as Tokeniser
 from .out_of_core.cluster import on_cluster as on_cluster
 from .out_of_core.scan.dataset import Scan as Scan
 from .out_of_core.scan.dataset import scan as scan
 from .regression.formula import Formula as Formula
 from .report import write_report as write_report
+from .saving.fetching import fetch_tagger as fetch_tagger
 from .saving.models import load as load
 from .saving.models import save as save
 from .streaming.online import OnlineEM as OnlineEM

@@ -37,8 +37,33 @@ def test_tagging_keeps_the_lines(run, text):
     assert run("tag apply en.json", text) == "the/D can/N\n\nwe/P can/V fish/N\n"
 
 
-def test_a_slash_in_a_word_is_no_tag(run):
-    assert json.loads(run("tag apply en.json --json", "and/or"))["words"] == ["and/or"]
+@pytest.mark.parametrize(
+    ("option", "sentences"),
+    [
+        ("", ["and / or .", "The dog walks to the station , and then the fish swims ."]),
+        (
+            "--format lines",
+            ["and / or . The dog walks to the station , and then the", "fish swims ."],
+        ),
+        ("--format words", ["and/or. The dog walks to the station, and then the", "fish swims."]),
+    ],
+)
+def test_text_is_raw_unless_it_is_said_to_be_split(run, option, sentences):
+    text = "and/or. The dog walks to the station, and then the\r\nfish swims."
+    Path("note.txt").write_text(text, "utf-16", newline="")
+    lines = run(f"tag apply en.json note.txt --json {option}").splitlines()
+    assert [" ".join(json.loads(line)["words"]) for line in lines] == sentences
+
+
+def test_a_chinese_tagger_has_its_own_segmenter(run):
+    run("tag train zh.txt -o zh.json")
+    Path("news.txt").write_text("他们在上海学习。我们喜欢北京。\n", "gbk")
+    assert run("tag apply zh.json news.txt --encoding gbk") == (
+        "他们/r 在/p 上海/n 学习/v 。/w\n我们/r 喜欢/v 北京/n 。/w\n"
+    )
+    Path("mine.txt").write_text("上海图书馆\n", "utf-8")
+    record = json.loads(run("tag apply zh.json --dictionary mine.txt --json", "在上海图书馆"))
+    assert record["words"] == ["在", "上海图书馆"]
 
 
 def test_tagging_conllu_fills_the_column_that_was_learned(run, english):

@@ -58,7 +58,7 @@ def fit_hashed(features: Array, gold: Ints, among: Choices, size: int, adagrad: 
     """A table of over `size` weights, within its limits. `gold` is each correct label's column."""
     state = np.zeros((np.clip(1 << size.bit_length(), MIN_SIZE, MAX_SIZE), 2), np.float32)
     state[:, _SQUARES] = adagrad.damping
-    scores = np.empty(among[0].shape[1])
+    scores, gold = np.empty(among[0].shape[1]), np.ascontiguousarray(gold)
     for order in adagrad.shuffles(len(gold)):
         _hashed_epoch(order, features, gold, among, state, adagrad.rate, scores)
     return state[:, _WEIGHT]

@@ -89,8 +89,25 @@ def score_words(gold: Iterable[list[str]], predicted: Iterable[list[str]]) -> Se
         hits += len(correct & spans)
         n_words += len(correct)
         n_found += len(spans)
+    return _score_hits(hits, n_words, n_found)
+
+
+def score_tagged_words(
+    gold: Iterable[tuple[str, Any]], predicted: Iterable[tuple[str, Any]]
+) -> SegmentationScore:
+    """Compare two taggings of the same raw text. A word is correct only if its tag is too."""
+    correct, found = _tagged_spans(list(gold)), _tagged_spans(list(predicted))
+    return _score_hits(len(correct & found), len(correct), len(found))
+
+
+def _score_hits(hits: int, n_words: int, n_found: int) -> SegmentationScore:
     f1 = _ratio(2 * hits, n_words + n_found)
     return SegmentationScore(_ratio(hits, n_found), _ratio(hits, n_words), f1, n_words, n_found)
+
+
+def _tagged_spans(pairs: list[tuple[str, Any]]) -> set[tuple[tuple[int, int], Any]]:
+    spans = sorted(_spans([word for word, _ in pairs]))
+    return set(zip(spans, (tag for _, tag in pairs), strict=True))
 
 
 def _spans(words: list[str]) -> set[tuple[int, int]]:

@@ -27,6 +27,8 @@ class Sentence:
     """The CoNLL-U that it came from, if any. Writing changes only the words and tags in it."""
     place: str = field(default="", repr=False, compare=False)
     """Its file and first line, for messages."""
+    text: str = field(default="", repr=False, compare=False)
+    """The raw text that a tokeniser found it in, if any. CoNLL-U records the spacing."""
 
     def __post_init__(self) -> None:
         if len(self.tags) != len(self.words):
@@ -72,6 +74,16 @@ def as_list(items: Any, name: str, expected: str) -> list[Any]:
     return list(items)
 
 
+def as_strings(items: Iterable[str], noun: str) -> list[str]:
+    """The items as a list, or an error that calls the first that is no string a `noun`."""
+    strings = as_list(items, f"the {noun}s", "a list of strings")
+    if not set(map(type, strings)) <= {str}:
+        for at, item in enumerate(strings):
+            if not isinstance(item, str):
+                raise ValueError(f"{noun} {at} is {item!r:.40}, not a string")
+    return strings
+
+
 def word_lists(sentences: Any) -> list[Sequence[str]]:
     """Each sentence's words. `require_strings` checks the words themselves."""
     lists = as_list(sentences, "the sentences", "a list of lists of words")
@@ -90,6 +102,15 @@ def require_strings(sentences: Sequence[Sequence[Any]]) -> None:
         for place, word in enumerate(sentence):
             if not isinstance(word, str):
                 raise ValueError(f"word {place} of sentence {at} is {word!r:.40}, not a string")
+
+
+def gold_words(sentences: Iterable[WordList]) -> list[list[str]]:
+    """Each sentence's words, for training or evaluation. There must be some."""
+    lists = word_lists(sentences)
+    require_strings(lists)
+    if not any(word.strip() for word in chain.from_iterable(lists)):
+        raise ValueError("there are no words")
+    return list(map(list, lists))
 
 
 def words_and_tags(sentences: Any) -> tuple[list[Sequence[str]], list[Any]]:

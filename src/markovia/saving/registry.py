@@ -55,6 +55,7 @@ MODULE_OF = {
     "TableDurations": "transitions.durations.semi_markov",
     "Tagger": "nlp.tagger.model",
     "Segmenter": "nlp.segmenter.model",
+    "Tokeniser": "nlp.tokeniser.model",
     "HashedWeights": "nlp.hashed",
     "WeightTable": "nlp.tables",
     "StreamState": "streaming.recent",

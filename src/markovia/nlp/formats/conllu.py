@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, takewhile
 
 from markovia.core.errors import UnknownNameError
 from markovia.nlp.sentences import Sentence
@@ -49,21 +49,66 @@ def parse_conllu(lines: Iterable[str], name: str, field: int) -> Iterator[Senten
             )
 
 
-def segmented_sentence(tokens: list[str]) -> Sentence:
-    """A segmenter's words without the white space, which `SpaceAfter` records instead."""
-    pairs = [pair for pair in pairwise([*tokens, " "]) if not pair[0].isspace()]
-    notes = ("_" if following.isspace() else "SpaceAfter=No" for _, following in pairs)
-    lines = (str(number) + "\t_" * 8 + "\t" + note for number, note in enumerate(notes, 1))
-    text = " ".join("".join(tokens).split())
-    words = [word for word, _ in pairs]
-    return Sentence(words, [None] * len(words), (f"# text = {text}", *lines) if words else ())
+def starts_paragraph(sentence: Sentence) -> bool:
+    return any(comment.startswith(("# newpar", "# newdoc")) for comment in _comments(sentence))
+
+
+def written_tokens(sentence: Sentence) -> list[str]:
+    """The sentence as it was written: each token, with a space after it unless it had none.
+
+    The spacing is that of `# text`, or else of `SpaceAfter=No`. A multiword token gives its words
+    if they spell it, as in `did|n't`, and otherwise itself, as with French `du`.
+    """
+    texts = (line[8:] for line in _comments(sentence) if line.startswith("# text ="))
+    tokens = _spaced_as(next(texts, sentence.text), sentence.words) or _tokens_in_lines(sentence)
+    return tokens or [word + " " for word in sentence.words]
+
+
+def _comments(sentence: Sentence) -> Iterator[str]:
+    return takewhile(lambda line: line.startswith("#"), sentence.lines)
+
+
+def _spaced_as(text: str, words: list[str]) -> list[str]:
+    """The words with the spaces that follow them in a text; none, if they do not spell it."""
+    text, tokens, start = " ".join(text.split()) + " ", [], 0
+    if text.replace(" ", "") != "".join(words):
+        return []
+    for word in words:
+        stop = start + len(word)
+        stop += text[stop : stop + 1] == " "
+        tokens.append(text[start:stop])
+        start = stop
+    return tokens
+
+
+def _tokens_in_lines(sentence: Sentence) -> list[str]:
+    tokens: list[str] = []
+    next_word = 1
+    for line in sentence.lines:
+        number, _, rest = line.strip().partition("\t")
+        first, _, last = number.partition("-")
+        if first != str(next_word):
+            continue
+        form, stop = rest.partition("\t")[0], max(int(last or first), next_word)
+        words = sentence.words[next_word - 1 : stop]
+        tokens += words if words and "".join(words) == form else [form]
+        tokens[-1] += "" if "SpaceAfter=No" in rest else " "
+        next_word = stop + 1
+    return tokens
+
+
+def _new_lines(sentence: Sentence) -> Iterator[str]:
+    """Lines, still without words and tags, for a sentence that did not come from CoNLL-U."""
+    if sentence.text:
+        yield "# text = " + " ".join(sentence.text.split())
+    for number, token in enumerate(written_tokens(sentence), 1):
+        yield str(number) + "\t_" * 8 + ("\t_" if token.endswith(" ") else "\tSpaceAfter=No")
 
 
 def conllu_text(sentence: Sentence, field: int) -> str:
     """The sentence's lines and the empty one after them. The format has no empty sentence."""
-    blank = (f"{number}" + "\t_" * 9 for number in range(1, len(sentence) + 1))
-    rows = [line.strip().split("\t") for line in sentence.lines or blank]
-    written = list(sentence.lines) or [""] * len(rows)
+    written = list(sentence.lines or _new_lines(sentence))
+    rows = [line.strip().split("\t") for line in written]
     word_lines = [at for at, row in enumerate(rows) if row[0].isdecimal()]
     if len(word_lines) != len(sentence):
         raise ValueError(f"a sentence has {len(sentence)} words, but lines for {len(word_lines)}")

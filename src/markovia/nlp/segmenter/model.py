@@ -16,7 +16,7 @@ from markovia.nlp.scoring import SegmentationScore, score_words
 from markovia.nlp.segmenter.training import fit_weights
 from markovia.nlp.segmenter.trellis import N_SCORES, best_states
 from markovia.nlp.segmenter.units import END, START, STOP, index_words, keep_whole, split_units
-from markovia.nlp.sentences import WordList, as_list, in_batches, require_strings, word_lists
+from markovia.nlp.sentences import WordList, as_strings, gold_words, in_batches
 from markovia.nlp.tables import Packed, WeightTable
 
 _SEPARATOR = 0x1F
@@ -65,7 +65,7 @@ class Segmenter(Value):
         splits_letters: bool,
         dictionary: Iterable[str] = (),
     ) -> None:
-        entries = tuple(sorted({word.strip() for word in _strings(dictionary, "word")} - {""}))
+        entries = tuple(sorted({word.strip() for word in as_strings(dictionary, "word")} - {""}))
         self._set(terms=terms.require_labels_below(N_SCORES), clues=clues)
         self._set(splits_letters=bool(splits_letters), dictionary=entries)
         index = index_words(entries).packed
@@ -75,7 +75,7 @@ class Segmenter(Value):
     @progress.shown("Training the segmenter")
     def train(cls, sentences: Iterable[WordList], dictionary: Iterable[str] = ()) -> Self:
         """Supervised training on lists of words. See `with_dictionary` for `dictionary`."""
-        lists = [words for words in _gold_words(sentences) if words]
+        lists = [words for words in gold_words(sentences) if words]
         if all(len(words) == 1 for words in lists) and max(len(word) for [word] in lists) > 10:
             raise ValueError("no sentence is cut into words; a segmenter learns from text that is")
         texts = [" ".join(words) + " " for words in lists]
@@ -91,7 +91,7 @@ class Segmenter(Value):
 
         Where two overlap, the one that starts first wins, and then the longer.
         """
-        return self.replace(dictionary=[*self.dictionary, *_strings(words, "word")])
+        return self.replace(dictionary=[*self.dictionary, *as_strings(words, "word")])
 
     def segment(self, text: str) -> list[str]:
         """The words of one text. `segment_all` is faster for many."""
@@ -99,7 +99,7 @@ class Segmenter(Value):
 
     def segment_all(self, texts: Iterable[str]) -> list[list[str]]:
         """The words of each text."""
-        return in_batches(self._segment_batch, _strings(texts, "text"))
+        return in_batches(self._segment_batch, as_strings(texts, "text"))
 
     def spans(self, text: str) -> list[Span]:
         """The words of one text with their offsets, in characters."""
@@ -109,7 +109,7 @@ class Segmenter(Value):
 
     def evaluate(self, sentences: Iterable[WordList]) -> SegmentationScore:
         """Precision, recall and F1: each sentence's words are joined, segmented and compared."""
-        gold = _gold_words(sentences)
+        gold = gold_words(sentences)
         return score_words(gold, self.segment_all(map("".join, gold)))
 
     def __repr__(self) -> str:
@@ -169,20 +169,3 @@ def _find_boundaries(rows: Ints, offsets: Ints, states: Ints, cuts: Ints, n_word
                         count += 1
                         cuts[count] = at
         n_words[text + 1] = count
-
-
-def _strings(items: Iterable[str], noun: str) -> list[str]:
-    strings = as_list(items, f"the {noun}s", "a list of strings")
-    if not set(map(type, strings)) <= {str}:
-        for at, item in enumerate(strings):
-            if not isinstance(item, str):
-                raise ValueError(f"{noun} {at} is {item!r:.40}, not a string")
-    return strings
-
-
-def _gold_words(sentences: Iterable[WordList]) -> list[list[str]]:
-    lists = word_lists(sentences)
-    require_strings(lists)
-    if not any(word.strip() for word in chain.from_iterable(lists)):
-        raise ValueError("there are no words")
-    return list(map(list, lists))

@@ -90,6 +90,16 @@ def _key(text: Array, start: int, stop: int) -> int:
 
 
 @inlined
+def plain_key(text: Array, start: int, stop: int) -> tuple[int, int]:
+    """The `PLAIN` and `LOWER` keys of a substring."""
+    lower, capitals = _key(text, start, stop), 0
+    for at in range(start, stop):
+        if text[at] & UPPER:
+            capitals ^= 1 << (at - start) % 62
+    return lower ^ capitals << 1, lower
+
+
+@inlined
 def _modal_tag(counts: Packed, key: int) -> int:
     """A word's most frequent tag, or 0 if the word is unknown."""
     extent = find(counts, key)

@@ -17,12 +17,21 @@ from markovia.core.value import Value
 from markovia.nlp.hashed import HashedWeights
 from markovia.nlp.scoring import TaggingScore, score_tags
 from markovia.nlp.segmenter.model import Segmenter
-from markovia.nlp.sentences import WordList, in_batches, require_strings, word_lists, words_and_tags
+from markovia.nlp.sentences import (
+    Sentence,
+    WordList,
+    as_list,
+    in_batches,
+    require_strings,
+    word_lists,
+    words_and_tags,
+)
 from markovia.nlp.tables import SCALE, Packed, WeightTable
 from markovia.nlp.tagger.context import fit_context, rescored_candidates
 from markovia.nlp.tagger.features import EXACT, Words, encode_sentences, encode_words, hashed_words
 from markovia.nlp.tagger.lexicon import Candidates, Lexicon, PackedLexicon
 from markovia.nlp.tagger.trellis import choose_tags, fit_hmm, tag_trellis
+from markovia.nlp.tokeniser.model import Tokeniser
 
 _MAX_TAGS = 10_000
 _MAX_TAGGINGS = 10_000
@@ -49,6 +58,7 @@ class Tagger(Value):
     It is a second-order HMM over each word's most probable tags, with log-linear models of the
     word's form and context. `tags` lists the tags, in the order of `probabilities`' columns.
     `counts`, `forms` and `known` are the lexicon, and `moves` holds the HMM's n-gram terms.
+    The `tokeniser`, which is trained with it, splits raw text.
 
     >>> tagger = Tagger.train([
     ...     [("the", "DET"), ("can", "NOUN"), ("rusts", "VERB")],
@@ -57,6 +67,8 @@ class Tagger(Value):
     ... ])
     >>> tagger.tag(["the", "can", "floats"])
     ['DET', 'NOUN', 'VERB']
+    >>> tagger.tag_text("we can fish")
+    [('we', 'PRON'), ('can', 'AUX'), ('fish', 'VERB')]
     """
 
     tags: Labels
@@ -65,6 +77,7 @@ class Tagger(Value):
     known: WeightTable
     context: HashedWeights
     moves: WeightTable
+    tokeniser: Tokeniser
     _lexicon: Lexicon
     _packed: _PackedTagger
     _names: Array
@@ -77,6 +90,7 @@ class Tagger(Value):
         known: WeightTable,
         context: HashedWeights,
         moves: WeightTable,
+        tokeniser: Tokeniser | None = None,
     ) -> None:
         tags = list(tags)
         n_tags = whole_number(len(tags), "the number of tags", 1, _MAX_TAGS)
@@ -88,6 +102,10 @@ class Tagger(Value):
         if (known.sizes != lexicon.width).any():
             raise ValueError(f"each word that this tagger knows needs {lexicon.width} candidates")
         self._set(tags=Labels.of(tags, n_tags, "tag"), counts=counts, forms=forms, known=known)
+        if not isinstance(tokeniser, Tokeniser | None):
+            raise ValueError(f"the tokeniser must be a Tokeniser, not {tokeniser!r:.40}")
+        # A file from before taggers had tokenisers gets the rule, with the tagger's own words.
+        self._set(tokeniser=tokeniser or Tokeniser(counts))
         self._set(context=context, moves=moves, _lexicon=lexicon)
         self._set(_packed=(lexicon.packed, context.values, moves.packed))
         self._set(_names=np.fromiter((None, *self.tags), object, n_tags + 1))
@@ -96,7 +114,8 @@ class Tagger(Value):
     @progress.shown("Training the tagger")
     def train(cls, sentences: _Tagged) -> Self:
         """Supervised training on sentences of (word, tag) pairs, in any language and tag set."""
-        texts, gold = words_and_tags(sentences)
+        items = as_list(sentences, "the sentences", "a list, each one a list of (word, tag) pairs")
+        texts, gold = words_and_tags(items)
         names = np.fromiter(gold, object, len(gold))
         labels = Labels.seen_in(names)
         whole_number(len(labels), "the number of tags", 1, _MAX_TAGS)
@@ -104,7 +123,11 @@ class Tagger(Value):
         tags = np.zeros(len(words.rows), np.int64)
         tags[words.rows[:, EXACT] != 0] = labels.codes(names) + 1
         lexicon, context = fit_context(words, tags, len(labels))
-        return cls(labels, *lexicon[1:], context, fit_hmm(words, tags))
+        # A `Sentence` is passed whole, because its CoNLL-U records the spacing.
+        written = [s if isinstance(s, Sentence) else t for s, t in zip(items, texts, strict=True)]
+        is_blank = not any(map(str.strip, chain.from_iterable(texts)))
+        tokeniser = None if is_blank else Tokeniser.train(written)
+        return cls(labels, *lexicon[1:], context, fit_hmm(words, tags), tokeniser)
 
     def tag(self, words: WordList) -> list[Any]:
         """The most probable tags of one sentence, by Viterbi. `tag_all` is faster for many."""
@@ -119,17 +142,21 @@ class Tagger(Value):
             require_strings(lists)
             raise
 
-    def tag_text(self, text: str, segmenter: Segmenter) -> list[tuple[str, Any]]:
-        """The (word, tag) pairs of raw text. White space is left out, and lines are sentences."""
-        if not isinstance(segmenter, Segmenter):
-            raise ValueError(f"the segmenter must be a Segmenter, not {segmenter!r:.40}")
-        lines: list[list[str]] = [[]]
-        for word in segmenter.segment(text):
-            if not word.isspace():
-                lines[-1].append(word)
-            elif "\n" in word or "\r" in word:
-                lines.append([])
-        return list(zip(chain(*lines), chain(*self.tag_all(lines)), strict=True))
+    def tag_text(self, text: str, segmenter: Segmenter | None = None) -> list[tuple[str, Any]]:
+        """The (word, tag) pairs of raw text, which is tokenised as the treebank was.
+
+        White space is left out. A `segmenter` finds the words in place of the tagger's own.
+        """
+        tokeniser = self.tokeniser
+        if segmenter is not None:
+            tokeniser = tokeniser.replace(segmenter=segmenter)
+        sentences = [sentence.words for sentence in tokeniser.split(text)]
+        return list(zip(chain(*sentences), chain(*self.tag_all(sentences)), strict=True))
+
+    def tag_sentences(self, text: str, *, by_line: bool = False) -> list[Sentence]:
+        """What `tag_text` gives, as a `Sentence` for each sentence, or for each line."""
+        sentences = self.tokeniser.split(text, by_line=by_line)
+        return list(map(Sentence.with_tags, sentences, self.tag_all(sentences)))
 
     def probabilities(self, words: WordList) -> Floats:
         """(words, tags) the posterior probability of each tag, by forward-backward.

@@ -1,0 +1,1 @@
+"""Raw text as sentences of tokens. Start at `model`, which finds `words` and then `sentences`."""
