@@ -118,6 +118,16 @@ def raw_english():
     compare("its sentences; Punkt, which finds no tokens", scores, *times(*jobs))
 
 
+def raw_chinese():
+    train, test = sentences("chinese_gsd", "train"), sentences("chinese_gsd", "test")
+    tagger, tnt, texts = mk.Tagger.train(train), TnT(C=True), list(map("".join, words_of(test)))
+    tnt.train(train)
+    taggers = tagger.tag_text, lambda text: tnt.tag(list(finalseg.cut(text)))
+    jobs = [partial(each, tag_text, texts) for tag_text in taggers]
+    scores = [score_tagged_words(chain(*test), chain(*job())).f1 for job in jobs]
+    compare("Chinese raw sentences, one a call; jieba's HMM and TnT", scores, *times(*jobs))
+
+
 def trained_perceptron(train):
     random.seed(0)
     perceptron = PerceptronTagger(load=False)
@@ -146,5 +156,6 @@ def main():
         tagging(language, treebank)
     segmenting()
     raw_english()
+    raw_chinese()
     for language, treebank in TREEBANKS.items():
         training(language, treebank)

@@ -29,6 +29,7 @@ WITH_MEMBERS = [
     "HigherOrderChain",
     "MultistateFit",
     "Tagger",
+    "Tokeniser",
     "Segmenter",
     "Stream",
 ]

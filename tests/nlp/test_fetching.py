@@ -15,6 +15,7 @@ from markovia.nlp.formats import published
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the cache cannot be moved")
 
+CHINESE = published.TREEBANKS["chinese"]
 CONTENT = b"1\tdogs\t_\tNOUN\t_\t_\t_\t_\t_\t_\n2\tbark\t_\tVERB\t_\t_\t_\t_\t_\t_\n\n"
 
 
@@ -48,7 +49,7 @@ def server(tmp_path, monkeypatch):
 @pytest.fixture
 def small_treebank(monkeypatch):
     blob_id = hashlib.sha1(f"blob {len(CONTENT)}\0".encode() + CONTENT).hexdigest()
-    pinned = published.TREEBANKS["chinese"]._replace(blob_id=blob_id)
+    pinned = CHINESE._replace(blob_id=blob_id)
     monkeypatch.setitem(published.TREEBANKS, "chinese", pinned)
     monkeypatch.setattr(published, "MAX_BYTES", 1000)
     return pinned
@@ -94,15 +95,18 @@ def test_bad_arguments(server, capsys):
     assert server.paths == []
 
 
-def test_a_new_user_tags_text_in_two_commands(server, reference_data, tmp_path):
-    def run(*arguments):
-        command = [sys.executable, "-m", "markovia", "tag", *arguments]
-        return subprocess.run(command, check=True, capture_output=True, text=True)
-
+def test_the_english_checksum_is_that_of_the_treebank(server, reference_data):
     server.content = gzip.decompress((reference_data / "english_ewt/train.conllu.gz").read_bytes())
-    assert "Silveira" in run("fetch", "english", "--mirror", server.url).stderr
-    (tmp_path / "note.txt").write_text("I didn’t see the\r\ndog. Did you?\r\n", "utf-8-sig")
-    assert run("apply", "english", "note.txt").stdout == (
-        "I/PRON did/AUX n’t/PART see/VERB the/DET dog/NOUN ./PUNCT\nDid/AUX you/PRON ?/PUNCT\n"
-    )
+    assert published.TREEBANKS["english"].download(server.url) == server.content
+
+
+def test_a_new_user_tags_text_in_two_commands(server, small_treebank, capsys, tmp_path):
+    assert main(["tag", "fetch", "chinese", "--mirror", server.url]) == 0
+    assert "markovia tag apply chinese FILE" in capsys.readouterr().out
+    (tmp_path / "note.txt").write_bytes("dogs bark\r\n\r\ndogs bark".encode("utf-8-sig"))
+    # Only this process has the small treebank's checksum, which is part of the cached file's name.
+    small_treebank.tagger_path().rename(CHINESE.tagger_path())
+    command = [sys.executable, "-m", "markovia", "tag", "apply", "chinese", "note.txt"]
+    output = subprocess.check_output(command, text=True)
+    assert output == "dogs/NOUN bark/VERB\n\ndogs/NOUN bark/VERB\n"
     assert len(server.paths) == 1
