@@ -161,7 +161,11 @@ def test_cohort_totals_equal_a_hand_calculation(run):
 
 
 def test_lifetime_value_with_a_matrix_for_each_period(run):
-    rows = [f"{n},{'gone' if t >= life else 'active'}\n" for n, life in enumerate([1, 1, 2, 9, 9, 9]) for t in range(3)]  # fmt: skip
+    rows = [
+        f"{n},{'gone' if t >= life else 'active'}\n"
+        for n, life in enumerate([1, 1, 2, 9, 9, 9])
+        for t in range(3)
+    ]
     write("tenure.csv", "customer,status\n" + "".join(rows))
     write("first.csv", ",active,gone\nactive,2/3,1/3\ngone,0,1\n")
     write("later.csv", ",gone,active\ngone,1,0\nactive,1/4,3/4\n")
