@@ -1,8 +1,10 @@
 """Attribution, cohorts, shares and fractions of a step, against algebra and simulation."""
 
+import warnings
 from collections import Counter, defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.linalg import expm
 
@@ -105,3 +107,18 @@ def test_a_fraction_of_a_step_is_exact_where_a_generator_exists():
 def test_a_forecast_says_that_it_assumed_its_start():
     with pytest.warns(mk.ReadingNote, match="equally likely"):
         mk.MarkovChain([[0.5, 0.5], [1, 0]]).forecast()
+
+
+def test_tables_in_pandas():
+    cells = [["72%", "8%", "20%", "100%"]]
+    ratings = mk.rating_chain(pd.DataFrame(cells, ["B"], ["B", "D", "NR", "Total"]), "redistribute")
+    assert ratings.transitions[0] == pytest.approx([0.9, 0.1])
+    values = pd.DataFrame({"start": [10, None], "loss": [None, 3]}, ["B", "B > D"])
+    assert mk.run_cohort(ratings, rewards=values).totals == {"loss": pytest.approx(30)}
+
+
+def test_a_state_that_often_ends_a_sequence_is_absorbing_without_remark():
+    with pytest.warns(mk.ReadingNote, match="never leaves"):
+        chain = mk.fit_chain([["well", "well", "dead"]] * 30).model
+    with warnings.catch_warnings(action="error"):
+        assert chain.long_run().tolist() == [1, 0]

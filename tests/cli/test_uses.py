@@ -81,7 +81,7 @@ def test_a_log_of_touches_without_its_customers_is_refused(run):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        (JOURNEYS, ""),
+        (JOURNEYS * 20, ""),
         ("path,n\nsearch > buy,2\nsearch > null,3\n", "--weights n"),
         (
             "user,page\n"
@@ -275,3 +275,92 @@ def test_a_chain_is_explained_as_it_is_forecast(run):
     forecast = run("chain forecast weather.csv --start sunny --steps 2 --json")
     assert worked["distributions"] == forecast["shares"] == [[1, 0], [0.5, 0.5], [0.75, 0.25]]
     assert "p₁(sunny) = 0.333333 × 0.5" in run("explain weather.csv --start sunny=1/3,rainy=2/3")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "last_touch", "probability"),
+    [
+        (
+            "user,channel\n1,ad\n1,buy\n1,mail\n1,buy\n2,ad\n2,buy\n2,ad\n",
+            "--by user",
+            [2, 1],
+            3 / 4,
+        ),
+        ("user,channel,converted\n1,mail,Yes\n1,ad,Yes\n2,mail,No\n", "--by user", [1, 0], 1 / 2),
+        (
+            "path,conversions,nulls\nad > sale,3,3\nsale > ad,1,1\nad > (none),2,2\n",
+            "",
+            [3, 2, 1],
+            0.5,
+        ),
+        ("id,a,b,converted\n1,ad,mail,1\n2,mail,,0\n3,ad,,0\n", "--wide", [1, 0], 1 / 3),
+        (
+            'Path,Conversions,Conversion Value\nad × 2 > mail,"1,204","$1,300.50"\nad,6,$9\n',
+            "",
+            [1204, 6],
+            1,
+        ),
+        ('path,conversions,nulls\n"ad,mail",3,5\nad,1,1\n', "--between ,", [3, 1], 0.4),
+    ],
+)
+def test_exports_keep_every_conversion_and_channel(run, text, options, last_touch, probability):
+    write("export.csv", text)
+    result = run(f"attribute export.csv {options} --json")
+    assert sorted(result["last_touch"].values(), reverse=True) == last_touch
+    assert result["conversion_probability"] == pytest.approx(probability)
+    if "--between" in options:
+        assert "--between" in run("attribute export.csv", fails=True)
+
+
+def test_a_band_of_ages_lasts_its_years(run):
+    text = "age,from,alive,dead\n62+,alive,.5,.5\n60-61,alive,.9,.1\n"
+    write("ages.csv", text)
+    survival = run("chain cohort ages.csv --steps 3 --json")["survival"]
+    assert survival == pytest.approx([1, 0.9, 0.81, 0.405])
+    write("ages.csv", text.replace("60-61", "60"))
+    assert "does not follow" in run("chain cohort ages.csv", fails=True)
+
+
+def test_a_workbook_holds_both_the_matrix_and_its_values(run):
+    with pd.ExcelWriter("model.xlsx") as book:
+        pd.read_csv(io.StringIO(DISEASE)).to_excel(book, sheet_name="Matrix", index=False)
+        costs = {"Source": ["trial", "audit"], "cost": [1, 10], "State": ["well", "ill"]}
+        pd.DataFrame(costs).to_excel(book, sheet_name="Costs", index=False)
+    line = "chain cohort model.xlsx --start well --steps 2 --values model.xlsx"
+    assert "--values-sheet" in run(line, fails=True)
+    assert run(f"{line} --values-sheet Costs --json")["totals"] == {"cost": pytest.approx(3.3)}
+
+
+def test_an_agency_s_counts_footnotes_and_deviations_are_left_out(run):
+    write(
+        "r.csv",
+        "From,Issuers,A,B,D,NR*\nA,1200,88,7,0,5\n,,(7.1),(2.0),(0),(1.5)\nB,300,4,76,8,12\n",
+    )
+    result = run("chain passage r.csv --withdrawn redistribute --steps 1 --json")
+    assert result["probabilities"][1] == pytest.approx([0, 8 / 88])
+
+
+def test_wear_refuses_the_answer_as_a_sensor_and_a_record_that_begins_late(run):
+    fleet = _fleet(np.random.default_rng(0), 4)
+    fleet["day"] = fleet.groupby("pump").life.transform("max") - fleet.life + 1
+    fleet.to_csv("old.csv", index=False)
+    assert "'life' tells when" in run("wear fit old.csv --by pump --sort-by day", fails=True)
+    run("wear fit old.csv --by pump --sort-by day --columns heat,shake -o wear.json")
+    fleet[40:60].to_csv("late.csv", index=False)
+    for command in ("wear predict", "watch"):
+        assert "when a machine is new" in run(f"{command} wear.json late.csv", fails=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pi = [1/3, 2/3]\nA = [[0.7, 0.3],\n  [0.4, 0.6]]\nB = [[0.1,0.9],[0.6,0.4]]\n",
+        "start\n1/3 2/3\ntransitions\nr s\n.7 .3\n.4 .6\nemissions\nr s\nwalk .1 .6\nshop .9 .4\n",
+        "```\nstate,start,walk,shop,r,s\nr,1/3,.1,.9,.7,.3\ns,2/3,.6,.4,.4,.6\n```\n",
+    ],
+)
+def test_other_ways_to_type_a_model(run, text):
+    write("model.txt", text)
+    model = mk.read_hmm("model.txt")
+    assert model.transitions.tolist() == [[0.7, 0.3], [0.4, 0.6]]
+    assert model.emissions.probabilities.tolist() == [[0.1, 0.9], [0.6, 0.4]]

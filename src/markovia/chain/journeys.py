@@ -7,22 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.labels import is_missing
+from markovia.core.errors import UnknownNameError
+from markovia.core.labels import Labels, is_missing
 from markovia.core.types import Data
 from markovia.data import Sequences
+from markovia.data.tables.table import matching
 
-ARROW = re.compile(r"\s*(?:[-=]?>+|→)\s*")
+ARROW = re.compile(r"[-=]?>+|→")
+_REPEATED = re.compile(r"(.*?\S) ?\(?× ?([1-9]\d{0,2})\)?").fullmatch
+"""As web analytics abridge a path."""
 N_INSPECTED = 200
 """The values that are looked at, to tell whether they are paths."""
 
 
 def steps_of(path: str, separator: str | None = None) -> list[str]:
     """
-    >>> steps_of("search > paid email>buy ")
-    ['search', 'paid email', 'buy']
+    >>> steps_of("search > paid email × 2>buy ")
+    ['search', 'paid email', 'paid email', 'buy']
     """
     steps = path.split(separator) if separator else ARROW.split(path)
-    return [step for step in map(str.strip, steps) if step]
+    steps = [step for step in map(str.strip, steps) if step]
+    if "×" not in path:
+        return steps
+    repeats = (_REPEATED(step) or (step, step, "1") for step in steps)
+    return [repeat[1] for repeat in repeats for _ in range(int(repeat[2]))]
 
 
 def are_paths(values: Iterable[Any]) -> bool:
@@ -65,3 +73,16 @@ def as_journeys(data: Data, weights: Any = None, *, states: Any = None) -> Seque
     empty: list[Any] = [None]
     journeys = [steps_of(str(path)) or empty for path in values[rows]]
     return from_steps(journeys, None if weights is None else weights[rows])
+
+
+def state_or_transition(text: str, states: Labels) -> Any:
+    """The state that is typed, or the pair in "a > b"."""
+    names = list(map(str, states))
+    found = []
+    for word in [text] if matching(text, names) else steps_of(text):
+        if len(places := matching(word, names)) != 1:
+            raise UnknownNameError("state", word, names)
+        found.append(states[places[0]])
+    if len(found) not in (1, 2):
+        raise ValueError(f"{text!r} is neither a state nor a transition, such as a > b")
+    return found[0] if len(found) == 1 else tuple(found)

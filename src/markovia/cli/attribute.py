@@ -11,23 +11,24 @@ from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
 from markovia.cli.printing import print_note, print_result
 from markovia.cli.results import check_output, write_table
 from markovia.core.errors import listing
-from markovia.core.labels import is_missing
 from markovia.core.types import Floats
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.layout import Layout
-from markovia.data.tables.table import name_key
+from markovia.data.tables.notation import amounts_in
+from markovia.data.tables.table import name_key, text_of
 from markovia.data.time.steps import ROW
 from markovia.io.tables.reading import open_table, table_data
 from markovia.io.tables.table import FileTable
 
 _USUAL_NAMES = {
     "paths": r"(conversion|channel|customer|mcf)?(grouping)?(path|journey|channel|touchpoint)s?",
-    "conversions": r"(total)?(conv(ersion)?s?|converted|purchases?|orders)",
+    "conversions": r"(total)?(conv(ersion)?s?|converted|purchases?|orders|keyevents)",
     "nulls": r"(total)?(nulls?|(no|non|null)conv(ersion)?s?)",
-    "values": r"(total)?(conv(ersion)?)?(values?|revenue)",
+    "values": r"(total)?(conv(ersion)?|purchase)?(values?|revenue)",
     "counts": r"(total)?(counts?|n|users|customers|journeys|freq(uency)?|occurrences)",
 }
 """Of the columns, as `name_key` spells them."""
+_ANSWERS = {"yes": "1", "y": "1", "true": "1", "no": "0", "n": "0", "false": "0"}
 
 
 def command(
@@ -54,7 +55,7 @@ def command(
         nulls: The column of how many did not convert.
         values: The column of the conversions' total value.
         counts: The column of how many took the path, in place of --nulls.
-        conversion: The last step that marks a conversion, if it has no usual name such as buy.
+        conversion: The step that marks a conversion, if it has no usual name such as buy.
         order: How many of the latest channels the next step depends on; 1 by default.
         between: What stands between two channels, if it is not an arrow.
         output: Write the table of channels here.
@@ -63,6 +64,8 @@ def command(
     layout = reading.layout(step=ROW)
     table = open_table(file, layout.updated(wide=not layout.by), expect="symbols", **reading.form())
     named = {"conversions": conversions, "nulls": nulls, "values": values, "counts": counts}
+    if not table.n_rows:
+        raise ValueError(f"{table.title} has no rows of data")
     if table.fixed_layout is not None:
         raise ValueError(f"{table.title} has no paths such as a > b; for a table, pass --separator")
     paths, amounts = _journeys(table, layout, _columns(table, layout, named), between)
@@ -103,11 +106,9 @@ def _journeys(
     table: FileTable, layout: Layout, columns: dict[str, int], between: str | None
 ) -> tuple[Any, Any]:
     """The paths, and the other arguments of `attribute` that have a number for each."""
-    amounts = {role: _amounts(table, at) for role, at in columns.items() if role != "paths"}
+    amounts = {role: _amounts(table, at, role) for role, at in columns.items() if role != "paths"}
     if layout.wide:
-        steps = [name for at, name in enumerate(table.names) if at not in columns.values()]
-        at = table.select(layout.columns or [n for n in steps if n not in layout.by]).values()
-        return column_values(table, list(at), "symbols").reshape(table.n_rows, -1).tolist(), amounts
+        return _across(table, layout, set(columns.values())), amounts
     if not layout.by:
         paths = column_values(table, [columns["paths"]], "symbols")
         if len(table.names) > len(columns) and not (between or are_paths(paths)):
@@ -117,21 +118,43 @@ def _journeys(
             )
         return paths, amounts
     data = table_data(table, layout.updated(columns=table.names[columns["paths"]]), "symbols").data
-    # A conversion ends a journey, and the same customer's next touch begins another.
     amounts = {role: data.from_source_order(own) for role, own in amounts.items()}
-    converted = np.flatnonzero(amounts.get("conversions", np.zeros(1))) + 1
-    firsts = np.setdiff1d(np.append(data.offsets, converted), data.n_steps)
-    journeys = [
-        part[~is_missing(part)].tolist() for part in np.split(data.values.ravel(), firsts[1:])
-    ]
-    return journeys, {role: np.maximum.reduceat(own, firsts) for role, own in amounts.items()}
+    # A conversion ends a journey, and the same customer's next touch begins another.
+    marks = amounts.get("conversions", amounts.get("values", np.zeros(data.n_steps)))
+    firsts = np.setdiff1d(np.append(data.offsets, np.flatnonzero(marks) + 1), data.n_steps)
+    if (
+        len(firsts) > len(starts := data.offsets[:-1])
+        and (marks[starts].repeat(data.lengths) == marks).all()
+    ):
+        print_note("note: a customer's rows all have one outcome, so it is that of one journey")
+        firsts = starts
+    parts = np.split(data.values.ravel(), firsts[1:])
+    return parts, {role: np.maximum.reduceat(own, firsts) for role, own in amounts.items()}
 
 
-def _amounts(table: FileTable, column: int) -> Floats:
+def _across(table: FileTable, layout: Layout, taken: set[int]) -> Any:
+    """The paths of a table with a column for each touch."""
+    taken |= set(table.select(layout.by).values())
+    named = list(table.select(layout.columns).values())
+    first, *later = named or [at for at in range(len(table.names)) if at not in taken]
+    own, others = set(table.cells(first).distinct), (table.cells(at).distinct for at in later)
+    if not named and len(own) == table.n_rows > 2 and all(map(own.isdisjoint, others)):
+        print_note(f"note: left out {table.names[first]!r}, as the names of the journeys")
+    else:
+        later.insert(0, first)
+    return column_values(table, later, "symbols").reshape(table.n_rows, -1).tolist()
+
+
+def _amounts(table: FileTable, column: int, role: str) -> Floats:
     """A blank is none."""
-    amounts: Floats = np.nan_to_num(
-        column_values(table, [column], "numbers").astype(float), posinf=-1
-    )
-    if (amounts < 0).any():
-        raise table.error(int(amounts.argmin()), column, "it must be a number, at least 0")
-    return amounts
+    cells, notation = table.cells(column), table.notation
+    words = [text_of(cell).strip() for cell in cells.distinct]
+    words = ["" if notation.is_missing_number(w) else _ANSWERS.get(w.casefold(), w) for w in words]
+    amounts, ambiguous = amounts_in(words, notation)
+    wrong, problem = np.flatnonzero(~np.isfinite(amounts) | (amounts < 0)), "is no number from 0 up"
+    if not len(wrong) and ambiguous is not None and role == "values":  # A count is whole.
+        wrong, problem = np.array([ambiguous]), "may have decimals or thousands; pass --decimal"
+    if len(wrong):
+        row = cells.first_row_of(wrong)
+        raise table.error(row, column, f"{words[cells.codes[row]]!r:.60} {problem}")
+    return amounts[cells.codes]

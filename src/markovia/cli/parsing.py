@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 import markovia as mk
+from markovia.chain.journeys import state_or_transition
 from markovia.chain.states import per_state, start_vector
 from markovia.cli.options import ReadOptions
 from markovia.core.checks import whole_number
@@ -56,8 +57,6 @@ def parse_amounts(text: str, states: Labels, option: str, has_transitions: bool 
     if not any(names):
         return per_state(amounts, states, option)
     if has_transitions:
-        from markovia.io.rewards import state_or_transition
-
         named = [state_or_transition(name.strip(), states) for name in names]
     else:
         named = parse_states(list(names), states)

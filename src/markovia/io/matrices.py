@@ -1,6 +1,7 @@
 """Chains from files: a labelled square table, or a list of edges."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from markovia.chain.by_period import PeriodChain
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.discrete import MarkovChain
 from markovia.chain.edges import edge_columns
-from markovia.chain.uses.ratings import completed, needs_no_row
+from markovia.chain.uses.ratings import completed, is_margin, needs_no_row
 from markovia.core.checks import PRINT_ROUNDING
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import Labels, is_missing
@@ -28,7 +29,8 @@ CONTENTS = ("probabilities", "columns", "counts", "rates")
 _UNORDERED = Layout(wide=True)
 """Rows that are not steps in time, so that an empty one is no missing step."""
 _PERIOD = re.compile(r"period|cycle|step|year|quarter|month|week|age|time|tenure", re.IGNORECASE)
-_MARGIN = re.compile(r"(row |grand )?(totals?|sums?)|summe|gesamt|合计|总计", re.IGNORECASE)
+_NUMBERED = re.compile(r"\D*(\d{1,4})(?: ?(?:-|–|to) ?([1-9]\d{0,3}))?\D*")
+_is_bracketed = re.compile(r"(\([\d.,%]+\))?").fullmatch
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
@@ -59,11 +61,13 @@ def read_chain(
     table = open_grid(path, form)
     texts, chains = cell_texts(table), []
     periods = _periods(texts) if holds != "rates" else {}
-    for name, rows in (periods or {"": np.arange(len(texts))}).items():
-        own = texts[rows, 1:] if periods else _names_first(texts)
+    # Agencies print standard deviations in brackets, in a row below each rating's.
+    whole = np.flatnonzero([not all(map(_is_bracketed, row)) for row in texts])
+    for name, (rows, n_steps) in (periods or {"": (whole, 1)}).items():
+        own = texts[rows, 1:] if periods else _names_first(texts[rows])
         states, matrix = _square(table, own, rows, holds)
         try:
-            chains.append(_chain(matrix, states, holds, withdrawn))
+            chains += [_chain(matrix, states, holds, withdrawn)] * n_steps
         except ValueError as error:
             raise ValueError(
                 f"{table.title}{name and f', {texts[0, 0]} {name}'}: {error}"
@@ -83,17 +87,24 @@ def _chain(matrix: Floats, states: Labels, holds: str, withdrawn: str | None) ->
     return completed(matrix / np.where(is_scaled & (sums > 0), sums, 1), states, withdrawn)
 
 
-def _periods(texts: Array) -> dict[str, Ints]:
-    """The header and the rows of each matrix, if the table has several; in order of any numbers."""
+def _periods(texts: Array) -> dict[str, tuple[Ints, int]]:
+    """If the table has several matrices: the header and the rows of each, and its steps."""
     if not _PERIOD.fullmatch(texts[0, 0]) or len(set(texts[1:, 1])) == len(texts) - 1:
         return {}
     names = texts[np.maximum.accumulate(np.arange(len(texts)) * (texts[:, 0] != "")), 0]
-    distinct = list(dict.fromkeys(names[1:]))
-    if all(map(_INTEGER.fullmatch, distinct)):
-        distinct.sort(key=int)
-        if (np.diff(list(map(int, distinct))) != 1).any():
-            raise ValueError(f"each {texts[0, 0]} is one step, but they are {listing(distinct)}")
-    return {name: np.append(0, np.flatnonzero(names[1:] == name) + 1) for name in distinct}
+    steps = dict.fromkeys(names[1:], 1)
+    bands = {n: (int(m[1]), int(m[2] or m[1])) for n in steps if (m := _NUMBERED.fullmatch(n))}
+    if len(bands) == len(steps) and all(first <= last for first, last in bands.values()):
+        steps = dict.fromkeys(sorted(steps, key=bands.__getitem__), 1)
+        for name, following in pairwise(steps):
+            (first, last), after = bands[name], bands[following][0]
+            if after == first or after - last not in (0, 1):
+                raise ValueError(
+                    f"{following!r} does not follow on from {name!r}; a {texts[0, 0]} is one "
+                    "step, or a band of them such as 60-64"
+                )
+            steps[name] = after - first
+    return {n: (np.append(0, np.flatnonzero(names[1:] == n) + 1), k) for n, k in steps.items()}
 
 
 def open_grid(path: PathLike, form: dict[str, Any]) -> FileTable:
@@ -230,12 +241,14 @@ def _square(table: FileTable, texts: Array, places: Ints, holds: str) -> tuple[L
 
 
 def _positions(texts: Array, first: int, is_named: bool) -> list[tuple[str, int]]:
-    """The name and position of each row from `first` on, without a margin at the end."""
+    """The name and position of each row from `first` on, without a margin at either end."""
     rows = [(texts[at, 0] if is_named else str(at - first), at) for at in range(first, len(texts))]
+    if len(rows) > 1 and is_margin(rows[0][0]):
+        del rows[0]
     name = rows[-1][0] if len(rows) > 1 else ""
     # "All" is pandas' name for margins, which are counts.
     is_all = name.casefold() == "all" and all(map(_INTEGER.fullmatch, texts[-1, 1:]))
-    return rows[:-1] if is_all or _MARGIN.fullmatch(name) else rows
+    return rows[:-1] if is_all or is_margin(name) else rows
 
 
 def cell_texts(table: FileTable) -> Array:

@@ -1,21 +1,18 @@
 """A cohort's table of values: costs, utilities or revenue, by state and by transition."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from markovia.chain.journeys import steps_of
-from markovia.core.errors import UnknownNameError
+from markovia.chain.journeys import state_or_transition
+from markovia.chain.uses.cohorts import start_and_rewards
+from markovia.core.errors import listing
 from markovia.core.labels import Labels
-from markovia.core.notes import option
-from markovia.data.tables.notation import amounts_in
+from markovia.core.notes import note, option
+from markovia.data.tables.notation import amounts_in, is_amount
 from markovia.data.tables.table import matching
 from markovia.io.matrices import cell_texts, open_grid
 from markovia.io.streams import PathLike
-
-_COUNTS = re.compile(r"(start(ing)?|initial)([ _]?counts?)?|counts?|cohort|n", re.I)
-_CURRENCY = re.compile(r"\s*[$€£¥]\s*")
 
 
 def read_rewards(
@@ -24,42 +21,37 @@ def read_rewards(
     """The `start` and the `rewards` of `run_cohort`. The states may be the rows or the columns."""
     table = open_grid(path, {"header": True} | form)
     texts = cell_texts(table)
-    if all(matching(name, list(map(str, states))) for name in texts[0, 1:]):
+    names = list(map(str, states))
+    if all(matching(name, names) for name in texts[0, 1:]):
         texts = texts.T
-    if len(texts) < 2 or texts.shape[1] < 2:
+    if texts.shape[1] > 1 and all(matching(name, names) for name in texts[0, 1:]):
+        raise ValueError(
+            f"{table.title} has states on both sides, so it is no table of values; name another "
+            f"file, or another sheet with {option('values_sheet')}"
+        )
+    is_text = np.array([not any(map(is_amount, filter(None, cells))) for cells in texts[1:].T])
+    has_states = [any(matching(cell, names) for cell in cells) for cells in texts[1:].T]
+    side = int(np.argmax(2 * np.array(has_states) + is_text))
+    keys, is_used = texts[1:, side], ~is_text & (np.arange(len(is_text)) != side)
+    if to := matching("to", texts[0].tolist()):
+        keys, is_used[to] = keys + " > " + texts[1:, to[0]], False
+    if not is_used.any():
         raise ValueError(f"{table.title} needs a column of states, and one for each reward")
-    if [name.casefold() for name in texts[0, 1:2]] == ["to"]:
-        texts[1:, 1] = [f"{source} > {target}" for source, target in texts[1:, :2]]
-        texts = texts[:, 1:]
+    if remarks := [texts[0, at] for at in np.flatnonzero(is_text) if at not in (side, *to)]:
+        note(f"{table.title}: left out {listing(remarks)}, with no numbers")
     try:
-        keys = [state_or_transition(name, states) for name in texts[1:, 0]]
+        rows = [state_or_transition(key, states) for key in keys]
     except ValueError as error:
         raise ValueError(f"{table.title}: {error}") from None
-    for names in (keys, texts[0, 1:].tolist()):
-        for name in (name for name in names if names.count(name) > 1):
-            raise ValueError(f"{table.title} has {name!r} twice")
-    cells = [_CURRENCY.sub("", cell) for cell in texts[1:, 1:].flat]
+    headings, cells = texts[0, is_used].tolist(), texts[1:, is_used].ravel().tolist()
+    for name in (name for line in (rows, headings) for name in line if line.count(name) > 1):
+        raise ValueError(f"{table.title} has {name!r} twice")
     amounts, ambiguous = amounts_in(cells, table.notation)
-    if not (is_number := np.isfinite(amounts)).all():
-        raise ValueError(f"{table.title}: {cells[is_number.argmin()]!r} is not a number")
+    problems = dict.fromkeys(np.flatnonzero(~np.isfinite(amounts)).tolist(), "is not a number")
     if ambiguous is not None:
-        raise ValueError(
-            f"{table.title}: {cells[ambiguous]!r} may have decimals or thousands; state the "
-            f"decimal mark with {option('decimal')}"
-        )
-    columns = zip(texts[0, 1:], amounts.reshape(len(keys), -1).T.tolist(), strict=True)
-    rewards = {name: {k: x for k, x in zip(keys, own, strict=True) if x} for name, own in columns}
-    return rewards.pop(next(filter(_COUNTS.fullmatch, rewards), ""), None), rewards
-
-
-def state_or_transition(text: str, states: Labels) -> Any:
-    """The state that is typed, or the pair in "a > b"."""
-    names = list(map(str, states))
-    found = []
-    for word in [text] if matching(text, names) else steps_of(text):
-        if len(places := matching(word, names)) != 1:
-            raise UnknownNameError("state", word, names)
-        found.append(states[places[0]])
-    if len(found) not in (1, 2):
-        raise ValueError(f"{text!r} is neither a state nor a transition, such as a > b")
-    return found[0] if len(found) == 1 else tuple(found)
+        problems[ambiguous] = f"may have decimals or thousands; pass {option('decimal')}"
+    for at, problem in problems.items():
+        place = f"{headings[at % len(headings)]!r} of {keys[at // len(headings)]!r}"
+        raise ValueError(f"{table.title}, {place}: {cells[at]!r} {problem}")
+    columns = zip(headings, amounts.reshape(len(rows), -1).T.tolist(), strict=True)
+    return start_and_rewards({name: dict(zip(rows, own, strict=True)) for name, own in columns})

@@ -26,7 +26,7 @@ _HEADINGS = {
     )
     for part, words in PARTS.items()
 }
-_RULE = re.compile(r"[-=:|+\s]*")
+_RULE = re.compile(r"[-=:|+\s]*|```.*")
 Rows = list[list[str]]
 
 
@@ -73,10 +73,17 @@ def _rows(path: PathLike) -> Rows:
     if is_workbook:
         rows: Rows = cell_texts(open_grid(path, {"header": False})).tolist()
     else:
-        lines = (line.partition("#")[0].strip(" ") for line in read_text(path).splitlines())
+        lines = (
+            line.partition("#")[0].strip(" ") for line in _unbracketed(read_text(path)).splitlines()
+        )
         rows = [_cells(line) for line in lines if not _RULE.fullmatch(line)]
     trimmed = ("\0".join(map(str.strip, row)).strip("\0") for row in rows)
     return [row.split("\0") for row in trimmed if row]
+
+
+def _unbracketed(text: str) -> str:
+    """With a line for each row of A = [[0.7, 0.3], [0.4, 0.6]]."""
+    return re.sub(r"[\[\]]+,?", "\n", text) if re.search(r"[=:]\s*\[", text) else text
 
 
 def _cells(line: str) -> list[str]:
@@ -118,7 +125,9 @@ def _side_by_side(rows: Rows) -> dict[str, Rows]:
     if not (rows := _header_of(rows)):
         raise ValueError("an HMM's tables need the headings start, transitions and emissions")
     header, count = rows[0][1 - len(rows[1]) :], len(rows) - 1
-    spans = np.s_[:1], np.s_[1 : 1 + count], np.s_[1 + count :]
+    spans: Any = np.s_[:1], np.s_[1 : 1 + count], np.s_[1 + count :]
+    if {name.casefold() for name in header[-count:]} == {row[0].casefold() for row in rows[1:]}:
+        spans = np.s_[:1], np.s_[-count:], np.s_[1:-count]
     tables = [
         [header[span], *([name, *cells[span]] for name, *cells in rows[1:])] for span in spans
     ]
@@ -134,6 +143,9 @@ def _model(tables: dict[str, Rows]) -> HMM:
     states = side or top
     transitions = transitions[:, _order(top, states, "the columns of transitions")]
     rows = tables["emissions"]
+    is_by_symbol = rows[0][-count:] == states and [row[0] for row in rows[1:]] != states
+    if is_by_symbol and {len(row) for row in rows[1:]} == {count + 1}:
+        rows = list(map(list, zip(["", *states], *rows[1:], strict=True)))
     has_side = not is_amount(rows[-1][0]) or [row[0] for row in rows[-count:]] == states
     side, symbols, emissions = _labelled(rows, count, len(rows[-1]) - has_side, "emissions")
     emissions = emissions[_order(side, states := states or side, "the rows of emissions")]

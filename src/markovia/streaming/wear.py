@@ -49,6 +49,10 @@ class WearStream(Stream):
         """(3,) the expected life in steps, and the ends of its interval."""
         return self.wear.lives(self.probabilities[None], np.array([self.n_steps]), level)[:, 0]
 
+    def update(self, observation: Any, covariates: Any = None, time: Any = None) -> Update:
+        self.wear.require_new(None if self.n_steps else time)
+        return super().update(observation, covariates, time)
+
     def _extended(self, data: Sequences, absent: Ints = NO_ROWS, skipped: int = 0) -> Update:
         centred, after = self._baseline.value.centred(data, self.wear.baseline)
         update = super()._extended(centred, absent, skipped)

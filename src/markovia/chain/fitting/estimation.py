@@ -85,7 +85,7 @@ def fit_chain(
             )
     model = _model(completed, start, smoothing)
     if names and not smoothing and dead_ends is None and isinstance(model, MarkovChain):
-        model = model.replace(dead_ends=dead[are_rare(counted, dead)])
+        model = model.replace(dead_ends=dead[are_rare(counted, dead)].tolist() or None)
     return ChainFit(model, order, names, orders, counted)
 
 

@@ -6,6 +6,8 @@ proportion of the conversions that would be lost if every journey that reached i
 
 import re
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from markovia.core.display import Table, cell_text
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.frames import Tabulated
 from markovia.core.labels import Labels
-from markovia.core.notes import note, option
+from markovia.core.notes import note, on_command_line, option
 from markovia.core.types import Array, Floats, Ints, Label
 from markovia.data import Sequences
 
@@ -33,6 +35,7 @@ _IS_CONVERSION = re.compile(
     r"\(?(conv(ersion|ert|erted)?|buy|purchase|order|sale)\)?", re.I
 ).fullmatch
 _IS_START = re.compile(r"\(?start\)?", re.I).fullmatch
+HORIZONS = 32, 48, 64, 96, 128, 192, 256
 Credits = dict[Label, float]
 
 
@@ -97,7 +100,7 @@ def attribute(
         values: (paths,) the total value of its conversions.
         order: how many of the latest channels the next step depends on.
         counts: (paths,) how many customers took it, in place of `nulls`; 1 by default.
-        conversion: the last step that marks a conversion, if it has no usual name such as "buy".
+        conversion: the step that marks a conversion, if it has no usual name such as "buy".
         separator: what stands between two channels, if it is not an arrow.
 
     >>> attribute(["a > b", "a", "b"], [1, 0, 1], [0, 1, 1]).removal_effects
@@ -109,7 +112,16 @@ def attribute(
         counts = paths.weights
     given = {"conversions": conversions, "nulls": nulls, "values": values, "counts": counts}
     conversions, nulls, values, counts = (_amounts(*each, len(journeys)) for each in given.items())
-    journeys, converts = _without_outcomes(journeys, conversion, is_needed=conversions is None)
+    wins, losses = _marks(journeys, conversion, conversions)
+    origins = np.arange(len(journeys))
+    if conversions is None and not all(wins.isdisjoint(journey[:-1]) for journey in journeys):
+        journeys, origins = _cut(journeys, wins)
+        counts = None if counts is None else counts[origins]
+    converts = np.array([bool(journey) and journey[-1] in wins for journey in journeys])
+    if values is not None and len(origins) > len(values):
+        values = (values / np.bincount(origins, converts).clip(min=1))[origins] * converts
+    if marks := wins | losses:
+        journeys = [[step for step in journey if step not in marks] for journey in journeys]
     conversions, nulls = _outcomes(conversions, nulls, counts, converts)
     is_used = np.array(list(map(bool, journeys))) & (conversions + nulls > 0)
     if lost := conversions[~is_used].sum():
@@ -163,10 +175,12 @@ def _removal_effects(
     per_visit = np.array([np.bincount(contexts[lasts], own, end) for own in gains]) / visits
     # A fitted chain has the data's own visits, so what is gained with every channel is known.
     whole, effects = gains.sum(axis=1) / counts.sum(), np.empty((len(gains), codes.max() + 1))
+    # Journeys are short, so a sum over their steps reaches rounding far sooner than elimination.
+    horizon = next((n for n in HORIZONS if chain.distribution(start, n)[:end].sum() < 1e-15), None)
     for channel in range(effects.shape[1]):
         progress.report(f"Removing channel {channel + 1:,}", channel, effects.shape[1])
         stops = [*np.flatnonzero(channel_of == channel).tolist(), end]
-        left = per_visit @ chain.expected_visits(start, until=stops)[:end]
+        left = per_visit @ chain.expected_visits(start, horizon, stops)[:end]
         effects[:, channel] = 1 - np.divide(left, whole, out=np.ones(len(left)), where=whole > 0)
     return effects.clip(0, 1)
 
@@ -177,15 +191,22 @@ def _journeys(paths: Any, separator: str | None) -> list[list[Any]]:
     if isinstance(paths, str) or not np.iterable(paths) or hasattr(paths, "columns"):
         raise ValueError("paths takes a list or a column of journeys, such as ['a > b', 'a']")
 
+    split = cache(steps_of)
+
     def steps(path: Any) -> list[Any]:
         if isinstance(path, str):
-            return steps_of(path, separator)
+            return split(path, separator)
         listed = path if np.iterable(path) else [path]
         return [step for step in listed if step is not None and str(step) not in ("nan", "<NA>")]
 
     if not (journeys := list(map(steps, paths))):
         raise ValueError("there are no paths")
-    return journeys
+    if max(map(len, journeys)) < 2:
+        for step in (s for (s,) in filter(None, journeys) if re.search("[,;|]", str(s))):
+            name = "--between" if on_command_line.get() else "separator="
+            raise ValueError(f"no path has an arrow; name what separates {step!r:.60} in {name}")
+    starts = {first for first in {j[0] for j in journeys if j} if _IS_START(str(first))}
+    return [j[1:] if j and j[0] in starts else j for j in journeys]
 
 
 def _amounts(name: str, given: Any, count: int) -> Any:
@@ -199,32 +220,39 @@ def _amounts(name: str, given: Any, count: int) -> Any:
     return amounts
 
 
-def _without_outcomes(
-    journeys: list[list[Any]], conversion: Label, is_needed: bool
-) -> tuple[list[list[Any]], Any]:
-    """The journeys less any marks of a start and of an outcome; and which end in a conversion."""
-    journeys = [j[1:] if j and _IS_START(str(j[0])) else j for j in journeys]
-    if conversion is not None:
-        ends = {journey[-1] for journey in journeys if journey}
-        if conversion not in ends:
-            raise UnknownNameError("last step", conversion, ends)
-        is_needed = True
+def _marks(
+    journeys: list[list[Any]], conversion: Label, conversions: Any
+) -> tuple[set[Any], set[Any]]:
+    """The steps that are outcomes and no channels: those of a conversion, and those of none."""
     earlier = {step for journey in journeys for step in journey[:-1]}
-    ends = {journey[-1] for journey in journeys if journey} - earlier
+    lasts = [journey[-1] if journey else None for journey in journeys]
+    ends, steps = set(lasts) - earlier - {None}, earlier.union(lasts) - {None}
+    if conversion is not None and conversion not in steps:
+        raise UnknownNameError("step", conversion, steps)
     nulls = {end for end in ends if _IS_NULL(str(end))}
-    wins = {end for end in ends if _IS_CONVERSION(str(end))} if conversion is None else {conversion}
-    if is_needed and not wins and nulls and len(ends - nulls) == 1:
-        wins = ends - nulls
-    if is_needed and not wins:
+    wins = {s for s in ends if _IS_CONVERSION(str(s))} if conversion is None else {conversion}
+    if conversions is not None:  # A channel may have such a name, and then the counts disagree.
+        converting = {
+            last for last, count in zip(lasts, conversions.tolist(), strict=True) if count
+        }
+        return wins if conversion is not None or converting <= wins else set(), nulls - converting
+    wins = wins or {step for step in steps if _IS_CONVERSION(str(step))}
+    if not wins and not (nulls and len(ends - nulls) == 1):
         raise ValueError(
-            f"say which journeys convert: count them in {option('conversions')}, or name the last "
-            f"step that marks one in {option('conversion')}"
-            + f", such as {listing(sorted(map(str, ends - nulls)), 3)}"
-            * bool(ends - nulls)
+            f"say which journeys convert: count them in {option('conversions')}, or name the step "
+            f"that marks one in {option('conversion')}, of {listing(sorted(map(str, steps)))}"
         )
-    converts = np.array([bool(journey) and journey[-1] in wins for journey in journeys])
-    marks = wins | nulls
-    return [[step for step in journey if step not in marks] for journey in journeys], converts
+    return wins or ends - nulls, nulls
+
+
+def _cut(journeys: list[list[Any]], wins: set[Any]) -> tuple[list[list[Any]], Ints]:
+    """A conversion ends a journey, and the next step begins another. With the path of each."""
+    parts, origins = [], []
+    for origin, journey in enumerate(journeys):
+        stops = [at for at, step in enumerate(journey[:-1], 1) if step in wins]
+        parts += [journey[first:stop] for first, stop in pairwise([0, *stops, None])]
+        origins += [origin] * (len(stops) + 1)
+    return parts, np.array(origins)
 
 
 def _outcomes(conversions: Any, nulls: Any, counts: Any, converts: Any) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ then, so the first is not discounted. A transition's reward is discounted from t
 half-cycle correction takes the mean of the two ends for both: the trapezoid rule.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,13 +16,15 @@ from markovia.chain.base import as_rate
 from markovia.chain.by_period import PeriodChain
 from markovia.chain.continuous import ContinuousChain
 from markovia.chain.discrete import MarkovChain
+from markovia.chain.journeys import state_or_transition
 from markovia.chain.matrices import require_dense_size
-from markovia.chain.states import note_assumed_start, per_state, start_vector, state_mask
+from markovia.chain.states import per_state, start_vector, state_mask
 from markovia.core.checks import numbers, require, whole_number
 from markovia.core.display import Displayed, Table, cell_text
-from markovia.core.errors import UnknownNameError
+from markovia.core.errors import UnknownNameError, listing
 from markovia.core.frames import data_frame
 from markovia.core.labels import Labels
+from markovia.core.notes import note, option
 from markovia.core.types import Array, Bools, Floats
 from markovia.data.tables.table import unused_names
 from markovia.data.timing import in_time_units
@@ -29,6 +32,8 @@ from markovia.data.timing import in_time_units
 MAX_CYCLES = 1_000_000
 LIFETIME_CYCLES, FEW_ALIVE = 1000, 1e-3
 """A lifetime is listed for at most so many cycles, and until only this proportion is alive."""
+_COUNT = r"(count|cohort|population|number|size|patient|customer|distribution)s?"
+_IS_COUNT = re.compile(rf"(start(ing)?|initial)([ _]?{_COUNT})?|{_COUNT}|n", re.I).fullmatch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +107,8 @@ def run_cohort(
         start: how many begin in each state, as a list or {state: count}; or one state.
         steps: the cycles to follow; by default, for life.
         rewards: by name, the amount for a cycle in each state, as a list; or a mapping that has
-            states, and pairs (from, to) for an amount on each such transition.
+            states, and pairs (from, to) for an amount on each such transition. Or a pandas
+            frame, with a column for each reward, and perhaps one named start.
         discount_rate: per cycle, such as 0.035; or one for each reward, by name.
         half_cycle: whether to count transitions as happening in the middle of a cycle.
         until: the states in which a life ends; by default the absorbing ones.
@@ -114,12 +120,16 @@ def run_cohort(
     (25000, 5)
     """
     chain = _by_period(chain)
-    states, counts = chain.states, _counts(start, chain)
+    states = chain.states
+    if hasattr(rewards, "iloc"):
+        listed, rewards = start_and_rewards(rewards.fillna(0).to_dict())  # type: ignore[union-attr]
+        start = listed if start is None else start
     if not isinstance(rewards := {} if rewards is None else rewards, Mapping):
         raise ValueError("rewards go by name, as in {'cost': {'ill': 500}}")
     rates = _discount_rates(discount_rate, rewards)
     is_absorbing = (chain.transitions.diagonal(axis1=1, axis2=2) == 1).all(axis=0)
     is_alive = ~(is_absorbing if until is None else state_mask(until, states))
+    counts = _counts(start, chain, is_alive)
     if (chain.transitions[:, ~is_alive][..., is_alive] > 0).any():  # A life does not begin again.
         matrices = np.where(is_alive[:, None], chain.transitions, np.eye(len(states)))
         chain = chain.replace(transitions=matrices)
@@ -150,6 +160,8 @@ def run_cohort(
 
 def _by_period(chain: Any) -> PeriodChain:
     chain = getattr(chain, "model", chain)
+    if isinstance(chain, list | tuple) and chain and np.ndim(chain[0]) == 1:
+        chain = MarkovChain(chain)
     if isinstance(chain, ContinuousChain):
         chain = chain.at_interval(1)
     if not isinstance(chain, PeriodChain | MarkovChain | list | tuple):
@@ -159,8 +171,17 @@ def _by_period(chain: Any) -> PeriodChain:
     return PeriodChain([chain] if isinstance(chain, MarkovChain) else chain)
 
 
-def _counts(start: Any, chain: PeriodChain) -> Floats:
-    note_assumed_start(start, chain.start)
+def start_and_rewards(columns: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The columns of a table of values: any that holds the starting counts, and the rest."""
+    rewards = {name: {key: x for key, x in own.items() if x} for name, own in columns.items()}
+    return rewards.pop(next(filter(_IS_COUNT, map(str, rewards)), ""), None), rewards
+
+
+def _counts(start: Any, chain: PeriodChain, is_alive: Bools) -> Floats:
+    if start is None and not np.ptp(chain.start) and is_alive.any():
+        names = listing(chain.states.take(np.flatnonzero(is_alive)).tolist())
+        note(f"with no {option('start')}, the cohort is one person, as likely in each of {names}")
+        return np.asarray(is_alive / is_alive.sum())
     if start is None or isinstance(start, str) or not np.iterable(start):
         return chain.start if start is None else start_vector(start, chain.states)
     counts = per_state(start, chain.states, "start")
@@ -186,6 +207,12 @@ def _amounts(given: Any, states: Labels, name: str) -> tuple[Floats, Floats]:
     """(states,) for a cycle in each, and (states, states) for each transition."""
     on_transitions = np.zeros((len(states),) * 2)
     if isinstance(given, Mapping):
+        given = {
+            state_or_transition(key, states)
+            if isinstance(key, str) and key not in states
+            else key: x
+            for key, x in given.items()
+        }
         pairs = [key for key in given if type(key) is tuple and len(key) == 2 and key not in states]
         for pair in pairs:
             cell = tuple(states.position(state, "state") for state in pair)

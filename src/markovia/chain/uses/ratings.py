@@ -11,21 +11,29 @@ from markovia.chain.edges import labelled
 from markovia.core.checks import numbers
 from markovia.core.errors import UnknownNameError, listing
 from markovia.core.labels import Labels
-from markovia.core.notes import option
+from markovia.core.notes import note, option
 from markovia.core.types import Floats
+from markovia.data.tables.notation import Notation, amounts_in
 
 WITHDRAWN = ("redistribute", "keep")
 _IS_WITHDRAWN = re.compile(r"n\.?r\.?|wr|wd|not[ _]?rated|unrated|withdrawn( ratings?)?", re.I)
 _IS_FINAL = re.compile(r"d|sd|rd|s?d/s?d|def\.?|default(ed)?|dead|death|died|churn(ed)?", re.I)
+_FOOTNOTES = "*†‡§¹²³ "
+is_margin = re.compile(
+    r"(row |grand )?(totals?|sums?)|summe|gesamt|合计|总计"
+    r"|(no\.? of |# ?)?(issuers?|obligors?)( count)?",
+    re.I,
+).fullmatch
+"""Whether a heading is that of a table's totals, and no state."""
 
 
 def is_withdrawn(state: Any) -> bool:
-    return bool(_IS_WITHDRAWN.fullmatch(str(state)))
+    return bool(_IS_WITHDRAWN.fullmatch(str(state).rstrip(_FOOTNOTES)))
 
 
 def needs_no_row(state: Any) -> bool:
     """Whether a state is one that tables leave without a row, since it is never left."""
-    return is_withdrawn(state) or bool(_IS_FINAL.fullmatch(str(state)))
+    return is_withdrawn(state) or bool(_IS_FINAL.fullmatch(str(state).rstrip(_FOOTNOTES)))
 
 
 def rating_chain(table: Any, withdrawn: str | None = None) -> MarkovChain:
@@ -46,7 +54,12 @@ def rating_chain(table: Any, withdrawn: str | None = None) -> MarkovChain:
     if not (isinstance(table, Mapping) or hasattr(table, "iloc")):
         raise ValueError("a rating matrix is a pandas frame, or {from: {to: probability}}")
     if hasattr(table, "iloc"):
-        table = table.fillna(0)
+        table = table.loc[[not is_margin(str(name)) for name in table.index]]
+        table = table[[name for name in table.columns if not is_margin(str(name))]]
+        cells = table.astype(object).fillna("").to_numpy().astype(str).ravel().tolist()
+        if np.isnan(amounts := amounts_in(cells, Notation())[0]).any():
+            raise ValueError(f"{cells[np.isnan(amounts).argmax()]!r} is not a number")
+        table = type(table)(amounts.reshape(table.shape), table.index, table.columns)
     values, names = labelled(table, None, allow_partial=True)
     matrix = numbers(values, "the ratings", 2)
     states, sums = Labels.of(names, len(matrix), "state"), matrix.sum(axis=1)
@@ -70,6 +83,8 @@ def completed(matrix: Floats, states: Labels, withdrawn: str | None) -> MarkovCh
             f"{option('withdrawn', 'redistribute')} if those issuers fare as the others do, or "
             f"{option('withdrawn', 'keep')} to count none of their defaults"
         )
+    if withdrawn is None and (is_nr & (matrix.diagonal() == 1)).any():
+        note(f"withdrawn ratings never default here, unless {option('withdrawn', 'redistribute')}")
     if withdrawn != "redistribute" or not is_nr.any():
         return chain
     kept = np.flatnonzero(~is_nr)

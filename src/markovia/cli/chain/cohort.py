@@ -18,6 +18,7 @@ def cohort(
     start: str | None = None,
     steps: int | None = None,
     values: str | None = None,
+    values_sheet: str | None = None,
     reward: list[str] | None = None,
     discount_rate: str | None = None,
     half_cycle: bool = False,
@@ -34,6 +35,7 @@ def cohort(
         steps: How many cycles to follow; by default, for life.
         values: A table with a column for each reward, and a row for each state, or for a
             transition such as well > ill. A column named start holds the starting counts.
+        values_sheet: The sheet of that table, in a workbook.
         reward: One reward by name, as "cost: ill=500, well>ill=2000". It may be repeated.
         discount_rate: Per cycle, as 3.5% or 0.035; or for each reward, as cost=4%,utility=1.5%.
         half_cycle: Count transitions as happening in the middle of a cycle.
@@ -48,7 +50,9 @@ def cohort(
         model = mk.PeriodChain([model, *map(file.read, later)])
     states = model.states
     counts, rewards = (
-        read_rewards(values, states, replace(file, sheet=None).form) if values else (None, {})
+        read_rewards(values, states, replace(file, sheet=values_sheet).form)
+        if values
+        else (None, {})
     )
     for text in reward or ():
         name, colon, amounts = text.partition(":")

@@ -208,7 +208,14 @@ class _Reader:
             hint = f". If the column holds symbols, pass {option('expect', 'symbols')}"
         cell = self.cells.distinct[self.cells.codes[self.cells.first_row_of(strays)]]
         words = [self.words[at] for at in strays]
-        if self.table.notation and len(words) <= 3 and not any(map(has_unit, words)):
+        if (
+            expect == "numbers"
+            and len(words) > 1
+            and not any(is_number)
+            and not any(map(has_unit, words))
+        ):
+            hint = f". The column holds only text; {option('columns')} names the observed ones"
+        elif self.table.notation and len(words) <= 3 and not any(map(has_unit, words)):
             # The option replaces the usual words, so it must list those that the column uses.
             usual = (word for word in self.words if self.notation.is_missing_number(word))
             listed = dict.fromkeys(filter(None, [*words, *(self.notation.missing or usual)]))

@@ -103,7 +103,7 @@ def is_amount(text: str) -> bool:
 
 def _fraction(text: str) -> tuple[str, str]:
     """A cell as a numerator and a denominator."""
-    if text in _ZEROS:
+    if (text := text.strip("$€£¥ ")) in _ZEROS:
         return "0", "1"
     if text.endswith(("%", "％")):
         return text[:-1].strip(), "100"
@@ -112,7 +112,7 @@ def _fraction(text: str) -> tuple[str, str]:
 
 
 def amounts_in(cells: Sequence[str], notation: Notation) -> tuple[Floats, int | None]:
-    """Decimals, percentages and fractions, with 0 for a blank or a dash, and NaN for any other.
+    """Decimals, money, percentages and fractions; 0 for a blank or a dash, and NaN for any other.
 
     With them comes the position of a cell that either decimal mark could explain.
 

@@ -63,6 +63,7 @@ def fit_wear(
     if (shortest := int(lives.min())) < (n_states or 2):
         name = data.place(int(data.offsets[lives.argmin()])).partition(" of ")[2]
         raise ValueError(f"{name} has {shortest} step(s), too few to pass through every stage")
+    _refuse_answers(data)
     stages = [count for count in STAGES if count <= min(shortest, np.median(lives) / 4)] or [2]
     stages = stages if n_states is None else [whole_number(n_states, "n_states", 2)]
     baselines = [max(int(np.median(lives)) // 10, 1), 0] if emissions is None else [0]
@@ -73,7 +74,37 @@ def fit_wear(
             chosen = _chosen(data, emissions, stages, baselines, chosen[0])
     model = _fitted(data, emissions, *chosen)
     with diagnostics.suppressed():
-        return model.replace(cap=cap, spread=_spread(data, emissions, *chosen))
+        return model.replace(
+            cap=cap, spread=_spread(data, emissions, *chosen), new_until=_new_until(data)
+        )
+
+
+def _refuse_answers(data: Sequences) -> None:
+    """A column that counts down to failure, or flags it, cannot be had for a running machine."""
+    if data.values.dtype.kind not in "fiu":
+        return
+    values, lasts = data.values.reshape(data.n_steps, -1), data.offsets[1:] - 1
+    changes = np.delete(np.diff(values, axis=0), lasts[:-1], axis=0)
+    is_monotone = (changes <= 0).all(axis=0) != (changes >= 0).all(axis=0)
+    for at in np.flatnonzero(
+        is_monotone & (np.ptp(values[lasts], axis=0) <= np.ptp(values, axis=0) / 20)
+    ):
+        is_countdown = values[:, at].min() <= 1 and (changes[:, at] <= 0).all()
+        if (is_countdown or np.ptp(values[:, at]) == 1) and not (values[:, at] % 1).any():
+            name = repr(data.columns[at]) if data.columns else f"at position {at}"
+            raise ValueError(
+                f"the column {name} tells when each machine failed, which is not known of one "
+                f"that still runs; name only the sensors in {option('columns')}"
+            )
+
+
+def _new_until(data: Sequences) -> float | None:
+    """A tenth of a life after the first times, if those are numbers and all within that."""
+    if data.times is None or data.times.dtype.kind not in "fiu":
+        return None
+    firsts = data.times[data.offsets[:-1]]
+    margin = np.median(data.times[data.offsets[1:] - 1] - firsts) / 10
+    return float(firsts.min() + margin) if np.ptp(firsts) <= margin else None
 
 
 def _split(data: Sequences, fold: int) -> list[Sequences]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from markovia.core.checks import numbers, require, tail_probability, whole_number
 from markovia.core.display import Displayed, Table, cell_text
+from markovia.core.errors import listing
 from markovia.core.frames import data_frame
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.core.value import Value
@@ -98,6 +99,7 @@ class WearModel(Displayed, Value):
         baseline: each reading is taken from the mean of the machine's first so many; 0 for none.
         cap: lives above it count as this.
         spread: the factor on an interval's distances from the median, in log(1 + life).
+        new_until: where times are a machine's age, the latest at which a record may begin.
 
     >>> import markovia as mk
     >>> stages = mk.HMM(0, [[0.9, 0.1], [0, 1]], mk.Gaussian([0, 10], 1))
@@ -113,6 +115,7 @@ class WearModel(Displayed, Value):
     baseline: int
     cap: float | None
     spread: float
+    new_until: float | None
 
     def __init__(
         self,
@@ -123,6 +126,7 @@ class WearModel(Displayed, Value):
         baseline: int = 0,
         cap: float | None = None,
         spread: float = 1.0,
+        new_until: float | None = None,
     ) -> None:
         if not isinstance(hmm, HMM):
             raise ValueError(f"the stages of wear are an HMM, not a {type(hmm).__name__}")
@@ -133,6 +137,17 @@ class WearModel(Displayed, Value):
         self._set(hmm=hmm, residuals=residuals, slopes=slopes, ages=ages, cap=checked_cap(cap))
         require((factor := numbers(spread, "spread", 0)) > 0, factor, "spread", "above 0")
         self._set(baseline=whole_number(baseline, "baseline"), spread=float(factor))
+        self._set(
+            new_until=None if new_until is None else float(numbers(new_until, "new_until", 0))
+        )
+
+    def require_new(self, first: Any) -> None:
+        """Refuse a record whose `first` time shows that the machine was already in use."""
+        if self.new_until is not None and isinstance(first, int | float) and first > self.new_until:
+            raise ValueError(
+                f"a record begins at {first:g}, but wear is measured from when a machine is new, "
+                f"and those in the fit began by {self.new_until:g}; give its readings from then"
+            )
 
     def filter(self, data: Data) -> Floats:
         """(rows, stages) the probability of each, given the machine's readings so far."""
@@ -145,6 +160,7 @@ class WearModel(Displayed, Value):
     ) -> RemainingLife:
         """After each machine's last reading, or after each row. A record begins when it is new."""
         data = sequences_for(self.hmm, data)
+        self.require_new(None if data.times is None else data.times[data.offsets[:-1]].max().item())
         filtered = self.filter(data)
         names = np.arange(data.n_sequences) if data.names is None else data.names
         ages, names = (data.to_source_order(x) for x in (ages_in(data), names.repeat(data.lengths)))
@@ -176,8 +192,9 @@ class WearModel(Displayed, Value):
         return results
 
     def _sections(self) -> list[str | Table]:
-        count, columns = self.hmm.n_states, self.hmm.emissions.n_columns
-        heading = f"Wear in {count} stages, from {columns} column(s)"
+        count, columns = self.hmm.n_states, f"{self.hmm.emissions.n_columns} column(s)"
+        names = self.hmm.columns
+        heading = f"Wear in {count} stages, from {listing(names, 30) if names else columns}"
         if self.baseline:
             heading += f", each taken from its mean over a machine's first {self.baseline} readings"
         heading += "" if self.cap is None else f". Lives are capped at {cell_text(self.cap)}"
