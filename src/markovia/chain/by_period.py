@@ -17,7 +17,8 @@ from markovia.core.notes import note
 from markovia.core.types import Data, Floats
 from markovia.core.value import Value
 from markovia.data import as_sequences
-from markovia.data.timing import step_numbers
+from markovia.data.sequences import sequence_weights
+from markovia.data.timing import steps_since_first
 
 MAX_PRINTED = 6
 
@@ -96,9 +97,8 @@ def fit_chain_by_period(data: Data, *, states: Names = None) -> PeriodChain:
     if sequences.n_sequences < 2:
         raise ValueError("a matrix for each period needs many sequences, and the data has one")
     (labels, codes), lengths = state_codes(sequences, states), sequences.lengths
-    weights = np.ones(len(lengths)) if sequences.weights is None else sequences.weights
-    steps, firsts, size = step_numbers(sequences), sequences.offsets[:-1], len(labels)
-    periods = steps - steps[firsts].repeat(lengths)
+    weights = sequence_weights(sequences)
+    periods, firsts, size = steps_since_first(sequences), sequences.offsets[:-1], len(labels)
     rows = np.flatnonzero((np.diff(periods) == 1) & (codes[:-1] >= 0) & (codes[1:] >= 0))
     if not len(rows):
         raise ValueError("the data has no transition: no two steps in a row are both observed")

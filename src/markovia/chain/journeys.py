@@ -60,12 +60,13 @@ def as_journeys(data: Data, weights: Any = None, *, states: Any = None) -> Seque
         return None
     values = data.values if isinstance(data, Sequences) or hasattr(data, "iloc") else data
     if isinstance(values, list | tuple):
-        values = np.array(values, object) if values and isinstance(values[0], str) else None
+        is_text = values and isinstance(values[0], str)
+        values = np.array(values, object) if is_text and are_paths(_inspected(values)) else None
     values = np.asarray(values) if hasattr(values, "dtype") else np.empty(0)
     if values.dtype.kind not in "OU" or values[:1].size != 1:
         return None
     values = values.reshape(-1)
-    if not are_paths(values[:: len(values) // N_INSPECTED + 1].tolist()):
+    if not are_paths(_inspected(values).tolist()):
         return None
     if weights is None and isinstance(data, Sequences) and data.weights is not None:
         weights = data.weights.repeat(data.lengths)
@@ -73,6 +74,10 @@ def as_journeys(data: Data, weights: Any = None, *, states: Any = None) -> Seque
     empty: list[Any] = [None]
     journeys = [steps_of(str(path)) or empty for path in values[rows]]
     return from_steps(journeys, None if weights is None else weights[rows])
+
+
+def _inspected(values: Any) -> Any:
+    return values[:: len(values) // N_INSPECTED + 1]
 
 
 def state_or_transition(text: str, states: Labels) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 import markovia as mk
 from markovia.chain.journeys import are_paths
 from markovia.cli.options import DEFAULT_READ_OPTIONS, Output, ReadOptions
-from markovia.cli.printing import print_note, print_result
+from markovia.cli.printing import print_result
 from markovia.cli.results import check_output, write_table
 from markovia.core.errors import listing
+from markovia.core.notes import note
 from markovia.core.types import Floats
 from markovia.data.tables.columns import column_values
 from markovia.data.tables.layout import Layout
@@ -98,7 +99,7 @@ def _columns(table: FileTable, layout: Layout, named: dict[str, Any]) -> dict[st
     unused = [table.names[at] for at in free if at not in found.values()]
     if found.keys() - given.keys() and unused and not layout.wide:
         roles = ", ".join(f"{role} from {table.names[at]!r}" for role, at in found.items())
-        print_note(f"note: {table.title}: took {roles}; left out {listing(unused)}")
+        note(f"{table.title}: took {roles}; left out {listing(unused)}")
     return found
 
 
@@ -126,7 +127,7 @@ def _journeys(
         len(firsts) > len(starts := data.offsets[:-1])
         and (marks[starts].repeat(data.lengths) == marks).all()
     ):
-        print_note("note: a customer's rows all have one outcome, so it is that of one journey")
+        note("a customer's rows all have one outcome, so it is that of one journey")
         firsts = starts
     parts = np.split(data.values.ravel(), firsts[1:])
     return parts, {role: np.maximum.reduceat(own, firsts) for role, own in amounts.items()}
@@ -139,7 +140,7 @@ def _across(table: FileTable, layout: Layout, taken: set[int]) -> Any:
     first, *later = named or [at for at in range(len(table.names)) if at not in taken]
     own, others = set(table.cells(first).distinct), (table.cells(at).distinct for at in later)
     if not named and len(own) == table.n_rows > 2 and all(map(own.isdisjoint, others)):
-        print_note(f"note: left out {table.names[first]!r}, as the names of the journeys")
+        note(f"left out {table.names[first]!r}, as the names of the journeys")
     else:
         later.insert(0, first)
     return column_values(table, later, "symbols").reshape(table.n_rows, -1).tolist()

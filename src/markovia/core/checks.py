@@ -1,5 +1,6 @@
 """Checks of the numbers that users pass as parameters."""
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -82,3 +83,9 @@ def tail_probability(level: Any, name: str = "level") -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"{name} must be between 0 and 1, such as 0.95, not {level!r}")
     return (1 - float(level)) / 2
+
+
+def one_or_several(given: Any) -> list[Any]:
+    """A list, from None, from one item or from many. Text is one item."""
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [] if given is None else [given] if is_one else list(given)

@@ -415,6 +415,11 @@ def with_ordered_times(data: Sequences, times: Times | None, step: str | None) -
     return new
 
 
+def sequence_weights(data: Sequences) -> Floats:
+    """(sequences,) with 1 for each if none are given."""
+    return np.ones(data.n_sequences) if data.weights is None else data.weights
+
+
 def by_row(data: Sequences) -> Sequences:
     """The data on no grid, so that no step is absent, as in continuous time."""
     if data.times is None or data.step == ROW:

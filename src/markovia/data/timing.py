@@ -18,6 +18,12 @@ def step_numbers(data: Sequences) -> Ints:
     return rows if data.gaps is None else rows + data.gaps.cumsum()
 
 
+def steps_since_first(data: Sequences) -> Ints:
+    """(rows,) each row's step within its sequence, from 0 and with the absent steps counted."""
+    steps = step_numbers(data)
+    return np.asarray(steps - steps[data.offsets[:-1]].repeat(data.lengths))
+
+
 def observed_rows(data: Sequences) -> Bools:
     """(rows,) whether any column is observed."""
     return np.asarray(~is_missing(data.values.reshape(data.n_steps, -1)).all(axis=1))

@@ -14,7 +14,7 @@ from markovia.emissions.discrete.poisson import Poisson
 from markovia.emissions.gaussian.family import Gaussian
 from markovia.explanation.tables import TIE, Tables
 
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _RELIABLE = Context(13, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
@@ -45,7 +45,7 @@ class Arithmetic:
 
     def entry(self, letter: str, step: int, *states: int) -> str:
         inside = ", ".join(self.names[state] for state in states)
-        return f"{letter}{str(step + 1).translate(_SUBSCRIPTS)}({inside})"
+        return f"{letter}{str(step + 1).translate(SUBSCRIPTS)}({inside})"
 
     def _initialisation(self, letter: str) -> Iterator[str]:
         for state, pair in enumerate(zip(self.tables.log_pi, self.tables.log_b[0], strict=True)):
@@ -136,3 +136,8 @@ class Arithmetic:
                 squares = (f"{w} × ({x} {minus_mean})²" for w, x in pairs)
                 variance = family.variances.ravel()[i]
                 yield self._estimate(f"variance′({name})", squares, weights, variance)
+
+
+def worked_lines(rule: str, lines: Iterable[str]) -> str:
+    """A rule, with the lines that apply it indented below."""
+    return "\n  ".join([rule, *lines])

@@ -1,6 +1,6 @@
 """A visible chain's three exercises: a path, the next distributions, and the stationary one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +15,7 @@ from markovia.core.display import Displayed, Table
 from markovia.core.logs import log
 from markovia.core.types import Data, Floats
 from markovia.data import as_sequences
-from markovia.explanation.arithmetic import format_log
+from markovia.explanation.arithmetic import SUBSCRIPTS, format_log, worked_lines
 from markovia.explanation.tables import MAX_STATES, MAX_STEPS
 from markovia.inference.encoding import ErrorLocation
 
@@ -88,7 +88,7 @@ class ChainExplanation(Displayed):
             for at, state in enumerate(self.model.states):
                 pairs = zip(before, self._matrix[:, at], strict=True)
                 terms = " + ".join(f"{self._number(p)} × {self._number(a)}" for p, a in pairs)
-                name = "p" + "".join(chr(ord("₀") + int(digit)) for digit in str(step))
+                name = f"p{step}".translate(SUBSCRIPTS)
                 yield f"{name}({state}) = {terms} = {self._number(after[at])}"
 
     def _stationary_lines(self) -> Iterator[str]:
@@ -103,21 +103,18 @@ class ChainExplanation(Displayed):
             yield ", ".join(f"{x} = {self._number(p)}" for x, p in zip(names, row, strict=True))
 
     def _sections(self) -> list[str | Table]:
-        def worked(rule: str, lines: Iterable[str]) -> str:
-            return "\n  ".join([rule, *lines])
-
         cells = [list(map(self._number, row)) for row in self.distributions]
         start = ", which with no start given is the chain's own" * self._is_assumed
         path = "The probability of a path is the product of its transitions"
         return [
             *self.model._sections(),
-            *([worked(path, self._path_lines())] if self.path else []),
-            worked(
+            *([worked_lines(path, self._path_lines())] if self.path else []),
+            worked_lines(
                 f"p₀ is the start{start}, and after t steps pₜ(j) = Σᵢ pₜ₋₁(i) × a(i, j)",
                 self._step_lines(),
             ),
             Table("p", range(len(cells)), self.model.states, cells, "step", whole=True),
-            worked("The stationary distribution solves π = π A", self._stationary_lines()),
+            worked_lines("The stationary distribution solves π = π A", self._stationary_lines()),
         ]
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """`explain`: Rabiner's (1989) three problems of an HMM, solved with every number filled in."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from markovia.chain.discrete import MarkovChain
@@ -9,7 +8,7 @@ from markovia.core.display import Displayed, Table
 from markovia.core.notes import counts_from_one
 from markovia.core.types import Data, Floats
 from markovia.data.timing import step_numbers
-from markovia.explanation.arithmetic import Arithmetic, format_log
+from markovia.explanation.arithmetic import Arithmetic, format_log, worked_lines
 from markovia.explanation.chains import ChainExplanation
 from markovia.explanation.tables import MAX_STATES, MAX_STEPS, Tables
 from markovia.hmm.model import HMM
@@ -55,11 +54,11 @@ class Explanation(Displayed, Tables):
             *self.model._sections(),
             f"Observations O: {'; '.join(self.observations)}\n{NOTATION}",
             self._by_step("b", self._formatted(self.log_b)),
-            _worked(FORWARD, lines.forward()),
+            worked_lines(FORWARD, lines.forward()),
             self._by_step("α", self._formatted(self.log_alpha)),
-            _worked(BACKWARD, lines.backward()),
+            worked_lines(BACKWARD, lines.backward()),
             self._by_step("β", self._formatted(self.log_beta)),
-            _worked(VITERBI, lines.viterbi()),
+            worked_lines(VITERBI, lines.viterbi()),
             self._by_step("δ, with the best path in brackets", trellis),
             self._by_step("ψ", pointers),
         ]
@@ -74,10 +73,10 @@ class Explanation(Displayed, Tables):
         return [
             *sections,
             f"The greatest last δ is in {lines.argmax(self.log_delta[-1])}; ψ leads back: {path}",
-            _worked(BAUM_WELCH, lines.gamma()),
-            _worked(XI, lines.xi()),
-            _worked(NEW_TRANSITIONS, lines.new_transitions()),
-            _worked(NEW_EMISSIONS, lines.new_emissions()),
+            worked_lines(BAUM_WELCH, lines.gamma()),
+            worked_lines(XI, lines.xi()),
+            worked_lines(NEW_TRANSITIONS, lines.new_transitions()),
+            worked_lines(NEW_EMISSIONS, lines.new_emissions()),
             "The new model",
             *self.updated._sections()[1:],
             f"Answers\nP(O) = {before}\nBest path: {path}, with P(O, path) = {best}\n"
@@ -93,10 +92,6 @@ class Explanation(Displayed, Tables):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def _worked(rule: str, lines: Iterable[str]) -> str:
-    return "\n  ".join([rule, *lines])
 
 
 def explain(

@@ -8,7 +8,6 @@ from markovia.chain.continuous import ContinuousChain
 from markovia.chain.discrete import MarkovChain
 from markovia.chain.matrices import require_dense_size
 from markovia.core.labels import is_missing
-from markovia.core.notes import option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
 from markovia.data.arrays import as_array
@@ -24,7 +23,7 @@ from markovia.emissions.vectorised import sample_categorical
 from markovia.hmm import evaluation
 from markovia.inference.model import Model
 from markovia.transitions.continuous import simulation
-from markovia.transitions.continuous.operator import NEEDS_TIMES, ContinuousTransitions
+from markovia.transitions.continuous.operator import ContinuousTransitions, times_of
 from markovia.transitions.logit import LogitTransitions
 
 
@@ -75,17 +74,11 @@ def with_held_covariates(data: Sequences) -> Sequences:
     return data.replace(covariates={name: held(x) for name, x in data.covariates.items()})
 
 
-def _times_of(data: Sequences) -> Array:
-    if data.times is None:
-        raise ValueError(NEEDS_TIMES.format(option("sort_by")))
-    return data.times
-
-
 def with_future_times(
     model: Model, past: Sequences, extended: Sequences, interval: Any
 ) -> tuple[Sequences, str]:
     """The rows of one sequence and of its forecast, with their times; and the step of those."""
-    times, steps = _times_of(past), extended.n_steps - past.n_steps
+    times, steps = times_of(past), extended.n_steps - past.n_steps
     step = step_of(1 if interval is None else interval, rates_of(model).unit, times)
     future = as_times(times_after(times, step, past.time_zone, steps)).values
     extended = with_held_covariates(extended)
@@ -94,7 +87,7 @@ def with_future_times(
 
 def posterior_at(model: Model, data: Sequences, times: Any, unknown: str) -> Floats:
     """The posterior at a missing row that is put in at each time, after any row at that time."""
-    own, shape = _times_of(data), np.shape(times) or (1,)
+    own, shape = times_of(data), np.shape(times) or (1,)
     if rates_of(model).lags:
         raise ValueError("a row at another time would change what the formula's lags refer to")
     if shape[:-1] not in ((), (data.n_sequences,)):
@@ -130,7 +123,7 @@ def _alike(times: Times, data: Sequences) -> Array:
     kinds = [
         {"M": "dates", "m": "durations"}.get(values.dtype.kind, "numbers")
         + " with a time zone" * (zone is not None)
-        for values, zone in (times, (_times_of(data), data.time_zone))
+        for values, zone in (times, (times_of(data), data.time_zone))
     ]
     if kinds[0] != kinds[1]:
         raise ValueError(

@@ -12,6 +12,7 @@ from markovia.core.statistics import add
 from markovia.core.threads import parallel_map
 from markovia.core.types import Floats, Ints
 from markovia.data import Sequences
+from markovia.data.sequences import sequence_weights
 from markovia.inference.e_step import SufficientStatistics
 from markovia.inference.model import Model
 from markovia.inference.sources import MemorySource
@@ -29,7 +30,7 @@ class SeenStates(MemorySource):
     def __init__(self, data: Sequences, states: Ints) -> None:
         super().__init__(data)
         self._states, self._blocks = states, list[Block]()
-        weights = np.ones(data.n_sequences) if data.weights is None else data.weights
+        weights = sequence_weights(data)
         self._weights = weights.repeat(data.lengths)
 
     def e_step(self, model: Model, best_path: bool = False) -> SufficientStatistics:

@@ -265,14 +265,17 @@ def cell_texts(table: FileTable) -> Array:
     return texts
 
 
+def lack_numbers(texts: Array) -> Bools:
+    """(columns,) which have none below the first row."""
+    return np.array([not any(map(is_amount, filter(None, cells))) for cells in texts[1:].T], bool)
+
+
 def _names_first(texts: Array) -> Array:
     """With any column of the states' names first, and without columns of remarks."""
     top = texts[0].tolist()
     if len(top) > 2 and not top[-1] and top[:-1] == texts[1:, 0].tolist():  # R writes no corner.
         texts[0] = top = ["", *top[:-1]]
-    words = [
-        at for at, cells in enumerate(texts[1:].T) if not any(map(is_amount, filter(None, cells)))
-    ]
+    words = np.flatnonzero(lack_numbers(texts)).tolist()
     if sides := [at for at in words if len(names := {*texts[1:, at]}) > 1 and names < {*top}]:
         remarks = {at for at in words if top[at] not in texts[1:, sides[0]] and any(texts[1:, at])}
         return texts[

@@ -9,9 +9,9 @@ from markovia.chain.uses.cohorts import start_and_rewards
 from markovia.core.errors import listing
 from markovia.core.labels import Labels
 from markovia.core.notes import note, option
-from markovia.data.tables.notation import amounts_in, is_amount
+from markovia.data.tables.notation import amounts_in
 from markovia.data.tables.table import matching
-from markovia.io.matrices import cell_texts, open_grid
+from markovia.io.matrices import cell_texts, lack_numbers, open_grid
 from markovia.io.streams import PathLike
 
 
@@ -29,7 +29,7 @@ def read_rewards(
             f"{table.title} has states on both sides, so it is no table of values; name another "
             f"file, or another sheet with {option('values_sheet')}"
         )
-    is_text = np.array([not any(map(is_amount, filter(None, cells))) for cells in texts[1:].T])
+    is_text = lack_numbers(texts)
     has_states = [any(matching(cell, names) for cell in cells) for cells in texts[1:].T]
     side = int(np.argmax(2 * np.array(has_states) + is_text))
     keys, is_used = texts[1:, side], ~is_text & (np.arange(len(is_text)) != side)

@@ -1,12 +1,12 @@
 """The constraints that `shared`, `tied` and `fixed` put on a model's parameters."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from markovia.core.checks import numbers
+from markovia.core.checks import numbers, one_or_several
 from markovia.core.domains import Covariance, Simplex
 from markovia.core.errors import listing
 from markovia.core.notes import option
@@ -36,7 +36,7 @@ class Constraints:
         free |= {name: free[name] & np.isnan(own) for name, own in values.items()}
         groups = [
             (name, group)
-            for selector in _listed(shared)
+            for selector in one_or_several(shared)
             for name, mask in _free_entries(model, selector, free).items()
             for group in _across_states(mask, axes[name], isinstance(domains[name], Simplex))
         ]
@@ -102,18 +102,13 @@ def other_than_transitions(named: Mapping[str, Any]) -> dict[str, Any]:
     return {name: item for name, item in named.items() if not name.startswith("transitions.")}
 
 
-def _listed(selectors: Any) -> list[Any]:
-    is_one = isinstance(selectors, str) or not isinstance(selectors, Iterable)
-    return [] if selectors is None else [selectors] if is_one else list(selectors)
-
-
 def _tied_lists(tied: Any) -> list[list[Any]]:
     """A flat list is one tie."""
-    items = _listed(tied)
+    items = one_or_several(tied)
     return (
         [items]
         if items and all(isinstance(item, str) for item in items)
-        else [*map(_listed, items)]
+        else [*map(one_or_several, items)]
     )
 
 

@@ -166,8 +166,8 @@ class Stream:
         """Take in the next rows, in any form that the model takes. The class has an example."""
         data, size = one_sequence(self.model, data), self._max_rows
         clock, gaps = self._clock.after(data, self.n_steps)
-        is_timed = data.times is None or self.model.operator.is_continuous
-        rows = data if is_timed else data.replace(times=None)
+        is_kept = data.times is None or self.model.operator.is_continuous
+        rows = data if is_kept else data.replace(times=None)
         if gaps is not None:
             held = self._recent.last_covariates() or {n: c[:1] for n, c in rows.covariates.items()}
             update = self._in_turn(self._gaps.pieces(rows, gaps, held, size, self.n_steps))

@@ -84,8 +84,9 @@ def fit_chain(
                 f"{option('dead_ends', 'restart')} begins a new sequence instead"
             )
     model = _model(completed, start, smoothing)
-    if names and not smoothing and dead_ends is None and isinstance(model, MarkovChain):
-        model = model.replace(dead_ends=dead[are_rare(counted, dead)].tolist() or None)
+    is_unruled = names and not smoothing and dead_ends is None and isinstance(model, MarkovChain)
+    if is_unruled and len(rare := dead[are_rare(counted, dead)]):
+        model = model.replace(dead_ends=rare)
     return ChainFit(model, order, names, orders, counted)
 
 

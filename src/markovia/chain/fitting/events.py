@@ -19,6 +19,7 @@ from markovia.core.notes import note, on_command_line, option
 from markovia.core.types import Array, Data, Floats, Ints
 from markovia.data import Sequences, as_sequences
 from markovia.data.arrays import as_array, as_numbers
+from markovia.data.sequences import sequence_weights
 from markovia.data.time.grid import Intervals
 from markovia.data.time.lengths import calendar_unit, lengths_between
 from markovia.data.time.steps import ROW
@@ -90,7 +91,7 @@ def fit_continuous_chain(
         raise ValueError(f"snapshots must be True, False or None, not {snapshots!r:.60}")
     sequences = data if isinstance(data, Sequences) else as_sequences(data, step=ROW)
     labels, codes = state_codes(sequences, states)
-    weights = np.ones(sequences.n_sequences) if sequences.weights is None else sequences.weights
+    weights = sequence_weights(sequences)
     starts = np.bincount(codes[sequences.offsets[:-1]] + 1, weights, len(labels) + 1)[1:]
     start, per_step = (
         starts / starts.sum() if starts.any() else None,

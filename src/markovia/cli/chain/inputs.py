@@ -13,7 +13,7 @@ from markovia.cli.parsing import parse_amount, parse_assignments, parse_start, p
 from markovia.core.errors import listing
 from markovia.core.labels import is_missing
 from markovia.data.time.steps import ROW
-from markovia.io.tables.reading import TableData
+from markovia.io.tables.reading import TableData, table_data
 from markovia.saving.models import is_saved_model
 
 
@@ -130,7 +130,9 @@ def read_states(
     if "covariates" not in roles:
         return source
     if (journeys := as_journeys(data, *data.covariates.values())) is None:
-        return reading.read(file, None, "symbols", weights=weights)
+        return table_data(
+            source.table, reading.layout(weights=weights), reading.expect or "symbols"
+        )
     return replace(source, layout=source.layout.updated(covariates=()), data=journeys)
 
 

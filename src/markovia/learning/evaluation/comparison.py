@@ -14,6 +14,7 @@ from markovia.core.frames import Tabulated
 from markovia.core.labels import is_missing
 from markovia.core.types import Label, Seed
 from markovia.data import Sequences
+from markovia.data.sequences import sequence_weights
 from markovia.inference.encoding import EncodedData
 from markovia.inference.sources import MemorySource
 from markovia.learning.each import batches
@@ -150,7 +151,7 @@ def _explained(fit: Fit) -> dict[str, Any]:
     return {
         "their data": np.where(is_missing(data.values), 0, data.values).ravel(),
         "their sequences": data.offsets,
-        "their weights": np.ones(data.n_sequences) if data.weights is None else data.weights,
+        "their weights": sequence_weights(data),
         "their known states": () if known is None else np.flatnonzero(~is_missing(known)),
         "that one is a density, and the other a probability": family.discrete,
         "their exactly timed states, whose entries are densities in the unit of time": (

@@ -9,6 +9,7 @@ import numpy as np
 from markovia import engine
 from markovia.core.labels import MISSING
 from markovia.core.types import Floats, Ints
+from markovia.data.sequences import sequence_weights
 from markovia.emissions.base import Emissions
 from markovia.emissions.composite.mixture import Mixture
 from markovia.emissions.discrete.categorical import Categorical
@@ -54,7 +55,7 @@ class Initialiser:
         self.specification, self.encoded, self.rng = specification, encoded, rng
         data, self.n_states = encoded.data, len(specification.states)
         self.values = encoded.values_at(np.arange(data.n_steps))
-        weights = np.ones(data.n_sequences) if data.weights is None else data.weights
+        weights = sequence_weights(data)
         self.weights, family = np.repeat(weights, data.lengths), specification.template.emissions
         self.seen = self.weights * ~family.missing_rows(self.values)
         """(rows,) the weights, with 0 for a missing observation."""

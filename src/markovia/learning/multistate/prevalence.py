@@ -9,14 +9,14 @@ from markovia.core.display import Displayed, Table
 from markovia.core.frames import data_frame
 from markovia.core.jit import lean_kernel
 from markovia.core.labels import MISSING, Labels
-from markovia.core.notes import option
 from markovia.core.types import Array, Floats, Ints
 from markovia.data import Sequences
+from markovia.data.sequences import sequence_weights
 from markovia.data.time.lengths import lengths_between
 from markovia.emissions.composite.coded import Coded
 from markovia.hmm.continuous_time import rates_of
 from markovia.hmm.model import HMM
-from markovia.transitions.continuous.operator import NEEDS_TIMES
+from markovia.transitions.continuous.operator import times_of
 
 MAX_SUBJECTS = 1000
 """Those over whose covariates the expected prevalence is averaged."""
@@ -74,9 +74,7 @@ class Prevalence(Displayed):
 
 def follow_up(model: HMM, data: Sequences) -> Floats:
     """(steps,) the time from its sequence's first row to each row."""
-    operator, times = rates_of(model), data.times
-    if times is None:
-        raise ValueError(NEEDS_TIMES.format(option("sort_by")))
+    operator, times = rates_of(model), times_of(data)
     firsts = times[data.offsets[:-1]].repeat(data.lengths)
     return lengths_between(firsts, times, operator.unit, operator.in_months)
 
@@ -96,7 +94,7 @@ def _round_times(longest: float, count: int = N_TIMES) -> Floats:
 def prevalence(model: HMM, data: Sequences, times: Any) -> Prevalence:
     times = _round_times(usual_follow_up(model, data)) if times is None else times
     times = np.atleast_1d(rates_of(model).durations(times))
-    weights = np.ones(data.n_sequences) if data.weights is None else data.weights
+    weights = sequence_weights(data)
     since, data = follow_up(model, data), data.replace(source_rows=None)
     ends = since[data.offsets[1:] - 1]
     order = ends.argsort()
@@ -158,8 +156,7 @@ def _expected(model: HMM, data: Sequences, weights: Floats, times: Floats) -> Fl
     # The second row's interval has the covariates of the first.
     seconds = firsts + (data.lengths > 1)
     design = operator.encode(data)[seconds].by_row().design
-    assert data.times is not None
-    clock = operator.periods.on_clock(data.times[firsts])
+    clock = operator.periods.on_clock(times_of(data)[firsts])
     kinds, groups = np.unique(np.vstack((clock, design)), axis=1, return_inverse=True)
     totals = np.zeros((kinds.shape[1], model.n_states))
     np.add.at(totals, groups.ravel(), starts)

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from markovia.core.checks import one_or_several
 from markovia.core.errors import ObservationError, UnknownNameError, listing, plain
 from markovia.core.labels import MISSING, UNKNOWN, Labels
 from markovia.core.notes import on_command_line, option
 from markovia.core.types import Bools, Floats, Ints, Label
 from markovia.data import Sequences
+from markovia.data.sequences import sequence_weights
 from markovia.emissions.composite.coded import Coded
 from markovia.emissions.discrete.categorical import Categorical
 from markovia.engine.exponential import reachable
@@ -26,8 +28,7 @@ INITIAL_ERROR = 0.1
 
 def listed(states: Any) -> list[Label]:
     """One state or several."""
-    is_one = isinstance(states, str) or not isinstance(states, Iterable)
-    return [] if states is None else [plain(states)] if is_one else list(map(plain, states))
+    return list(map(plain, one_or_several(states)))
 
 
 def formulas_of(rates: Any) -> dict[Any, str]:
@@ -193,8 +194,7 @@ class StateSpace:
         return rows[:-1][is_within], rows[1:][is_within]
 
     def weights_at(self, rows: Ints) -> Floats:
-        data = self.data
-        return np.ones(len(rows)) if data.weights is None else data.weights[data.sequence_at(rows)]
+        return np.asarray(sequence_weights(self.data)[self.data.sequence_at(rows)])
 
     def counts(self, shown: Ints) -> Floats:
         """(states, states) those intervals, by weight."""

@@ -13,7 +13,7 @@ from markovia.core.types import Array, Data, Floats, Ints
 from markovia.core.value import Value
 from markovia.data import Sequences
 from markovia.data.arrays import as_numbers
-from markovia.data.timing import step_numbers
+from markovia.data.timing import steps_since_first
 from markovia.hmm.model import HMM
 from markovia.inference.encoding import ErrorLocation, sequences_for
 
@@ -213,5 +213,4 @@ def checked_cap(cap: Any) -> float | None:
 
 def ages_in(data: Sequences) -> Ints:
     """(steps,) each one's number in its sequence, from 1 and with the absent steps counted."""
-    steps = step_numbers(data)
-    return np.asarray(steps - steps[data.offsets[:-1]].repeat(data.lengths) + 1)
+    return steps_since_first(data) + 1

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from markovia.core.notes import option
 from markovia.core.types import Floats
 from markovia.data import Sequences
 from markovia.data.covariates import require_distinct
 from markovia.data.time.grid import Intervals
 from markovia.data.time.lengths import calendar_unit
 from markovia.regression.formula import Formula
-from markovia.transitions.continuous.operator import NEEDS_TIMES, ContinuousTransitions
+from markovia.transitions.continuous.operator import ContinuousTransitions, times_of
 
 MIN_STAYING = 0.05
 """A lower probability of staying says only that the state is left fast."""
@@ -27,11 +26,10 @@ def continuous_builder(
 
     @lru_cache(maxsize=1)
     def shape(data: Sequences) -> tuple[ContinuousTransitions, float]:
-        if data.times is None:
-            raise ValueError(NEEDS_TIMES.format(option("sort_by")))
-        grid = Intervals.sampled(data.times, data.offsets, data.time_zone)
-        is_dated = data.times.dtype.kind in "Mm"
-        calendar = calendar_unit(data.times, grid.step(None)) if is_dated else None
+        times = times_of(data)
+        grid = Intervals.sampled(times, data.offsets, data.time_zone)
+        is_dated = times.dtype.kind in "Mm"
+        calendar = calendar_unit(times, grid.step(None)) if is_dated else None
         design = _fitted(Formula(formula), data) if formula else None
         timing = unit or calendar or ("day" if is_dated else None), bool(calendar)
         bare = ContinuousTransitions([[0]], None, design, None, changes, None, None, *timing)

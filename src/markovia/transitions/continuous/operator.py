@@ -20,7 +20,7 @@ from markovia.core.logs import log_gradient
 from markovia.core.notes import option
 from markovia.core.parameters import STATE, Axes, Frozen
 from markovia.core.priors import PseudoCountPrior
-from markovia.core.types import Bools, Floats, Ints, Label
+from markovia.core.types import Array, Bools, Floats, Ints, Label
 from markovia.data import Sequences
 from markovia.data.covariates import position_of
 from markovia.data.time.lengths import in_unit, lengths_between, unit_name
@@ -46,7 +46,6 @@ Covariates: TypeAlias = Mapping[str, Any] | None
 MAX_STATES = 64
 MAX_KEPT = 1 << 16
 """Up to so many log probabilities are computed at once, and not block by block."""
-NEEDS_TIMES = "a model in continuous time needs the time of each row; name their column with {}"
 COVARIATES_HINT = (
     "an interval takes its covariates from the row that starts it, so fill it in, or drop the row"
 )
@@ -226,13 +225,12 @@ class ContinuousTransitions(Transitions):
 
     def encode(self, data: Sequences) -> EncodedIntervals:
         """A first row has an interval of length 0."""
-        firsts, times = data.offsets[:-1], data.times
+        firsts = data.offsets[:-1]
         design = np.zeros((1 + len(self.design.names), data.n_steps))
         design[0] = 1
         if data.n_steps == data.n_sequences:
             return EncodedIntervals.of(self.intervals_after(0, np.zeros(data.n_steps), design))
-        if times is None:
-            raise ValueError(NEEDS_TIMES.format(option("sort_by")))
+        times = times_of(data)
         lengths = lengths_between(np.roll(times, 1), times, self.unit, self.in_months)
         lengths[firsts], ends = 0, self.periods.on_clock(times)
         if self.formula:
@@ -365,6 +363,15 @@ class ContinuousTransitions(Transitions):
             ratios = np.where(is_free[cells], _ratios(self.slopes[cells]), np.array(None))
             tables.append(Table("hazard ratios", rows, self.terms, ratios))
         return tables
+
+
+def times_of(data: Sequences) -> Array:
+    if data.times is None:
+        raise ValueError(
+            "a model in continuous time needs the time of each row; "
+            f"name their column with {option('sort_by')}"
+        )
+    return data.times
 
 
 def _totals(n_intervals: int, index: Ints, counts: Floats) -> Floats:
